@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Sourcing it only defines variables and functions.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+venv=$root/build/venv
+# shellcheck disable=SC2034  # Read by the scripts.
+build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev)
+# shellcheck disable=SC2034
+test_packages=("${build_packages[@]}" check python3 python3-venv ca-certificates)
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+    say "${0##*/}: $*"
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "sudo is missing; run this as root, then try again: $*"
+    fi
+}
+
+# install_packages PACKAGE...: installs those that are missing.
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian or Ubuntu; assuming that you have the equivalents of: $*"
+        return
+    fi
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing ${missing[*]}"
+    # One unreachable third-party repository fails the update, but seldom the install.
+    as_root apt-get update -qq || say "apt-get update failed; trying the lists at hand"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# install_requirements FILE: brings the virtual environment up to date with tests/FILE.
+install_requirements() {
+    local wanted=$root/tests/$1 installed=$venv/$1
+    if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+        python3 -m venv --clear "$venv"
+    fi
+    if ! cmp -s "$wanted" "$installed"; then
+        say "Installing tests/$1 into build/venv"
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$wanted"
+        cp "$wanted" "$installed"
+    fi
+}
+
+# quietly COMMAND...: shows the output only on failure.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        say "$output"
+        return 1
+    }
+}
+
+# configure DIR [MESON_OPTION...]
+configure() {
+    local dir=$1
+    shift
+    if [[ -f $dir/build.ninja ]]; then
+        quietly meson setup --reconfigure "$@" "$dir" "$root"
+    else
+        quietly meson setup "$@" "$dir" "$root"
+    fi
+}
