@@ -103,6 +103,10 @@ class Stfs:
         self._daemons += found
         return found
 
+    def without_root(self, message):
+        """`root` spells the test's name, whose words must not pass for the message's own."""
+        return message.replace(f"{self.root}/", "")
+
     def _run(self, command, code, cwd):
         result = subprocess.run(
             command,
@@ -113,7 +117,7 @@ class Stfs:
             text=True,
             errors="replace",
         )
-        result.output = result.stdout + result.stderr
+        result.output = self.without_root(result.stdout + result.stderr)
         expected = code if isinstance(code, tuple) else (code,)
         assert result.returncode in expected, f"{list(map(os.fspath, command))}\n{result.output}"
         return result

@@ -1,5 +1,6 @@
 """Small file operations that many tests need."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -18,6 +19,12 @@ def write_at(path, offset, data):
     with open(path, "r+b") as file:
         file.seek(offset)
         file.write(data)
+
+
+def close_dead(descriptor):
+    """Closes a file of a mount whose daemon is gone, which reports an error but does close."""
+    with contextlib.suppress(OSError):
+        os.close(descriptor)
 
 
 def identity(path):

@@ -28,7 +28,7 @@ class Mount:
     @property
     def log(self):
         """What the daemon has written to stderr so far."""
-        return self._log_path.read_text(errors="replace")
+        return self.stfs.without_root(self._log_path.read_text(errors="replace"))
 
     def read(self):
         return layout.read_model(self.path)

@@ -1,0 +1,90 @@
+"""A real filesystem that runs out of space."""
+
+import errno
+import os
+
+import pytest
+
+from support import files, reference
+from support.models import MIB, Model, Tensor
+
+pytestmark = pytest.mark.root
+
+
+@pytest.fixture
+def folder(stfs, folder):
+    stfs.sh('mount -t tmpfs -o size=4m tmpfs "$1"', folder)
+    return folder
+
+
+@pytest.fixture
+def model():
+    return Model({"w": Tensor.random("U8", [MIB]), "small": Tensor.of_bytes(b"12345678")})
+
+
+def fill(path):
+    """Writes until the disk is full."""
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)), open(path, "wb") as file:
+        file.writelines([b"x" * MIB] * 8)
+
+
+@pytest.fixture
+def edited(mnt, model, folder):
+    """An edit is staged, and then the disk fills up."""
+    files.write_at(mnt / "small.bin", 0, b"edit")
+    assert mnt.problems() == []
+    fill(folder / "ballast")
+    result = model.copy()
+    result.patch("small", 0, b"edit")
+    return result
+
+
+def test_commit_fails_cleanly_and_works_once_there_is_room(mnt, model, source, folder, edited):
+    before = files.names(folder)
+    assert "space" in mnt.umount(code=5).output
+    assert reference.load(source) == model
+    assert files.names(folder) == before
+    assert mnt.read() == edited
+
+    (folder / "ballast").unlink()
+    mnt.umount()
+    assert reference.load(source) == edited
+
+
+def test_output_is_the_way_out(mnt, tmp_path, edited):
+    assert "output=" in mnt.commit(code=5).output
+    mnt.commit("-o", f"output={tmp_path / 'roomy.safetensors'}")
+    assert reference.load(tmp_path / "roomy.safetensors") == edited
+
+
+def test_edits_outlast_an_unmount_and_a_remount_on_the_full_disk(stfs, mnt, source, edited):
+    assert mnt.end_by("fusermount3") == 5
+    assert stfs.mount(source).read() == edited
+
+
+def test_write_that_does_not_fit_fails_and_spares_earlier_edits(mnt, model, source):
+    files.write_at(mnt / "small.bin", 0, b"edit")
+    fill(mnt / "big.tmp")
+    (mnt / "big.tmp").unlink()
+    mnt.umount()
+    model.patch("small", 0, b"edit")
+    assert reference.load(source) == model
+
+
+def test_tensor_whose_write_failed_is_not_committed_half_done(mnt, model, source, folder):
+    (folder / "ballast").write_bytes(bytes(5 * MIB // 2))
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        files.write_at(mnt / "w.bin", 0, b"n" * MIB)
+    (folder / "ballast").unlink()
+    assert mnt.end_by("fusermount3") == 5
+    assert reference.load(source) == model
+
+
+def test_statfs_tells_the_room_left_for_edits(mnt, folder):
+    def available(path):
+        status = os.statvfs(path)
+        return status.f_bavail * status.f_frsize
+
+    assert available(mnt) == pytest.approx(available(folder), abs=64 * 1024)
+    fill(folder / "ballast")
+    assert available(mnt) == 0

@@ -1,0 +1,109 @@
+"""Runs each section of docs/recipes.md as printed, and has the reference judge the result."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from support import files, reference
+from support.models import Model, Tensor
+from support.processes import is_mounted
+
+MANUAL = Path(__file__).parents[2] / "docs" / "recipes.md"
+LAYER = {"weight": ("F32", [4, 4]), "bias": ("F32", [4])}
+
+
+def read_recipes():
+    """`{heading: its shell blocks, joined}`"""
+    sections = re.findall(r"^## (.+?)\n(.*?)(?=^## |\Z)", MANUAL.read_text(), re.M | re.S)
+    blocks = re.compile(r"^```sh\n(.*?)^```", re.M | re.S)
+    return {heading: "".join(blocks.findall(body)) for heading, body in sections}
+
+
+def make_model(seed):
+    layout = {f"layers.{i}.{part}": entry for i in (0, 1) for part, entry in LAYER.items()}
+    for name in ("embed.weight", "lm_head.weight", "model_ema.embed.weight"):
+        layout[name] = ("BF16", [1000, 8])
+    layout["model_ema.decay"] = ("F32", [])
+    tensors = {name: Tensor.random(*entry, seed=(seed, name)) for name, entry in layout.items()}
+    return Model(tensors, {"format": "pt", "ss_dataset": "/home/me/photos", "title": "draft 1"})
+
+
+def strip(model):
+    del model["model_ema.embed.weight"], model["model_ema.decay"]
+
+
+def rename(model):
+    for name in [name for name in model.tensors if name.startswith("layers.")]:
+        model.rename(name, f"model.{name}")
+
+
+def copy_layer(model):
+    for part in LAYER:
+        model[f"layers.2.{part}"] = make_model("donor")[f"layers.1.{part}"]
+
+
+def add(model):
+    model["lm_head.bias"] = Tensor("F32", [1000], bytes(4000))
+
+
+def grow(model):
+    model["embed.weight"] = Tensor("BF16", [1024, 8], model["embed.weight"].data + bytes(24 * 16))
+
+
+def reshape(model):
+    model["layers.0.weight"] = Tensor("F32", [4, 4, 1, 1], model["layers.0.weight"].data)
+
+
+def edit_metadata(model):
+    model.metadata = {"format": "pt", "title": "final 1", "license": "mit"}
+
+
+def tie(model):
+    del model["lm_head.weight"]
+    model.metadata["lm_head.weight"] = "embed.weight"
+
+
+def untie(model):
+    del model.metadata["lm_head.weight"]
+    model["lm_head.weight"] = model["embed.weight"]
+
+
+def mend(model):
+    model["layers.0.bias"] = Tensor("F32", [6], model["layers.0.bias"].data + bytes(8))
+
+
+EFFECTS = {
+    "Strip tensors by prefix": strip,
+    "Rename a prefix": rename,
+    "Copy a layer from another model": copy_layer,
+    "Add a tensor": add,
+    "Grow an embedding": grow,
+    "Reshape a tensor": reshape,
+    "Edit the metadata": edit_metadata,
+    "Tie two weights": tie,
+    "Untie them": untie,
+    "Mend an edit that was refused": mend,
+}
+
+
+def test_every_recipe_has_a_judge():
+    assert list(read_recipes()) == list(EFFECTS)
+
+
+@pytest.mark.parametrize("heading", EFFECTS)
+def test_recipe(stfs, folder, heading):
+    model = make_model("model")
+    if EFFECTS[heading] is untie:
+        tie(model)
+    source = model.write(folder / "model.safetensors")
+    make_model("donor").write(folder / "donor.safetensors")
+    (folder / "mnt").mkdir()
+
+    stfs.sh(read_recipes()[heading], cwd=folder)
+
+    EFFECTS[heading](model)
+    assert reference.load(source) == model
+    assert not is_mounted(folder / "mnt")
+    assert not files.stage_of(source).exists()
+    assert not files.unsaved_of(source).exists()
