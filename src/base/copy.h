@@ -1,0 +1,29 @@
+/* Copying between files in constant memory, by the cheapest way that the filesystem has. */
+#pragma once
+
+#include "base/io.h"
+
+/* Ranges can be cloned only between offsets that agree modulo this. */
+#define CLONE_BLOCK (4 * KIB)
+
+/* Whether files in `folder` are of a kind that can share blocks. */
+bool folder_can_clone(const char *folder);
+
+/*
+ * Copies a range, and counts it as progress. `to` must already be long enough and read as zeros
+ * there, because holes are skipped.
+ */
+MUST_CHECK bool copy_range(struct file from, uint64_t from_offset, struct file to,
+                           uint64_t to_offset, uint64_t size);
+
+/* Starts writing a range to disk, so that the final sync has little left to wait for. */
+void start_writeback(struct file file, uint64_t offset, uint64_t size);
+
+/* Gives `to` the owner, mode, ACLs and extended attributes of `from`, or says what it could not. */
+MUST_CHECK bool copy_attributes(struct file from, struct file to);
+
+/* Makes a synced copy of a file, as `cp` does, or with `preserve` as `cp -a` does. */
+MUST_CHECK bool copy_file(const char *from, const char *to, bool preserve);
+
+/* Gives a file a second name: a hard link where the filesystem has them, else a copy. */
+MUST_CHECK bool link_or_copy(const char *from, const char *to);

@@ -1,0 +1,113 @@
+#include "base/mem.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/sys.h"
+
+enum { FIRST_CHUNK_SIZE = 512, MAX_CHUNK_SIZE = 1 << 20 };
+
+struct arena_chunk {
+    struct arena_chunk *next;
+    size_t size;
+};
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        error_set(ENOMEM, "out of memory");
+    return memory;
+}
+
+void *mem_alloc(size_t size)
+{
+    return checked(sys_realloc(NULL, size ? size : 1));
+}
+
+void *mem_zeroed(size_t count, size_t size)
+{
+    return checked(sys_calloc(count ? count : 1, size));
+}
+
+char *mem_strdup(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = mem_alloc(size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+bool vec_reserve(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+    if (needed <= *capacity)
+        return true;
+    uint64_t grown = max_u64(max_u64(needed, 4), *capacity + *capacity / 2), size;
+    void *memory;
+    memcpy(&memory, items, sizeof memory);
+    bool fits = mul_u64(grown, item_size, &size) && size <= SIZE_MAX / 2;
+    if (!(memory = checked(fits ? sys_realloc(memory, (size_t)size) : NULL)))
+        return false;
+    memcpy(items, &memory, sizeof memory);
+    *capacity = (size_t)grown;
+    return true;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    if (size > SIZE_MAX / 2)
+        return checked(NULL);
+    size = (size / alignof(uint64_t) + (size % alignof(uint64_t) || !size)) * alignof(uint64_t);
+    if (size > arena->left) {
+        size_t usual = arena->chunks ? (size_t)min_u64(arena->chunks->size * 2, MAX_CHUNK_SIZE)
+                                     : FIRST_CHUNK_SIZE;
+        size_t room = size > usual ? size : usual;
+        struct arena_chunk *chunk = mem_alloc(sizeof *chunk + room);
+        if (!chunk)
+            return NULL;
+        *chunk = (struct arena_chunk){arena->chunks, usual};
+        *arena = (struct arena){chunk, (char *)(chunk + 1), room};
+    }
+    void *block = arena->next;
+    arena->next += size;
+    arena->left -= size;
+    return block;
+}
+
+void *arena_copy(struct arena *arena, const void *data, size_t size)
+{
+    char *copy = arena_alloc(arena, size + 1);
+    if (!copy)
+        return NULL;
+    if (size)
+        memcpy(copy, data, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+char *arena_strdup(struct arena *arena, const char *text)
+{
+    return arena_copy(arena, text, strlen(text));
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+    char *text = arena_alloc(arena, size);
+    va_start(args, format);
+    if (text)
+        vsnprintf(text, size, format, args);
+    va_end(args);
+    return text;
+}
+
+void arena_free(struct arena *arena)
+{
+    for (struct arena_chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        free(chunk);
+    }
+    *arena = (struct arena){0};
+}

@@ -1,0 +1,15 @@
+base_sources = files(
+  'buf.c',
+  'copy.c',
+  'error.c',
+  'hash.c',
+  'io.c',
+  'json.c',
+  'map.c',
+  'mem.c',
+  'mounts.c',
+  'path.c',
+  'report.c',
+  'sys.c',
+  'text.c',
+)

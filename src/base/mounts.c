@@ -1,0 +1,104 @@
+#include "base/mounts.h"
+
+#include <stdio.h>
+
+#include "base/mem.h"
+
+typedef bool matcher(const struct mount_entry *entry, const void *wanted);
+
+/* The kernel writes spaces and backslashes as \ooo. */
+static void unescape(PATH_OUT(out), const char *text)
+{
+    size_t length = 0;
+    for (; *text && length < PATH_MAX - 1; text++) {
+        if (*text == '\\' && strspn(text + 1, "01234567") >= 3) {
+            out[length++] = (char)((text[1] - '0') << 6 | (text[2] - '0') << 3 | (text[3] - '0'));
+            text += 3;
+        } else {
+            out[length++] = *text;
+        }
+    }
+    out[length] = '\0';
+}
+
+/* ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAGS...] - TYPE SOURCE SUPER_OPTIONS */
+static bool parse_line(char *line, struct mount_entry *entry)
+{
+    char *tail = strstr(line, " - " FILESYSTEM_TYPE " "), *fields[6], *end;
+    if (!tail)
+        return false;
+    tail += strlen(" - " FILESYSTEM_TYPE " ");
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!(fields[i] = strsep(&line, " ")))
+            return false;
+    entry->major = (unsigned)strtoul(fields[2], &end, 10);
+    entry->minor = (unsigned)strtoul(end + (*end == ':'), NULL, 10);
+    unescape(entry->point, fields[4]);
+    unescape(entry->source, strsep(&tail, " "));
+    const char *owner = tail ? strstr(tail, "user_id=") : NULL;
+    entry->owner = owner ? (uid_t)strtoul(owner + strlen("user_id="), NULL, 10) : 0;
+    entry->read_only = tail && starts_with(tail, "ro");
+    return true;
+}
+
+/* The last match, which is the one on top. */
+static bool find(matcher *matches, const void *wanted, struct mount_entry *found)
+{
+    FILE *table = fopen("/proc/self/mountinfo", "re");
+    if (!table)
+        return false;
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    struct mount_entry entry;
+    bool any = false;
+    while (getline(&line, &capacity, table) > 0) {
+        if (parse_line(line, &entry) && matches(&entry, wanted)) {
+            *found = entry;
+            any = true;
+        }
+    }
+    fclose(table);
+    return any;
+}
+
+static bool is_at(const struct mount_entry *entry, const void *point)
+{
+    return str_eq(entry->point, point);
+}
+
+static bool is_around(const struct mount_entry *entry, const void *path)
+{
+    return path_within(path, entry->point);
+}
+
+static bool writes(const struct mount_entry *entry, const void *source)
+{
+    return !entry->read_only && str_eq(entry->source, source);
+}
+
+static bool is_device(const struct mount_entry *entry, const void *wanted)
+{
+    const unsigned *numbers = wanted;
+    return entry->major == numbers[0] && entry->minor == numbers[1];
+}
+
+bool mounts_find_at(const char *point, struct mount_entry *found)
+{
+    return find(is_at, point, found);
+}
+
+bool mounts_find_writer(const char *source, struct mount_entry *found)
+{
+    return find(writes, source, found);
+}
+
+bool mounts_find_around(const char *path, struct mount_entry *found)
+{
+    return find(is_around, path, found);
+}
+
+bool mounts_has_device(unsigned major, unsigned minor)
+{
+    struct mount_entry found;
+    return find(is_device, (const unsigned[]){major, minor}, &found);
+}

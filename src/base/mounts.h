@@ -1,0 +1,22 @@
+/* The stfs mounts that the kernel lists for this process. Looking never touches a mount. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/path.h"
+
+#define FILESYSTEM_TYPE "fuse.stfs"
+
+struct mount_entry {
+    char point[PATH_MAX], source[PATH_MAX];
+    unsigned major, minor;
+    uid_t owner;
+    bool read_only;
+};
+
+/* Each returns whether there is one, and records no error. Paths are absolute and resolved. */
+bool mounts_find_at(const char *point, struct mount_entry *found);
+bool mounts_find_writer(const char *source, struct mount_entry *found);
+/* The mount that `path` lies in, or is the root of. */
+bool mounts_find_around(const char *path, struct mount_entry *found);
+bool mounts_has_device(unsigned major, unsigned minor);

@@ -1,0 +1,30 @@
+/* Paths in fixed buffers. An output may be the same buffer as an input. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+
+#define PATH_OUT(name) char name[static PATH_MAX]
+
+MUST_CHECK bool path_format(PATH_OUT(path), const char *format, ...) PRINTF(2);
+MUST_CHECK bool path_copy(PATH_OUT(path), const char *from);
+MUST_CHECK bool path_join(PATH_OUT(path), const char *folder, const char *name);
+
+const char *path_name(const char *path);
+void path_folder(PATH_OUT(folder), const char *path);
+MUST_CHECK bool path_sibling(PATH_OUT(path), const char *of, const char *name);
+
+/* Absolute, with every symlink resolved. The file must exist. */
+MUST_CHECK bool path_real(PATH_OUT(real), const char *path);
+/* Absolute, with the folder resolved but not the last part, which need not exist. */
+MUST_CHECK bool path_in_real_folder(PATH_OUT(absolute), const char *path);
+
+/* Whether anything has this name, a dangling symlink included. */
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+/* Whether `path` is `folder` or lies below it. Both are absolute and resolved. */
+bool path_within(const char *path, const char *folder);
+
+/* The first of PATH, PATH.1, PATH.2, ... that does not exist. */
+MUST_CHECK bool path_unused(PATH_OUT(unused), const char *path);

@@ -1,0 +1,103 @@
+#include "base/text.h"
+
+size_t utf8_char_length(const char *at, const char *end)
+{
+    const unsigned char *bytes = (const unsigned char *)at;
+    if (bytes[0] < 0x80)
+        return 1;
+    size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
+    if (bytes[0] < 0xC2 || bytes[0] > 0xF4 || (size_t)(end - at) < length)
+        return 0;
+    uint32_t point = bytes[0] & (0x7Fu >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80)
+            return 0;
+        point = point << 6 | (bytes[i] & 0x3F);
+    }
+    static const uint32_t shortest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    bool surrogate = point >= 0xD800 && point <= 0xDFFF;
+    return point < shortest[length] || point > 0x10FFFF || surrogate ? 0 : length;
+}
+
+bool utf8_valid(const char *text)
+{
+    const char *end = text + strlen(text);
+    for (size_t length; text < end; text += length)
+        if (!(length = utf8_char_length(text, end)))
+            return false;
+    return true;
+}
+
+size_t bom_length(const char *text, size_t length)
+{
+    return length >= 3 && memcmp(text, UTF8_BOM, 3) == 0 ? 3 : 0;
+}
+
+bool looks_like_utf16(const char *text, size_t length)
+{
+    return length >= 2 && (memcmp(text, "\xFF\xFE", 2) == 0 || memcmp(text, "\xFE\xFF", 2) == 0);
+}
+
+int hex_digit(char c)
+{
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    int lower = c | 0x20;
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+void buf_percent(struct buf *buf, char c)
+{
+    buf_printf(buf, "%%%02X", (unsigned char)c);
+}
+
+void buf_percent_decoded(struct buf *buf, const char *text, size_t length)
+{
+    for (const char *end = text + length; text < end;) {
+        const char *percent = memchr(text, '%', (size_t)(end - text));
+        buf_add(buf, text, (size_t)((percent ? percent : end) - text));
+        if (!percent)
+            break;
+        int high = end - percent > 2 ? hex_digit(percent[1]) : -1;
+        int low = high >= 0 ? hex_digit(percent[2]) : -1;
+        bool escape = low >= 0 && high + low > 0;
+        buf_char(buf, (char)(escape ? high << 4 | low : '%'));
+        text = percent + (escape ? 3 : 1);
+    }
+}
+
+void buf_printable(struct buf *buf, const char *text)
+{
+    for (const char *end = text + strlen(text); text < end;) {
+        unsigned char first = (unsigned char)*text;
+        size_t length = utf8_char_length(text, end);
+        bool c1_control = length == 2 && first == 0xC2 && (unsigned char)text[1] < 0xA0;
+        if (!length || first < 0x20 || first == 0x7F || c1_control) {
+            buf_printf(buf, "\\x%02x", first);
+            length = 1;
+        } else {
+            buf_add(buf, text, length);
+        }
+        text += length;
+    }
+}
+
+void buf_size(struct buf *buf, uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    buf_printf(buf, "%.*f %s", unit ? 1 : 0, amount, units[unit]);
+}
+
+bool parse_u64(const char *text, uint64_t *value)
+{
+    *value = 0;
+    const char *at = text;
+    for (; *at >= '0' && *at <= '9'; at++)
+        if (!mul_u64(*value, 10, value) || !add_u64(*value, (uint64_t)(*at - '0'), value))
+            return false;
+    return at > text && !*at;
+}
