@@ -1,0 +1,162 @@
+#include "format/folder.h"
+
+#include "format/safetensors.h"
+
+enum { CANDIDATES_SHOWN = 12 };
+
+static bool is_visible_file(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    return name[0] != '.' && path_join(path, folder, name) && !path_is_folder(path);
+}
+
+static bool is_index(const char *name)
+{
+    return ends_with(name, SAFETENSORS_SUFFIX INDEX_SUFFIX);
+}
+
+/* Adds the shards of an index to `claimed`. One that cannot be read will be reported if chosen. */
+static bool claim_shards(const char *folder, const char *name, struct map *claimed,
+                         struct arena *arena)
+{
+    char path[PATH_MAX];
+    AUTO_BUF struct buf text = {0};
+    struct index *index = path_join(path, folder, name) && io_slurp(path, HEADER_LIMIT, &text)
+                              ? index_parse(&text)
+                              : NULL;
+    if (!index)
+        return last_error()->code != ENOMEM;
+    bool ok = true;
+    VEC_EACH (shard, &index->shards) {
+        const char *copy = ok ? arena_strdup(arena, *shard) : NULL;
+        ok = copy && map_add(claimed, copy, 0, NULL);
+    }
+    index_free(index);
+    return ok;
+}
+
+/* Beside an index, a stray shard and Mistral's second copy of the weights are no other model. */
+static bool belongs_to_an_index(const char *name, const struct map *claimed)
+{
+    return map_get(claimed, name) != NOT_FOUND || strstr(name, "-of-") ||
+           starts_with(name, "consolidated");
+}
+
+static bool find_models(const char *folder, struct listing *listing, string_list *models)
+{
+    AUTO_MAP struct map claimed = {0};
+    if (!io_list(folder, listing))
+        return false;
+    VEC_EACH (name, &listing->names)
+        if (is_index(*name) && is_visible_file(folder, *name) &&
+            (!VEC_PUSH(models, *name) || !claim_shards(folder, *name, &claimed, &listing->arena)))
+            return false;
+    bool indexed = models->count;
+    VEC_EACH (name, &listing->names)
+        if (ends_with(*name, SAFETENSORS_SUFFIX) && is_visible_file(folder, *name) &&
+            !(indexed && belongs_to_an_index(*name, &claimed)) && !VEC_PUSH(models, *name))
+            return false;
+    return true;
+}
+
+static void add_candidate(struct buf *list, size_t *count, const char *folder, const char *name)
+{
+    if (++*count <= CANDIDATES_SHOWN)
+        buf_printf(list, "%s%s%s%s", *count > 1 ? ", " : "", folder, *folder ? "/" : "", name);
+    else if (*count == CANDIDATES_SHOWN + 1)
+        buf_str(list, ", ...");
+}
+
+/* Names the models in `folder` and, as in a diffusers pipeline, one level down. */
+static bool fail_with_candidates(const char *folder, const struct listing *listing,
+                                 const string_list *models)
+{
+    AUTO_BUF struct buf list = {0};
+    size_t count = 0;
+    VEC_EACH (name, models)
+        add_candidate(&list, &count, "", *name);
+    VEC_EACH (name, &listing->names) {
+        char path[PATH_MAX];
+        CLEANUP(listing_free) struct listing inner = {0};
+        string_list found = {0};
+        if (**name != '.' && path_join(path, folder, *name) && path_is_folder(path) &&
+            find_models(path, &inner, &found))
+            VEC_EACH (model, &found)
+                add_candidate(&list, &count, *name, *model);
+        free(found.items);
+    }
+    if (!count)
+        return FAIL(EINVAL, "%s holds no model: no *.safetensors file and no index", folder);
+    return buf_ok(&list) &&
+           FAIL(EINVAL, "%s does not hold exactly one model; name one of these: %s", folder,
+                list.data);
+}
+
+static bool is_pipeline(const char *folder)
+{
+    char path[PATH_MAX];
+    return path_join(path, folder, "model_index.json") && path_exists(path);
+}
+
+bool locate_model(PATH_OUT(model), const char *given)
+{
+    char folder[PATH_MAX];
+    if (!path_real(folder, given))
+        return false;
+    if (!path_is_folder(folder))
+        return path_in_real_folder(model, given);
+    CLEANUP(listing_free) struct listing listing = {0};
+    string_list models = {0};
+    bool found = find_models(folder, &listing, &models) &&
+                 (models.count == 1 && !is_pipeline(folder)
+                      ? path_join(model, folder, models.items[0])
+                      : fail_with_candidates(given, &listing, &models));
+    free(models.items);
+    return found;
+}
+
+/* Weights in any format would be stale beside edited ones, and loaders might prefer them. */
+static bool holds_weights(const char *name)
+{
+    static const char *const endings[] = {
+        SAFETENSORS_SUFFIX, INDEX_SUFFIX, ".bin", ".pt",     ".pth", ".ckpt",   ".gguf", ".h5",
+        ".msgpack",         ".onnx",      ".ot",  ".tflite", ".bak", ".damaged"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (ends_with(name, endings[i]))
+            return true;
+    return strstr(name, ".damaged.");
+}
+
+bool list_companions(const char *model, bool folder_was_named, struct listing *found)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    path_folder(folder, model);
+    if (!io_list(folder, found))
+        return false;
+    bool is_model_folder = folder_was_named;
+    size_t kept = 0;
+    VEC_EACH (name, &found->names) {
+        is_model_folder |= ends_with(*name, INDEX_SUFFIX) || ends_with(*name, "config.json");
+        struct stat status;
+        if (**name != '.' && !holds_weights(*name) && !str_eq(*name, path_name(model)) &&
+            path_join(path, folder, *name) && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+            found->names.items[kept++] = *name;
+    }
+    found->names.count = is_model_folder ? kept : 0;
+    return true;
+}
+
+bool is_cache_blob(const char *path)
+{
+    char real[PATH_MAX], blobs[PATH_MAX], repository[PATH_MAX];
+    if (!path_real(real, path))
+        return false;
+    path_folder(blobs, real);
+    path_folder(repository, blobs);
+    const char *name = path_name(real);
+    size_t digits = strspn(name, "0123456789abcdef");
+    bool named_by_hash = !name[digits] && (digits == 40 || digits == 64);
+    return (str_eq(path_name(blobs), "blobs") &&
+            (named_by_hash || strstr(path_name(repository), "s--"))) ||
+           (named_by_hash && str_eq(path_name(repository), "blobs"));
+}

@@ -1,0 +1,19 @@
+/* Model folders: which file in one is the model, and which files go with it. */
+#pragma once
+
+#include "base/io.h"
+
+/*
+ * The absolute path of the file that names the model: `given` itself, or the one model in that
+ * folder. Its last part is left unresolved, since shards lie beside a symlink, not its target.
+ */
+MUST_CHECK bool locate_model(PATH_OUT(model), const char *given);
+
+/*
+ * The config, tokenizer and other files beside `model`, without any weights. None unless it lies
+ * in a model folder: one that the user named, or that has an index or a *config.json.
+ */
+MUST_CHECK bool list_companions(const char *model, bool folder_was_named, struct listing *found);
+
+/* Whether `path` leads to a blob of the Hugging Face cache, whose name is its content's hash. */
+bool is_cache_blob(const char *path);

@@ -1,0 +1,47 @@
+/* The index of a sharded model: {"metadata": {"total_size": ...}, "weight_map": {NAME: SHARD}}. */
+#pragma once
+
+#include "base/json.h"
+#include "base/map.h"
+
+#define INDEX_SUFFIX ".index.json"
+
+struct index_entry {
+    const char *name;
+    struct json_span key; /* the name as the file spells it */
+    uint32_t shard;
+};
+
+struct index {
+    struct buf text;
+    VEC(struct index_entry) entries;
+    struct map by_name;
+    string_list shards; /* in order of first mention */
+    bool has_bom;
+
+    /* The parts of `text` that a rewrite replaces, and the white space that it imitates. */
+    struct json_span weight_map, total_size, total_parameters;
+    struct json_span opening, colon, comma, closing;
+    struct arena arena;
+};
+
+/* Takes over `text`, also when it fails. */
+MUST_CHECK struct index *index_parse(struct buf *text);
+void index_free(struct index *index);
+
+/* Whether a shard's name stays in the index's folder. */
+bool index_allows_shard_name(const char *name);
+
+struct index_row {
+    const char *name, *shard;
+};
+
+struct index_update {
+    struct index_row *rows; /* index_write() reorders them */
+    size_t count;
+    uint64_t total_size;
+    uint64_t parameters_before, parameters_after;
+};
+
+/* Appends `old` with the update applied and all else as it was. NULL gives a new index. */
+MUST_CHECK bool index_write(struct buf *out, const struct index *old, struct index_update update);

@@ -1,0 +1,151 @@
+#include "format/index.h"
+
+#include <limits.h>
+
+#include "base/text.h"
+
+void index_free(struct index *index)
+{
+    if (!index)
+        return;
+    buf_free(&index->text);
+    free(index->entries.items);
+    free(index->shards.items);
+    map_free(&index->by_name);
+    arena_free(&index->arena);
+    free(index);
+}
+
+bool index_allows_shard_name(const char *name)
+{
+    return *name && !strchr(name, '/') && !str_eq(name, ".") && !str_eq(name, "..") &&
+           strlen(name) <= NAME_MAX;
+}
+
+static struct json_span between(const char *from, const char *to)
+{
+    return (struct json_span){from, (size_t)(to - from)};
+}
+
+static bool find_shard(struct index *index, struct map *shards, struct json_span value,
+                       uint32_t *shard)
+{
+    enum { SHARD_LIMIT = 100000 };
+    AUTO_ARENA struct arena scratch = {0};
+    const char *name = json_decode(value, &scratch);
+    if (!name)
+        return false;
+    if ((*shard = map_get(shards, name)) != NOT_FOUND)
+        return true;
+    if (!index_allows_shard_name(name))
+        return FAIL(EINVAL, "the shard name \"%.300s\" is not a file in the index's own folder",
+                    name);
+    if (index->shards.count == SHARD_LIMIT)
+        return FAIL(EINVAL, "it names more shards than the limit of %d", SHARD_LIMIT);
+    *shard = (uint32_t)index->shards.count;
+    return (name = arena_strdup(&index->arena, name)) && map_add(shards, name, *shard, NULL) &&
+           VEC_PUSH(&index->shards, name);
+}
+
+static bool add_entry(struct index *index, struct map *shards, struct json_span key,
+                      struct json_span value)
+{
+    struct index_entry entry = {json_decode(key, &index->arena), key, 0};
+    uint32_t twin;
+    if (!entry.name || !find_shard(index, shards, value, &entry.shard) ||
+        !map_add(&index->by_name, entry.name, index->entries.count, &twin))
+        return false;
+    if (twin == NOT_FOUND)
+        return VEC_PUSH(&index->entries, entry);
+    return index->entries.items[twin].shard == entry.shard ||
+           FAIL(EINVAL, "duplicate name: it puts the tensor \"%.200s\" in two shards", entry.name);
+}
+
+static bool read_weight_map(struct index *index, struct json *json)
+{
+    if (index->weight_map.at)
+        return json_fail(json, "\"weight_map\" is given twice");
+    AUTO_MAP struct map shards = {0};
+    json_peek(json);
+    const char *start = json->at, *last_end = NULL;
+    struct json_span key, value;
+    for (json_enter(json, '{'); json_member(json, &key) && json_string(json, &value);) {
+        if (!last_end) {
+            index->opening = between(start, key.at);
+            index->colon = between(key.at + key.length, value.at);
+        } else if (!index->comma.at) {
+            index->comma = between(last_end, key.at);
+        }
+        last_end = json->at;
+        if (!add_entry(index, &shards, key, value))
+            return false;
+    }
+    if (last_end)
+        index->closing = between(last_end, json->at);
+    index->weight_map = between(start, json->at);
+    return !json->failed || FAIL_IN("weight_map");
+}
+
+static bool read_totals(struct index *index, struct json *json)
+{
+    struct json_span key, value;
+    for (json_enter(json, '{'); json_member(json, &key) && json_skip(json, &value);) {
+        if (json_is(key, "total_size"))
+            index->total_size = value;
+        else if (json_is(key, "total_parameters"))
+            index->total_parameters = value;
+    }
+    return !json->failed;
+}
+
+static bool read_document(struct index *index)
+{
+    struct json json = json_open_typed(index->text.data, index->text.length);
+    index->has_bom = json.start != index->text.data;
+    struct json_span key;
+    bool ok = true;
+    for (json_enter(&json, '{'); ok && json_member(&json, &key);) {
+        if (json_is(key, "weight_map"))
+            ok = read_weight_map(index, &json);
+        else if (json_is(key, "metadata") && json_peek(&json) == '{')
+            ok = read_totals(index, &json);
+        else
+            ok = json_skip(&json, NULL);
+    }
+    return ok && json_finish(&json) &&
+           (index->weight_map.at ||
+            FAIL(EINVAL, "it is JSON, but not a model's index: it has no \"weight_map\""));
+}
+
+/* The number of the first line that is a merge conflict's marker, or 0. */
+static size_t conflict_line(const char *text)
+{
+    for (size_t line = 1; text; line++) {
+        if (starts_with(text, "<<<<<<<"))
+            return line;
+        text = strchr(text, '\n');
+        text = text ? text + 1 : NULL;
+    }
+    return 0;
+}
+
+struct index *index_parse(struct buf *text)
+{
+    struct index *index = buf_ok(text) ? mem_zeroed(1, sizeof *index) : NULL;
+    if (!index) {
+        buf_free(text);
+        return NULL;
+    }
+    index->text = *text;
+    *text = (struct buf){0};
+    if (read_document(index))
+        return index;
+    size_t line = conflict_line(index->text.data);
+    if (line)
+        error_set(EINVAL,
+                  "it has merge conflict markers (<<<<<<<) at line %zu; resolve the conflict, or "
+                  "restore the file with `git checkout`",
+                  line);
+    index_free(index);
+    return NULL;
+}

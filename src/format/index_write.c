@@ -1,0 +1,150 @@
+#include "format/index.h"
+
+#include "base/text.h"
+
+#define SPAN(literal) ((struct json_span){literal, sizeof(literal) - 1})
+
+/* What `transformers` writes, with the totals and the map still to be filled in. */
+static const char blank_index[] = "{\n"
+                                  "  \"metadata\": {\n"
+                                  "    \"total_parameters\": 0,\n"
+                                  "    \"total_size\": 0\n"
+                                  "  },\n"
+                                  "  \"weight_map\": {}\n"
+                                  "}\n";
+
+struct ranked_row {
+    struct index_row row;
+    uint32_t rank; /* its place in the old index, or that of the row it follows */
+    size_t position;
+};
+
+static void add_span(struct buf *out, struct json_span span, struct json_span fallback)
+{
+    buf_add(out, span.at ? span.at : fallback.at, span.at ? span.length : fallback.length);
+}
+
+static bool is_sorted(const struct index *index)
+{
+    for (size_t i = 1; i < index->entries.count; i++)
+        if (strcmp(index->entries.items[i - 1].name, index->entries.items[i].name) > 0)
+            return false;
+    return true;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct index_row *)a)->name, ((const struct index_row *)b)->name);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    const struct ranked_row *a = left, *b = right;
+    return a->rank != b->rank ? compare_u64(a->rank, b->rank)
+                              : compare_u64(a->position, b->position);
+}
+
+/* A sorted index stays sorted. Any other keeps its order, with new names behind their neighbours.
+ */
+static bool order_rows(const struct index *old, struct index_update *update)
+{
+    if (is_sorted(old)) {
+        if (update->count)
+            qsort(update->rows, update->count, sizeof *update->rows, compare_names);
+        return true;
+    }
+    AUTO_FREE struct ranked_row *ranked = mem_zeroed(update->count, sizeof *ranked);
+    if (!ranked)
+        return false;
+    for (size_t i = 0; i < update->count; i++) {
+        uint32_t rank = map_get(&old->by_name, update->rows[i].name);
+        if (rank == NOT_FOUND)
+            rank = i ? ranked[i - 1].rank : 0;
+        ranked[i] = (struct ranked_row){update->rows[i], rank, i};
+    }
+    qsort(ranked, update->count, sizeof *ranked, compare_ranks);
+    for (size_t i = 0; i < update->count; i++)
+        update->rows[i] = ranked[i].row;
+    return true;
+}
+
+static void add_weight_map(struct buf *out, const struct index *old,
+                           const struct index_update *update)
+{
+    if (!update->count) {
+        buf_str(out, "{}");
+        return;
+    }
+    for (size_t i = 0; i < update->count; i++) {
+        const struct index_row *row = &update->rows[i];
+        if (i)
+            add_span(out, old->comma, SPAN(",\n    "));
+        else
+            add_span(out, old->opening, SPAN("{\n    "));
+        uint32_t known = map_get(&old->by_name, row->name);
+        if (known == NOT_FOUND)
+            buf_json_string(out, row->name);
+        else
+            add_span(out, old->entries.items[known].key, SPAN(""));
+        add_span(out, old->colon, SPAN(": "));
+        buf_json_string(out, row->shard);
+    }
+    add_span(out, old->closing, SPAN("\n  }"));
+}
+
+/* Some writers store totals as strings or as 1234.0; each stays in its form. */
+static void add_total(struct buf *out, struct json_span old, uint64_t added, uint64_t removed,
+                      bool relative)
+{
+    size_t quote = *old.at == '"';
+    size_t digits = strspn(old.at + quote, "0123456789");
+    const char *rest = old.at + quote + digits, *end = old.at + old.length;
+    struct json number = json_open(old.at + quote, digits);
+    uint64_t total;
+    bool plain = rest + strspn(rest, ".0\"") >= end && json_u64(&number, &total);
+    if (!plain || !add_u64(relative ? total : 0, added, &total) || total < removed) {
+        buf_add(out, old.at, old.length);
+        return;
+    }
+    buf_add(out, old.at, quote);
+    buf_u64(out, total - removed);
+    buf_add(out, rest, (size_t)(end - rest));
+}
+
+static bool rewrite(struct buf *out, const struct index *old, struct index_update *update)
+{
+    if (!order_rows(old, update))
+        return false;
+    const char *at = old->text.data + bom_length(old->text.data, old->text.length);
+    const char *end = old->text.data + old->text.length;
+    while (at < end) {
+        if (at == old->weight_map.at) {
+            add_weight_map(out, old, update);
+            at += old->weight_map.length;
+        } else if (at == old->total_size.at) {
+            add_total(out, old->total_size, update->total_size, 0, false);
+            at += old->total_size.length;
+        } else if (at == old->total_parameters.at) {
+            /* By the difference, since writers disagree on what counts as a parameter. */
+            add_total(out, old->total_parameters, update->parameters_after,
+                      update->parameters_before, true);
+            at += old->total_parameters.length;
+        } else {
+            buf_char(out, *at++);
+        }
+    }
+    return buf_ok(out);
+}
+
+bool index_write(struct buf *out, const struct index *old, struct index_update update)
+{
+    if (old)
+        return rewrite(out, old, &update);
+    struct buf text = {0};
+    buf_str(&text, blank_index);
+    struct index *blank = index_parse(&text);
+    update.parameters_before = 0;
+    bool written = blank && rewrite(out, blank, &update);
+    index_free(blank);
+    return written;
+}

@@ -1,0 +1,202 @@
+#include "format/safetensors.h"
+
+#include "base/text.h"
+#include "format/entry.h"
+
+/* Records a fault that a rewrite of the file cures. */
+#define DAMAGE(reader, format, ...)                                                             \
+    ((reader)->shard->damaged = true,                                                           \
+     source_add_fault((reader)->source, FAULT_REPAIRABLE, "%s: " format, (reader)->shard->name, \
+                      __VA_ARGS__))
+
+struct reader {
+    struct source *source;
+    struct shard *shard;
+    size_t first;      /* the position of this shard's first tensor */
+    struct map *names; /* of this shard */
+};
+
+static bool read_metadata(struct reader *reader, struct json *json)
+{
+    struct shard *shard = reader->shard;
+    if (shard->has_metadata && !DAMAGE(reader, "the header has %s twice", METADATA_KEY))
+        return false;
+    shard->has_metadata = true;
+    shard->metadata_position = reader->source->tensors.count - reader->first;
+    if (json_peek(json) == 'n')
+        return json_skip(json, NULL);
+    string_list converted = {0};
+    bool ok = metadata_read(&shard->metadata, json, &reader->source->arena, &converted) ||
+              FAIL_IN(METADATA_KEY);
+    VEC_EACH (key, &converted)
+        ok = ok && DAMAGE(reader, "the metadata value of \"%.200s\" is not a string: %.100s", *key,
+                          metadata_get(&shard->metadata, *key));
+    free(converted.items);
+    return ok;
+}
+
+static bool check_size(struct reader *reader, const char *name, const struct entry *entry)
+{
+    if (entry->end < entry->begin || entry->end > INT64_MAX - HEADER_LIMIT - HEADER_PREFIX)
+        return FAIL(EINVAL, "data_offsets [%" PRIu64 ", %" PRIu64 "] are no range of a file",
+                    entry->begin, entry->end);
+    if (entry->spec.dtype->id == DTYPE_UNKNOWN)
+        return source_add_fault(reader->source, FAULT_WARNING,
+                                "%s: tensor \"%.200s\" has the unknown dtype %.40s; its bytes are "
+                                "kept as they are",
+                                reader->shard->name, name, entry->spec.dtype->name);
+    uint64_t size;
+    return spec_size(&entry->spec, &size) &&
+           (size == entry->end - entry->begin ||
+            FAIL(EINVAL, "%s takes %" PRIu64 " bytes, but its data_offsets span %" PRIu64,
+                 spec_label(&entry->spec).text, size, entry->end - entry->begin));
+}
+
+/* Whether a later member has this key too, which explains a first one that makes no sense. */
+static bool comes_again(struct json json, struct json_span name)
+{
+    struct error cause = *last_error();
+    bool found = false;
+    for (struct json_span key; !found && json_member(&json, &key) && json_skip(&json, NULL);)
+        found = key.length == name.length && memcmp(key.at, name.at, key.length) == 0;
+    *last_error() = cause;
+    return found;
+}
+
+static bool read_tensor(struct reader *reader, struct json *json, struct json_span key)
+{
+    struct source *source = reader->source;
+    const char *name = json_decode(key, &source->arena);
+    uint32_t twin;
+    struct entry entry;
+    if (!name || !map_add(reader->names, name, source->tensors.count, &twin))
+        return false;
+    if (!entry_read(&entry, json, &source->arena))
+        return FAIL_IN("tensor \"%.200s\"", name);
+    bool sound = check_size(reader, name, &entry);
+    if (twin != NOT_FOUND || (!sound && comes_again(*json, key)))
+        return FAIL(EINVAL,
+                    "duplicate name: the header lists the tensor \"%.200s\" twice, and stfs will "
+                    "not guess which is meant",
+                    name);
+    if (!sound)
+        return FAIL_IN("tensor \"%.200s\"", name);
+    return VEC_PUSH(&source->tensors, (struct tensor){
+                                          .name = name,
+                                          .spec = entry.spec,
+                                          .offset = reader->shard->data_start + entry.begin,
+                                          .size = entry.end - entry.begin,
+                                          .shard = (uint32_t)(reader->shard - source->shards.items),
+                                      });
+}
+
+static bool read_json(struct reader *reader, const char *text, size_t length)
+{
+    size_t mark = bom_length(text, length), end = length;
+    if (mark && !DAMAGE(reader, "the header starts with a byte order mark (%s)", "BOM"))
+        return false;
+    while (end > mark && (text[end - 1] == '\0' || text[end - 1] == ' '))
+        end--;
+    if (memchr(text + end, '\0', length - end) &&
+        !DAMAGE(reader, "the header is padded with %s bytes instead of spaces", "NUL"))
+        return false;
+
+    struct json json = json_open(text + mark, end - mark);
+    struct json_span key;
+    for (json_enter(&json, '{'); json_member(&json, &key);)
+        if (!(json_is(key, METADATA_KEY) ? read_metadata(reader, &json)
+                                         : read_tensor(reader, &json, key)))
+            return false;
+    return json_finish(&json);
+}
+
+static bool read_header(struct reader *reader)
+{
+    struct shard *shard = reader->shard;
+    unsigned char prefix[HEADER_PREFIX];
+    if (!file_read(shard->file, prefix, sizeof prefix, 0))
+        return false;
+    uint64_t length = 0, file_size = (uint64_t)shard->status.st_size;
+    for (size_t i = 0; i < sizeof prefix; i++)
+        length |= (uint64_t)prefix[i] << (8 * i);
+    if (length > HEADER_LIMIT)
+        return FAIL(EINVAL,
+                    "%s: the header claims %" PRIu64 " bytes, over the limit of 100,000,000",
+                    shard->file.path, length);
+    shard->data_start = HEADER_PREFIX + length;
+    if (shard->data_start > file_size)
+        return FAIL(EINVAL,
+                    "%s is truncated inside its header: at least %" PRIu64
+                    " bytes are missing; download it again",
+                    shard->file.path, shard->data_start - file_size);
+    AUTO_FREE char *text = mem_alloc((size_t)length);
+    return text && file_read(shard->file, text, (size_t)length, HEADER_PREFIX) &&
+           (read_json(reader, text, (size_t)length) || FAIL_IN("%s", shard->file.path));
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct tensor *a = *(struct tensor *const *)left, *b = *(struct tensor *const *)right;
+    return a->offset != b->offset ? compare_u64(a->offset, b->offset)
+                                  : compare_u64(a->size, b->size);
+}
+
+static bool check_neighbour(struct reader *reader, const struct tensor *tensor,
+                            const struct tensor *previous, uint64_t covered)
+{
+    if (tensor->offset > covered)
+        return DAMAGE(reader, "a hole of %" PRIu64 " unused bytes lies before tensor \"%.200s\"",
+                      tensor->offset - covered, tensor->name);
+    if (tensor->offset == covered || !previous)
+        return true;
+    bool same = tensor->offset == previous->offset && tensor->size == previous->size;
+    return DAMAGE(reader, "tensors \"%.200s\" and \"%.200s\" %s", previous->name, tensor->name,
+                  same ? "share the same bytes" : "overlap");
+}
+
+/* The tensors must tile the rest of the file exactly. */
+static bool check_coverage(struct reader *reader)
+{
+    struct source *source = reader->source;
+    size_t count = source->tensors.count - reader->first, lost = 0;
+    AUTO_FREE struct tensor **order = mem_zeroed(count, sizeof(struct tensor *));
+    if (!order)
+        return false;
+    bool sorted = true;
+    for (size_t i = 0; i < count; i++) {
+        order[i] = &source->tensors.items[reader->first + i];
+        sorted = sorted && (!i || compare_ranges(&order[i - 1], &order[i]) <= 0);
+    }
+    if (!sorted)
+        qsort(order, count, sizeof(struct tensor *), compare_ranges);
+
+    uint64_t covered = reader->shard->data_start, size = (uint64_t)reader->shard->status.st_size;
+    const struct tensor *furthest = NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct tensor *tensor = order[i];
+        if (!check_neighbour(reader, tensor, furthest, covered))
+            return false;
+        if (tensor->size && tensor->offset + tensor->size > covered) {
+            covered = tensor->offset + tensor->size;
+            furthest = tensor;
+        }
+        tensor->lost = tensor->size && tensor->offset + tensor->size > size;
+        lost += tensor->lost;
+    }
+    if (covered > size)
+        return source_add_fault(source, FAULT_DATA_MISSING,
+                                "%s is truncated: %" PRIu64 " of its %" PRIu64
+                                " bytes are missing, which cuts off %zu of %zu tensors",
+                                reader->shard->name, covered - size, covered, lost, count);
+    return covered == size || DAMAGE(reader, "%" PRIu64 " trailing byte%s after the last tensor",
+                                     size - covered, plural(size - covered));
+}
+
+bool safetensors_read(struct source *source, struct shard *shard)
+{
+    /* A lone file's names are the model's, which saves hashing them twice. */
+    AUTO_MAP struct map names = {0};
+    struct reader reader = {source, shard, source->tensors.count,
+                            source->index ? &names : &source->by_name};
+    return read_header(&reader) && check_coverage(&reader);
+}

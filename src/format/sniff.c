@@ -1,0 +1,75 @@
+#include "format/sniff.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+
+#define MAGIC(bytes) bytes, sizeof(bytes) - 1
+
+static const struct {
+    const char *magic;
+    size_t length;
+    const char *verdict;
+} strangers[] = {
+    {MAGIC("version https://git-lfs"),
+     "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
+    {MAGIC("GGUF"), "a GGUF file, which stfs does not read"},
+    {MAGIC("PK\x03\x04"), "a zip archive, perhaps a PyTorch checkpoint, not a safetensors file"},
+    {MAGIC("\x80\x02\x8a\x0a"), "a PyTorch checkpoint, not a safetensors file"},
+    {MAGIC("\x93NUMPY"), "a NumPy array, not a model"},
+    {MAGIC("\x89HDF"), "an HDF5 file, which stfs does not read"},
+    {MAGIC("\x1f\x8b\x08"), "compressed with gzip; unpack it first"},
+    {MAGIC("\x28\xb5\x2f\xfd"), "compressed with zstd; unpack it first"},
+};
+
+static const char *skip_space(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
+/* A length under 4 GiB, which no text starts with, and then something like JSON. */
+static bool starts_like_safetensors(const char *head, size_t length)
+{
+    if (length <= 8 || memcmp(head + 4, "\0\0\0\0", 4) != 0)
+        return false;
+    const char *json = skip_space(head + 8 + bom_length(head + 8, length - 8));
+    return *json == '{' || *json == '[' || json == head + length;
+}
+
+static const char *verdict_on(const char *head, size_t length)
+{
+    const char *text = skip_space(head + bom_length(head, length));
+    for (size_t i = 0; i < COUNT_OF(strangers); i++)
+        if (length >= strangers[i].length &&
+            memcmp(head, strangers[i].magic, strangers[i].length) == 0)
+            return strangers[i].verdict;
+    if (!length)
+        return "empty; the download or copy may have failed";
+    if (*text == '<' && (strcasestr(text, "html") || strcasestr(text, "<?xml")))
+        return "a web page (HTML), perhaps a login or error page saved in place of the model; "
+               "log in or accept the model's licence, and download it again";
+    if (looks_like_utf16(head, length))
+        return "UTF-16 text; if it is an index, save it as UTF-8";
+    if (!*head && memcmp(head, head + 1, length - 1) == 0)
+        return "blank where its header should be (zero bytes); the download may be unfinished";
+    if (length <= 8)
+        return "too short to hold a safetensors header";
+    return "not a model: it starts with neither a safetensors header nor an index";
+}
+
+bool sniff(struct file file, enum file_kind *kind)
+{
+    char head[512] = "";
+    size_t length;
+    if (!file_read_some(file, head, sizeof head - 1, 0, &length))
+        return false;
+    const char *text = skip_space(head + bom_length(head, length));
+    bool is_text = strlen(head) == length;
+    if (starts_like_safetensors(head, length))
+        *kind = FILE_SAFETENSORS;
+    else if (is_text && (*text == '{' || starts_with(text, "<<<<<<<")))
+        *kind = FILE_INDEX;
+    else
+        return FAIL(EINVAL, "%s is %s", file.path, verdict_on(head, length));
+    return true;
+}

@@ -1,0 +1,140 @@
+#include "format/source.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/sys.h"
+
+enum { FAULTS_KEPT_OF_A_KIND = 1000 };
+
+struct source *source_ref(struct source *source)
+{
+    atomic_fetch_add(&source->references, 1);
+    return source;
+}
+
+void source_unref(struct source *source)
+{
+    if (!source || atomic_fetch_sub(&source->references, 1) > 1)
+        return;
+    VEC_EACH (shard, &source->shards) {
+        file_close(&shard->file);
+        metadata_free(&shard->metadata);
+    }
+    index_free(source->index);
+    metadata_free(&source->metadata);
+    map_free(&source->by_name);
+    free(source->tensors.items);
+    free(source->shards.items);
+    free(source->faults.items);
+    free(source->lost.items);
+    arena_free(&source->arena);
+    free(source);
+}
+
+const struct tensor *source_find(const struct source *source, const char *name)
+{
+    uint32_t position = map_get(&source->by_name, name);
+    return position == NOT_FOUND ? NULL : &source->tensors.items[position];
+}
+
+bool source_add_fault(struct source *source, enum fault_kind kind, const char *format, ...)
+{
+    if (source->fault_counts[kind]++ >= FAULTS_KEPT_OF_A_KIND)
+        return true;
+    char text[sizeof last_error()->message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    const char *message = arena_strdup(&source->arena, text);
+    return message && VEC_PUSH(&source->faults, (struct fault){kind, message});
+}
+
+bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset)
+{
+    bool read = file_read(shard->file, data, size, offset);
+    /* Afterwards, so that a change during the read is caught too. */
+    return shard_check_intact(shard) && read;
+}
+
+bool source_read(const struct source *source, const struct tensor *tensor, void *data, size_t size,
+                 uint64_t offset)
+{
+    return shard_read(&source->shards.items[tensor->shard], data, size, tensor->offset + offset);
+}
+
+/* Not ctime: chmod, a new hard link and a rename change it, and none changes the model. */
+static bool same_bytes(const struct stat *a, const struct stat *b)
+{
+    return a->st_size == b->st_size && time_from_spec(a->st_mtim) == time_from_spec(b->st_mtim);
+}
+
+bool shard_check_intact(const struct shard *shard)
+{
+    struct stat now;
+    return file_stat(shard->file, &now) &&
+           (same_bytes(&now, &shard->status) ||
+            FAIL(EIO, "%s was changed by another program", shard->file.path));
+}
+
+static bool check_name(const char *path, const struct stat *then)
+{
+    struct stat now;
+    if (sys_stat(path, &now) != 0)
+        return errno == ENOENT ? FAIL(ESTALE, "%s was removed by another program", path)
+                               : FAIL_ERRNO("cannot examine %s", path);
+    if (now.st_dev != then->st_dev || now.st_ino != then->st_ino)
+        return FAIL(ESTALE, "%s was replaced by another program", path);
+    return same_bytes(&now, then) || FAIL(ESTALE, "%s was changed by another program", path);
+}
+
+bool source_check_in_place(const struct source *source)
+{
+    char path[PATH_MAX];
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 &&
+            (!path_sibling(path, source->path, shard->name) || !check_name(path, &shard->status)))
+            return false;
+    return !source->index || check_name(source->path, &source->index_status);
+}
+
+/* Stored in stages, so it is spelled out in little-endian bytes and must never change. */
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    unsigned char bytes[8];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (unsigned char)(value >> (8 * i));
+    return hash_bytes(bytes, sizeof bytes, hash);
+}
+
+/* Samples tell apart two fine-tunes of one model whose times were reset, as in an image. */
+static bool mix_shard(const struct shard *shard, uint64_t *hash)
+{
+    enum { SAMPLES = 8 };
+    char sample[4096];
+    uint64_t size = (uint64_t)shard->status.st_size;
+    *hash = mix(mix(*hash, size), (uint64_t)time_from_spec(shard->status.st_mtim));
+    for (uint64_t i = 0; i < SAMPLES && i * sizeof sample < size; i++) {
+        uint64_t offset = i * max_u64(size / SAMPLES, sizeof sample);
+        size_t length = bytes_within(size, offset, sizeof sample);
+        if (!shard_read(shard, sample, length, offset))
+            return false;
+        *hash = hash_bytes(sample, length, *hash);
+    }
+    return true;
+}
+
+bool source_fingerprint(const struct source *source, uint64_t *fingerprint)
+{
+    uint64_t hash = 0;
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !mix_shard(shard, &hash))
+            return false;
+    VEC_EACH (tensor, &source->tensors)
+        hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);
+    *fingerprint = hash;
+    return true;
+}

@@ -1,0 +1,97 @@
+/*
+ * A model as it lies on disk, whatever its format: a list of tensors, its metadata, and the open
+ * files that hold the bytes. It never changes once opened, so any thread may read it.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/io.h"
+#include "format/index.h"
+#include "format/metadata.h"
+#include "tensor/spec.h"
+
+struct tensor {
+    const char *name;
+    struct spec spec;
+    uint64_t offset, size; /* in its shard's file */
+    uint32_t shard;
+    bool lost; /* while opening: its bytes are missing, so it will be left out */
+};
+
+/* One file of tensors. A model that is not sharded has one. */
+struct shard {
+    const char *name;   /* as the index or the user names it */
+    struct file file;   /* closed if the shard is missing */
+    struct stat status; /* when it was opened */
+    uint64_t data_start;
+    struct metadata metadata;
+    bool has_metadata;        /* its header has the key, even if it is empty */
+    size_t metadata_position; /* how many tensors the header lists before it */
+    bool damaged;
+};
+
+enum fault_kind {
+    FAULT_WARNING,    /* the model can be used and written as it is */
+    FAULT_REPAIRABLE, /* the reference would refuse it, but every tensor is intact */
+    FAULT_DATA_MISSING,
+    FAULT_KINDS,
+};
+
+struct fault {
+    enum fault_kind kind;
+    const char *message;
+};
+
+struct source {
+    atomic_uint references;
+    const char *path;           /* the file that names the model: the index, or its only file */
+    VEC(struct tensor) tensors; /* shard by shard, in header order */
+    struct map by_name;
+    VEC(struct shard) shards;
+    struct metadata metadata; /* the keys on which all shards agree */
+
+    struct index *index; /* NULL unless sharded */
+    struct stat index_status;
+    bool index_damaged;
+
+    VEC(struct fault) faults; /* the first few of each kind */
+    size_t fault_counts[FAULT_KINDS];
+    string_list lost; /* the tensors whose bytes are missing */
+    struct arena arena;
+};
+
+/* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
+MUST_CHECK struct source *source_open(const char *path);
+struct source *source_ref(struct source *source);
+void source_unref(struct source *source);
+
+static inline void source_unref_pointee(struct source **source)
+{
+    source_unref(*source);
+}
+#define AUTO_SOURCE CLEANUP(source_unref_pointee)
+
+const struct tensor *source_find(const struct source *source, const char *name);
+
+static inline uint32_t source_position(const struct source *source, const struct tensor *tensor)
+{
+    return (uint32_t)(tensor - source->tensors.items);
+}
+
+/* Reads a part of a tensor. Fails, never returning other bytes, if its file has been changed. */
+MUST_CHECK bool source_read(const struct source *source, const struct tensor *tensor, void *data,
+                            size_t size, uint64_t offset);
+MUST_CHECK bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset);
+
+/* Fails if the open file has been written to since it was opened. */
+MUST_CHECK bool shard_check_intact(const struct shard *shard);
+/* Fails if any of the model's names now leads to another file, or to a changed one. */
+MUST_CHECK bool source_check_in_place(const struct source *source);
+
+/* A value that tells this model from a changed one, and survives `cp -a` to another disk. */
+MUST_CHECK bool source_fingerprint(const struct source *source, uint64_t *fingerprint);
+
+/* For the readers of each format. */
+MUST_CHECK bool source_add_fault(struct source *source, enum fault_kind kind, const char *format,
+                                 ...) PRINTF(3);

@@ -1,0 +1,54 @@
+/* The element types of the safetensors format. */
+#pragma once
+
+#include "base/mem.h"
+
+enum dtype_id {
+    DTYPE_U64,
+    DTYPE_I64,
+    DTYPE_F64,
+    DTYPE_C64,
+    DTYPE_F32,
+    DTYPE_U32,
+    DTYPE_I32,
+    DTYPE_BF16,
+    DTYPE_F16,
+    DTYPE_U16,
+    DTYPE_I16,
+    DTYPE_F8_E5M2FNUZ,
+    DTYPE_F8_E4M3FNUZ,
+    DTYPE_F8_E8M0,
+    DTYPE_F8_E4M3,
+    DTYPE_F8_E5M2,
+    DTYPE_I8,
+    DTYPE_U8,
+    DTYPE_F6_E3M2,
+    DTYPE_F6_E2M3,
+    DTYPE_F4,
+    DTYPE_BOOL,
+    DTYPE_COUNT,
+    DTYPE_UNKNOWN = DTYPE_COUNT,
+};
+
+enum dtype_kind { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT, KIND_COMPLEX, KIND_BOOL, KIND_OPAQUE };
+
+struct dtype {
+    enum dtype_id id;
+    enum dtype_kind kind;
+    unsigned bits;     /* 0 for an unknown dtype */
+    const char *name;  /* as headers spell it */
+    const char *alias; /* as PyTorch and NumPy spell it */
+};
+
+extern const struct dtype dtypes[DTYPE_COUNT];
+
+/* By its exact name in a header; NULL if there is none. */
+const struct dtype *dtype_find(const char *name);
+/* As people type it: "bf16", "bfloat16", "torch.bfloat16". NULL if there is none. */
+const struct dtype *dtype_find_loosely(const char *name);
+
+/* A dtype of a newer format version, whose tensors are opaque bytes. Keeps `name`. */
+MUST_CHECK const struct dtype *dtype_unknown(const char *name, struct arena *arena);
+
+/* What a tensor's offset should be a multiple of. */
+unsigned dtype_alignment(const struct dtype *dtype);

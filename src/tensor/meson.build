@@ -1,0 +1,4 @@
+tensor_sources = files(
+  'dtype.c',
+  'spec.c',
+)

@@ -1,0 +1,67 @@
+#include "tensor/spec.h"
+
+#include <stdio.h>
+
+uint64_t spec_count(const struct spec *spec)
+{
+    uint64_t count = 1;
+    for (size_t i = 0; i < spec->rank; i++)
+        count *= spec->shape[i];
+    return count;
+}
+
+bool spec_size(const struct spec *spec, uint64_t *size)
+{
+    uint64_t count = 1, bits = 0;
+    bool fits = true;
+    for (size_t i = 0; fits && i < spec->rank; i++)
+        fits = mul_u64(count, spec->shape[i], &count);
+    if (!fits || !mul_u64(count, spec->dtype->bits, &bits))
+        return FAIL(EINVAL, "the size of %s overflows 64 bits", spec_label(spec).text);
+    if (bits % 8)
+        return FAIL(EINVAL, "%s takes %" PRIu64 " bits, which do not fill whole bytes",
+                    spec_label(spec).text, bits);
+    *size = bits / 8;
+    return true;
+}
+
+bool spec_same_dtype(const struct spec *a, const struct spec *b)
+{
+    return a->dtype == b->dtype || str_eq(a->dtype->name, b->dtype->name);
+}
+
+bool spec_same_shape(const struct spec *a, const struct spec *b)
+{
+    return a->rank == b->rank &&
+           (!a->rank || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
+}
+
+bool spec_equal(const struct spec *a, const struct spec *b)
+{
+    return a == b || (spec_same_dtype(a, b) && spec_same_shape(a, b) &&
+                      str_eq(a->extra ? a->extra : "", b->extra ? b->extra : ""));
+}
+
+void buf_shape(struct buf *buf, const struct spec *spec, const char *separator)
+{
+    buf_char(buf, '[');
+    for (size_t i = 0; i < spec->rank; i++) {
+        if (i)
+            buf_str(buf, separator);
+        buf_u64(buf, spec->shape[i]);
+    }
+    buf_char(buf, ']');
+}
+
+struct spec_label spec_label(const struct spec *spec)
+{
+    enum { ROOM_FOR_ONE_MORE = 32 };
+    struct spec_label label;
+    char *at = label.text, *end = at + sizeof label.text;
+    at += snprintf(at, (size_t)(end - at), "%.40s [", spec->dtype->name);
+    size_t shown = 0;
+    for (; shown < spec->rank && end - at > ROOM_FOR_ONE_MORE; shown++)
+        at += snprintf(at, (size_t)(end - at), "%s%" PRIu64, shown ? ", " : "", spec->shape[shown]);
+    snprintf(at, (size_t)(end - at), "%s]", shown < spec->rank ? ", ..." : "");
+    return label;
+}
