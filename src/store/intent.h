@@ -1,0 +1,10 @@
+/* The note in a stage that says which swap is under way. */
+#pragma once
+
+#include "store/swap.h"
+
+/* Durably. */
+MUST_CHECK bool intent_write(const struct swap *swap);
+/* Fills in a swap that has its stage. A note that was not written to its end is not `found`. */
+MUST_CHECK bool intent_read(struct swap *swap, bool *found);
+MUST_CHECK bool intent_remove(struct stage *stage);

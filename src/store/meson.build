@@ -1,0 +1,8 @@
+store_sources = files(
+  'blocks.c',
+  'intent.c',
+  'lock.c',
+  'record.c',
+  'stage.c',
+  'swap.c',
+)

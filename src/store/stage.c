@@ -1,0 +1,366 @@
+#include "store/stage.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/sys.h"
+#include "base/text.h"
+
+#define JOURNAL "journal"
+#define NEXT_JOURNAL "journal.next"
+#define DATA_PREFIX "data-"
+#define MAGIC "stfs-stage"
+
+/* Room kept behind the journal, so that a full disk can still record a close or a removal. */
+#define RESERVE (64 * KIB)
+
+bool stage_locate(struct stage *stage, const char *target, const char *parent)
+{
+    enum { PLAIN_NAME_MAX = 200 };
+    const char *name = path_name(target);
+    char leaf[PATH_MAX];
+    *stage = (struct stage){.journal = NO_FILE};
+    /* Many models are called model.safetensors, and may share one parent. */
+    bool named = parent || strlen(name) > PLAIN_NAME_MAX
+                     ? path_format(leaf, "%s%.*s-%016" PRIx64 ".stfs", parent ? "" : ".",
+                                   PLAIN_NAME_MAX, name, hash_string(parent ? target : name, 0))
+                     : path_format(leaf, ".%s.stfs", name);
+    return named &&
+           (parent ? path_join(stage->folder, parent, leaf)
+                   : path_sibling(stage->folder, target, leaf)) &&
+           stage_path(stage, JOURNAL, stage->journal_path);
+}
+
+static void detach(struct stage *stage)
+{
+    file_close(&stage->journal);
+    stage->length = stage->reserved = 0;
+    stage->boot_recorded = stage->names_synced = stage->path_synced = false;
+    stage->journal_synced = stage->sync_failed = false;
+}
+
+void stage_close(struct stage *stage)
+{
+    detach(stage);
+    buf_free(&stage->preamble);
+}
+
+bool stage_path(const struct stage *stage, const char *name, PATH_OUT(path))
+{
+    return path_join(path, stage->folder, name);
+}
+
+bool stage_data_path(const struct stage *stage, uint64_t id, PATH_OUT(path))
+{
+    return path_format(path, "%s/" DATA_PREFIX "%" PRIu64, stage->folder, id);
+}
+
+bool stage_probe(const struct stage *stage, bool *exists)
+{
+    struct stat status;
+    *exists = lstat(stage->folder, &status) == 0;
+    if (!*exists)
+        return errno == ENOENT || FAIL_ERRNO("cannot examine %s", stage->folder);
+    if (!S_ISDIR(status.st_mode))
+        return FAIL(ENOTDIR, "%s should be a folder of staged edits; move it away", stage->folder);
+    /* Network filesystems may show every file under one owner: that of the folder around it. */
+    char parent[PATH_MAX];
+    struct stat around;
+    path_folder(parent, stage->folder);
+    if (status.st_uid == geteuid() || status.st_uid == 65534 ||
+        (stat(parent, &around) == 0 && around.st_uid == status.st_uid &&
+         access(stage->folder, R_OK | W_OK) == 0))
+        return true;
+    return FAIL(EACCES, "%s holds the staged edits of another user (uid %u)", stage->folder,
+                (unsigned)status.st_uid);
+}
+
+/* Unlike the lock on the model, this one reaches other machines on NFS. */
+static bool open_journal(struct stage *stage, int flags)
+{
+    if (!file_open(&stage->journal, stage->journal_path, O_RDWR | O_NOFOLLOW | flags, 0600))
+        return false;
+    if (flock(stage->journal.fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    file_close(&stage->journal);
+    return FAIL(EBUSY, "the edits in %s are in use by another mount", stage->folder);
+}
+
+bool stage_attach(struct stage *stage)
+{
+    struct stat status;
+    detach(stage);
+    if (!open_journal(stage, 0))
+        return last_error()->code == ENOENT;
+    if (!file_stat(stage->journal, &status)) {
+        detach(stage);
+        return false;
+    }
+    stage->length = (uint64_t)status.st_size;
+    return true;
+}
+
+bool stage_create(struct stage *stage)
+{
+    bool exists;
+    if (stage_is_attached(stage))
+        return true;
+    if (!stage_probe(stage, &exists) || !io_make_folder(stage->folder, 0700))
+        return false;
+    return open_journal(stage, O_CREAT | O_EXCL) ||
+           (last_error()->code == EEXIST &&
+            FAIL(EBUSY, "another mount has staged edits in %s", stage->folder));
+}
+
+static void add_magic(struct buf *out)
+{
+    size_t begin = record_begin(out, MAGIC);
+    record_number(out, STAGE_FORMAT);
+    record_end(out, begin);
+}
+
+static void add_boot(struct buf *out)
+{
+    char boot[40];
+    sys_boot_id(boot);
+    size_t begin = record_begin(out, "boot");
+    record_word(out, boot);
+    record_end(out, begin);
+}
+
+static bool write_at_end(struct stage *stage, struct buf *text)
+{
+    if (stage->length + text->length + RESERVE > stage->reserved &&
+        fallocate(stage->journal.fd, FALLOC_FL_KEEP_SIZE, (off_t)stage->length,
+                  (off_t)(text->length + 2 * RESERVE)) == 0)
+        stage->reserved = stage->length + text->length + 2 * RESERVE;
+    if (!buf_ok(text))
+        return false;
+    if (file_write(stage->journal, text->data, text->length, stage->length)) {
+        stage->length += text->length;
+        return true;
+    }
+    /* Some of the records may be whole, and must not be replayed. */
+    stage->sync_failed |= sys_ftruncate(stage->journal.fd, stage->length) != 0;
+    stage->reserved = 0;
+    return false;
+}
+
+bool stage_append(struct stage *stage, struct buf *records)
+{
+    if (!buf_ok(records) || !buf_ok(&stage->preamble) || !stage_create(stage))
+        return false;
+    stage->journal_synced = false;
+    if (stage->boot_recorded && !stage->preamble.length)
+        return write_at_end(stage, records);
+    AUTO_BUF struct buf text = {0};
+    if (!stage->length)
+        add_magic(&text);
+    if (!stage->boot_recorded)
+        add_boot(&text);
+    buf_add(&text, stage->preamble.data, stage->preamble.length);
+    buf_add(&text, records->data, records->length);
+    if (!write_at_end(stage, &text))
+        return false;
+    stage->boot_recorded = true;
+    buf_free(&stage->preamble);
+    return true;
+}
+
+bool stage_sync_names(struct stage *stage)
+{
+    if (!stage->names_synced && !io_sync_folder(stage->folder))
+        return false;
+    stage->names_synced = true;
+    if (!stage->path_synced && !io_sync_parent(stage->folder))
+        return false;
+    stage->path_synced = true;
+    return true;
+}
+
+bool stage_sync(struct stage *stage)
+{
+    if (!stage_is_attached(stage) || stage->journal_synced)
+        return true;
+    if (stage->sync_failed)
+        return FAIL(EIO, "%s could not be written to disk earlier; mount again to go on",
+                    stage->journal_path);
+    if (!stage_sync_names(stage))
+        return false;
+    if (!file_sync(stage->journal)) {
+        stage->sync_failed = true;
+        return false;
+    }
+    stage->journal_synced = true;
+    /* Damage in front of this mark is rot, not an interrupted write. Losing the mark is harmless.
+     */
+    AUTO_BUF struct buf mark = {0};
+    record_end(&mark, record_begin(&mark, "synced"));
+    if (stage->length)
+        write_at_end(stage, &mark);
+    return true;
+}
+
+struct line_reader {
+    struct file file;
+    struct buf window;
+    uint64_t window_offset;
+    size_t at;
+};
+
+/* Leaves `*line` NULL at the end of the file, or at a last line that has no newline. */
+static bool read_line(struct line_reader *reader, char **line, size_t *length)
+{
+    enum { CHUNK = 1 << 16 };
+    struct buf *window = &reader->window;
+    for (size_t got = 1; got;) {
+        size_t left = window->length - reader->at;
+        char *end = left ? memchr(window->data + reader->at, '\n', left) : NULL;
+        if (end) {
+            *line = window->data + reader->at;
+            *length = (size_t)(end - *line);
+            reader->at += *length + 1;
+            return true;
+        }
+        if (left)
+            memmove(window->data, window->data + reader->at, left);
+        reader->window_offset += reader->at;
+        reader->at = 0;
+        buf_truncate(window, left);
+        buf_fill(window, '\0', CHUNK + left);
+        if (!buf_ok(window) || !file_read_some(reader->file, window->data + left, CHUNK + left,
+                                               reader->window_offset + left, &got))
+            return false;
+        buf_truncate(window, left + got);
+    }
+    *line = NULL;
+    return true;
+}
+
+static bool check_magic(const struct stage *stage, struct record *record)
+{
+    uint64_t format = record_next_number(record);
+    if (!str_eq(record->verb, MAGIC) || record->malformed)
+        return FAIL(EINVAL, "%s is not a journal of staged edits", stage->journal_path);
+    return format <= STAGE_FORMAT ||
+           FAIL(EINVAL,
+                "the edits in %s were staged by a newer stfs (format %" PRIu64 "); use that one",
+                stage->folder, format);
+}
+
+static bool read_records(struct stage *stage, struct line_reader *reader, stage_visitor *visit,
+                         void *context)
+{
+    char boot[40], *line;
+    sys_boot_id(boot);
+    bool same_boot = false, torn = false, stop = false;
+    uint64_t sound_length = 0;
+    for (size_t length; !stop;) {
+        struct record record;
+        if (!read_line(reader, &line, &length))
+            return false;
+        if (!line)
+            break;
+        if (!record_open(&record, line, length)) {
+            torn = true;
+            continue;
+        }
+        bool is_mark = str_eq(record.verb, "synced");
+        /* Without a restart in between, only the last line can be torn. */
+        if (torn && (is_mark || same_boot))
+            return FAIL(EINVAL, "%s is damaged at byte %" PRIu64, stage->journal_path,
+                        sound_length);
+        if (torn)
+            continue;
+        if (!sound_length) {
+            if (!check_magic(stage, &record))
+                return false;
+        } else if (str_eq(record.verb, "boot")) {
+            same_boot = *boot && str_eq(record_next_word(&record), boot);
+        } else if (!is_mark && !visit(context, &record, same_boot, &stop)) {
+            return false;
+        }
+        sound_length = reader->window_offset + reader->at;
+    }
+    if (stop || sound_length == stage->length)
+        return true;
+    /* Synced, or another power loss could bring back the old tail behind new records. */
+    stage->length = sound_length;
+    return file_resize(stage->journal, sound_length) && file_sync(stage->journal);
+}
+
+bool stage_replay(struct stage *stage, stage_visitor *visit, void *context)
+{
+    struct line_reader reader = {.file = stage->journal};
+    bool ok = !stage_is_attached(stage) || read_records(stage, &reader, visit, context);
+    buf_free(&reader.window);
+    return ok;
+}
+
+bool stage_prepare_next(struct stage *stage, struct buf *records)
+{
+    char path[PATH_MAX];
+    AUTO_BUF struct buf text = {0};
+    AUTO_CLOSE struct file next = NO_FILE;
+    if (!buf_ok(records) || !stage_create(stage) || !stage_path(stage, NEXT_JOURNAL, path) ||
+        !io_remove(path) || !file_open(&next, path, O_WRONLY | O_CREAT | O_EXCL, 0600))
+        return false;
+    stage->names_synced = false;
+    if (!records->length)
+        return true;
+    add_magic(&text);
+    buf_add(&text, records->data, records->length);
+    return buf_ok(&text) && file_write(next, text.data, text.length, 0) && file_sync(next);
+}
+
+bool stage_advance(struct stage *stage)
+{
+    char next[PATH_MAX];
+    if (!stage_path(stage, NEXT_JOURNAL, next))
+        return false;
+    buf_free(&stage->preamble);
+    detach(stage);
+    /* An interrupted run may have done the rename already. */
+    if ((path_exists(next) && !io_rename(next, stage->journal_path)) ||
+        !io_sync_folder(stage->folder) || !stage_attach(stage))
+        return false;
+    if (stage->length)
+        return true;
+    detach(stage);
+    return io_remove(stage->journal_path);
+}
+
+bool stage_abandon_next(struct stage *stage)
+{
+    char next[PATH_MAX];
+    return stage_path(stage, NEXT_JOURNAL, next) && io_remove(next);
+}
+
+bool stage_sweep(struct stage *stage, bool (*is_used)(void *context, uint64_t id), void *context)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!stage_is_attached(stage))
+        return io_remove_tree(stage->folder);
+    if (!io_list(stage->folder, &listing))
+        return false;
+    VEC_EACH (name, &listing.names) {
+        char path[PATH_MAX];
+        uint64_t id;
+        if (starts_with(*name, DATA_PREFIX) && parse_u64(*name + strlen(DATA_PREFIX), &id) &&
+            !is_used(context, id) && (!stage_data_path(stage, id, path) || !io_remove(path)))
+            return false;
+    }
+    return true;
+}
+
+bool stage_destroy(struct stage *stage)
+{
+    buf_free(&stage->preamble);
+    detach(stage);
+    if (!path_exists(stage->folder))
+        return true;
+    /* The journal goes first, so that no crash leaves one whose data files are gone. */
+    return io_remove(stage->journal_path) && io_sync_folder(stage->folder) &&
+           io_remove_tree(stage->folder);
+}

@@ -1,0 +1,63 @@
+/*
+ * The folder that holds staged edits: a journal, and a data file for each edited file. It is made
+ * at the first edit. docs/staging.md describes the format.
+ */
+#pragma once
+
+#include "base/io.h"
+#include "store/record.h"
+
+enum { STAGE_FORMAT = 1 };
+
+struct stage {
+    char folder[PATH_MAX], journal_path[PATH_MAX];
+    struct file journal; /* closed while nothing is staged */
+    uint64_t length, reserved;
+    struct buf preamble; /* records that must precede the next one */
+    bool boot_recorded, names_synced, path_synced, journal_synced;
+    bool sync_failed; /* the kernel may have dropped the pages, so no later sync proves anything */
+};
+
+/* Names the stage of `target`, the real path of what a commit writes. `parent` may be NULL. */
+MUST_CHECK bool stage_locate(struct stage *stage, const char *target, const char *parent);
+void stage_close(struct stage *stage);
+
+/* Whether the folder is there. Fails if it is, but belongs to someone else. */
+MUST_CHECK bool stage_probe(const struct stage *stage, bool *exists);
+/* Opens the journal, if there is one. Fails with EBUSY if another machine is using it. */
+MUST_CHECK bool stage_attach(struct stage *stage);
+/* Makes the folder and the journal, unless they are there. */
+MUST_CHECK bool stage_create(struct stage *stage);
+
+static inline bool stage_is_attached(const struct stage *stage)
+{
+    return stage->journal.fd >= 0;
+}
+
+MUST_CHECK bool stage_path(const struct stage *stage, const char *name, PATH_OUT(path));
+MUST_CHECK bool stage_data_path(const struct stage *stage, uint64_t id, PATH_OUT(path));
+
+/* Appends whole records. They survive a kill from now on, and power loss after stage_sync(). */
+MUST_CHECK bool stage_append(struct stage *stage, struct buf *records);
+/* Makes the names of the data files durable. Goes before any record that calls one synced. */
+MUST_CHECK bool stage_sync_names(struct stage *stage);
+MUST_CHECK bool stage_sync(struct stage *stage);
+
+/*
+ * Passes each record of the attached journal to `visit`, which may stop early by setting `*stop`.
+ * `same_boot` says whether the machine has been up since the record was written.
+ */
+typedef bool stage_visitor(void *context, struct record *record, bool same_boot, bool *stop);
+MUST_CHECK bool stage_replay(struct stage *stage, stage_visitor *visit, void *context);
+
+/* Durably stores the journal that is to take over if the coming commit succeeds. */
+MUST_CHECK bool stage_prepare_next(struct stage *stage, struct buf *records);
+/* Lets that journal take over; with no records in it, nothing is staged any more. */
+MUST_CHECK bool stage_advance(struct stage *stage);
+MUST_CHECK bool stage_abandon_next(struct stage *stage);
+
+/* Removes the data files for which `is_used` says no, and the folder if it has no journal. */
+MUST_CHECK bool stage_sweep(struct stage *stage, bool (*is_used)(void *context, uint64_t id),
+                            void *context);
+/* Drops everything, durably. */
+MUST_CHECK bool stage_destroy(struct stage *stage);

@@ -1,0 +1,63 @@
+/*
+ * Replacing a model's files so that a loader sees all the old ones or all the new ones, at every
+ * instant and after any crash.
+ *
+ * One rename, of the pivot, decides. Where only one file is written, that file is the pivot.
+ * Otherwise it is the index: first it is replaced by an interim index that names the new shards
+ * under interim names; then, while nothing refers to them, the usual names are moved over to the
+ * new shards; then the final index goes in.
+ *
+ * The stage keeps a note of intent, from which swap_recover() finishes or undoes a cut-off swap.
+ */
+#pragma once
+
+#include "store/stage.h"
+
+enum swap_keep { KEEP_NOTHING, KEEP_AS_BAK, KEEP_AS_DAMAGED };
+
+struct swap_file {
+    const char *name; /* beside the anchor */
+    bool drop;        /* removed instead of written */
+};
+
+/* Tells one version of the pivot from another. */
+struct stamp {
+    uint64_t size, mtime;
+};
+
+struct swap {
+    const char *anchor;  /* the index, the only file, or the output to create */
+    struct stage *stage; /* NULL if no staged edits depend on the outcome */
+    enum swap_keep keep;
+    bool creates;                /* the pivot is a new file or folder, and must replace nothing */
+    VEC(struct swap_file) files; /* the pivot is the last */
+
+    uint64_t token;
+    struct stamp old, interim, new;
+    bool switched; /* the pivot has been renamed, or may have been: there is no way back */
+    struct arena arena;
+};
+
+/* For swap_temporary(): the interim index, in place of a file's position. */
+#define SWAP_INTERIM_INDEX SIZE_MAX
+
+/* Once `files` is filled in: removes what earlier attempts left behind. */
+MUST_CHECK bool swap_begin(struct swap *swap);
+bool swap_needs_interim(const struct swap *swap);
+MUST_CHECK bool swap_interim_name(const struct swap *swap, const char *name, PATH_OUT(interim));
+
+/* Where the caller writes the new version of a file. */
+MUST_CHECK bool swap_temporary(const struct swap *swap, size_t file, PATH_OUT(path));
+/* Gives a written file the attributes of the one that it will replace, and syncs it. */
+MUST_CHECK bool swap_seal(const struct swap *swap, size_t file, struct file written);
+
+/* The steps, in order. A loader sees the new model from swap_switch() on. */
+MUST_CHECK bool swap_prepare(struct swap *swap);
+MUST_CHECK bool swap_switch(struct swap *swap);
+MUST_CHECK bool swap_finish(struct swap *swap);
+/* After a failure while `switched` is false. */
+MUST_CHECK bool swap_undo(struct swap *swap);
+void swap_free(struct swap *swap);
+
+/* Finishes or undoes the swap that the stage has a note of, if any. */
+MUST_CHECK bool swap_recover(struct stage *stage, const char *anchor);
