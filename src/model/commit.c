@@ -1,0 +1,296 @@
+/*
+ * The commit.
+ *
+ * Invariants, at every instant and after a crash or power loss at any instant:
+ *
+ *   1. The model's names lead to the whole old model or the whole new one. No file of it is ever
+ *      opened for writing; one rename, in SWITCH, turns old into new.
+ *   2. While the model is old, the stage holds the edits. They are synced before anything is
+ *      written, and dropped only after the rename has been synced.
+ *   3. Once the model is new, the old edits are never applied again: the note of intent says that
+ *      they are spent, and failing that, their fingerprint no longer matches.
+ *   4. Nothing gets the model's name before it has been synced and has passed the strict reader.
+ *   5. A file that someone else has changed is not replaced. That is checked last thing before the
+ *      rename.
+ *   6. A sync that failed is never taken to have worked on a second try.
+ *   7. A scratch file is always in the stage or in TARGET.unsaved/.
+ *
+ * States, and the function that leaves each:
+ *
+ *   REVIEW   review()   Read the directory into a plan and a layout; refuse on any problem.
+ *   SECURE   secure()   Put scratch files out of harm's way; sync the stage.
+ *   WRITE    produce()  Write, sync and read back the new files under temporary names.
+ *   PREPARE  prepare()  Store the next journal and the note of intent.
+ *   SWITCH   flip()     Check the source; rename; sync.
+ *   ---------------------- A failure above is undone. One below is left for swap_recover().
+ *   SETTLE   settle()   Move shards to their usual names; let the next journal take over.
+ *   REBASE   rebase()   Show the new model in the tree; free the stage.
+ *
+ * The gate is held throughout, so edits wait. Reads go on, from the old files, until REBASE.
+ */
+#include "model/commit.h"
+
+#include "base/report.h"
+#include "model/files.h"
+#include "model/mirror.h"
+#include "model/output.h"
+#include "model/review.h"
+#include "model/scratch.h"
+
+enum { PROBLEMS_SHOWN = 20 };
+
+enum state { REVIEW, SECURE, WRITE, PREPARE, SWITCH, SETTLE, REBASE, DONE };
+
+struct commit {
+    struct workspace *ws;
+    struct commit_request request;
+    struct destination to;
+    bool elsewhere; /* to a place that the stage knows nothing of, and perhaps cannot record */
+    struct review review;
+    struct swap swap;
+};
+
+static bool has_work(const struct commit *commit)
+{
+    return commit->to.output || commit->ws->source->fault_counts[FAULT_REPAIRABLE] ||
+           plan_has_changes(&commit->review.plan);
+}
+
+static bool refuse_problems(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->problems.count && i < PROBLEMS_SHOWN; i++) {
+        const struct problem *problem = &plan->problems.items[i];
+        if (problem_is_general(problem))
+            notice("%s", problem->message);
+        else
+            notice("%s: %s", problem->path, problem->message);
+    }
+    return FAIL(EINVAL, "%zu problem%s in the way%s", plan->problems.count,
+                plural(plan->problems.count),
+                plan->problems.count > PROBLEMS_SHOWN ? " (`stfs status` lists them all)" : "");
+}
+
+static bool review(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    const struct plan *plan = &commit->review.plan;
+    const char *output = commit->to.output;
+    if (output &&
+        !(locks_take(&ws->locks, output) &&
+          (!path_exists(output) || FAIL(EEXIST, "%s exists, and stays as it is", output))))
+        return false;
+    if (!review_build(&commit->review, ws, commit->to))
+        return false;
+    if (plan->problems.count)
+        return refuse_problems(plan);
+    if (commit->request.unattended && ws->resumed && plan_has_changes(plan))
+        return FAIL(EAGAIN,
+                    "the edits were resumed from an earlier mount, and this one only browsed");
+    VEC_EACH (text, &plan->notices)
+        notice("%s", *text);
+    VEC_EACH (text, &commit->review.layout.notices)
+        notice("%s", *text);
+    return true;
+}
+
+static bool secure(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    char target[PATH_MAX];
+    if (commit->elsewhere)
+        return scratch_evacuate(ws, commit->to.output, false);
+    if (!(commit->request.last ? workspace_target(ws, target) && scratch_evacuate(ws, target, false)
+                               : scratch_flatten(ws)))
+        return false;
+    return (commit->request.last && !has_work(commit)) || files_sync_all(ws);
+}
+
+static bool write_folder(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    char folder[PATH_MAX];
+    CLEANUP(listing_free) struct listing companions = {0};
+    path_folder(folder, ws->model);
+    return (!*ws->model || list_companions(ws->model, ws->folder_was_named, &companions)) &&
+           output_new_folder(&commit->review.layout, &commit->swap, folder, &companions);
+}
+
+static bool produce(struct commit *commit)
+{
+    const struct layout *layout = &commit->review.layout;
+    enum layout_form form = review_form(commit->to.output);
+    bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap)
+                   : form == FORM_ONE_FILE ? output_new_file(layout, &commit->swap)
+                                           : write_folder(commit);
+    progress_end();
+    return written;
+}
+
+static bool prepare(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    struct swap *swap = &commit->swap;
+    AUTO_BUF struct buf next = {0};
+    /* Replacing several files needs a note of intent even without edits, as in a repair. */
+    bool needs_stage = stage_is_attached(&ws->stage) || (swap->files.count && !swap->creates);
+    if (needs_stage && !commit->elsewhere) {
+        swap->stage = &ws->stage;
+        if ((!commit->request.last && !scratch_describe(ws, *ws->output, &next)) ||
+            !stage_prepare_next(&ws->stage, &next))
+            return false;
+    }
+    if (!swap->creates)
+        swap->keep = ws->source->fault_counts[FAULT_REPAIRABLE] ? KEEP_AS_DAMAGED
+                     : ws->options.backup                       ? KEEP_AS_BAK
+                                                                : KEEP_NOTHING;
+    return !swap->files.count || swap_prepare(swap);
+}
+
+static bool flip(struct commit *commit)
+{
+    struct swap *swap = &commit->swap;
+    if (!swap->files.count)
+        return swap->switched = true;
+    return (swap->creates || source_check_in_place(commit->ws->source)) && swap_switch(swap);
+}
+
+static void report_outcome(const struct commit *commit)
+{
+    VEC_EACH (file, &commit->review.layout.files)
+        if (!commit->swap.creates && file->changed && file->shard &&
+            file->shard->status.st_nlink > 1)
+            notice("%s had other hard links, which keep the old bytes", file->name);
+    notice("saved %s", commit->swap.anchor);
+}
+
+static bool settle(struct commit *commit)
+{
+    struct swap *swap = &commit->swap;
+    if (!swap->files.count)
+        return !swap->stage || stage_advance(swap->stage);
+    if (!swap_finish(swap))
+        return false;
+    report_outcome(commit);
+    return true;
+}
+
+/* The new files must hold what the tree says, since its nodes are about to point into them. */
+static bool matches_plan(const struct source *source, const struct plan *plan)
+{
+    bool matches = source->tensors.count == plan->tensors.count;
+    VEC_EACH (tensor, &plan->tensors) {
+        const struct tensor *found = source_find(source, tensor->name);
+        matches = matches && found && found->size == tensor->size;
+    }
+    return matches || FAIL(ESTALE, "%s was changed by another program", source->path);
+}
+
+static bool show_new_model(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    char path[PATH_MAX];
+    AUTO_SOURCE struct source *source = NULL;
+    if (!commit->swap.files.count)
+        source = source_ref(ws->source);
+    else if (locate_model(path, commit->swap.anchor))
+        source = source_open(path);
+    if (!source || !matches_plan(source, &commit->review.plan) ||
+        !workspace_lock_source(ws, source))
+        return false;
+    workspace_lock_exclusive(ws);
+    bool shown = mirror_source(ws, source, MIRROR_AFTER_COMMIT) &&
+                 (!commit->elsewhere || path_copy(ws->output, commit->to.output));
+    ws->output_pending = ws->had_resumed = ws->resumed = ws->journal_bound = false;
+    workspace_unlock(ws);
+    return shown;
+}
+
+static bool rebase(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    if (!commit->swap.files.count && !commit->swap.stage)
+        return true;
+    if (!commit->request.last && !show_new_model(commit))
+        return false;
+    if (!commit->elsewhere)
+        return !commit->swap.stage || scratch_sweep_stage(ws);
+    return (!*ws->stage.folder || stage_destroy(&ws->stage)) && workspace_locate_stage(ws);
+}
+
+/* Leaves the last error saying how things stand. Returns whether the model was saved after all. */
+static bool handle_failure(struct commit *commit, enum state state)
+{
+    struct workspace *ws = commit->ws;
+    struct error cause = *last_error();
+    if (commit->swap.switched) {
+        if (state == REBASE)
+            error_prefix("the model is saved, but tidying up failed");
+        else
+            error_prefix("the commit was cut short; the model is whole, and the next stfs command "
+                         "on it will finish the commit or keep the edits");
+        workspace_freeze(ws);
+        ws->frozen_after_saving = state == REBASE;
+        if (state == REBASE)
+            notice_last_error();
+        return state == REBASE;
+    }
+    if (state >= WRITE && !swap_undo(&commit->swap))
+        notice_last_error();
+    /* They may now wait for a long time. */
+    if (state == REVIEW && commit->request.last && !files_sync_all(ws))
+        notice_last_error();
+    *last_error() = cause;
+    if (cause.code == ENOSPC || cause.code == EDQUOT)
+        error_append("free some space, or save elsewhere with `stfs commit -o output=PATH`");
+    return FAIL_IN("%s was not saved", commit->swap.anchor);
+}
+
+static bool run(struct commit *commit)
+{
+    static bool (*const leave[])(struct commit *) = {
+        [REVIEW] = review, [SECURE] = secure, [WRITE] = produce, [PREPARE] = prepare,
+        [SWITCH] = flip,   [SETTLE] = settle, [REBASE] = rebase,
+    };
+    for (enum state state = REVIEW; state != DONE; state++)
+        if (!leave[state](commit))
+            return handle_failure(commit, state);
+    return true;
+}
+
+static bool commit_inside_gate(struct workspace *ws, struct commit_request request)
+{
+    struct commit commit = {ws, request, review_destination(ws)};
+    commit.elsewhere = request.output && !str_eq(request.output, ws->output);
+    if (commit.elsewhere)
+        commit.to = (struct destination){request.output, request.shard_size};
+    commit.to.force = request.force;
+    /* Browsing leaves nothing to review. */
+    if (!commit.to.output && !stage_is_attached(&ws->stage) &&
+        !ws->source->fault_counts[FAULT_REPAIRABLE])
+        return files_check_no_writer(ws);
+
+    AUTO_SOURCE struct source *old = source_ref(ws->source);
+    commit.swap.anchor = commit.to.output ? commit.to.output : old->path;
+    bool was_idle = ws->locks.idle;
+    locks_set_idle(&ws->locks, false);
+    ws->announcing = true;
+    bool saved = run(&commit);
+    ws->announcing = false;
+    locks_set_idle(&ws->locks, was_idle);
+    review_free(&commit.review);
+    swap_free(&commit.swap);
+    return saved;
+}
+
+bool commit(struct workspace *ws, struct commit_request request)
+{
+    if (request.last)
+        workspace_enter_gate(ws);
+    else
+        files_enter_gate_quietly(ws);
+    bool nothing_to_save = (ws->frozen_after_saving || ws->options.read_only) && !request.output;
+    bool saved =
+        nothing_to_save || (workspace_check_writable(ws) && commit_inside_gate(ws, request));
+    workspace_leave_gate(ws);
+    return saved;
+}

@@ -1,0 +1,15 @@
+/* Turning the staged edits into the model. Takes the locks that it needs. */
+#pragma once
+
+#include "model/workspace.h"
+
+struct commit_request {
+    bool force;      /* allow a model that has lost every tensor */
+    bool last;       /* the workspace is about to close: scratch files leave, and nobody reads on */
+    bool unattended; /* nobody asked for this commit but by unmounting */
+    const char *output; /* save here instead, and from now on; absolute */
+    uint64_t shard_size;
+};
+
+/* On failure the edits are still staged, and the problems have been reported as notices. */
+MUST_CHECK bool commit(struct workspace *ws, struct commit_request request);

@@ -1,0 +1,117 @@
+#include "model/discard.h"
+
+#include "model/describe.h"
+#include "model/edits.h"
+#include "model/files.h"
+#include "model/globs.h"
+#include "model/mirror.h"
+#include "model/scratch.h"
+
+static bool drop_everything(struct workspace *ws)
+{
+    char target[PATH_MAX];
+    if (!stage_is_attached(&ws->stage))
+        return true;
+    if (!workspace_target(ws, target) || !scratch_evacuate(ws, target, true))
+        return FAIL_HINT("remove that file if you do not need it");
+    workspace_lock_exclusive(ws);
+    ws->had_resumed = ws->resumed = ws->journal_bound = false;
+    bool ok = (mirror_source(ws, ws->source, MIRROR_AFRESH) && stage_destroy(&ws->stage)) ||
+              workspace_freeze(ws);
+    workspace_unlock(ws);
+    return ok;
+}
+
+struct selection {
+    struct globs globs;
+    VEC(struct node *) doomed;
+    string_list restored;
+    struct arena arena;
+};
+
+/* Whether the source's tensor has nothing under its name, so that undoing a rename restores it. */
+static bool is_vacant(const struct workspace *ws, const struct tensor *tensor)
+{
+    AUTO_BUF struct buf path = {0};
+    buf_tensor_path(&path, tensor->name, ws->options.tree);
+    buf_str(&path, DATA_SUFFIX);
+    return !path.failed && !tree_find(&ws->tree, ws->tree.root, path.data);
+}
+
+static bool select_file(struct workspace *ws, struct node *node, struct selection *selection)
+{
+    const struct tensor *origin = node_origin(ws, node);
+    const char *name = describe_name(ws, node, &selection->arena);
+    if (!name && last_error()->code != EINVAL)
+        return false;
+    bool by_name = name && globs_match(&selection->globs, name);
+    if (origin && name == origin->name && !node_is_edited(node))
+        return true;
+    bool by_origin = origin && globs_match(&selection->globs, origin->name);
+    if (by_name && origin && !by_origin && node->birth == BORN_DATA && is_vacant(ws, origin) &&
+        !VEC_PUSH(&selection->restored, origin->name))
+        return false;
+    return !(by_name || by_origin) || VEC_PUSH(&selection->doomed, node);
+}
+
+static bool select_name(struct selection *selection, const char *name)
+{
+    return !globs_match(&selection->globs, name) || VEC_PUSH(&selection->restored, name);
+}
+
+static bool select_all(struct workspace *ws, struct selection *selection)
+{
+    TREE_EACH (node, &ws->tree) {
+        enum role role = node_role(ws, node);
+        if ((role == ROLE_DATA || role == ROLE_SPEC) && !select_file(ws, node, selection))
+            return false;
+    }
+    VEC_EACH (tensor, &ws->source->tensors)
+        if (!select_name(selection, tensor->name))
+            return false;
+    VEC_EACH (pair, &ws->source->metadata.pairs)
+        if (tie_target(ws->source, pair->key) && !select_name(selection, pair->key))
+            return false;
+    return select_name(selection, METADATA_KEY) && globs_check_used(&selection->globs);
+}
+
+static bool restore_matching(struct workspace *ws, const string_list *patterns)
+{
+    struct selection selection = {0};
+    workspace_lock_exclusive(ws);
+    bool resumed = ws->resumed;
+    bool ok = globs_init(&selection.globs, patterns) && select_all(ws, &selection);
+    VEC_EACH (node, &selection.doomed)
+        ok = ok && edit_remove(ws, *node);
+    VEC_EACH (name, &selection.restored)
+        ok = ok && (!stage_is_attached(&ws->stage) || edit_restore(ws, *name));
+    ws->resumed = resumed;
+    workspace_unlock(ws);
+    globs_free(&selection.globs);
+    free(selection.doomed.items);
+    free(selection.restored.items);
+    arena_free(&selection.arena);
+    return ok && stage_sync(&ws->stage);
+}
+
+static bool discard(struct workspace *ws, const string_list *globs)
+{
+    files_enter_gate_quietly(ws);
+    ws->announcing = true;
+    bool ok =
+        ws->options.read_only || (workspace_check_writable(ws) && files_check_no_writer(ws) &&
+                                  (globs ? restore_matching(ws, globs) : drop_everything(ws)));
+    ws->announcing = false;
+    workspace_leave_gate(ws);
+    return ok;
+}
+
+bool discard_all(struct workspace *ws)
+{
+    return discard(ws, NULL);
+}
+
+bool discard_matching(struct workspace *ws, const string_list *globs)
+{
+    return discard(ws, globs);
+}

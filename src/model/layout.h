@@ -1,0 +1,62 @@
+/* Where every byte of a planned model goes: its files, their headers, and the index. */
+#pragma once
+
+#include "model/plan.h"
+
+enum layout_form { FORM_IN_PLACE, FORM_ONE_FILE, FORM_FOLDER };
+
+struct layout_goal {
+    enum layout_form form;
+    const char *file_name; /* FORM_ONE_FILE */
+    uint64_t shard_size;   /* FORM_FOLDER; 0 keeps the source's shards */
+    bool can_clone;        /* worth padding a header so that blocks can be shared */
+};
+
+struct placed {
+    const struct planned *tensor;
+    uint64_t offset; /* from the start of the data */
+
+    /* Where it sorts: at `anchor`'s place, or for a new tensor just before or after it. */
+    const struct tensor *anchor;
+    int side;
+};
+
+struct laid_file {
+    const char *name;
+    const struct shard *shard; /* the source's file that it succeeds, if there is just one */
+    struct placed *tensors;    /* by offset */
+    size_t count;
+    struct buf header; /* empty if the shard's own header still fits */
+    uint64_t data_start, size;
+    bool changed; /* it differs from the shard */
+};
+
+struct layout {
+    const struct plan *plan;
+    VEC(struct placed) placed;
+    VEC(struct laid_file) files; /* a shard that has lost all its tensors has `count` 0 */
+    const char *index_name;      /* NULL for a single file */
+    struct buf index;
+    bool index_changed;
+    string_list notices;
+    struct arena arena;
+};
+
+/* The plan has no problems. Fails with EINVAL if it cannot be written. Free it either way. */
+MUST_CHECK bool layout_build(struct layout *layout, const struct plan *plan,
+                             struct layout_goal goal);
+void layout_free(struct layout *layout);
+#define AUTO_LAYOUT CLEANUP(layout_free)
+
+static inline bool layout_keeps(const struct layout *layout, const struct laid_file *file)
+{
+    return file->count || !layout->index_name;
+}
+
+/* Appends the index, with `names[i]` for the name of file i. */
+MUST_CHECK bool layout_write_index(const struct layout *layout, const char *const *names,
+                                   struct buf *out);
+
+/* Reads inside a file as it will be. Needs the workspace's lock, at least shared. */
+MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file *file, void *data,
+                            size_t size, uint64_t offset);

@@ -1,0 +1,240 @@
+#include "model/layout_file.h"
+
+#include "base/copy.h"
+#include "format/safetensors.h"
+
+enum { HEADER_ALIGNMENT = 8 };
+/* A file with less than this to share is not worth a block of padding. */
+#define CLONE_WORTHWHILE MIB
+
+int compare_header_order(const void *left, const void *right)
+{
+    const struct placed *a = left, *b = right;
+    if (a->anchor != b->anchor)
+        return compare_u64((uintptr_t)a->anchor, (uintptr_t)b->anchor);
+    return a->side != b->side ? a->side - b->side : strverscmp(a->tensor->name, b->tensor->name);
+}
+
+/* New tensors go last, so that the old ones keep their offsets. */
+static int compare_data_order(const void *left, const void *right)
+{
+    const struct tensor *a = ((const struct placed *)left)->tensor->was;
+    const struct tensor *b = ((const struct placed *)right)->tensor->was;
+    if (!a || !b)
+        return a == b ? compare_header_order(left, right) : a ? -1 : 1;
+    if (a->shard != b->shard)
+        return compare_u64(a->shard, b->shard);
+    if (a->offset != b->offset)
+        return compare_u64(a->offset, b->offset);
+    return a->size != b->size ? compare_u64(a->size, b->size) : compare_header_order(left, right);
+}
+
+static int compare_widest_first(const void *left, const void *right)
+{
+    unsigned a = dtype_alignment(((const struct placed *)left)->tensor->spec->dtype);
+    unsigned b = dtype_alignment(((const struct placed *)right)->tensor->spec->dtype);
+    return a != b ? compare_u64(b, a) : compare_data_order(left, right);
+}
+
+static void sort(struct placed *tensors, size_t count, int (*compare)(const void *, const void *))
+{
+    for (size_t i = 1; i < count; i++) {
+        if (compare(&tensors[i - 1], &tensors[i]) > 0) {
+            qsort(tensors, count, sizeof *tensors, compare);
+            return;
+        }
+    }
+}
+
+static bool is_aligned(const struct placed *placed, uint64_t data_start)
+{
+    return !placed->tensor->size ||
+           (data_start + placed->offset) % dtype_alignment(placed->tensor->spec->dtype) == 0;
+}
+
+/* Leaves the size of the data in `file->size`. */
+static bool assign_offsets(struct laid_file *file, bool *aligned)
+{
+    *aligned = true;
+    file->size = 0;
+    for (struct placed *placed = file->tensors; placed < file->tensors + file->count; placed++) {
+        placed->offset = file->size;
+        *aligned &= is_aligned(placed, 0);
+        if (!add_u64(file->size, placed->tensor->size, &file->size) ||
+            file->size > INT64_MAX - 2 * HEADER_LIMIT)
+            return FAIL(EINVAL, "the file would be larger than any filesystem allows");
+    }
+    return true;
+}
+
+static size_t count_tensors(const struct source *source, const struct shard *shard)
+{
+    /* They are listed shard by shard. */
+    size_t bounds[2];
+    for (size_t side = 0; side < 2; side++) {
+        size_t low = 0, high = source->tensors.count;
+        while (low < high) {
+            size_t middle = low + (high - low) / 2;
+            if (source->tensors.items[middle].shard < (size_t)(shard - source->shards.items) + side)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        bounds[side] = low;
+    }
+    return bounds[1] - bounds[0];
+}
+
+/* Whether every tensor is where the shard has it, so that only bytes and labels can differ. */
+static bool keeps_places(const struct source *source, const struct laid_file *file)
+{
+    const struct shard *shard = file->shard;
+    if (!shard || shard->damaged || count_tensors(source, shard) != file->count ||
+        shard->data_start + file->size != (uint64_t)shard->status.st_size)
+        return false;
+    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
+        const struct tensor *was = at->tensor->was;
+        if (!was || was->size != at->tensor->size || was->offset != shard->data_start + at->offset)
+            return false;
+        if (!spec_same_dtype(&was->spec, at->tensor->spec) &&
+            !(is_aligned(at, 0) && is_aligned(at, shard->data_start)))
+            return false;
+    }
+    return true;
+}
+
+static bool keeps_labels(const struct laid_file *file)
+{
+    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++)
+        if (planned_is_renamed(at->tensor) || !spec_equal(at->tensor->spec, &at->tensor->was->spec))
+            return false;
+    return true;
+}
+
+/* A key that only some shards have, or on which they disagree, is not the user's to see or edit. */
+static bool add_private_keys(struct layout *layout, const struct shard *shard,
+                             struct metadata *metadata, bool with_shared)
+{
+    const struct plan *plan = layout->plan;
+    VEC_EACH (pair, &shard->metadata.pairs) {
+        const char *edited = metadata_get(&plan->metadata, pair->key);
+        const char *earlier = metadata_get(metadata, pair->key);
+        if (edited ? !with_shared : metadata_get(&plan->source->metadata, pair->key) != NULL)
+            continue;
+        if (!earlier && !metadata_set(metadata, pair->key, edited ? edited : pair->value))
+            return false;
+        if (!earlier || str_eq(earlier, pair->value))
+            continue;
+        const char *text = arena_printf(
+            &layout->arena,
+            "the shards disagree on the metadata key \"%.200s\"; the value in %s is left out",
+            pair->key, shard->name);
+        if (!text || !VEC_PUSH(&layout->notices, text))
+            return false;
+    }
+    return true;
+}
+
+static bool gather_metadata(struct layout *layout, const struct laid_file *file,
+                            struct metadata *metadata)
+{
+    const struct source *source = layout->plan->source;
+    if (file->shard && source->shards.count > 1 &&
+        !add_private_keys(layout, file->shard, metadata, true))
+        return false;
+    VEC_EACH (pair, &layout->plan->metadata.pairs)
+        if (!metadata_set(metadata, pair->key, pair->value))
+            return false;
+    uint32_t last = NOT_FOUND;
+    for (size_t i = 0; !file->shard && i < file->count; i++) {
+        const struct tensor *anchor = file->tensors[i].anchor;
+        if (!anchor || (last != NOT_FOUND && anchor->shard <= last))
+            continue;
+        last = anchor->shard;
+        if (!add_private_keys(layout, &source->shards.items[last], metadata, false))
+            return false;
+    }
+    return true;
+}
+
+/* The start of the data, modulo the block size, at which the most bytes can be cloned. */
+static bool find_clone_residue(const struct laid_file *file, uint64_t *residue)
+{
+    uint64_t votes[CLONE_BLOCK / HEADER_ALIGNMENT] = {0};
+    size_t best = 0;
+    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
+        const struct content *content = at->tensor->content;
+        const struct tensor *from = content ? content->base.tensor : at->tensor->unedited;
+        uint64_t start = from ? (from->offset - at->offset) % CLONE_BLOCK : 1;
+        if (start % HEADER_ALIGNMENT)
+            continue;
+        votes[start / HEADER_ALIGNMENT] += content ? content->base_limit : from->size;
+        best = votes[start / HEADER_ALIGNMENT] > votes[best] ? start / HEADER_ALIGNMENT : best;
+    }
+    *residue = best * HEADER_ALIGNMENT;
+    return votes[best] >= CLONE_WORTHWHILE;
+}
+
+static uint64_t choose_data_start(const struct laid_file *file, bool same_places, bool can_clone)
+{
+    uint64_t tight = header_tight_size(&file->header), residue;
+    uint64_t start = div_round_up(tight, HEADER_ALIGNMENT) * HEADER_ALIGNMENT;
+    uint64_t before = file->shard ? file->shard->data_start : 0;
+    if (same_places && tight <= before && before - tight < CLONE_BLOCK)
+        return before;
+    if (!can_clone || !find_clone_residue(file, &residue))
+        return start;
+    uint64_t padded = start + (residue - start) % CLONE_BLOCK;
+    return padded <= HEADER_PREFIX + HEADER_LIMIT ? padded : start;
+}
+
+static bool write_header(struct laid_file *file, const struct metadata *metadata, bool same_places,
+                         bool can_clone)
+{
+    const struct shard *shard = file->shard;
+    bool with_metadata =
+        metadata->pairs.count || (shard && shard->has_metadata && !shard->metadata.pairs.count);
+    size_t metadata_position = shard ? (size_t)min_u64(shard->metadata_position, file->count) : 0;
+    AUTO_FREE struct placed *listed = mem_zeroed(file->count, sizeof *listed);
+    if (!listed)
+        return false;
+    if (file->count)
+        memcpy(listed, file->tensors, file->count * sizeof *listed);
+    sort(listed, file->count, compare_header_order);
+
+    header_begin(&file->header);
+    for (size_t i = 0; i <= file->count; i++) {
+        if (with_metadata && i == metadata_position)
+            header_add_metadata(&file->header, metadata);
+        if (i < file->count)
+            header_add_tensor(&file->header, listed[i].tensor->name, listed[i].tensor->spec,
+                              listed[i].offset, listed[i].tensor->size);
+    }
+    file->data_start = choose_data_start(file, same_places, can_clone);
+    return header_end(&file->header, file->data_start);
+}
+
+bool layout_file(struct layout *layout, struct laid_file *file, bool can_clone)
+{
+    CLEANUP(metadata_free) struct metadata metadata = {0};
+    bool aligned;
+    sort(file->tensors, file->count, compare_data_order);
+    if (!assign_offsets(file, &aligned) || !gather_metadata(layout, file, &metadata))
+        return false;
+    bool same_places = keeps_places(layout->plan->source, file);
+    if (!same_places && !aligned) {
+        /* The format allows no gaps, so only the order can align them. */
+        sort(file->tensors, file->count, compare_widest_first);
+        if (!assign_offsets(file, &aligned))
+            return false;
+    }
+    if (same_places && keeps_labels(file) && metadata_equal(&metadata, &file->shard->metadata))
+        file->data_start = file->shard->data_start;
+    else if (!write_header(file, &metadata, same_places, can_clone))
+        return false;
+    file->size += file->data_start;
+    file->changed = file->header.length;
+    for (size_t i = 0; i < file->count; i++)
+        file->changed |= planned_is_modified(file->tensors[i].tensor);
+    return true;
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "model/layout.h"
+
+/* Orders the tensors that a file has been given, and works out their offsets and its header. */
+MUST_CHECK bool layout_file(struct layout *layout, struct laid_file *file, bool can_clone);
+
+/* For qsort: the order of `struct placed` in a header. */
+int compare_header_order(const void *left, const void *right);

@@ -1,0 +1,44 @@
+#include "model/links.h"
+
+#include "model/names.h"
+
+bool links_find_followers(const struct workspace *ws, const struct node *moving,
+                          follower_list *found)
+{
+    VEC_EACH (link, &ws->tree.links) {
+        if (moving->kind != NODE_FOLDER && *link != moving &&
+            !str_eq(path_name((*link)->target), moving->name))
+            continue;
+        struct node *target = tree_find(&ws->tree, (*link)->parent, (*link)->target);
+        if (target && target != *link && !VEC_PUSH(found, (struct follower){*link, target}))
+            return false;
+    }
+    return true;
+}
+
+static bool is_tie_between(const struct node *link, const struct node *target)
+{
+    const char *suffix = ends_with(link->name, DATA_SUFFIX) ? DATA_SUFFIX : SPEC_SUFFIX;
+    return link->name[0] != '.' && target->name[0] != '.' && ends_with(link->name, suffix) &&
+           ends_with(target->name, suffix);
+}
+
+bool links_follow(struct workspace *ws, const follower_list *found)
+{
+    VEC_EACH (follower, found) {
+        struct node *link = follower->link, *target = follower->target;
+        /* vim moves w.bin to w.bin~ and writes a new w.bin: that tie must stay as it is. */
+        if (!link || !is_tie_between(link, target) ||
+            tree_find(&ws->tree, link->parent, link->target) == target)
+            continue;
+        struct buf text = {0};
+        buf_link_target(&text, link->parent, target);
+        if (!buf_ok(&text)) {
+            buf_free(&text);
+            return false;
+        }
+        free(link->target);
+        link->target = text.data;
+    }
+    return true;
+}

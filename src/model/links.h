@@ -1,0 +1,16 @@
+/* Keeping a tie pointed at its tensor when either of them is renamed. */
+#pragma once
+
+#include "model/workspace.h"
+
+struct follower {
+    struct node *link; /* NULL to skip it */
+    struct node *target;
+};
+typedef VEC(struct follower) follower_list;
+
+/* Before `moving` is renamed: the ties that this could break. */
+MUST_CHECK bool links_find_followers(const struct workspace *ws, const struct node *moving,
+                                     follower_list *found);
+/* Afterwards: mends those that it did break. */
+MUST_CHECK bool links_follow(struct workspace *ws, const follower_list *found);

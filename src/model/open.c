@@ -1,0 +1,304 @@
+#include "model/open.h"
+
+#include <unistd.h>
+
+#include "base/report.h"
+#include "format/folder.h"
+#include "model/edits.h"
+#include "model/mirror.h"
+#include "model/resume.h"
+#include "store/swap.h"
+
+enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
+
+struct source *open_source(const char *given)
+{
+    char path[PATH_MAX];
+    if (!locate_model(path, given))
+        return NULL;
+    locks_wait_for_commit(path);
+    return source_open(path);
+}
+
+void report_faults(const struct source *source)
+{
+    size_t shown = 0, total = 0;
+    for (enum fault_kind kind = FAULT_KINDS; kind--;) {
+        total += source->fault_counts[kind];
+        VEC_EACH (fault, &source->faults)
+            if (fault->kind == kind && shown < FAULTS_SHOWN && ++shown)
+                notice("%s%s", kind == FAULT_DATA_MISSING ? "" : "warning: ", fault->message);
+    }
+    if (total > shown)
+        notice("and %zu more, which `stfs check` lists", total - shown);
+}
+
+static bool find_places(struct workspace *ws, struct opening *opening)
+{
+    const struct model_options *options = &opening->options;
+    opening->failure = FAILED_SOURCE;
+    ws->folder_was_named = path_is_folder(opening->source);
+    if (!locate_model(ws->model, opening->source))
+        return false;
+    opening->failure = FAILED_PLACE;
+    if (options->output && !path_in_real_folder(ws->output, options->output))
+        return FAIL_IN("output=%s", options->output);
+    if (options->stage && !options->read_only) {
+        if ((opening->purpose == OPEN_TO_MOUNT && !io_make_folder(options->stage, 0700)) ||
+            !(path_real(ws->stage_parent, options->stage) ||
+              path_in_real_folder(ws->stage_parent, options->stage)))
+            return FAIL_IN("stage=%s", options->stage);
+    }
+    return workspace_locate_stage(ws);
+}
+
+static bool may_replace(const char *path)
+{
+    char real[PATH_MAX], folder[PATH_MAX];
+    if (is_cache_blob(path))
+        return FAIL(EROFS, "%s is in the Hugging Face cache, which stfs never rewrites", path);
+    if (!path_real(real, path))
+        return true; /* opening it says what is wrong */
+    path_folder(folder, real);
+    if (access(real, W_OK) != 0)
+        return FAIL(EROFS, "you may not write %s", real);
+    return access(folder, W_OK) == 0 || FAIL(EROFS, "you may not write in %s", folder);
+}
+
+/* For the reason in the last error. Staged edits must not be passed over in silence. */
+static bool fall_back_to_reading(struct workspace *ws, const struct opening *opening,
+                                 const char *advice)
+{
+    if (opening->purpose == OPEN_TO_MANAGE && path_exists(ws->stage.journal_path))
+        return FAIL_HINT("the edits stay in %s", ws->stage.folder);
+    if (opening->purpose == OPEN_TO_MOUNT)
+        notice("%s; mounting read-only (%s)", last_error()->message, advice);
+    ws->options.read_only = true;
+    stage_close(&ws->stage);
+    locks_release(&ws->locks);
+    return true;
+}
+
+static bool check_replaceable(struct workspace *ws, const struct opening *opening, const char *path)
+{
+    return ws->options.read_only || *ws->output || may_replace(path) ||
+           fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
+}
+
+static bool take_locks(struct workspace *ws, const struct opening *opening)
+{
+    if (ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
+        locks_wait_for_commit(ws->model);
+    else if (!locks_take(&ws->locks, ws->model))
+        return false;
+    return !*ws->output || locks_take(&ws->locks, ws->output);
+}
+
+/* The file whose swap the stage may hold a note of. */
+static bool find_anchor(struct workspace *ws, const struct journal_head *head, PATH_OUT(anchor))
+{
+    if (*ws->output && head->on_output && path_exists(ws->output))
+        return locate_model(anchor, ws->output);
+    return path_copy(anchor, *ws->output ? ws->output : ws->model);
+}
+
+static bool recover_stage(struct workspace *ws, struct journal_head *head)
+{
+    bool exists;
+    char anchor[PATH_MAX];
+    if (!stage_probe(&ws->stage, &exists))
+        return false;
+    if (!exists)
+        return true;
+    if (!stage_attach(&ws->stage) || !resume_read_head(ws, head) ||
+        !find_anchor(ws, head, anchor) || !swap_recover(&ws->stage, anchor) ||
+        !resume_read_head(ws, head))
+        return false;
+    return head->present || stage_destroy(&ws->stage);
+}
+
+static bool check_output(struct workspace *ws, const struct opening *opening,
+                         const struct journal_head *head)
+{
+    char folder[PATH_MAX];
+    if (!*ws->output)
+        return true;
+    ws->output_pending = !path_exists(ws->output);
+    if (!ws->output_pending && !head->on_output &&
+        (head->present || opening->purpose != OPEN_TO_MANAGE))
+        return FAIL(EEXIST, "the output %s exists already; remove it, or choose another",
+                    ws->output);
+    path_folder(folder, ws->output);
+    return access(folder, W_OK) == 0 || FAIL_ERRNO("cannot create %s", ws->output);
+}
+
+static struct source *open_locked(struct workspace *ws, struct opening *opening, const char *path)
+{
+    opening->failure = FAILED_SOURCE;
+    struct source *source = source_open(path);
+    if (!source || !source->index || ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
+        return source;
+    /* The shards' names are known only now, and a commit of one of them may just have ended. */
+    if (!workspace_lock_source(ws, source)) {
+        opening->failure = FAILED_PLACE;
+        source_unref(source);
+        return NULL;
+    }
+    if (source_check_in_place(source))
+        return source;
+    source_unref(source);
+    return source_open(path);
+}
+
+static void report_lost(const struct source *source)
+{
+    for (size_t i = 0; i < source->lost.count && i < LOST_SHOWN; i++)
+        notice("lost: %s", source->lost.items[i]);
+    notice("%zu tensor%s lost%s; the other %zu are complete", source->lost.count,
+           plural(source->lost.count),
+           source->lost.count > LOST_SHOWN ? " (`stfs check --json` lists them all)" : "",
+           source->tensors.count);
+}
+
+static bool judge_damage(struct workspace *ws, const struct opening *opening,
+                         const struct source *source)
+{
+    bool managing = opening->purpose == OPEN_TO_MANAGE;
+    /* Edits can have been staged only under -o repair, which need not be given again. */
+    bool repair = ws->options.repair || (managing && stage_is_attached(&ws->stage));
+    if (!managing)
+        report_faults(source);
+    if (source->fault_counts[FAULT_DATA_MISSING]) {
+        if (!repair || !(*ws->output || opening->options.read_only))
+            return FAIL(EINVAL,
+                        "%s is incomplete; download it again, or save the complete tensors with "
+                        "-o repair,output=PATH",
+                        source->path);
+        report_lost(source);
+    }
+    if (!source->fault_counts[FAULT_REPAIRABLE] || repair || ws->options.read_only)
+        return true;
+    error_set(EINVAL, "%s is damaged, though every tensor is intact", source->path);
+    if (*ws->output)
+        return FAIL_HINT("add -o repair to write a valid model from it");
+    return fall_back_to_reading(ws, opening, "-o repair mends it");
+}
+
+static void warn_of_lone_shard(const struct workspace *ws)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    CLEANUP(listing_free) struct listing listing = {0};
+    path_folder(folder, ws->model);
+    if (!io_list(folder, &listing))
+        return;
+    VEC_EACH (name, &listing.names) {
+        AUTO_BUF struct buf text = {0};
+        AUTO_BUF struct buf quoted = {0};
+        buf_json_string(&quoted, path_name(ws->model));
+        if (ends_with(*name, INDEX_SUFFIX) && buf_ok(&quoted) && path_join(path, folder, *name) &&
+            io_slurp(path, 100 * MIB, &text) && strstr(text.data, quoted.data))
+            notice("warning: this is one shard of %s, an index that goes stale if you add, remove, "
+                   "rename or resize tensors here; mount the folder to keep it right",
+                   *name);
+    }
+}
+
+static void warn_of_other_edits(const struct workspace *ws)
+{
+    char real[PATH_MAX];
+    struct stage own;
+    if (path_real(real, ws->model) && stage_locate(&own, real, NULL) &&
+        path_exists(own.journal_path))
+        notice("%s has staged edits that are not included here; `stfs status` lists them",
+               ws->model);
+}
+
+static bool resume(struct workspace *ws, struct opening *opening)
+{
+    opening->failure = FAILED_STAGED_EDITS;
+    if (!resume_edits(ws))
+        return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);
+    if (opening->purpose != OPEN_TO_MANAGE && ws->options.tree != opening->options.tree &&
+        !edit_switch_layout(ws))
+        return FAIL_HINT("to resume the staged edits, mount %s -o tree",
+                         opening->options.tree ? "without" : "with");
+    ws->had_resumed = ws->resumed = true;
+    if (opening->purpose != OPEN_TO_MANAGE)
+        notice("resumed the edits staged in %s; `stfs status` lists them", ws->stage.folder);
+    return true;
+}
+
+static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
+{
+    char path[PATH_MAX];
+    bool from_output = *ws->output && !ws->output_pending;
+    if (!(from_output ? locate_model(path, ws->output) : path_copy(path, ws->model)))
+        return false;
+    AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
+    if (!source)
+        return false;
+    VEC_EACH (shard, &source->shards)
+        if (source->index && shard->file.fd >= 0 &&
+            !check_replaceable(ws, opening, shard->file.path))
+            return false;
+    if (!judge_damage(ws, opening, source))
+        return false;
+    if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
+        warn_of_other_edits(ws);
+    else if (opening->purpose == OPEN_TO_MOUNT && !source->index)
+        warn_of_lone_shard(ws);
+
+    bool resuming = head->present && !ws->options.read_only;
+    ws->options.tree = resuming ? head->tree : ws->options.tree;
+    return mirror_source(ws, source, MIRROR_AFRESH) && (!resuming || resume(ws, opening));
+}
+
+static bool open_into(struct workspace *ws, struct opening *opening)
+{
+    struct journal_head head = {0};
+    if (!find_places(ws, opening) || !check_replaceable(ws, opening, ws->model) ||
+        !take_locks(ws, opening))
+        return false;
+    opening->failure = FAILED_STAGED_EDITS;
+    if (!ws->options.read_only && !recover_stage(ws, &head))
+        return false;
+    opening->failure = FAILED_PLACE;
+    return check_output(ws, opening, &head) && load(ws, opening, &head);
+}
+
+struct workspace *workspace_open(struct opening *opening)
+{
+    struct workspace *ws = workspace_new(&opening->options);
+    if (ws && open_into(ws, opening))
+        return ws;
+    workspace_free(ws);
+    return NULL;
+}
+
+void workspace_close(struct workspace *ws)
+{
+    if (ws && !ws->frozen && !ws->options.read_only && stage_is_attached(&ws->stage) &&
+        !ws->stage.length && !stage_destroy(&ws->stage))
+        notice_last_error();
+    workspace_free(ws);
+}
+
+bool workspace_has_stage(const struct opening *opening)
+{
+    struct opening copy = *opening;
+    struct workspace *ws = workspace_new(&opening->options);
+    bool exists = ws && find_places(ws, &copy) && path_exists(ws->stage.folder);
+    workspace_free(ws);
+    return exists;
+}
+
+bool workspace_drop_stage(struct opening *opening)
+{
+    bool exists;
+    struct workspace *ws = workspace_new(&opening->options);
+    bool ok = ws && find_places(ws, opening) && take_locks(ws, opening) &&
+              stage_probe(&ws->stage, &exists) && stage_attach(&ws->stage) &&
+              stage_destroy(&ws->stage);
+    workspace_free(ws);
+    return ok;
+}

@@ -1,0 +1,199 @@
+#include "model/output.h"
+
+#include "base/copy.h"
+#include "base/report.h"
+
+/* Neighbouring stretches of one shard, gathered so that they are copied or cloned in one go. */
+struct run {
+    const struct shard *shard;
+    uint64_t from, to, size;
+};
+
+static bool copy_run(struct run *run, struct file out)
+{
+    struct run done = *run;
+    *run = (struct run){0};
+    if (!done.size)
+        return true;
+    bool copied = copy_range(done.shard->file, done.from, out, done.to, done.size);
+    return shard_check_intact(done.shard) && copied;
+}
+
+static bool extend_run(struct run *run, struct run next, struct file out)
+{
+    if (next.shard == run->shard && next.from == run->from + run->size &&
+        next.to == run->to + run->size) {
+        run->size += next.size;
+        return true;
+    }
+    bool copied = copy_run(run, out);
+    *run = next;
+    return copied;
+}
+
+static bool fill(const struct layout *layout, const struct laid_file *file, struct file out)
+{
+    struct run run = {file->shard, 0, 0, file->header.length ? 0 : file->data_start};
+    if (!file_resize(out, file->size) ||
+        !file_write(out, file->header.data, file->header.length, 0) ||
+        !progress_add(file->header.length))
+        return false;
+    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
+        const struct tensor *from = at->tensor->unedited;
+        uint64_t to = file->data_start + at->offset;
+        if (!at->tensor->size)
+            continue;
+        if (!(from ? extend_run(&run,
+                                (struct run){&layout->plan->source->shards.items[from->shard],
+                                             from->offset, to, from->size},
+                                out)
+                   : content_copy(at->tensor->content, out, to)))
+            return false;
+    }
+    return copy_run(&run, out);
+}
+
+/* The last line of defence against a fault in the layout: the strict reader must agree with it. */
+static bool parse_back(const struct laid_file *file, const char *path)
+{
+    AUTO_SOURCE struct source *written = source_open(path);
+    if (!written)
+        return FAIL_IN("cannot read back the new %s", file->name);
+    bool agrees = written->tensors.count == file->count &&
+                  !written->fault_counts[FAULT_REPAIRABLE] &&
+                  !written->fault_counts[FAULT_DATA_MISSING];
+    for (const struct placed *at = file->tensors; agrees && at < file->tensors + file->count;
+         at++) {
+        const struct tensor *found = source_find(written, at->tensor->name);
+        agrees = found && found->offset == file->data_start + at->offset &&
+                 found->size == at->tensor->size && spec_equal(&found->spec, at->tensor->spec);
+    }
+    return agrees || FAIL(EIO, "the new %s does not read back as it was written", file->name);
+}
+
+/* A new file is no more public than the model it comes from. */
+static mode_t mode_for(const struct layout *layout)
+{
+    VEC_EACH (shard, &layout->plan->source->shards)
+        if (shard->file.fd >= 0)
+            return (shard->status.st_mode & 0666) | 0600;
+    return 0666;
+}
+
+/* Writes `file`, or else `text`. With a swap, it becomes that swap's file number `position`. */
+static bool write_file(const struct layout *layout, const struct laid_file *file,
+                       const struct buf *text, const char *path, const struct swap *swap,
+                       size_t position)
+{
+    AUTO_CLOSE struct file out = NO_FILE;
+    return file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, mode_for(layout)) &&
+           (file ? fill(layout, file, out) : file_write(out, text->data, text->length, 0)) &&
+           (swap ? swap_seal(swap, position, out) : file_sync(out)) &&
+           (!file || parse_back(file, path));
+}
+
+static bool write_for_swap(const struct layout *layout, const struct laid_file *file,
+                           const struct buf *text, const struct swap *swap, size_t position)
+{
+    char path[PATH_MAX];
+    return swap_temporary(swap, position, path) &&
+           write_file(layout, file, text, path, swap, position);
+}
+
+static bool is_replaced(const struct layout *layout, const struct laid_file *file)
+{
+    return file->changed || !layout_keeps(layout, file);
+}
+
+static bool list_changes(const struct layout *layout, struct swap *swap, uint64_t *bytes)
+{
+    char path[PATH_MAX];
+    VEC_EACH (file, &layout->files) {
+        if (!is_replaced(layout, file))
+            continue;
+        if (!file->shard && (!path_sibling(path, swap->anchor, file->name) ||
+                             (path_exists(path) && !FAIL(EEXIST, "%s is in the way", path))))
+            return false;
+        if (!VEC_PUSH(&swap->files, (struct swap_file){file->name, !layout_keeps(layout, file)}))
+            return false;
+        *bytes += file->size;
+    }
+    bool through_index = layout->index_changed || swap->files.count > 1 ||
+                         (swap->files.count && swap->files.items[0].drop);
+    return !through_index || VEC_PUSH(&swap->files, (struct swap_file){layout->index_name, false});
+}
+
+static bool write_interim_index(const struct layout *layout, const struct swap *swap)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf text = {0};
+    const char **names = arena_alloc(&arena, layout->files.count * sizeof *names);
+    char interim[PATH_MAX];
+    for (size_t i = 0; names && i < layout->files.count; i++) {
+        const struct laid_file *file = &layout->files.items[i];
+        if (!swap_interim_name(swap, file->name, interim) ||
+            !(names[i] = file->changed ? arena_strdup(&arena, interim) : file->name))
+            return false;
+    }
+    return names && layout_write_index(layout, names, &text) &&
+           write_for_swap(layout, NULL, &text, swap, SWAP_INTERIM_INDEX);
+}
+
+bool output_in_place(const struct layout *layout, struct swap *swap)
+{
+    uint64_t bytes = 0;
+    size_t position = 0;
+    if (!list_changes(layout, swap, &bytes))
+        return false;
+    if (!swap->files.count)
+        return true;
+    if (!swap_begin(swap))
+        return false;
+    progress_begin("writing", bytes);
+    VEC_EACH (file, &layout->files) {
+        if (file->changed && !write_for_swap(layout, file, NULL, swap, position))
+            return false;
+        position += is_replaced(layout, file);
+    }
+    return position == swap->files.count ||
+           (write_for_swap(layout, NULL, &layout->index, swap, position) &&
+            (!swap_needs_interim(swap) || write_interim_index(layout, swap)));
+}
+
+static bool begin_creation(const struct layout *layout, struct swap *swap)
+{
+    uint64_t bytes = 0;
+    VEC_EACH (file, &layout->files)
+        bytes += file->size;
+    progress_begin("writing", bytes);
+    swap->creates = true;
+    return VEC_PUSH(&swap->files, (struct swap_file){path_name(swap->anchor), false}) &&
+           swap_begin(swap);
+}
+
+bool output_new_file(const struct layout *layout, struct swap *swap)
+{
+    return begin_creation(layout, swap) &&
+           write_for_swap(layout, layout->files.items, NULL, swap, 0);
+}
+
+bool output_new_folder(const struct layout *layout, struct swap *swap,
+                       const char *companions_folder, const struct listing *companions)
+{
+    char folder[PATH_MAX], path[PATH_MAX], from[PATH_MAX];
+    if (!begin_creation(layout, swap) || !swap_temporary(swap, 0, folder) ||
+        !io_make_folder(folder, 0777))
+        return false;
+    VEC_EACH (file, &layout->files)
+        if (layout_keeps(layout, file) &&
+            !(path_join(path, folder, file->name) && write_file(layout, file, NULL, path, NULL, 0)))
+            return false;
+    if (layout->index_name && !(path_join(path, folder, layout->index_name) &&
+                                write_file(layout, NULL, &layout->index, path, NULL, 0)))
+        return false;
+    VEC_EACH (name, &companions->names)
+        if (!path_join(from, companions_folder, *name) || !path_join(path, folder, *name) ||
+            (!path_exists(path) && !copy_file(from, path, false)))
+            return false;
+    return io_sync_folder(folder);
+}

@@ -1,0 +1,14 @@
+/* Writing a laid-out model to the temporary names of a swap. */
+#pragma once
+
+#include "format/folder.h"
+#include "model/layout.h"
+#include "store/swap.h"
+
+/* The files that differ from the source's. Leaves the swap without files if none does. */
+MUST_CHECK bool output_in_place(const struct layout *layout, struct swap *swap);
+
+/* All of it, as the new file or folder `swap->anchor`. A folder also gets the `companions`. */
+MUST_CHECK bool output_new_file(const struct layout *layout, struct swap *swap);
+MUST_CHECK bool output_new_folder(const struct layout *layout, struct swap *swap,
+                                  const char *companions_folder, const struct listing *companions);

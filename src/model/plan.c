@@ -1,0 +1,169 @@
+#include "model/plan.h"
+
+#include "model/describe.h"
+#include "model/mirror.h"
+#include "model/plan_metadata.h"
+
+bool plan_add_problem(struct plan *plan, const char *path, const char *message)
+{
+    struct problem problem = {arena_strdup(&plan->arena, path),
+                              arena_strdup(&plan->arena, message)};
+    return problem.path && problem.message && VEC_PUSH(&plan->problems, problem);
+}
+
+bool plan_blame(struct plan *plan, const struct node *culprit)
+{
+    if (last_error()->code != EINVAL)
+        return false;
+    const char *path = node_path(culprit, &plan->arena);
+    return path && plan_add_problem(plan, path, last_error()->message);
+}
+
+static bool add_tensor(struct plan *plan, const struct workspace *ws, const struct node *node)
+{
+    struct description found;
+    if (!describe_tensor(ws, node, &found, &plan->arena) && !plan_blame(plan, found.culprit))
+        return false;
+    uint32_t twin;
+    if (!found.name)
+        return true;
+    if (!VEC_RESERVE(&plan->tensors, 1) ||
+        !map_add(&plan->by_name, found.name, plan->tensors.count, &twin))
+        return false;
+    if (twin != NOT_FOUND)
+        return FAIL(EINVAL, "two files name the tensor \"%s\"; remove or rename one", found.name) ||
+               plan_blame(plan, node);
+
+    struct planned tensor = {found.name, found.spec, found.size};
+    tensor.was = node->birth == BORN_DATA ? node_origin(ws, node) : NULL;
+    if (tensor.was && !node_is_edited(node))
+        tensor.unedited = tensor.was;
+    else if (!(tensor.content = node_content(ws, node)))
+        return false;
+    tensor.version = tensor.content ? tensor.content->version : 0;
+    plan->tensors.items[plan->tensors.count++] = tensor;
+    /* After the commit it moves to its usual path. */
+    return !ws->options.tree || mirror_check_room(ws, found.name) || plan_blame(plan, node);
+}
+
+static bool check_spec_file(struct plan *plan, const struct workspace *ws, const struct node *node)
+{
+    bool leftover = node->kind == NODE_LINK || (node->birth == BORN_SPEC && !node_is_edited(node));
+    const struct node *data = node_sibling(ws, node, DATA_SUFFIX);
+    if (leftover || (data && data->kind == NODE_FILE))
+        return true;
+    if (data)
+        error_set(EINVAL, "a tie shares the dtype and shape of its tensor; remove this file, or "
+                          "untie with `cp --remove-destination`");
+    else
+        error_set(EINVAL, "it is new or edited, but has no " DATA_SUFFIX " file of the same name; "
+                          "add one, or remove this file");
+    return plan_blame(plan, node);
+}
+
+static bool add_node(struct plan *plan, const struct workspace *ws, const struct node *node)
+{
+    const char *path;
+    if (node->kind == NODE_FOLDER)
+        return true;
+    switch (node_role(ws, node)) {
+    case ROLE_DATA:
+        return node->kind == NODE_LINK || add_tensor(plan, ws, node);
+    case ROLE_SPEC:
+        return check_spec_file(plan, ws, node);
+    case ROLE_SCRATCH:
+        return (path = node_path(node, &plan->arena)) && VEC_PUSH(&plan->scratch, path);
+    case ROLE_METADATA:
+        break;
+    }
+    return true;
+}
+
+/* Gives each tensor of the source to at most one successor, and lists those that have none. */
+static bool match_with_source(struct plan *plan)
+{
+    const struct source *source = plan->source;
+    AUTO_FREE bool *taken = mem_zeroed(source->tensors.count, sizeof *taken);
+    if (!taken)
+        return false;
+    VEC_EACH (tensor, &plan->tensors)
+        if (tensor->was && !planned_is_renamed(tensor))
+            taken[source_position(source, tensor->was)] = true;
+    VEC_EACH (tensor, &plan->tensors) {
+        if (!planned_is_renamed(tensor))
+            continue;
+        bool *place = &taken[source_position(source, tensor->was)];
+        tensor->was = *place ? NULL : tensor->was;
+        *place = true;
+    }
+    /* `install` and `mv` from outside remove a file and create it again. */
+    VEC_EACH (tensor, &plan->tensors) {
+        const struct tensor *namesake = tensor->was ? NULL : source_find(source, tensor->name);
+        if (namesake && !taken[source_position(source, namesake)]) {
+            taken[source_position(source, namesake)] = true;
+            tensor->was = namesake;
+        }
+    }
+    VEC_EACH (tensor, &source->tensors)
+        if (!taken[source_position(source, tensor)] && !VEC_PUSH(&plan->removed, tensor->name))
+            return false;
+    return true;
+}
+
+bool plan_build(struct plan *plan, const struct workspace *ws)
+{
+    *plan = (struct plan){.source = source_ref(ws->source)};
+    TREE_EACH (node, &ws->tree)
+        if (!add_node(plan, ws, node))
+            return false;
+    return match_with_source(plan) && plan_metadata(plan, ws);
+}
+
+void plan_free(struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        content_unref(tensor->content);
+    source_unref(plan->source);
+    metadata_free(&plan->metadata);
+    map_free(&plan->by_name);
+    free(plan->tensors.items);
+    free(plan->removed.items);
+    free(plan->problems.items);
+    free(plan->notices.items);
+    free(plan->scratch.items);
+    arena_free(&plan->arena);
+    *plan = (struct plan){0};
+}
+
+bool planned_is_renamed(const struct planned *tensor)
+{
+    return tensor->was && tensor->name != tensor->was->name &&
+           !str_eq(tensor->name, tensor->was->name);
+}
+
+bool planned_is_modified(const struct planned *tensor)
+{
+    return tensor->was && (tensor->unedited != tensor->was || !tensor->spec ||
+                           !spec_equal(tensor->spec, &tensor->was->spec));
+}
+
+bool plan_has_changes(const struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (!tensor->was || planned_is_renamed(tensor) || planned_is_modified(tensor))
+            return true;
+    return plan->removed.count || plan->metadata_changed;
+}
+
+bool planned_read(const struct plan *plan, const struct planned *tensor, void *data, size_t size,
+                  uint64_t offset)
+{
+    if (!tensor->content)
+        return source_read(plan->source, tensor->unedited, data, size, offset);
+    if (tensor->content->version != tensor->version)
+        return FAIL(ESTALE, "tensor \"%s\" was edited while it was being read", tensor->name);
+    content_hold(tensor->content);
+    bool ok = content_read(tensor->content, data, size, offset);
+    content_release(tensor->content);
+    return ok;
+}

@@ -1,0 +1,16 @@
+/* Taking up the edits that an earlier mount left in the stage. */
+#pragma once
+
+#include "model/workspace.h"
+
+/* What the attached journal's first record says. */
+struct journal_head {
+    bool present;
+    bool on_output; /* its edits apply to the output, which an earlier commit made */
+    bool tree;
+};
+MUST_CHECK bool resume_read_head(struct workspace *ws, struct journal_head *head);
+
+/* Replays the journal onto a tree that mirrors the source. Fails with ESTALE if that has changed.
+ */
+MUST_CHECK bool resume_edits(struct workspace *ws);

@@ -1,0 +1,81 @@
+#include "model/review.h"
+
+#include "base/copy.h"
+#include "format/safetensors.h"
+#include "model/nodes.h"
+
+struct destination review_destination(const struct workspace *ws)
+{
+    return (struct destination){ws->output_pending ? ws->output : NULL, ws->options.shard_size};
+}
+
+enum layout_form review_form(const char *output)
+{
+    if (!output)
+        return FORM_IN_PLACE;
+    return ends_with(output, SAFETENSORS_SUFFIX) ? FORM_ONE_FILE : FORM_FOLDER;
+}
+
+struct layout_goal review_goal(const struct workspace *ws, struct destination to)
+{
+    char folder[PATH_MAX];
+    if (to.output || !path_real(folder, ws->source->path))
+        path_folder(folder, to.output ? to.output : ws->source->path);
+    else
+        path_folder(folder, folder);
+    return (struct layout_goal){review_form(to.output), to.output ? path_name(to.output) : NULL,
+                                to.shard_size, folder_can_clone(folder)};
+}
+
+static bool add_writers(struct plan *plan, const struct workspace *ws)
+{
+    AUTO_MAP struct map seen = {0};
+    VEC_EACH (node, &ws->writers) {
+        uint32_t twin;
+        if (!(*node)->parent)
+            continue;
+        const char *path = node_path(*node, &plan->arena);
+        if (!path || !map_add(&seen, path, 0, &twin) ||
+            (twin == NOT_FOUND &&
+             !plan_add_problem(plan, path, "it is still open or mapped for writing; close it")))
+            return false;
+    }
+    return true;
+}
+
+static bool check_source(struct plan *plan, struct destination to)
+{
+    if (to.output || !plan_has_changes(plan) || source_check_in_place(plan->source))
+        return true;
+    if (last_error()->code != ESTALE)
+        return false;
+    error_append("stfs will not overwrite it, so save with `stfs commit -o output=PATH`, or drop "
+                 "the edits with `stfs discard`");
+    return plan_add_problem(plan, plan->source->path, last_error()->message);
+}
+
+bool review_build(struct review *review, struct workspace *ws, struct destination to)
+{
+    struct plan *plan = &review->plan;
+    *review = (struct review){0};
+    workspace_lock_shared(ws);
+    bool planned = plan_build(plan, ws);
+    workspace_unlock(ws);
+    if (!planned || !add_writers(plan, ws) || !check_source(plan, to))
+        return false;
+    if (!to.force && !plan->tensors.count && plan->removed.count &&
+        !plan_add_problem(plan, ".",
+                          "every tensor was removed; if you mean that, commit with --force"))
+        return false;
+    if (plan->problems.count || layout_build(&review->layout, plan, review_goal(ws, to)))
+        return true;
+    return last_error()->code == EINVAL &&
+           plan_add_problem(plan, plan->metadata_changed ? METADATA_FILE : ".",
+                            last_error()->message);
+}
+
+void review_free(struct review *review)
+{
+    layout_free(&review->layout);
+    plan_free(&review->plan);
+}

@@ -1,0 +1,25 @@
+/* Everything that a commit checks before it writes, so that `status` can say the same. */
+#pragma once
+
+#include "model/layout.h"
+
+struct review {
+    struct plan plan;
+    struct layout layout; /* built only if the plan has no problems */
+};
+
+struct destination {
+    const char *output; /* a path that does not exist yet; NULL to replace the source */
+    uint64_t shard_size;
+    bool force; /* allow a model that has lost every tensor */
+};
+
+/* Where the workspace's own commits go. */
+struct destination review_destination(const struct workspace *ws);
+enum layout_form review_form(const char *output);
+struct layout_goal review_goal(const struct workspace *ws, struct destination to);
+
+/* Needs the gate, but not the lock. Problems are no failure. Free it either way. */
+MUST_CHECK bool review_build(struct review *review, struct workspace *ws, struct destination to);
+void review_free(struct review *review);
+#define AUTO_REVIEW CLEANUP(review_free)
