@@ -1,0 +1,36 @@
+project(
+  'stfs',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DSTFS_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wconversion',
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    # Callbacks have fixed signatures, and an initializer leaves the rest zero on purpose.
+    '-Wno-unused-parameter',
+    '-Wno-missing-field-initializers',
+    '-fstack-protector-strong',
+  ),
+  language: 'c',
+)
+
+subdir('src')
+stfs = executable('stfs', cli_sources, dependencies: [control_layer, fuse_layer], install: true)
+
+check = dependency('check', required: false)
+if check.found()
+  subdir('tests/unit')
+endif

@@ -1,0 +1,173 @@
+#include "cli/daemon.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "control/server.h"
+#include "model/commit.h"
+#include "model/files.h"
+
+struct daemon {
+    struct vfs *vfs;
+    struct session *session;
+    sigset_t stop_signals;
+    atomic_bool over;
+};
+
+/* The child's end of the pipe on which the parent waits; -1 in the foreground. */
+static int ready_pipe = -1;
+
+bool daemon_fork(void)
+{
+    int ends[2], status;
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return FAIL_ERRNO("cannot make a pipe");
+    pid_t child = fork();
+    if (child < 0)
+        return FAIL_ERRNO("cannot start the daemon");
+    close(ends[child ? 1 : 0]);
+    if (!child) {
+        ready_pipe = ends[1];
+        return true;
+    }
+    char byte;
+    if (read(ends[0], &byte, 1) == 1)
+        _exit(EXIT_OK);
+    bool exited = waitpid(child, &status, 0) == child && WIFEXITED(status);
+    _exit(exited && WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_CANNOT_MOUNT);
+}
+
+/* Until now, messages and Ctrl-C have reached the terminal that started it. */
+static void detach(void *context)
+{
+    if (ready_pipe < 0)
+        return;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (setsid() < 0 || chdir("/") != 0 || null < 0)
+        notice("cannot detach from the terminal: %s", strerror(errno));
+    report_to_syslog();
+    for (int fd = STDIN_FILENO; null > STDERR_FILENO && fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    if (null > STDERR_FILENO)
+        close(null);
+    if (write(ready_pipe, "", 1) != 1)
+        notice("the command that mounted has gone");
+    close(ready_pipe);
+}
+
+static void announce_changes(void *context)
+{
+    struct daemon *daemon = context;
+    session_announce_changes(daemon->session);
+}
+
+static void stop_serving(void *context)
+{
+    struct daemon *daemon = context;
+    session_stop(daemon->session);
+}
+
+static void *await_signal(void *context)
+{
+    struct daemon *daemon = context;
+    int number;
+    if (sigwait(&daemon->stop_signals, &number) == 0 && !daemon->over) {
+        /* A file that was closed just now may not have been released yet. */
+        files_enter_gate_quietly(daemon->vfs->ws);
+        workspace_leave_gate(daemon->vfs->ws);
+        session_stop(daemon->session);
+    }
+    return NULL;
+}
+
+/* They stay blocked in every thread to the end, so that no signal can cut a commit short. */
+static void block_signals(sigset_t *signals)
+{
+    struct sigaction hangup;
+    sigemptyset(signals);
+    sigaddset(signals, SIGTERM);
+    sigaddset(signals, SIGINT);
+    if (sigaction(SIGHUP, NULL, &hangup) != 0 || hangup.sa_handler != SIG_IGN)
+        sigaddset(signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static bool keep_edits(struct workspace *ws)
+{
+    workspace_enter_gate(ws);
+    bool staged = stage_is_attached(&ws->stage) || ws->output_pending;
+    if (staged && !ws->frozen && !files_sync_all(ws))
+        notice_last_error();
+    workspace_leave_gate(ws);
+    return !staged ||
+           FAIL(EIO, "the connection to the kernel was aborted, so nothing is committed");
+}
+
+static enum exit_status commit_at_last(struct vfs *vfs, enum session_end end, bool discarded)
+{
+    struct workspace *ws = vfs->ws;
+    if (end == SESSION_UNMOUNTED)
+        vfs_release_closed(vfs);
+    /* `umount --discard` wants no output either. */
+    if (discarded && !ws->frozen && !stage_is_attached(&ws->stage))
+        return EXIT_OK;
+    if (end == SESSION_ABORTED
+            ? keep_edits(ws)
+            : commit(ws, (struct commit_request){.last = true, .unattended = true}))
+        return EXIT_OK;
+    if (stage_is_attached(&ws->stage))
+        error_append(
+            "the edits stay staged in %s: mount again to resume them, or use `stfs status`, "
+            "`stfs commit` or `stfs discard` on the source",
+            ws->stage.folder);
+    return exit_with(EXIT_EDITS_KEPT);
+}
+
+static enum exit_status serve(struct daemon *daemon, struct server *server, pthread_t watcher)
+{
+    struct workspace *ws = daemon->vfs->ws;
+    enum session_end end = session_serve(daemon->session);
+    daemon->over = true;
+    pthread_kill(watcher, SIGINT);
+    const struct reporter *reporter = server_drain(server);
+    pthread_join(watcher, NULL);
+
+    locks_set_idle(&ws->locks, false);
+    report_redirect(reporter);
+    enum exit_status status = commit_at_last(daemon->vfs, end, server_saw_discard(server));
+    vfs_forget_handles(daemon->vfs);
+    session_free(daemon->session);
+    /* Before the client hears of it, so that it can mount again at once. */
+    workspace_close(ws);
+    report_redirect(NULL);
+    server_finish(server, status);
+    return status;
+}
+
+enum exit_status daemon_run(struct vfs *vfs, struct session_options options)
+{
+    struct daemon daemon = {.vfs = vfs};
+    struct server *server = NULL;
+    pthread_t watcher;
+    block_signals(&daemon.stop_signals);
+    locks_set_idle(&vfs->ws->locks, true);
+    options.on_ready = detach;
+    if ((daemon.session = session_mount(vfs, &options)) &&
+        (server = server_start(vfs->ws, session_mount_entry(daemon.session),
+                               (struct server_hooks){announce_changes, stop_serving, &daemon})) &&
+        (!(errno = pthread_create(&watcher, NULL, await_signal, &daemon)) ||
+         FAIL_ERRNO("cannot start a thread")))
+        return serve(&daemon, server, watcher);
+    notice_last_error();
+    if (daemon.session)
+        session_abandon(daemon.session);
+    if (server) {
+        server_drain(server);
+        server_finish(server, EXIT_CANNOT_MOUNT);
+    }
+    session_free(daemon.session);
+    workspace_close(vfs->ws);
+    return EXIT_CANNOT_MOUNT;
+}

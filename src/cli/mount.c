@@ -1,0 +1,130 @@
+#include "base/report.h"
+#include "cli/daemon.h"
+#include "cli/options.h"
+#include "cli/target.h"
+#include "format/folder.h"
+
+static bool check_not_mounted(const char *given)
+{
+    struct mount_entry mount;
+    if (!find_mount_at(given, &mount))
+        return true;
+    if (mount_is_stale(&mount))
+        return FAIL(EBUSY,
+                    "%s is a stale mount whose daemon is gone; clear it with `stfs umount %s`",
+                    given, given);
+    return FAIL(EBUSY,
+                "%s is already mounted on %s; unmount it with `stfs umount`, or use another folder",
+                mount.source, given);
+}
+
+static bool resolve_mountpoint(const struct invocation *invocation, PATH_OUT(point))
+{
+    const char *source = invocation->operands.items[0], *given = invocation->operands.items[1];
+    char model[PATH_MAX];
+    if (!check_not_mounted(given))
+        return false;
+    if (path_is_folder(source) && !locate_model(model, source) && locate_model(model, given))
+        return FAIL(EINVAL, "the arguments look swapped; the model comes first: stfs %s %s", given,
+                    source);
+    if (!path_real(point, given))
+        return last_error()->code == ENOENT
+                   ? FAIL(ENOENT, "the mountpoint %s does not exist; create it with `mkdir`", given)
+                   : FAIL_IN("the mountpoint");
+    return path_is_folder(point) || FAIL(ENOTDIR, "the mountpoint %s is not a folder", given);
+}
+
+/* The daemon would have to ask itself for such a file, and wait for ever. */
+static bool check_not_covered(const char *path, const char *point, const char *what)
+{
+    char real[PATH_MAX];
+    if (!path || !(path_real(real, path) || path_in_real_folder(real, path)))
+        return true;
+    bool covered =
+        path_within(real, point) || (path_in_real_folder(real, path) && path_within(real, point));
+    return !covered ||
+           FAIL(EINVAL,
+                "a mount on %s would cover its own %s, %s; mount on an empty folder instead", point,
+                what, path);
+}
+
+static bool check_mountpoint(const struct invocation *invocation, const char *point)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!check_not_covered(invocation->operands.items[0], point, "source") ||
+        !check_not_covered(invocation->model.output, point, "output") ||
+        !check_not_covered(invocation->model.stage, point, "stage"))
+        return false;
+    return invocation->nonempty || !io_list(point, &listing) || !listing.names.count ||
+           FAIL(ENOTEMPTY,
+                "the mountpoint %s is not empty; use an empty folder, or -o nonempty to hide its "
+                "files while mounted",
+                invocation->operands.items[1]);
+}
+
+static bool check_shards_not_covered(const struct workspace *ws, const char *point)
+{
+    VEC_EACH (shard, &ws->source->shards)
+        if (!check_not_covered(shard->file.path, point, "source"))
+            return false;
+    return true;
+}
+
+static enum exit_status run(struct invocation *invocation)
+{
+    char point[PATH_MAX], source[PATH_MAX];
+    if (!check_options(invocation))
+        return exit_with(EXIT_USAGE);
+    if (!resolve_mountpoint(invocation, point))
+        return exit_with(last_error()->code == EINVAL ? EXIT_USAGE : EXIT_CANNOT_MOUNT);
+    if (!check_mountpoint(invocation, point) ||
+        !(invocation->foreground || invocation->session.debug || daemon_fork()))
+        return exit_with(EXIT_CANNOT_MOUNT);
+
+    struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_MOUNT};
+    struct workspace *ws = workspace_open(&opening);
+    if (!ws)
+        return exit_unopened(&opening);
+    struct vfs vfs;
+    vfs_init(&vfs, ws);
+    vfs.owner = invocation->owner == UINT64_MAX ? vfs.owner : (uid_t)invocation->owner;
+    vfs.group = invocation->group == UINT64_MAX ? vfs.group : (gid_t)invocation->group;
+    vfs.umask = (mode_t)invocation->umask;
+    if (!path_copy(vfs.mountpoint, point) || !path_real(source, ws->model) ||
+        !check_shards_not_covered(ws, point)) {
+        notice_last_error();
+        workspace_close(ws);
+        return EXIT_CANNOT_MOUNT;
+    }
+    invocation->session.source = source;
+    return daemon_run(&vfs, invocation->session);
+}
+
+const struct command mount_command = {
+    .name = "mount",
+    .synopsis = "[mount] SOURCE MOUNTPOINT [-f] [-d] [-s] [-o OPTIONS]",
+    .summary = "Mount a model: a .safetensors file, an index, or a folder that holds one model.",
+    .help = "Options for mounting:\n"
+            "  -f                    stay in the foreground\n"
+            "  -d                    the same, and print every FUSE request\n"
+            "  -s                    use a single thread\n"
+            "  -o ro                 read-only: take no lock and write nothing\n"
+            "  -o tree               show the dots in names as folders\n"
+            "  -o output=PATH        commit to a new .safetensors file or model folder\n"
+            "  -o shard_size=SIZE    reshard a folder output, such as 5G or 500M\n"
+            "  -o backup             keep each replaced file as FILE.bak\n"
+            "  -o stage=DIR          stage edits there instead of beside the model\n"
+            "  -o repair             make a damaged model writable, and write a valid one\n"
+            "  -o kernel_cache       keep large tensors in the page cache too\n"
+            "  -o direct_io          keep no tensor in the page cache\n"
+            "  -o allow_other        let other users in (and libfuse's other usual options)\n"
+            "  -h, -V                show this help, or the version\n"
+            "\nExample:\n"
+            "  stfs model.safetensors mnt\n"
+            "  cat mnt/lm_head.weight.json\n"
+            "  stfs umount mnt\n",
+    .min_operands = 2,
+    .max_operands = 2,
+    .takes = TAKES_MODEL_OPTIONS | TAKES_MOUNT_OPTIONS,
+    .run = run,
+};

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "cli/cli.h"
+
+/* Applies the argument of one -o: options separated by commas, with \, for a comma in a value. */
+MUST_CHECK bool parse_options(struct invocation *invocation, const char *list);
+/* Refuses options that contradict each other. */
+MUST_CHECK bool check_options(const struct invocation *invocation);

@@ -1,0 +1,21 @@
+#include "cli/target.h"
+
+static enum exit_status run(struct invocation *invocation)
+{
+    return run_on_target(invocation, (struct request){VERB_STATUS, .json = invocation->json});
+}
+
+const struct command status_command = {
+    .name = "status",
+    .synopsis = "status [--json] TARGET",
+    .summary = "List the staged changes, and the problems that would block a commit.",
+    .help =
+        "TARGET is a mountpoint, or a SOURCE with the -o stage= or -o output= that its mount had.\n"
+        "Exits 1 if a mount has problems, and 5 if an unmounted SOURCE still has staged edits.\n"
+        "\nExample:\n"
+        "  fusermount3 -u mnt && stfs status model.safetensors   # waits; 0 if it was saved\n",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes = TAKES_JSON | TAKES_MODEL_OPTIONS,
+    .run = run,
+};

@@ -1,0 +1,12 @@
+/* Finding what was probably meant. Start with all zeros, and offer each word that would be right.
+ */
+#pragma once
+
+#include "base/util.h"
+
+struct suggestion {
+    const char *word; /* NULL while none has come close */
+    size_t distance;
+};
+
+void suggest(struct suggestion *best, const char *typed, const char *candidate);

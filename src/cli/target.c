@@ -1,0 +1,97 @@
+#include "cli/target.h"
+
+#include <sys/statfs.h>
+
+#include "base/report.h"
+#include "cli/options.h"
+#include "control/client.h"
+#include "format/folder.h"
+
+bool find_mount_at(const char *given, struct mount_entry *mount)
+{
+    char path[PATH_MAX];
+    return (path_in_real_folder(path, given) && mounts_find_at(path, mount)) ||
+           (path_real(path, given) && mounts_find_at(path, mount));
+}
+
+bool mount_is_stale(const struct mount_entry *mount)
+{
+    struct statfs ignored;
+    return statfs(mount->point, &ignored) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
+{
+    CLEANUP(wire_close) struct wire wire = {0};
+    if (request->output && path_within(request->output, mount->point)) {
+        notice("the output %s lies inside the mount; choose a place outside it", request->output);
+        return EXIT_USAGE;
+    }
+    if (client_connect(&wire, mount))
+        return client_ask(&wire, request);
+    if (mount_is_stale(mount))
+        error_set(ENOTCONN,
+                  "%s is a stale mount whose daemon is gone; clear it with `stfs umount`, then "
+                  "`stfs status %s` shows any edits",
+                  mount->point, mount->source);
+    return exit_with(EXIT_CANNOT_MOUNT);
+}
+
+/* Edits that cannot be resumed must still be possible to drop. */
+static enum exit_status handle_unopened(struct opening *opening, const struct request *request)
+{
+    if (last_error()->code == EBUSY || !workspace_has_stage(opening))
+        return exit_unopened(opening);
+    if (request->verb != VERB_DISCARD || request->globs.count)
+        return exit_with(EXIT_EDITS_KEPT);
+    return workspace_drop_stage(opening) ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+}
+
+enum exit_status run_on_source(const char *source, struct model_options options,
+                               struct request request)
+{
+    AUTO_BUF struct buf out = {0};
+    struct opening opening = {source, options, OPEN_TO_MANAGE};
+    /* For a commit, output= names the mount's own output or, failing that, a new place. */
+    struct opening plain = opening;
+    plain.options.output = NULL;
+    if (request.output && !workspace_has_stage(&opening) && workspace_has_stage(&plain))
+        opening = plain;
+    progress_catch_interrupts();
+    struct workspace *ws = workspace_open(&opening);
+    if (!ws)
+        return handle_unopened(&opening, &request);
+    enum exit_status status = request_run(ws, &request, false, &out);
+    workspace_close(ws);
+    return exit_printing(&out, status);
+}
+
+static bool find_serving_mount(const char *target, struct mount_entry *mount)
+{
+    char path[PATH_MAX];
+    if (find_mount_at(target, mount))
+        return true;
+    if (path_real(path, target) && path_is_folder(path) && mounts_find_around(path, mount))
+        return true;
+    return locate_model(path, target) && path_real(path, path) && mounts_find_writer(path, mount) &&
+           !mount_is_stale(mount);
+}
+
+enum exit_status run_on_target(struct invocation *invocation, struct request request)
+{
+    const char *target = invocation->operands.items[0];
+    char output[PATH_MAX];
+    struct mount_entry mount;
+    if (!check_options(invocation))
+        return exit_with(EXIT_USAGE);
+    if (request.verb == VERB_COMMIT && invocation->model.output) {
+        if (!path_in_real_folder(output, invocation->model.output)) {
+            error_prefix("output=%s", invocation->model.output);
+            return exit_with(EXIT_EDITS_KEPT);
+        }
+        request.output = output;
+        request.shard_size = invocation->model.shard_size;
+    }
+    return find_serving_mount(target, &mount) ? run_on_mount(&mount, &request)
+                                              : run_on_source(target, invocation->model, request);
+}

@@ -1,0 +1,115 @@
+#include <spawn.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/report.h"
+#include "cli/target.h"
+#include "control/client.h"
+
+/* A process that has just exited can hold the mount for a moment longer. */
+#define BUSY_PATIENCE (500 * MILLISECOND)
+
+static bool run_fusermount(const char *point, bool lazy)
+{
+    char *const arguments[] = {"fusermount3", lazy ? "-uqz" : "-uq", "--", (char *)point, NULL};
+    pid_t child;
+    int status;
+    if ((errno = posix_spawnp(&child, arguments[0], NULL, NULL, arguments, environ)) != 0 ||
+        waitpid(child, &status, 0) != child)
+        return FAIL_ERRNO("cannot run fusermount3");
+    return (WIFEXITED(status) && WEXITSTATUS(status) == 0) || FAIL_CODE(EBUSY);
+}
+
+static bool try_unmount(const char *point, bool lazy)
+{
+    if (umount2(point, UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0)) == 0)
+        return true;
+    return errno == EPERM ? run_fusermount(point, lazy) : FAIL_ERRNO("cannot unmount %s", point);
+}
+
+static bool unmount(const char *point, bool lazy)
+{
+    char start[PATH_MAX];
+    bool inside = getcwd(start, sizeof start) && path_within(start, point);
+    if (inside && chdir("/") != 0)
+        return FAIL_ERRNO("cannot leave %s", point);
+    for (int64_t deadline = clock_steady() + BUSY_PATIENCE; !try_unmount(point, lazy);
+         clock_sleep(20 * MILLISECOND)) {
+        if (last_error()->code != EBUSY)
+            return false;
+        if (inside)
+            return FAIL(EBUSY, "cannot unmount %s from inside it; `cd` out of it and try again",
+                        point);
+        if (clock_steady() > deadline)
+            return FAIL(EBUSY,
+                        "cannot unmount %s: it is busy; close the programs and shells that use it "
+                        "(`fuser -vm` lists them) and try again",
+                        point);
+    }
+    return true;
+}
+
+static enum exit_status clear_stale_mount(const struct mount_entry *mount,
+                                          const struct invocation *invocation)
+{
+    struct opening opening = {mount->source, invocation->model, OPEN_TO_MANAGE};
+    if (!unmount(mount->point, true))
+        return exit_with(EXIT_CANNOT_MOUNT);
+    notice("cleared the stale mount %s, whose daemon was gone", mount->point);
+    if (invocation->discard)
+        return run_on_source(mount->source, invocation->model, (struct request){VERB_DISCARD});
+    if (!mount->read_only && workspace_has_stage(&opening))
+        notice("its edits are still staged: mount %s again to resume them, or use `stfs commit`",
+               mount->source);
+    return EXIT_OK;
+}
+
+static enum exit_status refuse_non_mountpoint(const char *given)
+{
+    char real[PATH_MAX];
+    struct mount_entry mount;
+    if (path_real(real, given) &&
+        (mounts_find_around(real, &mount) || mounts_find_writer(real, &mount)))
+        notice("%s is not a mountpoint; did you mean `stfs umount %s`?", given, mount.point);
+    else
+        notice("%s is not an stfs mountpoint; `findmnt -t " FILESYSTEM_TYPE "` lists them", given);
+    return EXIT_CANNOT_MOUNT;
+}
+
+static enum exit_status run(struct invocation *invocation)
+{
+    struct mount_entry mount;
+    CLEANUP(wire_close) struct wire wire = {0};
+    if (!find_mount_at(invocation->operands.items[0], &mount))
+        return refuse_non_mountpoint(invocation->operands.items[0]);
+    if (!client_connect(&wire, &mount)) {
+        if (mount_is_stale(&mount))
+            return clear_stale_mount(&mount, invocation);
+        if (last_error()->code == ECONNREFUSED)
+            error_append("`fusermount3 -u` unmounts it, which commits too");
+        return exit_with(EXIT_CANNOT_MOUNT);
+    }
+    struct request request = {VERB_UNMOUNT, .force = invocation->force,
+                              .discard = invocation->discard};
+    enum exit_status status = client_ask(&wire, &request);
+    if (status != EXIT_OK)
+        return status;
+    return unmount(mount.point, false) ? client_await_end(&wire) : exit_with(EXIT_CANNOT_MOUNT);
+}
+
+const struct command umount_command = {
+    .name = "umount",
+    .synopsis = "umount [--discard] [--force] MOUNTPOINT",
+    .summary = "Commit, unmount and wait. If the commit is refused or fails, the mount stays up.",
+    .help = "  --discard   drop the staged edits instead\n"
+            "  --force     commit even if every tensor was removed\n"
+            "It also clears a stale mount whose daemon was killed; the edits then stay staged.\n"
+            "\nExample:\n"
+            "  stfs umount mnt\n",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes = TAKES_DISCARD | TAKES_FORCE | TAKES_MODEL_OPTIONS,
+    .run = run,
+};

@@ -1,0 +1,111 @@
+#include "control/request.h"
+
+#include "base/report.h"
+#include "control/status.h"
+#include "model/commit.h"
+#include "model/discard.h"
+#include "model/files.h"
+#include "model/review.h"
+
+static enum exit_status fail(enum exit_status status)
+{
+    notice_last_error();
+    return status;
+}
+
+static bool review_now(struct review *review, struct workspace *ws)
+{
+    files_enter_gate_quietly(ws);
+    bool ok = review_build(review, ws, review_destination(ws)) &&
+              (!ws->frozen || ws->frozen_after_saving ||
+               plan_add_problem(&review->plan, ".", ws->frozen_cause.message));
+    workspace_leave_gate(ws);
+    return ok;
+}
+
+static enum exit_status status(struct workspace *ws, const struct request *request, bool mounted,
+                               struct buf *out)
+{
+    AUTO_REVIEW struct review review = {0};
+    const struct plan *plan = &review.plan;
+    if (!review_now(&review, ws))
+        return fail(EXIT_EDITS_KEPT);
+    bool staged = plan_has_changes(plan) || plan->problems.count || plan->scratch.count;
+    if (request->json)
+        buf_status_json(out, plan);
+    else if (staged)
+        buf_status_text(out, plan);
+    else
+        buf_str(out, "nothing is staged\n");
+    if (mounted)
+        return plan->problems.count ? EXIT_FINDINGS : EXIT_OK;
+    if (staged)
+        notice("edits remain staged in %s; `stfs commit` saves them, a mount resumes them, and "
+               "`stfs discard` drops them",
+               ws->stage.folder);
+    else if (ws->output_pending)
+        notice("%s has not been written", ws->output);
+    return staged || ws->output_pending ? EXIT_EDITS_KEPT : EXIT_OK;
+}
+
+/* Whoever saves edits that were made some other time should see what they are. */
+static void list_resumed_edits(struct workspace *ws, struct buf *out)
+{
+    workspace_lock_shared(ws);
+    AUTO_PLAN struct plan plan = {0};
+    if (ws->had_resumed && plan_build(&plan, ws) && !plan.problems.count)
+        buf_status_text(out, &plan);
+    workspace_unlock(ws);
+}
+
+static enum exit_status save(struct workspace *ws, const struct request *request, bool mounted,
+                             struct buf *out)
+{
+    list_resumed_edits(ws, out);
+    if (commit(ws, (struct commit_request){.force = request->force,
+                                           .last = !mounted,
+                                           .output = request->output,
+                                           .shard_size = request->shard_size}))
+        return EXIT_OK;
+    buf_truncate(out, 0);
+    if (!ws->options.read_only)
+        error_append("the edits are kept%s",
+                     request->verb == VERB_UNMOUNT ? ", and the mount stays up" : "");
+    return fail(EXIT_EDITS_KEPT);
+}
+
+static enum exit_status discard(struct workspace *ws, const struct request *request)
+{
+    if (request->globs.count ? discard_matching(ws, &request->globs) : discard_all(ws))
+        return EXIT_OK;
+    return fail(last_error()->code == ENOENT && request->globs.count ? EXIT_USAGE
+                                                                     : EXIT_EDITS_KEPT);
+}
+
+static enum exit_status prepare_unmount(struct workspace *ws, const struct request *request,
+                                        struct buf *out)
+{
+    workspace_enter_gate(ws);
+    bool frozen = ws->frozen;
+    workspace_leave_gate(ws);
+    /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
+    if (frozen)
+        return EXIT_OK;
+    return request->discard ? discard(ws, request) : save(ws, request, true, out);
+}
+
+enum exit_status request_run(struct workspace *ws, const struct request *request, bool mounted,
+                             struct buf *out)
+{
+    switch (request->verb) {
+    case VERB_STATUS:
+        return status(ws, request, mounted, out);
+    case VERB_COMMIT:
+        return save(ws, request, mounted, out);
+    case VERB_DISCARD:
+        return discard(ws, request);
+    case VERB_UNMOUNT:
+        return prepare_unmount(ws, request, out);
+    }
+    return EXIT_USAGE;
+}

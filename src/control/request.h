@@ -1,0 +1,30 @@
+/* The commands that act on a workspace, whether a daemon holds it or the command itself does. */
+#pragma once
+
+#include "model/workspace.h"
+
+enum exit_status {
+    EXIT_OK = 0,
+    EXIT_FINDINGS = 1,
+    EXIT_USAGE = 2,
+    EXIT_BAD_SOURCE = 3,
+    EXIT_CANNOT_MOUNT = 4,
+    EXIT_EDITS_KEPT = 5,
+};
+
+enum verb { VERB_STATUS, VERB_COMMIT, VERB_DISCARD, VERB_UNMOUNT };
+
+struct request {
+    enum verb verb;
+    bool json, force, discard;
+    const char *output; /* absolute */
+    uint64_t shard_size;
+    string_list globs;
+};
+
+/*
+ * Appends what belongs on standard output to `out`, and reports all else as notices. For
+ * VERB_UNMOUNT it does what comes before the unmount. `mounted` is false for a SOURCE as TARGET.
+ */
+enum exit_status request_run(struct workspace *ws, const struct request *request, bool mounted,
+                             struct buf *out);

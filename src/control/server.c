@@ -1,0 +1,243 @@
+#include "control/server.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* A device number is reused at once, perhaps while its last daemon still holds the name. */
+#define BIND_PATIENCE (2 * SECOND)
+/* A suspended client must not hold up a commit. */
+enum { SEND_TIMEOUT_SECONDS = 5 };
+
+struct client {
+    struct server *server;
+    struct wire wire;
+    pthread_t thread;
+    bool awaits_end, discarded, gone;
+    atomic_bool done;
+};
+
+struct server {
+    struct workspace *ws;
+    struct server_hooks hooks;
+    uid_t owner;
+    int listener;
+    pthread_t acceptor;
+    atomic_bool draining;
+    VEC(struct client *) clients; /* the acceptor's alone, until it has been joined */
+    struct reporter broadcast;
+};
+
+static void send_line(struct client *client, struct buf *line)
+{
+    client->gone = client->gone || !wire_send(&client->wire, line);
+    buf_free(line);
+}
+
+static void send_text(struct client *client, const char *verb, const char *text)
+{
+    client->gone = client->gone || !wire_send_word(&client->wire, verb, text);
+}
+
+static void send_exit(struct client *client, enum exit_status status)
+{
+    struct buf line = {0};
+    record_begin(&line, "exit");
+    record_number(&line, status);
+    send_line(client, &line);
+}
+
+static void send_notice(void *context, const char *line)
+{
+    struct client *client = context;
+    send_text(client, "notice", line);
+    if (client->gone)
+        process_reporter.notice(NULL, line);
+}
+
+static void send_progress(void *context, const char *label, uint64_t done, uint64_t total)
+{
+    struct buf line = {0};
+    record_begin(&line, "progress");
+    record_word(&line, label);
+    record_number(&line, done);
+    record_number(&line, total);
+    send_line(context, &line);
+}
+
+static enum exit_status answer(struct client *client, struct request *request)
+{
+    struct server *server = client->server;
+    AUTO_BUF struct buf out = {0};
+    if (!wire_receive_request(&client->wire, request)) {
+        if (last_error()->code != EPIPE)
+            notice_last_error();
+        return EXIT_CANNOT_MOUNT;
+    }
+    enum exit_status status = request_run(server->ws, request, true, &out);
+    server->hooks.after_request(server->hooks.context);
+    if (!buf_ok(&out)) {
+        notice_last_error();
+        return EXIT_EDITS_KEPT;
+    }
+    /* In one line, so that the client has it all before a pager can make it wait. */
+    send_text(client, "out", out.data);
+    return status;
+}
+
+static void *serve_client(void *context)
+{
+    struct client *client = context;
+    struct reporter reporter = {send_notice, send_progress, client};
+    struct request request;
+    struct record record;
+    report_redirect(&reporter);
+    enum exit_status status = answer(client, &request);
+    report_redirect(NULL);
+    free(request.globs.items);
+    send_exit(client, status);
+    if (request.verb == VERB_UNMOUNT && status == EXIT_OK) {
+        bool confirmed = wire_receive(&client->wire, &record);
+        client->awaits_end = confirmed || client->server->draining;
+        client->discarded = request.discard;
+        if (confirmed)
+            client->server->hooks.unmounted(client->server->hooks.context);
+    }
+    client->done = true;
+    return NULL;
+}
+
+static void free_client(struct client *client)
+{
+    wire_close(&client->wire);
+    free(client);
+}
+
+static void reap_clients(struct server *server)
+{
+    size_t kept = 0;
+    VEC_EACH (client, &server->clients) {
+        if ((*client)->done && !(*client)->awaits_end) {
+            pthread_join((*client)->thread, NULL);
+            free_client(*client);
+        } else {
+            server->clients.items[kept++] = *client;
+        }
+    }
+    server->clients.count = kept;
+}
+
+static void admit(struct server *server, int fd)
+{
+    struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    struct client *client = mem_zeroed(1, sizeof *client);
+    if (!client) {
+        close(fd);
+        return;
+    }
+    client->server = server;
+    if (wire_open(&client->wire, fd) && wire_peer_is(&client->wire, server->owner) &&
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
+        VEC_RESERVE(&server->clients, 1) &&
+        pthread_create(&client->thread, NULL, serve_client, client) == 0)
+        server->clients.items[server->clients.count++] = client;
+    else
+        free_client(client);
+}
+
+static void *accept_clients(void *context)
+{
+    struct server *server = context;
+    while (!server->draining) {
+        int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+        reap_clients(server);
+        if (fd >= 0)
+            admit(server, fd);
+        else if (!server->draining)
+            clock_sleep(10 * MILLISECOND);
+    }
+    return NULL;
+}
+
+static bool listen_for(struct server *server, const struct mount_entry *mount)
+{
+    struct sockaddr_un address;
+    socklen_t length = wire_address(mount, &address);
+    if ((server->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
+        return FAIL_ERRNO("cannot make a socket");
+    for (int64_t deadline = clock_steady() + BIND_PATIENCE;
+         bind(server->listener, (struct sockaddr *)&address, length) != 0; clock_sleep(MILLISECOND))
+        if (errno != EADDRINUSE || clock_steady() > deadline)
+            return FAIL_ERRNO("cannot listen on @%s", address.sun_path + 1);
+    return listen(server->listener, SOMAXCONN) == 0 || FAIL_ERRNO("cannot listen for commands");
+}
+
+struct server *server_start(struct workspace *ws, const struct mount_entry *mount,
+                            struct server_hooks hooks)
+{
+    struct server *server = mem_zeroed(1, sizeof *server);
+    if (!server)
+        return NULL;
+    server->ws = ws;
+    server->hooks = hooks;
+    server->owner = mount->owner;
+    if (listen_for(server, mount) &&
+        (!(errno = pthread_create(&server->acceptor, NULL, accept_clients, server)) ||
+         FAIL_ERRNO("cannot start a thread")))
+        return server;
+    if (server->listener >= 0)
+        close(server->listener);
+    free(server);
+    return NULL;
+}
+
+static void broadcast_notice(void *context, const char *line)
+{
+    struct server *server = context;
+    process_reporter.notice(NULL, line);
+    VEC_EACH (client, &server->clients)
+        if ((*client)->awaits_end)
+            send_text(*client, "notice", line);
+}
+
+static void broadcast_progress(void *context, const char *label, uint64_t done, uint64_t total)
+{
+    struct server *server = context;
+    process_reporter.progress(NULL, label, done, total);
+    VEC_EACH (client, &server->clients)
+        if ((*client)->awaits_end)
+            send_progress(*client, label, done, total);
+}
+
+const struct reporter *server_drain(struct server *server)
+{
+    server->draining = true;
+    shutdown(server->listener, SHUT_RDWR);
+    pthread_join(server->acceptor, NULL);
+    close(server->listener);
+    VEC_EACH (client, &server->clients) {
+        shutdown(fileno((*client)->wire.stream), SHUT_RD);
+        pthread_join((*client)->thread, NULL);
+    }
+    server->broadcast = (struct reporter){broadcast_notice, broadcast_progress, server};
+    return &server->broadcast;
+}
+
+bool server_saw_discard(const struct server *server)
+{
+    VEC_EACH (client, &server->clients)
+        if ((*client)->awaits_end && (*client)->discarded)
+            return true;
+    return false;
+}
+
+void server_finish(struct server *server, enum exit_status status)
+{
+    VEC_EACH (client, &server->clients) {
+        if ((*client)->awaits_end)
+            send_exit(*client, status);
+        free_client(*client);
+    }
+    free(server->clients.items);
+    free(server);
+}

@@ -1,0 +1,107 @@
+#include "control/wire.h"
+
+#include <unistd.h>
+
+/* A daemon can outlive an upgrade of the command. */
+enum { PROTOCOL = 1 };
+
+socklen_t wire_address(const struct mount_entry *mount, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "stfs/%u/%u:%u",
+                          (unsigned)mount->owner, mount->major, mount->minor);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+bool wire_open(struct wire *wire, int fd)
+{
+    *wire = (struct wire){.stream = fdopen(fd, "r")};
+    if (wire->stream)
+        return true;
+    error_set_errno("cannot use a socket");
+    close(fd);
+    return false;
+}
+
+void wire_close(struct wire *wire)
+{
+    if (wire->stream)
+        fclose(wire->stream);
+    free(wire->line);
+    *wire = (struct wire){0};
+}
+
+bool wire_peer_is(const struct wire *wire, uid_t user)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(fileno(wire->stream), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == user || peer.uid == 0);
+}
+
+bool wire_send(struct wire *wire, struct buf *line)
+{
+    record_end(line, 0);
+    bool ok = !line->failed;
+    for (size_t sent = 0; ok && sent < line->length;) {
+        ssize_t count =
+            send(fileno(wire->stream), line->data + sent, line->length - sent, MSG_NOSIGNAL);
+        ok = count > 0 || errno == EINTR;
+        sent += count > 0 ? (size_t)count : 0;
+    }
+    buf_free(line);
+    return ok;
+}
+
+bool wire_send_word(struct wire *wire, const char *verb, const char *word)
+{
+    struct buf line = {0};
+    record_begin(&line, verb);
+    record_word(&line, word);
+    return wire_send(wire, &line);
+}
+
+bool wire_receive(struct wire *wire, struct record *record)
+{
+    ssize_t length = getline(&wire->line, &wire->capacity, wire->stream);
+    return (length > 0 && record_open(record, wire->line, (size_t)length - 1)) ||
+           FAIL(EPIPE, "the mount's daemon went away; `stfs status SOURCE` tells what was saved");
+}
+
+bool wire_send_request(struct wire *wire, const struct request *request)
+{
+    struct buf line = {0};
+    record_begin(&line, "request");
+    record_number(&line, PROTOCOL);
+    record_number(&line, request->verb);
+    record_number(&line, request->json);
+    record_number(&line, request->force);
+    record_number(&line, request->discard);
+    record_word(&line, request->output ? request->output : "");
+    record_number(&line, request->shard_size);
+    VEC_EACH (glob, &request->globs)
+        record_word(&line, *glob);
+    return wire_send(wire, &line) || FAIL(EPIPE, "cannot reach the mount's daemon");
+}
+
+bool wire_receive_request(struct wire *wire, struct request *request)
+{
+    struct record record;
+    *request = (struct request){0};
+    if (!wire_receive(wire, &record))
+        return false;
+    if (!str_eq(record.verb, "request") || record_next_number(&record) != PROTOCOL)
+        return FAIL(EINVAL, "this mount is served by another version of stfs; unmount it with "
+                            "`fusermount3 -u`, which commits");
+    request->verb = (enum verb)record_next_number(&record);
+    request->json = record_next_number(&record);
+    request->force = record_next_number(&record);
+    request->discard = record_next_number(&record);
+    const char *output = record_next_word(&record);
+    request->output = *output ? output : NULL;
+    request->shard_size = record_next_number(&record);
+    while (record_has_more(&record))
+        if (!VEC_PUSH(&request->globs, record_next_word(&record)))
+            return false;
+    return !record.malformed || FAIL(EINVAL, "the request is malformed");
+}

@@ -1,0 +1,42 @@
+/*
+ * How a command talks to a mount's daemon: lines as in store/record.h, over an abstract Unix socket
+ * that is named after the mount's device number.
+ *
+ *   client  request ...
+ *   daemon  any number of: notice TEXT, progress LABEL DONE TOTAL, out TEXT; then: exit STATUS
+ *
+ * After a successful VERB_UNMOUNT the client unmounts and sends `unmounted`, and the daemon answers
+ * in the same way about its last commit.
+ */
+#pragma once
+
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/mounts.h"
+#include "control/request.h"
+#include "store/record.h"
+
+struct wire {
+    FILE *stream; /* for reading; writes go straight to its descriptor */
+    char *line;
+    size_t capacity;
+};
+
+socklen_t wire_address(const struct mount_entry *mount, struct sockaddr_un *address);
+/* Takes over `fd`, also when it fails. */
+MUST_CHECK bool wire_open(struct wire *wire, int fd);
+void wire_close(struct wire *wire);
+/* Whether the other end runs as `user` or as root. */
+bool wire_peer_is(const struct wire *wire, uid_t user);
+
+/* Ends the record that `line` holds, sends it, and frees it. False if the other end is gone. */
+bool wire_send(struct wire *wire, struct buf *line);
+bool wire_send_word(struct wire *wire, const char *verb, const char *word);
+/* The record is valid until the next call. */
+MUST_CHECK bool wire_receive(struct wire *wire, struct record *record);
+
+MUST_CHECK bool wire_send_request(struct wire *wire, const struct request *request);
+/* Free its `globs.items`. */
+MUST_CHECK bool wire_receive_request(struct wire *wire, struct request *request);

@@ -1,0 +1,6 @@
+fuse_sources = files(
+  'compat.c',
+  'operations.c',
+  'session.c',
+  'splice.c',
+)

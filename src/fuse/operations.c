@@ -1,0 +1,346 @@
+/* Each kernel request, translated into a call on the vfs. */
+#include "fuse/internal.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/report.h"
+
+/* Only the kernel and stfs change anything, and stfs says when it does. */
+#define CACHE_SECONDS 86400.0
+/* From this size on, a second copy in the page cache costs more than it gives. */
+#define DIRECT_IO_FROM (4 * MIB)
+
+static struct session *session_of(fuse_req_t request)
+{
+    return fuse_req_userdata(request);
+}
+
+static struct vfs *vfs_of(fuse_req_t request)
+{
+    return session_of(request)->vfs;
+}
+
+static struct handle *handle_of(const struct fuse_file_info *file)
+{
+    return (struct handle *)(uintptr_t)file->fh;
+}
+
+/* The caller gets only a number, so a cause that says more goes to the log, once in a row. */
+static void reply_failure(fuse_req_t request)
+{
+    static atomic_uint_least64_t last_logged;
+    const struct error *error = last_error();
+    uint64_t hash = hash_string(error->message, 0);
+    if (!str_eq(error->message, strerror(error->code)) &&
+        atomic_exchange(&last_logged, hash) != hash)
+        notice_last_error();
+    /* ENOSYS would make the kernel stop asking altogether. */
+    fuse_reply_err(request, error->code > 0 && error->code != ENOSYS ? error->code : EIO);
+}
+
+static void reply_outcome(fuse_req_t request, bool succeeded)
+{
+    if (succeeded)
+        fuse_reply_err(request, 0);
+    else
+        reply_failure(request);
+}
+
+static struct fuse_entry_param to_param(const struct vfs_entry *entry)
+{
+    return (struct fuse_entry_param){.ino = entry->id,
+                                     .attr = entry->attributes,
+                                     .attr_timeout = entry->volatile_attributes ? 0 : CACHE_SECONDS,
+                                     .entry_timeout = CACHE_SECONDS};
+}
+
+static void reply_entry(fuse_req_t request, bool succeeded, const struct vfs_entry *entry)
+{
+    struct vfs *vfs = vfs_of(request);
+    if (!succeeded) {
+        reply_failure(request);
+        return;
+    }
+    struct fuse_entry_param param = to_param(entry);
+    if (fuse_reply_entry(request, &param) != 0)
+        vfs_forget(vfs, entry->id, 1);
+}
+
+static void on_init(void *context, struct fuse_conn_info *connection)
+{
+    struct session *session = context;
+    connection->want |= connection->capable & FUSE_CAP_SPLICE_WRITE;
+    /* AUTO_INVAL_DATA would drop a file's cached pages after each of its own writes. */
+    connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA |
+                                    FUSE_CAP_SPLICE_READ | FUSE_CAP_HANDLE_KILLPRIV);
+    connection->max_write = VFS_BLOCK_SIZE;
+    connection->max_read = session->options.max_read;
+    compat_negotiate(session, connection);
+    if (session->options.on_ready)
+        session->options.on_ready(session->options.context);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t folder, const char *name)
+{
+    struct vfs_entry entry;
+    reply_entry(request, vfs_lookup(vfs_of(request), folder, name, &entry), &entry);
+}
+
+static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
+{
+    vfs_forget(vfs_of(request), id, lookups);
+    fuse_reply_none(request);
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+    struct vfs_entry entry;
+    if (vfs_get_attributes(vfs_of(request), id, &entry))
+        fuse_reply_attr(request, &entry.attributes, to_param(&entry).attr_timeout);
+    else
+        reply_failure(request);
+}
+
+static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *wanted, int to_set,
+                       struct fuse_file_info *file)
+{
+    unsigned which = (to_set & FUSE_SET_ATTR_MODE ? VFS_SET_MODE : 0) |
+                     (to_set & FUSE_SET_ATTR_SIZE ? VFS_SET_SIZE : 0) |
+                     (to_set & FUSE_SET_ATTR_MTIME ? VFS_SET_MTIME : 0);
+    if (to_set & FUSE_SET_ATTR_MTIME_NOW) {
+        wanted->st_mtim = time_to_spec(clock_now());
+        which |= to_set & FUSE_SET_ATTR_SIZE ? 0 : VFS_TOUCH;
+    }
+    if (vfs_set_attributes(vfs_of(request), id, wanted, which))
+        on_getattr(request, id, file);
+    else
+        reply_failure(request);
+}
+
+static void on_readlink(fuse_req_t request, fuse_ino_t id)
+{
+    char target[PATH_MAX];
+    if (vfs_read_link(vfs_of(request), id, target))
+        fuse_reply_readlink(request, target);
+    else
+        reply_failure(request);
+}
+
+static void on_mknod(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode,
+                     dev_t device)
+{
+    struct vfs_entry entry;
+    reply_entry(request, vfs_make(vfs_of(request), folder, name, mode, NULL, &entry), &entry);
+}
+
+static void on_mkdir(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode)
+{
+    on_mknod(request, folder, name, S_IFDIR | mode, 0);
+}
+
+static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t folder, const char *name)
+{
+    struct vfs_entry entry;
+    reply_entry(request, vfs_make(vfs_of(request), folder, name, 0, target, &entry), &entry);
+}
+
+static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t folder, const char *name)
+{
+    fuse_reply_err(request, EPERM);
+}
+
+static void on_remove(fuse_req_t request, fuse_ino_t folder, const char *name)
+{
+    reply_outcome(request, vfs_remove(vfs_of(request), folder, name));
+}
+
+static void on_rename(fuse_req_t request, fuse_ino_t folder, const char *name,
+                      fuse_ino_t new_folder, const char *new_name, unsigned flags)
+{
+    if (flags & ~(unsigned)RENAME_NOREPLACE)
+        fuse_reply_err(request, EINVAL);
+    else
+        reply_outcome(request,
+                      vfs_rename(vfs_of(request), folder, name, new_folder, new_name, !flags));
+}
+
+static struct handle *open_handle(struct session *session, vfs_id id, struct fuse_file_info *file)
+{
+    uint64_t size = 0;
+    struct handle *handle = vfs_open(session->vfs, id, file->flags, &size);
+    enum cache_policy cache = session->options.cache;
+    file->fh = (uintptr_t)handle;
+    file->direct_io = session->direct_io_can_map && cache != CACHE_ALWAYS &&
+                      (cache == CACHE_NEVER || size >= DIRECT_IO_FROM);
+    /* A node's bytes change only through the kernel: stfs gives new bytes a new node. */
+    file->keep_cache = true;
+    return handle;
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+    struct session *session = session_of(request);
+    struct handle *handle = open_handle(session, id, file);
+    if (!handle)
+        reply_failure(request);
+    else if (fuse_reply_open(request, file) != 0)
+        vfs_release(session->vfs, handle);
+}
+
+static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode,
+                      struct fuse_file_info *file)
+{
+    struct session *session = session_of(request);
+    struct vfs_entry entry;
+    if (!vfs_make(session->vfs, folder, name, mode, NULL, &entry)) {
+        reply_failure(request);
+        return;
+    }
+    file->flags &= ~O_TRUNC;
+    struct handle *handle = open_handle(session, entry.id, file);
+    struct fuse_entry_param param = to_param(&entry);
+    if (!handle)
+        reply_failure(request);
+    else if (fuse_reply_create(request, &param, file) == 0)
+        return;
+    else
+        vfs_release(session->vfs, handle);
+    vfs_forget(session->vfs, entry.id, 1);
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *file)
+{
+    struct read_sink sink = {.take_range = splice_take_range};
+    if (!vfs_read(vfs_of(request), handle_of(file), (uint64_t)offset, size, &sink)) {
+        splice_cancel();
+        reply_failure(request);
+    } else if (sink.taken) {
+        splice_reply(request, sink.size);
+    } else {
+        fuse_reply_buf(request, sink.bytes, sink.size);
+    }
+    free(sink.bytes);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
+                     struct fuse_file_info *file)
+{
+    if (vfs_write(vfs_of(request), handle_of(file), data, size, (uint64_t)offset, file->writepage))
+        fuse_reply_write(request, size);
+    else
+        reply_failure(request);
+}
+
+static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offset, off_t size,
+                         struct fuse_file_info *file)
+{
+    if (mode & ~FALLOC_FL_KEEP_SIZE)
+        fuse_reply_err(request, EOPNOTSUPP);
+    else
+        reply_outcome(request, vfs_allocate(vfs_of(request), handle_of(file), (uint64_t)offset,
+                                            (uint64_t)size, mode));
+}
+
+static void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+    reply_outcome(request, vfs_flush(vfs_of(request), handle_of(file)));
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+    vfs_release(vfs_of(request), handle_of(file));
+    fuse_reply_err(request, 0);
+}
+
+static void on_fsync(fuse_req_t request, fuse_ino_t id, int data_only, struct fuse_file_info *file)
+{
+    reply_outcome(request, vfs_sync(vfs_of(request), id));
+}
+
+struct listing_reply {
+    fuse_req_t request;
+    bool plus;
+    char *data;
+    size_t size, used;
+};
+
+static bool add_entry(void *context, const char *name, const struct vfs_entry *entry,
+                      uint64_t next_cookie)
+{
+    struct listing_reply *reply = context;
+    struct fuse_entry_param param = to_param(entry);
+    char *at = reply->data + reply->used;
+    size_t room = reply->size - reply->used;
+    size_t needed =
+        reply->plus
+            ? fuse_add_direntry_plus(reply->request, at, room, name, &param, (off_t)next_cookie)
+            : fuse_add_direntry(reply->request, at, room, name, &param.attr, (off_t)next_cookie);
+    reply->used += needed <= room ? needed : 0;
+    return needed <= room;
+}
+
+static void list_folder(fuse_req_t request, fuse_ino_t id, size_t size, off_t cookie, bool plus)
+{
+    struct listing_reply reply = {request, plus, mem_alloc(size), size, 0};
+    bool listed =
+        reply.data && vfs_list(vfs_of(request), id, (uint64_t)cookie, plus, add_entry, &reply);
+    /* Entries that are in the reply count as lookups, so they go out even after a failure. */
+    if (listed || reply.used)
+        fuse_reply_buf(request, reply.data, reply.used);
+    else
+        reply_failure(request);
+    free(reply.data);
+}
+
+static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t cookie,
+                       struct fuse_file_info *file)
+{
+    list_folder(request, id, size, cookie, false);
+}
+
+static void on_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t cookie,
+                           struct fuse_file_info *file)
+{
+    list_folder(request, id, size, cookie, true);
+}
+
+static void on_statfs(fuse_req_t request, fuse_ino_t id)
+{
+    struct statvfs status;
+    if (vfs_statfs(vfs_of(request), &status))
+        fuse_reply_statfs(request, &status);
+    else
+        reply_failure(request);
+}
+
+/* No extended attributes: left out, the kernel asks once; refused, it would ask at every write. */
+const struct fuse_lowlevel_ops operations = {
+    .init = on_init,
+    .lookup = on_lookup,
+    .forget = on_forget,
+    .getattr = on_getattr,
+    .setattr = on_setattr,
+    .readlink = on_readlink,
+    .mknod = on_mknod,
+    .mkdir = on_mkdir,
+    .symlink = on_symlink,
+    .link = on_link,
+    .unlink = on_remove,
+    .rmdir = on_remove,
+    .rename = on_rename,
+    .open = on_open,
+    .create = on_create,
+    .read = on_read,
+    .write = on_write,
+    .fallocate = on_fallocate,
+    .flush = on_flush,
+    .release = on_release,
+    .fsync = on_fsync,
+    .fsyncdir = on_fsync,
+    .readdir = on_readdir,
+    .readdirplus = on_readdirplus,
+    .statfs = on_statfs,
+};

@@ -1,0 +1,181 @@
+#include "fuse/internal.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/report.h"
+
+#define DEVICE "/dev/fuse"
+#define WITHOUT_FUSE \
+    "without FUSE, `stfs unpack` and `stfs pack` give the same files in a plain folder"
+#define WAKE_SIGNAL SIGUSR2
+/* `umount -f` breaks the connection first, and removes the mount a moment later. */
+#define FORCED_UNMOUNT_PATIENCE (200 * MILLISECOND)
+
+const char *session_library_version(void)
+{
+    return fuse_pkgversion();
+}
+
+__attribute__((format(printf, 2, 0))) static void forward_log(enum fuse_log_level level,
+                                                              const char *format, va_list args)
+{
+    char line[1024];
+    vsnprintf(line, sizeof line, format, args);
+    line[strcspn(line, "\n")] = '\0';
+    notice("%s", line);
+}
+
+static bool check_device(void)
+{
+    int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
+    if (fd >= 0)
+        return close(fd) == 0 || FAIL_ERRNO("cannot close " DEVICE);
+    if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
+        return FAIL(ENODEV, "this machine has no " DEVICE ", as is common in containers (Docker: "
+                            "--device " DEVICE " --cap-add SYS_ADMIN); " WITHOUT_FUSE);
+    return FAIL_ERRNO("cannot open " DEVICE) || FAIL_HINT(WITHOUT_FUSE);
+}
+
+static bool create(struct session *session)
+{
+    const struct session_options *options = &session->options;
+    struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+    AUTO_FREE char *list = NULL;
+    AUTO_BUF struct buf source = {0};
+    buf_printf(&source, "fsname=%s", options->source);
+    bool ok = buf_ok(&source) && fuse_opt_add_opt_escaped(&list, source.data) == 0 &&
+              fuse_opt_add_opt(&list, "subtype=stfs,default_permissions") == 0 &&
+              fuse_opt_add_opt(&list, session->vfs->ws->options.read_only ? "ro" : "rw") == 0 &&
+              (!options->debug || fuse_opt_add_opt(&list, "debug") == 0);
+    VEC_EACH (option, &options->libfuse_options)
+        ok = ok && fuse_opt_add_opt_escaped(&list, *option) == 0;
+    ok = ok && fuse_opt_add_arg(&args, "stfs") == 0 && fuse_opt_add_arg(&args, "-o") == 0 &&
+         fuse_opt_add_arg(&args, list) == 0 &&
+         (session->fuse = fuse_session_new(&args, &operations, sizeof operations, session));
+    fuse_opt_free_args(&args);
+    return ok || FAIL(EINVAL, "libfuse refused the options");
+}
+
+static void wake(int number)
+{
+}
+
+static bool mount(struct session *session)
+{
+    const char *point = session->vfs->mountpoint;
+    /* Without SA_RESTART, so that it interrupts the loop's wait. */
+    struct sigaction action = {.sa_handler = wake};
+    if (sigaction(WAKE_SIGNAL, &action, NULL) != 0)
+        return FAIL_ERRNO("cannot handle signals");
+    if (fuse_session_mount(session->fuse, point) != 0)
+        return FAIL(EIO, "cannot mount on %s; " WITHOUT_FUSE, point);
+    if (mounts_find_at(point, &session->mount)) {
+        compat_prepare(session);
+        return true;
+    }
+    fuse_session_unmount(session->fuse);
+    return FAIL(EIO, "cannot find %s in /proc/self/mountinfo; is /proc mounted?", point);
+}
+
+struct session *session_mount(struct vfs *vfs, const struct session_options *options)
+{
+    struct session *session = mem_zeroed(1, sizeof *session);
+    if (!session)
+        return NULL;
+    session->vfs = vfs;
+    session->options = *options;
+    session->server = pthread_self();
+    session->device_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    if (!options->debug)
+        fuse_set_log_func(forward_log);
+    if (check_device() && create(session) && mount(session))
+        return session;
+    session_free(session);
+    return NULL;
+}
+
+const struct mount_entry *session_mount_entry(const struct session *session)
+{
+    return &session->mount;
+}
+
+static bool is_listed(const struct session *session)
+{
+    return mounts_has_device(session->mount.major, session->mount.minor);
+}
+
+static bool is_connected(const struct session *session)
+{
+    struct pollfd device = {.fd = fuse_session_fd(session->fuse)};
+    return poll(&device, 1, 0) == 0;
+}
+
+static enum session_end how_it_ended(const struct session *session)
+{
+    if (is_connected(session))
+        return session->stopping ? SESSION_STOPPED : SESSION_ABORTED;
+    for (int64_t deadline = clock_steady() + FORCED_UNMOUNT_PATIENCE; is_listed(session);
+         clock_sleep(5 * MILLISECOND))
+        if (clock_steady() > deadline)
+            return SESSION_ABORTED;
+    return SESSION_UNMOUNTED;
+}
+
+void session_abandon(struct session *session)
+{
+    session->ended = true;
+    pthread_rwlock_wrlock(&session->device_lock);
+    /* libfuse unmounts by path, where another filesystem may be by now. */
+    if (!is_connected(session) || is_listed(session))
+        fuse_session_unmount(session->fuse);
+    pthread_rwlock_unlock(&session->device_lock);
+}
+
+enum session_end session_serve(struct session *session)
+{
+    compat_loop(session);
+    splice_cancel();
+    session->ended = true;
+    enum session_end end = how_it_ended(session);
+    session_abandon(session);
+    return end;
+}
+
+void session_stop(struct session *session)
+{
+    /* A notification can be waiting for a request, so serving goes on until none is under way. */
+    pthread_rwlock_wrlock(&session->device_lock);
+    session->stopping = true;
+    pthread_rwlock_unlock(&session->device_lock);
+    /* Repeated, since a signal that comes just before the loop waits is lost. */
+    for (; !session->ended; clock_sleep(MILLISECOND)) {
+        fuse_session_exit(session->fuse);
+        pthread_kill(session->server, WAKE_SIGNAL);
+    }
+}
+
+void session_free(struct session *session)
+{
+    if (session && session->fuse)
+        fuse_session_destroy(session->fuse);
+    free(session);
+}
+
+void session_announce_changes(struct session *session)
+{
+    stale_list stale = workspace_take_stale(session->vfs->ws);
+    pthread_rwlock_rdlock(&session->device_lock);
+    VEC_EACH (entry, &stale) {
+        /* It fails if the kernel has forgotten the name by itself. */
+        if (!session->stopping && !session->ended)
+            fuse_lowlevel_notify_inval_entry(session->fuse, vfs_id_of(session->vfs, entry->folder),
+                                             entry->name, strlen(entry->name));
+        free(entry->name);
+    }
+    pthread_rwlock_unlock(&session->device_lock);
+    free(stale.items);
+}

@@ -1,0 +1,4 @@
+vfs_sources = files(
+  'handles.c',
+  'names.c',
+)

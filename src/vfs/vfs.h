@@ -1,0 +1,99 @@
+/*
+ * A workspace as a filesystem: node ids, attributes and handles. It takes the locks, and it knows
+ * nothing of libfuse. A failure's code is the errno for the caller.
+ */
+#pragma once
+
+#include <sys/statvfs.h>
+
+#include "model/workspace.h"
+
+typedef uint64_t vfs_id;
+#define VFS_ROOT ((vfs_id)1)
+
+/* The size of a request that splice handles best, and so what stat advises. */
+#define VFS_BLOCK_SIZE (512 * KIB)
+
+struct vfs_entry {
+    vfs_id id; /* counts as one lookup, until vfs_forget() */
+    struct stat attributes;
+    bool
+        volatile_attributes; /* they can change without the kernel's doing, so must not be cached */
+};
+
+struct handle {
+    struct node *node;
+    bool writing;
+    atomic_bool flushed; /* a close has come since the last write */
+    struct handle *previous, *next;
+};
+
+struct vfs {
+    struct workspace *ws;
+    uid_t owner;
+    gid_t group;
+    mode_t umask;
+    char mountpoint[PATH_MAX];
+
+    pthread_mutex_t handles_lock;
+    struct handle *handles;
+};
+
+enum {
+    VFS_SET_MODE = 1,
+    VFS_SET_SIZE = 2,
+    VFS_SET_MTIME = 4,
+    VFS_TOUCH = 8, /* the times are set to now, as by `touch` */
+};
+
+void vfs_init(struct vfs *vfs, struct workspace *ws);
+vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node);
+
+MUST_CHECK bool vfs_lookup(struct vfs *vfs, vfs_id folder, const char *name,
+                           struct vfs_entry *entry);
+void vfs_forget(struct vfs *vfs, vfs_id id, uint64_t lookups);
+MUST_CHECK bool vfs_get_attributes(struct vfs *vfs, vfs_id id, struct vfs_entry *entry);
+MUST_CHECK bool vfs_set_attributes(struct vfs *vfs, vfs_id id, const struct stat *wanted,
+                                   unsigned which);
+MUST_CHECK bool vfs_read_link(struct vfs *vfs, vfs_id id, PATH_OUT(target));
+MUST_CHECK bool vfs_statfs(struct vfs *vfs, struct statvfs *status);
+
+/*
+ * Lists a folder from `cookie` on, until `add` says that it is full. With `looking_up`, each entry
+ * that is added and has an id counts as a lookup.
+ */
+typedef bool vfs_lister(void *context, const char *name, const struct vfs_entry *entry,
+                        uint64_t next_cookie);
+MUST_CHECK bool vfs_list(struct vfs *vfs, vfs_id folder, uint64_t cookie, bool looking_up,
+                         vfs_lister *add, void *context);
+
+/* Makes a file or a folder, as `mode` says, or with a `target` a symlink. */
+MUST_CHECK bool vfs_make(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode,
+                         const char *target, struct vfs_entry *entry);
+MUST_CHECK bool vfs_remove(struct vfs *vfs, vfs_id folder, const char *name);
+MUST_CHECK bool vfs_rename(struct vfs *vfs, vfs_id folder, const char *name, vfs_id new_folder,
+                           const char *new_name, bool replace);
+MUST_CHECK bool vfs_sync(struct vfs *vfs, vfs_id id);
+
+MUST_CHECK struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size);
+void vfs_release(struct vfs *vfs, struct handle *handle);
+/* After an unmount: releases the handles whose close was seen, but whose release never came. */
+void vfs_release_closed(struct vfs *vfs);
+/* Frees the rest without releasing them, so that the journal goes on saying that they were open. */
+void vfs_forget_handles(struct vfs *vfs);
+
+/* Where a read puts its bytes. */
+struct read_sink {
+    /* Offered a range that lies in one file, to take it without a copy. May decline. */
+    bool (*take_range)(struct read_sink *sink, struct file file, uint64_t offset, size_t size);
+    bool taken;
+    char *bytes; /* otherwise they are here, for the caller to free */
+    size_t size;
+};
+MUST_CHECK bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
+                         struct read_sink *sink);
+MUST_CHECK bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t size,
+                          uint64_t offset, bool from_mapping);
+MUST_CHECK bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint64_t size,
+                             bool keep_size);
+MUST_CHECK bool vfs_flush(struct vfs *vfs, struct handle *handle);
