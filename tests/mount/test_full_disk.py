@@ -80,6 +80,14 @@ def test_tensor_whose_write_failed_is_not_committed_half_done(mnt, model, source
     assert reference.load(source) == model
 
 
+def test_only_copy_survives_when_it_cannot_be_rescued(stfs, mnt, model, source, folder):
+    """The model without `w` would fit, but a copy of `w` does not."""
+    mnt.sh("mv w.bin w.bin~")
+    (folder / "ballast").write_bytes(bytes(5 * MIB // 2))
+    assert mnt.end_by("fusermount3") == 5
+    assert (stfs.mount(source) / "w.bin~").read_bytes() == model["w"].data
+
+
 def test_statfs_tells_the_room_left_for_edits(mnt, folder):
     def available(path):
         status = os.statvfs(path)

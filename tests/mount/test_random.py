@@ -14,7 +14,7 @@ from support import files, reference
 from support.layout import entry_text
 from support.models import KIB, MIB, Model, Tensor
 
-OPERATIONS = int(os.environ.get("STFS_RANDOM_OPERATIONS", "1500"))
+OPERATIONS = int(os.environ.get("STFS_RANDOM_OPERATIONS", "4000"))
 FIRST_SEED = int(os.environ.get("STFS_RANDOM_SEED", "0"))
 NAMES = [f"t{i}.bin" for i in range(6)] + ["scratch.tmp", "t0.bin~"]
 INITIAL_SIZES = {"t0": 0, "t1": 5, "t2": 9 * KIB, "t3": 300 * KIB + 1, "t4": 5 * MIB}

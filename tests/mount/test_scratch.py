@@ -60,8 +60,12 @@ def test_rescue_overwrites_nothing(stfs, source):
     assert sorted(path.read_text() for path in unsaved.iterdir()) == ["first", "second", "third"]
 
 
-def test_failed_rescue_keeps_the_only_copy(mnt, model, source):
-    files.unsaved_of(source).write_text("a file where the folder should go")
+def test_rescue_goes_around_a_file_in_its_way(mnt, model, source):
+    obstacle = files.unsaved_of(source)
+    obstacle.write_text("theirs")
     mnt.sh("mv step.bin step.bin~")
-    assert ".unsaved" in mnt.umount(code=5).output
-    assert (mnt / "step.bin~").read_bytes() == model["step"].data
+    notice = mnt.umount().output
+    (rescued,) = source.parent.glob("*/step.bin~")
+    assert rescued.read_bytes() == model["step"].data
+    assert rescued.parent.name in notice
+    assert obstacle.read_text() == "theirs"

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import signal
 
 import pytest
 
@@ -25,6 +26,23 @@ def test_every_unmount_commits(mnt, source, edited, way):
     assert mnt.end_by(way) == 0
     assert reference.load(source) == edited
     assert files.names(source.parent) == [source.name]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("same_place", [False, True], ids=["elsewhere", "same-place"])
+def test_unmount_commits_though_a_new_mount_follows_at_once(stfs, mnt, source, edited, same_place):
+    """The kernel gives the freed device number to the next mount."""
+    other = edited.write(source.with_name("other.safetensors"))
+    mnt.sh(EDIT)
+    assert mnt.problems() == []
+    mnt.daemon.send(signal.SIGSTOP)
+    try:
+        stfs.sh('umount --no-canonicalize --internal-only --lazy "$1"', mnt)
+        successor = stfs.mount(other, "ro", at=mnt.path if same_place else None)
+    finally:
+        mnt.daemon.send(signal.SIGCONT)
+    assert mnt.daemon.wait() == 0
+    assert reference.load(source) == successor.read() == edited
 
 
 def test_umount_returns_once_the_file_is_saved(stfs, mnt, source, edited):

@@ -83,10 +83,11 @@ class Stfs:
         mount = Mount(self, path, self._spawn(command, log_path), log_path)
         started = wait_until(lambda: is_mounted(path) or mount.daemon.has_exited(), _START_SECONDS)
         assert started, f"stfs neither mounted nor exited: {mount.log}"
-        if mount.daemon.has_exited():
-            raise MountRefusedError(mount.daemon.exit_code, mount.log)
-        os.statvfs(path)  # Returns once the daemon answers.
-        return mount
+        if not mount.daemon.has_exited():
+            with contextlib.suppress(OSError):
+                os.statvfs(path)  # Returns once the daemon answers, and fails if it gives up.
+                return mount
+        raise MountRefusedError(mount.daemon.wait(), mount.log)
 
     def refusal(self, source, *options, at=None):
         """The MountRefusedError of a mount that must fail."""
