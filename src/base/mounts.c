@@ -76,10 +76,12 @@ static bool writes(const struct mount_entry *entry, const void *source)
     return !entry->read_only && str_eq(entry->source, source);
 }
 
-static bool is_device(const struct mount_entry *entry, const void *wanted)
+/* The device number alone will not do: the very next mount gets it as soon as it is free. */
+static bool is_same(const struct mount_entry *entry, const void *wanted)
 {
-    const unsigned *numbers = wanted;
-    return entry->major == numbers[0] && entry->minor == numbers[1];
+    const struct mount_entry *other = wanted;
+    return entry->major == other->major && entry->minor == other->minor &&
+           entry->read_only == other->read_only && str_eq(entry->source, other->source);
 }
 
 bool mounts_find_at(const char *point, struct mount_entry *found)
@@ -97,8 +99,8 @@ bool mounts_find_around(const char *path, struct mount_entry *found)
     return find(is_around, path, found);
 }
 
-bool mounts_has_device(unsigned major, unsigned minor)
+bool mounts_still_has(const struct mount_entry *mount)
 {
     struct mount_entry found;
-    return find(is_device, (const unsigned[]){major, minor}, &found);
+    return find(is_same, mount, &found);
 }
