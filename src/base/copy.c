@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/report.h"
 #include "base/sys.h"
 
@@ -144,28 +145,57 @@ static bool copy_owner(const struct stat *wanted, struct file from, struct file 
     return true;
 }
 
+typedef bool xattr_visitor(void *context, const char *name, const char *value, size_t size);
+
+static bool for_each_xattr(struct file file, xattr_visitor *visit, void *context)
+{
+    AUTO_FREE char *names = mem_alloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
+    if (!names)
+        return false;
+    char *value = names + XATTR_LIST_MAX;
+    ssize_t length = flistxattr(file.fd, names, XATTR_LIST_MAX);
+    if (length < 0)
+        return is_out_of_reach() || FAIL_ERRNO("cannot list the attributes of %s", file.path);
+    for (const char *name = names; name < names + length; name += strlen(name) + 1) {
+        ssize_t size = fgetxattr(file.fd, name, value, XATTR_SIZE_MAX);
+        if (size < 0 && errno != ENODATA && !is_out_of_reach())
+            return FAIL_ERRNO("cannot read the attribute %s of %s", name, file.path);
+        if (size >= 0 && !visit(context, name, value, (size_t)size))
+            return false;
+    }
+    return true;
+}
+
+static bool add_to_digest(void *context, const char *name, const char *value, size_t size)
+{
+    *(uint64_t *)context += hash_bytes(value, size, hash_string(name, 0));
+    return true;
+}
+
+bool digest_xattrs(struct file file, uint64_t *digest)
+{
+    *digest = 0;
+    return for_each_xattr(file, add_to_digest, digest);
+}
+
+static bool set_xattr(void *context, const char *name, const char *value, size_t size)
+{
+    const struct copy *copy = context;
+    if (sys_fsetxattr(copy->to.fd, name, value, size) == 0)
+        return true;
+    if (!is_out_of_reach())
+        return FAIL_ERRNO("cannot copy the attribute %s of %s", name, copy->from.path);
+    notice("%s: cannot keep the attribute %s: %s", copy->from.path, name, strerror(errno));
+    return true;
+}
+
 static bool copy_xattrs(struct file from, struct file to)
 {
     /* The new file may have inherited an ACL from its folder that the old one lacks. */
     if (fremovexattr(to.fd, "system.posix_acl_access") != 0 && errno != ENODATA &&
         !is_out_of_reach())
         return FAIL_ERRNO("cannot set the ACL of %s", to.path);
-    AUTO_FREE char *names = mem_alloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
-    if (!names)
-        return false;
-    char *value = names + XATTR_LIST_MAX;
-    ssize_t length = flistxattr(from.fd, names, XATTR_LIST_MAX);
-    if (length < 0)
-        return is_out_of_reach() || FAIL_ERRNO("cannot list the attributes of %s", from.path);
-    for (const char *name = names; name < names + length; name += strlen(name) + 1) {
-        ssize_t size = fgetxattr(from.fd, name, value, XATTR_SIZE_MAX);
-        if (size >= 0 && sys_fsetxattr(to.fd, name, value, (size_t)size) == 0)
-            continue;
-        if (!is_out_of_reach())
-            return FAIL_ERRNO("cannot copy the attribute %s of %s", name, from.path);
-        notice("%s: cannot keep the attribute %s: %s", from.path, name, strerror(errno));
-    }
-    return true;
+    return for_each_xattr(from, set_xattr, &(struct copy){from, to});
 }
 
 bool copy_attributes(struct file from, struct file to)

@@ -238,6 +238,6 @@ struct source *source_open(const char *path)
         return NULL;
     atomic_init(&source->references, 1);
     bool opened = (source->path = arena_strdup(&source->arena, path)) && read_model(source) &&
-                  list_tensors(source) && gather_metadata(source);
+                  list_tensors(source) && gather_metadata(source) && source_mark_unchanged(source);
     return opened ? source_ref(source) : NULL;
 }

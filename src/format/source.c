@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/copy.h"
 #include "base/hash.h"
 #include "base/sys.h"
 
@@ -91,16 +92,6 @@ static bool check_name(const char *path, const struct stat *then)
     return same_bytes(&now, then) || FAIL(ESTALE, "%s was changed by another program", path);
 }
 
-bool source_check_in_place(const struct source *source)
-{
-    char path[PATH_MAX];
-    VEC_EACH (shard, &source->shards)
-        if (shard->file.fd >= 0 &&
-            (!path_sibling(path, source->path, shard->name) || !check_name(path, &shard->status)))
-            return false;
-    return !source->index || check_name(source->path, &source->index_status);
-}
-
 /* Stored in stages, so it is spelled out in little-endian bytes and must never change. */
 static uint64_t mix(uint64_t hash, uint64_t value)
 {
@@ -108,6 +99,45 @@ static uint64_t mix(uint64_t hash, uint64_t value)
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (unsigned char)(value >> (8 * i));
     return hash_bytes(bytes, sizeof bytes, hash);
+}
+
+static bool read_mark(const struct shard *shard, struct change_mark *mark)
+{
+    struct stat now;
+    uint64_t xattrs;
+    if (!file_stat(shard->file, &now) || !digest_xattrs(shard->file, &xattrs))
+        return false;
+    mark->ctime = time_from_spec(now.st_ctim);
+    mark->attributes =
+        mix(mix(mix(mix(xattrs, now.st_mode), now.st_uid), now.st_gid), now.st_nlink);
+    return true;
+}
+
+bool source_mark_unchanged(struct source *source)
+{
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !read_mark(shard, &shard->mark))
+            return false;
+    return true;
+}
+
+/* `cp -p` and `rsync --inplace -t` can put the mtime back, but not the ctime. */
+static bool check_mark(const struct shard *shard)
+{
+    struct change_mark now;
+    return read_mark(shard, &now) &&
+           (now.ctime == shard->mark.ctime || now.attributes != shard->mark.attributes ||
+            FAIL(ESTALE, "%s was changed by another program, going by its ctime",
+                 shard->file.path));
+}
+
+bool source_check_in_place(const struct source *source)
+{
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 &&
+            !(check_name(shard->file.path, &shard->status) && check_mark(shard)))
+            return false;
+    return !source->index || check_name(source->path, &source->index_status);
 }
 
 /* Samples tell apart two fine-tunes of one model whose times were reset, as in an image. */

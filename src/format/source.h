@@ -1,6 +1,6 @@
 /*
  * A model as it lies on disk, whatever its format: a list of tensors, its metadata, and the open
- * files that hold the bytes. It never changes once opened, so any thread may read it.
+ * files that hold the bytes. What describes the model never changes, so any thread may read it.
  */
 #pragma once
 
@@ -19,11 +19,18 @@ struct tensor {
     bool lost; /* while opening: its bytes are missing, so it will be left out */
 };
 
+/* A file's ctime, and a digest of all that can move it without changing the bytes. */
+struct change_mark {
+    int64_t ctime;
+    uint64_t attributes;
+};
+
 /* One file of tensors. A model that is not sharded has one. */
 struct shard {
     const char *name;   /* as the index or the user names it */
     struct file file;   /* closed if the shard is missing */
     struct stat status; /* when it was opened */
+    struct change_mark mark;
     uint64_t data_start;
     struct metadata metadata;
     bool has_metadata;        /* its header has the key, even if it is empty */
@@ -88,6 +95,9 @@ MUST_CHECK bool shard_read(const struct shard *shard, void *data, size_t size, u
 MUST_CHECK bool shard_check_intact(const struct shard *shard);
 /* Fails if any of the model's names now leads to another file, or to a changed one. */
 MUST_CHECK bool source_check_in_place(const struct source *source);
+
+/* Takes the files' present ctimes for harmless: once opened, and after stfs itself linked them. */
+MUST_CHECK bool source_mark_unchanged(struct source *source);
 
 /* A value that tells this model from a changed one, and survives `cp -a` to another disk. */
 MUST_CHECK bool source_fingerprint(const struct source *source, uint64_t *fingerprint);

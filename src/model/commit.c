@@ -236,6 +236,9 @@ static bool handle_failure(struct commit *commit, enum state state)
     }
     if (state >= WRITE && !swap_undo(&commit->swap))
         notice_last_error();
+    /* Linking the originals for a backup, and unlinking them again, has moved their ctimes. */
+    if (commit->swap.keep && cause.code != ESTALE && !source_mark_unchanged(ws->source))
+        notice_last_error();
     /* They may now wait for a long time. */
     if (state == REVIEW && commit->request.last && !files_sync_all(ws))
         notice_last_error();
