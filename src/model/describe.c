@@ -52,7 +52,7 @@ static bool find_name(const struct workspace *ws, const struct node *data, const
                       struct description *found, struct arena *arena)
 {
     found->culprit = data;
-    if (!path_is_stand_in(data->name, strlen(data->name) - strlen(DATA_SUFFIX)))
+    if (!path_is_stand_in(data->name, (size_t)stem_of(data)))
         return (found->name = describe_name(ws, data, arena));
     const struct tensor *origin = node_origin(ws, data);
     if (data->parent == ws->tree.root && is_stand_in_for(data, true_name))
@@ -92,9 +92,10 @@ static bool find_spec(const struct workspace *ws, const struct node *data, const
     const struct node *file = tree_follow(&ws->tree, node_sibling(ws, data, SPEC_SUFFIX));
     if (!file || file->kind != NODE_FILE) {
         found->spec = data->birth == BORN_DATA ? data->spec : NULL;
-        return found->spec ||
-               FAIL(EINVAL, "a new tensor needs a " SPEC_SUFFIX " file of the same name, such as "
-                            "{\"dtype\": \"F32\", \"shape\": [2, 3]}");
+        return found->spec || FAIL(EINVAL,
+                                   "a new tensor needs %.*s" SPEC_SUFFIX
+                                   " beside it, such as {\"dtype\": \"F32\", \"shape\": [2, 3]}",
+                                   stem_of(data), data->name);
     }
     if (file->birth == BORN_SPEC && !node_is_edited(file)) {
         const struct tensor *origin = node_origin(ws, file);

@@ -13,6 +13,12 @@ enum role role_in_folder(const struct workspace *ws, const struct node *folder, 
 
 /* The source's tensor that a node came from, or NULL. */
 const struct tensor *node_origin(const struct workspace *ws, const struct node *node);
+/* The length of a name that has an ending, without it. For "%.*s". */
+static inline int stem_of(const struct node *node)
+{
+    return (int)(strrchr(node->name, '.') - node->name);
+}
+
 /* The file beside it whose name differs only by having `suffix` for an ending, or NULL. */
 struct node *node_sibling(const struct workspace *ws, const struct node *node, const char *suffix);
 

@@ -56,8 +56,10 @@ static bool check_spec_file(struct plan *plan, const struct workspace *ws, const
         error_set(EINVAL, "a tie shares the dtype and shape of its tensor; remove this file, or "
                           "untie with `cp --remove-destination`");
     else
-        error_set(EINVAL, "it is new or edited, but has no " DATA_SUFFIX " file of the same name; "
-                          "add one, or remove this file");
+        error_set(EINVAL,
+                  "it is new or edited, but has no %.*s" DATA_SUFFIX
+                  " beside it; add that, or remove this file",
+                  stem_of(node), node->name);
     return plan_blame(plan, node);
 }
 
