@@ -1,5 +1,6 @@
 cli_sources = files(
   'arguments.c',
+  'check.c',
   'commit.c',
   'daemon.c',
   'discard.c',
@@ -7,8 +8,10 @@ cli_sources = files(
   'main.c',
   'mount.c',
   'options.c',
+  'pack.c',
   'status.c',
   'suggest.c',
   'target.c',
   'umount.c',
+  'unpack.c',
 )

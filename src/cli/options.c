@@ -233,3 +233,12 @@ bool check_options(const struct invocation *invocation)
                             "in " SAFETENSORS_SUFFIX);
     return true;
 }
+
+bool take_output_operand(struct invocation *invocation)
+{
+    if (invocation->model.output)
+        return FAIL(EINVAL, "%s takes its output as an argument, not as -o output",
+                    invocation->command->name);
+    invocation->model.output = invocation->operands.items[1];
+    return check_options(invocation);
+}

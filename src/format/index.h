@@ -34,6 +34,7 @@ bool index_allows_shard_name(const char *name);
 
 struct index_row {
     const char *name, *shard;
+    const char *old_name; /* of the tensor whose place it takes or shares, or NULL */
 };
 
 struct index_update {

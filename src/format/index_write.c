@@ -57,7 +57,8 @@ static bool order_rows(const struct index *old, struct index_update *update)
     if (!ranked)
         return false;
     for (size_t i = 0; i < update->count; i++) {
-        uint32_t rank = map_get(&old->by_name, update->rows[i].name);
+        const char *old_name = update->rows[i].old_name;
+        uint32_t rank = old_name ? map_get(&old->by_name, old_name) : NOT_FOUND;
         if (rank == NOT_FOUND)
             rank = i ? ranked[i - 1].rank : 0;
         ranked[i] = (struct ranked_row){update->rows[i], rank, i};

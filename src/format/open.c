@@ -233,11 +233,8 @@ static bool read_model(struct source *source)
 
 struct source *source_open(const char *path)
 {
-    AUTO_SOURCE struct source *source = mem_zeroed(1, sizeof *source);
-    if (!source)
-        return NULL;
-    atomic_init(&source->references, 1);
-    bool opened = (source->path = arena_strdup(&source->arena, path)) && read_model(source) &&
-                  list_tensors(source) && gather_metadata(source) && source_mark_unchanged(source);
+    AUTO_SOURCE struct source *source = source_new(path);
+    bool opened = source && read_model(source) && list_tensors(source) && gather_metadata(source) &&
+                  source_mark_unchanged(source);
     return opened ? source_ref(source) : NULL;
 }

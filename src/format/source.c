@@ -10,6 +10,15 @@
 
 enum { FAULTS_KEPT_OF_A_KIND = 1000 };
 
+struct source *source_new(const char *path)
+{
+    AUTO_SOURCE struct source *source = mem_zeroed(1, sizeof *source);
+    if (!source)
+        return NULL;
+    atomic_init(&source->references, 1);
+    return (source->path = arena_strdup(&source->arena, path)) ? source_ref(source) : NULL;
+}
+
 struct source *source_ref(struct source *source)
 {
     atomic_fetch_add(&source->references, 1);

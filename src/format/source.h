@@ -70,6 +70,8 @@ struct source {
 
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
 MUST_CHECK struct source *source_open(const char *path);
+/* One with no files and no tensors. */
+MUST_CHECK struct source *source_new(const char *path);
 struct source *source_ref(struct source *source);
 void source_unref(struct source *source);
 

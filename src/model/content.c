@@ -93,7 +93,7 @@ bool content_data_file(struct content *content, bool create, struct file *file)
         return !create || create_data_file(content, file);
     if (content->dropped)
         return FAIL(ESTALE, "the file has been replaced");
-    if (!file_open(file, content->data_path, O_RDWR | O_NOFOLLOW, 0))
+    if (!file_open(file, content->data_path, content->borrowed ? O_RDONLY : O_RDWR | O_NOFOLLOW, 0))
         return FAIL(EIO, "%s", last_error()->message);
     /* Several readers can get here at once. */
     int first = -1;

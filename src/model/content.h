@@ -39,6 +39,7 @@ struct content {
     char *data_path;   /* NULL until there is a data file */
     atomic_int fd;     /* of the data file: open from the first use until the last user leaves */
     atomic_uint users; /* see content_hold() */
+    bool borrowed;     /* the data file is the user's own, and only read */
     bool dropped;      /* no longer in the stage: nothing is recorded, and no name keeps the data */
 
     unsigned writers;

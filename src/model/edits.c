@@ -158,6 +158,16 @@ struct node *edit_make_link(struct workspace *ws, struct node *folder, const cha
     return add_node(ws, folder, name, NODE_LINK, 0777, target);
 }
 
+struct node *edit_make_link_from_root(struct workspace *ws, struct node *folder, const char *name,
+                                      const char *path)
+{
+    AUTO_BUF struct buf target = {0};
+    for (const struct node *above = folder; above->parent; above = above->parent)
+        buf_str(&target, "../");
+    buf_str(&target, path);
+    return buf_ok(&target) ? edit_make_link(ws, folder, name, target.data) : NULL;
+}
+
 static bool check_removable(const struct node *node)
 {
     return node->kind != NODE_FOLDER || !node->folder->live || FAIL_CODE(ENOTEMPTY);

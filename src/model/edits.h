@@ -12,6 +12,9 @@ MUST_CHECK struct node *edit_make_folder(struct workspace *ws, struct node *fold
                                          const char *name, mode_t mode);
 MUST_CHECK struct node *edit_make_link(struct workspace *ws, struct node *folder, const char *name,
                                        const char *target);
+/* The same, for a target given by its path from the root. */
+MUST_CHECK struct node *edit_make_link_from_root(struct workspace *ws, struct node *folder,
+                                                 const char *name, const char *path);
 MUST_CHECK bool edit_remove(struct workspace *ws, struct node *node);
 MUST_CHECK bool edit_rename(struct workspace *ws, struct node *node, struct node *folder,
                             const char *name);

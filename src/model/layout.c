@@ -156,7 +156,8 @@ bool layout_write_index(const struct layout *layout, const char *const *names, s
     VEC_EACH (file, &layout->files) {
         for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
             rows[update.count++] = (struct index_row){
-                at->tensor->name, names ? names[file - layout->files.items] : file->name};
+                at->tensor->name, names ? names[file - layout->files.items] : file->name,
+                at->anchor ? at->anchor->name : NULL};
             if (!add_u64(update.total_size, at->tensor->size, &update.total_size) ||
                 !add_u64(update.parameters_after, count_parameters(at->tensor->spec),
                          &update.parameters_after))

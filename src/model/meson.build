@@ -14,6 +14,7 @@ model_sources = files(
   'nodes.c',
   'open.c',
   'output.c',
+  'plain.c',
   'plan.c',
   'plan_metadata.c',
   'resume.c',

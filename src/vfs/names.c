@@ -184,14 +184,10 @@ bool vfs_list(struct vfs *vfs, vfs_id folder, uint64_t cookie, bool looking_up, 
 static struct node *make_link(struct vfs *vfs, struct node *folder, const char *name,
                               const char *target)
 {
-    AUTO_BUF struct buf relative = {0};
     size_t prefix = strlen(vfs->mountpoint);
     if (!path_within(target, vfs->mountpoint) || !target[prefix] || !target[prefix + 1])
         return edit_make_link(vfs->ws, folder, name, target);
-    for (const struct node *above = folder; above->parent; above = above->parent)
-        buf_str(&relative, "../");
-    buf_str(&relative, target + prefix + 1);
-    return buf_ok(&relative) ? edit_make_link(vfs->ws, folder, name, relative.data) : NULL;
+    return edit_make_link_from_root(vfs->ws, folder, name, target + prefix + 1);
 }
 
 bool vfs_make(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode, const char *target,

@@ -1,0 +1,187 @@
+#include "base/text.h"
+#include "cli/cli.h"
+#include "control/status.h"
+
+enum { NAMES_SHOWN = 20 };
+
+struct tally {
+    const char *dtype;
+    uint64_t tensors, parameters, bytes;
+};
+
+struct summary {
+    const struct source *source;
+    struct tally total;
+    VEC(struct tally) by_dtype;
+    struct map dtype_positions;
+    string_list misaligned, problems;
+    struct arena arena;
+};
+
+static void summary_free(struct summary *summary)
+{
+    free(summary->by_dtype.items);
+    free(summary->misaligned.items);
+    free(summary->problems.items);
+    map_free(&summary->dtype_positions);
+    arena_free(&summary->arena);
+}
+
+static bool count_into(struct tally *tally, const struct tensor *tensor)
+{
+    bool opaque = tensor->spec.dtype->id == DTYPE_UNKNOWN;
+    tally->tensors++;
+    return (add_u64(tally->parameters, opaque ? 0 : spec_count(&tensor->spec),
+                    &tally->parameters) &&
+            add_u64(tally->bytes, tensor->size, &tally->bytes)) ||
+           FAIL(EINVAL, "the model's size overflows 64 bits");
+}
+
+static bool add_tensor(struct summary *summary, const struct tensor *tensor)
+{
+    const struct dtype *dtype = tensor->spec.dtype;
+    uint32_t position;
+    if (!map_add(&summary->dtype_positions, dtype->name, summary->by_dtype.count, &position))
+        return false;
+    if (position == NOT_FOUND) {
+        position = (uint32_t)summary->by_dtype.count;
+        if (!VEC_PUSH(&summary->by_dtype, (struct tally){dtype->name}))
+            return false;
+    }
+    bool misaligned = tensor->size && tensor->offset % dtype_alignment(dtype);
+    return count_into(&summary->total, tensor) &&
+           count_into(&summary->by_dtype.items[position], tensor) &&
+           (!misaligned || VEC_PUSH(&summary->misaligned, tensor->name));
+}
+
+static int compare_largest_first(const void *left, const void *right)
+{
+    const struct tally *a = left, *b = right;
+    return a->bytes != b->bytes ? compare_u64(b->bytes, a->bytes) : strcmp(a->dtype, b->dtype);
+}
+
+static bool summarise(struct summary *summary)
+{
+    const struct source *source = summary->source;
+    VEC_EACH (tensor, &source->tensors)
+        if (!add_tensor(summary, tensor))
+            return false;
+    VEC_SORT(&summary->by_dtype, compare_largest_first);
+    size_t unlisted = 0;
+    for (size_t kind = 0; kind < FAULT_KINDS; kind++)
+        unlisted += source->fault_counts[kind];
+    VEC_EACH (fault, &source->faults)
+        if (!VEC_PUSH(&summary->problems, fault->message))
+            return false;
+    if (!(unlisted -= source->faults.count))
+        return true;
+    const char *rest = arena_printf(&summary->arena, "and %zu more like these", unlisted);
+    return rest && VEC_PUSH(&summary->problems, rest);
+}
+
+static void add_tally_json(struct buf *out, const struct tally *tally)
+{
+    buf_printf(out, "\"tensors\": %" PRIu64 ", \"parameters\": %" PRIu64 ", \"bytes\": %" PRIu64,
+               tally->tensors, tally->parameters, tally->bytes);
+}
+
+static void print_json(struct buf *out, const struct summary *summary)
+{
+    buf_str(out, "{\"path\": ");
+    buf_json_string(out, summary->source->path);
+    buf_printf(out, ", \"ok\": %s, ", summary->problems.count ? "false" : "true");
+    add_tally_json(out, &summary->total);
+    buf_printf(out, ", \"shards\": %zu, \"dtypes\": {", summary->source->shards.count);
+    VEC_EACH (tally, &summary->by_dtype) {
+        buf_str(out, tally == summary->by_dtype.items ? "" : ", ");
+        buf_json_string(out, tally->dtype);
+        buf_str(out, ": {");
+        add_tally_json(out, tally);
+        buf_char(out, '}');
+    }
+    buf_str(out, "}, \"misaligned\": ");
+    buf_json_list(out, &summary->misaligned);
+    buf_str(out, ", \"lost\": ");
+    buf_json_list(out, &summary->source->lost);
+    buf_str(out, ", \"problems\": ");
+    buf_json_list(out, &summary->problems);
+    buf_str(out, "}\n");
+}
+
+static void add_tally_text(struct buf *out, const struct tally *tally)
+{
+    buf_printf(out, "%" PRIu64 " tensor%s, %" PRIu64 " parameter%s, %" PRIu64 " bytes",
+               tally->tensors, plural(tally->tensors), tally->parameters, plural(tally->parameters),
+               tally->bytes);
+    if (tally->bytes >= KIB) {
+        buf_str(out, " (");
+        buf_size(out, tally->bytes);
+        buf_char(out, ')');
+    }
+    buf_char(out, '\n');
+}
+
+static void add_names(struct buf *out, const char *label, const string_list *names,
+                      const char *what)
+{
+    for (size_t i = 0; i < names->count && i < NAMES_SHOWN; i++)
+        buf_row(out, label, names->items[i], what, what ? "" : NULL);
+    if (names->count > NAMES_SHOWN)
+        buf_printf(out, "%-9s and %zu more, which --json lists\n", label,
+                   names->count - NAMES_SHOWN);
+}
+
+static const char *verdict(const struct summary *summary)
+{
+    const size_t *faults = summary->source->fault_counts;
+    if (faults[FAULT_DATA_MISSING])
+        return "data is missing; download it again, or save the rest with -o repair,output=PATH";
+    if (faults[FAULT_REPAIRABLE])
+        return "damaged, but every tensor is intact; mount it with -o repair to mend it";
+    return summary->problems.count ? "readable, with the problems above" : "valid";
+}
+
+static void print_text(struct buf *out, const struct summary *summary)
+{
+    buf_row(out, "model", summary->source->path, NULL, NULL);
+    buf_printf(out, "%-9s %zu\n%-9s ", "shards", summary->source->shards.count, "total");
+    add_tally_text(out, &summary->total);
+    VEC_EACH (tally, &summary->by_dtype) {
+        buf_str(out, "  ");
+        buf_printable(out, tally->dtype);
+        buf_fill(out, ' ', 8 - strnlen(tally->dtype, 7));
+        add_tally_text(out, tally);
+    }
+    add_names(out, "note", &summary->misaligned, " is misaligned for its dtype");
+    VEC_EACH (problem, &summary->problems)
+        buf_row(out, "problem", *problem, NULL, NULL);
+    add_names(out, "lost", &summary->source->lost, NULL);
+    buf_row(out, "verdict", verdict(summary), NULL, NULL);
+}
+
+static enum exit_status run(struct invocation *invocation)
+{
+    AUTO_SOURCE struct source *source = open_source(invocation->operands.items[0]);
+    CLEANUP(summary_free) struct summary summary = {source};
+    AUTO_BUF struct buf out = {0};
+    if (!source || !summarise(&summary))
+        return exit_with(EXIT_BAD_SOURCE);
+    if (invocation->json)
+        print_json(&out, &summary);
+    else
+        print_text(&out, &summary);
+    return exit_printing(&out, summary.problems.count ? EXIT_FINDINGS : EXIT_OK);
+}
+
+const struct command check_command = {
+    .name = "check",
+    .synopsis = "check [--json] SOURCE",
+    .summary = "Validate and summarise a model without mounting it.",
+    .help = "Exits 1 if the model has problems, and 3 if it cannot be read at all.\n"
+            "\nExample:\n"
+            "  stfs check ~/models/gpt2\n",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes = TAKES_JSON,
+    .run = run,
+};

@@ -1,0 +1,32 @@
+#include "base/report.h"
+#include "cli/options.h"
+#include "model/commit.h"
+#include "model/plain.h"
+
+static enum exit_status run(struct invocation *invocation)
+{
+    if (!take_output_operand(invocation))
+        return exit_with(EXIT_USAGE);
+    struct workspace *ws = plain_open(invocation->operands.items[0], &invocation->model);
+    if (!ws)
+        return exit_with(EXIT_BAD_SOURCE);
+    progress_catch_interrupts();
+    bool packed = commit(ws, (struct commit_request){.last = true});
+    workspace_free(ws);
+    return packed ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+}
+
+const struct command pack_command = {
+    .name = "pack",
+    .synopsis = "pack DIR OUTPUT [-o tree] [-o shard_size=SIZE]",
+    .summary = "Build a model from a folder of NAME.bin and NAME.json files. Needs no FUSE.",
+    .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder.\n"
+            "  -o tree              read folders as the dots in names\n"
+            "  -o shard_size=SIZE   shard a folder output, such as 5G or 500M\n"
+            "\nExample:\n"
+            "  stfs pack work edited-model -o shard_size=5G\n",
+    .min_operands = 2,
+    .max_operands = 2,
+    .takes = TAKES_MODEL_OPTIONS,
+    .run = run,
+};

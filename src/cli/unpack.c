@@ -1,0 +1,36 @@
+#include "base/report.h"
+#include "cli/cli.h"
+#include "model/plain.h"
+
+static enum exit_status run(struct invocation *invocation)
+{
+    struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_CONVERT};
+    opening.options.read_only = true;
+    if (opening.options.output) {
+        notice("unpack writes to DIR, and takes no -o output");
+        return EXIT_USAGE;
+    }
+    struct workspace *ws = workspace_open(&opening);
+    if (!ws)
+        return exit_unopened(&opening);
+    progress_catch_interrupts();
+    bool unpacked = plain_unpack(ws, invocation->operands.items[1]);
+    workspace_close(ws);
+    return unpacked ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+}
+
+const struct command unpack_command = {
+    .name = "unpack",
+    .synopsis = "unpack SOURCE DIR [-o tree]",
+    .summary = "Write the files that a mount would show into a plain folder. Needs no FUSE.",
+    .help = "  -o tree     turn the dots in names into folders\n"
+            "  -o repair   unpack the complete tensors of an incomplete model\n"
+            "\nExample:\n"
+            "  stfs unpack model.safetensors work\n"
+            "  rm work/model_ema.*\n"
+            "  stfs pack work small.safetensors\n",
+    .min_operands = 2,
+    .max_operands = 2,
+    .takes = TAKES_MODEL_OPTIONS,
+    .run = run,
+};

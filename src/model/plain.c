@@ -1,0 +1,187 @@
+#include "model/plain.h"
+
+#include <unistd.h>
+
+#include "base/report.h"
+#include "base/sys.h"
+#include "model/edits.h"
+#include "model/nodes.h"
+
+/* There until the last file is on disk, so that half a model is never packed as a whole one. */
+#define UNFINISHED_MARK ".stfs-unpacking"
+
+static bool unpack_file(struct workspace *ws, const struct node *node, const char *path)
+{
+    AUTO_CLOSE struct file out = NO_FILE;
+    struct content *content = node_content(ws, node);
+    bool ok = content && file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, 0666) &&
+              file_resize(out, content->size) && content_copy(content, out, 0);
+    content_unref(content);
+    if (!ok)
+        return false;
+    /* NFS and FUSE filesystems report a failed write at the close. */
+    int fd = out.fd;
+    out.fd = -1;
+    return close(fd) == 0 || FAIL_ERRNO("cannot write %s", path);
+}
+
+static bool unpack_node(struct workspace *ws, const struct node *node, const char *folder)
+{
+    AUTO_ARENA struct arena arena = {0};
+    char path[PATH_MAX];
+    const char *relative = node_path(node, &arena);
+    if (!relative || !path_join(path, folder, relative))
+        return false;
+    if (node->kind == NODE_FILE)
+        return unpack_file(ws, node, path);
+    if (node->kind == NODE_FOLDER)
+        return io_make_folder(path, 0777);
+    /* Without symlinks a tie is still in the metadata, which is all that a model keeps of it. */
+    return sys_symlink(node->target, path) == 0 || errno == EPERM || errno == ENOTSUP ||
+           errno == ENOSYS || FAIL_ERRNO("cannot create %s", path);
+}
+
+static bool unpack_all(struct workspace *ws, const char *folder)
+{
+    char path[PATH_MAX];
+    AUTO_CLOSE struct file mark = NO_FILE;
+    uint64_t bytes = 0;
+    VEC_EACH (tensor, &ws->source->tensors)
+        bytes += tensor->size;
+    if (!path_join(path, folder, UNFINISHED_MARK) ||
+        !file_open(&mark, path, O_WRONLY | O_CREAT | O_EXCL, 0666) || !io_sync_folder(folder))
+        return false;
+    bool ok = true;
+    progress_begin("unpacking", bytes);
+    TREE_EACH (node, &ws->tree)
+        ok = ok && unpack_node(ws, node, folder);
+    progress_end();
+    ok = ok && (syncfs(mark.fd) == 0 || FAIL_ERRNO("cannot sync %s", folder));
+    file_close(&mark);
+    return ok && io_remove(path) && io_sync_folder(folder);
+}
+
+static void remove_unpacked(struct workspace *ws, const char *folder, bool with_folder)
+{
+    struct error cause = *last_error();
+    char path[PATH_MAX];
+    uint64_t cookie = 0;
+    bool ok = true;
+    for (const struct node *node; ok && (node = tree_next_child(ws->tree.root, &cookie));)
+        ok = path_join(path, folder, node->name) && io_remove_tree(path);
+    if (!(ok && path_join(path, folder, UNFINISHED_MARK) && io_remove(path) &&
+          (!with_folder || io_remove(folder))))
+        notice_last_error();
+    *last_error() = cause;
+}
+
+bool plain_unpack(struct workspace *ws, const char *folder)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    bool is_new = !path_exists(folder);
+    if (!io_make_folder(folder, 0777) || !io_list(folder, &listing))
+        return false;
+    if (listing.names.count)
+        return FAIL(ENOTEMPTY, "%s is not empty; unpack into a new folder", folder);
+    if (unpack_all(ws, folder))
+        return true;
+    remove_unpacked(ws, folder, is_new);
+    return false;
+}
+
+struct loader {
+    struct workspace *ws;
+    char root[PATH_MAX];
+    size_t model_files;
+};
+
+/* A symlink to another file of the folder is a tie. One that leads outside stands for its file. */
+static bool load_if_tie(struct loader *loader, struct node *folder, const char *path, bool *is_tie)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    *is_tie = length >= 0;
+    if (!*is_tie)
+        return true;
+    target[length] = '\0';
+    char real[PATH_MAX];
+    if (!path_real(real, path))
+        return edit_make_link(loader->ws, folder, path_name(path), target);
+    if (!(*is_tie = path_within(real, loader->root) && !str_eq(real, loader->root)))
+        return true;
+    return edit_make_link_from_root(loader->ws, folder, path_name(path),
+                                    real + strlen(loader->root) + 1);
+}
+
+static bool load_file(struct loader *loader, struct node *folder, const char *path)
+{
+    struct stat status;
+    bool is_tie;
+    loader->model_files++;
+    if (!load_if_tie(loader, folder, path, &is_tie))
+        return false;
+    if (is_tie)
+        return true;
+    if (sys_stat(path, &status) != 0)
+        return FAIL_ERRNO("cannot examine %s", path);
+    if (!S_ISREG(status.st_mode))
+        return FAIL(EINVAL, "%s is not a regular file", path);
+    struct node *node = edit_create(loader->ws, folder, path_name(path), 0644);
+    if (!node)
+        return false;
+    node->content->size = (uint64_t)status.st_size;
+    node->content->borrowed = true;
+    return (node->content->data_path = mem_strdup(path));
+}
+
+static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path);
+
+static bool load_entry(struct loader *loader, struct node *folder, const char *path)
+{
+    const char *name = path_name(path), *shown = path + strlen(loader->root) + 1;
+    struct stat status;
+    if (name[0] != '.' && lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        struct node *inner = edit_make_folder(loader->ws, folder, name, 0755);
+        return inner && load_folder(loader, inner, path);
+    }
+    if (role_in_folder(loader->ws, folder, name) != ROLE_SCRATCH)
+        return load_file(loader, folder, path);
+    if (str_eq(name, UNFINISHED_MARK))
+        return FAIL(EINVAL, "%s was not unpacked to the end; unpack it again", loader->root);
+    if (name[0] != '.' && ends_with(name, DATA_SUFFIX))
+        return FAIL(EINVAL, "%s lies in a subfolder; add -o tree, or move it away", shown);
+    notice("%s is no part of the model, and is left out", shown);
+    return true;
+}
+
+static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    char path[PATH_MAX];
+    if (!io_list(folder_path, &listing))
+        return false;
+    VEC_EACH (name, &listing.names)
+        if (!path_join(path, folder_path, *name) || !load_entry(loader, folder, path))
+            return false;
+    return true;
+}
+
+static bool load(struct loader *loader, const char *folder)
+{
+    struct workspace *ws = loader->ws;
+    /* The files are their own record, so nothing goes to a journal. */
+    ws->replaying = ws->output_pending = true;
+    return (ws->source = source_new("")) && path_in_real_folder(ws->output, ws->options.output) &&
+           path_real(loader->root, folder) && load_folder(loader, ws->tree.root, loader->root) &&
+           (loader->model_files ||
+            FAIL(EINVAL, "%s holds no NAME" DATA_SUFFIX " and NAME" SPEC_SUFFIX " files", folder));
+}
+
+struct workspace *plain_open(const char *folder, const struct model_options *options)
+{
+    struct loader loader = {workspace_new(options)};
+    if (loader.ws && load(&loader, folder))
+        return loader.ws;
+    workspace_free(loader.ws);
+    return NULL;
+}
