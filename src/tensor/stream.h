@@ -1,0 +1,21 @@
+/* Bytes that can be read or written at any offset, wherever they are kept. */
+#pragma once
+
+#include "tensor/spec.h"
+
+struct byte_reader {
+    /* The range lies inside `size`. May be called from several threads at once. */
+    bool (*read)(void *context, void *data, size_t size, uint64_t offset);
+    void *context;
+    uint64_t size;
+};
+
+struct byte_writer {
+    bool (*write)(void *context, const void *data, size_t size, uint64_t offset);
+    void *context;
+};
+
+struct tensor_reader {
+    const struct spec *spec;
+    struct byte_reader bytes;
+};

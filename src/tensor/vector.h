@@ -1,0 +1,43 @@
+/*
+ * The inner loops, as this processor runs them fastest. Private to this layer.
+ *
+ * Each takes as many leading elements as suits it, perhaps none, and returns how many. The caller's
+ * portable loop does the rest.
+ */
+#pragma once
+
+#include "tensor/dtype.h"
+
+struct value_sums {
+    double min, max, sum, squares;
+    uint64_t zeros;
+};
+
+struct deviation_sums {
+    double sum, squares;
+};
+
+struct pair_sums {
+    double aa, bb, ab;
+    double gap_squares, max_gap; /* of |b - a| */
+};
+
+struct vector_kernels {
+    size_t (*decode_f32)(const struct dtype *dtype, const void *data, size_t count, float *values);
+    size_t (*decode_f64)(const struct dtype *dtype, const void *data, size_t count, double *values);
+    /* Adds to `overflowed`. */
+    size_t (*convert)(const struct dtype *from, const void *data, const struct dtype *to,
+                      void *converted, size_t count, uint64_t *overflowed);
+
+    /* These set their sums. A NaN or an Inf among the values shows in the sums of squares. */
+    size_t (*sum_values)(const double *values, size_t count, struct value_sums *sums);
+    size_t (*sum_deviations)(const double *values, size_t count, double centre,
+                             struct deviation_sums *sums);
+    size_t (*sum_pairs)(const double *a, const double *b, size_t count, struct pair_sums *sums);
+};
+
+/* NULL if the processor has none, or after convert_use_vectors(false). */
+const struct vector_kernels *vector_kernels(void);
+
+/* NULL unless the processor has AVX2, F16C and FMA. */
+const struct vector_kernels *avx2_kernels(void);
