@@ -2,6 +2,9 @@ tensor_sources = files(
   'convert.c',
   'dtype.c',
   'float_format.c',
+  'measure_distance.c',
+  'measure_stats.c',
+  'scan.c',
   'spec.c',
   'vector_avx2.c',
 )

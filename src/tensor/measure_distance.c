@@ -1,0 +1,195 @@
+/*
+ * Most blocks are summed as plain doubles. The others, with complex values, 64-bit integers, NaN,
+ * Inf or squares beyond the range of a double, go place by place in long double.
+ */
+#include "tensor/measure.h"
+
+#include <math.h>
+
+#include "base/report.h"
+#include "tensor/convert.h"
+#include "tensor/element.h"
+#include "tensor/scan.h"
+#include "tensor/vector.h"
+
+/* A smaller sum of squares may have lost terms to underflow. */
+#define SMALLEST_SAFE_SUM 0x1p-900
+
+struct totals {
+    uint64_t finite, nonfinite;
+    long double aa, bb, ab, gap_squares;
+    double max_gap;
+};
+
+struct comparison {
+    const struct dtype *a, *b;
+    bool differs;
+    struct totals totals;
+} SCAN_STATE;
+
+/* A value of any dtype, exactly. */
+struct number {
+    double real, imaginary;
+    double remainder; /* what `real` lacks of a 64-bit integer */
+};
+
+static void merge(struct totals *totals, const struct totals *more)
+{
+    totals->finite += more->finite;
+    totals->nonfinite += more->nonfinite;
+    totals->aa += more->aa;
+    totals->bb += more->bb;
+    totals->ab += more->ab;
+    totals->gap_squares += more->gap_squares;
+    totals->max_gap = more->max_gap > totals->max_gap ? more->max_gap : totals->max_gap;
+}
+
+static bool fits_double(const struct dtype *dtype)
+{
+    return dtype->bits < 64 || dtype->id == DTYPE_F64;
+}
+
+/* `values` is `data` decoded. */
+static struct number number_at(const struct dtype *dtype, const void *data, const double *values,
+                               size_t index)
+{
+    if (dtype->kind == KIND_COMPLEX)
+        return (struct number){values[2 * index], values[2 * index + 1]};
+    struct number number = {values[index]};
+    if (!fits_double(dtype)) {
+        uint64_t bits = element_load(data, 64, index), low = bits & UINT32_MAX, high = bits - low;
+        double coarse = dtype->kind == KIND_SIGNED ? (double)(int64_t)high : (double)high;
+        number.remainder = (coarse - number.real) + (double)low;
+    }
+    return number;
+}
+
+static bool is_finite(struct number number)
+{
+    return isfinite(number.real) && isfinite(number.imaginary);
+}
+
+static bool same_value(double a, double b)
+{
+    return a == b || (isnan(a) && isnan(b));
+}
+
+static long double dot(struct number a, struct number b)
+{
+    return (long double)a.real * b.real + (long double)a.imaginary * b.imaginary;
+}
+
+static void add_place(struct totals *totals, struct number a, struct number b)
+{
+    if (!is_finite(a) || !is_finite(b)) {
+        totals->nonfinite += !same_value(a.real, b.real) || !same_value(a.imaginary, b.imaginary);
+        return;
+    }
+    long double real = ((long double)b.real - a.real) + (b.remainder - a.remainder);
+    long double imaginary = b.imaginary - a.imaginary;
+    long double square = real * real + imaginary * imaginary;
+    double gap = (double)(imaginary == 0 ? fabsl(real) : sqrtl(square));
+    merge(totals, &(struct totals){1, 0, dot(a, a), dot(b, b), dot(a, b), square, gap});
+}
+
+static struct pair_sums sum_pairs(const double *a, const double *b, size_t count)
+{
+    const struct vector_kernels *vector = vector_kernels();
+    struct pair_sums sums = {0};
+    for (size_t i = vector ? vector->sum_pairs(a, b, count, &sums) : 0; i < count; i++) {
+        double gap = fabs(b[i] - a[i]);
+        sums.aa += a[i] * a[i];
+        sums.bb += b[i] * b[i];
+        sums.ab += a[i] * b[i];
+        sums.gap_squares += gap * gap;
+        sums.max_gap = gap > sums.max_gap ? gap : sums.max_gap;
+    }
+    return sums;
+}
+
+/* Adds nothing and returns false if doubles do not suffice. */
+static bool add_as_doubles(struct comparison *comparison, const double *a, const double *b,
+                           size_t count)
+{
+    if (!fits_double(comparison->a) || !fits_double(comparison->b))
+        return false;
+    struct pair_sums sums = sum_pairs(a, b, count);
+    if (!isfinite(sums.aa + sums.bb + sums.gap_squares))
+        return false;
+    if ((comparison->a->id == DTYPE_F64 && sums.aa < SMALLEST_SAFE_SUM) ||
+        (comparison->b->id == DTYPE_F64 && sums.bb < SMALLEST_SAFE_SUM) ||
+        (sums.max_gap > 0 && sums.gap_squares < SMALLEST_SAFE_SUM))
+        return false;
+    merge(&comparison->totals,
+          &(struct totals){count, 0, sums.aa, sums.bb, sums.ab, sums.gap_squares, sums.max_gap});
+    return true;
+}
+
+static void compare_values(void *state, const void *a, const void *b, size_t count)
+{
+    struct comparison *comparison = state;
+    _Alignas(64) double a_values[2 * SCAN_BLOCK], decoded_b[2 * SCAN_BLOCK];
+    const double *b_values = a_values;
+    decode_f64(comparison->a, a, count, a_values);
+    if (comparison->a->id != comparison->b->id ||
+        memcmp(a, b, (size_t)element_offset(comparison->a->bits, count)) != 0) {
+        comparison->differs = true;
+        decode_f64(comparison->b, b, count, decoded_b);
+        b_values = decoded_b;
+    }
+    if (add_as_doubles(comparison, a_values, b_values, count))
+        return;
+    struct totals block = {0};
+    for (size_t i = 0; i < count; i++)
+        add_place(&block, number_at(comparison->a, a, a_values, i),
+                  number_at(comparison->b, b, b_values, i));
+    merge(&comparison->totals, &block);
+}
+
+static void compare_bytes(void *state, const void *a, const void *b, size_t count)
+{
+    struct comparison *comparison = state;
+    comparison->differs = comparison->differs || memcmp(a, b, count) != 0;
+}
+
+static bool compare_opaque(const struct tensor_reader *a, const struct tensor_reader *b,
+                           struct comparison *comparison, struct comparison *later)
+{
+    if (comparison->differs || a->bytes.size != b->bytes.size) {
+        comparison->differs = true;
+        return progress_add(a->bytes.size);
+    }
+    struct spec bytes = {&dtypes[DTYPE_U8], &a->bytes.size, 1};
+    struct tensor_reader a_bytes = {&bytes, a->bytes}, b_bytes = {&bytes, b->bytes};
+    return scan_run(&(struct scan){&a_bytes, &b_bytes, compare_bytes, comparison, later});
+}
+
+static struct distance summarise(const struct totals *totals)
+{
+    struct distance distance = {false, totals->nonfinite, NAN, NAN, NAN};
+    if (totals->finite > 0)
+        distance.max_abs = totals->max_gap;
+    if (totals->aa > 0)
+        distance.relative_l2 = (double)sqrtl(totals->gap_squares / totals->aa);
+    if (totals->aa > 0 && totals->bb > 0) {
+        double cosine = (double)(totals->ab / (sqrtl(totals->aa) * sqrtl(totals->bb)));
+        distance.cosine = cosine > 1 ? 1 : cosine < -1 ? -1 : cosine;
+    }
+    return distance;
+}
+
+bool measure_distance(const struct tensor_reader *a, const struct tensor_reader *b,
+                      struct distance *distance)
+{
+    struct comparison comparison = {a->spec->dtype, b->spec->dtype,
+                                    .differs = !spec_same_dtype(a->spec, b->spec)};
+    struct comparison later = comparison;
+    bool decodable = convert_check_decodable(comparison.a) && convert_check_decodable(comparison.b);
+    if (decodable ? !scan_run(&(struct scan){a, b, compare_values, &comparison, &later})
+                  : !compare_opaque(a, b, &comparison, &later))
+        return false;
+    merge(&comparison.totals, &later.totals);
+    *distance = comparison.differs || later.differs ? summarise(&comparison.totals)
+                                                    : (struct distance){.identical = true};
+    return true;
+}
