@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-/* A device number is reused at once, perhaps while its last daemon still holds the name. */
+/* The daemon of a read-only mount that has just ended may still hold the name. */
 #define BIND_PATIENCE (2 * SECOND)
 /* A suspended client must not hold up a commit. */
 enum { SEND_TIMEOUT_SECONDS = 5 };

@@ -1,5 +1,7 @@
 #include "control/wire.h"
 
+#include "base/hash.h"
+
 #include <unistd.h>
 
 /* A daemon can outlive an upgrade of the command. */
@@ -8,8 +10,10 @@ enum { PROTOCOL = 1 };
 socklen_t wire_address(const struct mount_entry *mount, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "stfs/%u/%u:%u",
-                          (unsigned)mount->owner, mount->major, mount->minor);
+    /* The device number alone can pass to a new mount while the old daemon is still listening. */
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
+                          "stfs/%u/%u:%u/%016" PRIx64, (unsigned)mount->owner, mount->major,
+                          mount->minor, hash_string(mount->source, mount->read_only));
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 

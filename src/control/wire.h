@@ -1,6 +1,6 @@
 /*
  * How a command talks to a mount's daemon: lines as in store/record.h, over an abstract Unix socket
- * that is named after the mount's device number.
+ * that is named after the mount's owner, device number and source.
  *
  *   client  request ...
  *   daemon  any number of: notice TEXT, progress LABEL DONE TOTAL, out TEXT; then: exit STATUS
