@@ -173,7 +173,7 @@ uint64_t convert_floats(const struct dtype *from, const void *data, const struct
     uint64_t overflowed = 0;
     size_t done = vector ? vector->convert(from, data, to, converted, count, &overflowed) : 0;
     while (done < count) {
-        double block[BLOCK];
+        double block[BLOCK] = {0};
         size_t step = (size_t)min_u64(BLOCK, count - done);
         decode_f64(from, (const uint8_t *)data + element_offset(from->bits, done), step, block);
         overflowed +=

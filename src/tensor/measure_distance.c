@@ -125,8 +125,10 @@ static bool add_as_doubles(struct comparison *comparison, const double *a, const
     return true;
 }
 
-static void compare_values(void *state, const void *a, const void *b, size_t count)
+static void compare_values(void *state, struct scan_block block)
 {
+    const void *a = block.a, *b = block.b;
+    size_t count = block.count;
     struct comparison *comparison = state;
     _Alignas(64) double a_values[2 * SCAN_BLOCK], decoded_b[2 * SCAN_BLOCK];
     const double *b_values = a_values;
@@ -139,17 +141,17 @@ static void compare_values(void *state, const void *a, const void *b, size_t cou
     }
     if (add_as_doubles(comparison, a_values, b_values, count))
         return;
-    struct totals block = {0};
+    struct totals places = {0};
     for (size_t i = 0; i < count; i++)
-        add_place(&block, number_at(comparison->a, a, a_values, i),
+        add_place(&places, number_at(comparison->a, a, a_values, i),
                   number_at(comparison->b, b, b_values, i));
-    merge(&comparison->totals, &block);
+    merge(&comparison->totals, &places);
 }
 
-static void compare_bytes(void *state, const void *a, const void *b, size_t count)
+static void compare_bytes(void *state, struct scan_block block)
 {
     struct comparison *comparison = state;
-    comparison->differs = comparison->differs || memcmp(a, b, count) != 0;
+    comparison->differs = comparison->differs || memcmp(block.a, block.b, block.count) != 0;
 }
 
 static bool compare_opaque(const struct tensor_reader *a, const struct tensor_reader *b,

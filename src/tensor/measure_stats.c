@@ -116,11 +116,12 @@ static void add_finite(struct moments *total, double *values, size_t count, stru
     merge(total, &block);
 }
 
-static void add_block(void *state, const void *data, const void *unused, size_t count)
+static void add_block(void *state, struct scan_block block)
 {
     struct tally *tally = state;
     _Alignas(64) double values[SCAN_BLOCK];
-    scan_decode(tally->dtype, data, count, values);
+    size_t count = block.count;
+    scan_decode(tally->dtype, block.a, count, values);
     struct value_sums sums = sum_values(values, count);
     if (!isfinite(sums.squares)) {
         count = keep_finite(values, count, &tally->moments);

@@ -60,8 +60,9 @@ static bool visit_part(const struct part *part)
         if (!read_elements(scan->a, a, at, count) || !read_elements(scan->b, b, at, count))
             return false;
         for (uint64_t i = 0; i < count; i += SCAN_BLOCK)
-            scan->visit(part->state, a + bytes_of(scan->a, i), b + bytes_of(scan->b, i),
-                        (size_t)min_u64(SCAN_BLOCK, count - i));
+            scan->visit(part->state,
+                        (struct scan_block){a + bytes_of(scan->a, i), b + bytes_of(scan->b, i),
+                                            (size_t)min_u64(SCAN_BLOCK, count - i)});
         pass->unreported += bytes_of(scan->a, count);
         if (part->reports && !report_progress(pass))
             return false;
@@ -101,8 +102,9 @@ bool scan_run(const struct scan *scan)
     uint64_t count = spec_count(scan->a->spec);
     if (count == 0)
         return true;
-    uint64_t widest = max_u64(scan->a->spec->dtype->bits, scan->b ? scan->b->spec->dtype->bits : 0);
-    struct pass pass = {scan, CHUNK_BYTES * 8 / widest};
+    /* The bytes of two elements, as one of F4 is half a byte. */
+    uint64_t pair = max_u64(bytes_of(scan->a, 2), bytes_of(scan->b, 2));
+    struct pass pass = {scan, CHUNK_BYTES * 2 / max_u64(pair, 1)};
     struct part earlier = {&pass, scan->state, 0, count, .reports = true};
     uint64_t chunks = div_round_up(count, pass.chunk);
     if (!scan->later_state || chunks < CHUNKS_FOR_TWO_THREADS)

@@ -8,10 +8,16 @@ enum { SCAN_BLOCK = 1024 };
 /* Aligns a state, so that two threads do not write to one cache line. */
 #define SCAN_STATE __attribute__((aligned(128)))
 
+/* 1 to SCAN_BLOCK elements of each tensor. */
+struct scan_block {
+    const void *a, *b;
+    size_t count;
+};
+
 struct scan {
     const struct tensor_reader *a, *b; /* `b` is NULL, or has as many elements; none is F6 */
-    /* Gets 1 to SCAN_BLOCK elements of each, in order. */
-    void (*visit)(void *state, const void *a, const void *b, size_t count);
+    /* Gets the blocks in order. */
+    void (*visit)(void *state, struct scan_block block);
     void *state;
     /*
      * If set, the later half of a large tensor is visited with this, on a second thread. Where the

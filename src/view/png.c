@@ -119,14 +119,14 @@ struct averager {
     struct position x, y;
 };
 
-static void add_to_cells(void *state, const void *data, const void *unused, size_t count)
+static void add_to_cells(void *state, struct scan_block block)
 {
     struct averager *averager = state;
     const struct layout *layout = averager->layout;
     double values[SCAN_BLOCK];
-    scan_decode(averager->dtype, data, count, values);
-    for (size_t i = 0; i < count;) {
-        uint64_t run = min_u64(averager->x.left, count - i);
+    scan_decode(averager->dtype, block.a, block.count, values);
+    for (size_t i = 0; i < block.count;) {
+        uint64_t run = min_u64(averager->x.left, block.count - i);
         double sum = 0;
         for (size_t end = i + (size_t)run; i < end; i++)
             sum += values[i] * averager->weight;
