@@ -1,0 +1,13 @@
+foreach name, libraries : {
+  'convert': [tensor_layer],
+  'measure': [tensor_layer],
+  'summaries': [view_layer, dependency('libpng')],
+}
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    'support.c',
+    dependencies: libraries + [check],
+  )
+  test(name, program, timeout: 300)
+endforeach
