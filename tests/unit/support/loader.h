@@ -1,0 +1,7 @@
+/* A strict reader of models that shares no parsing with stfs and knows nothing of its recovery. */
+#pragma once
+
+#include "support/snapshot.h"
+
+/* Loads a file or an index of U8 vectors as the files that a mount would show. */
+bool load_model(const char *path, struct snapshot *model);

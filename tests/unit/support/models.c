@@ -1,0 +1,84 @@
+#include "support/models.h"
+
+#include <unistd.h>
+
+#include "base/io.h"
+#include "support/harness.h"
+#include "support/seam.h"
+
+enum { ALL_SHARDS, SHARD_COUNT = 3, LARGE_SIZE = 70000 };
+
+static const struct sample {
+    char name;
+    int shard;
+    size_t size;
+} samples[] = {{'a', 1, 9000}, {'b', 1, 100}, {'c', 2, 5000}, {'d', 3, 64}};
+
+static const char index_text[] = "{\n"
+                                 "  \"metadata\": {\"total_size\": 14164},\n"
+                                 "  \"weight_map\": {\n"
+                                 "    \"a\": \"1.safetensors\",\n"
+                                 "    \"b\": \"1.safetensors\",\n"
+                                 "    \"c\": \"2.safetensors\",\n"
+                                 "    \"d\": \"3.safetensors\"\n"
+                                 "  }\n"
+                                 "}\n";
+
+void buf_header(struct buf *file, const char *json, size_t length)
+{
+    uint64_t prefix = htole64(length);
+    buf_add(file, &prefix, sizeof prefix);
+    buf_add(file, json, length);
+}
+
+static void put(const char *name, const char *bytes, size_t size, bool linked)
+{
+    char path[PATH_MAX], target[PATH_MAX];
+    SUCCEEDS(path_join(path, "m", name) && path_join(target, "../store", name));
+    REQUIRE(!linked || symlink(target, path) == 0);
+    write_file(path, bytes, size);
+    REQUIRE(utimensat(AT_FDCWD, path, (struct timespec[]){{0}, {FIXED_TIME, 0}}, 0) == 0);
+}
+
+static void put_tensors(const char *name, int shard, enum model_form form)
+{
+    AUTO_BUF struct buf json = {0};
+    AUTO_BUF struct buf data = {0};
+    AUTO_BUF struct buf file = {0};
+    /* The escape sends a string through cJSON, whose allocations can fail too. */
+    buf_str(&json, "{\"__metadata__\":{\"format\":\"pt\",\"note\":\"x\\ny\"}");
+    for (const struct sample *at = samples; at < samples + COUNT_OF(samples); at++) {
+        size_t size = form == LARGE_FILE && at->name == 'c' ? LARGE_SIZE : at->size;
+        if (shard != ALL_SHARDS && at->shard != shard)
+            continue;
+        buf_printf(&json, ",\"%c\":{\"dtype\":\"U8\",\"shape\":[%zu],\"data_offsets\":[%zu,%zu]}",
+                   at->name, size, data.length, data.length + size);
+        buf_random(&data, size, (uint64_t)at->name);
+    }
+    buf_char(&json, '}');
+    buf_fill(&json, ' ', -json.length % 8);
+    buf_header(&file, json.data, json.length);
+    buf_add(&file, data.data, data.length);
+    if (form == DAMAGED_FILE || (form == DAMAGED_SHARDS && shard < SHARD_COUNT))
+        buf_str(&file, "trailing");
+    put(name, file.data, file.length, form == LINKED_SHARDS);
+}
+
+const char *model_path(enum model_form form)
+{
+    return form < SHARDS ? MODEL_FILE : MODEL_INDEX;
+}
+
+void make_model(enum model_form form)
+{
+    static const char *const shards[] = {"1.safetensors", "2.safetensors", "3.safetensors"};
+    REQUIRE(mkdir("m", 0755) == 0 && (form != LINKED_SHARDS || mkdir("store", 0755) == 0));
+    if (form < SHARDS) {
+        put_tensors(path_name(MODEL_FILE), ALL_SHARDS, form);
+        return;
+    }
+    for (int i = 0; i < SHARD_COUNT; i++)
+        put_tensors(shards[i], i + 1, form);
+    put(path_name(MODEL_INDEX), index_text, strlen(index_text), form == LINKED_SHARDS);
+    put("config.json", "{}\n", 3, false);
+}

@@ -1,0 +1,142 @@
+#include "support/scenarios.h"
+
+#include "support/harness.h"
+
+#define SPEC_OF(size) "{\"dtype\": \"U8\", \"shape\": [" #size "]}\n"
+#define NEW_METADATA "{\n  \"format\": \"np\"\n}\n"
+
+static const struct step nothing[] = {{END}};
+
+/* Changes one shard, and neither its size nor the index. */
+static const struct step patch[] = {{WRITE, "a.bin", 4000, 200}, {SYNC, "a.bin"}, {END}};
+
+static const struct step patch_and_note[] = {
+    {WRITE, "a.bin", 4000, 200},  {CREATE, "notes.txt"},
+    {WRITE, "notes.txt", 0, 700}, {SYNC, "a.bin"},
+    {SYNC, "notes.txt"},          {END},
+};
+
+static const struct step unsynced_patch_and_note[] = {
+    {WRITE, "c.bin", 10, 20},
+    {WRITE, "notes.txt", 600, 200},
+    {END},
+};
+
+/* Once the commit has dropped the tensor, the scratch file is the only copy. */
+static const struct step set_tensor_aside[] = {
+    {RENAME, "c.bin", .text = "c.bin~"},
+    {REMOVE, "c.json"},
+    {SYNC, "."},
+    {END},
+};
+
+static const struct step change_two_shards[] = {
+    {RENAME, "b.bin", .text = "b2.bin"},
+    {RENAME, "b.json", .text = "b2.json"},
+    {WRITE, "c.bin", 0, 10},
+    {SYNC, "c.bin"},
+    {END},
+};
+
+static const struct step empty_a_shard[] = {
+    {REMOVE, "d.bin"}, {REMOVE, "d.json"}, {SYNC, "."}, {END}};
+
+static const struct step empty_one_change_another[] = {
+    {REMOVE, "d.bin"}, {REMOVE, "d.json"}, {WRITE, "a.bin", 0, 10}, {SYNC, "a.bin"}, {END},
+};
+
+static const struct step every_kind_of_edit[] = {
+    /* A second write must not endanger the first. */
+    {WRITE, "a.bin", 100, 200},
+    {SYNC, "a.bin"},
+    {WRITE, "a.bin", 8200, 300},
+    {SYNC, "a.bin"},
+    /* As sed -i does. */
+    {CREATE, "sedAb12Cd"},
+    {WRITE, "sedAb12Cd", 0, 5000},
+    {SYNC, "sedAb12Cd"},
+    {RENAME, "sedAb12Cd", .text = "c.bin"},
+    {SYNC, "."},
+    /* Shrinking a synced file. */
+    {TRUNCATE, "a.bin", .size = 5000},
+    {TRUNCATE, "a.json", .size = 0},
+    {WRITE, "a.json", .text = SPEC_OF(5000)},
+    {SYNC, "a.bin"},
+    {SYNC, "a.json"},
+    /* Removing one. */
+    {WRITE, "d.bin", 0, 64},
+    {SYNC, "d.bin"},
+    {REMOVE, "d.bin"},
+    {REMOVE, "d.json"},
+    /* Left for the commit to sync. */
+    {TRUNCATE, "__metadata__.json", .size = 0},
+    {WRITE, "__metadata__.json", .text = NEW_METADATA},
+    {END},
+};
+
+#define SINGLE "m/ m/model.safetensors"
+#define INDEXED "m/config.json m/model.safetensors.index.json"
+#define TWO_SHARDS "m/ m/1.safetensors m/2.safetensors " INDEXED
+#define THREE_SHARDS "m/ m/1.safetensors m/2.safetensors m/3.safetensors " INDEXED
+
+const struct scenario scenarios[] = {
+    {"live commit", .steps = patch_and_note, .live = true, .leaves = SINGLE},
+    {"last commit", .steps = patch_and_note, .leaves = SINGLE},
+    {"second commit", .earlier = patch_and_note, .steps = unsynced_patch_and_note, .live = true,
+     .leaves = SINGLE},
+    {"every kind of edit", .steps = every_kind_of_edit, .leaves = SINGLE},
+    {"tensor set aside, live", .steps = set_tensor_aside, .live = true, .leaves = SINGLE},
+    {"tensor set aside, last", .steps = set_tensor_aside, .leaves = SINGLE},
+    {"backup", .options.backup = true, .steps = patch, .leaves = SINGLE " m/model.safetensors.bak"},
+    {"clones", LARGE_FILE, CLONING, .steps = patch, .leaves = SINGLE},
+    {"coarse clock", ONE_FILE, COARSE_CLOCK, .steps = patch, .leaves = SINGLE},
+    {"repair", DAMAGED_FILE, .options.repair = true, .steps = nothing,
+     .leaves = SINGLE " m/model.safetensors.damaged"},
+    {"output file", .options.output = "out.safetensors", .steps = patch_and_note, .live = true,
+     .leaves = SINGLE " out.safetensors"},
+    {"output folder", SHARDS, .options = {.output = "out", .shard_size = 10000}, .steps = patch,
+     .leaves = THREE_SHARDS " out/ out/config.json out/model-00001-of-00002.safetensors "
+                            "out/model-00002-of-00002.safetensors "
+                            "out/model.safetensors.index.json"},
+    {"save as", .steps = patch_and_note, .live = true, .save_as = "out.safetensors",
+     .leaves = SINGLE " out.safetensors"},
+    {"one shard", SHARDS, .steps = patch, .leaves = THREE_SHARDS},
+    {"two shards", SHARDS, .steps = change_two_shards, .live = true, .leaves = THREE_SHARDS},
+    {"emptied shard", SHARDS, .steps = empty_a_shard, .leaves = TWO_SHARDS},
+    {"linked shards", LINKED_SHARDS, .steps = change_two_shards,
+     .leaves = "m/ m/1.safetensors@ m/2.safetensors@ m/3.safetensors@ " INDEXED "@ store/ "
+               "store/1.safetensors store/2.safetensors store/3.safetensors "
+               "store/model.safetensors.index.json"},
+    {"repair of shards", DAMAGED_SHARDS, .options.repair = true, .steps = nothing,
+     .leaves = "m/ m/1.safetensors m/1.safetensors.damaged m/2.safetensors "
+               "m/2.safetensors.damaged m/3.safetensors " INDEXED
+               " m/model.safetensors.index.json.damaged"},
+    {"bare filesystem, shards", SHARDS, BARE, .options.backup = true,
+     .steps = empty_one_change_another,
+     .leaves = "m/ m/1.safetensors m/1.safetensors.bak m/2.safetensors m/3.safetensors.bak " INDEXED
+               " m/model.safetensors.index.json.bak"},
+    {"bare filesystem, output", ONE_FILE, BARE, .options.output = "out.safetensors",
+     .steps = patch_and_note, .leaves = SINGLE " out.safetensors"},
+};
+
+const int scenario_count = COUNT_OF(scenarios);
+
+const struct scenario *scenario_named(const char *name)
+{
+    for (int i = 0; i < scenario_count; i++)
+        if (str_eq(scenarios[i].name, name))
+            return &scenarios[i];
+    fail_at(__FILE__, __LINE__, "no such scenario", name);
+}
+
+bool sweeps_recovery(const struct scenario *scenario)
+{
+    static const char *const distinct[] = {
+        "live commit",   "backup",           "output file",
+        "linked shards", "repair of shards", "bare filesystem, shards",
+    };
+    for (size_t i = 0; i < COUNT_OF(distinct); i++)
+        if (scenario == scenario_named(distinct[i]))
+            return true;
+    return is_thorough();
+}

@@ -1,0 +1,111 @@
+/*
+ * A stage in format 1, which every later release must open. These texts stand for stages on users'
+ * disks: if a change breaks this test, it is the change that is wrong.
+ */
+#include "model/nodes.h"
+#include "model/open.h"
+#include "support/harness.h"
+#include "support/models.h"
+#include "support/steps.h"
+
+#define STAGE ".model.safetensors.stfs"
+
+enum { LARGE_SIZE = 40000, BLOCK = 4096, SOURCE_TIME = 1700000000 };
+
+static const char header[] =
+    "{\"x.w\":{\"dtype\":\"U8\",\"shape\":[40000],\"data_offsets\":[0,40000]},"
+    "\"y\":{\"dtype\":\"U8\",\"shape\":[2],\"data_offsets\":[40000,40002]},"
+    "\"z\":{\"dtype\":\"U8\",\"shape\":[2],\"data_offsets\":[40002,40004]}}";
+
+static const char journal[] = "133933f5 stfs-stage 1\n"
+                              "0e73dc8f boot 5e1f0c1a-7d52-4b0e-9a41-2f6c8d3b7e90\n"
+                              "a46dc827 model source flat\n"
+                              "5e8d55af source 5427839564976773774\n"
+                              "ad6909cf edit x.w.bin 1\n"
+                              "1ea9b5f3 state 1 9 40000 40000 1700000100000000000\n"
+                              "39a57cae state 1 12 40000 40000 1700000100000000000 1 2\n"
+                              "aae8a8eb rename y.bin v.bin\n"
+                              "3b0d2d03 rename y.json v.json\n"
+                              "cddbbc64 remove z.bin\n"
+                              "89e5b682 restore z\n"
+                              "bc81a68e symlink tie.bin v.bin\n"
+                              "dde4dc25 mkdir .keep 493\n"
+                              "46145a82 create .keep/my%20notes 420 2\n"
+                              "397f3108 state 2 12 5 0 1700000100000000000\n"
+                              "a0f62787 create half 420 3\n"
+                              "3fc81fba state 3 1 0 0 1700000100000000000\n"
+                              "583b474a switch-layout\n"
+                              "7218d806 synced\n";
+
+/* Of a commit with a backup, which was cut off after it had renamed the model into place. */
+static const char note[] =
+    "08971078 swap 305419896 1 0 1 1 0 0 40195 1700000000000000000 write model.safetensors\n";
+
+static void make_stage(void)
+{
+    AUTO_BUF struct buf model = {0};
+    buf_header(&model, header, strlen(header));
+    buf_fill(&model, 'o', LARGE_SIZE);
+    buf_str(&model, "yyzz");
+    write_file("model.safetensors", model.data, model.length);
+    const struct timespec times[] = {{0}, {SOURCE_TIME, 0}};
+    REQUIRE(utimensat(AT_FDCWD, "model.safetensors", times, 0) == 0 && mkdir(STAGE, 0700) == 0);
+
+    char data[LARGE_SIZE] = {0};
+    memset(data + BLOCK, 'n', BLOCK);
+    write_file(STAGE "/data-1", data, sizeof data);
+    write_file(STAGE "/data-2", "hello", 5);
+    write_file(STAGE "/journal", journal, strlen(journal));
+}
+
+static void check_file(struct workspace *ws, const char *path, const char *expected, bool flagged)
+{
+    AUTO_BUF struct buf text = {0};
+    const struct node *node = tree_follow(&ws->tree, find_node(ws, path));
+    describe_case("%s", path);
+    SUCCEEDS(node && node_read_text(ws, node, &text));
+    REQUIRE(text.length == strlen(expected) && str_eq(text.data, expected));
+    REQUIRE((node_is_edited(node) && node->content->suspect) == flagged);
+}
+
+START_TEST(journal_with_every_record_is_resumed)
+{
+    char edited[LARGE_SIZE + 1] = "";
+    memset(edited, 'o', LARGE_SIZE);
+    memset(edited + BLOCK, 'n', BLOCK);
+    make_stage();
+    struct workspace *ws =
+        open_workspace("model.safetensors", (struct model_options){.tree = true});
+    SUCCEEDS(ws);
+    check_file(ws, "x/w.bin", edited, false);
+    check_file(ws, "v.bin", "yy", false);
+    check_file(ws, "tie.bin", "yy", false);
+    check_file(ws, "z.bin", "zz", false);
+    check_file(ws, ".keep/my notes", "hello", false);
+    check_file(ws, "half", "", true);
+    ck_assert_ptr_null(tree_find(&ws->tree, ws->tree.root, "y.bin"));
+    workspace_close(ws);
+}
+END_TEST
+
+START_TEST(note_of_a_commit_is_finished)
+{
+    AUTO_BUF struct buf backup = {0};
+    make_stage();
+    write_file(STAGE "/commit", note, strlen(note));
+    write_file(STAGE "/journal.next", "", 0);
+    write_file(".stfs-123f34a2-12345678-old0", "old", 3);
+    struct workspace *ws = open_workspace("model.safetensors", (struct model_options){0});
+    SUCCEEDS(ws);
+    check_file(ws, "y.bin", "yy", false);
+    workspace_close(ws);
+    ck_assert(!path_exists(STAGE) && read_file("model.safetensors.bak", &backup));
+    ck_assert_str_eq(backup.data, "old");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, journal_with_every_record_is_resumed);
+    tcase_add_test(tests, note_of_a_commit_is_finished);
+}

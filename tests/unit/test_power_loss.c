@@ -1,0 +1,146 @@
+/* Cuts the power at every step of editing, committing and recovering. */
+#include <stdio.h>
+
+#include "support/harness.h"
+#include "support/verdict.h"
+
+struct sweep {
+    struct trial trial;
+    struct map judged; /* many crashes leave the same files, which need judging only once */
+    size_t count;
+    struct arena arena;
+};
+
+static void sweep_free(struct sweep *sweep)
+{
+    trial_free(&sweep->trial);
+    map_free(&sweep->judged);
+    arena_free(&sweep->arena);
+}
+
+static bool survives(struct sweep *sweep, struct history *history, struct crash crash,
+                     struct allowance allowance)
+{
+    const char *key =
+        arena_printf(&sweep->arena, "%" PRIx64 " %zu %zu %d %d", crash_digest(history, crash),
+                     allowance.earliest, allowance.latest, allowance.saved, allowance.torn_files);
+    SUCCEEDS(key);
+    if (map_get(&sweep->judged, key) != NOT_FOUND)
+        return true;
+    crash_restore(history, crash);
+    if (!guarantees_hold(&sweep->trial, allowance, NULL))
+        return FAIL_IN("step %zu, loss %d, choice %" PRIu64, crash.step, crash.loss, crash.choice);
+    SUCCEEDS(map_add(&sweep->judged, key, sweep->count++, NULL));
+    return true;
+}
+
+static bool survives_every_loss(struct sweep *sweep, struct history *history, size_t step,
+                                struct allowance allowance)
+{
+    size_t unsafe = count_unsafe_events(history, step), seeds = is_thorough() ? 200 : 4;
+    const size_t choices[] = {[KEEP_ALL] = 1,
+                              [DROP_ALL] = 1,
+                              [DROP_ONE] = unsafe,
+                              [KEEP_ONE] = unsafe,
+                              [DROP_SOME] = unsafe ? seeds : 0};
+    for (enum loss loss = KEEP_ALL; loss <= DROP_SOME; loss++)
+        for (size_t choice = 0; choice < choices[loss]; choice++)
+            if (!survives(sweep, history, (struct crash){step, loss, choice}, allowance))
+                return false;
+    return true;
+}
+
+static bool survives_every_step(struct sweep *sweep, size_t first)
+{
+    struct trial *trial = &sweep->trial;
+    for (size_t step = first; step <= trial->history.events.count; step++) {
+        struct crash kill = {step, KILLED}, power_loss = {step, DROP_ALL};
+        if (!survives(sweep, &trial->history, kill, allowance_after(trial, kill)) ||
+            !survives_every_loss(sweep, &trial->history, step, allowance_after(trial, power_loss)))
+            return false;
+    }
+    return true;
+}
+
+/* After a kill, what the first run left unsynced is still at risk while the second recovers. */
+static void interrupt_recovery(struct sweep *sweep, struct crash first)
+{
+    struct trial *trial = &sweep->trial;
+    describe_case("%s, recovering from step %zu, loss %d", trial->scenario->name, first.step,
+                  first.loss);
+    CLEANUP(history_free) struct history history;
+    history_branch(&history, &trial->history, first.step);
+    crash_restore(&history, first);
+    if (first.loss != KILLED) {
+        history_free(&history);
+        history_begin(&history);
+    }
+    size_t start = history.events.count;
+    seam.history = &history;
+    struct workspace *ws = recover(trial, find_outcome(trial));
+    seam.history = NULL;
+    SUCCEEDS(ws);
+    workspace_free(ws);
+    struct allowance allowance = allowance_after(trial, (struct crash){first.step, DROP_ALL});
+    for (size_t step = start + 1; step <= history.events.count; step++)
+        SUCCEEDS(survives_every_loss(sweep, &history, step, allowance));
+}
+
+START_TEST(power_loss_leaves_old_or_new_and_every_synced_edit)
+{
+    CLEANUP(sweep_free) struct sweep sweep = {0};
+    trial_run(&sweep.trial, &scenarios[_i]);
+    SUCCEEDS(survives_every_step(&sweep, sweep.trial.reached[0]));
+    size_t direct = sweep.count;
+    for (size_t step = sweep.trial.reached[0];
+         sweeps_recovery(sweep.trial.scenario) && step <= sweep.trial.history.events.count;
+         step++) {
+        interrupt_recovery(&sweep, (struct crash){step, KILLED});
+        interrupt_recovery(&sweep, (struct crash){step, DROP_SOME});
+    }
+    ck_assert_uint_gt(direct, 0);
+    printf("%zu crash states, and %zu more in recovery: %s\n", direct, sweep.count - direct,
+           sweep.trial.scenario->name);
+}
+END_TEST
+
+/* `spare` syncs of the stage's folder guard against what these scenarios do not do. */
+static const struct {
+    const char *scenario;
+    size_t spare;
+} audits[] = {
+    {"live commit", 1},   {"last commit", 0}, {"every kind of edit", 1},      {"backup", 0},
+    {"output folder", 0}, {"two shards", 0},  {"bare filesystem, shards", 0},
+};
+
+/* Shows that the test above can fail. */
+START_TEST(leaving_out_a_sync_is_caught)
+{
+    CLEANUP(sweep_free) struct sweep sweep = {0};
+    trial_run(&sweep.trial, scenario_named(audits[_i].scenario));
+    SUCCEEDS(survives_every_step(&sweep, sweep.trial.reached[0]));
+    size_t caught = 0, missed = 0;
+    for (size_t step = 0; step < sweep.trial.history.events.count; step++) {
+        struct event *event = &sweep.trial.history.events.items[step];
+        if (event->kind != EVENT_SYNC)
+            continue;
+        describe_case("%s, without the sync of %s at step %zu", audits[_i].scenario,
+                      event->synced_path, step);
+        event->skipped = true;
+        if (survives_every_step(&sweep, step))
+            REQUIRE(ends_with(event->synced_path, ".stfs") && ++missed <= audits[_i].spare);
+        else
+            caught++;
+        event->skipped = false;
+    }
+    ck_assert_uint_gt(caught, 0);
+    printf("%zu of %zu missing syncs caught: %s\n", caught, caught + missed, audits[_i].scenario);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, power_loss_leaves_old_or_new_and_every_synced_edit, 0,
+                        scenario_count);
+    tcase_add_loop_test(tests, leaving_out_a_sync_is_caught, 0, COUNT_OF(audits));
+}
