@@ -1,6 +1,7 @@
 threads = dependency('threads')
 cjson = dependency('libcjson')
 xxhash = dependency('libxxhash', version: '>= 0.8')
+libpng = dependency('libpng')
 libm = cc.find_library('m', required: false)
 libfuse = dependency('fuse3', version: '>= 3.10')
 
@@ -20,7 +21,8 @@ layers = [
   ['store', ['base'], []],
   ['model', ['format', 'store'], []],
   ['control', ['model'], []],
-  ['vfs', ['model'], []],
+  ['view', ['tensor'], [libpng]],
+  ['vfs', ['model', 'view'], []],
   ['fuse', ['vfs'], [libfuse]],
 ]
 

@@ -1,6 +1,9 @@
+#include "base/report.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "control/status.h"
+#include "tensor/convert.h"
+#include "tensor/measure.h"
 
 enum { NAMES_SHOWN = 20 };
 
@@ -9,12 +12,19 @@ struct tally {
     uint64_t tensors, parameters, bytes;
 };
 
+struct nonfinite {
+    const char *name;
+    uint64_t nan, inf;
+};
+
 struct summary {
     const struct source *source;
     struct tally total;
     VEC(struct tally) by_dtype;
     struct map dtype_positions;
     string_list misaligned, problems;
+    bool values_scanned;
+    VEC(struct nonfinite) nonfinite;
     struct arena arena;
 };
 
@@ -23,6 +33,7 @@ static void summary_free(struct summary *summary)
     free(summary->by_dtype.items);
     free(summary->misaligned.items);
     free(summary->problems.items);
+    free(summary->nonfinite.items);
     map_free(&summary->dtype_positions);
     arena_free(&summary->arena);
 }
@@ -79,6 +90,52 @@ static bool summarise(struct summary *summary)
     return rest && VEC_PUSH(&summary->problems, rest);
 }
 
+static bool can_be_nonfinite(const struct tensor *tensor)
+{
+    const struct dtype *dtype = tensor->spec.dtype;
+    return convert_is_castable(dtype) || dtype->kind == KIND_COMPLEX;
+}
+
+static bool scan_tensor(struct summary *summary, const struct tensor *tensor)
+{
+    struct source_tensor place = {summary->source, tensor};
+    struct tensor_reader reader = source_reader(&place);
+    struct stats stats;
+    if (!measure_stats(&reader, &stats))
+        return false;
+    if (!stats.nan && !stats.inf)
+        return true;
+    const char *message = arena_printf(
+        &summary->arena,
+        "tensor \"%s\" has %" PRIu64 " NaN and %" PRIu64 " Inf among %" PRIu64 " value%s",
+        tensor->name, stats.nan, stats.inf, stats.count, plural(stats.count));
+    return message && VEC_PUSH(&summary->problems, message) &&
+           VEC_PUSH(&summary->nonfinite, (struct nonfinite){tensor->name, stats.nan, stats.inf});
+}
+
+static bool scan_values(struct summary *summary)
+{
+    bool ok = summary->values_scanned = true;
+    progress_begin("scanning", summary->total.bytes);
+    VEC_EACH (tensor, &summary->source->tensors)
+        ok = ok &&
+             (can_be_nonfinite(tensor) ? scan_tensor(summary, tensor) : progress_add(tensor->size));
+    progress_end();
+    return ok;
+}
+
+static void add_nonfinite_json(struct buf *out, const struct summary *summary)
+{
+    buf_str(out, ", \"nonfinite\": [");
+    VEC_EACH (found, &summary->nonfinite) {
+        buf_json_separator(out);
+        buf_str(out, "{\"name\": ");
+        buf_json_string(out, found->name);
+        buf_printf(out, ", \"nan\": %" PRIu64 ", \"inf\": %" PRIu64 "}", found->nan, found->inf);
+    }
+    buf_char(out, ']');
+}
+
 static void add_tally_json(struct buf *out, const struct tally *tally)
 {
     buf_printf(out, "\"tensors\": %" PRIu64 ", \"parameters\": %" PRIu64 ", \"bytes\": %" PRIu64,
@@ -103,6 +160,8 @@ static void print_json(struct buf *out, const struct summary *summary)
     buf_json_list(out, &summary->misaligned);
     buf_str(out, ", \"lost\": ");
     buf_json_list(out, &summary->source->lost);
+    if (summary->values_scanned)
+        add_nonfinite_json(out, summary);
     buf_str(out, ", \"problems\": ");
     buf_json_list(out, &summary->problems);
     buf_str(out, "}\n");
@@ -164,7 +223,7 @@ static enum exit_status run(struct invocation *invocation)
     AUTO_SOURCE struct source *source = open_source(invocation->operands.items[0]);
     CLEANUP(summary_free) struct summary summary = {source};
     AUTO_BUF struct buf out = {0};
-    if (!source || !summarise(&summary))
+    if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))
         return exit_with(EXIT_BAD_SOURCE);
     if (invocation->json)
         print_json(&out, &summary);
@@ -175,13 +234,14 @@ static enum exit_status run(struct invocation *invocation)
 
 const struct command check_command = {
     .name = "check",
-    .synopsis = "check [--json] SOURCE",
+    .synopsis = "check [--json] [--values] SOURCE",
     .summary = "Validate and summarise a model without mounting it.",
-    .help = "Exits 1 if the model has problems, and 3 if it cannot be read at all.\n"
+    .help = "  --values   also read every tensor, and count NaN and Inf as problems\n"
+            "Exits 1 if the model has problems, and 3 if it cannot be read at all.\n"
             "\nExample:\n"
             "  stfs check ~/models/gpt2\n",
     .min_operands = 1,
     .max_operands = 1,
-    .takes = TAKES_JSON,
+    .takes = TAKES_JSON | TAKES_VALUES,
     .run = run,
 };

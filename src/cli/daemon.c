@@ -137,7 +137,7 @@ static enum exit_status serve(struct daemon *daemon, struct server *server, pthr
     locks_set_idle(&ws->locks, false);
     report_redirect(reporter);
     enum exit_status status = commit_at_last(daemon->vfs, end, server_saw_discard(server));
-    vfs_forget_handles(daemon->vfs);
+    vfs_free(daemon->vfs);
     session_free(daemon->session);
     /* Before the client hears of it, so that it can mount again at once. */
     workspace_close(ws);
@@ -168,6 +168,7 @@ enum exit_status daemon_run(struct vfs *vfs, struct session_options options)
         server_finish(server, EXIT_CANNOT_MOUNT);
     }
     session_free(daemon.session);
+    vfs_free(vfs);
     workspace_close(vfs->ws);
     return EXIT_CANNOT_MOUNT;
 }

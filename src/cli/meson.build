@@ -1,8 +1,10 @@
 cli_sources = files(
   'arguments.c',
+  'cast.c',
   'check.c',
   'commit.c',
   'daemon.c',
+  'diff.c',
   'discard.c',
   'exit.c',
   'main.c',

@@ -86,13 +86,14 @@ static enum exit_status run(struct invocation *invocation)
     if (!ws)
         return exit_unopened(&opening);
     struct vfs vfs;
-    vfs_init(&vfs, ws);
+    bool ready = vfs_init(&vfs, ws);
     vfs.owner = invocation->owner == UINT64_MAX ? vfs.owner : (uid_t)invocation->owner;
     vfs.group = invocation->group == UINT64_MAX ? vfs.group : (gid_t)invocation->group;
     vfs.umask = (mode_t)invocation->umask;
-    if (!path_copy(vfs.mountpoint, point) || !path_real(source, ws->model) ||
+    if (!ready || !path_copy(vfs.mountpoint, point) || !path_real(source, ws->model) ||
         !check_shards_not_covered(ws, point)) {
         notice_last_error();
+        vfs_free(&vfs);
         workspace_close(ws);
         return EXIT_CANNOT_MOUNT;
     }

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "control/status.h"
+#include "model/cast.h"
 #include "model/commit.h"
 #include "model/discard.h"
 #include "model/files.h"
@@ -74,12 +75,33 @@ static enum exit_status save(struct workspace *ws, const struct request *request
     return fail(EXIT_EDITS_KEPT);
 }
 
-static enum exit_status discard(struct workspace *ws, const struct request *request)
+static enum exit_status fail_on_globs(const struct request *request)
 {
-    if (request->globs.count ? discard_matching(ws, &request->globs) : discard_all(ws))
-        return EXIT_OK;
     return fail(last_error()->code == ENOENT && request->globs.count ? EXIT_USAGE
                                                                      : EXIT_EDITS_KEPT);
+}
+
+static enum exit_status discard(struct workspace *ws, const struct request *request)
+{
+    bool ok = request->globs.count ? discard_matching(ws, &request->globs) : discard_all(ws);
+    return ok ? EXIT_OK : fail_on_globs(request);
+}
+
+static enum exit_status cast(struct workspace *ws, const struct request *request, struct buf *out)
+{
+    struct cast_result result;
+    const struct dtype *dtype = &dtypes[request->dtype];
+    if (!cast_tensors(ws, dtype, &request->globs, &result))
+        return fail_on_globs(request);
+    buf_printf(out, "staged the cast of %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
+               result.cast, plural(result.cast), dtype->name, result.overflowed,
+               plural(result.overflowed));
+    if (result.left_alone)
+        buf_printf(out,
+                   "left %zu tensor%s alone: already %s, or not of a floating-point dtype that can "
+                   "be cast\n",
+                   result.left_alone, plural(result.left_alone), dtype->name);
+    return EXIT_OK;
 }
 
 static enum exit_status prepare_unmount(struct workspace *ws, const struct request *request,
@@ -104,6 +126,8 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
         return save(ws, request, mounted, out);
     case VERB_DISCARD:
         return discard(ws, request);
+    case VERB_CAST:
+        return cast(ws, request, out);
     case VERB_UNMOUNT:
         return prepare_unmount(ws, request, out);
     }

@@ -12,13 +12,14 @@ enum exit_status {
     EXIT_EDITS_KEPT = 5,
 };
 
-enum verb { VERB_STATUS, VERB_COMMIT, VERB_DISCARD, VERB_UNMOUNT };
+enum verb { VERB_STATUS, VERB_COMMIT, VERB_DISCARD, VERB_UNMOUNT, VERB_CAST };
 
 struct request {
     enum verb verb;
     bool json, force, discard;
     const char *output; /* absolute */
     uint64_t shard_size;
+    enum dtype_id dtype;
     string_list globs;
 };
 

@@ -38,7 +38,7 @@ void buf_status_text(struct buf *out, const struct plan *plan)
                 ": ", problem_is_general(problem) ? NULL : problem->message);
 }
 
-static void separate(struct buf *out)
+void buf_json_separator(struct buf *out)
 {
     if (!out->failed && out->data[out->length - 1] != '[')
         buf_str(out, ", ");
@@ -46,7 +46,7 @@ static void separate(struct buf *out)
 
 static void add_item(struct buf *out, const char *text)
 {
-    separate(out);
+    buf_json_separator(out);
     buf_json_string(out, text);
 }
 
@@ -61,7 +61,7 @@ void buf_json_list(struct buf *out, const string_list *list)
 static void add_pair(struct buf *out, const char *first_key, const char *first,
                      const char *second_key, const char *second)
 {
-    separate(out);
+    buf_json_separator(out);
     buf_printf(out, "{\"%s\": ", first_key);
     buf_json_string(out, first);
     buf_printf(out, ", \"%s\": ", second_key);

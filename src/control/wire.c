@@ -83,6 +83,7 @@ bool wire_send_request(struct wire *wire, const struct request *request)
     record_number(&line, request->discard);
     record_word(&line, request->output ? request->output : "");
     record_number(&line, request->shard_size);
+    record_number(&line, request->dtype);
     VEC_EACH (glob, &request->globs)
         record_word(&line, *glob);
     return wire_send(wire, &line) || FAIL(EPIPE, "cannot reach the mount's daemon");
@@ -104,6 +105,7 @@ bool wire_receive_request(struct wire *wire, struct request *request)
     const char *output = record_next_word(&record);
     request->output = *output ? output : NULL;
     request->shard_size = record_next_number(&record);
+    request->dtype = (enum dtype_id)(record_next_number(&record) % DTYPE_COUNT);
     while (record_has_more(&record))
         if (!VEC_PUSH(&request->globs, record_next_word(&record)))
             return false;

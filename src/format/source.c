@@ -76,6 +76,17 @@ bool source_read(const struct source *source, const struct tensor *tensor, void 
     return shard_read(&source->shards.items[tensor->shard], data, size, tensor->offset + offset);
 }
 
+static bool read_placed(void *context, void *data, size_t size, uint64_t offset)
+{
+    const struct source_tensor *place = context;
+    return source_read(place->source, place->tensor, data, size, offset);
+}
+
+struct tensor_reader source_reader(struct source_tensor *place)
+{
+    return (struct tensor_reader){&place->tensor->spec, {read_placed, place, place->tensor->size}};
+}
+
 /* Not ctime: chmod, a new hard link and a rename change it, and none changes the model. */
 static bool same_bytes(const struct stat *a, const struct stat *b)
 {

@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "format/index.h"
 #include "format/metadata.h"
-#include "tensor/spec.h"
+#include "tensor/stream.h"
 
 struct tensor {
     const char *name;
@@ -92,6 +92,13 @@ static inline uint32_t source_position(const struct source *source, const struct
 MUST_CHECK bool source_read(const struct source *source, const struct tensor *tensor, void *data,
                             size_t size, uint64_t offset);
 MUST_CHECK bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset);
+
+/* A reader of one tensor, for as long as `place` lives. */
+struct source_tensor {
+    const struct source *source;
+    const struct tensor *tensor;
+};
+struct tensor_reader source_reader(struct source_tensor *place);
 
 /* Fails if the open file has been written to since it was opened. */
 MUST_CHECK bool shard_check_intact(const struct shard *shard);

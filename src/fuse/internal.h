@@ -21,6 +21,7 @@ struct session {
     pthread_t server;
     pthread_rwlock_t device_lock; /* held shared by other threads to use the device */
     atomic_bool stopping, ended;
+    atomic_uint notifiers; /* threads that still owe a reply */
 };
 
 extern const struct fuse_lowlevel_ops operations;
@@ -29,6 +30,10 @@ extern const struct fuse_lowlevel_ops operations;
 void compat_prepare(struct session *session);
 void compat_negotiate(struct session *session, struct fuse_conn_info *connection);
 int compat_loop(struct session *session);
+
+/* notify.c: makes the kernel drop its cache of the changed files, and only then replies. */
+void notify_then_reply(struct session *session, struct vfs_changes changes, fuse_req_t request,
+                       int code);
 
 /* splice.c: replying to a read with a file's pages instead of a copy of them. */
 bool splice_take_range(struct read_sink *sink, struct file file, uint64_t offset, size_t size);

@@ -19,6 +19,7 @@ static struct session *session_of(fuse_req_t request)
 
 static struct vfs *vfs_of(fuse_req_t request)
 {
+    vfs_caller = fuse_req_ctx(request)->pid;
     return session_of(request)->vfs;
 }
 
@@ -28,7 +29,7 @@ static struct handle *handle_of(const struct fuse_file_info *file)
 }
 
 /* The caller gets only a number, so a cause that says more goes to the log, once in a row. */
-static void reply_failure(fuse_req_t request)
+static int failure_code(void)
 {
     static atomic_uint_least64_t last_logged;
     const struct error *error = last_error();
@@ -37,15 +38,28 @@ static void reply_failure(fuse_req_t request)
         atomic_exchange(&last_logged, hash) != hash)
         notice_last_error();
     /* ENOSYS would make the kernel stop asking altogether. */
-    fuse_reply_err(request, error->code > 0 && error->code != ENOSYS ? error->code : EIO);
+    return error->code > 0 && error->code != ENOSYS ? error->code : EIO;
+}
+
+static void reply_failure(fuse_req_t request)
+{
+    fuse_reply_err(request, failure_code());
 }
 
 static void reply_outcome(fuse_req_t request, bool succeeded)
 {
-    if (succeeded)
-        fuse_reply_err(request, 0);
-    else
-        reply_failure(request);
+    fuse_reply_err(request, succeeded ? 0 : failure_code());
+}
+
+static void reply_changes(fuse_req_t request, bool succeeded, const struct vfs_changes *changes)
+{
+    notify_then_reply(session_of(request), *changes, request, succeeded ? 0 : failure_code());
+}
+
+/* For a handle that the kernel never got. */
+static void drop_handle(struct vfs *vfs, struct handle *handle)
+{
+    vfs_release(vfs, handle, &(struct vfs_changes){0});
 }
 
 static struct fuse_entry_param to_param(const struct vfs_entry *entry)
@@ -53,7 +67,7 @@ static struct fuse_entry_param to_param(const struct vfs_entry *entry)
     return (struct fuse_entry_param){.ino = entry->id,
                                      .attr = entry->attributes,
                                      .attr_timeout = entry->volatile_attributes ? 0 : CACHE_SECONDS,
-                                     .entry_timeout = CACHE_SECONDS};
+                                     .entry_timeout = entry->volatile_name ? 0 : CACHE_SECONDS};
 }
 
 static void reply_entry(fuse_req_t request, bool succeeded, const struct vfs_entry *entry)
@@ -159,11 +173,14 @@ static void on_remove(fuse_req_t request, fuse_ino_t folder, const char *name)
 static void on_rename(fuse_req_t request, fuse_ino_t folder, const char *name,
                       fuse_ino_t new_folder, const char *new_name, unsigned flags)
 {
+    struct vfs_changes changes = {0};
     if (flags & ~(unsigned)RENAME_NOREPLACE)
         fuse_reply_err(request, EINVAL);
     else
-        reply_outcome(request,
-                      vfs_rename(vfs_of(request), folder, name, new_folder, new_name, !flags));
+        reply_changes(
+            request,
+            vfs_rename(vfs_of(request), folder, name, new_folder, new_name, !flags, &changes),
+            &changes);
 }
 
 static struct handle *open_handle(struct session *session, vfs_id id, struct fuse_file_info *file)
@@ -174,7 +191,7 @@ static struct handle *open_handle(struct session *session, vfs_id id, struct fus
     file->fh = (uintptr_t)handle;
     file->direct_io = session->direct_io_can_map && cache != CACHE_ALWAYS &&
                       (cache == CACHE_NEVER || size >= DIRECT_IO_FROM);
-    /* A node's bytes change only through the kernel: stfs gives new bytes a new node. */
+    /* Where stfs itself changes bytes, it gives them a new inode or tells the kernel. */
     file->keep_cache = true;
     return handle;
 }
@@ -186,7 +203,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
     if (!handle)
         reply_failure(request);
     else if (fuse_reply_open(request, file) != 0)
-        vfs_release(session->vfs, handle);
+        drop_handle(session->vfs, handle);
 }
 
 static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode,
@@ -194,7 +211,7 @@ static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, m
 {
     struct session *session = session_of(request);
     struct vfs_entry entry;
-    if (!vfs_make(session->vfs, folder, name, mode, NULL, &entry)) {
+    if (!vfs_make(vfs_of(request), folder, name, mode, NULL, &entry)) {
         reply_failure(request);
         return;
     }
@@ -206,7 +223,7 @@ static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, m
     else if (fuse_reply_create(request, &param, file) == 0)
         return;
     else
-        vfs_release(session->vfs, handle);
+        drop_handle(session->vfs, handle);
     vfs_forget(session->vfs, entry.id, 1);
 }
 
@@ -246,18 +263,21 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offs
 
 static void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
-    reply_outcome(request, vfs_flush(vfs_of(request), handle_of(file)));
+    struct vfs_changes changes = {0};
+    reply_changes(request, vfs_flush(vfs_of(request), handle_of(file), &changes), &changes);
 }
 
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
-    vfs_release(vfs_of(request), handle_of(file));
-    fuse_reply_err(request, 0);
+    struct vfs_changes changes = {0};
+    vfs_release(vfs_of(request), handle_of(file), &changes);
+    reply_changes(request, true, &changes);
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t id, int data_only, struct fuse_file_info *file)
 {
-    reply_outcome(request, vfs_sync(vfs_of(request), id));
+    struct vfs_changes changes = {0};
+    reply_changes(request, vfs_sync(vfs_of(request), id, &changes), &changes);
 }
 
 struct listing_reply {

@@ -128,6 +128,8 @@ static enum session_end how_it_ended(const struct session *session)
 void session_abandon(struct session *session)
 {
     session->ended = true;
+    while (session->notifiers)
+        clock_sleep(MILLISECOND);
     pthread_rwlock_wrlock(&session->device_lock);
     /* libfuse unmounts by path, where another filesystem may be by now. */
     if (!is_connected(session) || is_listed(session))
@@ -163,19 +165,4 @@ void session_free(struct session *session)
     if (session && session->fuse)
         fuse_session_destroy(session->fuse);
     free(session);
-}
-
-void session_announce_changes(struct session *session)
-{
-    stale_list stale = workspace_take_stale(session->vfs->ws);
-    pthread_rwlock_rdlock(&session->device_lock);
-    VEC_EACH (entry, &stale) {
-        /* It fails if the kernel has forgotten the name by itself. */
-        if (!session->stopping && !session->ended)
-            fuse_lowlevel_notify_inval_entry(session->fuse, vfs_id_of(session->vfs, entry->folder),
-                                             entry->name, strlen(entry->name));
-        free(entry->name);
-    }
-    pthread_rwlock_unlock(&session->device_lock);
-    free(stale.items);
 }

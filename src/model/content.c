@@ -5,6 +5,7 @@
 
 #include "base/copy.h"
 #include "base/report.h"
+#include "tensor/convert.h"
 
 struct content *content_new(struct base base, uint64_t size)
 {
@@ -21,6 +22,8 @@ struct content *content_new(struct base base, uint64_t size)
     content->synced = true;
     if (base.source)
         source_ref(base.source);
+    if (base.uncast)
+        content_ref(base.uncast);
     return content;
 }
 
@@ -42,11 +45,25 @@ void content_unref(struct content *content)
         return;
     close_data_file(content);
     source_unref(content->base.source);
+    content_unref(content->base.uncast);
     free(content->base.text);
+    free(content->import_failure);
     free(content->data_path);
     free(content->unrecorded.items);
     blocks_free(&content->staged);
     free(content);
+}
+
+bool content_is_suspect(const struct content *content)
+{
+    return content &&
+           (content->suspect || (content->base_limit && content_is_suspect(content->base.uncast)));
+}
+
+bool content_is_imported(const struct content *content)
+{
+    return content->import_tried && content->imported_version == content->version &&
+           !content->import_failure;
 }
 
 /* Keeps a last release, which closes the data file, apart from a first hold. */
@@ -55,7 +72,8 @@ static pthread_mutex_t users_lock = PTHREAD_MUTEX_INITIALIZER;
 void content_hold(struct content *content)
 {
     pthread_mutex_lock(&users_lock);
-    content->users++;
+    for (; content; content = content->base.uncast)
+        content->users++;
     pthread_mutex_unlock(&users_lock);
 }
 
@@ -65,6 +83,8 @@ void content_release(struct content *content)
     struct file file = {--content->users ? -1 : atomic_exchange(&content->fd, -1), NULL};
     pthread_mutex_unlock(&users_lock);
     file_close(&file);
+    if (content->base.uncast)
+        content_release(content->base.uncast);
 }
 
 static bool create_data_file(struct content *content, struct file *file)
@@ -116,22 +136,52 @@ static bool is_in_base(const struct content *content, uint64_t offset, uint64_t 
     return !blocks_has(&content->staged, block);
 }
 
+struct span span_of_tensor(const struct source *source, const struct tensor *tensor,
+                           uint64_t offset, uint64_t size)
+{
+    const struct shard *shard = &source->shards.items[tensor->shard];
+    return (struct span){size, shard->file, tensor->offset + offset, shard};
+}
+
 bool content_span(struct content *content, uint64_t offset, uint64_t size, struct span *span)
 {
     const struct base *base = &content->base;
     *span = (struct span){size, NO_FILE, offset, NULL};
     if (!is_in_base(content, offset, &span->size))
         return content_data_file(content, false, &span->file);
-    if (base->tensor) {
-        span->shard = &base->source->shards.items[base->tensor->shard];
-        span->file = span->shard->file;
-        span->offset += base->tensor->offset;
+    if (base->tensor)
+        *span = span_of_tensor(base->source, base->tensor, offset, span->size);
+    return true;
+}
+
+static bool read_cast(const struct base *base, char *data, size_t size, uint64_t offset)
+{
+    enum { CHUNK_ELEMENTS = 1 << 15 };
+    size_t from_size = base->from->bits / 8, to_size = base->to->bits / 8;
+    AUTO_FREE char *raw =
+        mem_alloc((size_t)min_u64(size / to_size + 1, CHUNK_ELEMENTS) * from_size);
+    if (!raw)
+        return false;
+    for (size_t part; size; data += part, size -= part, offset += part) {
+        size_t skipped = offset % to_size;
+        size_t count = skipped ? 0 : (size_t)min_u64(size / to_size, CHUNK_ELEMENTS);
+        /* A range can start or end inside an element. */
+        char element[sizeof(double)];
+        if (!content_read(base->uncast, raw, (count ? count : 1) * from_size,
+                          offset / to_size * from_size))
+            return false;
+        convert_floats(base->from, raw, base->to, count ? data : element, count ? count : 1);
+        part = count ? count * to_size : (size_t)min_u64(size, to_size - skipped);
+        if (!count)
+            memcpy(data, element + skipped, part);
     }
     return true;
 }
 
 static bool read_base(const struct base *base, void *data, size_t size, uint64_t offset)
 {
+    if (base->uncast)
+        return read_cast(base, data, size, offset);
     if (base->tensor)
         return source_read(base->source, base->tensor, data, size, offset);
     memcpy(data, base->text + offset, size);

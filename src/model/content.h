@@ -15,11 +15,13 @@
 
 #define STAGED_BLOCK (4 * KIB)
 
-/* What a content starts from: a tensor, a text, or nothing. */
+/* What a content starts from: a tensor, a text, another content converted, or nothing. */
 struct base {
     struct source *source;
     const struct tensor *tensor;
     char *text;
+    struct content *uncast;
+    const struct dtype *from, *to;
 };
 
 struct block_run {
@@ -42,6 +44,14 @@ struct content {
     bool borrowed;     /* the data file is the user's own, and only read */
     bool dropped;      /* no longer in the stage: nothing is recorded, and no name keeps the data */
 
+    bool covered; /* it is the base of a cast, and stays in the stage for as long as that does */
+
+    /* For a file written into a view: the version last read as a tensor, and why that failed. */
+    uint64_t imported_version;
+    bool import_tried;
+    bool is_copy_of_view; /* and has not been written to since, so there is nothing to import */
+    char *import_failure;
+
     unsigned writers;
     bool suspect;          /* a write to it was cut off or failed */
     uint64_t rewritten_to; /* how far it has been overwritten from the start since then */
@@ -62,6 +72,11 @@ static inline bool content_is_edited(const struct content *content)
     return content && content->id;
 }
 
+/* Whether a write to it, or to what it was cast from, was cut off or failed. */
+bool content_is_suspect(const struct content *content);
+/* For a file written into a view: whether the tensor has what it says. */
+bool content_is_imported(const struct content *content);
+
 /* Brackets all reading and writing. While it is held, a content stays readable even if dropped. */
 void content_hold(struct content *content);
 void content_release(struct content *content);
@@ -74,6 +89,8 @@ struct span {
     const struct shard *shard; /* if the file is a source's, which others could change */
 };
 
+struct span span_of_tensor(const struct source *source, const struct tensor *tensor,
+                           uint64_t offset, uint64_t size);
 /* The span at `offset`, at most `size` long. The range lies inside the content. */
 MUST_CHECK bool content_span(struct content *content, uint64_t offset, uint64_t size,
                              struct span *span);

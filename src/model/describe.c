@@ -5,15 +5,10 @@
 
 bool describe_check_whole(const struct node *node)
 {
-    return !node_is_edited(node) || !node->content->suspect ||
+    return !node_is_edited(node) || !content_is_suspect(node->content) ||
            FAIL(EINVAL, "it may be half written: it was open for writing or not yet synced at a "
                         "crash, or a write to it failed; write it again, or `touch` it if it is "
                         "right as it is");
-}
-
-static size_t stem_length(const struct buf *path)
-{
-    return (size_t)(strrchr(path->data, '.') - path->data);
 }
 
 static bool check_name(const char *name)
@@ -30,7 +25,11 @@ const char *describe_name(const struct workspace *ws, const struct node *node, s
     buf_node_path(&path, node);
     if (!buf_ok(&path))
         return NULL;
-    buf_tensor_name(&name, path.data, stem_length(&path));
+    /* A view's files have the paths of the tensors below its own folder. */
+    const char *start = path.data;
+    if (node_role(ws, node) == ROLE_VIEW_INPUT)
+        start = strchr(start + sizeof VIEWS_FOLDER, '/') + 1;
+    buf_tensor_name(&name, start, (size_t)(strrchr(start, '.') - start));
     if (!buf_ok(&name))
         return NULL;
     const struct tensor *origin = node_origin(ws, node);
@@ -75,7 +74,7 @@ static bool read_spec(const struct workspace *ws, const struct node *file, struc
 /* The NAME.json that came with another tensor must not reinterpret this one unasked. */
 static bool check_untouched_spec(const struct node *data, const struct node *file)
 {
-    if (data->birth != BORN_DATA || data->origin == file->origin ||
+    if (data->birth != BORN_DATA || data->spec == file->spec ||
         (spec_same_dtype(data->spec, file->spec) && spec_same_shape(data->spec, file->spec)))
         return true;
     return FAIL(

@@ -63,7 +63,7 @@ static bool select_all(struct workspace *ws, struct selection *selection)
 {
     TREE_EACH (node, &ws->tree) {
         enum role role = node_role(ws, node);
-        if ((role == ROLE_DATA || role == ROLE_SPEC) && !select_file(ws, node, selection))
+        if (role != ROLE_SCRATCH && role != ROLE_METADATA && !select_file(ws, node, selection))
             return false;
     }
     VEC_EACH (tensor, &ws->source->tensors)

@@ -1,76 +1,18 @@
 #include "model/edits.h"
 
 #include "base/clock.h"
+#include "model/journal.h"
 #include "model/links.h"
 #include "model/mirror.h"
 #include "model/nodes.h"
 #include "model/staging.h"
-
-void edit_describe_model(struct buf *out, const struct workspace *ws, bool on_output)
-{
-    size_t begin = record_begin(out, "model");
-    record_word(out, on_output ? "output" : "source");
-    record_word(out, ws->options.tree ? "tree" : "flat");
-    record_end(out, begin);
-}
-
-/* Says, ahead of the first edit, which bytes the edits apply to. */
-static bool bind_journal(struct workspace *ws)
-{
-    uint64_t fingerprint;
-    struct buf *out = &ws->stage.preamble;
-    if (ws->journal_bound)
-        return true;
-    if (!source_fingerprint(ws->source, &fingerprint))
-        return false;
-    buf_free(out);
-    if (!ws->stage.length)
-        edit_describe_model(out, ws, *ws->output && !ws->output_pending);
-    size_t begin = record_begin(out, "source");
-    record_number(out, fingerprint);
-    record_end(out, begin);
-    ws->journal_bound = buf_ok(out);
-    if (!ws->journal_bound)
-        buf_free(out);
-    return ws->journal_bound;
-}
-
-static void record_path(struct buf *record, const struct node *folder, const char *name)
-{
-    AUTO_BUF struct buf path = {0};
-    buf_node_path(&path, folder);
-    buf_str(&path, path.length ? "/" : "");
-    buf_str(&path, name);
-    record->failed |= path.failed;
-    record_word(record, path.failed ? "" : path.data);
-}
-
-static struct buf start_record(const char *verb, const struct node *folder, const char *name)
-{
-    struct buf record = {0};
-    record_begin(&record, verb);
-    record_path(&record, folder, name);
-    return record;
-}
-
-static bool append(struct workspace *ws, struct buf *record)
-{
-    return ws->replaying ||
-           (workspace_check_writable(ws) && bind_journal(ws) && stage_append(&ws->stage, record));
-}
-
-static bool write_record(struct workspace *ws, struct buf *record)
-{
-    record_end(record, 0);
-    return append(ws, record);
-}
 
 static void add_creation(struct buf *out, enum node_kind kind, const struct node *folder,
                          const char *name, mode_t mode, uint64_t id, const char *target)
 {
     static const char *const verbs[] = {"create", "mkdir", "symlink"};
     size_t begin = record_begin(out, verbs[kind]);
-    record_path(out, folder, name);
+    journal_add_path(out, folder, name);
     if (kind == NODE_LINK)
         record_word(out, target);
     else
@@ -105,13 +47,6 @@ static void note_if_model(struct workspace *ws, const struct node *node)
         workspace_note_change(ws);
 }
 
-static void give_id(struct workspace *ws, struct content *content)
-{
-    content->id = ++ws->last_content_id;
-    content->stage = &ws->stage;
-    content->mtime = clock_now();
-}
-
 static struct node *add_node(struct workspace *ws, struct node *folder, const char *name,
                              enum node_kind kind, mode_t mode, const char *target)
 {
@@ -121,7 +56,7 @@ static struct node *add_node(struct workspace *ws, struct node *folder, const ch
         (tree_child(&ws->tree, folder, name) && !FAIL_CODE(EEXIST)))
         return NULL;
     add_creation(&record, kind, folder, name, mode, ws->last_content_id + 1, target);
-    if (!append(ws, &record))
+    if (!journal_append(ws, &record))
         return NULL;
     struct content *content = kind == NODE_FILE ? content_new((struct base){0}, 0) : NULL;
     struct node *node =
@@ -132,7 +67,7 @@ static struct node *add_node(struct workspace *ws, struct node *folder, const ch
         return NULL;
     }
     if (content) {
-        give_id(ws, content);
+        journal_give_id(ws, content);
         node->content = content;
     }
     node->mode = (uint16_t)mode;
@@ -150,6 +85,12 @@ struct node *edit_make_folder(struct workspace *ws, struct node *folder, const c
                               mode_t mode)
 {
     return add_node(ws, folder, name, NODE_FOLDER, mode, NULL);
+}
+
+struct node *edit_find_or_make_folder(struct workspace *ws, struct node *folder, const char *name)
+{
+    struct node *node = tree_child(&ws->tree, folder, name);
+    return node && node->kind == NODE_FOLDER ? node : edit_make_folder(ws, folder, name, 0755);
 }
 
 struct node *edit_make_link(struct workspace *ws, struct node *folder, const char *name,
@@ -186,8 +127,8 @@ static void remove_and_reclaim(struct workspace *ws, struct node *node)
 
 bool edit_remove(struct workspace *ws, struct node *node)
 {
-    AUTO_BUF struct buf record = start_record("remove", node->parent, node->name);
-    if (!check_removable(node) || !write_record(ws, &record))
+    AUTO_BUF struct buf record = journal_start("remove", node->parent, node->name);
+    if (!check_removable(node) || !journal_write(ws, &record))
         return false;
     remove_and_reclaim(ws, node);
     return true;
@@ -237,9 +178,9 @@ bool edit_rename(struct workspace *ws, struct node *node, struct node *folder, c
     const struct node *replaced = tree_child(&ws->tree, folder, name);
     if (replaced == node)
         return true;
-    AUTO_BUF struct buf record = start_record("rename", node->parent, node->name);
-    record_path(&record, folder, name);
-    return check_rename(node, folder, replaced) && write_record(ws, &record) &&
+    AUTO_BUF struct buf record = journal_start("rename", node->parent, node->name);
+    journal_add_path(&record, folder, name);
+    return check_rename(node, folder, replaced) && journal_write(ws, &record) &&
            (move_node(ws, node, folder, name) || workspace_freeze(ws));
 }
 
@@ -250,12 +191,12 @@ bool edit_stage_content(struct workspace *ws, struct node *node)
     if (!node->content && !(node->content = node_content(ws, node)))
         return false;
     if (node->parent) {
-        AUTO_BUF struct buf record = start_record("edit", node->parent, node->name);
+        AUTO_BUF struct buf record = journal_start("edit", node->parent, node->name);
         record_number(&record, ws->last_content_id + 1);
-        if (!write_record(ws, &record))
+        if (!journal_write(ws, &record))
             return false;
     }
-    give_id(ws, node->content);
+    journal_give_id(ws, node->content);
     return true;
 }
 
@@ -264,7 +205,7 @@ bool edit_restore(struct workspace *ws, const char *name)
     AUTO_BUF struct buf record = {0};
     record_begin(&record, "restore");
     record_word(&record, name);
-    if (!mirror_check_room(ws, name) || !write_record(ws, &record))
+    if (!mirror_check_room(ws, name) || !journal_write(ws, &record))
         return false;
     workspace_note_change(ws);
     return mirror_name(ws, name) || workspace_freeze(ws);
@@ -303,6 +244,8 @@ static bool move_all(struct workspace *ws)
     bool ok = true;
     TREE_EACH (node, &ws->tree) {
         enum role role = node_role(ws, node);
+        if (role == ROLE_VIEW_INPUT)
+            ok = FAIL(EINVAL, "the view %s has input pending", node->name);
         node->marked = role != ROLE_SCRATCH;
         ok = ok && (!node->marked || role == ROLE_METADATA || VEC_PUSH(&files, node));
     }
@@ -321,5 +264,5 @@ bool edit_switch_layout(struct workspace *ws)
 {
     AUTO_BUF struct buf record = {0};
     record_begin(&record, "switch-layout");
-    return (move_all(ws) && write_record(ws, &record)) || workspace_freeze(ws);
+    return (move_all(ws) && journal_write(ws, &record)) || workspace_freeze(ws);
 }

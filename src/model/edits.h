@@ -10,6 +10,8 @@ MUST_CHECK struct node *edit_create(struct workspace *ws, struct node *folder, c
                                     mode_t mode);
 MUST_CHECK struct node *edit_make_folder(struct workspace *ws, struct node *folder,
                                          const char *name, mode_t mode);
+MUST_CHECK struct node *edit_find_or_make_folder(struct workspace *ws, struct node *folder,
+                                                 const char *name);
 MUST_CHECK struct node *edit_make_link(struct workspace *ws, struct node *folder, const char *name,
                                        const char *target);
 /* The same, for a target given by its path from the root. */
@@ -27,6 +29,5 @@ MUST_CHECK bool edit_restore(struct workspace *ws, const char *name);
 /* Moves every file of the model to its path in the other layout. Freezes on failure. */
 MUST_CHECK bool edit_switch_layout(struct workspace *ws);
 
-/* The records for a journal that starts afresh: its first, and the one that makes `node` again. */
-void edit_describe_model(struct buf *out, const struct workspace *ws, bool on_output);
+/* The records that make `node` again, in a journal that starts afresh. */
 void edit_describe_node(struct buf *out, const struct node *node);

@@ -96,6 +96,7 @@ static bool end_change(struct workspace *ws, struct node *node, bool succeeded)
 {
     if (node_is_edited(node)) {
         node->mtime = node->content->mtime;
+        node->changes++;
         if (node_role(ws, node) != ROLE_SCRATCH)
             workspace_note_change(ws);
     }
@@ -181,11 +182,12 @@ bool files_touch(struct workspace *ws, struct node *node)
 {
     bool ok = true;
     workspace_begin_edit(ws);
-    if (node_is_edited(node) && node->content->suspect) {
-        node->content->suspect = false;
-        node->content->record_due = true;
+    struct content *content = node_is_edited(node) ? node->content : NULL;
+    for (; ok && content_is_suspect(content); content = content->base.uncast) {
+        content->suspect = false;
+        content->record_due = true;
         workspace_note_change(ws);
-        ok = record(ws, node->content);
+        ok = record(ws, content);
     }
     workspace_end_edit(ws);
     return ok;

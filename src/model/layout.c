@@ -252,3 +252,15 @@ bool layout_read(const struct layout *layout, const struct laid_file *file, void
     }
     return true;
 }
+
+bool layout_span(const struct layout *layout, const struct laid_file *file, uint64_t offset,
+                 uint64_t size, struct span *span)
+{
+    *span = (struct span){size, NO_FILE};
+    if (offset < file->data_start)
+        return true;
+    const struct placed *placed = placed_at(file, offset - file->data_start);
+    uint64_t inside = offset - file->data_start - placed->offset;
+    return planned_span(layout->plan, placed->tensor, inside,
+                        min_u64(size, placed->tensor->size - inside), span);
+}

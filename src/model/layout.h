@@ -60,3 +60,6 @@ MUST_CHECK bool layout_write_index(const struct layout *layout, const char *cons
 /* Reads inside a file as it will be. Needs the workspace's lock, at least shared. */
 MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file *file, void *data,
                             size_t size, uint64_t offset);
+/* The span that such a read starts with. The contents of the file's tensors are held. */
+MUST_CHECK bool layout_span(const struct layout *layout, const struct laid_file *file,
+                            uint64_t offset, uint64_t size, struct span *span);

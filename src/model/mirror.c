@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "model/nodes.h"
-#include "model/staging.h"
 
 enum { FILE_MODE = 0644, FOLDER_MODE = 0755, LINK_MODE = 0777 };
 
@@ -87,24 +86,6 @@ static bool has_same_bytes(const struct mirror *mirror, const struct node *node,
            str_eq(mirror->old->tensors.items[node->origin].name, tensor->name);
 }
 
-/* Moves an open file's readers over to the new source. */
-static bool renew_content(struct workspace *ws, struct node *node)
-{
-    struct content *old = node->content;
-    node->content = NULL;
-    if (node->opens) {
-        if (!(node->content = node_content(ws, node))) {
-            node->content = old;
-            return false;
-        }
-        content_hold(node->content);
-        content_release(old);
-    }
-    staging_drop(old);
-    content_unref(old);
-    return true;
-}
-
 static bool put_file(struct mirror *mirror, struct node *folder, const char *name,
                      enum node_birth birth, const struct tensor *tensor)
 {
@@ -124,7 +105,7 @@ static bool put_file(struct mirror *mirror, struct node *folder, const char *nam
     node->origin = tensor ? source_position(ws->source, tensor) : NOT_FOUND;
     node->spec = tensor ? &tensor->spec : NULL;
     node->marked = true;
-    return !node->content || renew_content(ws, node);
+    return !node->content || node_replace_content(ws, node, NULL);
 }
 
 static bool set_suffix(struct buf *path, size_t stem, const char *suffix)

@@ -2,15 +2,24 @@
 
 #include "format/entry.h"
 #include "format/safetensors.h"
+#include "model/staging.h"
 
 enum role role_in_folder(const struct workspace *ws, const struct node *folder, const char *name)
 {
     const struct node *root = ws->tree.root;
-    if (name[0] == '.' || (folder != root && !ws->options.tree))
+    if (name[0] == '.')
         return ROLE_SCRATCH;
-    for (const struct node *above = folder; above != root; above = above->parent)
+    for (const struct node *above = folder, *below = NULL; above != root;
+         below = above, above = above->parent) {
+        const char *dot = strrchr(name, '.');
+        if (above && below && dot && above->parent == root && str_eq(above->name, VIEWS_FOLDER) &&
+            str_eq(dot + 1, below->name))
+            return ROLE_VIEW_INPUT;
         if (!above || above->name[0] == '.')
             return ROLE_SCRATCH;
+    }
+    if (folder != root && !ws->options.tree)
+        return ROLE_SCRATCH;
     if (ends_with(name, DATA_SUFFIX))
         return ROLE_DATA;
     if (folder == root && str_eq(name, METADATA_FILE))
@@ -89,6 +98,23 @@ struct content *node_content(const struct workspace *ws, const struct node *node
         return content_new((struct base){.text = text.data}, text.length);
     buf_free(&text);
     return NULL;
+}
+
+bool node_replace_content(const struct workspace *ws, struct node *node, struct content *content)
+{
+    struct content *old = node->content;
+    node->content = content;
+    if (node->opens) {
+        if (!content && !(node->content = node_content(ws, node))) {
+            node->content = old;
+            return false;
+        }
+        content_hold(node->content);
+        content_release(old);
+    }
+    staging_drop(old);
+    content_unref(old);
+    return true;
 }
 
 bool node_read_text(const struct workspace *ws, const struct node *node, struct buf *text)

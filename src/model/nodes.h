@@ -6,7 +6,13 @@
 #include "model/workspace.h"
 
 /* What a commit takes a file or symlink for. Its path alone decides. */
-enum role { ROLE_SCRATCH, ROLE_DATA, ROLE_SPEC, ROLE_METADATA };
+enum role {
+    ROLE_SCRATCH,
+    ROLE_DATA,
+    ROLE_SPEC,
+    ROLE_METADATA,
+    ROLE_VIEW_INPUT, /* .as/FORMAT/NAME.FORMAT, until it has been read as a tensor */
+};
 
 enum role node_role(const struct workspace *ws, const struct node *node);
 enum role role_in_folder(const struct workspace *ws, const struct node *folder, const char *name);
@@ -30,6 +36,12 @@ static inline bool node_is_edited(const struct node *node)
 MUST_CHECK bool node_size(const struct workspace *ws, const struct node *node, uint64_t *size);
 /* A new reference to a file's bytes. */
 MUST_CHECK struct content *node_content(const struct workspace *ws, const struct node *node);
+/*
+ * Gives a file `content`, which it takes over, or with NULL the bytes that it was born to have. Its
+ * readers move along. Needs the lock exclusively.
+ */
+MUST_CHECK bool node_replace_content(const struct workspace *ws, struct node *node,
+                                     struct content *content);
 /* Appends a whole file, unless it is too long to be a part of a header. */
 MUST_CHECK bool node_read_text(const struct workspace *ws, const struct node *node,
                                struct buf *text);

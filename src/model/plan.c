@@ -34,7 +34,7 @@ static bool add_tensor(struct plan *plan, const struct workspace *ws, const stru
         return FAIL(EINVAL, "two files name the tensor \"%s\"; remove or rename one", found.name) ||
                plan_blame(plan, node);
 
-    struct planned tensor = {found.name, found.spec, found.size};
+    struct planned tensor = {found.name, found.spec, found.size, node};
     tensor.was = node->birth == BORN_DATA ? node_origin(ws, node) : NULL;
     if (tensor.was && !node_is_edited(node))
         tensor.unedited = tensor.was;
@@ -63,6 +63,18 @@ static bool check_spec_file(struct plan *plan, const struct workspace *ws, const
     return plan_blame(plan, node);
 }
 
+static bool check_view_input(struct plan *plan, const struct node *node)
+{
+    if (node->kind != NODE_FILE || content_is_imported(node->content) ||
+        node->content->is_copy_of_view)
+        return true;
+    const char *failure = node->content->import_failure;
+    if (describe_check_whole(node))
+        error_set(EINVAL, "%s; the tensor is as it was, so write this file again or remove it",
+                  failure ? failure : "it is incomplete or malformed");
+    return plan_blame(plan, node);
+}
+
 static bool add_node(struct plan *plan, const struct workspace *ws, const struct node *node)
 {
     const char *path;
@@ -75,6 +87,8 @@ static bool add_node(struct plan *plan, const struct workspace *ws, const struct
         return check_spec_file(plan, ws, node);
     case ROLE_SCRATCH:
         return (path = node_path(node, &plan->arena)) && VEC_PUSH(&plan->scratch, path);
+    case ROLE_VIEW_INPUT:
+        return check_view_input(plan, node);
     case ROLE_METADATA:
         break;
     }
@@ -157,15 +171,28 @@ bool plan_has_changes(const struct plan *plan)
     return plan->removed.count || plan->metadata_changed;
 }
 
+static bool check_unchanged(const struct planned *tensor)
+{
+    return tensor->content->version == tensor->version ||
+           FAIL(ESTALE, "tensor \"%s\" was edited while it was being read", tensor->name);
+}
+
+bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
+                  uint64_t size, struct span *span)
+{
+    if (tensor->content)
+        return check_unchanged(tensor) && content_span(tensor->content, offset, size, span);
+    *span = span_of_tensor(plan->source, tensor->unedited, offset, size);
+    return true;
+}
+
 bool planned_read(const struct plan *plan, const struct planned *tensor, void *data, size_t size,
                   uint64_t offset)
 {
     if (!tensor->content)
         return source_read(plan->source, tensor->unedited, data, size, offset);
-    if (tensor->content->version != tensor->version)
-        return FAIL(ESTALE, "tensor \"%s\" was edited while it was being read", tensor->name);
     content_hold(tensor->content);
-    bool ok = content_read(tensor->content, data, size, offset);
+    bool ok = check_unchanged(tensor) && content_read(tensor->content, data, size, offset);
     content_release(tensor->content);
     return ok;
 }

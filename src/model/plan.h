@@ -10,6 +10,7 @@ struct planned {
     const char *name;
     const struct spec *spec; /* NULL only beside a problem */
     uint64_t size;
+    const struct node *node;  /* valid only until the next change to the model */
     const struct tensor *was; /* the source's tensor whose place it takes; NULL if it is new */
 
     /* Its bytes: `content`, or else all of `unedited`. */
@@ -55,6 +56,9 @@ bool planned_is_renamed(const struct planned *tensor);
 bool planned_is_modified(const struct planned *tensor);
 bool plan_has_changes(const struct plan *plan);
 
+/* As content_span(), for a tensor whose content, if any, is held. Otherwise as planned_read(). */
+MUST_CHECK bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
+                             uint64_t size, struct span *span);
 /* Fails with ESTALE if the bytes have been edited since. Needs the lock, at least shared. */
 MUST_CHECK bool planned_read(const struct plan *plan, const struct planned *tensor, void *data,
                              size_t size, uint64_t offset);

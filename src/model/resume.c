@@ -2,7 +2,10 @@
 
 #include <stdio.h>
 
+#include "format/entry.h"
+#include "model/assign.h"
 #include "model/edits.h"
+#include "model/names.h"
 #include "model/staging.h"
 
 struct replay {
@@ -150,6 +153,32 @@ static bool replay_restore(struct replay *replay)
     return edit_restore(replay->ws, record_next_word(replay->record));
 }
 
+static const struct spec *take_spec(struct replay *replay)
+{
+    const char *text = record_next_word(replay->record);
+    struct entry entry;
+    return entry_read_file(&entry, text, strlen(text), name_needs_stand_in, &replay->arena)
+               ? arena_copy(&replay->arena, &entry.spec, sizeof entry.spec)
+               : NULL;
+}
+
+static bool replay_cast(struct replay *replay)
+{
+    struct node *data = take_node(replay);
+    const struct spec *from = data && take_id(replay) ? take_spec(replay) : NULL;
+    const struct dtype *to = from ? dtype_find(record_next_word(replay->record)) : NULL;
+    return from && (to || FAIL(EINVAL, "an unknown dtype")) &&
+           (data = assign_cast(replay->ws, data, from, to)) && remember(replay, data->content);
+}
+
+static bool replay_assign(struct replay *replay)
+{
+    struct place to;
+    struct node *work = take_node(replay);
+    const struct spec *spec = work && take_place(replay, &to) ? take_spec(replay) : NULL;
+    return spec && assign_bytes(replay->ws, work, to.folder, to.name, spec);
+}
+
 static bool replay_switch_layout(struct replay *replay)
 {
     return edit_switch_layout(replay->ws);
@@ -171,7 +200,8 @@ static bool replay_record(void *context, struct record *record, bool same_boot, 
         {"remove", replay_remove},   {"mkdir", replay_mkdir},
         {"symlink", replay_symlink}, {"restore", replay_restore},
         {"source", replay_source},   {"switch-layout", replay_switch_layout},
-        {"model", replay_model},
+        {"model", replay_model},     {"cast", replay_cast},
+        {"assign", replay_assign},
     };
     struct replay *replay = context;
     replay->record = record;

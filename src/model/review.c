@@ -16,7 +16,7 @@ enum layout_form review_form(const char *output)
     return ends_with(output, SAFETENSORS_SUFFIX) ? FORM_ONE_FILE : FORM_FOLDER;
 }
 
-struct layout_goal review_goal(const struct workspace *ws, struct destination to)
+static struct layout_goal goal_for(const struct workspace *ws, struct destination to)
 {
     char folder[PATH_MAX];
     if (to.output || !path_real(folder, ws->source->path))
@@ -25,6 +25,16 @@ struct layout_goal review_goal(const struct workspace *ws, struct destination to
         path_folder(folder, folder);
     return (struct layout_goal){review_form(to.output), to.output ? path_name(to.output) : NULL,
                                 to.shard_size, folder_can_clone(folder)};
+}
+
+bool review_lay_out(struct plan *plan, struct layout *layout, const struct workspace *ws,
+                    struct destination to)
+{
+    if (plan->problems.count || layout_build(layout, plan, goal_for(ws, to)))
+        return true;
+    return last_error()->code == EINVAL &&
+           plan_add_problem(plan, plan->metadata_changed ? METADATA_FILE : ".",
+                            last_error()->message);
 }
 
 static bool add_writers(struct plan *plan, const struct workspace *ws)
@@ -67,11 +77,7 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
         !plan_add_problem(plan, ".",
                           "every tensor was removed; if you mean that, commit with --force"))
         return false;
-    if (plan->problems.count || layout_build(&review->layout, plan, review_goal(ws, to)))
-        return true;
-    return last_error()->code == EINVAL &&
-           plan_add_problem(plan, plan->metadata_changed ? METADATA_FILE : ".",
-                            last_error()->message);
+    return review_lay_out(plan, &review->layout, ws, to);
 }
 
 void review_free(struct review *review)

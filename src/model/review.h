@@ -17,7 +17,9 @@ struct destination {
 /* Where the workspace's own commits go. */
 struct destination review_destination(const struct workspace *ws);
 enum layout_form review_form(const char *output);
-struct layout_goal review_goal(const struct workspace *ws, struct destination to);
+/* Lays out a plan that has no problems, or finds that it has one after all. */
+MUST_CHECK bool review_lay_out(struct plan *plan, struct layout *layout, const struct workspace *ws,
+                               struct destination to);
 
 /* Needs the gate, but not the lock. Problems are no failure. Free it either way. */
 MUST_CHECK bool review_build(struct review *review, struct workspace *ws, struct destination to);

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "model/edits.h"
+#include "model/journal.h"
 #include "model/nodes.h"
 #include "model/staging.h"
 
@@ -24,8 +25,8 @@ static bool list_scratch(struct workspace *ws, node_list *found)
 
 static bool is_swap_file(const char *name)
 {
-    static const char *const patterns[] = {".*.sw[a-px]", ".sw[a-px]", ".*.swpx", ".#*",
-                                           ".*.kate-swp"};
+    static const char *const patterns[] = {".*.sw[a-px]", ".sw[a-px]",   ".*.swpx",
+                                           ".#*",         ".*.kate-swp", WORK_FILE_PREFIX "*"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         if (fnmatch(patterns[i], name, 0) == 0)
             return true;
@@ -137,7 +138,7 @@ bool scratch_describe(struct workspace *ws, bool on_output, struct buf *records)
     node_list nodes = {0};
     bool ok = list_scratch(ws, &nodes);
     if (nodes.count)
-        edit_describe_model(records, ws, on_output);
+        journal_describe_model(records, ws, on_output);
     VEC_EACH (node, &nodes) {
         describe_folders(records, (*node)->parent);
         edit_describe_node(records, *node);

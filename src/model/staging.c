@@ -63,6 +63,7 @@ static bool begin_change(struct content *content, struct file *file)
     content->synced = false;
     content->record_due = true;
     content->version++;
+    content->is_copy_of_view = false;
     content->mtime = clock_now();
     if (!content_data_file(content, true, file))
         return false;
@@ -265,18 +266,20 @@ bool staging_settle(struct content *content)
 
 void staging_drop(struct content *content)
 {
-    struct file ignored;
-    if (!content || content->dropped)
+    if (content && content->covered)
         return;
-    /* If the file cannot be opened now, its reader gets an error later. */
-    if (content->users)
-        (void)!content_data_file(content, false, &ignored);
-    content->dropped = true;
+    for (struct file ignored; content && !content->dropped; content = content->base.uncast) {
+        /* If the file cannot be opened now, its reader gets an error later. */
+        if (content->users)
+            (void)!content_data_file(content, false, &ignored);
+        content->dropped = true;
+    }
 }
 
 void staging_reclaim(struct content *content)
 {
     /* A failure only leaves the file for the next sweep. */
-    if (content && content->data_path && (!content->recorded_synced || stage_sync(content->stage)))
-        (void)!io_remove(content->data_path);
+    for (; content; content = content->base.uncast)
+        if (content->data_path && (!content->recorded_synced || stage_sync(content->stage)))
+            (void)!io_remove(content->data_path);
 }

@@ -36,6 +36,7 @@ struct node {
     uint32_t position;                /* in its parent's list */
     uint32_t hash;
     uint32_t opens;
+    uint32_t changes; /* counts changes to its bytes, for what is derived from them */
     uint16_t mode;
     uint8_t kind, birth;
     bool marked; /* for a pass over the tree */

@@ -25,6 +25,18 @@ bool spec_size(const struct spec *spec, uint64_t *size)
     return true;
 }
 
+struct spec *spec_copy(const struct spec *spec, struct arena *arena)
+{
+    struct spec copy = *spec;
+    const char *name;
+    if (!(copy.shape = arena_copy(arena, spec->shape, spec->rank * sizeof *spec->shape)) ||
+        (spec->extra && !(copy.extra = arena_strdup(arena, spec->extra))) ||
+        (spec->dtype->id == DTYPE_UNKNOWN && !((name = arena_strdup(arena, spec->dtype->name)) &&
+                                               (copy.dtype = dtype_unknown(name, arena)))))
+        return NULL;
+    return arena_copy(arena, &copy, sizeof copy);
+}
+
 bool spec_same_dtype(const struct spec *a, const struct spec *b)
 {
     return a->dtype == b->dtype || str_eq(a->dtype->name, b->dtype->name);

@@ -17,6 +17,9 @@ uint64_t spec_count(const struct spec *spec);
 /* The size in bytes. Fails as the reference does: on overflow, and on half a byte. */
 MUST_CHECK bool spec_size(const struct spec *spec, uint64_t *size);
 
+/* A copy that depends on nothing outside the arena. */
+MUST_CHECK struct spec *spec_copy(const struct spec *spec, struct arena *arena);
+
 bool spec_same_dtype(const struct spec *a, const struct spec *b);
 bool spec_same_shape(const struct spec *a, const struct spec *b);
 bool spec_equal(const struct spec *a, const struct spec *b);

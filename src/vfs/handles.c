@@ -1,6 +1,8 @@
-/* The half of the filesystem that deals with open files. */
+/* Open files: sends each call to a real file or to a view. */
 #include "model/files.h"
-#include "vfs/ids.h"
+#include "model/nodes.h"
+#include "vfs/raw.h"
+#include "vfs/views.h"
 
 static void track(struct vfs *vfs, struct handle *handle)
 {
@@ -21,33 +23,71 @@ static void untrack(struct vfs *vfs, struct handle *handle)
     pthread_mutex_unlock(&vfs->handles_lock);
 }
 
+static bool open_view(struct vfs *vfs, struct handle *handle, struct view_inode *inode, int flags,
+                      uint64_t *size)
+{
+    if (handle->writing)
+        return views_make_writable(vfs, inode, !(flags & O_TRUNC));
+    handle->view =
+        inode->kind == VIEW_TENSOR ? view_open_tensor(vfs, inode) : model_view_open(vfs, inode);
+    if (handle->view)
+        view_ref(vfs, inode);
+    *size = (uint64_t)inode->attributes.st_size;
+    return handle->view;
+}
+
+static void close_view(struct vfs *vfs, struct view_file *view)
+{
+    struct view_inode *inode = view->inode;
+    view->close(view);
+    view_unref(vfs, inode, 1);
+}
+
+static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node, int flags,
+                      uint64_t *size)
+{
+    if (!files_open(vfs->ws, node, handle->writing))
+        return false;
+    handle->node = node;
+    workspace_lock_shared(vfs->ws);
+    *size = node->content->size;
+    workspace_unlock(vfs->ws);
+    if (!(flags & O_TRUNC) || files_truncate(vfs->ws, node, 0))
+        return true;
+    struct error cause = *last_error();
+    files_close(vfs->ws, node, handle->writing);
+    *last_error() = cause;
+    return false;
+}
+
 struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
 {
     struct handle *handle = mem_zeroed(1, sizeof *handle);
     if (!handle)
         return NULL;
-    handle->node = node_of(vfs, id);
     handle->writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
-    if (!files_open(vfs->ws, handle->node, handle->writing)) {
+    if (!(is_view(id) ? open_view(vfs, handle, view_of(id), flags, size)
+                      : open_node(vfs, handle, node_of(vfs, id), flags, size))) {
         free(handle);
         return NULL;
     }
     track(vfs, handle);
-    workspace_lock_shared(vfs->ws);
-    *size = handle->node->content->size;
-    workspace_unlock(vfs->ws);
-    if (!(flags & O_TRUNC) || files_truncate(vfs->ws, handle->node, 0))
-        return handle;
-    struct error cause = *last_error();
-    vfs_release(vfs, handle);
-    *last_error() = cause;
-    return NULL;
+    return handle;
 }
 
-void vfs_release(struct vfs *vfs, struct handle *handle)
+void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
 {
     untrack(vfs, handle);
-    files_close(vfs->ws, handle->node, handle->writing);
+    if (handle->writing) {
+        /* A mapping's pages can arrive after the last close. A failure shows in `stfs status`. */
+        if (handle->written_since_import)
+            (void)!views_import_written(vfs, handle->node, changes);
+        views_tidy_written(vfs, handle->node, 1);
+    }
+    if (handle->view)
+        close_view(vfs, handle->view);
+    else
+        files_close(vfs->ws, handle->node, handle->writing);
     free(handle);
 }
 
@@ -56,38 +96,45 @@ void vfs_release_closed(struct vfs *vfs)
     for (struct handle *handle = vfs->handles, *next; handle; handle = next) {
         next = handle->next;
         if (handle->flushed || !handle->writing)
-            vfs_release(vfs, handle);
+            vfs_release(vfs, handle, &(struct vfs_changes){0});
     }
 }
 
 void vfs_forget_handles(struct vfs *vfs)
 {
-    for (struct handle *handle; (handle = vfs->handles); free(handle))
+    for (struct handle *handle; (handle = vfs->handles); free(handle)) {
         vfs->handles = handle->next;
+        if (handle->view)
+            close_view(vfs, handle->view);
+    }
+}
+
+bool sink_offer(struct read_sink *sink, const struct span *span)
+{
+    sink->taken = span->size == sink->size && span->file.fd >= 0 &&
+                  sink->take_range(sink, span->file, span->offset, sink->size);
+    return !sink->taken || !span->shard || shard_check_intact(span->shard);
 }
 
 static bool read_content(struct content *content, uint64_t offset, struct read_sink *sink)
 {
     struct span span;
-    if (!sink->size)
-        return true;
-    if (!content_span(content, offset, sink->size, &span))
-        return false;
-    sink->taken = span.size == sink->size && span.file.fd >= 0 &&
-                  sink->take_range(sink, span.file, span.offset, sink->size);
-    if (sink->taken)
-        return !span.shard || shard_check_intact(span.shard);
-    return (sink->bytes = mem_alloc(sink->size)) &&
-           content_read(content, sink->bytes, sink->size, offset);
+    return content_span(content, offset, sink->size, &span) && sink_offer(sink, &span) &&
+           (sink->taken || ((sink->bytes = mem_alloc(sink->size)) &&
+                            content_read(content, sink->bytes, sink->size, offset)));
 }
 
 bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
               struct read_sink *sink)
 {
+    if (handle->view) {
+        sink->size = bytes_within((uint64_t)handle->view->inode->attributes.st_size, offset, size);
+        return !sink->size || handle->view->read(handle->view, offset, sink);
+    }
     workspace_lock_shared(vfs->ws);
     struct content *content = handle->node->content;
     sink->size = bytes_within(content->size, offset, size);
-    bool ok = read_content(content, offset, sink);
+    bool ok = !sink->size || read_content(content, offset, sink);
     workspace_unlock(vfs->ws);
     return ok;
 }
@@ -98,6 +145,7 @@ bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t 
     /* A mapping's pages can arrive after the last close. */
     if (!from_mapping)
         handle->flushed = false;
+    handle->written_since_import = true;
     return files_write(vfs->ws, handle->node, data, size, offset);
 }
 
@@ -107,8 +155,28 @@ bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint6
     return files_allocate(vfs->ws, handle->node, offset, size, keep_size);
 }
 
-bool vfs_flush(struct vfs *vfs, struct handle *handle)
+bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
 {
     handle->flushed = true;
-    return !handle->writing || files_flush(vfs->ws, handle->node);
+    handle->written_since_import = false;
+    return !handle->writing ||
+           (files_flush(vfs->ws, handle->node) && views_import_written(vfs, handle->node, changes));
+}
+
+bool vfs_sync(struct vfs *vfs, vfs_id id, struct vfs_changes *changes)
+{
+    struct workspace *ws = vfs->ws;
+    if (is_view(id))
+        return files_sync(ws, ws->tree.root);
+    if (!views_import_written(vfs, node_of(vfs, id), changes))
+        return false;
+    workspace_lock_shared(ws);
+    bool feeds_a_tensor = node_role(ws, node_of(vfs, id)) == ROLE_VIEW_INPUT;
+    workspace_unlock(ws);
+    if (!feeds_a_tensor)
+        return files_sync(ws, node_of(vfs, id));
+    workspace_enter_gate(ws);
+    bool ok = workspace_check_writable(ws) && files_sync_all(ws);
+    workspace_leave_gate(ws);
+    return ok;
 }

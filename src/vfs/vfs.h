@@ -17,13 +17,22 @@ typedef uint64_t vfs_id;
 struct vfs_entry {
     vfs_id id; /* counts as one lookup, until vfs_forget() */
     struct stat attributes;
+    bool volatile_name; /* the name can come to mean another file at any time */
     bool
         volatile_attributes; /* they can change without the kernel's doing, so must not be cached */
 };
 
+/* Files whose bytes a call has changed behind the kernel's back; 0 for none. Tell it, then reply.
+ */
+struct vfs_changes {
+    vfs_id ids[2];
+};
+
 struct handle {
-    struct node *node;
+    struct node *node;      /* a real file, */
+    struct view_file *view; /* or else a view */
     bool writing;
+    atomic_bool written_since_import;
     atomic_bool flushed; /* a close has come since the last write */
     struct handle *previous, *next;
 };
@@ -35,6 +44,7 @@ struct vfs {
     mode_t umask;
     char mountpoint[PATH_MAX];
 
+    struct views *views;
     pthread_mutex_t handles_lock;
     struct handle *handles;
 };
@@ -46,7 +56,17 @@ enum {
     VFS_TOUCH = 8, /* the times are set to now, as by `touch` */
 };
 
-void vfs_init(struct vfs *vfs, struct workspace *ws);
+/* The thread whose request this thread is serving. */
+extern _Thread_local pid_t vfs_caller;
+
+MUST_CHECK bool vfs_init(struct vfs *vfs, struct workspace *ws);
+/* Open handles are not released, so that the journal goes on saying that they were open. */
+void vfs_free(struct vfs *vfs);
+/* Lets go of what may be holding on to files that a commit has replaced. */
+void vfs_drop_caches(struct vfs *vfs);
+
+struct stat vfs_attributes(const struct vfs *vfs, uint64_t number, mode_t mode);
+void vfs_set_size_and_time(struct stat *attributes, uint64_t size, int64_t mtime);
 vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node);
 
 MUST_CHECK bool vfs_lookup(struct vfs *vfs, vfs_id folder, const char *name,
@@ -72,15 +92,13 @@ MUST_CHECK bool vfs_make(struct vfs *vfs, vfs_id folder, const char *name, mode_
                          const char *target, struct vfs_entry *entry);
 MUST_CHECK bool vfs_remove(struct vfs *vfs, vfs_id folder, const char *name);
 MUST_CHECK bool vfs_rename(struct vfs *vfs, vfs_id folder, const char *name, vfs_id new_folder,
-                           const char *new_name, bool replace);
-MUST_CHECK bool vfs_sync(struct vfs *vfs, vfs_id id);
+                           const char *new_name, bool replace, struct vfs_changes *changes);
+MUST_CHECK bool vfs_sync(struct vfs *vfs, vfs_id id, struct vfs_changes *changes);
 
 MUST_CHECK struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size);
-void vfs_release(struct vfs *vfs, struct handle *handle);
+void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes);
 /* After an unmount: releases the handles whose close was seen, but whose release never came. */
 void vfs_release_closed(struct vfs *vfs);
-/* Frees the rest without releasing them, so that the journal goes on saying that they were open. */
-void vfs_forget_handles(struct vfs *vfs);
 
 /* Where a read puts its bytes. */
 struct read_sink {
@@ -96,4 +114,4 @@ MUST_CHECK bool vfs_write(struct vfs *vfs, struct handle *handle, const void *da
                           uint64_t offset, bool from_mapping);
 MUST_CHECK bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint64_t size,
                              bool keep_size);
-MUST_CHECK bool vfs_flush(struct vfs *vfs, struct handle *handle);
+MUST_CHECK bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes);

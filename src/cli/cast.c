@@ -1,0 +1,33 @@
+#include "base/report.h"
+#include "cli/target.h"
+#include "tensor/convert.h"
+
+#define CASTABLE "F64, F32, F16, BF16, F8_E4M3, F8_E5M2, F8_E4M3FNUZ, F8_E5M2FNUZ or F8_E8M0"
+
+static enum exit_status run(struct invocation *invocation)
+{
+    const struct dtype *dtype = dtype_find_loosely(invocation->operands.items[1]);
+    if (!dtype || !convert_is_castable(dtype)) {
+        notice("cannot cast to \"%s\"; choose " CASTABLE, invocation->operands.items[1]);
+        return EXIT_USAGE;
+    }
+    struct request request = {VERB_CAST, .dtype = dtype->id};
+    request.globs.items = invocation->operands.items + 2;
+    request.globs.count = invocation->operands.count - 2;
+    return run_on_target(invocation, request);
+}
+
+const struct command cast_command = {
+    .name = "cast",
+    .synopsis = "cast MOUNTPOINT DTYPE [GLOB...]",
+    .summary = "Stage a conversion of the matching floating-point tensors (default: all of them).",
+    .help = "DTYPE is " CASTABLE ".\n"
+            "Values round to nearest even. Nothing is written until the commit, and the number of\n"
+            "values that overflow is reported first. Integer tensors are left alone.\n"
+            "\nExample:\n"
+            "  stfs cast mnt bf16 '*.weight'\n",
+    .min_operands = 2,
+    .max_operands = SIZE_MAX,
+    .takes = TAKES_MODEL_OPTIONS,
+    .run = run,
+};

@@ -1,0 +1,98 @@
+#include "vfs/snapshot.h"
+
+#include "base/clock.h"
+
+void snapshot_unref(struct snapshot *snapshot)
+{
+    if (!snapshot || atomic_fetch_sub(&snapshot->references, 1) > 1)
+        return;
+    layout_free(&snapshot->layout);
+    plan_free(&snapshot->plan);
+    buf_free(&snapshot->tensor_list);
+    free(snapshot);
+}
+
+static struct snapshot *build(const struct workspace *ws)
+{
+    struct snapshot *snapshot = mem_zeroed(1, sizeof *snapshot);
+    if (!snapshot)
+        return NULL;
+    atomic_init(&snapshot->references, 1);
+    snapshot->generation = ws->generation;
+    snapshot->time = clock_now();
+    if (plan_build(&snapshot->plan, ws) &&
+        review_lay_out(&snapshot->plan, &snapshot->layout, ws, review_destination(ws)))
+        return snapshot;
+    snapshot_unref(snapshot);
+    return NULL;
+}
+
+static void add_line(struct buf *out, const struct source *source, const struct planned *tensor)
+{
+    AUTO_BUF struct buf path = {0};
+    buf_node_path(&path, tensor->node);
+    out->failed |= path.failed;
+    buf_str(out, "{\"name\": ");
+    buf_json_string(out, tensor->name);
+    buf_str(out, ", \"path\": ");
+    buf_json_string(out, path.failed ? "" : path.data);
+    buf_str(out, ", \"dtype\": ");
+    if (tensor->spec) {
+        buf_json_string(out, tensor->spec->dtype->name);
+        buf_str(out, ", \"shape\": ");
+        buf_shape(out, tensor->spec, ", ");
+    } else {
+        buf_str(out, "null, \"shape\": null");
+    }
+    buf_printf(out, ", \"bytes\": %" PRIu64 ", \"file\": ", tensor->size);
+    /* The place of other bytes than the tensor's would only mislead. */
+    struct span span = {.file = NO_FILE};
+    if (tensor->unedited)
+        span = span_of_tensor(source, tensor->unedited, 0, tensor->size);
+    if (span.file.fd < 0) {
+        buf_str(out, "null, \"offset\": null}\n");
+        return;
+    }
+    buf_json_string(out, span.shard->name);
+    buf_printf(out, ", \"offset\": %" PRIu64 "}\n", span.offset);
+}
+
+static bool list_tensors(struct snapshot *snapshot)
+{
+    struct buf *out = &snapshot->tensor_list;
+    if (out->data)
+        return true;
+    VEC_EACH (tensor, &snapshot->plan.tensors)
+        add_line(out, snapshot->plan.source, tensor);
+    if (buf_ok(out))
+        return true;
+    buf_free(out);
+    return false;
+}
+
+struct snapshot *snapshot_take(struct vfs *vfs, bool with_tensor_list)
+{
+    struct views *views = vfs->views;
+    pthread_mutex_lock(&views->snapshot_lock);
+    workspace_lock_shared(vfs->ws);
+    if (!views->snapshot || views->snapshot->generation != vfs->ws->generation) {
+        snapshot_unref(views->snapshot);
+        views->snapshot = build(vfs->ws);
+    }
+    struct snapshot *snapshot = views->snapshot;
+    if (snapshot && with_tensor_list && !list_tensors(snapshot))
+        snapshot = NULL;
+    workspace_unlock(vfs->ws);
+    if (snapshot)
+        atomic_fetch_add(&snapshot->references, 1);
+    pthread_mutex_unlock(&views->snapshot_lock);
+    return snapshot;
+}
+
+void snapshot_drop(struct vfs *vfs)
+{
+    pthread_mutex_lock(&vfs->views->snapshot_lock);
+    snapshot_unref(vfs->views->snapshot);
+    vfs->views->snapshot = NULL;
+    pthread_mutex_unlock(&vfs->views->snapshot_lock);
+}

@@ -1,0 +1,27 @@
+/* The whole model as it is staged at one moment, worked out by the code that a commit uses. */
+#pragma once
+
+#include "format/folder.h"
+#include "vfs/views.h"
+
+struct snapshot {
+    atomic_uint references;
+    uint64_t generation;
+    int64_t time;
+    struct plan plan;
+    struct layout layout;   /* only if the plan has no problems */
+    struct buf tensor_list; /* only if it was asked for */
+};
+
+/* A reference to the present one, which is built if the model has changed. Takes the locks. */
+MUST_CHECK struct snapshot *snapshot_take(struct vfs *vfs, bool with_tensor_list);
+void snapshot_unref(struct snapshot *snapshot);
+
+static inline void snapshot_unref_pointee(struct snapshot **snapshot)
+{
+    snapshot_unref(*snapshot);
+}
+#define AUTO_SNAPSHOT CLEANUP(snapshot_unref_pointee)
+
+/* Lets go of the one that is kept for next time, and so of the files that it holds open. */
+void snapshot_drop(struct vfs *vfs);

@@ -1,0 +1,105 @@
+#include <search.h>
+
+#include "base/hash.h"
+#include "vfs/views.h"
+
+/* Above every node's number. */
+#define VIEW_NUMBER_BIT ((uint64_t)1 << 62)
+
+struct views *views_new(void)
+{
+    struct views *views = mem_zeroed(1, sizeof *views);
+    if (views)
+        views->registry_lock = views->snapshot_lock = views->import_lock =
+            (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    return views;
+}
+
+static void free_inode(void *pointer)
+{
+    struct view_inode *inode = pointer;
+    if (inode->node)
+        node_unref(inode->node, 1);
+    buf_free(&inode->rendered);
+    free((char *)inode->name);
+    free(inode);
+}
+
+void views_free(struct views *views)
+{
+    if (views)
+        tdestroy(views->registry, free_inode);
+    free(views);
+}
+
+struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uint64_t identity,
+                                 uint64_t version, mode_t mode)
+{
+    uint64_t number = hash_bytes(&identity, sizeof identity, kind);
+    return (struct view_inode){
+        .key = hash_bytes(&version, sizeof version, number ^ vfs->ws->tree.seed),
+        .kind = kind,
+        .attributes = vfs_attributes(vfs, number >> 2 | VIEW_NUMBER_BIT, mode),
+    };
+}
+
+void view_describe(const struct view_inode *inode, struct vfs_entry *entry)
+{
+    bool fixed = inode->kind == VIEW_TOP || inode->kind == VIEW_MODEL_FOLDER ||
+                 (inode->kind == VIEW_FOLDER && !*inode->node->first_name);
+    *entry = (struct vfs_entry){(uintptr_t)inode | VIEW_ID_BIT, inode->attributes,
+                                .volatile_name = !fixed};
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return compare_u64(((const struct view_inode *)a)->key, ((const struct view_inode *)b)->key);
+}
+
+static struct view_inode *add_inode(struct views *views, const struct view_inode *wanted)
+{
+    struct view_inode *inode = mem_alloc(sizeof *inode);
+    if (!inode)
+        return NULL;
+    *inode = *wanted;
+    inode->render_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (inode->node)
+        node_ref(inode->node);
+    if ((!wanted->name || (inode->name = mem_strdup(wanted->name))) &&
+        (tsearch(inode, &views->registry, compare_keys) || FAIL_CODE(ENOMEM)))
+        return inode;
+    free_inode(inode);
+    return NULL;
+}
+
+bool view_hand_out(struct vfs *vfs, const struct view_inode *wanted, struct vfs_entry *entry)
+{
+    struct views *views = vfs->views;
+    pthread_mutex_lock(&views->registry_lock);
+    struct view_inode **found = tfind(wanted, &views->registry, compare_keys);
+    struct view_inode *inode = found ? *found : add_inode(views, wanted);
+    if (inode) {
+        inode->references++;
+        view_describe(inode, entry);
+    }
+    pthread_mutex_unlock(&views->registry_lock);
+    return inode;
+}
+
+void view_ref(struct vfs *vfs, struct view_inode *inode)
+{
+    pthread_mutex_lock(&vfs->views->registry_lock);
+    inode->references++;
+    pthread_mutex_unlock(&vfs->views->registry_lock);
+}
+
+void view_unref(struct vfs *vfs, struct view_inode *inode, uint64_t count)
+{
+    pthread_mutex_lock(&vfs->views->registry_lock);
+    bool unused = !(inode->references -= count);
+    if (unused)
+        tdelete(inode, &vfs->views->registry, compare_keys);
+    pthread_mutex_unlock(&vfs->views->registry_lock);
+    if (unused)
+        free_inode(inode);
+}

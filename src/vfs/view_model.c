@@ -1,0 +1,210 @@
+/*
+ * .as/model and .as/tensors.jsonl. An unchanged shard is a regular file here too, not a symlink:
+ * through a symlink, a careless save would overwrite the source, and `cp -r` would copy nothing.
+ */
+#include "base/clock.h"
+#include "base/hash.h"
+#include "model/names.h"
+#include "vfs/raw.h"
+#include "vfs/snapshot.h"
+
+/* What a name in .as/model is: one of these, or with problems none. */
+struct model_file {
+    struct view_file file;
+    struct snapshot *snapshot;
+    const struct laid_file *laid; /* as a commit would write it */
+    const struct buf *text;       /* the index or the tensor list */
+    const struct shard *shard;    /* a file that is on disk as it is */
+    struct shard companion;
+    char companion_path[PATH_MAX];
+    bool holding;
+};
+
+static bool list_names(struct vfs *vfs, const struct snapshot *snapshot, struct listing *listing)
+{
+    const struct layout *layout = &snapshot->layout;
+    const struct source *source = snapshot->plan.source;
+    if (!list_companions(vfs->ws->model, vfs->ws->folder_was_named, listing))
+        return false;
+    if (snapshot->plan.problems.count) {
+        VEC_EACH (shard, &source->shards)
+            if (!VEC_PUSH(&listing->names, shard->name))
+                return false;
+        return !source->index || VEC_PUSH(&listing->names, path_name(source->path));
+    }
+    VEC_EACH (file, &layout->files)
+        if (layout_keeps(layout, file) && !VEC_PUSH(&listing->names, file->name))
+            return false;
+    return !layout->index_name || VEC_PUSH(&listing->names, layout->index_name);
+}
+
+static struct view_inode inode_named(struct vfs *vfs, const char *name, uint64_t version)
+{
+    struct view_inode inode =
+        view_inode_for(vfs, VIEW_MODEL_FILE, hash_string(name, 0), version, S_IFREG | 0644);
+    inode.name = name;
+    return inode;
+}
+
+bool model_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context)
+{
+    AUTO_SNAPSHOT struct snapshot *snapshot = snapshot_take(vfs, false);
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!snapshot || !list_names(vfs, snapshot, &listing))
+        return false;
+    for (; cookie < listing.names.count; cookie++) {
+        const char *name = listing.names.items[cookie];
+        struct vfs_entry entry = {.attributes = inode_named(vfs, name, 0).attributes};
+        if (!add(context, name, &entry, cookie + 1))
+            break;
+    }
+    return true;
+}
+
+static bool is_source_name(const struct source *source, const char *name)
+{
+    VEC_EACH (shard, &source->shards)
+        if (str_eq(shard->name, name))
+            return true;
+    return str_eq(path_name(source->path), name);
+}
+
+static bool open_companion(struct vfs *vfs, const char *name, struct model_file *file)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!list_companions(vfs->ws->model, vfs->ws->folder_was_named, &listing))
+        return false;
+    VEC_EACH (listed, &listing.names)
+        if (str_eq(*listed, name))
+            return (file->shard = &file->companion) &&
+                   path_sibling(file->companion_path, vfs->ws->model, name) &&
+                   file_open_regular(&file->companion.file, file->companion_path,
+                                     &file->companion.status);
+    return FAIL_CODE(ENOENT);
+}
+
+static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
+{
+    const struct layout *layout = &file->snapshot->layout;
+    if (file->snapshot->plan.problems.count)
+        return is_source_name(file->snapshot->plan.source, name) || open_companion(vfs, name, file);
+    VEC_EACH (laid, &layout->files) {
+        if (layout_keeps(layout, laid) && str_eq(laid->name, name)) {
+            file->laid = laid->changed ? laid : NULL;
+            file->shard = laid->changed ? NULL : laid->shard;
+            return true;
+        }
+    }
+    if (layout->index_name && str_eq(layout->index_name, name))
+        return (file->text = &layout->index);
+    return open_companion(vfs, name, file);
+}
+
+static struct view_inode inode_of(struct vfs *vfs, const char *name, const struct model_file *file)
+{
+    uint64_t version = file->snapshot->generation;
+    uint64_t size = file->laid ? file->laid->size : file->text ? file->text->length : 0;
+    int64_t mtime = file->snapshot->time;
+    /* An edit elsewhere leaves such a file, and the kernel's cache of it, as it is. */
+    if (file->shard) {
+        const struct stat *status = &file->shard->status;
+        size = (uint64_t)status->st_size;
+        mtime = time_from_spec(status->st_mtim);
+        uint64_t identity[] = {status->st_dev, status->st_ino, size, (uint64_t)mtime};
+        version = hash_bytes(identity, sizeof identity, 0);
+    }
+    struct view_inode inode =
+        name ? inode_named(vfs, name, version)
+             : view_inode_for(vfs, VIEW_TENSOR_LIST, 0, version, S_IFREG | 0644);
+    vfs_set_size_and_time(&inode.attributes, size, mtime);
+    return inode;
+}
+
+/* So that the file stays readable through a commit or a discard. */
+static void hold_contents(struct model_file *file, bool hold)
+{
+    for (size_t i = 0; file->laid && hold != file->holding && i < file->laid->count; i++)
+        if (file->laid->tensors[i].tensor->content)
+            (hold ? content_hold : content_release)(file->laid->tensors[i].tensor->content);
+    file->holding = hold;
+}
+
+static void close_file(struct view_file *base)
+{
+    struct model_file *file = (struct model_file *)base;
+    hold_contents(file, false);
+    file_close(&file->companion.file);
+    snapshot_unref(file->snapshot);
+    free(file);
+}
+
+static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink *sink)
+{
+    const struct layout *layout = &file->snapshot->layout;
+    struct span span;
+    workspace_lock_shared(file->file.vfs->ws);
+    bool ok = layout_span(layout, file->laid, offset, sink->size, &span) &&
+              sink_offer(sink, &span) &&
+              (sink->taken || ((sink->bytes = mem_alloc(sink->size)) &&
+                               layout_read(layout, file->laid, sink->bytes, sink->size, offset)));
+    workspace_unlock(file->file.vfs->ws);
+    return ok;
+}
+
+static bool read_file(struct view_file *base, uint64_t offset, struct read_sink *sink)
+{
+    struct model_file *file = (struct model_file *)base;
+    if (file->laid)
+        return read_laid(file, offset, sink);
+    if (file->text)
+        return (sink->bytes = mem_alloc(sink->size)) &&
+               memcpy(sink->bytes, file->text->data + offset, sink->size);
+    return sink_offer(sink, &(struct span){sink->size, file->shard->file, offset, file->shard}) &&
+           (sink->taken || ((sink->bytes = mem_alloc(sink->size)) &&
+                            shard_read(file->shard, sink->bytes, sink->size, offset)));
+}
+
+/* A file of .as/model, or without a name the tensor list. */
+static struct model_file *find_file(struct vfs *vfs, const char *name)
+{
+    struct model_file *file = mem_zeroed(1, sizeof *file);
+    if (!file)
+        return NULL;
+    file->file = (struct view_file){read_file, close_file, vfs};
+    file->companion.file = NO_FILE;
+    if ((file->snapshot = snapshot_take(vfs, !name)) &&
+        (name ? resolve(vfs, name, file) : (file->text = &file->snapshot->tensor_list) != NULL))
+        return file;
+    close_file(&file->file);
+    return NULL;
+}
+
+bool model_view_lookup(struct vfs *vfs, const char *name, struct vfs_entry *entry)
+{
+    struct model_file *file = find_file(vfs, name);
+    if (!file)
+        return false;
+    struct view_inode inode = inode_of(vfs, name, file);
+    close_file(&file->file);
+    return view_hand_out(vfs, &inode, entry);
+}
+
+struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode)
+{
+    struct model_file *file = find_file(vfs, inode->name);
+    if (!file)
+        return NULL;
+    const struct problem *problem = file->snapshot->plan.problems.items;
+    file->file.inode = inode;
+    if (inode_of(vfs, inode->name, file).key != inode->key) {
+        (void)FAIL_CODE(ESTALE);
+    } else if (!file->laid && !file->text && !file->shard) {
+        error_set(EINVAL, VIEWS_FOLDER "/model cannot be opened while there are problems: %s: %s",
+                  problem->path, problem->message);
+    } else {
+        hold_contents(file, true);
+        return &file->file;
+    }
+    close_file(&file->file);
+    return NULL;
+}

@@ -1,0 +1,162 @@
+/* The derived files under .as/: what the parts that serve them share. */
+#pragma once
+
+#include "model/review.h"
+#include "vfs/vfs.h"
+#include "view/view.h"
+
+enum view_kind {
+    VIEW_TOP,          /* .as */
+    VIEW_FOLDER,       /* .as/npy, and with -o tree each folder below it */
+    VIEW_TENSOR,       /* .as/npy/NAME.npy */
+    VIEW_TIE,          /* the same, as a symlink */
+    VIEW_TENSOR_LIST,  /* .as/tensors.jsonl */
+    VIEW_MODEL_FOLDER, /* .as/model */
+    VIEW_MODEL_FILE,   /* any file in it */
+};
+
+/*
+ * One version of one view. Its bytes never change, so the kernel may cache them: after an edit, the
+ * next lookup finds another key, and so another inode.
+ */
+struct view_inode {
+    uint64_t key;
+    uint64_t references; /* lookups and opens; under the registry's lock */
+    enum view_kind kind;
+    const struct view_format *format;
+    struct node *node; /* the folder, NAME.bin or tie that it mirrors */
+    const char *name;  /* VIEW_MODEL_FILE */
+    struct stat attributes;
+
+    pthread_mutex_t render_lock;
+    struct buf rendered; /* for a format that renders all at once */
+    atomic_uint readers;
+};
+
+/* A removed view is hidden from the thread that removed it, for a moment. See views_remove(). */
+struct whiteout {
+    uint64_t key;
+    int64_t until;
+};
+
+struct views {
+    pthread_mutex_t registry_lock;
+    void *registry;
+    struct whiteout whiteouts[64];
+    size_t next_whiteout;
+
+    pthread_mutex_t snapshot_lock; /* taken before the workspace's */
+    struct snapshot *snapshot;
+
+    pthread_mutex_t import_lock; /* likewise */
+};
+
+/* Addresses are multiples of 8, so this bit tells a view's id from a node's. */
+enum { VIEW_ID_BIT = 2 };
+
+static inline bool is_view(vfs_id id)
+{
+    return id & VIEW_ID_BIT;
+}
+
+static inline struct view_inode *view_of(vfs_id id)
+{
+    return (struct view_inode *)(uintptr_t)(id & ~(vfs_id)VIEW_ID_BIT);
+}
+
+/* view_inodes.c: handing out inodes, and freeing them. */
+MUST_CHECK struct views *views_new(void);
+void views_free(struct views *views);
+/* Looks up the inode that has the key of `wanted`, or makes one like it. */
+MUST_CHECK bool view_hand_out(struct vfs *vfs, const struct view_inode *wanted,
+                              struct vfs_entry *entry);
+void view_ref(struct vfs *vfs, struct view_inode *inode);
+void view_unref(struct vfs *vfs, struct view_inode *inode, uint64_t count);
+void view_describe(const struct view_inode *inode, struct vfs_entry *entry);
+/* An inode that has its key and attributes, the same for the same `identity` and `version`. */
+struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uint64_t identity,
+                                 uint64_t version, mode_t mode);
+
+/* view_names.c: the folders. */
+MUST_CHECK bool views_lookup_top(struct vfs *vfs, struct vfs_entry *entry);
+MUST_CHECK bool views_lookup(struct vfs *vfs, struct view_inode *folder, const char *name,
+                             struct vfs_entry *entry);
+MUST_CHECK bool views_list(struct vfs *vfs, struct view_inode *folder, uint64_t cookie,
+                           vfs_lister *add, void *context);
+MUST_CHECK bool views_read_link(struct vfs *vfs, struct view_inode *link, PATH_OUT(target));
+/* The present version of a tensor's view, and its spec. Needs the lock, at least shared. */
+MUST_CHECK bool view_of_tensor(struct vfs *vfs, const struct view_format *format, struct node *data,
+                               struct view_inode *inode, const struct spec **spec,
+                               struct arena *arena);
+/* The NAME.bin that a name in a view's folder stands for. Fails with ENOENT for any other name. */
+MUST_CHECK bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data));
+/* The real file that has been written under this name, or NULL. Needs the lock, at least shared. */
+struct node *view_find_input(struct vfs *vfs, const struct view_inode *folder, const char *name);
+void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *name, bool hidden);
+
+/* view_tensor.c: reading a tensor's view. */
+MUST_CHECK struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode);
+
+/* view_model.c: .as/model, and .as/tensors.jsonl as the file that has no name. */
+MUST_CHECK bool model_view_lookup(struct vfs *vfs, const char *name, struct vfs_entry *entry);
+MUST_CHECK bool model_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context);
+MUST_CHECK struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode);
+
+/* A view that is open for reading. Each kind extends this. */
+struct view_file {
+    /* `sink->size` is set, and the range lies inside the file. */
+    bool (*read)(struct view_file *file, uint64_t offset, struct read_sink *sink);
+    void (*close)(struct view_file *file);
+    struct vfs *vfs;
+    struct view_inode *inode;
+};
+
+/* Reads a content from outside the lock, and fails with ESTALE once it has changed. */
+struct pinned_content {
+    struct workspace *ws;
+    struct content *content;
+    uint64_t version;
+};
+/* Needs the lock, at least shared. */
+MUST_CHECK bool pin_content(struct pinned_content *pin, struct workspace *ws,
+                            const struct node *node, struct byte_reader *reader);
+void unpin_content(struct pinned_content *pin);
+
+/* view_edits.c: writing into a view's folder. */
+MUST_CHECK bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name,
+                           mode_t mode, struct vfs_entry *entry);
+MUST_CHECK bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name);
+MUST_CHECK bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
+                             struct view_inode *new_folder, const char *new_name,
+                             struct vfs_changes *changes);
+/* Puts a real file in the place of a view. It always fails: with ESTALE, which makes the kernel
+ * retry. */
+MUST_CHECK bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_bytes);
+
+/* view_import.c: from a written file to a tensor. */
+/* Imports a file written into a view, if it is one and has changed. Fails if it is malformed. */
+MUST_CHECK bool views_import_written(struct vfs *vfs, struct node *input,
+                                     struct vfs_changes *changes);
+/* Removes such a file if it is imported, and has no writers but the caller's own. */
+void views_tidy_written(struct vfs *vfs, struct node *input, unsigned own_writers);
+/* Notes that a version of such a file has been imported, or why not. */
+void views_note_import(struct workspace *ws, struct content *content, uint64_t version,
+                       const char *failure);
+/* Sets the tensor `data_name` in `folder` from a file. The last error says why if it is not done.
+ */
+enum import_result views_import(struct vfs *vfs, const struct view_format *format,
+                                const struct byte_reader *input, struct node *folder,
+                                const char *data_name, struct vfs_changes *changes);
+const struct view_format *view_format_named(const char *folder);
+
+/* A hidden file, open for writing, that becomes a tensor or a view's input when it is complete. */
+struct work_file {
+    struct vfs *vfs;
+    struct node *node;
+    bool open;
+};
+MUST_CHECK bool work_file_create(struct work_file *work, struct vfs *vfs,
+                                 struct byte_writer *writer);
+void work_file_close(struct work_file *work);
+/* Removes it, unless it has been put to use. */
+void work_file_free(struct work_file *work);

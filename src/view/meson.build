@@ -1,0 +1,12 @@
+view_sources = files(
+  'elements.c',
+  'npy.c',
+  'npy_data.c',
+  'npy_header.c',
+  'png.c',
+  'stats.c',
+  'txt.c',
+  'txt_format.c',
+  'txt_import.c',
+  'txt_parse.c',
+)
