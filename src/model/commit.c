@@ -143,6 +143,10 @@ static bool prepare(struct commit *commit)
         swap->keep = ws->source->fault_counts[FAULT_REPAIRABLE] ? KEEP_AS_DAMAGED
                      : ws->options.backup                       ? KEEP_AS_BAK
                                                                 : KEEP_NOTHING;
+    /* Linking the originals moves their ctimes, so what those say is settled first. */
+    if (swap->keep && swap->files.count &&
+        !(source_check_in_place(ws->source) && source_mark_unchanged(ws->source)))
+        return false;
     return !swap->files.count || swap_prepare(swap);
 }
 

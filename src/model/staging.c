@@ -140,8 +140,13 @@ bool staging_flatten(struct content *content)
 {
     struct file file;
     int64_t mtime = content->mtime;
-    bool ok = !content->base_limit || (begin_change(content, &file) && flatten(content, file));
+    uint64_t limit = content->base_limit;
+    /* The copy is on disk before the journal can hear that the base is no longer needed. */
+    bool ok = !limit || (begin_change(content, &file) && flatten(content, file) &&
+                         file_sync(file) && stage_sync_names(content->stage));
     content->mtime = mtime;
+    if (!ok)
+        content->base_limit = limit;
     return ok;
 }
 

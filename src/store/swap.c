@@ -1,5 +1,7 @@
 #include "store/swap.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/copy.h"
 #include "base/hash.h"
@@ -312,7 +314,9 @@ bool swap_finish(struct swap *swap)
 
 static bool forget(struct swap *swap)
 {
+    /* The note goes last, since nothing else knows of the interim names. */
     return for_each_folder(swap, remove_temporaries) &&
+           (!swap->files.count || for_each_folder(swap, sync_folder)) &&
            (!swap->stage || (intent_remove(swap->stage) && stage_abandon_next(swap->stage)));
 }
 
@@ -327,6 +331,28 @@ void swap_free(struct swap *swap)
     arena_free(&swap->arena);
 }
 
+/* A swap that was cut off before its note may have left files wherever the model's symlinks lead.
+ */
+static bool forget_unnoted(struct swap *swap)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    CLEANUP(listing_free) struct listing listing = {0};
+    path_folder(folder, swap->anchor);
+    if (!io_list(folder, &listing))
+        return false;
+    VEC_EACH (name, &listing.names) {
+        struct stat status;
+        if (!path_join(path, folder, *name) || lstat(path, &status) != 0 ||
+            !S_ISLNK(status.st_mode) || !path_real(path, path))
+            continue;
+        path_folder(path, path);
+        /* Most symlinks have nothing to do with the model, and may lead anywhere. */
+        if (access(path, R_OK | W_OK) == 0 && !remove_temporaries(swap, path))
+            return false;
+    }
+    return forget(swap);
+}
+
 bool swap_recover(struct stage *stage, const char *anchor)
 {
     CLEANUP(swap_free) struct swap swap = {.anchor = anchor, .stage = stage};
@@ -337,7 +363,7 @@ bool swap_recover(struct stage *stage, const char *anchor)
     if (outcome == STILL_OLD)
         return swap_undo(&swap);
     if (!found)
-        return forget(&swap);
+        return forget_unnoted(&swap);
     /* Someone changed the pivot since. It may name the interim shards, so all files stay. */
     if (outcome == UNRECOGNISED)
         return intent_remove(stage) && stage_abandon_next(stage);
