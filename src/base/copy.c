@@ -145,6 +145,12 @@ static bool copy_owner(const struct stat *wanted, struct file from, struct file 
     return true;
 }
 
+/* Filesystems without them answer with anything from ENOTSUP to, in rclone's case, EIO. */
+static bool has_xattrs(struct file file)
+{
+    return flistxattr(file.fd, NULL, 0) > 0;
+}
+
 typedef bool xattr_visitor(void *context, const char *name, const char *value, size_t size);
 
 static bool for_each_xattr(struct file file, xattr_visitor *visit, void *context)
@@ -155,7 +161,7 @@ static bool for_each_xattr(struct file file, xattr_visitor *visit, void *context
     char *value = names + XATTR_LIST_MAX;
     ssize_t length = flistxattr(file.fd, names, XATTR_LIST_MAX);
     if (length < 0)
-        return is_out_of_reach() || FAIL_ERRNO("cannot list the attributes of %s", file.path);
+        return FAIL_ERRNO("cannot list the attributes of %s", file.path);
     for (const char *name = names; name < names + length; name += strlen(name) + 1) {
         ssize_t size = fgetxattr(file.fd, name, value, XATTR_SIZE_MAX);
         if (size < 0 && errno != ENODATA && !is_out_of_reach())
@@ -175,7 +181,7 @@ static bool add_to_digest(void *context, const char *name, const char *value, si
 bool digest_xattrs(struct file file, uint64_t *digest)
 {
     *digest = 0;
-    return for_each_xattr(file, add_to_digest, digest);
+    return !has_xattrs(file) || for_each_xattr(file, add_to_digest, digest);
 }
 
 static bool set_xattr(void *context, const char *name, const char *value, size_t size)
@@ -192,10 +198,10 @@ static bool set_xattr(void *context, const char *name, const char *value, size_t
 static bool copy_xattrs(struct file from, struct file to)
 {
     /* The new file may have inherited an ACL from its folder that the old one lacks. */
-    if (fremovexattr(to.fd, "system.posix_acl_access") != 0 && errno != ENODATA &&
+    if (has_xattrs(to) && fremovexattr(to.fd, "system.posix_acl_access") != 0 && errno != ENODATA &&
         !is_out_of_reach())
         return FAIL_ERRNO("cannot set the ACL of %s", to.path);
-    return for_each_xattr(from, set_xattr, &(struct copy){from, to});
+    return !has_xattrs(from) || for_each_xattr(from, set_xattr, &(struct copy){from, to});
 }
 
 bool copy_attributes(struct file from, struct file to)
