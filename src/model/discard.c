@@ -6,6 +6,7 @@
 #include "model/globs.h"
 #include "model/mirror.h"
 #include "model/scratch.h"
+#include "model/staging.h"
 
 static bool drop_everything(struct workspace *ws)
 {
@@ -22,9 +23,14 @@ static bool drop_everything(struct workspace *ws)
     return ok;
 }
 
+struct doomed {
+    struct node *node;
+    struct content *content;
+};
+
 struct selection {
     struct globs globs;
-    VEC(struct node *) doomed;
+    VEC(struct doomed) doomed;
     string_list restored;
     struct arena arena;
 };
@@ -51,7 +57,12 @@ static bool select_file(struct workspace *ws, struct node *node, struct selectio
     if (by_name && origin && !by_origin && node->birth == BORN_DATA && is_vacant(ws, origin) &&
         !VEC_PUSH(&selection->restored, origin->name))
         return false;
-    return !(by_name || by_origin) || VEC_PUSH(&selection->doomed, node);
+    if (!by_name && !by_origin)
+        return true;
+    node->marked = false;
+    return VEC_PUSH(
+        &selection->doomed,
+        (struct doomed){node_ref(node), node_is_edited(node) ? content_ref(node->content) : NULL});
 }
 
 static bool select_name(struct selection *selection, const char *name)
@@ -75,17 +86,38 @@ static bool select_all(struct workspace *ws, struct selection *selection)
     return select_name(selection, METADATA_KEY) && globs_check_used(&selection->globs);
 }
 
+/* Restoring comes first, so that being cut off can leave a tensor too many but never one too few.
+ */
+static bool apply(struct workspace *ws, struct selection *selection)
+{
+    VEC_EACH (name, &selection->restored)
+        if (!mirror_check_room(ws, *name))
+            return false;
+    VEC_EACH (name, &selection->restored)
+        if (!edit_restore(ws, *name))
+            return false;
+    VEC_EACH (doomed, &selection->doomed) {
+        /* Restoring marks the files that it keeps. */
+        if (doomed->node->parent && !doomed->node->marked && !edit_remove(ws, doomed->node))
+            return false;
+        if (!doomed->node->parent)
+            staging_reclaim(doomed->content);
+    }
+    return true;
+}
+
 static bool restore_matching(struct workspace *ws, const string_list *patterns)
 {
     struct selection selection = {0};
     workspace_lock_exclusive(ws);
     bool resumed = ws->resumed;
-    bool ok = globs_init(&selection.globs, patterns) && select_all(ws, &selection);
-    VEC_EACH (node, &selection.doomed)
-        ok = ok && edit_remove(ws, *node);
-    VEC_EACH (name, &selection.restored)
-        ok = ok && (!stage_is_attached(&ws->stage) || edit_restore(ws, *name));
+    bool ok = globs_init(&selection.globs, patterns) && select_all(ws, &selection) &&
+              (!stage_is_attached(&ws->stage) || apply(ws, &selection));
     ws->resumed = resumed;
+    VEC_EACH (doomed, &selection.doomed) {
+        content_unref(doomed->content);
+        node_unref(doomed->node, 1);
+    }
     workspace_unlock(ws);
     globs_free(&selection.globs);
     free(selection.doomed.items);
