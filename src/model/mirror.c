@@ -271,7 +271,8 @@ bool mirror_check_room(const struct workspace *ws, const char *name)
         if (!(folder = tree_child(&ws->tree, folder, path.data + leaf)))
             return true;
         if (folder->kind != NODE_FOLDER)
-            return FAIL(EINVAL, "the file %s is where a folder must go; rename it", path.data);
+            return FAIL(EINVAL, "the file %s is where a folder for \"%s\" must go; rename it",
+                        path.data, name);
         *slash = '/';
         leaf = (size_t)(slash - path.data) + 1;
     }
@@ -280,7 +281,8 @@ bool mirror_check_room(const struct workspace *ws, const char *name)
             return false;
         const struct node *node = tree_child(&ws->tree, folder, path.data + leaf);
         if (node && node->kind == NODE_FOLDER)
-            return FAIL(EINVAL, "the folder %s is where a file must go; rename it", path.data);
+            return FAIL(EINVAL, "the folder %s is where a file of \"%s\" must go; rename it",
+                        path.data, name);
     }
     return true;
 }

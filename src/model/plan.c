@@ -42,8 +42,7 @@ static bool add_tensor(struct plan *plan, const struct workspace *ws, const stru
         return false;
     tensor.version = tensor.content ? tensor.content->version : 0;
     plan->tensors.items[plan->tensors.count++] = tensor;
-    /* After the commit it moves to its usual path. */
-    return !ws->options.tree || mirror_check_room(ws, found.name) || plan_blame(plan, node);
+    return true;
 }
 
 static bool check_spec_file(struct plan *plan, const struct workspace *ws, const struct node *node)
@@ -126,13 +125,36 @@ static bool match_with_source(struct plan *plan)
     return true;
 }
 
+static bool check_room_for(struct plan *plan, const struct workspace *ws, const char *name)
+{
+    return mirror_check_room(ws, name) ||
+           (last_error()->code == EINVAL && plan_add_problem(plan, ".", last_error()->message));
+}
+
+/* After a commit, every tensor and tie gets its usual path, which a scratch file must not be in. */
+static bool check_room(struct plan *plan, const struct workspace *ws)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (!check_room_for(plan, ws, tensor->name))
+            return false;
+    VEC_EACH (pair, &plan->metadata.pairs)
+        if (map_get(&plan->by_name, pair->value) != NOT_FOUND &&
+            !check_room_for(plan, ws, pair->key))
+            return false;
+    return true;
+}
+
 bool plan_build(struct plan *plan, const struct workspace *ws)
 {
     *plan = (struct plan){.source = source_ref(ws->source)};
-    TREE_EACH (node, &ws->tree)
+    bool has_folders = ws->options.tree;
+    TREE_EACH (node, &ws->tree) {
+        has_folders |= node->kind == NODE_FOLDER;
         if (!add_node(plan, ws, node))
             return false;
-    return match_with_source(plan) && plan_metadata(plan, ws);
+    }
+    return match_with_source(plan) && plan_metadata(plan, ws) &&
+           (!has_folders || check_room(plan, ws));
 }
 
 void plan_free(struct plan *plan)

@@ -76,8 +76,7 @@ static bool read_tie(struct merge *merge, struct node *link)
         return FAIL(EINVAL, "a tie cannot have this name");
     if (!was_tie && entry && !str_eq(entry, kept.name))
         return FAIL(EINVAL, METADATA_FILE " already uses the key \"%s\" for something else", name);
-    return (!merge->ws->options.tree || mirror_check_room(merge->ws, name)) &&
-           metadata_set(&merge->ties, name, kept.name);
+    return metadata_set(&merge->ties, name, kept.name);
 }
 
 static bool merge_ties(struct merge *merge)
