@@ -201,7 +201,8 @@ static void remove_unmarked(struct mirror *mirror)
         next = tree_next(node);
         if (node->kind == NODE_FOLDER || node->marked)
             continue;
-        if (mirror->mode == MIRROR_AFTER_COMMIT && node_role(ws, node) == ROLE_SCRATCH) {
+        if (mirror->mode == MIRROR_AFTER_COMMIT && node_role(ws, node) == ROLE_SCRATCH &&
+            !node->evacuated) {
             node->birth = BORN_NEW;
             node->origin = NOT_FOUND;
             node->spec = NULL;

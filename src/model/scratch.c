@@ -85,10 +85,11 @@ static bool evacuate(struct workspace *ws, struct node *node, const char *target
                      (content && (!content->size || (source_stays && !content_is_edited(content))));
     ok = worthless || save(node, content, target) || FAIL_IN("cannot keep %s", node->name);
     content_unref(content);
-    /* If the journal cannot take this, the worst is that the file is saved once more. */
     workspace_lock_exclusive(ws);
-    if (ok)
-        (void)!edit_remove(ws, node);
+    /* A full disk must not stop what would free it. The file stays, and the stage's end takes it.
+     */
+    if (ok && !edit_remove(ws, node))
+        node->evacuated = true;
     workspace_unlock(ws);
     return ok;
 }
@@ -118,8 +119,10 @@ bool scratch_flatten(struct workspace *ws)
     node_list nodes = {0};
     bool ok = list_scratch(ws, &nodes);
     workspace_lock_exclusive(ws);
-    VEC_EACH (node, &nodes)
+    VEC_EACH (node, &nodes) {
+        (*node)->evacuated = false;
         ok = ok && ((*node)->kind != NODE_FILE || flatten(ws, *node));
+    }
     workspace_unlock(ws);
     free(nodes.items);
     return ok;

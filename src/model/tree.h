@@ -39,7 +39,8 @@ struct node {
     uint32_t changes; /* counts changes to its bytes, for what is derived from them */
     uint16_t mode;
     uint8_t kind, birth;
-    bool marked; /* for a pass over the tree */
+    bool evacuated; /* a scratch file that is safe elsewhere, and goes with the next commit */
+    bool marked;    /* for a pass over the tree */
     char first_name[];
 };
 
