@@ -11,7 +11,8 @@ const struct command commit_command = {
     .summary = "Save the staged edits without unmounting.",
     .help =
         "TARGET is a mountpoint, or a SOURCE with the -o stage= or -o output= that its mount had.\n"
-        "  --force          commit even if every tensor was removed\n"
+        "  --force          commit even if every tensor was removed; with output=, also if\n"
+        "                   the source was touched since the edits were staged\n"
         "  -o output=PATH   save there instead, now and from now on; the source stays as it is\n"
         "\nExample:\n"
         "  stfs commit mnt -o output=/big/disk/edited.safetensors\n",

@@ -55,8 +55,17 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     /* For a commit, output= names the mount's own output or, failing that, a new place. */
     struct opening plain = opening;
     plain.options.output = NULL;
-    if (request.output && !workspace_has_stage(&opening) && workspace_has_stage(&plain))
+    if (request.output && !workspace_has_stage(&opening)) {
+        if (!workspace_has_stage(&plain) && path_exists(source)) {
+            notice("no edits are staged for %s; if its mount had -o output= or stage=, name that "
+                   "stage with -o stage=; to copy the model as it is, use `stfs convert`",
+                   source);
+            return EXIT_EDITS_KEPT;
+        }
         opening = plain;
+        /* The source is only read, so a wrong guess about it costs nothing that exists. */
+        opening.options.trust_times = request.force;
+    }
     progress_catch_interrupts();
     struct workspace *ws = workspace_open(&opening);
     if (!ws)

@@ -161,12 +161,12 @@ bool source_check_in_place(const struct source *source)
 }
 
 /* Samples tell apart two fine-tunes of one model whose times were reset, as in an image. */
-static bool mix_shard(const struct shard *shard, uint64_t *hash)
+static bool mix_shard(const struct shard *shard, bool with_times, uint64_t *hash)
 {
     enum { SAMPLES = 8 };
     char sample[4096];
     uint64_t size = (uint64_t)shard->status.st_size;
-    *hash = mix(mix(*hash, size), (uint64_t)time_from_spec(shard->status.st_mtim));
+    *hash = mix(mix(*hash, size), with_times ? (uint64_t)time_from_spec(shard->status.st_mtim) : 0);
     for (uint64_t i = 0; i < SAMPLES && i * sizeof sample < size; i++) {
         uint64_t offset = i * max_u64(size / SAMPLES, sizeof sample);
         size_t length = bytes_within(size, offset, sizeof sample);
@@ -177,11 +177,11 @@ static bool mix_shard(const struct shard *shard, uint64_t *hash)
     return true;
 }
 
-bool source_fingerprint(const struct source *source, uint64_t *fingerprint)
+bool source_fingerprint(const struct source *source, bool with_times, uint64_t *fingerprint)
 {
     uint64_t hash = 0;
     VEC_EACH (shard, &source->shards)
-        if (shard->file.fd >= 0 && !mix_shard(shard, &hash))
+        if (shard->file.fd >= 0 && !mix_shard(shard, with_times, &hash))
             return false;
     VEC_EACH (tensor, &source->tensors)
         hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);

@@ -109,7 +109,8 @@ MUST_CHECK bool source_check_in_place(const struct source *source);
 MUST_CHECK bool source_mark_unchanged(struct source *source);
 
 /* A value that tells this model from a changed one, and survives `cp -a` to another disk. */
-MUST_CHECK bool source_fingerprint(const struct source *source, uint64_t *fingerprint);
+MUST_CHECK bool source_fingerprint(const struct source *source, bool with_times,
+                                   uint64_t *fingerprint);
 
 /* For the readers of each format. */
 MUST_CHECK bool source_add_fault(struct source *source, enum fault_kind kind, const char *format,

@@ -13,17 +13,19 @@ void journal_describe_model(struct buf *out, const struct workspace *ws, bool on
 /* Says, ahead of the first edit, which bytes the edits apply to. */
 static bool bind_journal(struct workspace *ws)
 {
-    uint64_t fingerprint;
+    uint64_t fingerprint, timeless;
     struct buf *out = &ws->stage.preamble;
     if (ws->journal_bound)
         return true;
-    if (!source_fingerprint(ws->source, &fingerprint))
+    if (!source_fingerprint(ws->source, true, &fingerprint) ||
+        !source_fingerprint(ws->source, false, &timeless))
         return false;
     buf_free(out);
     if (!ws->stage.length)
         journal_describe_model(out, ws, *ws->output && !ws->output_pending);
     size_t begin = record_begin(out, "source");
     record_number(out, fingerprint);
+    record_number(out, timeless);
     record_end(out, begin);
     ws->journal_bound = buf_ok(out);
     if (!ws->journal_bound)

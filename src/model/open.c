@@ -7,6 +7,8 @@
 #include "model/edits.h"
 #include "model/mirror.h"
 #include "model/resume.h"
+#include "model/scratch.h"
+#include "store/intent.h"
 #include "store/swap.h"
 
 enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
@@ -33,6 +35,18 @@ void report_faults(const struct source *source)
         notice("and %zu more, which `stfs check` lists", total - shown);
 }
 
+/* A model folder that began as an output has its stage beside it, until the mount that made it
+ * ends. */
+static bool find_stage_of_folder(struct workspace *ws)
+{
+    if (*ws->output || ws->options.read_only || path_exists(ws->stage.journal_path))
+        return true;
+    path_folder(ws->output, ws->model);
+    if (!workspace_locate_stage(ws) || !path_exists(ws->stage.journal_path))
+        *ws->output = '\0';
+    return workspace_locate_stage(ws);
+}
+
 static bool find_places(struct workspace *ws, struct opening *opening)
 {
     const struct model_options *options = &opening->options;
@@ -49,7 +63,7 @@ static bool find_places(struct workspace *ws, struct opening *opening)
               path_in_real_folder(ws->stage_parent, options->stage)))
             return FAIL_IN("stage=%s", options->stage);
     }
-    return workspace_locate_stage(ws);
+    return workspace_locate_stage(ws) && find_stage_of_folder(ws);
 }
 
 static bool may_replace(const char *path)
@@ -126,8 +140,14 @@ static bool check_output(struct workspace *ws, const struct opening *opening,
     ws->output_pending = !path_exists(ws->output);
     if (!ws->output_pending && !head->on_output &&
         (head->present || opening->purpose != OPEN_TO_MANAGE))
-        return FAIL(EEXIST, "the output %s exists already; remove it, or choose another",
-                    ws->output);
+        return head->present
+                   ? FAIL(
+                         EEXIST,
+                         "the output %s has appeared since edits were staged for it; remove it, or "
+                         "save them elsewhere with `stfs commit SOURCE -o stage=%s,output=PATH`",
+                         ws->output, ws->stage.folder)
+                   : FAIL(EEXIST, "the output %s exists already; remove it, or choose another",
+                          ws->output);
     path_folder(folder, ws->output);
     return access(folder, W_OK) == 0 || FAIL_ERRNO("cannot create %s", ws->output);
 }
@@ -296,9 +316,12 @@ bool workspace_drop_stage(struct opening *opening)
 {
     bool exists;
     struct workspace *ws = workspace_new(&opening->options);
-    bool ok = ws && find_places(ws, opening) && take_locks(ws, opening) &&
-              stage_probe(&ws->stage, &exists) && stage_attach(&ws->stage) &&
-              stage_destroy(&ws->stage);
+    bool ok =
+        ws && find_places(ws, opening) && take_locks(ws, opening) &&
+        stage_probe(&ws->stage, &exists) && stage_attach(&ws->stage) &&
+        (!intent_exists(&ws->stage) || FAIL(EBUSY, "an interrupted commit must be finished first; "
+                                                   "`stfs status` says what is in its way")) &&
+        (resume_may_hold_scratch(ws) ? scratch_evacuate_stage(ws) : stage_destroy(&ws->stage));
     workspace_free(ws);
     return ok;
 }

@@ -29,7 +29,7 @@ void workspace_close(struct workspace *ws);
 
 /* Whether `opening` names a stage that exists. */
 bool workspace_has_stage(const struct opening *opening);
-/* Removes that stage unread: for edits that cannot be resumed. */
+/* For edits that cannot be resumed. A stage that may hold scratch files goes to TARGET.unsaved/. */
 MUST_CHECK bool workspace_drop_stage(struct opening *opening);
 
 /* For commands that only read: finds the model, waits for its commit, and opens it. */

@@ -84,11 +84,23 @@ static struct node *take_node(struct replay *replay)
 
 static bool replay_source(struct replay *replay)
 {
+    struct workspace *ws = replay->ws;
     uint64_t fingerprint;
-    replay->ws->journal_bound = true;
-    return source_fingerprint(replay->ws->source, &fingerprint) &&
-           (fingerprint == record_next_number(replay->record) ||
-            FAIL(ESTALE, "%s has changed since edits to it were staged", replay->ws->source->path));
+    ws->journal_bound = true;
+    if (!source_fingerprint(ws->source, true, &fingerprint))
+        return false;
+    if (fingerprint == record_next_number(replay->record))
+        return true;
+    if (!source_fingerprint(ws->source, false, &fingerprint))
+        return false;
+    bool only_times =
+        record_has_more(replay->record) && fingerprint == record_next_number(replay->record);
+    if (only_times && ws->options.trust_times)
+        return true;
+    error_set(ESTALE, "%s has changed since edits to it were staged", ws->source->path);
+    return only_times &&
+           FAIL_HINT("it may only have been touched or copied, and if so `stfs commit --force "
+                     "SOURCE -o output=PATH` saves them to a new place");
 }
 
 static bool replay_create(struct replay *replay)
@@ -268,4 +280,31 @@ bool resume_read_head(struct workspace *ws, struct journal_head *head)
 {
     *head = (struct journal_head){0};
     return stage_replay(&ws->stage, read_head, head);
+}
+
+struct scratch_search {
+    bool tree, found;
+};
+
+static bool look_for_scratch(void *context, struct record *record, bool same_boot, bool *stop)
+{
+    struct scratch_search *search = context;
+    const char *path = record_next_word(record);
+    if (str_eq(record->verb, "model") || str_eq(record->verb, "switch-layout")) {
+        search->tree = str_eq(record_next_word(record), "tree");
+        return true;
+    }
+    if (str_eq(record->verb, "rename"))
+        path = record_next_word(record);
+    else if (!str_eq(record->verb, "create"))
+        return true;
+    *stop = search->found = !(ends_with(path, DATA_SUFFIX) || ends_with(path, SPEC_SUFFIX)) ||
+                            path[0] == '.' || strstr(path, search->tree ? "/." : "/");
+    return true;
+}
+
+bool resume_may_hold_scratch(struct workspace *ws)
+{
+    struct scratch_search search = {0};
+    return !stage_replay(&ws->stage, look_for_scratch, &search) || search.found;
 }

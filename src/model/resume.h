@@ -14,3 +14,6 @@ MUST_CHECK bool resume_read_head(struct workspace *ws, struct journal_head *head
 /* Replays the journal onto a tree that mirrors the source. Fails with ESTALE if that has changed.
  */
 MUST_CHECK bool resume_edits(struct workspace *ws);
+
+/* Without replaying it: false only if the journal never gave anything a scratch file's name. */
+bool resume_may_hold_scratch(struct workspace *ws);

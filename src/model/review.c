@@ -59,8 +59,16 @@ static bool check_source(struct plan *plan, struct destination to)
         return true;
     if (last_error()->code != ESTALE)
         return false;
-    error_append("stfs will not overwrite it, so save with `stfs commit -o output=PATH`, or drop "
-                 "the edits with `stfs discard`");
+    struct error cause = *last_error();
+    bool readable = true;
+    VEC_EACH (shard, &plan->source->shards)
+        readable = readable && shard_check_intact(shard);
+    error_set(
+        ESTALE, "%s; stfs will not overwrite it, so %s, or drop the edits with `stfs discard`",
+        cause.message,
+        readable
+            ? "save with `stfs commit MOUNTPOINT -o output=PATH` while the old bytes are still open"
+            : "unmount with `fusermount3 -u` and see what `stfs status SOURCE` advises");
     return plan_add_problem(plan, plan->source->path, last_error()->message);
 }
 

@@ -104,6 +104,21 @@ bool scratch_evacuate(struct workspace *ws, const char *target, bool source_stay
     return ok;
 }
 
+bool scratch_evacuate_stage(struct workspace *ws)
+{
+    char path[PATH_MAX];
+    /* A stage in a place of its own may be on another disk, so it stays there. */
+    if (!(*ws->stage_parent ? path_copy(path, ws->stage.folder) : workspace_target(ws, path)) ||
+        !path_format(path, "%s.unsaved", path) || !make_folders(path, ws->tree.root) ||
+        !path_join(path, path, "stage") || !path_unused(path, path) ||
+        !io_rename_new(ws->stage.folder, path) || !io_sync_parent(path))
+        return false;
+    notice("the stage may hold scratch files, so it is kept as %s; its journal says which data "
+           "file is which",
+           path);
+    return true;
+}
+
 static bool flatten(struct workspace *ws, struct node *node)
 {
     if (!edit_stage_content(ws, node))

@@ -9,6 +9,9 @@
  */
 MUST_CHECK bool scratch_evacuate(struct workspace *ws, const char *target, bool source_stays);
 
+/* Moves the whole stage there, for when it cannot be replayed. */
+MUST_CHECK bool scratch_evacuate_stage(struct workspace *ws);
+
 /* Frees them from the source, so that they can outlast it. */
 MUST_CHECK bool scratch_flatten(struct workspace *ws);
 /* Appends the journal that holds just them, once they are flat and synced; nothing if none. */

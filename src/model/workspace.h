@@ -16,6 +16,7 @@
 
 struct model_options {
     bool read_only, tree, backup, repair;
+    bool trust_times; /* resume edits although the source's times have changed */
     const char *output, *stage;
     uint64_t shard_size; /* 0 keeps the shards as they are */
 };

@@ -83,3 +83,9 @@ bool intent_remove(struct stage *stage)
     return !path_exists(path) ||
            (io_remove(path) && (!stage_is_attached(stage) || io_sync_folder(stage->folder)));
 }
+
+bool intent_exists(const struct stage *stage)
+{
+    char path[PATH_MAX];
+    return !stage_path(stage, INTENT, path) || path_exists(path);
+}

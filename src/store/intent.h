@@ -8,3 +8,4 @@ MUST_CHECK bool intent_write(const struct swap *swap);
 /* Fills in a swap that has its stage. A note that was not written to its end is not `found`. */
 MUST_CHECK bool intent_read(struct swap *swap, bool *found);
 MUST_CHECK bool intent_remove(struct stage *stage);
+bool intent_exists(const struct stage *stage);

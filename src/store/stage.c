@@ -21,6 +21,10 @@ bool stage_locate(struct stage *stage, const char *target, const char *parent)
     const char *name = path_name(target);
     char leaf[PATH_MAX];
     *stage = (struct stage){.journal = NO_FILE};
+    /* Naming a stage itself takes up its edits, whatever they were bound for. */
+    if (parent && ends_with(parent, ".stfs") && path_join(stage->journal_path, parent, JOURNAL) &&
+        path_exists(stage->journal_path))
+        return path_copy(stage->folder, parent);
     /* Many models are called model.safetensors, and may share one parent. */
     bool named = parent || strlen(name) > PLAIN_NAME_MAX
                      ? path_format(leaf, "%s%.*s-%016" PRIx64 ".stfs", parent ? "" : ".",
