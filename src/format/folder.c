@@ -10,9 +10,23 @@ static bool is_visible_file(const char *folder, const char *name)
     return name[0] != '.' && path_join(path, folder, name) && !path_is_folder(path);
 }
 
+/* A variant's name goes before or behind the word: *.fp16.index.json or *.index.fp16.json. */
+static bool is_index_of_any_format(const char *name)
+{
+    return strstr(name, ".index.") && ends_with(name, ".json");
+}
+
 static bool is_index(const char *name)
 {
-    return ends_with(name, SAFETENSORS_SUFFIX INDEX_SUFFIX);
+    return is_index_of_any_format(name) && strstr(name, SAFETENSORS_SUFFIX ".");
+}
+
+/* As in model-00001-of-00003.safetensors. */
+static bool is_one_of_several(const char *name)
+{
+    const char *of = strstr(name, "-of-");
+    return of && of > name && of[-1] >= '0' && of[-1] <= '9' && !is_index(name) &&
+           strtoul(of + strlen("-of-"), NULL, 10) > 1;
 }
 
 /* Adds the shards of an index to `claimed`. One that cannot be read will be reported if chosen. */
@@ -92,6 +106,19 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
                 list.data);
 }
 
+/* A download that stopped early must not pass for a small model. */
+static bool check_index_not_missing(const char *folder, const string_list *models)
+{
+    VEC_EACH (name, models)
+        if (!is_one_of_several(*name))
+            return true;
+    return !models->count ||
+           FAIL(EINVAL,
+                "%s holds shards such as %s, but their index is missing; download the *%s file "
+                "too, or name one shard to open it alone",
+                folder, models->items[0], SAFETENSORS_SUFFIX INDEX_SUFFIX);
+}
+
 static bool is_pipeline(const char *folder)
 {
     char path[PATH_MAX];
@@ -108,6 +135,7 @@ bool locate_model(PATH_OUT(model), const char *given)
     CLEANUP(listing_free) struct listing listing = {0};
     string_list models = {0};
     bool found = find_models(folder, &listing, &models) &&
+                 check_index_not_missing(given, &models) &&
                  (models.count == 1 && !is_pipeline(folder)
                       ? path_join(model, folder, models.items[0])
                       : fail_with_candidates(given, &listing, &models));
@@ -119,12 +147,12 @@ bool locate_model(PATH_OUT(model), const char *given)
 static bool holds_weights(const char *name)
 {
     static const char *const endings[] = {
-        SAFETENSORS_SUFFIX, INDEX_SUFFIX, ".bin", ".pt",     ".pth", ".ckpt",   ".gguf", ".h5",
-        ".msgpack",         ".onnx",      ".ot",  ".tflite", ".bak", ".damaged"};
+        SAFETENSORS_SUFFIX, ".bin",  ".pt", ".pth",    ".ckpt", ".gguf",   ".h5",
+        ".msgpack",         ".onnx", ".ot", ".tflite", ".bak",  ".damaged"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (ends_with(name, endings[i]))
             return true;
-    return strstr(name, ".damaged.");
+    return is_index_of_any_format(name) || strstr(name, ".damaged.");
 }
 
 bool list_companions(const char *model, bool folder_was_named, struct listing *found)
@@ -136,7 +164,7 @@ bool list_companions(const char *model, bool folder_was_named, struct listing *f
     bool is_model_folder = folder_was_named;
     size_t kept = 0;
     VEC_EACH (name, &found->names) {
-        is_model_folder |= ends_with(*name, INDEX_SUFFIX) || ends_with(*name, "config.json");
+        is_model_folder |= is_index_of_any_format(*name) || ends_with(*name, "config.json");
         struct stat status;
         if (**name != '.' && !holds_weights(*name) && !str_eq(*name, path_name(model)) &&
             path_join(path, folder, *name) && stat(path, &status) == 0 && S_ISREG(status.st_mode))
