@@ -69,6 +69,20 @@ static bool order_rows(const struct index *old, struct index_update *update)
     return true;
 }
 
+/* An index of one tensor shows no comma, but its other white space tells how one would look. */
+static void add_comma(struct buf *out, const struct index *old)
+{
+    if (old->comma.at || !old->opening.at) {
+        add_span(out, old->comma, SPAN(",\n    "));
+        return;
+    }
+    struct json_span model = old->opening.length > 1 ? old->opening : old->colon;
+    buf_char(out, ',');
+    for (size_t i = 0; i < model.length; i++)
+        if (model.at[i] != '{' && model.at[i] != ':')
+            buf_char(out, model.at[i]);
+}
+
 static void add_weight_map(struct buf *out, const struct index *old,
                            const struct index_update *update)
 {
@@ -79,7 +93,7 @@ static void add_weight_map(struct buf *out, const struct index *old,
     for (size_t i = 0; i < update->count; i++) {
         const struct index_row *row = &update->rows[i];
         if (i)
-            add_span(out, old->comma, SPAN(",\n    "));
+            add_comma(out, old);
         else
             add_span(out, old->opening, SPAN("{\n    "));
         uint32_t known = map_get(&old->by_name, row->name);
