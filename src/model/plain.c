@@ -10,10 +10,35 @@
 /* There until the last file is on disk, so that half a model is never packed as a whole one. */
 #define UNFINISHED_MARK ".stfs-unpacking"
 
+/* A folder has no shards to leave their own keys in, so they merge, as into a one-file output. */
+static struct content *merged_metadata(const struct source *source)
+{
+    CLEANUP(metadata_free) struct metadata merged = {0};
+    VEC_EACH (shard, &source->shards) {
+        VEC_EACH (pair, &shard->metadata.pairs) {
+            const char *earlier = metadata_get(&merged, pair->key);
+            if (!earlier && !metadata_set(&merged, pair->key, pair->value))
+                return NULL;
+            if (earlier && !str_eq(earlier, pair->value))
+                notice("the shards disagree on the metadata key \"%.200s\"; the value in %s is "
+                       "left out",
+                       pair->key, shard->name);
+        }
+    }
+    struct buf text = {0};
+    buf_metadata(&text, &merged, true);
+    if (buf_ok(&text))
+        return content_new((struct base){.text = text.data}, text.length);
+    buf_free(&text);
+    return NULL;
+}
+
 static bool unpack_file(struct workspace *ws, const struct node *node, const char *path)
 {
     AUTO_CLOSE struct file out = NO_FILE;
-    struct content *content = node_content(ws, node);
+    struct content *content = node->birth == BORN_METADATA && ws->source->index
+                                  ? merged_metadata(ws->source)
+                                  : node_content(ws, node);
     bool ok = content && file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, 0666) &&
               file_resize(out, content->size) && content_copy(content, out, 0);
     content_unref(content);
@@ -36,9 +61,9 @@ static bool unpack_node(struct workspace *ws, const struct node *node, const cha
         return unpack_file(ws, node, path);
     if (node->kind == NODE_FOLDER)
         return io_make_folder(path, 0777);
-    /* Without symlinks a tie is still in the metadata, which is all that a model keeps of it. */
+    /* Without symlinks a tie is still in the metadata. rclone refuses them with EIO. */
     return sys_symlink(node->target, path) == 0 || errno == EPERM || errno == ENOTSUP ||
-           errno == ENOSYS || FAIL_ERRNO("cannot create %s", path);
+           errno == ENOSYS || errno == EIO || FAIL_ERRNO("cannot create %s", path);
 }
 
 static bool unpack_all(struct workspace *ws, const char *folder)
@@ -104,8 +129,11 @@ static bool load_if_tie(struct loader *loader, struct node *folder, const char *
     if (!*is_tie)
         return true;
     target[length] = '\0';
-    char real[PATH_MAX];
-    if (!path_real(real, path))
+    /* One hop only: the tensor's own file may be a symlink that leads outside. */
+    char next[PATH_MAX], real[PATH_MAX];
+    if (!(*target == '/' ? path_copy(next, target) : path_sibling(next, path, target)))
+        return false;
+    if (!path_real(real, path) || !path_in_real_folder(real, next))
         return edit_make_link(loader->ws, folder, path_name(path), target);
     if (!(*is_tie = path_within(real, loader->root) && !str_eq(real, loader->root)))
         return true;
