@@ -47,8 +47,10 @@ bool json_fail(struct json *json, const char *format, ...)
 
 static bool expected(struct json *json, const char *what)
 {
-    return json_fail(json, "broken JSON: expected %s%s", what,
-                     json->at == json->end ? ", but the text ends" : "");
+    const char *found = json->at == json->end                  ? ", but the text ends"
+                        : *json->at == '/' || *json->at == '#' ? ", but found a comment"
+                                                               : "";
+    return json_fail(json, "broken JSON: expected %s%s", what, found);
 }
 
 static bool is_space(char c)
@@ -339,7 +341,7 @@ void buf_json_string(struct buf *buf, const char *text)
 void buf_json_compact(struct buf *buf, struct json_span value, bool spaced)
 {
     struct json json = json_open(value.at, value.length);
-    struct json_span string;
+    struct json_span string = {0};
     for (char c; (c = json_peek(&json));) {
         if (c == '"' && json_string(&json, &string)) {
             buf_add(buf, string.at, string.length);
