@@ -1,0 +1,33 @@
+#include "harness.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void check_tensor(const struct source *source, const struct tensor *tensor)
+{
+    uint64_t size;
+    char last;
+    REQUIRE(source_find(source, tensor->name) == tensor);
+    REQUIRE(tensor->spec.dtype->id == DTYPE_UNKNOWN ||
+            (spec_size(&tensor->spec, &size) && size == tensor->size));
+    REQUIRE(!tensor->size || source_read(source, tensor, &last, 1, tensor->size - 1));
+}
+
+struct source *open_bytes(const void *data, size_t size)
+{
+    /* A file in memory is much faster than one on disk. */
+    char path[PATH_MAX];
+    AUTO_CLOSE struct file file = {.fd = memfd_create("input", 0), .path = "input"};
+    REQUIRE(file.fd >= 0 && file_write(file, data, size, 0));
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file.fd);
+
+    *last_error() = (struct error){0};
+    struct source *source = source_open(path);
+    if (!source) {
+        REQUIRE(last_error()->code && *last_error()->message);
+        return NULL;
+    }
+    VEC_EACH (tensor, &source->tensors)
+        check_tensor(source, tensor);
+    return source;
+}
