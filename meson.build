@@ -33,4 +33,5 @@ stfs = executable('stfs', cli_sources, dependencies: [control_layer, fuse_layer]
 check = dependency('check', required: false)
 if check.found()
   subdir('tests/unit')
+  subdir('tests/numeric')
 endif
