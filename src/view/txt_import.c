@@ -21,8 +21,7 @@ struct habit {
 };
 
 struct line {
-    uint64_t number;
-    bool has_value;
+    uint64_t number, values;
     bool after_comma;    /* since the last value */
     bool split_by_blank; /* two values have no comma between them */
     bool doubtful_comma; /* one could be part of a number, as in 1,5 or 1,000 */
@@ -33,6 +32,8 @@ struct scanner {
     struct element_sink *sink;
     uint64_t count, needed;
     struct line line;
+    struct line odd_line; /* the first that holds values, but not one row of them */
+    bool saw_whole_row;
     char previous;
     char word[MAX_WORD_LENGTH + 1];
     size_t length;
@@ -78,7 +79,7 @@ static const char *advice_on(const char *word)
     for (; *word; word++)
         if ((unsigned char)*word >= 0x80)
             return "; use only ASCII digits, signs and spaces";
-    return "; the file must hold only the values, without headings or comments";
+    return "; write only values such as -1.5, 2e-3 or nan, without headings or comments";
 }
 
 static bool fail_on_surplus(const struct scanner *scanner)
@@ -111,12 +112,12 @@ static void note_layout(struct scanner *scanner, uint64_t end)
     struct line *line = &scanner->line;
     uint64_t stride = end + 1 - scanner->last_end;
     bool padded = stride > scanner->length + 1;
-    if (line->has_value && !line->after_comma)
+    if (line->values && !line->after_comma)
         line->split_by_blank = true;
     if (line->after_comma && !padded && scanner->last_was_integer &&
         isdigit((unsigned char)scanner->word[0]))
         line->doubtful_comma = scanner->saw_doubtful_comma = true;
-    line->has_value = true;
+    line->values++;
     line->after_comma = false;
 
     scanner->saw_padding |= padded;
@@ -154,17 +155,27 @@ static bool fail_on_empty_field(const struct scanner *scanner)
     return fail_on_line(scanner, "a field is empty; put a value on both sides of each comma");
 }
 
+static void end_line(struct scanner *scanner)
+{
+    const struct spec *spec = scanner->spec;
+    if (scanner->line.values == (spec->rank ? spec->shape[spec->rank - 1] : 1))
+        scanner->saw_whole_row = true;
+    else if (!scanner->odd_line.values)
+        scanner->odd_line = scanner->line;
+    scanner->line = (struct line){.number = scanner->line.number + 1};
+}
+
 static bool scan_separator(struct scanner *scanner, char c)
 {
     struct line *line = &scanner->line;
     if (c == ',') {
-        if (line->after_comma || !line->has_value)
+        if (line->after_comma || !line->values)
             return fail_on_empty_field(scanner);
         line->after_comma = true;
     } else if (c == '\r' || (c == '\n' && scanner->previous != '\r')) {
         if (line->after_comma)
             return fail_on_empty_field(scanner);
-        *line = (struct line){.number = line->number + 1};
+        end_line(scanner);
     }
     return true;
 }
@@ -256,6 +267,9 @@ static enum import_result finish(struct scanner *scanner, uint64_t end)
     if (found < scanner->needed) {
         error_set(EINVAL, "the text holds %" PRIu64 " value%s, but %s has %" PRIu64, found,
                   plural(found), spec_label(scanner->spec).text, scanner->needed);
+        if (scanner->saw_whole_row && scanner->odd_line.values)
+            error_append("line %" PRIu64 " has %" PRIu64 ", which is not one row",
+                         scanner->odd_line.number, scanner->odd_line.values);
         return IMPORT_INCOMPLETE;
     }
     if (cut_off) {
