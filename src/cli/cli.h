@@ -38,7 +38,8 @@ struct command {
 };
 
 extern const struct command mount_command, umount_command, status_command, commit_command,
-    discard_command, cast_command, check_command, diff_command, unpack_command, pack_command;
+    discard_command, cast_command, check_command, diff_command, convert_command, unpack_command,
+    pack_command;
 
 /* Fills in an invocation that has its command. The arguments end with NULL. */
 MUST_CHECK bool parse_arguments(struct invocation *invocation, char **arguments);

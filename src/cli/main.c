@@ -7,8 +7,9 @@
 #include "cli/suggest.h"
 
 static const struct command *const commands[] = {
-    &mount_command, &umount_command, &status_command, &commit_command, &discard_command,
-    &cast_command,  &check_command,  &diff_command,   &unpack_command, &pack_command,
+    &mount_command,   &umount_command, &status_command, &commit_command,
+    &discard_command, &cast_command,   &check_command,  &diff_command,
+    &convert_command, &unpack_command, &pack_command,
 };
 
 static void print_overview(FILE *stream)

@@ -3,6 +3,7 @@ cli_sources = files(
   'cast.c',
   'check.c',
   'commit.c',
+  'convert.c',
   'daemon.c',
   'diff.c',
   'discard.c',

@@ -14,7 +14,8 @@
 struct tensor {
     const char *name;
     struct spec spec;
-    uint64_t offset, size; /* in its shard's file */
+    uint64_t offset, size;         /* in its shard's file */
+    const struct strided *strided; /* set if its bytes do not lie there as they are */
     uint32_t shard;
     bool lost; /* while opening: its bytes are missing, so it will be left out */
 };

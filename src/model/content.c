@@ -140,7 +140,8 @@ struct span span_of_tensor(const struct source *source, const struct tensor *ten
                            uint64_t offset, uint64_t size)
 {
     const struct shard *shard = &source->shards.items[tensor->shard];
-    return (struct span){size, shard->file, tensor->offset + offset, shard};
+    return (struct span){size, tensor->strided ? NO_FILE : shard->file, tensor->offset + offset,
+                         shard};
 }
 
 bool content_span(struct content *content, uint64_t offset, uint64_t size, struct span *span)

@@ -31,6 +31,28 @@ static bool extend_run(struct run *run, struct run next, struct file out)
     return copied;
 }
 
+static bool copy_gathered(struct source *source, const struct tensor *tensor, struct file out,
+                          uint64_t to)
+{
+    struct content *content =
+        content_new((struct base){.source = source, .tensor = tensor}, tensor->size);
+    bool copied = content && content_copy(content, out, to);
+    content_unref(content);
+    return copied;
+}
+
+static bool copy_tensor(struct source *source, const struct planned *tensor, struct run *run,
+                        struct file out, uint64_t to)
+{
+    const struct tensor *from = tensor->unedited;
+    if (!from)
+        return content_copy(tensor->content, out, to);
+    if (from->strided)
+        return copy_gathered(source, from, out, to);
+    return extend_run(
+        run, (struct run){&source->shards.items[from->shard], from->offset, to, from->size}, out);
+}
+
 static bool fill(const struct layout *layout, const struct laid_file *file, struct file out)
 {
     struct run run = {file->shard, 0, 0, file->header.length ? 0 : file->data_start};
@@ -38,18 +60,10 @@ static bool fill(const struct layout *layout, const struct laid_file *file, stru
         !file_write(out, file->header.data, file->header.length, 0) ||
         !progress_add(file->header.length))
         return false;
-    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
-        const struct tensor *from = at->tensor->unedited;
-        uint64_t to = file->data_start + at->offset;
-        if (!at->tensor->size)
-            continue;
-        if (!(from ? extend_run(&run,
-                                (struct run){&layout->plan->source->shards.items[from->shard],
-                                             from->offset, to, from->size},
-                                out)
-                   : content_copy(at->tensor->content, out, to)))
+    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++)
+        if (at->tensor->size && !copy_tensor(layout->plan->source, at->tensor, &run, out,
+                                             file->data_start + at->offset))
             return false;
-    }
     return copy_run(&run, out);
 }
 
