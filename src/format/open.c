@@ -205,6 +205,11 @@ static bool all_shards_agree(const struct source *source, const struct pair *pai
 
 static bool gather_metadata(struct source *source)
 {
+    /* Shared, since a copy of ten million keys would double the memory. */
+    if (source->shards.count == 1) {
+        source->metadata = source->shards.items[0].metadata;
+        return true;
+    }
     VEC_EACH (shard, &source->shards) {
         if (shard->file.fd < 0)
             continue;

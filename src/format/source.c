@@ -2,13 +2,14 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/statfs.h>
 
 #include "base/clock.h"
 #include "base/copy.h"
 #include "base/hash.h"
 #include "base/sys.h"
 
-enum { FAULTS_KEPT_OF_A_KIND = 1000 };
+enum { FAULTS_KEPT_OF_A_KIND = 1000, FUSE_MAGIC = 0x65735546 };
 
 struct source *source_new(const char *path)
 {
@@ -34,7 +35,8 @@ void source_unref(struct source *source)
         metadata_free(&shard->metadata);
     }
     index_free(source->index);
-    metadata_free(&source->metadata);
+    if (source->shards.count != 1) /* else it is that shard's */
+        metadata_free(&source->metadata);
     map_free(&source->by_name);
     free(source->tensors.items);
     free(source->shards.items);
@@ -101,13 +103,22 @@ bool shard_check_intact(const struct shard *shard)
             FAIL(EIO, "%s was changed by another program", shard->file.path));
 }
 
+/* A FUSE filesystem such as rclone can give one file two inode numbers in turn. */
+static bool is_renumbered(const char *path, const struct stat *now, const struct stat *then)
+{
+    struct statfs filesystem;
+    return time_from_spec(now->st_ctim) == time_from_spec(then->st_ctim) &&
+           statfs(path, &filesystem) == 0 && filesystem.f_type == FUSE_MAGIC;
+}
+
 static bool check_name(const char *path, const struct stat *then)
 {
     struct stat now;
     if (sys_stat(path, &now) != 0)
         return errno == ENOENT ? FAIL(ESTALE, "%s was removed by another program", path)
                                : FAIL_ERRNO("cannot examine %s", path);
-    if (now.st_dev != then->st_dev || now.st_ino != then->st_ino)
+    if (now.st_dev != then->st_dev ||
+        (now.st_ino != then->st_ino && !is_renumbered(path, &now, then)))
         return FAIL(ESTALE, "%s was replaced by another program", path);
     return same_bytes(&now, then) || FAIL(ESTALE, "%s was changed by another program", path);
 }

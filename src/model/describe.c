@@ -122,6 +122,13 @@ static bool size_of_unknown(const struct workspace *ws, const struct node *data,
             return true;
         }
     }
+    AUTO_BUF struct buf quoted = {0};
+    buf_json_string(&quoted, found->spec->dtype->name);
+    *size = found->size;
+    if (!buf_ok(&quoted))
+        return false;
+    if (ws->unpacked_dtypes && strstr(ws->unpacked_dtypes, quoted.data))
+        return true;
     return FAIL(EINVAL, "\"%.40s\" is not a dtype; expected one such as F32, BF16, I64 or BOOL",
                 found->spec->dtype->name);
 }

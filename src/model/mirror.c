@@ -4,6 +4,8 @@
 #include "model/nodes.h"
 
 enum { FILE_MODE = 0644, FOLDER_MODE = 0755, LINK_MODE = 0777 };
+/* A few bytes of header make a node of hundreds, so these keep a mount under 1 GB. */
+enum { TIES_MAX_KEYS = 100000, TREE_MAX_FOLDERS = 500000 };
 
 struct mirror {
     struct workspace *ws;
@@ -15,6 +17,8 @@ struct mirror {
 
 const struct tensor *tie_target(const struct source *source, const char *key)
 {
+    if (source->metadata.pairs.count > TIES_MAX_KEYS)
+        return NULL;
     /* "format": "pt" is never a tie, even in a model with a tensor called pt. */
     if (str_eq(key, "format") || str_eq(key, METADATA_KEY) || name_needs_stand_in(key))
         return NULL;
@@ -217,9 +221,14 @@ static bool put_all(struct mirror *mirror)
     struct workspace *ws = mirror->ws;
     if (!tree_reserve(&ws->tree, 2 * ws->source->tensors.count + 1) || !put_metadata(mirror))
         return false;
-    VEC_EACH (tensor, &ws->source->tensors)
+    VEC_EACH (tensor, &ws->source->tensors) {
         if (!put_tensor(mirror, tensor))
             return false;
+        size_t files = 2 * (size_t)source_position(ws->source, tensor) + 3;
+        if (mirror->was_empty && ws->tree.node_count > files + TREE_MAX_FOLDERS)
+            return FAIL(EINVAL, "%s would need over %d folders; leave out -o tree",
+                        ws->source->path, TREE_MAX_FOLDERS);
+    }
     VEC_EACH (pair, &ws->source->metadata.pairs)
         if (!put_tie(mirror, pair->key))
             return false;

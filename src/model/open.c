@@ -215,8 +215,9 @@ static void warn_of_lone_shard(const struct workspace *ws)
         AUTO_BUF struct buf text = {0};
         AUTO_BUF struct buf quoted = {0};
         buf_json_string(&quoted, path_name(ws->model));
-        if (ends_with(*name, INDEX_SUFFIX) && buf_ok(&quoted) && path_join(path, folder, *name) &&
-            io_slurp(path, 100 * MIB, &text) && strstr(text.data, quoted.data))
+        if (strstr(*name, ".index.") && ends_with(*name, ".json") && buf_ok(&quoted) &&
+            path_join(path, folder, *name) && io_slurp(path, 100 * MIB, &text) &&
+            strstr(text.data, quoted.data))
             notice("warning: this is one shard of %s, an index that goes stale if you add, remove, "
                    "rename or resize tensors here; mount the folder to keep it right",
                    *name);

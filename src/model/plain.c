@@ -9,6 +9,8 @@
 
 /* There until the last file is on disk, so that half a model is never packed as a whole one. */
 #define UNFINISHED_MARK ".stfs-unpacking"
+/* Lets pack tell a dtype of a newer format version from a typo. */
+#define UNKNOWN_DTYPES ".stfs-dtypes"
 
 /* A folder has no shards to leave their own keys in, so they merge, as into a one-file output. */
 static struct content *merged_metadata(const struct source *source)
@@ -66,6 +68,26 @@ static bool unpack_node(struct workspace *ws, const struct node *node, const cha
            errno == ENOSYS || errno == EIO || FAIL_ERRNO("cannot create %s", path);
 }
 
+static bool note_unknown_dtypes(const struct source *source, const char *folder)
+{
+    AUTO_MAP struct map seen = {0};
+    AUTO_BUF struct buf text = {0};
+    VEC_EACH (tensor, &source->tensors) {
+        const struct dtype *dtype = tensor->spec.dtype;
+        if (dtype->id != DTYPE_UNKNOWN || map_get(&seen, dtype->name) != NOT_FOUND)
+            continue;
+        if (!map_add(&seen, dtype->name, 0, NULL))
+            return false;
+        buf_json_string(&text, dtype->name);
+        buf_char(&text, '\n');
+    }
+    char path[PATH_MAX];
+    AUTO_CLOSE struct file out = NO_FILE;
+    return !seen.count || (buf_ok(&text) && path_join(path, folder, UNKNOWN_DTYPES) &&
+                           file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, 0666) &&
+                           file_write(out, text.data, text.length, 0));
+}
+
 static bool unpack_all(struct workspace *ws, const char *folder)
 {
     char path[PATH_MAX];
@@ -76,7 +98,7 @@ static bool unpack_all(struct workspace *ws, const char *folder)
     if (!path_join(path, folder, UNFINISHED_MARK) ||
         !file_open(&mark, path, O_WRONLY | O_CREAT | O_EXCL, 0666) || !io_sync_folder(folder))
         return false;
-    bool ok = true;
+    bool ok = note_unknown_dtypes(ws->source, folder);
     progress_begin("unpacking", bytes);
     TREE_EACH (node, &ws->tree)
         ok = ok && unpack_node(ws, node, folder);
@@ -94,7 +116,8 @@ static void remove_unpacked(struct workspace *ws, const char *folder, bool with_
     bool ok = true;
     for (const struct node *node; ok && (node = tree_next_child(ws->tree.root, &cookie));)
         ok = path_join(path, folder, node->name) && io_remove_tree(path);
-    if (!(ok && path_join(path, folder, UNFINISHED_MARK) && io_remove(path) &&
+    if (!(ok && path_join(path, folder, UNKNOWN_DTYPES) && io_remove(path) &&
+          path_join(path, folder, UNFINISHED_MARK) && io_remove(path) &&
           (!with_folder || io_remove(folder))))
         notice_last_error();
     *last_error() = cause;
@@ -162,6 +185,13 @@ static bool load_file(struct loader *loader, struct node *folder, const char *pa
     return (node->content->data_path = mem_strdup(path));
 }
 
+static bool load_unknown_dtypes(struct workspace *ws, const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    return io_slurp(path, 100 * MIB, &text) &&
+           (ws->unpacked_dtypes = arena_strdup(&ws->specs, text.data));
+}
+
 static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path);
 
 static bool load_entry(struct loader *loader, struct node *folder, const char *path)
@@ -174,6 +204,8 @@ static bool load_entry(struct loader *loader, struct node *folder, const char *p
     }
     if (role_in_folder(loader->ws, folder, name) != ROLE_SCRATCH)
         return load_file(loader, folder, path);
+    if (str_eq(shown, UNKNOWN_DTYPES))
+        return load_unknown_dtypes(loader->ws, path);
     if (str_eq(name, UNFINISHED_MARK))
         return FAIL(EINVAL, "%s was not unpacked to the end; unpack it again", loader->root);
     if (name[0] != '.' && ends_with(name, DATA_SUFFIX))

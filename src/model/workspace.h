@@ -41,7 +41,8 @@ struct workspace {
     struct source *source;
     struct tree tree;
     uint64_t metadata_size;
-    struct arena specs; /* those that edits have brought */
+    struct arena specs;          /* those that edits have brought */
+    const char *unpacked_dtypes; /* for pack: the unknown ones that unpack saw, as JSON strings */
 
     struct locks locks;
     char stage_parent[PATH_MAX];
