@@ -143,9 +143,8 @@ static bool prepare(struct commit *commit)
         swap->keep = ws->source->fault_counts[FAULT_REPAIRABLE] ? KEEP_AS_DAMAGED
                      : ws->options.backup                       ? KEEP_AS_BAK
                                                                 : KEEP_NOTHING;
-    /* Linking the originals moves their ctimes, so what those say is settled first. */
-    if (swap->keep && swap->files.count &&
-        !(source_check_in_place(ws->source) && source_mark_unchanged(ws->source)))
+    /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
+    if (swap->keep && !source_mark_unchanged(ws->source))
         return false;
     return !swap->files.count || swap_prepare(swap);
 }
@@ -238,8 +237,12 @@ static bool handle_failure(struct commit *commit, enum state state)
             notice_last_error();
         return state == REBASE;
     }
-    if (state >= WRITE && !swap_undo(&commit->swap))
+    if (state >= WRITE && !swap_undo(&commit->swap)) {
         notice_last_error();
+        /* Only the note of intent knows the interim shards, so it must last until a recovery. */
+        if (state >= PREPARE && commit->swap.files.count > 1 && last_error()->code != ENOSPC)
+            workspace_freeze(ws);
+    }
     /* Linking the originals for a backup, and unlinking them again, has moved their ctimes. */
     if (commit->swap.keep && cause.code != ESTALE && !source_mark_unchanged(ws->source))
         notice_last_error();
