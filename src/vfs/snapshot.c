@@ -57,13 +57,30 @@ static void add_line(struct buf *out, const struct source *source, const struct 
     buf_printf(out, ", \"offset\": %" PRIu64 "}\n", span.offset);
 }
 
+/* As the source lists them, with new ones last: an edit must not shuffle the lines. */
+static int compare_source_order(const void *left, const void *right)
+{
+    const struct planned *a = *(const struct planned *const *)left,
+                         *b = *(const struct planned *const *)right;
+    if (!a->was || !b->was)
+        return a->was ? -1 : b->was ? 1 : strcmp(a->name, b->name);
+    return compare_u64((uintptr_t)a->was, (uintptr_t)b->was);
+}
+
 static bool list_tensors(struct snapshot *snapshot)
 {
     struct buf *out = &snapshot->tensor_list;
     if (out->data)
         return true;
-    VEC_EACH (tensor, &snapshot->plan.tensors)
-        add_line(out, snapshot->plan.source, tensor);
+    size_t count = snapshot->plan.tensors.count;
+    AUTO_FREE const struct planned **order = mem_zeroed(count, sizeof(struct planned *));
+    if (!order)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        order[i] = &snapshot->plan.tensors.items[i];
+    qsort(order, count, sizeof(struct planned *), compare_source_order);
+    for (size_t i = 0; i < count; i++)
+        add_line(out, snapshot->plan.source, order[i]);
     if (buf_ok(out))
         return true;
     buf_free(out);

@@ -82,10 +82,13 @@ static bool read_view(void *context, void *data, size_t size, uint64_t offset)
     return ok;
 }
 
-/* Makes a file with the reader's bytes in a view's folder. `failure`: why it is no tensor, if
- * known. */
+/*
+ * Makes a file with the reader's bytes in a view's folder. `failure` says why it is no tensor, if
+ * that is known, and `number` is its inode number, unless 0.
+ */
 static bool copy_into_place(struct vfs *vfs, const struct byte_reader *reader,
-                            const struct view_inode *folder, const char *name, const char *failure)
+                            const struct view_inode *folder, const char *name, const char *failure,
+                            uint64_t number)
 {
     struct workspace *ws = vfs->ws;
     CLEANUP(work_file_free) struct work_file work = {0};
@@ -104,6 +107,8 @@ static bool copy_into_place(struct vfs *vfs, const struct byte_reader *reader,
         views_note_import(ws, content, content->version, failure);
     workspace_begin_edit(ws);
     content->is_copy_of_view = !failure && reader->size;
+    /* vim checks that the file it has opened is the one that it looked at. */
+    work.node->number = number ? number : work.node->number;
     struct node *written = make_written_folder(ws, folder->format, folder->node);
     bool ok = written && (work.node->parent || FAIL_CODE(ESTALE)) &&
               edit_rename(ws, work.node, written, name);
@@ -128,7 +133,7 @@ bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_by
                           : FAIL_CODE(ESTALE);
     workspace_unlock(vfs->ws);
     if (ok) {
-        ok = copy_into_place(vfs, &reader, &folder, name, NULL);
+        ok = copy_into_place(vfs, &reader, &folder, name, NULL, inode->attributes.st_ino);
         node_unref(folder.node, 1);
     }
     file->close(file);
@@ -196,7 +201,7 @@ static bool move(struct vfs *vfs, const struct moving *moving, const struct view
     char data_name[PATH_MAX];
     if (!view_data_name(folder->format, name, data_name))
         return moving->input ? move_input(vfs, moving, folder, name)
-                             : copy_into_place(vfs, &moving->reader, folder, name, NULL);
+                             : copy_into_place(vfs, &moving->reader, folder, name, NULL, 0);
     pthread_mutex_lock(&vfs->views->import_lock);
     enum import_result result =
         views_import(vfs, folder->format, &moving->reader, folder->node, data_name, changes);
@@ -205,14 +210,14 @@ static bool move(struct vfs *vfs, const struct moving *moving, const struct view
     if (result == IMPORT_FAILED) {
         /* The rename fails, so its source must stay. A copy keeps the mistake from being missed. */
         if (cause.code == EINVAL &&
-            !copy_into_place(vfs, &moving->reader, folder, name, cause.message))
+            !copy_into_place(vfs, &moving->reader, folder, name, cause.message, 0))
             return false;
         /* To `mv`, EINVAL means a folder moved into itself. */
         return FAIL(cause.code == EINVAL ? EBADMSG : cause.code, "%s: %s", name, cause.message);
     }
     if (!moving->input)
         return result == IMPORT_DONE ||
-               copy_into_place(vfs, &moving->reader, folder, name, cause.message);
+               copy_into_place(vfs, &moving->reader, folder, name, cause.message, 0);
     views_note_import(vfs->ws, moving->pin.content, moving->pin.version,
                       result == IMPORT_DONE ? NULL : cause.message);
     if (!move_input(vfs, moving, folder, name))
