@@ -21,6 +21,8 @@ struct session {
     pthread_t server;
     pthread_rwlock_t device_lock; /* held shared by other threads to use the device */
     atomic_bool stopping, ended;
+    _Atomic int64_t last_reply;
+    atomic_bool lingering;
     atomic_uint notifiers; /* threads that still owe a reply */
 };
 
@@ -30,6 +32,9 @@ extern const struct fuse_lowlevel_ops operations;
 void compat_prepare(struct session *session);
 void compat_negotiate(struct session *session, struct fuse_conn_info *connection);
 int compat_loop(struct session *session);
+
+/* linger.c: after a reply, waits awake for a moment if another request is likely. */
+void linger(struct session *session);
 
 /* notify.c: makes the kernel drop its cache of the changed files, and only then replies. */
 void notify_then_reply(struct session *session, struct vfs_changes changes, fuse_req_t request,

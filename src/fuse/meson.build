@@ -1,5 +1,6 @@
 fuse_sources = files(
   'compat.c',
+  'linger.c',
   'notify.c',
   'operations.c',
   'session.c',

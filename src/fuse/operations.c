@@ -98,8 +98,10 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 
 static void on_lookup(fuse_req_t request, fuse_ino_t folder, const char *name)
 {
+    struct session *session = session_of(request);
     struct vfs_entry entry;
     reply_entry(request, vfs_lookup(vfs_of(request), folder, name, &entry), &entry);
+    linger(session);
 }
 
 static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
@@ -167,12 +169,15 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t folder, const 
 
 static void on_remove(fuse_req_t request, fuse_ino_t folder, const char *name)
 {
+    struct session *session = session_of(request);
     reply_outcome(request, vfs_remove(vfs_of(request), folder, name));
+    linger(session);
 }
 
 static void on_rename(fuse_req_t request, fuse_ino_t folder, const char *name,
                       fuse_ino_t new_folder, const char *new_name, unsigned flags)
 {
+    struct session *session = session_of(request);
     struct vfs_changes changes = {0};
     if (flags & ~(unsigned)RENAME_NOREPLACE)
         fuse_reply_err(request, EINVAL);
@@ -181,6 +186,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t folder, const char *name,
             request,
             vfs_rename(vfs_of(request), folder, name, new_folder, new_name, !flags, &changes),
             &changes);
+    linger(session);
 }
 
 static struct handle *open_handle(struct session *session, vfs_id id, struct fuse_file_info *file)
@@ -204,6 +210,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
         reply_failure(request);
     else if (fuse_reply_open(request, file) != 0)
         drop_handle(session->vfs, handle);
+    linger(session);
 }
 
 static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode,
@@ -230,6 +237,7 @@ static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, m
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *file)
 {
+    struct session *session = session_of(request);
     struct read_sink sink = {.take_range = splice_take_range};
     if (!vfs_read(vfs_of(request), handle_of(file), (uint64_t)offset, size, &sink)) {
         splice_cancel();
@@ -240,15 +248,18 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
         fuse_reply_buf(request, sink.bytes, sink.size);
     }
     free(sink.bytes);
+    linger(session);
 }
 
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *file)
 {
+    struct session *session = session_of(request);
     if (vfs_write(vfs_of(request), handle_of(file), data, size, (uint64_t)offset, file->writepage))
         fuse_reply_write(request, size);
     else
         reply_failure(request);
+    linger(session);
 }
 
 static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offset, off_t size,
@@ -263,15 +274,19 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offs
 
 static void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
+    struct session *session = session_of(request);
     struct vfs_changes changes = {0};
     reply_changes(request, vfs_flush(vfs_of(request), handle_of(file), &changes), &changes);
+    linger(session);
 }
 
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
+    struct session *session = session_of(request);
     struct vfs_changes changes = {0};
     vfs_release(vfs_of(request), handle_of(file), &changes);
     reply_changes(request, true, &changes);
+    linger(session);
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t id, int data_only, struct fuse_file_info *file)
@@ -304,6 +319,7 @@ static bool add_entry(void *context, const char *name, const struct vfs_entry *e
 
 static void list_folder(fuse_req_t request, fuse_ino_t id, size_t size, off_t cookie, bool plus)
 {
+    struct session *session = session_of(request);
     struct listing_reply reply = {request, plus, mem_alloc(size), size, 0};
     bool listed =
         reply.data && vfs_list(vfs_of(request), id, (uint64_t)cookie, plus, add_entry, &reply);
@@ -313,6 +329,7 @@ static void list_folder(fuse_req_t request, fuse_ino_t id, size_t size, off_t co
     else
         reply_failure(request);
     free(reply.data);
+    linger(session);
 }
 
 static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t cookie,
