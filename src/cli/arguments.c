@@ -6,20 +6,20 @@
 
 static const struct flag {
     char letter;
-    const char *name;
     unsigned needs;
+    const char *name;
     size_t field;
 } flags[] = {
-    {'h', "--help", 0, FIELD(help)},
-    {'V', "--version", 0, FIELD(version)},
-    {'f', "--foreground", TAKES_MOUNT_OPTIONS, FIELD(foreground)},
-    {'d', "--debug", TAKES_MOUNT_OPTIONS, FIELD(session.debug)},
-    {'s', "--single-thread", TAKES_MOUNT_OPTIONS, FIELD(session.single_thread)},
-    {'r', "--read-only", TAKES_MOUNT_OPTIONS, FIELD(model.read_only)},
-    {0, "--json", TAKES_JSON, FIELD(json)},
-    {0, "--force", TAKES_FORCE, FIELD(force)},
-    {0, "--discard", TAKES_DISCARD, FIELD(discard)},
-    {0, "--values", TAKES_VALUES, FIELD(values)},
+    {'h', 0, "--help", FIELD(help)},
+    {'V', 0, "--version", FIELD(version)},
+    {'f', TAKES_MOUNT_OPTIONS, "--foreground", FIELD(foreground)},
+    {'d', TAKES_MOUNT_OPTIONS, "--debug", FIELD(session.debug)},
+    {'s', TAKES_MOUNT_OPTIONS, "--single-thread", FIELD(session.single_thread)},
+    {'r', TAKES_MOUNT_OPTIONS, "--read-only", FIELD(model.read_only)},
+    {0, TAKES_JSON, "--json", FIELD(json)},
+    {0, TAKES_FORCE, "--force", FIELD(force)},
+    {0, TAKES_DISCARD, "--discard", FIELD(discard)},
+    {0, TAKES_VALUES, "--values", FIELD(values)},
 };
 
 static bool set_flag(struct invocation *invocation, const char *name, char letter)

@@ -183,7 +183,7 @@ bool files_touch(struct workspace *ws, struct node *node)
     bool ok = true;
     workspace_begin_edit(ws);
     struct content *content = node_is_edited(node) ? node->content : NULL;
-    for (; ok && content_is_suspect(content); content = content->base.uncast) {
+    for (; ok && content && content_is_suspect(content); content = content->base.uncast) {
         content->suspect = false;
         content->record_due = true;
         workspace_note_change(ws);

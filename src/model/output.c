@@ -13,7 +13,7 @@ static bool copy_run(struct run *run, struct file out)
 {
     struct run done = *run;
     *run = (struct run){0};
-    if (!done.size)
+    if (!done.shard || !done.size)
         return true;
     bool copied = copy_range(done.shard->file, done.from, out, done.to, done.size);
     return shard_check_intact(done.shard) && copied;

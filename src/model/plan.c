@@ -173,12 +173,6 @@ void plan_free(struct plan *plan)
     *plan = (struct plan){0};
 }
 
-bool planned_is_renamed(const struct planned *tensor)
-{
-    return tensor->was && tensor->name != tensor->was->name &&
-           !str_eq(tensor->name, tensor->was->name);
-}
-
 bool planned_is_modified(const struct planned *tensor)
 {
     return tensor->was && (tensor->unedited != tensor->was || !tensor->spec ||

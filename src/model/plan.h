@@ -52,7 +52,11 @@ void plan_free(struct plan *plan);
 MUST_CHECK bool plan_blame(struct plan *plan, const struct node *culprit);
 MUST_CHECK bool plan_add_problem(struct plan *plan, const char *path, const char *message);
 
-bool planned_is_renamed(const struct planned *tensor);
+static inline bool planned_is_renamed(const struct planned *tensor)
+{
+    return tensor->was && tensor->name != tensor->was->name &&
+           !str_eq(tensor->name, tensor->was->name);
+}
 bool planned_is_modified(const struct planned *tensor);
 bool plan_has_changes(const struct plan *plan);
 

@@ -25,12 +25,12 @@ static bool list_scratch(struct workspace *ws, node_list *found)
 
 static bool is_swap_file(const char *name)
 {
-    static const char *const patterns[] = {".*.sw[a-px]", ".sw[a-px]",   ".*.swpx",
-                                           ".#*",         ".*.kate-swp", WORK_FILE_PREFIX "*"};
+    static const char *const patterns[] = {".*.sw[a-px]", ".sw[a-px]", ".*.swpx", ".#*",
+                                           ".*.kate-swp"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         if (fnmatch(patterns[i], name, 0) == 0)
             return true;
-    return false;
+    return starts_with(name, WORK_FILE_PREFIX);
 }
 
 /* Makes, below `path`, the folders that lead to `folder`, and leaves the last of them in `path`. */

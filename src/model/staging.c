@@ -145,9 +145,15 @@ bool staging_flatten(struct content *content)
     bool ok = !limit || (begin_change(content, &file) && flatten(content, file) &&
                          file_sync(file) && stage_sync_names(content->stage));
     content->mtime = mtime;
-    if (!ok)
+    if (!ok) {
         content->base_limit = limit;
-    return ok;
+        return false;
+    }
+    /* Or it would keep a replaced model's disk space from being freed. */
+    source_unref(content->base.source);
+    content->base.source = NULL;
+    content->base.tensor = NULL;
+    return true;
 }
 
 /* A later release may render a text differently, so an edited one must not depend on its base. */
