@@ -3,9 +3,10 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 venv=$root/build/venv
+torch_env=$root/build/torch
 # shellcheck disable=SC2034  # Read by the scripts.
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev
-    libpng-dev)
+    libpng-dev libminizip-dev)
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" check python3 python3-venv ca-certificates)
 
@@ -55,6 +56,33 @@ install_requirements() {
         say "Installing tests/$1 into build/venv"
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$wanted"
         cp "$wanted" "$installed"
+    fi
+}
+
+create_torch_env() {
+    say "Installing PyTorch into build/torch"
+    rm -rf "$torch_env"
+    # conda-forge's build leaves out CUDA, which is gigabytes of pip's.
+    if command -v micromamba >/dev/null; then
+        quietly micromamba create --yes --prefix "$torch_env" --override-channels \
+            --channel conda-forge python=3.11 pip pytorch-cpu
+    else
+        python3 -m venv "$torch_env"
+        "$torch_env/bin/python" -m pip install --quiet --disable-pip-version-check torch
+    fi
+    touch "$torch_env/has-torch"
+}
+
+# install_torch: brings build/torch up to date with PyTorch and tests/requirements-torch.txt.
+install_torch() {
+    [[ -f $torch_env/has-torch ]] || create_torch_env
+    local wanted
+    wanted=$(cat "$root/tests/requirements.txt" "$root/tests/requirements-torch.txt")
+    if [[ $wanted != "$(cat "$torch_env/requirements.txt" 2>/dev/null)" ]]; then
+        say "Installing tests/requirements-torch.txt into build/torch"
+        quietly "$torch_env/bin/python" -m pip install --disable-pip-version-check \
+            -r "$root/tests/requirements-torch.txt"
+        printf '%s\n' "$wanted" >"$torch_env/requirements.txt"
     fi
 }
 
