@@ -1,0 +1,24 @@
+"""The rows of the table, in order. Each function's docstring is printed as its description."""
+
+from collections.abc import Callable, Iterator
+
+from ..bench import Bench
+from ..figures import Figure
+from . import commits, listing, models, numeric, reads, scaling, writes
+
+ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    "stream": reads.stream,
+    "cold": reads.cold,
+    "small-reads": reads.small_reads,
+    "overwrite": writes.overwrite,
+    "mount": listing.mount,
+    "list": listing.first_listing,
+    "commit": commits.commit,
+    "clone": commits.clone,
+    "load": models.load,
+    "stats": numeric.stats,
+    "diff": numeric.diff,
+    "cast": numeric.cast,
+    "convert": models.convert,
+    "tenfold": scaling.tenfold,
+}

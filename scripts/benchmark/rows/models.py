@@ -1,0 +1,77 @@
+"""Whole models, as PyTorch loads and saves them."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from .. import reference
+from ..bench import Bench
+from ..cache import warm
+from ..content import PAGE, expect, fingerprint, tensor_names
+from ..figures import Figure, duration, speed
+from ..inputs import MODEL, random_bytes
+from ..process import Sample, in_child, run
+from .commits import patch_tensor
+
+
+def load(bench: Bench) -> Iterator[Figure]:
+    """Load a 2 GiB model of 4 shards through `.as/model`, first read: `load_file`, and a copy of
+    every tensor into memory. Edited means that 4 KiB changed in every shard."""
+    # A copy, so that an interrupted run cannot leave edits staged among the inputs.
+    folder = bench.scratch / "model"
+    run("cp", "--recursive", bench.inputs.sharded(), folder)
+    shards = sorted(folder.glob("*.safetensors"))
+    edits = {tensor_names(shard)[0]: random_bytes(PAGE, 0) for shard in shards}
+
+    def load_from(path: Path, patches: dict[str, bytes], number: int) -> float:
+        warm(*shards)
+        sample = in_child(lambda: reference.load_model(path, check=number == 0))
+        if number == 0:
+            expected = {
+                name: digest
+                for shard in shards
+                for name, (_, _, digest) in fingerprint(shard, patches).items()
+            }
+            expect(sample.result == expected, f"{path} loads the expected tensors")
+        return sample.seconds
+
+    def stfs(patches: dict[str, bytes], number: int) -> Sample:
+        with bench.mount(folder, discard=True) as mount:
+            for name, patch in patches.items():
+                patch_tensor(mount.path, name, patch)
+            seconds = load_from(mount.path / ".as" / "model", patches, number)
+        return mount.sample(seconds)
+
+    series = bench.race(
+        {
+            "unchanged": partial(stfs, {}),
+            "its folder": lambda number: Sample(load_from(folder, {}, number)),
+            "edited": partial(stfs, edits),
+        }
+    )
+    yield duration("unchanged shards", series["unchanged"], series["its folder"], 1.2)
+    yield duration("edited shards", series["edited"], series["its folder"], 2.5)
+
+
+def convert(bench: Bench) -> Iterator[Figure]:
+    """Convert a 2 GiB PyTorch checkpoint with `stfs convert`."""
+    checkpoint, output = bench.inputs.checkpoint(), bench.scratch / MODEL
+
+    def finish(seconds: float, peak_bytes: int, number: int) -> Sample:
+        result = fingerprint(output) if number == 0 else None
+        output.unlink()
+        return Sample(seconds, peak_bytes, result)
+
+    def stfs(number: int) -> Sample:
+        warm(checkpoint)
+        finished = run(bench.stfs, "convert", checkpoint, output)
+        return finish(finished.seconds, finished.peak_bytes, number)
+
+    def python(number: int) -> Sample:
+        warm(checkpoint)
+        sample = in_child(lambda: reference.convert_checkpoint(checkpoint, output))
+        return finish(sample.seconds, sample.peak_bytes, number)
+
+    baseline = "`torch.load` + `save_file` + fsync"
+    series = bench.race({"stfs": stfs, baseline: python})
+    yield speed("convert", series["stfs"], series[baseline], 2)
