@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "cli/cli.h"
+#include "cli/helpers.h"
 #include "cli/suggest.h"
 
 static const struct command *const commands[] = {
@@ -82,7 +83,7 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
     if (parsed && !named && invocation->operands.count && !check_for_typo(invocation))
         return exit_with(EXIT_USAGE);
     if (parsed && check_operands(invocation))
-        return command->run(invocation);
+        return command == &mount_command ? run_listed_mount(invocation) : command->run(invocation);
     notice_last_error();
     fprintf(stderr, "Usage: stfs %s\nTry `stfs %s --help`.\n", command->synopsis, command->name);
     return EXIT_USAGE;
@@ -105,6 +106,8 @@ int main(int count, char **arguments)
     raise_descriptor_limit();
     /* A file size limit should fail a write, not end the process in the middle of a commit. */
     signal(SIGXFSZ, SIG_IGN);
+    if (count > 0 && is_helper_name(arguments[0]))
+        return run_helper(count, arguments);
     enum exit_status status = run(&invocation, arguments + (count > 0));
     invocation_free(&invocation);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status <= EXIT_FINDINGS) {

@@ -5,9 +5,11 @@ cli_sources = files(
   'commit.c',
   'convert.c',
   'daemon.c',
+  'detach.c',
   'diff.c',
   'discard.c',
   'exit.c',
+  'helpers.c',
   'main.c',
   'mount.c',
   'options.c',
@@ -17,4 +19,5 @@ cli_sources = files(
   'target.c',
   'umount.c',
   'unpack.c',
+  'utab.c',
 )

@@ -1,61 +1,15 @@
-#include <spawn.h>
 #include <sys/mount.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/report.h"
+#include "cli/detach.h"
 #include "cli/target.h"
 #include "control/client.h"
-
-/* A process that has just exited can hold the mount for a moment longer. */
-#define BUSY_PATIENCE (500 * MILLISECOND)
-
-static bool run_fusermount(const char *point, bool lazy)
-{
-    char *const arguments[] = {"fusermount3", lazy ? "-uqz" : "-uq", "--", (char *)point, NULL};
-    pid_t child;
-    int status;
-    if ((errno = posix_spawnp(&child, arguments[0], NULL, NULL, arguments, environ)) != 0 ||
-        waitpid(child, &status, 0) != child)
-        return FAIL_ERRNO("cannot run fusermount3");
-    return (WIFEXITED(status) && WEXITSTATUS(status) == 0) || FAIL_CODE(EBUSY);
-}
-
-static bool try_unmount(const char *point, bool lazy)
-{
-    if (umount2(point, UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0)) == 0)
-        return true;
-    return errno == EPERM ? run_fusermount(point, lazy) : FAIL_ERRNO("cannot unmount %s", point);
-}
-
-static bool unmount(const char *point, bool lazy)
-{
-    char start[PATH_MAX];
-    bool inside = getcwd(start, sizeof start) && path_within(start, point);
-    if (inside && chdir("/") != 0)
-        return FAIL_ERRNO("cannot leave %s", point);
-    for (int64_t deadline = clock_steady() + BUSY_PATIENCE; !try_unmount(point, lazy);
-         clock_sleep(20 * MILLISECOND)) {
-        if (last_error()->code != EBUSY)
-            return false;
-        if (inside)
-            return FAIL(EBUSY, "cannot unmount %s from inside it; `cd` out of it and try again",
-                        point);
-        if (clock_steady() > deadline)
-            return FAIL(EBUSY,
-                        "cannot unmount %s: it is busy; close the programs and shells that use it "
-                        "(`fuser -vm` lists them) and try again",
-                        point);
-    }
-    return true;
-}
 
 static enum exit_status clear_stale_mount(const struct mount_entry *mount,
                                           const struct invocation *invocation)
 {
     struct opening opening = {mount->source, invocation->model, OPEN_TO_MANAGE};
-    if (!unmount(mount->point, true))
+    if (!detach_mount(mount, MNT_DETACH))
         return exit_with(EXIT_CANNOT_MOUNT);
     notice("cleared the stale mount %s, whose daemon was gone", mount->point);
     if (invocation->discard)
@@ -93,10 +47,7 @@ static enum exit_status run(struct invocation *invocation)
     }
     struct request request = {VERB_UNMOUNT, .force = invocation->force,
                               .discard = invocation->discard};
-    enum exit_status status = client_ask(&wire, &request);
-    if (status != EXIT_OK)
-        return status;
-    return unmount(mount.point, false) ? client_await_end(&wire) : exit_with(EXIT_CANNOT_MOUNT);
+    return unmount_and_wait(&wire, &mount, &request);
 }
 
 const struct command umount_command = {

@@ -1,0 +1,167 @@
+#include "cli/helpers.h"
+
+#include <getopt.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/report.h"
+#include "cli/detach.h"
+#include "cli/options.h"
+#include "cli/target.h"
+#include "cli/utab.h"
+#include "control/client.h"
+
+#define MOUNT_HELPER "mount." FILESYSTEM_TYPE
+#define UMOUNT_HELPER "umount." FILESYSTEM_TYPE
+
+enum { HELPER_USAGE = 1, HELPER_FAILED = 32 };
+
+struct helper_flags {
+    bool fake_or_force, lazy;
+    const char *options, *namespace;
+};
+
+enum exit_status run_listed_mount(struct invocation *invocation)
+{
+    struct utab_line line;
+    bool listed = !invocation->model.read_only && utab_add(&line, invocation->operands.items[1]);
+    /* This returns in the daemon only. */
+    enum exit_status status = mount_command.run(invocation);
+    if (listed)
+        utab_remove(&line);
+    return status;
+}
+
+static bool check_not_remount(const char *options)
+{
+    AUTO_BUF struct buf list = {0};
+    buf_printf(&list, ",%s,", options);
+    return buf_ok(&list) &&
+           (!strstr(list.data, ",remount,") ||
+            FAIL(EINVAL, "a mount's options cannot be changed; unmount it and mount it again"));
+}
+
+static enum exit_status mount_helper(struct invocation *invocation, char **operands,
+                                     const struct helper_flags *flags)
+{
+    char *arguments[] = {"--", operands[0], operands[1], NULL};
+    invocation->command = &mount_command;
+    if (!parse_arguments(invocation, arguments) || !check_not_remount(flags->options) ||
+        !parse_options(invocation, flags->options))
+        return exit_with(EXIT_USAGE);
+    /* So that the daemon has one name in `ps`, however it was started. */
+    prctl(PR_SET_NAME, "stfs");
+    return flags->fake_or_force ? EXIT_OK : run_listed_mount(invocation);
+}
+
+static bool is_mounted_twice(const struct mount_entry *mount)
+{
+    char device[32];
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0, count = 0;
+    FILE *table = fopen("/proc/self/mountinfo", "re");
+    if (!table)
+        return false;
+    snprintf(device, sizeof device, " %u:%u /", mount->major, mount->minor);
+    while (getline(&line, &capacity, table) > 0)
+        count += strstr(line, device) != NULL;
+    fclose(table);
+    return count > 1;
+}
+
+static bool shares_mount_namespace(const struct wire *wire)
+{
+    struct ucred daemon;
+    socklen_t size = sizeof daemon;
+    char path[PATH_MAX];
+    struct stat ours, theirs;
+    return getsockopt(fileno(wire->stream), SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 &&
+           path_format(path, "/proc/%d/ns/mnt", (int)daemon.pid) && stat(path, &theirs) == 0 &&
+           stat("/proc/self/ns/mnt", &ours) == 0 && ours.st_ino == theirs.st_ino;
+}
+
+static enum exit_status detach_only(const struct mount_entry *mount, int flags)
+{
+    return detach_mount(mount, flags) ? EXIT_OK : exit_with(EXIT_CANNOT_MOUNT);
+}
+
+static enum exit_status umount_helper(struct invocation *invocation, char **operands,
+                                      const struct helper_flags *flags)
+{
+    struct mount_entry mount;
+    CLEANUP(wire_close) struct wire wire = {0};
+    int how = (flags->lazy ? MNT_DETACH : 0) | (flags->fake_or_force ? MNT_FORCE : 0);
+    if (!VEC_PUSH(&invocation->operands, operands[0]))
+        return exit_with(EXIT_CANNOT_MOUNT);
+    if (!find_mount_at(operands[0], &mount))
+        return umount_command.run(invocation);
+    /* -l and -f are for a daemon that hangs, and a bind mount ends without the daemon. */
+    if (how || is_mounted_twice(&mount))
+        return detach_only(&mount, how);
+    if (!client_connect(&wire, &mount)) {
+        if (mount_is_stale(&mount))
+            return umount_command.run(invocation);
+        if (last_error()->code != ECONNREFUSED)
+            return exit_with(EXIT_CANNOT_MOUNT);
+        notice("%s, so this does not wait for the commit", last_error()->message);
+        return detach_only(&mount, 0);
+    }
+    /* A container's copy of the mount must go without ending the original. */
+    if (!shares_mount_namespace(&wire))
+        return detach_only(&mount, 0);
+    return unmount_and_wait(&wire, &mount, &(struct request){VERB_UNMOUNT});
+}
+
+static bool parse_flags(struct helper_flags *flags, int count, char **arguments)
+{
+    for (int letter; (letter = getopt(count, arguments, "flnrsvN:o:t:")) != -1;) {
+        if (letter == '?')
+            return false;
+        flags->fake_or_force |= letter == 'f';
+        flags->lazy |= letter == 'l';
+        if (letter == 'o')
+            flags->options = optarg;
+        if (letter == 'N')
+            flags->namespace = optarg;
+    }
+    return true;
+}
+
+static bool enter_namespace(const char *path)
+{
+    AUTO_CLOSE struct file namespace = NO_FILE;
+    return file_open(&namespace, path, O_RDONLY, 0) &&
+           (setns(namespace.fd, CLONE_NEWNS) == 0 || FAIL_ERRNO("cannot enter %s", path));
+}
+
+bool is_helper_name(const char *program)
+{
+    return str_eq(path_name(program), MOUNT_HELPER) || str_eq(path_name(program), UMOUNT_HELPER);
+}
+
+int run_helper(int count, char **arguments)
+{
+    bool mounting = str_eq(path_name(arguments[0]), MOUNT_HELPER);
+    struct helper_flags flags = {.options = ""};
+    struct invocation invocation = {0};
+    /* The operands come first, where this setting would end the flags. */
+    unsetenv("POSIXLY_CORRECT");
+    if (!parse_flags(&flags, count, arguments) || count - optind != (mounting ? 2 : 1)) {
+        fprintf(stderr, "Usage: %s\nSee `man " MOUNT_HELPER "`.\n",
+                mounting ? "mount -t " FILESYSTEM_TYPE " [-o OPTIONS] SOURCE MOUNTPOINT"
+                         : "umount [-l] [-f] MOUNTPOINT");
+        return HELPER_USAGE;
+    }
+    enum exit_status status;
+    if (flags.namespace && !enter_namespace(flags.namespace))
+        status = exit_with(EXIT_CANNOT_MOUNT);
+    else
+        status = (mounting ? mount_helper : umount_helper)(&invocation, arguments + optind, &flags);
+    invocation_free(&invocation);
+    if (status == EXIT_OK)
+        return 0;
+    return status == EXIT_USAGE ? HELPER_USAGE : HELPER_FAILED;
+}
