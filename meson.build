@@ -29,6 +29,7 @@ add_project_arguments(
 
 subdir('src')
 stfs = executable('stfs', cli_sources, dependencies: [control_layer, fuse_layer], install: true)
+subdir('scripts/packaging')
 
 check = dependency('check', required: false)
 if check.found()

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# bash completion for stfs.
+
+_stfs_offer() {
+    mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen "$@")
+}
+
+# _stfs_options COMMAND LIST: completes the last item of the list after -o.
+_stfs_options() {
+    local last=${2##*,} names='ro tree backup repair untie output= stage= shard_size= key='
+    [[ $1 != mount ]] || names+=' nonempty kernel_cache direct_io allow_other allow_root
+        auto_unmount uid= gid= umask='
+    # Readline replaces only what follows the last =.
+    local replaced=${2##*=}
+    case $last in
+    output=* | stage=*) compopt -o filenames && _stfs_offer -f -- "$replaced" ;;
+    *=*) ;;
+    *) compopt -o nospace && _stfs_offer -P "${replaced%"$last"}" -W "$names" -- "$last" ;;
+    esac
+}
+
+_stfs() {
+    local commands='mount umount status commit discard cast check diff convert unpack pack'
+    local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
+    [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
+    case $command in
+    mount) flags='-f -d -s -r -o --foreground --debug --single-thread --read-only --version' ;;
+    umount) flags='--discard --force -o' ;;
+    status) flags='--json -o' ;;
+    commit) flags='--force -o' ;;
+    check) flags='--json --values' ;;
+    diff) flags='--json' ;;
+    *) flags='-o' ;;
+    esac
+
+    COMPREPLY=()
+    if [[ $line =~ \ -o\ +([^ ]*)$ ]]; then
+        _stfs_options "$command" "${BASH_REMATCH[1]}"
+    elif [[ $current == -* ]]; then
+        _stfs_offer -W "$flags --help" -- "$current"
+    elif [[ $command == cast && $COMP_CWORD == 3 ]]; then
+        _stfs_offer -W 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0' \
+            -- "${current^^}"
+    elif ((COMP_CWORD == 1)); then
+        _stfs_offer -W "$commands" -- "$current"
+        if ((${#COMPREPLY[@]})); then
+            compopt -o filenames
+            _stfs_offer -f -- "$current"
+        fi
+    fi
+}
+
+complete -o default -F _stfs stfs

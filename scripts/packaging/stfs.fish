@@ -1,0 +1,48 @@
+# fish completion for stfs.
+
+# Whether the command being typed is one of the arguments. Without a command, it is mount.
+function __stfs_is
+    set -l word (commandline -opc)[2]
+    contains -- "$word" umount status commit discard cast check diff convert unpack pack
+    or set word mount
+    contains -- $word $argv
+end
+
+function __stfs_at
+    test (count (commandline -opc)) -eq $argv[1]
+end
+
+function __stfs_options
+    printf '%s\n' ro tree backup repair untie output= stage= shard_size= key=
+    if __stfs_is mount
+        printf '%s\n' nonempty kernel_cache direct_io allow_other allow_root auto_unmount \
+            uid= gid= umask=
+    end
+end
+
+complete -c stfs -n '__stfs_at 1' -a mount -d 'Mount a model'
+complete -c stfs -n '__stfs_at 1' -a umount -d 'Commit, unmount and wait'
+complete -c stfs -n '__stfs_at 1' -a status -d 'List staged changes and problems'
+complete -c stfs -n '__stfs_at 1' -a commit -d 'Save without unmounting'
+complete -c stfs -n '__stfs_at 1' -a discard -d 'Drop staged edits'
+complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtype'
+complete -c stfs -n '__stfs_at 1' -a check -d 'Validate and summarise a model'
+complete -c stfs -n '__stfs_at 1' -a diff -d 'Compare two models'
+complete -c stfs -n '__stfs_at 1' -a convert -d 'Write any source as safetensors'
+complete -c stfs -n '__stfs_at 1' -a unpack -d 'Write the files of a mount into a folder'
+complete -c stfs -n '__stfs_at 1' -a pack -d 'Build a model from a folder of files'
+
+complete -c stfs -s h -l help -d 'Show help'
+complete -c stfs -n '__stfs_is mount' -s V -l version -d 'Show the version'
+complete -c stfs -n '__stfs_is mount' -s f -l foreground -d 'Stay in the foreground'
+complete -c stfs -n '__stfs_is mount' -s d -l debug -d 'Print every FUSE request'
+complete -c stfs -n '__stfs_is mount' -s s -l single-thread -d 'Use a single thread'
+complete -c stfs -n '__stfs_is mount' -s r -l read-only -d 'The same as -o ro'
+complete -c stfs -n '__stfs_is umount' -l discard -d 'Drop the staged edits instead'
+complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every tensor was removed'
+complete -c stfs -n '__stfs_is status check diff' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN and Inf'
+complete -c stfs -n 'not __stfs_is check diff' -s o -x -d Options \
+    -a '(__fish_complete_list , __stfs_options)'
+complete -c stfs -n '__stfs_is cast; and __stfs_at 3' -f \
+    -a 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'

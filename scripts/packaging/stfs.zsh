@@ -1,0 +1,80 @@
+#compdef stfs
+
+_stfs_options() {
+  local -a options=(
+    'ro[take no lock and write nothing]'
+    'tree[show the dots in names as folders]'
+    'backup[keep each replaced file as FILE.bak]'
+    'repair[write a valid model from a damaged one]'
+    'untie[store shared tensors of a checkpoint in full]'
+    'output[commit to a new file or folder]:output:_files'
+    'stage[stage edits there]:folder:_directories'
+    'shard_size[reshard a folder output]:size, such as 5G:'
+    'key[the key of a checkpoint that holds the model]:key:'
+  )
+  [[ $command != mount ]] || options+=(
+    'nonempty[mount over files]'
+    'kernel_cache[keep large tensors in the page cache too]'
+    'direct_io[keep no tensor in the page cache]'
+    'allow_other[let other users in]'
+    'allow_root[let root in]'
+    'auto_unmount[unmount if the daemon dies]'
+    'uid[the owner of the files]:user id:'
+    'gid[the group of the files]:group id:'
+    'umask[permissions to withhold]:octal mask:'
+  )
+  _values -s , option $options
+}
+
+_stfs() {
+  local command=mount first=':source:_files'
+  local -a commands=(
+    'mount:mount a model'
+    'umount:commit, unmount and wait'
+    'status:list staged changes and problems'
+    'commit:save without unmounting'
+    'discard:drop staged edits'
+    'cast:stage a conversion to another dtype'
+    'check:validate and summarise a model'
+    'diff:compare two models'
+    'convert:write any source as safetensors'
+    'unpack:write the files of a mount into a folder'
+    'pack:build a model from a folder of files'
+  )
+  if (( CURRENT == 2 )) && [[ $PREFIX != -* ]]; then
+    _alternative 'commands:command:{_describe command commands}' 'files:source:_files'
+    return
+  fi
+  if (( ${${commands%%:*}[(Ie)$words[2]]} )); then
+    command=$words[2]
+    shift words
+    (( CURRENT-- ))
+  fi
+
+  local options='*-o+[options]:option:_stfs_options' json='--json[print JSON]'
+  local force='--force[commit even if every tensor was removed]'
+  local point=':mountpoint:_directories' target=':mountpoint or source:_files'
+  local -a arguments
+  case $command in
+    mount) arguments=($options $first $point
+      {-f,--foreground}'[stay in the foreground]'
+      {-d,--debug}'[print every FUSE request]'
+      {-s,--single-thread}'[use a single thread]'
+      {-r,--read-only}'[the same as -o ro]'
+      {-V,--version}'[show the version]') ;;
+    umount) arguments=($options $force '--discard[drop the staged edits instead]' $point) ;;
+    status) arguments=($options $json $target) ;;
+    commit) arguments=($options $force $target) ;;
+    discard) arguments=($options $target '*:tensor glob:') ;;
+    cast) arguments=($point
+      ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' '*:tensor glob:') ;;
+    check) arguments=($json '--values[also scan for NaN and Inf]' $first) ;;
+    diff) arguments=($json $target $target) ;;
+    convert) arguments=($options $first ':output:_files') ;;
+    unpack) arguments=($options $first ':folder:_directories') ;;
+    pack) arguments=($options ':folder:_directories' ':output:_files') ;;
+  esac
+  _arguments -s -S {-h,--help}'[show help]' $arguments
+}
+
+_stfs "$@"
