@@ -8,6 +8,7 @@ _stfs_offer() {
 # _stfs_options COMMAND LIST: completes the last item of the list after -o.
 _stfs_options() {
     local last=${2##*,} names='ro tree backup repair untie output= stage= shard_size= key='
+    [[ $1 != check && $1 != diff ]] || names='untie key='
     [[ $1 != mount ]] || names+=' nonempty kernel_cache direct_io allow_other allow_root
         auto_unmount uid= gid= umask='
     # Readline replaces only what follows the last =.
@@ -28,8 +29,8 @@ _stfs() {
     umount) flags='--discard --force -o' ;;
     status) flags='--json -o' ;;
     commit) flags='--force -o' ;;
-    check) flags='--json --values' ;;
-    diff) flags='--json' ;;
+    check) flags='--json --values -o' ;;
+    diff) flags='--json -o' ;;
     *) flags='-o' ;;
     esac
 

@@ -13,7 +13,9 @@ function __stfs_at
 end
 
 function __stfs_options
-    printf '%s\n' ro tree backup repair untie output= stage= shard_size= key=
+    printf '%s\n' untie key=
+    __stfs_is check diff; and return
+    printf '%s\n' ro tree backup repair output= stage= shard_size=
     if __stfs_is mount
         printf '%s\n' nonempty kernel_cache direct_io allow_other allow_root auto_unmount \
             uid= gid= umask=
@@ -42,7 +44,7 @@ complete -c stfs -n '__stfs_is umount' -l discard -d 'Drop the staged edits inst
 complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every tensor was removed'
 complete -c stfs -n '__stfs_is status check diff' -l json -d 'Print JSON'
 complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN and Inf'
-complete -c stfs -n 'not __stfs_is check diff' -s o -x -d Options \
+complete -c stfs -s o -x -d Options \
     -a '(__fish_complete_list , __stfs_options)'
 complete -c stfs -n '__stfs_is cast; and __stfs_at 3' -f \
     -a 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'

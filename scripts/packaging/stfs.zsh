@@ -1,7 +1,7 @@
 #compdef stfs
 
 _stfs_options() {
-  local -a options=(
+  local -a choices=(
     'ro[take no lock and write nothing]'
     'tree[show the dots in names as folders]'
     'backup[keep each replaced file as FILE.bak]'
@@ -12,7 +12,7 @@ _stfs_options() {
     'shard_size[reshard a folder output]:size, such as 5G:'
     'key[the key of a checkpoint that holds the model]:key:'
   )
-  [[ $command != mount ]] || options+=(
+  [[ $command != mount ]] || choices+=(
     'nonempty[mount over files]'
     'kernel_cache[keep large tensors in the page cache too]'
     'direct_io[keep no tensor in the page cache]'
@@ -23,12 +23,13 @@ _stfs_options() {
     'gid[the group of the files]:group id:'
     'umask[permissions to withhold]:octal mask:'
   )
-  _values -s , option $options
+  [[ $command != (check|diff) ]] || choices=(${(M)choices:#(key|untie)*})
+  _values -s , option $choices
 }
 
 _stfs() {
   local command=mount first=':source:_files'
-  local -a commands=(
+  local -a names=(
     'mount:mount a model'
     'umount:commit, unmount and wait'
     'status:list staged changes and problems'
@@ -42,37 +43,38 @@ _stfs() {
     'pack:build a model from a folder of files'
   )
   if (( CURRENT == 2 )) && [[ $PREFIX != -* ]]; then
-    _alternative 'commands:command:{_describe command commands}' 'files:source:_files'
+    _alternative 'commands:command:{_describe command names}' 'files:source:_files'
     return
   fi
-  if (( ${${commands%%:*}[(Ie)$words[2]]} )); then
+  names=(${names%%:*})
+  if (( ${names[(Ie)$words[2]]} )); then
     command=$words[2]
     shift words
     (( CURRENT-- ))
   fi
 
-  local options='*-o+[options]:option:_stfs_options' json='--json[print JSON]'
+  local list='*-o+[options]:option:_stfs_options' json='--json[print JSON]'
   local force='--force[commit even if every tensor was removed]'
   local point=':mountpoint:_directories' target=':mountpoint or source:_files'
   local -a arguments
   case $command in
-    mount) arguments=($options $first $point
+    mount) arguments=($list $first $point
       {-f,--foreground}'[stay in the foreground]'
       {-d,--debug}'[print every FUSE request]'
       {-s,--single-thread}'[use a single thread]'
       {-r,--read-only}'[the same as -o ro]'
       {-V,--version}'[show the version]') ;;
-    umount) arguments=($options $force '--discard[drop the staged edits instead]' $point) ;;
-    status) arguments=($options $json $target) ;;
-    commit) arguments=($options $force $target) ;;
-    discard) arguments=($options $target '*:tensor glob:') ;;
+    umount) arguments=($list $force '--discard[drop the staged edits instead]' $point) ;;
+    status) arguments=($list $json $target) ;;
+    commit) arguments=($list $force $target) ;;
+    discard) arguments=($list $target '*:tensor glob:') ;;
     cast) arguments=($point
       ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' '*:tensor glob:') ;;
-    check) arguments=($json '--values[also scan for NaN and Inf]' $first) ;;
-    diff) arguments=($json $target $target) ;;
-    convert) arguments=($options $first ':output:_files') ;;
-    unpack) arguments=($options $first ':folder:_directories') ;;
-    pack) arguments=($options ':folder:_directories' ':output:_files') ;;
+    check) arguments=($list $json '--values[also scan for NaN and Inf]' $first) ;;
+    diff) arguments=($list $json $target $target) ;;
+    convert) arguments=($list $first ':output:_files') ;;
+    unpack) arguments=($list $first ':folder:_directories') ;;
+    pack) arguments=($list ':folder:_directories' ':output:_files') ;;
   esac
   _arguments -s -S {-h,--help}'[show help]' $arguments
 }
