@@ -9,6 +9,7 @@ base_sources = files(
   'mem.c',
   'mounts.c',
   'path.c',
+  'process.c',
   'report.c',
   'sys.c',
   'text.c',

@@ -14,12 +14,12 @@
 
 static struct session *session_of(fuse_req_t request)
 {
+    vfs_caller = fuse_req_ctx(request)->pid;
     return fuse_req_userdata(request);
 }
 
 static struct vfs *vfs_of(fuse_req_t request)
 {
-    vfs_caller = fuse_req_ctx(request)->pid;
     return session_of(request)->vfs;
 }
 

@@ -7,8 +7,19 @@
 #include "model/staging.h"
 #include "tensor/convert.h"
 
-bool assign_check_name(const struct workspace *ws, const struct node *data, const char *name)
+bool assign_check_tensor(const struct workspace *ws, const struct node *data, const char *name)
 {
+    const struct node *file = node_sibling(ws, data, SPEC_SUFFIX);
+    VEC_EACH (link, &ws->tree.links) {
+        const struct node *untied = file && tree_follow(&ws->tree, *link) == file
+                                        ? node_sibling(ws, *link, DATA_SUFFIX)
+                                        : NULL;
+        if (untied && untied->kind == NODE_FILE)
+            return FAIL(EINVAL,
+                        "%s is untied, but %s is still a symlink to %s; commit first, or replace "
+                        "it with `cp --remove-destination`",
+                        untied->name, (*link)->name, file->name);
+    }
     const struct tensor *origin = node_origin(ws, data);
     return !name_needs_stand_in(name) || (origin && str_eq(origin->name, name)) ||
            FAIL(EINVAL, "%s is a new stand-in; commit it first", data->name);

@@ -18,6 +18,6 @@ MUST_CHECK struct node *assign_cast(struct workspace *ws, struct node *data,
 MUST_CHECK struct node *assign_bytes(struct workspace *ws, struct node *work, struct node *folder,
                                      const char *name, const struct spec *spec);
 
-/* Fails with EINVAL if the tensor's name would be lost with its NAME.json. */
-MUST_CHECK bool assign_check_name(const struct workspace *ws, const struct node *data,
-                                  const char *name);
+/* Fails with EINVAL if replacing its NAME.json would lose its name, or change another tensor. */
+MUST_CHECK bool assign_check_tensor(const struct workspace *ws, const struct node *data,
+                                    const char *name);

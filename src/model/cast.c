@@ -36,7 +36,7 @@ static bool choose(struct casting *casting, struct node *data)
         return true;
     }
     struct chosen chosen = {data, found.spec};
-    return assign_check_name(casting->ws, data, found.name) && VEC_RESERVE(&casting->chosen, 1) &&
+    return assign_check_tensor(casting->ws, data, found.name) && VEC_RESERVE(&casting->chosen, 1) &&
            (chosen.content = node_content(casting->ws, data)) && VEC_PUSH(&casting->chosen, chosen);
 }
 

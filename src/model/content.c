@@ -60,10 +60,11 @@ bool content_is_suspect(const struct content *content)
            (content->suspect || (content->base_limit && content_is_suspect(content->base.uncast)));
 }
 
-bool content_is_imported(const struct content *content)
+bool content_is_spent(const struct content *content)
 {
-    return content->import_tried && content->imported_version == content->version &&
-           !content->import_failure;
+    return content->is_copy_of_view ||
+           (content->import_tried && content->imported_version == content->version &&
+            !content->import_failure);
 }
 
 /* Keeps a last release, which closes the data file, apart from a first hold. */

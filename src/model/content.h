@@ -48,12 +48,15 @@ struct content {
 
     /* For a file written into a view: the version last read as a tensor, and why that failed. */
     uint64_t imported_version;
+    uint64_t
+        basis; /* the version of the view that it was copied from or gave; 0 if it stands alone */
     bool import_tried;
     bool is_copy_of_view; /* and has not been written to since, so there is nothing to import */
     char *import_failure;
 
     unsigned writers;
-    bool suspect;          /* a write to it was cut off or failed */
+    bool closing; /* its only writer has closed it, and the kernel's word of that is on its way */
+    bool suspect; /* a write to it was cut off or failed */
     uint64_t rewritten_to; /* how far it has been overwritten from the start since then */
     bool synced;           /* the data file is on disk */
 
@@ -72,10 +75,15 @@ static inline bool content_is_edited(const struct content *content)
     return content && content->id;
 }
 
+static inline bool content_is_open(const struct content *content)
+{
+    return content->writers && !content->closing;
+}
+
 /* Whether a write to it, or to what it was cast from, was cut off or failed. */
 bool content_is_suspect(const struct content *content);
-/* For a file written into a view: whether the tensor has what it says. */
-bool content_is_imported(const struct content *content);
+/* For a file written into a view: whether it says nothing that the tensor has not had. */
+bool content_is_spent(const struct content *content);
 
 /* Brackets all reading and writing. While it is held, a content stays readable even if dropped. */
 void content_hold(struct content *content);

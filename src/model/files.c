@@ -36,6 +36,7 @@ static bool add_writer(struct workspace *ws, struct node *node)
     if (!node->parent && !node->content->writers)
         return FAIL_CODE(ESTALE);
     node->content->writers++;
+    node->content->closing = false;
     ws->writers.items[ws->writers.count++] = node;
     /* A full disk must not keep the user from opening a file to shrink it. A write checks again. */
     (void)!record(ws, node->content);
@@ -131,9 +132,10 @@ bool files_allocate(struct workspace *ws, struct node *node, uint64_t offset, ui
     return end_change(ws, node, ok);
 }
 
-bool files_flush(struct workspace *ws, struct node *node)
+bool files_flush(struct workspace *ws, struct node *node, bool last_close)
 {
     workspace_begin_edit(ws);
+    node->content->closing = last_close && node->content->writers == 1;
     bool ok = record(ws, node->content);
     workspace_end_edit(ws);
     return ok;
@@ -182,7 +184,9 @@ bool files_touch(struct workspace *ws, struct node *node)
 {
     bool ok = true;
     workspace_begin_edit(ws);
-    struct content *content = node_is_edited(node) ? node->content : NULL;
+    /* Input to a view could undo later edits of its tensor, so it has to be written again. */
+    bool vouched = node_is_edited(node) && node_role(ws, node) != ROLE_VIEW_INPUT;
+    struct content *content = vouched ? node->content : NULL;
     for (; ok && content && content_is_suspect(content); content = content->base.uncast) {
         content->suspect = false;
         content->record_due = true;

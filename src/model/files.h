@@ -13,8 +13,8 @@ MUST_CHECK bool files_write(struct workspace *ws, struct node *node, const void 
 MUST_CHECK bool files_truncate(struct workspace *ws, struct node *node, uint64_t size);
 MUST_CHECK bool files_allocate(struct workspace *ws, struct node *node, uint64_t offset,
                                uint64_t size, bool keep_size);
-/* Makes what has been written survive a kill. */
-MUST_CHECK bool files_flush(struct workspace *ws, struct node *node);
+/* Makes what has been written survive a kill, and after its `last_close` as a whole file. */
+MUST_CHECK bool files_flush(struct workspace *ws, struct node *node, bool last_close);
 
 /* Makes a file, and every change of names so far, survive power loss. A folder has only names. */
 MUST_CHECK bool files_sync(struct workspace *ws, struct node *node);

@@ -64,13 +64,14 @@ static bool check_spec_file(struct plan *plan, const struct workspace *ws, const
 
 static bool check_view_input(struct plan *plan, const struct node *node)
 {
-    if (node->kind != NODE_FILE || content_is_imported(node->content) ||
-        node->content->is_copy_of_view)
+    if (node->kind != NODE_FILE || content_is_spent(node->content))
         return true;
     const char *failure = node->content->import_failure;
-    if (describe_check_whole(node))
-        error_set(EINVAL, "%s; the tensor is as it was, so write this file again or remove it",
-                  failure ? failure : "it is incomplete or malformed");
+    error_set(EINVAL,
+              "%s; it has not been read into the tensor, so write this file again or remove it",
+              content_is_suspect(node->content) ? "it may be half written"
+              : failure                         ? failure
+                                                : "it is incomplete or malformed");
     return plan_blame(plan, node);
 }
 

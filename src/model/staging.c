@@ -10,13 +10,15 @@ enum {
     STATE_SUSPECT = 2,
     STATE_SYNCED = 4,
     STATE_HAS_DATA_FILE = 8,
+    STATE_SPENT = 16,
 };
 
 static void add_state(struct buf *out, const struct content *content, bool with_runs)
 {
     size_t begin = record_begin(out, "state");
     record_number(out, content->id);
-    record_number(out, (content->writers ? STATE_OPEN : 0) |
+    record_number(out, (content_is_open(content) ? STATE_OPEN : 0) |
+                           (content_is_spent(content) ? STATE_SPENT : 0) |
                            (content->suspect ? STATE_SUSPECT : 0) |
                            (content->synced ? STATE_SYNCED : 0) |
                            (content->data_path ? STATE_HAS_DATA_FILE : 0));
@@ -39,7 +41,7 @@ void staging_describe(struct buf *out, const struct content *content)
 
 bool staging_record(struct content *content)
 {
-    bool open = content->writers;
+    bool open = content_is_open(content);
     if (content->dropped)
         content->unrecorded.count = 0;
     if (!content->id || content->dropped ||
@@ -63,7 +65,7 @@ static bool begin_change(struct content *content, struct file *file)
     content->synced = false;
     content->record_due = true;
     content->version++;
-    content->is_copy_of_view = false;
+    content->is_copy_of_view = content->closing = false;
     content->mtime = clock_now();
     if (!content_data_file(content, true, file))
         return false;
@@ -193,6 +195,7 @@ bool staging_truncate(struct content *content, uint64_t size)
         !file_resize(file, size))
         return false;
     content->size = size;
+    content->basis = size ? content->basis : 0;
     content->base_limit = min_u64(content->base_limit, size);
     content->rewritten_to = min_u64(content->rewritten_to, size);
     content->suspect &= content->rewritten_to < size;
@@ -245,6 +248,7 @@ bool staging_replay(struct content *content, struct record *record, bool same_bo
     content->synced = flags & STATE_SYNCED;
     content->recorded_synced = content->synced;
     content->suspect = flags & (STATE_OPEN | STATE_SUSPECT) || !(content->synced || same_boot);
+    content->is_copy_of_view = flags & STATE_SPENT && !content->suspect;
     record->malformed |= content->size > INT64_MAX || content->base_limit > content->size;
     while (record_has_more(record)) {
         uint64_t first = record_next_number(record);

@@ -1,4 +1,5 @@
 /* Open files: sends each call to a real file or to a view. */
+#include "base/process.h"
 #include "model/files.h"
 #include "model/nodes.h"
 #include "vfs/raw.h"
@@ -66,6 +67,8 @@ struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
     if (!handle)
         return NULL;
     handle->writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+    handle->can_map = (flags & O_ACCMODE) == O_RDWR;
+    handle->opener = vfs_caller;
     if (!(is_view(id) ? open_view(vfs, handle, view_of(id), flags, size)
                       : open_node(vfs, handle, node_of(vfs, id), flags, size))) {
         free(handle);
@@ -145,7 +148,7 @@ bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t 
     /* A mapping's pages can arrive after the last close. */
     if (!from_mapping)
         handle->flushed = false;
-    handle->written_since_import = true;
+    handle->written = handle->written_since_import = true;
     return files_write(vfs->ws, handle->node, data, size, offset);
 }
 
@@ -155,12 +158,33 @@ bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint6
     return files_allocate(vfs->ws, handle->node, offset, size, keep_size);
 }
 
+/*
+ * The kernel says FLUSH at the close of every duplicate of a descriptor, and RELEASE only after the
+ * last close has returned: too late for a kill that follows at once. So this asks the processes.
+ * If it errs, the file is still whole as of this close, and the next write marks it as open again.
+ */
+static bool is_last_close(struct vfs *vfs, const struct handle *handle)
+{
+    AUTO_BUF struct buf path = {0};
+    if (handle->can_map && !handle->written)
+        return false;
+    buf_printf(&path, "%s/", vfs->mountpoint);
+    workspace_lock_shared(vfs->ws);
+    bool edited = node_is_edited(handle->node);
+    buf_node_path(&path, handle->node);
+    workspace_unlock(vfs->ws);
+    return edited && !path.failed && !process_may_have_open(vfs_caller, path.data) &&
+           (handle->opener == vfs_caller || !process_may_have_open(handle->opener, path.data));
+}
+
 bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
 {
     handle->flushed = true;
     handle->written_since_import = false;
-    return !handle->writing ||
-           (files_flush(vfs->ws, handle->node) && views_import_written(vfs, handle->node, changes));
+    if (!handle->writing)
+        return true;
+    bool imported = views_import_written(vfs, handle->node, changes);
+    return files_flush(vfs->ws, handle->node, is_last_close(vfs, handle)) && imported;
 }
 
 bool vfs_sync(struct vfs *vfs, vfs_id id, struct vfs_changes *changes)
@@ -168,15 +192,5 @@ bool vfs_sync(struct vfs *vfs, vfs_id id, struct vfs_changes *changes)
     struct workspace *ws = vfs->ws;
     if (is_view(id))
         return files_sync(ws, ws->tree.root);
-    if (!views_import_written(vfs, node_of(vfs, id), changes))
-        return false;
-    workspace_lock_shared(ws);
-    bool feeds_a_tensor = node_role(ws, node_of(vfs, id)) == ROLE_VIEW_INPUT;
-    workspace_unlock(ws);
-    if (!feeds_a_tensor)
-        return files_sync(ws, node_of(vfs, id));
-    workspace_enter_gate(ws);
-    bool ok = workspace_check_writable(ws) && files_sync_all(ws);
-    workspace_leave_gate(ws);
-    return ok;
+    return views_import_written(vfs, node_of(vfs, id), changes) && files_sync(ws, node_of(vfs, id));
 }

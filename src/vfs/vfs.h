@@ -32,7 +32,9 @@ struct handle {
     struct node *node;      /* a real file, */
     struct view_file *view; /* or else a view */
     bool writing;
-    atomic_bool written_since_import;
+    bool can_map; /* and so be written to without a descriptor */
+    pid_t opener;
+    atomic_bool written, written_since_import;
     atomic_bool flushed; /* a close has come since the last write */
     struct handle *previous, *next;
 };

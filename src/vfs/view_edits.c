@@ -57,6 +57,15 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
     return ok && (!S_ISDIR(mode) || views_lookup(vfs, folder, name, entry));
 }
 
+static bool remove_input(struct vfs *vfs, const struct view_inode *folder, const char *name)
+{
+    workspace_begin_edit(vfs->ws);
+    struct node *input = view_find_input(vfs, folder, name);
+    bool ok = !input || edit_remove(vfs->ws, input);
+    workspace_end_edit(vfs->ws);
+    return ok;
+}
+
 /*
  * The tensor stays, and so does its view. But `mv`, `install` and `tar` remove a file and then
  * create it with O_EXCL, so the caller, and only the caller, must find the name free.
@@ -65,10 +74,7 @@ bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name)
 {
     if (!check_writable(folder, VIEW_FOLDER))
         return false;
-    workspace_begin_edit(vfs->ws);
-    struct node *input = view_find_input(vfs, folder, name);
-    bool ok = !input || edit_remove(vfs->ws, input);
-    workspace_end_edit(vfs->ws);
+    bool ok = remove_input(vfs, folder, name);
     view_hide(vfs, folder, name, ok);
     return ok;
 }
@@ -84,11 +90,11 @@ static bool read_view(void *context, void *data, size_t size, uint64_t offset)
 
 /*
  * Makes a file with the reader's bytes in a view's folder. `failure` says why it is no tensor, if
- * that is known, and `number` is its inode number, unless 0.
+ * that is known. `view` is set if the file is to stand in for that view, for writing.
  */
 static bool copy_into_place(struct vfs *vfs, const struct byte_reader *reader,
                             const struct view_inode *folder, const char *name, const char *failure,
-                            uint64_t number)
+                            const struct view_inode *view)
 {
     struct workspace *ws = vfs->ws;
     CLEANUP(work_file_free) struct work_file work = {0};
@@ -106,12 +112,17 @@ static bool copy_into_place(struct vfs *vfs, const struct byte_reader *reader,
     if (failure)
         views_note_import(ws, content, content->version, failure);
     workspace_begin_edit(ws);
-    content->is_copy_of_view = !failure && reader->size;
-    /* vim checks that the file it has opened is the one that it looked at. */
-    work.node->number = number ? number : work.node->number;
+    if (view) {
+        content->is_copy_of_view = content->record_due = reader->size;
+        content->basis = reader->size ? view->key : 0;
+        /* vim checks that the file it has opened is the one that it looked at. */
+        work.node->number = view->attributes.st_ino;
+    }
     struct node *written = make_written_folder(ws, folder->format, folder->node);
-    bool ok = written && (work.node->parent || FAIL_CODE(ESTALE)) &&
-              edit_rename(ws, work.node, written, name);
+    /* If another writer got there first, both must use its file. */
+    bool ok =
+        written && (work.node->parent || FAIL_CODE(ESTALE)) &&
+        ((view && view_find_input(vfs, folder, name)) || edit_rename(ws, work.node, written, name));
     workspace_end_edit(ws);
     return ok;
 }
@@ -133,7 +144,7 @@ bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_by
                           : FAIL_CODE(ESTALE);
     workspace_unlock(vfs->ws);
     if (ok) {
-        ok = copy_into_place(vfs, &reader, &folder, name, NULL, inode->attributes.st_ino);
+        ok = copy_into_place(vfs, &reader, &folder, name, NULL, inode);
         node_unref(folder.node, 1);
     }
     file->close(file);
@@ -201,7 +212,7 @@ static bool move(struct vfs *vfs, const struct moving *moving, const struct view
     char data_name[PATH_MAX];
     if (!view_data_name(folder->format, name, data_name))
         return moving->input ? move_input(vfs, moving, folder, name)
-                             : copy_into_place(vfs, &moving->reader, folder, name, NULL, 0);
+                             : copy_into_place(vfs, &moving->reader, folder, name, NULL, NULL);
     pthread_mutex_lock(&vfs->views->import_lock);
     enum import_result result =
         views_import(vfs, folder->format, &moving->reader, folder->node, data_name, changes);
@@ -210,14 +221,15 @@ static bool move(struct vfs *vfs, const struct moving *moving, const struct view
     if (result == IMPORT_FAILED) {
         /* The rename fails, so its source must stay. A copy keeps the mistake from being missed. */
         if (cause.code == EINVAL &&
-            !copy_into_place(vfs, &moving->reader, folder, name, cause.message, 0))
+            !copy_into_place(vfs, &moving->reader, folder, name, cause.message, NULL))
             return false;
         /* To `mv`, EINVAL means a folder moved into itself. */
         return FAIL(cause.code == EINVAL ? EBADMSG : cause.code, "%s: %s", name, cause.message);
     }
     if (!moving->input)
-        return result == IMPORT_DONE ||
-               copy_into_place(vfs, &moving->reader, folder, name, cause.message, 0);
+        return result == IMPORT_DONE
+                   ? remove_input(vfs, folder, name)
+                   : copy_into_place(vfs, &moving->reader, folder, name, cause.message, NULL);
     views_note_import(vfs->ws, moving->pin.content, moving->pin.version,
                       result == IMPORT_DONE ? NULL : cause.message);
     if (!move_input(vfs, moving, folder, name))

@@ -66,7 +66,7 @@ static bool find_existing_spec(struct workspace *ws, struct node *folder, const 
     const struct node *data = find_tensor(ws, folder, name);
     bool ok =
         !data || ((describe_tensor(ws, data, &found, arena) || last_error()->code == EINVAL) &&
-                  (!found.name || assign_check_name(ws, data, found.name)));
+                  (!found.name || assign_check_tensor(ws, data, found.name)));
     *spec = NULL;
     ok = ok && (!found.spec || (*spec = spec_copy(found.spec, arena)));
     workspace_unlock(ws);
@@ -79,6 +79,10 @@ static bool assign(struct vfs *vfs, struct work_file *work, struct node *folder,
     struct workspace *ws = vfs->ws;
     char kept[PATH_MAX];
     work_file_close(work);
+    /* The input may have been synced, and goes away. Its bytes must be as safe in their new form.
+     */
+    if (!files_sync(ws, work->node))
+        return false;
     workspace_begin_edit(ws);
     struct node *data = find_tensor(ws, folder, name);
     bool ok = path_copy(kept, data ? data->name : name) &&
@@ -134,8 +138,8 @@ static struct node *mirrored_folder(struct workspace *ws, const struct node *wri
 static bool find_pending(struct workspace *ws, struct node *input, struct pending *pending)
 {
     const struct content *content = input->content;
-    if (node_role(ws, input) != ROLE_VIEW_INPUT || content_is_imported(content) ||
-        content->is_copy_of_view || content_is_suspect(content))
+    if (node_role(ws, input) != ROLE_VIEW_INPUT || content_is_spent(content) ||
+        content_is_suspect(content))
         return true;
     if (!(pending->folder = mirrored_folder(ws, input->parent, &pending->format)) ||
         !pending->format)
@@ -153,14 +157,38 @@ void views_note_import(struct workspace *ws, struct content *content, uint64_t v
     content->import_failure = copy;
     content->imported_version = version;
     content->import_tried = copy || !failure;
+    content->record_due = true;
     ws->generation++;
     workspace_end_edit(ws);
 }
 
+/* A copy of the tensor as it once was would undo whatever has been done to it since. */
+static bool check_basis(struct vfs *vfs, const struct pending *pending)
+{
+    workspace_lock_shared(vfs->ws);
+    uint64_t basis = pending->pin.content->basis;
+    bool current =
+        !basis || basis == view_version(vfs, pending->format, pending->folder, pending->data_name);
+    workspace_unlock(vfs->ws);
+    return current || FAIL(EINVAL, "the tensor was changed another way while this view was open");
+}
+
+static void renew_basis(struct vfs *vfs, const struct pending *pending)
+{
+    workspace_begin_edit(vfs->ws);
+    pending->pin.content->basis =
+        view_version(vfs, pending->format, pending->folder, pending->data_name);
+    workspace_end_edit(vfs->ws);
+}
+
 static bool import_pending(struct vfs *vfs, struct pending *pending, struct vfs_changes *changes)
 {
-    enum import_result result = views_import(vfs, pending->format, &pending->reader,
-                                             pending->folder, pending->data_name, changes);
+    enum import_result result = check_basis(vfs, pending)
+                                    ? views_import(vfs, pending->format, &pending->reader,
+                                                   pending->folder, pending->data_name, changes)
+                                    : IMPORT_FAILED;
+    if (result == IMPORT_DONE)
+        renew_basis(vfs, pending);
     struct error cause = *last_error();
     views_note_import(vfs->ws, pending->pin.content, pending->pin.version,
                       result == IMPORT_DONE ? NULL : cause.message);
@@ -195,7 +223,7 @@ void views_tidy_written(struct vfs *vfs, struct node *input, unsigned own_writer
     const struct content *content = input->content;
     /* If this fails, it stays behind as a file that the commit ignores. */
     if (node_role(ws, input) == ROLE_VIEW_INPUT && content->writers == own_writers &&
-        (content_is_imported(content) || content->is_copy_of_view))
+        content_is_spent(content))
         (void)!edit_remove(ws, input);
     workspace_end_edit(ws);
 }

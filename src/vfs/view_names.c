@@ -120,13 +120,32 @@ static struct node *written_folder(struct vfs *vfs, const struct view_format *fo
     return node && node->kind == NODE_FOLDER ? node : NULL;
 }
 
+uint64_t view_version(struct vfs *vfs, const struct view_format *format, struct node *folder,
+                      const char *data_name)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct node *data = tree_follow(&vfs->ws->tree, tree_child(&vfs->ws->tree, folder, data_name));
+    struct view_inode inode;
+    const struct spec *spec;
+    return data && view_of_tensor(vfs, format, data, &inode, &spec, &arena) ? inode.key : 0;
+}
+
 struct node *view_find_input(struct vfs *vfs, const struct view_inode *folder, const char *name)
 {
     const struct node *written = written_folder(vfs, folder->format, folder->node);
     struct node *node = written ? tree_child(&vfs->ws->tree, written, name) : NULL;
-    /* One that has been imported only waits for its writer to leave. The view is the truth again.
-     */
-    return node && node->kind == NODE_FILE && !content_is_imported(node->content) ? node : NULL;
+    char data[PATH_MAX];
+    if (!node || node->kind != NODE_FILE)
+        return NULL;
+    if (!content_is_spent(node->content))
+        return node;
+    /* While it is in use, others must join it there, unless the tensor has moved on. */
+    bool in_use = content_is_open(node->content) ||
+                  (node->content->is_copy_of_view && !node->content->closing);
+    return in_use && view_data_name(folder->format, name, data) && node->content->basis &&
+                   node->content->basis == view_version(vfs, folder->format, folder->node, data)
+               ? node
+               : NULL;
 }
 
 static uint64_t whiteout_key(const struct view_inode *folder, const char *name)

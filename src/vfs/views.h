@@ -90,6 +90,9 @@ MUST_CHECK bool view_of_tensor(struct vfs *vfs, const struct view_format *format
                                struct arena *arena);
 /* The NAME.bin that a name in a view's folder stands for. Fails with ENOENT for any other name. */
 MUST_CHECK bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data));
+/* The key of a tensor's view, or 0 if it has none. Needs the lock, at least shared. */
+uint64_t view_version(struct vfs *vfs, const struct view_format *format, struct node *folder,
+                      const char *data_name);
 /* The real file that has been written under this name, or NULL. Needs the lock, at least shared. */
 struct node *view_find_input(struct vfs *vfs, const struct view_inode *folder, const char *name);
 void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *name, bool hidden);

@@ -104,7 +104,7 @@ static bool write_failing(struct workspace *ws, const struct step *step, struct 
     SUCCEEDS(files_open(ws, node, true));
     seam_arm(injection, nth);
     bool written = files_write(ws, node, step->text, strlen(step->text), step->offset) &&
-                   files_flush(ws, node);
+                   files_flush(ws, node, false);
     files_close(ws, node, true);
     *struck = seam_disarm();
     return written;

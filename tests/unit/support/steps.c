@@ -37,7 +37,7 @@ static bool change_bytes(struct workspace *ws, struct node *node, const struct s
     AUTO_BUF struct buf bytes = step->action == WRITE ? bytes_to_write(step) : (struct buf){0};
     bool ok = step->action == WRITE ? files_write(ws, node, bytes.data, bytes.length, step->offset)
                                     : files_truncate(ws, node, step->size);
-    ok = files_flush(ws, node) && ok;
+    ok = files_flush(ws, node, false) && ok;
     files_close(ws, node, true);
     return ok;
 }
