@@ -1,0 +1,73 @@
+/*
+ * A pickle read as data. A call becomes a record of what would have been called, and a global
+ * becomes its name, so nothing is ever looked up or run. The values may form cycles.
+ */
+#pragma once
+
+#include "base/io.h"
+
+enum value_kind {
+    VALUE_OTHER, /* of no use here: a float, bytes, a huge integer or text */
+    VALUE_NONE,
+    VALUE_BOOL,
+    VALUE_INTEGER,
+    VALUE_TEXT,
+    VALUE_GLOBAL, /* its text is "module.name" */
+    /* The rest have items. */
+    VALUE_TUPLE,
+    VALUE_LIST,       /* or a set */
+    VALUE_DICT,       /* keys and values in turn */
+    VALUE_PERSISTENT, /* one item: the id of something that is stored outside the pickle */
+    VALUE_CALL,
+};
+
+/* The items of a call. Those that the pickle never sets are None. */
+enum { CALL_FUNCTION, CALL_ARGUMENTS, CALL_STATE, CALL_LIST, CALL_DICT, CALL_ITEMS };
+
+struct value {
+    uint8_t kind;
+    uint8_t marks;  /* for whoever walks the values */
+    uint32_t count; /* of items, or of the bytes of a text, which may hold NUL */
+    union {
+        int64_t integer;
+        const char *text;
+        struct value **items;
+    };
+};
+
+typedef VEC(struct value *) value_list;
+
+/* Owns the values of any number of pickles, which share its limits. All zeros is an empty one. */
+struct pickle_heap {
+    value_list persistent; /* every VALUE_PERSISTENT, in order */
+    uint64_t memory, opcodes;
+    struct arena arena;
+};
+
+/* Reads the pickle at `*offset`, which must end by `end`, and moves `*offset` behind it. */
+MUST_CHECK struct value *pickle_read(struct pickle_heap *heap, struct file file, uint64_t *offset,
+                                     uint64_t end);
+void pickle_heap_free(struct pickle_heap *heap);
+
+static inline bool value_has_items(const struct value *value)
+{
+    return value->kind >= VALUE_TUPLE;
+}
+
+static inline bool value_is_sequence(const struct value *value)
+{
+    return value->kind == VALUE_TUPLE || value->kind == VALUE_LIST;
+}
+
+static inline bool value_is_text(const struct value *value, const char *text)
+{
+    return value->kind == VALUE_TEXT && value->count == strlen(text) && str_eq(value->text, text);
+}
+
+/* The name of the global that `value` calls, or "". */
+static inline const char *value_callee(const struct value *value)
+{
+    return value->kind == VALUE_CALL && value->items[CALL_FUNCTION]->kind == VALUE_GLOBAL
+               ? value->items[CALL_FUNCTION]->text
+               : "";
+}
