@@ -1,6 +1,6 @@
 #include "base/report.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/options.h"
 #include "control/status.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
@@ -59,7 +59,8 @@ static bool add_tensor(struct summary *summary, const struct tensor *tensor)
         if (!VEC_PUSH(&summary->by_dtype, (struct tally){dtype->name}))
             return false;
     }
-    bool misaligned = tensor->size && tensor->offset % dtype_alignment(dtype);
+    bool misaligned =
+        !summary->source->is_checkpoint && tensor->size && tensor->offset % dtype_alignment(dtype);
     return count_into(&summary->total, tensor) &&
            count_into(&summary->by_dtype.items[position], tensor) &&
            (!misaligned || VEC_PUSH(&summary->misaligned, tensor->name));
@@ -160,6 +161,10 @@ static void print_json(struct buf *out, const struct summary *summary)
     buf_json_list(out, &summary->misaligned);
     buf_str(out, ", \"lost\": ");
     buf_json_list(out, &summary->source->lost);
+    if (summary->source->is_checkpoint) {
+        buf_str(out, ", \"notices\": ");
+        buf_json_list(out, &summary->source->notices);
+    }
     if (summary->values_scanned)
         add_nonfinite_json(out, summary);
     buf_str(out, ", \"problems\": ");
@@ -195,6 +200,10 @@ static const char *verdict(const struct summary *summary)
     const size_t *faults = summary->source->fault_counts;
     if (faults[FAULT_DATA_MISSING])
         return "data is missing; download it again, or save the rest with -o repair,output=PATH";
+    if (faults[FAULT_UNREPRESENTABLE])
+        return "safetensors cannot hold every tensor; convert the others with -o repair";
+    if (faults[FAULT_REPAIRABLE] && summary->source->is_checkpoint)
+        return "damaged, but every tensor is intact; convert it with -o repair";
     if (faults[FAULT_REPAIRABLE])
         return "damaged, but every tensor is intact; mount it with -o repair to mend it";
     return summary->problems.count ? "readable, with the problems above" : "valid";
@@ -203,6 +212,8 @@ static const char *verdict(const struct summary *summary)
 static void print_text(struct buf *out, const struct summary *summary)
 {
     buf_row(out, "model", summary->source->path, NULL, NULL);
+    if (summary->source->is_checkpoint)
+        buf_row(out, "format", "PyTorch checkpoint", NULL, NULL);
     buf_printf(out, "%-9s %zu\n%-9s ", "shards", summary->source->shards.count, "total");
     add_tally_text(out, &summary->total);
     VEC_EACH (tally, &summary->by_dtype) {
@@ -212,6 +223,8 @@ static void print_text(struct buf *out, const struct summary *summary)
         add_tally_text(out, tally);
     }
     add_names(out, "note", &summary->misaligned, " is misaligned for its dtype");
+    VEC_EACH (line, &summary->source->notices)
+        buf_row(out, "note", *line, NULL, NULL);
     VEC_EACH (problem, &summary->problems)
         buf_row(out, "problem", *problem, NULL, NULL);
     add_names(out, "lost", &summary->source->lost, NULL);
@@ -220,7 +233,10 @@ static void print_text(struct buf *out, const struct summary *summary)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    AUTO_SOURCE struct source *source = open_source(invocation->operands.items[0]);
+    if (!check_reading_options(invocation))
+        return exit_with(EXIT_USAGE);
+    AUTO_SOURCE struct source *source =
+        open_source(invocation->operands.items[0], invocation->model.checkpoint);
     CLEANUP(summary_free) struct summary summary = {source};
     AUTO_BUF struct buf out = {0};
     if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))
@@ -234,14 +250,16 @@ static enum exit_status run(struct invocation *invocation)
 
 const struct command check_command = {
     .name = "check",
-    .synopsis = "check [--json] [--values] SOURCE",
+    .synopsis = "check [--json] [--values] SOURCE [-o OPTIONS]",
     .summary = "Validate and summarise a model without mounting it.",
-    .help = "  --values   also read every tensor, and count NaN and Inf as problems\n"
+    .help = "  --values      also read every tensor, and count NaN and Inf as problems\n"
+            "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
+            "  -o untie      count a checkpoint's tied tensors in full\n"
             "Exits 1 if the model has problems, and 3 if it cannot be read at all.\n"
             "\nExample:\n"
             "  stfs check ~/models/gpt2\n",
     .min_operands = 1,
     .max_operands = 1,
-    .takes = TAKES_JSON | TAKES_VALUES,
+    .takes = TAKES_JSON | TAKES_VALUES | TAKES_MODEL_OPTIONS,
     .run = run,
 };

@@ -24,7 +24,10 @@ const struct command convert_command = {
     .summary = "Write any source as a new safetensors file or model folder. Needs no FUSE.",
     .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder.\n"
             "  -o shard_size=SIZE   reshard a folder output, such as 5G or 500M\n"
-            "  -o repair            write a valid model from a damaged one\n"
+            "  -o repair            write a valid model from a damaged one, without what is lost\n"
+            "  -o key=NAME          the top-level key of a checkpoint that holds the model\n"
+            "                       (default: state_dict, if it has one); key= takes everything\n"
+            "  -o untie             store a checkpoint's tied tensors in full\n"
             "\nExample:\n"
             "  stfs convert sd-v1-4.ckpt sd-v1-4.safetensors\n",
     .min_operands = 2,

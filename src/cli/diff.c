@@ -1,18 +1,19 @@
 #include <math.h>
 
+#include "cli/options.h"
 #include "cli/target.h"
 #include "control/status.h"
 #include "model/compare.h"
 #include "model/names.h"
 
-static struct source *open_side(const char *given)
+static struct source *open_side(const char *given, struct checkpoint_options options)
 {
     char path[PATH_MAX];
     struct mount_entry mount;
     bool mounted = find_mount_at(given, &mount);
     if (mounted && !path_join(path, mount.point, VIEWS_FOLDER "/model"))
         return NULL;
-    struct source *source = open_source(mounted ? path : given);
+    struct source *source = open_source(mounted ? path : given, options);
     if (!source && mounted)
         error_append("`stfs status %s` says what is in the way", given);
     if (!source)
@@ -159,8 +160,12 @@ static void print_json(struct buf *out, const struct comparison *found)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    AUTO_SOURCE struct source *before = open_side(invocation->operands.items[0]);
-    AUTO_SOURCE struct source *after = before ? open_side(invocation->operands.items[1]) : NULL;
+    if (!check_reading_options(invocation))
+        return exit_with(EXIT_USAGE);
+    struct checkpoint_options options = invocation->model.checkpoint;
+    AUTO_SOURCE struct source *before = open_side(invocation->operands.items[0], options);
+    AUTO_SOURCE struct source *after =
+        before ? open_side(invocation->operands.items[1], options) : NULL;
     CLEANUP(comparison_free) struct comparison found = {0};
     AUTO_BUF struct buf out = {0};
     if (!after || !compare_models(&found, before, after))
@@ -174,13 +179,15 @@ static enum exit_status run(struct invocation *invocation)
 
 const struct command diff_command = {
     .name = "diff",
-    .synopsis = "diff [--json] A B",
+    .synopsis = "diff [--json] A B [-o OPTIONS]",
     .summary = "List the tensors and metadata in which two models differ, and by how much.",
     .help = "Each is a SOURCE, or a mountpoint with its staged edits. Exits 1 if they differ.\n"
+            "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
+            "  -o untie      compare a checkpoint's tied tensors in full\n"
             "\nExample:\n"
             "  stfs diff model.safetensors mnt\n",
     .min_operands = 2,
     .max_operands = 2,
-    .takes = TAKES_JSON,
+    .takes = TAKES_JSON | TAKES_MODEL_OPTIONS,
     .run = run,
 };

@@ -104,7 +104,7 @@ static enum exit_status run(struct invocation *invocation)
 const struct command mount_command = {
     .name = "mount",
     .synopsis = "[mount] SOURCE MOUNTPOINT [-f] [-d] [-s] [-o OPTIONS]",
-    .summary = "Mount a model: a .safetensors file, an index, or a folder that holds one model.",
+    .summary = "Mount a model: a .safetensors file, an index, a PyTorch checkpoint, or a folder.",
     .help = "Options for mounting:\n"
             "  -f                    stay in the foreground\n"
             "  -d                    the same, and print every FUSE request\n"
@@ -116,6 +116,8 @@ const struct command mount_command = {
             "  -o backup             keep each replaced file as FILE.bak\n"
             "  -o stage=DIR          stage edits there instead of beside the model\n"
             "  -o repair             make a damaged model writable, and write a valid one\n"
+            "  -o key=NAME           a checkpoint's top-level key for the model; key= for all\n"
+            "  -o untie              show a checkpoint's tied tensors in full, not as symlinks\n"
             "  -o kernel_cache       keep large tensors in the page cache too\n"
             "  -o direct_io          keep no tensor in the page cache\n"
             "  -o allow_other        let other users in (and libfuse's other usual options)\n"

@@ -8,6 +8,7 @@
 
 enum action {
     SET_FLAG,
+    SET_TEXT, /* which may be empty */
     SET_PATH,
     SET_SIZE,
     SET_NUMBER,
@@ -47,6 +48,8 @@ static const struct option {
     MODEL("output", SET_PATH, output),
     MODEL("stage", SET_PATH, stage),
     MODEL("shard_size", SET_SIZE, shard_size),
+    MODEL("key", SET_TEXT, checkpoint.key),
+    MODEL("untie", SET_FLAG, checkpoint.untie),
     MOUNT("nonempty", SET_FLAG, nonempty),
     MOUNT("debug", SET_FLAG, session.debug),
     MOUNT("uid", SET_NUMBER, owner),
@@ -148,15 +151,19 @@ static bool apply(struct invocation *invocation, const struct option *option, co
                   const char *value)
 {
     void *field = (char *)invocation + option->field;
-    bool wants_value = (option->action >= SET_PATH && option->action <= SET_OCTAL) ||
+    bool wants_value = (option->action >= SET_TEXT && option->action <= SET_OCTAL) ||
                        option->action == SET_MAX_READ;
-    if (option->action != PASS_ON && (wants_value ? !value || !*value : value != NULL))
+    bool has_value = value && (*value || option->action == SET_TEXT);
+    if (option->action != PASS_ON && (wants_value ? !has_value : value != NULL))
         return FAIL(EINVAL, wants_value ? "it needs a value after =" : "it takes no value");
     uint64_t number;
     switch (option->action) {
     case SET_FLAG:
     case CLEAR_FLAG:
         *(bool *)field = option->action == SET_FLAG;
+        return true;
+    case SET_TEXT:
+        *(const char **)field = value;
         return true;
     case SET_PATH:
         return (*(const char **)field = expand_home(value, &invocation->arena));
@@ -232,6 +239,14 @@ bool check_options(const struct invocation *invocation)
         return FAIL(EINVAL, "-o shard_size needs a folder as the output: a path that does not end "
                             "in " SAFETENSORS_SUFFIX);
     return true;
+}
+
+bool check_reading_options(const struct invocation *invocation)
+{
+    const struct model_options *model = &invocation->model;
+    return !(model->tree || model->backup || model->repair || model->output || model->stage ||
+             model->shard_size) ||
+           FAIL(EINVAL, "%s takes only -o key= and -o untie", invocation->command->name);
 }
 
 bool take_output_operand(struct invocation *invocation)

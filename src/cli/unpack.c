@@ -23,8 +23,10 @@ const struct command unpack_command = {
     .name = "unpack",
     .synopsis = "unpack SOURCE DIR [-o tree]",
     .summary = "Write the files that a mount would show into a plain folder. Needs no FUSE.",
-    .help = "  -o tree     turn the dots in names into folders\n"
-            "  -o repair   unpack the complete tensors of an incomplete model\n"
+    .help = "  -o tree       turn the dots in names into folders\n"
+            "  -o repair     unpack the complete tensors of an incomplete model\n"
+            "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
+            "  -o untie      unpack a checkpoint's tied tensors in full, not as symlinks\n"
             "\nExample:\n"
             "  stfs unpack model.safetensors work\n"
             "  rm work/model_ema.*\n"

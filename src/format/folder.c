@@ -1,6 +1,7 @@
 #include "format/folder.h"
 
 #include "format/safetensors.h"
+#include "format/sniff.h"
 
 enum { CANDIDATES_SHOWN = 12 };
 
@@ -56,6 +57,40 @@ static bool belongs_to_an_index(const char *name, const struct map *claimed)
            starts_with(name, "consolidated");
 }
 
+/* Unlike the optimizer.pt and training_args.bin that a trainer leaves beside it. */
+static bool is_usual_checkpoint(const char *folder, const char *name)
+{
+    return (starts_with(name, "pytorch_model") || starts_with(name, "diffusion_pytorch_model") ||
+            starts_with(name, "adapter_model")) &&
+           ends_with(name, ".bin");
+}
+
+static bool is_checkpoint_index(const char *folder, const char *name)
+{
+    return is_index_of_any_format(name) && strstr(name, ".bin.");
+}
+
+static bool is_any_checkpoint(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    return (ends_with(name, ".pt") || ends_with(name, ".pth") || ends_with(name, ".ckpt") ||
+            ends_with(name, ".bin")) &&
+           path_join(path, folder, name) && sniff_checkpoint(path);
+}
+
+/* Each kind counts only where the folder has no model of an earlier kind. */
+static bool find_checkpoints(const char *folder, const struct listing *listing, string_list *models)
+{
+    static bool (*const kinds[])(const char *, const char *) = {
+        is_checkpoint_index, is_usual_checkpoint, is_any_checkpoint};
+    for (size_t i = 0; i < COUNT_OF(kinds) && !models->count; i++)
+        VEC_EACH (name, &listing->names)
+            if (kinds[i](folder, *name) && is_visible_file(folder, *name) &&
+                !VEC_PUSH(models, *name))
+                return false;
+    return true;
+}
+
 static bool find_models(const char *folder, struct listing *listing, string_list *models)
 {
     AUTO_MAP struct map claimed = {0};
@@ -70,7 +105,7 @@ static bool find_models(const char *folder, struct listing *listing, string_list
         if (ends_with(*name, SAFETENSORS_SUFFIX) && is_visible_file(folder, *name) &&
             !(indexed && belongs_to_an_index(*name, &claimed)) && !VEC_PUSH(models, *name))
             return false;
-    return true;
+    return find_checkpoints(folder, listing, models);
 }
 
 static void add_candidate(struct buf *list, size_t *count, const char *folder, const char *name)
@@ -100,7 +135,8 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
         free(found.items);
     }
     if (!count)
-        return FAIL(EINVAL, "%s holds no model: no *.safetensors file and no index", folder);
+        return FAIL(EINVAL, "%s holds no model: no *.safetensors file, no index and no checkpoint",
+                    folder);
     return buf_ok(&list) &&
            FAIL(EINVAL, "%s does not hold exactly one model; name one of these: %s", folder,
                 list.data);
@@ -116,7 +152,9 @@ static bool check_index_not_missing(const char *folder, const string_list *model
            FAIL(EINVAL,
                 "%s holds shards such as %s, but their index is missing; download the *%s file "
                 "too, or name one shard to open it alone",
-                folder, models->items[0], SAFETENSORS_SUFFIX INDEX_SUFFIX);
+                folder, models->items[0],
+                ends_with(models->items[0], SAFETENSORS_SUFFIX) ? SAFETENSORS_SUFFIX INDEX_SUFFIX
+                                                                : INDEX_SUFFIX);
 }
 
 static bool is_pipeline(const char *folder)

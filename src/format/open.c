@@ -1,4 +1,5 @@
 /* Assembles a source from its files, and holds a sharded one against its index. */
+#include "format/checkpoint.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "format/source.h"
@@ -21,21 +22,27 @@ static bool open_file(struct source *source, struct shard *shard, enum file_kind
            sniff(shard->file, kind);
 }
 
-static bool read_shard(struct source *source, struct shard *shard)
+static bool read_tensors(struct source *source, struct shard *shard, enum file_kind kind,
+                         const char *key)
+{
+    return kind == FILE_CHECKPOINT ? checkpoint_read(source, shard, key)
+                                   : safetensors_read(source, shard);
+}
+
+static bool read_shard(struct source *source, struct shard *shard, const char *key)
 {
     enum file_kind kind;
     if (!open_file(source, shard, &kind))
         return false;
-    return kind == FILE_SAFETENSORS
-               ? safetensors_read(source, shard)
-               : FAIL(EINVAL, "%s is JSON text, not a shard", shard->file.path);
+    return kind != FILE_INDEX ? read_tensors(source, shard, kind, key)
+                              : FAIL(EINVAL, "%s is JSON text, not a shard", shard->file.path);
 }
 
 /* A shard that is absent or no model is missing data. Any other failure says nothing about it. */
-static bool read_or_miss_shard(struct source *source, struct shard *shard)
+static bool read_or_miss_shard(struct source *source, struct shard *shard, const char *key)
 {
     size_t tensors_before = source->tensors.count;
-    if (read_shard(source, shard))
+    if (read_shard(source, shard, key))
         return true;
     const struct error *error = last_error();
     if (error->code == EMFILE)
@@ -149,7 +156,7 @@ static bool compare_with_index(struct source *source)
     return true;
 }
 
-static bool read_sharded(struct source *source)
+static bool read_sharded(struct source *source, const char *key)
 {
     struct buf text = {0};
     if (!io_slurp(source->path, HEADER_LIMIT, &text)) {
@@ -169,7 +176,7 @@ static bool read_sharded(struct source *source)
             return false;
     VEC_SORT(&source->shards, compare_shards);
     VEC_EACH (shard, &source->shards)
-        if (!read_or_miss_shard(source, shard))
+        if (!read_or_miss_shard(source, shard, key))
             return false;
     return compare_with_index(source);
 }
@@ -214,32 +221,39 @@ static bool gather_metadata(struct source *source)
         if (shard->file.fd < 0)
             continue;
         VEC_EACH (pair, &shard->metadata.pairs)
-            if (all_shards_agree(source, pair) &&
+            if ((source->is_checkpoint || all_shards_agree(source, pair)) &&
                 !metadata_set(&source->metadata, pair->key, pair->value))
                 return false;
-        break;
+        if (!source->is_checkpoint) /* whose shards each bring their own ties */
+            break;
     }
     return true;
 }
 
-static bool read_model(struct source *source)
+static bool read_model(struct source *source, const char *key)
 {
     enum file_kind kind;
     struct shard *shard = add_shard(source, path_name(source->path));
     if (!shard || !open_file(source, shard, &kind))
         return false;
-    if (kind == FILE_SAFETENSORS)
-        return safetensors_read(source, shard);
+    if (kind != FILE_INDEX)
+        return read_tensors(source, shard, kind, key);
     source->index_status = shard->status;
     file_close(&shard->file);
     source->shards.count = 0;
-    return read_sharded(source);
+    return read_sharded(source, key);
 }
 
 struct source *source_open(const char *path)
 {
+    return source_open_with(path, (struct checkpoint_options){0});
+}
+
+struct source *source_open_with(const char *path, struct checkpoint_options options)
+{
     AUTO_SOURCE struct source *source = source_new(path);
-    bool opened = source && read_model(source) && list_tensors(source) && gather_metadata(source) &&
-                  source_mark_unchanged(source);
+    bool opened = source && read_model(source, options.key) &&
+                  (!source->is_checkpoint || checkpoint_finish(source, !options.untie)) &&
+                  list_tensors(source) && gather_metadata(source) && source_mark_unchanged(source);
     return opened ? source_ref(source) : NULL;
 }

@@ -6,6 +6,8 @@
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 
+enum { TAR_MAGIC_OFFSET = 257 };
+
 static const struct {
     const char *magic;
     size_t length;
@@ -14,8 +16,6 @@ static const struct {
     {MAGIC("version https://git-lfs"),
      "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
     {MAGIC("GGUF"), "a GGUF file, which stfs does not read"},
-    {MAGIC("PK\x03\x04"), "a zip archive, perhaps a PyTorch checkpoint, not a safetensors file"},
-    {MAGIC("\x80\x02\x8a\x0a"), "a PyTorch checkpoint, not a safetensors file"},
     {MAGIC("\x93NUMPY"), "a NumPy array, not a model"},
     {MAGIC("\x89HDF"), "an HDF5 file, which stfs does not read"},
     {MAGIC("\x1f\x8b\x08"), "compressed with gzip; unpack it first"},
@@ -36,6 +36,20 @@ static bool starts_like_safetensors(const char *head, size_t length)
     return *json == '{' || *json == '[' || json == head + length;
 }
 
+static bool starts_like_pickle(const char *head, size_t length)
+{
+    return length > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
+}
+
+/* A zip archive, or the legacy format's magic number in any protocol of pickle. */
+static bool starts_like_checkpoint(const char *head, size_t length)
+{
+    enum { MAGIC_REACH = 24 };
+    return starts_with(head, "PK\x03\x04") || starts_with(head, "L119547037146038801333356L") ||
+           (starts_like_pickle(head, length) &&
+            memmem(head, MAGIC_REACH, MAGIC("\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19")));
+}
+
 static const char *verdict_on(const char *head, size_t length)
 {
     const char *text = skip_space(head + bom_length(head, length));
@@ -43,6 +57,11 @@ static const char *verdict_on(const char *head, size_t length)
         if (length >= strangers[i].length &&
             memcmp(head, strangers[i].magic, strangers[i].length) == 0)
             return strangers[i].verdict;
+    if (starts_like_pickle(head, length))
+        return "a pickle, but not one that PyTorch's torch.save wrote";
+    if (starts_with(head + TAR_MAGIC_OFFSET, "ustar"))
+        return "a tar archive; unpack it, or if PyTorch 0.1 wrote it, save it again with a newer "
+               "one";
     if (!length)
         return "empty; the download or copy may have failed";
     if (*text == '<' && (strcasestr(text, "html") || strcasestr(text, "<?xml")))
@@ -67,9 +86,19 @@ bool sniff(struct file file, enum file_kind *kind)
     bool is_text = strlen(head) == length;
     if (starts_like_safetensors(head, length))
         *kind = FILE_SAFETENSORS;
+    else if (starts_like_checkpoint(head, length))
+        *kind = FILE_CHECKPOINT;
     else if (is_text && (*text == '{' || starts_with(text, "<<<<<<<")))
         *kind = FILE_INDEX;
     else
         return FAIL(EINVAL, "%s is %s", file.path, verdict_on(head, length));
     return true;
+}
+
+bool sniff_checkpoint(const char *path)
+{
+    AUTO_CLOSE struct file file = NO_FILE;
+    struct stat status;
+    enum file_kind kind;
+    return file_open_regular(&file, path, &status) && sniff(file, &kind) && kind == FILE_CHECKPOINT;
 }

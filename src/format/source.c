@@ -8,8 +8,9 @@
 #include "base/copy.h"
 #include "base/hash.h"
 #include "base/sys.h"
+#include "format/strided.h"
 
-enum { FAULTS_KEPT_OF_A_KIND = 1000, FUSE_MAGIC = 0x65735546 };
+enum { FAULTS_KEPT_OF_A_KIND = 1000, NOTICES_KEPT = 100, FUSE_MAGIC = 0x65735546 };
 
 struct source *source_new(const char *path)
 {
@@ -42,6 +43,8 @@ void source_unref(struct source *source)
     free(source->shards.items);
     free(source->faults.items);
     free(source->lost.items);
+    free(source->notices.items);
+    windows_free(source->windows);
     arena_free(&source->arena);
     free(source);
 }
@@ -65,6 +68,20 @@ bool source_add_fault(struct source *source, enum fault_kind kind, const char *f
     return message && VEC_PUSH(&source->faults, (struct fault){kind, message});
 }
 
+bool source_add_notice(struct source *source, const char *format, ...)
+{
+    if (source->notices.count >= NOTICES_KEPT)
+        return source->notices.count > NOTICES_KEPT ||
+               VEC_PUSH(&source->notices, "and more is left out than these notices list");
+    char text[sizeof last_error()->message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    const char *message = arena_strdup(&source->arena, text);
+    return message && VEC_PUSH(&source->notices, message);
+}
+
 bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset)
 {
     bool read = file_read(shard->file, data, size, offset);
@@ -75,6 +92,8 @@ bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t off
 bool source_read(const struct source *source, const struct tensor *tensor, void *data, size_t size,
                  uint64_t offset)
 {
+    if (tensor->strided)
+        return strided_read(source, tensor, data, size, offset);
     return shard_read(&source->shards.items[tensor->shard], data, size, tensor->offset + offset);
 }
 
@@ -188,6 +207,21 @@ static bool mix_shard(const struct shard *shard, bool with_times, uint64_t *hash
     return true;
 }
 
+/* Under two keys of one checkpoint, the same names and ranges can be different views and ties. */
+static uint64_t mix_views(const struct source *source, uint64_t hash)
+{
+    VEC_EACH (tensor, &source->tensors) {
+        hash = hash_string(tensor->spec.dtype->name, hash);
+        for (size_t i = 0; i < tensor->spec.rank; i++)
+            hash = mix(hash, tensor->spec.shape[i]);
+        for (size_t i = 0; tensor->strided && i < tensor->strided->rank; i++)
+            hash = mix(mix(hash, tensor->strided->axes[i].stride), tensor->strided->changes);
+    }
+    VEC_EACH (pair, &source->metadata.pairs)
+        hash = hash_string(pair->value, hash_string(pair->key, hash));
+    return hash;
+}
+
 bool source_fingerprint(const struct source *source, bool with_times, uint64_t *fingerprint)
 {
     uint64_t hash = 0;
@@ -196,6 +230,6 @@ bool source_fingerprint(const struct source *source, bool with_times, uint64_t *
             return false;
     VEC_EACH (tensor, &source->tensors)
         hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);
-    *fingerprint = hash;
+    *fingerprint = source->is_checkpoint ? mix_views(source, hash) : hash;
     return true;
 }

@@ -40,8 +40,9 @@ struct shard {
 };
 
 enum fault_kind {
-    FAULT_WARNING,    /* the model can be used and written as it is */
-    FAULT_REPAIRABLE, /* the reference would refuse it, but every tensor is intact */
+    FAULT_WARNING,         /* the model can be used and written as it is */
+    FAULT_REPAIRABLE,      /* the reference would refuse it, but every tensor is intact */
+    FAULT_UNREPRESENTABLE, /* a checkpoint's tensor that safetensors cannot hold */
     FAULT_DATA_MISSING,
     FAULT_KINDS,
 };
@@ -65,12 +66,23 @@ struct source {
 
     VEC(struct fault) faults; /* the first few of each kind */
     size_t fault_counts[FAULT_KINDS];
-    string_list lost; /* the tensors whose bytes are missing */
+    string_list lost; /* the tensors whose bytes are missing, or that cannot be represented */
+
+    bool is_checkpoint;      /* PyTorch's: never written, and no model for an output's files */
+    string_list notices;     /* what it holds besides the model, which is no fault */
+    struct windows *windows; /* for strided reads; it has its own lock */
     struct arena arena;
+};
+
+/* Other sources ignore these. */
+struct checkpoint_options {
+    const char *key; /* the top-level key of the model; "" for all, NULL for any state_dict */
+    bool untie;
 };
 
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
 MUST_CHECK struct source *source_open(const char *path);
+MUST_CHECK struct source *source_open_with(const char *path, struct checkpoint_options options);
 /* One with no files and no tensors. */
 MUST_CHECK struct source *source_new(const char *path);
 struct source *source_ref(struct source *source);
@@ -116,3 +128,4 @@ MUST_CHECK bool source_fingerprint(const struct source *source, bool with_times,
 /* For the readers of each format. */
 MUST_CHECK bool source_add_fault(struct source *source, enum fault_kind kind, const char *format,
                                  ...) PRINTF(3);
+MUST_CHECK bool source_add_notice(struct source *source, const char *format, ...) PRINTF(2);

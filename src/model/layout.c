@@ -65,14 +65,25 @@ static bool add_file(struct layout *layout, const char *name, const struct shard
 static bool add_only_file(struct layout *layout, const char *name)
 {
     const struct source *source = layout->plan->source;
-    return name && add_file(layout, name, source->shards.count == 1 ? source->shards.items : NULL,
-                            0, layout->placed.count);
+    bool succeeds = source->shards.count == 1 && !source->is_checkpoint;
+    return name &&
+           add_file(layout, name, succeeds ? source->shards.items : NULL, 0, layout->placed.count);
+}
+
+/* The names under which diffusers, PEFT and transformers look for the converted weights. */
+static const char *checkpoint_stem(const char *name)
+{
+    return starts_with(name, "diffusion_pytorch_model") ? "diffusion_pytorch_model"
+           : starts_with(name, "adapter_model")         ? "adapter_model"
+                                                        : "model";
 }
 
 /* What a folder's files are called: "model" for transformers, and whatever else the source uses. */
 static const char *folder_stem(struct layout *layout)
 {
     const char *name = path_name(layout->plan->source->path);
+    if (layout->plan->source->is_checkpoint)
+        return checkpoint_stem(name);
     const char *suffix = strstr(name, SAFETENSORS_SUFFIX);
     bool conventional = layout->plan->source->index ||
                         starts_with(name, "diffusion_pytorch_model") ||
@@ -101,18 +112,36 @@ static bool keep_shards(struct layout *layout)
                     layout->placed.count);
 }
 
-/* Fills each shard in turn, as transformers does. A tensor over the size gets one to itself. */
+/* Fills the shard that starts at `first`, as transformers does. A tensor over the size gets one to
+ * itself. */
+static size_t end_by_size(const struct layout *layout, size_t first, uint64_t shard_size)
+{
+    size_t end = first;
+    for (uint64_t size = 0; end < layout->placed.count; end++)
+        if ((!add_u64(size, layout->placed.items[end].tensor->size, &size) || size > shard_size) &&
+            end > first)
+            break;
+    return end;
+}
+
+static size_t end_as_in_source(const struct layout *layout, size_t first)
+{
+    const struct placed *placed = layout->placed.items;
+    size_t end = first + 1;
+    while (end < layout->placed.count && (!placed[first].anchor || !placed[end].anchor ||
+                                          placed[end].anchor->shard == placed[first].anchor->shard))
+        end++;
+    return end;
+}
+
+/* Into files with new names. Without a size, they split where the source's do. */
 static bool reshard(struct layout *layout, uint64_t shard_size)
 {
     const char *stem = folder_stem(layout);
     if (!stem)
         return false;
     for (size_t first = 0, end = 0; first < layout->placed.count; first = end) {
-        for (uint64_t size = 0; end < layout->placed.count; end++)
-            if ((!add_u64(size, layout->placed.items[end].tensor->size, &size) ||
-                 size > shard_size) &&
-                end > first)
-                break;
+        end = shard_size ? end_by_size(layout, first, shard_size) : end_as_in_source(layout, first);
         if (!add_file(layout, NULL, NULL, first, end))
             return false;
     }
@@ -134,16 +163,25 @@ static bool split_into_files(struct layout *layout, struct layout_goal goal)
     const struct source *source = layout->plan->source;
     if (goal.form == FORM_ONE_FILE)
         return add_only_file(layout, arena_strdup(&layout->arena, goal.file_name));
+    if (source->is_checkpoint)
+        return reshard(layout, goal.form == FORM_FOLDER ? goal.shard_size : 0);
     if (source->index && !(goal.form == FORM_FOLDER && goal.shard_size))
         return keep_shards(layout);
     if (goal.form == FORM_IN_PLACE)
         return add_only_file(layout, path_name(source->path));
-    return reshard(layout, goal.shard_size ? goal.shard_size : UINT64_MAX);
+    return reshard(layout, goal.shard_size);
 }
 
 static uint64_t count_parameters(const struct spec *spec)
 {
     return spec->dtype->id == DTYPE_UNKNOWN ? 0 : spec_count(spec);
+}
+
+/* The one that the new index takes after, or NULL. */
+static const struct index *old_index(const struct layout *layout)
+{
+    const struct source *source = layout->plan->source;
+    return source->is_checkpoint ? NULL : source->index;
 }
 
 bool layout_write_index(const struct layout *layout, const char *const *names, struct buf *out)
@@ -168,7 +206,7 @@ bool layout_write_index(const struct layout *layout, const char *const *names, s
         if (!add_u64(update.parameters_before, count_parameters(&tensor->spec),
                      &update.parameters_before))
             return FAIL(EINVAL, "the model's size overflows 64 bits");
-    return index_write(out, source->index, update);
+    return index_write(out, old_index(layout), update);
 }
 
 static bool index_is_affected(const struct layout *layout)
@@ -186,7 +224,7 @@ static bool index_is_affected(const struct layout *layout)
 
 static bool lay_index(struct layout *layout)
 {
-    const struct index *old = layout->plan->source->index;
+    const struct index *old = old_index(layout);
     if (old && !index_is_affected(layout))
         buf_add(&layout->index, old->text.data, old->text.length);
     else if (!layout_write_index(layout, NULL, &layout->index))

@@ -165,7 +165,7 @@ static bool find_clone_residue(const struct laid_file *file, uint64_t *residue)
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
         const struct content *content = at->tensor->content;
         const struct tensor *from = content ? content->base.tensor : at->tensor->unedited;
-        uint64_t start = from ? (from->offset - at->offset) % CLONE_BLOCK : 1;
+        uint64_t start = from && !from->strided ? (from->offset - at->offset) % CLONE_BLOCK : 1;
         if (start % HEADER_ALIGNMENT)
             continue;
         votes[start / HEADER_ALIGNMENT] += content ? content->base_limit : from->size;

@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "format/folder.h"
+#include "format/sniff.h"
 #include "model/edits.h"
 #include "model/mirror.h"
 #include "model/resume.h"
@@ -13,18 +14,20 @@
 
 enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
 
-struct source *open_source(const char *given)
+struct source *open_source(const char *given, struct checkpoint_options options)
 {
     char path[PATH_MAX];
     if (!locate_model(path, given))
         return NULL;
     locks_wait_for_commit(path);
-    return source_open(path);
+    return source_open_with(path, options);
 }
 
 void report_faults(const struct source *source)
 {
     size_t shown = 0, total = 0;
+    VEC_EACH (line, &source->notices)
+        notice("%s", *line);
     for (enum fault_kind kind = FAULT_KINDS; kind--;) {
         total += source->fault_counts[kind];
         VEC_EACH (fault, &source->faults)
@@ -66,9 +69,16 @@ static bool find_places(struct workspace *ws, struct opening *opening)
     return workspace_locate_stage(ws) && find_stage_of_folder(ws);
 }
 
+static bool fail_as_checkpoint(const char *path)
+{
+    return FAIL(EROFS, "%s is a PyTorch checkpoint, which stfs never writes", path);
+}
+
 static bool may_replace(const char *path)
 {
     char real[PATH_MAX], folder[PATH_MAX];
+    if (sniff_checkpoint(path))
+        return fail_as_checkpoint(path);
     if (is_cache_blob(path))
         return FAIL(EROFS, "%s is in the Hugging Face cache, which stfs never rewrites", path);
     if (!path_real(real, path))
@@ -155,7 +165,7 @@ static bool check_output(struct workspace *ws, const struct opening *opening,
 static struct source *open_locked(struct workspace *ws, struct opening *opening, const char *path)
 {
     opening->failure = FAILED_SOURCE;
-    struct source *source = source_open(path);
+    struct source *source = source_open_with(path, ws->options.checkpoint);
     if (!source || !source->index || ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
@@ -167,7 +177,7 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
     if (source_check_in_place(source))
         return source;
     source_unref(source);
-    return source_open(path);
+    return source_open_with(path, ws->options.checkpoint);
 }
 
 static void report_lost(const struct source *source)
@@ -195,6 +205,16 @@ static bool judge_damage(struct workspace *ws, const struct opening *opening,
                         "-o repair,output=PATH",
                         source->path);
         report_lost(source);
+    }
+    size_t unrepresentable = source->fault_counts[FAULT_UNREPRESENTABLE];
+    if (unrepresentable && (*ws->output || opening->purpose == OPEN_TO_CONVERT) && !managing) {
+        if (!repair)
+            return FAIL(EINVAL,
+                        "%s has %zu tensor%s that safetensors cannot hold; add -o repair to write "
+                        "the others",
+                        source->path, unrepresentable, plural(unrepresentable));
+        if (!source->fault_counts[FAULT_DATA_MISSING])
+            report_lost(source);
     }
     if (!source->fault_counts[FAULT_REPAIRABLE] || repair || ws->options.read_only)
         return true;
@@ -237,8 +257,11 @@ static void warn_of_other_edits(const struct workspace *ws)
 static bool resume(struct workspace *ws, struct opening *opening)
 {
     opening->failure = FAILED_STAGED_EDITS;
-    if (!resume_edits(ws))
+    if (!resume_edits(ws)) {
+        if (ws->source->is_checkpoint && last_error()->code == ESTALE)
+            error_append("or they were staged under another -o key= or -o untie");
         return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);
+    }
     if (opening->purpose != OPEN_TO_MANAGE && ws->options.tree != opening->options.tree &&
         !edit_switch_layout(ws))
         return FAIL_HINT("to resume the staged edits, mount %s -o tree",
@@ -249,6 +272,20 @@ static bool resume(struct workspace *ws, struct opening *opening)
     return true;
 }
 
+/* Whatever led here, a commit must have somewhere else to go than a checkpoint. */
+static bool check_checkpoint(struct workspace *ws, const struct opening *opening,
+                             const struct source *source)
+{
+    struct checkpoint_options options = ws->options.checkpoint;
+    bool is_own_output = *ws->output && !ws->output_pending;
+    if (!source->is_checkpoint && (options.key || options.untie) && !is_own_output)
+        notice("%s is no PyTorch checkpoint, so -o key and -o untie do nothing", source->path);
+    if (!source->is_checkpoint || ws->options.read_only || ws->output_pending)
+        return true;
+    fail_as_checkpoint(source->path);
+    return !is_own_output && fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
+}
+
 static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
 {
     char path[PATH_MAX];
@@ -256,7 +293,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     if (!(from_output ? locate_model(path, ws->output) : path_copy(path, ws->model)))
         return false;
     AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
-    if (!source)
+    if (!source || !check_checkpoint(ws, opening, source))
         return false;
     VEC_EACH (shard, &source->shards)
         if (source->index && shard->file.fd >= 0 &&

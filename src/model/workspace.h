@@ -19,6 +19,7 @@ struct model_options {
     bool trust_times; /* resume edits although the source's times have changed */
     const char *output, *stage;
     uint64_t shard_size; /* 0 keeps the shards as they are */
+    struct checkpoint_options checkpoint;
 };
 
 /* A name whose file stfs itself replaced or removed, and that the kernel may have cached. */

@@ -1,0 +1,18 @@
+/* Gives the tensors in a checkpoint's nested dicts and lists their dotted names. */
+#pragma once
+
+#include "format/pickle.h"
+#include "format/source.h"
+
+struct flattening {
+    struct source *source; /* gets a notice for whatever is left out */
+    const char *file_name;
+    const char *key; /* as in `struct checkpoint_options` */
+    /* The name is any bytes, NUL among them, and may come twice. */
+    bool (*take)(void *context, const struct buf *name, struct value *tensor);
+    void *context;
+};
+
+/* Fails with ENOKEY if the key is not there, and with EINVAL if it finds no tensor. */
+MUST_CHECK bool flatten(const struct flattening *job, const struct pickle_heap *heap,
+                        struct value *root);

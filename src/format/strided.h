@@ -1,0 +1,32 @@
+/* Tensors whose bytes do not lie in their file as they are: views, and those of the other byte
+ * order. */
+#pragma once
+
+#include "format/gather.h"
+#include "format/source.h"
+
+/* What is done to each element. */
+enum { STRIDED_SWAP = 1, STRIDED_NEGATE = 2, STRIDED_CONJUGATE = 4 };
+
+/* It has no padding, so its bytes can be compared. */
+struct strided {
+    uint32_t changes, rank;
+    struct axis axes[];
+};
+
+/*
+ * Describes a tensor that is not empty, in the simplest terms that give the same elements. Leaves
+ * `strided` unset if they lie in the file as they are.
+ */
+MUST_CHECK bool strided_describe(struct source *source, struct tensor *tensor,
+                                 const struct axis *axes, size_t rank, unsigned changes);
+
+static inline size_t strided_size(const struct strided *strided)
+{
+    return strided ? sizeof *strided + strided->rank * sizeof *strided->axes : 0;
+}
+
+MUST_CHECK bool strided_read(const struct source *source, const struct tensor *tensor, void *data,
+                             size_t size, uint64_t offset);
+
+void windows_free(struct windows *windows);

@@ -1,0 +1,25 @@
+/* The two containers that torch.save writes: each has a pickle, and the bytes of its storages. */
+#pragma once
+
+#include "format/pickle.h"
+#include "format/zip.h"
+
+struct stored_bytes {
+    uint64_t offset, size; /* as far as the file has them */
+    size_t width;          /* of an element, in the legacy format */
+};
+
+struct torch_file {
+    struct pickle_heap heap;
+    struct value *root;
+    bool big_endian;
+    VEC(struct stored_bytes) storages;
+    struct map by_key;
+    struct zip zip;
+};
+
+/* Free it either way. */
+MUST_CHECK bool torch_file_read(struct torch_file *torch, struct file file, uint64_t size);
+/* A storage that the file lacks has no bytes. */
+struct stored_bytes torch_file_find(const struct torch_file *torch, const char *key);
+void torch_file_free(struct torch_file *torch);

@@ -1,0 +1,31 @@
+/* What the records in a PyTorch pickle say about tensors and their storages. */
+#pragma once
+
+#include "format/gather.h"
+#include "format/pickle.h"
+#include "tensor/dtype.h"
+
+struct torch_storage {
+    struct value *record;
+    const char *key;        /* names its bytes in the file */
+    const char *dtype_name; /* as PyTorch spells it */
+    size_t width;           /* of an element */
+    uint64_t start, end;    /* the bytes under that key that it covers */
+};
+
+struct torch_tensor {
+    struct torch_storage storage;
+    const struct dtype *dtype;
+    uint64_t offset; /* in the storage. This and the strides are in bytes, and saturate. */
+    struct axis axes[AXIS_LIMIT];
+    size_t rank;
+    bool negated, conjugated;
+};
+
+/* Whether it is a tensor of any kind, or a bare storage. */
+bool torch_is_tensor(const struct value *value);
+bool torch_is_storage(const struct value *value);
+
+/* Both fail with the reason why it cannot be represented. */
+MUST_CHECK bool torch_read_storage(struct value *value, struct torch_storage *storage);
+MUST_CHECK bool torch_read_tensor(struct value *value, struct torch_tensor *tensor);
