@@ -31,3 +31,17 @@ struct source *open_bytes(const void *data, size_t size)
         check_tensor(source, tensor);
     return source;
 }
+
+void check_reads_agree(const struct source *source)
+{
+    enum { TENSORS_READ = 16 };
+    char whole[1024], pieces[sizeof whole];
+    for (size_t i = 0; i < source->tensors.count && i < TENSORS_READ; i++) {
+        const struct tensor *tensor = &source->tensors.items[i];
+        size_t size = bytes_within(tensor->size, 0, sizeof whole), cut = size / 3;
+        REQUIRE(source_read(source, tensor, whole, size, 0));
+        REQUIRE(source_read(source, tensor, pieces, cut, 0));
+        REQUIRE(source_read(source, tensor, pieces + cut, size - cut, cut));
+        REQUIRE(memcmp(whole, pieces, size) == 0);
+    }
+}

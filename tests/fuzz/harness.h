@@ -16,3 +16,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* Opens the bytes as a model file, and checks what every source promises. NULL if refused. */
 struct source *open_bytes(const void *data, size_t size);
+
+/* Checks that the start of each tensor is the same, read at once or in two pieces. */
+void check_reads_agree(const struct source *source);

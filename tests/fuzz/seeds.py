@@ -3,9 +3,11 @@
 usage: python3 tests/fuzz/seeds.py HARNESS FOLDER
 """
 
+import io
 import json
 import struct
 import sys
+import zipfile
 from pathlib import Path
 
 
@@ -32,6 +34,50 @@ def index():
         yield json.dumps(document, indent=2, sort_keys=True).encode()
         yield b"\xef\xbb\xbf" + json.dumps(document, ensure_ascii=False).encode()
     yield b'{"weight_map": {\n<<<<<<< HEAD\n}}'
+
+
+def _call(name, arguments):
+    return b"ctorch._utils\n_rebuild_%b\n(%btR" % (name, arguments)
+
+
+def _checkpoint_pickles():
+    storage = b"(U\7storagectorch\n%bStorage\nU\0010U\3cpuK\x40%btQ"
+    view = b"K\1K\2K\3\x86K\1K\4\x86\x89N"
+    flags = b"}(U\3neg\x88U\4conj\x88u"
+    plain = _call(b"tensor_v2", storage % (b"Float", b"N") + view)
+    tensors = [
+        plain,
+        _call(b"tensor_v2", storage % (b"ComplexFloat", b"U\0011K\2K\x20\x87") + view + flags),
+        _call(b"tensor_v3", storage % (b"Byte", b"") + view + b"ctorch\nfloat4_e2m1fn_x2\n"),
+        _call(b"parameter", plain),
+        _call(b"device_tensor_from_cpu_tensor", plain + b"ctorch\nfloat32\n"),
+        _call(b"sparse_tensor", plain),
+        b"ctorch._tensor\n_rebuild_from_type_v2\n(ctorch._utils\n_rebuild_parameter\nN"
+        + plain
+        + b"\x85NtR",
+    ]
+    for tensor in tensors:
+        yield b"\x80\2}q\0(U\1a" + tensor + b"q\1U\1b](h\1h\0I7\n\x8a\1\xffeu."
+        yield (
+            b"\x80\4}(\x8c\x0astate_dictccollections\nOrderedDict\n)R\x94K\5" + tensor + b"s}b"
+            b"U\1o\x8c\1m\x8c\1C\x93)\x81" + plain + b"bU\1p" + plain + b"2\x86u."
+        )
+
+
+def pickle():
+    return _checkpoint_pickles()
+
+
+def zip():
+    for number, seed in enumerate(_checkpoint_pickles()):
+        # A low limit makes zipfile write the zip64 records.
+        zipfile.ZIP64_LIMIT = 8 if number % 3 else 1 << 30
+        records = {"data.pkl": seed, "byteorder": b"big", "data/0": bytes(range(256))}
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, data in records.items():
+                archive.writestr(f"a/{name}", data)
+        yield file.getvalue()
 
 
 if __name__ == "__main__":
