@@ -28,7 +28,8 @@ add_project_arguments(
 )
 
 subdir('src')
-stfs = executable('stfs', cli_sources, dependencies: [control_layer, fuse_layer], install: true)
+# main() is in the cli layer.
+stfs = executable('stfs', dependencies: cli_layer, link_depends: layer_checks, install: true)
 subdir('scripts/packaging')
 
 check = dependency('check', required: false)

@@ -20,30 +20,48 @@ layers = [
   ['format', ['tensor'], []],
   ['store', ['base'], []],
   ['model', ['format', 'store'], []],
-  ['control', ['model'], []],
+  ['commit', ['model'], []],
+  ['control', ['commit'], []],
   ['view', ['tensor'], [libpng]],
-  ['vfs', ['model', 'view'], []],
+  ['vfs', ['commit', 'view'], []],
   ['fuse', ['vfs'], [libfuse]],
+  ['cli', ['control', 'fuse'], []],
 ]
 
 source_root = include_directories('.')
+check_layer = [find_program('sh'), files('../scripts/lib/check-layer.sh')]
+reach = {}
+layer_checks = []
 foreach layer : layers
   name = layer[0]
   below = [threads, libm]
+  allowed = [name]
   foreach lower : layer[1]
     below += get_variable(lower + '_layer')
+    foreach reached : reach[lower]
+      allowed += reached in allowed ? [] : reached
+    endforeach
   endforeach
+  reach += {name: allowed}
+
   subdir(name)
+  sources = get_variable(name + '_sources')
   library = static_library(
     name,
-    get_variable(name + '_sources'),
+    sources,
     c_args: name == 'fuse' ? fuse_flags : [],
     dependencies: below + layer[2],
+  )
+  # Whenever the layer is built anew, which a changed header causes too.
+  layer_checks += custom_target(
+    name + '-includes',
+    output: name + '-includes.checked',
+    command: [check_layer, meson.current_source_dir() / name, allowed],
+    depends: library,
+    capture: true,
   )
   set_variable(
     name + '_layer',
     declare_dependency(link_with: library, dependencies: below, include_directories: source_root),
   )
 endforeach
-
-subdir('cli')

@@ -1,6 +1,6 @@
 #include "base/report.h"
 #include "cli/options.h"
-#include "model/commit.h"
+#include "commit/commit.h"
 
 static enum exit_status run(struct invocation *invocation)
 {

@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "commit/commit.h"
 #include "control/server.h"
-#include "model/commit.h"
 #include "model/files.h"
 
 struct daemon {

@@ -1,7 +1,7 @@
 #include "base/report.h"
 #include "cli/options.h"
-#include "model/commit.h"
-#include "model/plain.h"
+#include "commit/commit.h"
+#include "commit/plain.h"
 
 static enum exit_status run(struct invocation *invocation)
 {

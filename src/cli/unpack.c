@@ -1,6 +1,6 @@
 #include "base/report.h"
 #include "cli/cli.h"
-#include "model/plain.h"
+#include "commit/plain.h"
 
 static enum exit_status run(struct invocation *invocation)
 {

@@ -1,12 +1,12 @@
 #include "control/request.h"
 
 #include "base/report.h"
+#include "commit/commit.h"
+#include "commit/review.h"
 #include "control/status.h"
 #include "model/cast.h"
-#include "model/commit.h"
 #include "model/discard.h"
 #include "model/files.h"
-#include "model/review.h"
 
 static enum exit_status fail(enum exit_status status)
 {

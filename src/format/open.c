@@ -1,8 +1,8 @@
 /* Assembles a source from its files, and holds a sharded one against its index. */
-#include "format/checkpoint.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "format/source.h"
+#include "format/torch/checkpoint.h"
 
 static struct shard *add_shard(struct source *source, const char *name)
 {

@@ -8,7 +8,7 @@
 #include "base/copy.h"
 #include "base/hash.h"
 #include "base/sys.h"
-#include "format/strided.h"
+#include "format/torch/strided.h"
 
 enum { FAULTS_KEPT_OF_A_KIND = 1000, NOTICES_KEPT = 100, FUSE_MAGIC = 0x65735546 };
 

@@ -8,6 +8,9 @@
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 
+/* While there are problems there is no layout, so a checkpoint shows just this. */
+#define CONVERTED_NAME "model.safetensors"
+
 /* What a name in .as/model is: one of these, or with problems none. */
 struct model_file {
     struct view_file file;
@@ -26,6 +29,8 @@ static bool list_names(struct vfs *vfs, const struct snapshot *snapshot, struct 
     const struct source *source = snapshot->plan.source;
     if (!list_companions(vfs->ws->model, vfs->ws->folder_was_named, listing))
         return false;
+    if (snapshot->plan.problems.count && source->is_checkpoint)
+        return VEC_PUSH(&listing->names, CONVERTED_NAME);
     if (snapshot->plan.problems.count) {
         VEC_EACH (shard, &source->shards)
             if (!VEC_PUSH(&listing->names, shard->name))
@@ -63,6 +68,8 @@ bool model_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *co
 
 static bool is_source_name(const struct source *source, const char *name)
 {
+    if (source->is_checkpoint)
+        return str_eq(name, CONVERTED_NAME);
     VEC_EACH (shard, &source->shards)
         if (str_eq(shard->name, name))
             return true;

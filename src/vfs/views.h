@@ -1,7 +1,7 @@
 /* The derived files under .as/: what the parts that serve them share. */
 #pragma once
 
-#include "model/review.h"
+#include "commit/review.h"
 #include "vfs/vfs.h"
 #include "view/view.h"
 

@@ -1,6 +1,6 @@
 #include "support/trial.h"
 
-#include "model/commit.h"
+#include "commit/commit.h"
 #include "model/open.h"
 #include "support/harness.h"
 #include "support/loader.h"

@@ -1,6 +1,6 @@
 #include "support/verdict.h"
 
-#include "model/commit.h"
+#include "commit/commit.h"
 #include "model/discard.h"
 #include "model/files.h"
 #include "model/open.h"

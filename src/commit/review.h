@@ -1,7 +1,7 @@
 /* Everything that a commit checks before it writes, so that `status` can say the same. */
 #pragma once
 
-#include "model/layout.h"
+#include "commit/layout.h"
 
 struct review {
     struct plan plan;

@@ -2,7 +2,7 @@
  * A tie shows twice: as a symlink, and as an entry of `__metadata__.json`. Whichever of the two the
  * user changed decides.
  */
-#include "model/plan_metadata.h"
+#include "commit/plan_metadata.h"
 
 #include "model/describe.h"
 #include "model/mirror.h"

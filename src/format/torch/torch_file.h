@@ -1,8 +1,8 @@
 /* The two containers that torch.save writes: each has a pickle, and the bytes of its storages. */
 #pragma once
 
-#include "format/pickle.h"
-#include "format/zip.h"
+#include "format/torch/pickle.h"
+#include "format/torch/zip.h"
 
 struct stored_bytes {
     uint64_t offset, size; /* as far as the file has them */

@@ -1,7 +1,7 @@
-#include "model/layout.h"
+#include "commit/layout.h"
 
+#include "commit/layout_file.h"
 #include "format/safetensors.h"
-#include "model/layout_file.h"
 
 static int compare_names(const void *a, const void *b)
 {

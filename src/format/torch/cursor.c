@@ -1,4 +1,4 @@
-#include "format/cursor.h"
+#include "format/torch/cursor.h"
 
 static bool check_left(const struct cursor *cursor, uint64_t size)
 {

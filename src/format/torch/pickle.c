@@ -1,6 +1,6 @@
-#include "format/pickle.h"
+#include "format/torch/pickle.h"
 
-#include "format/cursor.h"
+#include "format/torch/cursor.h"
 
 #define MEMORY_LIMIT (64 * MIB)
 enum { OPCODE_LIMIT = 20000000, TEXT_LIMIT = 4096, MEMO_GAP_LIMIT = 1024 };

@@ -1,4 +1,4 @@
-#include "model/output.h"
+#include "commit/output.h"
 
 #include "base/copy.h"
 #include "base/report.h"

@@ -1,4 +1,4 @@
-#include "model/review.h"
+#include "commit/review.h"
 
 #include "base/copy.h"
 #include "format/safetensors.h"

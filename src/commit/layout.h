@@ -1,7 +1,7 @@
 /* Where every byte of a planned model goes: its files, their headers, and the index. */
 #pragma once
 
-#include "model/plan.h"
+#include "commit/plan.h"
 
 enum layout_form { FORM_IN_PLACE, FORM_ONE_FILE, FORM_FOLDER };
 

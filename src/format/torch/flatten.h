@@ -1,8 +1,8 @@
 /* Gives the tensors in a checkpoint's nested dicts and lists their dotted names. */
 #pragma once
 
-#include "format/pickle.h"
 #include "format/source.h"
+#include "format/torch/pickle.h"
 
 struct flattening {
     struct source *source; /* gets a notice for whatever is left out */

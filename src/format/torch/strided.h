@@ -2,8 +2,8 @@
  * order. */
 #pragma once
 
-#include "format/gather.h"
 #include "format/source.h"
+#include "format/torch/gather.h"
 
 /* What is done to each element. */
 enum { STRIDED_SWAP = 1, STRIDED_NEGATE = 2, STRIDED_CONJUGATE = 4 };

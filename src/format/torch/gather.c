@@ -3,7 +3,7 @@
  * stays in the processor's cache. They are read in the file's order and copied out in row-major
  * order, so that a transpose costs a read per column of the range, not one per element.
  */
-#include "format/gather.h"
+#include "format/torch/gather.h"
 
 #define BUFFER_SIZE (256 * KIB)
 /* Reading across a gap this long costs about as much as another system call. */

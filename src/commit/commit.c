@@ -28,13 +28,13 @@
  *
  * The gate is held throughout, so edits wait. Reads go on, from the old files, until REBASE.
  */
-#include "model/commit.h"
+#include "commit/commit.h"
 
 #include "base/report.h"
+#include "commit/output.h"
+#include "commit/review.h"
 #include "model/files.h"
 #include "model/mirror.h"
-#include "model/output.h"
-#include "model/review.h"
 #include "model/scratch.h"
 
 enum { PROBLEMS_SHOWN = 20 };

@@ -1,8 +1,8 @@
 /* Writing a laid-out model to the temporary names of a swap. */
 #pragma once
 
+#include "commit/layout.h"
 #include "format/folder.h"
-#include "model/layout.h"
 #include "store/swap.h"
 
 /* The files that differ from the source's. Leaves the swap without files if none does. */

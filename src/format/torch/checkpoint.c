@@ -1,11 +1,11 @@
-#include "format/checkpoint.h"
+#include "format/torch/checkpoint.h"
 
 #include "base/text.h"
-#include "format/flatten.h"
 #include "format/safetensors.h"
-#include "format/strided.h"
-#include "format/torch_file.h"
-#include "format/torch_tensor.h"
+#include "format/torch/flatten.h"
+#include "format/torch/strided.h"
+#include "format/torch/torch_file.h"
+#include "format/torch/torch_tensor.h"
 
 /* Tensors that share one record share no memory here, so their dimensions need a bound. */
 enum { DIMENSION_LIMIT = 500000 };

@@ -1,8 +1,8 @@
 /* What the records in a PyTorch pickle say about tensors and their storages. */
 #pragma once
 
-#include "format/gather.h"
-#include "format/pickle.h"
+#include "format/torch/gather.h"
+#include "format/torch/pickle.h"
 #include "tensor/dtype.h"
 
 struct torch_storage {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/layout.h"
+#include "commit/layout.h"
 
 /* Orders the tensors that a file has been given, and works out their offsets and its header. */
 MUST_CHECK bool layout_file(struct layout *layout, struct laid_file *file, bool can_clone);

@@ -1,4 +1,4 @@
-#include "format/strided.h"
+#include "format/torch/strided.h"
 
 #include <pthread.h>
 

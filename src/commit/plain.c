@@ -1,4 +1,4 @@
-#include "model/plain.h"
+#include "commit/plain.h"
 
 #include <unistd.h>
 

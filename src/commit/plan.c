@@ -1,8 +1,8 @@
-#include "model/plan.h"
+#include "commit/plan.h"
 
+#include "commit/plan_metadata.h"
 #include "model/describe.h"
 #include "model/mirror.h"
-#include "model/plan_metadata.h"
 
 bool plan_add_problem(struct plan *plan, const char *path, const char *message)
 {

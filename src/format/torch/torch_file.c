@@ -1,7 +1,7 @@
-#include "format/torch_file.h"
+#include "format/torch/torch_file.h"
 
-#include "format/cursor.h"
-#include "format/torch_tensor.h"
+#include "format/torch/cursor.h"
+#include "format/torch/torch_tensor.h"
 
 enum { LEGACY_VERSION = 1001 };
 

@@ -1,6 +1,6 @@
-#include "format/flatten.h"
+#include "format/torch/flatten.h"
 
-#include "format/torch_tensor.h"
+#include "format/torch/torch_tensor.h"
 
 #define DEFAULT_KEY "state_dict"
 #define NAMES_LIMIT (8 * MIB)

@@ -2,9 +2,9 @@
  * The records are those of PKWARE's APPNOTE.TXT. No library serves here: libzip does not tell where
  * an entry's bytes lie, and Debian 12's minizip misreads every size and offset past 4 GiB.
  */
-#include "format/zip.h"
+#include "format/torch/zip.h"
 
-#include "format/cursor.h"
+#include "format/torch/cursor.h"
 
 #define NAMES_LIMIT (16 * MIB)
 enum { ENTRY_LIMIT = 200000, COMMENT_LIMIT = 65535 };

@@ -1,5 +1,5 @@
 /* The arguments are those of the _rebuild functions in torch/_utils.py and torch/_tensor.py. */
-#include "format/torch_tensor.h"
+#include "format/torch/torch_tensor.h"
 
 enum { WRAPPER_LIMIT = 8 };
 

@@ -1,6 +1,6 @@
 /* Tensors that are the very same view are stored once, as the reference's save_model does. */
-#include "format/checkpoint.h"
-#include "format/strided.h"
+#include "format/torch/checkpoint.h"
+#include "format/torch/strided.h"
 
 /* A mount shows no tie beyond these limits, so such a tensor is kept in full. */
 enum { METADATA_KEY_LIMIT = 100000, FILE_NAME_ROOM = 240 };

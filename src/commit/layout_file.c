@@ -1,4 +1,4 @@
-#include "model/layout_file.h"
+#include "commit/layout_file.h"
 
 #include "base/copy.h"
 #include "format/safetensors.h"
