@@ -65,14 +65,17 @@ static char current(const struct json *json)
 
 char json_peek(struct json *json)
 {
+    /* Headers are mostly written without white space. */
+    if (!json->failed && json->at<json->end && * json->at> ' ')
+        return *json->at;
     while (is_space(current(json)))
         json->at++;
     return (char)(json->failed ? '\0' : current(json));
 }
 
-static bool take(struct json *json, char c)
+static inline bool take(struct json *json, char c)
 {
-    if (json_peek(json) != c)
+    if ((json->failed || current(json) != c) && json_peek(json) != c)
         return false;
     json->at++;
     return true;
@@ -270,6 +273,8 @@ bool json_skip(struct json *json, struct json_span *value)
 bool json_is(struct json_span string, const char *text)
 {
     const char *at = string.at + 1, *end = string.at + string.length - 1;
+    if (*at != *text && *at != '\\')
+        return at == end && !*text;
     for (; at < end && *text; text++) {
         bool escape = *at == '\\';
         if ((escape ? unit_at(at, end) : *at) != *text)

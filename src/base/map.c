@@ -43,6 +43,13 @@ uint32_t map_get(const struct map *map, const char *key)
     return slot->key ? slot->position : NOT_FOUND;
 }
 
+void map_prefetch(const struct map *map, const char *key)
+{
+    if (map->capacity)
+        __builtin_prefetch(&map->slots[(uint32_t)hash_string(key, map->seed) & (map->capacity - 1)],
+                           1);
+}
+
 bool map_add(struct map *map, const char *key, size_t position, uint32_t *previous)
 {
     if (position >= NOT_FOUND)

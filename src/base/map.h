@@ -13,6 +13,9 @@ struct map {
 
 uint32_t map_get(const struct map *map, const char *key);
 
+/* Starts fetching what adding `key` will touch, so that other work can go on meanwhile. */
+void map_prefetch(const struct map *map, const char *key);
+
 /* Adds `key` unless it is there. `*previous` gets what it mapped to before, or NOT_FOUND. */
 MUST_CHECK bool map_add(struct map *map, const char *key, size_t position, uint32_t *previous);
 

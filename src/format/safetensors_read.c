@@ -69,10 +69,13 @@ static bool read_tensor(struct reader *reader, struct json *json, struct json_sp
     const char *name = json_decode(key, &source->arena);
     uint32_t twin;
     struct entry entry;
-    if (!name || !map_add(reader->names, name, source->tensors.count, &twin))
+    if (!name)
         return false;
+    map_prefetch(reader->names, name);
     if (!entry_read(&entry, json, &source->arena))
         return FAIL_IN("tensor \"%.200s\"", name);
+    if (!map_add(reader->names, name, source->tensors.count, &twin))
+        return false;
     bool sound = check_size(reader, name, &entry);
     if (twin != NOT_FOUND || (!sound && comes_again(*json, key)))
         return FAIL(EINVAL,

@@ -7,6 +7,8 @@ enum { FILE_MODE = 0644, FOLDER_MODE = 0755, LINK_MODE = 0777 };
 /* A few bytes of header make a node of hundreds, so these keep a mount under 1 GB. */
 enum { TIES_MAX_KEYS = 100000, TREE_MAX_FOLDERS = 500000 };
 
+enum { LOOK_AHEAD = 4 };
+
 struct mirror {
     struct workspace *ws;
     const struct source *old;
@@ -222,6 +224,8 @@ static bool put_all(struct mirror *mirror)
     if (!tree_reserve(&ws->tree, 2 * ws->source->tensors.count + 1) || !put_metadata(mirror))
         return false;
     VEC_EACH (tensor, &ws->source->tensors) {
+        if (source_position(ws->source, tensor) + LOOK_AHEAD < ws->source->tensors.count)
+            tree_prefetch(&ws->tree, ws->tree.root, tensor[LOOK_AHEAD].name);
         if (!put_tensor(mirror, tensor))
             return false;
         size_t files = 2 * (size_t)source_position(ws->source, tensor) + 3;

@@ -50,6 +50,8 @@ void buf_tensor_path(struct buf *path, const char *name, bool tree)
     }
     const char *part = name, *plain = name, *at = name;
     for (; *at; at++) {
+        if (*at > '/' && *at != 0x7F)
+            continue;
         /* A dot that would leave an empty part on either side stays a dot. */
         bool splits = tree && *at == '.' && at > part && at[1];
         if (!splits && !needs_escape(*at, at == part))

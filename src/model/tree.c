@@ -21,6 +21,11 @@ static struct node **bucket_of(const struct tree *tree, uint32_t hash)
     return &tree->buckets[hash & (tree->bucket_count - 1)];
 }
 
+void tree_prefetch(const struct tree *tree, const struct node *folder, const char *stem)
+{
+    __builtin_prefetch(bucket_of(tree, hash_name(tree, folder, stem, strlen(stem))), 1);
+}
+
 static void add_to_bucket(struct tree *tree, struct node *node)
 {
     struct node **bucket = bucket_of(tree, node->hash);

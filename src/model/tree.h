@@ -59,6 +59,9 @@ void tree_free(struct tree *tree);
 /* Makes room for this many nodes at once, instead of step by step. */
 MUST_CHECK bool tree_reserve(struct tree *tree, size_t node_count);
 
+/* Starts fetching what adding a tensor's files to `folder` will touch. */
+void tree_prefetch(const struct tree *tree, const struct node *folder, const char *stem);
+
 struct node *node_ref(struct node *node);
 void node_unref(struct node *node, uint64_t count);
 
