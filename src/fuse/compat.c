@@ -1,9 +1,44 @@
 #include "fuse/internal.h"
 
+#include <linux/fuse.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#ifdef HAVE_FUSE_CUSTOM_IO
+static ssize_t splice_out(int from, off_t *from_offset, int to, off_t *to_offset, size_t size,
+                          unsigned flags, void *context)
+{
+    return splice(from, from_offset, to, to_offset, size, flags);
+}
+#endif
+
 #if defined(FUSE_CAP_DIRECT_IO_ALLOW_MMAP)
+
+/*
+ * A libfuse 3.18 that was built without statx, as conda-forge's is, never answers that request, and
+ * `stat` hangs. An unknown request gets ENOSYS, after which the kernel asks for plain attributes.
+ */
+enum { OPCODE_UNKNOWN = 0, OPCODE_STATX = 52 };
+
+static ssize_t read_request(int fd, void *data, size_t size, void *context)
+{
+    ssize_t got = read(fd, data, size);
+    struct fuse_in_header *header = data;
+    if (got >= (ssize_t)sizeof *header && header->opcode == OPCODE_STATX)
+        header->opcode = OPCODE_UNKNOWN;
+    return got;
+}
+
+static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
+{
+    return writev(fd, parts, count);
+}
 
 void compat_prepare(struct session *session)
 {
+    static const struct fuse_custom_io io = {
+        .read = read_request, .writev = write_reply, .splice_send = splice_out};
+    fuse_session_custom_io(session->fuse, &io, fuse_session_fd(session->fuse));
 }
 
 void compat_negotiate(struct session *session, struct fuse_conn_info *connection)
@@ -15,10 +50,6 @@ void compat_negotiate(struct session *session, struct fuse_conn_info *connection
 #elif defined(HAVE_FUSE_CUSTOM_IO)
 
 /* These releases do not know the kernel's flag, so it is added to their INIT reply in passing. */
-
-#include <linux/fuse.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #define ALLOW_MMAP_IN_FLAGS2 (1u << (36 - 32))
 
@@ -47,12 +78,6 @@ static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context
         init->flags2 |= ALLOW_MMAP_IN_FLAGS2;
     }
     return writev(fd, parts, count);
-}
-
-static ssize_t splice_out(int from, off_t *from_offset, int to, off_t *to_offset, size_t size,
-                          unsigned flags, void *context)
-{
-    return splice(from, from_offset, to, to_offset, size, flags);
 }
 
 void compat_prepare(struct session *session)
