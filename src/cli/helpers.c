@@ -112,7 +112,7 @@ static enum exit_status umount_helper(struct invocation *invocation, char **oper
     /* A container's copy of the mount must go without ending the original. */
     if (!shares_mount_namespace(&wire))
         return detach_only(&mount, 0);
-    return unmount_and_wait(&wire, &mount, &(struct request){VERB_UNMOUNT});
+    return unmount_and_wait(&wire, &mount, &(struct request){VERB_UNMOUNT, .unattended = true});
 }
 
 static bool parse_flags(struct helper_flags *flags, int count, char **arguments)

@@ -108,10 +108,10 @@ static enum exit_status prepare_unmount(struct workspace *ws, const struct reque
                                         struct buf *out)
 {
     workspace_enter_gate(ws);
-    bool frozen = ws->frozen;
+    bool left_to_the_end = ws->frozen || (request->unattended && ws->resumed);
     workspace_leave_gate(ws);
     /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
-    if (frozen)
+    if (left_to_the_end)
         return EXIT_OK;
     return request->discard ? discard(ws, request) : save(ws, request, true, out);
 }

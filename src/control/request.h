@@ -17,6 +17,7 @@ enum verb { VERB_STATUS, VERB_COMMIT, VERB_DISCARD, VERB_UNMOUNT, VERB_CAST };
 struct request {
     enum verb verb;
     bool json, force, discard;
+    bool unattended;    /* a plain `umount`, which does not ask to save resumed edits */
     const char *output; /* absolute */
     uint64_t shard_size;
     enum dtype_id dtype;

@@ -81,6 +81,7 @@ bool wire_send_request(struct wire *wire, const struct request *request)
     record_number(&line, request->json);
     record_number(&line, request->force);
     record_number(&line, request->discard);
+    record_number(&line, request->unattended);
     record_word(&line, request->output ? request->output : "");
     record_number(&line, request->shard_size);
     record_number(&line, request->dtype);
@@ -102,6 +103,7 @@ bool wire_receive_request(struct wire *wire, struct request *request)
     request->json = record_next_number(&record);
     request->force = record_next_number(&record);
     request->discard = record_next_number(&record);
+    request->unattended = record_next_number(&record);
     const char *output = record_next_word(&record);
     request->output = *output ? output : NULL;
     request->shard_size = record_next_number(&record);

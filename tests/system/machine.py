@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -78,6 +79,12 @@ class Machine:
     def await_daemons(self):
         for daemon in self._stfs.detached_daemons():
             daemon.wait()
+
+    def kill_daemon(self):
+        (daemon,) = self._stfs.detached_daemons()
+        daemon.killed_on_purpose = True
+        daemon.send(signal.SIGKILL)
+        daemon.wait()
 
     def is_mounted(self, point="/srv/mnt"):
         return f" {point} " in self.sh("cat /proc/self/mounts").stdout

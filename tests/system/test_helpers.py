@@ -1,7 +1,5 @@
 """mount(8), fstab and plain umount(8), for root and for an ordinary user."""
 
-import signal
-
 import pytest
 from system.machine import MODEL
 
@@ -59,6 +57,16 @@ def test_lazy_umount_commits_when_the_last_user_leaves(machine, user, source, wi
     assert machine.utab() == ""
 
 
+def test_umount_does_not_save_edits_that_were_only_resumed(machine, source, model):
+    machine.sh(f"stfs {MODEL} mnt; rm mnt/step.*")
+    machine.kill_daemon()
+    machine.sh(f"umount /srv/mnt; stfs {MODEL} mnt")
+    assert "only browsed" in machine.sh("umount /srv/mnt", code=HELPER_FAILED).stderr
+    assert not machine.is_mounted()
+    assert machine.utab() == ""
+    assert reference.load(source) == model
+
+
 def test_forced_umount_does_not_ask_the_daemon(machine, source, model):
     machine.sh(f"stfs {MODEL} mnt; truncate -s 3 mnt/step.bin; umount -f /srv/mnt")
     assert not machine.is_mounted()
@@ -79,12 +87,9 @@ def test_a_daemon_clears_its_own_line_and_no_other(machine):
     assert machine.utab() == before
 
 
-def test_umount_clears_a_stale_mount(stfs, machine, source, model):
+def test_umount_clears_a_stale_mount(machine, source, model):
     machine.sh(f"mount -t fuse.stfs {MODEL} mnt; rm mnt/step.*")
-    (daemon,) = stfs.detached_daemons()
-    daemon.killed_on_purpose = True
-    daemon.send(signal.SIGKILL)
-    daemon.wait()
+    machine.kill_daemon()
     assert "still staged" in machine.sh("umount /srv/mnt").stderr
     assert not machine.is_mounted()
     assert machine.utab() == ""
