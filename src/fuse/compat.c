@@ -1,95 +1,93 @@
 #include "fuse/internal.h"
 
+#ifdef HAVE_FUSE_CUSTOM_IO
+
+/*
+ * From 3.14 on, libfuse lets its messages be seen in passing. That gives every such release the
+ * kernel's newer features in one way, whether or not it knows of them.
+ */
+
 #include <linux/fuse.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-#ifdef HAVE_FUSE_CUSTOM_IO
+/* The kernel's protocol, which older headers lack. */
+enum {
+    FLAGS2_DIRECT_IO_ALLOW_MMAP = 1 << (36 - 32),
+    FLAGS2_PASSTHROUGH = 1 << (37 - 32),
+    OPEN_PASSTHROUGH = 1 << 7,
+    OPCODE_UNKNOWN = 0,
+    OPCODE_STATX = 52,
+};
+
+static _Thread_local uint32_t opcode, backing;
+
+static ssize_t read_request(int fd, void *data, size_t size, void *context)
+{
+    struct session *session = context;
+    ssize_t got = read(fd, data, size);
+    struct fuse_in_header *header = data;
+    const struct fuse_init_in *init = (const void *)(header + 1);
+    opcode = got >= (ssize_t)sizeof *header ? header->opcode : OPCODE_UNKNOWN;
+    backing = 0;
+    /* A libfuse 3.18 built without statx never answers it. An unknown request gets ENOSYS. */
+    if (opcode == OPCODE_STATX)
+        header->opcode = OPCODE_UNKNOWN;
+    if (opcode == FUSE_INIT && got >= (ssize_t)(sizeof *header + sizeof *init) &&
+        init->flags & FUSE_INIT_EXT) {
+        session->direct_io_can_map = init->flags2 & FLAGS2_DIRECT_IO_ALLOW_MMAP;
+        session->can_pass_through = init->flags2 & FLAGS2_PASSTHROUGH && geteuid() == 0;
+    }
+    return got;
+}
+
+static void amend_init(const struct session *session, struct fuse_init_out *init)
+{
+    /* Room for a source on overlayfs, as in a container. */
+    const uint32_t max_stack_depth = 2;
+    uint32_t added = (session->direct_io_can_map ? FLAGS2_DIRECT_IO_ALLOW_MMAP : 0u) |
+                     (session->can_pass_through ? FLAGS2_PASSTHROUGH : 0u);
+    init->flags |= added ? FUSE_INIT_EXT : 0;
+    init->flags2 |= added;
+    if (session->can_pass_through)
+        memcpy((char *)init + offsetof(struct fuse_init_out, flags2) + sizeof init->flags2,
+               &max_stack_depth, sizeof max_stack_depth);
+}
+
+static void amend_open(struct fuse_open_out *open)
+{
+    open->open_flags = OPEN_PASSTHROUGH;
+    memcpy((char *)open + offsetof(struct fuse_open_out, open_flags) + sizeof open->open_flags,
+           &backing, sizeof backing);
+}
+
+static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
+{
+    size_t size = count == 2 ? parts[1].iov_len : 0;
+    if (opcode == FUSE_INIT && size == sizeof(struct fuse_init_out))
+        amend_init(context, parts[1].iov_base);
+    else if (opcode == FUSE_OPEN && backing && size == sizeof(struct fuse_open_out))
+        amend_open(parts[1].iov_base);
+    return writev(fd, parts, count);
+}
+
 static ssize_t splice_out(int from, off_t *from_offset, int to, off_t *to_offset, size_t size,
                           unsigned flags, void *context)
 {
     return splice(from, from_offset, to, to_offset, size, flags);
 }
-#endif
-
-#if defined(FUSE_CAP_DIRECT_IO_ALLOW_MMAP)
-
-/*
- * A libfuse 3.18 that was built without statx, as conda-forge's is, never answers that request, and
- * `stat` hangs. An unknown request gets ENOSYS, after which the kernel asks for plain attributes.
- */
-enum { OPCODE_UNKNOWN = 0, OPCODE_STATX = 52 };
-
-static ssize_t read_request(int fd, void *data, size_t size, void *context)
-{
-    ssize_t got = read(fd, data, size);
-    struct fuse_in_header *header = data;
-    if (got >= (ssize_t)sizeof *header && header->opcode == OPCODE_STATX)
-        header->opcode = OPCODE_UNKNOWN;
-    return got;
-}
-
-static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
-{
-    return writev(fd, parts, count);
-}
 
 void compat_prepare(struct session *session)
 {
     static const struct fuse_custom_io io = {
         .read = read_request, .writev = write_reply, .splice_send = splice_out};
+    /* If this fails, files just go through the page cache. */
     fuse_session_custom_io(session->fuse, &io, fuse_session_fd(session->fuse));
 }
 
-void compat_negotiate(struct session *session, struct fuse_conn_info *connection)
+void compat_pass_through(int backing_number)
 {
-    session->direct_io_can_map = connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
-    connection->want |= connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
-}
-
-#elif defined(HAVE_FUSE_CUSTOM_IO)
-
-/* These releases do not know the kernel's flag, so it is added to their INIT reply in passing. */
-
-#define ALLOW_MMAP_IN_FLAGS2 (1u << (36 - 32))
-
-static _Thread_local bool answering_init;
-
-static ssize_t read_request(int fd, void *data, size_t size, void *context)
-{
-    struct session *session = context;
-    ssize_t got = read(fd, data, size);
-    const struct fuse_in_header *header = data;
-    const struct fuse_init_in *init = (const void *)(header + 1);
-    answering_init = got >= (ssize_t)(sizeof *header + sizeof *init) && header->opcode == FUSE_INIT;
-    if (answering_init)
-        session->direct_io_can_map =
-            init->flags & FUSE_INIT_EXT && init->flags2 & ALLOW_MMAP_IN_FLAGS2;
-    return got;
-}
-
-static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
-{
-    struct session *session = context;
-    if (answering_init && session->direct_io_can_map && count == 2 &&
-        parts[1].iov_len == sizeof(struct fuse_init_out)) {
-        struct fuse_init_out *init = parts[1].iov_base;
-        init->flags |= FUSE_INIT_EXT;
-        init->flags2 |= ALLOW_MMAP_IN_FLAGS2;
-    }
-    return writev(fd, parts, count);
-}
-
-void compat_prepare(struct session *session)
-{
-    static const struct fuse_custom_io io = {
-        .read = read_request, .writev = write_reply, .splice_send = splice_out};
-    /* If this fails, files just stay in the page cache. */
-    fuse_session_custom_io(session->fuse, &io, fuse_session_fd(session->fuse));
-}
-
-void compat_negotiate(struct session *session, struct fuse_conn_info *connection)
-{
+    backing = (uint32_t)backing_number;
 }
 
 #else
@@ -98,7 +96,7 @@ void compat_prepare(struct session *session)
 {
 }
 
-void compat_negotiate(struct session *session, struct fuse_conn_info *connection)
+void compat_pass_through(int backing_number)
 {
 }
 

@@ -11,12 +11,23 @@
 
 #include "fuse/session.h"
 
+/* A file that the kernel reads by itself, in place of an inode. */
+struct backing {
+    vfs_id id;
+    int number; /* 0 if the kernel would not have it */
+    unsigned opens;
+};
+
 struct session {
     struct vfs *vfs;
     struct session_options options;
     struct fuse_session *fuse;
     struct mount_entry mount;
     bool direct_io_can_map; /* without that, direct I/O would break shared mappings */
+
+    bool can_pass_through;
+    pthread_mutex_t backings_lock;
+    VEC(struct backing) backings;
 
     pthread_t server;
     pthread_rwlock_t device_lock; /* held shared by other threads to use the device */
@@ -30,7 +41,8 @@ extern const struct fuse_lowlevel_ops operations;
 
 /* compat.c: all that differs between releases of libfuse. */
 void compat_prepare(struct session *session);
-void compat_negotiate(struct session *session, struct fuse_conn_info *connection);
+/* Makes the reply to this thread's OPEN point the kernel at a backing file, unless it is 0. */
+void compat_pass_through(int backing_number);
 int compat_loop(struct session *session);
 
 /* linger.c: after a reply, waits awake for a moment if another request is likely. */
@@ -39,6 +51,10 @@ void linger(struct session *session);
 /* notify.c: makes the kernel drop its cache of the changed files, and only then replies. */
 void notify_then_reply(struct session *session, struct vfs_changes changes, fuse_req_t request,
                        int code);
+
+/* passthrough.c: for each open of an inode that is all of the file `fd`, and for its release. */
+MUST_CHECK bool passthrough_open(struct session *session, vfs_id id, int fd, int *number);
+void passthrough_close(struct session *session, vfs_id id);
 
 /* splice.c: replying to a read with a file's pages instead of a copy of them. */
 bool splice_take_range(struct read_sink *sink, struct file file, uint64_t offset, size_t size);

@@ -3,6 +3,7 @@ fuse_sources = files(
   'linger.c',
   'notify.c',
   'operations.c',
+  'passthrough.c',
   'session.c',
   'splice.c',
 )

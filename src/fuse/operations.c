@@ -91,7 +91,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
                                     FUSE_CAP_SPLICE_READ | FUSE_CAP_HANDLE_KILLPRIV);
     connection->max_write = VFS_BLOCK_SIZE;
     connection->max_read = session->options.max_read;
-    compat_negotiate(session, connection);
+
     if (session->options.on_ready)
         session->options.on_ready(session->options.context);
 }
@@ -206,10 +206,16 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 {
     struct session *session = session_of(request);
     struct handle *handle = open_handle(session, id, file);
-    if (!handle)
+    int whole_file = handle ? vfs_whole_file(handle) : -1, backing = 0;
+    bool opened = handle && (whole_file < 0 || passthrough_open(session, id, whole_file, &backing));
+    compat_pass_through(backing);
+    if (!opened)
         reply_failure(request);
-    else if (fuse_reply_open(request, file) != 0)
+    if (handle && (!opened || fuse_reply_open(request, file) != 0)) {
+        if (opened && whole_file >= 0)
+            passthrough_close(session, id);
         drop_handle(session->vfs, handle);
+    }
     linger(session);
 }
 
@@ -284,6 +290,8 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 {
     struct session *session = session_of(request);
     struct vfs_changes changes = {0};
+    if (vfs_whole_file(handle_of(file)) >= 0)
+        passthrough_close(session, id);
     vfs_release(vfs_of(request), handle_of(file), &changes);
     reply_changes(request, true, &changes);
     linger(session);

@@ -89,6 +89,7 @@ struct session *session_mount(struct vfs *vfs, const struct session_options *opt
     session->vfs = vfs;
     session->options = *options;
     session->server = pthread_self();
+    session->backings_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     session->device_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     if (!options->debug)
         fuse_set_log_func(forward_log);
@@ -162,7 +163,10 @@ void session_stop(struct session *session)
 
 void session_free(struct session *session)
 {
-    if (session && session->fuse)
+    if (!session)
+        return;
+    if (session->fuse)
         fuse_session_destroy(session->fuse);
+    free(session->backings.items);
     free(session);
 }

@@ -112,6 +112,11 @@ void vfs_forget_handles(struct vfs *vfs)
     }
 }
 
+int vfs_whole_file(const struct handle *handle)
+{
+    return handle->view && handle->view->whole ? handle->view->whole->file.fd : -1;
+}
+
 bool sink_offer(struct read_sink *sink, const struct span *span)
 {
     sink->taken = span->size == sink->size && span->file.fd >= 0 &&

@@ -102,6 +102,9 @@ void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *cha
 /* After an unmount: releases the handles whose close was seen, but whose release never came. */
 void vfs_release_closed(struct vfs *vfs);
 
+/* The descriptor of a file on disk that has exactly the handle's bytes, or -1. */
+int vfs_whole_file(const struct handle *handle);
+
 /* Where a read puts its bytes. */
 struct read_sink {
     /* Offered a range that lies in one file, to take it without a copy. May decline. */

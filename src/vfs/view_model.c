@@ -208,7 +208,8 @@ struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode)
     } else if (!file->laid && !file->text && !file->shard) {
         error_set(EINVAL, VIEWS_FOLDER "/model cannot be opened while there are problems: %s: %s",
                   problem->path, problem->message);
-    } else {
+    } else if (!file->shard || shard_check_intact(file->shard)) {
+        file->file.whole = file->shard;
         hold_contents(file, true);
         return &file->file;
     }

@@ -112,6 +112,7 @@ struct view_file {
     void (*close)(struct view_file *file);
     struct vfs *vfs;
     struct view_inode *inode;
+    const struct shard *whole; /* set if the view is all of this file */
 };
 
 /* Reads a content from outside the lock, and fails with ESTALE once it has changed. */
