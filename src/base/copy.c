@@ -11,6 +11,8 @@
 
 #define KERNEL_CHUNK (16 * MIB)
 #define BUFFER_SIZE MIB
+/* What lies further behind a write is on disk by then, and its pages can be used again. */
+#define CACHED_BEHIND (256 * MIB)
 /* Below this, looking for holes and clones costs more than it saves. */
 #define SMALL_RANGE (64 * KIB)
 
@@ -34,9 +36,12 @@ bool folder_can_clone(const char *folder)
 
 void start_writeback(struct file file, uint64_t offset, uint64_t size)
 {
-    /* Only a hint: a failure shows again in the sync. */
-    if (size >= MIB)
-        sync_file_range(file.fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    /* Only hints: a failed write shows again in the sync. */
+    if (size < MIB)
+        return;
+    sync_file_range(file.fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    if (offset >= CACHED_BEHIND)
+        posix_fadvise(file.fd, (off_t)(offset - CACHED_BEHIND), (off_t)size, POSIX_FADV_DONTNEED);
 }
 
 static bool advance(struct copy *copy, uint64_t size)

@@ -7,6 +7,8 @@
 #include "base/report.h"
 #include "tensor/convert.h"
 
+#define SHORT_SPAN (32 * KIB)
+
 struct content *content_new(struct base base, uint64_t size)
 {
     struct content *content = mem_zeroed(1, sizeof *content);
@@ -235,11 +237,19 @@ bool content_copy(struct content *content, struct file to, uint64_t to_offset)
     bool ok = true;
     struct span span = {0};
     content_hold(content);
-    for (uint64_t at = 0; ok && at < content->size; at += span.size)
-        ok = content_span(content, at, content->size - at, &span) &&
+    uint64_t previous = UINT64_MAX;
+    for (uint64_t at = 0; ok && at < content->size; at += span.size) {
+        ok = content_span(content, at, content->size - at, &span);
+        /* Scattered edits leave many short spans, which are cheaper to gather and write as one. */
+        bool scattered = span.size < SHORT_SPAN && previous < SHORT_SPAN;
+        previous = span.size;
+        if (scattered)
+            span = (struct span){min_u64(content->size - at, MIB), NO_FILE};
+        ok = ok &&
              (span.file.fd >= 0 ? copy_range(span.file, span.offset, to, to_offset + at, span.size)
                                 : copy_computed(content, at, span.size, to, to_offset + at)) &&
              (!span.shard || shard_check_intact(span.shard));
+    }
     content_release(content);
     return ok;
 }
