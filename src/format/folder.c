@@ -134,6 +134,8 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
                 add_candidate(&list, &count, *name, *model);
         free(found.items);
     }
+    if (!listing->names.count)
+        return FAIL(EINVAL, "%s holds no model: it is empty, and nothing is mounted on it", folder);
     if (!count)
         return FAIL(EINVAL, "%s holds no model: no *.safetensors file, no index and no checkpoint",
                     folder);
