@@ -16,8 +16,10 @@ bool folder_can_clone(const char *folder);
 MUST_CHECK bool copy_range(struct file from, uint64_t from_offset, struct file to,
                            uint64_t to_offset, uint64_t size);
 
-/* Starts writing a range to disk, so that the final sync has little left to wait for, and
- * keeps a long file from pushing everything else out of the page cache. */
+/*
+ * Starts writing a range to disk, so that the final sync has little left to wait for, and keeps a
+ * long file from pushing everything else out of the page cache.
+ */
 void start_writeback(struct file file, uint64_t offset, uint64_t size);
 
 /* Gives `to` the owner, mode, ACLs and extended attributes of `from`, or says what it could not. */

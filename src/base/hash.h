@@ -6,6 +6,5 @@
 uint64_t hash_bytes(const void *data, size_t size, uint64_t seed);
 uint64_t hash_string(const char *text, uint64_t seed);
 
-/* For seeding hash tables, so that no file can be made to fill one bucket, and for temporary names.
- */
+/* For temporary names, and to seed hash tables so that no file can be made to fill one bucket. */
 uint64_t random_u64(void);

@@ -66,7 +66,7 @@ static char current(const struct json *json)
 char json_peek(struct json *json)
 {
     /* Headers are mostly written without white space. */
-    if (!json->failed && json->at<json->end && * json->at> ' ')
+    if (!json->failed && current(json) > ' ')
         return *json->at;
     while (is_space(current(json)))
         json->at++;

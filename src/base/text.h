@@ -18,8 +18,7 @@ int hex_digit(char c);
 
 /* Appends `c` as %XX. */
 void buf_percent(struct buf *buf, char c);
-/* Appends `text` with each %XX decoded. A % that starts no escape, and %00, stand for themselves.
- */
+/* Appends `text` with each %XX decoded. %00, and a % that starts no escape, stay as they are. */
 void buf_percent_decoded(struct buf *buf, const char *text, size_t length);
 
 /* Appends `text` with control characters and malformed UTF-8 as \xNN, for a terminal or a log. */

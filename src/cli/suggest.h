@@ -1,5 +1,4 @@
-/* Finding what was probably meant. Start with all zeros, and offer each word that would be right.
- */
+/* Finding what was probably meant. Start with all zeros, and offer each valid word. */
 #pragma once
 
 #include "base/util.h"

@@ -18,7 +18,6 @@ struct utab_line {
 bool utab_add(struct utab_line *line, const char *mountpoint);
 void utab_remove(const struct utab_line *line);
 
-/* These two cover the lines of utab_add(), and those in which mount(8) notes options like `user`.
- */
+/* These cover the lines of utab_add(), and those in which mount(8) notes options like `user`. */
 bool utab_lists(const struct mount_entry *mount);
 void utab_forget(const struct mount_entry *mount);

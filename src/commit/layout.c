@@ -112,8 +112,7 @@ static bool keep_shards(struct layout *layout)
                     layout->placed.count);
 }
 
-/* Fills the shard that starts at `first`, as transformers does. A tensor over the size gets one to
- * itself. */
+/* Fills the shard that starts at `first`, as transformers does. A larger tensor gets its own. */
 static size_t end_by_size(const struct layout *layout, size_t first, uint64_t shard_size)
 {
     size_t end = first;

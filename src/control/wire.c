@@ -1,8 +1,8 @@
 #include "control/wire.h"
 
-#include "base/hash.h"
-
 #include <unistd.h>
+
+#include "base/hash.h"
 
 /* A daemon can outlive an upgrade of the command. */
 enum { PROTOCOL = 1 };

@@ -14,8 +14,7 @@ struct entry {
 MUST_CHECK bool entry_read(struct entry *entry, struct json *json, struct arena *arena);
 void buf_entry(struct buf *buf, const struct spec *spec, uint64_t begin, uint64_t end);
 
-/* Reads NAME.json as people type it. `is_true_name` tells a stand-in's "name" from an extra field.
- */
+/* Reads NAME.json as people type it. `is_true_name` tells a stand-in's "name" from an extra. */
 MUST_CHECK bool entry_read_file(struct entry *entry, const char *text, size_t length,
                                 bool (*is_true_name)(const char *), struct arena *arena);
 void buf_entry_file(struct buf *buf, const struct spec *spec, const char *true_name);

@@ -44,8 +44,7 @@ static int compare_ranks(const void *left, const void *right)
                               : compare_u64(a->position, b->position);
 }
 
-/* A sorted index stays sorted. Any other keeps its order, with new names behind their neighbours.
- */
+/* A sorted index stays sorted. Any other keeps its order, with new names by their neighbours. */
 static bool order_rows(const struct index *old, struct index_update *update)
 {
     if (is_sorted(old)) {

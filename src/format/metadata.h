@@ -21,8 +21,7 @@ MUST_CHECK bool metadata_set(struct metadata *metadata, const char *key, const c
 bool metadata_equal(const struct metadata *a, const struct metadata *b);
 void metadata_free(struct metadata *metadata);
 
-/* Adds an object's members. A value that is no string becomes its JSON text, and its key is listed.
- */
+/* Adds an object's members. A non-string becomes its JSON text, and its key is `converted`. */
 MUST_CHECK bool metadata_read(struct metadata *metadata, struct json *json, struct arena *arena,
                               string_list *converted);
 

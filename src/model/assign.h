@@ -6,8 +6,7 @@
 
 #include "model/workspace.h"
 
-/* Converts `data`, which holds `from`, whenever it is read. Those who have it open keep the old
- * bytes. */
+/* Converts `data`, which holds `from`, whenever it is read. Its readers keep the old bytes. */
 MUST_CHECK struct node *assign_cast(struct workspace *ws, struct node *data,
                                     const struct spec *from, const struct dtype *to);
 

@@ -8,7 +8,6 @@ struct cast_result {
     uint64_t overflowed;
 };
 
-/* Casts the floating-point tensors that match, or without globs all. ENOENT if a glob finds none.
- */
+/* Casts the floating-point tensors that match; no globs match all. ENOENT if one finds none. */
 MUST_CHECK bool cast_tensors(struct workspace *ws, const struct dtype *to, const string_list *globs,
                              struct cast_result *result);

@@ -127,8 +127,7 @@ bool content_data_file(struct content *content, bool create, struct file *file)
     return true;
 }
 
-/* Whether the byte at `offset` comes from the base; shortens `*size` to the bytes that are alike.
- */
+/* Whether the byte at `offset` comes from the base; shortens `*size` to the bytes like it. */
 static bool is_in_base(const struct content *content, uint64_t offset, uint64_t *size)
 {
     if (offset >= content->base_limit)

@@ -48,8 +48,7 @@ struct content {
 
     /* For a file written into a view: the version last read as a tensor, and why that failed. */
     uint64_t imported_version;
-    uint64_t
-        basis; /* the version of the view that it was copied from or gave; 0 if it stands alone */
+    uint64_t basis; /* the version of the view that it was copied from or gave, or 0 */
     bool import_tried;
     bool is_copy_of_view; /* and has not been written to since, so there is nothing to import */
     char *import_failure;

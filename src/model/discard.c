@@ -86,8 +86,7 @@ static bool select_all(struct workspace *ws, struct selection *selection)
     return select_name(selection, METADATA_KEY) && globs_check_used(&selection->globs);
 }
 
-/* Restoring comes first, so that being cut off can leave a tensor too many but never one too few.
- */
+/* Restoring comes first, so that a crash can leave a tensor too many but never one too few. */
 static bool apply(struct workspace *ws, struct selection *selection)
 {
     VEC_EACH (name, &selection->restored)

@@ -6,6 +6,5 @@
 /* Every edit. Scratch files are no edits of the model, so they go to TARGET.unsaved/. */
 MUST_CHECK bool discard_all(struct workspace *ws);
 
-/* Restores the tensors that match by their name now or in the source. ENOENT if a glob finds none.
- */
+/* Restores the tensors whose name matches, now or in the source. ENOENT if a glob finds none. */
 MUST_CHECK bool discard_matching(struct workspace *ws, const string_list *globs);

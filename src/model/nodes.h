@@ -1,5 +1,4 @@
-/* What a node means to the model, and what bytes it has. All of it needs the lock, at least shared.
- */
+/* What a node means to the model, and what bytes it has. Needs the lock, at least shared. */
 #pragma once
 
 #include "model/names.h"

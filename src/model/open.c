@@ -38,8 +38,7 @@ void report_faults(const struct source *source)
         notice("and %zu more, which `stfs check` lists", total - shown);
 }
 
-/* A model folder that began as an output has its stage beside it, until the mount that made it
- * ends. */
+/* A model folder that began as an output has its stage beside it, until that mount ends. */
 static bool find_stage_of_folder(struct workspace *ws)
 {
     if (*ws->output || ws->options.read_only || path_exists(ws->stage.journal_path))

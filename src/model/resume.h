@@ -11,8 +11,7 @@ struct journal_head {
 };
 MUST_CHECK bool resume_read_head(struct workspace *ws, struct journal_head *head);
 
-/* Replays the journal onto a tree that mirrors the source. Fails with ESTALE if that has changed.
- */
+/* Replays the journal onto a tree that mirrors the source. ESTALE if that has changed. */
 MUST_CHECK bool resume_edits(struct workspace *ws);
 
 /* Without replaying it: false only if the journal never gave anything a scratch file's name. */

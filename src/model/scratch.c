@@ -86,8 +86,7 @@ static bool evacuate(struct workspace *ws, struct node *node, const char *target
     ok = worthless || save(node, content, target) || FAIL_IN("cannot keep %s", node->name);
     content_unref(content);
     workspace_lock_exclusive(ws);
-    /* A full disk must not stop what would free it. The file stays, and the stage's end takes it.
-     */
+    /* A full disk must not stop what would free it, so the file then goes with the stage. */
     if (ok && !edit_remove(ws, node))
         node->evacuated = true;
     workspace_unlock(ws);

@@ -197,8 +197,7 @@ bool stage_sync(struct stage *stage)
         return false;
     }
     stage->journal_synced = true;
-    /* Damage in front of this mark is rot, not an interrupted write. Losing the mark is harmless.
-     */
+    /* Damage in front of this mark is rot, not a torn write. Losing the mark is harmless. */
     AUTO_BUF struct buf mark = {0};
     record_end(&mark, record_begin(&mark, "synced"));
     if (stage->length)

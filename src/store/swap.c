@@ -58,8 +58,7 @@ bool swap_interim_name(const struct swap *swap, const char *name, PATH_OUT(inter
     return path_format(interim, "stfs-%08" PRIx64 "-%s", swap->token, name);
 }
 
-/* A shard's interim file, and the name that the interim index has for it. They differ for a
- * symlink. */
+/* A shard's interim file, and the interim index's name for it, which differ for a symlink. */
 static bool interim_paths(const struct swap *swap, size_t file, PATH_OUT(home), PATH_OUT(listed))
 {
     char name[PATH_MAX];
@@ -331,8 +330,7 @@ void swap_free(struct swap *swap)
     arena_free(&swap->arena);
 }
 
-/* A swap that was cut off before its note may have left files wherever the model's symlinks lead.
- */
+/* A swap cut off before its note may have left files wherever the model's symlinks lead. */
 static bool forget_unnoted(struct swap *swap)
 {
     char folder[PATH_MAX], path[PATH_MAX];

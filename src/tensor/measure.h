@@ -3,8 +3,7 @@
 
 #include "tensor/stream.h"
 
-/* All but the counts cover the finite values, and are NaN if there are none. Complex: magnitudes.
- */
+/* All but the counts cover the finite values, or are NaN. Complex values count by magnitude. */
 struct stats {
     uint64_t count, zeros, nan, inf;
     double min, max, mean, std, l2;

@@ -17,13 +17,11 @@ typedef uint64_t vfs_id;
 struct vfs_entry {
     vfs_id id; /* counts as one lookup, until vfs_forget() */
     struct stat attributes;
-    bool volatile_name; /* the name can come to mean another file at any time */
-    bool
-        volatile_attributes; /* they can change without the kernel's doing, so must not be cached */
+    bool volatile_name;       /* the name can come to mean another file at any time */
+    bool volatile_attributes; /* they can change without the kernel's doing */
 };
 
-/* Files whose bytes a call has changed behind the kernel's back; 0 for none. Tell it, then reply.
- */
+/* Files that a call has changed behind the kernel's back; 0 for none. Tell it, then reply. */
 struct vfs_changes {
     vfs_id ids[2];
 };

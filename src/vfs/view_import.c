@@ -79,8 +79,7 @@ static bool assign(struct vfs *vfs, struct work_file *work, struct node *folder,
     struct workspace *ws = vfs->ws;
     char kept[PATH_MAX];
     work_file_close(work);
-    /* The input may have been synced, and goes away. Its bytes must be as safe in their new form.
-     */
+    /* The input goes away and may have been synced, so its bytes must be as safe here. */
     if (!files_sync(ws, work->node))
         return false;
     workspace_begin_edit(ws);

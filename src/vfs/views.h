@@ -133,8 +133,7 @@ MUST_CHECK bool views_remove(struct vfs *vfs, struct view_inode *folder, const c
 MUST_CHECK bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
                              struct view_inode *new_folder, const char *new_name,
                              struct vfs_changes *changes);
-/* Puts a real file in the place of a view. It always fails: with ESTALE, which makes the kernel
- * retry. */
+/* Puts a real file in the place of a view, then fails with ESTALE so that the kernel retries. */
 MUST_CHECK bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_bytes);
 
 /* view_import.c: from a written file to a tensor. */
@@ -146,8 +145,7 @@ void views_tidy_written(struct vfs *vfs, struct node *input, unsigned own_writer
 /* Notes that a version of such a file has been imported, or why not. */
 void views_note_import(struct workspace *ws, struct content *content, uint64_t version,
                        const char *failure);
-/* Sets the tensor `data_name` in `folder` from a file. The last error says why if it is not done.
- */
+/* Sets the tensor `data_name` in `folder` from a file. If not done, the last error says why. */
 enum import_result views_import(struct vfs *vfs, const struct view_format *format,
                                 const struct byte_reader *input, struct node *folder,
                                 const char *data_name, struct vfs_changes *changes);

@@ -1,5 +1,4 @@
-/* Tensors whose bytes do not lie in their file as they are: views, and those of the other byte
- * order. */
+/* Tensors whose bytes do not lie in their file as they are: views, and byte-swapped ones. */
 #pragma once
 
 #include "format/source.h"
