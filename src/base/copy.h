@@ -22,12 +22,6 @@ MUST_CHECK bool copy_range(struct file from, uint64_t from_offset, struct file t
  */
 void start_writeback(struct file file, uint64_t offset, uint64_t size);
 
-/* Gives `to` the owner, mode, ACLs and extended attributes of `from`, or says what it could not. */
-MUST_CHECK bool copy_attributes(struct file from, struct file to);
-
-/* A value that changes with the extended attributes and ACLs. */
-MUST_CHECK bool digest_xattrs(struct file file, uint64_t *digest);
-
 /* Makes a synced copy of a file, as `cp` does, or with `preserve` as `cp -a` does. */
 MUST_CHECK bool copy_file(const char *from, const char *to, bool preserve);
 

@@ -19,8 +19,9 @@ static void put(const char *text)
 }
 
 /* Formats aside first, because an argument may be the last message itself. */
-__attribute__((format(printf, 4, 0))) static void
-compose(const char *before, const char *joint, const char *after, const char *format, va_list args)
+VPRINTF(4)
+static void compose(const char *before, const char *joint, const char *after, const char *format,
+                    va_list args)
 {
     char text[sizeof last.message];
     vsnprintf(text, sizeof text, format, args);

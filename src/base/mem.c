@@ -1,7 +1,6 @@
 #include "base/mem.h"
 
 #include <stdalign.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/sys.h"
@@ -89,16 +88,23 @@ char *arena_strdup(struct arena *arena, const char *text)
     return arena_copy(arena, text, strlen(text));
 }
 
+char *arena_vprintf(struct arena *arena, const char *format, va_list args)
+{
+    va_list trial;
+    va_copy(trial, args);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, trial) + 1;
+    va_end(trial);
+    char *text = arena_alloc(arena, size);
+    if (text)
+        vsnprintf(text, size, format, args);
+    return text;
+}
+
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
-    va_end(args);
-    char *text = arena_alloc(arena, size);
-    va_start(args, format);
-    if (text)
-        vsnprintf(text, size, format, args);
+    char *text = arena_vprintf(arena, format, args);
     va_end(args);
     return text;
 }

@@ -1,6 +1,7 @@
 /* Allocation that records its failure: single blocks, growing arrays and arenas. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -48,5 +49,6 @@ MUST_CHECK void *arena_alloc(struct arena *arena, size_t size);
 MUST_CHECK void *arena_copy(struct arena *arena, const void *data, size_t size);
 MUST_CHECK char *arena_strdup(struct arena *arena, const char *text);
 MUST_CHECK char *arena_printf(struct arena *arena, const char *format, ...) PRINTF(2);
+MUST_CHECK char *arena_vprintf(struct arena *arena, const char *format, va_list args) VPRINTF(2);
 void arena_free(struct arena *arena);
 #define AUTO_ARENA CLEANUP(arena_free)

@@ -1,4 +1,5 @@
 base_sources = files(
+  'attributes.c',
   'buf.c',
   'copy.c',
   'error.c',

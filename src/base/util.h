@@ -9,6 +9,7 @@
 
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF(at) __attribute__((format(printf, at, (at) + 1), nonnull(at)))
+#define VPRINTF(at) __attribute__((format(printf, at, 0), nonnull(at)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

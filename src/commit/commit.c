@@ -33,6 +33,7 @@
 #include "base/report.h"
 #include "commit/output.h"
 #include "commit/review.h"
+#include "format/tamper.h"
 #include "model/files.h"
 #include "model/mirror.h"
 #include "model/scratch.h"

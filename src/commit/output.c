@@ -2,6 +2,7 @@
 
 #include "base/copy.h"
 #include "base/report.h"
+#include "format/tamper.h"
 
 /* Neighbouring stretches of one shard, gathered so that they are copied or cloned in one go. */
 struct run {

@@ -2,6 +2,7 @@
 
 #include "base/copy.h"
 #include "format/safetensors.h"
+#include "format/tamper.h"
 #include "model/nodes.h"
 
 struct destination review_destination(const struct workspace *ws)

@@ -9,6 +9,7 @@ format_sources = files(
   'safetensors_write.c',
   'sniff.c',
   'source.c',
+  'tamper.c',
   'torch/checkpoint.c',
   'torch/checkpoint_ties.c',
   'torch/cursor.c',

@@ -2,6 +2,7 @@
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "format/source.h"
+#include "format/tamper.h"
 #include "format/torch/checkpoint.h"
 
 static struct shard *add_shard(struct source *source, const char *name)

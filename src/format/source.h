@@ -113,18 +113,6 @@ struct source_tensor {
 };
 struct tensor_reader source_reader(struct source_tensor *place);
 
-/* Fails if the open file has been written to since it was opened. */
-MUST_CHECK bool shard_check_intact(const struct shard *shard);
-/* Fails if any of the model's names now leads to another file, or to a changed one. */
-MUST_CHECK bool source_check_in_place(const struct source *source);
-
-/* Takes the files' present ctimes for harmless: once opened, and after stfs itself linked them. */
-MUST_CHECK bool source_mark_unchanged(struct source *source);
-
-/* A value that tells this model from a changed one, and survives `cp -a` to another disk. */
-MUST_CHECK bool source_fingerprint(const struct source *source, bool with_times,
-                                   uint64_t *fingerprint);
-
 /* For the readers of each format. */
 MUST_CHECK bool source_add_fault(struct source *source, enum fault_kind kind, const char *format,
                                  ...) PRINTF(3);

@@ -20,8 +20,7 @@ const char *session_library_version(void)
     return fuse_pkgversion();
 }
 
-__attribute__((format(printf, 2, 0))) static void forward_log(enum fuse_log_level level,
-                                                              const char *format, va_list args)
+VPRINTF(2) static void forward_log(enum fuse_log_level level, const char *format, va_list args)
 {
     char line[1024];
     vsnprintf(line, sizeof line, format, args);

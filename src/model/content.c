@@ -5,6 +5,7 @@
 
 #include "base/copy.h"
 #include "base/report.h"
+#include "format/tamper.h"
 #include "tensor/convert.h"
 
 #define SHORT_SPAN (32 * KIB)

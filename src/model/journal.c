@@ -1,6 +1,7 @@
 #include "model/journal.h"
 
 #include "base/clock.h"
+#include "format/tamper.h"
 
 void journal_describe_model(struct buf *out, const struct workspace *ws, bool on_output)
 {

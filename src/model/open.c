@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "format/folder.h"
 #include "format/sniff.h"
+#include "format/tamper.h"
 #include "model/edits.h"
 #include "model/mirror.h"
 #include "model/resume.h"

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "format/entry.h"
+#include "format/tamper.h"
 #include "model/assign.h"
 #include "model/edits.h"
 #include "model/names.h"

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/attributes.h"
 #include "base/clock.h"
 #include "base/copy.h"
 #include "base/hash.h"

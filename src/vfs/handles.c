@@ -1,5 +1,6 @@
 /* Open files: sends each call to a real file or to a view. */
 #include "base/process.h"
+#include "format/tamper.h"
 #include "model/files.h"
 #include "model/nodes.h"
 #include "vfs/raw.h"

@@ -4,6 +4,7 @@
  */
 #include "base/clock.h"
 #include "base/hash.h"
+#include "format/tamper.h"
 #include "model/names.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "format/tamper.h"
+
 /* A transpose costs a read per column however few rows are wanted, so many are gathered at once. */
 #define WINDOW_SIZE (8 * MIB)
 /* A smaller read is more likely a look at one place than the start of a scan. */

@@ -1,0 +1,137 @@
+#include "format/tamper.h"
+
+#include <sys/statfs.h>
+
+#include "base/attributes.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/sys.h"
+#include "format/torch/strided.h"
+
+enum { FUSE_MAGIC = 0x65735546 };
+
+/* Not ctime: chmod, a new hard link and a rename change it, and none changes the model. */
+static bool same_bytes(const struct stat *a, const struct stat *b)
+{
+    return a->st_size == b->st_size && time_from_spec(a->st_mtim) == time_from_spec(b->st_mtim);
+}
+
+bool shard_check_intact(const struct shard *shard)
+{
+    struct stat now;
+    return file_stat(shard->file, &now) &&
+           (same_bytes(&now, &shard->status) ||
+            FAIL(EIO, "%s was changed by another program", shard->file.path));
+}
+
+/* A FUSE filesystem such as rclone can give one file two inode numbers in turn. */
+static bool is_renumbered(const char *path, const struct stat *now, const struct stat *then)
+{
+    struct statfs filesystem;
+    return time_from_spec(now->st_ctim) == time_from_spec(then->st_ctim) &&
+           statfs(path, &filesystem) == 0 && filesystem.f_type == FUSE_MAGIC;
+}
+
+static bool check_name(const char *path, const struct stat *then)
+{
+    struct stat now;
+    if (sys_stat(path, &now) != 0)
+        return errno == ENOENT ? FAIL(ESTALE, "%s was removed by another program", path)
+                               : FAIL_ERRNO("cannot examine %s", path);
+    if (now.st_dev != then->st_dev ||
+        (now.st_ino != then->st_ino && !is_renumbered(path, &now, then)))
+        return FAIL(ESTALE, "%s was replaced by another program", path);
+    return same_bytes(&now, then) || FAIL(ESTALE, "%s was changed by another program", path);
+}
+
+/* Stored in stages, so it is spelled out in little-endian bytes and must never change. */
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    unsigned char bytes[8];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (unsigned char)(value >> (8 * i));
+    return hash_bytes(bytes, sizeof bytes, hash);
+}
+
+static bool read_mark(const struct shard *shard, struct change_mark *mark)
+{
+    struct stat now;
+    uint64_t xattrs;
+    if (!file_stat(shard->file, &now) || !digest_xattrs(shard->file, &xattrs))
+        return false;
+    mark->ctime = time_from_spec(now.st_ctim);
+    mark->attributes =
+        mix(mix(mix(mix(xattrs, now.st_mode), now.st_uid), now.st_gid), now.st_nlink);
+    return true;
+}
+
+bool source_mark_unchanged(struct source *source)
+{
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !read_mark(shard, &shard->mark))
+            return false;
+    return true;
+}
+
+/* `cp -p` and `rsync --inplace -t` can put the mtime back, but not the ctime. */
+static bool check_mark(const struct shard *shard)
+{
+    struct change_mark now;
+    return read_mark(shard, &now) &&
+           (now.ctime == shard->mark.ctime || now.attributes != shard->mark.attributes ||
+            FAIL(ESTALE, "%s was changed by another program, going by its ctime",
+                 shard->file.path));
+}
+
+bool source_check_in_place(const struct source *source)
+{
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 &&
+            !(check_name(shard->file.path, &shard->status) && check_mark(shard)))
+            return false;
+    return !source->index || check_name(source->path, &source->index_status);
+}
+
+/* Samples tell apart two fine-tunes of one model whose times were reset, as in an image. */
+static bool mix_shard(const struct shard *shard, bool with_times, uint64_t *hash)
+{
+    enum { SAMPLES = 8 };
+    char sample[4096];
+    uint64_t size = (uint64_t)shard->status.st_size;
+    *hash = mix(mix(*hash, size), with_times ? (uint64_t)time_from_spec(shard->status.st_mtim) : 0);
+    for (uint64_t i = 0; i < SAMPLES && i * sizeof sample < size; i++) {
+        uint64_t offset = i * max_u64(size / SAMPLES, sizeof sample);
+        size_t length = bytes_within(size, offset, sizeof sample);
+        if (!shard_read(shard, sample, length, offset))
+            return false;
+        *hash = hash_bytes(sample, length, *hash);
+    }
+    return true;
+}
+
+/* Under two keys of one checkpoint, the same names and ranges can be different views and ties. */
+static uint64_t mix_views(const struct source *source, uint64_t hash)
+{
+    VEC_EACH (tensor, &source->tensors) {
+        hash = hash_string(tensor->spec.dtype->name, hash);
+        for (size_t i = 0; i < tensor->spec.rank; i++)
+            hash = mix(hash, tensor->spec.shape[i]);
+        for (size_t i = 0; tensor->strided && i < tensor->strided->rank; i++)
+            hash = mix(mix(hash, tensor->strided->axes[i].stride), tensor->strided->changes);
+    }
+    VEC_EACH (pair, &source->metadata.pairs)
+        hash = hash_string(pair->value, hash_string(pair->key, hash));
+    return hash;
+}
+
+bool source_fingerprint(const struct source *source, bool with_times, uint64_t *fingerprint)
+{
+    uint64_t hash = 0;
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !mix_shard(shard, with_times, &hash))
+            return false;
+    VEC_EACH (tensor, &source->tensors)
+        hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);
+    *fingerprint = source->is_checkpoint ? mix_views(source, hash) : hash;
+    return true;
+}
