@@ -41,24 +41,24 @@ static bool parse_line(char *line, struct mount_entry *entry)
     return true;
 }
 
-/* The last match, which is the one on top. */
-static bool find(matcher *matches, const void *wanted, struct mount_entry *found)
+/* Counts the matches, and gives the last, which is the one on top. */
+static size_t find(matcher *matches, const void *wanted, struct mount_entry *found)
 {
     FILE *table = fopen("/proc/self/mountinfo", "re");
     if (!table)
-        return false;
+        return 0;
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     struct mount_entry entry;
-    bool any = false;
+    size_t count = 0;
     while (getline(&line, &capacity, table) > 0) {
         if (parse_line(line, &entry) && matches(&entry, wanted)) {
             *found = entry;
-            any = true;
+            count++;
         }
     }
     fclose(table);
-    return any;
+    return count;
 }
 
 static bool is_at(const struct mount_entry *entry, const void *point)
@@ -99,7 +99,7 @@ bool mounts_find_around(const char *path, struct mount_entry *found)
     return find(is_around, path, found);
 }
 
-bool mounts_still_has(const struct mount_entry *mount)
+size_t mounts_count(const struct mount_entry *mount)
 {
     struct mount_entry found;
     return find(is_same, mount, &found);

@@ -19,5 +19,5 @@ bool mounts_find_at(const char *point, struct mount_entry *found);
 bool mounts_find_writer(const char *source, struct mount_entry *found);
 /* The mount that `path` lies in, or is the root of. */
 bool mounts_find_around(const char *path, struct mount_entry *found);
-/* Whether a mount that was found earlier is still there, perhaps at another path. */
-bool mounts_still_has(const struct mount_entry *mount);
+/* In how many places a mount that was found earlier is now: it can be moved, bound or gone. */
+size_t mounts_count(const struct mount_entry *mount);

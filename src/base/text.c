@@ -82,6 +82,18 @@ void buf_printable(struct buf *buf, const char *text)
     }
 }
 
+void buf_row(struct buf *out, const char *label, const char *first, const char *joint,
+             const char *second)
+{
+    buf_printf(out, "%-9s ", label);
+    buf_printable(out, first);
+    if (second) {
+        buf_str(out, joint);
+        buf_printable(out, second);
+    }
+    buf_char(out, '\n');
+}
+
 void buf_size(struct buf *buf, uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

@@ -24,6 +24,10 @@ void buf_percent_decoded(struct buf *buf, const char *text, size_t length);
 /* Appends `text` with control characters and malformed UTF-8 as \xNN, for a terminal or a log. */
 void buf_printable(struct buf *buf, const char *text);
 
+/* Appends a line of a listing: the label in a column of its own, then the text made printable. */
+void buf_row(struct buf *out, const char *label, const char *first, const char *joint,
+             const char *second);
+
 /* Appends a size as people read it: "12 B", "1.5 GiB". */
 void buf_size(struct buf *buf, uint64_t bytes);
 

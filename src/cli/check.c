@@ -1,7 +1,6 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "cli/options.h"
-#include "control/status.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 

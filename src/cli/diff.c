@@ -1,8 +1,8 @@
 #include <math.h>
 
+#include "base/text.h"
 #include "cli/options.h"
 #include "cli/target.h"
-#include "control/status.h"
 #include "model/compare.h"
 #include "model/names.h"
 

@@ -57,21 +57,6 @@ static enum exit_status mount_helper(struct invocation *invocation, char **opera
     return flags->fake_or_force ? EXIT_OK : run_listed_mount(invocation);
 }
 
-static bool is_mounted_twice(const struct mount_entry *mount)
-{
-    char device[32];
-    AUTO_FREE char *line = NULL;
-    size_t capacity = 0, count = 0;
-    FILE *table = fopen("/proc/self/mountinfo", "re");
-    if (!table)
-        return false;
-    snprintf(device, sizeof device, " %u:%u /", mount->major, mount->minor);
-    while (getline(&line, &capacity, table) > 0)
-        count += strstr(line, device) != NULL;
-    fclose(table);
-    return count > 1;
-}
-
 static bool shares_mount_namespace(const struct wire *wire)
 {
     struct ucred daemon;
@@ -99,7 +84,7 @@ static enum exit_status umount_helper(struct invocation *invocation, char **oper
     if (!find_mount_at(operands[0], &mount))
         return umount_command.run(invocation);
     /* -l and -f are for a daemon that hangs, and a bind mount ends without the daemon. */
-    if (how || is_mounted_twice(&mount))
+    if (how || mounts_count(&mount) > 1)
         return detach_only(&mount, how);
     if (!client_connect(&wire, &mount)) {
         if (mount_is_stale(&mount))

@@ -3,8 +3,9 @@ commit_sources = files(
   'layout.c',
   'layout_file.c',
   'output.c',
-  'plain.c',
+  'pack.c',
   'plan.c',
   'plan_metadata.c',
   'review.c',
+  'unpack.c',
 )

@@ -2,18 +2,6 @@
 
 #include "base/text.h"
 
-void buf_row(struct buf *out, const char *label, const char *first, const char *joint,
-             const char *second)
-{
-    buf_printf(out, "%-9s ", label);
-    buf_printable(out, first);
-    if (second) {
-        buf_str(out, joint);
-        buf_printable(out, second);
-    }
-    buf_char(out, '\n');
-}
-
 void buf_status_text(struct buf *out, const struct plan *plan)
 {
     VEC_EACH (tensor, &plan->tensors)
@@ -38,26 +26,6 @@ void buf_status_text(struct buf *out, const struct plan *plan)
                 ": ", problem_is_general(problem) ? NULL : problem->message);
 }
 
-void buf_json_separator(struct buf *out)
-{
-    if (!out->failed && out->data[out->length - 1] != '[')
-        buf_str(out, ", ");
-}
-
-static void add_item(struct buf *out, const char *text)
-{
-    buf_json_separator(out);
-    buf_json_string(out, text);
-}
-
-void buf_json_list(struct buf *out, const string_list *list)
-{
-    buf_char(out, '[');
-    VEC_EACH (text, list)
-        add_item(out, *text);
-    buf_char(out, ']');
-}
-
 static void add_pair(struct buf *out, const char *first_key, const char *first,
                      const char *second_key, const char *second)
 {
@@ -74,13 +42,13 @@ void buf_status_json(struct buf *out, const struct plan *plan)
     buf_str(out, "{\"added\": [");
     VEC_EACH (tensor, &plan->tensors)
         if (!tensor->was)
-            add_item(out, tensor->name);
+            buf_json_item(out, tensor->name);
     buf_str(out, "], \"removed\": ");
     buf_json_list(out, &plan->removed);
     buf_str(out, ", \"modified\": [");
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_modified(tensor))
-            add_item(out, tensor->name);
+            buf_json_item(out, tensor->name);
     buf_str(out, "], \"renamed\": [");
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_renamed(tensor))

@@ -105,7 +105,7 @@ const struct mount_entry *session_mount_entry(const struct session *session)
 
 static bool is_listed(const struct session *session)
 {
-    return mounts_still_has(&session->mount);
+    return mounts_count(&session->mount) > 0;
 }
 
 static bool is_connected(const struct session *session)

@@ -1,0 +1,117 @@
+#include "commit/plain.h"
+
+#include <unistd.h>
+
+#include "base/report.h"
+#include "base/sys.h"
+#include "model/edits.h"
+#include "model/nodes.h"
+
+struct loader {
+    struct workspace *ws;
+    char root[PATH_MAX];
+    size_t model_files;
+};
+
+/* A symlink to another file of the folder is a tie. One that leads outside stands for its file. */
+static bool load_if_tie(struct loader *loader, struct node *folder, const char *path, bool *is_tie)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    *is_tie = length >= 0;
+    if (!*is_tie)
+        return true;
+    target[length] = '\0';
+    /* One hop only: the tensor's own file may be a symlink that leads outside. */
+    char next[PATH_MAX], real[PATH_MAX];
+    if (!(*target == '/' ? path_copy(next, target) : path_sibling(next, path, target)))
+        return false;
+    if (!path_real(real, path) || !path_in_real_folder(real, next))
+        return edit_make_link(loader->ws, folder, path_name(path), target);
+    if (!(*is_tie = path_within(real, loader->root) && !str_eq(real, loader->root)))
+        return true;
+    return edit_make_link_from_root(loader->ws, folder, path_name(path),
+                                    real + strlen(loader->root) + 1);
+}
+
+static bool load_file(struct loader *loader, struct node *folder, const char *path)
+{
+    struct stat status;
+    bool is_tie;
+    loader->model_files++;
+    if (!load_if_tie(loader, folder, path, &is_tie))
+        return false;
+    if (is_tie)
+        return true;
+    if (sys_stat(path, &status) != 0)
+        return FAIL_ERRNO("cannot examine %s", path);
+    if (!S_ISREG(status.st_mode))
+        return FAIL(EINVAL, "%s is not a regular file", path);
+    struct node *node = edit_create(loader->ws, folder, path_name(path), 0644);
+    if (!node)
+        return false;
+    node->content->size = (uint64_t)status.st_size;
+    node->content->borrowed = true;
+    return (node->content->data_path = mem_strdup(path));
+}
+
+static bool load_unknown_dtypes(struct workspace *ws, const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    return io_slurp(path, 100 * MIB, &text) &&
+           (ws->unpacked_dtypes = arena_strdup(&ws->specs, text.data));
+}
+
+static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path);
+
+static bool load_entry(struct loader *loader, struct node *folder, const char *path)
+{
+    const char *name = path_name(path), *shown = path + strlen(loader->root) + 1;
+    struct stat status;
+    if (name[0] != '.' && lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        struct node *inner = edit_make_folder(loader->ws, folder, name, 0755);
+        return inner && load_folder(loader, inner, path);
+    }
+    if (role_in_folder(loader->ws, folder, name) != ROLE_SCRATCH)
+        return load_file(loader, folder, path);
+    if (str_eq(shown, UNKNOWN_DTYPES))
+        return load_unknown_dtypes(loader->ws, path);
+    if (str_eq(name, UNFINISHED_MARK))
+        return FAIL(EINVAL, "%s was not unpacked to the end; unpack it again", loader->root);
+    if (name[0] != '.' && ends_with(name, DATA_SUFFIX))
+        return FAIL(EINVAL, "%s lies in a subfolder; add -o tree, or move it away", shown);
+    notice("%s is no part of the model, and is left out", shown);
+    return true;
+}
+
+static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    char path[PATH_MAX];
+    if (!io_list(folder_path, &listing))
+        return false;
+    VEC_EACH (name, &listing.names)
+        if (!path_join(path, folder_path, *name) || !load_entry(loader, folder, path))
+            return false;
+    return true;
+}
+
+static bool load(struct loader *loader, const char *folder)
+{
+    struct workspace *ws = loader->ws;
+    /* The files are their own record, so nothing goes to a journal. */
+    ws->replaying = ws->output_pending = true;
+    return (ws->source = source_new("")) && path_in_real_folder(ws->output, ws->options.output) &&
+           path_real(loader->root, folder) && load_folder(loader, ws->tree.root, loader->root) &&
+           (loader->model_files ||
+            FAIL(EINVAL, "%s holds no NAME" DATA_SUFFIX " and NAME" SPEC_SUFFIX " files", folder));
+}
+
+struct workspace *plain_open(const char *folder, const struct model_options *options)
+{
+    struct loader loader = {workspace_new(options)};
+    if (loader.ws && load(&loader, folder))
+        return loader.ws;
+    workspace_free(loader.ws);
+    return NULL;
+}
