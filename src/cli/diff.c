@@ -5,6 +5,7 @@
 #include "cli/target.h"
 #include "model/compare.h"
 #include "model/names.h"
+#include "model/warnings.h"
 
 static struct source *open_side(const char *given, struct checkpoint_options options)
 {

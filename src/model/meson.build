@@ -18,5 +18,6 @@ model_sources = files(
   'scratch.c',
   'staging.c',
   'tree.c',
+  'warnings.c',
   'workspace.c',
 )

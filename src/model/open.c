@@ -10,10 +10,9 @@
 #include "model/mirror.h"
 #include "model/resume.h"
 #include "model/scratch.h"
+#include "model/warnings.h"
 #include "store/intent.h"
 #include "store/swap.h"
-
-enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
 
 struct source *open_source(const char *given, struct checkpoint_options options)
 {
@@ -22,21 +21,6 @@ struct source *open_source(const char *given, struct checkpoint_options options)
         return NULL;
     locks_wait_for_commit(path);
     return source_open_with(path, options);
-}
-
-void report_faults(const struct source *source)
-{
-    size_t shown = 0, total = 0;
-    VEC_EACH (line, &source->notices)
-        notice("%s", *line);
-    for (enum fault_kind kind = FAULT_KINDS; kind--;) {
-        total += source->fault_counts[kind];
-        VEC_EACH (fault, &source->faults)
-            if (fault->kind == kind && shown < FAULTS_SHOWN && ++shown)
-                notice("%s%s", kind == FAULT_DATA_MISSING ? "" : "warning: ", fault->message);
-    }
-    if (total > shown)
-        notice("and %zu more, which `stfs check` lists", total - shown);
 }
 
 /* A model folder that began as an output has its stage beside it, until that mount ends. */
@@ -180,16 +164,6 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
     return source_open_with(path, ws->options.checkpoint);
 }
 
-static void report_lost(const struct source *source)
-{
-    for (size_t i = 0; i < source->lost.count && i < LOST_SHOWN; i++)
-        notice("lost: %s", source->lost.items[i]);
-    notice("%zu tensor%s lost%s; the other %zu are complete", source->lost.count,
-           plural(source->lost.count),
-           source->lost.count > LOST_SHOWN ? " (`stfs check --json` lists them all)" : "",
-           source->tensors.count);
-}
-
 static bool judge_damage(struct workspace *ws, const struct opening *opening,
                          const struct source *source)
 {
@@ -222,36 +196,6 @@ static bool judge_damage(struct workspace *ws, const struct opening *opening,
     if (*ws->output)
         return FAIL_HINT("add -o repair to write a valid model from it");
     return fall_back_to_reading(ws, opening, "-o repair mends it");
-}
-
-static void warn_of_lone_shard(const struct workspace *ws)
-{
-    char folder[PATH_MAX], path[PATH_MAX];
-    CLEANUP(listing_free) struct listing listing = {0};
-    path_folder(folder, ws->model);
-    if (!io_list(folder, &listing))
-        return;
-    VEC_EACH (name, &listing.names) {
-        AUTO_BUF struct buf text = {0};
-        AUTO_BUF struct buf quoted = {0};
-        buf_json_string(&quoted, path_name(ws->model));
-        if (strstr(*name, ".index.") && ends_with(*name, ".json") && buf_ok(&quoted) &&
-            path_join(path, folder, *name) && io_slurp(path, 100 * MIB, &text) &&
-            strstr(text.data, quoted.data))
-            notice("warning: this is one shard of %s, an index that goes stale if you add, remove, "
-                   "rename or resize tensors here; mount the folder to keep it right",
-                   *name);
-    }
-}
-
-static void warn_of_other_edits(const struct workspace *ws)
-{
-    char real[PATH_MAX];
-    struct stage own;
-    if (path_real(real, ws->model) && stage_locate(&own, real, NULL) &&
-        path_exists(own.journal_path))
-        notice("%s has staged edits that are not included here; `stfs status` lists them",
-               ws->model);
 }
 
 static bool resume(struct workspace *ws, struct opening *opening)
@@ -302,9 +246,9 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     if (!judge_damage(ws, opening, source))
         return false;
     if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
-        warn_of_other_edits(ws);
+        warn_of_other_edits(ws->model);
     else if (opening->purpose == OPEN_TO_MOUNT && !source->index)
-        warn_of_lone_shard(ws);
+        warn_of_lone_shard(ws->model);
 
     bool resuming = head->present && !ws->options.read_only;
     ws->options.tree = resuming ? head->tree : ws->options.tree;

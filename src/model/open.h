@@ -34,5 +34,3 @@ MUST_CHECK bool workspace_drop_stage(struct opening *opening);
 
 /* For commands that only read: finds the model, waits for its commit, and opens it. */
 MUST_CHECK struct source *open_source(const char *given, struct checkpoint_options options);
-/* Reports the first few faults, and what a checkpoint leaves out, as notices. */
-void report_faults(const struct source *source);

@@ -8,6 +8,7 @@
 #include "model/edits.h"
 #include "model/names.h"
 #include "model/staging.h"
+#include "store/replay.h"
 
 struct replay {
     struct workspace *ws;

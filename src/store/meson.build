@@ -3,6 +3,7 @@ store_sources = files(
   'intent.c',
   'lock.c',
   'record.c',
+  'replay.c',
   'stage.c',
   'swap.c',
 )

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "store/record.h"
 
+#define STAGE_MAGIC "stfs-stage"
 enum { STAGE_FORMAT = 1 };
 
 struct stage {
@@ -42,13 +43,6 @@ MUST_CHECK bool stage_append(struct stage *stage, struct buf *records);
 /* Makes the names of the data files durable. Goes before any record that calls one synced. */
 MUST_CHECK bool stage_sync_names(struct stage *stage);
 MUST_CHECK bool stage_sync(struct stage *stage);
-
-/*
- * Passes each record of the attached journal to `visit`, which may stop early by setting `*stop`.
- * `same_boot` says whether the machine has been up since the record was written.
- */
-typedef bool stage_visitor(void *context, struct record *record, bool same_boot, bool *stop);
-MUST_CHECK bool stage_replay(struct stage *stage, stage_visitor *visit, void *context);
 
 /* Durably stores the journal that is to take over if the coming commit succeeds. */
 MUST_CHECK bool stage_prepare_next(struct stage *stage, struct buf *records);
