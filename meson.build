@@ -28,8 +28,13 @@ add_project_arguments(
 )
 
 subdir('src')
-# main() is in the cli layer.
-stfs = executable('stfs', dependencies: cli_layer, link_depends: layer_checks, install: true)
+stfs = executable(
+  'stfs',
+  'src/cli/main.c',
+  dependencies: cli_layer,
+  link_depends: layer_checks,
+  install: true,
+)
 subdir('scripts/packaging')
 
 check = dependency('check', required: false)

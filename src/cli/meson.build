@@ -10,7 +10,6 @@ cli_sources = files(
   'discard.c',
   'exit.c',
   'helpers.c',
-  'main.c',
   'mount.c',
   'options.c',
   'pack.c',
