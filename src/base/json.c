@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <cJSON.h>
+#include <endian.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -63,11 +64,8 @@ static char current(const struct json *json)
     return (char)(json->at < json->end ? *json->at : '\0');
 }
 
-char json_peek(struct json *json)
+char json_skip_space(struct json *json)
 {
-    /* Headers are mostly written without white space. */
-    if (!json->failed && current(json) > ' ')
-        return *json->at;
     while (is_space(current(json)))
         json->at++;
     return (char)(json->failed ? '\0' : current(json));
@@ -75,7 +73,7 @@ char json_peek(struct json *json)
 
 static inline bool take(struct json *json, char c)
 {
-    if ((json->failed || current(json) != c) && json_peek(json) != c)
+    if (json_peek(json) != c)
         return false;
     json->at++;
     return true;
@@ -154,16 +152,32 @@ static bool is_plain(char c)
     return (unsigned char)c >= 0x20 && (unsigned char)c < 0x7F && c != '"' && c != '\\';
 }
 
+/* Eight bytes at a time, since names are most of a header. */
+static const char *skip_plain(const char *at, const char *end)
+{
+    const uint64_t each = UINT64_MAX / 0xFF;
+    for (uint64_t word; end - at >= 8; at += 8) {
+        memcpy(&word, at, 8);
+        word = le64toh(word);
+        /* A byte's top bit is set if it is not plain. Borrows spoil only the bytes after it. */
+        uint64_t special = ((word - each * ' ') | (word + each) | word |
+                            ((word ^ each * '"') - each) | ((word ^ each * '\\') - each)) &
+                           each * 0x80;
+        if (special)
+            return at + __builtin_ctzll(special) / 8;
+    }
+    while (at < end && is_plain(*at))
+        at++;
+    return at;
+}
+
 bool json_string(struct json *json, struct json_span *string)
 {
     if (!take(json, '"'))
         return expected(json, "a string in double quotes");
     const char *start = json->at - 1;
     for (size_t length;; json->at += length) {
-        const char *at = json->at;
-        while (at < json->end && is_plain(*at))
-            at++;
-        json->at = at;
+        const char *at = json->at = skip_plain(json->at, json->end);
         if (at == json->end)
             return expected(json, "a closing quote");
         if (*at == '"')
@@ -186,13 +200,15 @@ static bool is_digit(char c)
 
 bool json_u64(struct json *json, uint64_t *value)
 {
-    *value = 0;
     json_peek(json);
-    const char *start = json->at;
+    const char *start = json->at, *at = start;
+    uint64_t number = 0;
     bool fits = true;
-    for (; is_digit(current(json)); json->at++)
-        fits = fits && mul_u64(*value, 10, value) &&
-               add_u64(*value, (uint64_t)(*json->at - '0'), value);
+    for (; at < json->end && is_digit(*at); at++)
+        fits =
+            fits && mul_u64(number, 10, &number) && add_u64(number, (uint64_t)(*at - '0'), &number);
+    json->at = at;
+    *value = number;
     char next = current(json);
     bool whole = json->at > start && (*start != '0' || json->at == start + 1) && next != '.' &&
                  next != 'e' && next != 'E';
@@ -270,11 +286,11 @@ bool json_skip(struct json *json, struct json_span *value)
     return !json->failed;
 }
 
-bool json_is(struct json_span string, const char *text)
+bool json_spells(struct json_span string, const char *text)
 {
     const char *at = string.at + 1, *end = string.at + string.length - 1;
-    if (*at != *text && *at != '\\')
-        return at == end && !*text;
+    if (strlen(text) == (size_t)(end - at))
+        return memcmp(at, text, (size_t)(end - at)) == 0;
     for (; at < end && *text; text++) {
         bool escape = *at == '\\';
         if ((escape ? unit_at(at, end) : *at) != *text)

@@ -31,8 +31,14 @@ struct json json_open(const char *text, size_t length);
 /* For a file that someone typed: skips a byte order mark, and names UTF-16 as such. */
 struct json json_open_typed(const char *text, size_t length);
 
-/* The first character of the next value; NUL at the end or after a failure. */
-char json_peek(struct json *json);
+/* Steps to the next value, and returns its first character; NUL at the end or after a failure. */
+char json_skip_space(struct json *json);
+/* The same, and quick for headers, which are mostly written without white space. */
+static inline char json_peek(struct json *json)
+{
+    bool there = !json->failed && json->at != json->end && *json->at > ' ';
+    return there ? *json->at : json_skip_space(json);
+}
 /* Whether the document is sound so far and only white space is left. */
 MUST_CHECK bool json_finish(struct json *json);
 /* Fails the cursor at its position. */
@@ -49,8 +55,13 @@ bool json_u64(struct json *json, uint64_t *value);
 /* Any value; `value` may be NULL. */
 bool json_skip(struct json *json, struct json_span *value);
 
-/* Whether a string is `text`, which is printable ASCII. */
-bool json_is(struct json_span string, const char *text);
+/* Whether a string is `text`, which is printable ASCII without quotes and backslashes. */
+bool json_spells(struct json_span string, const char *text);
+/* The same, for a `text` that is not empty. The first letter settles most of them. */
+static inline bool json_is(struct json_span string, const char *text)
+{
+    return (string.at[1] == *text || string.at[1] == '\\') && json_spells(string, text);
+}
 /* The text of a string. Fails on \u0000, which C strings and file names cannot hold. */
 MUST_CHECK char *json_decode(struct json_span string, struct arena *arena);
 

@@ -44,23 +44,34 @@ static bool read_dtype(struct reader *reader)
     return read_dtype_name(&inner);
 }
 
+/* Keeps the first `room` dimensions, and returns how many there are. */
+static size_t read_dimensions(struct json *json, uint64_t *shape, size_t room)
+{
+    size_t rank = 0;
+    uint64_t size;
+    for (json_enter(json, '['); json_element(json) && json_u64(json, &size); rank++)
+        if (rank < room)
+            shape[rank] = size;
+    return rank;
+}
+
 static bool read_shape(struct reader *reader)
 {
-    /* Counting first spares a growing array for each of a million tensors. */
-    struct json ahead = *reader->json, *json = reader->json;
-    size_t rank = 0;
-    uint64_t ignored;
-    for (json_enter(&ahead, '['); json_element(&ahead) && json_u64(&ahead, &ignored);)
-        rank++;
-    if (ahead.failed)
+    /* Reading a long shape twice spares a growing array for each of a million tensors. */
+    struct json again = *reader->json;
+    uint64_t usual[8];
+    size_t rank = read_dimensions(reader->json, usual, COUNT_OF(usual));
+    if (reader->json->failed)
         return FAIL_IN("shape");
     uint64_t *shape = arena_alloc(reader->arena, rank * sizeof *shape);
     if (!shape)
         return false;
+    if (rank <= COUNT_OF(usual))
+        memcpy(shape, usual, rank * sizeof *shape);
+    else
+        read_dimensions(&again, shape, rank);
     reader->entry->spec.shape = shape;
     reader->entry->spec.rank = rank;
-    for (json_enter(json, '['); json_element(json);)
-        json_u64(json, shape++);
     return true;
 }
 

@@ -28,6 +28,10 @@ START_TEST(entry_file_is_read_as_people_type_it)
         {UTF8_BOM "{\r\n\t'dtype': 'bfloat16',\r\n\t'shape': [2,\r\n3]\r\n}\r\n",
          "{'dtype': 'BF16', 'shape': [2, 3]}\n"},
         {"{'dtype':'bf16','shape':[1],'data_offsets':[4,6]}", "{'dtype': 'BF16', 'shape': [1]}\n"},
+        {"{'dtype':'U8','shape':[1,2,3,4,5,6,7,8]}",
+         "{'dtype': 'U8', 'shape': [1, 2, 3, 4, 5, 6, 7, 8]}\n"},
+        {"{'shape':[1,2,3,4,5,6,7,8,9],'dtype':'U8'}",
+         "{'dtype': 'U8', 'shape': [1, 2, 3, 4, 5, 6, 7, 8, 9]}\n"},
         {"{'x':{'y':[1.50,'a, b']},'dtype':'U8','name':'w','shape':[0]}",
          "{'dtype': 'U8', 'shape': [0], 'x': {'y': [1.50, 'a, b']}, 'name': 'w'}\n"},
     };

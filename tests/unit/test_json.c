@@ -64,6 +64,19 @@ START_TEST(refuses_every_prefix)
 }
 END_TEST
 
+START_TEST(judges_every_byte_at_every_place_in_a_string)
+{
+    for (size_t at = 1; at < 20; at++) {
+        for (unsigned byte = 0; byte < 256; byte++) {
+            char text[] = "\"zzzzzzzzzzzzzzzzzzzz\"";
+            text[at] = (char)byte;
+            bool plain = byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+            ck_assert_msg(is_sound(text, sizeof text - 1) == plain, "byte %u at %zu", byte, at);
+        }
+    }
+}
+END_TEST
+
 static bool can_nest(size_t depth)
 {
     AUTO_BUF struct buf text = {0};
@@ -140,6 +153,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, accepts_the_grammar);
     tcase_add_test(tests, refuses_all_else_and_says_why);
     tcase_add_test(tests, refuses_every_prefix);
+    tcase_add_test(tests, judges_every_byte_at_every_place_in_a_string);
     tcase_add_test(tests, limits_the_depth);
     tcase_add_test(tests, reads_integers_exactly);
     tcase_add_test(tests, sees_through_escapes);
