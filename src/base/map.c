@@ -25,8 +25,10 @@ static bool grow(struct map *map)
         grown.capacity = map->capacity * 2;
     if (!map->capacity)
         grown.seed = random_u64();
-    if (!(grown.slots = mem_zeroed(grown.capacity, sizeof *grown.slots)))
+    /* Zeroed by hand: probing a fresh page and then writing to it would be two faults. */
+    if (!(grown.slots = mem_alloc(grown.capacity * sizeof *grown.slots)))
         return false;
+    memset(grown.slots, 0, grown.capacity * sizeof *grown.slots);
     for (size_t i = 0; i < map->capacity; i++)
         if (map->slots[i].key)
             *probe(&grown, map->slots[i].key, map->slots[i].hash) = map->slots[i];

@@ -2,10 +2,13 @@
 
 #include <stdalign.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/sys.h"
 
-enum { FIRST_CHUNK_SIZE = 512, MAX_CHUNK_SIZE = 1 << 20 };
+enum { FIRST_CHUNK_SIZE = 512, MAX_CHUNK_SIZE = 16 << 20 };
+#define HUGE_PAGE (2 * MIB)
 
 struct arena_chunk {
     struct arena_chunk *next;
@@ -19,9 +22,20 @@ static void *checked(void *memory)
     return memory;
 }
 
+/* Page faults are a third of the time to open a large header. Only a hint, which may fail. */
+static void ask_for_huge_pages(char *memory, size_t size)
+{
+    if (!memory || size < HUGE_PAGE)
+        return;
+    size_t into_page = (uintptr_t)memory % (size_t)getpagesize();
+    madvise(memory - into_page, size + into_page, MADV_HUGEPAGE);
+}
+
 void *mem_alloc(size_t size)
 {
-    return checked(sys_realloc(NULL, size ? size : 1));
+    void *memory = checked(sys_realloc(NULL, size ? size : 1));
+    ask_for_huge_pages(memory, size);
+    return memory;
 }
 
 void *mem_zeroed(size_t count, size_t size)
@@ -46,6 +60,7 @@ bool vec_reserve(void *items, size_t *capacity, size_t needed, size_t item_size)
     bool fits = mul_u64(grown, item_size, &size) && size <= SIZE_MAX / 2;
     if (!(memory = checked(fits ? sys_realloc(memory, (size_t)size) : NULL)))
         return false;
+    ask_for_huge_pages(memory, (size_t)size);
     memcpy(items, &memory, sizeof memory);
     *capacity = (size_t)grown;
     return true;
@@ -59,12 +74,14 @@ void *arena_alloc(struct arena *arena, size_t size)
     if (size > arena->left) {
         size_t usual = arena->chunks ? (size_t)min_u64(arena->chunks->size * 2, MAX_CHUNK_SIZE)
                                      : FIRST_CHUNK_SIZE;
-        size_t room = size > usual ? size : usual;
-        struct arena_chunk *chunk = mem_alloc(sizeof *chunk + room);
+        size_t room = size > usual ? size : usual, slack = room < HUGE_PAGE ? 0 : HUGE_PAGE;
+        struct arena_chunk *chunk = mem_alloc(sizeof *chunk + slack + room);
         if (!chunk)
             return NULL;
         *chunk = (struct arena_chunk){arena->chunks, usual};
-        *arena = (struct arena){chunk, (char *)(chunk + 1), room};
+        /* A large chunk starts on a huge page. What lies before that is never touched. */
+        char *start = (char *)(chunk + 1);
+        *arena = (struct arena){chunk, start + (slack ? -(uintptr_t)start % HUGE_PAGE : 0), room};
     }
     void *block = arena->next;
     arena->next += size;

@@ -132,8 +132,11 @@ static bool read_header(struct reader *reader)
                     "%s is truncated inside its header: at least %" PRIu64
                     " bytes are missing; download it again",
                     shard->file.path, shard->data_start - file_size);
+    /* Room that is never used costs nothing, and growing the list would copy it again and again. */
+    enum { USUAL_ENTRY_LENGTH = 80 };
     AUTO_FREE char *text = mem_alloc((size_t)length);
-    return text && file_read(shard->file, text, (size_t)length, HEADER_PREFIX) &&
+    return text && VEC_RESERVE(&reader->source->tensors, (size_t)length / USUAL_ENTRY_LENGTH) &&
+           file_read(shard->file, text, (size_t)length, HEADER_PREFIX) &&
            (read_json(reader, text, (size_t)length) || FAIL_IN("%s", shard->file.path));
 }
 

@@ -56,19 +56,28 @@ bool tree_reserve(struct tree *tree, size_t node_count)
     return true;
 }
 
-static struct node *new_node(struct tree *tree, const char *name, enum node_kind kind,
-                             const char *target)
+static void free_node(struct node *node)
 {
-    size_t name_size = strlen(name) + 1;
-    struct node *node = mem_alloc(sizeof *node + name_size);
+    if (!node->pooled)
+        free(node);
+}
+
+static struct node *new_node(struct tree *tree, const char *name, size_t length,
+                             enum node_kind kind, const char *target)
+{
+    size_t size = sizeof(struct node) + length + 1;
+    struct node *node = tree->pooling ? arena_alloc(&tree->pool, size) : mem_alloc(size);
     if (!node)
         return NULL;
-    *node = (struct node){
-        .number = ++tree->last_number, .references = 1, .origin = NOT_FOUND, .kind = (uint8_t)kind};
-    node->name = memcpy(node->first_name, name, name_size);
+    *node = (struct node){.number = ++tree->last_number,
+                          .references = 1,
+                          .origin = NOT_FOUND,
+                          .kind = (uint8_t)kind,
+                          .pooled = tree->pooling};
+    node->name = memcpy(node->first_name, name, length + 1);
     if ((kind == NODE_FOLDER && !(node->folder = mem_zeroed(1, sizeof *node->folder))) ||
         (kind == NODE_LINK && !(node->target = mem_strdup(target)))) {
-        free(node);
+        free_node(node);
         return NULL;
     }
     return node;
@@ -77,7 +86,7 @@ static struct node *new_node(struct tree *tree, const char *name, enum node_kind
 bool tree_init(struct tree *tree)
 {
     *tree = (struct tree){.seed = random_u64()};
-    return tree_reserve(tree, 1) && (tree->root = new_node(tree, "", NODE_FOLDER, NULL));
+    return tree_reserve(tree, 1) && (tree->root = new_node(tree, "", 0, NODE_FOLDER, NULL));
 }
 
 struct node *node_ref(struct node *node)
@@ -100,7 +109,7 @@ void node_unref(struct node *node, uint64_t count)
     }
     if (node->name != node->first_name)
         free(node->name);
-    free(node);
+    free_node(node);
 }
 
 /* The kernel is gone by now, and its lookups with it. */
@@ -122,6 +131,7 @@ void tree_free(struct tree *tree)
     free(tree->removed.items);
     free(tree->buckets);
     free(tree->links.items);
+    arena_free(&tree->pool);
     *tree = (struct tree){0};
 }
 
@@ -179,13 +189,12 @@ static void compact(struct folder *folder)
     folder->children.count = kept;
 }
 
-/* The parent's list has room. */
+/* The parent's list has room, and the node has its hash. */
 static void attach(struct tree *tree, struct node *node, struct node *parent)
 {
     struct folder *folder = parent->folder;
     node->parent = parent;
     node->position = (uint32_t)folder->children.count;
-    node->hash = hash_name(tree, parent, node->name, strlen(node->name));
     folder->children.items[folder->children.count++] = (struct child){node, ++folder->last_cookie};
     folder->live++;
     add_to_bucket(tree, node);
@@ -210,9 +219,11 @@ struct node *tree_add(struct tree *tree, struct node *folder, const char *name, 
     if (!tree_reserve(tree, tree->node_count + 1) || !VEC_RESERVE(&folder->folder->children, 1) ||
         (kind == NODE_LINK && !VEC_RESERVE(&tree->links, 1)))
         return NULL;
-    struct node *node = new_node(tree, name, kind, target);
+    size_t length = strlen(name);
+    struct node *node = new_node(tree, name, length, kind, target);
     if (!node)
         return NULL;
+    node->hash = hash_name(tree, folder, name, length);
     if (kind == NODE_LINK)
         tree->links.items[tree->links.count++] = node;
     tree->node_count++;
@@ -229,6 +240,7 @@ bool tree_move(struct tree *tree, struct node *node, struct node *folder, const 
     if (node->name != node->first_name)
         free(node->name);
     node->name = new_name;
+    node->hash = hash_name(tree, folder, new_name, strlen(new_name));
     attach(tree, node, folder);
     return true;
 }

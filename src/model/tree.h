@@ -41,6 +41,7 @@ struct node {
     uint8_t kind, birth;
     bool evacuated; /* a scratch file that is safe elsewhere, and goes with the next commit */
     bool marked;    /* for a pass over the tree */
+    bool pooled;    /* its memory is the tree's, and is freed with that */
     char first_name[];
 };
 
@@ -52,6 +53,8 @@ struct tree {
     VEC(struct node *) links;
     VEC(struct node *) removed; /* but still referenced; the kernel may never say it is done */
     size_t removed_limit;
+    struct arena pool;
+    bool pooling; /* while a model's first nodes are made, which is quicker from the pool */
 };
 
 MUST_CHECK bool tree_init(struct tree *tree);
