@@ -1,6 +1,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "cli/options.h"
+#include "cli/target.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 
@@ -235,7 +236,7 @@ static enum exit_status run(struct invocation *invocation)
     if (!check_reading_options(invocation))
         return exit_with(EXIT_USAGE);
     AUTO_SOURCE struct source *source =
-        open_source(invocation->operands.items[0], invocation->model.checkpoint);
+        open_as_staged(invocation->operands.items[0], invocation->model.checkpoint);
     CLEANUP(summary_free) struct summary summary = {source};
     AUTO_BUF struct buf out = {0};
     if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))
@@ -251,7 +252,8 @@ const struct command check_command = {
     .name = "check",
     .synopsis = "check [--json] [--values] SOURCE [-o OPTIONS]",
     .summary = "Validate and summarise a model without mounting it.",
-    .help = "  --values      also read every tensor, and count NaN and Inf as problems\n"
+    .help = "A mountpoint is checked with its staged edits.\n"
+            "  --values      also read every tensor, and count NaN and Inf as problems\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
             "  -o untie      count a checkpoint's tied tensors in full\n"
             "Exits 1 if the model has problems, and 3 if it cannot be read at all.\n"

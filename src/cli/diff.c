@@ -4,19 +4,11 @@
 #include "cli/options.h"
 #include "cli/target.h"
 #include "model/compare.h"
-#include "model/names.h"
 #include "model/warnings.h"
 
 static struct source *open_side(const char *given, struct checkpoint_options options)
 {
-    char path[PATH_MAX];
-    struct mount_entry mount;
-    bool mounted = find_mount_at(given, &mount);
-    if (mounted && !path_join(path, mount.point, VIEWS_FOLDER "/model"))
-        return NULL;
-    struct source *source = open_source(mounted ? path : given, options);
-    if (!source && mounted)
-        error_append("`stfs status %s` says what is in the way", given);
+    struct source *source = open_as_staged(given, options);
     if (!source)
         return NULL;
     report_faults(source);

@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "control/client.h"
 #include "format/folder.h"
+#include "model/names.h"
 
 bool find_mount_at(const char *given, struct mount_entry *mount)
 {
@@ -18,6 +19,19 @@ bool mount_is_stale(const struct mount_entry *mount)
 {
     struct statfs ignored;
     return statfs(mount->point, &ignored) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+struct source *open_as_staged(const char *given, struct checkpoint_options options)
+{
+    char path[PATH_MAX];
+    struct mount_entry mount;
+    if (!find_mount_at(given, &mount))
+        return open_source(given, options);
+    struct source *source =
+        path_join(path, mount.point, VIEWS_FOLDER "/model") ? open_source(path, options) : NULL;
+    if (!source)
+        error_append("`stfs status %s` says what is in the way", given);
+    return source;
 }
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)

@@ -91,8 +91,11 @@ static enum exit_status cast(struct workspace *ws, const struct request *request
 {
     struct cast_result result;
     const struct dtype *dtype = &dtypes[request->dtype];
-    if (!cast_tensors(ws, dtype, &request->globs, &result))
+    if (!cast_tensors(ws, dtype, &request->globs, &result)) {
+        if (ws->options.read_only)
+            error_append("to save a cast copy, mount it with -o output=PATH");
         return fail_on_globs(request);
+    }
     buf_printf(out, "staged the cast of %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
                result.cast, plural(result.cast), dtype->name, result.overflowed,
                plural(result.overflowed));

@@ -147,3 +147,9 @@ def test_no_data_is_written_before_the_commit(stfs, folder):
 def test_other_dtypes_are_refused(stfs, mnt, model, dtype):
     assert dtype in stfs.run("cast", mnt, dtype, code=2).output
     assert mnt.read() == model
+
+
+def test_a_read_only_mount_says_how_to_cast(stfs, source, model):
+    mnt = stfs.mount(source, "ro")
+    assert "output=" in stfs.run("cast", mnt, "F16", code=5).output
+    assert mnt.read() == model

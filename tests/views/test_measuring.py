@@ -120,6 +120,16 @@ def test_undefined_distances_are_null(stfs, folder):
     ]
 
 
+def test_check_sees_the_staged_values_of_a_mountpoint(stfs, mnt):
+    mnt.sh("rm all_nan.* mixed.*")
+    assert json.loads(stfs.run("check", "--json", "--values", mnt).stdout)["nonfinite"] == []
+    mnt.sh("echo nan > .as/txt/scalar.txt")
+    report = json.loads(stfs.run("check", "--json", "--values", mnt, code=1).stdout)
+    assert report["nonfinite"] == [{"name": "scalar", "nan": 1, "inf": 0}]
+    mnt.sh("truncate -s 1 ids.bin")
+    assert "stfs status" in stfs.run("check", mnt, code=3).output
+
+
 def test_a_mountpoint_counts_in_its_staged_state(stfs, mnt, source, model):
     assert diff(stfs, source, mnt) == NO_DIFFERENCE
     mnt.sh("rm mask.*; sed -i 's/3/3, 1/' ids.json; sed -i s/old/new/ __metadata__.json")
