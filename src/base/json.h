@@ -36,8 +36,9 @@ char json_skip_space(struct json *json);
 /* The same, and quick for headers, which are mostly written without white space. */
 static inline char json_peek(struct json *json)
 {
-    bool there = !json->failed && json->at != json->end && *json->at > ' ';
-    return there ? *json->at : json_skip_space(json);
+    if (json->failed || json->at == json->end || *json->at <= ' ')
+        return json_skip_space(json);
+    return *json->at;
 }
 /* Whether the document is sound so far and only white space is left. */
 MUST_CHECK bool json_finish(struct json *json);
