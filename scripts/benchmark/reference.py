@@ -5,6 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # type: ignore[import-not-found, unused-ignore]  # noqa: F401 (BF16 for NumPy)
+import numpy as np
+import safetensors.numpy
 import torch  # type: ignore[import-not-found, unused-ignore]
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
@@ -43,7 +46,15 @@ def list_keys(model: Path) -> Sample:
         return Sample(watch.seconds(), result=sorted(keys))
 
 
-def patch_model(model: Path, output: Path, name: str, patch: bytes) -> Sample:
+def patch_with_numpy(model: Path, output: Path, name: str, patch: bytes) -> Sample:
+    watch = Stopwatch()
+    arrays = safetensors.numpy.load_file(model)
+    arrays[name].view(np.uint8).reshape(-1)[: len(patch)] = np.frombuffer(patch, np.uint8)
+    safetensors.numpy.save_file(arrays, output, {"format": "pt"})
+    return Sample(watch.seconds())
+
+
+def patch_with_torch(model: Path, output: Path, name: str, patch: bytes) -> Sample:
     values = torch.frombuffer(bytearray(patch), dtype=torch.uint8)
     watch = Stopwatch()
     tensors = load_file(model)

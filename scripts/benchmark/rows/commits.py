@@ -49,7 +49,8 @@ def full_copy(model: Path, copy: Path) -> Sample:
 
 def commit(bench: Bench) -> Iterator[Figure]:
     """Change 4 KiB of a 4 GiB model in the work folder, from the start of the mount command to
-    the return of `stfs umount`. The baselines write a new file, and `save_file` does not sync."""
+    the return of `stfs umount`. The baselines write a new file, and `save_file` does not sync.
+    With `mv`, the copy also replaces its original, as a commit must."""
     original = bench.inputs.layered(4 * GIB)
     model, output = bench.private_copy(original), bench.scratch / MODEL
     expected = fingerprint(original, {PATCHED: random_bytes(PAGE, 0)})
@@ -62,21 +63,30 @@ def commit(bench: Bench) -> Iterator[Figure]:
         expect(number > 0 or fingerprint(model) == expected, "stfs saves the edit")
         return mount.sample(mount.total_seconds)
 
-    def python(number: int) -> Sample:
+    def python(patcher: Callable[[Path, Path, str, bytes], Sample], number: int) -> Sample:
         patch = random_bytes(PAGE, number)
         warm(original)
-        sample = in_child(lambda: reference.patch_model(original, output, PATCHED, patch))
+        sample = in_child(lambda: patcher(original, output, PATCHED, patch))
         expect(number > 0 or fingerprint(output) == expected, "the reference saves the edit")
         output.unlink()
         return sample
 
-    copying, saving = "`cp` + fsync", "`load_file` + `save_file`"
-    series = bench.race(
-        {"stfs": stfs, copying: lambda _: full_copy(original, output), saving: python},
-        slow={saving},
-    )
-    yield speed("commit", series["stfs"], series[copying], 1)
-    yield speed("commit", series["stfs"], series[saving], 3)
+    def replacing(_number: int) -> Sample:
+        warm(model)
+        steps = [("cp", "--reflink=never", model, output), ("sync", output), ("mv", output, model)]
+        return Sample(sum(run(*step).seconds for step in steps))
+
+    numpy, torch = "`load_file` + `save_file`, NumPy", "`load_file` + `save_file`, PyTorch"
+    baselines: dict[str, tuple[Contender, float | None]] = {
+        "`cp` + fsync": (lambda _: full_copy(original, output), 1),
+        "`cp` + fsync + `mv`": (replacing, None),
+        numpy: (partial(python, reference.patch_with_numpy), 3),
+        torch: (partial(python, reference.patch_with_torch), 3),
+    }
+    contenders = {name: contender for name, (contender, _) in baselines.items()}
+    series = bench.race({"stfs": stfs} | contenders, slow={numpy, torch})
+    for name, (_, target) in baselines.items():
+        yield speed("commit", series["stfs"], series[name], target)
     yield memory(series["stfs"], 32)
 
 

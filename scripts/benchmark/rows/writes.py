@@ -26,7 +26,7 @@ def write_blocks(path: Path, offsets: Iterable[int], block: int, seed: int) -> f
     return watch.seconds()
 
 
-def race_writers(bench: Bench, block: int, baseline: str) -> dict[str, Series]:
+def race_writers(bench: Bench, block: int, *baselines: str) -> dict[str, Series]:
     model = bench.inputs.one_tensor(GIB)
     source, copy = bench.private_copy(model, "source"), bench.private_copy(model)
     size = (model.stat().st_size - data_start(model)) // block * block
@@ -46,19 +46,28 @@ def race_writers(bench: Bench, block: int, baseline: str) -> dict[str, Series]:
         warm(copy)
         return write(copy, number)
 
+    def new_file(number: int) -> Sample:
+        path = bench.scratch / "new"
+        path.touch()
+        sample = write(path, number)
+        path.unlink()
+        return sample
+
     def bindfs(number: int) -> Sample:
         warm(copy)
         with bench.mount_bindfs(copy.parent) as mount:
             got = write(mount.path / MODEL, number)
         return mount.sample(got.seconds, got.result)
 
-    peers = {"native": native, "bindfs": bindfs}
-    return bench.race({"stfs": stfs, baseline: peers[baseline]}, slow={"bindfs"})
+    peers = {"native": native, "a new file": new_file, "bindfs": bindfs}
+    return bench.race({"stfs": stfs} | {name: peers[name] for name in baselines}, slow={"bindfs"})
 
 
 def overwrite(bench: Bench) -> Iterator[Figure]:
-    """Overwrite a 1 GiB tensor in place by `pwrite`, from `open` to `close`. Nobody syncs."""
-    series = race_writers(bench, 128 * KIB, "native")
+    """Overwrite a 1 GiB tensor in place by `pwrite`, from `open` to `close`. Nobody syncs.
+    A new file needs new pages in the cache, as staged bytes do."""
+    series = race_writers(bench, 128 * KIB, "native", "a new file")
     yield speed("128 KiB writes", series["stfs"], series["native"], 0.5)
+    yield speed("128 KiB writes", series["stfs"], series["a new file"], None)
     series = race_writers(bench, PAGE, "bindfs")
     yield speed("4 KiB writes", series["stfs"], series["bindfs"], 1)
