@@ -1,5 +1,6 @@
 #include "format/safetensors.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 #include "format/entry.h"
 
@@ -119,9 +120,8 @@ static bool read_header(struct reader *reader)
     unsigned char prefix[HEADER_PREFIX];
     if (!file_read(shard->file, prefix, sizeof prefix, 0))
         return false;
-    uint64_t length = 0, file_size = (uint64_t)shard->status.st_size;
-    for (size_t i = 0; i < sizeof prefix; i++)
-        length |= (uint64_t)prefix[i] << (8 * i);
+    uint64_t length = load_little_endian(prefix, sizeof prefix);
+    uint64_t file_size = (uint64_t)shard->status.st_size;
     if (length > HEADER_LIMIT)
         return FAIL(EINVAL,
                     "%s: the header claims %" PRIu64 " bytes, over the limit of 100,000,000",

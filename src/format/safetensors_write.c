@@ -1,5 +1,6 @@
 #include "format/safetensors.h"
 
+#include "base/bytes.h"
 #include "format/entry.h"
 
 void header_begin(struct buf *header)
@@ -44,7 +45,6 @@ bool header_end(struct buf *header, uint64_t data_start)
         return FAIL(EINVAL, "the header would have %" PRIu64 " bytes, over the limit of %" PRIu64,
                     length, HEADER_LIMIT);
     buf_fill(header, ' ', (size_t)data_start - header->length);
-    for (size_t i = 0; i < HEADER_PREFIX; i++)
-        header->data[i] = (char)(length >> (8 * i));
+    store_little_endian(header->data, HEADER_PREFIX, length);
     return buf_ok(header);
 }

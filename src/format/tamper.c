@@ -3,6 +3,7 @@
 #include <sys/statfs.h>
 
 #include "base/attributes.h"
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"
@@ -48,8 +49,7 @@ static bool check_name(const char *path, const struct stat *then)
 static uint64_t mix(uint64_t hash, uint64_t value)
 {
     unsigned char bytes[8];
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = (unsigned char)(value >> (8 * i));
+    store_little_endian(bytes, sizeof bytes, value);
     return hash_bytes(bytes, sizeof bytes, hash);
 }
 

@@ -1,5 +1,6 @@
 #include "view/npy_data.h"
 
+#include "base/bytes.h"
 #include "view/elements.h"
 
 /*
@@ -21,17 +22,6 @@ struct tile {
     char *elements; /* in Fortran order */
 };
 
-static void reverse_each(char *data, size_t size, size_t unit)
-{
-    for (char *word = data; word < data + size; word += unit) {
-        for (char *low = word, *high = word + unit - 1; low < high; low++, high--) {
-            char byte = *low;
-            *low = *high;
-            *high = byte;
-        }
-    }
-}
-
 static bool read_run(const struct transfer *transfer, uint64_t index, size_t count, char *elements)
 {
     const struct npy_header *header = transfer->header;
@@ -40,8 +30,8 @@ static bool read_run(const struct transfer *transfer, uint64_t index, size_t cou
                                header->data_offset + index * width))
         return false;
     if (header->big_endian)
-        reverse_each(elements, count * width,
-                     header->dtype->kind == KIND_COMPLEX ? width / 2 : width);
+        swap_bytes(elements, count * width,
+                   header->dtype->kind == KIND_COMPLEX ? width / 2 : width);
     return true;
 }
 

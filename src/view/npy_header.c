@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/bytes.h"
 #include "base/text.h"
 #include "tensor/convert.h"
 #include "view/elements.h"
@@ -204,9 +205,9 @@ enum import_result npy_header_read(const struct byte_reader *input, struct npy_h
         error_set(EINVAL, "the .npy format version is %u.%u, not 1.0, 2.0 or 3.0", major, minor);
         return IMPORT_FAILED;
     }
-    const struct dtype *length_type = &dtypes[major == 1 ? DTYPE_U16 : DTYPE_U32];
-    uint64_t length = integer_load(length_type, start + LENGTH_OFFSET).magnitude;
-    uint64_t dict_offset = LENGTH_OFFSET + length_type->bits / 8;
+    size_t length_size = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
+    uint64_t length = load_little_endian(start + LENGTH_OFFSET, length_size);
+    uint64_t dict_offset = LENGTH_OFFSET + length_size;
     if (length > MAX_DICT_LENGTH) {
         error_set(EINVAL, "the .npy header takes %" PRIu64 " bytes, too many for a tensor", length);
         return IMPORT_FAILED;

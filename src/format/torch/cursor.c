@@ -1,5 +1,7 @@
 #include "format/torch/cursor.h"
 
+#include "base/bytes.h"
+
 static bool check_left(const struct cursor *cursor, uint64_t size)
 {
     return size <= cursor_left(cursor) || FAIL(EINVAL, "it is truncated");
@@ -38,8 +40,6 @@ bool cursor_number(struct cursor *cursor, size_t size, uint64_t *number)
     unsigned char bytes[sizeof *number] = {0};
     if (!cursor_read(cursor, bytes, size))
         return false;
-    *number = 0;
-    for (size_t i = 0; i < size; i++)
-        *number |= (uint64_t)bytes[i] << (8 * i);
+    *number = load_little_endian(bytes, size);
     return true;
 }

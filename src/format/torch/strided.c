@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/bytes.h"
 #include "format/tamper.h"
 
 /* A transpose costs a read per column however few rows are wanted, so many are gathered at once. */
@@ -70,17 +71,6 @@ bool strided_describe(struct source *source, struct tensor *tensor, const struct
     memcpy(strided->axes, merged, head.rank * sizeof *merged);
     tensor->strided = strided;
     return make_windows(source);
-}
-
-static void swap_bytes(unsigned char *data, size_t size, size_t width)
-{
-    for (unsigned char *number = data; number < data + size; number += width) {
-        for (size_t low = 0, high = width - 1; low < high; low++, high--) {
-            unsigned char byte = number[low];
-            number[low] = number[high];
-            number[high] = byte;
-        }
-    }
 }
 
 static void flip_signs(unsigned char *data, size_t size, size_t width)

@@ -4,6 +4,7 @@
  */
 #include "format/torch/zip.h"
 
+#include "base/bytes.h"
 #include "format/torch/cursor.h"
 
 #define NAMES_LIMIT (16 * MIB)
@@ -18,10 +19,7 @@ struct directory {
 
 static uint64_t field(const unsigned char *record, size_t offset, size_t size)
 {
-    uint64_t number = 0;
-    while (size--)
-        number = number << 8 | record[offset + size];
-    return number;
+    return load_little_endian(record + offset, size);
 }
 
 static bool damaged(void)
