@@ -16,7 +16,7 @@ struct integer integer_load(const struct dtype *dtype, const void *element);
 /* False if it is out of range. Records no error. */
 MUST_CHECK bool integer_store(const struct dtype *dtype, struct integer value, void *element);
 
-/* The most that either function below asks for or hands on at once. Even, for the sake of F4. */
+/* The most elements that are read or handed on at once. Even, for the sake of F4. */
 enum { ELEMENT_BATCH = 8192 };
 
 /* A view in which every element takes `cell_size` bytes. */
@@ -30,16 +30,3 @@ struct cell_layout {
 /* Any range of the cells, reading only the elements behind it. */
 MUST_CHECK bool read_cells(const struct tensor_reader *tensor, const struct cell_layout *layout,
                            void *data, size_t size, uint64_t offset);
-
-/*
- * Takes elements of one dtype and writes them in another. Floats are rounded once; a value that
- * another dtype cannot hold exactly fails with EINVAL. Free it with free().
- */
-struct element_sink;
-
-MUST_CHECK struct element_sink *sink_new(const struct dtype *from, const struct dtype *to,
-                                         const struct byte_writer *output);
-/* For F4, a run that does not continue the one before starts and ends on a whole byte. */
-MUST_CHECK bool sink_add(struct element_sink *sink, uint64_t index, const void *elements,
-                         size_t count);
-MUST_CHECK bool sink_flush(struct element_sink *sink);

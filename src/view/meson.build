@@ -1,5 +1,7 @@
 view_sources = files(
+  'element_sink.c',
   'elements.c',
+  'heat_map.c',
   'npy.c',
   'npy_data.c',
   'npy_header.c',

@@ -1,7 +1,7 @@
 #include "view/npy_data.h"
 
 #include "base/bytes.h"
-#include "view/elements.h"
+#include "view/element_sink.h"
 
 /*
  * Fortran order is turned one tile at a time. A tile spans up to this many elements of the first

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "tensor/convert.h"
+#include "view/element_sink.h"
 #include "view/txt_number.h"
 
 enum {

@@ -1,0 +1,16 @@
+/*
+ * Takes elements of one dtype and writes them in another. Floats are rounded once; a value that
+ * another dtype cannot hold exactly fails with EINVAL. Free it with free().
+ */
+#pragma once
+
+#include "view/elements.h"
+
+struct element_sink;
+
+MUST_CHECK struct element_sink *sink_new(const struct dtype *from, const struct dtype *to,
+                                         const struct byte_writer *output);
+/* For F4, a run that does not continue the one before starts and ends on a whole byte. */
+MUST_CHECK bool sink_add(struct element_sink *sink, uint64_t index, const void *elements,
+                         size_t count);
+MUST_CHECK bool sink_flush(struct element_sink *sink);
