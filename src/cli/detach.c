@@ -71,5 +71,9 @@ enum exit_status unmount_and_wait(struct wire *wire, const struct mount_entry *m
     enum exit_status status = client_ask(wire, request);
     if (status != EXIT_OK)
         return status;
-    return detach_mount(mount, 0) ? client_await_end(wire) : exit_with(EXIT_CANNOT_MOUNT);
+    if (detach_mount(mount, 0))
+        return client_await_end(wire);
+    if (request->discard)
+        error_append("the edits have been discarded already");
+    return exit_with(EXIT_CANNOT_MOUNT);
 }

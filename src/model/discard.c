@@ -28,22 +28,33 @@ struct doomed {
     struct content *content;
 };
 
+/* A tie to a file that is about to go back to its name in the source. */
+struct tie {
+    struct node *link;
+    const struct tensor *tensor;
+    const char *suffix;
+};
+
 struct selection {
     struct globs globs;
     VEC(struct doomed) doomed;
+    VEC(struct node *) renamed; /* doomed for their new name alone */
+    VEC(struct tie) ties;
     string_list restored;
     struct arena arena;
 };
 
-/* Whether the source's tensor has nothing under its name, so that undoing a rename restores it. */
-static bool is_vacant(const struct workspace *ws, const struct tensor *tensor)
+static bool find_usual_file(const struct workspace *ws, const struct tensor *tensor,
+                            const char *suffix, struct node **found)
 {
     AUTO_BUF struct buf path = {0};
     buf_tensor_path(&path, tensor->name, ws->options.tree);
-    buf_str(&path, DATA_SUFFIX);
-    return !path.failed && !tree_find(&ws->tree, ws->tree.root, path.data);
+    buf_str(&path, suffix);
+    *found = path.failed ? NULL : tree_find(&ws->tree, ws->tree.root, path.data);
+    return buf_ok(&path);
 }
 
+/* Unmarks a file that is to go. */
 static bool select_file(struct workspace *ws, struct node *node, struct selection *selection)
 {
     const struct tensor *origin = node_origin(ws, node);
@@ -54,15 +65,42 @@ static bool select_file(struct workspace *ws, struct node *node, struct selectio
     if (origin && name == origin->name && !node_is_edited(node))
         return true;
     bool by_origin = origin && globs_match(&selection->globs, origin->name);
-    if (by_name && origin && !by_origin && node->birth == BORN_DATA && is_vacant(ws, origin) &&
-        !VEC_PUSH(&selection->restored, origin->name))
-        return false;
     if (!by_name && !by_origin)
         return true;
+    if (origin && !by_origin && node->birth == BORN_DATA && !VEC_PUSH(&selection->renamed, node))
+        return false;
     node->marked = false;
     return VEC_PUSH(
         &selection->doomed,
         (struct doomed){node_ref(node), node_is_edited(node) ? content_ref(node->content) : NULL});
+}
+
+/* Undoing a rename must never cost the tensor, nor another that has taken its name. */
+static bool select_old_name(struct workspace *ws, const struct node *renamed,
+                            struct selection *selection)
+{
+    const struct tensor *origin = node_origin(ws, renamed);
+    struct node *there;
+    if (!find_usual_file(ws, origin, DATA_SUFFIX, &there))
+        return false;
+    if (!there || !there->marked)
+        return VEC_PUSH(&selection->restored, origin->name);
+    return (there->birth == BORN_DATA && there->origin == renamed->origin) ||
+           FAIL(EEXIST,
+                "%s was renamed from \"%s\", a name that another file has now; discard both, or "
+                "rename that file first",
+                renamed->name, origin->name);
+}
+
+static bool select_tie(struct workspace *ws, struct node *link, struct selection *selection)
+{
+    const struct node *target = tree_find(&ws->tree, link->parent, link->target);
+    if (!target || target->marked || !node_origin(ws, target) ||
+        node_role(ws, link) == ROLE_SCRATCH)
+        return true;
+    struct tie tie = {link, node_origin(ws, target),
+                      target->birth == BORN_DATA ? DATA_SUFFIX : SPEC_SUFFIX};
+    return VEC_PUSH(&selection->ties, tie) && node_ref(link);
 }
 
 static bool select_name(struct selection *selection, const char *name)
@@ -74,9 +112,16 @@ static bool select_all(struct workspace *ws, struct selection *selection)
 {
     TREE_EACH (node, &ws->tree) {
         enum role role = node_role(ws, node);
+        node->marked = true;
         if (role != ROLE_SCRATCH && role != ROLE_METADATA && !select_file(ws, node, selection))
             return false;
     }
+    VEC_EACH (node, &selection->renamed)
+        if (!select_old_name(ws, *node, selection))
+            return false;
+    VEC_EACH (link, &ws->tree.links)
+        if (!select_tie(ws, *link, selection))
+            return false;
     VEC_EACH (tensor, &ws->source->tensors)
         if (!select_name(selection, tensor->name))
             return false;
@@ -84,6 +129,15 @@ static bool select_all(struct workspace *ws, struct selection *selection)
         if (tie_target(ws->source, pair->key) && !select_name(selection, pair->key))
             return false;
     return select_name(selection, METADATA_KEY) && globs_check_used(&selection->globs);
+}
+
+static bool follow_restored(struct workspace *ws, const struct tie *tie)
+{
+    struct node *link = tie->link, *target;
+    return find_usual_file(ws, tie->tensor, tie->suffix, &target) &&
+           (!link->parent || !target ||
+            tree_find(&ws->tree, link->parent, link->target) == target ||
+            edit_point_link(ws, link, target));
 }
 
 /* Restoring comes first, so that a crash can leave a tensor too many but never one too few. */
@@ -94,6 +148,9 @@ static bool apply(struct workspace *ws, struct selection *selection)
             return false;
     VEC_EACH (name, &selection->restored)
         if (!edit_restore(ws, *name))
+            return false;
+    VEC_EACH (tie, &selection->ties)
+        if (!follow_restored(ws, tie))
             return false;
     VEC_EACH (doomed, &selection->doomed) {
         /* Restoring marks the files that it keeps. */
@@ -109,10 +166,10 @@ static bool restore_matching(struct workspace *ws, const string_list *patterns)
 {
     struct selection selection = {0};
     workspace_lock_exclusive(ws);
-    bool resumed = ws->resumed;
     bool ok = globs_init(&selection.globs, patterns) && select_all(ws, &selection) &&
               (!stage_is_attached(&ws->stage) || apply(ws, &selection));
-    ws->resumed = resumed;
+    VEC_EACH (tie, &selection.ties)
+        node_unref(tie->link, 1);
     VEC_EACH (doomed, &selection.doomed) {
         content_unref(doomed->content);
         node_unref(doomed->node, 1);
@@ -120,6 +177,8 @@ static bool restore_matching(struct workspace *ws, const string_list *patterns)
     workspace_unlock(ws);
     globs_free(&selection.globs);
     free(selection.doomed.items);
+    free(selection.renamed.items);
+    free(selection.ties.items);
     free(selection.restored.items);
     arena_free(&selection.arena);
     return ok && stage_sync(&ws->stage);

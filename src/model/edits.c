@@ -1,6 +1,7 @@
 #include "model/edits.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "model/journal.h"
 #include "model/links.h"
 #include "model/mirror.h"
@@ -182,6 +183,18 @@ bool edit_rename(struct workspace *ws, struct node *node, struct node *folder, c
     journal_add_path(&record, folder, name);
     return check_rename(node, folder, replaced) && journal_write(ws, &record) &&
            (move_node(ws, node, folder, name) || workspace_freeze(ws));
+}
+
+bool edit_point_link(struct workspace *ws, struct node *link, const struct node *target)
+{
+    char name[PATH_MAX], work_name[PATH_MAX];
+    AUTO_BUF struct buf text = {0};
+    struct node *folder = link->parent, *work;
+    buf_link_target(&text, folder, target);
+    return buf_ok(&text) && path_copy(name, link->name) &&
+           path_format(work_name, WORK_FILE_PREFIX "%" PRIx64, random_u64()) &&
+           (work = edit_make_link(ws, folder, work_name, text.data)) &&
+           edit_rename(ws, work, folder, name);
 }
 
 bool edit_stage_content(struct workspace *ws, struct node *node)

@@ -21,6 +21,9 @@ MUST_CHECK bool edit_remove(struct workspace *ws, struct node *node);
 MUST_CHECK bool edit_rename(struct workspace *ws, struct node *node, struct node *folder,
                             const char *name);
 
+/* Replaces a symlink, in one step, by one that leads to `target`. */
+MUST_CHECK bool edit_point_link(struct workspace *ws, struct node *link, const struct node *target);
+
 /* Gives a file's content a place in the stage, before its first change. */
 MUST_CHECK bool edit_stage_content(struct workspace *ws, struct node *node);
 

@@ -117,6 +117,27 @@ def test_discard_undoes_a_rename(stfs, mnt, model):
     assert mnt.read() == model
 
 
+def move(old, new):
+    return f"mv {old}.bin {new}.bin; mv {old}.json {new}.json;"
+
+
+@pytest.mark.parametrize("name", ["layers.0.weight", "layers.1.weight"])
+def test_discarding_one_side_of_a_swap_restores_both(stfs, mnt, model, name):
+    one, other = "layers.0.weight", "layers.1.weight"
+    mnt.sh(move(one, "t") + move(other, one) + move("t", other))
+    stfs.run("discard", mnt, name)
+    assert mnt.read() == model
+
+
+def test_a_rename_is_not_undone_at_the_cost_of_a_tensor(stfs, mnt, model):
+    mnt.sh(move("step", "epoch") + move("layers.0.bias", "step"))
+    before = mnt.read()
+    assert "discard both" in stfs.run("discard", mnt, "epoch", code=5).output
+    assert mnt.read() == before
+    stfs.run("discard", mnt, "epoch", "step")
+    assert mnt.read() == model
+
+
 def test_discard_after_a_commit_returns_to_that_commit(stfs, mnt, edited):
     mnt.sh(EDITS)
     mnt.commit()

@@ -58,6 +58,16 @@ def test_mount_that_edited_further_commits_everything(stfs, source, edited):
     assert reference.load(source) == edited
 
 
+def test_discarding_a_part_is_more_than_browsing(stfs, mnt, model, source):
+    mnt.sh("rm layers.0.bias.*; echo >>step.bin")
+    assert mnt.end_by("fusermount3") == 5
+    resumed = stfs.mount(source)
+    stfs.run("discard", resumed, "step")
+    assert resumed.end_by("fusermount3") == 0
+    del model["layers.0.bias"]
+    assert reference.load(source) == model
+
+
 def test_read_only_mount_shows_the_file_and_leaves_the_stage(stfs, model, source, edited):
     mnt = stfs.mount(source, "ro")
     assert mnt.read() == model

@@ -89,6 +89,17 @@ def test_tie_follows_a_rename_of_its_tensor(mnt, model, source):
     assert reference.load(source) == model
 
 
+@pytest.mark.parametrize("name", ["embed.weight", "wte"])
+def test_tie_follows_the_discard_of_a_rename(stfs, mnt, model, source, name):
+    mnt.sh("mv embed.weight.bin wte.bin; mv embed.weight.json wte.json")
+    stfs.run("discard", mnt, name)
+    assert os.readlink(mnt / "lm_head.weight.json") == "embed.weight.json"
+    mnt.crash()
+    resumed = stfs.mount(source)
+    assert not any(resumed.status().values())
+    assert (resumed / "lm_head.weight.bin").read_bytes() == model["embed.weight"].data
+
+
 @pytest.mark.parametrize(
     "command", ["cp $w t; mv t $w", "mv $w $w~; cp $w~ $w; rm $w~"], ids=["like-sed", "like-vim"]
 )
