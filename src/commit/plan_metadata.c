@@ -75,8 +75,26 @@ static bool read_tie(struct merge *merge, struct node *link)
     if (str_eq(name, "format") || name_needs_stand_in(name))
         return FAIL(EINVAL, "a tie cannot have this name");
     if (!was_tie && entry && !str_eq(entry, kept.name))
-        return FAIL(EINVAL, METADATA_FILE " already uses the key \"%s\" for something else", name);
+        return FAIL(
+            EINVAL,
+            METADATA_FILE
+            " already uses the key \"%s\" for something else; remove that entry, or this link",
+            name);
     return metadata_set(&merge->ties, name, kept.name);
+}
+
+/* A plain folder has no source to tell whether the entry is new or the symlink was removed. */
+static bool note_if_unlinked(const struct merge *merge, const struct pair *pair)
+{
+    struct plan *plan = merge->plan;
+    if (*plan->source->path || map_get(&plan->by_name, pair->value) == NOT_FOUND ||
+        metadata_get(&merge->ties, pair->key))
+        return true;
+    return add_notice(plan,
+                      arena_printf(&plan->arena,
+                                   METADATA_FILE " ties \"%.200s\" to \"%.200s\", though no "
+                                                 "symlink does; to end the tie, remove that entry",
+                                   pair->key, pair->value));
 }
 
 static bool merge_ties(struct merge *merge)
@@ -90,7 +108,8 @@ static bool merge_ties(struct merge *merge)
         bool link_was_removed = tie_target(plan->source, pair->key) &&
                                 entry_is_untouched(merge, pair->key) &&
                                 !metadata_get(&merge->ties, pair->key);
-        if (!link_was_removed && !metadata_set(&plan->metadata, pair->key, pair->value))
+        if (!link_was_removed && !(metadata_set(&plan->metadata, pair->key, pair->value) &&
+                                   note_if_unlinked(merge, pair)))
             return false;
     }
     VEC_EACH (tie, &merge->ties.pairs)

@@ -1,6 +1,6 @@
 #include "model/links.h"
 
-#include "model/names.h"
+#include "model/nodes.h"
 
 bool links_find_followers(const struct workspace *ws, const struct node *moving,
                           follower_list *found)
@@ -40,5 +40,27 @@ bool links_follow(struct workspace *ws, const follower_list *found)
         free(link->target);
         link->target = text.data;
     }
+    return true;
+}
+
+bool links_untie(struct workspace *ws, const struct node *data)
+{
+    char name[PATH_MAX];
+    bool is_tensor = data->kind == NODE_FILE && node_role(ws, data) == ROLE_DATA;
+    struct node *link = is_tensor ? node_sibling(ws, data, SPEC_SUFFIX) : NULL;
+    const struct node *shared =
+        link && link->kind == NODE_LINK ? tree_follow(&ws->tree, link) : NULL;
+    if (!shared || shared->birth != BORN_SPEC || node_is_edited(shared))
+        return true;
+    if (!path_copy(name, link->name))
+        return false;
+    workspace_remove_node(ws, link);
+    struct node *own = tree_add(&ws->tree, data->parent, name, NODE_FILE, NULL);
+    if (!own)
+        return false;
+    own->birth = BORN_SPEC;
+    own->spec = shared->spec;
+    own->mode = shared->mode;
+    own->mtime = shared->mtime;
     return true;
 }

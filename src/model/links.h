@@ -1,4 +1,4 @@
-/* Keeping a tie pointed at its tensor when either of them is renamed. */
+/* Keeping a tie pointed at its tensor when either of them is renamed, and ending one. */
 #pragma once
 
 #include "model/workspace.h"
@@ -14,3 +14,6 @@ MUST_CHECK bool links_find_followers(const struct workspace *ws, const struct no
                                      follower_list *found);
 /* Afterwards: mends those that it did break. */
 MUST_CHECK bool links_follow(struct workspace *ws, const follower_list *found);
+
+/* A file that takes the place of a tie's NAME.bin gets a copy of the NAME.json that it shared. */
+MUST_CHECK bool links_untie(struct workspace *ws, const struct node *data);

@@ -175,8 +175,10 @@ bool vfs_list(struct vfs *vfs, vfs_id folder, uint64_t cookie, bool looking_up, 
 bool vfs_make(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode, const char *target,
               struct vfs_entry *entry)
 {
-    if (target ? is_view(folder) : !S_ISDIR(mode) && !S_ISREG(mode))
+    if (!target && !S_ISDIR(mode) && !S_ISREG(mode))
         return FAIL_CODE(EPERM);
+    if (target && is_view(folder))
+        return views_make_link(vfs, view_of(folder), name, target, entry);
     return is_view(folder) ? views_make(vfs, view_of(folder), name, mode, entry)
                            : raw_make(vfs, node_of(vfs, folder), name, mode, target, entry);
 }

@@ -57,6 +57,23 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
     return ok && (!S_ISDIR(mode) || views_lookup(vfs, folder, name, entry));
 }
 
+/* `cp -a` and `tar` remove a tie and make it again. Only that works: new ties need a NAME.bin. */
+bool views_make_link(struct vfs *vfs, struct view_inode *folder, const char *name,
+                     const char *target, struct vfs_entry *entry)
+{
+    char present[PATH_MAX];
+    if (!check_writable(folder, VIEW_FOLDER))
+        return false;
+    view_hide(vfs, folder, name, false);
+    if (!views_lookup(vfs, folder, name, entry))
+        return FAIL_CODE(EPERM);
+    if (S_ISLNK(entry->attributes.st_mode) && vfs_read_link(vfs, entry->id, present) &&
+        str_eq(present, target))
+        return true;
+    vfs_forget(vfs, entry->id, 1);
+    return FAIL_CODE(EPERM);
+}
+
 static bool remove_input(struct vfs *vfs, const struct view_inode *folder, const char *name)
 {
     workspace_begin_edit(vfs->ws);

@@ -50,23 +50,18 @@ void work_file_free(struct work_file *work)
     *last_error() = cause;
 }
 
-/* The tensor of that name, or the one that it is tied to. */
-static struct node *find_tensor(struct workspace *ws, struct node *folder, const char *name)
-{
-    struct node *data = tree_follow(&ws->tree, tree_child(&ws->tree, folder, name));
-    return data && node_role(ws, data) == ROLE_DATA ? data : NULL;
-}
-
 /* Even a tensor with a problem has a dtype to keep, if its NAME.json can be read. */
 static bool find_existing_spec(struct workspace *ws, struct node *folder, const char *name,
                                const struct spec **spec, struct arena *arena)
 {
     struct description found = {0};
     workspace_lock_shared(ws);
-    const struct node *data = find_tensor(ws, folder, name);
-    bool ok =
-        !data || ((describe_tensor(ws, data, &found, arena) || last_error()->code == EINVAL) &&
-                  (!found.name || assign_check_tensor(ws, data, found.name)));
+    struct node *named = tree_child(&ws->tree, folder, name);
+    /* The kernel follows a tie for those who write through it. Replacing its view unties it. */
+    const struct node *data = tree_follow(&ws->tree, named);
+    bool ok = !data || node_role(ws, data) != ROLE_DATA ||
+              ((describe_tensor(ws, data, &found, arena) || last_error()->code == EINVAL) &&
+               (!found.name || data != named || assign_check_tensor(ws, data, found.name)));
     *spec = NULL;
     ok = ok && (!found.spec || (*spec = spec_copy(found.spec, arena)));
     workspace_unlock(ws);
@@ -77,20 +72,17 @@ static bool assign(struct vfs *vfs, struct work_file *work, struct node *folder,
                    const struct spec *spec, struct vfs_changes *changes)
 {
     struct workspace *ws = vfs->ws;
-    char kept[PATH_MAX];
     work_file_close(work);
     /* The input goes away and may have been synced, so its bytes must be as safe here. */
     if (!files_sync(ws, work->node))
         return false;
     workspace_begin_edit(ws);
-    struct node *data = find_tensor(ws, folder, name);
-    bool ok = path_copy(kept, data ? data->name : name) &&
-              (data = assign_bytes(ws, work->node, data ? data->parent : folder, kept, spec));
-    if (ok)
+    const struct node *data = assign_bytes(ws, work->node, folder, name, spec);
+    if (data)
         *changes = (struct vfs_changes){
             {vfs_id_of(vfs, data), vfs_id_of(vfs, node_sibling(ws, data, SPEC_SUFFIX))}};
     workspace_end_edit(ws);
-    return ok;
+    return data;
 }
 
 enum import_result views_import(struct vfs *vfs, const struct view_format *format,

@@ -129,6 +129,8 @@ void unpin_content(struct pinned_content *pin);
 /* view_edits.c: writing into a view's folder. */
 MUST_CHECK bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name,
                            mode_t mode, struct vfs_entry *entry);
+MUST_CHECK bool views_make_link(struct vfs *vfs, struct view_inode *folder, const char *name,
+                                const char *target, struct vfs_entry *entry);
 MUST_CHECK bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name);
 MUST_CHECK bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
                              struct view_inode *new_folder, const char *new_name,

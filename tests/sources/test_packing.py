@@ -96,6 +96,15 @@ def test_pack_builds_a_model_from_typed_files(stfs, work, output, tmp_path):
     assert files.names(work) == names
 
 
+def test_pack_tells_of_a_tie_that_has_lost_its_symlink(stfs, folder, model, work, tmp_path):
+    model.metadata["head"] = "embed.weight"
+    stfs.run("unpack", model.write(folder / "m.safetensors"), work)
+    assert "tie" not in stfs.run("pack", work, tmp_path / "a.safetensors").output
+    stfs.sh("rm head.*", cwd=work)
+    assert "remove that entry" in stfs.run("pack", work, tmp_path / "b.safetensors").output
+    assert reference.load(tmp_path / "b.safetensors") == model
+
+
 def test_pack_needs_less_memory_than_a_tensor(stfs, work, output):
     work.mkdir()
     (work / "w.json").write_text(layout.entry_text("U8", [256 * MIB]))

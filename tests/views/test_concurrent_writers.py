@@ -38,14 +38,6 @@ def test_an_old_copy_does_not_undo_a_newer_edit(mnt):
     assert "another way" in "".join(mnt.problems())
 
 
-def test_cast_does_not_reinterpret_an_untied_tensor(stfs, mnt, source, model):
-    mnt.sh("ln -s layers.0.bias.bin x.bin; ln -s layers.0.bias.json x.json")
-    mnt.sh("cp --remove-destination layers.0.bias.bin x.bin")
-    assert "x.json" in stfs.run("cast", mnt, "bf16", "layers.0.bias", code=5).output
-    mnt.umount()
-    assert reference.load(source)["x"] == model["layers.0.bias"]
-
-
 def test_a_view_moved_over_pending_input_mends_it(mnt, source):
     mnt.sh("cd .as/txt; seq 16 > layers.1.weight.txt; echo 1 2 > layers.0.weight.txt")
     mnt.sh("cd .as/txt; mv layers.1.weight.txt layers.0.weight.txt")
