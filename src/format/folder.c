@@ -192,7 +192,7 @@ static bool holds_weights(const char *name)
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (ends_with(name, endings[i]))
             return true;
-    return is_index_of_any_format(name) || strstr(name, ".damaged.");
+    return is_index_of_any_format(name) || strstr(name, ".damaged.") || strstr(name, ".bak.");
 }
 
 bool list_companions(const char *model, bool folder_was_named, struct listing *found)

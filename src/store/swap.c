@@ -201,6 +201,18 @@ static bool hold_original(const struct swap *swap, size_t file)
              link_or_copy(original, held)));
 }
 
+/* An earlier backup may be the only copy of the original. */
+static bool move_aside(const char *backup)
+{
+    char older[PATH_MAX];
+    if (!path_exists(backup))
+        return true;
+    if (!path_unused(older, backup) || !io_rename(backup, older) || !io_sync_parent(older))
+        return false;
+    notice("the earlier backup is now %s", older);
+    return true;
+}
+
 static bool keep_original(const struct swap *swap, size_t file)
 {
     char held[PATH_MAX], kept[PATH_MAX];
@@ -208,9 +220,8 @@ static bool keep_original(const struct swap *swap, size_t file)
         return false;
     if (!path_exists(held))
         return true;
-    /* A new backup replaces the last one, but a damaged original is never overwritten. */
     if (swap->keep == KEEP_AS_BAK)
-        return path_format(kept, "%s.bak", kept) && io_rename(held, kept);
+        return path_format(kept, "%s.bak", kept) && move_aside(kept) && io_rename(held, kept);
     if (!path_format(kept, "%s.damaged", kept) || !path_unused(kept, kept) ||
         !io_rename(held, kept))
         return false;

@@ -145,3 +145,4 @@ def test_backup_keeps_the_replaced_file(stfs, model, source):
     mnt.sh("rm embed.weight.*")
     mnt.umount()
     assert reference.load(backup) == model
+    assert source.with_name(f"{backup.name}.1").read_bytes() == original
