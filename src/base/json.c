@@ -92,7 +92,8 @@ bool json_enter(struct json *json, char bracket)
         return expected(json, bracket == '{' ? "an object" : "a list");
     json->entered = true;
     return ++json->depth <= JSON_MAX_DEPTH ||
-           json_fail(json, "JSON nested too deep: the limit is %d levels", JSON_MAX_DEPTH + 1);
+           json_fail(json, "JSON nested too deep: the limit is under %d levels",
+                     JSON_MAX_DEPTH + 1);
 }
 
 static bool next_item(struct json *json, char closing)

@@ -66,6 +66,8 @@ enum exit_status run_on_source(const char *source, struct model_options options,
 {
     AUTO_BUF struct buf out = {0};
     struct opening opening = {source, options, OPEN_TO_MANAGE};
+    /* An output that a repair failed to write is to be reported, not refused. */
+    opening.options.repair |= request.verb == VERB_STATUS && options.output;
     /* For a commit, output= names the mount's own output or, failing that, a new place. */
     struct opening plain = opening;
     plain.options.output = NULL;

@@ -14,9 +14,14 @@ static enum exit_status clear_stale_mount(const struct mount_entry *mount,
     notice("cleared the stale mount %s, whose daemon was gone", mount->point);
     if (invocation->discard)
         return run_on_source(mount->source, invocation->model, (struct request){VERB_DISCARD});
-    if (!mount->read_only && workspace_has_stage(&opening))
+    if (mount->read_only)
+        return EXIT_OK;
+    if (workspace_has_stage(&opening))
         notice("its edits are still staged: mount %s again to resume them, or use `stfs commit`",
                mount->source);
+    else
+        notice("nothing was committed; if it had -o stage= or output=, mount with the same again "
+               "to resume any edits");
     return EXIT_OK;
 }
 

@@ -46,7 +46,13 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
                ws->stage.folder);
     else if (ws->output_pending)
         notice("%s has not been written", ws->output);
-    return staged || ws->output_pending ? EXIT_EDITS_KEPT : EXIT_OK;
+    if (staged || ws->output_pending)
+        return EXIT_EDITS_KEPT;
+    /* A repair stages nothing, so this is the only trace of one that failed. */
+    if (!ws->source->fault_counts[FAULT_REPAIRABLE])
+        return EXIT_OK;
+    notice("%s is damaged and has not been repaired; `stfs check` says how", ws->source->path);
+    return EXIT_FINDINGS;
 }
 
 /* Whoever saves edits that were made some other time should see what they are. */

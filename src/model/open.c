@@ -34,6 +34,14 @@ static bool find_stage_of_folder(struct workspace *ws)
     return workspace_locate_stage(ws);
 }
 
+/* At the mount, so that a wrong path is refused at once and not at the first edit. */
+static bool make_stage_parent(const char *given)
+{
+    char path[PATH_MAX];
+    return path_is_folder(given) ||
+           (path_in_real_folder(path, given) && io_make_folder(path, 0700) && io_sync_parent(path));
+}
+
 static bool find_places(struct workspace *ws, struct opening *opening)
 {
     const struct model_options *options = &opening->options;
@@ -45,7 +53,7 @@ static bool find_places(struct workspace *ws, struct opening *opening)
     if (options->output && !path_in_real_folder(ws->output, options->output))
         return FAIL_IN("output=%s", options->output);
     if (options->stage && !options->read_only) {
-        if ((opening->purpose == OPEN_TO_MOUNT && !io_make_folder(options->stage, 0700)) ||
+        if ((opening->purpose == OPEN_TO_MOUNT && !make_stage_parent(options->stage)) ||
             !(path_real(ws->stage_parent, options->stage) ||
               path_in_real_folder(ws->stage_parent, options->stage)))
             return FAIL_IN("stage=%s", options->stage);

@@ -96,3 +96,14 @@ def test_statfs_tells_the_room_left_for_edits(mnt, folder):
     assert available(mnt) == pytest.approx(available(folder), abs=64 * 1024)
     fill(folder / "ballast")
     assert available(mnt) == 0
+
+
+def test_status_tells_of_a_repair_that_did_not_fit(stfs, source, folder):
+    source.write_bytes(source.read_bytes() + b"trailing")
+    fill(folder / "ballast")
+    assert stfs.mount(source, "repair").end_by("fusermount3") == 5
+    assert "not been repaired" in stfs.run("status", source, code=1).output
+
+    output = f"output={folder / 'mended.safetensors'}"
+    assert stfs.mount(source, "repair", output).end_by("fusermount3") == 5
+    assert "not been written" in stfs.run("status", source, "-o", output, code=5).output
