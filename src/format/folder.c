@@ -195,9 +195,29 @@ static bool holds_weights(const char *name)
     return is_index_of_any_format(name) || strstr(name, ".damaged.") || strstr(name, ".bak.");
 }
 
+/* Any other subfolder may be large or private, or be the mountpoint. */
+bool is_companion_folder(const char *model, const char *name)
+{
+    char path[PATH_MAX];
+    size_t digits = strspn(name, "0123456789");
+    /* sentence-transformers keeps a part of the model in each of 1_Pooling, 2_Dense and so on. */
+    bool is_module = digits && name[digits] == '_' && path_sibling(path, model, "modules.json") &&
+                     path_exists(path);
+    return (is_module || str_eq(name, "additional_chat_templates")) &&
+           path_sibling(path, model, name) && path_is_folder(path);
+}
+
+static bool is_companion_file(const char *model, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    return name[0] != '.' && !holds_weights(name) && !str_eq(name, path_name(model)) &&
+           path_sibling(path, model, name) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 bool list_companions(const char *model, bool folder_was_named, struct listing *found)
 {
-    char folder[PATH_MAX], path[PATH_MAX];
+    char folder[PATH_MAX];
     path_folder(folder, model);
     if (!io_list(folder, found))
         return false;
@@ -205,9 +225,7 @@ bool list_companions(const char *model, bool folder_was_named, struct listing *f
     size_t kept = 0;
     VEC_EACH (name, &found->names) {
         is_model_folder |= is_index_of_any_format(*name) || ends_with(*name, "config.json");
-        struct stat status;
-        if (**name != '.' && !holds_weights(*name) && !str_eq(*name, path_name(model)) &&
-            path_join(path, folder, *name) && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        if (is_companion_folder(model, *name) || is_companion_file(model, *name))
             found->names.items[kept++] = *name;
     }
     found->names.count = is_model_folder ? kept : 0;

@@ -10,10 +10,12 @@
 MUST_CHECK bool locate_model(PATH_OUT(model), const char *given);
 
 /*
- * The config, tokenizer and other files beside `model`, without any weights. None unless it lies
- * in a model folder: one that the user named, or that has an index or a *config.json.
+ * The config, tokenizer and other files beside `model`, without any weights, and the subfolders
+ * that loaders read. None unless it lies in a model folder: one that the user named, or that has an
+ * index or a *config.json.
  */
 MUST_CHECK bool list_companions(const char *model, bool folder_was_named, struct listing *found);
+bool is_companion_folder(const char *model, const char *name);
 
 /* Whether `path` leads to a blob of the Hugging Face cache, whose name is its content's hash. */
 bool is_cache_blob(const char *path);

@@ -52,6 +52,18 @@ static struct view_inode inode_named(struct vfs *vfs, const char *name, uint64_t
     return inode;
 }
 
+/* Whether a name in .as/model stands for a subfolder, and if so the symlink that shows it. */
+static bool find_link(struct vfs *vfs, const char *name, struct view_inode *inode)
+{
+    char target[PATH_MAX];
+    if (!is_companion_folder(vfs->ws->model, name) || !path_sibling(target, vfs->ws->model, name))
+        return false;
+    *inode = view_inode_for(vfs, VIEW_MODEL_LINK, hash_string(name, 0), 0, S_IFLNK | 0777);
+    inode->name = name;
+    vfs_set_size_and_time(&inode->attributes, strlen(target), clock_now());
+    return true;
+}
+
 bool model_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context)
 {
     AUTO_SNAPSHOT struct snapshot *snapshot = snapshot_take(vfs, false);
@@ -60,8 +72,10 @@ bool model_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *co
         return false;
     for (; cookie < listing.names.count; cookie++) {
         const char *name = listing.names.items[cookie];
-        struct vfs_entry entry = {.attributes = inode_named(vfs, name, 0).attributes};
-        if (!add(context, name, &entry, cookie + 1))
+        struct view_inode inode;
+        if (!find_link(vfs, name, &inode))
+            inode = inode_named(vfs, name, 0);
+        if (!add(context, name, &(struct vfs_entry){.attributes = inode.attributes}, cookie + 1))
             break;
     }
     return true;
@@ -189,10 +203,13 @@ static struct model_file *find_file(struct vfs *vfs, const char *name)
 
 bool model_view_lookup(struct vfs *vfs, const char *name, struct vfs_entry *entry)
 {
+    struct view_inode inode;
+    if (name && find_link(vfs, name, &inode))
+        return view_hand_out(vfs, &inode, entry);
     struct model_file *file = find_file(vfs, name);
     if (!file)
         return false;
-    struct view_inode inode = inode_of(vfs, name, file);
+    inode = inode_of(vfs, name, file);
     close_file(&file->file);
     return view_hand_out(vfs, &inode, entry);
 }

@@ -75,7 +75,8 @@ static bool tie_text(struct vfs *vfs, const struct view_format *format, struct n
 
 bool views_read_link(struct vfs *vfs, struct view_inode *link, PATH_OUT(target))
 {
-    return tie_text(vfs, link->format, link->node, target);
+    return link->kind == VIEW_MODEL_LINK ? path_sibling(target, vfs->ws->model, link->name)
+                                         : tie_text(vfs, link->format, link->node, target);
 }
 
 /* What a node of the model looks like in a view. ENOENT if it does not show there. */

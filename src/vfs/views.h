@@ -13,6 +13,7 @@ enum view_kind {
     VIEW_TENSOR_LIST,  /* .as/tensors.jsonl */
     VIEW_MODEL_FOLDER, /* .as/model */
     VIEW_MODEL_FILE,   /* any file in it */
+    VIEW_MODEL_LINK,   /* a subfolder of the source's folder, as a symlink */
 };
 
 /*
@@ -25,7 +26,7 @@ struct view_inode {
     enum view_kind kind;
     const struct view_format *format;
     struct node *node; /* the folder, NAME.bin or tie that it mirrors */
-    const char *name;  /* VIEW_MODEL_FILE */
+    const char *name;  /* in .as/model */
     struct stat attributes;
 
     pthread_mutex_t render_lock;

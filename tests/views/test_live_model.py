@@ -79,6 +79,25 @@ def test_a_model_folder_brings_its_other_files(stfs, folder, source):
     assert (mnt / ".as/model/config.json").read_text() == '{"n_layer": 2}'
 
 
+def test_the_subfolders_that_loaders_read_come_along(stfs, folder, source, tmp_path):
+    stfs.sh(
+        "echo [] >modules.json; mkdir -p 1_Pooling 2_Dense/inner logs; echo p >1_Pooling/config.json;"
+        "echo d >2_Dense/inner/model.safetensors; ln -s .. 2_Dense/up; echo l >logs/run",
+        cwd=folder,
+    )
+    mnt = stfs.mount(folder, f"output={tmp_path / 'out'}")
+
+    def check(model):
+        assert files.names(model) == ["1_Pooling", "2_Dense", "model.safetensors", "modules.json"]
+        assert (model / "1_Pooling/config.json").read_text() == "p\n"
+        assert (model / "2_Dense/inner/model.safetensors").read_text() == "d\n"
+
+    check(mnt / ".as/model")
+    mnt.umount()
+    check(tmp_path / "out")
+    assert not any(path.is_symlink() for path in (tmp_path / "out").rglob("*"))
+
+
 def test_any_other_folder_keeps_its_files_to_itself(stfs, folder, source):
     (folder / "letter.txt").write_text("private")
     assert files.names(stfs.mount(source) / ".as/model") == ["model.safetensors"]
