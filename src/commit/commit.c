@@ -71,14 +71,28 @@ static bool refuse_problems(const struct plan *plan)
                 plan->problems.count > PROBLEMS_SHOWN ? " (`stfs status` lists them all)" : "");
 }
 
+static bool check_no_other_stage(const struct workspace *ws, const char *output, const char *parent)
+{
+    struct stage other;
+    return stage_locate(&other, output, parent) &&
+           (str_eq(other.folder, ws->stage.folder) || !path_exists(other.journal_path) ||
+            FAIL(EEXIST, "%s holds other edits that are bound for it; choose another output",
+                 other.folder));
+}
+
+static bool claim_output(struct workspace *ws, const char *output)
+{
+    return locks_take(&ws->locks, output) &&
+           (!path_exists(output) || FAIL(EEXIST, "%s exists, and stays as it is", output)) &&
+           check_no_other_stage(ws, output, NULL) &&
+           (!*ws->stage_parent || check_no_other_stage(ws, output, ws->stage_parent));
+}
+
 static bool review(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     const struct plan *plan = &commit->review.plan;
-    const char *output = commit->to.output;
-    if (output &&
-        !(locks_take(&ws->locks, output) &&
-          (!path_exists(output) || FAIL(EEXIST, "%s exists, and stays as it is", output))))
+    if (commit->to.output && !claim_output(ws, commit->to.output))
         return false;
     if (!review_build(&commit->review, ws, commit->to))
         return false;
@@ -127,6 +141,15 @@ static bool produce(struct commit *commit)
     return written;
 }
 
+/* The file that names the model once it is saved, or NULL if that is the source. */
+static const char *output_model(const struct commit *commit)
+{
+    const struct layout *layout = &commit->review.layout;
+    if (!*commit->ws->output)
+        return NULL;
+    return layout->index_name ? layout->index_name : layout->files.items[0].name;
+}
+
 static bool prepare(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
@@ -136,7 +159,7 @@ static bool prepare(struct commit *commit)
     bool needs_stage = stage_is_attached(&ws->stage) || (swap->files.count && !swap->creates);
     if (needs_stage && !commit->elsewhere) {
         swap->stage = &ws->stage;
-        if ((!commit->request.last && !scratch_describe(ws, *ws->output, &next)) ||
+        if ((!commit->request.last && !scratch_describe(ws, output_model(commit), &next)) ||
             !stage_prepare_next(&ws->stage, &next))
             return false;
     }
@@ -218,7 +241,11 @@ static bool rebase(struct commit *commit)
         return false;
     if (!commit->elsewhere)
         return !commit->swap.stage || scratch_sweep_stage(ws);
-    return (!*ws->stage.folder || stage_destroy(&ws->stage)) && workspace_locate_stage(ws);
+    if (!commit->request.last)
+        notice("further edits are staged for %s, and saved there", commit->to.output);
+    /* A journal that is not attached is another mount's. */
+    return (!stage_is_attached(&ws->stage) || stage_destroy(&ws->stage)) &&
+           workspace_locate_stage(ws);
 }
 
 /* Leaves the last error saying how things stand. Returns whether the model was saved after all. */

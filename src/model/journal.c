@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "format/tamper.h"
 
-void journal_describe_model(struct buf *out, const struct workspace *ws, bool on_output)
+void journal_describe_model(struct buf *out, const struct workspace *ws, const char *output_model)
 {
     size_t begin = record_begin(out, "model");
-    record_word(out, on_output ? "output" : "source");
+    record_word(out, output_model ? "output" : "source");
     record_word(out, ws->options.tree ? "tree" : "flat");
+    if (output_model)
+        record_word(out, output_model);
     record_end(out, begin);
 }
 
@@ -23,7 +25,8 @@ static bool bind_journal(struct workspace *ws)
         return false;
     buf_free(out);
     if (!ws->stage.length)
-        journal_describe_model(out, ws, *ws->output && !ws->output_pending);
+        journal_describe_model(
+            out, ws, *ws->output && !ws->output_pending ? path_name(ws->source->path) : NULL);
     size_t begin = record_begin(out, "source");
     record_number(out, fingerprint);
     record_number(out, timeless);

@@ -14,5 +14,5 @@ MUST_CHECK bool journal_append(struct workspace *ws, struct buf *record);
 /* Gives a content the id that the record just written names: one more than the last. */
 void journal_give_id(struct workspace *ws, struct content *content);
 
-/* The record that a journal starts with. */
-void journal_describe_model(struct buf *out, const struct workspace *ws, bool on_output);
+/* A journal's first record. `output_model` names the model's file if the edits are to an output. */
+void journal_describe_model(struct buf *out, const struct workspace *ws, const char *output_model);

@@ -23,13 +23,24 @@ struct source *open_source(const char *given, struct checkpoint_options options)
     return source_open_with(path, options);
 }
 
+static bool is_stage_of_model(const struct workspace *ws)
+{
+    struct journal_head head;
+    if (!path_exists(ws->stage.journal_path))
+        return false;
+    /* What cannot be read is taken up, so that the user hears of it. */
+    if (!resume_peek_head(ws, &head) || !head.present)
+        return true;
+    return head.on_output ? str_eq(head.model, path_name(ws->model)) : intent_exists(&ws->stage);
+}
+
 /* A model folder that began as an output has its stage beside it, until that mount ends. */
 static bool find_stage_of_folder(struct workspace *ws)
 {
     if (*ws->output || ws->options.read_only || path_exists(ws->stage.journal_path))
         return true;
     path_folder(ws->output, ws->model);
-    if (!workspace_locate_stage(ws) || !path_exists(ws->stage.journal_path))
+    if (!workspace_locate_stage(ws) || !is_stage_of_model(ws))
         *ws->output = '\0';
     return workspace_locate_stage(ws);
 }
@@ -110,11 +121,19 @@ static bool take_locks(struct workspace *ws, const struct opening *opening)
     return !*ws->output || locks_take(&ws->locks, ws->output);
 }
 
+/* By its name, since other models may have joined it in its folder. */
+static bool locate_output(const struct workspace *ws, const struct journal_head *head,
+                          PATH_OUT(model))
+{
+    return head->on_output && path_is_folder(ws->output) ? path_join(model, ws->output, head->model)
+                                                         : locate_model(model, ws->output);
+}
+
 /* The file whose swap the stage may hold a note of. */
 static bool find_anchor(struct workspace *ws, const struct journal_head *head, PATH_OUT(anchor))
 {
     if (*ws->output && head->on_output && path_exists(ws->output))
-        return locate_model(anchor, ws->output);
+        return locate_output(ws, head, anchor);
     return path_copy(anchor, *ws->output ? ws->output : ws->model);
 }
 
@@ -242,7 +261,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
 {
     char path[PATH_MAX];
     bool from_output = *ws->output && !ws->output_pending;
-    if (!(from_output ? locate_model(path, ws->output) : path_copy(path, ws->model)))
+    if (!(from_output ? locate_output(ws, head, path) : path_copy(path, ws->model)))
         return false;
     AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
     if (!source || !check_checkpoint(ws, opening, source))

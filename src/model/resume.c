@@ -274,6 +274,8 @@ static bool read_head(void *context, struct record *record, bool same_boot, bool
     head->present = *stop = true;
     head->on_output = str_eq(record_next_word(record), "output");
     head->tree = str_eq(record_next_word(record), "tree");
+    if (head->on_output)
+        snprintf(head->model, sizeof head->model, "%s", path_name(record_next_word(record)));
     return (str_eq(record->verb, "model") && !record->malformed) ||
            FAIL(EINVAL, "the journal of staged edits does not say which model it is for");
 }
@@ -282,6 +284,17 @@ bool resume_read_head(struct workspace *ws, struct journal_head *head)
 {
     *head = (struct journal_head){0};
     return stage_replay(&ws->stage, read_head, head);
+}
+
+bool resume_peek_head(const struct workspace *ws, struct journal_head *head)
+{
+    struct stage stage = ws->stage;
+    struct stat status;
+    *head = (struct journal_head){0};
+    bool ok = file_open_regular(&stage.journal, stage.journal_path, &status) &&
+              stage_replay(&stage, read_head, head);
+    file_close(&stage.journal);
+    return ok;
 }
 
 struct scratch_search {

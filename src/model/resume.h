@@ -8,8 +8,11 @@ struct journal_head {
     bool present;
     bool on_output; /* its edits apply to the output, which an earlier commit made */
     bool tree;
+    char model[NAME_MAX + 1]; /* with `on_output`: the file that names the model */
 };
 MUST_CHECK bool resume_read_head(struct workspace *ws, struct journal_head *head);
+/* The same, for a stage that is not attached and may be in use. Changes nothing. */
+MUST_CHECK bool resume_peek_head(const struct workspace *ws, struct journal_head *head);
 
 /* Replays the journal onto a tree that mirrors the source. ESTALE if that has changed. */
 MUST_CHECK bool resume_edits(struct workspace *ws);

@@ -150,12 +150,12 @@ static void describe_folders(struct buf *records, const struct node *folder)
     edit_describe_node(records, folder);
 }
 
-bool scratch_describe(struct workspace *ws, bool on_output, struct buf *records)
+bool scratch_describe(struct workspace *ws, const char *output_model, struct buf *records)
 {
     node_list nodes = {0};
     bool ok = list_scratch(ws, &nodes);
     if (nodes.count)
-        journal_describe_model(records, ws, on_output);
+        journal_describe_model(records, ws, output_model);
     VEC_EACH (node, &nodes) {
         describe_folders(records, (*node)->parent);
         edit_describe_node(records, *node);

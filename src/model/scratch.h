@@ -15,6 +15,7 @@ MUST_CHECK bool scratch_evacuate_stage(struct workspace *ws);
 /* Frees them from the source, so that they can outlast it. */
 MUST_CHECK bool scratch_flatten(struct workspace *ws);
 /* Appends the journal that holds just them, once they are flat and synced; nothing if none. */
-MUST_CHECK bool scratch_describe(struct workspace *ws, bool on_output, struct buf *records);
+MUST_CHECK bool scratch_describe(struct workspace *ws, const char *output_model,
+                                 struct buf *records);
 /* Removes all else from the stage after a commit. */
 MUST_CHECK bool scratch_sweep_stage(struct workspace *ws);

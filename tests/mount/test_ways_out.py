@@ -75,3 +75,27 @@ def test_edits_after_saving_to_a_folder_belong_to_that_folder(stfs, folder, mode
     assert "step" in stfs.run("status", folder / "copy", code=5).stdout
     stfs.run("commit", folder / "copy")
     assert reference.load(folder / "copy/model.safetensors") == model
+
+
+def test_a_second_model_in_an_output_folder_has_no_part_in_its_edits(stfs, folder, model, mnt):
+    mnt.commit("-o", f"output={folder}/copy")
+    lora = model.write(folder / "copy/lora.safetensors")
+    edit_step(mnt, model)
+    mnt.crash()
+    stfs.run("status", lora)
+    stfs.run("discard", lora)
+    stfs.run("commit", folder / "copy/model.safetensors")
+    assert reference.load(folder / "copy/model.safetensors") == model
+
+
+def test_an_output_that_other_edits_wait_for_is_refused(stfs, source, folder, model):
+    output = f"output={folder}/taken.safetensors"
+    first = stfs.mount(source, output)
+    edit_step(first, model)
+    first.crash()
+    second = stfs.mount(source)
+    second.sh("rm embed.weight.*")
+    assert "other edits" in second.commit("-o", output, code=5).output
+    second.umount("--discard")
+    stfs.run("commit", source, "-o", output)
+    assert reference.load(folder / "taken.safetensors") == model
