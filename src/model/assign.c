@@ -1,8 +1,8 @@
 #include "model/assign.h"
 
 #include "base/clock.h"
-#include "format/entry.h"
 #include "model/journal.h"
+#include "model/links.h"
 #include "model/nodes.h"
 #include "model/staging.h"
 #include "tensor/convert.h"
@@ -15,22 +15,11 @@ bool assign_check_tensor(const struct workspace *ws, const struct node *data, co
                                         ? node_sibling(ws, *link, DATA_SUFFIX)
                                         : NULL;
         if (untied && untied->kind == NODE_FILE)
-            return FAIL(EINVAL,
-                        "%s is untied, but %s is still a symlink to %s; commit first, or replace "
-                        "it with `cp --remove-destination`",
-                        untied->name, (*link)->name, file->name);
+            return fail_as_half_untied(untied, *link, file);
     }
     const struct tensor *origin = node_origin(ws, data);
     return !name_needs_stand_in(name) || (origin && str_eq(origin->name, name)) ||
            FAIL(EINVAL, "%s is a new stand-in; commit it first", data->name);
-}
-
-static void add_spec(struct buf *record, const struct spec *spec)
-{
-    AUTO_BUF struct buf text = {0};
-    buf_entry_file(&text, spec, NULL);
-    record->failed |= text.failed;
-    record_word(record, text.failed ? "" : text.data);
 }
 
 static bool spec_file_name(const char *data_name, PATH_OUT(name))
@@ -135,7 +124,7 @@ struct node *assign_cast(struct workspace *ws, struct node *data, const struct s
         return NULL;
     AUTO_BUF struct buf record = journal_start("cast", data->parent, name);
     record_number(&record, ws->last_content_id + 1);
-    add_spec(&record, from);
+    journal_add_spec(&record, from);
     record_word(&record, to->name);
     if (!journal_write(ws, &record))
         return NULL;
@@ -158,7 +147,7 @@ struct node *assign_bytes(struct workspace *ws, struct node *work, struct node *
         return NULL;
     AUTO_BUF struct buf record = journal_start("assign", work->parent, work->name);
     journal_add_path(&record, folder, name);
-    add_spec(&record, spec);
+    journal_add_spec(&record, spec);
     if (!journal_write(ws, &record))
         return NULL;
     struct content *content = work->content;

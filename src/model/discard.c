@@ -1,9 +1,11 @@
 #include "model/discard.h"
 
+#include "format/tamper.h"
 #include "model/describe.h"
 #include "model/edits.h"
 #include "model/files.h"
 #include "model/globs.h"
+#include "model/links.h"
 #include "model/mirror.h"
 #include "model/scratch.h"
 #include "model/staging.h"
@@ -13,7 +15,8 @@ static bool drop_everything(struct workspace *ws)
     char target[PATH_MAX];
     if (!stage_is_attached(&ws->stage))
         return true;
-    if (!workspace_target(ws, target) || !scratch_evacuate(ws, target, true))
+    bool source_stays = source_check_in_place(ws->source);
+    if (!workspace_target(ws, target) || !scratch_evacuate(ws, target, source_stays))
         return FAIL_HINT("remove that file if you do not need it");
     workspace_lock_exclusive(ws);
     ws->had_resumed = ws->resumed = ws->journal_bound = false;
@@ -95,8 +98,12 @@ static bool select_old_name(struct workspace *ws, const struct node *renamed,
 static bool select_tie(struct workspace *ws, struct node *link, struct selection *selection)
 {
     const struct node *target = tree_find(&ws->tree, link->parent, link->target);
-    if (!target || target->marked || !node_origin(ws, target) ||
-        node_role(ws, link) == ROLE_SCRATCH)
+    if (!target || target->marked || !link->marked || node_role(ws, link) == ROLE_SCRATCH)
+        return true;
+    const struct node *untied = node_sibling(ws, link, DATA_SUFFIX);
+    if (untied && untied->kind == NODE_FILE && untied->marked)
+        return fail_as_half_untied(untied, link, target);
+    if (!node_origin(ws, target))
         return true;
     struct tie tie = {link, node_origin(ws, target),
                       target->birth == BORN_DATA ? DATA_SUFFIX : SPEC_SUFFIX};

@@ -30,6 +30,12 @@ void edit_describe_node(struct buf *out, const struct node *node)
                  node->kind == NODE_LINK ? node->target : NULL);
     if (node->kind == NODE_FILE)
         staging_describe(out, node->content);
+    if (node->birth != BORN_DATA)
+        return;
+    size_t begin = record_begin(out, "spec");
+    journal_add_path(out, node->parent, node->name);
+    journal_add_spec(out, node->spec);
+    record_end(out, begin);
 }
 
 static bool check_place(const struct workspace *ws, const struct node *folder, const char *name)

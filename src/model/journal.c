@@ -1,6 +1,7 @@
 #include "model/journal.h"
 
 #include "base/clock.h"
+#include "format/entry.h"
 #include "format/tamper.h"
 
 void journal_describe_model(struct buf *out, const struct workspace *ws, const char *output_model)
@@ -45,6 +46,14 @@ void journal_add_path(struct buf *record, const struct node *folder, const char 
     buf_str(&path, name);
     record->failed |= path.failed;
     record_word(record, path.failed ? "" : path.data);
+}
+
+void journal_add_spec(struct buf *record, const struct spec *spec)
+{
+    AUTO_BUF struct buf text = {0};
+    buf_entry_file(&text, spec, NULL);
+    record->failed |= text.failed;
+    record_word(record, text.failed ? "" : text.data);
 }
 
 struct buf journal_start(const char *verb, const struct node *folder, const char *name)

@@ -6,6 +6,7 @@
 /* A record that starts with a verb and a path. Add any further words, then journal_write() it. */
 struct buf journal_start(const char *verb, const struct node *folder, const char *name);
 void journal_add_path(struct buf *record, const struct node *folder, const char *name);
+void journal_add_spec(struct buf *record, const struct spec *spec);
 /* Does nothing during a replay. Once it has worked, apply the edit or freeze the workspace. */
 MUST_CHECK bool journal_write(struct workspace *ws, struct buf *record);
 /* The same, for records that have been ended. */

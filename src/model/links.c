@@ -64,3 +64,12 @@ bool links_untie(struct workspace *ws, const struct node *data)
     own->mtime = shared->mtime;
     return true;
 }
+
+bool fail_as_half_untied(const struct node *data, const struct node *link,
+                         const struct node *shared)
+{
+    return FAIL(EINVAL,
+                "%s is untied, but %s is still a symlink to %s; commit first, or replace it with "
+                "`cp --remove-destination`",
+                data->name, link->name, shared->name);
+}

@@ -17,3 +17,6 @@ MUST_CHECK bool links_follow(struct workspace *ws, const follower_list *found);
 
 /* A file that takes the place of a tie's NAME.bin gets a copy of the NAME.json that it shared. */
 MUST_CHECK bool links_untie(struct workspace *ws, const struct node *data);
+/* For a change to a NAME.json that would reinterpret another tensor too. Returns false. */
+bool fail_as_half_untied(const struct node *data, const struct node *link,
+                         const struct node *shared);

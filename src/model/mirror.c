@@ -200,22 +200,31 @@ bool mirror_prune(struct workspace *ws)
     return ok;
 }
 
-static void remove_unmarked(struct mirror *mirror)
+/* A tensor that is parked under a scratch name keeps its dtype and shape, in case it comes back. */
+static bool part_from_source(struct workspace *ws, struct node *node)
+{
+    bool is_tensor = node->birth == BORN_DATA;
+    node->spec = is_tensor ? spec_copy(node->spec, &ws->specs) : NULL;
+    node->birth = node->spec ? BORN_DATA : BORN_NEW;
+    node->origin = NOT_FOUND;
+    return node->spec || !is_tensor;
+}
+
+static bool remove_unmarked(struct mirror *mirror)
 {
     struct workspace *ws = mirror->ws;
+    bool ok = true;
     for (struct node *node = tree_next(ws->tree.root), *next; node; node = next) {
         next = tree_next(node);
         if (node->kind == NODE_FOLDER || node->marked)
             continue;
         if (mirror->mode == MIRROR_AFTER_COMMIT && node_role(ws, node) == ROLE_SCRATCH &&
-            !node->evacuated) {
-            node->birth = BORN_NEW;
-            node->origin = NOT_FOUND;
-            node->spec = NULL;
-        } else {
+            !node->evacuated)
+            ok = part_from_source(ws, node) && ok;
+        else
             workspace_remove_node(ws, node);
-        }
     }
+    return ok;
 }
 
 static bool put_all(struct mirror *mirror)
@@ -258,8 +267,7 @@ bool mirror_source(struct workspace *ws, struct source *source, enum mirror_mode
     if (mirror.was_empty)
         return ok;
     /* Also after a failure: no node may go on pointing into the old source. */
-    remove_unmarked(&mirror);
-    return ok && mirror_prune(ws);
+    return remove_unmarked(&mirror) && ok && mirror_prune(ws);
 }
 
 bool mirror_name(struct workspace *ws, const char *name)

@@ -6,7 +6,7 @@
 #include "format/tamper.h"
 #include "model/assign.h"
 #include "model/edits.h"
-#include "model/names.h"
+#include "model/nodes.h"
 #include "model/staging.h"
 #include "store/replay.h"
 
@@ -176,6 +176,18 @@ static const struct spec *take_spec(struct replay *replay)
                : NULL;
 }
 
+static bool replay_spec(struct replay *replay)
+{
+    struct node *node = take_node(replay);
+    const struct spec *spec = node ? take_spec(replay) : NULL;
+    if (!spec || !(node_is_edited(node) || FAIL(EINVAL, "%s is no staged file", node->name)) ||
+        !(spec = spec_copy(spec, &replay->ws->specs)))
+        return false;
+    node->birth = BORN_DATA;
+    node->spec = spec;
+    return true;
+}
+
 static bool replay_cast(struct replay *replay)
 {
     struct node *data = take_node(replay);
@@ -215,7 +227,7 @@ static bool replay_record(void *context, struct record *record, bool same_boot, 
         {"symlink", replay_symlink}, {"restore", replay_restore},
         {"source", replay_source},   {"switch-layout", replay_switch_layout},
         {"model", replay_model},     {"cast", replay_cast},
-        {"assign", replay_assign},
+        {"assign", replay_assign},   {"spec", replay_spec},
     };
     struct replay *replay = context;
     replay->record = record;

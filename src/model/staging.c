@@ -11,6 +11,7 @@ enum {
     STATE_SYNCED = 4,
     STATE_HAS_DATA_FILE = 8,
     STATE_SPENT = 16,
+    STATE_HAS_BASIS = 32,
 };
 
 static void add_state(struct buf *out, const struct content *content, bool with_runs)
@@ -19,6 +20,7 @@ static void add_state(struct buf *out, const struct content *content, bool with_
     record_number(out, content->id);
     record_number(out, (content_is_open(content) ? STATE_OPEN : 0) |
                            (content_is_spent(content) ? STATE_SPENT : 0) |
+                           (content->basis ? STATE_HAS_BASIS : 0) |
                            (content->suspect ? STATE_SUSPECT : 0) |
                            (content->synced ? STATE_SYNCED : 0) |
                            (content->data_path ? STATE_HAS_DATA_FILE : 0));
@@ -249,6 +251,8 @@ bool staging_replay(struct content *content, struct record *record, bool same_bo
     content->recorded_synced = content->synced;
     content->suspect = flags & (STATE_OPEN | STATE_SUSPECT) || !(content->synced || same_boot);
     content->is_copy_of_view = flags & STATE_SPENT && !content->suspect;
+    /* Versions of views end with their mount, so this one matches none. */
+    content->basis = flags & STATE_HAS_BASIS;
     record->malformed |= content->size > INT64_MAX || content->base_limit > content->size;
     while (record_has_more(record)) {
         uint64_t first = record_next_number(record);

@@ -161,7 +161,8 @@ static bool check_basis(struct vfs *vfs, const struct pending *pending)
     bool current =
         !basis || basis == view_version(vfs, pending->format, pending->folder, pending->data_name);
     workspace_unlock(vfs->ws);
-    return current || FAIL(EINVAL, "the tensor was changed another way while this view was open");
+    return current ||
+           FAIL(EINVAL, "the tensor may have been changed another way since this view was opened");
 }
 
 static void renew_basis(struct vfs *vfs, const struct pending *pending)

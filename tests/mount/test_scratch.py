@@ -1,5 +1,7 @@
 """Files that are no part of the model, and FILE.unsaved/."""
 
+import pytest
+
 from support import files, reference
 
 
@@ -48,6 +50,25 @@ def test_tensor_renamed_to_scratch_survives_a_commit_and_a_crash(stfs, mnt, mode
     assert "embed.weight" not in reference.load(source).tensors
     mnt.crash()
     assert (stfs.mount(source) / "only-copy").read_bytes() == model["embed.weight"].data
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_tensor_renamed_to_scratch_keeps_its_dtype_through_a_commit(stfs, mnt, source, crash):
+    mnt.sh("mv step.bin step.bin~; cp step.bin~ step.bin; sed -i s/I64/F64/ step.json")
+    mnt.commit()
+    if crash:
+        mnt.crash()
+        mnt = stfs.mount(source)
+    mnt.sh("mv step.bin~ step.bin")
+    assert "renamed tensor of I64" in "".join(mnt.problems())
+
+
+def test_discard_rescues_a_renamed_tensor_whose_source_was_replaced(mnt, model, source):
+    mnt.sh("mv step.bin step.bin~")
+    data = model.tensors.pop("step").data
+    model.write(source.with_name("incoming")).rename(source)
+    mnt.umount("--discard")
+    assert (files.unsaved_of(source) / "step.bin~").read_bytes() == data
 
 
 def test_rescue_overwrites_nothing(stfs, source):

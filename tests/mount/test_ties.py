@@ -100,6 +100,12 @@ def test_tie_follows_the_discard_of_a_rename(stfs, mnt, model, source, name):
     assert (resumed / "lm_head.weight.bin").read_bytes() == model["embed.weight"].data
 
 
+def test_tie_follows_the_discard_of_a_swap(stfs, mnt):
+    mnt.sh("mv embed.weight.bin t.bin; mv step.bin embed.weight.bin; mv t.bin step.bin")
+    stfs.run("discard", mnt, "step", "embed.weight")
+    assert not any(mnt.status().values())
+
+
 @pytest.mark.parametrize(
     "command", ["cp $w t; mv t $w", "mv $w $w~; cp $w~ $w; rm $w~"], ids=["like-sed", "like-vim"]
 )

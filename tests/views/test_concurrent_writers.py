@@ -38,6 +38,20 @@ def test_an_old_copy_does_not_undo_a_newer_edit(mnt):
     assert "another way" in "".join(mnt.problems())
 
 
+def test_an_old_copy_stays_refused_after_a_resume(stfs, mnt, source):
+    mapped = np.load(mnt / ".as/npy/layers.0.bias.npy", mmap_mode="r+")
+    np.full(4, 99, np.float32).tofile(mnt / "layers.0.bias.bin")
+    mapped[0] = 1
+    with pytest.raises(OSError, match="Invalid argument"):
+        mapped.flush()
+    del mapped
+    assert mnt.end_by("fusermount3") == 5
+    resumed = stfs.mount(source)
+    stfs.sh("touch .as/npy/layers.0.bias.npy || true", cwd=resumed.path)
+    assert np.fromfile(resumed / "layers.0.bias.bin", np.float32).tolist() == [99] * 4
+    assert resumed.problems()
+
+
 def test_a_view_moved_over_pending_input_mends_it(mnt, source):
     mnt.sh("cd .as/txt; seq 16 > layers.1.weight.txt; echo 1 2 > layers.0.weight.txt")
     mnt.sh("cd .as/txt; mv layers.1.weight.txt layers.0.weight.txt")

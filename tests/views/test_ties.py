@@ -65,6 +65,12 @@ def test_an_untied_tensor_has_a_dtype_of_its_own(stfs, mnt, source, model, untie
     }
 
 
+def test_discard_does_not_reinterpret_a_tensor_that_shares_its_json(stfs, mnt):
+    mnt.sh("sed -i s/F32/I32/ embed.json; cp --remove-destination embed.bin head.bin")
+    assert "head.json" in stfs.run("discard", mnt, "embed", code=5).output
+    assert mnt.read()["head"].dtype == "I32"
+
+
 def test_cast_does_not_reinterpret_a_tensor_that_shares_its_json(stfs, mnt, source, model):
     mnt.sh("cp embed.bin x.bin; ln -s embed.json x.json")
     assert "x.json" in stfs.run("cast", mnt, "bf16", "embed", code=5).output
