@@ -31,7 +31,7 @@ static void *notify_and_reply(void *context)
     struct session *session = reply.session;
     free(context);
     pthread_rwlock_rdlock(&session->device_lock);
-    for (size_t i = 0; i < COUNT_OF(reply.changes.ids); i++)
+    for (size_t i = 0; i < COUNT_OF(reply.changes.ids) && reply.changes.ids[i]; i++)
         if (!session->stopping && !session->ended)
             fuse_lowlevel_notify_inval_inode(session->fuse, reply.changes.ids[i], 0, 0);
     fuse_reply_err(reply.request, reply.code);

@@ -231,6 +231,8 @@ static bool resume(struct workspace *ws, struct opening *opening)
     if (!resume_edits(ws)) {
         if (ws->source->is_checkpoint && last_error()->code == ESTALE)
             error_append("or they were staged under another -o key= or -o untie");
+        if (last_error()->code == ENOSPC || last_error()->code == EDQUOT)
+            return FAIL_HINT("free some space; the edits are kept in %s", ws->stage.folder);
         return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);
     }
     if (opening->purpose != OPEN_TO_MANAGE && ws->options.tree != opening->options.tree &&

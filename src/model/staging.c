@@ -276,10 +276,11 @@ bool staging_settle(struct content *content)
         return false;
     if ((uint64_t)status.st_size == content->size)
         return true;
-    /* Recorded first, since the size is the evidence. */
+    /* The size may be the only evidence, which is then recorded first. Else a full disk will do. */
+    bool known = content->suspect;
     content->suspect = content->record_due = true;
     content->synced = false;
-    return staging_record(content) && stage_sync(content->stage) &&
+    return (known || staging_record(content)) && stage_sync(content->stage) &&
            file_resize(file, content->size);
 }
 

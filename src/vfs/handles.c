@@ -79,6 +79,14 @@ struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
     return handle;
 }
 
+/* Not at the write itself, whose page the kernel holds locked until the reply. */
+static void uncache_failed_write(struct vfs *vfs, struct handle *handle,
+                                 struct vfs_changes *changes)
+{
+    if (atomic_exchange(&handle->write_failed, false) && !changes->ids[0])
+        changes->ids[0] = vfs_id_of(vfs, handle->node);
+}
+
 void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
 {
     untrack(vfs, handle);
@@ -87,6 +95,7 @@ void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *cha
         if (handle->written_since_import)
             (void)!views_import_written(vfs, handle->node, changes);
         views_tidy_written(vfs, handle->node, 1);
+        uncache_failed_write(vfs, handle, changes);
     }
     if (handle->view)
         close_view(vfs, handle->view);
@@ -155,7 +164,10 @@ bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t 
     if (!from_mapping)
         handle->flushed = false;
     handle->written = handle->written_since_import = true;
-    return files_write(vfs->ws, handle->node, data, size, offset);
+    if (files_write(vfs->ws, handle->node, data, size, offset))
+        return true;
+    handle->write_failed = true;
+    return false;
 }
 
 bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint64_t size,
@@ -190,6 +202,7 @@ bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *chang
     if (!handle->writing)
         return true;
     bool imported = views_import_written(vfs, handle->node, changes);
+    uncache_failed_write(vfs, handle, changes);
     return files_flush(vfs->ws, handle->node, is_last_close(vfs, handle)) && imported;
 }
 

@@ -33,7 +33,8 @@ struct handle {
     bool can_map; /* and so be written to without a descriptor */
     pid_t opener;
     atomic_bool written, written_since_import;
-    atomic_bool flushed; /* a close has come since the last write */
+    atomic_bool write_failed; /* and the kernel may have kept the bytes in its cache */
+    atomic_bool flushed;      /* a close has come since the last write */
     struct handle *previous, *next;
 };
 

@@ -28,6 +28,12 @@ def fill(path):
         file.writelines([b"x" * MIB] * 8)
 
 
+def make_and_remove(path):
+    for _ in range(10_000):
+        path.mkdir()
+        path.rmdir()
+
+
 @pytest.fixture
 def edited(mnt, model, folder):
     """An edit is staged, and then the disk fills up."""
@@ -107,3 +113,26 @@ def test_status_tells_of_a_repair_that_did_not_fit(stfs, source, folder):
     output = f"output={folder / 'mended.safetensors'}"
     assert stfs.mount(source, "repair", output).end_by("fusermount3") == 5
     assert "not been written" in stfs.run("status", source, "-o", output, code=5).output
+
+
+def test_a_write_that_failed_is_not_read_back(stfs, mnt, model, folder):
+    assert mnt.read() == model
+    fill(folder / "ballast")
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        files.write_at(mnt / "small.bin", 0, b"edit")
+    assert mnt.read() == model
+
+
+def test_a_crashed_stage_opens_on_the_full_disk(stfs, mnt, source, folder):
+    descriptor = os.open(mnt / "small.bin", os.O_WRONLY | os.O_APPEND)
+    try:
+        os.write(descriptor, b"more")
+        fill(folder / "ballast")
+        # Uses up the room that the journal keeps in reserve.
+        for name in ["x" * 200, "x"]:
+            with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+                make_and_remove(mnt / name)
+        mnt.crash()
+    finally:
+        files.close_dead(descriptor)
+    assert "half written" in stfs.run("status", source, code=5).stdout
