@@ -88,6 +88,8 @@ const struct scenario scenarios[] = {
     {"tensor set aside, live", .steps = set_tensor_aside, .live = true, .leaves = SINGLE},
     {"tensor set aside, last", .steps = set_tensor_aside, .leaves = SINGLE},
     {"backup", .options.backup = true, .steps = patch, .leaves = SINGLE " m/model.safetensors.bak"},
+    {"second backup", .options.backup = true, .earlier = patch, .steps = empty_a_shard,
+     .leaves = SINGLE " m/model.safetensors.bak m/model.safetensors.bak.1"},
     {"clones", LARGE_FILE, CLONING, .steps = patch, .leaves = SINGLE},
     {"coarse clock", ONE_FILE, COARSE_CLOCK, .steps = patch, .leaves = SINGLE},
     {"repair", DAMAGED_FILE, .options.repair = true, .steps = nothing,
