@@ -95,16 +95,16 @@ static mode_t mode_for(const struct layout *layout)
     return 0666;
 }
 
-/* Writes `file`, or else `text`. With a swap, it becomes that swap's file number `position`. */
+/* Writes `text`, or else `file`. With a swap, it becomes that swap's file number `position`. */
 static bool write_file(const struct layout *layout, const struct laid_file *file,
                        const struct buf *text, const char *path, const struct swap *swap,
                        size_t position)
 {
     AUTO_CLOSE struct file out = NO_FILE;
     return file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, mode_for(layout)) &&
-           (file ? fill(layout, file, out) : file_write(out, text->data, text->length, 0)) &&
+           (text ? file_write(out, text->data, text->length, 0) : fill(layout, file, out)) &&
            (swap ? swap_seal(swap, position, out) : file_sync(out)) &&
-           (!file || parse_back(file, path));
+           (text || parse_back(file, path));
 }
 
 static bool write_for_swap(const struct layout *layout, const struct laid_file *file,

@@ -81,7 +81,8 @@ def test_a_model_folder_brings_its_other_files(stfs, folder, source):
 
 def test_the_subfolders_that_loaders_read_come_along(stfs, folder, source, tmp_path):
     stfs.sh(
-        "echo [] >modules.json; mkdir -p 1_Pooling 2_Dense/inner logs; echo p >1_Pooling/config.json;"
+        "echo [] >modules.json; mkdir -p 1_Pooling 2_Dense/inner logs;"
+        "echo p >1_Pooling/config.json;"
         "echo d >2_Dense/inner/model.safetensors; ln -s .. 2_Dense/up; echo l >logs/run",
         cwd=folder,
     )
