@@ -192,24 +192,17 @@ bool output_new_file(const struct layout *layout, struct swap *swap)
            write_for_swap(layout, layout->files.items, NULL, swap, 0);
 }
 
-/* Follows symlinks, as a snapshot's files are, but not to a folder, which could lead in a circle.
- */
 static bool copy_companion(const char *from, const char *to)
 {
     CLEANUP(listing_free) struct listing listing = {0};
     if (!path_is_folder(from))
         return copy_file(from, to, false);
-    if (!io_make_folder(to, 0777) || !io_list(from, &listing))
+    if (!io_make_folder(to, 0777) || !list_inside_companion(from, &listing))
         return false;
     VEC_EACH (name, &listing.names) {
         char inner_from[PATH_MAX], inner_to[PATH_MAX];
-        struct stat status;
-        if (!path_join(inner_from, from, *name) || !path_join(inner_to, to, *name))
-            return false;
-        bool skipped =
-            **name == '.' || (path_is_folder(inner_from) && lstat(inner_from, &status) == 0 &&
-                              S_ISLNK(status.st_mode));
-        if (!skipped && !copy_companion(inner_from, inner_to))
+        if (!path_join(inner_from, from, *name) || !path_join(inner_to, to, *name) ||
+            !copy_companion(inner_from, inner_to))
             return false;
     }
     return io_sync_folder(to);

@@ -1,5 +1,6 @@
 #include "format/folder.h"
 
+#include "base/mounts.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 
@@ -195,8 +196,22 @@ static bool holds_weights(const char *name)
     return is_index_of_any_format(name) || strstr(name, ".damaged.") || strstr(name, ".bak.");
 }
 
-/* Any other subfolder may be large or private, or be the mountpoint. */
-bool is_companion_folder(const char *model, const char *name)
+/* A symlink to a folder could lead in a circle, and so could a mount. */
+static bool is_plain_folder(const char *path)
+{
+    struct mount_entry mount;
+    struct stat status;
+    return !mounts_find_at(path, &mount) && lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/* Any other subfolder may be large or private. */
+static bool is_companion_folder(const char *model, const char *name)
 {
     char path[PATH_MAX];
     size_t digits = strspn(name, "0123456789");
@@ -204,15 +219,14 @@ bool is_companion_folder(const char *model, const char *name)
     bool is_module = digits && name[digits] == '_' && path_sibling(path, model, "modules.json") &&
                      path_exists(path);
     return (is_module || str_eq(name, "additional_chat_templates")) &&
-           path_sibling(path, model, name) && path_is_folder(path);
+           path_sibling(path, model, name) && is_plain_folder(path);
 }
 
 static bool is_companion_file(const char *model, const char *name)
 {
     char path[PATH_MAX];
-    struct stat status;
     return name[0] != '.' && !holds_weights(name) && !str_eq(name, path_name(model)) &&
-           path_sibling(path, model, name) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+           path_sibling(path, model, name) && is_regular_file(path);
 }
 
 bool list_companions(const char *model, bool folder_was_named, struct listing *found)
@@ -229,6 +243,20 @@ bool list_companions(const char *model, bool folder_was_named, struct listing *f
             found->names.items[kept++] = *name;
     }
     found->names.count = is_model_folder ? kept : 0;
+    return true;
+}
+
+bool list_inside_companion(const char *folder, struct listing *found)
+{
+    char path[PATH_MAX];
+    size_t kept = 0;
+    if (!io_list(folder, found))
+        return false;
+    VEC_EACH (name, &found->names)
+        if (**name != '.' && path_join(path, folder, *name) &&
+            (is_plain_folder(path) || is_regular_file(path)))
+            found->names.items[kept++] = *name;
+    found->names.count = kept;
     return true;
 }
 

@@ -15,7 +15,8 @@ MUST_CHECK bool locate_model(PATH_OUT(model), const char *given);
  * index or a *config.json.
  */
 MUST_CHECK bool list_companions(const char *model, bool folder_was_named, struct listing *found);
-bool is_companion_folder(const char *model, const char *name);
+/* The files and folders that come along with such a subfolder, weights included. */
+MUST_CHECK bool list_inside_companion(const char *folder, struct listing *found);
 
 /* Whether `path` leads to a blob of the Hugging Face cache, whose name is its content's hash. */
 bool is_cache_blob(const char *path);

@@ -45,7 +45,7 @@ struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uin
 
 void view_describe(const struct view_inode *inode, struct vfs_entry *entry)
 {
-    bool fixed = inode->kind == VIEW_TOP || inode->kind == VIEW_MODEL_FOLDER ||
+    bool fixed = inode->kind == VIEW_TOP || (inode->kind == VIEW_MODEL_FOLDER && !inode->name) ||
                  (inode->kind == VIEW_FOLDER && !*inode->node->first_name);
     *entry = (struct vfs_entry){(uintptr_t)inode | VIEW_ID_BIT, inode->attributes,
                                 .volatile_name = !fixed};

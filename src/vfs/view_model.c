@@ -24,12 +24,10 @@ struct model_file {
     bool holding;
 };
 
-static bool list_names(struct vfs *vfs, const struct snapshot *snapshot, struct listing *listing)
+static bool add_model_names(const struct snapshot *snapshot, struct listing *listing)
 {
     const struct layout *layout = &snapshot->layout;
     const struct source *source = snapshot->plan.source;
-    if (!list_companions(vfs->ws->model, vfs->ws->folder_was_named, listing))
-        return false;
     if (snapshot->plan.problems.count && source->is_checkpoint)
         return VEC_PUSH(&listing->names, CONVERTED_NAME);
     if (snapshot->plan.problems.count) {
@@ -52,29 +50,64 @@ static struct view_inode inode_named(struct vfs *vfs, const char *name, uint64_t
     return inode;
 }
 
-/* Whether a name in .as/model stands for a subfolder, and if so the symlink that shows it. */
-static bool find_link(struct vfs *vfs, const char *name, struct view_inode *inode)
+/* A path below .as/model. `folder` is NULL for .as/model itself. */
+static bool path_below(PATH_OUT(path), const char *folder, const char *name)
 {
-    char target[PATH_MAX];
-    if (!is_companion_folder(vfs->ws->model, name) || !path_sibling(target, vfs->ws->model, name))
-        return false;
-    *inode = view_inode_for(vfs, VIEW_MODEL_LINK, hash_string(name, 0), 0, S_IFLNK | 0777);
-    inode->name = name;
-    vfs_set_size_and_time(&inode->attributes, strlen(target), clock_now());
-    return true;
+    return folder ? path_join(path, folder, name) : path_copy(path, name);
 }
 
-bool model_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context)
+static bool list_companions_in(struct vfs *vfs, const char *folder, struct listing *listing)
+{
+    char path[PATH_MAX];
+    if (!folder)
+        return list_companions(vfs->ws->model, vfs->ws->folder_was_named, listing);
+    return path_sibling(path, vfs->ws->model, folder) && list_inside_companion(path, listing);
+}
+
+/* Fails with ENOENT unless it is a file or folder that comes along from the source's folder. */
+static bool locate_companion(struct vfs *vfs, const char *path, PATH_OUT(real))
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    char folder[PATH_MAX];
+    path_folder(folder, path);
+    if (!list_companions_in(vfs, strchr(path, '/') ? folder : NULL, &listing))
+        return false;
+    VEC_EACH (listed, &listing.names)
+        if (str_eq(*listed, path_name(path)))
+            return path_sibling(real, vfs->ws->model, path);
+    return FAIL_CODE(ENOENT);
+}
+
+static bool names_a_folder(struct vfs *vfs, const char *path)
+{
+    char real[PATH_MAX];
+    return path_sibling(real, vfs->ws->model, path) && path_is_folder(real);
+}
+
+static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
+{
+    struct view_inode inode =
+        view_inode_for(vfs, VIEW_MODEL_FOLDER, hash_string(path, 0), 0, S_IFDIR | 0755);
+    inode.name = path;
+    vfs_set_size_and_time(&inode.attributes, 0, clock_now());
+    return inode;
+}
+
+bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_lister *add,
+                     void *context)
 {
     AUTO_SNAPSHOT struct snapshot *snapshot = snapshot_take(vfs, false);
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!snapshot || !list_names(vfs, snapshot, &listing))
+    char path[PATH_MAX];
+    if (!snapshot || !list_companions_in(vfs, folder, &listing) ||
+        (!folder && !add_model_names(snapshot, &listing)))
         return false;
     for (; cookie < listing.names.count; cookie++) {
         const char *name = listing.names.items[cookie];
-        struct view_inode inode;
-        if (!find_link(vfs, name, &inode))
-            inode = inode_named(vfs, name, 0);
+        if (!path_below(path, folder, name))
+            return false;
+        struct view_inode inode =
+            names_a_folder(vfs, path) ? subfolder_named(vfs, path) : inode_named(vfs, path, 0);
         if (!add(context, name, &(struct vfs_entry){.attributes = inode.attributes}, cookie + 1))
             break;
     }
@@ -91,18 +124,11 @@ static bool is_source_name(const struct source *source, const char *name)
     return str_eq(path_name(source->path), name);
 }
 
-static bool open_companion(struct vfs *vfs, const char *name, struct model_file *file)
+static bool open_companion(struct vfs *vfs, const char *path, struct model_file *file)
 {
-    CLEANUP(listing_free) struct listing listing = {0};
-    if (!list_companions(vfs->ws->model, vfs->ws->folder_was_named, &listing))
-        return false;
-    VEC_EACH (listed, &listing.names)
-        if (str_eq(*listed, name))
-            return (file->shard = &file->companion) &&
-                   path_sibling(file->companion_path, vfs->ws->model, name) &&
-                   file_open_regular(&file->companion.file, file->companion_path,
-                                     &file->companion.status);
-    return FAIL_CODE(ENOENT);
+    file->shard = &file->companion;
+    return locate_companion(vfs, path, file->companion_path) &&
+           file_open_regular(&file->companion.file, file->companion_path, &file->companion.status);
 }
 
 static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
@@ -201,16 +227,30 @@ static struct model_file *find_file(struct vfs *vfs, const char *name)
     return NULL;
 }
 
-bool model_view_lookup(struct vfs *vfs, const char *name, struct vfs_entry *entry)
+static bool hand_out_file(struct vfs *vfs, const char *path, struct vfs_entry *entry)
 {
-    struct view_inode inode;
-    if (name && find_link(vfs, name, &inode))
-        return view_hand_out(vfs, &inode, entry);
-    struct model_file *file = find_file(vfs, name);
+    struct model_file *file = find_file(vfs, path);
     if (!file)
         return false;
-    inode = inode_of(vfs, name, file);
+    struct view_inode inode = inode_of(vfs, path, file);
     close_file(&file->file);
+    return view_hand_out(vfs, &inode, entry);
+}
+
+bool model_view_lookup_list(struct vfs *vfs, struct vfs_entry *entry)
+{
+    return hand_out_file(vfs, NULL, entry);
+}
+
+bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
+                       struct vfs_entry *entry)
+{
+    char path[PATH_MAX], real[PATH_MAX];
+    if (!path_below(path, folder, name))
+        return false;
+    if (!locate_companion(vfs, path, real) || !path_is_folder(real))
+        return hand_out_file(vfs, path, entry);
+    struct view_inode inode = subfolder_named(vfs, path);
     return view_hand_out(vfs, &inode, entry);
 }
 

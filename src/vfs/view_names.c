@@ -75,8 +75,7 @@ static bool tie_text(struct vfs *vfs, const struct view_format *format, struct n
 
 bool views_read_link(struct vfs *vfs, struct view_inode *link, PATH_OUT(target))
 {
-    return link->kind == VIEW_MODEL_LINK ? path_sibling(target, vfs->ws->model, link->name)
-                                         : tie_text(vfs, link->format, link->node, target);
+    return tie_text(vfs, link->format, link->node, target);
 }
 
 /* What a node of the model looks like in a view. ENOENT if it does not show there. */
@@ -231,9 +230,9 @@ bool views_lookup(struct vfs *vfs, struct view_inode *folder, const char *name,
 {
     struct view_inode inode;
     if (folder->kind == VIEW_MODEL_FOLDER)
-        return model_view_lookup(vfs, name, entry);
+        return model_view_lookup(vfs, folder->name, name, entry);
     if (folder->kind == VIEW_TOP && str_eq(name, TENSOR_LIST))
-        return model_view_lookup(vfs, NULL, entry);
+        return model_view_lookup_list(vfs, entry);
     workspace_lock_shared(vfs->ws);
     bool ok = folder->kind == VIEW_TOP
                   ? top_entry(vfs, name, &inode) && view_hand_out(vfs, &inode, entry)
@@ -294,7 +293,7 @@ bool views_list(struct vfs *vfs, struct view_inode *folder, uint64_t cookie, vfs
                 void *context)
 {
     if (folder->kind == VIEW_MODEL_FOLDER)
-        return model_view_list(vfs, cookie, add, context);
+        return model_view_list(vfs, folder->name, cookie, add, context);
     workspace_lock_shared(vfs->ws);
     bool ok = folder->kind == VIEW_TOP ? list_top(vfs, cookie, add, context)
                                        : list_format(vfs, folder, cookie, add, context);

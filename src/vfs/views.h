@@ -11,9 +11,8 @@ enum view_kind {
     VIEW_TENSOR,       /* .as/npy/NAME.npy */
     VIEW_TIE,          /* the same, as a symlink */
     VIEW_TENSOR_LIST,  /* .as/tensors.jsonl */
-    VIEW_MODEL_FOLDER, /* .as/model */
+    VIEW_MODEL_FOLDER, /* .as/model, and each folder below it */
     VIEW_MODEL_FILE,   /* any file in it */
-    VIEW_MODEL_LINK,   /* a subfolder of the source's folder, as a symlink */
 };
 
 /*
@@ -26,7 +25,7 @@ struct view_inode {
     enum view_kind kind;
     const struct view_format *format;
     struct node *node; /* the folder, NAME.bin or tie that it mirrors */
-    const char *name;  /* in .as/model */
+    const char *name;  /* its path below .as/model */
     struct stat attributes;
 
     pthread_mutex_t render_lock;
@@ -101,9 +100,12 @@ void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *nam
 /* view_tensor.c: reading a tensor's view. */
 MUST_CHECK struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode);
 
-/* view_model.c: .as/model, and .as/tensors.jsonl as the file that has no name. */
-MUST_CHECK bool model_view_lookup(struct vfs *vfs, const char *name, struct vfs_entry *entry);
-MUST_CHECK bool model_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context);
+/* view_model.c: .as/tensors.jsonl and .as/model. `folder` is a path below that, or NULL. */
+MUST_CHECK bool model_view_lookup_list(struct vfs *vfs, struct vfs_entry *entry);
+MUST_CHECK bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
+                                  struct vfs_entry *entry);
+MUST_CHECK bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie,
+                                vfs_lister *add, void *context);
 MUST_CHECK struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode);
 
 /* A view that is open for reading. Each kind extends this. */

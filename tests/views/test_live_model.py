@@ -83,20 +83,24 @@ def test_the_subfolders_that_loaders_read_come_along(stfs, folder, source, tmp_p
     stfs.sh(
         "echo [] >modules.json; mkdir -p 1_Pooling 2_Dense/inner logs;"
         "echo p >1_Pooling/config.json;"
-        "echo d >2_Dense/inner/model.safetensors; ln -s .. 2_Dense/up; echo l >logs/run",
+        "echo d >2_Dense/inner/model.safetensors; ln -s .. 2_Dense/up; echo l >logs/run;"
+        "ln -s gone 2_Dense/dangling; mkdir 3_mnt",
         cwd=folder,
     )
-    mnt = stfs.mount(folder, f"output={tmp_path / 'out'}")
+    mnt = stfs.mount(folder, f"output={tmp_path / 'out'}", at=folder / "3_mnt")
+    with pytest.raises(OSError, match="Read-only"):
+        (mnt / ".as/model/1_Pooling/config.json").write_text("changed")
 
     def check(model):
         assert files.names(model) == ["1_Pooling", "2_Dense", "model.safetensors", "modules.json"]
         assert (model / "1_Pooling/config.json").read_text() == "p\n"
         assert (model / "2_Dense/inner/model.safetensors").read_text() == "d\n"
+        assert files.names(model / "2_Dense") == ["inner"]
+        assert not any(path.is_symlink() for path in model.rglob("*"))
 
     check(mnt / ".as/model")
     mnt.umount()
     check(tmp_path / "out")
-    assert not any(path.is_symlink() for path in (tmp_path / "out").rglob("*"))
 
 
 def test_any_other_folder_keeps_its_files_to_itself(stfs, folder, source):
