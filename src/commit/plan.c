@@ -71,7 +71,7 @@ static bool check_view_input(struct plan *plan, const struct node *node)
               "%s; it has not been read into the tensor, so write this file again or remove it",
               content_is_suspect(node->content) ? "it may be half written"
               : failure                         ? failure
-                                                : "it is incomplete or malformed");
+                                                : "it is incomplete or was refused");
     return plan_blame(plan, node);
 }
 

@@ -47,11 +47,11 @@ struct selection {
     struct arena arena;
 };
 
-static bool find_usual_file(const struct workspace *ws, const struct tensor *tensor,
-                            const char *suffix, struct node **found)
+static bool find_usual_file(const struct workspace *ws, const char *name, const char *suffix,
+                            struct node **found)
 {
     AUTO_BUF struct buf path = {0};
-    buf_tensor_path(&path, tensor->name, ws->options.tree);
+    buf_tensor_path(&path, name, ws->options.tree);
     buf_str(&path, suffix);
     *found = path.failed ? NULL : tree_find(&ws->tree, ws->tree.root, path.data);
     return buf_ok(&path);
@@ -84,7 +84,7 @@ static bool select_old_name(struct workspace *ws, const struct node *renamed,
 {
     const struct tensor *origin = node_origin(ws, renamed);
     struct node *there;
-    if (!find_usual_file(ws, origin, DATA_SUFFIX, &there))
+    if (!find_usual_file(ws, origin->name, DATA_SUFFIX, &there))
         return false;
     if (!there || !there->marked)
         return VEC_PUSH(&selection->restored, origin->name);
@@ -138,13 +138,39 @@ static bool select_all(struct workspace *ws, struct selection *selection)
     return select_name(selection, METADATA_KEY) && globs_check_used(&selection->globs);
 }
 
+static bool point_at(struct workspace *ws, struct node *link, const struct node *target)
+{
+    return !link || !link->parent || link->kind != NODE_LINK || !target ||
+           tree_find(&ws->tree, link->parent, link->target) == target ||
+           edit_point_link(ws, link, target);
+}
+
 static bool follow_restored(struct workspace *ws, const struct tie *tie)
 {
-    struct node *link = tie->link, *target;
-    return find_usual_file(ws, tie->tensor, tie->suffix, &target) &&
-           (!link->parent || !target ||
-            tree_find(&ws->tree, link->parent, link->target) == target ||
-            edit_point_link(ws, link, target));
+    struct node *target;
+    return find_usual_file(ws, tie->tensor->name, tie->suffix, &target) &&
+           point_at(ws, tie->link, target);
+}
+
+/* A tie comes back as the source has it, but its tensor may have another name by now. */
+static bool point_restored_ties(struct workspace *ws, const string_list *restored)
+{
+    AUTO_FREE struct node **holders = mem_zeroed(ws->source->tensors.count, sizeof(struct node *));
+    if (!holders)
+        return false;
+    TREE_EACH (node, &ws->tree)
+        if (node->birth == BORN_DATA && node_origin(ws, node) && node_role(ws, node) == ROLE_DATA)
+            holders[node->origin] = node;
+    VEC_EACH (name, restored) {
+        const struct tensor *tensor = tie_target(ws->source, *name);
+        const struct node *data = tensor ? holders[source_position(ws->source, tensor)] : NULL;
+        struct node *link;
+        if (data && !(find_usual_file(ws, *name, DATA_SUFFIX, &link) && point_at(ws, link, data) &&
+                      find_usual_file(ws, *name, SPEC_SUFFIX, &link) &&
+                      point_at(ws, link, node_sibling(ws, data, SPEC_SUFFIX))))
+            return false;
+    }
+    return true;
 }
 
 /* Restoring comes first, so that a crash can leave a tensor too many but never one too few. */
@@ -166,7 +192,7 @@ static bool apply(struct workspace *ws, struct selection *selection)
         if (!doomed->node->parent)
             staging_reclaim(doomed->content);
     }
-    return true;
+    return point_restored_ties(ws, &selection->restored);
 }
 
 static bool restore_matching(struct workspace *ws, const string_list *patterns)

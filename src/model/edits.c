@@ -80,7 +80,7 @@ static struct node *add_node(struct workspace *ws, struct node *folder, const ch
     node->mode = (uint16_t)mode;
     node->mtime = folder->mtime = clock_now();
     note_if_model(ws, node);
-    return links_untie(ws, node) || workspace_freeze(ws) ? node : NULL;
+    return links_match_spec(ws, node) || workspace_freeze(ws) ? node : NULL;
 }
 
 struct node *edit_create(struct workspace *ws, struct node *folder, const char *name, mode_t mode)
@@ -188,7 +188,8 @@ bool edit_rename(struct workspace *ws, struct node *node, struct node *folder, c
     AUTO_BUF struct buf record = journal_start("rename", node->parent, node->name);
     journal_add_path(&record, folder, name);
     return check_rename(node, folder, replaced) && journal_write(ws, &record) &&
-           ((move_node(ws, node, folder, name) && links_untie(ws, node)) || workspace_freeze(ws));
+           ((move_node(ws, node, folder, name) && links_match_spec(ws, node)) ||
+            workspace_freeze(ws));
 }
 
 bool edit_point_link(struct workspace *ws, struct node *link, const struct node *target)

@@ -43,13 +43,10 @@ bool links_follow(struct workspace *ws, const follower_list *found)
     return true;
 }
 
-bool links_untie(struct workspace *ws, const struct node *data)
+static bool copy_shared_spec(struct workspace *ws, const struct node *data, struct node *link)
 {
     char name[PATH_MAX];
-    bool is_tensor = data->kind == NODE_FILE && node_role(ws, data) == ROLE_DATA;
-    struct node *link = is_tensor ? node_sibling(ws, data, SPEC_SUFFIX) : NULL;
-    const struct node *shared =
-        link && link->kind == NODE_LINK ? tree_follow(&ws->tree, link) : NULL;
+    const struct node *shared = tree_follow(&ws->tree, link);
     if (!shared || shared->birth != BORN_SPEC || node_is_edited(shared))
         return true;
     if (!path_copy(name, link->name))
@@ -63,6 +60,34 @@ bool links_untie(struct workspace *ws, const struct node *data)
     own->mode = shared->mode;
     own->mtime = shared->mtime;
     return true;
+}
+
+/* Or the copy would go out of date, and mislead the next untying. */
+static bool share_spec_again(struct workspace *ws, const struct node *tie, struct node *copy)
+{
+    char name[PATH_MAX], target[PATH_MAX];
+    if (!ends_with(tie->target, DATA_SUFFIX))
+        return true;
+    int stem = (int)(strlen(tie->target) - strlen(DATA_SUFFIX));
+    if (!path_copy(name, copy->name) || !path_format(target, "%.*s" SPEC_SUFFIX, stem, tie->target))
+        return false;
+    workspace_remove_node(ws, copy);
+    struct node *link = tree_add(&ws->tree, tie->parent, name, NODE_LINK, target);
+    if (!link)
+        return false;
+    link->mode = tie->mode;
+    link->mtime = tie->mtime;
+    return true;
+}
+
+bool links_match_spec(struct workspace *ws, const struct node *data)
+{
+    struct node *file =
+        node_role(ws, data) == ROLE_DATA ? node_sibling(ws, data, SPEC_SUFFIX) : NULL;
+    if (!file || file->kind == data->kind)
+        return true;
+    return data->kind == NODE_FILE ? copy_shared_spec(ws, data, file)
+                                   : !node_is_made_spec(file) || share_spec_again(ws, data, file);
 }
 
 bool fail_as_half_untied(const struct node *data, const struct node *link,

@@ -260,7 +260,7 @@ bool mirror_source(struct workspace *ws, struct source *source, enum mirror_mode
     }
     TREE_EACH (node, &ws->tree)
         node->marked = false;
-    ws->tree.pooling = mirror.was_empty;
+    ws->tree.pooling = !old;
     bool ok = put_all(&mirror);
     ws->tree.pooling = false;
     buf_free(&mirror.path);

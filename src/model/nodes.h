@@ -32,6 +32,12 @@ static inline bool node_is_edited(const struct node *node)
     return node->kind == NODE_FILE && content_is_edited(node->content);
 }
 
+/* An untouched NAME.json that stfs made, for a tensor that is not the source's. */
+static inline bool node_is_made_spec(const struct node *node)
+{
+    return node->birth == BORN_SPEC && node->origin == NOT_FOUND && !node_is_edited(node);
+}
+
 MUST_CHECK bool node_size(const struct workspace *ws, const struct node *node, uint64_t *size);
 /* A new reference to a file's bytes. */
 MUST_CHECK struct content *node_content(const struct workspace *ws, const struct node *node);

@@ -17,8 +17,8 @@ bool raw_describe(const struct vfs *vfs, const struct node *node, struct vfs_ent
         .attributes = vfs_attributes(vfs, node->number, types[node->kind] | node->mode),
         /* A tie changes when its tensor is renamed. */
         .volatile_attributes = node->kind == NODE_LINK,
-        /* Writing a view can put a file in its place. */
-        .volatile_name = node->kind == NODE_LINK,
+        /* Untying puts a file in a link's place, and tying again a link in that file's. */
+        .volatile_name = node->kind == NODE_LINK || node_is_made_spec(node),
     };
     entry->attributes.st_nlink = tree_holds(&vfs->ws->tree, node);
     vfs_set_size_and_time(&entry->attributes, size, node->mtime);

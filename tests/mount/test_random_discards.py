@@ -30,7 +30,8 @@ def test_partial_discards_keep_every_tensor(stfs, mnt, model, source, seed):
         shuffle_names(mnt, chance)
         before = mnt.read()
         names = chance.sample(sorted(before.tensors), chance.randint(1, 2))
-        refused = stfs.run("discard", mnt, *names, code=(0, 5)).returncode
+        globs = [*names, "tie"] if chance.random() < 0.5 else names
+        refused = stfs.run("discard", mnt, *globs, code=(0, 5)).returncode
         after = mnt.read()
         assert sorted(tensor.data for tensor in after.tensors.values()) == [b"a", b"b", b"c", b"d"]
         assert (mnt / "tie.bin").read_bytes() == b"a"

@@ -65,6 +65,16 @@ def test_an_untied_tensor_has_a_dtype_of_its_own(stfs, mnt, source, model, untie
     }
 
 
+def test_untying_a_second_time_takes_the_dtype_of_that_time(stfs, mnt, source):
+    untie = "cp --remove-destination embed.bin head.bin"
+    mnt.sh(f"{untie}; cat head.json; ln -sf embed.bin head.bin; test -L head.json")
+    stfs.run("cast", mnt, "bf16")
+    mnt.sh(untie)
+    mnt.crash()
+    stfs.run("commit", source)
+    assert reference.load(source)["head"] == arrays.tensor("BF16", [1, 2, 3])
+
+
 def test_discard_does_not_reinterpret_a_tensor_that_shares_its_json(stfs, mnt):
     mnt.sh("sed -i s/F32/I32/ embed.json; cp --remove-destination embed.bin head.bin")
     assert "head.json" in stfs.run("discard", mnt, "embed", code=5).output
