@@ -125,14 +125,27 @@ static enum session_end how_it_ended(const struct session *session)
     return SESSION_UNMOUNTED;
 }
 
+/* Swaps in a descriptor that serves no mount, since libfuse has yet to close one. */
+static void disconnect(const struct session *session)
+{
+    int unused = open(DEVICE, O_RDWR | O_CLOEXEC);
+    if (unused < 0 || dup3(unused, fuse_session_fd(session->fuse), O_CLOEXEC) < 0)
+        notice("cannot disconnect from " DEVICE ": %s", strerror(errno));
+    if (unused >= 0)
+        close(unused);
+}
+
 void session_abandon(struct session *session)
 {
     session->ended = true;
     while (session->notifiers)
         clock_sleep(MILLISECOND);
     pthread_rwlock_wrlock(&session->device_lock);
-    /* libfuse unmounts by path, where another filesystem may be by now. */
-    if (!is_connected(session) || is_listed(session))
+    /* While connected, libfuse unmounts by path, where another filesystem may be by now. */
+    bool listed = is_listed(session);
+    if (!listed && is_connected(session))
+        disconnect(session);
+    if (listed || !is_connected(session))
         fuse_session_unmount(session->fuse);
     pthread_rwlock_unlock(&session->device_lock);
 }

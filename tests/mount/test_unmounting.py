@@ -45,6 +45,20 @@ def test_unmount_commits_though_a_new_mount_follows_at_once(stfs, mnt, source, e
     assert reference.load(source) == successor.read() == edited
 
 
+def test_a_signal_commits_a_detached_mount_that_is_still_held(stfs, mnt, source, edited):
+    other = edited.write(source.with_name("other.safetensors"))
+    mnt.sh(EDIT)
+    held = os.open(mnt, os.O_PATH)
+    try:
+        stfs.sh('fusermount3 -uz "$1"', mnt)
+        successor = stfs.mount(other, "ro", at=mnt.path)
+        mnt.daemon.send(signal.SIGTERM)
+        assert mnt.daemon.wait() == 0
+    finally:
+        os.close(held)
+    assert reference.load(source) == successor.read() == edited
+
+
 def test_umount_returns_once_the_file_is_saved(stfs, mnt, source, edited):
     mnt.sh(EDIT)
     report = stfs.run("umount", mnt).output
