@@ -37,19 +37,42 @@ static const char journal[] = "133933f5 stfs-stage 1\n"
                               "583b474a switch-layout\n"
                               "7218d806 synced\n";
 
+/* Of edits to the folder `out`, which an earlier commit made. */
+static const char journal_on_output[] =
+    "133933f5 stfs-stage 1\n"
+    "0e73dc8f boot 5e1f0c1a-7d52-4b0e-9a41-2f6c8d3b7e90\n"
+    "58d7458f model output flat model.safetensors\n"
+    "5e8d55af source 5427839564976773774\n"
+    "ca336149 cast y.bin 1 {\"dtype\":\"F16\",\"shape\":[1]} F8_E5M2\n"
+    "cdfaaa51 create work 420 2\n"
+    "397f3108 state 2 12 5 0 1700000100000000000\n"
+    "13daf2b6 assign work z.bin {\"dtype\":\"U8\",\"shape\":[5]}\n"
+    "4d45567f create parked 420 3\n"
+    "8b9e0e35 state 3 12 2 0 1700000100000000000\n"
+    "442901fc spec parked {\"dtype\":\"I16\",\"shape\":[1]}\n"
+    "abb5e39f create input 420 4\n"
+    "9ae349a2 state 4 60 2 0 1700000100000000000\n"
+    "7218d806 synced\n";
+
 /* Of a commit with a backup, which was cut off after it had renamed the model into place. */
 static const char note[] =
     "08971078 swap 305419896 1 0 1 1 0 0 40195 1700000000000000000 write model.safetensors\n";
 
-static void make_stage(void)
+static void write_model(const char *path)
 {
     AUTO_BUF struct buf model = {0};
     buf_header(&model, header, strlen(header));
     buf_fill(&model, 'o', LARGE_SIZE);
     buf_str(&model, "yyzz");
-    write_file("model.safetensors", model.data, model.length);
+    write_file(path, model.data, model.length);
     const struct timespec times[] = {{0}, {SOURCE_TIME, 0}};
-    REQUIRE(utimensat(AT_FDCWD, "model.safetensors", times, 0) == 0 && mkdir(STAGE, 0700) == 0);
+    REQUIRE(utimensat(AT_FDCWD, path, times, 0) == 0);
+}
+
+static void make_stage(void)
+{
+    write_model("model.safetensors");
+    REQUIRE(mkdir(STAGE, 0700) == 0);
 
     char data[LARGE_SIZE] = {0};
     memset(data + BLOCK, 'n', BLOCK);
@@ -68,7 +91,7 @@ static void check_file(struct workspace *ws, const char *path, const char *expec
     REQUIRE((node_is_edited(node) && node->content->suspect) == flagged);
 }
 
-START_TEST(journal_with_every_record_is_resumed)
+START_TEST(journal_of_file_edits_is_resumed)
 {
     char edited[LARGE_SIZE + 1] = "";
     memset(edited, 'o', LARGE_SIZE);
@@ -84,6 +107,32 @@ START_TEST(journal_with_every_record_is_resumed)
     check_file(ws, ".keep/my notes", "hello", false);
     check_file(ws, "half", "", true);
     ck_assert_ptr_null(tree_find(&ws->tree, ws->tree.root, "y.bin"));
+    workspace_close(ws);
+}
+END_TEST
+
+START_TEST(journal_that_changes_dtypes_of_an_output_is_resumed)
+{
+    REQUIRE(mkdir("out", 0700) == 0 && mkdir(".out.stfs", 0700) == 0);
+    write_model("model.safetensors");
+    write_model("out/model.safetensors");
+    write_model("out/another.safetensors");
+    write_file(".out.stfs/data-2", "hello", 5);
+    write_file(".out.stfs/data-3", "pp", 2);
+    write_file(".out.stfs/data-4", "ii", 2);
+    write_file(".out.stfs/journal", journal_on_output, strlen(journal_on_output));
+    struct workspace *ws =
+        open_workspace("model.safetensors", (struct model_options){.output = "out"});
+    SUCCEEDS(ws);
+    ck_assert(ends_with(ws->source->path, "/out/model.safetensors"));
+    check_file(ws, "y.bin", "y", false);
+    check_file(ws, "y.json", "{\"dtype\": \"F8_E5M2\", \"shape\": [1]}\n", false);
+    check_file(ws, "z.bin", "hello", false);
+    check_file(ws, "z.json", "{\"dtype\": \"U8\", \"shape\": [5]}\n", false);
+    check_file(ws, "parked", "pp", false);
+    ck_assert_str_eq(find_node(ws, "parked")->spec->dtype->name, "I16");
+    const struct content *input = find_node(ws, "input")->content;
+    ck_assert(input->is_copy_of_view && input->basis);
     workspace_close(ws);
 }
 END_TEST
@@ -106,6 +155,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_test(tests, journal_with_every_record_is_resumed);
+    tcase_add_test(tests, journal_of_file_edits_is_resumed);
+    tcase_add_test(tests, journal_that_changes_dtypes_of_an_output_is_resumed);
     tcase_add_test(tests, note_of_a_commit_is_finished);
 }

@@ -178,9 +178,6 @@ static bool copies_are_faithful(const struct inquiry *inquiry)
 {
     VEC_EACH (item, &inquiry->folder.items) {
         char path[PATH_MAX];
-        const struct item *earlier = snapshot_find(&inquiry->trial->originals, item->path);
-        if (earlier && same_bytes(&item->bytes, &earlier->bytes))
-            continue;
         if (ends_with(item->path, ".bak") || ends_with(item->path, ".bak.1") ||
             ends_with(item->path, ".damaged"))
             SUCCEEDS(path_format(path, "%.*s", (int)(strrchr(item->path, '.') - item->path),
