@@ -25,10 +25,13 @@ static bool grow(struct map *map)
         grown.capacity = map->capacity * 2;
     if (!map->capacity)
         grown.seed = random_u64();
+    size_t size;
+    if (__builtin_mul_overflow(grown.capacity, sizeof *grown.slots, &size))
+        return FAIL(ENOMEM, "out of memory");
     /* Zeroed by hand: probing a fresh page and then writing to it would be two faults. */
-    if (!(grown.slots = mem_alloc(grown.capacity * sizeof *grown.slots)))
+    if (!(grown.slots = mem_alloc(size)))
         return false;
-    memset(grown.slots, 0, grown.capacity * sizeof *grown.slots);
+    memset(grown.slots, 0, size);
     for (size_t i = 0; i < map->capacity; i++)
         if (map->slots[i].key)
             *probe(&grown, map->slots[i].key, map->slots[i].hash) = map->slots[i];

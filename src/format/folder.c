@@ -13,7 +13,7 @@ static bool is_visible_file(const char *folder, const char *name)
 }
 
 /* A variant's name goes before or behind the word: *.fp16.index.json or *.index.fp16.json. */
-static bool is_index_of_any_format(const char *name)
+bool is_index_of_any_format(const char *name)
 {
     return strstr(name, ".index.") && ends_with(name, ".json");
 }

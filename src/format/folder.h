@@ -18,5 +18,8 @@ MUST_CHECK bool list_companions(const char *model, bool folder_was_named, struct
 /* The files and folders that come along with such a subfolder, weights included. */
 MUST_CHECK bool list_inside_companion(const char *folder, struct listing *found);
 
+/* By its name alone, whether its shards are safetensors files or checkpoints. */
+bool is_index_of_any_format(const char *name);
+
 /* Whether `path` leads to a blob of the Hugging Face cache, whose name is its content's hash. */
 bool is_cache_blob(const char *path);

@@ -43,16 +43,24 @@ bool links_follow(struct workspace *ws, const follower_list *found)
     return true;
 }
 
-static bool copy_shared_spec(struct workspace *ws, const struct node *data, struct node *link)
+/* Puts a new node under the name of `old`. */
+static struct node *replace_node(struct workspace *ws, struct node *old, enum node_kind kind,
+                                 const char *target)
 {
     char name[PATH_MAX];
+    struct node *folder = old->parent;
+    if (!path_copy(name, old->name))
+        return NULL;
+    workspace_remove_node(ws, old);
+    return tree_add(&ws->tree, folder, name, kind, target);
+}
+
+static bool copy_shared_spec(struct workspace *ws, struct node *link)
+{
     const struct node *shared = tree_follow(&ws->tree, link);
     if (!shared || shared->birth != BORN_SPEC || node_is_edited(shared))
         return true;
-    if (!path_copy(name, link->name))
-        return false;
-    workspace_remove_node(ws, link);
-    struct node *own = tree_add(&ws->tree, data->parent, name, NODE_FILE, NULL);
+    struct node *own = replace_node(ws, link, NODE_FILE, NULL);
     if (!own)
         return false;
     own->birth = BORN_SPEC;
@@ -65,14 +73,13 @@ static bool copy_shared_spec(struct workspace *ws, const struct node *data, stru
 /* Or the copy would go out of date, and mislead the next untying. */
 static bool share_spec_again(struct workspace *ws, const struct node *tie, struct node *copy)
 {
-    char name[PATH_MAX], target[PATH_MAX];
+    char target[PATH_MAX];
     if (!ends_with(tie->target, DATA_SUFFIX))
         return true;
     int stem = (int)(strlen(tie->target) - strlen(DATA_SUFFIX));
-    if (!path_copy(name, copy->name) || !path_format(target, "%.*s" SPEC_SUFFIX, stem, tie->target))
+    if (!path_format(target, "%.*s" SPEC_SUFFIX, stem, tie->target))
         return false;
-    workspace_remove_node(ws, copy);
-    struct node *link = tree_add(&ws->tree, tie->parent, name, NODE_LINK, target);
+    struct node *link = replace_node(ws, copy, NODE_LINK, target);
     if (!link)
         return false;
     link->mode = tie->mode;
@@ -86,7 +93,7 @@ bool links_match_spec(struct workspace *ws, const struct node *data)
         node_role(ws, data) == ROLE_DATA ? node_sibling(ws, data, SPEC_SUFFIX) : NULL;
     if (!file || file->kind == data->kind)
         return true;
-    return data->kind == NODE_FILE ? copy_shared_spec(ws, data, file)
+    return data->kind == NODE_FILE ? copy_shared_spec(ws, file)
                                    : !node_is_made_spec(file) || share_spec_again(ws, data, file);
 }
 

@@ -8,8 +8,7 @@
 #define METADATA_FILE "__metadata__.json"
 /* In the tree, this folder holds just the files that have been written into views. */
 #define VIEWS_FOLDER ".as"
-/* Files that stfs makes in the tree while it works. One that a crash leaves behind is worth
- * nothing. */
+/* Files that stfs makes in the tree while it works. What a crash leaves of them can go. */
 #define WORK_FILE_PREFIX ".stfs-work-"
 
 /* Appends the path without an ending. With `tree`, dots become slashes. */

@@ -276,7 +276,7 @@ bool staging_settle(struct content *content)
         return false;
     if ((uint64_t)status.st_size == content->size)
         return true;
-    /* The size may be the only evidence, which is then recorded first. Else a full disk will do. */
+    /* Resizing destroys the evidence, so record it first. Not twice: the disk may be full. */
     bool known = content->suspect;
     content->suspect = content->record_due = true;
     content->synced = false;

@@ -1,6 +1,7 @@
 #include "model/warnings.h"
 
 #include "base/report.h"
+#include "format/folder.h"
 #include "store/stage.h"
 
 enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
@@ -34,16 +35,15 @@ void warn_of_lone_shard(const char *model)
 {
     char folder[PATH_MAX], path[PATH_MAX];
     CLEANUP(listing_free) struct listing listing = {0};
+    AUTO_BUF struct buf quoted = {0};
+    buf_json_string(&quoted, path_name(model));
     path_folder(folder, model);
-    if (!io_list(folder, &listing))
+    if (!buf_ok(&quoted) || !io_list(folder, &listing))
         return;
     VEC_EACH (name, &listing.names) {
         AUTO_BUF struct buf text = {0};
-        AUTO_BUF struct buf quoted = {0};
-        buf_json_string(&quoted, path_name(model));
-        if (strstr(*name, ".index.") && ends_with(*name, ".json") && buf_ok(&quoted) &&
-            path_join(path, folder, *name) && io_slurp(path, 100 * MIB, &text) &&
-            strstr(text.data, quoted.data))
+        if (is_index_of_any_format(*name) && path_join(path, folder, *name) &&
+            io_slurp(path, 100 * MIB, &text) && strstr(text.data, quoted.data))
             notice("warning: this is one shard of %s, an index that goes stale if you add, remove, "
                    "rename or resize tensors here; mount the folder to keep it right",
                    *name);

@@ -21,7 +21,7 @@ struct model_file {
     const struct shard *shard;    /* a file that is on disk as it is */
     struct shard companion;
     char companion_path[PATH_MAX];
-    bool holding;
+    bool is_folder, holding;
 };
 
 static bool add_model_names(const struct snapshot *snapshot, struct listing *listing)
@@ -127,7 +127,10 @@ static bool is_source_name(const struct source *source, const char *name)
 static bool open_companion(struct vfs *vfs, const char *path, struct model_file *file)
 {
     file->shard = &file->companion;
-    return locate_companion(vfs, path, file->companion_path) &&
+    if (!locate_companion(vfs, path, file->companion_path))
+        return false;
+    file->is_folder = path_is_folder(file->companion_path);
+    return file->is_folder ||
            file_open_regular(&file->companion.file, file->companion_path, &file->companion.status);
 }
 
@@ -150,6 +153,8 @@ static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
 
 static struct view_inode inode_of(struct vfs *vfs, const char *name, const struct model_file *file)
 {
+    if (file->is_folder)
+        return subfolder_named(vfs, name);
     uint64_t version = file->snapshot->generation;
     uint64_t size = file->laid ? file->laid->size : file->text ? file->text->length : 0;
     int64_t mtime = file->snapshot->time;
@@ -212,7 +217,7 @@ static bool read_file(struct view_file *base, uint64_t offset, struct read_sink 
                             shard_read(file->shard, sink->bytes, sink->size, offset)));
 }
 
-/* A file of .as/model, or without a name the tensor list. */
+/* A file or subfolder of .as/model, or without a name the tensor list. */
 static struct model_file *find_file(struct vfs *vfs, const char *name)
 {
     struct model_file *file = mem_zeroed(1, sizeof *file);
@@ -245,13 +250,8 @@ bool model_view_lookup_list(struct vfs *vfs, struct vfs_entry *entry)
 bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                        struct vfs_entry *entry)
 {
-    char path[PATH_MAX], real[PATH_MAX];
-    if (!path_below(path, folder, name))
-        return false;
-    if (!locate_companion(vfs, path, real) || !path_is_folder(real))
-        return hand_out_file(vfs, path, entry);
-    struct view_inode inode = subfolder_named(vfs, path);
-    return view_hand_out(vfs, &inode, entry);
+    char path[PATH_MAX];
+    return path_below(path, folder, name) && hand_out_file(vfs, path, entry);
 }
 
 struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode)
