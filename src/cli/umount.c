@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "cli/detach.h"
+#include "cli/options.h"
 #include "cli/target.h"
 #include "control/client.h"
 
@@ -41,8 +42,25 @@ static enum exit_status run(struct invocation *invocation)
 {
     struct mount_entry mount;
     CLEANUP(wire_close) struct wire wire = {0};
+    char output[PATH_MAX];
+    struct request request = {VERB_UNMOUNT, .force = invocation->force,
+                              .discard = invocation->discard};
     if (!find_mount_at(invocation->operands.items[0], &mount))
         return refuse_non_mountpoint(invocation->operands.items[0]);
+    if (!check_options(invocation))
+        return exit_with(EXIT_USAGE);
+    if (invocation->model.output && !request.discard) {
+        if (!path_in_real_folder(output, invocation->model.output)) {
+            error_prefix("output=%s", invocation->model.output);
+            return exit_with(EXIT_EDITS_KEPT);
+        }
+        if (path_within(output, mount.point)) {
+            notice("the output %s lies inside the mount; choose a place outside it", output);
+            return EXIT_USAGE;
+        }
+        request.output = output;
+        request.shard_size = invocation->model.shard_size;
+    }
     if (!client_connect(&wire, &mount)) {
         if (mount_is_stale(&mount))
             return clear_stale_mount(&mount, invocation);
@@ -50,8 +68,6 @@ static enum exit_status run(struct invocation *invocation)
             error_append("`fusermount3 -u` unmounts it, which commits too");
         return exit_with(EXIT_CANNOT_MOUNT);
     }
-    struct request request = {VERB_UNMOUNT, .force = invocation->force,
-                              .discard = invocation->discard};
     return unmount_and_wait(&wire, &mount, &request);
 }
 

@@ -138,3 +138,11 @@ def test_allow_other_lets_others_read_but_not_edit(stfs, source):
     assert nobody_can('cat "$1"/step.bin', mnt.path)
     assert not nobody_can('echo >"$1"/step.bin', mnt.path)
     assert not nobody_can('rm -f "$1"/step.bin', mnt.path)
+
+
+def test_umount_with_an_output_leaves_the_source_alone(mnt, folder, model, source):
+    mnt.sh("rm step.*")
+    mnt.umount("-o", f"output={folder}/out.safetensors")
+    assert reference.load(source) == model
+    del model["step"]
+    assert reference.load(folder / "out.safetensors") == model
