@@ -101,6 +101,8 @@ static bool review(struct commit *commit)
     if (commit->request.unattended && ws->resumed && plan_has_changes(plan))
         return FAIL(EAGAIN,
                     "the edits were resumed from an earlier mount, and this one only browsed");
+    VEC_EACH (warning, &plan->warnings)
+        notice("warning: %s: %s", warning->path, warning->message);
     VEC_EACH (text, &plan->notices)
         notice("%s", *text);
     VEC_EACH (text, &commit->review.layout.notices)

@@ -1,6 +1,7 @@
 #include "commit/plan.h"
 
 #include "commit/plan_metadata.h"
+#include "format/content_hash.h"
 #include "model/describe.h"
 #include "model/mirror.h"
 
@@ -17,6 +18,23 @@ bool plan_blame(struct plan *plan, const struct node *culprit)
         return false;
     const char *path = node_path(culprit, &plan->arena);
     return path && plan_add_problem(plan, path, last_error()->message);
+}
+
+static bool add_warning(struct plan *plan, const char *path, const char *message)
+{
+    struct problem warning = {path, arena_strdup(&plan->arena, message)};
+    return warning.path && warning.message && VEC_PUSH(&plan->warnings, warning);
+}
+
+/* A cast brings back no value, so the warning of what it was cast from still holds. */
+static bool add_import_warning(struct plan *plan, const struct planned *tensor)
+{
+    const struct content *content = tensor->content;
+    while (content && content->base.uncast && !content->version)
+        content = content->base.uncast;
+    if (!content || !content->warning || content->warned_version != content->version)
+        return true;
+    return add_warning(plan, node_path(tensor->node, &plan->arena), content->warning);
 }
 
 static bool add_tensor(struct plan *plan, const struct workspace *ws, const struct node *node)
@@ -42,7 +60,7 @@ static bool add_tensor(struct plan *plan, const struct workspace *ws, const stru
         return false;
     tensor.version = tensor.content ? tensor.content->version : 0;
     plan->tensors.items[plan->tensors.count++] = tensor;
-    return true;
+    return add_import_warning(plan, &tensor);
 }
 
 static bool check_spec_file(struct plan *plan, const struct workspace *ws, const struct node *node)
@@ -145,6 +163,26 @@ static bool check_room(struct plan *plan, const struct workspace *ws)
     return true;
 }
 
+static bool changes_tensors(const struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (!tensor->was || planned_is_renamed(tensor) || planned_is_modified(tensor))
+            return true;
+    return plan->removed.count;
+}
+
+static bool add_hash_warnings(struct plan *plan)
+{
+    if (!changes_tensors(plan))
+        return true;
+    string_list stale = {0};
+    bool ok = content_hash_warnings(&plan->source->metadata, &plan->metadata, &stale, &plan->arena);
+    VEC_EACH (message, &stale)
+        ok = ok && add_warning(plan, METADATA_FILE, *message);
+    free(stale.items);
+    return ok;
+}
+
 bool plan_build(struct plan *plan, const struct workspace *ws)
 {
     *plan = (struct plan){.source = source_ref(ws->source)};
@@ -154,7 +192,7 @@ bool plan_build(struct plan *plan, const struct workspace *ws)
         if (!add_node(plan, ws, node))
             return false;
     }
-    return match_with_source(plan) && plan_metadata(plan, ws) &&
+    return match_with_source(plan) && plan_metadata(plan, ws) && add_hash_warnings(plan) &&
            (!has_folders || check_room(plan, ws));
 }
 
@@ -168,6 +206,7 @@ void plan_free(struct plan *plan)
     free(plan->tensors.items);
     free(plan->removed.items);
     free(plan->problems.items);
+    free(plan->warnings.items);
     free(plan->notices.items);
     free(plan->scratch.items);
     arena_free(&plan->arena);
@@ -182,10 +221,7 @@ bool planned_is_modified(const struct planned *tensor)
 
 bool plan_has_changes(const struct plan *plan)
 {
-    VEC_EACH (tensor, &plan->tensors)
-        if (!tensor->was || planned_is_renamed(tensor) || planned_is_modified(tensor))
-            return true;
-    return plan->removed.count || plan->metadata_changed;
+    return changes_tensors(plan) || plan->metadata_changed;
 }
 
 static bool check_unchanged(const struct planned *tensor)

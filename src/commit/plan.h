@@ -38,7 +38,8 @@ struct plan {
     string_list removed;
     bool metadata_changed;
     VEC(struct problem) problems;
-    string_list notices; /* for whoever commits it */
+    VEC(struct problem) warnings; /* these block nothing */
+    string_list notices;          /* for whoever commits it */
     string_list scratch;
     struct arena arena;
 };

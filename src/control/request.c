@@ -95,21 +95,15 @@ static enum exit_status discard(struct workspace *ws, const struct request *requ
 
 static enum exit_status cast(struct workspace *ws, const struct request *request, struct buf *out)
 {
-    struct cast_result result;
+    struct cast_report report;
     const struct dtype *dtype = &dtypes[request->dtype];
-    if (!cast_tensors(ws, dtype, &request->globs, &result)) {
+    if (!cast_tensors(ws, dtype, &request->globs, &report)) {
         if (ws->options.read_only)
             error_append("to save a cast copy, mount it with -o output=PATH");
         return fail_on_globs(request);
     }
-    buf_printf(out, "staged the cast of %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
-               result.cast, plural(result.cast), dtype->name, result.overflowed,
-               plural(result.overflowed));
-    if (result.left_alone)
-        buf_printf(out,
-                   "left %zu tensor%s alone: already %s, or not of a floating-point dtype that can "
-                   "be cast\n",
-                   result.left_alone, plural(result.left_alone), dtype->name);
+    buf_cast_report(out, &report);
+    cast_report_warn(&report);
     return EXIT_OK;
 }
 

@@ -21,6 +21,8 @@ void buf_status_text(struct buf *out, const struct plan *plan)
         buf_row(out, "scratch", *path, NULL, NULL);
     VEC_EACH (text, &plan->notices)
         buf_row(out, "note", *text, NULL, NULL);
+    VEC_EACH (warning, &plan->warnings)
+        buf_row(out, "warning", warning->path, ": ", warning->message);
     VEC_EACH (problem, &plan->problems)
         buf_row(out, "problem", problem_is_general(problem) ? problem->message : problem->path,
                 ": ", problem_is_general(problem) ? NULL : problem->message);
@@ -57,6 +59,9 @@ void buf_status_json(struct buf *out, const struct plan *plan)
                plan->metadata_changed ? "true" : "false");
     VEC_EACH (problem, &plan->problems)
         add_pair(out, "path", problem->path, "message", problem->message);
+    buf_str(out, "], \"warnings\": [");
+    VEC_EACH (warning, &plan->warnings)
+        add_pair(out, "path", warning->path, "message", warning->message);
     buf_str(out, "], \"scratch\": ");
     buf_json_list(out, &plan->scratch);
     buf_str(out, "}\n");

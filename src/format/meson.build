@@ -1,10 +1,13 @@
 format_sources = files(
+  'cast_report.c',
+  'content_hash.c',
   'entry.c',
   'folder.c',
   'index_read.c',
   'index_write.c',
   'metadata.c',
   'open.c',
+  'quantised.c',
   'safetensors_read.c',
   'safetensors_write.c',
   'sniff.c',

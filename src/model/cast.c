@@ -10,6 +10,7 @@
 struct chosen {
     struct node *data;
     const struct spec *spec;
+    size_t position; /* among all tensors */
     struct content *content;
 };
 
@@ -18,7 +19,8 @@ struct casting {
     const struct dtype *to;
     struct globs globs;
     VEC(struct chosen) chosen;
-    struct cast_result *result;
+    VEC(struct named_spec) tensors; /* all that are sound, chosen or not */
+    struct cast_report *report;
     struct arena arena;
 };
 
@@ -27,15 +29,17 @@ static bool choose(struct casting *casting, struct node *data)
     struct description found;
     bool sound = describe_tensor(casting->ws, data, &found, &casting->arena);
     struct error cause = *last_error();
+    if (sound && !VEC_PUSH(&casting->tensors, (struct named_spec){found.name, found.spec}))
+        return false;
     if (casting->globs.patterns->count && !(found.name && globs_match(&casting->globs, found.name)))
         return true;
     if (!sound)
         return FAIL(cause.code, "%s: %s", found.culprit->name, cause.message);
     if (!convert_is_castable(found.spec->dtype) || found.spec->dtype == casting->to) {
-        casting->result->left_alone++;
+        casting->report->left_alone++;
         return true;
     }
-    struct chosen chosen = {data, found.spec};
+    struct chosen chosen = {data, found.spec, casting->tensors.count - 1};
     return assign_check_tensor(casting->ws, data, found.name) && VEC_RESERVE(&casting->chosen, 1) &&
            (chosen.content = node_content(casting->ws, data)) && VEC_PUSH(&casting->chosen, chosen);
 }
@@ -52,38 +56,33 @@ static bool choose_all(struct casting *casting)
     return ok && globs_check_used(&casting->globs);
 }
 
-/* With the gate held, no content can change. */
-static bool count_overflows(struct casting *casting, const struct chosen *chosen)
+static bool read_content(void *context, void *data, size_t size, uint64_t offset)
 {
-    enum { CHUNK_ELEMENTS = 1 << 16, WIDEST = sizeof(double) };
-    const struct dtype *from = chosen->spec->dtype;
+    return content_read(context, data, size, offset);
+}
+
+/* With the gate held, no content can change. */
+static bool count_losses(struct casting *casting, const struct chosen *chosen)
+{
     struct content *content = chosen->content;
-    if (!convert_can_overflow(from, casting->to))
-        return progress_add(content->size);
-    size_t width = from->bits / 8, chunk = (size_t)min_u64(content->size / width, CHUNK_ELEMENTS);
-    AUTO_FREE char *raw = mem_alloc(chunk * 2 * WIDEST);
-    bool ok = raw;
     content_hold(content);
-    for (uint64_t at = 0, part; ok && at < content->size; at += part) {
-        part = bytes_within(content->size, at, chunk * width);
-        ok = content_read(content, raw, (size_t)part, at) && progress_add(part);
-        if (ok)
-            casting->result->overflowed +=
-                convert_floats(from, raw, casting->to, raw + chunk * WIDEST, (size_t)part / width);
-    }
+    bool ok = cast_report_add(casting->report, &casting->tensors.items[chosen->position],
+                              (struct byte_reader){read_content, content, content->size});
     content_release(content);
     return ok;
 }
 
 static bool scan(struct casting *casting)
 {
+    if (!quantised_find_roles(casting->tensors.items, casting->tensors.count))
+        return false;
     uint64_t bytes = 0;
     bool ok = true;
     VEC_EACH (chosen, &casting->chosen)
         bytes += chosen->content->size;
     progress_begin("checking the range", bytes);
     VEC_EACH (chosen, &casting->chosen)
-        ok = ok && count_overflows(casting, chosen);
+        ok = ok && count_losses(casting, chosen);
     progress_end();
     return ok;
 }
@@ -91,24 +90,25 @@ static bool scan(struct casting *casting)
 static bool apply(struct casting *casting)
 {
     struct workspace *ws = casting->ws;
+    size_t done = 0;
     bool ok = true;
     workspace_lock_exclusive(ws);
     ws->announcing = true;
     VEC_EACH (chosen, &casting->chosen) {
         ok = ok && assign_cast(ws, chosen->data, chosen->spec, casting->to);
-        casting->result->cast += ok;
+        done += ok;
     }
     ws->announcing = false;
     workspace_unlock(ws);
     return (ok && stage_sync(&ws->stage)) ||
-           FAIL_HINT("%zu of %zu tensors were cast", casting->result->cast, casting->chosen.count);
+           FAIL_HINT("%zu of %zu tensors were cast", done, casting->chosen.count);
 }
 
 bool cast_tensors(struct workspace *ws, const struct dtype *to, const string_list *globs,
-                  struct cast_result *result)
+                  struct cast_report *report)
 {
-    struct casting casting = {ws, to, .result = result};
-    *result = (struct cast_result){0};
+    struct casting casting = {ws, to, .report = report};
+    *report = (struct cast_report){to};
     files_enter_gate_quietly(ws);
     /* An edited file goes out of reach under its cast, so it is synced while it still can be. */
     bool ok = workspace_check_writable(ws) && files_check_no_writer(ws) &&
@@ -118,6 +118,7 @@ bool cast_tensors(struct workspace *ws, const struct dtype *to, const string_lis
     VEC_EACH (chosen, &casting.chosen)
         content_unref(chosen->content);
     free(casting.chosen.items);
+    free(casting.tensors.items);
     globs_free(&casting.globs);
     arena_free(&casting.arena);
     return ok;

@@ -51,6 +51,7 @@ void content_unref(struct content *content)
     content_unref(content->base.uncast);
     free(content->base.text);
     free(content->import_failure);
+    free(content->warning);
     free(content->data_path);
     free(content->unrecorded.items);
     blocks_free(&content->staged);

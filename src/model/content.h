@@ -53,6 +53,10 @@ struct content {
     bool is_copy_of_view; /* and has not been written to since, so there is nothing to import */
     char *import_failure;
 
+    /* For a tensor that a view has set: what the import warned of, and the version that it made. */
+    char *warning;
+    uint64_t warned_version;
+
     unsigned writers;
     bool closing; /* its only writer has closed it, and the kernel's word of that is on its way */
     bool suspect; /* a write to it was cut off or failed */

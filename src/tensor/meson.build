@@ -2,6 +2,7 @@ tensor_sources = files(
   'convert.c',
   'dtype.c',
   'float_format.c',
+  'losses.c',
   'measure_distance.c',
   'measure_stats.c',
   'scan.c',

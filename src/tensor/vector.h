@@ -22,12 +22,20 @@ struct pair_sums {
     double gap_squares, max_gap; /* of |b - a| */
 };
 
+struct extremes {
+    uint64_t zeros, infinite;
+    uint64_t tiny; /* not zero, but of a magnitude up to some limit */
+};
+
 struct vector_kernels {
     size_t (*decode_f32)(const struct dtype *dtype, const void *data, size_t count, float *values);
     size_t (*decode_f64)(const struct dtype *dtype, const void *data, size_t count, double *values);
     /* Adds to `overflowed`. */
     size_t (*convert)(const struct dtype *from, const void *data, const struct dtype *to,
                       void *converted, size_t count, uint64_t *overflowed);
+    /* Sets `found` if it takes any. */
+    size_t (*count_extremes)(const struct dtype *dtype, const void *data, size_t count, float limit,
+                             struct extremes *found);
 
     /* These set their sums. A NaN or an Inf among the values shows in the sums of squares. */
     size_t (*sum_values)(const double *values, size_t count, struct value_sums *sums);

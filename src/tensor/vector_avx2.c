@@ -157,6 +157,32 @@ AVX2 static size_t convert(const struct dtype *from, const void *data, const str
     return count;
 }
 
+AVX2_INLINE static uint64_t count_lanes(__m256i mask)
+{
+    return (uint64_t)__builtin_popcount((unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(mask)));
+}
+
+AVX2 static size_t count_extremes(const struct dtype *dtype, const void *data, size_t count,
+                                  float limit, struct extremes *found)
+{
+    struct source source;
+    if (!open_source(dtype, data, &source))
+        return 0;
+    /* The bits of floats without a sign are in the order of their values. */
+    __m256i limit_bits = _mm256_castps_si256(_mm256_set1_ps(limit));
+    uint64_t zeros = 0, infinite = 0, above_limit = 0;
+    count = whole_steps(count);
+    for (size_t i = 0; i < count; i += STEP) {
+        __m256i bits = _mm256_castps_si256(load_floats(source, i));
+        __m256i magnitude = _mm256_and_si256(bits, splat(INT32_MAX));
+        zeros += count_lanes(_mm256_cmpeq_epi32(magnitude, splat(0)));
+        infinite += count_lanes(_mm256_cmpeq_epi32(magnitude, splat(FLOAT_INF)));
+        above_limit += count_lanes(_mm256_cmpgt_epi32(magnitude, limit_bits));
+    }
+    *found = (struct extremes){zeros, infinite, .tiny = count - above_limit - zeros};
+    return count;
+}
+
 /* The sums run in two vectors, `low` and `high`, so that neither waits for the other's result. */
 
 AVX2_INLINE static double total(__m256d low, __m256d high)
@@ -274,8 +300,9 @@ static bool has_f16c(void)
 
 const struct vector_kernels *avx2_kernels(void)
 {
-    static const struct vector_kernels kernels = {decode_floats, decode_doubles, convert,
-                                                  sum_values,    sum_deviations, sum_pairs};
+    static const struct vector_kernels kernels = {decode_floats,  decode_doubles, convert,
+                                                  count_extremes, sum_values,     sum_deviations,
+                                                  sum_pairs};
     bool usable = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
     return usable ? &kernels : NULL;
 }

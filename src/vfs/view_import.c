@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/report.h"
 #include "model/assign.h"
 #include "model/describe.h"
 #include "model/edits.h"
@@ -68,8 +69,16 @@ static bool find_existing_spec(struct workspace *ws, struct node *folder, const 
     return ok;
 }
 
+static void keep_warning(const struct node *data, struct buf *warning)
+{
+    notice("warning: %s: %s", data->name, warning->data);
+    data->content->warning = warning->data;
+    data->content->warned_version = data->content->version;
+    *warning = (struct buf){0};
+}
+
 static bool assign(struct vfs *vfs, struct work_file *work, struct node *folder, const char *name,
-                   const struct spec *spec, struct vfs_changes *changes)
+                   const struct spec *spec, struct buf *warning, struct vfs_changes *changes)
 {
     struct workspace *ws = vfs->ws;
     work_file_close(work);
@@ -78,6 +87,8 @@ static bool assign(struct vfs *vfs, struct work_file *work, struct node *folder,
         return false;
     workspace_begin_edit(ws);
     const struct node *data = assign_bytes(ws, work->node, folder, name, spec);
+    if (data && warning->length)
+        keep_warning(data, warning);
     if (data)
         *changes = (struct vfs_changes){
             {vfs_id_of(vfs, data), vfs_id_of(vfs, node_sibling(ws, data, SPEC_SUFFIX))}};
@@ -91,17 +102,20 @@ enum import_result views_import(struct vfs *vfs, const struct view_format *forma
 {
     AUTO_ARENA struct arena arena = {0};
     CLEANUP(work_file_free) struct work_file work = {0};
+    AUTO_BUF struct buf warning = {0};
     struct byte_writer writer;
     const struct spec *existing;
     struct spec spec = {0};
     if (!find_existing_spec(vfs->ws, folder, data_name, &existing, &arena) ||
         !work_file_create(&work, vfs, &writer))
         return IMPORT_FAILED;
-    enum import_result result = format->import(input, existing, &writer, &spec, &arena);
+    enum import_result result = format->import(input, existing, &writer, &spec, &warning, &arena);
     spec.extra = existing ? existing->extra : NULL;
     if (result != IMPORT_DONE)
         return result;
-    return assign(vfs, &work, folder, data_name, &spec, changes) ? IMPORT_DONE : IMPORT_FAILED;
+    if (!buf_ok(&warning) || !assign(vfs, &work, folder, data_name, &spec, &warning, changes))
+        return IMPORT_FAILED;
+    return IMPORT_DONE;
 }
 
 struct pending {

@@ -7,6 +7,7 @@
 struct element_sink {
     const struct dtype *from, *to;
     const struct byte_writer *output;
+    struct losses *losses;
     uint64_t first; /* the index of the first held element */
     size_t count;
     unsigned char held[sizeof(double) * 2 * ELEMENT_BATCH];
@@ -15,7 +16,7 @@ struct element_sink {
 };
 
 struct element_sink *sink_new(const struct dtype *from, const struct dtype *to,
-                              const struct byte_writer *output)
+                              const struct byte_writer *output, struct losses *losses)
 {
     struct element_sink *sink = mem_alloc(sizeof *sink);
     if (!sink)
@@ -23,6 +24,7 @@ struct element_sink *sink_new(const struct dtype *from, const struct dtype *to,
     sink->from = from;
     sink->to = to;
     sink->output = output;
+    sink->losses = losses;
     sink->first = sink->count = 0;
     return sink;
 }
@@ -118,7 +120,8 @@ static bool convert_to_floats(struct element_sink *sink)
 {
     bool pairs = sink->to->kind == KIND_COMPLEX, finite_only = sink->to->id == DTYPE_F4;
     if (sink->from->kind == KIND_FLOAT && !pairs && !finite_only) {
-        convert_floats(sink->from, sink->held, sink->to, sink->converted, sink->count);
+        convert_counting_losses(sink->from, sink->held, sink->to, sink->converted, sink->count,
+                                sink->losses);
         return true;
     }
     if (!widen(sink))
@@ -126,8 +129,9 @@ static bool convert_to_floats(struct element_sink *sink)
     for (size_t i = 0; finite_only && i < sink->count; i++)
         if (!isfinite(sink->widened[i]))
             return real_misfit(sink, i);
-    convert_floats(&dtypes[DTYPE_F64], sink->widened, pairs ? &dtypes[DTYPE_F32] : sink->to,
-                   sink->converted, pairs ? 2 * sink->count : sink->count);
+    convert_counting_losses(&dtypes[DTYPE_F64], sink->widened,
+                            pairs ? &dtypes[DTYPE_F32] : sink->to, sink->converted,
+                            pairs ? 2 * sink->count : sink->count, sink->losses);
     return true;
 }
 
@@ -164,4 +168,16 @@ bool sink_add(struct element_sink *sink, uint64_t index, const void *elements, s
             return false;
     }
     return true;
+}
+
+void warn_of_losses(struct buf *warning, const struct losses *losses, const struct dtype *dtype)
+{
+    if (!losses_total(losses))
+        return;
+    if (warning->length)
+        buf_str(warning, ", and ");
+    buf_losses(warning, losses, dtype->kind == KIND_COMPLEX ? &dtypes[DTYPE_F32] : dtype);
+    buf_printf(warning, " in the tensor's %s", dtype->name);
+    if (convert_is_castable(dtype) && dtype->id != DTYPE_F64)
+        buf_str(warning, " (to keep such values, cast it to a wider dtype and write them again)");
 }

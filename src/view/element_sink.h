@@ -4,13 +4,18 @@
  */
 #pragma once
 
+#include "tensor/losses.h"
 #include "view/elements.h"
 
 struct element_sink;
 
+/* What is lost of the flushed values is added to `losses`. */
 MUST_CHECK struct element_sink *sink_new(const struct dtype *from, const struct dtype *to,
-                                         const struct byte_writer *output);
+                                         const struct byte_writer *output, struct losses *losses);
 /* For F4, a run that does not continue the one before starts and ends on a whole byte. */
 MUST_CHECK bool sink_add(struct element_sink *sink, uint64_t index, const void *elements,
                          size_t count);
 MUST_CHECK bool sink_flush(struct element_sink *sink);
+
+/* Adds a clause to an import's warning if any value was lost on its way into `dtype`. */
+void warn_of_losses(struct buf *warning, const struct losses *losses, const struct dtype *dtype);

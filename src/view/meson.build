@@ -9,6 +9,7 @@ view_sources = files(
   'stats.c',
   'txt.c',
   'txt_format.c',
+  'txt_grid.c',
   'txt_import.c',
   'txt_parse.c',
 )

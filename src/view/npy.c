@@ -1,6 +1,6 @@
 /* A tensor as a file for numpy.load, and what numpy.save writes as a tensor. */
 #include "tensor/convert.h"
-#include "view/elements.h"
+#include "view/element_sink.h"
 #include "view/npy_data.h"
 
 static bool npy_size(const struct spec *spec, uint64_t *size)
@@ -70,7 +70,7 @@ static enum import_result check_length(const struct byte_reader *input,
 
 static enum import_result npy_import(const struct byte_reader *input, const struct spec *existing,
                                      const struct byte_writer *output, struct spec *spec,
-                                     struct arena *arena)
+                                     struct buf *warning, struct arena *arena)
 {
     struct npy_header header;
     enum import_result result = npy_header_read(input, &header);
@@ -81,7 +81,11 @@ static enum import_result npy_import(const struct byte_reader *input, const stru
     result = check_length(input, &header);
     if (result != IMPORT_DONE)
         return result;
-    return npy_data_copy(input, &header, spec->dtype, output) ? IMPORT_DONE : IMPORT_FAILED;
+    struct losses losses = {0};
+    if (!npy_data_copy(input, &header, spec->dtype, output, &losses))
+        return IMPORT_FAILED;
+    warn_of_losses(warning, &losses, spec->dtype);
+    return IMPORT_DONE;
 }
 
 const struct view_format npy_view = {

@@ -145,9 +145,10 @@ static bool copy_transposed(const struct transfer *transfer, const struct dtype 
 }
 
 bool npy_data_copy(const struct byte_reader *input, const struct npy_header *header,
-                   const struct dtype *dtype, const struct byte_writer *output)
+                   const struct dtype *dtype, const struct byte_writer *output,
+                   struct losses *losses)
 {
-    AUTO_FREE struct element_sink *sink = sink_new(header->dtype, dtype, output);
+    AUTO_FREE struct element_sink *sink = sink_new(header->dtype, dtype, output, losses);
     if (!sink)
         return false;
     struct transfer transfer = {input, header, sink, header->dtype->bits / 8};

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "tensor/convert.h"
 #include "view/element_sink.h"
+#include "view/txt_grid.h"
 #include "view/txt_number.h"
 
 enum {
@@ -35,6 +36,8 @@ struct scanner {
     struct line line;
     struct line odd_line; /* the first that holds values, but not one row of them */
     bool saw_whole_row;
+    struct text_grid grid;
+    struct losses losses;
     char previous;
     char word[MAX_WORD_LENGTH + 1];
     size_t length;
@@ -141,6 +144,8 @@ static bool end_word(struct scanner *scanner, uint64_t end)
         return fail_on_word(scanner, "is not a number", advice_on(scanner->word));
     if (result == NUMBER_MISFIT)
         return fail_on_word(scanner, "does not fit the tensor's ", scanner->spec->dtype->name);
+    scanner->losses.overflowed += result == NUMBER_OVERFLOWED;
+    scanner->losses.underflowed += result == NUMBER_UNDERFLOWED;
     note_layout(scanner, end);
     if (scanner->line.split_by_blank && scanner->line.doubtful_comma)
         return fail_on_line(scanner, "both blanks and commas separate digits, which is ambiguous; "
@@ -163,6 +168,7 @@ static void end_line(struct scanner *scanner)
         scanner->saw_whole_row = true;
     else if (!scanner->odd_line.values)
         scanner->odd_line = scanner->line;
+    grid_add_line(&scanner->grid, scanner->line.values);
     scanner->line = (struct line){.number = scanner->line.number + 1};
 }
 
@@ -282,7 +288,7 @@ static enum import_result finish(struct scanner *scanner, uint64_t end)
 
 enum import_result txt_import(const struct byte_reader *input, const struct spec *existing,
                               const struct byte_writer *output, struct spec *spec,
-                              struct arena *arena)
+                              struct buf *warning, struct arena *arena)
 {
     if (!existing) {
         error_set(EINVAL, "text has no dtype or shape, so it cannot add a tensor; save a .npy "
@@ -295,8 +301,16 @@ enum import_result txt_import(const struct byte_reader *input, const struct spec
     if (spec->rank &&
         !(spec->shape = arena_copy(arena, spec->shape, spec->rank * sizeof *spec->shape)))
         return IMPORT_FAILED;
+    struct scanner scanner = {spec, .needed = spec_count(spec), .line.number = 1};
     AUTO_FREE struct element_sink *sink =
-        sink_new(number_parsed_dtype(spec->dtype), spec->dtype, output);
-    struct scanner scanner = {spec, sink, .needed = spec_count(spec), .line.number = 1};
-    return sink && scan_all(&scanner, input) ? finish(&scanner, input->size) : IMPORT_FAILED;
+        sink_new(number_parsed_dtype(spec->dtype), spec->dtype, output, &scanner.losses);
+    scanner.sink = sink;
+    if (!sink || !scan_all(&scanner, input))
+        return IMPORT_FAILED;
+    enum import_result result = finish(&scanner, input->size);
+    if (result != IMPORT_DONE)
+        return result;
+    buf_grid_mismatch(warning, &scanner.grid, spec);
+    warn_of_losses(warning, &scanner.losses, spec->dtype);
+    return IMPORT_DONE;
 }

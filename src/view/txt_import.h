@@ -5,4 +5,4 @@
 
 enum import_result txt_import(const struct byte_reader *input, const struct spec *existing,
                               const struct byte_writer *output, struct spec *spec,
-                              struct arena *arena);
+                              struct buf *warning, struct arena *arena);

@@ -198,5 +198,11 @@ enum number_result number_parse(const struct dtype *dtype, const char *text, voi
         return store_integer(&number, dtype, element) ? NUMBER_PARSED : NUMBER_MISFIT;
     double value = to_double(&number, dtype);
     memcpy(element, &value, sizeof value);
-    return dtype->id == DTYPE_F4 && !isfinite(value) ? NUMBER_MISFIT : NUMBER_PARSED;
+    if (dtype->id == DTYPE_F4 && !isfinite(value))
+        return NUMBER_MISFIT;
+    if (isinf(value) && !number.inf)
+        return NUMBER_OVERFLOWED;
+    if (value == 0 && (number.significand || number.too_long))
+        return NUMBER_UNDERFLOWED;
+    return NUMBER_PARSED;
 }

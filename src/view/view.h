@@ -24,11 +24,13 @@ struct view_format {
     /*
      * NULL unless writable. Turns a file into a tensor's bytes, in constant memory, and fills in
      * its dtype and shape, from `arena`. `existing` is NULL for a new tensor. On IMPORT_DONE every
-     * byte has been written; otherwise the caller throws away what was.
+     * byte has been written; otherwise the caller throws away what was. If the tensor may
+     * not be what the writer meant, one sentence goes into the empty `warning`, which the caller
+     * checks with buf_ok().
      */
     enum import_result (*import)(const struct byte_reader *input, const struct spec *existing,
                                  const struct byte_writer *output, struct spec *spec,
-                                 struct arena *arena);
+                                 struct buf *warning, struct arena *arena);
 };
 
 extern const struct view_format npy_view, txt_view, stats_view, png_view;

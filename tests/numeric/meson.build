@@ -1,5 +1,6 @@
 foreach name, libraries : {
   'convert': [tensor_layer],
+  'losses': [tensor_layer],
   'measure': [tensor_layer],
   'summaries': [view_layer, dependency('libpng')],
 }

@@ -1,0 +1,72 @@
+#include "format/cast_report.h"
+
+#include <stdio.h>
+
+#include "base/report.h"
+
+static void group_add(struct tensor_group *group, const char *name)
+{
+    if (!group->count)
+        snprintf(group->first, sizeof group->first, "%s", name);
+    group->count++;
+}
+
+bool cast_report_add(struct cast_report *report, const struct named_spec *tensor,
+                     struct byte_reader bytes)
+{
+    struct losses losses;
+    if (!losses_of_cast(&(struct tensor_reader){tensor->spec, bytes}, report->to, &losses))
+        return false;
+    report->cast++;
+    losses_add(&report->losses, &losses);
+    if (losses.overflowed || losses.infinities)
+        group_add(&report->nonfinite, tensor->name);
+    /* Nearly every narrowing loses a few of the smallest values, which does no harm. */
+    if (losses.underflowed > losses.nonzero / 2)
+        group_add(&report->emptied, tensor->name);
+    if (tensor->role == QUANTISED_WEIGHT)
+        group_add(&report->weights, tensor->name);
+    if (tensor->role == QUANTISED_SCALE)
+        group_add(&report->scales, tensor->name);
+    return true;
+}
+
+void buf_cast_report(struct buf *out, const struct cast_report *report)
+{
+    struct losses others = report->losses;
+    buf_printf(out, "staged the cast of %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
+               report->cast, plural(report->cast), report->to->name, others.overflowed,
+               plural(others.overflowed));
+    others.overflowed = 0;
+    if (losses_total(&others)) {
+        buf_losses(out, &others, report->to);
+        buf_char(out, '\n');
+    }
+    if (report->left_alone)
+        buf_printf(out,
+                   "left %zu tensor%s alone: already %s, or not of a floating-point dtype that can "
+                   "be cast\n",
+                   report->left_alone, plural(report->left_alone), report->to->name);
+}
+
+static void warn_of(const struct tensor_group *group, const char *noun, const char *harm,
+                    const char *remedy)
+{
+    if (!group->count)
+        return;
+    notice("warning: %zu %s%s (\"%s\"%s) %s; %s", group->count, noun, plural(group->count),
+           group->first, group->count > 1 ? " is the first" : "", harm, remedy);
+}
+
+void cast_report_warn(const struct cast_report *report)
+{
+    const char *widen = "to keep the values, discard the cast and choose a dtype of a wider range";
+    const char *leave_out =
+        "to keep the model as it is, discard the cast and leave such tensors out";
+    warn_of(&report->nonfinite, "tensor", "gained Inf or NaN", widen);
+    warn_of(&report->emptied, "tensor", "lost most nonzero values to underflow", widen);
+    warn_of(&report->weights, "quantised weight",
+            "changed dtype with no scale applied, which does not make a dense model", leave_out);
+    warn_of(&report->scales, "quantisation scale",
+            "changed dtype, which can change every weight that is scaled", leave_out);
+}
