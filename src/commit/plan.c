@@ -173,7 +173,7 @@ static bool changes_tensors(const struct plan *plan)
 
 static bool add_hash_warnings(struct plan *plan)
 {
-    if (!changes_tensors(plan))
+    if (!changes_tensors(plan) && !plan->source->lost.count)
         return true;
     string_list stale = {0};
     bool ok = content_hash_warnings(&plan->source->metadata, &plan->metadata, &stale, &plan->arena);

@@ -250,3 +250,13 @@ def test_a_hash_that_was_renewed_or_removed_is_not_named(hashed):
     kept = {"sshs_model_hash": DIGEST[::-1], "sshs_legacy_hash": DIGEST[:8], "md5": DIGEST[:32]}
     (hashed / "__metadata__.json").write_text(json.dumps(kept))
     assert named_hashes(hashed.commit().output) == ["sshs_legacy_hash"]
+
+
+def test_a_repair_that_drops_a_tensor_makes_hashes_stale(stfs, folder):
+    tensors = {"a": Tensor.of_bytes(b"kept"), "b": Tensor.of_bytes(b"lost")}
+    source = Model(tensors, OWN_HASHES).write(folder / "cut.safetensors")
+    source.write_bytes(source.read_bytes()[:-1])
+    output = folder / "whole.safetensors"
+    said = stfs.run("convert", source, output, "-o", "repair").output
+    assert list(reference.load(output).tensors) == ["a"]
+    assert named_hashes(said) == sorted(OWN_HASHES)
