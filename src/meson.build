@@ -2,6 +2,7 @@ threads = dependency('threads')
 cjson = dependency('libcjson')
 xxhash = dependency('libxxhash', version: '>= 0.8')
 libpng = dependency('libpng')
+zlib = dependency('zlib')
 libm = cc.find_library('m', required: false)
 libfuse = dependency('fuse3', version: '>= 3.10')
 
@@ -17,7 +18,7 @@ endif
 layers = [
   ['base', [], [cjson, xxhash]],
   ['tensor', ['base'], []],
-  ['format', ['tensor'], []],
+  ['format', ['tensor'], [zlib]],
   ['store', ['base'], []],
   ['model', ['format', 'store'], []],
   ['commit', ['model'], []],

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/options.h"
 #include "cli/target.h"
+#include "format/torch/checksums.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 
@@ -22,9 +23,10 @@ struct summary {
     struct tally total;
     VEC(struct tally) by_dtype;
     struct map dtype_positions;
-    string_list misaligned, problems;
+    string_list misaligned, notices, problems;
     bool values_scanned;
     VEC(struct nonfinite) nonfinite;
+    struct checksums checksums;
     struct arena arena;
 };
 
@@ -32,7 +34,9 @@ static void summary_free(struct summary *summary)
 {
     free(summary->by_dtype.items);
     free(summary->misaligned.items);
+    free(summary->notices.items);
     free(summary->problems.items);
+    checksums_free(&summary->checksums);
     free(summary->nonfinite.items);
     map_free(&summary->dtype_positions);
     arena_free(&summary->arena);
@@ -79,6 +83,9 @@ static bool summarise(struct summary *summary)
         if (!add_tensor(summary, tensor))
             return false;
     VEC_SORT(&summary->by_dtype, compare_largest_first);
+    VEC_EACH (line, &source->notices)
+        if (!VEC_PUSH(&summary->notices, *line))
+            return false;
     size_t unlisted = 0;
     for (size_t kind = 0; kind < FAULT_KINDS; kind++)
         unlisted += source->fault_counts[kind];
@@ -114,8 +121,23 @@ static bool scan_tensor(struct summary *summary, const struct tensor *tensor)
            VEC_PUSH(&summary->nonfinite, (struct nonfinite){tensor->name, stats.nan, stats.inf});
 }
 
+static bool verify_checksums(struct summary *summary)
+{
+    struct checksums *checksums = &summary->checksums;
+    if (!checksums_verify(checksums, summary->source))
+        return false;
+    VEC_EACH (message, &checksums->mismatches)
+        if (!VEC_PUSH(&summary->problems, *message))
+            return false;
+    if (!checksums->some_absent)
+        return true;
+    return VEC_PUSH(&summary->notices, "it was saved without checksums, so damage can go unseen");
+}
+
 static bool scan_values(struct summary *summary)
 {
+    if (summary->source->is_checkpoint && !verify_checksums(summary))
+        return false;
     bool ok = summary->values_scanned = true;
     progress_begin("scanning", summary->total.bytes);
     VEC_EACH (tensor, &summary->source->tensors)
@@ -163,7 +185,7 @@ static void print_json(struct buf *out, const struct summary *summary)
     buf_json_list(out, &summary->source->lost);
     if (summary->source->is_checkpoint) {
         buf_str(out, ", \"notices\": ");
-        buf_json_list(out, &summary->source->notices);
+        buf_json_list(out, &summary->notices);
     }
     if (summary->values_scanned)
         add_nonfinite_json(out, summary);
@@ -198,10 +220,12 @@ static void add_names(struct buf *out, const char *label, const string_list *nam
 static const char *verdict(const struct summary *summary)
 {
     const size_t *faults = summary->source->fault_counts;
+    if (summary->checksums.failed)
+        return "its bytes have changed since it was saved; download or copy it again";
     if (faults[FAULT_DATA_MISSING])
         return "data is missing; download it again, or save the rest with -o repair,output=PATH";
     if (faults[FAULT_UNREPRESENTABLE])
-        return "safetensors cannot hold every tensor; convert the others with -o repair";
+        return "not all of it can be read or held in safetensors; convert the rest with -o repair";
     if (faults[FAULT_REPAIRABLE] && summary->source->is_checkpoint)
         return "damaged, but every tensor is intact; convert it with -o repair";
     if (faults[FAULT_REPAIRABLE])
@@ -223,7 +247,7 @@ static void print_text(struct buf *out, const struct summary *summary)
         add_tally_text(out, tally);
     }
     add_names(out, "note", &summary->misaligned, " is misaligned for its dtype");
-    VEC_EACH (line, &summary->source->notices)
+    VEC_EACH (line, &summary->notices)
         buf_row(out, "note", *line, NULL, NULL);
     VEC_EACH (problem, &summary->problems)
         buf_row(out, "problem", *problem, NULL, NULL);

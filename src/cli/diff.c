@@ -53,6 +53,8 @@ static void print_text(struct buf *out, const struct comparison *found)
         buf_row(out, "added", *name, NULL, NULL);
     VEC_EACH (name, &found->removed)
         buf_row(out, "removed", *name, NULL, NULL);
+    VEC_EACH (name, &found->uncompared)
+        buf_row(out, "unknown", *name, ": ", "it cannot be read, so it may differ");
     VEC_EACH (tensor, &found->tensors) {
         const struct spec *before = &tensor->before->spec, *after = &tensor->after->spec;
         if (tensor->retyped) {
@@ -148,7 +150,12 @@ static void print_json(struct buf *out, const struct comparison *found)
         begin_item(out, "key", entry->key);
         add_from_to(out, entry->before, entry->after);
     }
-    buf_str(out, "]}\n");
+    buf_char(out, ']');
+    if (found->uncompared.count) {
+        buf_str(out, ", \"unknown\": ");
+        buf_json_list(out, &found->uncompared);
+    }
+    buf_str(out, "}\n");
 }
 
 static enum exit_status run(struct invocation *invocation)

@@ -48,15 +48,34 @@ const struct tensor *source_find(const struct source *source, const char *name)
     return position == NOT_FOUND ? NULL : &source->tensors.items[position];
 }
 
-bool source_add_fault(struct source *source, enum fault_kind kind, const char *format, ...)
+VPRINTF(3)
+static bool add_fault(struct source *source, enum fault_kind kind, const char *format, va_list args)
 {
     if (source->fault_counts[kind]++ >= FAULTS_KEPT_OF_A_KIND)
         return true;
+    const char *message = arena_vprintf(&source->arena, format, args);
+    return message && VEC_PUSH(&source->faults, (struct fault){kind, message});
+}
+
+bool source_add_fault(struct source *source, enum fault_kind kind, const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    const char *message = arena_vprintf(&source->arena, format, args);
+    bool ok = add_fault(source, kind, format, args);
     va_end(args);
-    return message && VEC_PUSH(&source->faults, (struct fault){kind, message});
+    return ok;
+}
+
+bool source_add_unread(struct source *source, const char *name, const char *format, ...)
+{
+    const char *copy = arena_printf(&source->arena, "%.300s", name);
+    if (!copy || !VEC_PUSH(&source->lost, copy))
+        return false;
+    va_list args;
+    va_start(args, format);
+    bool ok = add_fault(source, FAULT_UNREPRESENTABLE, format, args);
+    va_end(args);
+    return ok;
 }
 
 bool source_add_notice(struct source *source, const char *format, ...)

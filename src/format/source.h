@@ -18,6 +18,7 @@ struct tensor {
     const struct strided *strided; /* set if its bytes do not lie there as they are */
     uint32_t shard;
     bool lost; /* while opening: its bytes are missing, so it will be left out */
+    bool late; /* stfs 0.1.0 opened its checkpoint without it, so no fingerprint covers it */
 };
 
 /* A file's ctime, and a digest of all that can move it without changing the bytes. */
@@ -37,12 +38,14 @@ struct shard {
     bool has_metadata;        /* its header has the key, even if it is empty */
     size_t metadata_position; /* how many tensors the header lists before it */
     bool damaged;
+    bool is_zip; /* a checkpoint in the format that has checksums */
+    bool late;   /* as for a tensor: stfs 0.1.0 could read nothing of it */
 };
 
 enum fault_kind {
     FAULT_WARNING,         /* the model can be used and written as it is */
     FAULT_REPAIRABLE,      /* the reference would refuse it, but every tensor is intact */
-    FAULT_UNREPRESENTABLE, /* a checkpoint's tensor that safetensors cannot hold */
+    FAULT_UNREPRESENTABLE, /* a part of a checkpoint that cannot be read, or held in safetensors */
     FAULT_DATA_MISSING,
     FAULT_KINDS,
 };
@@ -116,4 +119,7 @@ struct tensor_reader source_reader(struct source_tensor *place);
 /* For the readers of each format. */
 MUST_CHECK bool source_add_fault(struct source *source, enum fault_kind kind, const char *format,
                                  ...) PRINTF(3);
+/* Counts a part of a checkpoint that may hold tensors as lost, under a copy of `name`. */
+MUST_CHECK bool source_add_unread(struct source *source, const char *name, const char *format, ...)
+    PRINTF(3);
 MUST_CHECK bool source_add_notice(struct source *source, const char *format, ...) PRINTF(2);

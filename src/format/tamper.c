@@ -113,6 +113,8 @@ static bool mix_shard(const struct shard *shard, bool with_times, uint64_t *hash
 static uint64_t mix_views(const struct source *source, uint64_t hash)
 {
     VEC_EACH (tensor, &source->tensors) {
+        if (tensor->late)
+            continue;
         hash = hash_string(tensor->spec.dtype->name, hash);
         for (size_t i = 0; i < tensor->spec.rank; i++)
             hash = mix(hash, tensor->spec.shape[i]);
@@ -128,10 +130,11 @@ bool source_fingerprint(const struct source *source, bool with_times, uint64_t *
 {
     uint64_t hash = 0;
     VEC_EACH (shard, &source->shards)
-        if (shard->file.fd >= 0 && !mix_shard(shard, with_times, &hash))
+        if (shard->file.fd >= 0 && !shard->late && !mix_shard(shard, with_times, &hash))
             return false;
     VEC_EACH (tensor, &source->tensors)
-        hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);
+        if (!tensor->late)
+            hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);
     *fingerprint = source->is_checkpoint ? mix_views(source, hash) : hash;
     return true;
 }

@@ -55,6 +55,23 @@ static bool compare_metadata(struct comparison *found, const struct metadata *be
     return true;
 }
 
+static bool list_uncompared(struct comparison *found, const struct source *before,
+                            const struct source *after)
+{
+    const struct source *sides[] = {before, after};
+    AUTO_MAP struct map listed = {0};
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        VEC_EACH (name, &sides[i]->lost) {
+            uint32_t earlier;
+            if (!map_add(&listed, *name, 0, &earlier))
+                return false;
+            if (earlier == NOT_FOUND && !VEC_PUSH(&found->uncompared, *name))
+                return false;
+        }
+    }
+    return true;
+}
+
 bool compare_models(struct comparison *found, const struct source *before,
                     const struct source *after)
 {
@@ -69,19 +86,22 @@ bool compare_models(struct comparison *found, const struct source *before,
     progress_end();
     VEC_EACH (tensor, &after->tensors)
         ok = ok && (source_find(before, tensor->name) || VEC_PUSH(&found->added, tensor->name));
-    return ok && compare_metadata(found, &before->metadata, &after->metadata);
+    if (!ok || !list_uncompared(found, before, after))
+        return false;
+    return compare_metadata(found, &before->metadata, &after->metadata);
 }
 
 bool comparison_is_empty(const struct comparison *found)
 {
     return !found->added.count && !found->removed.count && !found->tensors.count &&
-           !found->metadata.count;
+           !found->metadata.count && !found->uncompared.count;
 }
 
 void comparison_free(struct comparison *found)
 {
     free(found->added.items);
     free(found->removed.items);
+    free(found->uncompared.items);
     free(found->tensors.items);
     free(found->metadata.items);
 }

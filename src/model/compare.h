@@ -18,6 +18,7 @@ struct metadata_difference {
 
 struct comparison {
     string_list added, removed;
+    string_list uncompared; /* what either has lost, so nobody knows whether it differs */
     VEC(struct difference) tensors;
     VEC(struct metadata_difference) metadata;
 };

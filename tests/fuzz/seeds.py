@@ -40,6 +40,30 @@ def _call(name, arguments):
     return b"ctorch._utils\n_rebuild_%b\n(%btR" % (name, arguments)
 
 
+def _arrays():
+    dtype = b"cnumpy\ndtype\nU\2%b\x89\x88\x87R(K\3U\1%bNNNtb"
+    shape = b"K\2K\3\x86"
+    start = b"cnumpy.core.multiarray\n_reconstruct\nNR(K\1" + shape
+    text = bytes(range(122, 134)).decode("latin1").encode()
+    encoded = b"c_codecs\nencode\n\x8c%c%bU\6latin1\x86R" % (len(text), text)
+    yield start + dtype % (b"f2", b">") + b"\x88" + encoded + b"tb"
+    yield start + dtype % (b"u1", b"|") + b"\x89U\6abcdeftb"
+    buffer = b"cnumpy._core.numeric\n_frombuffer\n(C\6abcdef" + dtype % (b"i1", b"|") + shape
+    yield buffer + b"U\1KK\1K\0\x86tR"
+    yield _call(b"xla_tensor", buffer + b"U\1FtRctorch\nint8\n")
+
+
+def _objects(tensor):
+    one = b"}U\1w" + tensor + b"s"
+    unsaved = b"U\x1b_non_persistent_buffers_setc__builtin__\nset\n]U\1wa\x85R"
+    module = b"cm\nNet\n)\x81}(U\x0b_parameters%bU\x08_buffers%bU\x08_modules%b%bub"
+    child = module % (one, one, b"}", unsaved)
+    yield module % (b"}", one, b"}U\1c" + child + b"s", b"U\1x" + tensor)
+    yield b"cm\nBag\n)\x81U\1k" + tensor + b"s" + one + b"b"
+    yield b"cm\nRow\n)\x81" + tensor + b"a"
+    yield b"ccopy_reg\n_reconstructor\ncm\nBag\nN" + one + b"\x87R"
+
+
 def _checkpoint_pickles():
     storage = b"(U\7storagectorch\n%bStorage\nU\0010U\3cpuK\x40%btQ"
     view = b"K\1K\2K\3\x86K\1K\4\x86\x89N"
@@ -55,6 +79,8 @@ def _checkpoint_pickles():
         b"ctorch._tensor\n_rebuild_from_type_v2\n(ctorch._utils\n_rebuild_parameter\nN"
         + plain
         + b"\x85NtR",
+        *_arrays(),
+        *_objects(plain),
     ]
     for tensor in tensors:
         yield b"\x80\2}q\0(U\1a" + tensor + b"q\1U\1b](h\1h\0I7\n\x8a\1\xffeu."

@@ -2,9 +2,12 @@
 
 import json
 import pickle
+import random
 import struct
 import zipfile
 
+import ml_dtypes
+import numpy as np
 import pytest
 
 from support import corpus, files, reference
@@ -36,6 +39,16 @@ def tensor(shape=(6,), strides=(1,), offset=0, key="0", kind="torch\nFloatStorag
     storage += plain(6) + part + b"tQ"
     view = map(plain, (offset, shape, strides, False, None))
     return call("torch._utils._rebuild_tensor_v2", storage, *view)
+
+
+def module(parameters=(), children=(), **attributes):
+    parts = {"_parameters": dict(parameters), "_buffers": {}, "_modules": dict(children)}
+    state = {name: mapping(part) for name, part in parts.items()} | attributes
+    return call("my.Net") + mapping(state) + b"b"
+
+
+def array(values, protocol=2):
+    return pickle.dumps(values, protocol)[2:-1]
 
 
 def write(path, opcodes, records=(), compression=zipfile.ZIP_STORED):
@@ -145,6 +158,124 @@ def test_nothing_is_run(stfs, path, output, tmp_path):
     assert 'skipped os.system at "hook"' in stfs.run("convert", path, output).output
     assert contents(output) == {"before": FLOATS, "after": FLOATS[:8]}
     assert not (tmp_path / "ran").exists()
+
+
+def test_modules_and_dict_subclasses_are_read(stfs, path, output):
+    net = module({"w": tensor()}, {"head": module({"b": tensor((2,))})})
+    bag = call("my.Bag") + plain("k") + tensor((3,)) + b"s"
+    stfs.run("convert", write(path, mapping({"net": net, "bag": bag})), output)
+    assert contents(output) == {"net.w": FLOATS, "net.head.b": FLOATS[:8], "bag.k": FLOATS[:12]}
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 5])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_any_range_of_a_numpy_array(stfs, path, protocol, order):
+    chance = random.Random(0)
+    data = chance.randbytes(120_000)
+    values = np.frombuffer(data, ml_dtypes.bfloat16).reshape(200, 300).copy(order)
+    mnt = stfs.mount(write(path, mapping({"w": array(values, protocol)})), "direct_io")
+    assert (mnt / "w.bin").read_bytes() == data
+    for _ in range(20):
+        start, size = chance.randrange(len(data)), chance.randrange(1, 40_000)
+        assert files.read_at(mnt / "w.bin", start, size) == data[start:][:size]
+
+
+def test_tensors_in_an_unknown_object_are_lost(stfs, path, output):
+    write(path, mapping({"ema": call("my.Average", tensor()), "step": tensor((1,))}))
+    assert json.loads(stfs.run("check", "--json", path, code=1).stdout)["lost"] == ["ema"]
+    assert "-o repair" in stfs.run("convert", path, output, code=3).output
+    report = json.loads(stfs.run("diff", "--json", path, path, code=1).stdout)
+    assert (report["identical"], report["unknown"]) == (False, ["ema"])
+    assert "my.Average" in stfs.run("check", path, "-o", "key=step").stdout
+    assert "lost: ema" in stfs.run("convert", path, output, "-o", "repair").output
+    assert contents(output) == {"step": FLOATS[:4]}
+
+
+def test_a_limit_inside_an_object_spares_the_plain_tensors(stfs, path):
+    bag = call("my.Bag") + plain("k") + tensor() + b"2\x86" * 100 + b"s"
+    write(path, mapping({"bag": bag, "w": tensor()}))
+    assert "over the limit" in stfs.run("check", path, code=1).stdout
+
+
+def test_objects_leave_the_fingerprint_and_the_names_of_the_first_release(stfs, path, output):
+    objects = {"a": module({"b": tensor((2,)), "c": tensor()})}
+    objects["n"] = b"cnumpy.core.numeric\n_frombuffer\n(C\2xy"
+    objects["n"] += call("numpy.dtype", plain("u1")) + plain((3, "|")) + b"b"
+    objects["n"] += plain((2,)) + plain("C") + b"tR"
+    write_legacy(path, mapping(objects | {"a.b": tensor(), "tied": tensor()}))
+    mnt = stfs.mount(path, f"output={output}")
+    files.write_at(mnt / "a.b.bin", 0, b"edit")
+    mnt.crash()
+    (journal,) = stfs.root.rglob("journal")
+    # This is the fingerprint without times that stfs 0.1.0 writes for the file.
+    assert b" 8850476961952907040\n" in journal.read_bytes()
+    stfs.mount(path, f"output={output}").umount()
+    late = {"a.b~1": FLOATS[:8], "a.c": FLOATS, "n": b"xy"}
+    assert contents(output) == {"a.b": b"edit" + FLOATS[4:], **late}
+    assert reference.load(output).metadata == {"format": "pt", "tied": "a.b"}
+
+
+@pytest.mark.parametrize("save", [write, write_legacy])
+@pytest.mark.parametrize("tail", ["junk", "itself"])
+def test_bytes_behind_the_checkpoint_are_lost(stfs, path, output, save, tail):
+    whole = save(path, tensor()).read_bytes()
+    path.write_bytes(whole + (whole if tail == "itself" else b"junk"))
+    assert "at offset" in stfs.run("check", path, code=1).stdout
+    assert "-o repair" in stfs.run("convert", path, output, code=3).output
+    stfs.run("convert", path, output, "-o", "repair")
+    assert contents(output) == {"tensor": FLOATS}
+
+
+def test_joined_archives_of_two_sizes_are_named(stfs, path):
+    first = write(path, tensor()).read_bytes()
+    path.write_bytes(first + write(path, mapping({"w": tensor()})).read_bytes())
+    assert "joined end to end" in stfs.run("check", path, code=3).output
+
+
+@pytest.mark.parametrize(
+    ("records", "code"),
+    [
+        ({"data/1": FLOATS}, 1),
+        ({"weights.npy": FLOATS}, 1),
+        ({"data.pkl": tensor() + b"." + tensor() + b"."}, 1),
+        ({"version": b"3", ".format_version": b"1", "data/": b"", "data/.DS_Store": b"x"}, 0),
+    ],
+)
+def test_every_entry_is_accounted_for(stfs, path, records, code):
+    stfs.run("check", write(path, tensor(), records), code=code)
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "advice"),
+    [
+        (["params", "params_ema", "optimizer"], "", "; -o key=params or -o key=params_ema takes"),
+        (["anything"], "", "; -o key=anything takes"),
+        (["encoder", "decoder"], "", None),
+        (["model"], "key=", None),
+        (["model"], "key=model", None),
+    ],
+)
+def test_wrapper_key_is_suggested(stfs, path, output, keys, options, advice):
+    write(path, mapping({key: mapping({"w": tensor()}) for key in keys}))
+    said = stfs.run("convert", path, output, "-o", options).output
+    assert advice in said if advice else "key=" not in said
+
+
+@pytest.mark.parametrize("options", ["", "untie"])
+def test_ties_are_told_of(stfs, checkpoint, output, options):
+    said = stfs.run("convert", checkpoint, output, "-o", options).output
+    assert ('("tied" is "w"); -o untie' in said) == (not options)
+
+
+def test_wrong_checksum(stfs, path):
+    write(path, mapping({"w": tensor()}))
+    stfs.run("check", "--values", path)
+    path.write_bytes(path.read_bytes().replace(FLOATS, TRANSPOSED))
+    (problem,) = json.loads(stfs.run("check", "--json", "--values", path, code=1).stdout)[
+        "problems"
+    ]
+    assert "checksum" in problem
+    assert 'tensor "w"' in problem
 
 
 def test_cycle(stfs, path, output):

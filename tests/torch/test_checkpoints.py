@@ -8,9 +8,11 @@ import os
 import random
 import zipfile
 
+import numpy as np
 import pytest
 import safetensors
 import torch
+import torch.distributed.checkpoint as dcp
 from safetensors.torch import load_file
 from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -27,6 +29,29 @@ class Subclass(torch.Tensor):
     pass
 
 
+class Bag(dict):
+    pass
+
+
+class Row(list):
+    pass
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = torch.nn.Sequential(
+            torch.nn.Conv2d(1, 2, 3, bias=False), torch.nn.BatchNorm2d(2)
+        )
+        self.again = self.body[0]
+        self.words = torch.nn.ParameterDict({"*": torch.nn.Parameter(torch.randn(1, 8))})
+        self.scales = torch.nn.ParameterList([torch.nn.Parameter(torch.randn(2))])
+        self.register_buffer("mask", torch.ones(2), persistent=False)
+        self.register_buffer("absent", None)
+        self.register_module("nothing", None)
+        self.stride = torch.tensor([8.0])
+
+
 def bits(tensor):
     tensor = tensor.detach().resolve_conj().resolve_neg()
     flat = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor).reshape(-1)
@@ -36,6 +61,11 @@ def bits(tensor):
 def flatten(value, path=()):
     if isinstance(value, torch.Tensor):
         yield ".".join(path), value
+    elif isinstance(value, np.ndarray):
+        native = value.astype(value.dtype.newbyteorder("="), order="C")
+        yield ".".join(path), torch.from_numpy(native)
+    elif isinstance(value, torch.nn.Module):
+        yield from flatten(value.state_dict(), path)
     elif isinstance(value, dict | list | tuple):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from flatten(member, (*path, str(key)))
@@ -218,11 +248,97 @@ def test_training_checkpoint(save, convert, output, key):
     save(state)
     said = convert("" if key is None else f"key={key}").output
     assert 'skipped argparse.Namespace at "hyper_parameters"' in said
-    assert 'torch.nn.modules.linear.Linear at "callbacks.net", and the 2 tensors' in said
+    assert ("callbacks.net.weight" in said) == (key != "")
     assert ("optimizer_states.0.state.0.exp_avg" in said) == (key != "")
     assert ("ema.weight" in said) == (key is None)
-    state["callbacks"] = {"argparse.Action": state["callbacks"][argparse.Action]}
+    state["callbacks"]["argparse.Action"] = state["callbacks"].pop(argparse.Action)
     assert_holds(output, state if key == "" else state[key or "state_dict"])
+
+
+@pytest.mark.parametrize("protocol", [1, 2, 4])
+def test_whole_module_is_its_state_dict(save, convert, output, protocol):
+    net = Net()
+    save(net, pickle_protocol=protocol)
+    assert "left out 2 tensors of" in convert("untie").output
+    restored = Net()
+    restored.load_state_dict(load_file(output))
+    assert_holds(output, net)
+
+
+@pytest.mark.parametrize("protocol", [1, 2, 4])
+def test_objects_beside_plain_tensors(save, convert, output, protocol):
+    bag = Bag(w=torch.randn(3), row=Row([torch.randn(2), Net()]))
+    state = {"ema": Net(), "bag": bag, "step": torch.tensor(1)}
+    save(state, pickle_protocol=protocol)
+    convert()
+    assert_holds(output, state)
+
+
+@pytest.mark.parametrize("protocol", [1, 2, 3, 4, 5])
+def test_numpy_arrays(save, convert, output, protocol):
+    chance = np.random.default_rng(0)
+    codes = [*"efdFbhilBHIL", ">f4", ">c8", ">i2"]
+    state = {code: np.frombuffer(chance.bytes(48), code).reshape(3, -1).copy() for code in codes}
+    big = chance.standard_normal((30, 50, 70))
+    state |= {"big": big, "fortran": np.asfortranarray(big), "permuted": big.transpose(1, 2, 0)}
+    state |= {"bool": big > 0, "scalar": np.array(2.5), "empty": np.ones((0, 3)), "same": big}
+    save(state | {"labels": np.array(["cat"]), "loss": np.float32(1)}, pickle_protocol=protocol)
+    convert()
+    assert_holds(output, state)
+
+
+def _with_unregistered_layer():
+    net = Net()
+    net.heads = [torch.nn.Linear(2, 2)]
+    return net
+
+
+def _with_attribute():
+    bag = Bag(w=torch.ones(1))
+    bag.extra = torch.ones(2)
+    return bag
+
+
+def _quantised():
+    return torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(4, 4)))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: argparse.Namespace(w=torch.ones(2)),
+        lambda: argparse.Namespace(w=np.ones(2)),
+        lambda: np.array([np.ones(2), None], object),
+        lambda: np.ma.masked_array(np.ones(2)),
+        lambda: np.ones(2, np.complex128),
+        lambda: np.ones(2, [("a", "f4")]),
+        _with_unregistered_layer,
+        _with_attribute,
+        _quantised,
+    ],
+)
+def test_what_cannot_be_read_is_lost(stfs, convert, path, output, make):
+    torch.save({"held": make(), "step": torch.tensor(1)}, path)
+    assert "-o repair" in convert(code=3).output
+    assert "lost: held" in convert("repair").output
+    stfs.run("diff", path, output, code=1)
+
+
+def test_distributed_checkpoint_is_named(stfs, folder):
+    state = {"a": torch.ones(4), "b": torch.zeros(400)}
+    dcp.save(state, checkpoint_id=folder, no_dist=True)
+    assert "dcp_to_torch" in stfs.run("check", folder / "__0_0.distcp", code=(1, 3)).output
+
+
+@pytest.mark.parametrize("with_checksums", [True, False])
+def test_sound_checksums(stfs, path, with_checksums):
+    torch.serialization.set_crc32_options(with_checksums)
+    try:
+        torch.save({"w": torch.ones(1 << 19)}, path)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert ("without checksums" in stfs.run("check", "--values", path).stdout) != with_checksums
 
 
 def test_tensor_on_a_tensor_is_told_of(save, convert, output):

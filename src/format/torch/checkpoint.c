@@ -7,6 +7,11 @@
 #include "format/torch/torch_file.h"
 #include "format/torch/torch_tensor.h"
 
+#define JOINED_ARCHIVES                                                                         \
+    "it is several archives joined end to end, as torch.distributed.checkpoint writes them; "   \
+    "`python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt` makes " \
+    "one checkpoint of such a folder"
+
 /* Tensors that share one record share no memory here, so their dimensions need a bound. */
 enum { DIMENSION_LIMIT = 500000 };
 
@@ -16,12 +21,16 @@ struct reader {
     struct torch_file file;
     struct map names;
     uint64_t renamed, dimensions;
+    VEC(const struct latin1 *) texts; /* many names can share one, which is read once */
+    struct map texts_by_offset;
 };
 
 static void reader_free(struct reader *reader)
 {
     torch_file_free(&reader->file);
     map_free(&reader->names);
+    free(reader->texts.items);
+    map_free(&reader->texts_by_offset);
 }
 
 /* {"a.b": x, "a": {"b": y}} gives one name twice. Both tensors are kept. */
@@ -79,7 +88,8 @@ static uint64_t end_of(const struct torch_tensor *view)
     return fits ? end : UINT64_MAX;
 }
 
-static bool place(struct reader *reader, const struct torch_tensor *view, struct tensor *tensor)
+static bool place_in_storage(struct reader *reader, const struct torch_tensor *view,
+                             struct tensor *tensor)
 {
     struct stored_bytes bytes = torch_file_find(&reader->file, view->storage.key);
     tensor->offset = bytes.offset;
@@ -99,7 +109,47 @@ static bool place(struct reader *reader, const struct torch_tensor *view, struct
     unsigned changes = (reader->file.big_endian && view->dtype->bits > 8 ? STRIDED_SWAP : 0U) |
                        (view->negated ? STRIDED_NEGATE : 0U) |
                        (view->conjugated ? STRIDED_CONJUGATE : 0U);
-    return strided_describe(reader->source, tensor, view->axes, view->rank, changes);
+    return strided_describe(reader->source, tensor, view->axes, view->rank, changes, NULL);
+}
+
+/* One that is damaged is remembered as NULL. */
+static bool find_text(struct reader *reader, struct pickled_bytes bytes, const struct latin1 **text)
+{
+    const char *key = arena_printf(&reader->file.heap.arena, "%" PRIu64, bytes.offset);
+    uint32_t position;
+    if (!key || !map_add(&reader->texts_by_offset, key, reader->texts.count, &position))
+        return false;
+    if (position != NOT_FOUND) {
+        *text = reader->texts.items[position];
+        return true;
+    }
+    *text = latin1_index(&reader->source->arena, reader->shard->file, bytes.offset, bytes.size);
+    if (!*text && last_error()->code != EINVAL)
+        return false;
+    return VEC_PUSH(&reader->texts, *text);
+}
+
+static bool place_in_pickle(struct reader *reader, const struct torch_tensor *view,
+                            struct tensor *tensor)
+{
+    const struct latin1 *text = NULL;
+    uint64_t size = view->bytes.size;
+    tensor->offset = view->bytes.offset;
+    if (!tensor->size)
+        return true;
+    if (view->bytes.as_latin1) {
+        if (!find_text(reader, view->bytes, &text))
+            return false;
+        size = text ? text->size : 0;
+    }
+    if (size != tensor->size) {
+        tensor->lost = true;
+        return source_add_fault(reader->source, FAULT_UNREPRESENTABLE,
+                                "%s: tensor \"%.200s\" is damaged: its bytes do not fit its shape",
+                                reader->shard->name, tensor->name);
+    }
+    unsigned changes = view->big_endian && view->dtype->bits > 8 ? STRIDED_SWAP : 0U;
+    return strided_describe(reader->source, tensor, view->axes, view->rank, changes, text);
 }
 
 /* For the reason in the last error. */
@@ -112,7 +162,7 @@ static bool leave_out(struct reader *reader, struct tensor *tensor)
                             tensor->name, last_error()->message);
 }
 
-static bool take_tensor(void *context, const struct buf *name, struct value *value)
+static bool take_tensor(void *context, const struct buf *name, struct value *value, bool late)
 {
     struct reader *reader = context;
     struct source *source = reader->source;
@@ -126,8 +176,42 @@ static bool take_tensor(void *context, const struct buf *name, struct value *val
     if ((reader->dimensions += view.rank) > DIMENSION_LIMIT)
         return FAIL(EINVAL, "its tensors have more dimensions than the limit of %d in all",
                     DIMENSION_LIMIT);
-    return (representable ? place(reader, &view, &tensor) : leave_out(reader, &tensor)) &&
-           VEC_PUSH(&source->tensors, tensor);
+    reader->shard->late &= late;
+    tensor.late = late || view.in_pickle;
+    bool ok;
+    if (!representable)
+        ok = leave_out(reader, &tensor);
+    else if (view.in_pickle)
+        ok = place_in_pickle(reader, &view, &tensor);
+    else
+        ok = place_in_storage(reader, &view, &tensor);
+    return ok && VEC_PUSH(&source->tensors, tensor);
+}
+
+/* What the reader cannot account for may be weights, so it counts as lost. */
+static bool tell_of_strays(struct reader *reader)
+{
+    const struct torch_file *file = &reader->file;
+    const char *name = reader->shard->name;
+    struct span stray = file->stray;
+    VEC_EACH (entry, &file->unused_entries)
+        if (!source_add_unread(reader->source, *entry,
+                               "%s: its pickle does not use the zip entry %.200s; `unzip` gets it",
+                               name, *entry))
+            return false;
+    if (!stray.size)
+        return true;
+    AUTO_BUF struct buf range = {0};
+    buf_printf(&range, "(%" PRIu64 " byte%s at offset %" PRIu64 " of %s)", stray.size,
+               plural(stray.size), stray.offset, name);
+    if (!buf_ok(&range))
+        return false;
+    return source_add_unread(reader->source, range.data, "%s: %s %s", name,
+                             file->is_joined
+                                 ? "only its first part can be read: " JOINED_ARCHIVES
+                                 : "it has bytes that are no part of the checkpoint; if files were "
+                                   "joined, split them",
+                             range.data);
 }
 
 bool checkpoint_read(struct source *source, struct shard *shard, const char *key)
@@ -135,9 +219,16 @@ bool checkpoint_read(struct source *source, struct shard *shard, const char *key
     CLEANUP(reader_free) struct reader reader = {source, shard};
     struct flattening job = {source, shard->name, key, take_tensor, &reader};
     source->is_checkpoint = true;
+    shard->late = true;
     if (!torch_file_read(&reader.file, shard->file, (uint64_t)shard->status.st_size) ||
-        !flatten(&job, &reader.file.heap, reader.file.root))
+        !flatten(&job, &reader.file.heap, reader.file.root)) {
+        if (reader.file.is_joined && last_error()->code == EINVAL)
+            error_set(EINVAL, JOINED_ARCHIVES);
         return FAIL_IN("cannot read %s as a PyTorch checkpoint", shard->file.path);
+    }
+    shard->is_zip = reader.file.is_zip;
+    if (!tell_of_strays(&reader))
+        return false;
     return !ends_with(shard->name, SAFETENSORS_SUFFIX) ||
            source_add_fault(source, FAULT_WARNING,
                             "%s is a PyTorch checkpoint, whatever its name says, so safetensors "

@@ -20,7 +20,8 @@ static int compare_views(const struct tensor *a, const struct tensor *b)
         {a->offset, b->offset},
         {a->spec.dtype->id, b->spec.dtype->id},
         {a->spec.rank, b->spec.rank},
-        {strided_size(a->strided), strided_size(b->strided)},
+        {a->strided ? a->strided->rank : 0, b->strided ? b->strided->rank : 0},
+        {a->strided ? a->strided->changes : 0, b->strided ? b->strided->changes : 0},
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i][0] != keys[i][1])
@@ -28,7 +29,7 @@ static int compare_views(const struct tensor *a, const struct tensor *b)
     int order = memcmp(a->spec.shape, b->spec.shape, a->spec.rank * sizeof *a->spec.shape);
     return order || !a->strided || !b->strided
                ? order
-               : memcmp(a->strided, b->strided, strided_size(a->strided));
+               : memcmp(a->strided->axes, b->strided->axes, a->strided->rank * sizeof(struct axis));
 }
 
 static int compare_views_then_places(const void *left, const void *right)
@@ -45,8 +46,9 @@ static bool find_repeats(const struct source *source, const char **kept_names)
     size_t count = 0;
     if (!order)
         return false;
+    /* A late tie would change the metadata under the edits that stfs 0.1.0 staged. */
     VEC_EACH (tensor, &source->tensors)
-        if (tensor->size && !tensor->lost)
+        if (tensor->size && !tensor->lost && !tensor->late)
             order[count++] = tensor;
     qsort(order, count, sizeof(struct tensor *), compare_views_then_places);
     for (size_t i = 1, first = 0; i < count; i++) {
@@ -58,26 +60,56 @@ static bool find_repeats(const struct source *source, const char **kept_names)
     return true;
 }
 
+/* However many notices there are, this one is shown. */
+static bool tell_of_ties(struct source *source, size_t count, struct pair first)
+{
+    const char *line = arena_printf(
+        &source->arena,
+        "%zu tensor%s the very same as another, and stored only as a tie in the metadata "
+        "(\"%.200s\" is \"%.200s\"%s); -o untie stores each in full, as a strict load_state_dict "
+        "needs",
+        count, count == 1 ? " is" : "s are", first.key, first.value, count == 1 ? "" : ", ...");
+    return line && VEC_PUSH(&source->notices, line);
+}
+
 static bool tie_repeats(struct source *source)
 {
     AUTO_FREE const char **kept_names = mem_zeroed(source->tensors.count, sizeof *kept_names);
     if (!kept_names || !find_repeats(source, kept_names))
         return false;
     size_t kept = 0, keys = 1;
+    struct pair first = {0};
     VEC_EACH (tensor, &source->tensors) {
         const char *kept_name = kept_names[source_position(source, tensor)];
-        if (!kept_name || ++keys > METADATA_KEY_LIMIT)
+        if (!kept_name || ++keys > METADATA_KEY_LIMIT) {
             source->tensors.items[kept++] = *tensor;
-        else if (!metadata_set(&source->shards.items[tensor->shard].metadata, tensor->name,
-                               kept_name))
+            continue;
+        }
+        if (!metadata_set(&source->shards.items[tensor->shard].metadata, tensor->name, kept_name))
             return false;
+        if (!first.key)
+            first = (struct pair){.key = tensor->name, .value = kept_name};
     }
+    size_t tie_count = source->tensors.count - kept;
     source->tensors.count = kept;
-    return true;
+    return !tie_count || tell_of_ties(source, tie_count, first);
+}
+
+/* If stfs 0.1.0 could open none of the files, it staged no edits that need to be spared. */
+static void settle_lateness(struct source *source)
+{
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !shard->late)
+            return;
+    VEC_EACH (shard, &source->shards)
+        shard->late = false;
+    VEC_EACH (tensor, &source->tensors)
+        tensor->late = false;
 }
 
 bool checkpoint_finish(struct source *source, bool tie)
 {
+    settle_lateness(source);
     VEC_EACH (shard, &source->shards)
         if (!metadata_set(&shard->metadata, "format", "pt"))
             return false;

@@ -1,171 +1,145 @@
+/*
+ * The model is walked twice. The plain walk enters only dicts and lists, as stfs 0.1.0 did, and
+ * must never find anything else: stages refer to its tensors by their names and their order. The
+ * full walk also enters objects, takes what is new, and accounts for the rest.
+ */
 #include "format/torch/flatten.h"
 
+#include "format/torch/leftovers.h"
+#include "format/torch/members.h"
 #include "format/torch/torch_tensor.h"
 
 #define DEFAULT_KEY "state_dict"
 #define NAMES_LIMIT (8 * MIB)
-enum { DEPTH_LIMIT = 128, STEP_LIMIT = 10000000, TENSOR_LIMIT = 100000, NAMES_SHOWN = 5 };
+enum { STEP_LIMIT = 10000000, TENSOR_LIMIT = 100000, NAMES_SHOWN = 5 };
 
-enum {
-    ON_PATH = 1, /* the walk is inside it, so meeting it again is a cycle */
-    BARREN = 2,  /* it holds no tensor, so references to it cost nothing however they multiply */
-    SEEN = 4,    /* its tensors are taken, or will be told of */
-    DEFERRED = 8,
-};
+enum stage { WALK_PLAIN, WALK_FULL, WALK_OUTSIDE /* only lists tensors */ };
 
-/* A value that the walk does not enter. */
-struct skipped {
-    struct value *value;
-    const char *place; /* NULL past the first few */
+/* The top-level keys that hold dicts or modules of tensors. */
+struct wrappers {
+    struct buf usual; /* the options that pick those with a name that models often have */
+    struct buf last;
+    size_t usual_count, holder_count;
 };
 
 struct walk {
     const struct flattening *job;
+    enum stage stage;
     struct buf name;
-    unsigned depth;
+    unsigned depth, objects_entered;
     uint64_t steps, name_bytes, taken, found;
     bool told_of_cycle;
 
-    bool outside; /* tensors are only listed */
     struct buf listed;
-    uint64_t listed_count, outside_count, hidden_count;
+    uint64_t listed_count, outside_count;
 
-    VEC(struct skipped) skipped;
-    value_list pending;
-    struct arena arena;
+    struct wrappers wrappers;
+    struct leftovers leftovers;
+};
+
+/* Where in the pickle the model is. */
+struct choice {
+    struct value *model;
+    const char *key;    /* NULL if the model is everything */
+    struct members top; /* the key is at `position` among these */
+    size_t position;
+    bool in_object; /* the top is no plain dict */
 };
 
 static void walk_free(struct walk *walk)
 {
     buf_free(&walk->name);
     buf_free(&walk->listed);
-    free(walk->skipped.items);
-    free(walk->pending.items);
-    arena_free(&walk->arena);
+    buf_free(&walk->wrappers.usual);
+    buf_free(&walk->wrappers.last);
+    leftovers_free(&walk->leftovers);
 }
 
 #define NOTE(walk, format, ...) \
     source_add_notice((walk)->job->source, "%s: " format, (walk)->job->file_name, __VA_ARGS__)
 
-/* The members of a dict, an OrderedDict or a sequence, in order. */
-struct members {
-    const struct value *pairs; /* Python 2 gives an OrderedDict a list of [key, value] */
-    const struct value *items;
-    bool keyed;
-    size_t pair_count, count;
-};
-
-static bool find_members(const struct value *value, struct members *members)
+static bool take_steps(struct walk *walk, uint64_t count)
 {
-    const char *callee = value_callee(value);
-    bool ordered = str_eq(callee, "collections.OrderedDict");
-    *members = (struct members){.items = value, .keyed = !value_is_sequence(value)};
-    if (ordered || str_eq(callee, "collections.defaultdict")) {
-        const struct value *arguments = value->items[CALL_ARGUMENTS];
-        members->items = value->items[CALL_DICT];
-        if (ordered && arguments->kind == VALUE_TUPLE && arguments->count &&
-            value_is_sequence(arguments->items[0])) {
-            members->pairs = arguments->items[0];
-            members->pair_count = members->pairs->count;
-        }
-    } else if (members->keyed && value->kind != VALUE_DICT) {
-        return false;
-    }
-    members->count = members->pair_count + members->items->count / (members->keyed ? 2 : 1);
+    walk->steps += count;
+    if (walk->steps > STEP_LIMIT)
+        return FAIL(EINVAL, "its references multiply past the limit of %d", STEP_LIMIT);
     return true;
 }
 
-static void add_key(struct buf *name, const struct value *key, size_t position)
+/* References to a value with this mark cost nothing, however they multiply. */
+static uint8_t barren_mark(const struct walk *walk)
 {
-    if (!key)
-        buf_u64(name, position);
-    else if (key->kind == VALUE_TEXT || key->kind == VALUE_GLOBAL)
-        buf_add(name, key->text, key->count);
-    else if (key->kind == VALUE_INTEGER)
-        buf_printf(name, "%" PRId64, key->integer);
-    else if (key->kind == VALUE_BOOL || key->kind == VALUE_NONE)
-        buf_str(name, key->kind == VALUE_NONE ? "None" : key->integer ? "True" : "False");
-    else
-        buf_printf(name, "#%zu", position);
+    return walk->stage == WALK_PLAIN ? BARREN_PLAINLY : BARREN;
 }
 
-/* `*key` is NULL for a member that goes by its position. */
-static struct value *member_at(const struct members *members, size_t at, const struct value **key)
+static bool skip(struct walk *walk, struct value *value, enum leftover_kind kind)
 {
-    *key = NULL;
-    if (at < members->pair_count) {
-        struct value *pair = members->pairs->items[at];
-        if (!value_is_sequence(pair) || pair->count != 2)
-            return pair;
-        *key = pair->items[0];
-        return pair->items[1];
-    }
-    at -= members->pair_count;
-    if (!members->keyed)
-        return members->items->items[at];
-    *key = members->items->items[2 * at];
-    return members->items->items[2 * at + 1];
-}
-
-/* Counts the storages below a value that nothing has accounted for yet. Any depth is safe. */
-static bool count_unseen(struct walk *walk, struct value *value, uint64_t *count)
-{
-    *count = 0;
-    for (value->marks |= SEEN;; value = walk->pending.items[--walk->pending.count]) {
-        *count += torch_is_storage(value);
-        for (size_t i = 0; value_has_items(value) && i < value->count; i++) {
-            struct value *item = value->items[i];
-            if (!value_has_items(item) || item->marks & (SEEN | DEFERRED))
-                continue;
-            item->marks |= SEEN;
-            if (!VEC_PUSH(&walk->pending, item))
-                return false;
-        }
-        if (!walk->pending.count)
-            return true;
-    }
-}
-
-static bool defer(struct walk *walk, struct value *value)
-{
-    enum { PLACES_KEPT = 10000 };
-    struct skipped skipped = {value};
-    if (value->marks & DEFERRED)
+    value->marks |= barren_mark(walk);
+    if (walk->stage == WALK_PLAIN)
         return true;
-    value->marks |= DEFERRED;
-    return (walk->skipped.count >= PLACES_KEPT ||
-            (skipped.place = arena_printf(&walk->arena, "%.200s", walk->name.data))) &&
-           VEC_PUSH(&walk->skipped, skipped);
-}
-
-/* Its own storage is accounted for now. Its attributes may be tensors, which are told of later. */
-static bool mark_tensor(struct walk *walk, struct value *tensor)
-{
-    struct torch_tensor view;
-    uint64_t ignored;
-    if (tensor->marks & SEEN)
-        return true;
-    if (!torch_read_tensor(tensor, &view))
-        return count_unseen(walk, tensor, &ignored);
-    tensor->marks |= SEEN;
-    view.storage.record->marks |= SEEN;
-    return true;
+    return leftovers_add(&walk->leftovers, value, kind, walk->name.data);
 }
 
 static bool visit_tensor(struct walk *walk, struct value *tensor)
 {
+    bool taken_plainly = walk->stage == WALK_FULL && !walk->objects_entered &&
+                         torch_is_tensor(tensor) && tensor->marks & TAKEN_PLAINLY;
     walk->found++;
-    if (!mark_tensor(walk, tensor))
+    if (!mark_tensor(tensor))
         return false;
-    if (walk->outside) {
+    if (walk->stage == WALK_OUTSIDE) {
         if (walk->listed_count++ < NAMES_SHOWN)
             buf_printf(&walk->listed, "%s%.200s", walk->listed.length ? ", " : "", walk->name.data);
         return true;
     }
+    if (taken_plainly)
+        return true;
+    if (walk->stage == WALK_PLAIN)
+        tensor->marks |= TAKEN_PLAINLY;
     if (++walk->taken > TENSOR_LIMIT || (walk->name_bytes += walk->name.length) > NAMES_LIMIT)
         return FAIL(EINVAL, "it is over the limit of %d tensors or %" PRIu64 " MiB of names",
                     TENSOR_LIMIT, NAMES_LIMIT / MIB);
-    return walk->job->take(walk->job->context, &walk->name, tensor);
+    return walk->job->take(walk->job->context, &walk->name, tensor, walk->stage == WALK_FULL);
+}
+
+static bool is_usual_wrapper(const char *key)
+{
+    static const char *const words[] = {"model", "module", "params",    "state_dict", "weights",
+                                        "ema",   "net",    "generator", "student",    "teacher"};
+    if (strstr(key, "optim") || strstr(key, "sched") || strstr(key, "scaler"))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strstr(key, words[i]))
+            return true;
+    return false;
+}
+
+/* The walk has just found tensors in a top-level member, whose key is its name. */
+static void note_holder(struct walk *walk, const struct value *key, const struct value *member)
+{
+    struct wrappers *wrappers = &walk->wrappers;
+    wrappers->holder_count++;
+    buf_truncate(&wrappers->last, 0);
+    if (!key || is_any_tensor(member) || value_is_sequence(member))
+        return;
+    buf_printf(&wrappers->last, "-o key=%.200s", walk->name.data);
+    if (is_usual_wrapper(walk->name.data) && wrappers->usual_count++ < NAMES_SHOWN)
+        buf_printf(&wrappers->usual, "%s-o key=%.200s", wrappers->usual.length ? " or " : "",
+                   walk->name.data);
+}
+
+static bool suggest_key(struct walk *walk)
+{
+    struct wrappers *wrappers = &walk->wrappers;
+    struct buf *options = wrappers->holder_count == 1 ? &wrappers->last : &wrappers->usual;
+    if (!buf_ok(options))
+        return false;
+    if (!options->length)
+        return true;
+    return NOTE(walk,
+                "each name starts with its top-level key, which loaders may not expect; %s takes "
+                "only what is under that key, without the prefix",
+                options->data);
 }
 
 static bool visit(struct walk *walk, struct value *value);
@@ -175,56 +149,105 @@ static bool visit_member(struct walk *walk, const struct members *members, size_
     const struct value *key;
     struct value *value = member_at(members, at, &key);
     size_t length = walk->name.length;
-    if (++walk->steps > STEP_LIMIT)
-        return FAIL(EINVAL, "its references multiply past the limit of %d", STEP_LIMIT);
-    if (value->kind < VALUE_GLOBAL || value->marks & (BARREN | DEFERRED))
+    uint64_t found_before = walk->found;
+    if (!take_steps(walk, 1))
+        return false;
+    if ((value->kind < VALUE_GLOBAL && !is_long_bytes(value)) || value->marks & barren_mark(walk))
         return true;
     if (walk->depth)
         buf_char(&walk->name, '.');
-    add_key(&walk->name, key, at);
+    add_member_name(&walk->name, key, at);
     walk->depth++;
     bool ok = buf_ok(&walk->name) && visit(walk, value);
     walk->depth--;
+    if (ok && walk->stage == WALK_FULL && !walk->depth && walk->found > found_before)
+        note_holder(walk, key, value);
     buf_truncate(&walk->name, length);
+    return ok;
+}
+
+static bool visit_members(struct walk *walk, const struct members *members)
+{
+    for (size_t i = 0; i < members->count; i++)
+        if (!visit_member(walk, members, i))
+            return false;
+    return true;
+}
+
+static bool visit_module(struct walk *walk, const struct module *module)
+{
+    const struct members *buffers = &module->parts[MODULE_BUFFERS];
+    if (!visit_members(walk, &module->parts[MODULE_PARAMETERS]))
+        return false;
+    for (size_t i = 0; i < buffers->count; i++) {
+        const struct value *name;
+        member_at(buffers, i, &name);
+        if (!take_steps(walk, module->unsaved.count))
+            return false;
+        if (module_saves_buffer(module, name) && !visit_member(walk, buffers, i))
+            return false;
+    }
+    return visit_members(walk, &module->parts[MODULE_CHILDREN]);
+}
+
+static bool visit_object(struct walk *walk, struct value *object)
+{
+    const struct value *attributes = find_attributes(object);
+    struct module module;
+    struct members members;
+    if (attributes && !take_steps(walk, attributes->count / 2))
+        return false;
+    bool is_module = attributes && find_module(attributes, &module);
+    if (!is_module && !find_subclass_members(object, &members))
+        return skip(walk, object, LEFTOVER_OBJECT);
+    if (!leftovers_add(&walk->leftovers, object, is_module ? LEFTOVER_MODULE : LEFTOVER_SUBCLASS,
+                       walk->name.data))
+        return false;
+    walk->objects_entered++;
+    bool ok = is_module ? visit_module(walk, &module) : visit_members(walk, &members);
+    walk->objects_entered--;
     return ok;
 }
 
 static bool visit_cycle(struct walk *walk)
 {
-    bool told = walk->told_of_cycle;
+    if (walk->stage == WALK_PLAIN || walk->told_of_cycle)
+        return true;
     walk->told_of_cycle = true;
-    return told ||
-           NOTE(walk, "\"%.200s\" refers back to what holds it, and is skipped", walk->name.data);
+    return NOTE(walk, "\"%.200s\" refers back to what holds it, and is skipped", walk->name.data);
 }
 
 static bool visit(struct walk *walk, struct value *value)
 {
     struct members members;
-    if (torch_is_tensor(value))
+    if (walk->stage == WALK_PLAIN ? torch_is_tensor(value) : is_any_tensor(value))
         return visit_tensor(walk, value);
     if (value->marks & ON_PATH)
         return visit_cycle(walk);
-    if (value->kind < VALUE_GLOBAL || (walk->outside && value->marks & SEEN))
+    if (is_long_bytes(value))
+        return skip(walk, value, LEFTOVER_OBJECT);
+    if (value->kind < VALUE_GLOBAL || (walk->stage == WALK_OUTSIDE && value->marks & SEEN))
         return true;
-    if (!find_members(value, &members) || walk->depth >= DEPTH_LIMIT)
-        return defer(walk, value);
+    bool is_plain = find_plain_members(value, &members);
+    if (!is_plain && walk->stage == WALK_PLAIN)
+        return skip(walk, value, LEFTOVER_OBJECT);
+    if (walk->depth >= DEPTH_LIMIT)
+        return skip(walk, value, LEFTOVER_TOO_DEEP);
     uint64_t found_before = walk->found;
     value->marks |= ON_PATH | SEEN;
-    for (size_t i = 0; i < members.count; i++)
-        if (!visit_member(walk, &members, i))
-            return false;
+    if (!(is_plain ? visit_members(walk, &members) : visit_object(walk, value)))
+        return false;
     value->marks ^= ON_PATH;
     if (walk->found == found_before)
-        value->marks |= BARREN;
+        value->marks |= barren_mark(walk);
     return true;
 }
 
-static bool list_outside(struct walk *walk, const struct members *top, size_t chosen,
-                         const char *key)
+static bool list_outside(struct walk *walk, const struct choice *choice)
 {
-    walk->outside = true;
-    for (size_t i = 0; i < top->count; i++) {
-        if (i != chosen && !visit_member(walk, top, i))
+    walk->stage = WALK_OUTSIDE;
+    for (size_t i = 0; i < choice->top.count; i++) {
+        if (i != choice->position && !visit_member(walk, &choice->top, i))
             return false;
         uint64_t count = walk->listed_count;
         if (!count)
@@ -233,13 +256,13 @@ static bool list_outside(struct walk *walk, const struct members *top, size_t ch
             buf_printf(&walk->listed, " and %" PRIu64 " more", count - NAMES_SHOWN);
         if (!buf_ok(&walk->listed) ||
             !NOTE(walk, "left out %" PRIu64 " tensor%s outside \"%.200s\" (-o key= takes all): %s",
-                  count, plural(count), key, walk->listed.data))
+                  count, plural(count), choice->key, walk->listed.data))
             return false;
         walk->outside_count += count;
         walk->listed_count = 0;
         buf_truncate(&walk->listed, 0);
     }
-    return true;
+    return leftovers_tell(&walk->leftovers, false);
 }
 
 /* Leaves `*position` at `top->count` if there is no such key. */
@@ -250,7 +273,7 @@ static bool find_key(struct walk *walk, const struct members *top, const char *w
     for (*position = 0; *position < top->count && !found; *position += !found) {
         const struct value *key;
         member_at(top, *position, &key);
-        add_key(&walk->name, key, *position);
+        add_member_name(&walk->name, key, *position);
         if (!buf_ok(&walk->name))
             return false;
         found = walk->name.length == strlen(wanted) && str_eq(walk->name.data, wanted);
@@ -267,122 +290,82 @@ static bool fail_with_keys(const struct members *top, const char *wanted)
         const struct value *key;
         member_at(top, i, &key);
         buf_str(&keys, i ? ", " : "");
-        add_key(&keys, key, i);
+        add_member_name(&keys, key, i);
     }
     buf_str(&keys, !top->count ? "none" : top->count > KEYS_SHOWN ? ", ..." : "");
     return buf_ok(&keys) &&
            FAIL(ENOKEY, "it has no top-level key \"%.200s\"; its keys are: %s", wanted, keys.data);
 }
 
-/* A tensor that is the whole model has no name of its own. */
-static bool visit_model(struct walk *walk, struct value *model, const char *name_if_tensor)
+static bool choose_model(struct walk *walk, struct value *root, struct choice *choice)
 {
-    buf_str(&walk->name, torch_is_tensor(model) ? name_if_tensor : "");
-    bool ok = buf_ok(&walk->name) && visit(walk, model);
+    const char *given = walk->job->key, *wanted = given ? given : DEFAULT_KEY;
+    struct members top = {0};
+    size_t position;
+    *choice = (struct choice){.model = root};
+    if (!*wanted)
+        return true;
+    bool in_object = !find_plain_members(root, &top) && !is_any_tensor(root) &&
+                     find_subclass_members(root, &top);
+    if (!find_key(walk, &top, wanted, &position))
+        return false;
+    if (position == top.count)
+        return given ? fail_with_keys(&top, wanted) : true;
+    const struct value *key;
+    *choice = (struct choice){member_at(&top, position, &key), wanted, top, position, in_object};
+    root->marks |= ON_PATH | SEEN;
+    return true;
+}
+
+static bool visit_model(struct walk *walk, const struct choice *choice, enum stage stage)
+{
+    walk->stage = stage;
+    walk->steps = 0;
+    /* A tensor that is the whole model has no name of its own. */
+    if (is_any_tensor(choice->model))
+        buf_str(&walk->name, choice->key ? choice->key : "tensor");
+    bool ok = buf_ok(&walk->name) && visit(walk, choice->model);
     buf_truncate(&walk->name, 0);
     return ok;
 }
 
-static bool visit_root(struct walk *walk, struct value *root)
+static bool walk_fully(struct walk *walk, const struct choice *choice, const struct value *root,
+                       const struct pickle_heap *heap)
 {
-    const char *given = walk->job->key, *wanted = given ? given : DEFAULT_KEY;
     struct members top;
-    size_t chosen;
-    if (!find_members(root, &top) || !*wanted)
-        top = (struct members){0};
-    if (!find_key(walk, &top, wanted, &chosen))
+    if (!visit_model(walk, choice, WALK_FULL) || !leftovers_tell(&walk->leftovers, true))
         return false;
-    if (chosen == top.count)
-        return given && *given ? fail_with_keys(&top, wanted) : visit_model(walk, root, "tensor");
-    const struct value *key;
-    root->marks |= ON_PATH | SEEN;
-    return visit_model(walk, member_at(&top, chosen, &key), wanted) &&
-           list_outside(walk, &top, chosen, wanted);
-}
-
-static const char *class_of(const struct value *value)
-{
-    const char *callee = value_callee(value);
-    if (value->kind == VALUE_CALL) {
-        const struct value *arguments = value->items[CALL_ARGUMENTS];
-        value = value->items[CALL_FUNCTION];
-        if (ends_with(callee, "._reconstructor") && arguments->kind == VALUE_TUPLE &&
-            arguments->count)
-            value = arguments->items[0];
-    }
-    /* The legacy format wraps the class of a module: ("module", class, file, source). */
-    if (value->kind == VALUE_PERSISTENT && value->items[0]->kind == VALUE_TUPLE &&
-        value->items[0]->count > 1)
-        value = value->items[0]->items[1];
-    return value->kind == VALUE_GLOBAL ? value->text : "an object";
-}
-
-/* These are no more worth a notice than a number or a string is. */
-static bool is_plain_data(const struct value *value)
-{
-    static const char *const classes[] = {"_codecs.encode", "torch.Size", "torch.device",
-                                          "__builtin__.set", "builtins.set"};
-    for (size_t i = 0; i < COUNT_OF(classes); i++)
-        if (str_eq(value_callee(value), classes[i]))
-            return true;
-    return value->kind == VALUE_GLOBAL && starts_with(value->text, "torch.") &&
-           !strchr(value->text + strlen("torch."), '.');
-}
-
-static bool tell_of_skipped(struct walk *walk, const struct skipped *skipped, struct map *told)
-{
-    const char *class_name = class_of(skipped->value);
-    const char *place = !skipped->place ? "..." : skipped->place;
-    struct members members;
-    uint64_t count;
-    uint32_t earlier;
-    if (!count_unseen(walk, skipped->value, &count))
+    bool has_keys = find_plain_members(root, &top) || find_subclass_members(root, &top);
+    if (has_keys && !walk->job->key && !choice->key && !suggest_key(walk))
         return false;
-    if (find_members(skipped->value, &members))
-        return !count ||
-               FAIL(EINVAL, "it nests tensors deeper than the limit of %d levels", DEPTH_LIMIT);
-    walk->hidden_count += count;
-    if (count)
-        return NOTE(walk, "skipped %.200s at \"%s\", and the %" PRIu64 " tensor%s in it",
-                    class_name, place, count, plural(count));
-    if (is_plain_data(skipped->value) || !skipped->place)
-        return true;
-    return map_add(told, class_name, 0, &earlier) &&
-           (earlier != NOT_FOUND ||
-            NOTE(walk, "skipped %.200s at \"%s\", which is not a tensor", class_name, place));
+    return list_outside(walk, choice) && leftovers_tell_of_rest(&walk->leftovers, heap);
 }
 
-static bool tell_of_rest(struct walk *walk, const struct pickle_heap *heap)
+static bool fail_without_tensors(const struct walk *walk, const struct choice *choice)
 {
-    AUTO_MAP struct map told = {0};
-    VEC_EACH (skipped, &walk->skipped)
-        if (!tell_of_skipped(walk, skipped, &told))
-            return false;
-    uint64_t count = 0;
-    VEC_EACH (reference, &heap->persistent)
-        count += torch_is_storage(*reference) && !((*reference)->marks & SEEN);
-    return !count || NOTE(walk, "left out %" PRIu64 " tensor%s used as an attribute or a key",
-                          count, plural(count));
-}
-
-static bool fail_without_tensors(const struct walk *walk)
-{
-    if (walk->outside_count)
-        return FAIL(EINVAL,
-                    "it holds no tensors under \"%.200s\"; -o key=NAME picks another key, and "
-                    "-o key= takes all",
-                    walk->job->key ? walk->job->key : DEFAULT_KEY);
-    if (!walk->skipped.count)
-        return FAIL(EINVAL, "it holds no tensors");
-    return FAIL(EINVAL, "it holds no tensors%s objects such as %.200s, which stfs does not run%s",
-                walk->hidden_count ? " except inside" : ", only",
-                class_of(walk->skipped.items[0].value),
-                walk->hidden_count ? "; save the model's state_dict() instead" : "");
+    if (!walk->outside_count)
+        return leftovers_fail_without_tensors(&walk->leftovers);
+    return FAIL(EINVAL,
+                "it holds no tensors under \"%.200s\"; -o key=NAME picks another key, and "
+                "-o key= takes all",
+                choice->key);
 }
 
 bool flatten(const struct flattening *job, const struct pickle_heap *heap, struct value *root)
 {
-    CLEANUP(walk_free) struct walk walk = {job};
-    return visit_root(&walk, root) && tell_of_rest(&walk, heap) &&
-           (walk.taken || fail_without_tensors(&walk));
+    CLEANUP(walk_free) struct walk walk = {job, .leftovers = {job->source, job->file_name}};
+    struct choice choice;
+    if (!choose_model(&walk, root, &choice))
+        return false;
+    if (!choice.in_object && !visit_model(&walk, &choice, WALK_PLAIN))
+        return false;
+    bool has_plain_tensors = walk.taken != 0;
+    if (walk_fully(&walk, &choice, root, heap))
+        return walk.taken || fail_without_tensors(&walk, &choice);
+    /* A limit that only the full walk reaches must not lock anyone out of their staged edits. */
+    if (!has_plain_tensors || last_error()->code != EINVAL)
+        return false;
+    return source_add_unread(job->source, "(the tensors in objects)",
+                             "%s: not all of its objects can be read: %s", job->file_name,
+                             last_error()->message);
 }

@@ -23,6 +23,13 @@ struct box {
     char *buffer;
 };
 
+static bool read_range(const struct array *array, void *data, size_t size, uint64_t offset)
+{
+    if (array->text)
+        return latin1_read(array->text, array->file, data, size, offset);
+    return file_read(array->file, data, size, offset);
+}
+
 static inline void copy_elements(char *to, const char *from, const struct side *side, size_t width)
 {
     uint64_t count = side->count, to_step = side->in_output, from_step = side->in_buffer;
@@ -61,7 +68,7 @@ static bool read_runs(const struct box *box, size_t near, size_t far, size_t run
                       uint64_t offset)
 {
     if (far == near)
-        return file_read(box->array->file, to, run, offset);
+        return read_range(box->array, to, run, offset);
     const struct side *side = &box->sides[box->by_stride[far - 1]];
     for (uint64_t i = 0; i < side->count; i++)
         if (!read_runs(box, near, far - 1, run, to + i * side->in_buffer,

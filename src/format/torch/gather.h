@@ -1,7 +1,7 @@
 /* Collects the elements of a strided array from a file, with few reads and little memory. */
 #pragma once
 
-#include "base/io.h"
+#include "format/torch/latin1.h"
 
 enum { AXIS_LIMIT = 64 };
 
@@ -15,7 +15,8 @@ struct array {
     uint64_t offset;
     size_t width; /* of an element: 1, 2, 4 or 8 */
     const struct axis *axes;
-    size_t rank; /* at least 1 */
+    size_t rank;               /* at least 1 */
+    const struct latin1 *text; /* if set, the offset and the strides count its bytes instead */
 };
 
 /* Reads `count` elements, from number `first` in row-major order. */

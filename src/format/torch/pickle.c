@@ -3,7 +3,7 @@
 #include "format/torch/cursor.h"
 
 #define MEMORY_LIMIT (64 * MIB)
-enum { OPCODE_LIMIT = 20000000, TEXT_LIMIT = 4096, MEMO_GAP_LIMIT = 1024 };
+enum { OPCODE_LIMIT = 20000000, SPAN_LIMIT = 500000, MEMO_GAP_LIMIT = 1024 };
 enum { SHARED_INTEGERS = 256, NEWEST_PROTOCOL = 5 };
 
 /* Protocols 1 to 5, as Python's pickletools names them. Protocol 0 cannot refer to a storage. */
@@ -95,11 +95,14 @@ static bool charge(struct machine *machine, uint64_t size)
                 MEMORY_LIMIT / MIB);
 }
 
+static bool charge_block(struct machine *machine, uint64_t size)
+{
+    return charge(machine, div_round_up(size, sizeof(uint64_t)) * sizeof(uint64_t));
+}
+
 static void *allocate(struct machine *machine, size_t size)
 {
-    return charge(machine, div_round_up(size, sizeof(uint64_t)) * sizeof(uint64_t))
-               ? arena_alloc(&machine->heap->arena, size)
-               : NULL;
+    return charge_block(machine, size) ? arena_alloc(&machine->heap->arena, size) : NULL;
 }
 
 static bool add_to(struct machine *machine, value_list *list, struct value *value)
@@ -145,6 +148,23 @@ static bool push_bool(struct machine *machine, bool truth)
 static bool skip_as_other(struct machine *machine, uint64_t size)
 {
     return cursor_skip(&machine->input, size) && push(machine, machine->other);
+}
+
+/*
+ * Spans have a limit of their own, and past it they are of no use. Charging them would refuse
+ * pickles that stfs 0.1.0 opened.
+ */
+static bool skip_as_span(struct machine *machine, enum value_kind kind, uint64_t size)
+{
+    if (++machine->heap->spans > SPAN_LIMIT)
+        return skip_as_other(machine, size);
+    struct span *span = arena_alloc(&machine->heap->arena, sizeof *span);
+    struct value *value = arena_alloc(&machine->heap->arena, sizeof *value);
+    if (!span || !value)
+        return false;
+    *span = (struct span){machine->input.at, size};
+    *value = (struct value){(uint8_t)kind, .span = span};
+    return cursor_skip(&machine->input, size) && push(machine, value);
 }
 
 /* The `count` values on top of the stack, none of them a mark. */
@@ -284,14 +304,19 @@ static bool push_persistent(struct machine *machine)
     return push(machine, value) && add_to(machine, &machine->heap->persistent, value);
 }
 
-static bool push_text(struct machine *machine, uint64_t length)
+/* A text may be the values of an array, so its offset in the file is kept behind its NUL. */
+static bool push_text(struct machine *machine, uint64_t length, enum value_kind kind_if_long)
 {
+    uint64_t offset = machine->input.at;
     if (length > TEXT_LIMIT)
-        return skip_as_other(machine, length);
-    char *text = allocate(machine, (size_t)length + 1);
+        return skip_as_span(machine, kind_if_long, length);
+    if (!charge_block(machine, length + 1))
+        return false;
+    char *text = arena_alloc(&machine->heap->arena, (size_t)length + 1 + sizeof offset);
     if (!text || !cursor_read(&machine->input, text, (size_t)length))
         return false;
     text[length] = '\0';
+    memcpy(text + length + 1, &offset, sizeof offset);
     return push(machine,
                 make(machine, (struct value){VALUE_TEXT, .count = (uint32_t)length, .text = text}));
 }
@@ -435,13 +460,14 @@ static bool step(struct machine *machine, enum opcode opcode, uint64_t operand)
     case BINBYTES:
     case BINBYTES8:
     case BYTEARRAY8:
-        return skip_as_other(machine, operand);
+        return skip_as_span(machine, VALUE_BYTES, operand);
     case SHORT_BINSTRING:
     case BINSTRING:
+        return push_text(machine, operand, VALUE_BYTES);
     case SHORT_BINUNICODE:
     case BINUNICODE:
     case BINUNICODE8:
-        return push_text(machine, operand);
+        return push_text(machine, operand, VALUE_LONG_TEXT);
 
     case EMPTY_TUPLE:
         return push(machine, share(machine, &machine->empty_tuple, (struct value){VALUE_TUPLE}));
@@ -521,6 +547,29 @@ struct value *pickle_read(struct pickle_heap *heap, struct file file, uint64_t *
     free(machine.memo.items);
     *offset = machine.input.at;
     return result;
+}
+
+bool value_bytes(const struct value *value, struct pickled_bytes *bytes)
+{
+    *bytes = (struct pickled_bytes){0};
+    if (str_eq(value_callee(value), "_codecs.encode")) {
+        const struct value *encoding = value_argument(value, 1);
+        if (!encoding || !value_is_text(encoding, "latin1"))
+            return false;
+        bytes->as_latin1 = true;
+        value = value_argument(value, 0);
+    }
+    /* Python 2 has one type for texts and bytes. */
+    if (value->kind == VALUE_TEXT) {
+        memcpy(&bytes->offset, value->text + value->count + 1, sizeof bytes->offset);
+        bytes->size = value->count;
+        return true;
+    }
+    if (value->kind != (bytes->as_latin1 ? VALUE_LONG_TEXT : VALUE_BYTES))
+        return false;
+    bytes->offset = value->span->offset;
+    bytes->size = value->span->size;
+    return true;
 }
 
 void pickle_heap_free(struct pickle_heap *heap)

@@ -6,11 +6,15 @@
 
 #include "base/io.h"
 
+enum { TEXT_LIMIT = 4096 };
+
 enum value_kind {
-    VALUE_OTHER, /* of no use here: a float, bytes, a huge integer or text */
+    VALUE_OTHER, /* of no use here: a float or a huge integer */
     VALUE_NONE,
     VALUE_BOOL,
     VALUE_INTEGER,
+    VALUE_BYTES,     /* left in the file, at its `span` */
+    VALUE_LONG_TEXT, /* so is a text over the limit */
     VALUE_TEXT,
     VALUE_GLOBAL, /* its text is "module.name" */
     /* The rest have items. */
@@ -24,6 +28,11 @@ enum value_kind {
 /* The items of a call. Those that the pickle never sets are None. */
 enum { CALL_FUNCTION, CALL_ARGUMENTS, CALL_STATE, CALL_LIST, CALL_DICT, CALL_ITEMS };
 
+/* A range of the file. */
+struct span {
+    uint64_t offset, size;
+};
+
 struct value {
     uint8_t kind;
     uint8_t marks;  /* for whoever walks the values */
@@ -31,6 +40,7 @@ struct value {
     union {
         int64_t integer;
         const char *text;
+        const struct span *span;
         struct value **items;
     };
 };
@@ -40,7 +50,7 @@ typedef VEC(struct value *) value_list;
 /* Owns the values of any number of pickles, which share its limits. All zeros is an empty one. */
 struct pickle_heap {
     value_list persistent; /* every VALUE_PERSISTENT, in order */
-    uint64_t memory, opcodes;
+    uint64_t memory, opcodes, spans;
     struct arena arena;
 };
 
@@ -48,6 +58,15 @@ struct pickle_heap {
 MUST_CHECK struct value *pickle_read(struct pickle_heap *heap, struct file file, uint64_t *offset,
                                      uint64_t end);
 void pickle_heap_free(struct pickle_heap *heap);
+
+/* Where the file has a string of bytes. */
+struct pickled_bytes {
+    uint64_t offset, size;
+    bool as_latin1; /* see latin1.h */
+};
+
+/* Whether the value is a string of bytes, in any of the forms that pickle has for one. */
+bool value_bytes(const struct value *value, struct pickled_bytes *bytes);
 
 static inline bool value_has_items(const struct value *value)
 {
@@ -62,6 +81,15 @@ static inline bool value_is_sequence(const struct value *value)
 static inline bool value_is_text(const struct value *value, const char *text)
 {
     return value->kind == VALUE_TEXT && value->count == strlen(text) && str_eq(value->text, text);
+}
+
+/* NULL if the call has no such argument. */
+static inline struct value *value_argument(const struct value *call, size_t position)
+{
+    const struct value *arguments = call->items[CALL_ARGUMENTS];
+    return arguments->kind == VALUE_TUPLE && position < arguments->count
+               ? arguments->items[position]
+               : NULL;
 }
 
 /* The name of the global that `value` calls, or "". */

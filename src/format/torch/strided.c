@@ -47,7 +47,7 @@ static size_t width_of(const struct tensor *tensor)
 }
 
 bool strided_describe(struct source *source, struct tensor *tensor, const struct axis *axes,
-                      size_t rank, unsigned changes)
+                      size_t rank, unsigned changes, const struct latin1 *text)
 {
     struct axis merged[AXIS_LIMIT] = {{1, width_of(tensor)}};
     uint32_t kept = 0;
@@ -61,10 +61,10 @@ bool strided_describe(struct source *source, struct tensor *tensor, const struct
         else
             merged[kept++] = *axis;
     }
-    if (!changes && kept <= 1 && merged[0].stride == width_of(tensor))
+    if (!changes && !text && kept <= 1 && merged[0].stride == width_of(tensor))
         return true;
-    struct strided head = {changes, kept ? kept : 1};
-    struct strided *strided = arena_alloc(&source->arena, strided_size(&head));
+    struct strided head = {changes, kept ? kept : 1, text};
+    struct strided *strided = arena_alloc(&source->arena, sizeof head + head.rank * sizeof *merged);
     if (!strided)
         return false;
     *strided = head;
@@ -108,8 +108,9 @@ static bool read_directly(struct file file, const struct tensor *tensor, char *d
                           uint64_t offset)
 {
     size_t width = width_of(tensor);
-    struct array array = {file, tensor->offset, width, tensor->strided->axes,
-                          tensor->strided->rank};
+    const struct strided *strided = tensor->strided;
+    uint64_t start = strided->text ? 0 : tensor->offset;
+    struct array array = {file, start, width, strided->axes, strided->rank, strided->text};
     for (size_t part; size; data += part, size -= part, offset += part) {
         /* A range can start or end inside an element. */
         unsigned char element[sizeof(uint64_t)];

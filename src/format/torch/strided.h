@@ -1,4 +1,4 @@
-/* Tensors whose bytes do not lie in their file as they are: views, and byte-swapped ones. */
+/* Tensors whose bytes do not lie in their file as they are: views, swapped and encoded ones. */
 #pragma once
 
 #include "format/source.h"
@@ -7,9 +7,9 @@
 /* What is done to each element. */
 enum { STRIDED_SWAP = 1, STRIDED_NEGATE = 2, STRIDED_CONJUGATE = 4 };
 
-/* It has no padding, so its bytes can be compared. */
 struct strided {
     uint32_t changes, rank;
+    const struct latin1 *text; /* set if the file has its elements as this text */
     struct axis axes[];
 };
 
@@ -18,12 +18,8 @@ struct strided {
  * `strided` unset if they lie in the file as they are.
  */
 MUST_CHECK bool strided_describe(struct source *source, struct tensor *tensor,
-                                 const struct axis *axes, size_t rank, unsigned changes);
-
-static inline size_t strided_size(const struct strided *strided)
-{
-    return strided ? sizeof *strided + strided->rank * sizeof *strided->axes : 0;
-}
+                                 const struct axis *axes, size_t rank, unsigned changes,
+                                 const struct latin1 *text);
 
 MUST_CHECK bool strided_read(const struct source *source, const struct tensor *tensor, void *data,
                              size_t size, uint64_t offset);

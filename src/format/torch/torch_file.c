@@ -52,25 +52,63 @@ static bool read_byte_order(struct torch_file *torch, struct file file)
            FAIL(EINVAL, "its byteorder is neither \"little\" nor \"big\"");
 }
 
+/* PyTorch's other notes on the format have a leading dot, as have those of file managers. */
+static bool is_bookkeeping(const struct zip_entry *entry)
+{
+    return !entry->size || *path_name(entry->name) == '.';
+}
+
+static bool is_known_record(const char *name)
+{
+    static const char *const names[] = {"data.pkl", "byteorder", "version", ".data/version",
+                                        ".data/serialization_id"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (str_eq(name, names[i]))
+            return true;
+    return false;
+}
+
 static bool list_zipped_storages(struct torch_file *torch)
 {
     size_t folder = folder_length(&torch->zip);
     VEC_EACH (entry, &torch->zip.entries) {
-        if (strncmp(entry->name, torch->zip.entries.items[0].name, folder) != 0 ||
-            !starts_with(entry->name + folder, "data/"))
-            continue;
-        const char *key = entry->name + folder + strlen("data/");
-        if (*key && !(check_plain(entry) &&
-                      add_storage(torch, key, (struct stored_bytes){entry->offset, entry->size})))
-            return false;
+        bool in_folder = strncmp(entry->name, torch->zip.entries.items[0].name, folder) == 0;
+        const char *record = in_folder ? entry->name + folder : "";
+        if (starts_with(record, "data/") && !str_eq(record, "data/")) {
+            struct stored_bytes bytes = {entry->offset, entry->size};
+            bytes.entry = is_bookkeeping(entry) ? NULL : entry->name;
+            if (!check_plain(entry) || !add_storage(torch, record + strlen("data/"), bytes))
+                return false;
+        } else if (!is_known_record(record) && !is_bookkeeping(entry)) {
+            if (!VEC_PUSH(&torch->unused_entries, entry->name))
+                return false;
+        }
     }
+    return true;
+}
+
+static bool list_unused_storages(struct torch_file *torch)
+{
+    VEC_EACH (reference, &torch->heap.persistent) {
+        const char *key = torch_storage_key(*reference);
+        uint32_t position = key ? map_get(&torch->by_key, key) : NOT_FOUND;
+        if (position != NOT_FOUND)
+            torch->storages.items[position].entry = NULL;
+    }
+    VEC_EACH (bytes, &torch->storages)
+        if (bytes->entry && !VEC_PUSH(&torch->unused_entries, bytes->entry))
+            return false;
     return true;
 }
 
 static bool read_zip(struct torch_file *torch, struct file file, uint64_t size)
 {
-    if (!zip_list(&torch->zip, file, size))
+    torch->is_zip = true;
+    bool listed = zip_list(&torch->zip, file, size);
+    torch->is_joined = torch->zip.is_joined;
+    if (!listed)
         return false;
+    torch->stray = (struct span){torch->zip.stray_offset, torch->zip.stray_size};
     const struct zip_entry *found = find_record(&torch->zip, "data.pkl");
     if (!found)
         return FAIL(EINVAL, "it is a zip archive of something else, with no data.pkl");
@@ -83,7 +121,12 @@ static bool read_zip(struct torch_file *torch, struct file file, uint64_t size)
     free(torch->zip.entries.items);
     map_free(&torch->zip.by_name);
     torch->zip = (struct zip){.arena = torch->zip.arena};
-    return (torch->root = pickle_read(&torch->heap, file, &offset, end));
+    torch->root = pickle_read(&torch->heap, file, &offset, end);
+    if (!torch->root)
+        return false;
+    if (!torch->stray.size)
+        torch->stray = (struct span){offset, end - offset};
+    return list_unused_storages(torch);
 }
 
 /* Each storage follows the last: a count of elements, whose width only the pickle tells. */
@@ -99,8 +142,9 @@ static bool list_legacy_storages(struct torch_file *torch, const struct value *k
         if (!add_storage(torch, storage.key, (struct stored_bytes){.width = storage.width}))
             return false;
     }
-    for (size_t i = 0; i < keys->count && cursor_left(input) >= sizeof(uint64_t); i++) {
-        const struct value *key = keys->items[i];
+    size_t listed = 0;
+    for (; listed < keys->count && cursor_left(input) >= sizeof(uint64_t); listed++) {
+        const struct value *key = keys->items[listed];
         uint32_t position =
             key->kind == VALUE_TEXT ? map_get(&torch->by_key, key->text) : NOT_FOUND;
         uint64_t count, size;
@@ -115,6 +159,9 @@ static bool list_legacy_storages(struct torch_file *torch, const struct value *k
         bytes->size = min_u64(size, cursor_left(input));
         input->at += bytes->size;
     }
+    /* A file that ends before its last storage is truncated, which its tensors tell. */
+    if (listed == keys->count)
+        torch->stray = (struct span){input->at, cursor_left(input)};
     return true;
 }
 
@@ -152,6 +199,7 @@ void torch_file_free(struct torch_file *torch)
 {
     pickle_heap_free(&torch->heap);
     free(torch->storages.items);
+    free(torch->unused_entries.items);
     map_free(&torch->by_key);
     zip_free(&torch->zip);
 }

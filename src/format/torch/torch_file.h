@@ -7,15 +7,21 @@
 struct stored_bytes {
     uint64_t offset, size; /* as far as the file has them */
     size_t width;          /* of an element, in the legacy format */
+    const char *entry;     /* its name in the zip format, until the pickle is seen to use it */
 };
 
 struct torch_file {
     struct pickle_heap heap;
     struct value *root;
-    bool big_endian;
+    bool big_endian, is_zip;
     VEC(struct stored_bytes) storages;
     struct map by_key;
     struct zip zip;
+
+    /* What the file has besides the checkpoint. */
+    struct span stray; /* the first such range */
+    string_list unused_entries;
+    bool is_joined; /* another archive follows; this is set even if reading fails */
 };
 
 /* Free it either way. */

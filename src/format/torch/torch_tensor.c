@@ -1,6 +1,8 @@
 /* The arguments are those of the _rebuild functions in torch/_utils.py and torch/_tensor.py. */
 #include "format/torch/torch_tensor.h"
 
+#include "format/torch/numpy.h"
+
 enum { WRAPPER_LIMIT = 8 };
 
 static const struct {
@@ -31,7 +33,7 @@ enum form {
     FORM_PLAIN,      /* storage, offset, shape, strides, requires_grad, hooks, flags */
     FORM_TYPED,      /* the same, with a dtype before the flags */
     FORM_PARAMETER,  /* a tensor, ... */
-    FORM_ON_DEVICE,  /* a tensor, the dtype that it gets on its device, ... */
+    FORM_ON_DEVICE,  /* a tensor or an array, the dtype that it gets on its device, ... */
     FORM_SUBCLASSED, /* a function, a class, that function's arguments, attributes */
     FORM_REFUSED,
 };
@@ -48,6 +50,8 @@ static const struct rebuilder {
     {"torch._utils._rebuild_parameter_with_state", FORM_PARAMETER},
     {"torch.nn.parameter.Parameter", FORM_PARAMETER},
     {"torch._utils._rebuild_device_tensor_from_cpu_tensor", FORM_ON_DEVICE},
+    {"torch._utils._rebuild_device_tensor_from_numpy", FORM_ON_DEVICE},
+    {"torch._utils._rebuild_xla_tensor", FORM_ON_DEVICE},
     {"torch._tensor._rebuild_from_type_v2", FORM_SUBCLASSED},
     {"torch._tensor._rebuild_from_type", FORM_SUBCLASSED},
     {"torch.tensor._rebuild_from_type", FORM_SUBCLASSED},
@@ -59,10 +63,6 @@ static const struct rebuilder {
      "it was on the meta device, so it has no values"},
     {"torch._utils._rebuild_wrapper_subclass", FORM_REFUSED,
      "it is of a subclass that computes its values"},
-    {"torch._utils._rebuild_device_tensor_from_numpy", FORM_REFUSED,
-     "its values are a NumPy array inside the pickle"},
-    {"torch._utils._rebuild_xla_tensor", FORM_REFUSED,
-     "its values are a NumPy array inside the pickle"},
 };
 
 static const struct rebuilder *find_rebuilder(const struct value *function)
@@ -84,22 +84,33 @@ bool torch_is_storage(const struct value *value)
            value_is_text(id->items[0], "storage");
 }
 
+const char *torch_storage_key(const struct value *value)
+{
+    enum { KEY = 2 };
+    if (!torch_is_storage(value))
+        return NULL;
+    const struct value *id = value->items[0];
+    return id->count > KEY && id->items[KEY]->kind == VALUE_TEXT ? id->items[KEY]->text : NULL;
+}
+
 bool torch_is_tensor(const struct value *value)
 {
     return value->kind == VALUE_CALL ? find_rebuilder(value->items[CALL_FUNCTION]) != NULL
                                      : torch_is_storage(value);
 }
 
-static bool malformed(void)
+bool torch_is_parameter(const struct value *value)
 {
-    return FAIL(EINVAL, "its record is malformed");
+    const struct rebuilder *rebuilder =
+        value->kind == VALUE_CALL ? find_rebuilder(value->items[CALL_FUNCTION]) : NULL;
+    return rebuilder && rebuilder->form == FORM_PARAMETER;
 }
 
 /* A size that overflows is too large for any file, which the check of the bounds then finds. */
 static bool read_size(const struct value *value, uint64_t unit, uint64_t *size)
 {
     if (value->kind != VALUE_INTEGER || value->integer < 0)
-        return malformed();
+        return fail_as_malformed();
     if (!mul_u64((uint64_t)value->integer, unit, size))
         *size = UINT64_MAX;
     return true;
@@ -113,7 +124,7 @@ static bool narrow_storage(const struct value *part, struct torch_storage *stora
         !read_size(part->items[1], storage->width, &storage->start) ||
         !read_size(part->items[2], storage->width, &size) || !add_u64(storage->start, size, &end) ||
         end > storage->end)
-        return malformed();
+        return fail_as_malformed();
     storage->end = end;
     return true;
 }
@@ -126,7 +137,7 @@ bool torch_read_storage(struct value *value, struct torch_storage *storage)
     const struct value *id = value->items[0];
     if (id->count <= COUNT || id->items[TYPE]->kind != VALUE_GLOBAL ||
         id->items[KEY]->kind != VALUE_TEXT)
-        return malformed();
+        return fail_as_malformed();
     /* Old versions have the device in the name: torch.cuda.FloatStorage. */
     const char *type = id->items[TYPE]->text, *class_name = strrchr(type, '.') + 1;
     for (size_t i = 0; starts_with(type, "torch.") && i < COUNT_OF(storage_types); i++) {
@@ -155,7 +166,7 @@ static bool read_dtype(const struct value *value, const struct dtype **dtype)
 {
     return value->kind == VALUE_GLOBAL && starts_with(value->text, "torch.")
                ? find_dtype(value->text + strlen("torch."), dtype)
-               : malformed();
+               : fail_as_malformed();
 }
 
 static const struct value *without_size_class(const struct value *value)
@@ -170,7 +181,7 @@ static bool read_axes(const struct value *shape, const struct value *strides,
                       struct torch_tensor *tensor)
 {
     if (!value_is_sequence(shape) || !value_is_sequence(strides) || shape->count != strides->count)
-        return malformed();
+        return fail_as_malformed();
     if (shape->count > AXIS_LIMIT)
         return FAIL(EINVAL, "it has more dimensions than the limit of %d", AXIS_LIMIT);
     tensor->rank = shape->count;
@@ -187,7 +198,7 @@ static bool read_flags(const struct value *flags, struct torch_tensor *tensor)
     if (flags->kind == VALUE_NONE)
         return true;
     if (flags->kind != VALUE_DICT || flags->count > 4)
-        return malformed();
+        return fail_as_malformed();
     for (size_t i = 0; i < flags->count; i += 2) {
         if (value_is_text(flags->items[i], "neg"))
             tensor->negated = true;
@@ -209,7 +220,7 @@ static bool read_view(const struct value *arguments, bool typed, struct torch_te
     struct value *const *items = arguments->items;
     size_t flags = DTYPE + typed;
     if (arguments->count <= (typed ? DTYPE : STRIDES))
-        return malformed();
+        return fail_as_malformed();
     return torch_read_storage(items[STORAGE], &tensor->storage) &&
            (typed ? read_dtype(items[DTYPE], &tensor->dtype)
                   : find_dtype(tensor->storage.dtype_name, &tensor->dtype)) &&
@@ -221,11 +232,13 @@ static bool read_view(const struct value *arguments, bool typed, struct torch_te
 static bool read_call(const struct value *function, const struct value *arguments, unsigned depth,
                       struct torch_tensor *tensor);
 
-static bool read_wrapped(const struct value *value, unsigned depth, struct torch_tensor *tensor)
+static bool read_wrapped(struct value *value, unsigned depth, struct torch_tensor *tensor)
 {
+    if (numpy_is_array(value))
+        return numpy_read_array(value, tensor);
     return value->kind == VALUE_CALL ? read_call(value->items[CALL_FUNCTION],
                                                  value->items[CALL_ARGUMENTS], depth + 1, tensor)
-                                     : malformed();
+                                     : fail_as_malformed();
 }
 
 static bool read_call(const struct value *function, const struct value *arguments, unsigned depth,
@@ -238,20 +251,20 @@ static bool read_call(const struct value *function, const struct value *argument
     if (rebuilder->form == FORM_REFUSED)
         return FAIL(EINVAL, "%s", rebuilder->refusal);
     if (depth > WRAPPER_LIMIT || arguments->kind != VALUE_TUPLE || !arguments->count)
-        return malformed();
+        return fail_as_malformed();
     struct value *const *items = arguments->items;
     switch (rebuilder->form) {
     case FORM_PARAMETER:
         return read_wrapped(items[0], depth, tensor);
     case FORM_ON_DEVICE:
-        return (arguments->count > 1 || malformed()) && read_dtype(items[1], &on_device) &&
+        return (arguments->count > 1 || fail_as_malformed()) && read_dtype(items[1], &on_device) &&
                read_wrapped(items[0], depth, tensor) &&
                (on_device == tensor->dtype ||
                 FAIL(EINVAL, "it is stored as %s, but would load as %s", tensor->dtype->alias,
                      on_device->alias));
     case FORM_SUBCLASSED:
         return arguments->count > 2 ? read_call(items[0], items[2], depth + 1, tensor)
-                                    : malformed();
+                                    : fail_as_malformed();
     default:
         return read_view(arguments, rebuilder->form == FORM_TYPED, tensor);
     }

@@ -7,13 +7,16 @@
 struct zip_entry {
     const char *name;
     uint64_t offset, size; /* inside the file */
-    bool plain;            /* neither compressed nor encrypted */
+    uint32_t crc;
+    bool plain; /* neither compressed nor encrypted */
 };
 
 struct zip {
     VEC(struct zip_entry) entries;
     struct map by_name;
     struct arena arena;
+    uint64_t stray_offset, stray_size; /* the first range that no record of the archive covers */
+    bool is_joined; /* the last archive in the file is not the first; set even if listing fails */
 };
 
 /* Free it either way. */
