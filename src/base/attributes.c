@@ -3,6 +3,7 @@
 #include <linux/limits.h>
 #include <sys/xattr.h>
 
+#include "base/access.h"
 #include "base/hash.h"
 #include "base/report.h"
 #include "base/sys.h"
@@ -14,7 +15,8 @@ static bool is_out_of_reach(void)
            errno == EINVAL;
 }
 
-static bool copy_owner(const struct stat *wanted, struct file from, struct file to)
+/* Narrows the mode in `wanted` if its group cannot be kept. */
+static bool copy_owner(struct stat *wanted, struct file from, struct file to)
 {
     struct stat status;
     if (!file_stat(to, &status))
@@ -25,6 +27,8 @@ static bool copy_owner(const struct stat *wanted, struct file from, struct file 
     if (!is_out_of_reach())
         return FAIL_ERRNO("cannot set the owner of %s", to.path);
     bool group_kept = sys_fchown(to.fd, (uid_t)-1, wanted->st_gid) == 0;
+    if (!group_kept && status.st_gid != wanted->st_gid)
+        wanted->st_mode = mode_for_another_group(wanted->st_mode);
     notice("%s: you may not give files away, so the new one has your user%s", from.path,
            group_kept ? "" : " and group");
     return true;

@@ -3,6 +3,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "base/attributes.h"
 #include "base/report.h"
 #include "base/sys.h"
@@ -19,17 +20,28 @@ struct copy {
     uint64_t from_offset, to_offset;
 };
 
-bool folder_can_clone(const char *folder)
+static uint64_t clone_block_of(const struct statfs *filesystem)
 {
     static const uint32_t kinds[] = {0x58465342 /* XFS */, 0x9123683E /* btrfs */,
                                      0xCA451A4E /* bcachefs */, 0x7461636F /* OCFS2 */};
-    struct statfs filesystem;
-    if (statfs(folder, &filesystem) != 0)
-        return false;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if ((uint32_t)filesystem.f_type == kinds[i])
-            return true;
-    return false;
+        if ((uint32_t)filesystem->f_type == kinds[i])
+            return max_u64((uint64_t)filesystem->f_bsize, SMALLEST_CLONE_BLOCK);
+    return 0;
+}
+
+uint64_t folder_clone_block(const char *folder)
+{
+    struct statfs filesystem;
+    return statfs(folder, &filesystem) == 0 ? clone_block_of(&filesystem) : 0;
+}
+
+/* Other kinds, such as NFS, may clone too, but report the size of a transfer as their block. */
+static uint64_t clone_block_to_try(struct file file)
+{
+    struct statfs filesystem;
+    uint64_t block = fstatfs(file.fd, &filesystem) == 0 ? clone_block_of(&filesystem) : 0;
+    return block ? block : SMALLEST_CLONE_BLOCK;
 }
 
 void start_writeback(struct file file, uint64_t offset, uint64_t size)
@@ -115,9 +127,16 @@ bool copy_range(struct file from, uint64_t from_offset, struct file to, uint64_t
                 uint64_t size)
 {
     struct copy copy = {from, to, from_offset, to_offset};
-    if (size >= SMALL_RANGE && from_offset % CLONE_BLOCK == to_offset % CLONE_BLOCK) {
-        uint64_t head = -from_offset % CLONE_BLOCK;
-        uint64_t blocks = (size - head) / CLONE_BLOCK * CLONE_BLOCK;
+    if (size < SMALL_RANGE)
+        return copy_bytes(&copy, size);
+    struct stat status;
+    if (!file_stat(to, &status))
+        return false;
+    if ((uint64_t)status.st_size < to_offset + size)
+        return copy_bytes(&copy, size);
+    uint64_t block = clone_block_to_try(to), head = -from_offset % block;
+    if (from_offset % block == to_offset % block && size >= head + block) {
+        uint64_t blocks = (size - head) / block * block;
         if (sys_clone_range(from.fd, from_offset + head, to.fd, to_offset + head, blocks) == 0)
             return copy_bytes(&copy, head) && advance(&copy, blocks) &&
                    copy_bytes(&copy, size - head - blocks);
@@ -130,10 +149,13 @@ bool copy_file(const char *from, const char *to, bool preserve)
     AUTO_CLOSE struct file in = NO_FILE;
     AUTO_CLOSE struct file out = NO_FILE;
     struct stat status;
-    if (!file_open_regular(&in, from, &status) ||
-        !file_open(&out, to, O_WRONLY | O_CREAT | O_EXCL, (status.st_mode & 0777) | 0600) ||
-        !file_resize(out, (uint64_t)status.st_size) ||
-        !copy_range(in, 0, out, 0, (uint64_t)status.st_size))
+    struct access access = {ACCESSPERMS, ANY_GROUP};
+    if (!file_open_regular(&in, from, &status) || !access_narrow(&access, in))
+        return false;
+    access.mode &= status.st_mode | S_IRUSR | S_IWUSR;
+    if (!access_create_file(access, &out, to) || !file_presize(out, (uint64_t)status.st_size))
+        return false;
+    if (!copy_range(in, 0, out, 0, (uint64_t)status.st_size))
         return false;
     return (!preserve || (copy_attributes(in, out) && copy_mtime(&status, out))) && file_sync(out);
 }

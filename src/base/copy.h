@@ -3,15 +3,17 @@
 
 #include "base/io.h"
 
-/* Ranges can be cloned only between offsets that agree modulo this. */
-#define CLONE_BLOCK (4 * KIB)
-
-/* Whether files in `folder` are of a kind that can share blocks. */
-bool folder_can_clone(const char *folder);
+#define SMALLEST_CLONE_BLOCK (4 * KIB)
 
 /*
- * Copies a range, and counts it as progress. `to` must already be long enough and read as zeros
- * there, because holes are skipped.
+ * Ranges can be cloned in `folder` only between offsets that agree modulo this power of two. It is
+ * 0 unless the filesystem is of a kind that can share blocks.
+ */
+uint64_t folder_clone_block(const char *folder);
+
+/*
+ * Copies a range, and counts it as progress. Where `to` is long enough already, it must read as
+ * zeros there, because holes are skipped. Otherwise every byte is written, in order.
  */
 MUST_CHECK bool copy_range(struct file from, uint64_t from_offset, struct file to,
                            uint64_t to_offset, uint64_t size);

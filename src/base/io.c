@@ -71,9 +71,29 @@ bool file_write(struct file file, const void *data, size_t size, uint64_t offset
     return true;
 }
 
+static bool is_unsupported(int code)
+{
+    return code == ENOSYS || code == ENOTSUP;
+}
+
 bool file_resize(struct file file, uint64_t size)
 {
-    return sys_ftruncate(file.fd, size) == 0 || FAIL_ERRNO("cannot resize %s", file.path);
+    if (sys_ftruncate(file.fd, size) == 0)
+        return true;
+    error_set_errno("cannot resize %s", file.path);
+    if (is_unsupported(last_error()->code))
+        error_append("this storage cannot hold staged edits, so add -o stage=DIR on a local disk");
+    return false;
+}
+
+bool file_presize(struct file file, uint64_t size)
+{
+    if (sys_ftruncate(file.fd, size) == 0)
+        return true;
+    /* FAT and some object stores answer EPERM. Whatever else is wrong shows in the writes. */
+    if (is_unsupported(errno) || errno == EPERM)
+        return true;
+    return FAIL_ERRNO("cannot resize %s", file.path);
 }
 
 bool file_sync(struct file file)
@@ -120,7 +140,13 @@ bool io_make_folder(const char *path, mode_t mode)
 
 bool io_rename(const char *from, const char *to)
 {
-    return sys_rename(from, to, 0) == 0 || FAIL_ERRNO("cannot put %s in place", to);
+    if (sys_rename(from, to, 0) == 0)
+        return true;
+    error_set_errno("cannot put %s in place", to);
+    if (is_unsupported(last_error()->code))
+        error_append("this storage cannot rename, so save to a local disk with -o output=PATH, and "
+                     "copy the result");
+    return false;
 }
 
 bool io_rename_new(const char *from, const char *to)

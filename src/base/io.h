@@ -29,6 +29,8 @@ MUST_CHECK bool file_read_some(struct file file, void *data, size_t size, uint64
                                size_t *got);
 MUST_CHECK bool file_write(struct file file, const void *data, size_t size, uint64_t offset);
 MUST_CHECK bool file_resize(struct file file, uint64_t size);
+/* For a new file that is then written in order. Storage that cannot resize one leaves it empty. */
+MUST_CHECK bool file_presize(struct file file, uint64_t size);
 MUST_CHECK bool file_sync(struct file file);
 
 /* Appends the whole file to `text`, unless it is longer than `limit`. */

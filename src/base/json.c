@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <assert.h>
 #include <cJSON.h>
 #include <endian.h>
 #include <math.h>
@@ -329,7 +330,23 @@ char *json_decode(struct json_span string, struct arena *arena)
     return text;
 }
 
-static void add_encoded(struct buf *buf, const char *text)
+static void add_without_controls(struct buf *buf, const char *json)
+{
+    const char *end = json + strlen(json);
+    for (size_t length; json < end; json += length) {
+        length = utf8_char_length(json, end);
+        assert(length);
+        uint32_t point = utf8_code_point(json, length);
+        if (is_control_character(point))
+            buf_printf(buf, "\\u%04" PRIx32, point);
+        else
+            buf_add(buf, json, length);
+    }
+}
+
+typedef void text_adder(struct buf *buf, const char *text);
+
+static void add_encoded(struct buf *buf, const char *text, text_adder *add)
 {
     AUTO_BUF struct buf sound = {0};
     for (const char *end = text + strlen(text); text < end;) {
@@ -340,24 +357,34 @@ static void add_encoded(struct buf *buf, const char *text)
     cJSON item = {.type = cJSON_String, .valuestring = sound.data};
     char *encoded = sound.failed ? NULL : cJSON_PrintUnformatted(&item);
     if (encoded)
-        buf_str(buf, encoded);
+        add(buf, encoded);
     else
         buf->failed = true;
     cJSON_free(encoded);
 }
 
-void buf_json_string(struct buf *buf, const char *text)
+static void add_string(struct buf *buf, const char *text, text_adder *add)
 {
     size_t length = 0;
     while (is_plain(text[length]))
         length++;
     if (text[length]) {
-        add_encoded(buf, text);
+        add_encoded(buf, text, add);
         return;
     }
     buf_char(buf, '"');
     buf_add(buf, text, length);
     buf_char(buf, '"');
+}
+
+void buf_json_string(struct buf *buf, const char *text)
+{
+    add_string(buf, text, add_without_controls);
+}
+
+void buf_json_stored(struct buf *buf, const char *text)
+{
+    add_string(buf, text, buf_str);
 }
 
 void buf_json_separator(struct buf *out)

@@ -66,8 +66,11 @@ static inline bool json_is(struct json_span string, const char *text)
 /* The text of a string. Fails on \u0000, which C strings and file names cannot hold. */
 MUST_CHECK char *json_decode(struct json_span string, struct arena *arena);
 
-/* Appends `text` as a string. Malformed UTF-8 becomes U+FFFD. */
+/* Appends `text` as a string that is safe on a terminal. Malformed UTF-8 becomes U+FFFD. */
 void buf_json_string(struct buf *buf, const char *text);
+/* The same for a model's own files, where only what JSON demands is escaped, as other writers do.
+ */
+void buf_json_stored(struct buf *buf, const char *text);
 /* Appends ", " unless a list has just been opened. */
 void buf_json_separator(struct buf *out);
 /* Appends the next string of a list. */

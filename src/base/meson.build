@@ -1,4 +1,5 @@
 base_sources = files(
+  'access.c',
   'attributes.c',
   'buf.c',
   'copy.c',

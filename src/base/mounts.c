@@ -1,6 +1,9 @@
 #include "base/mounts.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/mem.h"
 
@@ -103,4 +106,61 @@ size_t mounts_count(const struct mount_entry *mount)
 {
     struct mount_entry found;
     return find(is_same, mount, &found);
+}
+
+static bool has_device(const struct mount_entry *entry, const void *wanted)
+{
+    const struct statx *status = wanted;
+    return entry->major == status->stx_dev_major && entry->minor == status->stx_dev_minor;
+}
+
+/* The kernel answers this from its cache, so the root of a mount can be asked about. */
+static bool peek(const char *path, int flags, struct statx *status)
+{
+    return statx(AT_FDCWD, path, flags | AT_STATX_DONT_SYNC, STATX_TYPE, status) == 0;
+}
+
+static bool is_in_other_mount(const struct statx *status, const struct statx *home)
+{
+    struct mount_entry found;
+    if (status->stx_dev_major == home->stx_dev_major &&
+        status->stx_dev_minor == home->stx_dev_minor)
+        return false;
+    return find(has_device, status, &found);
+}
+
+/* Takes the kernel's steps one by one. Where one fails, the kernel would get no further either. */
+bool mounts_lie_behind(const char *path)
+{
+    enum { SYMLINK_LIMIT = 40 };
+    char reached[PATH_MAX], rest[PATH_MAX], next[PATH_MAX], target[PATH_MAX];
+    struct statx home, status;
+    path_folder(reached, path);
+    if (!peek(reached, 0, &home) || !path_copy(rest, path_name(path)))
+        return false;
+    for (unsigned symlinks = 0; *rest && symlinks <= SYMLINK_LIMIT;) {
+        int length = (int)strcspn(rest, "/");
+        /* What is too long to follow counts as behind a mount, which is the safe guess. */
+        if (!path_format(next, "%s/%.*s", reached, length, rest))
+            return true;
+        const char *after = rest + length + strspn(rest + length, "/");
+        memmove(rest, after, strlen(after) + 1);
+        if (!peek(next, AT_SYMLINK_NOFOLLOW, &status))
+            return false;
+        if (is_in_other_mount(&status, &home))
+            return true;
+        if (!S_ISLNK(status.stx_mode)) {
+            memcpy(reached, next, strlen(next) + 1);
+            continue;
+        }
+        ssize_t target_length = readlink(next, target, sizeof target);
+        if (target_length <= 0)
+            return false;
+        if (!path_format(rest, "%.*s/%s", (int)target_length, target, rest))
+            return true;
+        if (*target == '/')
+            *reached = '\0';
+        symlinks++;
+    }
+    return false;
 }

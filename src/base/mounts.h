@@ -21,3 +21,9 @@ bool mounts_find_writer(const char *source, struct mount_entry *found);
 bool mounts_find_around(const char *path, struct mount_entry *found);
 /* In how many places a mount that was found earlier is now: it can be moved, bound or gone. */
 size_t mounts_count(const struct mount_entry *mount);
+
+/*
+ * Whether the last part of `path` is, or leads by symlinks into, another stfs mount than the one
+ * that its folder may lie in. A daemon that followed such a path could wait for itself for ever.
+ */
+bool mounts_lie_behind(const char *path);

@@ -28,6 +28,30 @@ bool utf8_valid(const char *text)
     return true;
 }
 
+uint32_t utf8_code_point(const char *at, size_t length)
+{
+    uint32_t point = (unsigned char)at[0] & (length == 1 ? 0x7Fu : 0x7Fu >> length);
+    for (size_t i = 1; i < length; i++)
+        point = point << 6 | ((unsigned char)at[i] & 0x3Fu);
+    return point;
+}
+
+bool is_control_character(uint32_t point)
+{
+    static const uint32_t ranges[][2] = {
+        {0x0000, 0x001F}, /* C0 */
+        {0x007F, 0x009F}, /* DEL and C1 */
+        {0x061C, 0x061C}, /* the Arabic letter mark */
+        {0x200E, 0x200F}, /* the marks of direction */
+        {0x2028, 0x202E}, /* line and paragraph separators, embeddings and overrides */
+        {0x2066, 0x2069}, /* isolates */
+    };
+    for (size_t i = 0; i < COUNT_OF(ranges) && point >= ranges[i][0]; i++)
+        if (point <= ranges[i][1])
+            return true;
+    return false;
+}
+
 size_t bom_length(const char *text, size_t length)
 {
     return length >= 3 && memcmp(text, UTF8_BOM, 3) == 0 ? 3 : 0;
@@ -71,8 +95,8 @@ void buf_printable(struct buf *buf, const char *text)
     for (const char *end = text + strlen(text); text < end;) {
         unsigned char first = (unsigned char)*text;
         size_t length = utf8_char_length(text, end);
-        bool c1_control = length == 2 && first == 0xC2 && (unsigned char)text[1] < 0xA0;
-        if (!length || first < 0x20 || first == 0x7F || c1_control) {
+        /* Without its first byte, the rest of a character is malformed, and is escaped too. */
+        if (!length || is_control_character(utf8_code_point(text, length))) {
             buf_printf(buf, "\\x%02x", first);
             length = 1;
         } else {

@@ -9,6 +9,11 @@
 size_t utf8_char_length(const char *at, const char *end);
 bool utf8_valid(const char *text);
 
+/* The code point of the well-formed character of `length` bytes at `at`. */
+uint32_t utf8_code_point(const char *at, size_t length);
+/* Whether a character steers a terminal, ends a line, or changes the order in which text shows. */
+bool is_control_character(uint32_t point);
+
 /* The length of the byte order mark that `text` starts with, or 0. */
 size_t bom_length(const char *text, size_t length);
 bool looks_like_utf16(const char *text, size_t length);

@@ -187,7 +187,7 @@ bool layout_write_index(const struct layout *layout, const char *const *names, s
 {
     const struct source *source = layout->plan->source;
     AUTO_FREE struct index_row *rows = mem_zeroed(layout->placed.count, sizeof *rows);
-    struct index_update update = {rows};
+    struct index_update update = {rows, .recount = source->index_origin != INDEX_READ};
     if (!rows)
         return false;
     VEC_EACH (file, &layout->files) {
@@ -231,8 +231,12 @@ static bool lay_index(struct layout *layout)
     if (!buf_ok(&layout->index))
         return false;
     layout->index_changed = !old || !str_eq(old->text.data, layout->index.data);
-    return layout->index.length <= HEADER_LIMIT ||
-           FAIL(EINVAL, "the index would be over the limit of %" PRIu64 " bytes", HEADER_LIMIT);
+    if (layout->index.length <= INDEX_LIMIT)
+        return true;
+    return FAIL(EINVAL,
+                "the index would be over the limit of %" PRIu64
+                " bytes; remove tensors, or give them shorter names",
+                INDEX_LIMIT);
 }
 
 bool layout_build(struct layout *layout, const struct plan *plan, struct layout_goal goal)
@@ -241,7 +245,7 @@ bool layout_build(struct layout *layout, const struct plan *plan, struct layout_
     if (!order_tensors(layout) || !split_into_files(layout, goal))
         return false;
     VEC_EACH (file, &layout->files)
-        if (layout_keeps(layout, file) && !layout_file(layout, file, goal.can_clone))
+        if (layout_keeps(layout, file) && !layout_file(layout, file, goal.clone_block))
             return FAIL_IN("%s", file->name);
     return !layout->index_name || lay_index(layout);
 }

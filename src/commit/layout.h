@@ -9,7 +9,7 @@ struct layout_goal {
     enum layout_form form;
     const char *file_name; /* FORM_ONE_FILE */
     uint64_t shard_size;   /* FORM_FOLDER; 0 keeps the source's shards */
-    bool can_clone;        /* worth padding a header so that blocks can be shared */
+    uint64_t clone_block;  /* a header is padded so that such blocks can be shared; 0 for none */
 };
 
 struct placed {

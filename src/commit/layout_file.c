@@ -157,39 +157,51 @@ static bool gather_metadata(struct layout *layout, const struct laid_file *file,
     return true;
 }
 
-/* The start of the data, modulo the block size, at which the most bytes can be cloned. */
-static bool find_clone_residue(const struct laid_file *file, uint64_t *residue)
+/* The start of the data, modulo `block`, at which the most bytes can be cloned, and how many. */
+static bool find_clone_residue(const struct laid_file *file, uint64_t block, uint64_t *residue,
+                               uint64_t *shared)
 {
-    uint64_t votes[CLONE_BLOCK / HEADER_ALIGNMENT] = {0};
+    AUTO_FREE uint64_t *votes = mem_zeroed((size_t)(block / HEADER_ALIGNMENT), sizeof *votes);
+    if (!votes)
+        return false;
     size_t best = 0;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
         const struct content *content = at->tensor->content;
         const struct tensor *from = content ? content->base.tensor : at->tensor->unedited;
-        uint64_t start = from && !from->strided ? (from->offset - at->offset) % CLONE_BLOCK : 1;
+        uint64_t start = from && !from->strided ? (from->offset - at->offset) % block : 1;
         if (start % HEADER_ALIGNMENT)
             continue;
         votes[start / HEADER_ALIGNMENT] += content ? content->base_limit : from->size;
         best = votes[start / HEADER_ALIGNMENT] > votes[best] ? start / HEADER_ALIGNMENT : best;
     }
     *residue = best * HEADER_ALIGNMENT;
-    return votes[best] >= CLONE_WORTHWHILE;
+    *shared = votes[best];
+    return true;
 }
 
-static uint64_t choose_data_start(const struct laid_file *file, bool same_places, bool can_clone)
+static bool choose_data_start(struct laid_file *file, bool same_places, uint64_t clone_block)
 {
-    uint64_t tight = header_tight_size(&file->header), residue;
-    uint64_t start = div_round_up(tight, HEADER_ALIGNMENT) * HEADER_ALIGNMENT;
+    uint64_t tight = header_tight_size(&file->header);
     uint64_t before = file->shard ? file->shard->data_start : 0;
-    if (same_places && tight <= before && before - tight < CLONE_BLOCK)
-        return before;
-    if (!can_clone || !find_clone_residue(file, &residue))
-        return start;
-    uint64_t padded = start + (residue - start) % CLONE_BLOCK;
-    return padded <= HEADER_PREFIX + HEADER_LIMIT ? padded : start;
+    uint64_t tolerated_slack = max_u64(clone_block, SMALLEST_CLONE_BLOCK);
+    if (same_places && tight <= before && before - tight < tolerated_slack) {
+        file->data_start = before;
+        return true;
+    }
+    file->data_start = div_round_up(tight, HEADER_ALIGNMENT) * HEADER_ALIGNMENT;
+    if (!clone_block)
+        return true;
+    uint64_t residue, shared;
+    if (!find_clone_residue(file, clone_block, &residue, &shared))
+        return false;
+    uint64_t padded = file->data_start + (residue - file->data_start) % clone_block;
+    if (shared >= CLONE_WORTHWHILE && padded <= HEADER_PREFIX + HEADER_LIMIT)
+        file->data_start = padded;
+    return true;
 }
 
 static bool write_header(struct laid_file *file, const struct metadata *metadata, bool same_places,
-                         bool can_clone)
+                         uint64_t clone_block)
 {
     const struct shard *shard = file->shard;
     bool with_metadata =
@@ -210,11 +222,12 @@ static bool write_header(struct laid_file *file, const struct metadata *metadata
             header_add_tensor(&file->header, listed[i].tensor->name, listed[i].tensor->spec,
                               listed[i].offset, listed[i].tensor->size);
     }
-    file->data_start = choose_data_start(file, same_places, can_clone);
+    if (!choose_data_start(file, same_places, clone_block))
+        return false;
     return header_end(&file->header, file->data_start);
 }
 
-bool layout_file(struct layout *layout, struct laid_file *file, bool can_clone)
+bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_block)
 {
     CLEANUP(metadata_free) struct metadata metadata = {0};
     bool aligned;
@@ -230,7 +243,7 @@ bool layout_file(struct layout *layout, struct laid_file *file, bool can_clone)
     }
     if (same_places && keeps_labels(file) && metadata_equal(&metadata, &file->shard->metadata))
         file->data_start = file->shard->data_start;
-    else if (!write_header(file, &metadata, same_places, can_clone))
+    else if (!write_header(file, &metadata, same_places, clone_block))
         return false;
     file->size += file->data_start;
     file->changed = file->header.length;

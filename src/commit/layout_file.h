@@ -3,7 +3,7 @@
 #include "commit/layout.h"
 
 /* Orders the tensors that a file has been given, and works out their offsets and its header. */
-MUST_CHECK bool layout_file(struct layout *layout, struct laid_file *file, bool can_clone);
+MUST_CHECK bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_block);
 
 /* For qsort: the order of `struct placed` in a header. */
 int compare_header_order(const void *left, const void *right);

@@ -2,7 +2,13 @@
 
 #include "base/copy.h"
 #include "base/report.h"
+#include "format/folder.h"
 #include "format/tamper.h"
+
+struct writer {
+    const struct layout *layout;
+    struct access access; /* a new file is no more public than the model that it comes from */
+};
 
 /* Neighbouring stretches of one shard, gathered so that they are copied or cloned in one go. */
 struct run {
@@ -46,6 +52,9 @@ static bool copy_tensor(struct source *source, const struct planned *tensor, str
                         struct file out, uint64_t to)
 {
     const struct tensor *from = tensor->unedited;
+    /* Some storage takes writes only in order. */
+    if ((!from || from->strided) && !copy_run(run, out))
+        return false;
     if (!from)
         return content_copy(tensor->content, out, to);
     if (from->strided)
@@ -57,7 +66,7 @@ static bool copy_tensor(struct source *source, const struct planned *tensor, str
 static bool fill(const struct layout *layout, const struct laid_file *file, struct file out)
 {
     struct run run = {file->shard, 0, 0, file->header.length ? 0 : file->data_start};
-    if (!file_resize(out, file->size) ||
+    if (!file_presize(out, file->size) ||
         !file_write(out, file->header.data, file->header.length, 0) ||
         !progress_add(file->header.length))
         return false;
@@ -86,33 +95,53 @@ static bool parse_back(const struct laid_file *file, const char *path)
     return agrees || FAIL(EIO, "the new %s does not read back as it was written", file->name);
 }
 
-/* A new file is no more public than the model it comes from. */
-static mode_t mode_for(const struct layout *layout)
+/* `pack` has no source but the files that it borrows, and their folders. */
+static bool narrow_by_borrowed(const struct plan *plan, struct access *access)
 {
-    VEC_EACH (shard, &layout->plan->source->shards)
-        if (shard->file.fd >= 0)
-            return (shard->status.st_mode & 0666) | 0600;
-    return 0666;
+    char folder[PATH_MAX], previous[PATH_MAX] = "";
+    VEC_EACH (tensor, &plan->tensors) {
+        if (!tensor->content || !tensor->content->borrowed)
+            continue;
+        if (!access_narrow_by_path(access, tensor->content->data_path))
+            return false;
+        path_folder(folder, tensor->content->data_path);
+        if (str_eq(folder, previous))
+            continue;
+        if (!access_narrow_by_path(access, folder) || !path_copy(previous, folder))
+            return false;
+    }
+    return true;
+}
+
+static bool begin_writing(struct writer *writer, const struct layout *layout)
+{
+    writer->layout = layout;
+    if (!source_access(layout->plan->source, &writer->access))
+        return false;
+    return narrow_by_borrowed(layout->plan, &writer->access);
 }
 
 /* Writes `text`, or else `file`. With a swap, it becomes that swap's file number `position`. */
-static bool write_file(const struct layout *layout, const struct laid_file *file,
+static bool write_file(const struct writer *writer, const struct laid_file *file,
                        const struct buf *text, const char *path, const struct swap *swap,
                        size_t position)
 {
     AUTO_CLOSE struct file out = NO_FILE;
-    return file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, mode_for(layout)) &&
-           (text ? file_write(out, text->data, text->length, 0) : fill(layout, file, out)) &&
-           (swap ? swap_seal(swap, position, out) : file_sync(out)) &&
-           (text || parse_back(file, path));
+    if (!access_create_file(writer->access, &out, path))
+        return false;
+    if (!(text ? file_write(out, text->data, text->length, 0) : fill(writer->layout, file, out)))
+        return false;
+    if (!(swap ? swap_seal(swap, position, out) : file_sync(out)))
+        return false;
+    return text || parse_back(file, path);
 }
 
-static bool write_for_swap(const struct layout *layout, const struct laid_file *file,
+static bool write_for_swap(const struct writer *writer, const struct laid_file *file,
                            const struct buf *text, const struct swap *swap, size_t position)
 {
     char path[PATH_MAX];
     return swap_temporary(swap, position, path) &&
-           write_file(layout, file, text, path, swap, position);
+           write_file(writer, file, text, path, swap, position);
 }
 
 static bool is_replaced(const struct layout *layout, const struct laid_file *file)
@@ -138,8 +167,9 @@ static bool list_changes(const struct layout *layout, struct swap *swap, uint64_
     return !through_index || VEC_PUSH(&swap->files, (struct swap_file){layout->index_name, false});
 }
 
-static bool write_interim_index(const struct layout *layout, const struct swap *swap)
+static bool write_interim_index(const struct writer *writer, const struct swap *swap)
 {
+    const struct layout *layout = writer->layout;
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
     const char **names = arena_alloc(&arena, layout->files.count * sizeof *names);
@@ -151,7 +181,22 @@ static bool write_interim_index(const struct layout *layout, const struct swap *
             return false;
     }
     return names && layout_write_index(layout, names, &text) &&
-           write_for_swap(layout, NULL, &text, swap, SWAP_INTERIM_INDEX);
+           write_for_swap(writer, NULL, &text, swap, SWAP_INTERIM_INDEX);
+}
+
+static bool check_outside_cache(const struct swap *swap)
+{
+    char path[PATH_MAX];
+    VEC_EACH (file, &swap->files) {
+        if (!path_sibling(path, swap->anchor, file->name))
+            return false;
+        if (is_in_hub_cache(path))
+            return FAIL(EROFS,
+                        "%s is in the Hugging Face cache, which stfs never rewrites; save with "
+                        "`stfs commit -o output=PATH`",
+                        path);
+    }
+    return true;
 }
 
 bool output_in_place(const struct layout *layout, struct swap *swap)
@@ -162,17 +207,18 @@ bool output_in_place(const struct layout *layout, struct swap *swap)
         return false;
     if (!swap->files.count)
         return true;
-    if (!swap_begin(swap))
+    struct writer writer;
+    if (!check_outside_cache(swap) || !begin_writing(&writer, layout) || !swap_begin(swap))
         return false;
     progress_begin("writing", bytes);
     VEC_EACH (file, &layout->files) {
-        if (file->changed && !write_for_swap(layout, file, NULL, swap, position))
+        if (file->changed && !write_for_swap(&writer, file, NULL, swap, position))
             return false;
         position += is_replaced(layout, file);
     }
     return position == swap->files.count ||
-           (write_for_swap(layout, NULL, &layout->index, swap, position) &&
-            (!swap_needs_interim(swap) || write_interim_index(layout, swap)));
+           (write_for_swap(&writer, NULL, &layout->index, swap, position) &&
+            (!swap_needs_interim(swap) || write_interim_index(&writer, swap)));
 }
 
 static bool begin_creation(const struct layout *layout, struct swap *swap)
@@ -188,8 +234,10 @@ static bool begin_creation(const struct layout *layout, struct swap *swap)
 
 bool output_new_file(const struct layout *layout, struct swap *swap)
 {
-    return begin_creation(layout, swap) &&
-           write_for_swap(layout, layout->files.items, NULL, swap, 0);
+    struct writer writer;
+    if (!begin_writing(&writer, layout) || !begin_creation(layout, swap))
+        return false;
+    return write_for_swap(&writer, layout->files.items, NULL, swap, 0);
 }
 
 static bool copy_companion(const char *from, const char *to)
@@ -197,8 +245,12 @@ static bool copy_companion(const char *from, const char *to)
     CLEANUP(listing_free) struct listing listing = {0};
     if (!path_is_folder(from))
         return copy_file(from, to, false);
-    if (!io_make_folder(to, 0777) || !list_inside_companion(from, &listing))
+    struct access access = ACCESS_FOR_ALL;
+    if (!access_narrow_by_path(&access, from) || !access_make_folder(access, to))
         return false;
+    if (!list_inside_companion(from, &listing))
+        return false;
+    report_unreachable_companions(from);
     VEC_EACH (name, &listing.names) {
         char inner_from[PATH_MAX], inner_to[PATH_MAX];
         if (!path_join(inner_from, from, *name) || !path_join(inner_to, to, *name) ||
@@ -212,16 +264,20 @@ bool output_new_folder(const struct layout *layout, struct swap *swap,
                        const char *companions_folder, const struct listing *companions)
 {
     char folder[PATH_MAX], path[PATH_MAX], from[PATH_MAX];
-    if (!begin_creation(layout, swap) || !swap_temporary(swap, 0, folder) ||
-        !io_make_folder(folder, 0777))
+    struct writer writer;
+    if (!begin_writing(&writer, layout) || !begin_creation(layout, swap))
+        return false;
+    if (!swap_temporary(swap, 0, folder) || !access_make_folder(writer.access, folder))
         return false;
     VEC_EACH (file, &layout->files)
-        if (layout_keeps(layout, file) &&
-            !(path_join(path, folder, file->name) && write_file(layout, file, NULL, path, NULL, 0)))
+        if (layout_keeps(layout, file) && !(path_join(path, folder, file->name) &&
+                                            write_file(&writer, file, NULL, path, NULL, 0)))
             return false;
     if (layout->index_name && !(path_join(path, folder, layout->index_name) &&
-                                write_file(layout, NULL, &layout->index, path, NULL, 0)))
+                                write_file(&writer, NULL, &layout->index, path, NULL, 0)))
         return false;
+    if (companions->names.count)
+        report_unreachable_companions(companions_folder);
     VEC_EACH (name, &companions->names)
         if (!path_join(from, companions_folder, *name) || !path_join(path, folder, *name) ||
             (!path_exists(path) && !copy_companion(from, path)))

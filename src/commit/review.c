@@ -25,7 +25,7 @@ static struct layout_goal goal_for(const struct workspace *ws, struct destinatio
     else
         path_folder(folder, folder);
     return (struct layout_goal){review_form(to.output), to.output ? path_name(to.output) : NULL,
-                                to.shard_size, folder_can_clone(folder)};
+                                to.shard_size, folder_clone_block(folder)};
 }
 
 bool review_lay_out(struct plan *plan, struct layout *layout, const struct workspace *ws,

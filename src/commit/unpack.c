@@ -29,14 +29,15 @@ static struct content *merged_metadata(const struct source *source)
     return NULL;
 }
 
-static bool unpack_file(struct workspace *ws, const struct node *node, const char *path)
+static bool unpack_file(struct workspace *ws, const struct node *node, const char *path,
+                        struct access access)
 {
     AUTO_CLOSE struct file out = NO_FILE;
     struct content *content = node->birth == BORN_METADATA && ws->source->index
                                   ? merged_metadata(ws->source)
                                   : node_content(ws, node);
-    bool ok = content && file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, 0666) &&
-              file_resize(out, content->size) && content_copy(content, out, 0);
+    bool ok = content && access_create_file(access, &out, path) &&
+              file_presize(out, content->size) && content_copy(content, out, 0);
     content_unref(content);
     if (!ok)
         return false;
@@ -46,7 +47,8 @@ static bool unpack_file(struct workspace *ws, const struct node *node, const cha
     return close(fd) == 0 || FAIL_ERRNO("cannot write %s", path);
 }
 
-static bool unpack_node(struct workspace *ws, const struct node *node, const char *folder)
+static bool unpack_node(struct workspace *ws, const struct node *node, const char *folder,
+                        struct access access)
 {
     AUTO_ARENA struct arena arena = {0};
     char path[PATH_MAX];
@@ -54,15 +56,16 @@ static bool unpack_node(struct workspace *ws, const struct node *node, const cha
     if (!relative || !path_join(path, folder, relative))
         return false;
     if (node->kind == NODE_FILE)
-        return unpack_file(ws, node, path);
+        return unpack_file(ws, node, path, access);
     if (node->kind == NODE_FOLDER)
-        return io_make_folder(path, 0777);
+        return access_make_folder(access, path);
     /* Without symlinks a tie is still in the metadata. rclone refuses them with EIO. */
     return sys_symlink(node->target, path) == 0 || errno == EPERM || errno == ENOTSUP ||
            errno == ENOSYS || errno == EIO || FAIL_ERRNO("cannot create %s", path);
 }
 
-static bool note_unknown_dtypes(const struct source *source, const char *folder)
+static bool note_unknown_dtypes(const struct source *source, const char *folder,
+                                struct access access)
 {
     AUTO_MAP struct map seen = {0};
     AUTO_BUF struct buf text = {0};
@@ -77,25 +80,25 @@ static bool note_unknown_dtypes(const struct source *source, const char *folder)
     }
     char path[PATH_MAX];
     AUTO_CLOSE struct file out = NO_FILE;
-    return !seen.count || (buf_ok(&text) && path_join(path, folder, UNKNOWN_DTYPES) &&
-                           file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, 0666) &&
-                           file_write(out, text.data, text.length, 0));
+    return !seen.count ||
+           (buf_ok(&text) && path_join(path, folder, UNKNOWN_DTYPES) &&
+            access_create_file(access, &out, path) && file_write(out, text.data, text.length, 0));
 }
 
-static bool unpack_all(struct workspace *ws, const char *folder)
+static bool unpack_all(struct workspace *ws, const char *folder, struct access access)
 {
     char path[PATH_MAX];
     AUTO_CLOSE struct file mark = NO_FILE;
     uint64_t bytes = 0;
     VEC_EACH (tensor, &ws->source->tensors)
         bytes += tensor->size;
-    if (!path_join(path, folder, UNFINISHED_MARK) ||
-        !file_open(&mark, path, O_WRONLY | O_CREAT | O_EXCL, 0666) || !io_sync_folder(folder))
+    if (!path_join(path, folder, UNFINISHED_MARK) || !access_create_file(access, &mark, path) ||
+        !io_sync_folder(folder))
         return false;
-    bool ok = note_unknown_dtypes(ws->source, folder);
+    bool ok = note_unknown_dtypes(ws->source, folder, access);
     progress_begin("unpacking", bytes);
     TREE_EACH (node, &ws->tree)
-        ok = ok && unpack_node(ws, node, folder);
+        ok = ok && unpack_node(ws, node, folder, access);
     progress_end();
     ok = ok && (syncfs(mark.fd) == 0 || FAIL_ERRNO("cannot sync %s", folder));
     file_close(&mark);
@@ -121,11 +124,14 @@ bool plain_unpack(struct workspace *ws, const char *folder)
 {
     CLEANUP(listing_free) struct listing listing = {0};
     bool is_new = !path_exists(folder);
-    if (!io_make_folder(folder, 0777) || !io_list(folder, &listing))
+    struct access access;
+    if (!source_access(ws->source, &access))
+        return false;
+    if (!access_make_folder(access, folder) || !io_list(folder, &listing))
         return false;
     if (listing.names.count)
         return FAIL(ENOTEMPTY, "%s is not empty; unpack into a new folder", folder);
-    if (unpack_all(ws, folder))
+    if (unpack_all(ws, folder, access))
         return true;
     remove_unpacked(ws, folder, is_new);
     return false;

@@ -180,7 +180,7 @@ bool entry_read_file(struct entry *entry, const char *text, size_t length,
 void buf_entry(struct buf *buf, const struct spec *spec, uint64_t begin, uint64_t end)
 {
     buf_str(buf, "{\"dtype\":");
-    buf_json_string(buf, spec->dtype->name);
+    buf_json_stored(buf, spec->dtype->name);
     buf_str(buf, ",\"shape\":");
     buf_shape(buf, spec, ",");
     buf_str(buf, ",\"data_offsets\":[");
@@ -198,7 +198,7 @@ void buf_entry(struct buf *buf, const struct spec *spec, uint64_t begin, uint64_
 void buf_entry_file(struct buf *buf, const struct spec *spec, const char *true_name)
 {
     buf_str(buf, "{\"dtype\": ");
-    buf_json_string(buf, spec->dtype->name);
+    buf_json_stored(buf, spec->dtype->name);
     buf_str(buf, ", \"shape\": ");
     buf_shape(buf, spec, ", ");
     if (spec->extra) {
@@ -207,7 +207,7 @@ void buf_entry_file(struct buf *buf, const struct spec *spec, const char *true_n
     }
     if (true_name) {
         buf_str(buf, ", \"name\": ");
-        buf_json_string(buf, true_name);
+        buf_json_stored(buf, true_name);
     }
     buf_str(buf, "}\n");
 }

@@ -1,15 +1,25 @@
 #include "format/folder.h"
 
+#include <unistd.h>
+
 #include "base/mounts.h"
+#include "base/report.h"
 #include "format/safetensors.h"
+#include "format/shard_set.h"
 #include "format/sniff.h"
 
 enum { CANDIDATES_SHOWN = 12 };
 
+static bool is_reachable_folder(const char *path)
+{
+    return !mounts_lie_behind(path) && path_is_folder(path);
+}
+
 static bool is_visible_file(const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    return name[0] != '.' && path_join(path, folder, name) && !path_is_folder(path);
+    return name[0] != '.' && path_join(path, folder, name) && !mounts_lie_behind(path) &&
+           !path_is_folder(path);
 }
 
 /* A variant's name goes before or behind the word: *.fp16.index.json or *.index.fp16.json. */
@@ -23,21 +33,13 @@ static bool is_index(const char *name)
     return is_index_of_any_format(name) && strstr(name, SAFETENSORS_SUFFIX ".");
 }
 
-/* As in model-00001-of-00003.safetensors. */
-static bool is_one_of_several(const char *name)
-{
-    const char *of = strstr(name, "-of-");
-    return of && of > name && of[-1] >= '0' && of[-1] <= '9' && !is_index(name) &&
-           strtoul(of + strlen("-of-"), NULL, 10) > 1;
-}
-
 /* Adds the shards of an index to `claimed`. One that cannot be read will be reported if chosen. */
 static bool claim_shards(const char *folder, const char *name, struct map *claimed,
                          struct arena *arena)
 {
     char path[PATH_MAX];
     AUTO_BUF struct buf text = {0};
-    struct index *index = path_join(path, folder, name) && io_slurp(path, HEADER_LIMIT, &text)
+    struct index *index = path_join(path, folder, name) && io_slurp(path, INDEX_LIMIT, &text)
                               ? index_parse(&text)
                               : NULL;
     if (!index)
@@ -76,7 +78,7 @@ static bool is_any_checkpoint(const char *folder, const char *name)
     char path[PATH_MAX];
     return (ends_with(name, ".pt") || ends_with(name, ".pth") || ends_with(name, ".ckpt") ||
             ends_with(name, ".bin")) &&
-           path_join(path, folder, name) && sniff_checkpoint(path);
+           path_join(path, folder, name) && !mounts_lie_behind(path) && sniff_checkpoint(path);
 }
 
 /* Each kind counts only where the folder has no model of an earlier kind. */
@@ -129,7 +131,7 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
         char path[PATH_MAX];
         CLEANUP(listing_free) struct listing inner = {0};
         string_list found = {0};
-        if (**name != '.' && path_join(path, folder, *name) && path_is_folder(path) &&
+        if (**name != '.' && path_join(path, folder, *name) && is_reachable_folder(path) &&
             find_models(path, &inner, &found))
             VEC_EACH (model, &found)
                 add_candidate(&list, &count, *name, *model);
@@ -137,27 +139,47 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
     }
     if (!listing->names.count)
         return FAIL(EINVAL, "%s holds no model: it is empty, and nothing is mounted on it", folder);
+    const char *verdict = sniff_folder(listing);
+    if (!count && verdict)
+        return FAIL(EINVAL, "%s holds no model: %s", folder, verdict);
     if (!count)
-        return FAIL(EINVAL, "%s holds no model: no *.safetensors file, no index and no checkpoint",
+        return FAIL(EINVAL,
+                    "%s holds no model: no *.safetensors file, no index and no checkpoint; if the "
+                    "weights have another ending, name their file",
                     folder);
     return buf_ok(&list) &&
            FAIL(EINVAL, "%s does not hold exactly one model; name one of these: %s", folder,
                 list.data);
 }
 
-/* A download that stopped early must not pass for a small model. */
-static bool check_index_not_missing(const char *folder, const string_list *models)
+static bool are_shards_without_index(const string_list *models)
 {
     VEC_EACH (name, models)
-        if (!is_one_of_several(*name))
-            return true;
-    return !models->count ||
-           FAIL(EINVAL,
-                "%s holds shards such as %s, but their index is missing; download the *%s file "
-                "too, or name one shard to open it alone",
-                folder, models->items[0],
-                ends_with(models->items[0], SAFETENSORS_SUFFIX) ? SAFETENSORS_SUFFIX INDEX_SUFFIX
-                                                                : INDEX_SUFFIX);
+        if (is_index_of_any_format(*name) || !is_numbered_shard(*name))
+            return false;
+    return models->count;
+}
+
+/* A download that stopped early must not pass for a small model. */
+static bool locate_missing_index(PATH_OUT(model), const char *given, const char *folder,
+                                 const string_list *shards, bool repairing)
+{
+    CLEANUP(listing_free) struct listing set = {0};
+    char name[PATH_MAX];
+    if (!shard_set_index_name(name, shards->items[0]) || !path_join(model, folder, name))
+        return false;
+    if (!shard_set_find(model, &set))
+        return false;
+    bool complete = set.names.count == shards->count;
+    if (complete && repairing)
+        return true;
+    return FAIL(EINVAL,
+                "%s holds shards such as %s, but their index is missing%s; download the *%s file "
+                "too, or %s",
+                given, shards->items[0], complete ? "" : ", and they are not one complete set",
+                ends_with(shards->items[0], SAFETENSORS_SUFFIX) ? SAFETENSORS_SUFFIX INDEX_SUFFIX
+                                                                : INDEX_SUFFIX,
+                complete ? "add -o repair to rebuild it" : "name one shard to open it alone");
 }
 
 static bool is_pipeline(const char *folder)
@@ -166,22 +188,40 @@ static bool is_pipeline(const char *folder)
     return path_join(path, folder, "model_index.json") && path_exists(path);
 }
 
-bool locate_model(PATH_OUT(model), const char *given)
+static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
+                         string_list *models, bool repairing)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!find_models(folder, &listing, models))
+        return false;
+    if (are_shards_without_index(models))
+        return locate_missing_index(model, given, folder, models, repairing);
+    if (models->count != 1 || is_pipeline(folder))
+        return fail_with_candidates(given, &listing, models);
+    return path_join(model, folder, models->items[0]);
+}
+
+static bool locate(PATH_OUT(model), const char *given, bool repairing)
 {
     char folder[PATH_MAX];
     if (!path_real(folder, given))
         return false;
     if (!path_is_folder(folder))
         return path_in_real_folder(model, given);
-    CLEANUP(listing_free) struct listing listing = {0};
     string_list models = {0};
-    bool found = find_models(folder, &listing, &models) &&
-                 check_index_not_missing(given, &models) &&
-                 (models.count == 1 && !is_pipeline(folder)
-                      ? path_join(model, folder, models.items[0])
-                      : fail_with_candidates(given, &listing, &models));
+    bool found = choose_model(model, given, folder, &models, repairing);
     free(models.items);
     return found;
+}
+
+bool locate_model(PATH_OUT(model), const char *given)
+{
+    return locate(model, given, false);
+}
+
+bool locate_model_to_repair(PATH_OUT(model), const char *given)
+{
+    return locate(model, given, true);
 }
 
 /* Weights in any format would be stale beside edited ones, and loaders might prefer them. */
@@ -199,15 +239,14 @@ static bool holds_weights(const char *name)
 /* A symlink to a folder could lead in a circle, and so could a mount. */
 static bool is_plain_folder(const char *path)
 {
-    struct mount_entry mount;
     struct stat status;
-    return !mounts_find_at(path, &mount) && lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    return !mounts_lie_behind(path) && lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 static bool is_regular_file(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    return !mounts_lie_behind(path) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 /* Any other subfolder may be large or private. */
@@ -217,7 +256,7 @@ static bool is_companion_folder(const char *model, const char *name)
     size_t digits = strspn(name, "0123456789");
     /* sentence-transformers keeps a part of the model in each of 1_Pooling, 2_Dense and so on. */
     bool is_module = digits && name[digits] == '_' && path_sibling(path, model, "modules.json") &&
-                     path_exists(path);
+                     is_regular_file(path);
     return (is_module || str_eq(name, "additional_chat_templates")) &&
            path_sibling(path, model, name) && is_plain_folder(path);
 }
@@ -260,16 +299,56 @@ bool list_inside_companion(const char *folder, struct listing *found)
     return true;
 }
 
-bool is_cache_blob(const char *path)
+void report_unreachable_companions(const char *folder)
+{
+    char path[PATH_MAX], target[PATH_MAX];
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!io_list(folder, &listing))
+        return;
+    VEC_EACH (name, &listing.names) {
+        if (**name == '.' || holds_weights(*name) || !path_join(path, folder, *name))
+            continue;
+        if (mounts_lie_behind(path) && readlink(path, target, sizeof target) > 0)
+            notice("%s leads into an stfs mount, and is left out; copy it yourself", path);
+    }
+}
+
+static bool is_hash(const char *name, size_t length)
+{
+    return strspn(name, "0123456789abcdef") == length && (length == 40 || length == 64);
+}
+
+/* Where there are no symlinks, the cache keeps its files in models--ORG--NAME/snapshots/REVISION.
+ */
+static bool is_in_snapshot(const char *real)
+{
+    static const char marker[] = "/snapshots/";
+    for (const char *at = strstr(real, marker); at; at = strstr(at + 1, marker)) {
+        const char *repository = at, *revision = at + strlen(marker);
+        while (repository > real && repository[-1] != '/')
+            repository--;
+        if (!strchr(revision, '/'))
+            continue;
+        if (starts_with(repository, "models--") || starts_with(repository, "datasets--") ||
+            starts_with(repository, "spaces--"))
+            return true;
+    }
+    return false;
+}
+
+bool is_in_hub_cache(const char *path)
 {
     char real[PATH_MAX], blobs[PATH_MAX], repository[PATH_MAX];
+    if (path_in_real_folder(real, path) && is_in_snapshot(real))
+        return true;
     if (!path_real(real, path))
         return false;
+    if (is_in_snapshot(real))
+        return true;
     path_folder(blobs, real);
     path_folder(repository, blobs);
     const char *name = path_name(real);
-    size_t digits = strspn(name, "0123456789abcdef");
-    bool named_by_hash = !name[digits] && (digits == 40 || digits == 64);
+    bool named_by_hash = is_hash(name, strlen(name));
     return (str_eq(path_name(blobs), "blobs") &&
             (named_by_hash || strstr(path_name(repository), "s--"))) ||
            (named_by_hash && str_eq(path_name(repository), "blobs"));

@@ -8,6 +8,8 @@
  * folder. Its last part is left unresolved, since shards lie beside a symlink, not its target.
  */
 MUST_CHECK bool locate_model(PATH_OUT(model), const char *given);
+/* The same, but a complete set of shards gives the path that their missing index would have. */
+MUST_CHECK bool locate_model_to_repair(PATH_OUT(model), const char *given);
 
 /*
  * The config, tokenizer and other files beside `model`, without any weights, and the subfolders
@@ -17,9 +19,11 @@ MUST_CHECK bool locate_model(PATH_OUT(model), const char *given);
 MUST_CHECK bool list_companions(const char *model, bool folder_was_named, struct listing *found);
 /* The files and folders that come along with such a subfolder, weights included. */
 MUST_CHECK bool list_inside_companion(const char *folder, struct listing *found);
+/* Names the symlinks that both lists leave out because they lead into a mount. */
+void report_unreachable_companions(const char *folder);
 
 /* By its name alone, whether its shards are safetensors files or checkpoints. */
 bool is_index_of_any_format(const char *name);
 
-/* Whether `path` leads to a blob of the Hugging Face cache, whose name is its content's hash. */
-bool is_cache_blob(const char *path);
+/* Whether `path` leads to a file of the Hugging Face cache, which is named for its content. */
+bool is_in_hub_cache(const char *path);

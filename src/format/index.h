@@ -5,6 +5,8 @@
 #include "base/map.h"
 
 #define INDEX_SUFFIX ".index.json"
+/* Above a header's limit, so that a model whose header is too long can be split. */
+#define INDEX_LIMIT ((uint64_t)200000000)
 
 struct index_entry {
     const char *name;
@@ -42,6 +44,7 @@ struct index_update {
     size_t count;
     uint64_t total_size;
     uint64_t parameters_before, parameters_after;
+    bool recount; /* the old totals are those of other shards */
 };
 
 /* Appends `old` with the update applied and all else as it was. NULL gives a new index. */

@@ -97,11 +97,11 @@ static void add_weight_map(struct buf *out, const struct index *old,
             add_span(out, old->opening, SPAN("{\n    "));
         uint32_t known = map_get(&old->by_name, row->name);
         if (known == NOT_FOUND)
-            buf_json_string(out, row->name);
+            buf_json_stored(out, row->name);
         else
             add_span(out, old->entries.items[known].key, SPAN(""));
         add_span(out, old->colon, SPAN(": "));
-        buf_json_string(out, row->shard);
+        buf_json_stored(out, row->shard);
     }
     add_span(out, old->closing, SPAN("\n  }"));
 }
@@ -141,7 +141,7 @@ static bool rewrite(struct buf *out, const struct index *old, struct index_updat
         } else if (at == old->total_parameters.at) {
             /* By the difference, since writers disagree on what counts as a parameter. */
             add_total(out, old->total_parameters, update->parameters_after,
-                      update->parameters_before, true);
+                      update->recount ? 0 : update->parameters_before, !update->recount);
             at += old->total_parameters.length;
         } else {
             buf_char(out, *at++);
@@ -157,7 +157,7 @@ bool index_write(struct buf *out, const struct index *old, struct index_update u
     struct buf text = {0};
     buf_str(&text, blank_index);
     struct index *blank = index_parse(&text);
-    update.parameters_before = 0;
+    update.recount = true;
     bool written = blank && rewrite(out, blank, &update);
     index_free(blank);
     return written;

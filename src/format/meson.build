@@ -8,8 +8,11 @@ format_sources = files(
   'metadata.c',
   'open.c',
   'quantised.c',
+  'reconcile.c',
+  'repair.c',
   'safetensors_read.c',
   'safetensors_write.c',
+  'shard_set.c',
   'sniff.c',
   'source.c',
   'tamper.c',
@@ -28,4 +31,5 @@ format_sources = files(
   'torch/torch_file.c',
   'torch/torch_tensor.c',
   'torch/zip.c',
+  'twins.c',
 )

@@ -66,9 +66,9 @@ void buf_metadata(struct buf *buf, const struct metadata *metadata, bool indente
     VEC_EACH (pair, &metadata->pairs) {
         buf_str(buf, pair == metadata->pairs.items ? "" : ",");
         buf_str(buf, indented ? "\n  " : "");
-        buf_json_string(buf, pair->key);
+        buf_json_stored(buf, pair->key);
         buf_str(buf, indented ? ": " : ":");
-        buf_json_string(buf, pair->value);
+        buf_json_stored(buf, pair->value);
     }
     buf_str(buf, !indented ? "}" : metadata->pairs.count ? "\n}\n" : "}\n");
 }

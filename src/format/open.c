@@ -1,5 +1,7 @@
-/* Assembles a source from its files, and holds a sharded one against its index. */
+/* Assembles a source from its files. */
+#include "format/reconcile.h"
 #include "format/safetensors.h"
+#include "format/shard_set.h"
 #include "format/sniff.h"
 #include "format/source.h"
 #include "format/tamper.h"
@@ -26,8 +28,13 @@ static bool open_file(struct source *source, struct shard *shard, enum file_kind
 static bool read_tensors(struct source *source, struct shard *shard, enum file_kind kind,
                          const char *key)
 {
-    return kind == FILE_CHECKPOINT ? checkpoint_read(source, shard, key)
-                                   : safetensors_read(source, shard);
+    if (kind != FILE_CHECKPOINT)
+        return safetensors_read(source, shard);
+    if (checkpoint_read(source, shard, key))
+        return true;
+    if (last_error()->code == EINVAL)
+        sniff_advise_on_archive(shard->file, (uint64_t)shard->status.st_size);
+    return false;
 }
 
 static bool read_shard(struct source *source, struct shard *shard, const char *key)
@@ -63,123 +70,104 @@ static int compare_shards(const void *a, const void *b)
     return strverscmp(((const struct shard *)a)->name, ((const struct shard *)b)->name);
 }
 
-static const char *indexed_shard(const struct index *index, uint32_t entry)
+static bool read_shards(struct source *source, const string_list *names, const char *key)
 {
-    return index->shards.items[index->entries.items[entry].shard];
-}
-
-enum standing { UNSEEN, SEEN, SHARD_MISSING };
-
-/* Decides on a tensor that is not where the index says. Returns through `keep` whether it stays. */
-static bool judge_stray(struct source *source, struct tensor *tensor, unsigned char *standing,
-                        struct map *strays, bool *keep)
-{
-    struct shard *shard = &source->shards.items[tensor->shard];
-    uint32_t entry = map_get(&source->index->by_name, tensor->name), twin;
-    if (!map_add(strays, tensor->name, tensor->shard, &twin))
-        return false;
-    *keep = twin == NOT_FOUND && (entry == NOT_FOUND || standing[entry] == UNSEEN);
-    if (!*keep) {
-        shard->damaged = true;
-        const char *winner = twin != NOT_FOUND && entry == NOT_FOUND
-                                 ? source->shards.items[twin].name
-                                 : indexed_shard(source->index, entry);
-        return source_add_fault(source, FAULT_REPAIRABLE,
-                                "tensor \"%.200s\" is in two shards; the copy in %s counts, and "
-                                "the one in %s is left out",
-                                tensor->name, winner, shard->name);
-    }
-    source->index_damaged = true;
-    if (entry == NOT_FOUND)
-        return source_add_fault(source, FAULT_REPAIRABLE,
-                                "tensor \"%.200s\" is in %s but not in the index", tensor->name,
-                                shard->name);
-    standing[entry] = SEEN;
-    return source_add_fault(source, FAULT_REPAIRABLE,
-                            "tensor \"%.200s\" is in %s, but the index says %s", tensor->name,
-                            shard->name, indexed_shard(source->index, entry));
-}
-
-/* The index entry that puts `tensor` where it is, or NOT_FOUND. */
-static uint32_t agreeing_entry(const struct source *source, const struct tensor *tensor)
-{
-    uint32_t entry = map_get(&source->index->by_name, tensor->name);
-    bool agrees = entry != NOT_FOUND && str_eq(indexed_shard(source->index, entry),
-                                               source->shards.items[tensor->shard].name);
-    return agrees ? entry : NOT_FOUND;
-}
-
-static bool mark_standing(const struct source *source, unsigned char *standing)
-{
-    AUTO_MAP struct map missing = {0};
-    VEC_EACH (shard, &source->shards)
-        if (shard->file.fd < 0 && !map_add(&missing, shard->name, 0, NULL))
-            return false;
-    for (uint32_t entry = 0; entry < source->index->entries.count; entry++)
-        if (map_get(&missing, indexed_shard(source->index, entry)) != NOT_FOUND)
-            standing[entry] = SHARD_MISSING;
-    VEC_EACH (tensor, &source->tensors) {
-        uint32_t entry = agreeing_entry(source, tensor);
-        if (entry != NOT_FOUND)
-            standing[entry] = SEEN;
-    }
-    return true;
-}
-
-static bool compare_with_index(struct source *source)
-{
-    const struct index *index = source->index;
-    AUTO_FREE unsigned char *standing = mem_zeroed(index->entries.count, 1);
-    AUTO_MAP struct map strays = {0};
-    if (!standing || !mark_standing(source, standing))
-        return false;
-    size_t kept = 0;
-    VEC_EACH (tensor, &source->tensors) {
-        bool keep = true;
-        if (agreeing_entry(source, tensor) == NOT_FOUND &&
-            !judge_stray(source, tensor, standing, &strays, &keep))
-            return false;
-        if (keep)
-            source->tensors.items[kept++] = *tensor;
-    }
-    source->tensors.count = kept;
-    for (uint32_t entry = 0; entry < index->entries.count; entry++) {
-        const char *name = index->entries.items[entry].name;
-        if (standing[entry] != SEEN && !VEC_PUSH(&source->lost, name))
-            return false;
-        if (standing[entry] == UNSEEN &&
-            !source_add_fault(source, FAULT_DATA_MISSING,
-                              "tensor \"%.200s\" is missing: the index puts it in %s, but no shard "
-                              "has it",
-                              name, indexed_shard(index, entry)))
-            return false;
-    }
-    return true;
-}
-
-static bool read_sharded(struct source *source, const char *key)
-{
-    struct buf text = {0};
-    if (!io_slurp(source->path, HEADER_LIMIT, &text)) {
-        buf_free(&text);
-        return false;
-    }
-    if (!(source->index = index_parse(&text)))
-        return FAIL_IN("%s", source->path);
-    source->index_damaged = source->index->has_bom;
-    if (source->index->has_bom &&
-        !source_add_fault(source, FAULT_REPAIRABLE,
-                          "%s starts with a byte order mark (BOM), which loaders reject",
-                          path_name(source->path)))
-        return false;
-    VEC_EACH (name, &source->index->shards)
+    VEC_EACH (name, names)
         if (!add_shard(source, *name))
             return false;
     VEC_SORT(&source->shards, compare_shards);
     VEC_EACH (shard, &source->shards)
         if (!read_or_miss_shard(source, shard, key))
             return false;
-    return compare_with_index(source);
+    return reconcile_with_index(source);
+}
+
+/* Adds to the last error, which says why the index cannot be read. */
+static bool advise_on_index(const struct source *source)
+{
+    struct error cause = *last_error();
+    CLEANUP(listing_free) struct listing set = {0};
+    bool can_rebuild = shard_set_find(source->path, &set) && set.names.count;
+    *last_error() = cause;
+    if (cause.code != EINVAL && cause.code != EFBIG)
+        return false;
+    if (can_rebuild)
+        return FAIL_HINT("or move it away, and -o repair rebuilds it from the shards");
+    return FAIL_HINT("download the index again, or name the weights instead");
+}
+
+static bool read_index(struct source *source)
+{
+    AUTO_BUF struct buf text = {0};
+    if (!io_slurp(source->path, INDEX_LIMIT, &text))
+        return false;
+    source->index = index_parse(&text);
+    return source->index || FAIL_IN("%s", source->path);
+}
+
+static size_t count_present_shards(const struct source *source)
+{
+    char path[PATH_MAX];
+    size_t present = 0;
+    VEC_EACH (name, &source->index->shards)
+        present += !path_sibling(path, source->path, *name) || path_exists(path);
+    return present;
+}
+
+static bool read_sharded(struct source *source, const char *key)
+{
+    if (!read_index(source))
+        return advise_on_index(source);
+    const string_list *named = &source->index->shards;
+    source->index_damaged = source->index->has_bom;
+    if (source->index->has_bom &&
+        !source_add_fault(source, FAULT_REPAIRABLE,
+                          "%s starts with a byte order mark (BOM), which loaders reject",
+                          path_name(source->path)))
+        return false;
+    size_t present = count_present_shards(source);
+    if (present && present == named->count)
+        return read_shards(source, named, key);
+
+    CLEANUP(listing_free) struct listing set = {0};
+    if (!shard_set_find(source->path, &set))
+        return false;
+    if (!set.names.count)
+        return read_shards(source, named, key);
+    /* With some of its shards there, the index may be the newer, and a download unfinished. */
+    if (present) {
+        if (!source_add_notice(source,
+                               "a complete set of shards, such as %s, lies beside the index; if "
+                               "that is the model, move the index away and add -o repair",
+                               set.names.items[0]))
+            return false;
+        return read_shards(source, named, key);
+    }
+    source->index_origin = INDEX_STALE;
+    source->index_damaged = true;
+    if (!source_add_fault(source, FAULT_REPAIRABLE,
+                          "%s is stale: none of its shards is there, so the complete set from %s "
+                          "to %s counts",
+                          path_name(source->path), set.names.items[0],
+                          set.names.items[set.names.count - 1]))
+        return false;
+    return read_shards(source, &set.names, key);
+}
+
+static bool read_without_index(struct source *source, const char *key)
+{
+    CLEANUP(listing_free) struct listing set = {0};
+    if (!shard_set_find(source->path, &set))
+        return false;
+    if (!set.names.count)
+        return FAIL(ENOENT, "cannot open %s: %s", source->path, strerror(ENOENT));
+    source->index_origin = INDEX_MISSING;
+    source->index_damaged = true;
+    if (!source_add_fault(
+            source, FAULT_REPAIRABLE, "%s is missing, so the complete set from %s to %s counts",
+            path_name(source->path), set.names.items[0], set.names.items[set.names.count - 1]))
+        return false;
+    return read_shards(source, &set.names, key);
 }
 
 static bool list_tensors(struct source *source)
@@ -233,6 +221,8 @@ static bool gather_metadata(struct source *source)
 
 static bool read_model(struct source *source, const char *key)
 {
+    if (source->salvaging && !path_exists(source->path))
+        return read_without_index(source, key);
     enum file_kind kind;
     struct shard *shard = add_shard(source, path_name(source->path));
     if (!shard || !open_file(source, shard, &kind))
@@ -250,11 +240,25 @@ struct source *source_open(const char *path)
     return source_open_with(path, (struct checkpoint_options){0});
 }
 
-struct source *source_open_with(const char *path, struct checkpoint_options options)
+static struct source *open_model(const char *path, struct checkpoint_options options,
+                                 bool salvaging)
 {
     AUTO_SOURCE struct source *source = source_new(path);
-    bool opened = source && read_model(source, options.key) &&
+    if (!source)
+        return NULL;
+    source->salvaging = salvaging;
+    bool opened = read_model(source, options.key) &&
                   (!source->is_checkpoint || checkpoint_finish(source, !options.untie)) &&
                   list_tensors(source) && gather_metadata(source) && source_mark_unchanged(source);
     return opened ? source_ref(source) : NULL;
+}
+
+struct source *source_open_with(const char *path, struct checkpoint_options options)
+{
+    return open_model(path, options, false);
+}
+
+struct source *source_salvage(const char *path, struct checkpoint_options options)
+{
+    return open_model(path, options, true);
 }

@@ -7,6 +7,8 @@
 #include "format/source.h"
 
 #define HEADER_LIMIT ((uint64_t)100000000)
+/* The longest header that -o repair reads, to split its tensors among shards. */
+#define SALVAGE_LIMIT (4 * HEADER_LIMIT)
 #define HEADER_PREFIX ((uint64_t)8)
 #define SAFETENSORS_SUFFIX ".safetensors"
 

@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "format/entry.h"
+#include "format/twins.h"
 
 /* Records a fault that a rewrite of the file cures. */
 #define DAMAGE(reader, format, ...)                                                             \
@@ -15,6 +16,7 @@ struct reader {
     struct shard *shard;
     size_t first;      /* the position of this shard's first tensor */
     struct map *names; /* of this shard */
+    uint64_t twin_budget;
 };
 
 static bool read_metadata(struct reader *reader, struct json *json)
@@ -38,7 +40,7 @@ static bool read_metadata(struct reader *reader, struct json *json)
 
 static bool check_size(struct reader *reader, const char *name, const struct entry *entry)
 {
-    if (entry->end < entry->begin || entry->end > INT64_MAX - HEADER_LIMIT - HEADER_PREFIX)
+    if (entry->end < entry->begin || entry->end > INT64_MAX - SALVAGE_LIMIT - HEADER_PREFIX)
         return FAIL(EINVAL, "data_offsets [%" PRIu64 ", %" PRIu64 "] are no range of a file",
                     entry->begin, entry->end);
     if (entry->spec.dtype->id == DTYPE_UNKNOWN)
@@ -64,6 +66,25 @@ static bool comes_again(struct json json, struct json_span name)
     return found;
 }
 
+static bool fail_as_duplicate(const char *name)
+{
+    return FAIL(EINVAL,
+                "duplicate name: the header lists the tensor \"%.200s\" twice, and stfs will not "
+                "guess which is meant",
+                name);
+}
+
+static bool drop_twin(struct reader *reader, const struct tensor *first, const struct tensor *twin)
+{
+    bool identical;
+    if (!twins_are_identical(reader->source, first, twin, &reader->twin_budget, &identical))
+        return false;
+    if (!identical)
+        return fail_as_duplicate(twin->name);
+    return DAMAGE(reader, "the header lists the tensor \"%.200s\" twice, and both are the same",
+                  twin->name);
+}
+
 static bool read_tensor(struct reader *reader, struct json *json, struct json_span key)
 {
     struct source *source = reader->source;
@@ -78,20 +99,20 @@ static bool read_tensor(struct reader *reader, struct json *json, struct json_sp
     if (!map_add(reader->names, name, source->tensors.count, &twin))
         return false;
     bool sound = check_size(reader, name, &entry);
-    if (twin != NOT_FOUND || (!sound && comes_again(*json, key)))
-        return FAIL(EINVAL,
-                    "duplicate name: the header lists the tensor \"%.200s\" twice, and stfs will "
-                    "not guess which is meant",
-                    name);
+    if (!sound && (twin != NOT_FOUND || comes_again(*json, key)))
+        return fail_as_duplicate(name);
     if (!sound)
         return FAIL_IN("tensor \"%.200s\"", name);
-    return VEC_PUSH(&source->tensors, (struct tensor){
-                                          .name = name,
-                                          .spec = entry.spec,
-                                          .offset = reader->shard->data_start + entry.begin,
-                                          .size = entry.end - entry.begin,
-                                          .shard = (uint32_t)(reader->shard - source->shards.items),
-                                      });
+    struct tensor tensor = {
+        .name = name,
+        .spec = entry.spec,
+        .offset = reader->shard->data_start + entry.begin,
+        .size = entry.end - entry.begin,
+        .shard = (uint32_t)(reader->shard - source->shards.items),
+    };
+    if (twin != NOT_FOUND)
+        return drop_twin(reader, &source->tensors.items[twin], &tensor);
+    return VEC_PUSH(&source->tensors, tensor);
 }
 
 static bool read_json(struct reader *reader, const char *text, size_t length)
@@ -114,6 +135,20 @@ static bool read_json(struct reader *reader, const char *text, size_t length)
     return json_finish(&json);
 }
 
+static bool judge_long_header(struct reader *reader, uint64_t length)
+{
+    const struct shard *shard = reader->shard;
+    bool salvageable =
+        length <= SALVAGE_LIMIT && HEADER_PREFIX + length <= (uint64_t)shard->status.st_size;
+    if (salvageable && reader->source->salvaging)
+        return DAMAGE(reader, "the header has %" PRIu64 " bytes, more than loaders accept", length);
+    return FAIL(EINVAL,
+                "%s: the header claims %" PRIu64 " bytes, over the limit of 100,000,000; %s",
+                shard->file.path, length,
+                salvageable ? "split it with `stfs convert SOURCE DIR -o repair,shard_size=SIZE`"
+                            : "download it again, or have its writer save it in shards");
+}
+
 static bool read_header(struct reader *reader)
 {
     struct shard *shard = reader->shard;
@@ -122,10 +157,8 @@ static bool read_header(struct reader *reader)
         return false;
     uint64_t length = load_little_endian(prefix, sizeof prefix);
     uint64_t file_size = (uint64_t)shard->status.st_size;
-    if (length > HEADER_LIMIT)
-        return FAIL(EINVAL,
-                    "%s: the header claims %" PRIu64 " bytes, over the limit of 100,000,000",
-                    shard->file.path, length);
+    if (length > HEADER_LIMIT && !judge_long_header(reader, length))
+        return false;
     shard->data_start = HEADER_PREFIX + length;
     if (shard->data_start > file_size)
         return FAIL(EINVAL,
@@ -135,9 +168,15 @@ static bool read_header(struct reader *reader)
     /* Room that is never used costs nothing, and growing the list would copy it again and again. */
     enum { USUAL_ENTRY_LENGTH = 80 };
     AUTO_FREE char *text = mem_alloc((size_t)length);
-    return text && VEC_RESERVE(&reader->source->tensors, (size_t)length / USUAL_ENTRY_LENGTH) &&
-           file_read(shard->file, text, (size_t)length, HEADER_PREFIX) &&
-           (read_json(reader, text, (size_t)length) || FAIL_IN("%s", shard->file.path));
+    if (!text || !VEC_RESERVE(&reader->source->tensors, (size_t)length / USUAL_ENTRY_LENGTH))
+        return false;
+    if (!file_read(shard->file, text, (size_t)length, HEADER_PREFIX))
+        return false;
+    if (read_json(reader, text, (size_t)length))
+        return true;
+    if (last_error()->code == EINVAL)
+        error_append("download it again, or have its writer save it again");
+    return FAIL_IN("%s", shard->file.path);
 }
 
 static int compare_ranges(const void *left, const void *right)
@@ -202,7 +241,9 @@ bool safetensors_read(struct source *source, struct shard *shard)
 {
     /* A lone file's names are the model's, which saves hashing them twice. */
     AUTO_MAP struct map names = {0};
+    bool is_sharded = source->index || source->index_origin == INDEX_MISSING;
     struct reader reader = {source, shard, source->tensors.count,
-                            source->index ? &names : &source->by_name};
+                            is_sharded ? &names : &source->by_name,
+                            (uint64_t)shard->status.st_size};
     return read_header(&reader) && check_coverage(&reader);
 }

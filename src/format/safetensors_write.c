@@ -13,7 +13,7 @@ static void add_key(struct buf *header, const char *key)
 {
     if (header->length > HEADER_PREFIX + 1)
         buf_char(header, ',');
-    buf_json_string(header, key);
+    buf_json_stored(header, key);
     buf_char(header, ':');
 }
 
@@ -42,7 +42,10 @@ bool header_end(struct buf *header, uint64_t data_start)
         return false;
     uint64_t length = data_start - HEADER_PREFIX;
     if (length > HEADER_LIMIT)
-        return FAIL(EINVAL, "the header would have %" PRIu64 " bytes, over the limit of %" PRIu64,
+        return FAIL(EINVAL,
+                    "the header would have %" PRIu64 " bytes, over the limit of %" PRIu64
+                    "; shorten the metadata, or split the tensors among more files with -o "
+                    "output=DIR,shard_size=SIZE",
                     length, HEADER_LIMIT);
     buf_fill(header, ' ', (size_t)data_start - header->length);
     store_little_endian(header->data, HEADER_PREFIX, length);

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "format/torch/zip.h"
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 
@@ -15,11 +16,20 @@ static const struct {
 } strangers[] = {
     {MAGIC("version https://git-lfs"),
      "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
-    {MAGIC("GGUF"), "a GGUF file, which stfs does not read"},
-    {MAGIC("\x93NUMPY"), "a NumPy array, not a model"},
-    {MAGIC("\x89HDF"), "an HDF5 file, which stfs does not read"},
+    {MAGIC("GGUF"),
+     "a GGUF file, which stfs does not read; download the model's safetensors instead"},
+    {MAGIC("\x93NUMPY"),
+     "a NumPy array, not a model; to set a tensor from it, copy it into a mount's .as/npy/"},
+    {MAGIC("\x89HDF"), "an HDF5 file, which stfs does not read; load it with h5py or Keras, and "
+                       "save its arrays with the safetensors package"},
     {MAGIC("\x1f\x8b\x08"), "compressed with gzip; unpack it first"},
     {MAGIC("\x28\xb5\x2f\xfd"), "compressed with zstd; unpack it first"},
+    {MAGIC("\xfd\x37zXZ"), "compressed with xz; unpack it first"},
+    {MAGIC("BZh"), "compressed with bzip2; unpack it first"},
+    {MAGIC("7z\xbc\xaf"), "a 7z archive; unpack it first"},
+    {MAGIC("Rar!"), "a RAR archive; unpack it first"},
+    {MAGIC("/annex/objects/"),
+     "a git-annex pointer, not the model itself; fetch that with `git annex get`"},
 };
 
 static const char *skip_space(const char *text)
@@ -58,22 +68,25 @@ static const char *verdict_on(const char *head, size_t length)
             memcmp(head, strangers[i].magic, strangers[i].length) == 0)
             return strangers[i].verdict;
     if (starts_like_pickle(head, length))
-        return "a pickle, but not one that PyTorch's torch.save wrote";
+        return "a pickle, but not one that PyTorch's torch.save wrote; if you trust it, load it in "
+               "Python and save its arrays again with torch.save or the safetensors package";
     if (starts_with(head + TAR_MAGIC_OFFSET, "ustar"))
         return "a tar archive; unpack it, or if PyTorch 0.1 wrote it, save it again with a newer "
                "one";
     if (!length)
-        return "empty; the download or copy may have failed";
+        return "empty; the download or copy may have failed, so do it again";
     if (*text == '<' && (strcasestr(text, "html") || strcasestr(text, "<?xml")))
         return "a web page (HTML), perhaps a login or error page saved in place of the model; "
                "log in or accept the model's licence, and download it again";
     if (looks_like_utf16(head, length))
         return "UTF-16 text; if it is an index, save it as UTF-8";
     if (!*head && memcmp(head, head + 1, length - 1) == 0)
-        return "blank where its header should be (zero bytes); the download may be unfinished";
+        return "blank where its header should be (zero bytes); the download may be unfinished, so "
+               "let it end or do it again";
     if (length <= 8)
-        return "too short to hold a safetensors header";
-    return "not a model: it starts with neither a safetensors header nor an index";
+        return "too short to hold a safetensors header; download it again";
+    return "not a model: it starts with neither a safetensors header nor an index; name a "
+           "safetensors file, a PyTorch checkpoint or a model's folder";
 }
 
 bool sniff(struct file file, enum file_kind *kind)
@@ -101,4 +114,64 @@ bool sniff_checkpoint(const char *path)
     struct stat status;
     enum file_kind kind;
     return file_open_regular(&file, path, &status) && sniff(file, &kind) && kind == FILE_CHECKPOINT;
+}
+
+void sniff_advise_on_archive(struct file file, uint64_t size)
+{
+    struct error cause = *last_error();
+    CLEANUP(zip_free) struct zip zip = {0};
+    bool is_zip = zip_list(&zip, file, size);
+    *last_error() = cause;
+    if (!is_zip)
+        return;
+    const struct zip_entry *largest = NULL;
+    VEC_EACH (entry, &zip.entries) {
+        if (str_eq(path_name(entry->name), "data.pkl"))
+            return;
+        if (!largest || entry->size > largest->size)
+            largest = entry;
+    }
+    if (largest && ends_with(largest->name, ".npy"))
+        error_append("it holds NumPy arrays, so save them with safetensors.numpy.save_file");
+    else if (largest)
+        error_append("unzip it, and name the model inside, which may be %.200s", largest->name);
+}
+
+const char *sniff_folder(const struct listing *listing)
+{
+    static const char unfinished[] =
+        "it holds an unfinished download; let that end, or do it again";
+    static const char archived[] = "it holds an archive; unpack that first";
+    static const char foreign[] = "it holds weights in a format that stfs does not read; download "
+                                  "or export the model as safetensors instead";
+    static const struct {
+        const char *ending, *verdict;
+    } signs[] = {
+        {"data.pkl", "it is an unzipped PyTorch checkpoint; name the file that it came from, or "
+                     "zip this folder again with `zip -0 -r model.pt FOLDER`"},
+        {".distcp", "it is a distributed checkpoint; join it with `python -m "
+                    "torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt`"},
+        {"snapshots", "it is a repository of the Hugging Face cache; name a folder in snapshots/"},
+        {".incomplete", unfinished},
+        {".part", unfinished},
+        {".crdownload", unfinished},
+        {".gguf", foreign},
+        {".onnx", foreign},
+        {".h5", foreign},
+        {".keras", foreign},
+        {".msgpack", foreign},
+        {".npz", foreign},
+        {".pb", foreign},
+        {".tflite", foreign},
+        {".zip", archived},
+        {".tar", archived},
+        {".gz", archived},
+        {".zst", archived},
+        {"__metadata__.json", "it is an unpacked model; make a file of it with `stfs pack`"},
+    };
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        VEC_EACH (name, &listing->names)
+            if (ends_with(*name, signs[i].ending))
+                return signs[i].verdict;
+    return NULL;
 }

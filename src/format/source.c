@@ -90,6 +90,23 @@ bool source_add_notice(struct source *source, const char *format, ...)
     return message && VEC_PUSH(&source->notices, message);
 }
 
+bool source_access(const struct source *source, struct access *access)
+{
+    *access = ACCESS_FOR_ALL;
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !access_narrow(access, shard->file))
+            return false;
+    if (!source->index && !source->folder_was_named)
+        return true;
+    char folder[PATH_MAX];
+    path_folder(folder, source->path);
+    if (access_narrow_by_path(access, folder))
+        return true;
+    /* The open files can still be saved when their folder is gone, but only for their owner. */
+    access->mode &= S_IRWXU;
+    return last_error()->code == ENOENT;
+}
+
 bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset)
 {
     bool read = file_read(shard->file, data, size, offset);

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "base/io.h"
+#include "base/access.h"
 #include "format/index.h"
 #include "format/metadata.h"
 #include "tensor/stream.h"
@@ -55,6 +55,12 @@ struct fault {
     const char *message;
 };
 
+enum index_origin {
+    INDEX_READ,    /* it decides which shards count */
+    INDEX_STALE,   /* none of its shards is there, so a complete set beside it counts */
+    INDEX_MISSING, /* there is no such file, and it is made up from a complete set */
+};
+
 struct source {
     atomic_uint references;
     const char *path;           /* the file that names the model: the index, or its only file */
@@ -66,6 +72,10 @@ struct source {
     struct index *index; /* NULL unless sharded */
     struct stat index_status;
     bool index_damaged;
+    enum index_origin index_origin;
+
+    bool salvaging;        /* see source_salvage() */
+    bool folder_was_named; /* so its folder is a part of it, as that of an index is */
 
     VEC(struct fault) faults; /* the first few of each kind */
     size_t fault_counts[FAULT_KINDS];
@@ -86,6 +96,8 @@ struct checkpoint_options {
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
 MUST_CHECK struct source *source_open(const char *path);
 MUST_CHECK struct source *source_open_with(const char *path, struct checkpoint_options options);
+/* For -o repair: also opens shards whose index is missing, and a header over the limit. */
+MUST_CHECK struct source *source_salvage(const char *path, struct checkpoint_options options);
 /* One with no files and no tensors. */
 MUST_CHECK struct source *source_new(const char *path);
 struct source *source_ref(struct source *source);
@@ -103,6 +115,9 @@ static inline uint32_t source_position(const struct source *source, const struct
 {
     return (uint32_t)(tensor - source->tensors.items);
 }
+
+/* Who may read all of the model now. */
+MUST_CHECK bool source_access(const struct source *source, struct access *access);
 
 /* Reads a part of a tensor. Fails, never returning other bytes, if its file has been changed. */
 MUST_CHECK bool source_read(const struct source *source, const struct tensor *tensor, void *data,

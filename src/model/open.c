@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "format/folder.h"
+#include "format/repair.h"
 #include "format/sniff.h"
 #include "format/tamper.h"
 #include "model/edits.h"
@@ -58,7 +59,9 @@ static bool find_places(struct workspace *ws, struct opening *opening)
     const struct model_options *options = &opening->options;
     opening->failure = FAILED_SOURCE;
     ws->folder_was_named = path_is_folder(opening->source);
-    if (!locate_model(ws->model, opening->source))
+    /* Edits for an output can have been staged only under -o repair, if the index is missing. */
+    bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
+    if (!(repairing ? locate_model_to_repair : locate_model)(ws->model, opening->source))
         return false;
     opening->failure = FAILED_PLACE;
     if (options->output && !path_in_real_folder(ws->output, options->output))
@@ -77,12 +80,13 @@ static bool fail_as_checkpoint(const char *path)
     return FAIL(EROFS, "%s is a PyTorch checkpoint, which stfs never writes", path);
 }
 
-static bool may_replace(const char *path)
+static bool may_replace(const char *path, bool has_edits)
 {
     char real[PATH_MAX], folder[PATH_MAX];
     if (sniff_checkpoint(path))
         return fail_as_checkpoint(path);
-    if (is_cache_blob(path))
+    /* Edits that are staged there already can be listed and saved elsewhere. */
+    if (!has_edits && is_in_hub_cache(path))
         return FAIL(EROFS, "%s is in the Hugging Face cache, which stfs never rewrites", path);
     if (!path_real(real, path))
         return true; /* opening it says what is wrong */
@@ -108,7 +112,8 @@ static bool fall_back_to_reading(struct workspace *ws, const struct opening *ope
 
 static bool check_replaceable(struct workspace *ws, const struct opening *opening, const char *path)
 {
-    return ws->options.read_only || *ws->output || may_replace(path) ||
+    bool has_edits = opening->purpose == OPEN_TO_MANAGE && path_exists(ws->stage.journal_path);
+    return ws->options.read_only || *ws->output || may_replace(path, has_edits) ||
            fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
@@ -173,10 +178,28 @@ static bool check_output(struct workspace *ws, const struct opening *opening,
     return access(folder, W_OK) == 0 || FAIL_ERRNO("cannot create %s", ws->output);
 }
 
+/* Edits can have been staged only under -o repair, which need not be given again. */
+static bool is_repairing(const struct workspace *ws, const struct opening *opening)
+{
+    return ws->options.repair ||
+           (opening->purpose == OPEN_TO_MANAGE && stage_is_attached(&ws->stage));
+}
+
+static struct source *read_source(struct workspace *ws, const struct opening *opening,
+                                  const char *path)
+{
+    struct source *source = is_repairing(ws, opening)
+                                ? source_salvage(path, ws->options.checkpoint)
+                                : source_open_with(path, ws->options.checkpoint);
+    if (source)
+        source->folder_was_named = ws->folder_was_named;
+    return source;
+}
+
 static struct source *open_locked(struct workspace *ws, struct opening *opening, const char *path)
 {
     opening->failure = FAILED_SOURCE;
-    struct source *source = source_open_with(path, ws->options.checkpoint);
+    struct source *source = read_source(ws, opening, path);
     if (!source || !source->index || ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
@@ -185,20 +208,24 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
         source_unref(source);
         return NULL;
     }
-    if (source_check_in_place(source))
+    if (source->index_origin == INDEX_MISSING || source_check_in_place(source))
         return source;
     source_unref(source);
-    return source_open_with(path, ws->options.checkpoint);
+    return read_source(ws, opening, path);
 }
 
 static bool judge_damage(struct workspace *ws, const struct opening *opening,
                          const struct source *source)
 {
     bool managing = opening->purpose == OPEN_TO_MANAGE;
-    /* Edits can have been staged only under -o repair, which need not be given again. */
-    bool repair = ws->options.repair || (managing && stage_is_attached(&ws->stage));
+    bool repair = is_repairing(ws, opening);
     if (!managing)
         report_faults(source);
+    /* What is only looked at saves nothing, and staged edits may have brought tensors. */
+    bool may_save = opening->purpose == OPEN_TO_CONVERT || *ws->output ||
+                    (repair && !ws->options.read_only) || source->fault_counts[FAULT_DATA_MISSING];
+    if (may_save && !stage_is_attached(&ws->stage) && !repair_check_not_empty(source))
+        return false;
     if (source->fault_counts[FAULT_DATA_MISSING]) {
         if (!repair || !(*ws->output || opening->options.read_only))
             return FAIL(EINVAL,
@@ -259,6 +286,17 @@ static bool check_checkpoint(struct workspace *ws, const struct opening *opening
     return !is_own_output && fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
+/* Staged edits refer to the dtypes as they were spelled, so only a conversion changes those. */
+static bool repair_dtypes(struct workspace *ws, const struct opening *opening,
+                          struct source *source)
+{
+    if (!ws->options.repair || ws->options.read_only || stage_is_attached(&ws->stage))
+        return true;
+    if (opening->purpose == OPEN_TO_CONVERT && !repair_spell_dtypes(source))
+        return false;
+    return repair_check_dtypes(source);
+}
+
 static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
 {
     char path[PATH_MAX];
@@ -272,8 +310,11 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
         if (source->index && shard->file.fd >= 0 &&
             !check_replaceable(ws, opening, shard->file.path))
             return false;
-    if (!judge_damage(ws, opening, source))
+    if (!repair_dtypes(ws, opening, source) || !judge_damage(ws, opening, source))
         return false;
+    /* A commit in place needs an index to replace, and creating one harms nothing. */
+    if (source->index_origin == INDEX_MISSING && !ws->options.read_only && !*ws->output)
+        return repair_create_index(source) && load(ws, opening, head);
     if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
         warn_of_other_edits(ws->model);
     else if (opening->purpose == OPEN_TO_MOUNT && !source->index)

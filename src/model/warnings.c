@@ -1,5 +1,6 @@
 #include "model/warnings.h"
 
+#include "base/mounts.h"
 #include "base/report.h"
 #include "format/folder.h"
 #include "store/stage.h"
@@ -36,14 +37,15 @@ void warn_of_lone_shard(const char *model)
     char folder[PATH_MAX], path[PATH_MAX];
     CLEANUP(listing_free) struct listing listing = {0};
     AUTO_BUF struct buf quoted = {0};
-    buf_json_string(&quoted, path_name(model));
+    buf_json_stored(&quoted, path_name(model));
     path_folder(folder, model);
     if (!buf_ok(&quoted) || !io_list(folder, &listing))
         return;
     VEC_EACH (name, &listing.names) {
         AUTO_BUF struct buf text = {0};
         if (is_index_of_any_format(*name) && path_join(path, folder, *name) &&
-            io_slurp(path, 100 * MIB, &text) && strstr(text.data, quoted.data))
+            !mounts_lie_behind(path) && io_slurp(path, INDEX_LIMIT, &text) &&
+            strstr(text.data, quoted.data))
             notice("warning: this is one shard of %s, an index that goes stale if you add, remove, "
                    "rename or resize tensors here; mount the folder to keep it right",
                    *name);

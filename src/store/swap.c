@@ -7,6 +7,7 @@
 #include "base/copy.h"
 #include "base/hash.h"
 #include "base/map.h"
+#include "base/mounts.h"
 #include "base/report.h"
 #include "base/sys.h"
 #include "store/intent.h"
@@ -290,6 +291,11 @@ static bool replace_pivot(const struct swap *swap, size_t with)
            (swap->creates ? io_rename_new(written, home) : io_rename(written, home));
 }
 
+static bool forbids_replacing(int code)
+{
+    return code == EACCES || code == EPERM || code == EBUSY || code == ETXTBSY;
+}
+
 bool swap_switch(struct swap *swap)
 {
     swap->switched = true;
@@ -301,6 +307,9 @@ bool swap_switch(struct swap *swap)
     if (find_outcome(swap, &outcome) && (outcome == STILL_OLD || cause.code == EEXIST))
         swap->switched = false;
     *last_error() = cause;
+    if (!swap->switched && !swap->creates && forbids_replacing(cause.code))
+        error_append("the storage does not let this file be replaced, as SMB does not while it is "
+                     "open; save with `stfs commit -o output=PATH`, and move the result later");
     return false;
 }
 
@@ -352,8 +361,9 @@ static bool forget_unnoted(struct swap *swap)
         return false;
     VEC_EACH (name, &listing.names) {
         struct stat status;
-        if (!path_join(path, folder, *name) || lstat(path, &status) != 0 ||
-            !S_ISLNK(status.st_mode) || !path_real(path, path))
+        if (!path_join(path, folder, *name) || mounts_lie_behind(path))
+            continue;
+        if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode) || !path_real(path, path))
             continue;
         path_folder(path, path);
         /* Most symlinks have nothing to do with the model, and may lead anywhere. */

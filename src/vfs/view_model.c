@@ -4,6 +4,7 @@
  */
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/mounts.h"
 #include "format/tamper.h"
 #include "model/names.h"
 #include "vfs/raw.h"
@@ -81,7 +82,8 @@ static bool locate_companion(struct vfs *vfs, const char *path, PATH_OUT(real))
 static bool names_a_folder(struct vfs *vfs, const char *path)
 {
     char real[PATH_MAX];
-    return path_sibling(real, vfs->ws->model, path) && path_is_folder(real);
+    return path_sibling(real, vfs->ws->model, path) && !mounts_lie_behind(real) &&
+           path_is_folder(real);
 }
 
 static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
