@@ -8,7 +8,7 @@ torch_env=$root/build/torch
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev
     libpng-dev zlib1g-dev)
 # shellcheck disable=SC2034
-test_packages=("${build_packages[@]}" check python3 python3-venv ca-certificates)
+test_packages=("${build_packages[@]}" check python3 python3-venv ca-certificates strace xfsprogs)
 
 say() { printf '%s\n' "$*" >&2; }
 

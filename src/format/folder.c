@@ -154,8 +154,8 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
 
 static bool are_shards_without_index(const string_list *models)
 {
-    VEC_EACH (name, models)
-        if (is_index_of_any_format(*name) || !is_numbered_shard(*name))
+    for (size_t i = 0; i < models->count; i++)
+        if (is_index_of_any_format(models->items[i]) || !is_numbered_shard(models->items[i]))
             return false;
     return models->count;
 }

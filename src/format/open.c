@@ -167,7 +167,11 @@ static bool read_without_index(struct source *source, const char *key)
             source, FAULT_REPAIRABLE, "%s is missing, so the complete set from %s to %s counts",
             path_name(source->path), set.names.items[0], set.names.items[set.names.count - 1]))
         return false;
-    return read_shards(source, &set.names, key);
+    if (!read_shards(source, &set.names, key))
+        return false;
+    /* A mount takes the time of its metadata from here. */
+    source->index_status = source->shards.items[0].status;
+    return true;
 }
 
 static bool list_tensors(struct source *source)

@@ -315,6 +315,10 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     /* A commit in place needs an index to replace, and creating one harms nothing. */
     if (source->index_origin == INDEX_MISSING && !ws->options.read_only && !*ws->output)
         return repair_create_index(source) && load(ws, opening, head);
+    /* Otherwise the source stays without one, and the mount goes by the name of its first shard. */
+    if (source->index_origin == INDEX_MISSING &&
+        !path_sibling(ws->model, source->path, source->shards.items[0].name))
+        return false;
     if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
         warn_of_other_edits(ws->model);
     else if (opening->purpose == OPEN_TO_MOUNT && !source->index)

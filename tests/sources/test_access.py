@@ -25,7 +25,8 @@ def modes(statuses):
 
 
 @pytest.mark.parametrize(
-    ("mode", "expected"), [(0o400, {0o600, 0o700}), (0o640, {0o640, 0o750}), (0o644, {0o644, 0o755})]
+    ("mode", "expected"),
+    [(0o400, {0o600, 0o700}), (0o640, {0o640, 0o750}), (0o644, {0o644, 0o755})],
 )
 def test_outputs_follow_the_file(stfs, source, mode, expected):
     source.chmod(mode)

@@ -1,4 +1,4 @@
-"""What lies around a model or in its place: its own mount, a cache, and things that are no model."""
+"""What lies around a model or in its place: its own mount, a cache, and what is no model."""
 
 import json
 import pickle
@@ -54,8 +54,8 @@ def test_edits_that_wait_in_a_cache_are_saved_only_elsewhere(stfs, folder, model
     repository = stfs.root / "models--someone--tiny" / "snapshots"
     repository.mkdir(parents=True)
     cached = folder.rename(repository / "main") / source.name
-    assert "step" in stfs.run("status", cached, code=(0, 1)).stdout
-    assert "Hugging Face cache" in stfs.run("commit", cached, code=(1, 3, 4)).output
+    assert "step" in stfs.run("status", cached, code=5).stdout
+    assert "Hugging Face cache" in stfs.run("commit", cached, code=5).output
     assert reference.load(cached) == model
     stfs.run("commit", cached, "-o", "output=mine.safetensors")
     del model["step"]
