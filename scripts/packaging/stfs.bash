@@ -7,10 +7,17 @@ _stfs_offer() {
 
 # _stfs_options COMMAND LIST: completes the last item of the list after -o.
 _stfs_options() {
-    local last=${2##*,} names='ro tree backup repair untie output= stage= shard_size= key='
-    [[ $1 != check && $1 != diff ]] || names='untie key='
-    [[ $1 != mount ]] || names+=' nonempty kernel_cache direct_io allow_other allow_root
-        auto_unmount uid= gid= umask='
+    local last=${2##*,} names='tree repair untie output= stage= shard_size= key='
+    case $1 in
+    mount) names+=' ro backup nonempty kernel_cache direct_io allow_other allow_root
+        auto_unmount uid= gid= umask=' ;;
+    umount) names='backup output= shard_size=' ;;
+    commit) names+=' backup' ;;
+    check | diff) names='untie key=' ;;
+    convert) names='repair untie shard_size= key=' ;;
+    unpack) names='tree repair untie key=' ;;
+    pack) names='tree shard_size=' ;;
+    esac
     # Readline replaces only what follows the last =.
     local replaced=${2##*=}
     case $last in

@@ -13,13 +13,19 @@ function __stfs_at
 end
 
 function __stfs_options
-    printf '%s\n' untie key=
-    __stfs_is check diff; and return
-    printf '%s\n' ro tree backup repair output= stage= shard_size=
     if __stfs_is mount
-        printf '%s\n' nonempty kernel_cache direct_io allow_other allow_root auto_unmount \
+        printf '%s\n' ro nonempty kernel_cache direct_io allow_other allow_root auto_unmount \
             uid= gid= umask=
     end
+    __stfs_is mount umount commit; and echo backup
+    __stfs_is umount pack; or printf '%s\n' untie key=
+    __stfs_is check diff; and return
+    __stfs_is unpack; or echo shard_size=
+    __stfs_is umount convert; or echo tree
+    __stfs_is umount pack; or echo repair
+    __stfs_is convert unpack pack; and return
+    echo output=
+    __stfs_is umount; or echo stage=
 end
 
 complete -c stfs -n '__stfs_at 1' -a mount -d 'Mount a model'

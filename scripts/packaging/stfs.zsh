@@ -23,7 +23,16 @@ _stfs_options() {
     'gid[the group of the files]:group id:'
     'umask[permissions to withhold]:octal mask:'
   )
-  [[ $command != (check|diff) ]] || choices=(${(M)choices:#(key|untie)*})
+  case $command in
+    mount) ;;
+    umount) choices=(${(M)choices:#(backup|output|shard_size)*}) ;;
+    commit) choices=(${choices:#ro*}) ;;
+    check|diff) choices=(${(M)choices:#(key|untie)*}) ;;
+    convert) choices=(${(M)choices:#(repair|shard_size|key|untie)*}) ;;
+    unpack) choices=(${(M)choices:#(tree|repair|key|untie)*}) ;;
+    pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
+    *) choices=(${choices:#(ro|backup)*}) ;;
+  esac
   _values -s , option $choices
 }
 

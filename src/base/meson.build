@@ -7,6 +7,7 @@ base_sources = files(
   'hash.c',
   'io.c',
   'json.c',
+  'killed.c',
   'map.c',
   'mem.c',
   'mounts.c',

@@ -1,5 +1,6 @@
 #include "base/report.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/killed.h"
 #include "base/text.h"
 
 enum { BAR_WIDTH = 30 };
@@ -16,6 +18,8 @@ enum { BAR_WIDTH = 30 };
 
 static atomic_bool use_syslog, bar_on_screen, interrupted;
 static _Thread_local const struct reporter *current = &process_reporter;
+static _Thread_local pid_t caller;
+static _Thread_local unsigned cancellation_holds;
 static _Thread_local struct {
     const char *label;
     uint64_t done, total;
@@ -89,6 +93,38 @@ void notice_last_error(void)
     notice("%s", last_error()->message);
 }
 
+static bool command_is_cancelled(void)
+{
+    if (cancellation_holds)
+        return false;
+    if (interrupted)
+        return true;
+    return current->has_cancelled && current->has_cancelled(current->context);
+}
+
+bool work_is_cancelled(void)
+{
+    if (command_is_cancelled())
+        return true;
+    return caller > 0 && !cancellation_holds && thread_is_killed(caller);
+}
+
+void work_set_caller(pid_t thread)
+{
+    caller = thread;
+}
+
+void work_hold_cancellation(void)
+{
+    cancellation_holds++;
+}
+
+void work_allow_cancellation(void)
+{
+    assert(cancellation_holds);
+    cancellation_holds--;
+}
+
 void progress_begin(const char *label, uint64_t total)
 {
     work.label = label;
@@ -105,7 +141,7 @@ bool progress_add(uint64_t amount)
         work.redraw_at = clock_steady() + NEXT_REDRAW;
         work.shown = true;
     }
-    return !interrupted || FAIL(EINTR, "interrupted");
+    return !command_is_cancelled() || FAIL(EINTR, "interrupted");
 }
 
 void progress_end(void)

@@ -1,6 +1,8 @@
 /* Notices and progress for the user, wherever the user is: a terminal, syslog or a client. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
 struct reporter {
@@ -8,6 +10,7 @@ struct reporter {
     /* `done == total` ends the bar. */
     void (*progress)(void *context, const char *label, uint64_t done, uint64_t total);
     void *context;
+    bool (*has_cancelled)(void *context); /* NULL if this user cannot */
 };
 
 /* Standard error, or syslog after report_to_syslog(). */
@@ -23,9 +26,21 @@ void notice_last_error(void);
 
 /* One piece of long work at a time on each thread. Outside one, progress_add() shows nothing. */
 void progress_begin(const char *label, uint64_t total);
-/* Fails once the user has interrupted, so that long work stops and cleans up. */
+/* Fails with EINTR once the command is cancelled, so that long work stops and cleans up. */
 MUST_CHECK bool progress_add(uint64_t amount);
 void progress_end(void);
 
 /* Makes SIGINT, SIGTERM and SIGHUP fail progress_add() instead of ending the process. */
 void progress_catch_interrupts(void);
+
+/*
+ * Whether nobody wants this thread's work any more: its command was interrupted or has gone, or the
+ * caller of its FUSE request has been killed. A signal that the caller survives does not count.
+ * For a request it reads /proc, so ask while waiting, and not for every write.
+ */
+bool work_is_cancelled(void);
+/* This thread now serves a FUSE request of `thread`, or with 0, one that must be seen through. */
+void work_set_caller(pid_t thread);
+/* Nothing cancels this thread's work between these two, for a stretch that has no way back. */
+void work_hold_cancellation(void);
+void work_allow_cancellation(void);

@@ -1,53 +1,90 @@
-#include "cli/cli.h"
+/* Operands and flags. A command names the flags that it takes in its `flags`. */
 #include "cli/options.h"
 #include "cli/suggest.h"
-
-#define FIELD(name) offsetof(struct invocation, name)
+#include "cli/values.h"
 
 static const struct flag {
-    char letter;
-    unsigned needs;
     const char *name;
-    size_t field;
+    char letter;
+    struct setting setting;
 } flags[] = {
-    {'h', 0, "--help", FIELD(help)},
-    {'V', 0, "--version", FIELD(version)},
-    {'f', TAKES_MOUNT_OPTIONS, "--foreground", FIELD(foreground)},
-    {'d', TAKES_MOUNT_OPTIONS, "--debug", FIELD(session.debug)},
-    {'s', TAKES_MOUNT_OPTIONS, "--single-thread", FIELD(session.single_thread)},
-    {'r', TAKES_MOUNT_OPTIONS, "--read-only", FIELD(model.read_only)},
-    {0, TAKES_JSON, "--json", FIELD(json)},
-    {0, TAKES_FORCE, "--force", FIELD(force)},
-    {0, TAKES_DISCARD, "--discard", FIELD(discard)},
-    {0, TAKES_VALUES, "--values", FIELD(values)},
+    {"--help", 'h', SETS(as_true, help)},
+    {"--version", 'V', SETS(as_true, version)},
+    {"--foreground", 'f', SETS(as_true, foreground)},
+    {"--debug", 'd', SETS(as_true, session.debug)},
+    {"--single-thread", 's', SETS(as_true, session.single_thread)},
+    {"--read-only", 'r', SETS(as_true, model.read_only)},
+    {"--json", 0, SETS(as_true, json)},
+    {"--force", 0, SETS(as_true, request.force)},
+    {"--discard", 0, SETS(as_true, request.discard)},
+    {"--values", 0, SETS(as_true, values)},
 };
 
-static bool set_flag(struct invocation *invocation, const char *name, char letter)
+static bool takes_flag(const struct command *command, const struct flag *flag)
+{
+    if (has_word("--help --version", flag->name))
+        return true;
+    return command->flags && has_word(command->flags, flag->name);
+}
+
+/* By its letter, or if that is 0, by the name that is `typed`. */
+static const struct flag *find_flag(const struct command *command, const char *typed, char letter)
 {
     struct suggestion suggestion = {0};
     for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
-        if (flag->needs & ~invocation->command->takes)
+        if (!takes_flag(command, flag))
             continue;
-        if (letter ? letter == flag->letter : str_eq(name, flag->name)) {
-            *(bool *)((char *)invocation + flag->field) = true;
-            return true;
-        }
-        suggest(&suggestion, name, flag->name);
+        if (letter ? letter == flag->letter : str_eq(typed, flag->name))
+            return flag;
+        suggest(&suggestion, typed, flag->name);
     }
-    error_set(EINVAL, "unknown option %s", name);
-    return suggestion.word && FAIL_HINT("did you mean %s?", suggestion.word);
+    error_set(EINVAL, "unknown option %s", typed);
+    if (suggestion.word)
+        error_append("did you mean %s?", suggestion.word);
+    return NULL;
 }
 
-/* One argument such as -f, -fs, -o or -otree. `*next` is the argument after it. */
+/* A flag that needs a value and has none `attached` takes the next argument, whatever it is. */
+static bool set_flag(struct invocation *invocation, const struct flag *flag, const char *attached,
+                     char ***next)
+{
+    const char *value = attached;
+    if (!value && flag->setting.kind->takes != TAKES_NOTHING && **next)
+        value = *(*next)++;
+    if (!setting_apply(flag->setting, invocation, value))
+        return FAIL_IN("%s", flag->name);
+    return true;
+}
+
+/* One argument such as --json or --name=value. `*next` is the argument after it. */
+static bool parse_word(struct invocation *invocation, const char *argument, char ***next)
+{
+    size_t length = strcspn(argument, "=");
+    const char *name = arena_copy(&invocation->arena, argument, length);
+    if (!name)
+        return false;
+    const struct flag *flag = find_flag(invocation->command, name, 0);
+    if (!flag)
+        return false;
+    return set_flag(invocation, flag, argument[length] ? argument + length + 1 : NULL, next);
+}
+
+/* One argument such as -f, -fs, -o or -otree. */
 static bool parse_letters(struct invocation *invocation, const char *argument, char ***next)
 {
     for (const char *letter = argument + 1; *letter; letter++) {
-        if (*letter == 'o' && invocation->command->takes & TAKES_MODEL_OPTIONS) {
-            const char *list = letter[1] ? letter + 1 : **next ? *(*next)++ : NULL;
-            return list ? parse_options(invocation, list)
-                        : FAIL(EINVAL, "-o needs options after it");
+        const char *rest = letter[1] ? letter + 1 : NULL;
+        if (*letter == 'o') {
+            if (!rest && !**next)
+                return FAIL(EINVAL, "-o needs options after it");
+            return parse_options(invocation, rest ? rest : *(*next)++);
         }
-        if (!set_flag(invocation, argument, *letter))
+        const struct flag *flag = find_flag(invocation->command, argument, *letter);
+        if (!flag)
+            return false;
+        if (flag->setting.kind->takes != TAKES_NOTHING)
+            return set_flag(invocation, flag, rest, next);
+        if (!set_flag(invocation, flag, NULL, next))
             return false;
     }
     return true;
@@ -56,7 +93,6 @@ static bool parse_letters(struct invocation *invocation, const char *argument, c
 bool parse_arguments(struct invocation *invocation, char **arguments)
 {
     bool only_operands = false;
-    invocation->owner = invocation->group = UINT64_MAX;
     while (*arguments) {
         const char *argument = *arguments++;
         bool ok = true;
@@ -65,7 +101,7 @@ bool parse_arguments(struct invocation *invocation, char **arguments)
         else if (str_eq(argument, "--"))
             only_operands = true;
         else if (argument[1] == '-')
-            ok = set_flag(invocation, argument, 0);
+            ok = parse_word(invocation, argument, &arguments);
         else
             ok = parse_letters(invocation, argument, &arguments);
         if (!ok)
@@ -77,6 +113,8 @@ bool parse_arguments(struct invocation *invocation, char **arguments)
 void invocation_free(struct invocation *invocation)
 {
     free(invocation->operands.items);
+    free(invocation->options.items);
     free(invocation->session.libfuse_options.items);
+    request_free(&invocation->request);
     arena_free(&invocation->arena);
 }

@@ -11,10 +11,8 @@ static enum exit_status run(struct invocation *invocation)
         notice("cannot cast to \"%s\"; choose " CASTABLE, invocation->operands.items[1]);
         return EXIT_USAGE;
     }
-    struct request request = {VERB_CAST, .dtype = dtype->id};
-    request.globs.items = invocation->operands.items + 2;
-    request.globs.count = invocation->operands.count - 2;
-    return run_on_target(invocation, request);
+    invocation->request.dtype = dtype->id;
+    return run_with_globs(invocation, VERB_CAST, 2);
 }
 
 const struct command cast_command = {
@@ -28,6 +26,6 @@ const struct command cast_command = {
             "  stfs cast mnt bf16 '*.weight'\n",
     .min_operands = 2,
     .max_operands = SIZE_MAX,
-    .takes = TAKES_MODEL_OPTIONS,
+    .family = FAMILY_EDIT,
     .run = run,
 };

@@ -1,6 +1,5 @@
 #include "base/report.h"
 #include "base/text.h"
-#include "cli/options.h"
 #include "cli/target.h"
 #include "format/torch/checksums.h"
 #include "tensor/convert.h"
@@ -257,8 +256,6 @@ static void print_text(struct buf *out, const struct summary *summary)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    if (!check_reading_options(invocation))
-        return exit_with(EXIT_USAGE);
     AUTO_SOURCE struct source *source =
         open_as_staged(invocation->operands.items[0], invocation->model.checkpoint);
     CLEANUP(summary_free) struct summary summary = {source};
@@ -285,6 +282,7 @@ const struct command check_command = {
             "  stfs check ~/models/gpt2\n",
     .min_operands = 1,
     .max_operands = 1,
-    .takes = TAKES_JSON | TAKES_VALUES | TAKES_MODEL_OPTIONS,
+    .family = FAMILY_READ,
+    .flags = "--json --values",
     .run = run,
 };

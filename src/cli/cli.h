@@ -5,41 +5,53 @@
 #include "fuse/session.h"
 #include "model/open.h"
 
-/* What a command accepts. */
-enum {
-    TAKES_JSON = 1 << 0,
-    TAKES_FORCE = 1 << 1,
-    TAKES_DISCARD = 1 << 2,
-    TAKES_VALUES = 1 << 3,
-    TAKES_MODEL_OPTIONS = 1 << 4,
-    TAKES_MOUNT_OPTIONS = 1 << 5,
+/* Commands that treat the -o options alike. Each is a column of the table in option_table.c. */
+enum family {
+    FAMILY_MOUNT,
+    FAMILY_SAVE, /* commits the edits of a TARGET */
+    FAMILY_EDIT, /* shows or changes the edits of a TARGET, and saves nothing */
+    FAMILY_READ, /* reads its required operands, each a SOURCE or a mountpoint */
+    FAMILY_CONVERT,
+    FAMILY_UNPACK,
+    FAMILY_PACK,
+    FAMILY_COUNT,
+};
+
+struct given_option {
+    const struct mount_option *option;
+    const char *spelling; /* NAME or NAME=VALUE, the same however the value was typed */
 };
 
 struct invocation {
     const struct command *command;
     string_list operands;
-    bool json, force, discard, values, help, version;
+    VEC(struct given_option) options;
+    bool json, values, help, version;
     struct model_options model;
+    struct request request; /* for a command on a TARGET; flags write straight into it */
 
     struct session_options session;
     bool foreground, nonempty;
-    uint64_t owner, group, umask; /* owner and group: UINT64_MAX for the user's own */
+    bool sloppy; /* `mount -s`: unknown options are left out */
+    bool has_owner, has_group, has_umask;
+    uint64_t owner, group, umask;
     struct arena arena;
 };
 
+/* A new one also needs a line in commands.c. */
 struct command {
     const char *name;
     const char *synopsis;
     const char *summary;
     const char *help; /* options and an example */
     size_t min_operands, max_operands;
-    unsigned takes;
+    enum family family;
+    const char *flags; /* their long names from arguments.c, separated by spaces */
+    /* The options have passed judge_options() by then. */
     enum exit_status (*run)(struct invocation *invocation);
 };
 
-extern const struct command mount_command, umount_command, status_command, commit_command,
-    discard_command, cast_command, check_command, diff_command, convert_command, unpack_command,
-    pack_command;
+extern const struct command mount_command, umount_command;
 
 /* Fills in an invocation that has its command. The arguments end with NULL. */
 MUST_CHECK bool parse_arguments(struct invocation *invocation, char **arguments);

@@ -2,22 +2,25 @@
 
 static enum exit_status run(struct invocation *invocation)
 {
-    return run_on_target(invocation, (struct request){VERB_COMMIT, .force = invocation->force});
+    return run_on_target(invocation, VERB_COMMIT);
 }
 
 const struct command commit_command = {
     .name = "commit",
-    .synopsis = "commit [--force] TARGET [-o output=PATH]",
+    .synopsis = "commit [--force] TARGET [-o OPTIONS]",
     .summary = "Save the staged edits without unmounting.",
     .help =
         "TARGET is a mountpoint, or a SOURCE with the -o stage= or -o output= that its mount had.\n"
-        "  --force          commit even if every tensor was removed; with output=, also if\n"
-        "                   the source was touched since the edits were staged\n"
-        "  -o output=PATH   save there instead, now and from now on; the source stays as it is\n"
+        "  --force              commit even if every tensor was removed; with output=, also if\n"
+        "                       the source was touched since the edits were staged\n"
+        "  -o output=PATH       save there instead, now and from now on; the source stays\n"
+        "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
+        "  -o backup            keep each file that this commit replaces as FILE.bak\n"
         "\nExample:\n"
         "  stfs commit mnt -o output=/big/disk/edited.safetensors\n",
     .min_operands = 1,
     .max_operands = 1,
-    .takes = TAKES_FORCE | TAKES_MODEL_OPTIONS,
+    .family = FAMILY_SAVE,
+    .flags = "--force",
     .run = run,
 };

@@ -1,11 +1,9 @@
 #include "base/report.h"
-#include "cli/options.h"
+#include "cli/cli.h"
 #include "commit/commit.h"
 
 static enum exit_status run(struct invocation *invocation)
 {
-    if (!take_output_operand(invocation))
-        return exit_with(EXIT_USAGE);
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_CONVERT};
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
@@ -22,7 +20,8 @@ const struct command convert_command = {
     .name = "convert",
     .synopsis = "convert SOURCE OUTPUT [-o OPTIONS]",
     .summary = "Write any source as a new safetensors file or model folder. Needs no FUSE.",
-    .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder.\n"
+    .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder,\n"
+            "new or empty. An ending such as .gguf or .pt is refused, unless a / follows it.\n"
             "  -o shard_size=SIZE   reshard a folder output, such as 5G or 500M\n"
             "  -o repair            write a valid model from a damaged one, without what is lost\n"
             "  -o key=NAME          the top-level key of a checkpoint that holds the model\n"
@@ -32,6 +31,6 @@ const struct command convert_command = {
             "  stfs convert sd-v1-4.ckpt sd-v1-4.safetensors\n",
     .min_operands = 2,
     .max_operands = 2,
-    .takes = TAKES_MODEL_OPTIONS,
+    .family = FAMILY_CONVERT,
     .run = run,
 };

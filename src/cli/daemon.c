@@ -10,6 +10,7 @@
 
 struct daemon {
     struct vfs *vfs;
+    const struct invocation *invocation;
     struct session *session;
     sigset_t stop_signals;
     atomic_bool over;
@@ -66,6 +67,25 @@ static void stop_serving(void *context)
 {
     struct daemon *daemon = context;
     session_stop(daemon->session);
+}
+
+static bool has_option(void *context, const char *spelling)
+{
+    struct daemon *daemon = context;
+    struct workspace *ws = daemon->vfs->ws;
+    /* A mount can fall back to reading, and a commit can give it another output. */
+    if (str_eq(spelling, "ro") || str_eq(spelling, "rw"))
+        return ws->options.read_only == str_eq(spelling, "ro");
+    if (starts_with(spelling, "output=")) {
+        workspace_lock_shared(ws);
+        bool same = str_eq(ws->output, spelling + strlen("output="));
+        workspace_unlock(ws);
+        return same;
+    }
+    VEC_EACH (given, &daemon->invocation->options)
+        if (str_eq(given->spelling, spelling))
+            return true;
+    return false;
 }
 
 static void *await_signal(void *context)
@@ -146,17 +166,18 @@ static enum exit_status serve(struct daemon *daemon, struct server *server, pthr
     return status;
 }
 
-enum exit_status daemon_run(struct vfs *vfs, struct session_options options)
+enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation)
 {
-    struct daemon daemon = {.vfs = vfs};
+    struct daemon daemon = {vfs, invocation};
+    struct session_options options = invocation->session;
+    struct server_hooks hooks = {announce_changes, stop_serving, has_option, &daemon};
     struct server *server = NULL;
     pthread_t watcher;
     block_signals(&daemon.stop_signals);
     locks_set_idle(&vfs->ws->locks, true);
     options.on_ready = detach;
     if ((daemon.session = session_mount(vfs, &options)) &&
-        (server = server_start(vfs->ws, session_mount_entry(daemon.session),
-                               (struct server_hooks){announce_changes, stop_serving, &daemon})) &&
+        (server = server_start(vfs->ws, session_mount_entry(daemon.session), hooks)) &&
         (!(errno = pthread_create(&watcher, NULL, await_signal, &daemon)) ||
          FAIL_ERRNO("cannot start a thread")))
         return serve(&daemon, server, watcher);

@@ -10,4 +10,4 @@
 MUST_CHECK bool daemon_fork(void);
 
 /* Mounts, serves until the mount ends, commits, and closes the workspace. */
-enum exit_status daemon_run(struct vfs *vfs, struct session_options options);
+enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation);

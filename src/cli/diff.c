@@ -1,7 +1,6 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "cli/options.h"
 #include "cli/target.h"
 #include "model/compare.h"
 #include "model/warnings.h"
@@ -160,8 +159,6 @@ static void print_json(struct buf *out, const struct comparison *found)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    if (!check_reading_options(invocation))
-        return exit_with(EXIT_USAGE);
     struct checkpoint_options options = invocation->model.checkpoint;
     AUTO_SOURCE struct source *before = open_side(invocation->operands.items[0], options);
     AUTO_SOURCE struct source *after =
@@ -188,6 +185,7 @@ const struct command diff_command = {
             "  stfs diff model.safetensors mnt\n",
     .min_operands = 2,
     .max_operands = 2,
-    .takes = TAKES_JSON | TAKES_MODEL_OPTIONS,
+    .family = FAMILY_READ,
+    .flags = "--json",
     .run = run,
 };

@@ -2,10 +2,7 @@
 
 static enum exit_status run(struct invocation *invocation)
 {
-    struct request request = {VERB_DISCARD};
-    request.globs.items = invocation->operands.items + 1;
-    request.globs.count = invocation->operands.count - 1;
-    return run_on_target(invocation, request);
+    return run_with_globs(invocation, VERB_DISCARD, 1);
 }
 
 const struct command discard_command = {
@@ -19,6 +16,6 @@ const struct command discard_command = {
         "  stfs discard mnt 'model.layers.0.*'\n",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
-    .takes = TAKES_MODEL_OPTIONS,
+    .family = FAMILY_EDIT,
     .run = run,
 };

@@ -9,6 +9,7 @@
 
 #include "base/report.h"
 #include "cli/detach.h"
+#include "cli/judge.h"
 #include "cli/options.h"
 #include "cli/target.h"
 #include "cli/utab.h"
@@ -20,8 +21,9 @@
 enum { HELPER_USAGE = 1, HELPER_FAILED = 32 };
 
 struct helper_flags {
-    bool fake_or_force, lazy;
-    const char *options, *namespace;
+    bool fake_or_force, lazy, sloppy, read_only;
+    const char *namespace;
+    string_list options;
 };
 
 enum exit_status run_listed_mount(struct invocation *invocation)
@@ -49,9 +51,16 @@ static enum exit_status mount_helper(struct invocation *invocation, char **opera
 {
     char *arguments[] = {"--", operands[0], operands[1], NULL};
     invocation->command = &mount_command;
-    if (!parse_arguments(invocation, arguments) || !check_not_remount(flags->options) ||
-        !parse_options(invocation, flags->options))
+    invocation->sloppy = flags->sloppy;
+    if (!parse_arguments(invocation, arguments))
         return exit_with(EXIT_USAGE);
+    VEC_EACH (list, &flags->options)
+        if (!check_not_remount(*list) || !parse_options(invocation, *list))
+            return exit_with(EXIT_USAGE);
+    invocation->model.read_only |= flags->read_only;
+    enum exit_status verdict = judge_options(invocation);
+    if (verdict != EXIT_OK)
+        return verdict;
     /* So that the daemon has one name in `ps`, however it was started. */
     prctl(PR_SET_NAME, "stfs");
     return flags->fake_or_force ? EXIT_OK : run_listed_mount(invocation);
@@ -107,12 +116,19 @@ static bool parse_flags(struct helper_flags *flags, int count, char **arguments)
             return false;
         flags->fake_or_force |= letter == 'f';
         flags->lazy |= letter == 'l';
-        if (letter == 'o')
-            flags->options = optarg;
+        flags->sloppy |= letter == 's';
+        flags->read_only |= letter == 'r';
+        if (letter == 'o' && !VEC_PUSH(&flags->options, optarg))
+            return false;
         if (letter == 'N')
             flags->namespace = optarg;
     }
     return true;
+}
+
+static void free_flags(struct helper_flags *flags)
+{
+    free(flags->options.items);
 }
 
 static bool enter_namespace(const char *path)
@@ -130,11 +146,12 @@ bool is_helper_name(const char *program)
 int run_helper(int count, char **arguments)
 {
     bool mounting = str_eq(path_name(arguments[0]), MOUNT_HELPER);
-    struct helper_flags flags = {.options = ""};
+    CLEANUP(free_flags) struct helper_flags flags = {0};
     struct invocation invocation = {0};
     /* The operands come first, where this setting would end the flags. */
     unsetenv("POSIXLY_CORRECT");
-    if (!parse_flags(&flags, count, arguments) || count - optind != (mounting ? 2 : 1)) {
+    if (!parse_flags(&flags, count, arguments) || count - optind != (mounting ? 2 : 1) ||
+        (!mounting && flags.options.count)) {
         fprintf(stderr, "Usage: %s\nSee `man " MOUNT_HELPER "`.\n",
                 mounting ? "mount -t " FILESYSTEM_TYPE " [-o OPTIONS] SOURCE MOUNTPOINT"
                          : "umount [-l] [-f] MOUNTPOINT");

@@ -3,50 +3,9 @@
 #include <sys/resource.h>
 
 #include "base/report.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "cli/helpers.h"
-#include "cli/suggest.h"
-
-static const struct command *const commands[] = {
-    &mount_command,   &umount_command, &status_command, &commit_command,
-    &discard_command, &cast_command,   &check_command,  &diff_command,
-    &convert_command, &unpack_command, &pack_command,
-};
-
-static void print_overview(FILE *stream)
-{
-    fputs("stfs mounts a safetensors model as a directory: each tensor is NAME.bin and NAME.json.\n"
-          "Edits are staged, and unmounting saves them atomically.\n\nUsage:\n",
-          stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  stfs %s\n      %s\n", commands[i]->synopsis, commands[i]->summary);
-    fprintf(stream, "\n%s\n`stfs COMMAND --help` explains each of the others.\n",
-            mount_command.help);
-}
-
-static const struct command *find_command(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (str_eq(name, commands[i]->name))
-            return commands[i];
-    return NULL;
-}
-
-/* Without a command, the first operand is a source, unless it looks like a mistyped command. */
-static bool check_for_typo(const struct invocation *invocation)
-{
-    const char *word = invocation->operands.items[0];
-    struct suggestion suggestion = {0};
-    if (path_exists(word))
-        return true;
-    for (size_t i = COUNT_OF(commands); i--;)
-        suggest(&suggestion, word, commands[i]->name);
-    if (suggestion.word && str_eq(suggestion.word, word))
-        return FAIL(EINVAL, "the command comes first: stfs %s ...", word);
-    return !suggestion.word ||
-           FAIL(EINVAL, "\"%s\" is neither a command nor a file; did you mean `stfs %s`?", word,
-                suggestion.word);
-}
+#include "cli/judge.h"
 
 static bool check_operands(const struct invocation *invocation)
 {
@@ -80,13 +39,20 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
             print_overview(stdout);
         return EXIT_OK;
     }
-    if (parsed && !named && invocation->operands.count && !check_for_typo(invocation))
+    struct error parse_error = *last_error();
+    if (!named && invocation->operands.count && !check_for_typo(&invocation->operands))
         return exit_with(EXIT_USAGE);
-    if (parsed && check_operands(invocation))
-        return command == &mount_command ? run_listed_mount(invocation) : command->run(invocation);
-    notice_last_error();
-    fprintf(stderr, "Usage: stfs %s\nTry `stfs %s --help`.\n", command->synopsis, command->name);
-    return EXIT_USAGE;
+    *last_error() = parse_error;
+    if (!parsed || !check_operands(invocation)) {
+        notice_last_error();
+        fprintf(stderr, "Usage: stfs %s\nTry `stfs %s --help`.\n", command->synopsis,
+                command->name);
+        return EXIT_USAGE;
+    }
+    enum exit_status verdict = judge_options(invocation);
+    if (verdict != EXIT_OK)
+        return verdict;
+    return command == &mount_command ? run_listed_mount(invocation) : command->run(invocation);
 }
 
 /* Every shard stays open, so that a model can still be saved after its files were replaced. */

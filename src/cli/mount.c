@@ -1,6 +1,5 @@
 #include "base/report.h"
 #include "cli/daemon.h"
-#include "cli/options.h"
 #include "cli/target.h"
 #include "format/folder.h"
 
@@ -73,8 +72,6 @@ static bool check_shards_not_covered(const struct workspace *ws, const char *poi
 static enum exit_status run(struct invocation *invocation)
 {
     char point[PATH_MAX], source[PATH_MAX];
-    if (!check_options(invocation))
-        return exit_with(EXIT_USAGE);
     if (!resolve_mountpoint(invocation, point))
         return exit_with(last_error()->code == EINVAL ? EXIT_USAGE : EXIT_CANNOT_MOUNT);
     if (!check_mountpoint(invocation, point) ||
@@ -87,8 +84,9 @@ static enum exit_status run(struct invocation *invocation)
         return exit_unopened(&opening);
     struct vfs vfs;
     bool ready = vfs_init(&vfs, ws);
-    vfs.owner = invocation->owner == UINT64_MAX ? vfs.owner : (uid_t)invocation->owner;
-    vfs.group = invocation->group == UINT64_MAX ? vfs.group : (gid_t)invocation->group;
+    vfs.owner = invocation->has_owner ? (uid_t)invocation->owner : vfs.owner;
+    vfs.group = invocation->has_group ? (gid_t)invocation->group : vfs.group;
+    vfs.has_umask = invocation->has_umask;
     vfs.umask = (mode_t)invocation->umask;
     if (!ready || !path_copy(vfs.mountpoint, point) || !path_real(source, ws->model) ||
         !check_shards_not_covered(ws, point)) {
@@ -98,7 +96,7 @@ static enum exit_status run(struct invocation *invocation)
         return EXIT_CANNOT_MOUNT;
     }
     invocation->session.source = source;
-    return daemon_run(&vfs, invocation->session);
+    return daemon_run(&vfs, invocation);
 }
 
 const struct command mount_command = {
@@ -128,6 +126,7 @@ const struct command mount_command = {
             "  stfs umount mnt\n",
     .min_operands = 2,
     .max_operands = 2,
-    .takes = TAKES_MODEL_OPTIONS | TAKES_MOUNT_OPTIONS,
+    .family = FAMILY_MOUNT,
+    .flags = "--foreground --debug --single-thread --read-only",
     .run = run,
 };

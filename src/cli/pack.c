@@ -1,12 +1,10 @@
 #include "base/report.h"
-#include "cli/options.h"
+#include "cli/cli.h"
 #include "commit/commit.h"
 #include "commit/plain.h"
 
 static enum exit_status run(struct invocation *invocation)
 {
-    if (!take_output_operand(invocation))
-        return exit_with(EXIT_USAGE);
     struct workspace *ws = plain_open(invocation->operands.items[0], &invocation->model);
     if (!ws)
         return exit_with(EXIT_BAD_SOURCE);
@@ -27,6 +25,6 @@ const struct command pack_command = {
             "  stfs pack work edited-model -o shard_size=5G\n",
     .min_operands = 2,
     .max_operands = 2,
-    .takes = TAKES_MODEL_OPTIONS,
+    .family = FAMILY_PACK,
     .run = run,
 };

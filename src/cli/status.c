@@ -2,7 +2,7 @@
 
 static enum exit_status run(struct invocation *invocation)
 {
-    return run_on_target(invocation, (struct request){VERB_STATUS, .json = invocation->json});
+    return run_on_target(invocation, VERB_STATUS);
 }
 
 const struct command status_command = {
@@ -16,6 +16,7 @@ const struct command status_command = {
         "  fusermount3 -u mnt && stfs status model.safetensors   # waits; 0 if it was saved\n",
     .min_operands = 1,
     .max_operands = 1,
-    .takes = TAKES_JSON | TAKES_MODEL_OPTIONS,
+    .family = FAMILY_EDIT,
+    .flags = "--json",
     .run = run,
 };

@@ -9,3 +9,6 @@ struct suggestion {
 };
 
 void suggest(struct suggestion *best, const char *typed, const char *candidate);
+
+/* Whether `word` is among `words`, which single spaces separate. */
+bool has_word(const char *words, const char *word);

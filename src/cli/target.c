@@ -3,7 +3,6 @@
 #include <sys/statfs.h>
 
 #include "base/report.h"
-#include "cli/options.h"
 #include "control/client.h"
 #include "format/folder.h"
 #include "model/names.h"
@@ -37,10 +36,6 @@ struct source *open_as_staged(const char *given, struct checkpoint_options optio
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
 {
     CLEANUP(wire_close) struct wire wire = {0};
-    if (request->output && path_within(request->output, mount->point)) {
-        notice("the output %s lies inside the mount; choose a place outside it", request->output);
-        return EXIT_USAGE;
-    }
     if (client_connect(&wire, mount))
         return client_ask(&wire, request);
     if (mount_is_stale(mount))
@@ -91,7 +86,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     return exit_printing(&out, status);
 }
 
-static bool find_serving_mount(const char *target, struct mount_entry *mount)
+bool find_serving_mount(const char *target, struct mount_entry *mount)
 {
     char path[PATH_MAX];
     if (find_mount_at(target, mount))
@@ -102,21 +97,49 @@ static bool find_serving_mount(const char *target, struct mount_entry *mount)
            !mount_is_stale(mount);
 }
 
-enum exit_status run_on_target(struct invocation *invocation, struct request request)
+enum exit_status prepare_saving(struct invocation *invocation, const struct mount_entry *mount)
+{
+    const struct model_options *model = &invocation->model;
+    struct request *request = &invocation->request;
+    char output[PATH_MAX];
+    request->backup = model->backup;
+    if (!model->output)
+        return EXIT_OK;
+    if (!path_in_real_folder(output, model->output)) {
+        error_prefix("output=%s", model->output);
+        return exit_with(EXIT_EDITS_KEPT);
+    }
+    if (mount && path_within(output, mount->point)) {
+        notice("the output %s lies inside the mount; choose a place outside it", output);
+        return EXIT_USAGE;
+    }
+    request->shard_size = model->shard_size;
+    request->output = arena_strdup(&invocation->arena, output);
+    return request->output ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+}
+
+enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
 {
     const char *target = invocation->operands.items[0];
-    char output[PATH_MAX];
+    struct request *request = &invocation->request;
     struct mount_entry mount;
-    if (!check_options(invocation))
-        return exit_with(EXIT_USAGE);
-    if (request.verb == VERB_COMMIT && invocation->model.output) {
-        if (!path_in_real_folder(output, invocation->model.output)) {
-            error_prefix("output=%s", invocation->model.output);
-            return exit_with(EXIT_EDITS_KEPT);
-        }
-        request.output = output;
-        request.shard_size = invocation->model.shard_size;
+    bool mounted = find_serving_mount(target, &mount);
+    request->verb = verb;
+    request->json = invocation->json;
+    if (invocation->command->family == FAMILY_SAVE) {
+        enum exit_status status = prepare_saving(invocation, mounted ? &mount : NULL);
+        if (status != EXIT_OK)
+            return status;
     }
-    return find_serving_mount(target, &mount) ? run_on_mount(&mount, &request)
-                                              : run_on_source(target, invocation->model, request);
+    if (mounted)
+        return run_on_mount(&mount, request);
+    return run_on_source(target, invocation->model, *request);
+}
+
+enum exit_status run_with_globs(struct invocation *invocation, enum verb verb, size_t first_glob)
+{
+    for (size_t i = first_glob; i < invocation->operands.count; i++)
+        if (!VEC_PUSH(&invocation->request.globs, invocation->operands.items[i]))
+            return exit_with(EXIT_EDITS_KEPT);
+    return run_on_target(invocation, verb);
 }

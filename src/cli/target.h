@@ -5,6 +5,8 @@
 
 /* Works for a mount whose daemon is gone too. Records no error. */
 bool find_mount_at(const char *given, struct mount_entry *mount);
+/* Also the mount that `target` is a folder of, or is the source of. */
+bool find_serving_mount(const char *target, struct mount_entry *mount);
 bool mount_is_stale(const struct mount_entry *mount);
 
 /* For reading: a SOURCE, or the model that a mountpoint would commit. */
@@ -13,5 +15,9 @@ MUST_CHECK struct source *open_as_staged(const char *given, struct checkpoint_op
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request);
 enum exit_status run_on_source(const char *source, struct model_options options,
                                struct request request);
-/* On the invocation's first operand. */
-enum exit_status run_on_target(struct invocation *invocation, struct request request);
+/* Sends the invocation's request to its first operand. */
+enum exit_status run_on_target(struct invocation *invocation, enum verb verb);
+/* The same, for a command whose operands are GLOBs from `first_glob` on. */
+enum exit_status run_with_globs(struct invocation *invocation, enum verb verb, size_t first_glob);
+/* Puts the options for a commit into the request, or reports why not. `mount` may be NULL. */
+enum exit_status prepare_saving(struct invocation *invocation, const struct mount_entry *mount);

@@ -2,7 +2,6 @@
 
 #include "base/report.h"
 #include "cli/detach.h"
-#include "cli/options.h"
 #include "cli/target.h"
 #include "control/client.h"
 
@@ -10,10 +9,16 @@ static enum exit_status clear_stale_mount(const struct mount_entry *mount,
                                           const struct invocation *invocation)
 {
     struct opening opening = {mount->source, invocation->model, OPEN_TO_MANAGE};
+    if (opening.options.output && !invocation->request.discard && !workspace_has_stage(&opening)) {
+        notice("%s is a stale mount, which cannot save to %s; clear it without -o output=, then "
+               "run `stfs commit %s` with that option",
+               mount->point, opening.options.output, mount->source);
+        return EXIT_USAGE;
+    }
     if (!detach_mount(mount, MNT_DETACH))
         return exit_with(EXIT_CANNOT_MOUNT);
     notice("cleared the stale mount %s, whose daemon was gone", mount->point);
-    if (invocation->discard)
+    if (invocation->request.discard)
         return run_on_source(mount->source, invocation->model, (struct request){VERB_DISCARD});
     if (mount->read_only)
         return EXIT_OK;
@@ -32,7 +37,7 @@ static enum exit_status refuse_non_mountpoint(const char *given)
     struct mount_entry mount;
     if (path_real(real, given) &&
         (mounts_find_around(real, &mount) || mounts_find_writer(real, &mount)))
-        notice("%s is not a mountpoint; did you mean `stfs umount %s`?", given, mount.point);
+        notice("%s is not a mountpoint; did you mean %s?", given, mount.point);
     else
         notice("%s is not an stfs mountpoint; `findmnt -t " FILESYSTEM_TYPE "` lists them", given);
     return EXIT_CANNOT_MOUNT;
@@ -42,25 +47,8 @@ static enum exit_status run(struct invocation *invocation)
 {
     struct mount_entry mount;
     CLEANUP(wire_close) struct wire wire = {0};
-    char output[PATH_MAX];
-    struct request request = {VERB_UNMOUNT, .force = invocation->force,
-                              .discard = invocation->discard};
     if (!find_mount_at(invocation->operands.items[0], &mount))
         return refuse_non_mountpoint(invocation->operands.items[0]);
-    if (!check_options(invocation))
-        return exit_with(EXIT_USAGE);
-    if (invocation->model.output && !request.discard) {
-        if (!path_in_real_folder(output, invocation->model.output)) {
-            error_prefix("output=%s", invocation->model.output);
-            return exit_with(EXIT_EDITS_KEPT);
-        }
-        if (path_within(output, mount.point)) {
-            notice("the output %s lies inside the mount; choose a place outside it", output);
-            return EXIT_USAGE;
-        }
-        request.output = output;
-        request.shard_size = invocation->model.shard_size;
-    }
     if (!client_connect(&wire, &mount)) {
         if (mount_is_stale(&mount))
             return clear_stale_mount(&mount, invocation);
@@ -68,20 +56,29 @@ static enum exit_status run(struct invocation *invocation)
             error_append("`fusermount3 -u` unmounts it, which commits too");
         return exit_with(EXIT_CANNOT_MOUNT);
     }
-    return unmount_and_wait(&wire, &mount, &request);
+    struct request *request = &invocation->request;
+    request->verb = VERB_UNMOUNT;
+    enum exit_status status = request->discard ? EXIT_OK : prepare_saving(invocation, &mount);
+    if (status != EXIT_OK)
+        return status;
+    return unmount_and_wait(&wire, &mount, request);
 }
 
 const struct command umount_command = {
     .name = "umount",
-    .synopsis = "umount [--discard] [--force] MOUNTPOINT",
+    .synopsis = "umount [--discard] [--force] MOUNTPOINT [-o OPTIONS]",
     .summary = "Commit, unmount and wait. If the commit is refused or fails, the mount stays up.",
-    .help = "  --discard   drop the staged edits instead\n"
-            "  --force     commit even if every tensor was removed\n"
+    .help = "  --discard            drop the staged edits instead\n"
+            "  --force              commit even if every tensor was removed\n"
+            "  -o output=PATH       save there instead; the source stays as it is\n"
+            "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
+            "  -o backup            keep each file that this commit replaces as FILE.bak\n"
             "It also clears a stale mount whose daemon was killed; the edits then stay staged.\n"
             "\nExample:\n"
             "  stfs umount mnt\n",
     .min_operands = 1,
     .max_operands = 1,
-    .takes = TAKES_DISCARD | TAKES_FORCE | TAKES_MODEL_OPTIONS,
+    .family = FAMILY_SAVE,
+    .flags = "--discard --force",
     .run = run,
 };

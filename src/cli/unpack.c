@@ -6,10 +6,6 @@ static enum exit_status run(struct invocation *invocation)
 {
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_CONVERT};
     opening.options.read_only = true;
-    if (opening.options.output) {
-        notice("unpack writes to DIR, and takes no -o output");
-        return EXIT_USAGE;
-    }
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return exit_unopened(&opening);
@@ -33,6 +29,6 @@ const struct command unpack_command = {
             "  stfs pack work small.safetensors\n",
     .min_operands = 2,
     .max_operands = 2,
-    .takes = TAKES_MODEL_OPTIONS,
+    .family = FAMILY_UNPACK,
     .run = run,
 };

@@ -83,7 +83,7 @@ static bool check_no_other_stage(const struct workspace *ws, const char *output,
 static bool claim_output(struct workspace *ws, const char *output)
 {
     return locks_take(&ws->locks, output) &&
-           (!path_exists(output) || FAIL(EEXIST, "%s exists, and stays as it is", output)) &&
+           (swap_can_create(output) || FAIL(EEXIST, "%s exists, and stays as it is", output)) &&
            check_no_other_stage(ws, output, NULL) &&
            (!*ws->stage_parent || check_no_other_stage(ws, output, ws->stage_parent));
 }
@@ -166,9 +166,9 @@ static bool prepare(struct commit *commit)
             return false;
     }
     if (!swap->creates)
-        swap->keep = ws->source->fault_counts[FAULT_REPAIRABLE] ? KEEP_AS_DAMAGED
-                     : ws->options.backup                       ? KEEP_AS_BAK
-                                                                : KEEP_NOTHING;
+        swap->keep = ws->source->fault_counts[FAULT_REPAIRABLE]     ? KEEP_AS_DAMAGED
+                     : ws->options.backup || commit->request.backup ? KEEP_AS_BAK
+                                                                    : KEEP_NOTHING;
     /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
     if (swap->keep && !source_mark_unchanged(ws->source))
         return false;
@@ -291,9 +291,20 @@ static bool run(struct commit *commit)
         [REVIEW] = review, [SECURE] = secure, [WRITE] = produce, [PREPARE] = prepare,
         [SWITCH] = flip,   [SETTLE] = settle, [REBASE] = rebase,
     };
-    for (enum state state = REVIEW; state != DONE; state++)
-        if (!leave[state](commit))
+    for (enum state state = REVIEW; state != DONE; state++) {
+        if (state <= SWITCH && work_is_cancelled()) {
+            error_set(EINTR, "interrupted");
             return handle_failure(commit, state);
+        }
+        /* From the switch on, stopping would cost more than going on. */
+        if (state >= SWITCH)
+            work_hold_cancellation();
+        bool left = leave[state](commit);
+        if (state >= SWITCH)
+            work_allow_cancellation();
+        if (!left)
+            return handle_failure(commit, state);
+    }
     return true;
 }
 
@@ -303,6 +314,8 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     commit.elsewhere = request.output && !str_eq(request.output, ws->output);
     if (commit.elsewhere)
         commit.to = (struct destination){request.output, request.shard_size};
+    else if (request.shard_size)
+        commit.to.shard_size = request.shard_size;
     commit.to.force = request.force;
     /* Browsing leaves nothing to review. */
     if (!commit.to.output && !stage_is_attached(&ws->stage) &&

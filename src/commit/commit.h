@@ -7,6 +7,7 @@ struct commit_request {
     bool force;      /* allow a model that has lost every tensor */
     bool last;       /* the workspace is about to close: scratch files leave, and nobody reads on */
     bool unattended; /* nobody asked for this commit but by unmounting */
+    bool backup;     /* as -o backup, for this commit */
     const char *output; /* save here instead, and from now on; absolute */
     uint64_t shard_size;
 };

@@ -9,7 +9,7 @@ struct review {
 };
 
 struct destination {
-    const char *output; /* a path that does not exist yet; NULL to replace the source */
+    const char *output; /* a new path or an empty folder; NULL to replace the source */
     uint64_t shard_size;
     bool force; /* allow a model that has lost every tensor */
 };

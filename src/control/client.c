@@ -1,8 +1,10 @@
 #include "control/client.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/report.h"
+#include "control/fields.h"
 
 bool client_connect(struct wire *wire, const struct mount_entry *mount)
 {
@@ -22,6 +24,43 @@ bool client_connect(struct wire *wire, const struct mount_entry *mount)
     return FAIL(ECONNREFUSED, "cannot reach the daemon of %s", mount->point);
 }
 
+/* How long an interrupted command waits for each word from the daemon. */
+enum { INTERRUPTED_PATIENCE_SECONDS = 2 };
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static volatile sig_atomic_t asking_fd, caught_signal;
+
+/* The answer still comes, so the user learns whether the work was stopped or was done already. */
+static void cancel_request(int number)
+{
+    int kept = errno;
+    struct timeval patience = {.tv_sec = INTERRUPTED_PATIENCE_SECONDS};
+    caught_signal = number;
+    /* If either fails, a second signal still ends the process, and that cancels too. */
+    setsockopt(asking_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    shutdown(asking_fd, SHUT_WR);
+    errno = kept;
+}
+
+static void handle_stop_signals(void (*handler)(int))
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        struct sigaction before;
+        if (sigaction(stop_signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(stop_signals[i], &action, NULL);
+    }
+}
+
+static enum exit_status report_silence(void)
+{
+    if (caught_signal)
+        notice("interrupted before the daemon answered; `stfs status` tells how things stand");
+    else
+        notice_last_error();
+    return EXIT_EDITS_KEPT;
+}
+
 static enum exit_status relay_answer(struct wire *wire)
 {
     for (struct record record; wire_receive(wire, &record);) {
@@ -37,15 +76,44 @@ static enum exit_status relay_answer(struct wire *wire)
             process_reporter.progress(NULL, text, done, record_next_number(&record));
         }
     }
-    notice_last_error();
-    return EXIT_EDITS_KEPT;
+    return report_silence();
+}
+
+static enum exit_status ask(struct wire *wire, const struct request *request)
+{
+    if (!wire_send_request(wire, request))
+        return report_silence();
+    if (positional_can_carry(request))
+        return relay_answer(wire);
+    struct record greeting;
+    if (!wire_receive(wire, &greeting))
+        return report_silence();
+    if (str_eq(greeting.verb, "hello"))
+        return relay_answer(wire);
+    /* Its own refusal is not passed on, since that advises an unmount which commits. */
+    notice("this mount is served by an older version of stfs, which cannot take this command or "
+           "one of its options; nothing was changed, and a new mount will take it");
+    return EXIT_USAGE;
 }
 
 enum exit_status client_ask(struct wire *wire, const struct request *request)
 {
-    if (wire_send_request(wire, request))
-        return relay_answer(wire);
-    notice_last_error();
+    asking_fd = fileno(wire->stream);
+    handle_stop_signals(cancel_request);
+    enum exit_status status = ask(wire, request);
+    handle_stop_signals(SIG_DFL);
+    if (!caught_signal)
+        return status;
+    bool is_whole_job = request->verb != VERB_UNMOUNT && request->verb != VERB_CONFIRM;
+    if (status == EXIT_OK && is_whole_job) {
+        notice("the interrupt came too late: the command has done its work");
+        return status;
+    }
+    if (status == EXIT_OK)
+        notice("interrupted; the mount stays up");
+    /* Dying of the signal stops the script that ran the command too. */
+    fflush(stdout);
+    raise(caught_signal);
     return EXIT_EDITS_KEPT;
 }
 

@@ -1,5 +1,7 @@
 control_sources = files(
   'client.c',
+  'fields.c',
+  'positional.c',
   'request.c',
   'server.c',
   'status.c',

@@ -65,12 +65,29 @@ static void list_resumed_edits(struct workspace *ws, struct buf *out)
     workspace_unlock(ws);
 }
 
+/* An output that has been written keeps its shards. */
+static bool check_shard_size(struct workspace *ws, const struct request *request)
+{
+    if (!request->output || !request->shard_size || request->shard_size == ws->options.shard_size)
+        return true;
+    workspace_lock_shared(ws);
+    bool is_written = !ws->output_pending && str_eq(request->output, ws->output);
+    workspace_unlock(ws);
+    if (is_written)
+        return FAIL(EINVAL, "%s has been written already; -o shard_size needs a new output",
+                    request->output);
+    return true;
+}
+
 static enum exit_status save(struct workspace *ws, const struct request *request, bool mounted,
                              struct buf *out)
 {
+    if (!check_shard_size(ws, request))
+        return fail(EXIT_USAGE);
     list_resumed_edits(ws, out);
     if (commit(ws, (struct commit_request){.force = request->force,
                                            .last = !mounted,
+                                           .backup = request->backup,
                                            .output = request->output,
                                            .shard_size = request->shard_size}))
         return EXIT_OK;
@@ -114,7 +131,7 @@ static enum exit_status prepare_unmount(struct workspace *ws, const struct reque
     bool left_to_the_end = ws->frozen || (request->unattended && ws->resumed);
     workspace_leave_gate(ws);
     /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
-    if (left_to_the_end)
+    if (left_to_the_end && !request->output)
         return EXIT_OK;
     return request->discard ? discard(ws, request) : save(ws, request, true, out);
 }
@@ -133,6 +150,8 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
         return cast(ws, request, out);
     case VERB_UNMOUNT:
         return prepare_unmount(ws, request, out);
+    case VERB_CONFIRM:
+        break;
     }
     return EXIT_USAGE;
 }

@@ -12,17 +12,30 @@ enum exit_status {
     EXIT_EDITS_KEPT = 5,
 };
 
-enum verb { VERB_STATUS, VERB_COMMIT, VERB_DISCARD, VERB_UNMOUNT, VERB_CAST };
+/* Each verb and each member of a request has a row in fields.c, which takes it to a daemon. */
+enum verb {
+    VERB_STATUS,
+    VERB_COMMIT,
+    VERB_DISCARD,
+    VERB_UNMOUNT,
+    VERB_CAST,
+    VERB_CONFIRM, /* asks whether the mount has `options`; the server answers it by itself */
+};
 
 struct request {
     enum verb verb;
     bool json, force, discard;
     bool unattended;    /* a plain `umount`, which does not ask to save resumed edits */
+    bool backup;        /* for this commit, whether or not the mount has it */
     const char *output; /* absolute */
     uint64_t shard_size;
     enum dtype_id dtype;
     string_list globs;
+    string_list options;
 };
+
+/* Frees the lists, but not the texts in them. */
+void request_free(struct request *request);
 
 /*
  * Appends what belongs on standard output to `out`, and reports all else as notices. For

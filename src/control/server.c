@@ -14,7 +14,7 @@ struct client {
     struct wire wire;
     pthread_t thread;
     bool awaits_end, discarded, gone;
-    atomic_bool done;
+    atomic_bool working, done;
 };
 
 struct server {
@@ -65,6 +65,26 @@ static void send_progress(void *context, const char *label, uint64_t done, uint6
     send_line(context, &line);
 }
 
+static bool has_cancelled(void *context)
+{
+    struct client *client = context;
+    return wire_peer_has_stopped(&client->wire);
+}
+
+static enum exit_status confirm_options(const struct server *server, const string_list *options)
+{
+    VEC_EACH (option, options) {
+        if (server->hooks.has_option(server->hooks.context, *option))
+            continue;
+        notice("the mount does not have -o %s, and this command cannot change that%s", *option,
+               starts_with(*option, "output=") ? "; only `stfs commit` and `stfs umount` can, when "
+                                                 "they save"
+                                               : "; leave the option out");
+        return EXIT_USAGE;
+    }
+    return EXIT_OK;
+}
+
 static enum exit_status answer(struct client *client, struct request *request)
 {
     struct server *server = client->server;
@@ -72,9 +92,13 @@ static enum exit_status answer(struct client *client, struct request *request)
     if (!wire_receive_request(&client->wire, request)) {
         if (last_error()->code != EPIPE)
             notice_last_error();
-        return EXIT_CANNOT_MOUNT;
+        return EXIT_USAGE;
     }
+    if (request->verb == VERB_CONFIRM)
+        return confirm_options(server, &request->options);
+    client->working = true;
     enum exit_status status = request_run(server->ws, request, true, &out);
+    client->working = false;
     server->hooks.after_request(server->hooks.context);
     if (!buf_ok(&out)) {
         notice_last_error();
@@ -88,13 +112,13 @@ static enum exit_status answer(struct client *client, struct request *request)
 static void *serve_client(void *context)
 {
     struct client *client = context;
-    struct reporter reporter = {send_notice, send_progress, client};
+    struct reporter reporter = {send_notice, send_progress, client, has_cancelled};
     struct request request;
     struct record record;
     report_redirect(&reporter);
     enum exit_status status = answer(client, &request);
     report_redirect(NULL);
-    free(request.globs.items);
+    request_free(&request);
     send_exit(client, status);
     if (request.verb == VERB_UNMOUNT && status == EXIT_OK) {
         bool confirmed = wire_receive(&client->wire, &record);
@@ -216,6 +240,9 @@ const struct reporter *server_drain(struct server *server)
     pthread_join(server->acceptor, NULL);
     close(server->listener);
     VEC_EACH (client, &server->clients) {
+        /* The request under way would take this shutdown for its client's interrupt. */
+        while ((*client)->working)
+            clock_sleep(MILLISECOND);
         shutdown(fileno((*client)->wire.stream), SHUT_RD);
         pthread_join((*client)->thread, NULL);
     }

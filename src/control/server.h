@@ -7,6 +7,7 @@
 struct server_hooks {
     void (*after_request)(void *context); /* before the client hears the result */
     void (*unmounted)(void *context);     /* a client has unmounted, so serving should stop */
+    bool (*has_option)(void *context, const char *spelling);
     void *context;
 };
 

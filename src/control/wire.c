@@ -1,11 +1,13 @@
 #include "control/wire.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "control/fields.h"
 
 /* A daemon can outlive an upgrade of the command. */
-enum { PROTOCOL = 1 };
+enum { PROTOCOL_POSITIONAL = 1, PROTOCOL_NAMED = 2 };
 
 socklen_t wire_address(const struct mount_entry *mount, struct sockaddr_un *address)
 {
@@ -76,17 +78,13 @@ bool wire_send_request(struct wire *wire, const struct request *request)
 {
     struct buf line = {0};
     record_begin(&line, "request");
-    record_number(&line, PROTOCOL);
-    record_number(&line, request->verb);
-    record_number(&line, request->json);
-    record_number(&line, request->force);
-    record_number(&line, request->discard);
-    record_number(&line, request->unattended);
-    record_word(&line, request->output ? request->output : "");
-    record_number(&line, request->shard_size);
-    record_number(&line, request->dtype);
-    VEC_EACH (glob, &request->globs)
-        record_word(&line, *glob);
+    if (positional_can_carry(request)) {
+        record_number(&line, PROTOCOL_POSITIONAL);
+        positional_write(&line, request);
+    } else {
+        record_number(&line, PROTOCOL_NAMED);
+        fields_write(&line, request);
+    }
     return wire_send(wire, &line) || FAIL(EPIPE, "cannot reach the mount's daemon");
 }
 
@@ -96,20 +94,20 @@ bool wire_receive_request(struct wire *wire, struct request *request)
     *request = (struct request){0};
     if (!wire_receive(wire, &record))
         return false;
-    if (!str_eq(record.verb, "request") || record_next_number(&record) != PROTOCOL)
-        return FAIL(EINVAL, "this mount is served by another version of stfs; unmount it with "
-                            "`fusermount3 -u`, which commits");
-    request->verb = (enum verb)record_next_number(&record);
-    request->json = record_next_number(&record);
-    request->force = record_next_number(&record);
-    request->discard = record_next_number(&record);
-    request->unattended = record_next_number(&record);
-    const char *output = record_next_word(&record);
-    request->output = *output ? output : NULL;
-    request->shard_size = record_next_number(&record);
-    request->dtype = (enum dtype_id)(record_next_number(&record) % DTYPE_COUNT);
-    while (record_has_more(&record))
-        if (!VEC_PUSH(&request->globs, record_next_word(&record)))
-            return false;
+    uint64_t protocol = str_eq(record.verb, "request") ? record_next_number(&record) : 0;
+    if (protocol != PROTOCOL_POSITIONAL && !wire_send_word(wire, "hello", STFS_VERSION))
+        return FAIL(EPIPE, "the command went away");
+    if (protocol != PROTOCOL_POSITIONAL && protocol != PROTOCOL_NAMED)
+        return FAIL(EINVAL, "this mount is served by another version of stfs; nothing was changed");
+    bool understood = protocol == PROTOCOL_NAMED ? fields_read(&record, request)
+                                                 : positional_read(&record, request);
+    if (!understood)
+        return false;
     return !record.malformed || FAIL(EINVAL, "the request is malformed");
+}
+
+bool wire_peer_has_stopped(const struct wire *wire)
+{
+    struct pollfd peer = {.fd = fileno(wire->stream), .events = POLLRDHUP};
+    return poll(&peer, 1, 0) > 0;
 }

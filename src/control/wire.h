@@ -2,8 +2,11 @@
  * How a command talks to a mount's daemon: lines as in store/record.h, over an abstract Unix socket
  * that is named after the mount's owner, device number and source.
  *
- *   client  request ...
+ *   client  request PROTOCOL ..., as in fields.h, in the oldest protocol that can carry it
+ *   daemon  hello VERSION, unless that was protocol 1; the first release refuses instead
  *   daemon  any number of: notice TEXT, progress LABEL DONE TOTAL, out TEXT; then: exit STATUS
+ *
+ * A client cancels its request by shutting down its sending side, or by going away.
  *
  * After a successful VERB_UNMOUNT the client unmounts and sends `unmounted`, and the daemon answers
  * in the same way about its last commit.
@@ -30,6 +33,8 @@ MUST_CHECK bool wire_open(struct wire *wire, int fd);
 void wire_close(struct wire *wire);
 /* Whether the other end runs as `user` or as root. */
 bool wire_peer_is(const struct wire *wire, uid_t user);
+/* Whether the other end will send no more. It does not wait. */
+bool wire_peer_has_stopped(const struct wire *wire);
 
 /* Ends the record that `line` holds, sends it, and frees it. False if the other end is gone. */
 bool wire_send(struct wire *wire, struct buf *line);
@@ -38,5 +43,5 @@ bool wire_send_word(struct wire *wire, const char *verb, const char *word);
 MUST_CHECK bool wire_receive(struct wire *wire, struct record *record);
 
 MUST_CHECK bool wire_send_request(struct wire *wire, const struct request *request);
-/* Free its `globs.items`. */
+/* It is valid until the next record is received. Call request_free() either way. */
 MUST_CHECK bool wire_receive_request(struct wire *wire, struct request *request);

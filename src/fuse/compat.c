@@ -43,15 +43,13 @@ static ssize_t read_request(int fd, void *data, size_t size, void *context)
 
 static void amend_init(const struct session *session, struct fuse_init_out *init)
 {
-    /* Room for a source on overlayfs, as in a container. */
-    const uint32_t max_stack_depth = 2;
     uint32_t added = (session->direct_io_can_map ? FLAGS2_DIRECT_IO_ALLOW_MMAP : 0u) |
                      (session->can_pass_through ? FLAGS2_PASSTHROUGH : 0u);
     init->flags |= added ? FUSE_INIT_EXT : 0;
     init->flags2 |= added;
     if (session->can_pass_through)
         memcpy((char *)init + offsetof(struct fuse_init_out, flags2) + sizeof init->flags2,
-               &max_stack_depth, sizeof max_stack_depth);
+               &session->stack_depth, sizeof session->stack_depth);
 }
 
 static void amend_open(struct fuse_open_out *open)

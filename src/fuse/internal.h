@@ -26,6 +26,7 @@ struct session {
     bool direct_io_can_map; /* without that, direct I/O would break shared mappings */
 
     bool can_pass_through;
+    uint32_t stack_depth;
     pthread_mutex_t backings_lock;
     VEC(struct backing) backings;
 
@@ -38,6 +39,11 @@ struct session {
 };
 
 extern const struct fuse_lowlevel_ops operations;
+
+/* attach.c: -o nosymfollow, for a mount that is in place. */
+MUST_CHECK bool attach_forbid_symlinks(const char *point);
+/* The levels that passing reads through to `source` takes. The kernel has two for a whole stack. */
+uint32_t attach_stack_depth(const char *source);
 
 /* compat.c: all that differs between releases of libfuse. */
 void compat_prepare(struct session *session);

@@ -1,4 +1,5 @@
 fuse_sources = files(
+  'attach.c',
   'compat.c',
   'linger.c',
   'notify.c',

@@ -15,6 +15,7 @@
 static struct session *session_of(fuse_req_t request)
 {
     vfs_caller = fuse_req_ctx(request)->pid;
+    work_set_caller(fuse_req_ctx(request)->pid);
     return fuse_req_userdata(request);
 }
 
@@ -59,6 +60,7 @@ static void reply_changes(fuse_req_t request, bool succeeded, const struct vfs_c
 /* For a handle that the kernel never got. */
 static void drop_handle(struct vfs *vfs, struct handle *handle)
 {
+    work_set_caller(0);
     vfs_release(vfs, handle, &(struct vfs_changes){0});
 }
 
@@ -90,7 +92,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA |
                                     FUSE_CAP_SPLICE_READ | FUSE_CAP_HANDLE_KILLPRIV);
     connection->max_write = VFS_BLOCK_SIZE;
-    connection->max_read = session->options.max_read;
+    connection->max_read = (unsigned)session->options.max_read;
 
     if (session->options.on_ready)
         session->options.on_ready(session->options.context);
@@ -106,7 +108,9 @@ static void on_lookup(fuse_req_t request, fuse_ino_t folder, const char *name)
 
 static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
 {
-    vfs_forget(vfs_of(request), id, lookups);
+    struct vfs *vfs = vfs_of(request);
+    work_set_caller(0);
+    vfs_forget(vfs, id, lookups);
     fuse_reply_none(request);
 }
 
@@ -261,7 +265,10 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
                      struct fuse_file_info *file)
 {
     struct session *session = session_of(request);
-    if (vfs_write(vfs_of(request), handle_of(file), data, size, (uint64_t)offset, file->writepage))
+    /* Pages that the kernel writes back were accepted long ago, perhaps from someone else. */
+    if (file->writepage)
+        work_set_caller(0);
+    if (vfs_write(session->vfs, handle_of(file), data, size, (uint64_t)offset, file->writepage))
         fuse_reply_write(request, size);
     else
         reply_failure(request);
@@ -292,7 +299,9 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
     struct vfs_changes changes = {0};
     if (vfs_whole_file(handle_of(file)) >= 0)
         passthrough_close(session, id);
-    vfs_release(vfs_of(request), handle_of(file), &changes);
+    /* Nobody waits for a release, and it comes only once. */
+    work_set_caller(0);
+    vfs_release(session->vfs, handle_of(file), &changes);
     reply_changes(request, true, &changes);
     linger(session);
 }

@@ -50,6 +50,11 @@ static bool create(struct session *session)
               fuse_opt_add_opt(&list, "subtype=stfs,default_permissions") == 0 &&
               fuse_opt_add_opt(&list, session->vfs->ws->options.read_only ? "ro" : "rw") == 0 &&
               (!options->debug || fuse_opt_add_opt(&list, "debug") == 0);
+    if (ok && options->max_read) {
+        char limit[sizeof "max_read=18446744073709551615"];
+        snprintf(limit, sizeof limit, "max_read=%" PRIu64, options->max_read);
+        ok = fuse_opt_add_opt(&list, limit) == 0;
+    }
     VEC_EACH (option, &options->libfuse_options)
         ok = ok && fuse_opt_add_opt_escaped(&list, *option) == 0;
     ok = ok && fuse_opt_add_arg(&args, "stfs") == 0 && fuse_opt_add_arg(&args, "-o") == 0 &&
@@ -72,6 +77,10 @@ static bool mount(struct session *session)
         return FAIL_ERRNO("cannot handle signals");
     if (fuse_session_mount(session->fuse, point) != 0)
         return FAIL(EIO, "cannot mount on %s; " WITHOUT_FUSE, point);
+    if (session->options.follows_no_symlinks && !attach_forbid_symlinks(point)) {
+        fuse_session_unmount(session->fuse);
+        return false;
+    }
     if (mounts_find_at(point, &session->mount)) {
         compat_prepare(session);
         return true;
@@ -87,6 +96,7 @@ struct session *session_mount(struct vfs *vfs, const struct session_options *opt
         return NULL;
     session->vfs = vfs;
     session->options = *options;
+    session->stack_depth = attach_stack_depth(options->source);
     session->server = pthread_self();
     session->backings_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     session->device_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
@@ -111,7 +121,8 @@ static bool is_listed(const struct session *session)
 static bool is_connected(const struct session *session)
 {
     struct pollfd device = {.fd = fuse_session_fd(session->fuse)};
-    return poll(&device, 1, 0) == 0;
+    /* Only the kernel's own word counts: a poll that fails says nothing about the connection. */
+    return poll(&device, 1, 0) <= 0;
 }
 
 static enum session_end how_it_ended(const struct session *session)
@@ -153,6 +164,13 @@ void session_abandon(struct session *session)
 enum session_end session_serve(struct session *session)
 {
     compat_loop(session);
+    /* session_stop() may send one more, which must interrupt nothing that follows. */
+    sigset_t waking;
+    sigemptyset(&waking);
+    sigaddset(&waking, WAKE_SIGNAL);
+    pthread_sigmask(SIG_BLOCK, &waking, NULL);
+    /* With a single thread, this one has served requests, and goes on to the last commit. */
+    work_set_caller(0);
     splice_cancel();
     session->ended = true;
     enum session_end end = how_it_ended(session);

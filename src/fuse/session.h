@@ -9,9 +9,9 @@ enum cache_policy { CACHE_BY_SIZE, CACHE_ALWAYS, CACHE_NEVER };
 struct session_options {
     const char *source;          /* what the mount table shows */
     string_list libfuse_options; /* each one NAME or NAME=VALUE */
-    bool single_thread, debug;
+    bool single_thread, debug, follows_no_symlinks;
     enum cache_policy cache;
-    unsigned max_read;
+    uint64_t max_read;               /* 0 for no limit */
     void (*on_ready)(void *context); /* the kernel has been answered */
     void *context;
 };

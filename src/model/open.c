@@ -163,7 +163,7 @@ static bool check_output(struct workspace *ws, const struct opening *opening,
     char folder[PATH_MAX];
     if (!*ws->output)
         return true;
-    ws->output_pending = !path_exists(ws->output);
+    ws->output_pending = swap_can_create(ws->output);
     if (!ws->output_pending && !head->on_output &&
         (head->present || opening->purpose != OPEN_TO_MANAGE))
         return head->present

@@ -131,13 +131,36 @@ static bool remove_temporaries(const struct swap *swap, const char *folder)
     return true;
 }
 
-/* A file that is not there has the stamp 0, 0. */
+static bool is_empty_folder(const char *path)
+{
+    struct stat status;
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode) || !io_list(path, &listing))
+        return false;
+    return !listing.names.count;
+}
+
+bool swap_can_create(const char *path)
+{
+    if (!path_exists(path))
+        return true;
+    return !ends_with(path, ".safetensors") && is_empty_folder(path);
+}
+
+/* A file that is not there has the stamp 0, 0, and so has a folder that waits for an output. */
 static bool read_stamp(const char *path, struct stamp *stamp)
 {
     struct stat status;
     *stamp = (struct stamp){0};
     if (sys_stat(path, &status) != 0)
         return errno == ENOENT || FAIL_ERRNO("cannot examine %s", path);
+    if (S_ISDIR(status.st_mode)) {
+        CLEANUP(listing_free) struct listing listing = {0};
+        if (!io_list(path, &listing))
+            return false;
+        if (!listing.names.count)
+            return true;
+    }
     *stamp = (struct stamp){(uint64_t)status.st_size, (uint64_t)time_from_spec(status.st_mtim)};
     return true;
 }
@@ -284,11 +307,30 @@ static bool sync_pivot(const struct swap *swap)
     return home_path(swap, pivot_of(swap), home) && io_sync_parent(home);
 }
 
+/* The kernel refuses the rename if the folder is no longer empty. */
+static bool replace_empty_folder(const char *written, const char *home)
+{
+    AUTO_CLOSE struct file old = NO_FILE;
+    AUTO_CLOSE struct file new = NO_FILE;
+    if (!file_open(&old, home, O_RDONLY | O_DIRECTORY, 0))
+        return false;
+    if (!file_open(&new, written, O_RDONLY | O_DIRECTORY, 0))
+        return false;
+    if (!copy_attributes(old, new) || !file_sync(new))
+        return false;
+    return io_rename(written, home);
+}
+
 static bool replace_pivot(const struct swap *swap, size_t with)
 {
     char written[PATH_MAX], home[PATH_MAX];
-    return swap_temporary(swap, with, written) && home_path(swap, pivot_of(swap), home) &&
-           (swap->creates ? io_rename_new(written, home) : io_rename(written, home));
+    if (!swap_temporary(swap, with, written) || !home_path(swap, pivot_of(swap), home))
+        return false;
+    if (!swap->creates)
+        return io_rename(written, home);
+    if (path_is_folder(written) && is_empty_folder(home))
+        return replace_empty_folder(written, home);
+    return io_rename_new(written, home);
 }
 
 static bool forbids_replacing(int code)
@@ -304,7 +346,8 @@ bool swap_switch(struct swap *swap)
     /* A network filesystem can report a failure for a rename that it did. */
     struct error cause = *last_error();
     enum outcome outcome;
-    if (find_outcome(swap, &outcome) && (outcome == STILL_OLD || cause.code == EEXIST))
+    if (find_outcome(swap, &outcome) &&
+        (outcome == STILL_OLD || cause.code == EEXIST || cause.code == ENOTEMPTY))
         swap->switched = false;
     *last_error() = cause;
     if (!swap->switched && !swap->creates && forbids_replacing(cause.code))

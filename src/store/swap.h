@@ -29,7 +29,7 @@ struct swap {
     const char *anchor;  /* the index, the only file, or the output to create */
     struct stage *stage; /* NULL if no staged edits depend on the outcome */
     enum swap_keep keep;
-    bool creates;                /* the pivot is a new file or folder, and must replace nothing */
+    bool creates;                /* the pivot is new, and replaces at most an empty folder */
     VEC(struct swap_file) files; /* the pivot is the last */
 
     uint64_t token;
@@ -40,6 +40,10 @@ struct swap {
 
 /* For swap_temporary(): the interim index, in place of a file's position. */
 #define SWAP_INTERIM_INDEX SIZE_MAX
+
+/* Whether an output can go there: nothing has the name, or an empty folder that a model may have.
+ */
+bool swap_can_create(const char *path);
 
 /* Once `files` is filled in: removes what earlier attempts left behind. */
 MUST_CHECK bool swap_begin(struct swap *swap);

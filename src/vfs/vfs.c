@@ -37,10 +37,19 @@ vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node)
     return node == vfs->ws->tree.root ? VFS_ROOT : (uintptr_t)node;
 }
 
+/* With a umask, everyone may do what the owner may, but for what it withholds. */
+static mode_t shown_mode(const struct vfs *vfs, mode_t mode)
+{
+    if (!vfs->has_umask)
+        return mode;
+    mode_t owners = mode & S_IRWXU;
+    return (mode | owners >> 3 | owners >> 6) & ~(vfs->umask & 0777);
+}
+
 struct stat vfs_attributes(const struct vfs *vfs, uint64_t number, mode_t mode)
 {
     return (struct stat){.st_ino = number,
-                         .st_mode = mode & ~(vfs->umask & 0777),
+                         .st_mode = shown_mode(vfs, mode),
                          /* For a folder, 1 tells `find` that subfolders are not counted. */
                          .st_nlink = 1,
                          .st_uid = vfs->owner,

@@ -42,6 +42,7 @@ struct vfs {
     struct workspace *ws;
     uid_t owner;
     gid_t group;
+    bool has_umask;
     mode_t umask;
     char mountpoint[PATH_MAX];
 

@@ -98,6 +98,7 @@ def test_neighbours_of_a_loose_file_are_not_companions(stfs, folder, output):
 
 def test_existing_folder_is_refused(stfs, sharded, output):
     output.mkdir()
+    (output / "notes").write_text("precious")
     refusal = stfs.refusal(sharded, f"output={output}")
     assert refusal.code == 4
     assert "exists" in refusal.message

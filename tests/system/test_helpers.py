@@ -132,3 +132,28 @@ def test_mount_that_mounts_nothing(machine, folder, arguments, code, words):
     assert not machine.is_mounted()
     assert machine.utab() == ""
     assert files.names(folder) == ["model.safetensors"]
+
+
+def test_flags_that_mount_passes(machine):
+    machine.sh(f"mount -t fuse.stfs -o nosymfollow,noiversion,nomand,silent,nodiratime {MODEL} mnt")
+    assert "nosymfollow" in machine.sh("findmnt -no OPTIONS /srv/mnt").stdout
+
+
+def test_a_quoted_value_keeps_its_commas(machine, folder, model):
+    context = 'context="system_u:object_r:tmp_t:s0:c127,c456"'
+    machine.sh(f'mount.fuse.stfs {MODEL} mnt -f -o "$1" -o noexec', context)
+    machine.sh(f'mount -t fuse.stfs -o "$1" {MODEL} mnt', 'output="models/a,b.safetensors",tree')
+    machine.sh("test -d mnt/embed; umount /srv/mnt")
+    assert reference.load(folder / "a,b.safetensors") == model
+
+
+def test_sloppy_mount_leaves_out_unknown_options_but_no_output(machine):
+    machine.sh(f"mount -s -t fuse.stfs -o ouptut=x {MODEL} mnt", code=1)
+    assert "bogus" in machine.sh(f"mount -s -t fuse.stfs -o bogus,tree {MODEL} mnt").stderr
+    machine.sh("test -d mnt/embed")
+
+
+def test_roots_mount_can_be_a_lower_layer(machine):
+    machine.sh(f"stfs {MODEL} mnt -o ro; mkdir upper work merged")
+    machine.sh("mount -t overlay -o lowerdir=mnt,upperdir=upper,workdir=work overlay merged")
+    machine.sh("cmp merged/step.bin mnt/step.bin; umount merged")

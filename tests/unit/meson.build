@@ -38,15 +38,17 @@ foreach name : [
   'index',
   'journal',
   'json',
+  'killed',
   'names',
   'record',
+  'request',
 ]
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
     link_whole: test_support,
     link_args: wraps,
-    dependencies: test_dependencies,
+    dependencies: [test_dependencies, name == 'request' ? control_layer : []],
   )
   test(name, program, timeout: 600)
 endforeach

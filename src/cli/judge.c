@@ -1,0 +1,141 @@
+#include "cli/judge.h"
+
+#include "cli/option_table.h"
+#include "cli/outputs.h"
+#include "cli/target.h"
+#include "format/folder.h"
+#include "format/safetensors.h"
+#include "format/sniff.h"
+
+/* What the options are judged against. */
+struct situation {
+    enum family family;
+    bool on_mount, may_be_checkpoint;
+    struct mount_entry mount;
+};
+
+/* In doubt it may: opening the source then says what is wrong with it. */
+static bool may_be_checkpoint(const char *given)
+{
+    char model[PATH_MAX];
+    if (!locate_model(model, given) || !path_exists(model) || sniff_checkpoint(model))
+        return true;
+    return is_index_of_any_format(path_name(model)) &&
+           !strstr(path_name(model), SAFETENSORS_SUFFIX);
+}
+
+static void survey_reading(struct situation *situation, const struct invocation *invocation)
+{
+    size_t models = invocation->command->min_operands;
+    for (size_t i = 0; i < models; i++) {
+        const char *given = invocation->operands.items[i];
+        if (find_mount_at(given, &situation->mount))
+            situation->on_mount = true;
+        else if (may_be_checkpoint(given))
+            situation->may_be_checkpoint = true;
+    }
+    /* Beside a checkpoint, the options are meant for that. */
+    if (situation->may_be_checkpoint)
+        situation->on_mount = false;
+}
+
+static void survey(struct situation *situation, const struct invocation *invocation)
+{
+    const char *target = invocation->operands.items[0];
+    if (situation->family == FAMILY_READ) {
+        survey_reading(situation, invocation);
+        return;
+    }
+    bool asks_daemon = situation->family == FAMILY_SAVE || situation->family == FAMILY_EDIT;
+    if (!asks_daemon || !find_serving_mount(target, &situation->mount)) {
+        situation->may_be_checkpoint = may_be_checkpoint(target);
+        return;
+    }
+    situation->on_mount = !mount_is_stale(&situation->mount);
+    situation->may_be_checkpoint = may_be_checkpoint(situation->mount.source);
+    /* Neither `umount --discard` nor clearing a stale mount saves anything. */
+    if (invocation->request.discard || !situation->on_mount)
+        situation->family = FAMILY_EDIT;
+}
+
+static bool refuse(const struct invocation *invocation, const struct situation *situation,
+                   const struct given_option *given)
+{
+    AUTO_BUF struct buf others = {0};
+    buf_honoured_options(&others, situation->family, situation->on_mount);
+    error_set(EINVAL, "%s has no use for -o %.*s here", invocation->command->name,
+              (int)strcspn(given->spelling, "="), given->spelling);
+    if (others.length && !others.failed)
+        error_append("it takes only %s", others.data);
+    return false;
+}
+
+/* Collects in `repeats` the options that only the mount can judge. */
+static bool judge_one(const struct invocation *invocation, const struct situation *situation,
+                      const struct given_option *given, string_list *repeats)
+{
+    const struct mount_option *option = given->option;
+    enum treatment treatment = option_treatment(option, situation->family, situation->on_mount);
+    /* A mount's shards can be changed only on the way to an output. */
+    if (situation->on_mount && str_eq(option->name, "shard_size") && !invocation->model.output)
+        treatment = IF_REPEATED;
+    switch (treatment) {
+    case HONOURED:
+        return true;
+    case FOR_CHECKPOINTS:
+        if (situation->may_be_checkpoint)
+            return true;
+        return FAIL(EINVAL, "-o %s is for PyTorch checkpoints, and %s is none; leave it out",
+                    option->name, invocation->operands.items[0]);
+    case IF_REPEATED:
+        return VEC_PUSH(repeats, given->spelling);
+    case REFUSED:
+        break;
+    }
+    return refuse(invocation, situation, given);
+}
+
+static bool check_together(const struct model_options *model, const struct situation *situation)
+{
+    if (model->read_only && model->output)
+        return FAIL(EINVAL, "-o ro writes nothing, so it cannot go with output=");
+    if (!model->shard_size || (situation->on_mount && !model->output))
+        return true;
+    if (!model->output || ends_with(model->output, SAFETENSORS_SUFFIX))
+        return FAIL(EINVAL, "-o shard_size needs a folder as the output: a path that does not end "
+                            "in " SAFETENSORS_SUFFIX);
+    return true;
+}
+
+static bool judge_output(struct invocation *invocation, enum family family)
+{
+    struct model_options *model = &invocation->model;
+    if (family == FAMILY_UNPACK)
+        return check_folder_name(invocation->operands.items[1]);
+    if (family == FAMILY_CONVERT || family == FAMILY_PACK)
+        model->output = invocation->operands.items[1];
+    if (!model->output)
+        return true;
+    /* The other families write no output. They only name the one that a mount had. */
+    bool writes = family != FAMILY_EDIT && family != FAMILY_READ;
+    if (writes && !check_output_name(model->output))
+        return false;
+    model->output = resolve_output(model->output, &invocation->arena);
+    return model->output;
+}
+
+enum exit_status judge_options(struct invocation *invocation)
+{
+    struct situation situation = {invocation->command->family};
+    CLEANUP(request_free) struct request question = {VERB_CONFIRM};
+    if (invocation->options.count)
+        survey(&situation, invocation);
+    VEC_EACH (given, &invocation->options)
+        if (!judge_one(invocation, &situation, given, &question.options))
+            return exit_with(EXIT_USAGE);
+    if (!judge_output(invocation, situation.family))
+        return exit_with(EXIT_USAGE);
+    if (!check_together(&invocation->model, &situation))
+        return exit_with(EXIT_USAGE);
+    return question.options.count ? run_on_mount(&situation.mount, &question) : EXIT_OK;
+}

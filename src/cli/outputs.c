@@ -1,0 +1,78 @@
+#include "cli/outputs.h"
+
+#include <ctype.h>
+
+#include "cli/suggest.h"
+#include "format/safetensors.h"
+#include "store/swap.h"
+
+#define FILE_ENDINGS                                                                              \
+    ".gguf .ggml .pt .pth .pt2 .pte .ckpt .bin .sft .st .npy .npz .onnx .ort .h5 .hdf5 .keras "   \
+    ".pb .tflite .msgpack .pkl .pickle .joblib .mlmodel .engine .nemo .pdparams .json .txt .zip " \
+    ".tar .tgz .gz .bz2 .xz .zst .7z"
+
+static bool names_file_format(const char *ending)
+{
+    char lower[sizeof SAFETENSORS_SUFFIX + 2];
+    size_t length = strlen(ending);
+    if (length >= sizeof lower)
+        return false;
+    for (size_t i = 0; i <= length; i++)
+        lower[i] = (char)tolower((unsigned char)ending[i]);
+    struct suggestion misspelt = {0};
+    suggest(&misspelt, lower, SAFETENSORS_SUFFIX);
+    return misspelt.word || has_word(FILE_ENDINGS, lower);
+}
+
+bool check_folder_name(const char *given)
+{
+    const char *ending = strrchr(path_name(given), '.');
+    if (!ending || !names_file_format(ending) || path_is_folder(given))
+        return true;
+    return FAIL(EINVAL, "%s is named like a file, but would become a folder; for that, write %s/",
+                given, given);
+}
+
+/* The finished folder takes the place of the empty one, in one rename. */
+static bool check_replaceable(const char *folder)
+{
+    char real[PATH_MAX], here[PATH_MAX];
+    struct statx status;
+    if (!path_real(real, folder) || !swap_can_create(real))
+        return true;
+    if (path_real(here, ".") && str_eq(real, here))
+        return FAIL(EINVAL,
+                    "the output %s is the current folder, which the finished one would replace; "
+                    "run stfs from outside it, or name a folder inside it",
+                    folder);
+    if (statx(AT_FDCWD, real, 0, 0, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return FAIL(EINVAL,
+                    "the output %s is a mountpoint, which cannot be filled in one step; name a "
+                    "folder inside it",
+                    folder);
+    return true;
+}
+
+bool check_output_name(const char *given)
+{
+    if (!*given)
+        return FAIL(EINVAL, "the output's name is empty");
+    if (ends_with(given, SAFETENSORS_SUFFIX))
+        return true;
+    if (ends_with(given, SAFETENSORS_SUFFIX "/"))
+        return FAIL(EINVAL,
+                    "%s is named both like a file and like a folder; leave out the / for one "
+                    "file, or the " SAFETENSORS_SUFFIX " for a model folder",
+                    given);
+    if (!check_folder_name(given))
+        return FAIL_HINT("the only kind of file that stfs writes ends in " SAFETENSORS_SUFFIX);
+    return check_replaceable(given);
+}
+
+const char *resolve_output(const char *given, struct arena *arena)
+{
+    char real[PATH_MAX];
+    if (!path_is_folder(given) || !path_real(real, given))
+        return given;
+    return arena_strdup(arena, real);
+}

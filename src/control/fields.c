@@ -1,0 +1,157 @@
+#include "control/fields.h"
+
+#include <assert.h>
+
+static const char *const verbs[] = {
+    [VERB_STATUS] = "status",  [VERB_COMMIT] = "commit", [VERB_DISCARD] = "discard",
+    [VERB_UNMOUNT] = "umount", [VERB_CAST] = "cast",     [VERB_CONFIRM] = "confirm",
+};
+
+enum field_type { FLAG, NUMBER, TEXT, TEXTS, DTYPE };
+
+// clang-format off
+#define FIELD(name)                                                                  \
+    {#name, offsetof(struct request, name),                                          \
+     _Generic((struct request){0}.name, bool: FLAG, uint64_t: NUMBER,                \
+              const char *: TEXT, string_list: TEXTS, enum dtype_id: DTYPE)}
+
+/* Every member of `struct request` but the verb. A name, once released, keeps its meaning. */
+static const struct field {
+    const char *name;
+    size_t offset;
+    enum field_type type;
+} fields[] = {
+    FIELD(json),
+    FIELD(force),
+    FIELD(discard),
+    FIELD(unattended),
+    FIELD(backup),
+    FIELD(output),
+    FIELD(shard_size),
+    FIELD(dtype),
+    FIELD(globs),
+    FIELD(options),
+};
+// clang-format on
+
+static void write_text(struct buf *line, const struct field *field, const char *text)
+{
+    record_word(line, field->name);
+    record_word(line, text);
+}
+
+static void write_number(struct buf *line, const struct field *field, uint64_t number)
+{
+    if (!number)
+        return;
+    record_word(line, field->name);
+    record_number(line, number);
+}
+
+static void write_field(struct buf *line, const struct field *field, const void *value)
+{
+    switch (field->type) {
+    case FLAG:
+        write_number(line, field, *(const bool *)value);
+        break;
+    case NUMBER:
+        write_number(line, field, *(const uint64_t *)value);
+        break;
+    case TEXT:
+        if (*(const char *const *)value)
+            write_text(line, field, *(const char *const *)value);
+        break;
+    case TEXTS:
+        VEC_EACH (text, (const string_list *)value)
+            write_text(line, field, *text);
+        break;
+    case DTYPE:
+        if (*(const enum dtype_id *)value)
+            write_text(line, field, dtypes[*(const enum dtype_id *)value].name);
+        break;
+    }
+}
+
+void fields_write(struct buf *line, const struct request *request)
+{
+    assert(request->verb < COUNT_OF(verbs) && verbs[request->verb]);
+    record_word(line, verbs[request->verb]);
+    for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
+        write_field(line, field, (const char *)request + field->offset);
+}
+
+static bool fail_as_unknown(const char *name)
+{
+    return FAIL(EINVAL,
+                "this mount is served by an older stfs, which does not know \"%s\"; nothing was "
+                "changed",
+                name);
+}
+
+static bool read_dtype(struct record *record, enum dtype_id *id)
+{
+    const char *name = record_next_word(record);
+    const struct dtype *dtype = dtype_find_loosely(name);
+    if (!dtype)
+        return fail_as_unknown(name);
+    *id = dtype->id;
+    return true;
+}
+
+static bool read_value(struct record *record, enum field_type type, void *value)
+{
+    switch (type) {
+    case FLAG:
+        *(bool *)value = record_next_number(record);
+        break;
+    case NUMBER:
+        *(uint64_t *)value = record_next_number(record);
+        break;
+    case TEXT:
+        *(const char **)value = record_next_word(record);
+        break;
+    case TEXTS:
+        return VEC_PUSH((string_list *)value, record_next_word(record));
+    case DTYPE:
+        return read_dtype(record, value);
+    }
+    return true;
+}
+
+static bool read_field(struct record *record, struct request *request)
+{
+    const char *name = record_next_word(record);
+    for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
+        if (str_eq(name, field->name))
+            return read_value(record, field->type, (char *)request + field->offset);
+    return fail_as_unknown(name);
+}
+
+static bool read_verb(struct record *record, enum verb *verb)
+{
+    const char *name = record_next_word(record);
+    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
+        if (str_eq(name, verbs[i])) {
+            *verb = (enum verb)i;
+            return true;
+        }
+    }
+    return fail_as_unknown(name);
+}
+
+bool fields_read(struct record *record, struct request *request)
+{
+    if (!read_verb(record, &request->verb))
+        return false;
+    while (record_has_more(record))
+        if (!read_field(record, request))
+            return false;
+    return true;
+}
+
+void request_free(struct request *request)
+{
+    for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
+        if (field->type == TEXTS)
+            free(((string_list *)((char *)request + field->offset))->items);
+}

@@ -1,0 +1,269 @@
+"""Every option, with every command, on every kind of target: honoured or refused, never ignored."""
+
+import os
+import re
+import shutil
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from support import files, reference
+from support.processes import is_mounted
+
+MODEL_OPTIONS = {
+    "ro": "ro",
+    "rw": "rw",
+    "tree": "tree",
+    "backup": "backup",
+    "repair": "repair",
+    "output": "output=out",
+    "stage": "stage=edits",
+    "shard_size": "shard_size=48",
+    "key": "key=",
+    "untie": "untie",
+}
+MOUNTING_OPTIONS = """
+    nonempty debug uid=0 gid=0 umask=002 kernel_cache direct_io max_read=65536 nosymfollow symfollow
+    allow_other allow_root auto_unmount fsname=x exec noexec sync async dirsync noatime context=x
+    fscontext=x defcontext=x rootcontext=x relatime x-note max_threads=4
+""".split()  # noqa: SIM905
+
+NAMES_THE_STAGE = "rw tree repair output stage shard_size key untie"
+SAVES = "backup output shard_size"
+# A call, and what it honours on a SOURCE and on a mount. None: it takes no such target.
+CALLS = {
+    "mount {} mnt": (" ".join(MODEL_OPTIONS), None),
+    "umount {}": (None, SAVES),
+    "umount --discard {}": (None, ""),
+    "commit {}": (f"{NAMES_THE_STAGE} backup", SAVES),
+    "status {}": (NAMES_THE_STAGE, ""),
+    "discard {}": (NAMES_THE_STAGE, ""),
+    "cast {} f16": (NAMES_THE_STAGE, ""),
+    "check {}": ("ro key untie", "ro"),
+    "diff {0} {0}": ("ro key untie", "ro"),
+    "convert {} out": ("repair shard_size key untie", None),
+    "unpack {} out": ("ro tree repair key untie", None),
+    "pack {} out": ("tree shard_size", None),
+}
+ON_SOURCE = [call for call, (honoured, _) in CALLS.items() if honoured is not None]
+ON_MOUNT = [call for call, (_, honoured) in CALLS.items() if honoured is not None]
+
+
+def words(call, target):
+    return [target if re.fullmatch(r"\{0?\}", word) else word for word in call.split()]
+
+
+@dataclass
+class Scene:
+    """A folder in which a refusal must change nothing."""
+
+    root: Path
+
+    def state(self):
+        found = {}
+        for folder, names, leaves in os.walk(self.root):
+            names[:] = [name for name in names if not name.startswith(("mnt", "logs"))]
+            found[folder] = {leaf: Path(folder, leaf).read_bytes() for leaf in leaves}
+        return found
+
+    def refuses(self, stfs, arguments, option):
+        before = self.state()
+        assert option.partition("=")[0] in stfs.run(*arguments, "-o", option, code=2).output
+        assert self.state() == before
+
+
+@pytest.fixture
+def scene(tmp_path):
+    (tmp_path / "mnt").mkdir()
+    return Scene(tmp_path)
+
+
+@pytest.fixture
+def checkpoint(folder):
+    """One tensor, `w`, as torch.save() writes it."""
+
+    def text(word):
+        return b"X" + len(word).to_bytes(4, "little") + word
+
+    storage = b"(%bctorch\nFloatStorage\n%b%bK\x01tQ" % tuple(map(text, [b"storage", b"0", b"cpu"]))
+    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(" + storage + b"K\x00K\x01\x85K\x01\x85\x89NtR"
+    with zipfile.ZipFile(folder / "model.pt", "w") as archive:
+        archive.writestr("archive/data.pkl", b"\x80\x02}" + text(b"w") + tensor + b"s.")
+        archive.writestr("archive/data/0", bytes(4))
+    return folder / "model.pt"
+
+
+def test_every_command_is_in_the_table(stfs):
+    commands = re.findall(r"^  stfs \[?(\w+)\]? .*\n      \w", stfs.run("-h").stdout, re.M)
+    assert set(commands) == {call.split()[0] for call in CALLS}
+
+
+@pytest.mark.parametrize("call", ON_SOURCE)
+def test_a_source_refuses_what_it_would_ignore(stfs, scene, source, call):
+    honoured = set(CALLS[call][0].split()) - {"key", "untie"}
+    refused = [option for name, option in MODEL_OPTIONS.items() if name not in honoured]
+    for option in refused + ([] if call.startswith("mount") else MOUNTING_OPTIONS):
+        scene.refuses(stfs, words(call, source), option)
+
+
+@pytest.mark.parametrize("call", ON_SOURCE)
+def test_a_source_takes_the_rest(stfs, scene, source, checkpoint, call):
+    if call.startswith("pack"):
+        stfs.run("unpack", source, "plain")
+    for name in CALLS[call][0].split():
+        target = checkpoint if name in {"key", "untie"} else source
+        option = MODEL_OPTIONS[name]
+        if name == "shard_size" and not call.endswith(" out"):
+            option += ",output=out"
+        arguments = words(call, "plain" if call.startswith("pack") else target)
+        # 5 says that there are no edits to save, or that the output has not been written.
+        stfs.run(*arguments, "-o", option, code=(0, 5))
+        if is_mounted(scene.root / "mnt"):
+            stfs.run("umount", "mnt")
+        for left in [scene.root / "out", *scene.root.rglob(".*.stfs")]:
+            shutil.rmtree(left, ignore_errors=True)
+
+
+@pytest.mark.parametrize("call", ON_MOUNT)
+def test_a_mount_refuses_what_it_does_not_have(stfs, scene, mnt, call):
+    mnt.sh("rm step.*")
+    honoured = {"rw", *CALLS[call][1].split()} - {"shard_size"}
+    refused = [option for name, option in MODEL_OPTIONS.items() if name not in honoured]
+    for option in refused + MOUNTING_OPTIONS:
+        scene.refuses(stfs, words(call, mnt), option)
+    assert mnt.status()["removed"] == ["step"]
+
+
+@pytest.mark.parametrize("call", ON_MOUNT)
+def test_a_mount_takes_what_it_has_already(stfs, scene, checkpoint, call):
+    repeated = "tree,backup,repair,key=,untie,rw,noexec,umask=2"
+    mnt = stfs.mount(
+        checkpoint, repeated, f"output={scene.root}/out,stage={scene.root}/edits,shard_size=1000"
+    )
+    for other in ("key=w", "stage=other", "umask=022", "shard_size=2k"):
+        scene.refuses(stfs, words(call, mnt), other)
+    stfs.run(*words(call, mnt), "-o", f"{repeated},output=./out/,stage=edits/.,shard_size=1k")
+
+
+@pytest.mark.parametrize("call", ON_MOUNT)
+def test_ro_repeats_a_mount_that_fell_back_to_reading(stfs, scene, checkpoint, call):
+    mnt = stfs.mount(checkpoint)
+    scene.refuses(stfs, words(call, mnt), "rw")
+    stfs.run(*words(call, mnt), "-o", "ro", code=(0, 5))
+
+
+@pytest.mark.parametrize("command", ["commit", "umount"])
+def test_backup_for_one_commit(stfs, mnt, source, model, command):
+    mnt.sh("rm step.*")
+    stfs.run(command, mnt, "-o", "backup")
+    assert reference.load(source.with_name("model.safetensors.bak")) == model
+    assert "step" not in reference.load(source).tensors
+
+
+@pytest.mark.parametrize("command", ["commit", "umount"])
+@pytest.mark.parametrize("own", [False, True], ids=["elsewhere", "own-output"])
+def test_output_and_shard_size_for_one_commit(stfs, source, model, tmp_path, command, own):
+    mnt = stfs.mount(source, *[f"output={tmp_path}/out"] * own)
+    mnt.sh("rm step.*")
+    stfs.run(command, mnt, "-o", "output=out,shard_size=48")
+    assert len(list((tmp_path / "out").glob("*.safetensors"))) > 1
+    assert reference.load(source) == model
+
+
+def test_a_written_output_is_not_resharded_in_silence(stfs, scene, mnt):
+    mnt.commit("-o", "output=out")
+    scene.refuses(stfs, ["commit", mnt, "-o", "output=out"], "shard_size=48")
+
+
+def test_a_stale_mount_does_not_pretend_to_save(stfs, scene, mnt):
+    mnt.sh("rm step.*")
+    mnt.kill()
+    for option in ("output=out", "backup"):
+        scene.refuses(stfs, ["umount", mnt], option)
+    stfs.run("umount", mnt)
+
+
+def test_two_outputs_are_refused(stfs, scene, mnt):
+    scene.refuses(stfs, ["umount", mnt, "-o", "output=a"], "output=b")
+
+
+@pytest.mark.parametrize(
+    "name", ["x.gguf", "x.pt", "x.safetensor", "x.SAFETENSORS", "x.bin", "x.safetensors/"]
+)
+def test_an_output_named_like_another_format_is_refused(stfs, scene, source, mnt, name):
+    before = scene.state()
+    for call in (["convert", source, name], ["pack", mnt, name]):
+        assert name in stfs.run(*call, code=2).stderr
+    for call in ([source, "mnt"], ["commit", mnt], ["umount", mnt]):
+        assert name in stfs.run(*call, "-o", f"output={name}", code=2).stderr
+    assert scene.state() == before
+
+
+def test_unpack_makes_no_folder_that_is_named_like_a_file(stfs, source):
+    assert "x.npz/" in stfs.run("unpack", source, "x.npz", code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["x.gguf/", "Llama-3.1", "v1.5-merged"])
+def test_folder_names_that_are_fine(stfs, source, model, tmp_path, name):
+    stfs.run("convert", source, name)
+    assert reference.load(tmp_path / name / "model.safetensors") == model
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'stfs convert "$1" out',
+        'ln -s out link; stfs convert "$1" link',
+        'stfs unpack "$1" plain; stfs pack plain out',
+        'stfs "$1" mnt -o output=out; stfs umount mnt',
+        'stfs "$1" mnt; stfs umount mnt -o output=out',
+    ],
+)
+def test_an_empty_folder_is_an_output(stfs, scene, source, model, script):
+    (scene.root / "out").mkdir(0o700)
+    stfs.sh(script, source)
+    assert reference.load(scene.root / "out/model.safetensors").tensors == model.tensors
+    assert (scene.root / "out").stat().st_mode & 0o777 == 0o700
+
+
+def test_an_output_folder_that_fills_meanwhile_stays(stfs, source, tmp_path):
+    (tmp_path / "out").mkdir()
+    mnt = stfs.mount(source, f"output={tmp_path}/out")
+    (tmp_path / "out/notes").write_text("precious")
+    mnt.umount(code=5)
+    assert files.names(tmp_path / "out") == ["notes"]
+
+
+def test_the_current_folder_is_not_replaced(stfs, scene, source):
+    assert "current" in stfs.run("convert", source, ".", cwd=scene.root / "mnt", code=2).stderr
+
+
+@pytest.mark.parametrize("word", ["revert", "uncommit", "remount", "count", "omit", "models"])
+def test_a_mistyped_command_gets_no_advice_that_saves_or_mounts(stfs, source, mnt, word):
+    rests = [[mnt], [mnt, "step"], ["--json", mnt], [source], ["absent"], [source.parent], []]
+    if word == "models":
+        source.parent.rename(source.parent.with_name("moved"))
+        source.parent.mkdir()
+        rests = rests[:2]
+    for rest in rests:
+        message = stfs.run(word, *rest, code=2).output.replace(f'"{word}"', "")
+        assert not re.search("mount|commit|mkdir|nonempty", message), message
+    mnt.umount("--discard")
+
+
+def test_a_slip_of_one_letter_is_named(stfs, mnt):
+    assert "stfs umount" in stfs.run("unmount", mnt, code=2).stderr
+    assert "stfs status" in stfs.run("stauts", mnt, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("umask", "file", "root"), [("002", 0o664, 0o775), ("0", 0o666, 0o777), ("077", 0o600, 0o700)]
+)
+def test_umask(stfs, source, umask, file, root):
+    mnt = stfs.mount(source, f"umask={umask}")
+    assert (mnt / "step.bin").stat().st_mode & 0o777 == file
+    assert mnt.path.stat().st_mode & 0o777 == root
+    (mnt / "step.bin").chmod(0o444)
+    assert (mnt / "step.bin").stat().st_mode & 0o777 == file & 0o444
