@@ -155,8 +155,9 @@ static bool list_changes(const struct layout *layout, struct swap *swap, uint64_
     VEC_EACH (file, &layout->files) {
         if (!is_replaced(layout, file))
             continue;
-        if (!file->shard && (!path_sibling(path, swap->anchor, file->name) ||
-                             (path_exists(path) && !FAIL(EEXIST, "%s is in the way", path))))
+        if (!file->shard &&
+            (!path_sibling(path, swap->anchor, file->name) ||
+             (path_exists(path) && !FAIL(EEXIST, "%s is in the way; move it away", path))))
             return false;
         if (!VEC_PUSH(&swap->files, (struct swap_file){file->name, !layout_keeps(layout, file)}))
             return false;

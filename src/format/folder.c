@@ -1,5 +1,6 @@
 #include "format/folder.h"
 
+#include <assert.h>
 #include <unistd.h>
 
 #include "base/mounts.h"
@@ -138,7 +139,10 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
         free(found.items);
     }
     if (!listing->names.count)
-        return FAIL(EINVAL, "%s holds no model: it is empty, and nothing is mounted on it", folder);
+        return FAIL(EINVAL,
+                    "%s holds no model: it is empty, and nothing is mounted on it; name a model's "
+                    "file or folder",
+                    folder);
     const char *verdict = sniff_folder(listing);
     if (!count && verdict)
         return FAIL(EINVAL, "%s holds no model: %s", folder, verdict);
@@ -154,10 +158,10 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
 
 static bool are_shards_without_index(const string_list *models)
 {
-    for (size_t i = 0; i < models->count; i++)
-        if (is_index_of_any_format(models->items[i]) || !is_numbered_shard(models->items[i]))
+    VEC_EACH (name, models)
+        if (is_index_of_any_format(*name) || !is_numbered_shard(*name))
             return false;
-    return models->count;
+    return true;
 }
 
 /* A download that stopped early must not pass for a small model. */
@@ -166,6 +170,7 @@ static bool locate_missing_index(PATH_OUT(model), const char *given, const char 
 {
     CLEANUP(listing_free) struct listing set = {0};
     char name[PATH_MAX];
+    assert(shards->items);
     if (!shard_set_index_name(name, shards->items[0]) || !path_join(model, folder, name))
         return false;
     if (!shard_set_find(model, &set))
@@ -194,7 +199,7 @@ static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
     CLEANUP(listing_free) struct listing listing = {0};
     if (!find_models(folder, &listing, models))
         return false;
-    if (are_shards_without_index(models))
+    if (models->count && are_shards_without_index(models))
         return locate_missing_index(model, given, folder, models, repairing);
     if (models->count != 1 || is_pipeline(folder))
         return fail_with_candidates(given, &listing, models);

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "format/folder.h"
 #include "format/repair.h"
+#include "format/shard_set.h"
 #include "format/sniff.h"
 #include "format/tamper.h"
 #include "model/edits.h"
@@ -297,6 +298,17 @@ static bool repair_dtypes(struct workspace *ws, const struct opening *opening,
     return repair_check_dtypes(source);
 }
 
+/* A mount shows its source by a real path, so shards that stay without an index go by the first. */
+static bool name_model_by_existing_file(struct workspace *ws)
+{
+    if (path_exists(ws->model))
+        return true;
+    CLEANUP(listing_free) struct listing set = {0};
+    if (!shard_set_find(ws->model, &set))
+        return false;
+    return !set.names.count || path_sibling(ws->model, ws->model, set.names.items[0]);
+}
+
 static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
 {
     char path[PATH_MAX];
@@ -315,9 +327,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     /* A commit in place needs an index to replace, and creating one harms nothing. */
     if (source->index_origin == INDEX_MISSING && !ws->options.read_only && !*ws->output)
         return repair_create_index(source) && load(ws, opening, head);
-    /* Otherwise the source stays without one, and the mount goes by the name of its first shard. */
-    if (source->index_origin == INDEX_MISSING &&
-        !path_sibling(ws->model, source->path, source->shards.items[0].name))
+    if (!name_model_by_existing_file(ws))
         return false;
     if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
         warn_of_other_edits(ws->model);

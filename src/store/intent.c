@@ -71,7 +71,10 @@ bool intent_read(struct swap *swap, bool *found)
     *found = true;
     return (str_eq(record.verb, "swap") && !record.malformed && swap->files.count &&
             keep <= KEEP_AS_DAMAGED) ||
-           FAIL(EINVAL, "%s is not a note that this stfs understands", path);
+           FAIL(EINVAL,
+                "%s is not a note that this stfs understands; finish the commit with the stfs that "
+                "began it",
+                path);
 }
 
 bool intent_remove(struct stage *stage)

@@ -197,3 +197,15 @@ def test_header_over_the_limit_is_read_for_a_repair(stfs, folder, model):
     stfs.run("convert", source, "out", "-o", "repair,shard_size=1K")
     assert shards.load(stfs.root / "out") == model
     source.unlink()
+
+
+def test_edits_to_the_output_of_shards_without_an_index_resume(stfs, sharded, parts, tmp_path):
+    (sharded / INDEX).unlink()
+    options = ("repair", f"output={tmp_path / 'out'}")
+    mnt = stfs.mount(sharded, *options)
+    stfs.run("commit", mnt)
+    mnt.sh("rm norm.weight.*; sync .")
+    mnt.kill()
+    stfs.run("umount", stfs.mount(sharded, *options))
+    del parts[THIRD]["norm.weight"]
+    assert shards.load_parts(tmp_path / "out") == parts
