@@ -341,9 +341,10 @@ def test_sound_checksums(stfs, path, with_checksums):
     assert ("without checksums" in stfs.run("check", "--values", path).stdout) != with_checksums
 
 
-def test_tensor_on_a_tensor_is_told_of(save, convert, output):
+@pytest.mark.parametrize("library", [torch, np])
+def test_tensor_on_a_tensor_is_told_of(save, convert, output, library):
     weight = torch.nn.Parameter(torch.ones(2))
-    weight.scale = torch.ones(1)
+    weight.scale = library.ones(1)
     save({"weight": weight})
     assert "1 tensor used as an attribute" in convert().output
     assert_holds(output, {"weight": weight})

@@ -329,7 +329,7 @@ static bool visit_model(struct walk *walk, const struct choice *choice, enum sta
     return ok;
 }
 
-static bool walk_fully(struct walk *walk, const struct choice *choice, const struct value *root,
+static bool walk_fully(struct walk *walk, const struct choice *choice, struct value *root,
                        const struct pickle_heap *heap)
 {
     struct members top;
@@ -338,7 +338,7 @@ static bool walk_fully(struct walk *walk, const struct choice *choice, const str
     bool has_keys = find_plain_members(root, &top) || find_subclass_members(root, &top);
     if (has_keys && !walk->job->key && !choice->key && !suggest_key(walk))
         return false;
-    return list_outside(walk, choice) && leftovers_tell_of_rest(&walk->leftovers, heap);
+    return list_outside(walk, choice) && leftovers_tell_of_rest(&walk->leftovers, heap, root);
 }
 
 static bool fail_without_tensors(const struct walk *walk, const struct choice *choice)

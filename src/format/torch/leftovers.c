@@ -22,17 +22,23 @@ bool is_long_bytes(const struct value *value)
     return value_bytes(value, &bytes) && bytes.size > TEXT_LIMIT;
 }
 
-static bool push_unseen_items(value_list *pending, const struct value *value)
+/* Gives `mark` to each item that has none of `passed`, and queues it. */
+static bool push_items(value_list *pending, const struct value *value, uint8_t passed, uint8_t mark)
 {
     for (size_t i = 0; value_has_items(value) && i < value->count; i++) {
         struct value *item = value->items[i];
-        if (!value_has_items(item) || item->marks & (SEEN | LEFT_OVER))
+        if (!value_has_items(item) || item->marks & passed)
             continue;
-        item->marks |= SEEN;
+        item->marks |= mark;
         if (!VEC_PUSH(pending, item))
             return false;
     }
     return true;
+}
+
+static bool push_unseen_items(value_list *pending, const struct value *value)
+{
+    return push_items(pending, value, SEEN | LEFT_OVER, SEEN);
 }
 
 static bool mark_all_below(const struct value *value)
@@ -207,9 +213,25 @@ bool leftovers_tell(struct leftovers *leftovers, bool in_model)
     return true;
 }
 
-bool leftovers_tell_of_rest(struct leftovers *leftovers, const struct pickle_heap *heap)
+static bool count_unseen_arrays(struct value *root, uint64_t *count)
+{
+    value_list pending = {0};
+    bool ok = push_items(&pending, root, SWEPT, SWEPT);
+    while (ok && pending.count) {
+        const struct value *value = pending.items[--pending.count];
+        *count += numpy_is_array(value) && !(value->marks & SEEN);
+        ok = push_items(&pending, value, SWEPT, SWEPT);
+    }
+    free(pending.items);
+    return ok;
+}
+
+bool leftovers_tell_of_rest(struct leftovers *leftovers, const struct pickle_heap *heap,
+                            struct value *root)
 {
     uint64_t count = 0;
+    if (!count_unseen_arrays(root, &count))
+        return false;
     VEC_EACH (reference, &heap->persistent)
         count += torch_is_storage(*reference) && !((*reference)->marks & SEEN);
     if (!count)

@@ -14,6 +14,7 @@ enum {
     SEEN = 8,           /* its tensors are taken, or will be told of */
     LEFT_OVER = 16,
     TAKEN_PLAINLY = 32,
+    SWEPT = 64, /* the last search, through everything, has reached it */
 };
 
 enum leftover_kind {
@@ -51,7 +52,8 @@ MUST_CHECK bool leftovers_add(struct leftovers *leftovers, struct value *value,
 /* Tells of those added since the last call. Their tensors are lost if they are `in_model`. */
 MUST_CHECK bool leftovers_tell(struct leftovers *leftovers, bool in_model);
 /* Tells of the tensors that nothing else has accounted for. */
-MUST_CHECK bool leftovers_tell_of_rest(struct leftovers *leftovers, const struct pickle_heap *heap);
+MUST_CHECK bool leftovers_tell_of_rest(struct leftovers *leftovers, const struct pickle_heap *heap,
+                                       struct value *root);
 /* Says why a model has no tensors. */
 MUST_CHECK bool leftovers_fail_without_tensors(const struct leftovers *leftovers);
 void leftovers_free(struct leftovers *leftovers);
