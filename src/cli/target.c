@@ -136,8 +136,25 @@ enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
     return run_on_source(target, invocation->model, *request);
 }
 
+/* Whoever names a folder of tensors means those, but a TARGET stands for the whole mount. */
+static bool check_whole_mount(const char *target)
+{
+    char real[PATH_MAX], views[PATH_MAX];
+    struct mount_entry mount;
+    if (str_eq(target, ".") || !path_real(real, target) || !mounts_find_around(real, &mount))
+        return true;
+    if (!path_join(views, mount.point, VIEWS_FOLDER "/model"))
+        return false;
+    if (str_eq(real, mount.point) || str_eq(real, views))
+        return true;
+    return FAIL(EINVAL, "%s is only a part of a mount; name %s first, and the tensors as GLOBs",
+                target, mount.point);
+}
+
 enum exit_status run_with_globs(struct invocation *invocation, enum verb verb, size_t first_glob)
 {
+    if (!check_whole_mount(invocation->operands.items[0]))
+        return exit_with(EXIT_USAGE);
     for (size_t i = first_glob; i < invocation->operands.count; i++)
         if (!VEC_PUSH(&invocation->request.globs, invocation->operands.items[i]))
             return exit_with(EXIT_EDITS_KEPT);

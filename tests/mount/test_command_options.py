@@ -267,3 +267,13 @@ def test_umask(stfs, source, umask, file, root):
     assert mnt.path.stat().st_mode & 0o777 == root
     (mnt / "step.bin").chmod(0o444)
     assert (mnt / "step.bin").stat().st_mode & 0o777 == file & 0o444
+
+
+@pytest.mark.parametrize("call", ["discard {}", "cast {} f16"])
+def test_a_folder_of_tensors_is_not_taken_for_the_whole_mount(stfs, source, call):
+    mnt = stfs.mount(source, "tree")
+    mnt.sh("rm step.*")
+    before = mnt.status()
+    for part in ("layers", "embed/weight.bin"):
+        assert "GLOB" in stfs.run(*words(call, mnt / part), code=2).stderr
+    assert mnt.status() == before
