@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/report.h"
+#include "base/text.h"
 
 static void group_add(struct tensor_group *group, const char *name)
 {
@@ -31,6 +32,16 @@ bool cast_report_add(struct cast_report *report, const struct named_spec *tensor
     return true;
 }
 
+static void buf_ruined(struct buf *out, const struct tensor_group *group, const char *harm)
+{
+    if (!group->count)
+        return;
+    buf_printf(out, "%zu tensor%s (\"", group->count, plural(group->count));
+    buf_printable(out, group->first);
+    buf_printf(out, "\"%s) %s; %s\n", group->count > 1 ? " is the first" : "", harm,
+               "to keep the values, discard the cast and choose a dtype of a wider range");
+}
+
 void buf_cast_report(struct buf *out, const struct cast_report *report)
 {
     struct losses others = report->losses;
@@ -42,6 +53,8 @@ void buf_cast_report(struct buf *out, const struct cast_report *report)
         buf_losses(out, &others, report->to);
         buf_char(out, '\n');
     }
+    buf_ruined(out, &report->nonfinite, "gained Inf or NaN");
+    buf_ruined(out, &report->emptied, "lost most nonzero values to underflow");
     if (report->left_alone)
         buf_printf(out,
                    "left %zu tensor%s alone: already %s, or not of a floating-point dtype that can "
@@ -49,24 +62,19 @@ void buf_cast_report(struct buf *out, const struct cast_report *report)
                    report->left_alone, plural(report->left_alone), report->to->name);
 }
 
-static void warn_of(const struct tensor_group *group, const char *noun, const char *harm,
-                    const char *remedy)
+static void warn_of(const struct tensor_group *group, const char *noun, const char *harm)
 {
     if (!group->count)
         return;
     notice("warning: %zu %s%s (\"%s\"%s) %s; %s", group->count, noun, plural(group->count),
-           group->first, group->count > 1 ? " is the first" : "", harm, remedy);
+           group->first, group->count > 1 ? " is the first" : "", harm,
+           "to keep the model as it is, discard the cast and leave such tensors out");
 }
 
 void cast_report_warn(const struct cast_report *report)
 {
-    const char *widen = "to keep the values, discard the cast and choose a dtype of a wider range";
-    const char *leave_out =
-        "to keep the model as it is, discard the cast and leave such tensors out";
-    warn_of(&report->nonfinite, "tensor", "gained Inf or NaN", widen);
-    warn_of(&report->emptied, "tensor", "lost most nonzero values to underflow", widen);
     warn_of(&report->weights, "quantised weight",
-            "changed dtype with no scale applied, which does not make a dense model", leave_out);
+            "changed dtype with no scale applied, which does not make a dense model");
     warn_of(&report->scales, "quantisation scale",
-            "changed dtype, which can change every weight that is scaled", leave_out);
+            "changed dtype, which can change every weight that is scaled");
 }

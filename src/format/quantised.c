@@ -6,6 +6,8 @@ enum weight_dtype {
     ANY_DTYPE,
     /* Dense models use such names too, so only an integer or a float of at most 8 bits counts. */
     NARROW_DTYPE,
+    /* Packed bytes may be labelled with any dtype, but then they stand in a single column. */
+    NARROW_OR_COLUMN,
 };
 
 /* Two endings of one stem. An ending that starts with a letter is a whole part of the name. */
@@ -33,11 +35,11 @@ static const struct pairing {
     /* GPTQ and AWQ */
     {"scales", "qweight", ANY_DTYPE},
     {"qzeros", "qweight", ANY_DTYPE},
-    /* bitsandbytes, which may label packed bytes with any dtype */
-    {".absmax", "", ANY_DTYPE},
-    {".quant_map", "", ANY_DTYPE},
-    {".nested_absmax", "", ANY_DTYPE},
-    {".nested_quant_map", "", ANY_DTYPE},
+    /* bitsandbytes */
+    {".absmax", "", NARROW_OR_COLUMN},
+    {".quant_map", "", NARROW_OR_COLUMN},
+    {".nested_absmax", "", NARROW_OR_COLUMN},
+    {".nested_quant_map", "", NARROW_OR_COLUMN},
     {"SCB", "weight", NARROW_DTYPE},
     /* MLX */
     {"scales", "weight", NARROW_DTYPE},
@@ -57,6 +59,14 @@ static bool is_narrow(const struct dtype *dtype)
     return dtype->bits <= 8 || dtype->kind == KIND_SIGNED || dtype->kind == KIND_UNSIGNED;
 }
 
+static bool may_be_quantised(const struct spec *weight, enum weight_dtype wanted)
+{
+    if (wanted == ANY_DTYPE || is_narrow(weight->dtype))
+        return true;
+    bool is_column = weight->rank == 1 || (weight->rank == 2 && weight->shape[1] == 1);
+    return wanted == NARROW_OR_COLUMN && is_column;
+}
+
 static bool pair_with_weight(struct named_spec *scale, const struct pairing *pairing,
                              struct named_spec *tensors, const struct map *by_name)
 {
@@ -71,7 +81,7 @@ static bool pair_with_weight(struct named_spec *scale, const struct pairing *pai
     if (position == NOT_FOUND)
         return true;
     struct named_spec *weight = &tensors[position];
-    if (pairing->dtype == NARROW_DTYPE && !is_narrow(weight->spec->dtype))
+    if (!may_be_quantised(weight->spec, pairing->dtype))
         return true;
     scale->role = QUANTISED_SCALE;
     /* A scale may have a scale of its own. */

@@ -60,8 +60,8 @@ def test_a_cast_names_the_tensors_that_it_ruins(stfs, mount_of):
     )
     result = stfs.run("cast", mnt, "F8_E4M3")
     assert "2 values underflowed to zero" in result.stdout
-    assert '1 tensor ("sparse") lost most' in result.stderr
-    assert '1 tensor ("mask") gained Inf or NaN' in result.stderr
+    assert '1 tensor ("sparse") lost most' in result.stdout
+    assert '1 tensor ("mask") gained Inf or NaN' in result.stdout
 
 
 def test_a_cast_that_cannot_overflow_still_counts_underflow(stfs, mount_of):
@@ -102,6 +102,12 @@ def test_casting_a_quantised_model_warns(stfs, mount_of, scheme):
     said = stfs.run("cast", mnt, "F64").stderr
     for noun, count in {"quantised weight": weights, "quantisation scale": scales}.items():
         assert re.findall(rf"(\d+) {noun}", said) == ([str(count)] if count else [])
+
+
+@pytest.mark.parametrize(("shape", "packed"), [([6, 1], True), ([2, 3], False)])
+def test_floats_beside_an_absmax_are_packed_only_as_a_column(stfs, mount_of, shape, packed):
+    mnt = mount_of({"w": tensor("BF16", np.ones(shape)), "w.absmax": tensor("F32", [1])})
+    assert ("quantised weight" in stfs.run("cast", mnt, "F16").stderr) == packed
 
 
 def test_a_glob_warns_only_of_what_it_casts(stfs, mount_of):
