@@ -49,7 +49,7 @@ complete -c stfs -n '__stfs_is mount' -s r -l read-only -d 'The same as -o ro'
 complete -c stfs -n '__stfs_is umount' -l discard -d 'Drop the staged edits instead'
 complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every tensor was removed'
 complete -c stfs -n '__stfs_is status check diff' -l json -d 'Print JSON'
-complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN and Inf'
+complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN, Inf and wrong checksums'
 complete -c stfs -s o -x -d Options \
     -a '(__fish_complete_list , __stfs_options)'
 complete -c stfs -n '__stfs_is cast; and __stfs_at 3' -f \

@@ -79,7 +79,7 @@ _stfs() {
     discard) arguments=($list $target '*:tensor glob:') ;;
     cast) arguments=($point
       ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' '*:tensor glob:') ;;
-    check) arguments=($list $json '--values[also scan for NaN and Inf]' $first) ;;
+    check) arguments=($list $json '--values[also scan for NaN, Inf and wrong checksums]' $first) ;;
     diff) arguments=($list $json $target $target) ;;
     convert) arguments=($list $first ':output:_files') ;;
     unpack) arguments=($list $first ':folder:_directories') ;;

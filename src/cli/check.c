@@ -1,6 +1,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "cli/target.h"
+#include "format/repair.h"
 #include "format/torch/checksums.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
@@ -221,6 +222,8 @@ static const char *verdict(const struct summary *summary)
     const size_t *faults = summary->source->fault_counts;
     if (summary->checksums.failed)
         return "its bytes have changed since it was saved; download or copy it again";
+    if (!repair_check_not_empty(summary->source))
+        return last_error()->message;
     if (faults[FAULT_DATA_MISSING])
         return "data is missing; download it again, or save the rest with -o repair,output=PATH";
     if (faults[FAULT_UNREPRESENTABLE])
@@ -274,7 +277,8 @@ const struct command check_command = {
     .synopsis = "check [--json] [--values] SOURCE [-o OPTIONS]",
     .summary = "Validate and summarise a model without mounting it.",
     .help = "A mountpoint is checked with its staged edits.\n"
-            "  --values      also read every tensor, and count NaN and Inf as problems\n"
+            "  --values      also read every tensor, and count NaN and Inf as problems,\n"
+            "                as well as the wrong checksums of a checkpoint\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
             "  -o untie      count a checkpoint's tied tensors in full\n"
             "Exits 1 if the model has problems, and 3 if it cannot be read at all.\n"

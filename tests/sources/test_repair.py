@@ -167,6 +167,8 @@ def test_empty_model_is_neither_saved_nor_advised(stfs, folder, damage):
         assert "no complete tensor" in said
     assert "repair" not in stfs.run("convert", source, "out", code=3).output
     assert "no complete tensor" in stfs.refusal(source, "repair").message
+    verdict = stfs.run("check", source, code=1).stdout.splitlines()[-1]
+    assert "no complete tensor" in verdict
     assert not (stfs.root / "out").exists()
 
 
