@@ -134,8 +134,12 @@ bool io_sync_parent(const char *path)
 
 bool io_make_folder(const char *path, mode_t mode)
 {
-    return sys_mkdir(path, mode) == 0 || (errno == EEXIST && path_is_folder(path)) ||
-           FAIL_ERRNO("cannot create %s", path);
+    if (sys_mkdir(path, mode) == 0 || (errno == EEXIST && path_is_folder(path)))
+        return true;
+    error_set_errno("cannot create %s", path);
+    if (last_error()->code == ENOENT)
+        error_append("create the folder above it first");
+    return false;
 }
 
 bool io_rename(const char *from, const char *to)

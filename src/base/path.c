@@ -65,7 +65,11 @@ bool path_in_real_folder(PATH_OUT(absolute), const char *path)
     if (!*name || str_eq(name, ".") || str_eq(name, ".."))
         return path_real(absolute, trimmed);
     path_folder(folder, trimmed);
-    return path_real(folder, folder) && path_join(absolute, folder, name);
+    if (path_real(folder, folder))
+        return path_join(absolute, folder, name);
+    if (last_error()->code == ENOENT)
+        error_append("create that folder first");
+    return false;
 }
 
 bool path_exists(const char *path)

@@ -30,7 +30,8 @@ static bool resolve_mountpoint(const struct invocation *invocation, PATH_OUT(poi
         return last_error()->code == ENOENT
                    ? FAIL(ENOENT, "the mountpoint %s does not exist; create it with `mkdir`", given)
                    : FAIL_IN("the mountpoint");
-    return path_is_folder(point) || FAIL(ENOTDIR, "the mountpoint %s is not a folder", given);
+    return path_is_folder(point) ||
+           FAIL(ENOTDIR, "the mountpoint %s is not a folder; name an empty one", given);
 }
 
 /* The daemon would have to ask itself for such a file, and wait for ever. */

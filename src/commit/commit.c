@@ -83,7 +83,7 @@ static bool check_no_other_stage(const struct workspace *ws, const char *output,
 static bool claim_output(struct workspace *ws, const char *output)
 {
     return locks_take(&ws->locks, output) &&
-           (swap_can_create(output) || FAIL(EEXIST, "%s exists, and stays as it is", output)) &&
+           (swap_can_create(output) || FAIL(EEXIST, "%s exists; choose another output", output)) &&
            check_no_other_stage(ws, output, NULL) &&
            (!*ws->stage_parent || check_no_other_stage(ws, output, ws->stage_parent));
 }
@@ -244,7 +244,7 @@ static bool rebase(struct commit *commit)
     if (!commit->elsewhere)
         return !commit->swap.stage || scratch_sweep_stage(ws);
     if (!commit->request.last)
-        notice("further edits are staged for %s, and saved there", commit->to.output);
+        notice("any further edits in this mount go to %s too", commit->to.output);
     /* A journal that is not attached is another mount's. */
     return (!stage_is_attached(&ws->stage) || stage_destroy(&ws->stage)) &&
            workspace_locate_stage(ws);

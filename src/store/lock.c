@@ -45,9 +45,11 @@ static bool wait_until_free(struct held_lock lock, const char *real)
         if (!held_by_another(lock, IDLE))
             last_busy = now;
         else if (mounts_find_writer(real, &mount))
-            return FAIL(EBUSY, "%s is already mounted for writing at %s", real, mount.point);
+            return FAIL(EBUSY,
+                        "%s is already mounted for writing at %s; use that mount, or end it first",
+                        real, mount.point);
         else if (now - last_busy > UNMOUNT_GRACE)
-            return FAIL(EBUSY, "%s is already mounted for writing", real);
+            return FAIL(EBUSY, "%s is already mounted for writing; end that mount first", real);
         if (!announced && last_busy - start > SILENT_WAIT) {
             notice("waiting for the running commit of %s", real);
             announced = true;
