@@ -7,7 +7,7 @@ _stfs_offer() {
 
 # _stfs_options COMMAND LIST: completes the last item of the list after -o.
 _stfs_options() {
-    local last=${2##*,} names='tree repair untie output= stage= shard_size= key='
+    local last=${2##*,} names='tree repair untie output= stage= shard_size= history= key='
     case $1 in
     mount) names+=' ro backup nonempty kernel_cache direct_io allow_other allow_root
         auto_unmount uid= gid= umask=' ;;
@@ -28,13 +28,17 @@ _stfs_options() {
 }
 
 _stfs() {
-    local commands='mount umount status commit discard cast check diff convert unpack pack'
+    local commands='mount umount status commit discard cast log undo redo check diff convert'
+    commands+=' unpack pack'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
     case $command in
     mount) flags='-f -d -s -r -o --foreground --debug --single-thread --read-only --version' ;;
     umount) flags='--discard --force -o' ;;
-    status) flags='--json -o' ;;
+    status | log) flags='--json -o' ;;
+    cast | discard) flags='-n --dry-run --json --except -o' ;;
+    undo) flags='-n --dry-run --json --to -o' ;;
+    redo) flags='-n --dry-run --json -o' ;;
     commit) flags='--force -o' ;;
     check) flags='--json --values -o' ;;
     diff) flags='--json -o' ;;

@@ -3,7 +3,8 @@
 # Whether the command being typed is one of the arguments. Without a command, it is mount.
 function __stfs_is
     set -l word (commandline -opc)[2]
-    contains -- "$word" umount status commit discard cast check diff convert unpack pack
+    contains -- "$word" umount status commit discard cast log undo redo check diff convert \
+        unpack pack
     or set word mount
     contains -- $word $argv
 end
@@ -25,7 +26,7 @@ function __stfs_options
     __stfs_is umount pack; or echo repair
     __stfs_is convert unpack pack; and return
     echo output=
-    __stfs_is umount; or echo stage=
+    __stfs_is umount; or printf '%s\n' stage= history=
 end
 
 complete -c stfs -n '__stfs_at 1' -a mount -d 'Mount a model'
@@ -34,6 +35,9 @@ complete -c stfs -n '__stfs_at 1' -a status -d 'List staged changes and problems
 complete -c stfs -n '__stfs_at 1' -a commit -d 'Save without unmounting'
 complete -c stfs -n '__stfs_at 1' -a discard -d 'Drop staged edits'
 complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtype'
+complete -c stfs -n '__stfs_at 1' -a log -d 'List the steps since the last commit'
+complete -c stfs -n '__stfs_at 1' -a undo -d 'Take back steps'
+complete -c stfs -n '__stfs_at 1' -a redo -d 'Make undone steps again'
 complete -c stfs -n '__stfs_at 1' -a check -d 'Validate and summarise a model'
 complete -c stfs -n '__stfs_at 1' -a diff -d 'Compare two models'
 complete -c stfs -n '__stfs_at 1' -a convert -d 'Write any source as safetensors'
@@ -48,7 +52,10 @@ complete -c stfs -n '__stfs_is mount' -s s -l single-thread -d 'Use a single thr
 complete -c stfs -n '__stfs_is mount' -s r -l read-only -d 'The same as -o ro'
 complete -c stfs -n '__stfs_is umount' -l discard -d 'Drop the staged edits instead'
 complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every tensor was removed'
-complete -c stfs -n '__stfs_is status check diff' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is status check diff cast discard log undo redo' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is cast discard undo redo' -s n -l dry-run -d 'Change nothing'
+complete -c stfs -n '__stfs_is cast discard' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is undo' -l to -x -d 'Take back all after this step'
 complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN, Inf and wrong checksums'
 complete -c stfs -s o -x -d Options \
     -a '(__fish_complete_list , __stfs_options)'

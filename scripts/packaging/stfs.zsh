@@ -10,6 +10,7 @@ _stfs_options() {
     'output[commit to a new file or folder]:output:_files'
     'stage[stage edits there]:folder:_directories'
     'shard_size[reshard a folder output]:size, such as 5G:'
+    'history[superseded bytes to keep for undo]:size, or 0:'
     'key[the key of a checkpoint that holds the model]:key:'
   )
   [[ $command != mount ]] || choices+=(
@@ -45,6 +46,9 @@ _stfs() {
     'commit:save without unmounting'
     'discard:drop staged edits'
     'cast:stage a conversion to another dtype'
+    'log:list the steps since the last commit'
+    'undo:take back steps'
+    'redo:make undone steps again'
     'check:validate and summarise a model'
     'diff:compare two models'
     'convert:write any source as safetensors'
@@ -65,7 +69,8 @@ _stfs() {
   local list='*-o+[options]:option:_stfs_options' json='--json[print JSON]'
   local force='--force[commit even if every tensor was removed]'
   local point=':mountpoint:_directories' target=':mountpoint or source:_files'
-  local -a arguments
+  local -a arguments staging=($list $json {-n,--dry-run}'[change nothing]')
+  local -a globs=('*--except=[leave these tensors alone]:tensor:_files' '*:tensor:_files')
   case $command in
     mount) arguments=($list $first $point
       {-f,--foreground}'[stay in the foreground]'
@@ -74,11 +79,13 @@ _stfs() {
       {-r,--read-only}'[the same as -o ro]'
       {-V,--version}'[show the version]') ;;
     umount) arguments=($list $force '--discard[drop the staged edits instead]' $point) ;;
-    status) arguments=($list $json $target) ;;
+    status|log) arguments=($list $json $target) ;;
     commit) arguments=($list $force $target) ;;
-    discard) arguments=($list $target '*:tensor glob:') ;;
-    cast) arguments=($point
-      ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' '*:tensor glob:') ;;
+    discard) arguments=($staging $target $globs) ;;
+    undo) arguments=($staging '--to=[take back all after this step]:step:' $target '::steps:') ;;
+    redo) arguments=($staging $target '::steps:') ;;
+    cast) arguments=($staging $target
+      ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' $globs) ;;
     check) arguments=($list $json '--values[also scan for NaN, Inf and wrong checksums]' $first) ;;
     diff) arguments=($list $json $target $target) ;;
     convert) arguments=($list $first ':output:_files') ;;

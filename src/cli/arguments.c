@@ -18,6 +18,9 @@ static const struct flag {
     {"--force", 0, SETS(as_true, request.force)},
     {"--discard", 0, SETS(as_true, request.discard)},
     {"--values", 0, SETS(as_true, values)},
+    {"--dry-run", 'n', SETS(as_true, request.dry_run)},
+    {"--except", 0, SETS(as_texts, request.excepts)},
+    {"--to", 0, SETS_AND_MARKS(as_count, request.to_step, request.has_to_step)},
 };
 
 static bool takes_flag(const struct command *command, const struct flag *flag)
@@ -48,6 +51,8 @@ static const struct flag *find_flag(const struct command *command, const char *t
 static bool set_flag(struct invocation *invocation, const struct flag *flag, const char *attached,
                      char ***next)
 {
+    if (flag->setting.mark && *(bool *)((char *)invocation + flag->setting.mark))
+        return FAIL(EINVAL, "%s is given twice", flag->name);
     const char *value = attached;
     if (!value && flag->setting.kind->takes != TAKES_NOTHING && **next)
         value = *(*next)++;

@@ -47,6 +47,7 @@ struct command {
     size_t min_operands, max_operands;
     enum family family;
     const char *flags; /* their long names from arguments.c, separated by spaces */
+    bool stages_edits; /* so on an unmounted SOURCE it says how to save them */
     /* The options have passed judge_options() by then. */
     enum exit_status (*run)(struct invocation *invocation);
 };

@@ -4,7 +4,7 @@
 #include "cli/target.h"
 #include "format/folder.h"
 
-/* One to a line, in the order of the overview. Each is defined in the file of its name. */
+/* One to a line, in the order of the overview. */
 #define COMMANDS(X) \
     X(mount)        \
     X(umount)       \
@@ -12,6 +12,9 @@
     X(commit)       \
     X(discard)      \
     X(cast)         \
+    X(log)          \
+    X(undo)         \
+    X(redo)         \
     X(check)        \
     X(diff)         \
     X(convert)      \
@@ -64,6 +67,19 @@ static bool is_empty_mountpoint(const char *given)
     if (find_mount_at(given, &mount) || !io_list(given, &listing))
         return false;
     return !listing.names.count;
+}
+
+bool is_released_mount_call(char **arguments)
+{
+    static const char first_commands[] =
+        "mount umount status commit discard cast check diff convert unpack pack";
+    if (has_word(first_commands, *arguments) || !path_exists(*arguments))
+        return false;
+    CLEANUP(invocation_free) struct invocation call = {&mount_command};
+    if (!parse_arguments(&call, arguments) || call.operands.count != 2)
+        return false;
+    /* No command has a use for an empty folder as its only operand, or for -o nonempty. */
+    return call.nonempty || is_empty_mountpoint(call.operands.items[1]);
 }
 
 /* Whether mounting would answer with advice on how to mount, or on how to unmount first. */

@@ -20,6 +20,8 @@ static bool check_operands(const struct invocation *invocation)
 static enum exit_status run(struct invocation *invocation, char **arguments)
 {
     const struct command *named = *arguments ? find_command(*arguments) : NULL;
+    if (named && is_released_mount_call(arguments))
+        named = NULL;
     const struct command *command = invocation->command = named ? named : &mount_command;
     if (!*arguments) {
         print_overview(stderr);

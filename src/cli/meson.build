@@ -1,4 +1,5 @@
 cli_sources = files(
+  'advice.c',
   'arguments.c',
   'cast.c',
   'check.c',
@@ -10,6 +11,7 @@ cli_sources = files(
   'diff.c',
   'discard.c',
   'exit.c',
+  'glob_paths.c',
   'helpers.c',
   'judge.c',
   'mount.c',
@@ -18,6 +20,7 @@ cli_sources = files(
   'outputs.c',
   'pack.c',
   'status.c',
+  'steps.c',
   'suggest.c',
   'target.c',
   'umount.c',

@@ -114,6 +114,7 @@ const struct command mount_command = {
             "  -o shard_size=SIZE    reshard a folder output, such as 5G or 500M\n"
             "  -o backup             keep each replaced file as FILE.bak\n"
             "  -o stage=DIR          stage edits there instead of beside the model\n"
+            "  -o history=SIZE       keep at most that many replaced bytes for undo; 0 for none\n"
             "  -o repair             make a damaged model writable, and write a valid one\n"
             "  -o key=NAME           a checkpoint's top-level key for the model; key= for all\n"
             "  -o untie              show a checkpoint's tied tensors in full, not as symlinks\n"

@@ -3,6 +3,8 @@
 #include <sys/statfs.h>
 
 #include "base/report.h"
+#include "cli/advice.h"
+#include "cli/glob_paths.h"
 #include "control/client.h"
 #include "format/folder.h"
 #include "model/names.h"
@@ -51,9 +53,14 @@ static enum exit_status handle_unopened(struct opening *opening, const struct re
 {
     if (last_error()->code == EBUSY || !workspace_has_stage(opening))
         return exit_unopened(opening);
-    if (request->verb != VERB_DISCARD || request->globs.count)
+    bool chooses = request->globs.count || request->excepts.count;
+    if (request->verb != VERB_DISCARD || chooses || request->dry_run)
         return exit_with(EXIT_EDITS_KEPT);
-    return workspace_drop_stage(opening) ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+    if (!workspace_drop_stage(opening))
+        return exit_with(EXIT_EDITS_KEPT);
+    if (request->json)
+        puts("{\"dropped_stage\": true}");
+    return EXIT_OK;
 }
 
 enum exit_status run_on_source(const char *source, struct model_options options,
@@ -118,6 +125,27 @@ enum exit_status prepare_saving(struct invocation *invocation, const struct moun
     return request->output ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
 }
 
+static enum exit_status run_mounted(struct invocation *invocation, const struct mount_entry *mount)
+{
+    struct request *request = &invocation->request;
+    string_list *const glob_lists[] = {&request->globs, &request->excepts};
+    for (size_t i = 0; i < COUNT_OF(glob_lists); i++)
+        if (!translate_glob_paths(glob_lists[i], mount->point, &invocation->arena))
+            return exit_with(EXIT_EDITS_KEPT);
+    return run_on_mount(mount, request);
+}
+
+static enum exit_status run_unmounted(const struct invocation *invocation)
+{
+    struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_MANAGE};
+    enum exit_status status = run_on_source(opening.source, opening.options, invocation->request);
+    if (status != EXIT_OK || !invocation->command->stages_edits || invocation->request.dry_run)
+        return status;
+    if (workspace_has_stage(&opening))
+        advise_commit(invocation);
+    return EXIT_OK;
+}
+
 enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
 {
     const char *target = invocation->operands.items[0];
@@ -131,9 +159,7 @@ enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
         if (status != EXIT_OK)
             return status;
     }
-    if (mounted)
-        return run_on_mount(&mount, request);
-    return run_on_source(target, invocation->model, *request);
+    return mounted ? run_mounted(invocation, &mount) : run_unmounted(invocation);
 }
 
 /* Whoever names a folder of tensors means those, but a TARGET stands for the whole mount. */

@@ -3,6 +3,11 @@
 
 #include "cli/cli.h"
 
+#define GLOB_HELP                                                              \
+    "A GLOB is a pattern for tensor names, or a tensor's path in the mount.\n" \
+    "  --except GLOB   leave the matching tensors alone; it can be repeated\n" \
+    "  -n, --dry-run   only say what would change\n"
+
 /* Works for a mount whose daemon is gone too. Records no error. */
 bool find_mount_at(const char *given, struct mount_entry *mount);
 /* Also the mount that `target` is a folder of, or is the source of. */

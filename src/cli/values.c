@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "base/text.h"
+
 static bool read_true(struct invocation *invocation, void *field, const char *text)
 {
     *(bool *)field = true;
@@ -23,6 +25,11 @@ static bool read_text(struct invocation *invocation, void *field, const char *te
     return true;
 }
 
+static bool read_texts(struct invocation *invocation, void *field, const char *text)
+{
+    return VEC_PUSH((string_list *)field, text);
+}
+
 /* The shell leaves a ~ after = alone. */
 static bool read_path(struct invocation *invocation, void *field, const char *text)
 {
@@ -35,7 +42,7 @@ static bool read_path(struct invocation *invocation, void *field, const char *te
 }
 
 /* 5G and 5GB are powers of ten, as for transformers; 5Gi and 5GiB are powers of two. */
-static bool read_size(struct invocation *invocation, void *field, const char *text)
+static bool parse_size(uint64_t *size, const char *text, bool may_be_zero)
 {
     static const char prefixes[] = "kmgt";
     size_t digits = strspn(text, "0123456789.");
@@ -48,11 +55,26 @@ static bool read_size(struct invocation *invocation, void *field, const char *te
     unit += binary;
     for (const char *power = prefixes; prefix && power <= prefix; power++)
         amount *= binary ? 1024 : 1000;
-    if (!digits || end != text + digits || (*unit && strcasecmp(unit, "b") != 0) || amount < 1 ||
-        amount > 1e18)
+    bool in_range = (amount >= 1 && amount <= 1e18) || (may_be_zero && amount <= 0);
+    if (!digits || end != text + digits || (*unit && strcasecmp(unit, "b") != 0) || !in_range)
         return FAIL(EINVAL, "\"%s\" is not a size such as 5G, 500M or 2GiB", text);
-    *(uint64_t *)field = (uint64_t)(amount + 0.5);
+    *size = (uint64_t)(amount + 0.5);
     return true;
+}
+
+static bool read_size(struct invocation *invocation, void *field, const char *text)
+{
+    return parse_size(field, text, false);
+}
+
+static bool read_size_or_zero(struct invocation *invocation, void *field, const char *text)
+{
+    return parse_size(field, text, true);
+}
+
+static bool read_count(struct invocation *invocation, void *field, const char *text)
+{
+    return parse_u64(text, field) || FAIL(EINVAL, "\"%s\" is not a whole number from 0 up", text);
 }
 
 static bool read_number(uint64_t *number, const char *text, int base, uint64_t largest)
@@ -79,6 +101,9 @@ const struct value_kind as_false = {read_false, TAKES_NOTHING};
 const struct value_kind as_text = {read_text, TAKES_VALUE_OR_EMPTY};
 const struct value_kind as_path = {read_path, TAKES_VALUE};
 const struct value_kind as_size = {read_size, TAKES_VALUE};
+const struct value_kind as_size_or_zero = {read_size_or_zero, TAKES_VALUE};
+const struct value_kind as_texts = {read_texts, TAKES_VALUE};
+const struct value_kind as_count = {read_count, TAKES_VALUE};
 const struct value_kind as_id = {read_id, TAKES_VALUE};
 const struct value_kind as_umask = {read_umask, TAKES_VALUE};
 

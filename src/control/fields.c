@@ -2,14 +2,21 @@
 
 #include <assert.h>
 
+// clang-format off
 static const char *const verbs[] = {
-    [VERB_STATUS] = "status",  [VERB_COMMIT] = "commit", [VERB_DISCARD] = "discard",
-    [VERB_UNMOUNT] = "umount", [VERB_CAST] = "cast",     [VERB_CONFIRM] = "confirm",
+    [VERB_STATUS] = "status",
+    [VERB_COMMIT] = "commit",
+    [VERB_DISCARD] = "discard",
+    [VERB_UNMOUNT] = "umount",
+    [VERB_CAST] = "cast",
+    [VERB_LOG] = "log",
+    [VERB_UNDO] = "undo",
+    [VERB_REDO] = "redo",
+    [VERB_CONFIRM] = "confirm",
 };
 
 enum field_type { FLAG, NUMBER, TEXT, TEXTS, DTYPE };
 
-// clang-format off
 #define FIELD(name)                                                                  \
     {#name, offsetof(struct request, name),                                          \
      _Generic((struct request){0}.name, bool: FLAG, uint64_t: NUMBER,                \
@@ -30,6 +37,11 @@ static const struct field {
     FIELD(shard_size),
     FIELD(dtype),
     FIELD(globs),
+    FIELD(excepts),
+    FIELD(dry_run),
+    FIELD(count),
+    FIELD(has_to_step),
+    FIELD(to_step),
     FIELD(options),
 };
 // clang-format on

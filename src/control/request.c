@@ -150,6 +150,9 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
         return cast(ws, request, out);
     case VERB_UNMOUNT:
         return prepare_unmount(ws, request, out);
+    case VERB_LOG:
+    case VERB_UNDO:
+    case VERB_REDO:
     case VERB_CONFIRM:
         break;
     }

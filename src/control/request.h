@@ -19,6 +19,9 @@ enum verb {
     VERB_DISCARD,
     VERB_UNMOUNT,
     VERB_CAST,
+    VERB_LOG,
+    VERB_UNDO,
+    VERB_REDO,
     VERB_CONFIRM, /* asks whether the mount has `options`; the server answers it by itself */
 };
 
@@ -30,7 +33,11 @@ struct request {
     const char *output; /* absolute */
     uint64_t shard_size;
     enum dtype_id dtype;
-    string_list globs;
+    string_list globs, excepts;
+    bool dry_run;
+    uint64_t count; /* of steps to undo or redo: at least 1, or 0 with `has_to_step` */
+    bool has_to_step;
+    uint64_t to_step;
     string_list options;
 };
 

@@ -19,6 +19,8 @@ struct model_options {
     bool trust_times; /* resume edits although the source's times have changed */
     const char *output, *stage;
     uint64_t shard_size; /* 0 keeps the shards as they are */
+    bool has_history_limit;
+    uint64_t history_limit; /* superseded bytes to keep; 0 turns the history off */
     struct checkpoint_options checkpoint;
 };
 

@@ -21,6 +21,7 @@ MODEL_OPTIONS = {
     "output": "output=out",
     "stage": "stage=edits",
     "shard_size": "shard_size=48",
+    "history": "history=1G",
     "key": "key=",
     "untie": "untie",
 }
@@ -30,7 +31,7 @@ MOUNTING_OPTIONS = """
     fscontext=x defcontext=x rootcontext=x relatime x-note max_threads=4
 """.split()  # noqa: SIM905
 
-NAMES_THE_STAGE = "rw tree repair output stage shard_size key untie"
+NAMES_THE_STAGE = "rw tree repair output stage shard_size history key untie"
 SAVES = "backup output shard_size"
 # A call, and what it honours on a SOURCE and on a mount. None: it takes no such target.
 CALLS = {
@@ -41,6 +42,9 @@ CALLS = {
     "status {}": (NAMES_THE_STAGE, ""),
     "discard {}": (NAMES_THE_STAGE, ""),
     "cast {} f16": (NAMES_THE_STAGE, ""),
+    "log {}": (NAMES_THE_STAGE, ""),
+    "undo {}": (NAMES_THE_STAGE, ""),
+    "redo {}": (NAMES_THE_STAGE, ""),
     "check {}": ("ro key untie", "ro"),
     "diff {0} {0}": ("ro key untie", "ro"),
     "convert {} out": ("repair shard_size key untie", None),
@@ -53,6 +57,13 @@ ON_MOUNT = [call for call, (_, honoured) in CALLS.items() if honoured is not Non
 
 def words(call, target):
     return [target if re.fullmatch(r"\{0?\}", word) else word for word in call.split()]
+
+
+def accepts(stfs, arguments, options):
+    """A command may still find nothing to save, to undo or to redo."""
+    codes = (0, 2, 5) if arguments[0] in {"log", "undo", "redo"} else (0, 5)
+    result = stfs.run(*arguments, "-o", options, code=codes)
+    assert result.returncode != 2 or "-o " not in result.stderr
 
 
 @dataclass
@@ -118,8 +129,7 @@ def test_a_source_takes_the_rest(stfs, scene, source, checkpoint, call):
         if name == "shard_size" and not call.endswith(" out"):
             option += ",output=out"
         arguments = words(call, "plain" if call.startswith("pack") else target)
-        # 5 says that there are no edits to save, or that the output has not been written.
-        stfs.run(*arguments, "-o", option, code=(0, 5))
+        accepts(stfs, arguments, option)
         if is_mounted(scene.root / "mnt"):
             stfs.run("umount", "mnt")
         for left in [scene.root / "out", *scene.root.rglob(".*.stfs")]:
@@ -138,20 +148,20 @@ def test_a_mount_refuses_what_it_does_not_have(stfs, scene, mnt, call):
 
 @pytest.mark.parametrize("call", ON_MOUNT)
 def test_a_mount_takes_what_it_has_already(stfs, scene, checkpoint, call):
-    repeated = "tree,backup,repair,key=,untie,rw,noexec,umask=2"
+    repeated = "tree,backup,repair,key=,untie,rw,noexec,umask=2,history=0"
     mnt = stfs.mount(
         checkpoint, repeated, f"output={scene.root}/out,stage={scene.root}/edits,shard_size=1000"
     )
     for other in ("key=w", "stage=other", "umask=022", "shard_size=2k"):
         scene.refuses(stfs, words(call, mnt), other)
-    stfs.run(*words(call, mnt), "-o", f"{repeated},output=./out/,stage=edits/.,shard_size=1k")
+    accepts(stfs, words(call, mnt), f"{repeated},output=./out/,stage=edits/.,shard_size=1k")
 
 
 @pytest.mark.parametrize("call", ON_MOUNT)
 def test_ro_repeats_a_mount_that_fell_back_to_reading(stfs, scene, checkpoint, call):
     mnt = stfs.mount(checkpoint)
     scene.refuses(stfs, words(call, mnt), "rw")
-    stfs.run(*words(call, mnt), "-o", "ro", code=(0, 5))
+    accepts(stfs, words(call, mnt), "ro")
 
 
 @pytest.mark.parametrize("command", ["commit", "umount"])

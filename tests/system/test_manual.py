@@ -56,7 +56,7 @@ def options_in(text):
 
 
 def flags_in(text):
-    return set(re.findall(r"--\w+", text))
+    return set(re.findall(r"--\w[-\w]*", text))
 
 
 def test_the_man_page_has_every_command_and_option(machine, helps):
@@ -75,7 +75,7 @@ def test_completions(machine, helps, shell):
     assert {"commit", "cast", "check", "convert"} <= offers("stfs c")
     assert options_in(helps["mount"]) <= offers("stfs model mnt -o ")
     assert {"BF16", "F8_E4M3"} <= offers("stfs cast mnt ")
-    for command in ("umount", "check"):
+    for command in ("umount", "check", "cast", "undo"):
         assert flags_in(helps[command]) <= offers(f"stfs {command} --")
     assert "--discard" not in offers("stfs commit --")
 
