@@ -1,0 +1,118 @@
+#include "draft/census.h"
+
+#include "draft/roles.h"
+
+static bool add_slot(struct census *census, struct plan *plan, const struct draft *draft,
+                     const struct node *node)
+{
+    if (!VEC_RESERVE(&census->slots, 1))
+        return false;
+    bytes_seal(node->face.bytes);
+    return slot_capture(&census->slots.items[census->slots.count++], draft, node, &plan->arena);
+}
+
+static bool add_tie(struct census *census, struct plan *plan, const struct draft *draft,
+                    struct node *link)
+{
+    const struct node *target = tree_follow(&draft->tree, link);
+    struct census_tie tie = {node_path(link, &plan->arena)};
+    if (!tie.path || !VEC_RESERVE(&census->ties, 1))
+        return false;
+    if (target && node_role(draft, target) == ROLE_DATA &&
+        !(tie.data_path = node_path(target, &plan->arena)))
+        return false;
+    tie.face = face_copy(&link->face);
+    census->ties.items[census->ties.count++] = tie;
+    return true;
+}
+
+static bool blame(struct plan *plan, const struct node *node)
+{
+    const char *path = node_path(node, &plan->arena);
+    return path && plan_blame(plan, path);
+}
+
+static bool check_spec_file(struct plan *plan, const struct draft *draft, const struct node *node)
+{
+    if (node->face.kind == FACE_LINK || face_is_untouched_spec(&node->face))
+        return true;
+    const struct node *data = tree_sibling(&draft->tree, node, DATA_SUFFIX);
+    if (node_is(data, FACE_FILE))
+        return true;
+    if (data)
+        error_set(EINVAL, "a tie shares the dtype and shape of its tensor; remove this file, or "
+                          "untie with `cp --remove-destination`");
+    else
+        error_set(EINVAL,
+                  "it is new or edited, but has no %.*s" DATA_SUFFIX
+                  " beside it; add that, or remove this file",
+                  stem_length(node->name), node->name);
+    return blame(plan, node);
+}
+
+static bool check_view_input(struct plan *plan, const struct node *node)
+{
+    if (node->face.kind != FACE_FILE || node->face.nature == NATURE_SPENT_INPUT)
+        return true;
+    const char *cause = face_detail(&node->face).note;
+    if (bytes_are_suspect(node->face.bytes))
+        cause = "it may be half written";
+    error_set(EINVAL,
+              "%s; it has not been read into the tensor, so write this file again or remove it",
+              cause ? cause : "it is incomplete or was refused");
+    return blame(plan, node);
+}
+
+static bool add_node(struct census *census, struct plan *plan, const struct draft *draft,
+                     struct node *node)
+{
+    const char *path;
+    if (node->face.kind == FACE_FOLDER) {
+        census->has_folders = true;
+        return true;
+    }
+    switch (node_role(draft, node)) {
+    case ROLE_DATA:
+        return node->face.kind == FACE_LINK ? add_tie(census, plan, draft, node)
+                                            : add_slot(census, plan, draft, node);
+    case ROLE_SPEC:
+        return check_spec_file(plan, draft, node);
+    case ROLE_SCRATCH:
+        return (path = node_path(node, &plan->arena)) && VEC_PUSH(&plan->scratch, path);
+    case ROLE_VIEW_INPUT:
+        return check_view_input(plan, node);
+    case ROLE_METADATA:
+        break;
+    }
+    return true;
+}
+
+bool census_take(struct census *census, struct plan *plan, struct draft *draft)
+{
+    *census = (struct census){.metadata = NO_FACE, .has_folders = draft->nested};
+    lock_shared(&draft->guard);
+    plan->source = source_ref(draft->source);
+    plan->generation = draft->generation;
+    const struct node *metadata = draft_find(draft, METADATA_FILE);
+    if (metadata) {
+        census->metadata = face_copy(&metadata->face);
+        bytes_seal(bytes_hold(census->metadata.bytes));
+    }
+    bool ok = true;
+    TREE_EACH (node, &draft->tree)
+        ok = ok && add_node(census, plan, draft, node);
+    lock_leave(&draft->guard);
+    return ok;
+}
+
+void census_free(struct census *census)
+{
+    VEC_EACH (slot, &census->slots)
+        slot_release(slot);
+    VEC_EACH (tie, &census->ties)
+        face_release(&tie->face);
+    bytes_release(census->metadata.bytes);
+    face_release(&census->metadata);
+    free(census->slots.items);
+    free(census->ties.items);
+}

@@ -1,0 +1,95 @@
+#include "draft/change.h"
+
+#include "draft/roles.h"
+
+static void add_effect(struct change *change, struct effect effect)
+{
+    if (change->failed)
+        return;
+    effect.path = effect.path ? arena_strdup(&change->arena, effect.path) : NULL;
+    effect.to = effect.to ? arena_strdup(&change->arena, effect.to) : NULL;
+    if (!effect.path || !effect.to || !VEC_RESERVE(&change->effects, 1)) {
+        change->failed = true;
+        return;
+    }
+    effect.face = face_copy(&effect.face);
+    change->effects.items[change->effects.count++] = effect;
+}
+
+void change_set(struct change *change, const char *path, const struct face *face)
+{
+    add_effect(change, (struct effect){EFFECT_SET, path, "", *face});
+}
+
+void change_set_in_place(struct change *change, const char *path, const struct face *face)
+{
+    add_effect(change, (struct effect){EFFECT_SET, path, "", *face, true});
+}
+
+void change_set_with(struct change *change, const char *path, struct face face,
+                     const struct detail *fields, bool in_place)
+{
+    bool is_empty = !fields->spec && !fields->target && !fields->note && !fields->basis;
+    AUTO_DETAIL struct detail *detail = is_empty ? NULL : detail_new(fields);
+    change->failed |= !is_empty && !detail;
+    face.detail = detail;
+    add_effect(change, (struct effect){EFFECT_SET, path, "", face, in_place});
+}
+
+void change_remove(struct change *change, const char *path)
+{
+    change_set(change, path, &NO_FACE);
+}
+
+void change_move(struct change *change, const char *from, const char *to)
+{
+    add_effect(change, (struct effect){EFFECT_MOVE, from, to, NO_FACE});
+}
+
+void change_mark(struct change *change, enum effect_type undo_or_redo)
+{
+    add_effect(change, (struct effect){undo_or_redo, "", "", NO_FACE});
+}
+
+bool change_ok(const struct change *change)
+{
+    return !change->failed || FAIL(ENOMEM, "out of memory");
+}
+
+void change_free(struct change *change)
+{
+    VEC_EACH (effect, &change->effects)
+        face_release(&effect->face);
+    free(change->effects.items);
+    arena_free(&change->arena);
+    *change = (struct change){0};
+}
+
+static bool is_of_model(const struct draft *draft, const char *path, const struct face *face)
+{
+    if (face->kind != FACE_FILE && face->kind != FACE_LINK)
+        return false;
+    return face->nature != NATURE_SPENT_INPUT && path_role(path, draft->nested) != ROLE_SCRATCH;
+}
+
+static bool effect_touches_model(const struct effect *effect, const struct draft *draft)
+{
+    const struct node *node = draft_find(draft, effect->path);
+    if (node && is_of_model(draft, effect->path, &node->face))
+        return true;
+    if (effect->type == EFFECT_SET)
+        return is_of_model(draft, effect->path, &effect->face);
+    if (effect->type != EFFECT_MOVE || !node)
+        return true;
+    if (node->face.kind == FACE_FOLDER)
+        return draft->nested && node->folder->live;
+    return path_role(effect->to, draft->nested) != ROLE_SCRATCH;
+}
+
+bool change_touches_model(const struct change *change, const struct draft *draft)
+{
+    VEC_EACH (effect, &change->effects)
+        if (effect_touches_model(effect, draft))
+            return true;
+    return false;
+}

@@ -1,0 +1,52 @@
+/*
+ * The edited model, as a directory of faces over a source. It knows nothing of the journal or of
+ * FUSE. It changes only through a `struct change`, and when a commit or a discard mirrors a source.
+ */
+#pragma once
+
+#include "draft/guard.h"
+#include "draft/link_index.h"
+#include "draft/names.h"
+
+/* A name whose file stfs itself replaced or removed, and that the kernel may have cached. */
+struct stale_name {
+    struct node *folder; /* only an identity: it may be freed by now */
+    char *name;
+};
+typedef VEC(struct stale_name) stale_list;
+
+struct draft {
+    struct guard guard;
+    struct tree tree;
+    struct link_index links;
+    struct source *source;
+    bool nested; /* the dots in names are folders */
+
+    uint64_t metadata_size;      /* of the source's `__metadata__.json` */
+    const char *unpacked_dtypes; /* for pack: the unknown ones that unpack saw, as JSON strings */
+    uint64_t generation;         /* counts changes to the model; scratch files are no part of it */
+    uint64_t source_generation;  /* counts the sources that it has had */
+
+    stale_list stale;
+    VEC(struct bytes *) retired; /* held, and to be released once the lock is left */
+};
+
+MUST_CHECK bool draft_init(struct draft *draft);
+/* Afterwards the staged files that it showed are unused. */
+void draft_free(struct draft *draft);
+
+/* The exclusive lock. Leaving it closes the staged files that were let go of meanwhile. */
+void draft_lock(struct draft *draft);
+void draft_unlock(struct draft *draft);
+/* Releases held bytes at the next draft_unlock(). */
+void draft_retire(struct draft *draft, struct bytes *held);
+
+/* Hands over the stale names. The caller frees each name and the list. Takes the lock. */
+stale_list draft_take_stale(struct draft *draft);
+
+/* The rest needs the gate or the lock. */
+struct node *draft_find(const struct draft *draft, const char *path);
+/* Fails with ESTALE for a file that is neither there nor open. */
+MUST_CHECK bool draft_node_size(const struct draft *draft, const struct node *node, uint64_t *size);
+/* Fails with EINVAL if a file or folder is in the way of the usual files of `name`. */
+MUST_CHECK bool draft_check_room(const struct draft *draft, const char *name);

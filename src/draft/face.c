@@ -1,0 +1,212 @@
+#include "draft/face.h"
+
+#include <assert.h>
+
+#include "base/hash.h"
+#include "bytes/leaves.h"
+#include "draft/guard.h"
+#include "draft/names.h"
+#include "format/entry.h"
+#include "format/safetensors.h"
+
+/* A cast of 100,000 tensors makes as many details, so each is a single block. */
+struct packed_detail {
+    struct detail detail;
+    struct spec spec;
+    struct dtype unknown_dtype;
+    uint64_t shape[];
+};
+
+static size_t text_size(const char *text)
+{
+    return text ? strlen(text) + 1 : 0;
+}
+
+static const char *pack_text(char **end, const char *text)
+{
+    if (!text)
+        return NULL;
+    const char *copy = memcpy(*end, text, text_size(text));
+    *end += text_size(text);
+    return copy;
+}
+
+static void pack_spec(struct packed_detail *packed, const struct spec *spec, char **end)
+{
+    packed->spec = *spec;
+    packed->spec.shape = packed->shape;
+    for (size_t i = 0; i < spec->rank; i++)
+        packed->shape[i] = spec->shape[i];
+    packed->spec.extra = pack_text(end, spec->extra);
+    if (spec->dtype->id == DTYPE_UNKNOWN) {
+        const char *name = pack_text(end, spec->dtype->name);
+        packed->unknown_dtype = *spec->dtype;
+        packed->unknown_dtype.name = packed->unknown_dtype.alias = name;
+        packed->spec.dtype = &packed->unknown_dtype;
+    }
+    packed->detail.spec = &packed->spec;
+}
+
+struct detail *detail_new(const struct detail *fields)
+{
+    static atomic_uint_least64_t last_serial;
+    const struct spec *spec = fields->spec;
+    size_t fixed = sizeof(struct packed_detail) + (spec ? spec->rank * sizeof(uint64_t) : 0);
+    size_t texts = text_size(fields->true_name) + text_size(fields->target) +
+                   text_size(fields->key) + text_size(fields->entry) + text_size(fields->note);
+    if (spec)
+        texts += text_size(spec->extra) + text_size(spec->dtype->name);
+    struct packed_detail *packed = mem_alloc(fixed + texts);
+    if (!packed)
+        return NULL;
+    char *end = (char *)packed + fixed;
+    struct detail *detail = &packed->detail;
+    *detail = (struct detail){
+        .size = fields->size, .basis = fields->basis, .references = 1, .serial = ++last_serial};
+    detail->true_name = pack_text(&end, fields->true_name);
+    detail->target = pack_text(&end, fields->target);
+    detail->key = pack_text(&end, fields->key);
+    detail->entry = pack_text(&end, fields->entry);
+    detail->note = pack_text(&end, fields->note);
+    if (spec)
+        pack_spec(packed, spec, &end);
+    return detail;
+}
+
+void detail_unref(struct detail *detail)
+{
+    if (detail && atomic_fetch_sub(&detail->references, 1) == 1)
+        free(detail);
+}
+
+struct detail face_detail(const struct face *face)
+{
+    const struct detail *from = face->detail;
+    if (!from)
+        return (struct detail){0};
+    return (struct detail){from->spec, from->true_name, from->size, from->target,
+                           from->key,  from->entry,     from->note, from->basis};
+}
+
+struct face face_copy(const struct face *face)
+{
+    bytes_ref(face->bytes);
+    if (face->detail)
+        atomic_fetch_add(&face->detail->references, 1);
+    return *face;
+}
+
+void face_release(struct face *face)
+{
+    bytes_unref(face->bytes);
+    detail_unref(face->detail);
+    face->bytes = NULL;
+    face->detail = NULL;
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? str_eq(a, b) : a == b;
+}
+
+bool face_equal(const struct face *a, const struct face *b)
+{
+    if (a->kind != b->kind || a->nature != b->nature || a->origin != b->origin ||
+        a->bytes != b->bytes)
+        return false;
+    struct detail left = face_detail(a), right = face_detail(b);
+    if (left.spec && right.spec ? !spec_equal(left.spec, right.spec) : left.spec != right.spec)
+        return false;
+    return same_text(left.true_name, right.true_name) && same_text(left.target, right.target) &&
+           same_text(left.key, right.key) && same_text(left.entry, right.entry) &&
+           same_text(left.note, right.note) && left.basis == right.basis;
+}
+
+uint64_t face_version(const struct face *face)
+{
+    uint64_t parts[] = {face->kind, face->nature, face->origin,
+                        face->bytes ? bytes_version(face->bytes) : 0,
+                        face->detail ? face->detail->serial : 0};
+    return hash_bytes(parts, sizeof parts, 0);
+}
+
+void face_add_use(const struct face *face, enum layer_use use)
+{
+    for (size_t i = 0; face->bytes && i < face->bytes->layer_count; i++)
+        layer_add_use(face->bytes->layers[i], use);
+}
+
+void face_remove_use(const struct face *face, enum layer_use use)
+{
+    for (size_t i = 0; face->bytes && i < face->bytes->layer_count; i++)
+        layer_remove_use(face->bytes->layers[i], use);
+}
+
+const struct tensor *face_origin(const struct face *face, const struct source *source)
+{
+    if (face->origin == NO_ORIGIN)
+        return NULL;
+    assert(face->origin < source->tensors.count);
+    return &source->tensors.items[face->origin];
+}
+
+const struct spec *face_spec(const struct face *face, const struct source *source)
+{
+    if (face->nature != NATURE_TENSOR && face->nature != NATURE_SPEC)
+        return NULL;
+    if (face->detail && face->detail->spec)
+        return face->detail->spec;
+    assert(face->origin != NO_ORIGIN);
+    return &face_origin(face, source)->spec;
+}
+
+const char *face_true_name(const struct face *face, const struct source *source)
+{
+    if (face->detail && face->detail->spec)
+        return face->detail->true_name;
+    const struct tensor *origin = face_origin(face, source);
+    return origin && name_needs_stand_in(origin->name) ? origin->name : NULL;
+}
+
+struct bytes *face_bytes(const struct face *face, struct source *source)
+{
+    assert(face->kind == FACE_FILE);
+    if (face->bytes)
+        return bytes_ref(face->bytes);
+    if (face->nature == NATURE_TENSOR)
+        return bytes_of_tensor(source, face_origin(face, source));
+    AUTO_BUF struct buf text = {0};
+    if (face->nature == NATURE_METADATA)
+        buf_metadata(&text, &source->metadata, true);
+    else
+        buf_entry_file(&text, face_spec(face, source), face_true_name(face, source));
+    return bytes_of_text(&text);
+}
+
+bool face_check_whole(const struct face *face)
+{
+    if (!bytes_are_suspect(face->bytes))
+        return true;
+    return FAIL(EINVAL, "it may be half written: it was open for writing or not yet synced at a "
+                        "crash, or a write to it failed; write it again, or `touch` it if it is "
+                        "right as it is");
+}
+
+bool face_read_text(const struct face *face, struct source *source, struct buf *text)
+{
+    assert(!thread_has_lock());
+    AUTO_BYTES struct bytes *bytes = face_check_whole(face) ? face_bytes(face, source) : NULL;
+    if (!bytes)
+        return false;
+    uint64_t size = bytes_size(bytes);
+    /* The limit is doubled, since indentation does not reach the header. */
+    if (size > 2 * HEADER_LIMIT)
+        return FAIL(EINVAL, "it has %" PRIu64 " bytes, and a header is limited to %" PRIu64, size,
+                    HEADER_LIMIT);
+    size_t start = text->length;
+    buf_fill(text, '\0', (size_t)size);
+    if (!buf_ok(text))
+        return false;
+    AUTO_HELD struct bytes *held = bytes_hold(bytes);
+    return bytes_read(held, text->data + start, (size_t)size, 0);
+}

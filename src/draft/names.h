@@ -1,0 +1,37 @@
+/* From a tensor's name to its path in the directory, and back. */
+#pragma once
+
+#include "base/buf.h"
+
+#define DATA_SUFFIX ".bin"
+#define SPEC_SUFFIX ".json"
+#define METADATA_FILE "__metadata__.json"
+/* In the tree, this folder holds just the files that have been written into views. */
+#define VIEWS_FOLDER ".as"
+
+/* Appends the path without an ending. With `tree`, dots become slashes. */
+void buf_tensor_path(struct buf *path, const char *name, bool tree);
+
+/* Appends the name that a path without its ending stands for. Not for a stand-in. */
+void buf_tensor_name(struct buf *name, const char *path, size_t length);
+
+/* Whether a name is empty, or too long for a file. Its path is then a stand-in. */
+bool name_needs_stand_in(const char *name);
+bool path_is_stand_in(const char *path, size_t length);
+
+/* The length of a path that has an ending, without it. For "%.*s". */
+static inline int stem_length(const char *path)
+{
+    return (int)(strrchr(path, '.') - path);
+}
+
+/* The path that a file of the tensor `name` usually has. */
+MUST_CHECK const char *usual_path(const char *name, bool tree, const char *suffix,
+                                  struct arena *arena);
+/* `path` with another ending. */
+MUST_CHECK const char *sibling_path(const char *path, const char *suffix, struct arena *arena);
+
+/* Appends the text by which a symlink at `link` reaches `target`. Both paths are from the root. */
+void buf_relative_path(struct buf *text, const char *link, const char *target);
+/* Appends the path that a symlink's text spells. False if that is outside the mount. */
+bool buf_spelled_path(struct buf *path, const char *link, const char *text);

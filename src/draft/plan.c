@@ -1,0 +1,105 @@
+#include "draft/plan.h"
+
+#include "bytes/leaves.h"
+
+void plan_free(struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        bytes_unref(tensor->bytes);
+    source_unref(plan->source);
+    metadata_free(&plan->metadata);
+    metadata_free(&plan->ties);
+    map_free(&plan->by_name);
+    free(plan->tensors.items);
+    free(plan->removed.items);
+    free(plan->problems.items);
+    free(plan->warnings.items);
+    free(plan->notices.items);
+    free(plan->scratch.items);
+    arena_free(&plan->arena);
+    *plan = (struct plan){0};
+}
+
+static bool copy_problem(struct plan *plan, struct problem *copy, const char *path,
+                         const char *message)
+{
+    *copy = (struct problem){arena_strdup(&plan->arena, path), arena_strdup(&plan->arena, message)};
+    return copy->path && copy->message;
+}
+
+bool plan_add_problem(struct plan *plan, const char *path, const char *message)
+{
+    struct problem problem;
+    return copy_problem(plan, &problem, path, message) && VEC_PUSH(&plan->problems, problem);
+}
+
+bool plan_add_warning(struct plan *plan, const char *path, const char *message)
+{
+    struct problem warning;
+    return copy_problem(plan, &warning, path, message) && VEC_PUSH(&plan->warnings, warning);
+}
+
+bool plan_blame(struct plan *plan, const char *path)
+{
+    if (last_error()->code != EINVAL)
+        return false;
+    return plan_add_problem(plan, path, last_error()->message);
+}
+
+const struct planned *plan_find(const struct plan *plan, const char *name)
+{
+    uint32_t position = map_get(&plan->by_name, name);
+    return position == NOT_FOUND ? NULL : &plan->tensors.items[position];
+}
+
+bool plan_check_sound(const struct plan *plan, const struct planned *tensor)
+{
+    if (tensor->problem == NOT_FOUND)
+        return true;
+    const struct problem *problem = &plan->problems.items[tensor->problem];
+    return FAIL(EINVAL, "%s: %s", problem->path, problem->message);
+}
+
+bool planned_is_modified(const struct planned *tensor)
+{
+    if (!tensor->was)
+        return false;
+    return tensor->unedited != tensor->was || !tensor->spec ||
+           !spec_equal(tensor->spec, &tensor->was->spec);
+}
+
+bool plan_changes_tensors(const struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (!tensor->was || planned_is_renamed(tensor) || planned_is_modified(tensor))
+            return true;
+    return plan->removed.count;
+}
+
+bool plan_has_changes(const struct plan *plan)
+{
+    return plan_changes_tensors(plan) || plan->metadata_changed;
+}
+
+struct bytes *planned_bytes(const struct plan *plan, const struct planned *tensor)
+{
+    return tensor->bytes ? bytes_ref(tensor->bytes)
+                         : bytes_of_tensor(plan->source, tensor->unedited);
+}
+
+bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
+                  uint64_t size, struct span *span)
+{
+    if (tensor->bytes)
+        return bytes_locate(tensor->bytes, offset, size, span);
+    *span = span_of_tensor(plan->source, tensor->unedited, offset, size);
+    return true;
+}
+
+bool planned_read(const struct plan *plan, const struct planned *tensor, void *data, size_t size,
+                  uint64_t offset)
+{
+    if (tensor->bytes)
+        return bytes_read(tensor->bytes, data, size, offset);
+    return source_read(plan->source, tensor->unedited, data, size, offset);
+}

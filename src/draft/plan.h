@@ -1,0 +1,79 @@
+/*
+ * What the directory says the model should be: the tensors, the metadata, how they differ from the
+ * source, and what stands in the way. A plan holds on to its bytes, so it outlives later edits.
+ */
+#pragma once
+
+#include "draft/draft.h"
+
+struct planned {
+    const char *name;
+    const char *path;        /* of its NAME.bin */
+    const struct spec *spec; /* NULL only beside a problem */
+    uint64_t size;
+    const struct tensor *was; /* the source's tensor that it is; NULL if it is new */
+    const char *warning;      /* what the edit that set it warned of, or NULL */
+    uint32_t problem;         /* its position among the plan's problems, or NOT_FOUND */
+
+    /* Its bytes: the sealed `bytes`, or else all of `unedited`. */
+    const struct tensor *unedited;
+    struct bytes *bytes;
+};
+
+struct problem {
+    const char *path, *message;
+};
+
+/* Whether it concerns the whole model, so that its message stands without the path. */
+static inline bool problem_is_general(const struct problem *problem)
+{
+    return *problem->path == '/' || str_eq(problem->path, ".");
+}
+
+struct plan {
+    struct source *source;
+    uint64_t generation; /* the draft's */
+    VEC(struct planned) tensors;
+    struct map by_name;
+    struct metadata metadata;
+    struct metadata ties; /* those that symlinks make, from each name to its tensor's */
+
+    string_list removed;
+    bool metadata_changed;
+    VEC(struct problem) problems;
+    VEC(struct problem) warnings; /* these block nothing */
+    string_list notices;          /* for whoever commits it */
+    string_list scratch;
+    struct arena arena;
+};
+
+/* Takes the lock, and needs no gate. Problems are no failure. Free the plan either way. */
+MUST_CHECK bool plan_build(struct plan *plan, struct draft *draft);
+void plan_free(struct plan *plan);
+#define AUTO_PLAN CLEANUP(plan_free)
+
+/* Adds the last error as a problem if it is one (EINVAL); any other stays a failure. */
+MUST_CHECK bool plan_blame(struct plan *plan, const char *path);
+MUST_CHECK bool plan_add_problem(struct plan *plan, const char *path, const char *message);
+MUST_CHECK bool plan_add_warning(struct plan *plan, const char *path, const char *message);
+
+/* NULL if there is none of this name. */
+const struct planned *plan_find(const struct plan *plan, const char *name);
+/* Fails with EINVAL, naming the cause, if the tensor has a problem. */
+MUST_CHECK bool plan_check_sound(const struct plan *plan, const struct planned *tensor);
+
+static inline bool planned_is_renamed(const struct planned *tensor)
+{
+    return tensor->was && !str_eq(tensor->name, tensor->was->name);
+}
+bool planned_is_modified(const struct planned *tensor);
+bool plan_changes_tensors(const struct plan *plan);
+bool plan_has_changes(const struct plan *plan);
+
+/* A new reference to its bytes. */
+MUST_CHECK struct bytes *planned_bytes(const struct plan *plan, const struct planned *tensor);
+/* As bytes_locate() and bytes_read(), for a tensor whose `bytes`, if any, are held. */
+MUST_CHECK bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
+                             uint64_t size, struct span *span);
+MUST_CHECK bool planned_read(const struct plan *plan, const struct planned *tensor, void *data,
+                             size_t size, uint64_t offset);

@@ -1,0 +1,126 @@
+/* Reading a census into a plan. */
+#include "bytes/leaves.h"
+#include "draft/census.h"
+#include "format/content_hash.h"
+
+typedef VEC(struct claim) claim_list;
+
+static bool take_bytes(struct plan *plan, struct planned *tensor, const struct face *data)
+{
+    if (!data->bytes && data->nature == NATURE_TENSOR) {
+        tensor->unedited = face_origin(data, plan->source);
+        return true;
+    }
+    if (data->bytes && (tensor->unedited = bytes_as_tensor(data->bytes, plan->source)))
+        return true;
+    tensor->bytes = face_bytes(data, plan->source);
+    return tensor->bytes;
+}
+
+static bool add_tensor(struct plan *plan, const struct draft *draft, const struct slot *slot,
+                       claim_list *claims)
+{
+    struct description found;
+    uint32_t problem = NOT_FOUND, twin;
+    if (!slot_describe(slot, draft, plan->source, &found, &plan->arena)) {
+        problem = (uint32_t)plan->problems.count;
+        if (!found.culprit || !plan_blame(plan, found.culprit))
+            return false;
+    }
+    if (!found.name)
+        return true;
+    if (!VEC_RESERVE(&plan->tensors, 1) || !VEC_RESERVE(claims, 1) ||
+        !map_add(&plan->by_name, found.name, plan->tensors.count, &twin))
+        return false;
+    if (twin != NOT_FOUND) {
+        error_set(EINVAL, "two files name the tensor \"%s\"; remove or rename one", found.name);
+        return plan_blame(plan, slot->path);
+    }
+
+    struct planned *tensor = &plan->tensors.items[plan->tensors.count++];
+    *tensor = (struct planned){found.name, slot->path, found.spec, found.size, .problem = problem};
+    uint32_t origin = slot->data.nature == NATURE_TENSOR ? slot->data.origin : NO_ORIGIN;
+    claims->items[claims->count++] = (struct claim){found.name, origin};
+    const char *warning = face_detail(&slot->data).note;
+    if (warning) {
+        if (!plan_add_warning(plan, slot->path, warning))
+            return false;
+        tensor->warning = plan->warnings.items[plan->warnings.count - 1].message;
+    }
+    return take_bytes(plan, tensor, &slot->data);
+}
+
+static bool match_with_source(struct plan *plan, const claim_list *claims)
+{
+    const struct source *source = plan->source;
+    AUTO_FREE bool *present = mem_zeroed(source->tensors.count, sizeof *present);
+    if (!present || !claims_settle(claims->items, claims->count, source))
+        return false;
+    for (size_t i = 0; i < claims->count; i++) {
+        uint32_t identity = claims->items[i].identity;
+        if (identity == NO_ORIGIN)
+            continue;
+        plan->tensors.items[i].was = &source->tensors.items[identity];
+        present[identity] = true;
+    }
+    VEC_EACH (tensor, &source->tensors)
+        if (!present[source_position(source, tensor)] && !VEC_PUSH(&plan->removed, tensor->name))
+            return false;
+    return true;
+}
+
+static bool add_tensors(struct plan *plan, const struct draft *draft, struct census *census)
+{
+    claim_list claims = {0};
+    bool ok = true;
+    VEC_EACH (slot, &census->slots) {
+        ok = ok && add_tensor(plan, draft, slot, &claims);
+        /* Each edited NAME.json is closed before the next is opened. */
+        slot_release(slot);
+    }
+    ok = ok && match_with_source(plan, &claims);
+    free(claims.items);
+    return ok;
+}
+
+static bool check_room_for(struct plan *plan, const struct draft *draft, const char *name)
+{
+    return draft_check_room(draft, name) || plan_blame(plan, ".");
+}
+
+/* After a commit, every tensor and tie gets its usual path, which a scratch file must not be in. */
+static bool check_room(struct plan *plan, struct draft *draft)
+{
+    bool ok = true;
+    lock_shared(&draft->guard);
+    VEC_EACH (tensor, &plan->tensors)
+        ok = ok && check_room_for(plan, draft, tensor->name);
+    VEC_EACH (pair, &plan->metadata.pairs)
+        if (plan_find(plan, pair->value))
+            ok = ok && check_room_for(plan, draft, pair->key);
+    lock_leave(&draft->guard);
+    return ok;
+}
+
+static bool add_hash_warnings(struct plan *plan)
+{
+    if (!plan_changes_tensors(plan) && !plan->source->lost.count)
+        return true;
+    string_list stale = {0};
+    bool ok = content_hash_warnings(&plan->source->metadata, &plan->metadata, &stale, &plan->arena);
+    VEC_EACH (message, &stale)
+        ok = ok && plan_add_warning(plan, METADATA_FILE, *message);
+    free(stale.items);
+    return ok;
+}
+
+bool plan_build(struct plan *plan, struct draft *draft)
+{
+    CLEANUP(census_free) struct census census;
+    *plan = (struct plan){0};
+    if (!census_take(&census, plan, draft) || !add_tensors(plan, draft, &census))
+        return false;
+    if (!plan_metadata(plan, &census) || !add_hash_warnings(plan))
+        return false;
+    return !census.has_folders || check_room(plan, draft);
+}

@@ -1,0 +1,174 @@
+/*
+ * A tie shows twice: as a symlink, and as an entry of `__metadata__.json`. A symlink that stfs made
+ * remembers the entry that it stands for, and gives way once the user has changed that. A symlink
+ * that the user made stands by itself.
+ */
+#include "draft/census.h"
+#include "draft/metadata_file.h"
+#include "draft/mirror.h"
+#include "draft/roles.h"
+
+struct merge {
+    struct plan *plan;
+    const struct metadata *file; /* what `__metadata__.json` says */
+    bool has_file;
+    struct map tensor_by_path;
+};
+
+PRINTF(2) static bool add_notice(struct plan *plan, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *text = arena_vprintf(&plan->arena, format, args);
+    va_end(args);
+    return text && VEC_PUSH(&plan->notices, text);
+}
+
+static bool read_file(struct plan *plan, const struct face *face, struct metadata *metadata)
+{
+    string_list converted = {0};
+    bool ok = metadata_file_read(face, plan->source, metadata, &plan->arena, &converted);
+    VEC_EACH (key, &converted)
+        ok = ok && add_notice(plan,
+                              METADATA_FILE ": the value of \"%.200s\" is not a string, so it is "
+                                            "saved as its JSON text",
+                              *key);
+    free(converted.items);
+    return ok;
+}
+
+static bool file_says(const struct merge *merge, const char *key, const char *value)
+{
+    const char *said = metadata_get(merge->file, key);
+    return said && str_eq(said, value);
+}
+
+/* Fails with EINVAL if the symlink is a problem. */
+static bool read_tie(struct merge *merge, const struct census_tie *tie)
+{
+    struct plan *plan = merge->plan;
+    const struct detail *link = tie->face.detail;
+    const char *name = name_of_path(tie->path, &plan->arena);
+    if (!name)
+        return false;
+    bool stands_for_entry = link->key && str_eq(link->key, name);
+    if (stands_for_entry && merge->has_file && !file_says(merge, name, link->entry))
+        return add_notice(plan, "the tie \"%.200s\" follows the edit to " METADATA_FILE, name);
+    if (!tie->data_path)
+        return FAIL(EINVAL,
+                    "the tie is dangling: %s is not a " DATA_SUFFIX " file of this model; remove "
+                    "the link, or make it again",
+                    link->target);
+    if (plan_find(plan, name) || metadata_get(&plan->ties, name))
+        return FAIL(EINVAL, "two files name the tensor \"%s\"; remove or rename one", name);
+
+    uint32_t position = map_get(&merge->tensor_by_path, tie->data_path);
+    if (position == NOT_FOUND)
+        return true; /* That file is a problem of its own. */
+    const char *tensor = plan->tensors.items[position].name;
+    if (str_eq(name, "format") || name_needs_stand_in(name))
+        return FAIL(EINVAL, "a tie cannot have this name");
+    bool key_is_taken = metadata_get(merge->file, name) && !file_says(merge, name, tensor);
+    if (key_is_taken && !stands_for_entry && !tie_target(plan->source, name))
+        return FAIL(EINVAL,
+                    METADATA_FILE " already uses the key \"%s\" for something else; remove that "
+                                  "entry, or this link",
+                    name);
+    return metadata_set(&plan->ties, name, tensor);
+}
+
+static bool read_ties(struct merge *merge, const struct census *census)
+{
+    struct plan *plan = merge->plan;
+    for (size_t i = 0; census->ties.count && i < plan->tensors.count; i++)
+        if (!map_add(&merge->tensor_by_path, plan->tensors.items[i].path, i, NULL))
+            return false;
+    VEC_EACH (tie, &census->ties)
+        if (!read_tie(merge, tie) && !plan_blame(plan, tie->path))
+            return false;
+    return true;
+}
+
+/* An entry that looks like a tie, and has no symlink. */
+static bool note_unlinked(struct plan *plan, const struct pair *pair)
+{
+    /* A plain folder has no source to tell whether the entry is new or the symlink was removed. */
+    if (!*plan->source->path && plan_find(plan, pair->value))
+        return add_notice(plan,
+                          METADATA_FILE " ties \"%.200s\" to \"%.200s\", though no symlink does; "
+                                        "to end the tie, remove that entry",
+                          pair->key, pair->value);
+    bool is_typed = !metadata_entry_is_sources(plan->source, pair->key, pair->value);
+    if (is_typed && source_find(plan->source, pair->value) && !plan_find(plan, pair->value))
+        return add_notice(plan,
+                          METADATA_FILE ": \"%.200s\" names \"%.200s\", which is no tensor any "
+                                        "more, so it is saved as text and ties nothing",
+                          pair->key, pair->value);
+    return true;
+}
+
+static bool take_entry(struct plan *plan, const struct pair *pair)
+{
+    if (metadata_get(&plan->ties, pair->key))
+        return metadata_set(&plan->metadata, pair->key, pair->value);
+    bool link_was_removed = tie_target(plan->source, pair->key) &&
+                            metadata_entry_is_sources(plan->source, pair->key, pair->value);
+    if (link_was_removed)
+        return true;
+    return metadata_set(&plan->metadata, pair->key, pair->value) && note_unlinked(plan, pair);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(((const struct pair *)a)->key, ((const struct pair *)b)->key);
+}
+
+/* Ties that the file lacks come in the source's order and then by name, however they were made. */
+static bool take_ties(struct plan *plan)
+{
+    VEC_EACH (pair, &plan->source->metadata.pairs) {
+        const char *tensor = metadata_get(&plan->ties, pair->key);
+        if (tensor && !metadata_set(&plan->metadata, pair->key, tensor))
+            return false;
+    }
+    size_t count = plan->ties.pairs.count;
+    AUTO_FREE struct pair *sorted = mem_zeroed(count, sizeof *sorted);
+    if (!sorted)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = plan->ties.pairs.items[i];
+    qsort(sorted, count, sizeof *sorted, compare_keys);
+    for (size_t i = 0; i < count; i++)
+        if (!metadata_set(&plan->metadata, sorted[i].key, sorted[i].value))
+            return false;
+    return true;
+}
+
+static bool merge_ties(struct merge *merge, const struct census *census)
+{
+    if (!read_ties(merge, census))
+        return false;
+    VEC_EACH (pair, &merge->file->pairs)
+        if (!take_entry(merge->plan, pair))
+            return false;
+    return take_ties(merge->plan);
+}
+
+bool plan_metadata(struct plan *plan, const struct census *census)
+{
+    CLEANUP(metadata_free) struct metadata edited = {0};
+    const struct face *face = &census->metadata;
+    struct merge merge = {plan, &edited, face->kind != FACE_NONE};
+    bool readable = true;
+    if (merge.has_file && !metadata_is_untouched(face)) {
+        readable = read_file(plan, face, &edited);
+        if (!readable && !plan_blame(plan, METADATA_FILE))
+            return false;
+    }
+    if (!readable || metadata_is_untouched(face))
+        merge.file = &plan->source->metadata;
+    bool ok = merge_ties(&merge, census);
+    map_free(&merge.tensor_by_path);
+    plan->metadata_changed = !readable || !metadata_equal(&plan->metadata, &plan->source->metadata);
+    return ok;
+}

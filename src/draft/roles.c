@@ -1,0 +1,87 @@
+#include "draft/roles.h"
+
+#include <assert.h>
+
+#include "base/text.h"
+
+/* What the folders above a file say of it. */
+struct ancestry {
+    size_t depth;
+    bool hidden;        /* one of them starts with a dot, and is not the views' */
+    bool in_views;      /* the first is the views' */
+    const char *format; /* the second, which is not terminated */
+    size_t format_length;
+};
+
+static void add_ancestor(struct ancestry *above, size_t depth, const char *name, size_t length)
+{
+    if (depth == 0 && length == strlen(VIEWS_FOLDER) && starts_with(name, VIEWS_FOLDER))
+        above->in_views = true;
+    else if (*name == '.')
+        above->hidden = true;
+    if (depth == 1) {
+        above->format = name;
+        above->format_length = length;
+    }
+}
+
+static enum role role_below(const struct ancestry *above, const char *name, bool nested)
+{
+    if (*name == '.' || above->hidden)
+        return ROLE_SCRATCH;
+    if (above->in_views) {
+        const char *dot = strrchr(name, '.');
+        bool has_format_ending = above->format && dot && strlen(dot + 1) == above->format_length &&
+                                 memcmp(dot + 1, above->format, above->format_length) == 0;
+        return has_format_ending ? ROLE_VIEW_INPUT : ROLE_SCRATCH;
+    }
+    if (above->depth && !nested)
+        return ROLE_SCRATCH;
+    if (ends_with(name, DATA_SUFFIX))
+        return ROLE_DATA;
+    if (!above->depth && str_eq(name, METADATA_FILE))
+        return ROLE_METADATA;
+    return ends_with(name, SPEC_SUFFIX) ? ROLE_SPEC : ROLE_SCRATCH;
+}
+
+enum role path_role(const char *path, bool nested)
+{
+    struct ancestry above = {0};
+    for (const char *slash; (slash = strchr(path, '/')); path = slash + 1)
+        add_ancestor(&above, above.depth++, path, (size_t)(slash - path));
+    return role_below(&above, path, nested);
+}
+
+enum role node_role(const struct draft *draft, const struct node *node)
+{
+    assert(thread_may_read_tree());
+    if (node->face.kind == FACE_FOLDER || !node->parent)
+        return ROLE_SCRATCH;
+    struct ancestry above = {0};
+    for (const struct node *folder = node->parent; folder->parent; folder = folder->parent)
+        above.depth++;
+    size_t depth = above.depth;
+    for (const struct node *folder = node->parent; folder->parent; folder = folder->parent)
+        add_ancestor(&above, --depth, folder->name, strlen(folder->name));
+    return role_below(&above, node->name, draft->nested);
+}
+
+const char *name_of_path(const char *path, struct arena *arena)
+{
+    AUTO_BUF struct buf name = {0};
+    /* A view's files have the paths of the tensors below its own folder. */
+    if (starts_with(path, VIEWS_FOLDER "/"))
+        path = strchr(path + sizeof VIEWS_FOLDER, '/') + 1;
+    buf_tensor_name(&name, path, (size_t)stem_length(path));
+    if (!buf_ok(&name))
+        return NULL;
+    if (!utf8_valid(name.data)) {
+        error_set(EINVAL, "a tensor's name must be valid UTF-8");
+        return NULL;
+    }
+    if (str_eq(name.data, METADATA_KEY)) {
+        error_set(EINVAL, "a tensor cannot be named " METADATA_KEY);
+        return NULL;
+    }
+    return arena_strdup(arena, name.data);
+}

@@ -1,0 +1,22 @@
+/* What a commit takes a file or a symlink for. Its path alone decides. */
+#pragma once
+
+#include "draft/draft.h"
+
+enum role {
+    ROLE_SCRATCH,
+    ROLE_DATA,
+    ROLE_SPEC,
+    ROLE_METADATA,
+    ROLE_VIEW_INPUT, /* .as/FORMAT/NAME.FORMAT, until it has been read as a tensor */
+};
+
+enum role path_role(const char *path, bool nested);
+/* A folder, and a node that has been removed, are scratch. Needs the gate or the lock. */
+enum role node_role(const struct draft *draft, const struct node *node);
+
+/*
+ * The tensor's name that the path of a file of the model spells, kept in the arena. Fails with
+ * EINVAL if no tensor may have it.
+ */
+MUST_CHECK const char *name_of_path(const char *path, struct arena *arena);

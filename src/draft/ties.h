@@ -1,0 +1,44 @@
+/* The effects that keep ties true when their tensors move. All of it needs the gate. */
+#pragma once
+
+#include "draft/change.h"
+
+/* The entries that have been typed into `__metadata__.json`, read once for each version of it. */
+struct typed_ties {
+    uint64_t version;
+    VEC(struct pair) by_value;
+    struct arena arena;
+};
+void typed_ties_free(struct typed_ties *typed);
+
+/*
+ * A tie that was only typed has no symlink that could follow its tensor, or dangle. So it gets one
+ * when the NAME.bin `data` goes to `new_path`, or with NULL goes away.
+ */
+MUST_CHECK bool ties_link_typed(struct change *change, const struct draft *draft,
+                                struct typed_ties *typed, const struct node *data,
+                                const char *new_path);
+
+/* After the effect that moves `node` to `to`: mends the ties that this would break. */
+MUST_CHECK bool ties_follow_move(struct change *change, const struct draft *draft,
+                                 struct node *node, const char *to);
+
+/* Adds the effect that points the symlink `link`, which will be at `path`, to `target`. */
+void ties_point(struct change *change, const struct face *link, const char *path,
+                const char *target);
+
+/*
+ * After the effect that gives the NAME.bin at `path` this face: a file in a tie's place gets a copy
+ * of the NAME.json that it shared, and a new tie gives such a copy up. `leaving` may be a node that
+ * the change takes away.
+ */
+MUST_CHECK bool ties_match_spec(struct change *change, const struct draft *draft, const char *path,
+                                const struct face *face, const struct node *leaving);
+
+/*
+ * Fails with EINVAL if another tensor reads its dtype and shape through a symlink to `spec_file`,
+ * unless `is_exempt`, which may be NULL, says so of that tensor's NAME.bin.
+ */
+MUST_CHECK bool ties_check_unshared(const struct draft *draft, const struct node *spec_file,
+                                    bool (*is_exempt)(const struct node *data, void *context),
+                                    void *context);
