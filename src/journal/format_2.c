@@ -1,0 +1,300 @@
+/* Reading what journal.c writes. It applies effects, and knows none of the rules that made them. */
+#include "base/text.h"
+#include "bytes/layer_state.h"
+#include "draft/roles.h"
+#include "format/entry.h"
+#include "journal/formats.h"
+#include "journal/numbered.h"
+#include "journal/words.h"
+
+struct reader {
+    const struct resuming *resuming;
+    struct numbered layers, expressions; /* each has a reference */
+};
+
+static void *begin(const struct resuming *resuming)
+{
+    struct reader *reader = mem_zeroed(1, sizeof *reader);
+    if (reader)
+        reader->resuming = resuming;
+    return reader;
+}
+
+static void end(void *context)
+{
+    struct reader *reader = context;
+    VEC_EACH (bytes, &reader->expressions.items)
+        bytes_unref(*bytes);
+    VEC_EACH (layer, &reader->layers.items)
+        layer_unref(*layer);
+    numbered_free(&reader->expressions);
+    numbered_free(&reader->layers);
+    free(reader);
+}
+
+static bool read_state(struct reader *reader, struct record *record, bool same_boot)
+{
+    struct journal *journal = reader->resuming->journal;
+    uint64_t id = record_next_number(record);
+    struct layer_state state = layer_state_read(record);
+    struct layer *layer = numbered_find(&reader->layers, id);
+    if (!layer) {
+        if (!(layer = layer_new(&journal->layers, id, state.size, state.limit)))
+            return false;
+        layer->journal.stamp = journal->stamp;
+        if (!numbered_add(&reader->layers, id, layer)) {
+            layer_unref(layer);
+            return false;
+        }
+        journal->layers.last_id = max_u64(journal->layers.last_id, id);
+    }
+    return layer_replay(layer, state, record, same_boot);
+}
+
+static struct bytes *find_bytes(const struct reader *reader, uint64_t number)
+{
+    struct bytes *bytes = numbered_find(&reader->expressions, number);
+    if (!bytes)
+        error_set(EINVAL, "no expression has the number %" PRIu64, number);
+    return bytes;
+}
+
+static struct bytes *restore_bytes(const struct reader *reader, struct record *record)
+{
+    const char *name = record_next_word(record);
+    const struct bytes_kind *kind = bytes_kind_named(name);
+    if (!kind) {
+        error_set(EINVAL, "this stfs does not know \"%s\"; use a newer one", name);
+        return NULL;
+    }
+    struct stored_bytes stored = {reader->resuming->draft->source, .words = record};
+    stored.layer = numbered_find(&reader->layers, record_next_number(record));
+    VEC(struct bytes *) inputs = {0};
+    bool ok = true;
+    for (uint64_t left = record_next_number(record); ok && left; left--) {
+        struct bytes *input = find_bytes(reader, record_next_number(record));
+        ok = input && VEC_PUSH(&inputs, input);
+    }
+    stored.inputs = inputs.items;
+    stored.input_count = inputs.count;
+    struct bytes *bytes = ok ? kind->restore(&stored) : NULL;
+    free(inputs.items);
+    return bytes;
+}
+
+static bool read_bytes(struct reader *reader, struct record *record)
+{
+    struct journal *journal = reader->resuming->journal;
+    uint64_t number = record_next_number(record);
+    if (numbered_find(&reader->expressions, number))
+        return true;
+    struct bytes *bytes = restore_bytes(reader, record);
+    if (!bytes || !numbered_add(&reader->expressions, number, bytes)) {
+        bytes_unref(bytes);
+        return false;
+    }
+    bytes->number = number;
+    bytes->journal_stamp = journal->stamp;
+    journal->last_number = max_u64(journal->last_number, number);
+    return true;
+}
+
+/* An empty word comes at the end of a record. */
+static const char *next_word_if_any(struct record *record)
+{
+    return record_has_more(record) ? record_next_word(record) : "";
+}
+
+static const char *next_path(struct record *record)
+{
+    const char *path = record_next_word(record);
+    for (const char *part = path;; part++) {
+        size_t length = strcspn(part, "/");
+        bool is_dots = length <= 2 && strspn(part, ".") == length;
+        record->malformed |= is_dots || length > NAME_MAX;
+        part += length;
+        if (!*part)
+            return path;
+    }
+}
+
+static bool is_never_a_true_name(const char *name)
+{
+    return false;
+}
+
+/* A face that is being read. Its texts lie in the record. */
+struct face_words {
+    struct face face;
+    struct detail fields;
+    struct entry entry;
+};
+
+static const char *value_of(const char *word, const char *key)
+{
+    size_t length = strlen(key);
+    return strncmp(word, key, length) == 0 && word[length] == '=' ? word + length + 1 : NULL;
+}
+
+static bool read_text_field(struct detail *fields, const char *word)
+{
+    const struct {
+        const char *key, **text;
+    } texts[] = {{"name", &fields->true_name},
+                 {"target", &fields->target},
+                 {"key", &fields->key},
+                 {"entry", &fields->entry},
+                 {"note", &fields->note}};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (value_of(word, texts[i].key))
+            return (*texts[i].text = value_of(word, texts[i].key));
+    return FAIL(EINVAL, "this stfs does not know \"%.40s\"; use a newer one", word);
+}
+
+static bool read_field(const struct reader *reader, struct face_words *words, const char *word,
+                       struct arena *arena)
+{
+    const struct source *source = reader->resuming->draft->source;
+    const char *value;
+    uint64_t number;
+    if ((value = value_of(word, "origin"))) {
+        words->face.origin = map_get(&source->by_name, value);
+        if (words->face.origin == NO_ORIGIN)
+            return FAIL(EINVAL, "the source has no tensor \"%s\"", value);
+    } else if ((value = value_of(word, "bytes")) && parse_u64(value, &number)) {
+        return (words->face.bytes = find_bytes(reader, number));
+    } else if ((value = value_of(word, "spec"))) {
+        words->fields.spec = &words->entry.spec;
+        return entry_read_file(&words->entry, value, strlen(value), is_never_a_true_name, arena);
+    } else if ((value = value_of(word, "size")) && parse_u64(value, &number)) {
+        words->fields.size = number;
+    } else if (value_of(word, "basis")) {
+        /* Versions of views end with their mount, so this one matches none. */
+        words->fields.basis = 1;
+    } else {
+        return read_text_field(&words->fields, word);
+    }
+    return true;
+}
+
+/* The rest of stfs relies on these rules, so a record that breaks them must not get through. */
+static bool is_coherent(const struct face *face, const struct detail *fields)
+{
+    if ((face->kind == FACE_LINK) != (fields->target != NULL) || !fields->key != !fields->entry)
+        return false;
+    if (face->kind != FACE_FILE)
+        return !face->bytes && face->nature == NATURE_PLAIN;
+    switch (face->nature) {
+    case NATURE_TENSOR:
+        return face->origin != NO_ORIGIN || (face->bytes && fields->spec);
+    case NATURE_SPEC:
+        return face->origin != NO_ORIGIN || fields->spec;
+    default:
+        return face->bytes || face->nature == NATURE_METADATA;
+    }
+}
+
+/* Reads a "set" effect, and leaves the word that follows it in `*word`. */
+static bool read_set(const struct reader *reader, struct record *record, struct change *change,
+                     const char **word)
+{
+    const char *path = next_path(record);
+    uint64_t kind = record_next_number(record), nature = record_next_number(record);
+    struct face_words words = {{.kind = (uint8_t)kind, .nature = (uint8_t)nature}};
+    words.face.origin = NO_ORIGIN;
+    words.face.mode = record_next_number(record) & 07777;
+    words.face.mtime = (int64_t)record_next_number(record);
+    while (strchr(*word = next_word_if_any(record), '='))
+        if (!read_field(reader, &words, *word, &change->arena))
+            return false;
+    record->malformed |= kind == FACE_NONE || kind >= FACE_KINDS || nature >= NATURES ||
+                         !is_coherent(&words.face, &words.fields);
+    change_set_with(change, path, words.face, &words.fields, false);
+    return true;
+}
+
+static bool read_effects(const struct reader *reader, struct record *record, struct change *change)
+{
+    for (const char *word = next_word_if_any(record); *word;) {
+        if (str_eq(word, "set")) {
+            if (!read_set(reader, record, change, &word))
+                return false;
+            continue;
+        }
+        if (str_eq(word, "remove")) {
+            change_remove(change, next_path(record));
+        } else if (str_eq(word, "move")) {
+            const char *from = next_path(record);
+            change_move(change, from, next_path(record));
+        } else if (str_eq(word, "undo") || str_eq(word, "redo")) {
+            change_mark(change, str_eq(word, "undo") ? EFFECT_UNDO : EFFECT_REDO);
+        } else {
+            return FAIL(EINVAL, "this stfs does not know \"%.40s\"; use a newer one", word);
+        }
+        word = next_word_if_any(record);
+    }
+    return !record->malformed && change_ok(change);
+}
+
+static void read_change_start(struct record *record, struct change *change)
+{
+    const char *word = record_next_word(record);
+    while (change->kind < CHANGE_KINDS && !str_eq(word, change_kind_words[change->kind]))
+        change->kind++;
+    record->malformed |= change->kind == CHANGE_KINDS;
+    if (change->kind != CHANGE_NEW_STEP)
+        return;
+    change->program = record_next_word(record);
+    change->summary = record_next_word(record);
+    if (!*change->summary)
+        change->summary = NULL;
+}
+
+static bool read_change(const struct reader *reader, struct record *record)
+{
+    AUTO_CHANGE struct change change = {0};
+    read_change_start(record, &change);
+    if (!read_effects(reader, record, &change))
+        return false;
+    return history_apply(reader->resuming->history, reader->resuming->draft, &change);
+}
+
+static enum record_outcome apply(void *context, struct record *record, bool same_boot)
+{
+    struct reader *reader = context;
+    bool ok;
+    if (str_eq(record->verb, "state"))
+        ok = read_state(reader, record, same_boot);
+    else if (str_eq(record->verb, "bytes"))
+        ok = read_bytes(reader, record);
+    else if (str_eq(record->verb, "change"))
+        ok = read_change(reader, record);
+    else if (str_eq(record->verb, "forget"))
+        ok = history_forget_one(reader->resuming->history) || FAIL(EINVAL, "no step to forget");
+    else
+        return RECORD_UNKNOWN;
+    return ok ? RECORD_APPLIED : RECORD_FAILED;
+}
+
+static bool may_name_scratch(struct record *record, bool *tree)
+{
+    struct change start = {0};
+    if (!str_eq(record->verb, "change"))
+        return false;
+    read_change_start(record, &start);
+    for (const char *word; *(word = next_word_if_any(record));) {
+        if (!str_eq(word, "set") && !str_eq(word, "move") && !str_eq(word, "remove"))
+            continue;
+        const char *path = record_next_word(record);
+        if (str_eq(word, "move"))
+            path = record_next_word(record);
+        else if (str_eq(word, "remove") || record_next_number(record) != FACE_FILE)
+            continue;
+        enum role role = path_role(path, *tree);
+        if (role == ROLE_SCRATCH || role == ROLE_VIEW_INPUT)
+            return true;
+    }
+    return record->malformed;
+}
+
+const struct format_reader format_2_reader = {begin, apply, NULL, end, may_name_scratch};

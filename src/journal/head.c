@@ -1,0 +1,79 @@
+#include "journal/head.h"
+
+#include <stdio.h>
+
+#include "format/tamper.h"
+#include "store/replay.h"
+
+void head_describe(struct buf *out, const struct journal_head *head)
+{
+    size_t begin = record_begin(out, "model");
+    record_word(out, head->on_output ? "output" : "source");
+    record_word(out, head->tree ? "tree" : "flat");
+    if (head->on_output)
+        record_word(out, head->model);
+    record_end(out, begin);
+}
+
+static bool read_first_record(void *context, struct record *record, bool same_boot, bool *stop)
+{
+    struct journal_head *head = context;
+    head->present = *stop = true;
+    head->on_output = str_eq(record_next_word(record), "output");
+    head->tree = str_eq(record_next_word(record), "tree");
+    if (head->on_output)
+        snprintf(head->model, sizeof head->model, "%s", path_name(record_next_word(record)));
+    if (!str_eq(record->verb, "model") || record->malformed)
+        return FAIL(EINVAL, "the journal of staged edits does not say which model it is for");
+    return true;
+}
+
+bool head_read(struct stage *stage, struct journal_head *head)
+{
+    *head = (struct journal_head){0};
+    return stage_replay(stage, read_first_record, head);
+}
+
+bool head_peek(const struct stage *stage, struct journal_head *head)
+{
+    struct stage copy = *stage;
+    struct stat status;
+    copy.read_only = true;
+    if (!file_open_regular(&copy.journal, copy.journal_path, &status))
+        return false;
+    bool ok = head_read(&copy, head);
+    file_close(&copy.journal);
+    return ok;
+}
+
+bool head_describe_source(struct buf *out, const struct source *source)
+{
+    uint64_t fingerprint, timeless;
+    if (!source_fingerprint(source, true, &fingerprint) ||
+        !source_fingerprint(source, false, &timeless))
+        return false;
+    size_t begin = record_begin(out, "source");
+    record_number(out, fingerprint);
+    record_number(out, timeless);
+    record_end(out, begin);
+    return buf_ok(out);
+}
+
+bool head_check_source(struct record *record, const struct source *source, bool trust_times)
+{
+    uint64_t fingerprint;
+    if (!source_fingerprint(source, true, &fingerprint))
+        return false;
+    if (fingerprint == record_next_number(record))
+        return true;
+    if (!source_fingerprint(source, false, &fingerprint))
+        return false;
+    bool only_times = record_has_more(record) && fingerprint == record_next_number(record);
+    if (only_times && trust_times)
+        return true;
+    error_set(ESTALE, "%s has changed since edits to it were staged", source->path);
+    if (only_times)
+        error_append("it may only have been touched or copied, and if so `stfs commit --force "
+                     "SOURCE -o output=PATH` saves them to a new place");
+    return false;
+}

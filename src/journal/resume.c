@@ -1,0 +1,112 @@
+#include "journal/resume.h"
+
+#include <assert.h>
+
+#include "bytes/layer_state.h"
+#include "journal/formats.h"
+#include "journal/head.h"
+#include "store/replay.h"
+
+struct replay {
+    const struct resuming *resuming;
+    const struct format_reader *format;
+    void *reader;
+};
+
+static const struct format_reader *reader_for(const struct stage *stage)
+{
+    return stage->format < 2 ? &format_1_reader : &format_2_reader;
+}
+
+static enum record_outcome apply(const struct replay *replay, struct record *record, bool same_boot)
+{
+    const struct resuming *resuming = replay->resuming;
+    if (str_eq(record->verb, "model"))
+        return RECORD_APPLIED;
+    if (!str_eq(record->verb, "source"))
+        return replay->format->apply(replay->reader, record, same_boot);
+    resuming->journal->bound = true;
+    bool is_same = head_check_source(record, resuming->draft->source, resuming->trust_times);
+    return is_same ? RECORD_APPLIED : RECORD_FAILED;
+}
+
+static bool replay_record(void *context, struct record *record, bool same_boot, bool *stop)
+{
+    const struct replay *replay = context;
+    const char *path = replay->resuming->journal->stage->journal_path;
+    *stop = false;
+    enum record_outcome outcome = apply(replay, record, same_boot);
+    if (outcome == RECORD_UNKNOWN)
+        return FAIL(EINVAL,
+                    "%s has a record that this stfs does not know (\"%s\"); use a newer one", path,
+                    record->verb);
+    if (outcome == RECORD_APPLIED && !record->malformed)
+        return true;
+    if (record->malformed)
+        error_set(EINVAL, "a malformed record");
+    if (last_error()->code != ESTALE)
+        error_prefix("cannot replay \"%s\" from %s", record->verb, path);
+    return false;
+}
+
+static void show_times_of_layers(struct draft *draft)
+{
+    draft_lock(draft);
+    TREE_EACH (node, &draft->tree)
+        if (node->face.bytes && node->face.bytes->layer)
+            node->face.mtime = node->face.bytes->layer->mtime;
+    draft_unlock(draft);
+}
+
+static bool settle(struct journal *journal)
+{
+    struct layer_store *store = &journal->layers;
+    layers_forget_unused(store);
+    for (struct layer *layer = store->placed; layer; layer = layer->next)
+        if (!layer_settle(layer))
+            return false;
+    if (journal->stage->read_only)
+        return true;
+    /* The removals must be durable before the data goes. */
+    return stage_sync(journal->stage) && layers_sweep(store);
+}
+
+bool journal_resume(const struct resuming *resuming)
+{
+    assert(thread_has_gate());
+    struct stage *stage = resuming->journal->stage;
+    struct replay replay = {resuming, reader_for(stage)};
+    if (!(replay.reader = replay.format->begin(resuming)))
+        return false;
+    bool ok = stage_replay(stage, replay_record, &replay);
+    if (ok && replay.format->finish)
+        ok = replay.format->finish(replay.reader);
+    replay.format->end(replay.reader);
+    if (!ok)
+        return false;
+    show_times_of_layers(resuming->draft);
+    return settle(resuming->journal);
+}
+
+struct scratch_search {
+    const struct stage *stage;
+    bool tree, found;
+};
+
+static bool look_for_scratch(void *context, struct record *record, bool same_boot, bool *stop)
+{
+    struct scratch_search *search = context;
+    if (str_eq(record->verb, "model")) {
+        record_next_word(record);
+        search->tree = str_eq(record_next_word(record), "tree");
+        return true;
+    }
+    *stop = search->found = reader_for(search->stage)->may_name_scratch(record, &search->tree);
+    return true;
+}
+
+bool journal_may_hold_scratch(struct stage *stage)
+{
+    struct scratch_search search = {stage};
+    return !stage_replay(stage, look_for_scratch, &search) || search.found;
+}
