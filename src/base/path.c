@@ -89,7 +89,8 @@ bool path_is_folder(const char *path)
 bool path_within(const char *path, const char *folder)
 {
     size_t length = strlen(folder);
-    return starts_with(path, folder) && (!path[length] || path[length] == '/' || length == 1);
+    return starts_with(path, folder) &&
+           (!path[length] || path[length] == '/' || str_eq(folder, "/"));
 }
 
 bool path_unused(PATH_OUT(unused), const char *path)

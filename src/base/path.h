@@ -23,7 +23,7 @@ MUST_CHECK bool path_in_real_folder(PATH_OUT(absolute), const char *path);
 /* Whether anything has this name, a dangling symlink included. */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
-/* Whether `path` is `folder` or lies below it. Both are absolute and resolved. */
+/* Whether `path` is `folder` or lies below it. Both are resolved, and start at one place. */
 bool path_within(const char *path, const char *folder);
 
 /* The first of PATH, PATH.1, PATH.2, ... that does not exist. */

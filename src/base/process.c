@@ -1,28 +1,30 @@
 #include "base/process.h"
 
-#include <dirent.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "base/path.h"
+#include "base/mem.h"
 
-/* Past this, looking would slow every close down. */
-enum { DESCRIPTORS_EXAMINED = 256 };
+#define NAME_LABEL "Name:\t"
+#define PROCESS_LABEL "Tgid:\t"
 
-bool process_may_have_open(pid_t process, const char *path)
+/* Unlike `stat` and `fd`, the file `status` takes no lock that an execve could be holding. */
+struct process process_of_thread(pid_t thread)
 {
-    char target[PATH_MAX];
-    snprintf(target, sizeof target, "/proc/%d/fd", (int)process);
-    DIR *descriptors = opendir(target);
-    if (!descriptors)
-        return errno != ENOENT || process <= 0;
-    bool found = false;
-    size_t length = strlen(path), examined = 0;
-    for (const struct dirent *entry; !found && (entry = readdir(descriptors));) {
-        ssize_t got = readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target);
-        found = ++examined > DESCRIPTORS_EXAMINED || (got < 0 && errno == EACCES) ||
-                (got == (ssize_t)length && memcmp(target, path, length) == 0);
+    struct process process = {thread, "?"};
+    char path[sizeof "/proc/-2147483648/status"], line[sizeof process.name];
+    snprintf(path, sizeof path, "/proc/%d/status", (int)thread);
+    FILE *status = fopen(path, "re");
+    if (!status)
+        return process;
+    while (fgets(line, sizeof line, status)) {
+        line[strcspn(line, "\n")] = '\0';
+        if (starts_with(line, NAME_LABEL))
+            snprintf(process.name, sizeof process.name, "%s", line + strlen(NAME_LABEL));
+        if (starts_with(line, PROCESS_LABEL)) {
+            process.id = (pid_t)strtol(line + strlen(PROCESS_LABEL), NULL, 10);
+            break;
+        }
     }
-    closedir(descriptors);
-    return found;
+    fclose(status);
+    return process;
 }

@@ -1,8 +1,12 @@
+/* Which program a thread belongs to. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "base/util.h"
+struct process {
+    pid_t id;
+    char name[64];
+};
 
-/* False only if it is certain that the process has no descriptor of the file at the real `path`. */
-bool process_may_have_open(pid_t process, const char *path);
+/* For a thread that this process cannot see, the name is "?". */
+struct process process_of_thread(pid_t thread);

@@ -109,6 +109,11 @@ bool work_is_cancelled(void)
     return caller > 0 && !cancellation_holds && thread_is_killed(caller);
 }
 
+pid_t work_caller(void)
+{
+    return caller;
+}
+
 void work_set_caller(pid_t thread)
 {
     caller = thread;

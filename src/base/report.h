@@ -41,6 +41,7 @@ void progress_catch_interrupts(void);
 bool work_is_cancelled(void);
 /* This thread now serves a FUSE request of `thread`, or with 0, one that must be seen through. */
 void work_set_caller(pid_t thread);
+pid_t work_caller(void);
 /* Nothing cancels this thread's work between these two, for a stretch that has no way back. */
 void work_hold_cancellation(void);
 void work_allow_cancellation(void);

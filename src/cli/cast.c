@@ -21,9 +21,8 @@ const struct command cast_command = {
     .summary = "Stage a conversion of the matching floating-point tensors (default: all of them).",
     .help = "DTYPE is " CASTABLE ".\n"
             "Values round to nearest even. Nothing is written until the commit, and the number of\n"
-            "values that overflow or underflow is reported first. Integer tensors are left alone.\n"
-            GLOB_HELP
-            "\nExample:\n"
+            "values that overflow or underflow is reported first. Integer tensors are left "
+            "alone.\n" GLOB_HELP "\nExample:\n"
             "  stfs cast mnt bf16 '*.weight'\n",
     .min_operands = 2,
     .max_operands = SIZE_MAX,

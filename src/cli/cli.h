@@ -3,7 +3,7 @@
 
 #include "control/request.h"
 #include "fuse/session.h"
-#include "model/open.h"
+#include "workspace/open.h"
 
 /* Commands that treat the -o options alike. Each is a column of the table in option_table.c. */
 enum family {

@@ -6,7 +6,8 @@
 
 #include "commit/commit.h"
 #include "control/server.h"
-#include "model/files.h"
+#include "workspace/command.h"
+#include "workspace/files.h"
 
 struct daemon {
     struct vfs *vfs;
@@ -79,7 +80,7 @@ static bool has_option(void *context, const char *spelling)
     if (starts_with(spelling, "output=")) {
         workspace_lock_shared(ws);
         bool same = str_eq(ws->output, spelling + strlen("output="));
-        workspace_unlock(ws);
+        workspace_unlock_shared(ws);
         return same;
     }
     VEC_EACH (given, &daemon->invocation->options)
@@ -94,8 +95,8 @@ static void *await_signal(void *context)
     int number;
     if (sigwait(&daemon->stop_signals, &number) == 0 && !daemon->over) {
         /* A file that was closed just now may not have been released yet. */
-        files_enter_gate_quietly(daemon->vfs->ws);
-        workspace_leave_gate(daemon->vfs->ws);
+        if (command_begin(daemon->vfs->ws))
+            command_end(daemon->vfs->ws);
         session_stop(daemon->session);
     }
     return NULL;

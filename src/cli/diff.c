@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "cli/target.h"
-#include "model/compare.h"
-#include "model/warnings.h"
+#include "format/compare.h"
+#include "workspace/warnings.h"
 
 static struct source *open_side(const char *given, struct checkpoint_options options)
 {

@@ -1,7 +1,7 @@
 #include "cli/glob_paths.h"
 
 #include "base/path.h"
-#include "model/names.h"
+#include "draft/names.h"
 
 static void buf_literal(struct buf *pattern, const char *text)
 {

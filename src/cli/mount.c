@@ -64,7 +64,7 @@ static bool check_mountpoint(const struct invocation *invocation, const char *po
 
 static bool check_shards_not_covered(const struct workspace *ws, const char *point)
 {
-    VEC_EACH (shard, &ws->source->shards)
+    VEC_EACH (shard, &ws->draft.source->shards)
         if (!check_not_covered(shard->file.path, point, "source"))
             return false;
     return true;

@@ -6,8 +6,8 @@
 #include "cli/advice.h"
 #include "cli/glob_paths.h"
 #include "control/client.h"
+#include "draft/names.h"
 #include "format/folder.h"
-#include "model/names.h"
 
 bool find_mount_at(const char *given, struct mount_entry *mount)
 {

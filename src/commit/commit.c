@@ -30,15 +30,22 @@
  */
 #include "commit/commit.h"
 
+#include <stdio.h>
+#include <sys/statvfs.h>
+
 #include "base/report.h"
 #include "commit/output.h"
 #include "commit/review.h"
+#include "draft/mirror.h"
 #include "format/tamper.h"
-#include "model/files.h"
-#include "model/mirror.h"
-#include "model/scratch.h"
+#include "workspace/command.h"
+#include "workspace/files.h"
+#include "workspace/scratch.h"
+#include "workspace/steps.h"
 
 enum { PROBLEMS_SHOWN = 20 };
+/* For indexes, notes, and the filesystem's own blocks. */
+#define ROOM_TO_SPARE MIB
 
 enum state { REVIEW, SECURE, WRITE, PREPARE, SWITCH, SETTLE, REBASE, DONE };
 
@@ -53,7 +60,7 @@ struct commit {
 
 static bool has_work(const struct commit *commit)
 {
-    return commit->to.output || commit->ws->source->fault_counts[FAULT_REPAIRABLE] ||
+    return commit->to.output || commit->ws->draft.source->fault_counts[FAULT_REPAIRABLE] ||
            plan_has_changes(&commit->review.plan);
 }
 
@@ -127,15 +134,37 @@ static bool write_folder(struct commit *commit)
     struct workspace *ws = commit->ws;
     char folder[PATH_MAX];
     CLEANUP(listing_free) struct listing companions = {0};
-    path_folder(folder, ws->model);
-    return (!*ws->model || list_companions(ws->model, ws->folder_was_named, &companions)) &&
-           output_new_folder(&commit->review.layout, &commit->swap, folder, &companions);
+    struct model_home home = workspace_home(ws);
+    path_folder(folder, home.model);
+    if (*home.model && !list_companions(home.model, home.folder_was_named, &companions))
+        return false;
+    return output_new_folder(&commit->review.layout, &commit->swap, folder, &companions);
+}
+
+/* The history ends with the commit anyway, so it gives way if that is what makes the files fit. */
+static void make_room(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    uint64_t superseded = ws->journal.layers.superseded, needed = 0;
+    char folder[PATH_MAX];
+    struct stat here, stage;
+    struct statvfs disk;
+    path_folder(folder, commit->swap.anchor);
+    if (!superseded || stat(folder, &here) != 0 || stat(ws->stage.folder, &stage) != 0 ||
+        here.st_dev != stage.st_dev || statvfs(folder, &disk) != 0)
+        return;
+    VEC_EACH (file, &commit->review.layout.files)
+        needed += file->changed || commit->to.output ? file->size : 0;
+    uint64_t available = disk.f_bavail * disk.f_frsize;
+    if (needed + ROOM_TO_SPARE > available && needed <= available + superseded)
+        steps_give_way(ws, needed + ROOM_TO_SPARE - available);
 }
 
 static bool produce(struct commit *commit)
 {
     const struct layout *layout = &commit->review.layout;
     enum layout_form form = review_form(commit->to.output);
+    make_room(commit);
     bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap)
                    : form == FORM_ONE_FILE ? output_new_file(layout, &commit->swap)
                                            : write_folder(commit);
@@ -143,13 +172,13 @@ static bool produce(struct commit *commit)
     return written;
 }
 
-/* The file that names the model once it is saved, or NULL if that is the source. */
-static const char *output_model(const struct commit *commit)
+static struct journal_head next_head(const struct commit *commit)
 {
     const struct layout *layout = &commit->review.layout;
-    if (!*commit->ws->output)
-        return NULL;
-    return layout->index_name ? layout->index_name : layout->files.items[0].name;
+    struct journal_head head = {true, *commit->ws->output, commit->ws->draft.nested};
+    snprintf(head.model, sizeof head.model, "%s",
+             layout->index_name ? layout->index_name : layout->files.items[0].name);
+    return head;
 }
 
 static bool prepare(struct commit *commit)
@@ -161,16 +190,18 @@ static bool prepare(struct commit *commit)
     bool needs_stage = stage_is_attached(&ws->stage) || (swap->files.count && !swap->creates);
     if (needs_stage && !commit->elsewhere) {
         swap->stage = &ws->stage;
-        if ((!commit->request.last && !scratch_describe(ws, output_model(commit), &next)) ||
-            !stage_prepare_next(&ws->stage, &next))
+        struct journal_head head = next_head(commit);
+        if (!commit->request.last && !scratch_describe(ws, &head, &next))
+            return false;
+        if (!stage_prepare_next(&ws->stage, &next))
             return false;
     }
     if (!swap->creates)
-        swap->keep = ws->source->fault_counts[FAULT_REPAIRABLE]     ? KEEP_AS_DAMAGED
-                     : ws->options.backup || commit->request.backup ? KEEP_AS_BAK
-                                                                    : KEEP_NOTHING;
+        swap->keep = ws->draft.source->fault_counts[FAULT_REPAIRABLE] ? KEEP_AS_DAMAGED
+                     : ws->options.backup || commit->request.backup   ? KEEP_AS_BAK
+                                                                      : KEEP_NOTHING;
     /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
-    if (swap->keep && !source_mark_unchanged(ws->source))
+    if (swap->keep && !source_mark_unchanged(ws->draft.source))
         return false;
     return !swap->files.count || swap_prepare(swap);
 }
@@ -180,7 +211,7 @@ static bool flip(struct commit *commit)
     struct swap *swap = &commit->swap;
     if (!swap->files.count)
         return swap->switched = true;
-    return (swap->creates || source_check_in_place(commit->ws->source)) && swap_switch(swap);
+    return (swap->creates || source_check_in_place(commit->ws->draft.source)) && swap_switch(swap);
 }
 
 static void report_outcome(const struct commit *commit)
@@ -220,18 +251,37 @@ static bool show_new_model(struct commit *commit)
     char path[PATH_MAX];
     AUTO_SOURCE struct source *source = NULL;
     if (!commit->swap.files.count)
-        source = source_ref(ws->source);
+        source = source_ref(ws->draft.source);
     else if (locate_model(path, commit->swap.anchor))
         source = source_open(path);
     if (!source || !matches_plan(source, &commit->review.plan) ||
         !workspace_lock_source(ws, source))
         return false;
-    workspace_lock_exclusive(ws);
-    bool shown = mirror_source(ws, source, MIRROR_AFTER_COMMIT) &&
-                 (!commit->elsewhere || path_copy(ws->output, commit->to.output));
-    ws->output_pending = ws->had_resumed = ws->resumed = ws->journal_bound = false;
-    workspace_unlock(ws);
-    return shown;
+    steps_forget_all(ws);
+    journal_restart(&ws->journal);
+    if (!mirror_source(&ws->draft, source, MIRROR_AFTER_COMMIT))
+        return false;
+    draft_lock(&ws->draft);
+    bool named = !commit->elsewhere || path_copy(ws->output, commit->to.output);
+    ws->output_pending = false;
+    /* The layout of `.as/model` depends on those two. */
+    ws->draft.generation++;
+    draft_unlock(&ws->draft);
+    return named;
+}
+
+static bool drop_old_stage(struct workspace *ws)
+{
+    /* A journal that is not attached is another mount's. */
+    if (!stage_is_attached(&ws->stage))
+        return true;
+    layers_forget_unused(&ws->journal.layers);
+    if (!stage_is_stranded(&ws->stage))
+        return stage_destroy(&ws->stage);
+    notice("the edits also stay in %s, which cannot be written; once it can, `stfs discard` drops "
+           "them",
+           ws->stage.folder);
+    return true;
 }
 
 static bool rebase(struct commit *commit)
@@ -242,12 +292,10 @@ static bool rebase(struct commit *commit)
     if (!commit->request.last && !show_new_model(commit))
         return false;
     if (!commit->elsewhere)
-        return !commit->swap.stage || scratch_sweep_stage(ws);
+        return !commit->swap.stage || layers_sweep(&ws->journal.layers);
     if (!commit->request.last)
         notice("any further edits in this mount go to %s too", commit->to.output);
-    /* A journal that is not attached is another mount's. */
-    return (!stage_is_attached(&ws->stage) || stage_destroy(&ws->stage)) &&
-           workspace_locate_stage(ws);
+    return drop_old_stage(ws) && workspace_locate_stage(ws);
 }
 
 /* Leaves the last error saying how things stand. Returns whether the model was saved after all. */
@@ -274,7 +322,7 @@ static bool handle_failure(struct commit *commit, enum state state)
             workspace_freeze(ws);
     }
     /* Linking the originals for a backup, and unlinking them again, has moved their ctimes. */
-    if (commit->swap.keep && cause.code != ESTALE && !source_mark_unchanged(ws->source))
+    if (commit->swap.keep && cause.code != ESTALE && !source_mark_unchanged(ws->draft.source))
         notice_last_error();
     /* They may now wait for a long time. */
     if (state == REVIEW && commit->request.last && !files_sync_all(ws))
@@ -317,18 +365,18 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     else if (request.shard_size)
         commit.to.shard_size = request.shard_size;
     commit.to.force = request.force;
+    if (!(commit.elsewhere ? workspace_check_usable(ws) : workspace_check_writable(ws)))
+        return false;
     /* Browsing leaves nothing to review. */
     if (!commit.to.output && !stage_is_attached(&ws->stage) &&
-        !ws->source->fault_counts[FAULT_REPAIRABLE])
-        return files_check_no_writer(ws);
+        !ws->draft.source->fault_counts[FAULT_REPAIRABLE])
+        return command_check_no_writer(ws);
 
-    AUTO_SOURCE struct source *old = source_ref(ws->source);
+    AUTO_SOURCE struct source *old = source_ref(ws->draft.source);
     commit.swap.anchor = commit.to.output ? commit.to.output : old->path;
     bool was_idle = ws->locks.idle;
     locks_set_idle(&ws->locks, false);
-    ws->announcing = true;
     bool saved = run(&commit);
-    ws->announcing = false;
     locks_set_idle(&ws->locks, was_idle);
     review_free(&commit.review);
     swap_free(&commit.swap);
@@ -339,11 +387,10 @@ bool commit(struct workspace *ws, struct commit_request request)
 {
     if (request.last)
         workspace_enter_gate(ws);
-    else
-        files_enter_gate_quietly(ws);
+    else if (!command_begin(ws))
+        return false;
     bool nothing_to_save = (ws->frozen_after_saving || ws->options.read_only) && !request.output;
-    bool saved =
-        nothing_to_save || (workspace_check_writable(ws) && commit_inside_gate(ws, request));
+    bool saved = nothing_to_save || commit_inside_gate(ws, request);
     workspace_leave_gate(ws);
     return saved;
 }

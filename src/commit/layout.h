@@ -1,7 +1,7 @@
 /* Where every byte of a planned model goes: its files, their headers, and the index. */
 #pragma once
 
-#include "commit/plan.h"
+#include "draft/plan.h"
 
 enum layout_form { FORM_IN_PLACE, FORM_ONE_FILE, FORM_FOLDER };
 
@@ -57,9 +57,9 @@ static inline bool layout_keeps(const struct layout *layout, const struct laid_f
 MUST_CHECK bool layout_write_index(const struct layout *layout, const char *const *names,
                                    struct buf *out);
 
-/* Reads inside a file as it will be. Needs the workspace's lock, at least shared. */
+/* Reads inside a file as it will be. The bytes of its tensors are held. */
 MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file *file, void *data,
                             size_t size, uint64_t offset);
-/* The span that such a read starts with. The contents of the file's tensors are held. */
+/* The span that such a read starts with. */
 MUST_CHECK bool layout_span(const struct layout *layout, const struct laid_file *file,
                             uint64_t offset, uint64_t size, struct span *span);

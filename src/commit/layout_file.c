@@ -1,6 +1,8 @@
 #include "commit/layout_file.h"
 
 #include "base/copy.h"
+#include "bytes/leaves.h"
+#include "bytes/overlay.h"
 #include "format/safetensors.h"
 
 enum { HEADER_ALIGNMENT = 8 };
@@ -157,21 +159,29 @@ static bool gather_metadata(struct layout *layout, const struct laid_file *file,
     return true;
 }
 
+/* The source's tensor whose blocks this one still has wherever it has not been written, or NULL. */
+static const struct tensor *tensor_underneath(const struct plan *plan, const struct planned *tensor)
+{
+    const struct bytes *bytes = tensor->bytes;
+    while (bytes && bytes->kind == &overlay_kind)
+        bytes = overlay_base(bytes);
+    return bytes ? bytes_as_tensor(bytes, plan->source) : tensor->unedited;
+}
+
 /* The start of the data, modulo `block`, at which the most bytes can be cloned, and how many. */
-static bool find_clone_residue(const struct laid_file *file, uint64_t block, uint64_t *residue,
-                               uint64_t *shared)
+static bool find_clone_residue(const struct plan *plan, const struct laid_file *file,
+                               uint64_t block, uint64_t *residue, uint64_t *shared)
 {
     AUTO_FREE uint64_t *votes = mem_zeroed((size_t)(block / HEADER_ALIGNMENT), sizeof *votes);
     if (!votes)
         return false;
     size_t best = 0;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
-        const struct content *content = at->tensor->content;
-        const struct tensor *from = content ? content->base.tensor : at->tensor->unedited;
+        const struct tensor *from = tensor_underneath(plan, at->tensor);
         uint64_t start = from && !from->strided ? (from->offset - at->offset) % block : 1;
         if (start % HEADER_ALIGNMENT)
             continue;
-        votes[start / HEADER_ALIGNMENT] += content ? content->base_limit : from->size;
+        votes[start / HEADER_ALIGNMENT] += min_u64(from->size, at->tensor->size);
         best = votes[start / HEADER_ALIGNMENT] > votes[best] ? start / HEADER_ALIGNMENT : best;
     }
     *residue = best * HEADER_ALIGNMENT;
@@ -179,7 +189,8 @@ static bool find_clone_residue(const struct laid_file *file, uint64_t block, uin
     return true;
 }
 
-static bool choose_data_start(struct laid_file *file, bool same_places, uint64_t clone_block)
+static bool choose_data_start(const struct plan *plan, struct laid_file *file, bool same_places,
+                              uint64_t clone_block)
 {
     uint64_t tight = header_tight_size(&file->header);
     uint64_t before = file->shard ? file->shard->data_start : 0;
@@ -192,7 +203,7 @@ static bool choose_data_start(struct laid_file *file, bool same_places, uint64_t
     if (!clone_block)
         return true;
     uint64_t residue, shared;
-    if (!find_clone_residue(file, clone_block, &residue, &shared))
+    if (!find_clone_residue(plan, file, clone_block, &residue, &shared))
         return false;
     uint64_t padded = file->data_start + (residue - file->data_start) % clone_block;
     if (shared >= CLONE_WORTHWHILE && padded <= HEADER_PREFIX + HEADER_LIMIT)
@@ -200,8 +211,8 @@ static bool choose_data_start(struct laid_file *file, bool same_places, uint64_t
     return true;
 }
 
-static bool write_header(struct laid_file *file, const struct metadata *metadata, bool same_places,
-                         uint64_t clone_block)
+static bool write_header(const struct plan *plan, struct laid_file *file,
+                         const struct metadata *metadata, bool same_places, uint64_t clone_block)
 {
     const struct shard *shard = file->shard;
     bool with_metadata =
@@ -222,7 +233,7 @@ static bool write_header(struct laid_file *file, const struct metadata *metadata
             header_add_tensor(&file->header, listed[i].tensor->name, listed[i].tensor->spec,
                               listed[i].offset, listed[i].tensor->size);
     }
-    if (!choose_data_start(file, same_places, clone_block))
+    if (!choose_data_start(plan, file, same_places, clone_block))
         return false;
     return header_end(&file->header, file->data_start);
 }
@@ -243,7 +254,7 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
     }
     if (same_places && keeps_labels(file) && metadata_equal(&metadata, &file->shard->metadata))
         file->data_start = file->shard->data_start;
-    else if (!write_header(file, &metadata, same_places, clone_block))
+    else if (!write_header(layout->plan, file, &metadata, same_places, clone_block))
         return false;
     file->size += file->data_start;
     file->changed = file->header.length;

@@ -4,8 +4,6 @@ commit_sources = files(
   'layout_file.c',
   'output.c',
   'pack.c',
-  'plan.c',
-  'plan_metadata.c',
   'review.c',
   'unpack.c',
 )

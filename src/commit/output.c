@@ -2,6 +2,8 @@
 
 #include "base/copy.h"
 #include "base/report.h"
+#include "bytes/copy.h"
+#include "bytes/leaves.h"
 #include "format/folder.h"
 #include "format/tamper.h"
 
@@ -38,29 +40,19 @@ static bool extend_run(struct run *run, struct run next, struct file out)
     return copied;
 }
 
-static bool copy_gathered(struct source *source, const struct tensor *tensor, struct file out,
-                          uint64_t to)
-{
-    struct content *content =
-        content_new((struct base){.source = source, .tensor = tensor}, tensor->size);
-    bool copied = content && content_copy(content, out, to);
-    content_unref(content);
-    return copied;
-}
-
-static bool copy_tensor(struct source *source, const struct planned *tensor, struct run *run,
+static bool copy_tensor(const struct plan *plan, const struct planned *tensor, struct run *run,
                         struct file out, uint64_t to)
 {
     const struct tensor *from = tensor->unedited;
+    if (from && !from->strided) {
+        const struct shard *shard = &plan->source->shards.items[from->shard];
+        return extend_run(run, (struct run){shard, from->offset, to, from->size}, out);
+    }
     /* Some storage takes writes only in order. */
-    if ((!from || from->strided) && !copy_run(run, out))
+    if (!copy_run(run, out))
         return false;
-    if (!from)
-        return content_copy(tensor->content, out, to);
-    if (from->strided)
-        return copy_gathered(source, from, out, to);
-    return extend_run(
-        run, (struct run){&source->shards.items[from->shard], from->offset, to, from->size}, out);
+    AUTO_BYTES struct bytes *bytes = planned_bytes(plan, tensor);
+    return bytes && bytes_copy(bytes, 0, tensor->size, out, to);
 }
 
 static bool fill(const struct layout *layout, const struct laid_file *file, struct file out)
@@ -71,8 +63,8 @@ static bool fill(const struct layout *layout, const struct laid_file *file, stru
         !progress_add(file->header.length))
         return false;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++)
-        if (at->tensor->size && !copy_tensor(layout->plan->source, at->tensor, &run, out,
-                                             file->data_start + at->offset))
+        if (at->tensor->size &&
+            !copy_tensor(layout->plan, at->tensor, &run, out, file->data_start + at->offset))
             return false;
     return copy_run(&run, out);
 }
@@ -100,11 +92,12 @@ static bool narrow_by_borrowed(const struct plan *plan, struct access *access)
 {
     char folder[PATH_MAX], previous[PATH_MAX] = "";
     VEC_EACH (tensor, &plan->tensors) {
-        if (!tensor->content || !tensor->content->borrowed)
+        const char *path = tensor->bytes ? bytes_as_file(tensor->bytes) : NULL;
+        if (!path)
             continue;
-        if (!access_narrow_by_path(access, tensor->content->data_path))
+        if (!access_narrow_by_path(access, path))
             return false;
-        path_folder(folder, tensor->content->data_path);
+        path_folder(folder, path);
         if (str_eq(folder, previous))
             continue;
         if (!access_narrow_by_path(access, folder) || !path_copy(previous, folder))

@@ -4,14 +4,42 @@
 
 #include "base/report.h"
 #include "base/sys.h"
-#include "model/edits.h"
-#include "model/nodes.h"
+#include "bytes/leaves.h"
+#include "draft/edits.h"
+#include "draft/roles.h"
 
 struct loader {
     struct workspace *ws;
     char root[PATH_MAX];
     size_t model_files;
 };
+
+/* The files are their own record, so nothing goes to a journal. */
+static bool apply(struct loader *loader, struct change *change)
+{
+    change->kind = CHANGE_QUIET;
+    return history_apply(&loader->ws->history, &loader->ws->draft, change);
+}
+
+/* With NULL bytes, a folder. */
+static bool add_node(struct loader *loader, struct node *folder, const char *name,
+                     struct bytes *bytes)
+{
+    AUTO_CHANGE struct change change = {0};
+    if (!edit_create(&change, &loader->ws->draft, folder, name, bytes ? FILE_MODE : FOLDER_MODE,
+                     bytes))
+        return false;
+    return apply(loader, &change);
+}
+
+static bool add_link(struct loader *loader, struct node *folder, const char *name,
+                     const char *target)
+{
+    AUTO_CHANGE struct change change = {0};
+    if (!edit_make_link(&change, &loader->ws->draft, folder, name, target))
+        return false;
+    return apply(loader, &change);
+}
 
 /* A symlink to another file of the folder is a tie. One that leads outside stands for its file. */
 static bool load_if_tie(struct loader *loader, struct node *folder, const char *path, bool *is_tie)
@@ -27,11 +55,13 @@ static bool load_if_tie(struct loader *loader, struct node *folder, const char *
     if (!(*target == '/' ? path_copy(next, target) : path_sibling(next, path, target)))
         return false;
     if (!path_real(real, path) || !path_in_real_folder(real, next))
-        return edit_make_link(loader->ws, folder, path_name(path), target);
+        return add_link(loader, folder, path_name(path), target);
     if (!(*is_tie = path_within(real, loader->root) && !str_eq(real, loader->root)))
         return true;
-    return edit_make_link_from_root(loader->ws, folder, path_name(path),
-                                    real + strlen(loader->root) + 1);
+    AUTO_BUF struct buf text = {0};
+    size_t prefix = strlen(loader->root) + 1;
+    buf_relative_path(&text, path + prefix, real + prefix);
+    return buf_ok(&text) && add_link(loader, folder, path_name(path), text.data);
 }
 
 static bool load_file(struct loader *loader, struct node *folder, const char *path)
@@ -47,19 +77,15 @@ static bool load_file(struct loader *loader, struct node *folder, const char *pa
         return FAIL_ERRNO("cannot examine %s", path);
     if (!S_ISREG(status.st_mode))
         return FAIL(EINVAL, "%s is not a regular file", path);
-    struct node *node = edit_create(loader->ws, folder, path_name(path), 0644);
-    if (!node)
-        return false;
-    node->content->size = (uint64_t)status.st_size;
-    node->content->borrowed = true;
-    return (node->content->data_path = mem_strdup(path));
+    AUTO_BYTES struct bytes *bytes = bytes_of_file(path, (uint64_t)status.st_size);
+    return bytes && add_node(loader, folder, path_name(path), bytes);
 }
 
 static bool load_unknown_dtypes(struct workspace *ws, const char *path)
 {
     AUTO_BUF struct buf text = {0};
     return io_slurp(path, 100 * MIB, &text) &&
-           (ws->unpacked_dtypes = arena_strdup(&ws->specs, text.data));
+           (ws->draft.unpacked_dtypes = arena_strdup(&ws->draft.source->arena, text.data));
 }
 
 static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path);
@@ -69,10 +95,11 @@ static bool load_entry(struct loader *loader, struct node *folder, const char *p
     const char *name = path_name(path), *shown = path + strlen(loader->root) + 1;
     struct stat status;
     if (name[0] != '.' && lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
-        struct node *inner = edit_make_folder(loader->ws, folder, name, 0755);
-        return inner && load_folder(loader, inner, path);
+        if (!add_node(loader, folder, name, NULL))
+            return false;
+        return load_folder(loader, tree_child(&loader->ws->draft.tree, folder, name), path);
     }
-    if (role_in_folder(loader->ws, folder, name) != ROLE_SCRATCH)
+    if (path_role(shown, loader->ws->draft.nested) != ROLE_SCRATCH)
         return load_file(loader, folder, path);
     if (str_eq(shown, UNKNOWN_DTYPES))
         return load_unknown_dtypes(loader->ws, path);
@@ -99,18 +126,28 @@ static bool load_folder(struct loader *loader, struct node *folder, const char *
 static bool load(struct loader *loader, const char *folder)
 {
     struct workspace *ws = loader->ws;
-    /* The files are their own record, so nothing goes to a journal. */
-    ws->replaying = ws->output_pending = true;
-    return (ws->source = source_new("")) && path_in_real_folder(ws->output, ws->options.output) &&
-           path_real(loader->root, folder) && load_folder(loader, ws->tree.root, loader->root) &&
-           (loader->model_files ||
-            FAIL(EINVAL, "%s holds no NAME" DATA_SUFFIX " and NAME" SPEC_SUFFIX " files", folder));
+    ws->output_pending = true;
+    if (!(ws->draft.source = source_new("")))
+        return false;
+    if (!path_in_real_folder(ws->output, ws->options.output) || !path_real(loader->root, folder))
+        return false;
+    if (!load_folder(loader, ws->draft.tree.root, loader->root))
+        return false;
+    if (!loader->model_files)
+        return FAIL(EINVAL, "%s holds no NAME" DATA_SUFFIX " and NAME" SPEC_SUFFIX " files",
+                    folder);
+    return true;
 }
 
 struct workspace *plain_open(const char *folder, const struct model_options *options)
 {
     struct loader loader = {workspace_new(options)};
-    if (loader.ws && load(&loader, folder))
+    if (!loader.ws)
+        return NULL;
+    workspace_enter_gate(loader.ws);
+    bool loaded = load(&loader, folder);
+    workspace_leave_gate(loader.ws);
+    if (loaded)
         return loader.ws;
     workspace_free(loader.ws);
     return NULL;

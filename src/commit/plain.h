@@ -1,7 +1,7 @@
 /* The same directory as a mount shows, but in a plain folder, for machines without FUSE. */
 #pragma once
 
-#include "model/workspace.h"
+#include "workspace/workspace.h"
 
 /* There until the last file is on disk, so that half a model is never packed as a whole one. */
 #define UNFINISHED_MARK ".stfs-unpacking"

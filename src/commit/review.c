@@ -3,7 +3,6 @@
 #include "base/copy.h"
 #include "format/safetensors.h"
 #include "format/tamper.h"
-#include "model/nodes.h"
 
 struct destination review_destination(const struct workspace *ws)
 {
@@ -17,21 +16,20 @@ enum layout_form review_form(const char *output)
     return ends_with(output, SAFETENSORS_SUFFIX) ? FORM_ONE_FILE : FORM_FOLDER;
 }
 
-static struct layout_goal goal_for(const struct workspace *ws, struct destination to)
+static struct layout_goal goal_for(const struct source *source, struct destination to)
 {
     char folder[PATH_MAX];
-    if (to.output || !path_real(folder, ws->source->path))
-        path_folder(folder, to.output ? to.output : ws->source->path);
+    if (to.output || !path_real(folder, source->path))
+        path_folder(folder, to.output ? to.output : source->path);
     else
         path_folder(folder, folder);
     return (struct layout_goal){review_form(to.output), to.output ? path_name(to.output) : NULL,
                                 to.shard_size, folder_clone_block(folder)};
 }
 
-bool review_lay_out(struct plan *plan, struct layout *layout, const struct workspace *ws,
-                    struct destination to)
+bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to)
 {
-    if (plan->problems.count || layout_build(layout, plan, goal_for(ws, to)))
+    if (plan->problems.count || layout_build(layout, plan, goal_for(plan->source, to)))
         return true;
     return last_error()->code == EINVAL &&
            plan_add_problem(plan, plan->metadata_changed ? METADATA_FILE : ".",
@@ -41,11 +39,11 @@ bool review_lay_out(struct plan *plan, struct layout *layout, const struct works
 static bool add_writers(struct plan *plan, const struct workspace *ws)
 {
     AUTO_MAP struct map seen = {0};
-    VEC_EACH (node, &ws->writers) {
+    VEC_EACH (writer, &ws->writers) {
         uint32_t twin;
-        if (!(*node)->parent)
+        if (!(*writer)->node->parent)
             continue;
-        const char *path = node_path(*node, &plan->arena);
+        const char *path = node_path((*writer)->node, &plan->arena);
         if (!path || !map_add(&seen, path, 0, &twin) ||
             (twin == NOT_FOUND &&
              !plan_add_problem(plan, path, "it is still open or mapped for writing; close it")))
@@ -77,16 +75,13 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
 {
     struct plan *plan = &review->plan;
     *review = (struct review){0};
-    workspace_lock_shared(ws);
-    bool planned = plan_build(plan, ws);
-    workspace_unlock(ws);
-    if (!planned || !add_writers(plan, ws) || !check_source(plan, to))
+    if (!plan_build(plan, &ws->draft) || !add_writers(plan, ws) || !check_source(plan, to))
         return false;
     if (!to.force && !plan->tensors.count && plan->removed.count &&
         !plan_add_problem(plan, ".",
                           "every tensor was removed; if you mean that, commit with --force"))
         return false;
-    return review_lay_out(plan, &review->layout, ws, to);
+    return review_lay_out(plan, &review->layout, to);
 }
 
 void review_free(struct review *review)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commit/layout.h"
+#include "workspace/workspace.h"
 
 struct review {
     struct plan plan;
@@ -14,14 +15,13 @@ struct destination {
     bool force; /* allow a model that has lost every tensor */
 };
 
-/* Where the workspace's own commits go. */
+/* Where the workspace's own commits go. Needs the gate or the lock. */
 struct destination review_destination(const struct workspace *ws);
 enum layout_form review_form(const char *output);
 /* Lays out a plan that has no problems, or finds that it has one after all. */
-MUST_CHECK bool review_lay_out(struct plan *plan, struct layout *layout, const struct workspace *ws,
-                               struct destination to);
+MUST_CHECK bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to);
 
-/* Needs the gate, but not the lock. Problems are no failure. Free it either way. */
+/* Needs the gate. Problems are no failure. Free it either way. */
 MUST_CHECK bool review_build(struct review *review, struct workspace *ws, struct destination to);
 void review_free(struct review *review);
 #define AUTO_REVIEW CLEANUP(review_free)

@@ -4,10 +4,11 @@
 
 #include "base/report.h"
 #include "base/sys.h"
-#include "model/nodes.h"
+#include "bytes/copy.h"
+#include "bytes/leaves.h"
 
 /* A folder has no shards to leave their own keys in, so they merge, as into a one-file output. */
-static struct content *merged_metadata(const struct source *source)
+static struct bytes *merged_metadata(const struct source *source)
 {
     CLEANUP(metadata_free) struct metadata merged = {0};
     VEC_EACH (shard, &source->shards) {
@@ -21,25 +22,22 @@ static struct content *merged_metadata(const struct source *source)
                        pair->key, shard->name);
         }
     }
-    struct buf text = {0};
+    AUTO_BUF struct buf text = {0};
     buf_metadata(&text, &merged, true);
-    if (buf_ok(&text))
-        return content_new((struct base){.text = text.data}, text.length);
-    buf_free(&text);
-    return NULL;
+    return bytes_of_text(&text);
 }
 
 static bool unpack_file(struct workspace *ws, const struct node *node, const char *path,
                         struct access access)
 {
     AUTO_CLOSE struct file out = NO_FILE;
-    struct content *content = node->birth == BORN_METADATA && ws->source->index
-                                  ? merged_metadata(ws->source)
-                                  : node_content(ws, node);
-    bool ok = content && access_create_file(access, &out, path) &&
-              file_presize(out, content->size) && content_copy(content, out, 0);
-    content_unref(content);
-    if (!ok)
+    struct source *source = ws->draft.source;
+    AUTO_BYTES struct bytes *bytes = node->face.nature == NATURE_METADATA && source->index
+                                         ? merged_metadata(source)
+                                         : face_bytes(&node->face, source);
+    if (!bytes || !access_create_file(access, &out, path))
+        return false;
+    if (!file_presize(out, bytes_size(bytes)) || !bytes_copy(bytes, 0, bytes_size(bytes), out, 0))
         return false;
     /* NFS and FUSE filesystems report a failed write at the close. */
     int fd = out.fd;
@@ -55,13 +53,14 @@ static bool unpack_node(struct workspace *ws, const struct node *node, const cha
     const char *relative = node_path(node, &arena);
     if (!relative || !path_join(path, folder, relative))
         return false;
-    if (node->kind == NODE_FILE)
+    if (node->face.kind == FACE_FILE)
         return unpack_file(ws, node, path, access);
-    if (node->kind == NODE_FOLDER)
+    if (node->face.kind == FACE_FOLDER)
         return access_make_folder(access, path);
     /* Without symlinks a tie is still in the metadata. rclone refuses them with EIO. */
-    return sys_symlink(node->target, path) == 0 || errno == EPERM || errno == ENOTSUP ||
-           errno == ENOSYS || errno == EIO || FAIL_ERRNO("cannot create %s", path);
+    return sys_symlink(node->face.detail->target, path) == 0 || errno == EPERM ||
+           errno == ENOTSUP || errno == ENOSYS || errno == EIO ||
+           FAIL_ERRNO("cannot create %s", path);
 }
 
 static bool note_unknown_dtypes(const struct source *source, const char *folder,
@@ -75,7 +74,7 @@ static bool note_unknown_dtypes(const struct source *source, const char *folder,
             continue;
         if (!map_add(&seen, dtype->name, 0, NULL))
             return false;
-        buf_json_string(&text, dtype->name);
+        buf_json_stored(&text, dtype->name);
         buf_char(&text, '\n');
     }
     char path[PATH_MAX];
@@ -90,14 +89,14 @@ static bool unpack_all(struct workspace *ws, const char *folder, struct access a
     char path[PATH_MAX];
     AUTO_CLOSE struct file mark = NO_FILE;
     uint64_t bytes = 0;
-    VEC_EACH (tensor, &ws->source->tensors)
+    VEC_EACH (tensor, &ws->draft.source->tensors)
         bytes += tensor->size;
     if (!path_join(path, folder, UNFINISHED_MARK) || !access_create_file(access, &mark, path) ||
         !io_sync_folder(folder))
         return false;
-    bool ok = note_unknown_dtypes(ws->source, folder, access);
+    bool ok = note_unknown_dtypes(ws->draft.source, folder, access);
     progress_begin("unpacking", bytes);
-    TREE_EACH (node, &ws->tree)
+    TREE_EACH (node, &ws->draft.tree)
         ok = ok && unpack_node(ws, node, folder, access);
     progress_end();
     ok = ok && (syncfs(mark.fd) == 0 || FAIL_ERRNO("cannot sync %s", folder));
@@ -111,7 +110,7 @@ static void remove_unpacked(struct workspace *ws, const char *folder, bool with_
     char path[PATH_MAX];
     uint64_t cookie = 0;
     bool ok = true;
-    for (const struct node *node; ok && (node = tree_next_child(ws->tree.root, &cookie));)
+    for (const struct node *node; ok && (node = tree_next_child(ws->draft.tree.root, &cookie));)
         ok = path_join(path, folder, node->name) && io_remove_tree(path);
     if (!(ok && path_join(path, folder, UNKNOWN_DTYPES) && io_remove(path) &&
           path_join(path, folder, UNFINISHED_MARK) && io_remove(path) &&
@@ -125,7 +124,7 @@ bool plain_unpack(struct workspace *ws, const char *folder)
     CLEANUP(listing_free) struct listing listing = {0};
     bool is_new = !path_exists(folder);
     struct access access;
-    if (!source_access(ws->source, &access))
+    if (!source_access(ws->draft.source, &access))
         return false;
     if (!access_make_folder(access, folder) || !io_list(folder, &listing))
         return false;

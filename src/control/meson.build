@@ -3,6 +3,7 @@ control_sources = files(
   'fields.c',
   'positional.c',
   'request.c',
+  'results.c',
   'server.c',
   'status.c',
   'wire.c',

@@ -3,10 +3,9 @@
 #include "base/report.h"
 #include "commit/commit.h"
 #include "commit/review.h"
+#include "control/results.h"
 #include "control/status.h"
-#include "model/cast.h"
-#include "model/discard.h"
-#include "model/files.h"
+#include "workspace/command.h"
 
 static enum exit_status fail(enum exit_status status)
 {
@@ -16,11 +15,12 @@ static enum exit_status fail(enum exit_status status)
 
 static bool review_now(struct review *review, struct workspace *ws)
 {
-    files_enter_gate_quietly(ws);
+    if (!command_begin(ws))
+        return false;
     bool ok = review_build(review, ws, review_destination(ws)) &&
               (!ws->frozen || ws->frozen_after_saving ||
                plan_add_problem(&review->plan, ".", ws->frozen_cause.message));
-    workspace_leave_gate(ws);
+    command_end(ws);
     return ok;
 }
 
@@ -49,20 +49,22 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
     if (staged || ws->output_pending)
         return EXIT_EDITS_KEPT;
     /* A repair stages nothing, so this is the only trace of one that failed. */
-    if (!ws->source->fault_counts[FAULT_REPAIRABLE])
+    if (!ws->draft.source->fault_counts[FAULT_REPAIRABLE])
         return EXIT_OK;
-    notice("%s is damaged and has not been repaired; `stfs check` says how", ws->source->path);
+    notice("%s is damaged and has not been repaired; `stfs check` says how",
+           ws->draft.source->path);
     return EXIT_FINDINGS;
 }
 
 /* Whoever saves edits that were made some other time should see what they are. */
 static void list_resumed_edits(struct workspace *ws, struct buf *out)
 {
-    workspace_lock_shared(ws);
     AUTO_PLAN struct plan plan = {0};
-    if (ws->had_resumed && plan_build(&plan, ws) && !plan.problems.count)
+    if (!workspace_await_gate(ws))
+        return;
+    if (ws->had_resumed && plan_build(&plan, &ws->draft) && !plan.problems.count)
         buf_status_text(out, &plan);
-    workspace_unlock(ws);
+    workspace_leave_gate(ws);
 }
 
 /* An output that has been written keeps its shards. */
@@ -72,7 +74,7 @@ static bool check_shard_size(struct workspace *ws, const struct request *request
         return true;
     workspace_lock_shared(ws);
     bool is_written = !ws->output_pending && str_eq(request->output, ws->output);
-    workspace_unlock(ws);
+    workspace_unlock_shared(ws);
     if (is_written)
         return FAIL(EINVAL, "%s has been written already; -o shard_size needs a new output",
                     request->output);
@@ -98,29 +100,60 @@ static enum exit_status save(struct workspace *ws, const struct request *request
     return fail(EXIT_EDITS_KEPT);
 }
 
-static enum exit_status fail_on_globs(const struct request *request)
+static struct choice choice_of(const struct request *request)
 {
-    return fail(last_error()->code == ENOENT && request->globs.count ? EXIT_USAGE
-                                                                     : EXIT_EDITS_KEPT);
+    return (struct choice){&request->globs, &request->excepts, request->dry_run};
 }
 
-static enum exit_status discard(struct workspace *ws, const struct request *request)
+static enum exit_status fail_on_choice(const struct choice *choice)
 {
-    bool ok = request->globs.count ? discard_matching(ws, &request->globs) : discard_all(ws);
-    return ok ? EXIT_OK : fail_on_globs(request);
+    bool matches_nothing = last_error()->code == ENOENT && !choice_is_everything(choice);
+    return fail(matches_nothing ? EXIT_USAGE : EXIT_EDITS_KEPT);
+}
+
+static enum exit_status discard(struct workspace *ws, const struct request *request,
+                                struct buf *out)
+{
+    CLEANUP(discard_result_free) struct discard_result result = {0};
+    struct choice choice = choice_of(request);
+    if (!discard_edits(ws, &choice, &result))
+        return fail_on_choice(&choice);
+    buf_discard_result(out, request, &result);
+    return EXIT_OK;
 }
 
 static enum exit_status cast(struct workspace *ws, const struct request *request, struct buf *out)
 {
-    struct cast_report report;
-    const struct dtype *dtype = &dtypes[request->dtype];
-    if (!cast_tensors(ws, dtype, &request->globs, &report)) {
+    CLEANUP(cast_result_free) struct cast_result result = {.report.to = &dtypes[request->dtype]};
+    struct choice choice = choice_of(request);
+    if (!cast_tensors(ws, &choice, &result)) {
         if (ws->options.read_only)
             error_append("to save a cast copy, mount it with -o output=PATH");
-        return fail_on_globs(request);
+        return fail_on_choice(&choice);
     }
-    buf_cast_report(out, &report);
-    cast_report_warn(&report);
+    buf_cast_result(out, request, &result);
+    cast_report_warn(&result.report);
+    return EXIT_OK;
+}
+
+static enum exit_status list_steps(struct workspace *ws, const struct request *request,
+                                   struct buf *out)
+{
+    CLEANUP(step_log_free) struct step_log log = {0};
+    if (!undo_list(ws, &log))
+        return fail(EXIT_EDITS_KEPT);
+    buf_step_log(out, request, &log);
+    return EXIT_OK;
+}
+
+static enum exit_status travel(struct workspace *ws, const struct request *request, struct buf *out)
+{
+    CLEANUP(step_log_free) struct step_log moved = {0};
+    struct travel travel = {request->verb == VERB_UNDO ? EFFECT_UNDO : EFFECT_REDO, request->count,
+                            request->has_to_step, request->to_step, request->dry_run};
+    if (!undo_travel(ws, travel, &moved))
+        return fail(last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT);
+    buf_travel_result(out, request, &moved);
     return EXIT_OK;
 }
 
@@ -133,7 +166,8 @@ static enum exit_status prepare_unmount(struct workspace *ws, const struct reque
     /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
     if (left_to_the_end && !request->output)
         return EXIT_OK;
-    return request->discard ? discard(ws, request) : save(ws, request, true, out);
+    AUTO_BUF struct buf unsaid = {0};
+    return request->discard ? discard(ws, request, &unsaid) : save(ws, request, true, out);
 }
 
 enum exit_status request_run(struct workspace *ws, const struct request *request, bool mounted,
@@ -145,14 +179,16 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
     case VERB_COMMIT:
         return save(ws, request, mounted, out);
     case VERB_DISCARD:
-        return discard(ws, request);
+        return discard(ws, request, out);
     case VERB_CAST:
         return cast(ws, request, out);
     case VERB_UNMOUNT:
         return prepare_unmount(ws, request, out);
     case VERB_LOG:
+        return list_steps(ws, request, out);
     case VERB_UNDO:
     case VERB_REDO:
+        return travel(ws, request, out);
     case VERB_CONFIRM:
         break;
     }

@@ -1,7 +1,7 @@
 /* The commands that act on a workspace, whether a daemon holds it or the command itself does. */
 #pragma once
 
-#include "model/workspace.h"
+#include "workspace/workspace.h"
 
 enum exit_status {
     EXIT_OK = 0,

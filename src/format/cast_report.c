@@ -39,15 +39,15 @@ static void buf_ruined(struct buf *out, const struct tensor_group *group, const 
     buf_printf(out, "%zu tensor%s (\"", group->count, plural(group->count));
     buf_printable(out, group->first);
     buf_printf(out, "\"%s) %s; %s\n", group->count > 1 ? " is the first" : "", harm,
-               "to keep the values, discard the cast and choose a dtype of a wider range");
+               "to keep the values, undo the cast and choose a dtype of a wider range");
 }
 
-void buf_cast_report(struct buf *out, const struct cast_report *report)
+void buf_cast_report(struct buf *out, const struct cast_report *report, bool dry_run)
 {
     struct losses others = report->losses;
-    buf_printf(out, "staged the cast of %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
-               report->cast, plural(report->cast), report->to->name, others.overflowed,
-               plural(others.overflowed));
+    buf_printf(out, "%s the cast of %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
+               dry_run ? "would stage" : "staged", report->cast, plural(report->cast),
+               report->to->name, others.overflowed, plural(others.overflowed));
     others.overflowed = 0;
     if (losses_total(&others)) {
         buf_losses(out, &others, report->to);
@@ -68,7 +68,7 @@ static void warn_of(const struct tensor_group *group, const char *noun, const ch
         return;
     notice("warning: %zu %s%s (\"%s\"%s) %s; %s", group->count, noun, plural(group->count),
            group->first, group->count > 1 ? " is the first" : "", harm,
-           "to keep the model as it is, discard the cast and leave such tensors out");
+           "to keep the model as it is, undo the cast and leave such tensors out");
 }
 
 void cast_report_warn(const struct cast_report *report)

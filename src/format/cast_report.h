@@ -25,6 +25,6 @@ MUST_CHECK bool cast_report_add(struct cast_report *report, const struct named_s
                                 struct byte_reader bytes);
 
 /* Appends the lines that say what was staged, and what becomes of the values. */
-void buf_cast_report(struct buf *out, const struct cast_report *report);
+void buf_cast_report(struct buf *out, const struct cast_report *report, bool dry_run);
 /* Gives a notice of the quantised weights and scales, whose meaning the cast may have changed. */
 void cast_report_warn(const struct cast_report *report);

@@ -1,5 +1,6 @@
 format_sources = files(
   'cast_report.c',
+  'compare.c',
   'content_hash.c',
   'entry.c',
   'folder.c',

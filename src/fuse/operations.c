@@ -14,7 +14,6 @@
 
 static struct session *session_of(fuse_req_t request)
 {
-    vfs_caller = fuse_req_ctx(request)->pid;
     work_set_caller(fuse_req_ctx(request)->pid);
     return fuse_req_userdata(request);
 }
@@ -268,7 +267,10 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     /* Pages that the kernel writes back were accepted long ago, perhaps from someone else. */
     if (file->writepage)
         work_set_caller(0);
-    if (vfs_write(session->vfs, handle_of(file), data, size, (uint64_t)offset, file->writepage))
+    /* After a direct write the kernel asks for no sync, but leaves that to the daemon. */
+    unsigned how = file->writepage ? VFS_FROM_MAPPING : 0;
+    how |= file->flags & O_DSYNC ? VFS_SYNCHRONOUS : 0;
+    if (vfs_write(session->vfs, handle_of(file), data, size, (uint64_t)offset, how))
         fuse_reply_write(request, size);
     else
         reply_failure(request);

@@ -102,7 +102,8 @@ struct session *session_mount(struct vfs *vfs, const struct session_options *opt
     session->device_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     if (!options->debug)
         fuse_set_log_func(forward_log);
-    if (check_device() && create(session) && mount(session))
+    if (check_device() && janitor_start(&vfs->janitor, vfs->ws) && create(session) &&
+        mount(session))
         return session;
     session_free(session);
     return NULL;
@@ -149,6 +150,7 @@ static void disconnect(const struct session *session)
 void session_abandon(struct session *session)
 {
     session->ended = true;
+    janitor_stop(&session->vfs->janitor);
     while (session->notifiers)
         clock_sleep(MILLISECOND);
     pthread_rwlock_wrlock(&session->device_lock);
@@ -195,6 +197,7 @@ void session_free(struct session *session)
 {
     if (!session)
         return;
+    janitor_stop(&session->vfs->janitor);
     if (session->fuse)
         fuse_session_destroy(session->fuse);
     free(session->backings.items);

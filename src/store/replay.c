@@ -38,11 +38,12 @@ static bool read_line(struct line_reader *reader, char **line, size_t *length)
     return true;
 }
 
-static bool check_magic(const struct stage *stage, struct record *record)
+static bool check_magic(struct stage *stage, struct record *record)
 {
     uint64_t format = record_next_number(record);
     if (!str_eq(record->verb, STAGE_MAGIC) || record->malformed)
         return FAIL(EINVAL, "%s is not a journal of staged edits", stage->journal_path);
+    stage->format = format;
     return format <= STAGE_FORMAT ||
            FAIL(EINVAL,
                 "the edits in %s were staged by a newer stfs (format %" PRIu64 "); use that one",
@@ -83,7 +84,7 @@ static bool read_records(struct stage *stage, struct line_reader *reader, stage_
         }
         sound_length = reader->window_offset + reader->at;
     }
-    if (stop || sound_length == stage->length)
+    if (stop || sound_length == stage->length || stage->read_only)
         return true;
     /* Synced, or another power loss could bring back the old tail behind new records. */
     stage->length = sound_length;

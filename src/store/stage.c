@@ -82,7 +82,8 @@ bool stage_probe(const struct stage *stage, bool *exists)
 /* Unlike the lock on the model, this one reaches other machines on NFS. */
 static bool open_journal(struct stage *stage, int flags)
 {
-    if (!file_open(&stage->journal, stage->journal_path, O_RDWR | O_NOFOLLOW | flags, 0600))
+    flags |= O_NOFOLLOW | (stage->read_only ? O_RDONLY : O_RDWR);
+    if (!file_open(&stage->journal, stage->journal_path, flags, 0600))
         return false;
     if (flock(stage->journal.fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
         return true;
@@ -90,10 +91,16 @@ static bool open_journal(struct stage *stage, int flags)
     return FAIL(EBUSY, "the edits in %s are in use by another mount", stage->folder);
 }
 
+bool stage_is_stranded(const struct stage *stage)
+{
+    return access(stage->journal_path, W_OK) != 0 && errno == EROFS;
+}
+
 bool stage_attach(struct stage *stage)
 {
     struct stat status;
     detach(stage);
+    stage->read_only = stage_is_stranded(stage);
     if (!open_journal(stage, 0))
         return last_error()->code == ENOENT;
     if (!file_stat(stage->journal, &status)) {
@@ -152,6 +159,8 @@ static bool write_at_end(struct stage *stage, struct buf *text)
 
 bool stage_append(struct stage *stage, struct buf *records)
 {
+    if (stage->read_only)
+        return FAIL(EROFS, "%s cannot be written", stage->folder);
     if (!buf_ok(records) || !buf_ok(&stage->preamble) || !stage_create(stage))
         return false;
     stage->journal_synced = false;
@@ -184,7 +193,7 @@ bool stage_sync_names(struct stage *stage)
 
 bool stage_sync(struct stage *stage)
 {
-    if (!stage_is_attached(stage) || stage->journal_synced)
+    if (!stage_is_attached(stage) || stage->journal_synced || stage->read_only)
         return true;
     if (stage->sync_failed)
         return FAIL(EIO, "%s could not be written to disk earlier; mount again to go on",
@@ -216,6 +225,7 @@ bool stage_prepare_next(struct stage *stage, struct buf *records)
     if (!records->length)
         return true;
     add_magic(&text);
+    add_boot(&text);
     buf_add(&text, records->data, records->length);
     return buf_ok(&text) && file_write(next, text.data, text.length, 0) && file_sync(next);
 }
@@ -264,6 +274,7 @@ bool stage_destroy(struct stage *stage)
 {
     buf_free(&stage->preamble);
     detach(stage);
+    stage->read_only = false;
     if (!path_exists(stage->folder))
         return true;
     /* The journal goes first, so that no crash leaves one whose data files are gone. */

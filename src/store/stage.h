@@ -8,12 +8,14 @@
 #include "store/record.h"
 
 #define STAGE_MAGIC "stfs-stage"
-enum { STAGE_FORMAT = 1 };
+enum { STAGE_FORMAT = 2 };
 
 struct stage {
     char folder[PATH_MAX], journal_path[PATH_MAX];
     struct file journal; /* closed while nothing is staged */
     uint64_t length, reserved;
+    uint64_t format;     /* of the journal, once its first line has been replayed */
+    bool read_only;      /* its edits can be listed and saved elsewhere, but not added to */
     struct buf preamble; /* records that must precede the next one */
     bool boot_recorded, names_synced, path_synced, journal_synced;
     bool sync_failed; /* the kernel may have dropped the pages, so no later sync proves anything */
@@ -27,6 +29,8 @@ void stage_close(struct stage *stage);
 MUST_CHECK bool stage_probe(const struct stage *stage, bool *exists);
 /* Opens the journal, if there is one. Fails with EBUSY if another machine is using it. */
 MUST_CHECK bool stage_attach(struct stage *stage);
+/* Whether there is a journal, on a filesystem that takes no writes. */
+bool stage_is_stranded(const struct stage *stage);
 /* Makes the folder and the journal, unless they are there. */
 MUST_CHECK bool stage_create(struct stage *stage);
 

@@ -1,10 +1,10 @@
 /* Open files: sends each call to a real file or to a view. */
-#include "base/process.h"
 #include "format/tamper.h"
-#include "model/files.h"
-#include "model/nodes.h"
 #include "vfs/raw.h"
+#include "vfs/view_import.h"
 #include "vfs/views.h"
+#include "workspace/files.h"
+#include "workspace/writes.h"
 
 static void track(struct vfs *vfs, struct handle *handle)
 {
@@ -48,16 +48,16 @@ static void close_view(struct vfs *vfs, struct view_file *view)
 static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node, int flags,
                       uint64_t *size)
 {
-    if (!files_open(vfs->ws, node, handle->writing))
+    struct workspace *ws = vfs->ws;
+    if (!(handle->writing ? files_open_writer(ws, node, &handle->writer) : files_open(ws, node)))
         return false;
     handle->node = node;
-    workspace_lock_shared(vfs->ws);
-    *size = node->content->size;
-    workspace_unlock(vfs->ws);
-    if (!(flags & O_TRUNC) || files_truncate(vfs->ws, node, 0))
+    AUTO_HELD struct bytes *held = files_hold_bytes(ws, node);
+    *size = bytes_size(held);
+    if (!(flags & O_TRUNC) || writer_truncate(ws, &handle->writer, 0))
         return true;
     struct error cause = *last_error();
-    files_close(vfs->ws, node, handle->writing);
+    files_close_writer(ws, &handle->writer);
     *last_error() = cause;
     return false;
 }
@@ -68,8 +68,6 @@ struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
     if (!handle)
         return NULL;
     handle->writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
-    handle->can_map = (flags & O_ACCMODE) == O_RDWR;
-    handle->opener = vfs_caller;
     if (!(is_view(id) ? open_view(vfs, handle, view_of(id), flags, size)
                       : open_node(vfs, handle, node_of(vfs, id), flags, size))) {
         free(handle);
@@ -87,20 +85,27 @@ static void uncache_failed_write(struct vfs *vfs, struct handle *handle,
         changes->ids[0] = vfs_id_of(vfs, handle->node);
 }
 
+static void release_writer(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
+{
+    /* A mapping's pages can arrive after the last close. A failure shows in `stfs status`. */
+    if (handle->written_since_import)
+        (void)!import_written(vfs, handle->node, &handle->writer.process, changes);
+    workspace_enter_gate(vfs->ws);
+    import_tidy(vfs, handle->node, 1);
+    workspace_leave_gate(vfs->ws);
+    uncache_failed_write(vfs, handle, changes);
+    files_close_writer(vfs->ws, &handle->writer);
+}
+
 void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
 {
     untrack(vfs, handle);
-    if (handle->writing) {
-        /* A mapping's pages can arrive after the last close. A failure shows in `stfs status`. */
-        if (handle->written_since_import)
-            (void)!views_import_written(vfs, handle->node, changes);
-        views_tidy_written(vfs, handle->node, 1);
-        uncache_failed_write(vfs, handle, changes);
-    }
     if (handle->view)
         close_view(vfs, handle->view);
+    else if (handle->writing)
+        release_writer(vfs, handle, changes);
     else
-        files_close(vfs->ws, handle->node, handle->writing);
+        files_close(vfs->ws, handle->node);
     free(handle);
 }
 
@@ -134,12 +139,16 @@ bool sink_offer(struct read_sink *sink, const struct span *span)
     return !sink->taken || !span->shard || shard_check_intact(span->shard);
 }
 
-static bool read_content(struct content *content, uint64_t offset, struct read_sink *sink)
+static bool read_bytes(const struct bytes *held, uint64_t offset, struct read_sink *sink)
 {
     struct span span;
-    return content_span(content, offset, sink->size, &span) && sink_offer(sink, &span) &&
-           (sink->taken || ((sink->bytes = mem_alloc(sink->size)) &&
-                            content_read(content, sink->bytes, sink->size, offset)));
+    if (!bytes_locate(held, offset, sink->size, &span) || !sink_offer(sink, &span))
+        return false;
+    if (sink->taken)
+        return true;
+    free(sink->bytes);
+    return (sink->bytes = mem_alloc(sink->size)) &&
+           bytes_read(held, sink->bytes, sink->size, offset);
 }
 
 bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
@@ -149,50 +158,36 @@ bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t si
         sink->size = bytes_within((uint64_t)handle->view->inode->attributes.st_size, offset, size);
         return !sink->size || handle->view->read(handle->view, offset, sink);
     }
-    workspace_lock_shared(vfs->ws);
-    struct content *content = handle->node->content;
-    sink->size = bytes_within(content->size, offset, size);
-    bool ok = !sink->size || read_content(content, offset, sink);
-    workspace_unlock(vfs->ws);
-    return ok;
+    AUTO_HELD struct bytes *held = files_hold_bytes(vfs->ws, handle->node);
+    for (;;) {
+        uint64_t version = bytes_version(held);
+        sink->size = bytes_within(bytes_size(held), offset, size);
+        if (!sink->size || read_bytes(held, offset, sink))
+            return true;
+        /* A writer may have shortened the file meanwhile. */
+        if (sink->taken || bytes_version(held) == version)
+            return false;
+    }
 }
 
 bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t size,
-               uint64_t offset, bool from_mapping)
+               uint64_t offset, unsigned how)
 {
     /* A mapping's pages can arrive after the last close. */
-    if (!from_mapping)
+    if (!(how & VFS_FROM_MAPPING))
         handle->flushed = false;
-    handle->written = handle->written_since_import = true;
-    if (files_write(vfs->ws, handle->node, data, size, offset))
-        return true;
-    handle->write_failed = true;
-    return false;
+    handle->written_since_import = true;
+    if (!writer_write(vfs->ws, &handle->writer, data, size, offset)) {
+        handle->write_failed = true;
+        return false;
+    }
+    return !(how & VFS_SYNCHRONOUS) || files_sync(vfs->ws, handle->node);
 }
 
 bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint64_t size,
                   bool keep_size)
 {
-    return files_allocate(vfs->ws, handle->node, offset, size, keep_size);
-}
-
-/*
- * The kernel says FLUSH at the close of every duplicate of a descriptor, and RELEASE only after the
- * last close has returned: too late for a kill that follows at once. So this asks the processes.
- * If it errs, the file is still whole as of this close, and the next write marks it as open again.
- */
-static bool is_last_close(struct vfs *vfs, const struct handle *handle)
-{
-    AUTO_BUF struct buf path = {0};
-    if (handle->can_map && !handle->written)
-        return false;
-    buf_printf(&path, "%s/", vfs->mountpoint);
-    workspace_lock_shared(vfs->ws);
-    bool edited = node_is_edited(handle->node);
-    buf_node_path(&path, handle->node);
-    workspace_unlock(vfs->ws);
-    return edited && !path.failed && !process_may_have_open(vfs_caller, path.data) &&
-           (handle->opener == vfs_caller || !process_may_have_open(handle->opener, path.data));
+    return writer_allocate(vfs->ws, &handle->writer, offset, size, keep_size);
 }
 
 bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
@@ -201,15 +196,22 @@ bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *chang
     handle->written_since_import = false;
     if (!handle->writing)
         return true;
-    bool imported = views_import_written(vfs, handle->node, changes);
+    bool imported = import_written(vfs, handle->node, &handle->writer.process, changes);
     uncache_failed_write(vfs, handle, changes);
-    return files_flush(vfs->ws, handle->node, is_last_close(vfs, handle)) && imported;
+    struct error cause = *last_error();
+    bool seems_last;
+    bool flushed = files_flush(vfs->ws, &handle->writer, &seems_last);
+    if (seems_last)
+        janitor_call(&vfs->janitor);
+    if (!imported)
+        *last_error() = cause;
+    return imported && flushed;
 }
 
 bool vfs_sync(struct vfs *vfs, vfs_id id, struct vfs_changes *changes)
 {
     struct workspace *ws = vfs->ws;
     if (is_view(id))
-        return files_sync(ws, ws->tree.root);
-    return views_import_written(vfs, node_of(vfs, id), changes) && files_sync(ws, node_of(vfs, id));
+        return files_sync(ws, ws->draft.tree.root);
+    return import_written(vfs, node_of(vfs, id), NULL, changes) && files_sync(ws, node_of(vfs, id));
 }

@@ -1,6 +1,9 @@
 vfs_sources = files(
   'handles.c',
+  'inputs.c',
+  'janitor.c',
   'raw.c',
+  'sighting.c',
   'snapshot.c',
   'vfs.c',
   'view_edits.c',

@@ -1,27 +1,33 @@
 #include "vfs/raw.h"
 
 #include "base/clock.h"
-#include "model/edits.h"
-#include "model/files.h"
-#include "model/nodes.h"
+#include "workspace/directory.h"
+#include "workspace/files.h"
+#include "workspace/writes.h"
+
+/* An untouched NAME.json that stfs made, for a tensor that is not the source's. */
+static bool is_made_spec(const struct face *face)
+{
+    return face_is_untouched_spec(face) && face->origin == NO_ORIGIN;
+}
 
 bool raw_describe(const struct vfs *vfs, const struct node *node, struct vfs_entry *entry)
 {
     static const mode_t types[] = {
-        [NODE_FILE] = S_IFREG, [NODE_FOLDER] = S_IFDIR, [NODE_LINK] = S_IFLNK};
+        [FACE_FILE] = S_IFREG, [FACE_FOLDER] = S_IFDIR, [FACE_LINK] = S_IFLNK};
     uint64_t size;
-    if (!node_size(vfs->ws, node, &size))
+    if (!draft_node_size(&vfs->ws->draft, node, &size))
         return false;
     *entry = (struct vfs_entry){
         .id = vfs_id_of(vfs, node),
-        .attributes = vfs_attributes(vfs, node->number, types[node->kind] | node->mode),
+        .attributes = vfs_attributes(vfs, node->number, types[node->face.kind] | node->face.mode),
         /* A tie changes when its tensor is renamed. */
-        .volatile_attributes = node->kind == NODE_LINK,
+        .volatile_attributes = node->face.kind == FACE_LINK,
         /* Untying puts a file in a link's place, and tying again a link in that file's. */
-        .volatile_name = node->kind == NODE_LINK || node_is_made_spec(node),
+        .volatile_name = node->face.kind == FACE_LINK || is_made_spec(&node->face),
     };
-    entry->attributes.st_nlink = tree_holds(&vfs->ws->tree, node);
-    vfs_set_size_and_time(&entry->attributes, size, node->mtime);
+    entry->attributes.st_nlink = tree_holds(&vfs->ws->draft.tree, node);
+    vfs_set_size_and_time(&entry->attributes, size, node->face.mtime);
     return true;
 }
 
@@ -30,9 +36,14 @@ bool raw_hand_out(const struct vfs *vfs, struct node *node, struct vfs_entry *en
     return raw_describe(vfs, node, entry) && node_ref(node);
 }
 
+bool raw_read_link(const struct node *link, PATH_OUT(target))
+{
+    return link->parent ? path_copy(target, link->face.detail->target) : FAIL_CODE(ESTALE);
+}
+
 static struct node *child_of(const struct vfs *vfs, const struct node *folder, const char *name)
 {
-    struct node *node = tree_child(&vfs->ws->tree, folder, name);
+    struct node *node = tree_child(&vfs->ws->draft.tree, folder, name);
     if (!node)
         (void)FAIL_CODE(strlen(name) > NAME_MAX ? ENAMETOOLONG : ENOENT);
     return node;
@@ -43,17 +54,18 @@ bool raw_lookup(struct vfs *vfs, struct node *folder, const char *name, struct v
     workspace_lock_shared(vfs->ws);
     struct node *node = child_of(vfs, folder, name);
     bool ok = node && raw_hand_out(vfs, node, entry);
-    workspace_unlock(vfs->ws);
+    workspace_unlock_shared(vfs->ws);
     return ok;
 }
 
 static bool resize(struct workspace *ws, struct node *node, uint64_t size)
 {
-    if (!files_open(ws, node, true))
+    struct writer writer;
+    if (!files_open_writer(ws, node, &writer))
         return false;
-    bool ok = files_truncate(ws, node, size);
+    bool ok = writer_truncate(ws, &writer, size);
     struct error cause = *last_error();
-    files_close(ws, node, true);
+    files_close_writer(ws, &writer);
     *last_error() = cause;
     return ok;
 }
@@ -65,12 +77,15 @@ bool raw_set_attributes(struct vfs *vfs, struct node *node, const struct stat *w
     if ((which & VFS_SET_SIZE && !resize(vfs->ws, node, (uint64_t)wanted->st_size)) ||
         (which & VFS_TOUCH && !files_touch(vfs->ws, node)))
         return false;
-    workspace_begin_edit(vfs->ws);
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    draft_lock(&vfs->ws->draft);
     if (which & VFS_SET_MODE)
-        node->mode = wanted->st_mode & 07777;
+        node->face.mode = wanted->st_mode & 07777;
     if (which & VFS_SET_MTIME)
-        node->mtime = time_from_spec(wanted->st_mtim);
-    workspace_end_edit(vfs->ws);
+        node->face.mtime = time_from_spec(wanted->st_mtim);
+    draft_unlock(&vfs->ws->draft);
+    workspace_leave_gate(vfs->ws);
     return true;
 }
 
@@ -81,14 +96,14 @@ bool raw_list(struct vfs *vfs, struct node *folder, uint64_t cookie, bool lookin
     bool ok = true;
     workspace_lock_shared(vfs->ws);
     for (struct node *node; (node = tree_next_child(folder, &cookie));) {
-        if (folder == vfs->ws->tree.root && str_eq(node->name, VIEWS_FOLDER))
+        if (folder == vfs->ws->draft.tree.root && str_eq(node->name, VIEWS_FOLDER))
             continue;
         if (!(ok = raw_describe(vfs, node, &entry)) || !add(context, node->name, &entry, cookie))
             break;
         if (looking_up)
             node_ref(node);
     }
-    workspace_unlock(vfs->ws);
+    workspace_unlock_shared(vfs->ws);
     return ok;
 }
 
@@ -98,38 +113,44 @@ static struct node *make_link(struct vfs *vfs, struct node *folder, const char *
 {
     size_t prefix = strlen(vfs->mountpoint);
     if (!path_within(target, vfs->mountpoint) || !target[prefix] || !target[prefix + 1])
-        return edit_make_link(vfs->ws, folder, name, target);
-    return edit_make_link_from_root(vfs->ws, folder, name, target + prefix + 1);
+        return directory_make_link(vfs->ws, folder, name, target);
+    AUTO_BUF struct buf text = {0};
+    for (const struct node *above = folder; above->parent; above = above->parent)
+        buf_str(&text, "../");
+    buf_str(&text, target + prefix + 1);
+    return buf_ok(&text) ? directory_make_link(vfs->ws, folder, name, text.data) : NULL;
 }
 
 bool raw_make(struct vfs *vfs, struct node *folder, const char *name, mode_t mode,
               const char *target, struct vfs_entry *entry)
 {
-    workspace_begin_edit(vfs->ws);
-    struct node *node = target          ? make_link(vfs, folder, name, target)
-                        : S_ISDIR(mode) ? edit_make_folder(vfs->ws, folder, name, mode)
-                                        : edit_create(vfs->ws, folder, name, mode);
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    struct node *node =
+        target ? make_link(vfs, folder, name, target) : directory_make(vfs->ws, folder, name, mode);
     bool ok = node && raw_hand_out(vfs, node, entry);
-    workspace_end_edit(vfs->ws);
+    workspace_leave_gate(vfs->ws);
     return ok;
 }
 
 bool raw_remove(struct vfs *vfs, struct node *folder, const char *name)
 {
-    workspace_begin_edit(vfs->ws);
+    if (!workspace_await_gate(vfs->ws))
+        return false;
     struct node *node = child_of(vfs, folder, name);
-    bool ok = node && edit_remove(vfs->ws, node);
-    workspace_end_edit(vfs->ws);
+    bool ok = node && directory_remove(vfs->ws, node);
+    workspace_leave_gate(vfs->ws);
     return ok;
 }
 
 bool raw_rename(struct vfs *vfs, struct node *folder, const char *name, struct node *new_folder,
                 const char *new_name, bool replace)
 {
-    workspace_begin_edit(vfs->ws);
+    if (!workspace_await_gate(vfs->ws))
+        return false;
     struct node *node = child_of(vfs, folder, name);
     bool ok = node && (replace || !child_of(vfs, new_folder, new_name) || FAIL_CODE(EEXIST)) &&
-              edit_rename(vfs->ws, node, new_folder, new_name);
-    workspace_end_edit(vfs->ws);
+              directory_rename(vfs->ws, node, new_folder, new_name);
+    workspace_leave_gate(vfs->ws);
     return ok;
 }

@@ -1,19 +1,19 @@
 /* The real files of the tree. Each function is its namesake in vfs.h, for a node. */
 #pragma once
 
-#include "model/content.h"
 #include "vfs/vfs.h"
 
 /* An id is the node's address, which stays valid for as long as the kernel holds a lookup. */
 static inline struct node *node_of(const struct vfs *vfs, vfs_id id)
 {
-    return id == VFS_ROOT ? vfs->ws->tree.root : (struct node *)(uintptr_t)id;
+    return id == VFS_ROOT ? vfs->ws->draft.tree.root : (struct node *)(uintptr_t)id;
 }
 
-/* These need the lock, at least shared. */
+/* These need the gate or the lock. */
 MUST_CHECK bool raw_describe(const struct vfs *vfs, const struct node *node,
                              struct vfs_entry *entry);
 MUST_CHECK bool raw_hand_out(const struct vfs *vfs, struct node *node, struct vfs_entry *entry);
+MUST_CHECK bool raw_read_link(const struct node *link, PATH_OUT(target));
 
 MUST_CHECK bool raw_lookup(struct vfs *vfs, struct node *folder, const char *name,
                            struct vfs_entry *entry);

@@ -1,6 +1,7 @@
 #include "vfs/snapshot.h"
 
 #include "base/clock.h"
+#include "bytes/leaves.h"
 
 void snapshot_unref(struct snapshot *snapshot)
 {
@@ -12,30 +13,42 @@ void snapshot_unref(struct snapshot *snapshot)
     free(snapshot);
 }
 
-static struct snapshot *build(const struct workspace *ws)
+static struct snapshot *build(struct workspace *ws)
 {
     struct snapshot *snapshot = mem_zeroed(1, sizeof *snapshot);
     if (!snapshot)
         return NULL;
     atomic_init(&snapshot->references, 1);
-    snapshot->generation = ws->generation;
     snapshot->time = clock_now();
-    if (plan_build(&snapshot->plan, ws) &&
-        review_lay_out(&snapshot->plan, &snapshot->layout, ws, review_destination(ws)))
+
+    /* If an edit comes before the plan is made, this generation makes it count as outdated. */
+    char output[PATH_MAX];
+    workspace_lock_shared(ws);
+    snapshot->generation = ws->draft.generation;
+    struct destination to = review_destination(ws);
+    to.output = to.output ? memcpy(output, ws->output, sizeof output) : NULL;
+    workspace_unlock_shared(ws);
+    if (plan_build(&snapshot->plan, &ws->draft) &&
+        review_lay_out(&snapshot->plan, &snapshot->layout, to))
         return snapshot;
     snapshot_unref(snapshot);
     return NULL;
 }
 
+bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws)
+{
+    workspace_lock_shared(ws);
+    bool is_current = snapshot->generation == ws->draft.generation;
+    workspace_unlock_shared(ws);
+    return is_current;
+}
+
 static void add_line(struct buf *out, const struct source *source, const struct planned *tensor)
 {
-    AUTO_BUF struct buf path = {0};
-    buf_node_path(&path, tensor->node);
-    out->failed |= path.failed;
     buf_str(out, "{\"name\": ");
     buf_json_string(out, tensor->name);
     buf_str(out, ", \"path\": ");
-    buf_json_string(out, path.failed ? "" : path.data);
+    buf_json_string(out, tensor->path);
     buf_str(out, ", \"dtype\": ");
     if (tensor->spec) {
         buf_json_string(out, tensor->spec->dtype->name);
@@ -91,15 +104,13 @@ struct snapshot *snapshot_take(struct vfs *vfs, bool with_tensor_list)
 {
     struct views *views = vfs->views;
     pthread_mutex_lock(&views->snapshot_lock);
-    workspace_lock_shared(vfs->ws);
-    if (!views->snapshot || views->snapshot->generation != vfs->ws->generation) {
+    if (!views->snapshot || !snapshot_is_current(views->snapshot, vfs->ws)) {
         snapshot_unref(views->snapshot);
         views->snapshot = build(vfs->ws);
     }
     struct snapshot *snapshot = views->snapshot;
     if (snapshot && with_tensor_list && !list_tensors(snapshot))
         snapshot = NULL;
-    workspace_unlock(vfs->ws);
     if (snapshot)
         atomic_fetch_add(&snapshot->references, 1);
     pthread_mutex_unlock(&views->snapshot_lock);

@@ -16,6 +16,8 @@ struct snapshot {
 /* A reference to the present one, which is built if the model has changed. Takes the locks. */
 MUST_CHECK struct snapshot *snapshot_take(struct vfs *vfs, bool with_tensor_list);
 void snapshot_unref(struct snapshot *snapshot);
+/* Whether the model is still as it says. Takes the lock. */
+bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws);
 
 static inline void snapshot_unref_pointee(struct snapshot **snapshot)
 {

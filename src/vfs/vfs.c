@@ -2,15 +2,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "model/nodes.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 #include "vfs/views.h"
 
 /* "." and ".." come before the children, whose cookies start at 1. */
 enum { DOT_ENTRIES = 2 };
-
-_Thread_local pid_t vfs_caller;
 
 bool vfs_init(struct vfs *vfs, struct workspace *ws)
 {
@@ -34,7 +31,7 @@ void vfs_drop_caches(struct vfs *vfs)
 
 vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node)
 {
-    return node == vfs->ws->tree.root ? VFS_ROOT : (uintptr_t)node;
+    return node == vfs->ws->draft.tree.root ? VFS_ROOT : (uintptr_t)node;
 }
 
 /* With a umask, everyone may do what the owner may, but for what it withholds. */
@@ -93,7 +90,7 @@ bool vfs_get_attributes(struct vfs *vfs, vfs_id id, struct vfs_entry *entry)
     }
     workspace_lock_shared(vfs->ws);
     bool ok = raw_describe(vfs, node_of(vfs, id), entry);
-    workspace_unlock(vfs->ws);
+    workspace_unlock_shared(vfs->ws);
     return ok;
 }
 
@@ -108,8 +105,8 @@ bool vfs_read_link(struct vfs *vfs, vfs_id id, PATH_OUT(target))
 {
     workspace_lock_shared(vfs->ws);
     bool ok = is_view(id) ? views_read_link(vfs, view_of(id), target)
-                          : path_copy(target, node_of(vfs, id)->target);
-    workspace_unlock(vfs->ws);
+                          : raw_read_link(node_of(vfs, id), target);
+    workspace_unlock_shared(vfs->ws);
     return ok;
 }
 
@@ -121,15 +118,15 @@ bool vfs_statfs(struct vfs *vfs, struct statvfs *status)
     char folder[PATH_MAX];
     uint64_t used = 0, size;
     workspace_lock_shared(ws);
-    TREE_EACH (node, &ws->tree)
-        if (node_size(ws, node, &size))
+    TREE_EACH (node, &ws->draft.tree)
+        if (draft_node_size(&ws->draft, node, &size))
             used += div_round_up(size, UNIT);
     *status = (struct statvfs){.f_bsize = UNIT,
                                .f_frsize = UNIT,
                                .f_namemax = NAME_MAX,
-                               .f_files = ws->tree.node_count + 1};
+                               .f_files = ws->draft.tree.node_count + 1};
     path_folder(folder, ws->stage.folder);
-    workspace_unlock(ws);
+    workspace_unlock_shared(ws);
 
     struct statvfs disk;
     if (!ws->options.read_only && statvfs(folder, &disk) == 0) {
@@ -158,7 +155,7 @@ static uint64_t parent_number(struct vfs *vfs, vfs_id folder, uint64_t fallback)
     workspace_lock_shared(vfs->ws);
     const struct node *parent = is_view(folder) ? NULL : node_of(vfs, folder)->parent;
     uint64_t number = parent ? parent->number : fallback;
-    workspace_unlock(vfs->ws);
+    workspace_unlock_shared(vfs->ws);
     return number;
 }
 

@@ -6,7 +6,7 @@
 
 #include <sys/statvfs.h>
 
-#include "model/workspace.h"
+#include "vfs/janitor.h"
 
 typedef uint64_t vfs_id;
 #define VFS_ROOT ((vfs_id)1)
@@ -30,9 +30,8 @@ struct handle {
     struct node *node;      /* a real file, */
     struct view_file *view; /* or else a view */
     bool writing;
-    bool can_map; /* and so be written to without a descriptor */
-    pid_t opener;
-    atomic_bool written, written_since_import;
+    struct writer writer; /* if it is writing */
+    atomic_bool written_since_import;
     atomic_bool write_failed; /* and the kernel may have kept the bytes in its cache */
     atomic_bool flushed;      /* a close has come since the last write */
     struct handle *previous, *next;
@@ -47,6 +46,7 @@ struct vfs {
     char mountpoint[PATH_MAX];
 
     struct views *views;
+    struct janitor janitor; /* whoever serves the kernel starts and stops it */
     pthread_mutex_t handles_lock;
     struct handle *handles;
 };
@@ -57,9 +57,6 @@ enum {
     VFS_SET_MTIME = 4,
     VFS_TOUCH = 8, /* the times are set to now, as by `touch` */
 };
-
-/* The thread whose request this thread is serving. */
-extern _Thread_local pid_t vfs_caller;
 
 MUST_CHECK bool vfs_init(struct vfs *vfs, struct workspace *ws);
 /* Open handles are not released, so that the journal goes on saying that they were open. */
@@ -115,8 +112,12 @@ struct read_sink {
 };
 MUST_CHECK bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
                          struct read_sink *sink);
+enum {
+    VFS_FROM_MAPPING = 1,
+    VFS_SYNCHRONOUS = 2, /* as O_DSYNC asks */
+};
 MUST_CHECK bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t size,
-                          uint64_t offset, bool from_mapping);
+                          uint64_t offset, unsigned how);
 MUST_CHECK bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint64_t size,
                              bool keep_size);
 MUST_CHECK bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes);

@@ -1,43 +1,44 @@
-/*
- * A file that is written into a view's folder is a real, staged file under the same path in the
- * tree. It hides the view of that name until it has been imported.
- */
-#include "model/edits.h"
-#include "model/nodes.h"
+/* Making, removing and renaming files in a view's folder. See inputs.h. */
+#include "base/clock.h"
+#include "bytes/overlay.h"
 #include "vfs/raw.h"
+#include "vfs/view_import.h"
 #include "vfs/views.h"
+#include "workspace/directory.h"
+#include "workspace/intake.h"
+#include "workspace/steps.h"
 
 static bool check_writable(const struct view_inode *inode, enum view_kind kind)
 {
     return (inode->kind == kind && inode->format->import) || FAIL_CODE(EROFS);
 }
 
-/* Needs the gate and the exclusive lock. */
-static struct node *make_written_folder(struct workspace *ws, const struct view_format *format,
-                                        const struct node *folder)
+static struct face input_face(struct bytes *bytes, mode_t mode)
 {
-    if (!tree_holds(&ws->tree, folder)) {
-        (void)FAIL_CODE(ENOENT);
-        return NULL;
-    }
-    struct node *above = folder->parent ? make_written_folder(ws, format, folder->parent)
-                                        : edit_find_or_make_folder(ws, ws->tree.root, VIEWS_FOLDER);
-    return above
-               ? edit_find_or_make_folder(ws, above, folder->parent ? folder->name : format->folder)
-               : NULL;
+    return (struct face){.bytes = bytes,
+                         .kind = FACE_FILE,
+                         .mode = mode & 07777,
+                         .mtime = clock_now(),
+                         .origin = NO_ORIGIN};
 }
 
-static bool create_input(struct vfs *vfs, const struct view_inode *folder, const char *name,
-                         mode_t mode, struct vfs_entry *entry)
+static bool create_input(struct vfs *vfs, struct view_place place, mode_t mode,
+                         struct vfs_entry *entry)
 {
     struct workspace *ws = vfs->ws;
-    struct node *written = make_written_folder(ws, folder->format, folder->node);
-    if (!written)
+    AUTO_CHANGE struct change change = {0};
+    if (place_input(&ws->draft, place))
+        return FAIL_CODE(EEXIST);
+    const char *path = place_input_path(&ws->draft, place, &change.arena);
+    AUTO_BYTES struct bytes *empty = path ? overlay_new(&ws->journal.layers, NULL) : NULL;
+    if (!empty)
         return false;
-    struct node *imported = tree_child(&ws->tree, written, name), *node;
-    return (!imported || view_find_input(vfs, folder, name) || edit_remove(ws, imported)) &&
-           (node = edit_create(ws, written, name, mode)) && raw_hand_out(vfs, node, entry) &&
-           (entry->volatile_name = true);
+    struct face face = input_face(empty, mode);
+    change_set(&change, path, &face);
+    if (!directory_apply(ws, &change) || !raw_hand_out(vfs, draft_find(&ws->draft, path), entry))
+        return false;
+    entry->volatile_name = true;
+    return true;
 }
 
 bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mode_t mode,
@@ -47,14 +48,15 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
     if (!check_writable(folder, VIEW_FOLDER))
         return false;
     /* A view's folders are the model's. */
-    if (S_ISDIR(mode) && (!ws->options.tree || name[0] == '.'))
+    if (S_ISDIR(mode) && (!ws->draft.nested || name[0] == '.'))
         return FAIL_CODE(EPERM);
     view_hide(vfs, folder, name, false);
-    workspace_begin_edit(ws);
-    bool ok = S_ISDIR(mode) ? edit_make_folder(ws, folder->node, name, mode) != NULL
-                            : create_input(vfs, folder, name, mode, entry);
-    workspace_end_edit(ws);
-    return ok && (!S_ISDIR(mode) || views_lookup(vfs, folder, name, entry));
+    if (!workspace_await_gate(ws))
+        return false;
+    bool made = S_ISDIR(mode) ? directory_make(ws, folder->node, name, mode) != NULL
+                              : create_input(vfs, place_in(folder, name), mode, entry);
+    workspace_leave_gate(ws);
+    return made && (!S_ISDIR(mode) || views_lookup(vfs, folder, name, entry));
 }
 
 /* `cp -a` and `tar` remove a tie and make it again. Only that works: new ties need a NAME.bin. */
@@ -74,13 +76,11 @@ bool views_make_link(struct vfs *vfs, struct view_inode *folder, const char *nam
     return FAIL_CODE(EPERM);
 }
 
-static bool remove_input(struct vfs *vfs, const struct view_inode *folder, const char *name)
+static void remove_input(struct change *change, const struct draft *draft, struct view_place place)
 {
-    workspace_begin_edit(vfs->ws);
-    struct node *input = view_find_input(vfs, folder, name);
-    bool ok = !input || edit_remove(vfs->ws, input);
-    workspace_end_edit(vfs->ws);
-    return ok;
+    const struct node *input = place_input(draft, place);
+    if (input)
+        change_remove(change, node_path(input, &change->arena));
 }
 
 /*
@@ -89,11 +89,15 @@ static bool remove_input(struct vfs *vfs, const struct view_inode *folder, const
  */
 bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name)
 {
-    if (!check_writable(folder, VIEW_FOLDER))
+    struct workspace *ws = vfs->ws;
+    AUTO_CHANGE struct change change = {0};
+    if (!check_writable(folder, VIEW_FOLDER) || !workspace_await_gate(ws))
         return false;
-    bool ok = remove_input(vfs, folder, name);
-    view_hide(vfs, folder, name, ok);
-    return ok;
+    remove_input(&change, &ws->draft, place_in(folder, name));
+    bool removed = directory_apply(ws, &change);
+    workspace_leave_gate(ws);
+    view_hide(vfs, folder, name, removed);
+    return removed;
 }
 
 static bool read_view(void *context, void *data, size_t size, uint64_t offset)
@@ -105,170 +109,181 @@ static bool read_view(void *context, void *data, size_t size, uint64_t offset)
     return ok;
 }
 
-/*
- * Makes a file with the reader's bytes in a view's folder. `failure` says why it is no tensor, if
- * that is known. `view` is set if the file is to stand in for that view, for writing.
- */
-static bool copy_into_place(struct vfs *vfs, const struct byte_reader *reader,
-                            const struct view_inode *folder, const char *name, const char *failure,
-                            const struct view_inode *view)
+/* Adds the effect that puts an input with the reader's bytes in a place. */
+static bool copy_input(struct change *change, struct workspace *ws, struct view_place place,
+                       const struct byte_reader *reader, const struct detail *fields)
+{
+    AUTO_INTAKE struct intake intake = {0};
+    const char *path = place_input_path(&ws->draft, place, &change->arena);
+    if (!path || !intake_begin(&intake, ws))
+        return false;
+    if (!intake_copy(&intake, reader) || !intake_finish(&intake, false))
+        return false;
+    struct face face = input_face(intake.bytes, FILE_MODE);
+    face.nature = fields->basis ? NATURE_SPENT_INPUT : NATURE_PLAIN;
+    change_set_with(change, path, face, fields, false);
+    return change_ok(change);
+}
+
+/* A whole copy says nothing new, so it is no edit until it is written to. */
+static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes)
 {
     struct workspace *ws = vfs->ws;
-    CLEANUP(work_file_free) struct work_file work = {0};
-    struct byte_writer writer;
-    AUTO_FREE char *buffer = mem_alloc(MIB);
-    if (!buffer || !work_file_create(&work, vfs, &writer))
+    const struct view_inode *inode = file->inode;
+    char name[PATH_MAX];
+    if (!view_file_name(inode->format, inode->node->name, name))
         return false;
-    for (uint64_t at = 0, part; at < reader->size; at += part) {
-        part = bytes_within(reader->size, at, MIB);
-        if (!reader->read(reader->context, buffer, (size_t)part, at) ||
-            !writer.write(writer.context, buffer, (size_t)part, at))
-            return false;
-    }
-    struct content *content = work.node->content;
-    if (failure)
-        views_note_import(ws, content, content->version, failure);
-    workspace_begin_edit(ws);
-    if (view) {
-        content->is_copy_of_view = content->record_due = reader->size;
-        content->basis = reader->size ? view->key : 0;
-        /* vim checks that the file it has opened is the one that it looked at. */
-        work.node->number = view->attributes.st_ino;
-    }
-    struct node *written = make_written_folder(ws, folder->format, folder->node);
+    struct view_place place = {inode->format, inode->node->parent, name};
     /* If another writer got there first, both must use its file. */
-    bool ok =
-        written && (work.node->parent || FAIL_CODE(ESTALE)) &&
-        ((view && view_find_input(vfs, folder, name)) || edit_rename(ws, work.node, written, name));
-    workspace_end_edit(ws);
-    return ok;
+    if (place_input(&ws->draft, place))
+        return true;
+    AUTO_CHANGE struct change change = {0};
+    struct byte_reader reader = {read_view, file,
+                                 keep_bytes ? (uint64_t)inode->attributes.st_size : 0};
+    struct detail fields = {.basis = reader.size ? inode->version : 0};
+    if (!copy_input(&change, ws, place, &reader, &fields))
+        return false;
+    if (!(fields.basis ? steps_apply_quietly(ws, &change) : directory_apply(ws, &change)))
+        return false;
+    /* vim checks that the file it has opened is the one that it looked at. */
+    draft_lock(&ws->draft);
+    draft_find(&ws->draft, change.effects.items[0].path)->number = inode->attributes.st_ino;
+    draft_unlock(&ws->draft);
+    return true;
 }
 
 bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_bytes)
 {
-    char name[PATH_MAX];
-    struct view_file *file =
-        check_writable(inode, VIEW_TENSOR) ? view_open_tensor(vfs, inode) : NULL;
-    if (!file)
+    if (!check_writable(inode, VIEW_TENSOR) || !workspace_await_gate(vfs->ws))
         return false;
-    struct byte_reader reader = {read_view, file,
-                                 keep_bytes ? (uint64_t)inode->attributes.st_size : 0};
-    workspace_lock_shared(vfs->ws);
-    struct view_inode folder = {.format = inode->format, .node = inode->node->parent};
-    bool ok = folder.node ? path_format(name, "%.*s%s", stem_of(inode->node), inode->node->name,
-                                        inode->format->suffix) &&
-                                node_ref(folder.node)
-                          : FAIL_CODE(ESTALE);
-    workspace_unlock(vfs->ws);
-    if (ok) {
-        ok = copy_into_place(vfs, &reader, &folder, name, NULL, inode);
-        node_unref(folder.node, 1);
-    }
-    file->close(file);
-    return ok && FAIL_CODE(ESTALE);
+    struct view_file *file = view_open_tensor(vfs, inode);
+    bool copied = file && copy_view(vfs, file, keep_bytes);
+    if (file)
+        file->close(file);
+    workspace_leave_gate(vfs->ws);
+    return copied && FAIL_CODE(ESTALE);
 }
 
-/* What is being renamed: a file that has been written, or else a view. */
+/* What is being renamed: an input, or else a view. */
 struct moving {
+    struct vfs *vfs;
+    vfs_id id; /* a lookup, or 0 */
     struct node *input;
-    struct pinned_content pin;
+    struct bytes *held;
     struct view_file *view;
     struct byte_reader reader;
 };
 
-static bool open_moving(struct vfs *vfs, struct view_inode *folder, const char *name,
-                        struct moving *moving)
+static bool open_moving(struct moving *moving, struct view_inode *folder, const char *name)
 {
     struct vfs_entry entry;
-    if (!views_lookup(vfs, folder, name, &entry))
+    if (!views_lookup(moving->vfs, folder, name, &entry))
         return false;
+    moving->id = entry.id;
     if (!is_view(entry.id)) {
-        moving->input = node_of(vfs, entry.id);
-        workspace_lock_shared(vfs->ws);
-        bool pinned = pin_content(&moving->pin, vfs->ws, moving->input, &moving->reader);
-        workspace_unlock(vfs->ws);
-        return pinned;
+        moving->input = node_of(moving->vfs, entry.id);
+        moving->held = bytes_hold(moving->input->face.bytes);
+        moving->reader = bytes_reader(moving->held);
+        return true;
     }
     struct view_inode *inode = view_of(entry.id);
-    if (inode->kind == VIEW_TENSOR ? (moving->view = view_open_tensor(vfs, inode)) != NULL
-                                   : FAIL_CODE(EPERM))
-        moving->reader =
-            (struct byte_reader){read_view, moving->view, (uint64_t)inode->attributes.st_size};
-    else
-        view_unref(vfs, inode, 1);
+    if (inode->kind != VIEW_TENSOR)
+        return FAIL_CODE(EPERM);
+    moving->view = view_open_tensor(moving->vfs, inode);
+    moving->reader =
+        (struct byte_reader){read_view, moving->view, (uint64_t)inode->attributes.st_size};
     return moving->view;
 }
 
-static void close_moving(struct vfs *vfs, struct moving *moving)
+static void close_moving(struct moving *moving)
 {
-    unpin_content(&moving->pin);
-    if (moving->input)
-        node_unref(moving->input, 1);
-    if (moving->view) {
-        struct view_inode *inode = moving->view->inode;
+    bytes_release(moving->held);
+    if (moving->view)
         moving->view->close(moving->view);
-        view_unref(vfs, inode, 1);
-    }
+    if (moving->id)
+        vfs_forget(moving->vfs, moving->id, 1);
 }
 
-static bool move_input(struct vfs *vfs, const struct moving *moving,
-                       const struct view_inode *folder, const char *name)
+/* Adds the effects that bring the file to its place. It arrives as `nature`, perhaps with a note.
+ */
+static bool arrive(struct change *change, const struct moving *moving, struct view_place to,
+                   enum face_nature nature, const char *note)
 {
-    struct workspace *ws = vfs->ws;
-    workspace_begin_edit(ws);
-    struct node *written = make_written_folder(ws, folder->format, folder->node);
-    bool ok = written && (moving->input->parent || FAIL_CODE(ENOENT)) &&
-              edit_rename(ws, moving->input, written, name);
-    workspace_end_edit(ws);
-    return ok;
-}
-
-static bool move(struct vfs *vfs, const struct moving *moving, const struct view_inode *folder,
-                 const char *name, struct vfs_changes *changes)
-{
-    char data_name[PATH_MAX];
-    if (!view_data_name(folder->format, name, data_name))
-        return moving->input ? move_input(vfs, moving, folder, name)
-                             : copy_into_place(vfs, &moving->reader, folder, name, NULL, NULL);
-    pthread_mutex_lock(&vfs->views->import_lock);
-    enum import_result result =
-        views_import(vfs, folder->format, &moving->reader, folder->node, data_name, changes);
-    pthread_mutex_unlock(&vfs->views->import_lock);
-    struct error cause = *last_error();
-    if (result == IMPORT_FAILED) {
-        /* The rename fails, so its source must stay. A copy keeps the mistake from being missed. */
-        if (cause.code == EINVAL &&
-            !copy_into_place(vfs, &moving->reader, folder, name, cause.message, NULL))
-            return false;
-        /* To `mv`, EINVAL means a folder moved into itself. */
-        return FAIL(cause.code == EINVAL ? EBADMSG : cause.code, "%s: %s", name, cause.message);
+    struct workspace *ws = moving->vfs->ws;
+    struct detail fields = {.note = note};
+    if (!moving->input && nature == NATURE_SPENT_INPUT) {
+        remove_input(change, &ws->draft, to);
+        return true;
     }
     if (!moving->input)
-        return result == IMPORT_DONE
-                   ? remove_input(vfs, folder, name)
-                   : copy_into_place(vfs, &moving->reader, folder, name, cause.message, NULL);
-    views_note_import(vfs->ws, moving->pin.content, moving->pin.version,
-                      result == IMPORT_DONE ? NULL : cause.message);
-    if (!move_input(vfs, moving, folder, name))
+        return copy_input(change, ws, to, &moving->reader, &fields);
+    const char *from = node_path(moving->input, &change->arena);
+    const char *path = from ? place_input_path(&ws->draft, to, &change->arena) : NULL;
+    if (!path)
         return false;
-    views_tidy_written(vfs, moving->input, 0);
+    if (!str_eq(from, path))
+        change_move(change, from, path);
+    struct face face = moving->input->face;
+    face.nature = (uint8_t)nature;
+    change_set_with(change, path, face, &fields, true);
+    return true;
+}
+
+/* The rename fails, so its source must stay. A copy keeps the mistake from being missed. */
+static bool refuse_move(const struct moving *moving, struct view_place to)
+{
+    struct workspace *ws = moving->vfs->ws;
+    struct error cause = *last_error();
+    AUTO_CHANGE struct change change = {0};
+    if (cause.code != EINVAL)
+        return FAIL_IN("%s", to.name);
+    if (!copy_input(&change, ws, to, &moving->reader, &(struct detail){.note = cause.message}) ||
+        !directory_apply(ws, &change))
+        return false;
+    /* To `mv`, EINVAL means a folder moved into itself. */
+    return FAIL(EBADMSG, "%s: %s", to.name, cause.message);
+}
+
+static bool move(const struct moving *moving, struct view_place to, struct vfs_changes *changes)
+{
+    struct vfs *vfs = moving->vfs;
+    AUTO_CHANGE struct change change = {0};
+    char data_name[PATH_MAX];
+    bool is_view_name = view_data_name(to.format, to.name, data_name);
+    /* What may be half written is not read, and `status` says so. */
+    if (!is_view_name || bytes_are_suspect(moving->held))
+        return arrive(&change, moving, to, NATURE_PLAIN, NULL) && directory_apply(vfs->ws, &change);
+
+    enum import_result result = import_effects(&change, vfs, to, &moving->reader);
+    struct error cause = *last_error();
+    if (result == IMPORT_FAILED)
+        return refuse_move(moving, to);
+    if (result == IMPORT_INCOMPLETE)
+        return arrive(&change, moving, to, NATURE_PLAIN, cause.message) &&
+               directory_apply(vfs->ws, &change);
+    if (!arrive(&change, moving, to, NATURE_SPENT_INPUT, NULL) ||
+        !directory_apply(vfs->ws, &change))
+        return false;
+    *changes = import_changes(vfs, to);
+    if (moving->input)
+        import_tidy(vfs, moving->input, 0);
     return true;
 }
 
 bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
                   struct view_inode *new_folder, const char *new_name, struct vfs_changes *changes)
 {
-    struct moving moving = {0};
-    if (!check_writable(new_folder, VIEW_FOLDER))
+    struct moving moving = {vfs};
+    if (!check_writable(new_folder, VIEW_FOLDER) || !check_writable(folder, VIEW_FOLDER))
         return false;
-    if (folder->kind != VIEW_FOLDER || !folder->format->import)
-        return FAIL_CODE(EROFS);
-    bool ok = open_moving(vfs, folder, name, &moving) &&
-              move(vfs, &moving, new_folder, new_name, changes);
-    struct error cause = *last_error();
-    close_moving(vfs, &moving);
-    *last_error() = cause;
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    bool moved = open_moving(&moving, folder, name);
+    if (moved)
+        moved = move(&moving, place_in(new_folder, new_name), changes);
+    close_moving(&moving);
+    workspace_leave_gate(vfs->ws);
     view_hide(vfs, new_folder, new_name, false);
-    view_hide(vfs, folder, name, ok);
-    return ok;
+    view_hide(vfs, folder, name, moved);
+    return moved;
 }

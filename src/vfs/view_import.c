@@ -1,235 +1,202 @@
-#include <stdio.h>
+#include "vfs/view_import.h"
 
 #include "base/report.h"
-#include "model/assign.h"
-#include "model/describe.h"
-#include "model/edits.h"
-#include "model/files.h"
-#include "vfs/raw.h"
-#include "vfs/views.h"
+#include "draft/edits.h"
+#include "draft/roles.h"
+#include "vfs/sighting.h"
+#include "workspace/intake.h"
+#include "workspace/steps.h"
 
-static bool write_work(void *context, const void *data, size_t size, uint64_t offset)
+static bool check_not_being_written(const struct node *node)
 {
-    struct work_file *work = context;
-    return files_write(work->vfs->ws, work->node, data, size, offset);
-}
-
-bool work_file_create(struct work_file *work, struct vfs *vfs, struct byte_writer *writer)
-{
-    struct workspace *ws = vfs->ws;
-    char name[sizeof WORK_FILE_PREFIX + 20];
-    *work = (struct work_file){vfs};
-    *writer = (struct byte_writer){write_work, work};
-    workspace_begin_edit(ws);
-    snprintf(name, sizeof name, WORK_FILE_PREFIX "%" PRIu64, ws->last_content_id + 1);
-    struct node *folder = edit_find_or_make_folder(ws, ws->tree.root, VIEWS_FOLDER);
-    if (folder && (work->node = edit_create(ws, folder, name, 0644)))
-        node_ref(work->node);
-    workspace_end_edit(ws);
-    return work->open = work->node && files_open(ws, work->node, true);
-}
-
-void work_file_close(struct work_file *work)
-{
-    if (work->open)
-        files_close(work->vfs->ws, work->node, true);
-    work->open = false;
-}
-
-void work_file_free(struct work_file *work)
-{
-    if (!work->node)
-        return;
-    struct error cause = *last_error();
-    work_file_close(work);
-    workspace_begin_edit(work->vfs->ws);
-    /* If this fails, the next unmount drops it. */
-    if (work->node->parent && starts_with(work->node->name, WORK_FILE_PREFIX))
-        (void)!edit_remove(work->vfs->ws, work->node);
-    node_unref(work->node, 1);
-    workspace_end_edit(work->vfs->ws);
-    *last_error() = cause;
+    if (node_is(node, FACE_FILE) && node->open && node->open->writers)
+        return FAIL(EBUSY, "%s is still open or mapped for writing; close it first", node->name);
+    return true;
 }
 
 /* Even a tensor with a problem has a dtype to keep, if its NAME.json can be read. */
-static bool find_existing_spec(struct workspace *ws, struct node *folder, const char *name,
-                               const struct spec **spec, struct arena *arena)
+static bool look_at_existing(struct sighting *existing, struct workspace *ws, struct node *named)
 {
-    struct description found = {0};
+    const struct draft *draft = &ws->draft;
+    if (!named)
+        return true;
     workspace_lock_shared(ws);
-    struct node *named = tree_child(&ws->tree, folder, name);
+    bool is_free = check_not_being_written(named) &&
+                   check_not_being_written(tree_sibling(&draft->tree, named, SPEC_SUFFIX));
+    workspace_unlock_shared(ws);
+    if (!is_free)
+        return false;
     /* The kernel follows a tie for those who write through it. Replacing its view unties it. */
-    const struct node *data = tree_follow(&ws->tree, named);
-    bool ok = !data || node_role(ws, data) != ROLE_DATA ||
-              ((describe_tensor(ws, data, &found, arena) || last_error()->code == EINVAL) &&
-               (!found.name || data != named || assign_check_tensor(ws, data, found.name)));
-    *spec = NULL;
-    ok = ok && (!found.spec || (*spec = spec_copy(found.spec, arena)));
-    workspace_unlock(ws);
-    return ok;
+    const struct node *data = tree_follow(&draft->tree, named);
+    if (!data || node_role(draft, data) != ROLE_DATA)
+        return true;
+    if (!sighting_take(existing, draft, data))
+        return false;
+    if (!sighting_read(existing, draft) && last_error()->code != EINVAL)
+        return false;
+    if (data != named)
+        existing->found.name = NULL;
+    return true;
 }
 
-static void keep_warning(const struct node *data, struct buf *warning)
-{
-    notice("warning: %s: %s", data->name, warning->data);
-    data->content->warning = warning->data;
-    data->content->warned_version = data->content->version;
-    *warning = (struct buf){0};
-}
-
-static bool assign(struct vfs *vfs, struct work_file *work, struct node *folder, const char *name,
-                   const struct spec *spec, struct buf *warning, struct vfs_changes *changes)
+enum import_result import_effects(struct change *change, struct vfs *vfs, struct view_place place,
+                                  const struct byte_reader *input)
 {
     struct workspace *ws = vfs->ws;
-    work_file_close(work);
-    /* The input goes away and may have been synced, so its bytes must be as safe here. */
-    if (!files_sync(ws, work->node))
-        return false;
-    workspace_begin_edit(ws);
-    const struct node *data = assign_bytes(ws, work->node, folder, name, spec);
-    if (data && warning->length)
-        keep_warning(data, warning);
-    if (data)
-        *changes = (struct vfs_changes){
-            {vfs_id_of(vfs, data), vfs_id_of(vfs, node_sibling(ws, data, SPEC_SUFFIX))}};
-    workspace_end_edit(ws);
-    return data;
-}
-
-enum import_result views_import(struct vfs *vfs, const struct view_format *format,
-                                const struct byte_reader *input, struct node *folder,
-                                const char *data_name, struct vfs_changes *changes)
-{
-    AUTO_ARENA struct arena arena = {0};
-    CLEANUP(work_file_free) struct work_file work = {0};
+    AUTO_SIGHTING struct sighting existing = {0};
+    AUTO_INTAKE struct intake intake = {0};
     AUTO_BUF struct buf warning = {0};
-    struct byte_writer writer;
-    const struct spec *existing;
-    struct spec spec = {0};
-    if (!find_existing_spec(vfs->ws, folder, data_name, &existing, &arena) ||
-        !work_file_create(&work, vfs, &writer))
+    char data_name[PATH_MAX];
+    if (!view_data_name(place.format, place.name, data_name))
         return IMPORT_FAILED;
-    enum import_result result = format->import(input, existing, &writer, &spec, &warning, &arena);
-    spec.extra = existing ? existing->extra : NULL;
+    const char *path = child_path(place.folder, data_name, &change->arena);
+    if (!path || !look_at_existing(&existing, ws, place_tensor(&ws->draft, place)))
+        return IMPORT_FAILED;
+    if (!intake_begin(&intake, ws))
+        return IMPORT_FAILED;
+
+    const struct spec *before = existing.found.spec;
+    struct byte_writer writer = intake_writer(&intake);
+    struct spec spec = {0};
+    enum import_result result =
+        place.format->import(input, before, &writer, &spec, &warning, &change->arena);
     if (result != IMPORT_DONE)
         return result;
-    if (!buf_ok(&warning) || !assign(vfs, &work, folder, data_name, &spec, &warning, changes))
+    spec.extra = before ? before->extra : NULL;
+    /* The input goes away and may have been synced, so its bytes must be as safe here. */
+    if (!buf_ok(&warning) || !intake_finish(&intake, true))
         return IMPORT_FAILED;
+    struct tensor_value value = {existing.found.name, &spec, intake.bytes,
+                                 warning.length ? warning.data : NULL};
+    if (!edit_set_tensor(change, &ws->draft, path, value, true))
+        return IMPORT_FAILED;
+    if (value.warning)
+        notice("warning: %s: %s", data_name, value.warning);
     return IMPORT_DONE;
 }
 
+void import_mark(struct change *change, const char *path, const struct node *input,
+                 const char *failure)
+{
+    struct face face = input->face;
+    struct detail fields = {.note = failure, .basis = face_detail(&face).basis};
+    face.nature = failure ? NATURE_PLAIN : NATURE_SPENT_INPUT;
+    change_set_with(change, path, face, &fields, true);
+}
+
+struct vfs_changes import_changes(const struct vfs *vfs, struct view_place place)
+{
+    const struct draft *draft = &vfs->ws->draft;
+    const struct node *data = place_tensor(draft, place);
+    if (!data)
+        return (struct vfs_changes){0};
+    const struct node *spec = tree_sibling(&draft->tree, data, SPEC_SUFFIX);
+    return (struct vfs_changes){{vfs_id_of(vfs, data), spec ? vfs_id_of(vfs, spec) : 0}};
+}
+
 struct pending {
-    const struct view_format *format;
-    struct node *folder; /* of the model */
-    char data_name[PATH_MAX];
-    struct pinned_content pin;
-    struct byte_reader reader;
+    struct vfs *vfs;
+    struct node *input;
+    const char *path;
+    struct view_place place;
+    struct process process;
 };
 
-/* The model's folder that a folder below .as/FORMAT mirrors, or NULL. */
-static struct node *mirrored_folder(struct workspace *ws, const struct node *written,
-                                    const struct view_format **format)
+static uint64_t present_version(const struct pending *pending)
 {
-    if (written->parent->parent == ws->tree.root) {
-        *format = view_format_named(written->name);
-        return ws->tree.root;
+    const struct draft *draft = &pending->vfs->ws->draft;
+    return tensor_version(draft, place_tensor(draft, pending->place));
+}
+
+static enum import_result import_once(const struct pending *pending)
+{
+    const struct face *face = &pending->input->face;
+    /* A copy of the tensor as it once was would undo whatever has been done to it since. */
+    if (face_detail(face).basis && face_detail(face).basis != present_version(pending)) {
+        error_set(EINVAL,
+                  "the tensor may have been changed another way since this view was opened");
+        return IMPORT_FAILED;
     }
-    struct node *above = mirrored_folder(ws, written->parent, format);
-    struct node *folder = above ? tree_child(&ws->tree, above, written->name) : NULL;
-    return folder && folder->kind == NODE_FOLDER ? folder : NULL;
+    AUTO_CHANGE struct change change = {0};
+    AUTO_HELD struct bytes *held = bytes_hold(face->bytes);
+    struct byte_reader reader = bytes_reader(held);
+    enum import_result result = import_effects(&change, pending->vfs, pending->place, &reader);
+    if (result != IMPORT_DONE)
+        return result;
+    import_mark(&change, pending->path, pending->input, NULL);
+    bool applied = steps_apply_edit(pending->vfs->ws, &change, &pending->process);
+    return applied ? IMPORT_DONE : IMPORT_FAILED;
 }
 
-/* Leaves `pending->pin` empty if there is nothing to do. */
-static bool find_pending(struct workspace *ws, struct node *input, struct pending *pending)
+/* If this fails, a later write to the input is refused, or `status` gives a vaguer cause. */
+static void note_outcome(const struct pending *pending, const char *failure)
 {
-    const struct content *content = input->content;
-    if (node_role(ws, input) != ROLE_VIEW_INPUT || content_is_spent(content) ||
-        content_is_suspect(content))
+    struct error kept = *last_error();
+    AUTO_CHANGE struct change change = {0};
+    const struct face *face = &pending->input->face;
+    struct detail fields = face_detail(face);
+    if (failure && fields.note && str_eq(failure, fields.note))
+        return;
+    if (failure)
+        fields.note = failure;
+    else
+        fields.basis = present_version(pending);
+    change_set_with(&change, pending->path, *face, &fields, true);
+    (void)!steps_apply_quietly(pending->vfs->ws, &change);
+    *last_error() = kept;
+}
+
+static bool import_in_gate(struct pending *pending, struct vfs_changes *changes)
+{
+    const struct draft *draft = &pending->vfs->ws->draft;
+    const struct node *input = pending->input;
+    AUTO_ARENA struct arena arena = {0};
+    if (node_role(draft, input) != ROLE_VIEW_INPUT || bytes_are_suspect(input->face.bytes))
         return true;
-    if (!(pending->folder = mirrored_folder(ws, input->parent, &pending->format)) ||
-        !pending->format)
-        return FAIL(ENOENT, "%s: its folder is gone", input->name);
-    return view_data_name(pending->format, input->name, pending->data_name) &&
-           pin_content(&pending->pin, ws, input, &pending->reader) && node_ref(pending->folder);
+    bool is_spent = input->face.nature == NATURE_SPENT_INPUT;
+    if (!place_of_input(&pending->place, draft, input) ||
+        !(pending->path = node_path(input, &arena)))
+        return is_spent;
+    if (!is_spent) {
+        enum import_result result = import_once(pending);
+        struct error cause = *last_error();
+        note_outcome(pending, result == IMPORT_DONE ? NULL : cause.message);
+        if (result != IMPORT_DONE)
+            return result == IMPORT_INCOMPLETE || FAIL_IN("%s", input->name);
+    }
+    /* Also if another close has imported it, since the kernel may not have heard of that yet. */
+    *changes = import_changes(pending->vfs, pending->place);
+    return true;
 }
 
-void views_note_import(struct workspace *ws, struct content *content, uint64_t version,
-                       const char *failure)
-{
-    char *copy = failure ? mem_strdup(failure) : NULL;
-    workspace_begin_edit(ws);
-    free(content->import_failure);
-    content->import_failure = copy;
-    content->imported_version = version;
-    content->import_tried = copy || !failure;
-    content->record_due = true;
-    ws->generation++;
-    workspace_end_edit(ws);
-}
-
-/* A copy of the tensor as it once was would undo whatever has been done to it since. */
-static bool check_basis(struct vfs *vfs, const struct pending *pending)
-{
-    workspace_lock_shared(vfs->ws);
-    uint64_t basis = pending->pin.content->basis;
-    bool current =
-        !basis || basis == view_version(vfs, pending->format, pending->folder, pending->data_name);
-    workspace_unlock(vfs->ws);
-    return current ||
-           FAIL(EINVAL, "the tensor may have been changed another way since this view was opened");
-}
-
-static void renew_basis(struct vfs *vfs, const struct pending *pending)
-{
-    workspace_begin_edit(vfs->ws);
-    pending->pin.content->basis =
-        view_version(vfs, pending->format, pending->folder, pending->data_name);
-    workspace_end_edit(vfs->ws);
-}
-
-static bool import_pending(struct vfs *vfs, struct pending *pending, struct vfs_changes *changes)
-{
-    enum import_result result = check_basis(vfs, pending)
-                                    ? views_import(vfs, pending->format, &pending->reader,
-                                                   pending->folder, pending->data_name, changes)
-                                    : IMPORT_FAILED;
-    if (result == IMPORT_DONE)
-        renew_basis(vfs, pending);
-    struct error cause = *last_error();
-    views_note_import(vfs->ws, pending->pin.content, pending->pin.version,
-                      result == IMPORT_DONE ? NULL : cause.message);
-    unpin_content(&pending->pin);
-    node_unref(pending->folder, 1);
-    *last_error() = cause;
-    /* If it was written to meanwhile, that writer's close will try again. */
-    return result != IMPORT_FAILED || cause.code == ESTALE || FAIL_IN("%s", pending->data_name);
-}
-
-bool views_import_written(struct vfs *vfs, struct node *input, struct vfs_changes *changes)
-{
-    struct pending pending = {0};
-    workspace_lock_shared(vfs->ws);
-    bool is_input = input->kind == NODE_FILE && node_role(vfs->ws, input) == ROLE_VIEW_INPUT;
-    workspace_unlock(vfs->ws);
-    if (!is_input)
-        return true;
-    pthread_mutex_lock(&vfs->views->import_lock);
-    workspace_lock_shared(vfs->ws);
-    bool ok = find_pending(vfs->ws, input, &pending);
-    workspace_unlock(vfs->ws);
-    ok = ok && (!pending.pin.content || import_pending(vfs, &pending, changes));
-    pthread_mutex_unlock(&vfs->views->import_lock);
-    return ok;
-}
-
-void views_tidy_written(struct vfs *vfs, struct node *input, unsigned own_writers)
+bool import_written(struct vfs *vfs, struct node *input, const struct process *process,
+                    struct vfs_changes *changes)
 {
     struct workspace *ws = vfs->ws;
-    workspace_begin_edit(ws);
-    const struct content *content = input->content;
+    workspace_lock_shared(ws);
+    bool is_input =
+        input->face.kind == FACE_FILE && node_role(&ws->draft, input) == ROLE_VIEW_INPUT;
+    workspace_unlock_shared(ws);
+    if (!is_input)
+        return true;
+    if (!workspace_await_gate(ws))
+        return false;
+    struct pending pending = {vfs, input, .process = process ? *process : steps_caller(ws)};
+    bool imported = import_in_gate(&pending, changes);
+    workspace_leave_gate(ws);
+    return imported;
+}
+
+void import_tidy(struct vfs *vfs, const struct node *input, unsigned own_writers)
+{
+    struct workspace *ws = vfs->ws;
+    workspace_lock_shared(ws);
+    unsigned writers = input->open ? input->open->writers : 0;
+    workspace_unlock_shared(ws);
+    if (input->face.nature != NATURE_SPENT_INPUT || writers != own_writers)
+        return;
+    AUTO_CHANGE struct change change = {0};
+    change_remove(&change, node_path(input, &change.arena));
     /* If this fails, it stays behind as a file that the commit ignores. */
-    if (node_role(ws, input) == ROLE_VIEW_INPUT && content->writers == own_writers &&
-        content_is_spent(content))
-        (void)!edit_remove(ws, input);
-    workspace_end_edit(ws);
+    (void)!steps_apply_quietly(ws, &change);
 }

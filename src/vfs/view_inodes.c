@@ -10,8 +10,7 @@ struct views *views_new(void)
 {
     struct views *views = mem_zeroed(1, sizeof *views);
     if (views)
-        views->registry_lock = views->snapshot_lock = views->import_lock =
-            (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        views->registry_lock = views->snapshot_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return views;
 }
 
@@ -37,7 +36,8 @@ struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uin
 {
     uint64_t number = hash_bytes(&identity, sizeof identity, kind);
     return (struct view_inode){
-        .key = hash_bytes(&version, sizeof version, number ^ vfs->ws->tree.seed),
+        .key = hash_bytes(&version, sizeof version, number ^ vfs->ws->draft.tree.seed),
+        .version = version,
         .kind = kind,
         .attributes = vfs_attributes(vfs, number >> 2 | VIEW_NUMBER_BIT, mode),
     };

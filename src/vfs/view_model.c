@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/mounts.h"
+#include "draft/names.h"
 #include "format/tamper.h"
-#include "model/names.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 
@@ -60,9 +60,10 @@ static bool path_below(PATH_OUT(path), const char *folder, const char *name)
 static bool list_companions_in(struct vfs *vfs, const char *folder, struct listing *listing)
 {
     char path[PATH_MAX];
+    struct model_home home = workspace_home(vfs->ws);
     if (!folder)
-        return list_companions(vfs->ws->model, vfs->ws->folder_was_named, listing);
-    return path_sibling(path, vfs->ws->model, folder) && list_inside_companion(path, listing);
+        return list_companions(home.model, home.folder_was_named, listing);
+    return path_sibling(path, home.model, folder) && list_inside_companion(path, listing);
 }
 
 /* Fails with ENOENT unless it is a file or folder that comes along from the source's folder. */
@@ -75,14 +76,14 @@ static bool locate_companion(struct vfs *vfs, const char *path, PATH_OUT(real))
         return false;
     VEC_EACH (listed, &listing.names)
         if (str_eq(*listed, path_name(path)))
-            return path_sibling(real, vfs->ws->model, path);
+            return path_sibling(real, workspace_home(vfs->ws).model, path);
     return FAIL_CODE(ENOENT);
 }
 
 static bool names_a_folder(struct vfs *vfs, const char *path)
 {
     char real[PATH_MAX];
-    return path_sibling(real, vfs->ws->model, path) && !mounts_lie_behind(real) &&
+    return path_sibling(real, workspace_home(vfs->ws).model, path) && !mounts_lie_behind(real) &&
            path_is_folder(real);
 }
 
@@ -179,8 +180,10 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
 static void hold_contents(struct model_file *file, bool hold)
 {
     for (size_t i = 0; file->laid && hold != file->holding && i < file->laid->count; i++)
-        if (file->laid->tensors[i].tensor->content)
-            (hold ? content_hold : content_release)(file->laid->tensors[i].tensor->content);
+        if (hold)
+            bytes_hold(file->laid->tensors[i].tensor->bytes);
+        else
+            bytes_release(file->laid->tensors[i].tensor->bytes);
     file->holding = hold;
 }
 
@@ -197,13 +200,12 @@ static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink
 {
     const struct layout *layout = &file->snapshot->layout;
     struct span span;
-    workspace_lock_shared(file->file.vfs->ws);
-    bool ok = layout_span(layout, file->laid, offset, sink->size, &span) &&
-              sink_offer(sink, &span) &&
-              (sink->taken || ((sink->bytes = mem_alloc(sink->size)) &&
-                               layout_read(layout, file->laid, sink->bytes, sink->size, offset)));
-    workspace_unlock(file->file.vfs->ws);
-    return ok;
+    if (!layout_span(layout, file->laid, offset, sink->size, &span) || !sink_offer(sink, &span))
+        return false;
+    if (sink->taken)
+        return true;
+    return (sink->bytes = mem_alloc(sink->size)) &&
+           layout_read(layout, file->laid, sink->bytes, sink->size, offset);
 }
 
 static bool read_file(struct view_file *base, uint64_t offset, struct read_sink *sink)
@@ -271,7 +273,10 @@ struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode)
     } else if (!file->shard || shard_check_intact(file->shard)) {
         file->file.whole = file->shard;
         hold_contents(file, true);
-        return &file->file;
+        /* Staged files that went before they were held cannot be read any more. */
+        if (!file->laid || snapshot_is_current(file->snapshot, vfs->ws))
+            return &file->file;
+        (void)FAIL_CODE(ESTALE);
     }
     close_file(&file->file);
     return NULL;

@@ -1,7 +1,10 @@
+/* Looking up and listing the names below .as, but for those of the whole model. */
 #include "base/clock.h"
 #include "base/hash.h"
-#include "model/describe.h"
+#include "base/report.h"
+#include "draft/roles.h"
 #include "vfs/raw.h"
+#include "vfs/sighting.h"
 #include "vfs/views.h"
 
 #define TENSOR_LIST "tensors.jsonl"
@@ -10,20 +13,10 @@
 /* In a listing, the files that have been written come after the tensors. */
 #define WRITTEN_COOKIES ((uint64_t)1 << 56)
 
-static const struct view_format *const formats[] = {&npy_view, &txt_view, &stats_view, &png_view};
-
-const struct view_format *view_format_named(const char *folder)
-{
-    for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (str_eq(folder, formats[i]->folder))
-            return formats[i];
-    return NULL;
-}
-
 static struct view_inode fixed_folder(struct vfs *vfs, enum view_kind kind)
 {
     struct view_inode inode = view_inode_for(vfs, kind, 0, 0, S_IFDIR | 0755);
-    vfs_set_size_and_time(&inode.attributes, 0, vfs->ws->tree.root->mtime);
+    vfs_set_size_and_time(&inode.attributes, 0, vfs->ws->draft.tree.root->face.mtime);
     return inode;
 }
 
@@ -35,122 +28,86 @@ static struct view_inode mirror_of(struct vfs *vfs, enum view_kind kind,
         view_inode_for(vfs, kind, hash_string(format->folder, node->number), version, mode);
     inode.format = format;
     inode.node = node;
-    vfs_set_size_and_time(&inode.attributes, size, node->mtime);
+    vfs_set_size_and_time(&inode.attributes, size, node->face.mtime);
     return inode;
 }
 
-bool view_of_tensor(struct vfs *vfs, const struct view_format *format, struct node *data,
-                    struct view_inode *inode, const struct spec **spec, struct arena *arena)
-{
-    struct description found;
-    uint64_t size;
-    if (node_role(vfs->ws, data) != ROLE_DATA)
-        return FAIL_CODE(ESTALE);
-    if (!describe_tensor(vfs->ws, data, &found, arena))
-        return FAIL_IN("%s", found.culprit->name);
-    if (!format->size(found.spec, &size))
-        return FAIL_IN("%s", data->name);
-    *spec = found.spec;
-    uint64_t version = hash_bytes(found.spec->shape, found.spec->rank * sizeof(uint64_t),
-                                  hash_string(found.spec->dtype->name, data->changes));
-    *inode = mirror_of(vfs, VIEW_TENSOR, format, data, version, S_IFREG | 0644, size);
-    /* Tools that go by size and time must see a change of dtype or shape too. */
-    const struct node *file = node_sibling(vfs->ws, data, SPEC_SUFFIX);
-    if (file && file->mtime > data->mtime)
-        vfs_set_size_and_time(&inode->attributes, size, file->mtime);
-    return true;
-}
-
-static bool tie_text(struct vfs *vfs, const struct view_format *format, struct node *link,
+static bool tie_text(const struct draft *draft, const struct view_format *format, struct node *link,
                      PATH_OUT(target))
 {
+    AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
-    const struct node *data = link->parent ? tree_follow(&vfs->ws->tree, link) : NULL;
-    if (!data || node_role(vfs->ws, data) != ROLE_DATA)
+    const struct node *data = link->parent ? tree_follow(&draft->tree, link) : NULL;
+    if (!data || node_role(draft, data) != ROLE_DATA)
         return FAIL_CODE(ENOENT);
-    buf_link_target(&text, link->parent, data);
-    return buf_ok(&text) && path_format(target, "%.*s%s", (int)(text.length - strlen(DATA_SUFFIX)),
-                                        text.data, format->suffix);
+    const char *from = node_path(link, &arena), *to = node_path(data, &arena);
+    if (!from || !to)
+        return false;
+    buf_relative_path(&text, from, to);
+    return buf_ok(&text) && view_file_name(format, text.data, target);
 }
 
 bool views_read_link(struct vfs *vfs, struct view_inode *link, PATH_OUT(target))
 {
-    return tie_text(vfs, link->format, link->node, target);
+    return tie_text(&vfs->ws->draft, link->format, link->node, target);
 }
 
-/* What a node of the model looks like in a view. ENOENT if it does not show there. */
-static bool view_of_node(struct vfs *vfs, const struct view_format *format, struct node *node,
-                         struct view_inode *inode)
+/* What a node of the model looks like in a view. A tensor's size is found without the lock. */
+struct mirrored {
+    struct view_inode inode; /* its node has a reference */
+    struct sighting tensor;
+};
+
+static void mirrored_free(struct mirrored *mirrored)
 {
-    AUTO_ARENA struct arena arena = {0};
-    const struct spec *spec;
+    sighting_free(&mirrored->tensor);
+    if (mirrored->inode.node)
+        node_unref(mirrored->inode.node, 1);
+}
+#define AUTO_MIRRORED CLEANUP(mirrored_free)
+
+/* Needs the lock. Fails with ENOENT if the node does not show there. */
+static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
+                        const struct view_format *format, struct node *node)
+{
+    const struct draft *draft = &vfs->ws->draft;
     char target[PATH_MAX];
-    if (node && node->kind == NODE_FOLDER && vfs->ws->options.tree && node->name[0] != '.') {
-        *inode = mirror_of(vfs, VIEW_FOLDER, format, node, 0, S_IFDIR | 0755, 0);
-        return true;
-    }
-    if (!node || node_role(vfs->ws, node) != ROLE_DATA)
+    if (node_is(node, FACE_FOLDER) && draft->nested && node->name[0] != '.') {
+        mirrored->inode = mirror_of(vfs, VIEW_FOLDER, format, node, 0, S_IFDIR | 0755, 0);
+    } else if (!node || node_role(draft, node) != ROLE_DATA) {
         return FAIL_CODE(ENOENT);
-    if (node->kind == NODE_FILE)
-        return view_of_tensor(vfs, format, node, inode, &spec, &arena);
-    if (!tie_text(vfs, format, node, target))
-        return false;
-    *inode = mirror_of(vfs, VIEW_TIE, format, node, hash_string(target, 0), S_IFLNK | 0777,
-                       strlen(target));
+    } else if (node->face.kind == FACE_LINK) {
+        if (!tie_text(draft, format, node, target))
+            return false;
+        mirrored->inode = mirror_of(vfs, VIEW_TIE, format, node, hash_string(target, 0),
+                                    S_IFLNK | 0777, strlen(target));
+    } else {
+        if (!sighting_take(&mirrored->tensor, draft, node))
+            return false;
+        mirrored->inode =
+            mirror_of(vfs, VIEW_TENSOR, format, node, mirrored->tensor.version, S_IFREG | 0644, 0);
+    }
+    node_ref(node);
     return true;
 }
 
-bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data))
+static bool measure(struct mirrored *mirrored, struct vfs *vfs)
 {
-    if (name[0] == '.' || !ends_with(name, format->suffix))
-        return FAIL_CODE(ENOENT);
-    return path_format(data, "%.*s" DATA_SUFFIX, (int)(strlen(name) - strlen(format->suffix)),
-                       name);
-}
-
-static struct node *written_folder(struct vfs *vfs, const struct view_format *format,
-                                   const struct node *folder)
-{
-    const struct tree *tree = &vfs->ws->tree;
-    struct node *above = folder->parent         ? written_folder(vfs, format, folder->parent)
-                         : folder == tree->root ? tree_child(tree, folder, VIEWS_FOLDER)
-                                                : NULL;
-    struct node *node =
-        above ? tree_child(tree, above, folder->parent ? folder->name : format->folder) : NULL;
-    return node && node->kind == NODE_FOLDER ? node : NULL;
-}
-
-uint64_t view_version(struct vfs *vfs, const struct view_format *format, struct node *folder,
-                      const char *data_name)
-{
-    AUTO_ARENA struct arena arena = {0};
-    struct node *data = tree_follow(&vfs->ws->tree, tree_child(&vfs->ws->tree, folder, data_name));
-    struct view_inode inode;
-    const struct spec *spec;
-    return data && view_of_tensor(vfs, format, data, &inode, &spec, &arena) ? inode.key : 0;
-}
-
-struct node *view_find_input(struct vfs *vfs, const struct view_inode *folder, const char *name)
-{
-    const struct node *written = written_folder(vfs, folder->format, folder->node);
-    struct node *node = written ? tree_child(&vfs->ws->tree, written, name) : NULL;
-    char data[PATH_MAX];
-    if (!node || node->kind != NODE_FILE)
-        return NULL;
-    if (!content_is_spent(node->content))
-        return node;
-    /* While it is in use, others must join it there, unless the tensor has moved on. */
-    bool in_use = content_is_open(node->content) ||
-                  (node->content->is_copy_of_view && !node->content->closing);
-    return in_use && view_data_name(folder->format, name, data) && node->content->basis &&
-                   node->content->basis == view_version(vfs, folder->format, folder->node, data)
-               ? node
-               : NULL;
+    struct sighting *tensor = &mirrored->tensor;
+    uint64_t size;
+    if (mirrored->inode.kind != VIEW_TENSOR)
+        return true;
+    if (!sighting_read(tensor, &vfs->ws->draft))
+        return false;
+    if (!mirrored->inode.format->size(tensor->found.spec, &size))
+        return FAIL_IN("%s", path_name(tensor->slot.path));
+    vfs_set_size_and_time(&mirrored->inode.attributes, size, tensor->mtime);
+    return true;
 }
 
 static uint64_t whiteout_key(const struct view_inode *folder, const char *name)
 {
-    return hash_string(name, folder->key + (uint64_t)vfs_caller);
+    return hash_string(name, folder->key + (uint64_t)work_caller());
 }
 
 static struct whiteout *find_whiteout(struct views *views, uint64_t key)
@@ -182,38 +139,48 @@ static bool is_hidden(struct vfs *vfs, const struct view_inode *folder, const ch
     return hidden;
 }
 
+static struct node *node_behind(struct vfs *vfs, const struct view_inode *folder, const char *name)
+{
+    const struct draft *draft = &vfs->ws->draft;
+    struct node *node = tree_child(&draft->tree, folder->node, name);
+    if (node_is(node, FACE_FOLDER))
+        return node;
+    return is_hidden(vfs, folder, name) ? NULL : place_tensor(draft, place_in(folder, name));
+}
+
 static bool lookup_in_format(struct vfs *vfs, const struct view_inode *folder, const char *name,
                              struct vfs_entry *entry)
 {
-    const struct tree *tree = &vfs->ws->tree;
-    struct view_inode inode;
-    char data[PATH_MAX];
-    struct node *node = view_find_input(vfs, folder, name);
-    if (node)
-        return raw_hand_out(vfs, node, entry) && (entry->volatile_name = true);
-    node = tree_child(tree, folder->node, name);
-    if (!node || node->kind != NODE_FOLDER) {
-        if (!view_data_name(folder->format, name, data))
-            return false;
-        node = is_hidden(vfs, folder, name) ? NULL : tree_child(tree, folder->node, data);
-        node = node && node->kind != NODE_FOLDER ? node : NULL;
+    AUTO_MIRRORED struct mirrored mirrored = {0};
+    workspace_lock_shared(vfs->ws);
+    struct node *input = place_input(&vfs->ws->draft, place_in(folder, name));
+    bool found = input
+                     ? raw_hand_out(vfs, input, entry)
+                     : mirror_node(&mirrored, vfs, folder->format, node_behind(vfs, folder, name));
+    workspace_unlock_shared(vfs->ws);
+    if (input) {
+        entry->volatile_name = true;
+        return found;
     }
-    if (view_of_node(vfs, folder->format, node, &inode))
-        return view_hand_out(vfs, &inode, entry);
+    if (found && measure(&mirrored, vfs))
+        return view_hand_out(vfs, &mirrored.inode, entry);
     /* A tensor with a problem has no view, and writing one is a way to mend it. */
     return last_error()->code == EINVAL && FAIL_CODE(ENOENT);
 }
 
-/* Needs the lock. ENOENT for tensors.jsonl, which takes more than that. */
+/* ENOENT for tensors.jsonl, which takes more than the lock. */
 static bool top_entry(struct vfs *vfs, const char *name, struct view_inode *inode)
 {
     const struct view_format *format = view_format_named(name);
-    if (format)
-        *inode = mirror_of(vfs, VIEW_FOLDER, format, vfs->ws->tree.root, 0, S_IFDIR | 0755, 0);
-    else if (str_eq(name, MODEL_FOLDER))
-        *inode = fixed_folder(vfs, VIEW_MODEL_FOLDER);
-    else
+    if (!format && !str_eq(name, MODEL_FOLDER))
         return FAIL_CODE(ENOENT);
+    workspace_lock_shared(vfs->ws);
+    if (format)
+        *inode =
+            mirror_of(vfs, VIEW_FOLDER, format, vfs->ws->draft.tree.root, 0, S_IFDIR | 0755, 0);
+    else
+        *inode = fixed_folder(vfs, VIEW_MODEL_FOLDER);
+    workspace_unlock_shared(vfs->ws);
     return true;
 }
 
@@ -221,7 +188,7 @@ bool views_lookup_top(struct vfs *vfs, struct vfs_entry *entry)
 {
     workspace_lock_shared(vfs->ws);
     struct view_inode inode = fixed_folder(vfs, VIEW_TOP);
-    workspace_unlock(vfs->ws);
+    workspace_unlock_shared(vfs->ws);
     return view_hand_out(vfs, &inode, entry);
 }
 
@@ -231,72 +198,100 @@ bool views_lookup(struct vfs *vfs, struct view_inode *folder, const char *name,
     struct view_inode inode;
     if (folder->kind == VIEW_MODEL_FOLDER)
         return model_view_lookup(vfs, folder->name, name, entry);
-    if (folder->kind == VIEW_TOP && str_eq(name, TENSOR_LIST))
+    if (folder->kind != VIEW_TOP)
+        return lookup_in_format(vfs, folder, name, entry);
+    if (str_eq(name, TENSOR_LIST))
         return model_view_lookup_list(vfs, entry);
-    workspace_lock_shared(vfs->ws);
-    bool ok = folder->kind == VIEW_TOP
-                  ? top_entry(vfs, name, &inode) && view_hand_out(vfs, &inode, entry)
-                  : lookup_in_format(vfs, folder, name, entry);
-    workspace_unlock(vfs->ws);
-    return ok;
+    return top_entry(vfs, name, &inode) && view_hand_out(vfs, &inode, entry);
 }
 
-static bool list_top(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context)
+/* NULL past the last. */
+static const char *top_name(uint64_t position)
 {
-    for (; cookie < COUNT_OF(formats) + 2; cookie++) {
-        const char *name = cookie < COUNT_OF(formats)    ? formats[cookie]->folder
-                           : cookie == COUNT_OF(formats) ? MODEL_FOLDER
-                                                         : TENSOR_LIST;
+    static const char *const others[] = {MODEL_FOLDER, TENSOR_LIST};
+    size_t formats = 0;
+    while (view_format_at(formats))
+        formats++;
+    if (position < formats)
+        return view_format_at((size_t)position)->folder;
+    return position - formats < COUNT_OF(others) ? others[position - formats] : NULL;
+}
+
+static void list_top(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context)
+{
+    for (const char *name; (name = top_name(cookie)); cookie++) {
         struct view_inode inode;
         if (!top_entry(vfs, name, &inode))
             inode = view_inode_for(vfs, VIEW_TENSOR_LIST, 0, 0, S_IFREG);
         if (!add(context, name, &(struct vfs_entry){.attributes = inode.attributes}, cookie + 1))
             break;
     }
+}
+
+/* Needs the lock. Fails with ENOENT also for a view that an input hides. */
+static bool mirror_listed(struct mirrored *mirrored, struct vfs *vfs,
+                          const struct view_inode *folder, struct node *node, PATH_OUT(name))
+{
+    if (!mirror_node(mirrored, vfs, folder->format, node))
+        return false;
+    if (node->face.kind == FACE_FOLDER)
+        return path_copy(name, node->name);
+    if (!view_file_name(folder->format, node->name, name))
+        return false;
+    return !place_input(&vfs->ws->draft, place_in(folder, name)) || FAIL_CODE(ENOENT);
+}
+
+static bool list_views(struct vfs *vfs, const struct view_inode *folder, uint64_t cookie,
+                       vfs_lister *add, void *context, bool *is_full)
+{
+    while (!*is_full) {
+        AUTO_MIRRORED struct mirrored mirrored = {0};
+        char name[PATH_MAX];
+        workspace_lock_shared(vfs->ws);
+        struct node *node = tree_next_child(folder->node, &cookie);
+        bool shows = node && mirror_listed(&mirrored, vfs, folder, node, name);
+        workspace_unlock_shared(vfs->ws);
+        if (!node)
+            break;
+        if (shows && measure(&mirrored, vfs))
+            *is_full = !add(context, name,
+                            &(struct vfs_entry){.attributes = mirrored.inode.attributes}, cookie);
+        else if (last_error()->code == ENOMEM)
+            return false;
+    }
     return true;
 }
 
-static bool list_format(struct vfs *vfs, const struct view_inode *folder, uint64_t cookie,
+static void list_inputs(struct vfs *vfs, const struct view_inode *folder, uint64_t cookie,
                         vfs_lister *add, void *context)
 {
-    struct view_inode inode;
-    struct vfs_entry entry = {0};
-    char name[PATH_MAX];
-    for (struct node *node;
-         cookie < WRITTEN_COOKIES && (node = tree_next_child(folder->node, &cookie));) {
-        if (!view_of_node(vfs, folder->format, node, &inode)) {
-            if (last_error()->code == ENOMEM)
-                return false;
-            continue;
-        }
-        if (!(node->kind == NODE_FOLDER
-                  ? path_copy(name, node->name)
-                  : path_format(name, "%.*s%s", stem_of(node), node->name, folder->format->suffix)))
-            return false;
-        entry.attributes = inode.attributes;
-        if (!view_find_input(vfs, folder, name) && !add(context, name, &entry, cookie))
-            return true;
-    }
-    const struct node *written = written_folder(vfs, folder->format, folder->node);
-    cookie = cookie < WRITTEN_COOKIES ? 0 : cookie - WRITTEN_COOKIES;
+    const struct draft *draft = &vfs->ws->draft;
+    workspace_lock_shared(vfs->ws);
+    const struct node *written = place_input_folder(draft, place_in(folder, ""));
     for (struct node *node; written && (node = tree_next_child(written, &cookie));) {
-        entry.attributes = vfs_attributes(vfs, node->number, S_IFREG);
-        if (view_find_input(vfs, folder, node->name) &&
+        struct vfs_entry entry = {.attributes = vfs_attributes(vfs, node->number, S_IFREG)};
+        if (place_input(draft, place_in(folder, node->name)) &&
             !add(context, node->name, &entry, cookie + WRITTEN_COOKIES))
             break;
     }
-    return true;
+    workspace_unlock_shared(vfs->ws);
 }
 
 /* No entry has an id: a view's name is looked up afresh at each use anyway. */
 bool views_list(struct vfs *vfs, struct view_inode *folder, uint64_t cookie, vfs_lister *add,
                 void *context)
 {
+    bool is_full = false;
     if (folder->kind == VIEW_MODEL_FOLDER)
         return model_view_list(vfs, folder->name, cookie, add, context);
-    workspace_lock_shared(vfs->ws);
-    bool ok = folder->kind == VIEW_TOP ? list_top(vfs, cookie, add, context)
-                                       : list_format(vfs, folder, cookie, add, context);
-    workspace_unlock(vfs->ws);
-    return ok;
+    if (folder->kind == VIEW_TOP) {
+        list_top(vfs, cookie, add, context);
+        return true;
+    }
+    if (cookie < WRITTEN_COOKIES && !list_views(vfs, folder, cookie, add, context, &is_full))
+        return false;
+    if (!is_full)
+        list_inputs(vfs, folder, cookie < WRITTEN_COOKIES ? 0 : cookie - WRITTEN_COOKIES, add,
+                    context);
+    return true;
 }

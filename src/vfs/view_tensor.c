@@ -1,5 +1,6 @@
-/* Reading one tensor's view. The lock is taken for each piece, so a slow view stalls nothing. */
-#include "model/nodes.h"
+/* Reading one tensor's view. An open view keeps the bytes that the tensor had then. */
+#include "draft/roles.h"
+#include "vfs/sighting.h"
 #include "vfs/views.h"
 
 /* A rendering up to this size stays with its inode; a larger one is left to the page cache. */
@@ -7,41 +8,10 @@
 
 struct tensor_file {
     struct view_file file;
-    struct pinned_content pin;
+    struct sighting sighting;
+    struct bytes *held;
     struct tensor_reader tensor;
-    struct arena arena;
 };
-
-static bool read_pinned(void *context, void *data, size_t size, uint64_t offset)
-{
-    struct pinned_content *pin = context;
-    workspace_lock_shared(pin->ws);
-    bool ok = pin->content->version == pin->version
-                  ? content_read(pin->content, data, size, offset)
-                  : FAIL(ESTALE, "a file was edited while its view was being read");
-    workspace_unlock(pin->ws);
-    return ok;
-}
-
-bool pin_content(struct pinned_content *pin, struct workspace *ws, const struct node *node,
-                 struct byte_reader *reader)
-{
-    *pin = (struct pinned_content){ws, node_content(ws, node)};
-    if (!pin->content)
-        return false;
-    content_hold(pin->content);
-    pin->version = pin->content->version;
-    *reader = (struct byte_reader){read_pinned, pin, pin->content->size};
-    return true;
-}
-
-void unpin_content(struct pinned_content *pin)
-{
-    if (pin->content)
-        content_release(pin->content);
-    content_unref(pin->content);
-    pin->content = NULL;
-}
 
 static bool read_rendered(struct tensor_file *open, uint64_t offset, struct read_sink *sink)
 {
@@ -80,9 +50,25 @@ static void close_view(struct view_file *file)
             buf_free(&inode->rendered);
         pthread_mutex_unlock(&inode->render_lock);
     }
-    unpin_content(&open->pin);
-    arena_free(&open->arena);
+    bytes_release(open->held);
+    sighting_free(&open->sighting);
     free(open);
+}
+
+/* Needs the lock. */
+static bool capture(struct tensor_file *open, const struct draft *draft)
+{
+    const struct view_inode *inode = open->file.inode;
+    if (node_role(draft, inode->node) != ROLE_DATA)
+        return FAIL_CODE(ESTALE);
+    bytes_seal(inode->node->face.bytes);
+    if (!sighting_take(&open->sighting, draft, inode->node))
+        return false;
+    if (open->sighting.version != inode->version)
+        return FAIL_CODE(ESTALE);
+    AUTO_BYTES struct bytes *bytes = face_bytes(&inode->node->face, draft->source);
+    open->held = bytes_hold(bytes);
+    return bytes;
 }
 
 struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
@@ -92,16 +78,13 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
         return NULL;
     open->file = (struct view_file){read_view, close_view, vfs, inode};
     inode->readers++;
-    struct view_inode now;
-    const struct spec *spec;
     workspace_lock_shared(vfs->ws);
-    bool ok = view_of_tensor(vfs, inode->format, inode->node, &now, &spec, &open->arena) &&
-              (now.key == inode->key || FAIL_CODE(ESTALE)) &&
-              (open->tensor.spec = spec_copy(spec, &open->arena)) &&
-              pin_content(&open->pin, vfs->ws, inode->node, &open->tensor.bytes);
-    workspace_unlock(vfs->ws);
-    if (ok)
-        return &open->file;
-    close_view(&open->file);
-    return NULL;
+    bool captured = capture(open, &vfs->ws->draft);
+    workspace_unlock_shared(vfs->ws);
+    if (!captured || !sighting_read(&open->sighting, &vfs->ws->draft)) {
+        close_view(&open->file);
+        return NULL;
+    }
+    open->tensor = (struct tensor_reader){open->sighting.found.spec, bytes_reader(open->held)};
+    return &open->file;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "commit/review.h"
+#include "vfs/inputs.h"
 #include "vfs/vfs.h"
-#include "view/view.h"
 
 enum view_kind {
     VIEW_TOP,          /* .as */
@@ -20,7 +20,7 @@ enum view_kind {
  * next lookup finds another key, and so another inode.
  */
 struct view_inode {
-    uint64_t key;
+    uint64_t key, version;
     uint64_t references; /* lookups and opens; under the registry's lock */
     enum view_kind kind;
     const struct view_format *format;
@@ -45,10 +45,8 @@ struct views {
     struct whiteout whiteouts[64];
     size_t next_whiteout;
 
-    pthread_mutex_t snapshot_lock; /* taken before the workspace's */
+    pthread_mutex_t snapshot_lock; /* taken after the gate, and before the lock */
     struct snapshot *snapshot;
-
-    pthread_mutex_t import_lock; /* likewise */
 };
 
 /* Addresses are multiples of 8, so this bit tells a view's id from a node's. */
@@ -62,6 +60,11 @@ static inline bool is_view(vfs_id id)
 static inline struct view_inode *view_of(vfs_id id)
 {
     return (struct view_inode *)(uintptr_t)(id & ~(vfs_id)VIEW_ID_BIT);
+}
+
+static inline struct view_place place_in(const struct view_inode *folder, const char *name)
+{
+    return (struct view_place){folder->format, folder->node, name};
 }
 
 /* view_inodes.c: handing out inodes, and freeing them. */
@@ -84,17 +87,6 @@ MUST_CHECK bool views_lookup(struct vfs *vfs, struct view_inode *folder, const c
 MUST_CHECK bool views_list(struct vfs *vfs, struct view_inode *folder, uint64_t cookie,
                            vfs_lister *add, void *context);
 MUST_CHECK bool views_read_link(struct vfs *vfs, struct view_inode *link, PATH_OUT(target));
-/* The present version of a tensor's view, and its spec. Needs the lock, at least shared. */
-MUST_CHECK bool view_of_tensor(struct vfs *vfs, const struct view_format *format, struct node *data,
-                               struct view_inode *inode, const struct spec **spec,
-                               struct arena *arena);
-/* The NAME.bin that a name in a view's folder stands for. Fails with ENOENT for any other name. */
-MUST_CHECK bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data));
-/* The key of a tensor's view, or 0 if it has none. Needs the lock, at least shared. */
-uint64_t view_version(struct vfs *vfs, const struct view_format *format, struct node *folder,
-                      const char *data_name);
-/* The real file that has been written under this name, or NULL. Needs the lock, at least shared. */
-struct node *view_find_input(struct vfs *vfs, const struct view_inode *folder, const char *name);
 void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *name, bool hidden);
 
 /* view_tensor.c: reading a tensor's view. */
@@ -118,17 +110,6 @@ struct view_file {
     const struct shard *whole; /* set if the view is all of this file */
 };
 
-/* Reads a content from outside the lock, and fails with ESTALE once it has changed. */
-struct pinned_content {
-    struct workspace *ws;
-    struct content *content;
-    uint64_t version;
-};
-/* Needs the lock, at least shared. */
-MUST_CHECK bool pin_content(struct pinned_content *pin, struct workspace *ws,
-                            const struct node *node, struct byte_reader *reader);
-void unpin_content(struct pinned_content *pin);
-
 /* view_edits.c: writing into a view's folder. */
 MUST_CHECK bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name,
                            mode_t mode, struct vfs_entry *entry);
@@ -140,30 +121,3 @@ MUST_CHECK bool views_rename(struct vfs *vfs, struct view_inode *folder, const c
                              struct vfs_changes *changes);
 /* Puts a real file in the place of a view, then fails with ESTALE so that the kernel retries. */
 MUST_CHECK bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_bytes);
-
-/* view_import.c: from a written file to a tensor. */
-/* Imports a file written into a view, if it is one and has changed. Fails if it is malformed. */
-MUST_CHECK bool views_import_written(struct vfs *vfs, struct node *input,
-                                     struct vfs_changes *changes);
-/* Removes such a file if it is imported, and has no writers but the caller's own. */
-void views_tidy_written(struct vfs *vfs, struct node *input, unsigned own_writers);
-/* Notes that a version of such a file has been imported, or why not. */
-void views_note_import(struct workspace *ws, struct content *content, uint64_t version,
-                       const char *failure);
-/* Sets the tensor `data_name` in `folder` from a file. If not done, the last error says why. */
-enum import_result views_import(struct vfs *vfs, const struct view_format *format,
-                                const struct byte_reader *input, struct node *folder,
-                                const char *data_name, struct vfs_changes *changes);
-const struct view_format *view_format_named(const char *folder);
-
-/* A hidden file, open for writing, that becomes a tensor or a view's input when it is complete. */
-struct work_file {
-    struct vfs *vfs;
-    struct node *node;
-    bool open;
-};
-MUST_CHECK bool work_file_create(struct work_file *work, struct vfs *vfs,
-                                 struct byte_writer *writer);
-void work_file_close(struct work_file *work);
-/* Removes it, unless it has been put to use. */
-void work_file_free(struct work_file *work);

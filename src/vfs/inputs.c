@@ -1,0 +1,118 @@
+#include "vfs/inputs.h"
+
+#include "vfs/sighting.h"
+
+static const struct view_format *const formats[] = {&npy_view, &txt_view, &stats_view, &png_view};
+
+const struct view_format *view_format_at(size_t position)
+{
+    return position < COUNT_OF(formats) ? formats[position] : NULL;
+}
+
+const struct view_format *view_format_named(const char *folder)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (str_eq(folder, formats[i]->folder))
+            return formats[i];
+    return NULL;
+}
+
+bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data))
+{
+    if (name[0] == '.' || !ends_with(name, format->suffix))
+        return FAIL_CODE(ENOENT);
+    return path_format(data, "%.*s" DATA_SUFFIX, (int)(strlen(name) - strlen(format->suffix)),
+                       name);
+}
+
+bool view_file_name(const struct view_format *format, const char *data, PATH_OUT(name))
+{
+    return path_format(name, "%.*s%s", stem_length(data), data, format->suffix);
+}
+
+struct node *place_tensor(const struct draft *draft, struct view_place place)
+{
+    char data[PATH_MAX];
+    if (!view_data_name(place.format, place.name, data))
+        return NULL;
+    struct node *node = tree_child(&draft->tree, place.folder, data);
+    return node_is(node, FACE_FOLDER) ? NULL : node;
+}
+
+/* What the tree has in place of the inputs' folder, or of a folder above that. It may be a file. */
+static struct node *find_input_folder(const struct tree *tree, const struct view_format *format,
+                                      const struct node *folder)
+{
+    if (!tree_holds(tree, folder))
+        return NULL;
+    struct node *above = folder->parent ? find_input_folder(tree, format, folder->parent)
+                                        : tree_child(tree, folder, VIEWS_FOLDER);
+    if (!node_is(above, FACE_FOLDER))
+        return above;
+    return tree_child(tree, above, folder->parent ? folder->name : format->folder);
+}
+
+struct node *place_input_folder(const struct draft *draft, struct view_place place)
+{
+    struct node *folder = find_input_folder(&draft->tree, place.format, place.folder);
+    return node_is(folder, FACE_FOLDER) ? folder : NULL;
+}
+
+struct node *place_input(const struct draft *draft, struct view_place place)
+{
+    const struct node *folder = place_input_folder(draft, place);
+    struct node *node = folder ? tree_child(&draft->tree, folder, place.name) : NULL;
+    if (!node_is(node, FACE_FILE))
+        return NULL;
+    if (node->face.nature != NATURE_SPENT_INPUT)
+        return node;
+    /* While it is in use, others must join it there, unless the tensor has moved on. */
+    uint64_t basis = face_detail(&node->face).basis;
+    if (!basis || (node->open && node->open->closed_at))
+        return NULL;
+    return basis == tensor_version(draft, place_tensor(draft, place)) ? node : NULL;
+}
+
+const char *place_input_path(const struct draft *draft, struct view_place place,
+                             struct arena *arena)
+{
+    const struct node *folder = find_input_folder(&draft->tree, place.format, place.folder);
+    const struct node *there = folder ? tree_child(&draft->tree, folder, place.name) : NULL;
+    int code = 0;
+    if (!tree_holds(&draft->tree, place.folder))
+        code = ENOENT;
+    else if (strlen(place.name) > NAME_MAX)
+        code = ENAMETOOLONG;
+    else if (folder && folder->face.kind != FACE_FOLDER)
+        code = ENOTDIR;
+    else if (node_is(there, FACE_FOLDER) && there->folder->live)
+        code = EISDIR;
+    if (code) {
+        (void)FAIL_CODE(code);
+        return NULL;
+    }
+    const char *path = child_path(place.folder, place.name, arena);
+    return path ? arena_printf(arena, VIEWS_FOLDER "/%s/%s", place.format->folder, path) : NULL;
+}
+
+/* The model's folder that a folder below .as/FORMAT mirrors, or NULL. */
+static struct node *mirrored_folder(const struct tree *tree, const struct node *written,
+                                    const struct view_format **format)
+{
+    if (written->parent->parent == tree->root) {
+        *format = view_format_named(written->name);
+        return tree->root;
+    }
+    struct node *above = mirrored_folder(tree, written->parent, format);
+    struct node *folder = above ? tree_child(tree, above, written->name) : NULL;
+    return node_is(folder, FACE_FOLDER) ? folder : NULL;
+}
+
+bool place_of_input(struct view_place *place, const struct draft *draft, const struct node *input)
+{
+    place->name = input->name;
+    place->folder = mirrored_folder(&draft->tree, input->parent, &place->format);
+    if (!place->folder || !place->format || !place->format->import)
+        return FAIL(ENOENT, "%s: its folder is gone", input->name);
+    return true;
+}

@@ -1,0 +1,37 @@
+/*
+ * A file that is written into a view's folder is a real, staged file under the same path in the
+ * tree: an input. It hides the view of that name until it has been imported, and is then spent.
+ */
+#pragma once
+
+#include "draft/draft.h"
+#include "view/view.h"
+
+/* A name in a folder of a view. */
+struct view_place {
+    const struct view_format *format;
+    struct node *folder; /* the model's folder that the view's folder mirrors */
+    const char *name;
+};
+
+/* NULL if there is no such format. Counting up from 0 finds them all. */
+const struct view_format *view_format_at(size_t position);
+const struct view_format *view_format_named(const char *folder);
+/* The NAME.bin that a name in a view's folder stands for. Fails with ENOENT for any other name. */
+MUST_CHECK bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data));
+/* The other way round. */
+MUST_CHECK bool view_file_name(const struct view_format *format, const char *data, PATH_OUT(name));
+
+/* The rest needs the gate or the lock. */
+/* The NAME.bin that the place stands for, which may be a symlink; or NULL. */
+struct node *place_tensor(const struct draft *draft, struct view_place place);
+/* The real folder that holds the inputs of a place's folder, or NULL. */
+struct node *place_input_folder(const struct draft *draft, struct view_place place);
+/* The input that shows there, or NULL. */
+struct node *place_input(const struct draft *draft, struct view_place place);
+/* The path that an input would have there. Fails if none can be made. */
+MUST_CHECK const char *place_input_path(const struct draft *draft, struct view_place place,
+                                        struct arena *arena);
+/* Fails with ENOENT if the model's folder is gone. */
+MUST_CHECK bool place_of_input(struct view_place *place, const struct draft *draft,
+                               const struct node *input);

@@ -1,0 +1,23 @@
+/* Which tensors a command is for. */
+#pragma once
+
+#include "draft/plan.h"
+#include "workspace/workspace.h"
+
+struct choice {
+    const string_list *globs, *excepts; /* either may be NULL; without globs, all are wanted */
+    bool dry_run;
+};
+
+bool choice_is_everything(const struct choice *choice);
+
+/*
+ * A flag for each tensor of the plan, to be freed. A glob that matches only ties chooses their
+ * tensors, and excepting a tie spares its tensor. Fails with ENOENT if a pattern matches nothing,
+ * and with EINVAL if a chosen tensor has a problem. Needs the gate.
+ */
+MUST_CHECK bool *choice_resolve(const struct choice *choice, const struct plan *plan,
+                                const struct draft *draft);
+
+/* Appends the patterns as they could be typed, each after a space, for the summary of a step. */
+void buf_choice(struct buf *out, const struct choice *choice);

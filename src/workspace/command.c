@@ -1,0 +1,72 @@
+#include "workspace/command.h"
+
+#include "base/clock.h"
+#include "base/report.h"
+#include "bytes/layer_state.h"
+#include "workspace/steps.h"
+
+#define WRITER_PATIENCE SECOND
+
+/* A file that has been removed is in nobody's way. */
+static const struct node *find_writer(const struct workspace *ws)
+{
+    VEC_EACH (writer, &ws->writers)
+        if ((*writer)->node->parent)
+            return (*writer)->node;
+    return NULL;
+}
+
+bool command_begin(struct workspace *ws)
+{
+    int64_t deadline = clock_steady() + WRITER_PATIENCE;
+    while (workspace_await_gate(ws)) {
+        if (!find_writer(ws) || clock_steady() >= deadline) {
+            steps_end(ws);
+            return true;
+        }
+        workspace_leave_gate(ws);
+        clock_sleep(MILLISECOND);
+    }
+    return FAIL(EINTR, "interrupted");
+}
+
+void command_end(struct workspace *ws)
+{
+    workspace_leave_gate(ws);
+}
+
+bool command_check_no_writer(const struct workspace *ws)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const struct node *writer = find_writer(ws);
+    if (!writer)
+        return true;
+    const char *path = node_path(writer, &arena);
+    return path && FAIL(EBUSY, "%s is still open or mapped for writing; close it first", path);
+}
+
+bool command_check_may_edit(const struct workspace *ws)
+{
+    return workspace_check_writable(ws) && command_check_no_writer(ws);
+}
+
+bool command_apply(struct workspace *ws, struct change *change, const char *summary)
+{
+    if (!change_ok(change))
+        return false;
+    if (!change->effects.count)
+        return true;
+    /* A file that goes out of the user's reach under the new bytes can be synced only now. */
+    VEC_EACH (effect, &change->effects)
+        if (!bytes_sync(effect->face.bytes))
+            return false;
+    if (work_is_cancelled())
+        return FAIL(EINTR, "interrupted");
+    change->kind = ws->options.history_limit ? CHANGE_NEW_STEP : CHANGE_UNKEPT;
+    change->program = "stfs";
+    change->summary = summary;
+    change->announce = true;
+    if (!steps_apply(ws, change))
+        return false;
+    return stage_sync(&ws->stage) || FAIL_IN("the step was made, but may not survive power loss");
+}

@@ -1,0 +1,114 @@
+#include "workspace/discard.h"
+
+#include "draft/mirror.h"
+#include "format/tamper.h"
+#include "workspace/command.h"
+#include "workspace/scratch.h"
+#include "workspace/steps.h"
+
+void discard_result_free(struct discard_result *result)
+{
+    restoration_free(&result->names);
+    arena_free(&result->arena);
+}
+
+static bool add_restored(struct discard_result *result, const char *name, const char *from)
+{
+    struct restored_name copy = {arena_strdup(&result->arena, name)};
+    if (!copy.name || (from && !(copy.from = arena_strdup(&result->arena, from))))
+        return false;
+    return VEC_PUSH(&result->names.restored, copy);
+}
+
+static bool add_dropped(struct discard_result *result, const char *name)
+{
+    const char *copy = arena_strdup(&result->arena, name);
+    return copy && VEC_PUSH(&result->names.dropped, copy);
+}
+
+static bool list_every_edit(struct workspace *ws, struct discard_result *result)
+{
+    AUTO_PLAN struct plan plan;
+    /* Edits that cannot even be read must still be possible to drop. */
+    if (!plan_build(&plan, &ws->draft))
+        return last_error()->code != ENOMEM;
+    VEC_EACH (tensor, &plan.tensors) {
+        bool renamed = planned_is_renamed(tensor);
+        if (!tensor->was && !add_dropped(result, tensor->name))
+            return false;
+        if ((renamed || planned_is_modified(tensor)) &&
+            !add_restored(result, tensor->was->name, renamed ? tensor->name : NULL))
+            return false;
+    }
+    VEC_EACH (name, &plan.removed)
+        if (!add_restored(result, *name, NULL))
+            return false;
+    return !plan.metadata_changed || add_restored(result, METADATA_KEY, NULL);
+}
+
+static bool drop_everything(struct workspace *ws)
+{
+    struct draft *draft = &ws->draft;
+    char target[PATH_MAX];
+    bool source_stays = source_check_in_place(draft->source);
+    if (!workspace_target(ws, target) || !scratch_evacuate(ws, target, source_stays))
+        return FAIL_HINT("remove that file if you do not need it");
+    steps_forget_all(ws);
+    if (!mirror_source(draft, draft->source, MIRROR_AFRESH))
+        return workspace_freeze(ws);
+    layers_forget_unused(&ws->journal.layers);
+    journal_restart(&ws->journal);
+    return stage_destroy(&ws->stage) || workspace_freeze(ws);
+}
+
+static bool discard_all(struct workspace *ws, bool dry_run, struct discard_result *result)
+{
+    if (!workspace_check_usable(ws) || !command_check_no_writer(ws))
+        return false;
+    if (!stage_is_attached(&ws->stage))
+        return true;
+    return list_every_edit(ws, result) && (dry_run || drop_everything(ws));
+}
+
+static bool copy_names(struct discard_result *result, const struct restoration *done)
+{
+    VEC_EACH (restored, &done->restored)
+        if (!add_restored(result, restored->name, restored->from))
+            return false;
+    VEC_EACH (name, &done->dropped)
+        if (!add_dropped(result, *name))
+            return false;
+    return true;
+}
+
+static bool discard_chosen(struct workspace *ws, const struct choice *choice,
+                           struct discard_result *result)
+{
+    AUTO_CHANGE struct change change = {0};
+    CLEANUP(restoration_free) struct restoration done = {0};
+    AUTO_GLOBS struct globs globs;
+    if (!globs_init(&globs, choice->globs, choice->excepts) || !command_check_may_edit(ws))
+        return false;
+    if (!restore_matching(&change, &ws->draft, &ws->typed_ties, &globs, &done))
+        return false;
+    if (!copy_names(result, &done))
+        return false;
+    if (choice->dry_run)
+        return true;
+    AUTO_BUF struct buf summary = {0};
+    buf_str(&summary, "discard");
+    buf_choice(&summary, choice);
+    return buf_ok(&summary) && command_apply(ws, &change, summary.data);
+}
+
+bool discard_edits(struct workspace *ws, const struct choice *choice, struct discard_result *result)
+{
+    if (ws->options.read_only)
+        return true;
+    if (!command_begin(ws))
+        return false;
+    bool ok = choice_is_everything(choice) ? discard_all(ws, choice->dry_run, result)
+                                           : discard_chosen(ws, choice, result);
+    command_end(ws);
+    return ok;
+}

@@ -1,0 +1,243 @@
+#include "workspace/files.h"
+
+#include <assert.h>
+
+#include "base/clock.h"
+#include "base/report.h"
+#include "bytes/layer_state.h"
+#include "bytes/overlay.h"
+#include "draft/roles.h"
+#include "workspace/steps.h"
+
+static bool open_locked(struct draft *draft, struct node *node)
+{
+    if (!node->open) {
+        if (!node->parent)
+            return FAIL_CODE(ESTALE);
+        AUTO_BYTES struct bytes *bytes = face_bytes(&node->face, draft->source);
+        if (!bytes || !(node->open = mem_zeroed(1, sizeof *node->open)))
+            return false;
+        node->open->bytes = bytes_hold(bytes);
+    }
+    node_ref(node)->open->opens++;
+    return true;
+}
+
+static void close_locked(struct draft *draft, struct node *node)
+{
+    if (--node->open->opens == 0) {
+        draft_retire(draft, node->open->bytes);
+        free(node->open);
+        node->open = NULL;
+    }
+    node_unref(node, 1);
+}
+
+bool files_open(struct workspace *ws, struct node *node)
+{
+    draft_lock(&ws->draft);
+    bool opened = open_locked(&ws->draft, node);
+    draft_unlock(&ws->draft);
+    return opened;
+}
+
+void files_close(struct workspace *ws, struct node *node)
+{
+    draft_lock(&ws->draft);
+    close_locked(&ws->draft, node);
+    draft_unlock(&ws->draft);
+}
+
+struct bytes *files_hold_bytes(struct workspace *ws, const struct node *node)
+{
+    workspace_lock_shared(ws);
+    struct bytes *held = bytes_hold(node->open->bytes);
+    workspace_unlock_shared(ws);
+    return held;
+}
+
+static bool count_writer(struct draft *draft, struct node *node)
+{
+    /* Its bytes may live on under a name that stfs gave them, so only its own writers may go on. */
+    if (!node->parent && !(node->open && node->open->writers))
+        return FAIL_CODE(ESTALE);
+    if (!open_locked(draft, node))
+        return false;
+    node->open->writers++;
+    node->open->closed_at = 0;
+    return true;
+}
+
+static bool add_writer(struct workspace *ws, struct writer *writer)
+{
+    struct node *node = writer->node;
+    if (!workspace_check_writable(ws) || !VEC_RESERVE(&ws->writers, 1))
+        return false;
+    draft_lock(&ws->draft);
+    bool counted = count_writer(&ws->draft, node);
+    draft_unlock(&ws->draft);
+    if (!counted)
+        return false;
+    steps_end_if_paused(ws);
+    ws->writers.items[ws->writers.count++] = writer;
+    const struct layer *layer = node->open->bytes->layer;
+    if (layer && node->parent && steps_cover(ws, node, &writer->process))
+        writer->layer_id = layer->id;
+    return true;
+}
+
+bool files_open_writer(struct workspace *ws, struct node *node, struct writer *writer)
+{
+    if (!workspace_await_gate(ws))
+        return false;
+    *writer = (struct writer){node, steps_caller(ws)};
+    bool added = add_writer(ws, writer);
+    workspace_leave_gate(ws);
+    return added;
+}
+
+/* A frozen workspace's journal may belong to the next model already. */
+static bool record_layer(struct workspace *ws, const struct node *node, bool is_whole)
+{
+    struct layer *layer = node->open->bytes->layer;
+    if (!layer || ws->frozen)
+        return true;
+    while (!layer_set_open(layer, layer->open && !is_whole))
+        if (!steps_make_room(ws))
+            return false;
+    return true;
+}
+
+/* Lets go of the older bytes that the writing has hidden. If that fails, they only take room. */
+static void drop_hidden_bytes(struct workspace *ws, const struct node *node)
+{
+    if (!node->face.bytes || node->face.bytes->kind != &overlay_kind)
+        return;
+    AUTO_BYTES struct bytes *tidy = overlay_without_hidden(node->face.bytes);
+    if (!tidy || tidy == node->face.bytes)
+        return;
+    AUTO_CHANGE struct change change = {0};
+    struct face face = node->face;
+    face.bytes = tidy;
+    change_set_in_place(&change, node_path(node, &change.arena), &face);
+    (void)!steps_apply_quietly(ws, &change);
+}
+
+void files_close_writer(struct workspace *ws, struct writer *writer)
+{
+    struct node *node = writer->node;
+    workspace_enter_gate(ws);
+    bool is_last = node->open->writers == 1;
+    if (!record_layer(ws, node, is_last))
+        notice_last_error();
+    else if (is_last)
+        drop_hidden_bytes(ws, node);
+
+    size_t position = ws->writers.count - 1;
+    while (ws->writers.items[position] != writer)
+        position--;
+    ws->writers.items[position] = ws->writers.items[--ws->writers.count];
+    steps_begin_pause(ws);
+    draft_lock(&ws->draft);
+    node->open->writers--;
+    close_locked(&ws->draft, node);
+    draft_unlock(&ws->draft);
+    workspace_leave_gate(ws);
+}
+
+static void set_closed_at(struct workspace *ws, const struct node *node, int64_t time)
+{
+    draft_lock(&ws->draft);
+    node->open->closed_at = time;
+    draft_unlock(&ws->draft);
+}
+
+bool files_flush(struct workspace *ws, struct writer *writer, bool *seems_last)
+{
+    struct node *node = writer->node;
+    pid_t closer = work_caller(), opener = writer->process.id;
+    bool by_opener = closer == opener || process_of_thread(closer).id == opener;
+    *seems_last = false;
+    if (!workspace_await_gate(ws))
+        return false;
+    *seems_last = by_opener && node->open->writers == 1;
+    if (*seems_last)
+        set_closed_at(ws, node, clock_steady());
+    bool recorded = record_layer(ws, node, *seems_last);
+    workspace_leave_gate(ws);
+    return recorded;
+}
+
+bool files_reopen_unreleased(struct workspace *ws, int64_t patience)
+{
+    bool any_left = false;
+    /* A release that is on its way may have had to wait for the gate too. */
+    int64_t closed_before = clock_steady() - patience;
+    workspace_enter_gate(ws);
+    VEC_EACH (writer, &ws->writers) {
+        const struct node *node = (*writer)->node;
+        struct layer *layer = node->open->bytes->layer;
+        if (!node->open->closed_at)
+            continue;
+        if (node->open->closed_at > closed_before) {
+            any_left = true;
+            continue;
+        }
+        set_closed_at(ws, node, 0);
+        /* If this fails, the next write tries again before it touches a byte. */
+        if (layer && layer->id == (*writer)->layer_id && !ws->frozen)
+            (void)!layer_set_open(layer, true);
+    }
+    workspace_leave_gate(ws);
+    return any_left;
+}
+
+bool files_sync(struct workspace *ws, struct node *node)
+{
+    if (ws->options.read_only)
+        return true;
+    if (!workspace_await_gate(ws))
+        return false;
+    bool synced =
+        workspace_check_writable(ws) && bytes_sync(node->face.bytes) && stage_sync(&ws->stage);
+    workspace_leave_gate(ws);
+    return synced;
+}
+
+bool files_sync_all(struct workspace *ws)
+{
+    assert(thread_has_gate());
+    if (ws->stage.read_only)
+        return true;
+    for (struct layer *layer = ws->journal.layers.placed; layer; layer = layer->next)
+        if (layer->uses[USE_SHOWN] && !layer_sync(layer))
+            return false;
+    return stage_sync(&ws->stage);
+}
+
+static bool vouch_for(struct workspace *ws, const struct node *node)
+{
+    const struct bytes *bytes = node->face.bytes;
+    /* Input to a view could undo later edits of its tensor, so it has to be written again. */
+    if (!bytes_are_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT)
+        return true;
+    if (!workspace_check_writable(ws))
+        return false;
+    bool recorded = true;
+    for (size_t i = 0; recorded && i < bytes->layer_count; i++)
+        recorded = layer_trust(bytes->layers[i]);
+    draft_lock(&ws->draft);
+    ws->draft.generation++;
+    draft_unlock(&ws->draft);
+    ws->resumed = false;
+    return recorded;
+}
+
+bool files_touch(struct workspace *ws, struct node *node)
+{
+    if (!workspace_await_gate(ws))
+        return false;
+    bool vouched = vouch_for(ws, node);
+    workspace_leave_gate(ws);
+    return vouched;
+}

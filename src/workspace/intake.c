@@ -1,0 +1,61 @@
+#include "workspace/intake.h"
+
+#include <assert.h>
+
+#include "base/report.h"
+#include "bytes/layer_state.h"
+#include "bytes/overlay.h"
+#include "workspace/steps.h"
+
+bool intake_begin(struct intake *intake, struct workspace *ws)
+{
+    *intake = (struct intake){ws};
+    if (!workspace_check_writable(ws))
+        return false;
+    AUTO_BYTES struct bytes *overlay = overlay_new(&ws->journal.layers, NULL);
+    intake->bytes = bytes_hold(overlay);
+    return overlay;
+}
+
+void intake_free(struct intake *intake)
+{
+    bytes_release(intake->bytes);
+    intake->bytes = NULL;
+}
+
+static bool write_bytes(void *context, const void *data, size_t size, uint64_t offset)
+{
+    struct intake *intake = context;
+    assert(!intake->bytes->layer->sealed);
+    while (overlay_write(intake->bytes, data, size, offset) != WRITE_DONE)
+        if (!steps_make_room(intake->ws))
+            return false;
+    return true;
+}
+
+struct byte_writer intake_writer(struct intake *intake)
+{
+    return (struct byte_writer){write_bytes, intake};
+}
+
+bool intake_copy(struct intake *intake, const struct byte_reader *reader)
+{
+    AUTO_FREE char *buffer = mem_alloc(MIB);
+    if (!buffer)
+        return false;
+    for (uint64_t at = 0, part; at < reader->size; at += part) {
+        part = bytes_within(reader->size, at, MIB);
+        if (!reader->read(reader->context, buffer, (size_t)part, at))
+            return false;
+        if (!write_bytes(intake, buffer, (size_t)part, at) || !progress_add(part))
+            return false;
+    }
+    return true;
+}
+
+bool intake_finish(struct intake *intake, bool durably)
+{
+    if (!layer_set_open(intake->bytes->layer, false))
+        return false;
+    return !durably || bytes_sync(intake->bytes);
+}

@@ -1,0 +1,17 @@
+workspace_sources = files(
+  'cast.c',
+  'choice.c',
+  'command.c',
+  'directory.c',
+  'discard.c',
+  'files.c',
+  'intake.c',
+  'open.c',
+  'restage.c',
+  'scratch.c',
+  'steps.c',
+  'undo.c',
+  'warnings.c',
+  'workspace.c',
+  'writes.c',
+)

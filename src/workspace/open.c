@@ -1,0 +1,410 @@
+#include "workspace/open.h"
+
+#include <unistd.h>
+
+#include "base/report.h"
+#include "draft/mirror.h"
+#include "format/folder.h"
+#include "format/repair.h"
+#include "format/shard_set.h"
+#include "format/sniff.h"
+#include "format/tamper.h"
+#include "journal/head.h"
+#include "journal/resume.h"
+#include "store/intent.h"
+#include "store/swap.h"
+#include "workspace/restage.h"
+#include "workspace/scratch.h"
+#include "workspace/warnings.h"
+
+struct source *open_source(const char *given, struct checkpoint_options options)
+{
+    char path[PATH_MAX];
+    if (!locate_model(path, given))
+        return NULL;
+    locks_wait_for_commit(path);
+    return source_open_with(path, options);
+}
+
+static bool is_stage_of_model(const struct workspace *ws)
+{
+    struct journal_head head;
+    if (!path_exists(ws->stage.journal_path))
+        return false;
+    /* What cannot be read is taken up, so that the user hears of it. */
+    if (!head_peek(&ws->stage, &head) || !head.present)
+        return true;
+    return head.on_output ? str_eq(head.model, path_name(ws->model)) : intent_exists(&ws->stage);
+}
+
+/* A model folder that began as an output has its stage beside it, until that mount ends. */
+static bool find_stage_of_folder(struct workspace *ws)
+{
+    if (*ws->output || ws->options.read_only || path_exists(ws->stage.journal_path))
+        return true;
+    path_folder(ws->output, ws->model);
+    if (!workspace_locate_stage(ws) || !is_stage_of_model(ws))
+        *ws->output = '\0';
+    return workspace_locate_stage(ws);
+}
+
+/* At the mount, so that a wrong path is refused at once and not at the first edit. */
+static bool make_stage_parent(const char *given)
+{
+    char path[PATH_MAX];
+    return path_is_folder(given) ||
+           (path_in_real_folder(path, given) && io_make_folder(path, 0700) && io_sync_parent(path));
+}
+
+static bool find_places(struct workspace *ws, struct opening *opening)
+{
+    const struct model_options *options = &opening->options;
+    opening->failure = FAILED_SOURCE;
+    ws->folder_was_named = path_is_folder(opening->source);
+    /* Edits for an output can have been staged only under -o repair, if the index is missing. */
+    bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
+    if (!(repairing ? locate_model_to_repair : locate_model)(ws->model, opening->source))
+        return false;
+    opening->failure = FAILED_PLACE;
+    if (options->output && !path_in_real_folder(ws->output, options->output))
+        return FAIL_IN("output=%s", options->output);
+    if (options->stage && !options->read_only) {
+        if ((opening->purpose == OPEN_TO_MOUNT && !make_stage_parent(options->stage)) ||
+            !(path_real(ws->stage_parent, options->stage) ||
+              path_in_real_folder(ws->stage_parent, options->stage)))
+            return FAIL_IN("stage=%s", options->stage);
+    }
+    return workspace_locate_stage(ws) && find_stage_of_folder(ws);
+}
+
+static bool fail_as_checkpoint(const char *path)
+{
+    return FAIL(EROFS, "%s is a PyTorch checkpoint, which stfs never writes", path);
+}
+
+static bool may_replace(const char *path, bool has_edits)
+{
+    char real[PATH_MAX], folder[PATH_MAX];
+    if (sniff_checkpoint(path))
+        return fail_as_checkpoint(path);
+    /* Edits that are staged there already can be listed and saved elsewhere. */
+    if (!has_edits && is_in_hub_cache(path))
+        return FAIL(EROFS, "%s is in the Hugging Face cache, which stfs never rewrites", path);
+    if (!path_real(real, path))
+        return true; /* opening it says what is wrong */
+    path_folder(folder, real);
+    if (access(real, W_OK) != 0)
+        return FAIL(EROFS, "you may not write %s", real);
+    return access(folder, W_OK) == 0 || FAIL(EROFS, "you may not write in %s", folder);
+}
+
+/* For the reason in the last error. Staged edits must not be passed over in silence. */
+static bool fall_back_to_reading(struct workspace *ws, const struct opening *opening,
+                                 const char *advice)
+{
+    if (opening->purpose == OPEN_TO_MANAGE && path_exists(ws->stage.journal_path))
+        return FAIL_HINT("the edits stay in %s", ws->stage.folder);
+    if (opening->purpose == OPEN_TO_MOUNT)
+        notice("%s; mounting read-only (%s)", last_error()->message, advice);
+    ws->options.read_only = true;
+    stage_close(&ws->stage);
+    locks_release(&ws->locks);
+    return true;
+}
+
+/* Edits on a disk that has gone read-only can still be listed, and saved elsewhere. */
+static bool is_rescuing(const struct workspace *ws, const struct opening *opening)
+{
+    return opening->purpose == OPEN_TO_MANAGE && stage_is_stranded(&ws->stage);
+}
+
+static bool check_replaceable(struct workspace *ws, const struct opening *opening, const char *path)
+{
+    bool has_edits = opening->purpose == OPEN_TO_MANAGE && path_exists(ws->stage.journal_path);
+    if (ws->options.read_only || *ws->output || is_rescuing(ws, opening))
+        return true;
+    return may_replace(path, has_edits) ||
+           fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
+}
+
+static bool take_locks(struct workspace *ws, const struct opening *opening)
+{
+    if (ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
+        locks_wait_for_commit(ws->model);
+    else if (!locks_take(&ws->locks, ws->model))
+        return false;
+    return !*ws->output || locks_take(&ws->locks, ws->output);
+}
+
+/* By its name, since other models may have joined it in its folder. */
+static bool locate_output(const struct workspace *ws, const struct journal_head *head,
+                          PATH_OUT(model))
+{
+    return head->on_output && path_is_folder(ws->output) ? path_join(model, ws->output, head->model)
+                                                         : locate_model(model, ws->output);
+}
+
+/* The file whose swap the stage may hold a note of. */
+static bool find_anchor(struct workspace *ws, const struct journal_head *head, PATH_OUT(anchor))
+{
+    if (*ws->output && head->on_output && path_exists(ws->output))
+        return locate_output(ws, head, anchor);
+    return path_copy(anchor, *ws->output ? ws->output : ws->model);
+}
+
+static bool recover_stage(struct workspace *ws, struct journal_head *head)
+{
+    bool exists;
+    char anchor[PATH_MAX];
+    if (!stage_probe(&ws->stage, &exists))
+        return false;
+    if (!exists)
+        return true;
+    if (!stage_attach(&ws->stage) || !head_read(&ws->stage, head))
+        return false;
+    if (ws->stage.read_only && !intent_exists(&ws->stage))
+        return true;
+    if (!find_anchor(ws, head, anchor) || !swap_recover(&ws->stage, anchor))
+        return false;
+    if (!head_read(&ws->stage, head))
+        return false;
+    return head->present || stage_destroy(&ws->stage);
+}
+
+static bool check_output(struct workspace *ws, const struct opening *opening,
+                         const struct journal_head *head)
+{
+    char folder[PATH_MAX];
+    if (!*ws->output)
+        return true;
+    ws->output_pending = swap_can_create(ws->output);
+    if (!ws->output_pending && !head->on_output &&
+        (head->present || opening->purpose != OPEN_TO_MANAGE))
+        return head->present
+                   ? FAIL(
+                         EEXIST,
+                         "the output %s has appeared since edits were staged for it; remove it, or "
+                         "save them elsewhere with `stfs commit SOURCE -o stage=%s,output=PATH`",
+                         ws->output, ws->stage.folder)
+                   : FAIL(EEXIST, "the output %s exists already; remove it, or choose another",
+                          ws->output);
+    if (is_rescuing(ws, opening))
+        return true;
+    path_folder(folder, ws->output);
+    return access(folder, W_OK) == 0 || FAIL_ERRNO("cannot create %s", ws->output);
+}
+
+/* Edits can have been staged only under -o repair, which need not be given again. */
+static bool is_repairing(const struct workspace *ws, const struct opening *opening)
+{
+    return ws->options.repair ||
+           (opening->purpose == OPEN_TO_MANAGE && stage_is_attached(&ws->stage));
+}
+
+static struct source *read_source(struct workspace *ws, const struct opening *opening,
+                                  const char *path)
+{
+    struct source *source = is_repairing(ws, opening)
+                                ? source_salvage(path, ws->options.checkpoint)
+                                : source_open_with(path, ws->options.checkpoint);
+    if (source)
+        source->folder_was_named = ws->folder_was_named;
+    return source;
+}
+
+static struct source *open_locked(struct workspace *ws, struct opening *opening, const char *path)
+{
+    opening->failure = FAILED_SOURCE;
+    struct source *source = read_source(ws, opening, path);
+    if (!source || !source->index || ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
+        return source;
+    /* The shards' names are known only now, and a commit of one of them may just have ended. */
+    if (!workspace_lock_source(ws, source)) {
+        opening->failure = FAILED_PLACE;
+        source_unref(source);
+        return NULL;
+    }
+    if (source->index_origin == INDEX_MISSING || source_check_in_place(source))
+        return source;
+    source_unref(source);
+    return read_source(ws, opening, path);
+}
+
+static bool judge_damage(struct workspace *ws, const struct opening *opening,
+                         const struct source *source)
+{
+    bool managing = opening->purpose == OPEN_TO_MANAGE;
+    bool repair = is_repairing(ws, opening);
+    if (!managing)
+        report_faults(source);
+    /* What is only looked at saves nothing, and staged edits may have brought tensors. */
+    bool may_save = opening->purpose == OPEN_TO_CONVERT || *ws->output ||
+                    (repair && !ws->options.read_only) || source->fault_counts[FAULT_DATA_MISSING];
+    if (may_save && !stage_is_attached(&ws->stage) && !repair_check_not_empty(source))
+        return false;
+    if (source->fault_counts[FAULT_DATA_MISSING]) {
+        if (!repair || !(*ws->output || opening->options.read_only))
+            return FAIL(EINVAL,
+                        "%s is incomplete; download it again, or save the complete tensors with "
+                        "-o repair,output=PATH",
+                        source->path);
+        report_lost(source);
+    }
+    size_t unrepresentable = source->fault_counts[FAULT_UNREPRESENTABLE];
+    if (unrepresentable && (*ws->output || opening->purpose == OPEN_TO_CONVERT) && !managing) {
+        if (!repair)
+            return FAIL(EINVAL,
+                        "%s has %zu tensor%s that safetensors cannot hold; add -o repair to write "
+                        "the others",
+                        source->path, unrepresentable, plural(unrepresentable));
+        if (!source->fault_counts[FAULT_DATA_MISSING])
+            report_lost(source);
+    }
+    if (!source->fault_counts[FAULT_REPAIRABLE] || repair || ws->options.read_only)
+        return true;
+    error_set(EINVAL, "%s is damaged, though every tensor is intact", source->path);
+    if (*ws->output)
+        return FAIL_HINT("add -o repair to write a valid model from it");
+    return fall_back_to_reading(ws, opening, "-o repair mends it");
+}
+
+/* Whatever led here, a commit must have somewhere else to go than a checkpoint. */
+static bool check_checkpoint(struct workspace *ws, const struct opening *opening,
+                             const struct source *source)
+{
+    struct checkpoint_options options = ws->options.checkpoint;
+    bool is_own_output = *ws->output && !ws->output_pending;
+    if (!source->is_checkpoint && (options.key || options.untie) && !is_own_output)
+        notice("%s is no PyTorch checkpoint, so -o key and -o untie do nothing", source->path);
+    if (!source->is_checkpoint || ws->options.read_only || ws->output_pending)
+        return true;
+    fail_as_checkpoint(source->path);
+    return !is_own_output && fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
+}
+
+/* Staged edits refer to the dtypes as they were spelled, so only a conversion changes those. */
+static bool repair_dtypes(struct workspace *ws, const struct opening *opening,
+                          struct source *source)
+{
+    if (!ws->options.repair || ws->options.read_only || stage_is_attached(&ws->stage))
+        return true;
+    if (opening->purpose == OPEN_TO_CONVERT && !repair_spell_dtypes(source))
+        return false;
+    return repair_check_dtypes(source);
+}
+
+/* A mount shows its source by a real path, so shards that stay without an index go by the first. */
+static bool name_model_by_existing_file(struct workspace *ws)
+{
+    if (path_exists(ws->model))
+        return true;
+    CLEANUP(listing_free) struct listing set = {0};
+    if (!shard_set_find(ws->model, &set))
+        return false;
+    return !set.names.count || path_sibling(ws->model, ws->model, set.names.items[0]);
+}
+
+static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
+{
+    char path[PATH_MAX];
+    bool from_output = *ws->output && !ws->output_pending;
+    if (!(from_output ? locate_output(ws, head, path) : path_copy(path, ws->model)))
+        return false;
+    AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
+    if (!source || !check_checkpoint(ws, opening, source))
+        return false;
+    VEC_EACH (shard, &source->shards)
+        if (source->index && shard->file.fd >= 0 &&
+            !check_replaceable(ws, opening, shard->file.path))
+            return false;
+    if (!repair_dtypes(ws, opening, source) || !judge_damage(ws, opening, source))
+        return false;
+    /* A commit in place needs an index to replace, and creating one harms nothing. */
+    if (source->index_origin == INDEX_MISSING && !ws->options.read_only && !*ws->output)
+        return repair_create_index(source) && load(ws, opening, head);
+    if (!name_model_by_existing_file(ws))
+        return false;
+    if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
+        warn_of_other_edits(ws->model);
+    else if (opening->purpose == OPEN_TO_MOUNT && !source->index)
+        warn_of_lone_shard(ws->model);
+
+    bool resuming = head->present && !ws->options.read_only;
+    ws->draft.nested = resuming ? head->tree : ws->options.tree;
+    if (!mirror_source(&ws->draft, source, MIRROR_AFRESH))
+        return false;
+    opening->failure = FAILED_STAGED_EDITS;
+    return !resuming || restage_edits(ws, opening);
+}
+
+static bool open_into(struct workspace *ws, struct opening *opening)
+{
+    struct journal_head head = {0};
+    if (!find_places(ws, opening) || !check_replaceable(ws, opening, ws->model) ||
+        !take_locks(ws, opening))
+        return false;
+    opening->failure = FAILED_STAGED_EDITS;
+    if (!ws->options.read_only && !recover_stage(ws, &head))
+        return false;
+    opening->failure = FAILED_PLACE;
+    return check_output(ws, opening, &head) && load(ws, opening, &head);
+}
+
+struct workspace *workspace_open(struct opening *opening)
+{
+    struct workspace *ws = workspace_new(&opening->options);
+    if (!ws)
+        return NULL;
+    /* The mount that made the steps may have had a larger bound, which a command must not undo. */
+    if (opening->purpose == OPEN_TO_MANAGE && !opening->options.has_history_limit)
+        ws->options.history_limit = UINT64_MAX;
+    workspace_enter_gate(ws);
+    bool opened = open_into(ws, opening);
+    workspace_leave_gate(ws);
+    if (opened)
+        return ws;
+    workspace_free(ws);
+    return NULL;
+}
+
+void workspace_close(struct workspace *ws)
+{
+    if (!ws)
+        return;
+    bool is_blank = stage_is_attached(&ws->stage) && !ws->stage.length;
+    if (is_blank && workspace_check_writable(ws) && !stage_destroy(&ws->stage))
+        notice_last_error();
+    workspace_free(ws);
+}
+
+bool workspace_has_stage(const struct opening *opening)
+{
+    struct opening copy = *opening;
+    struct workspace *ws = workspace_new(&opening->options);
+    bool exists = ws && find_places(ws, &copy) && path_exists(ws->stage.folder);
+    workspace_free(ws);
+    return exists;
+}
+
+static bool drop_stage(struct workspace *ws, struct opening *opening)
+{
+    bool exists;
+    if (!find_places(ws, opening) || !take_locks(ws, opening))
+        return false;
+    if (!stage_probe(&ws->stage, &exists) || !stage_attach(&ws->stage))
+        return false;
+    if (intent_exists(&ws->stage))
+        return FAIL(EBUSY, "an interrupted commit must be finished first; `stfs status` says what "
+                           "is in its way");
+    if (journal_may_hold_scratch(&ws->stage))
+        return scratch_evacuate_stage(ws);
+    return stage_destroy(&ws->stage);
+}
+
+bool workspace_drop_stage(struct opening *opening)
+{
+    struct workspace *ws = workspace_new(&opening->options);
+    bool dropped = ws && drop_stage(ws, opening);
+    workspace_free(ws);
+    return dropped;
+}

@@ -1,0 +1,91 @@
+#include "workspace/restage.h"
+
+#include "base/report.h"
+#include "draft/mirror.h"
+#include "draft/relayout.h"
+#include "journal/resume.h"
+#include "workspace/steps.h"
+
+/* Leaves the draft as it was, but as the outcome of `change` alone. */
+static bool sum_up_as_one_step(struct workspace *ws, struct change *change)
+{
+    struct draft *draft = &ws->draft;
+    if (!mirror_difference(change, draft) || !mirror_source(draft, draft->source, MIRROR_AFRESH))
+        return false;
+    change->kind = change_touches_model(change, draft) ? CHANGE_NEW_STEP : CHANGE_ASIDE;
+    change->program = "stfs";
+    return history_apply(&ws->history, draft, change);
+}
+
+/* One rename replaces the old journal, so a crash leaves either. */
+static bool replace_journal(struct workspace *ws, const struct change *change)
+{
+    AUTO_BUF struct buf records = {0};
+    struct journal_head head = workspace_head(ws);
+    /* Scratch files alone must stay independent of the source. */
+    ws->journal.bound |= change->kind == CHANGE_NEW_STEP;
+    const struct source *source = ws->journal.bound ? ws->draft.source : NULL;
+    if (!journal_compose(&ws->journal, &head, source, change, &records))
+        return false;
+    if (!stage_prepare_next(&ws->stage, &records) || !stage_advance(&ws->stage))
+        return false;
+    return layers_sweep(&ws->journal.layers);
+}
+
+static bool write_afresh(struct workspace *ws, const struct opening *opening)
+{
+    AUTO_CHANGE struct change change = {0};
+    if (!sum_up_as_one_step(ws, &change))
+        return false;
+    if (ws->stage.read_only || replace_journal(ws, &change))
+        return true;
+    /* A full disk must not keep the user from listing the edits, or from saving them elsewhere. */
+    bool is_full = last_error()->code == ENOSPC || last_error()->code == EDQUOT;
+    if (!is_full || opening->purpose != OPEN_TO_MANAGE || !stage_is_attached(&ws->stage))
+        return false;
+    notice_last_error();
+    ws->stage.read_only = true;
+    return true;
+}
+
+static bool switch_layout(struct workspace *ws)
+{
+    bool had_steps = history_undoable(&ws->history) > 1 || ws->history.undone.count;
+    bool wanted_tree = !ws->draft.nested;
+    history_free(&ws->history);
+    if (!draft_switch_layout(&ws->draft))
+        return FAIL_HINT("to resume the staged edits, mount %s -o tree",
+                         wanted_tree ? "without" : "with");
+    if (had_steps)
+        notice("the edits were staged %s -o tree, so they count as one step now",
+               wanted_tree ? "without" : "with");
+    return true;
+}
+
+static bool fail_keeping_edits(const struct workspace *ws)
+{
+    if (ws->draft.source->is_checkpoint && last_error()->code == ESTALE)
+        error_append("or they were staged under another -o key= or -o untie");
+    if (last_error()->code == ENOSPC || last_error()->code == EDQUOT)
+        return FAIL_HINT("free some space; the edits are kept in %s", ws->stage.folder);
+    return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);
+}
+
+bool restage_edits(struct workspace *ws, const struct opening *opening)
+{
+    struct resuming resuming = {&ws->journal, &ws->draft, &ws->history, ws->options.trust_times};
+    bool managing = opening->purpose == OPEN_TO_MANAGE;
+    if (!journal_resume(&resuming))
+        return fail_keeping_edits(ws);
+    bool switches = !managing && ws->draft.nested != opening->options.tree;
+    if (switches && !switch_layout(ws))
+        return false;
+    if ((switches || ws->stage.format < STAGE_FORMAT) && !write_afresh(ws, opening))
+        return fail_keeping_edits(ws);
+    if (!ws->stage.read_only)
+        steps_trim(ws);
+    ws->had_resumed = ws->resumed = true;
+    if (!managing)
+        notice("resumed the edits staged in %s; `stfs status` lists them", ws->stage.folder);
+    return true;
+}

@@ -1,0 +1,153 @@
+#include "workspace/steps.h"
+
+#include <assert.h>
+
+#include "base/clock.h"
+#include "base/report.h"
+#include "draft/roles.h"
+
+#define PAUSE SECOND
+/* The memory that the history may keep in use. */
+#define WEIGHT_LIMIT (256 * MIB)
+
+static bool forget_one(struct workspace *ws)
+{
+    if (history_is_empty(&ws->history) || ws->frozen || !journal_forget(&ws->journal))
+        return false;
+    return history_forget_one(&ws->history);
+}
+
+static void forget_down_to(struct workspace *ws, uint64_t superseded)
+{
+    assert(thread_has_gate());
+    struct error kept = *last_error();
+    struct layer_store *store = &ws->journal.layers;
+    while (store->superseded > superseded || ws->history.weight > WEIGHT_LIMIT)
+        if (!forget_one(ws))
+            break;
+    if (!ws->frozen)
+        layers_collect(store);
+    *last_error() = kept;
+}
+
+void steps_trim(struct workspace *ws)
+{
+    const struct layer_store *store = &ws->journal.layers;
+    if (store->unused || store->superseded > ws->options.history_limit ||
+        ws->history.weight > WEIGHT_LIMIT)
+        forget_down_to(ws, ws->options.history_limit);
+}
+
+void steps_give_way(struct workspace *ws, uint64_t size)
+{
+    uint64_t superseded = ws->journal.layers.superseded;
+    forget_down_to(ws, superseded - min_u64(size, superseded));
+}
+
+bool steps_make_room(struct workspace *ws)
+{
+    uint64_t before = ws->journal.layers.superseded;
+    if (last_error()->code != ENOSPC && last_error()->code != EDQUOT)
+        return false;
+    steps_give_way(ws, 1);
+    return ws->journal.layers.superseded < before;
+}
+
+void steps_forget_all(struct workspace *ws)
+{
+    history_free(&ws->history);
+    ws->step.open = false;
+    ws->had_resumed = ws->resumed = false;
+}
+
+bool steps_apply(struct workspace *ws, const struct change *change)
+{
+    if (!workspace_check_writable(ws) || !change_ok(change))
+        return false;
+    struct journal_head head = workspace_head(ws);
+    /* An undo must not lose the very steps that it is about to take back. */
+    while (!journal_append(&ws->journal, &head, ws->draft.source, change))
+        if (change->kind == CHANGE_TRAVEL || !steps_make_room(ws))
+            return false;
+    uint64_t generation = ws->draft.generation;
+    if (!history_apply(&ws->history, &ws->draft, change))
+        return workspace_freeze(ws);
+    if (ws->draft.generation != generation && change->kind != CHANGE_QUIET)
+        ws->resumed = false;
+    steps_trim(ws);
+    return true;
+}
+
+static bool has_paused(const struct workspace *ws)
+{
+    return !ws->writers.count && clock_steady() - ws->step.last_activity >= PAUSE;
+}
+
+static bool continues_step(const struct workspace *ws, pid_t process)
+{
+    return ws->step.open && ws->step.process.id == process && !has_paused(ws);
+}
+
+struct process steps_caller(const struct workspace *ws)
+{
+    /* Asking the kernel takes longer than most edits do. */
+    return continues_step(ws, work_caller()) ? ws->step.process : process_of_thread(work_caller());
+}
+
+static enum change_kind kind_of_edit(const struct workspace *ws, const struct process *process,
+                                     bool touches_model)
+{
+    if (!ws->options.history_limit)
+        return touches_model ? CHANGE_UNKEPT : CHANGE_QUIET;
+    if (continues_step(ws, process->id))
+        return CHANGE_SAME_STEP;
+    return touches_model ? CHANGE_NEW_STEP : CHANGE_ASIDE;
+}
+
+bool steps_apply_edit(struct workspace *ws, struct change *change, const struct process *process)
+{
+    if (!change->effects.count)
+        return change_ok(change);
+    change->kind = kind_of_edit(ws, process, change_touches_model(change, &ws->draft));
+    change->program = process->name;
+    if (!steps_apply(ws, change))
+        return false;
+    if (change->kind == CHANGE_NEW_STEP || change->kind == CHANGE_SAME_STEP) {
+        ws->step.open = true;
+        ws->step.process = *process;
+        ws->step.last_activity = clock_steady();
+    }
+    return true;
+}
+
+bool steps_apply_quietly(struct workspace *ws, struct change *change)
+{
+    change->kind = CHANGE_QUIET;
+    return change->effects.count ? steps_apply(ws, change) : change_ok(change);
+}
+
+bool steps_cover(const struct workspace *ws, const struct node *node, const struct process *process)
+{
+    AUTO_BUF struct buf path = {0};
+    buf_node_path(&path, node);
+    enum change_kind kind = kind_of_edit(ws, process, node_role(&ws->draft, node) != ROLE_SCRATCH);
+    return buf_ok(&path) && history_covers(&ws->history, kind, path.data);
+}
+
+void steps_end(struct workspace *ws)
+{
+    ws->step.open = false;
+    VEC_EACH (writer, &ws->writers)
+        bytes_seal((*writer)->node->face.bytes);
+}
+
+void steps_end_if_paused(struct workspace *ws)
+{
+    if (has_paused(ws))
+        ws->step.open = false;
+}
+
+void steps_begin_pause(struct workspace *ws)
+{
+    ws->step.last_activity = clock_steady();
+}

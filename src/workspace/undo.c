@@ -1,0 +1,128 @@
+#include "workspace/undo.h"
+
+#include "base/report.h"
+#include "draft/travel.h"
+#include "workspace/command.h"
+#include "workspace/scratch.h"
+#include "workspace/steps.h"
+
+void step_log_free(struct step_log *log)
+{
+    free(log->done.items);
+    free(log->undone.items);
+    arena_free(&log->arena);
+}
+
+static const struct step *step_numbered(const struct history *history, uint64_t number)
+{
+    uint64_t last = history_last_number(history);
+    if (number <= last)
+        return &history->done.items[history->done.count - 1 - (last - number)];
+    return &history->undone.items[history->undone.count - (number - last)];
+}
+
+/* Lists the `count` steps that follow the step `after`. */
+static bool list_steps(const struct workspace *ws, uint64_t after, uint64_t count,
+                       listed_steps *list, struct arena *arena)
+{
+    AUTO_BUF struct buf summary = {0};
+    for (uint64_t number = after + 1; number <= after + count; number++) {
+        const struct step *step = step_numbered(&ws->history, number);
+        buf_truncate(&summary, 0);
+        buf_step_summary(&summary, step, &ws->draft);
+        if (!buf_ok(&summary))
+            return false;
+        struct listed_step listed = {number, arena_strdup(arena, step->program),
+                                     arena_strdup(arena, summary.data)};
+        if (!listed.program || !listed.summary || !VEC_PUSH(list, listed))
+            return false;
+    }
+    return true;
+}
+
+bool undo_list(struct workspace *ws, struct step_log *log)
+{
+    const struct history *history = &ws->history;
+    if (!command_begin(ws))
+        return false;
+    log->forgotten = history->forgotten;
+    bool ok =
+        list_steps(ws, history->forgotten, history_undoable(history), &log->done, &log->arena);
+    if (ok)
+        ok = list_steps(ws, history_last_number(history), history->undone.count, &log->undone,
+                        &log->arena);
+    command_end(ws);
+    return ok;
+}
+
+static bool fail_as_too_far_back(const struct workspace *ws)
+{
+    const struct history *history = &ws->history;
+    size_t kept = history_undoable(history);
+    if (kept)
+        error_set(ERANGE, "only %zu step%s can be undone", kept, plural(kept));
+    else
+        error_set(ERANGE, "there is no step to undo");
+    if (!history->forgotten)
+        return false;
+    return FAIL_HINT("%s; `stfs discard` still restores any tensor as the source has it",
+                     ws->options.history_limit
+                         ? "the history has given up the earlier ones to stay within its bound"
+                         : "the history is off");
+}
+
+static bool count_steps(const struct workspace *ws, struct travel *travel)
+{
+    const struct history *history = &ws->history;
+    uint64_t last = history_last_number(history);
+    size_t undone = history->undone.count;
+    if (travel->direction == EFFECT_REDO) {
+        if (!undone)
+            return FAIL(ERANGE, "there is no undone step to redo");
+        return travel->count <= undone ||
+               FAIL(ERANGE, "only %zu step%s can be redone", undone, plural(undone));
+    }
+    if (travel->has_to_step) {
+        if (travel->to_step > last)
+            return FAIL(ERANGE, "there is no step %" PRIu64 " to go back to; `stfs log` lists them",
+                        travel->to_step);
+        travel->count = last - travel->to_step;
+    }
+    return travel->count <= history_undoable(history) || fail_as_too_far_back(ws);
+}
+
+static bool travel_in_gate(struct workspace *ws, struct travel travel, struct step_log *moved)
+{
+    AUTO_CHANGE struct change change = {.announce = true};
+    if (!count_steps(ws, &travel))
+        return false;
+    if (!travel.count)
+        return true;
+    bool undoing = travel.direction == EFFECT_UNDO;
+    uint64_t after = history_last_number(&ws->history) - (undoing ? travel.count : 0);
+    if (!list_steps(ws, after, travel.count, undoing ? &moved->undone : &moved->done,
+                    &moved->arena))
+        return false;
+    if (!command_check_may_edit(ws))
+        return false;
+    if (!travel_effects(&change, &ws->history, &ws->draft, travel.direction, travel.count))
+        return false;
+    if (travel.dry_run)
+        return true;
+    if (!scratch_rescue(ws, &change))
+        return false;
+    if (work_is_cancelled())
+        return FAIL(EINTR, "interrupted");
+    if (!steps_apply(ws, &change))
+        return false;
+    return stage_sync(&ws->stage) || FAIL_IN("it was done, but may not survive power loss");
+}
+
+bool undo_travel(struct workspace *ws, struct travel travel, struct step_log *moved)
+{
+    if (!command_begin(ws))
+        return false;
+    bool ok = travel_in_gate(ws, travel, moved);
+    command_end(ws);
+    return ok;
+}

@@ -1,0 +1,119 @@
+#include "workspace/workspace.h"
+
+#include <stdio.h>
+
+#include "format/safetensors.h"
+
+#define DEFAULT_HISTORY_LIMIT (8192 * MIB)
+
+struct workspace *workspace_new(const struct model_options *options)
+{
+    struct workspace *ws = mem_zeroed(1, sizeof *ws);
+    if (!ws)
+        return NULL;
+    ws->options = *options;
+    if (!options->has_history_limit)
+        ws->options.history_limit = DEFAULT_HISTORY_LIMIT;
+    ws->stage.journal = NO_FILE;
+    journal_init(&ws->journal, &ws->stage);
+    if (!draft_init(&ws->draft)) {
+        workspace_free(ws);
+        return NULL;
+    }
+    ws->draft.nested = options->tree;
+    return ws;
+}
+
+void workspace_free(struct workspace *ws)
+{
+    if (!ws)
+        return;
+    history_free(&ws->history);
+    typed_ties_free(&ws->typed_ties);
+    draft_free(&ws->draft);
+    layers_forget_unused(&ws->journal.layers);
+    stage_close(&ws->stage);
+    locks_release(&ws->locks);
+    free(ws->writers.items);
+    free(ws);
+}
+
+bool workspace_check_usable(const struct workspace *ws)
+{
+    if (ws->options.read_only)
+        return FAIL(EROFS, "%s is open read-only", ws->model);
+    if (ws->frozen)
+        return FAIL(EIO, "%s; unmount and mount again to go on", ws->frozen_cause.message);
+    return true;
+}
+
+bool workspace_check_writable(const struct workspace *ws)
+{
+    if (!workspace_check_usable(ws))
+        return false;
+    if (ws->stage.read_only)
+        return FAIL(EROFS,
+                    "%s cannot be written; save its edits elsewhere with `stfs commit SOURCE -o "
+                    "output=PATH`",
+                    ws->stage.folder);
+    return true;
+}
+
+bool workspace_freeze(struct workspace *ws)
+{
+    ws->frozen = true;
+    ws->frozen_cause = *last_error();
+    return false;
+}
+
+static bool output_is_the_source(const struct workspace *ws)
+{
+    return *ws->output && !ws->output_pending;
+}
+
+struct journal_head workspace_head(const struct workspace *ws)
+{
+    struct journal_head head = {true, output_is_the_source(ws), ws->draft.nested};
+    snprintf(head.model, sizeof head.model, "%s", path_name(ws->draft.source->path));
+    return head;
+}
+
+bool workspace_target(const struct workspace *ws, PATH_OUT(target))
+{
+    if (*ws->output)
+        return path_copy(target, ws->output);
+    return path_real(target, ws->model) || path_copy(target, ws->model);
+}
+
+bool workspace_locate_stage(struct workspace *ws)
+{
+    char target[PATH_MAX];
+    struct stage located;
+    stage_close(&ws->stage);
+    if (!workspace_target(ws, target) ||
+        !stage_locate(&located, target, *ws->stage_parent ? ws->stage_parent : NULL))
+        return false;
+    draft_lock(&ws->draft);
+    ws->stage = located;
+    draft_unlock(&ws->draft);
+    return true;
+}
+
+bool workspace_lock_source(struct workspace *ws, const struct source *source)
+{
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !locks_take(&ws->locks, shard->file.path))
+            return false;
+    return locks_take(&ws->locks, source->path);
+}
+
+struct model_home workspace_home(struct workspace *ws)
+{
+    struct model_home home;
+    workspace_lock_shared(ws);
+    bool moved = output_is_the_source(ws) && !ends_with(ws->output, SAFETENSORS_SUFFIX);
+    snprintf(home.model, sizeof home.model, "%s", moved ? ws->draft.source->path : ws->model);
+    home.folder_was_named = moved || ws->folder_was_named;
+    workspace_unlock_shared(ws);
+    return home;
+}

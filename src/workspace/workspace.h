@@ -1,0 +1,116 @@
+/*
+ * A model that is open for editing: its draft, the history of its steps, and the stage that makes
+ * both durable. It knows nothing of FUSE, and commands use it without a mount too.
+ *
+ * Its members need the gate, unless they say otherwise. See draft/guard.h.
+ */
+#pragma once
+
+#include "base/process.h"
+#include "draft/history.h"
+#include "draft/ties.h"
+#include "journal/journal.h"
+#include "store/lock.h"
+
+struct model_options {
+    bool read_only, tree, backup, repair;
+    bool trust_times; /* resume edits although the source's times have changed */
+    const char *output, *stage;
+    uint64_t shard_size; /* 0 keeps the shards as they are */
+    bool has_history_limit;
+    uint64_t history_limit; /* superseded bytes to keep; 0 turns the history off */
+    struct checkpoint_options checkpoint;
+};
+
+/* One descriptor that is open for writing. */
+struct writer {
+    struct node *node;
+    struct process process; /* the one that opened it, whose step its writes are */
+    uint64_t layer_id;      /* of the layer that it has been writing, or 0 */
+};
+
+struct workspace {
+    struct draft draft;
+    struct history history;
+    struct journal journal;
+    struct typed_ties typed_ties;
+
+    /* These never change once it is open. `read_only` tells what is in force. */
+    struct model_options options;
+    char model[PATH_MAX]; /* the file that names the model that was opened */
+    bool folder_was_named;
+
+    /* Changing these two, or the stage's place, takes the lock too, so either allows reading. */
+    char output[PATH_MAX]; /* empty when commits go to the source */
+    bool output_pending;   /* it does not exist yet; once it does, it is the source */
+
+    struct locks locks;
+    char stage_parent[PATH_MAX];
+    struct stage stage;
+
+    VEC(struct writer *) writers;
+    struct {
+        bool open; /* more changes of `process` may join the last step */
+        struct process process;
+        int64_t last_activity;
+    } step;
+    bool had_resumed; /* edits from an earlier mount are among those staged */
+    bool resumed;     /* and this mount has added none */
+
+    bool frozen; /* memory and disk may disagree, so only reading is safe */
+    bool frozen_after_saving;
+    struct error frozen_cause;
+};
+
+/* An empty one, without a source or a stage. */
+MUST_CHECK struct workspace *workspace_new(const struct model_options *options);
+void workspace_free(struct workspace *ws);
+
+static inline void workspace_enter_gate(struct workspace *ws)
+{
+    gate_enter(&ws->draft.guard);
+}
+
+/* For work that somebody waits for. Fails with EINTR if they give up. */
+MUST_CHECK static inline bool workspace_await_gate(struct workspace *ws)
+{
+    return gate_enter_unless_cancelled(&ws->draft.guard);
+}
+
+static inline void workspace_leave_gate(struct workspace *ws)
+{
+    gate_leave(&ws->draft.guard);
+}
+
+static inline void workspace_lock_shared(struct workspace *ws)
+{
+    lock_shared(&ws->draft.guard);
+}
+
+static inline void workspace_unlock_shared(struct workspace *ws)
+{
+    lock_leave(&ws->draft.guard);
+}
+
+/* Fails if it is read-only or frozen. */
+MUST_CHECK bool workspace_check_usable(const struct workspace *ws);
+/* The same, or if its stage takes no more edits. */
+MUST_CHECK bool workspace_check_writable(const struct workspace *ws);
+/* Stops all editing, for the reason in the last error. Returns false. */
+bool workspace_freeze(struct workspace *ws);
+
+/* What a journal that starts now would say first. */
+struct journal_head workspace_head(const struct workspace *ws);
+/* The real path of what a commit writes: the output, or else the file that names the model. */
+MUST_CHECK bool workspace_target(const struct workspace *ws, PATH_OUT(target));
+MUST_CHECK bool workspace_locate_stage(struct workspace *ws);
+/* Locks the files of a source against other writers. */
+MUST_CHECK bool workspace_lock_source(struct workspace *ws, const struct source *source);
+
+/* Where the config and the other companions are: the arguments for list_companions(). */
+struct model_home {
+    char model[PATH_MAX];
+    bool folder_was_named;
+};
+/* Takes the lock. */
+struct model_home workspace_home(struct workspace *ws);

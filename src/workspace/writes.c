@@ -1,0 +1,198 @@
+/*
+ * Writes go into the overlay on top of a file for as long as nobody else has an interest in that.
+ * Otherwise a new overlay is laid over it first, which is a change like any other.
+ */
+#include "workspace/writes.h"
+
+#include "base/clock.h"
+#include "bytes/layer_state.h"
+#include "bytes/overlay.h"
+#include "draft/roles.h"
+#include "workspace/steps.h"
+
+struct alteration {
+    enum { WRITE, TRUNCATE, ALLOCATE } type;
+    const void *data;
+    uint64_t offset, size;
+};
+
+static bool empties(const struct alteration *alteration)
+{
+    return alteration->type == TRUNCATE && !alteration->size;
+}
+
+static bool can_use_layer(const struct workspace *ws, const struct writer *writer, bool emptying)
+{
+    const struct node *node = writer->node;
+    const struct bytes *top = node->open->bytes;
+    if (top->kind != &overlay_kind || top->layer->sealed || (emptying && overlay_base(top)))
+        return false;
+    if (!node->parent || top->layer->open || top->layer->id == writer->layer_id)
+        return true;
+    return steps_cover(ws, node, &writer->process);
+}
+
+/* Whether the face says something of its bytes that a write would make untrue. */
+static bool face_must_change(const struct face *face, bool emptying)
+{
+    struct detail detail = face_detail(face);
+    return face->nature == NATURE_SPENT_INPUT || detail.note || (emptying && detail.basis);
+}
+
+static bool show_bytes(struct workspace *ws, const struct writer *writer, struct bytes *bytes,
+                       bool emptying)
+{
+    struct node *node = writer->node;
+    if (!node->parent) {
+        draft_lock(&ws->draft);
+        draft_retire(&ws->draft, node->open->bytes);
+        node->open->bytes = bytes_hold(bytes);
+        draft_unlock(&ws->draft);
+        return true;
+    }
+    AUTO_CHANGE struct change change = {0};
+    struct face face = node->face;
+    struct detail fields = face_detail(&face);
+    face.bytes = bytes;
+    face.mtime = clock_now();
+    if (face.nature == NATURE_SPENT_INPUT)
+        face.nature = NATURE_PLAIN;
+    fields.note = NULL;
+    fields.basis = emptying ? 0 : fields.basis;
+    change_set_with(&change, node_path(node, &change.arena), face, &fields, true);
+    return steps_apply_edit(ws, &change, &writer->process);
+}
+
+static struct bytes *new_overlay(struct workspace *ws, struct bytes *base)
+{
+    struct layer_store *store = &ws->journal.layers;
+    AUTO_BYTES struct bytes *squashed = base ? overlay_squash(store, base) : NULL;
+    /* Squashing takes room, and can wait for a later write unless the pile is at its limit. */
+    return overlay_new(store, squashed ? squashed : base);
+}
+
+static bool lay_overlay(struct workspace *ws, struct writer *writer, bool emptying)
+{
+    AUTO_HELD struct bytes *below = bytes_hold(writer->node->open->bytes);
+    AUTO_BYTES struct bytes *overlay = new_overlay(ws, emptying ? NULL : below);
+    if (!overlay)
+        return false;
+    AUTO_HELD struct bytes *held = bytes_hold(overlay);
+    /* Its first record then says all that the write needs, and a full disk changes nothing. */
+    if (!layer_begin_change(overlay->layer) || !show_bytes(ws, writer, overlay, emptying))
+        return false;
+    /* Nobody writes to the layer below any more. If that goes unrecorded, it is only doubted. */
+    if (below->layer && below->layer->open)
+        (void)!layer_set_open(below->layer, false);
+    return true;
+}
+
+static bool prepare(struct workspace *ws, struct writer *writer, bool emptying)
+{
+    struct node *node = writer->node;
+    if (!can_use_layer(ws, writer, emptying)) {
+        if (!lay_overlay(ws, writer, emptying))
+            return false;
+    } else if (face_must_change(&node->face, emptying)) {
+        if (!show_bytes(ws, writer, node->open->bytes, emptying))
+            return false;
+    }
+    writer->layer_id = node->open->bytes->layer->id;
+    return true;
+}
+
+static enum write_outcome perform(struct bytes *overlay, const struct alteration *alteration)
+{
+    switch (alteration->type) {
+    case WRITE:
+        return overlay_write(overlay, alteration->data, alteration->size, alteration->offset);
+    case TRUNCATE:
+        return overlay_truncate(overlay, alteration->size);
+    default:
+        return overlay_allocate(overlay, alteration->offset, alteration->size);
+    }
+}
+
+static bool perform_with_retries(struct workspace *ws, struct writer *writer,
+                                 const struct alteration *alteration)
+{
+    for (;;) {
+        enum write_outcome outcome = WRITE_FAILED;
+        if (prepare(ws, writer, empties(alteration)))
+            outcome = perform(writer->node->open->bytes, alteration);
+        if (outcome == WRITE_DONE)
+            return true;
+        if (outcome == WRITE_FAILED && !steps_make_room(ws))
+            return false;
+    }
+}
+
+static void note_write(struct workspace *ws, struct node *node, const struct layer *layer)
+{
+    bool is_of_model = node_role(&ws->draft, node) != ROLE_SCRATCH;
+    draft_lock(&ws->draft);
+    node->face.mtime = layer->mtime;
+    node->open->closed_at = 0;
+    ws->draft.generation += is_of_model;
+    draft_unlock(&ws->draft);
+    ws->resumed &= !is_of_model;
+}
+
+static bool alter(struct workspace *ws, struct writer *writer, struct alteration alteration)
+{
+    if (!workspace_check_writable(ws))
+        return false;
+    bool done = perform_with_retries(ws, writer, &alteration);
+    struct layer *layer = writer->node->open->bytes->layer;
+    if (!layer || layer->id != writer->layer_id)
+        return done;
+    if (!done && alteration.type == WRITE)
+        layer_distrust(layer);
+    note_write(ws, writer->node, layer);
+    return done;
+}
+
+bool writer_write(struct workspace *ws, struct writer *writer, const void *data, size_t size,
+                  uint64_t offset)
+{
+    if (!workspace_await_gate(ws))
+        return false;
+    bool written = alter(ws, writer, (struct alteration){WRITE, data, offset, size});
+    workspace_leave_gate(ws);
+    return written;
+}
+
+static bool truncate_in_gate(struct workspace *ws, struct writer *writer, uint64_t size)
+{
+    const struct node *node = writer->node;
+    /* Emptying a file is how a program begins to write it again, which lifts any doubt of it. */
+    bool renews =
+        !size && (bytes_are_suspect(node->open->bytes) || face_must_change(&node->face, true));
+    if (bytes_size(node->open->bytes) == size && !renews)
+        return true;
+    return alter(ws, writer, (struct alteration){TRUNCATE, .size = size});
+}
+
+bool writer_truncate(struct workspace *ws, struct writer *writer, uint64_t size)
+{
+    if (!workspace_await_gate(ws))
+        return false;
+    bool truncated = truncate_in_gate(ws, writer, size);
+    workspace_leave_gate(ws);
+    return truncated;
+}
+
+bool writer_allocate(struct workspace *ws, struct writer *writer, uint64_t offset, uint64_t size,
+                     bool keep_size)
+{
+    uint64_t end;
+    if (!add_u64(offset, size, &end) || end > INT64_MAX)
+        return FAIL_CODE(EFBIG);
+    if (!workspace_await_gate(ws))
+        return false;
+    bool allocated = alter(ws, writer, (struct alteration){ALLOCATE, NULL, offset, size});
+    if (allocated && !keep_size && end > bytes_size(writer->node->open->bytes))
+        allocated = truncate_in_gate(ws, writer, end);
+    workspace_leave_gate(ws);
+    return allocated;
+}
