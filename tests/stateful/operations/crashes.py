@@ -1,0 +1,90 @@
+"""`kill -9`: between operations, inside them, and with a file half written."""
+
+import os
+import signal
+import threading
+from dataclasses import replace
+
+from stateful import table
+from stateful.operations.contents import pick_writable, set_content
+from stateful.session import NotNowError, Timeline
+from stateful.slots import BIN, Data
+from stateful.table import operation
+from support import files
+
+
+def crash(s):
+    s.note("kill -9")
+    s.mnt.crash()
+
+
+@operation(3)
+def kill(s):
+    crash(s)
+    s.mount()
+    s.check_saved()
+
+
+@operation(1)
+def kill_and_switch_layout(s):
+    s.need(not s.draft.inputs and not s.draft.has_dangling_link())
+    crash(s)
+    s.tree = not s.tree
+    s.mount()
+    # All edits become one step.
+    edited = s.draft
+    s.move_to(Timeline(s.timeline.drafts[:1]))
+    s.draft, s.may_be_no_step = edited, True
+
+
+@operation(1)
+def kill_with_a_file_open(s):
+    name, reached = pick_writable(s)
+    patch = s.data(1)
+    set_content(s, reached, patch + s.draft.bins[reached].content[1:], half_written=True)
+    s.note("write a byte of", s.relative(name, BIN), "and sync it")
+    descriptor = os.open(s.path(name, BIN), os.O_WRONLY)
+    os.write(descriptor, patch)
+    os.fsync(descriptor)
+    crash(s)
+    files.close_dead(descriptor)
+    s.mount()
+
+
+@operation(10)
+def touch_half_written(s):
+    name = s.pick([name for name in s.draft.having(Data) if s.draft.bins[name].half_written])
+    s.draft.bins[name] = replace(s.draft.bins[name], half_written=False)
+    s.note("touch", s.relative(name, BIN))
+    os.utime(s.path(name, BIN))
+
+
+def run_until_killed(s, name, seconds):
+    """Returns whether the operation was reported as done."""
+    s.mnt.daemon.killed_on_purpose = True
+    timer = threading.Timer(seconds, s.mnt.daemon.send, [signal.SIGKILL])
+    timer.start()
+    try:
+        table.OPERATIONS[name].run(s)
+    except (OSError, AssertionError, NotNowError):
+        return False
+    finally:
+        timer.join()
+    return True
+
+
+@operation(5)
+def kill_inside(s):
+    """Where the kill lands is up to the scheduler, so the same seed may take another course."""
+    name = table.choose(s.random, sorted(n for n, op in table.OPERATIONS.items() if op.atomic))
+    seconds = s.random.uniform(0, s.random.choice([0.0005, 0.004, 0.012]))
+    s.note(f"# {name}, with a kill after {seconds:.4f} s")
+    before = s.timeline
+    finished = run_until_killed(s, name, seconds)
+    crash(s)
+    s.mount()
+    # The log says whether it happened, and the audit then holds everything else to that.
+    if not finished and s.counts() == before.counts():
+        s.note("# It did not happen.")
+        s.move_to(before)
+    s.check_saved()

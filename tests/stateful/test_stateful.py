@@ -1,0 +1,40 @@
+"""Random operations on a mount, which must agree with the oracle after each of them."""
+
+import os
+
+import pytest
+
+import stateful.operations  # noqa: F401
+from stateful import audit, table
+from stateful.session import NotNowError, Session
+
+PER_SEED = 100
+FIRST_SEED = int(os.environ.get("STFS_STATEFUL_SEED", 0))
+SEEDS = max(1, int(os.environ.get("STFS_STATEFUL_OPERATIONS", 800)) // PER_SEED)
+SKIPPED = os.environ.get("STFS_STATEFUL_SKIP", "").split(",")
+
+
+def run(session):
+    names = sorted(table.OPERATIONS.keys() - SKIPPED)
+    done = 0
+    while done < PER_SEED:
+        name = table.choose(session.random, names)
+        session.note(f"# {name}")
+        try:
+            table.OPERATIONS[name].run(session)
+        except NotNowError:
+            session.transcript.pop()
+            continue
+        session.end_step()
+        audit.check(session)
+        done += 1
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
+def test_mount_agrees_with_the_oracle(stfs, folder, seed):
+    session = Session(stfs, folder, seed)
+    try:
+        run(session)
+    except BaseException:
+        print(f"STFS_STATEFUL_SEED={seed} did this:", *session.transcript, sep="\n")
+        raise
