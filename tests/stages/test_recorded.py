@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from stages import frozen, resume
+from support import history
 
 KEPT = sorted(Path(__file__).with_name("recorded").glob("*.json"))
 MORE = sorted(Path(os.environ["STFS_STAGES"]).iterdir()) if "STFS_STAGES" in os.environ else []
@@ -45,9 +46,25 @@ def test_stage_resumes_and_commits_as_it_did(stfs, folder, recording):
 
 
 def test_kept_recordings_have_every_record_and_flag():
-    records = [words for path in KEPT for words in frozen.records(json.loads(path.read_text())["files"])]
+    records = [
+        words for path in KEPT for words in frozen.records(json.loads(path.read_text())["files"])
+    ]
     assert {words[0] for words in records} == set(VERBS)
     flags = {int(words[2]) for words in records if words[0] == "state"}
     assert [bit for bit in (1, 2, 4, 8, 16, 32) if not any(each & bit for each in flags)] == []
     models = {tuple(words[1:3]) for words in records if words[0] == "model"}
     assert models == {(on, form) for on in ("source", "output") for form in ("flat", "tree")}
+
+
+def test_stage_is_one_step_that_can_be_undone(stfs, folder, recording):
+    mnt = resume.mount_copy(stfs, recording, folder)
+    steps = history.steps(mnt)
+    changes = {key: value for key, value in recording["status"].items() if key != "scratch"}
+    assert len(steps) in ([1] if any(changes.values()) else [0, 1])
+    if not steps:
+        return
+    stfs.run("undo", mnt)
+    assert not any(resume.status(mnt)[key] for key in changes)
+    stfs.run("redo", mnt)
+    assert resume.directory(mnt) == recording["directory"]
+    assert resume.status(mnt) == recording["status"]
