@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "draft/nodes.h"
-#include "draft/roles.h"
 
 struct applying {
     struct draft *draft;
@@ -11,21 +10,20 @@ struct applying {
     int64_t now;
 };
 
-/* Input to a view is only on its way to a tensor, unless it was refused and so is there to stay. */
-static bool is_worth_noting(const struct draft *draft, const char *path, const struct face *face)
-{
-    if (face->kind != FACE_FILE || path_role(path, draft->nested) != ROLE_VIEW_INPUT)
-        return true;
-    return face->nature != NATURE_SPENT_INPUT && face_detail(face).note;
-}
-
-/* `node` is what the path holds, or NULL. */
+/* `node` is what the path holds, or NULL. A spent input to a view says nothing, so it is not kept.
+ */
 static bool note(const struct applying *applying, const char *path, const struct node *node)
 {
     if (!applying->memo)
         return true;
-    bool has_face = node && is_worth_noting(applying->draft, path, &node->face);
+    bool has_face = node && node->face.nature != NATURE_SPENT_INPUT;
     return memo_note(applying->memo, path, has_face ? &node->face : &NO_FACE);
+}
+
+/* Input that is being imported was only on its way to a tensor, unless it was refused before. */
+static bool is_in_transit(const struct node *node, const struct face *next)
+{
+    return node && next->nature == NATURE_SPENT_INPUT && !face_detail(&node->face).note;
 }
 
 static bool note_node(const struct applying *applying, const struct node *node, bool was_there)
@@ -69,7 +67,7 @@ static struct node *put(const struct applying *applying, struct node *folder, co
     struct node *node = tree_child(&draft->tree, folder, path_name(path));
     if (node && face_equal(&node->face, face))
         return node;
-    if (!note(applying, path, node))
+    if (!note(applying, path, is_in_transit(node, face) ? NULL : node))
         return NULL;
     if (in_place && node_is(node, face->kind))
         return node_set_face(draft, node, face) ? node : NULL;

@@ -100,10 +100,12 @@ static bool note_unlinked(struct plan *plan, const struct pair *pair)
                           pair->key, pair->value);
     bool is_typed = !metadata_entry_is_sources(plan->source, pair->key, pair->value);
     if (is_typed && source_find(plan->source, pair->value) && !plan_find(plan, pair->value))
-        return add_notice(plan,
-                          METADATA_FILE ": \"%.200s\" names \"%.200s\", which is no tensor any "
-                                        "more, so it is saved as text and ties nothing",
-                          pair->key, pair->value);
+        return add_notice(
+            plan,
+            METADATA_FILE
+            ": \"%.200s\" names \"%.200s\", which is no tensor any "
+            "more, so it is saved as text and ties nothing; remove the entry if it was a tie",
+            pair->key, pair->value);
     return true;
 }
 

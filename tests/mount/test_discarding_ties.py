@@ -218,8 +218,10 @@ def test_tie_that_was_redirected_in_the_metadata_follows_a_rename(mnt, model, so
     assert saved(settle(mnt), source) == model
 
 
-def test_typed_tie_ends_with_its_symlink(mnt, model, source, settle):
+def test_typed_tie_without_its_tensor_and_symlink_is_told_of(mnt, model, source, settle):
     type_metadata(mnt, t="a", u="b")
     mnt.sh("rm b.*; rm u.bin")
+    assert "ties nothing" in mnt.stfs.run("status", mnt).stdout
     del model["b"]
+    model.metadata["u"] = "b"
     assert saved(settle(mnt), source) == model

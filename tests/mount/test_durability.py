@@ -120,7 +120,7 @@ def waits_for_the_daemon(mnt, process):
 
 
 EDITS = {
-    "write": ["dd", "if=/dev/zero", "of=spare.bin", "bs=4", "count=1", "conv=notrunc"],
+    "write": ["cp", "small.bin", "spare.bin"],
     "create": ["touch", "new.bin"],
     "remove": ["rm", "spare.bin"],
     "rename": ["mv", "spare.bin", "moved.bin"],
