@@ -12,15 +12,15 @@ endforeach
 test_dependencies = [commit_layer, cjson, check]
 test_support = static_library(
   'test_support',
+  'support/actions.c',
   'support/crash.c',
   'support/harness.c',
-  'support/history.c',
   'support/loader.c',
   'support/models.c',
   'support/scenarios.c',
   'support/seam.c',
   'support/snapshot.c',
-  'support/steps.c',
+  'support/tape.c',
   'support/trial.c',
   'support/verdict.c',
   dependencies: test_dependencies,

@@ -1,10 +1,10 @@
 /* Fails the Nth call of a commit, for every N. */
 #include <stdio.h>
 
-#include "model/open.h"
 #include "support/harness.h"
 #include "support/injections.h"
 #include "support/verdict.h"
+#include "workspace/open.h"
 
 /* The mount stays up after a failure, and must show the edits and be able to try again. */
 static bool retry_in_place(const struct trial *trial, struct workspace *ws)

@@ -1,11 +1,12 @@
 /* A file's content and its staging, against a flat array of bytes. */
-#include "model/files.h"
-#include "model/nodes.h"
-#include "model/open.h"
+#include "bytes/copy.h"
+#include "support/actions.h"
 #include "support/harness.h"
 #include "support/injections.h"
 #include "support/models.h"
-#include "support/steps.h"
+#include "workspace/files.h"
+#include "workspace/open.h"
+#include "workspace/writes.h"
 
 static struct workspace *mount(void)
 {
@@ -24,49 +25,48 @@ static size_t random_position(uint64_t *random, size_t limit)
     return min_u64(max_u64(past_edge, 1), limit) - 1;
 }
 
-static struct step random_step(uint64_t *random, const struct item *file)
+static struct action random_step(uint64_t *random, const struct item *file)
 {
     size_t size = file->bytes.length, room = min_u64(size, 20 * STAGED_BLOCK) + STAGED_BLOCK;
     size_t offset = random_position(random, room);
     switch (random_below(random, 10)) {
     case 0:
-        return (struct step){TRUNCATE, file->path, .size = offset};
+        return (struct action){TRUNCATE, file->path, .size = offset};
     case 1:
-        return (struct step){SYNC, file->path};
+        return (struct action){SYNC, file->path};
     default:
-        return (struct step){WRITE, file->path, offset, 1 + random_position(random, 9000)};
+        return (struct action){WRITE, file->path, offset, 1 + random_position(random, 9000)};
     }
 }
 
-static void compare_range(struct content *content, const struct buf *expected, uint64_t *random)
+static void compare_range(struct bytes *content, const struct buf *expected, uint64_t *random)
 {
     size_t offset = random_position(random, expected->length + 1);
     size_t size = random_position(random, expected->length - offset + 1);
     AUTO_FREE char *bytes = mem_alloc(size);
-    content_hold(content);
-    SUCCEEDS(bytes && content_read(content, bytes, size, offset));
-    content_release(content);
+    AUTO_HELD struct bytes *held = bytes_hold(content);
+    SUCCEEDS(bytes && bytes_read(held, bytes, size, offset));
     REQUIRE(!size || memcmp(bytes, expected->data + offset, size) == 0);
 }
 
-static void compare_copy(struct content *content, const struct buf *expected)
+static void compare_copy(struct bytes *content, const struct buf *expected)
 {
     AUTO_CLOSE struct file file = NO_FILE;
     AUTO_BUF struct buf copy = {0};
     SUCCEEDS(file_open(&file, "copy", O_WRONLY | O_CREAT | O_TRUNC, 0600) &&
-             file_resize(file, content->size) && content_copy(content, file, 0) &&
-             read_file("copy", &copy));
+             file_resize(file, bytes_size(content)) &&
+             bytes_copy(content, 0, bytes_size(content), file, 0) && read_file("copy", &copy));
     REQUIRE(same_bytes(&copy, expected));
 }
 
 static void compare(struct workspace *ws, const struct item *file, uint64_t *random)
 {
-    struct content *content = node_content(ws, find_node(ws, file->path));
+    AUTO_BYTES struct bytes *content =
+        face_bytes(&find_node(ws, file->path)->face, ws->draft.source);
     SUCCEEDS(content);
-    REQUIRE(content->size == file->bytes.length && !content->suspect);
+    REQUIRE(bytes_size(content) == file->bytes.length && !bytes_are_suspect(content));
     compare_range(content, &file->bytes, random);
     compare_copy(content, &file->bytes);
-    content_unref(content);
 }
 
 START_TEST(random_edits_match_a_flat_array_across_remounts)
@@ -82,9 +82,9 @@ START_TEST(random_edits_match_a_flat_array_across_remounts)
         AUTO_SNAPSHOT struct snapshot plain = snapshot_of_workspace(ws);
         const struct item *file = snapshot_find(&plain, paths[seed % COUNT_OF(paths)]);
         for (int round = 0; round < 25; round++) {
-            struct step step = random_step(&random, file);
-            SUCCEEDS(step_workspace(ws, &step));
-            step_snapshot(&plain, &step);
+            struct action action = random_step(&random, file);
+            SUCCEEDS(act_on_workspace(ws, &action));
+            act_on_snapshot(&plain, &action);
             if (!random_below(&random, 6)) {
                 workspace_close(ws);
                 ws = mount();
@@ -96,46 +96,47 @@ START_TEST(random_edits_match_a_flat_array_across_remounts)
 }
 END_TEST
 
-/* Not step_workspace(), whose own allocations would fail too. */
-static bool write_failing(struct workspace *ws, const struct step *step, struct injection injection,
-                          size_t nth, bool *struck)
+/* Not act_on_workspace(), whose own allocations would fail too. */
+static bool write_failing(struct workspace *ws, const struct action *action,
+                          struct injection injection, size_t nth, bool *struck)
 {
-    struct node *node = find_node(ws, step->path);
-    SUCCEEDS(files_open(ws, node, true));
+    struct writer writer;
+    bool seems_last;
+    SUCCEEDS(files_open_writer(ws, find_node(ws, action->path), &writer));
     seam_arm(injection, nth);
-    bool written = files_write(ws, node, step->text, strlen(step->text), step->offset) &&
-                   files_flush(ws, node, false);
-    files_close(ws, node, true);
+    bool written = writer_write(ws, &writer, action->text, strlen(action->text), action->offset) &&
+                   files_flush(ws, &writer, &seems_last);
+    files_close_writer(ws, &writer);
     *struck = seam_disarm();
     return written;
 }
 
-static bool fail_call(const struct step *step, struct injection injection, size_t nth)
+static bool fail_call(const struct action *action, struct injection injection, size_t nth)
 {
     bool struck;
-    describe_case("%s: %s, at call %zu", step->path, injection.name, nth);
+    describe_case("%s: %s, at call %zu", action->path, injection.name, nth);
     empty_folder();
     make_model(ONE_FILE);
     struct workspace *ws = mount();
-    SUCCEEDS(step_workspace(ws, &(struct step){WRITE, "a.bin", 4000, 10}) &&
-             step_workspace(ws, &(struct step){SYNC, "a.bin"}));
+    SUCCEEDS(act_on_workspace(ws, &(struct action){WRITE, "a.bin", 4000, 10}) &&
+             act_on_workspace(ws, &(struct action){SYNC, "a.bin"}));
     AUTO_SNAPSHOT struct snapshot before = snapshot_of_workspace(ws);
     AUTO_SNAPSHOT struct snapshot after = snapshot_copy(&before);
-    step_snapshot(&after, step);
-    bool written = write_failing(ws, step, injection, nth, &struck);
+    act_on_snapshot(&after, action);
+    bool written = write_failing(ws, action, injection, nth, &struck);
     workspace_close(ws);
 
     ws = mount();
     AUTO_SNAPSHOT struct snapshot found = snapshot_of_workspace(ws);
     workspace_close(ws);
-    bool flagged = snapshot_find(&found, step->path)->flagged;
+    bool flagged = snapshot_find(&found, action->path)->flagged;
     REQUIRE(same_model(&found, &after) || (!written && (flagged || same_model(&found, &before))));
     return struck;
 }
 
 START_TEST(a_failed_write_is_all_there_or_not_at_all_or_flagged)
 {
-    static const struct step steps[] = {
+    static const struct action steps[] = {
         {WRITE, "a.bin", 4090, .text = "over a staged block and a new one"},
         {WRITE, "b.bin", 90, .text = "past the end of the base"},
         {WRITE, "b.json", 2, .text = "into a text"},

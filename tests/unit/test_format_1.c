@@ -2,11 +2,10 @@
  * A stage in format 1, which every later release must open. These texts stand for stages on users'
  * disks: if a change breaks this test, it is the change that is wrong.
  */
-#include "model/nodes.h"
-#include "model/open.h"
+#include "support/actions.h"
 #include "support/harness.h"
 #include "support/models.h"
-#include "support/steps.h"
+#include "workspace/open.h"
 
 #define STAGE ".model.safetensors.stfs"
 
@@ -81,16 +80,6 @@ static void make_stage(void)
     write_file(STAGE "/journal", journal, strlen(journal));
 }
 
-static void check_file(struct workspace *ws, const char *path, const char *expected, bool flagged)
-{
-    AUTO_BUF struct buf text = {0};
-    const struct node *node = tree_follow(&ws->tree, find_node(ws, path));
-    describe_case("%s", path);
-    SUCCEEDS(node && node_read_text(ws, node, &text));
-    REQUIRE(text.length == strlen(expected) && str_eq(text.data, expected));
-    REQUIRE((node_is_edited(node) && node->content->suspect) == flagged);
-}
-
 START_TEST(journal_of_file_edits_is_resumed)
 {
     char edited[LARGE_SIZE + 1] = "";
@@ -106,7 +95,7 @@ START_TEST(journal_of_file_edits_is_resumed)
     check_file(ws, "z.bin", "zz", false);
     check_file(ws, ".keep/my notes", "hello", false);
     check_file(ws, "half", "", true);
-    ck_assert_ptr_null(tree_find(&ws->tree, ws->tree.root, "y.bin"));
+    ck_assert_ptr_null(tree_find(&ws->draft.tree, ws->draft.tree.root, "y.bin"));
     workspace_close(ws);
 }
 END_TEST
@@ -124,15 +113,16 @@ START_TEST(journal_that_changes_dtypes_of_an_output_is_resumed)
     struct workspace *ws =
         open_workspace("model.safetensors", (struct model_options){.output = "out"});
     SUCCEEDS(ws);
-    ck_assert(ends_with(ws->source->path, "/out/model.safetensors"));
+    ck_assert(ends_with(ws->draft.source->path, "/out/model.safetensors"));
     check_file(ws, "y.bin", "y", false);
     check_file(ws, "y.json", "{\"dtype\": \"F8_E5M2\", \"shape\": [1]}\n", false);
     check_file(ws, "z.bin", "hello", false);
     check_file(ws, "z.json", "{\"dtype\": \"U8\", \"shape\": [5]}\n", false);
     check_file(ws, "parked", "pp", false);
-    ck_assert_str_eq(find_node(ws, "parked")->spec->dtype->name, "I16");
-    const struct content *input = find_node(ws, "input")->content;
-    ck_assert(input->is_copy_of_view && input->basis);
+    ck_assert_str_eq(face_spec(&find_node(ws, "parked")->face, ws->draft.source)->dtype->name,
+                     "I16");
+    const struct face *input = &find_node(ws, "input")->face;
+    ck_assert(input->nature == NATURE_SPENT_INPUT && face_detail(input).basis);
     workspace_close(ws);
 }
 END_TEST

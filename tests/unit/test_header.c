@@ -1,8 +1,8 @@
 /* Reading a header, and its entries as NAME.json. */
 #include "base/text.h"
+#include "draft/names.h"
 #include "format/entry.h"
 #include "format/source.h"
-#include "model/names.h"
 #include "support/harness.h"
 #include "support/models.h"
 

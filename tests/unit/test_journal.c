@@ -1,9 +1,9 @@
 /* Opening a journal that is torn, rotten, or not this release's. */
-#include "model/open.h"
+#include "support/actions.h"
 #include "support/harness.h"
 #include "support/models.h"
 #include "support/seam.h"
-#include "support/steps.h"
+#include "workspace/open.h"
 
 #define JOURNAL "m/.model.safetensors.stfs/journal"
 
@@ -14,7 +14,7 @@ static struct workspace *mount(void)
 
 static void remove_file(struct workspace *ws, const char *path)
 {
-    SUCCEEDS(ws && step_workspace(ws, &(struct step){REMOVE, path}));
+    SUCCEEDS(ws && act_on_workspace(ws, &(struct action){REMOVE, path}));
 }
 
 /* Removes a.bin and b.bin, perhaps syncs, and removes c.bin. */
@@ -25,7 +25,7 @@ static struct buf make_journal(bool sync)
     struct workspace *ws = mount();
     remove_file(ws, "a.bin");
     remove_file(ws, "b.bin");
-    SUCCEEDS(!sync || step_workspace(ws, &(struct step){SYNC, "."}));
+    SUCCEEDS(!sync || act_on_workspace(ws, &(struct action){SYNC, "."}));
     remove_file(ws, "c.bin");
     workspace_close(ws);
     SUCCEEDS(read_file(JOURNAL, &journal));
@@ -38,7 +38,7 @@ static void check_remaining(const char *expected)
     struct workspace *ws = mount();
     SUCCEEDS(ws);
     for (char path[] = "a.bin"; *path <= 'd'; ++*path)
-        if (tree_find(&ws->tree, ws->tree.root, path))
+        if (tree_find(&ws->draft.tree, ws->draft.tree.root, path))
             buf_char(&found, *path);
     workspace_close(ws);
     SUCCEEDS(buf_ok(&found));

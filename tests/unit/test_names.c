@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "model/names.h"
+#include "draft/names.h"
 #include "support/harness.h"
 
 static struct buf path_of(const char *name, bool tree)

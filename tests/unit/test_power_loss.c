@@ -18,26 +18,26 @@ static void sweep_free(struct sweep *sweep)
     arena_free(&sweep->arena);
 }
 
-static bool survives(struct sweep *sweep, struct history *history, struct crash crash,
+static bool survives(struct sweep *sweep, struct tape *tape, struct crash crash,
                      struct allowance allowance)
 {
     const char *key =
-        arena_printf(&sweep->arena, "%" PRIx64 " %zu %zu %d %d", crash_digest(history, crash),
+        arena_printf(&sweep->arena, "%" PRIx64 " %zu %zu %d %d", crash_digest(tape, crash),
                      allowance.earliest, allowance.latest, allowance.saved, allowance.torn_files);
     SUCCEEDS(key);
     if (map_get(&sweep->judged, key) != NOT_FOUND)
         return true;
-    crash_restore(history, crash);
+    crash_restore(tape, crash);
     if (!guarantees_hold(&sweep->trial, allowance, NULL))
         return FAIL_IN("step %zu, loss %d, choice %" PRIu64, crash.step, crash.loss, crash.choice);
     SUCCEEDS(map_add(&sweep->judged, key, sweep->count++, NULL));
     return true;
 }
 
-static bool survives_every_loss(struct sweep *sweep, struct history *history, size_t step,
+static bool survives_every_loss(struct sweep *sweep, struct tape *tape, size_t step,
                                 struct allowance allowance)
 {
-    size_t unsafe = count_unsafe_events(history, step), seeds = is_thorough() ? 200 : 4;
+    size_t unsafe = count_unsafe_events(tape, step), seeds = is_thorough() ? 200 : 4;
     const size_t choices[] = {[KEEP_ALL] = 1,
                               [DROP_ALL] = 1,
                               [DROP_ONE] = unsafe,
@@ -45,7 +45,7 @@ static bool survives_every_loss(struct sweep *sweep, struct history *history, si
                               [DROP_SOME] = unsafe ? seeds : 0};
     for (enum loss loss = KEEP_ALL; loss <= DROP_SOME; loss++)
         for (size_t choice = 0; choice < choices[loss]; choice++)
-            if (!survives(sweep, history, (struct crash){step, loss, choice}, allowance))
+            if (!survives(sweep, tape, (struct crash){step, loss, choice}, allowance))
                 return false;
     return true;
 }
@@ -53,10 +53,10 @@ static bool survives_every_loss(struct sweep *sweep, struct history *history, si
 static bool survives_every_step(struct sweep *sweep, size_t first)
 {
     struct trial *trial = &sweep->trial;
-    for (size_t step = first; step <= trial->history.events.count; step++) {
+    for (size_t step = first; step <= trial->tape.events.count; step++) {
         struct crash kill = {step, KILLED}, power_loss = {step, DROP_ALL};
-        if (!survives(sweep, &trial->history, kill, allowance_after(trial, kill)) ||
-            !survives_every_loss(sweep, &trial->history, step, allowance_after(trial, power_loss)))
+        if (!survives(sweep, &trial->tape, kill, allowance_after(trial, kill)) ||
+            !survives_every_loss(sweep, &trial->tape, step, allowance_after(trial, power_loss)))
             return false;
     }
     return true;
@@ -68,22 +68,22 @@ static void interrupt_recovery(struct sweep *sweep, struct crash first)
     struct trial *trial = &sweep->trial;
     describe_case("%s, recovering from step %zu, loss %d", trial->scenario->name, first.step,
                   first.loss);
-    CLEANUP(history_free) struct history history;
-    history_branch(&history, &trial->history, first.step);
-    crash_restore(&history, first);
+    CLEANUP(tape_free) struct tape tape;
+    tape_branch(&tape, &trial->tape, first.step);
+    crash_restore(&tape, first);
     if (first.loss != KILLED) {
-        history_free(&history);
-        history_begin(&history);
+        tape_free(&tape);
+        tape_begin(&tape);
     }
-    size_t start = history.events.count;
-    seam.history = &history;
+    size_t start = tape.events.count;
+    seam.tape = &tape;
     struct workspace *ws = recover(trial, find_outcome(trial));
-    seam.history = NULL;
+    seam.tape = NULL;
     SUCCEEDS(ws);
     workspace_free(ws);
     struct allowance allowance = allowance_after(trial, (struct crash){first.step, DROP_ALL});
-    for (size_t step = start + 1; step <= history.events.count; step++)
-        SUCCEEDS(survives_every_loss(sweep, &history, step, allowance));
+    for (size_t step = start + 1; step <= tape.events.count; step++)
+        SUCCEEDS(survives_every_loss(sweep, &tape, step, allowance));
 }
 
 START_TEST(power_loss_leaves_old_or_new_and_every_synced_edit)
@@ -93,8 +93,7 @@ START_TEST(power_loss_leaves_old_or_new_and_every_synced_edit)
     SUCCEEDS(survives_every_step(&sweep, sweep.trial.reached[0]));
     size_t direct = sweep.count;
     for (size_t step = sweep.trial.reached[0];
-         sweeps_recovery(sweep.trial.scenario) && step <= sweep.trial.history.events.count;
-         step++) {
+         sweeps_recovery(sweep.trial.scenario) && step <= sweep.trial.tape.events.count; step++) {
         interrupt_recovery(&sweep, (struct crash){step, KILLED});
         interrupt_recovery(&sweep, (struct crash){step, DROP_SOME});
     }
@@ -120,8 +119,8 @@ START_TEST(leaving_out_a_sync_is_caught)
     trial_run(&sweep.trial, scenario_named(audits[_i].scenario));
     SUCCEEDS(survives_every_step(&sweep, sweep.trial.reached[0]));
     size_t caught = 0, missed = 0;
-    for (size_t step = 0; step < sweep.trial.history.events.count; step++) {
-        struct event *event = &sweep.trial.history.events.items[step];
+    for (size_t step = 0; step < sweep.trial.tape.events.count; step++) {
+        struct event *event = &sweep.trial.tape.events.items[step];
         if (event->kind != EVENT_SYNC)
             continue;
         describe_case("%s, without the sync of %s at step %zu", audits[_i].scenario,

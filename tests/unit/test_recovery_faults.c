@@ -11,7 +11,7 @@ static bool fail_call(struct trial *trial, struct crash crash, struct injection 
 {
     describe_case("%s, cut off at step %zu: %s, at call %zu", trial->scenario->name, crash.step,
                   injection.name, nth);
-    crash_restore(&trial->history, crash);
+    crash_restore(&trial->tape, crash);
     enum outcome outcome = find_outcome(trial);
     seam_arm(injection, nth);
     struct workspace *ws = recover(trial, outcome);
@@ -42,7 +42,7 @@ static size_t find_switch(struct trial *trial)
 {
     size_t step = trial->reached[trial->step_count];
     do
-        crash_restore(&trial->history, (struct crash){++step, KILLED});
+        crash_restore(&trial->tape, (struct crash){++step, KILLED});
     while (find_outcome(trial) == OLD_MODEL);
     return step;
 }
@@ -52,7 +52,7 @@ START_TEST(a_failed_recovery_of_a_commit_loses_nothing)
 {
     CLEANUP(trial_free) struct trial trial;
     trial_run(&trial, &scenarios[_i]);
-    size_t last = is_thorough() ? trial.history.events.count : find_switch(&trial), count = 0;
+    size_t last = is_thorough() ? trial.tape.events.count : find_switch(&trial), count = 0;
     for (size_t step = is_thorough() ? trial.reached[0] : last - 1; step <= last; step++)
         count += fail_each_call(&trial, (struct crash){step, KILLED});
     printf("%zu fault points: %s\n", count, trial.scenario->name);
@@ -65,7 +65,7 @@ START_TEST(a_failed_recovery_of_torn_edits_loses_nothing)
     CLEANUP(trial_free) struct trial trial;
     trial_run(&trial, scenario_named("second commit"));
     size_t step = trial.reached[trial.step_count], count = 0;
-    for (size_t lost = 0; lost < count_unsafe_events(&trial.history, step); lost++)
+    for (size_t lost = 0; lost < count_unsafe_events(&trial.tape, step); lost++)
         count += fail_each_call(&trial, (struct crash){step, DROP_ONE, lost});
     ck_assert_uint_gt(count, 0);
     printf("%zu fault points: torn edits\n", count);

@@ -27,24 +27,24 @@ struct disk {
     struct arena arena;
 };
 
-static size_t find_unsafe(const struct history *history, size_t step, bool unsafe[EVENTS_MAX])
+static size_t find_unsafe(const struct tape *tape, size_t step, bool unsafe[EVENTS_MAX])
 {
     bool synced[EVENTS_MAX] = {0};
     size_t count = 0;
-    REQUIRE(step <= history->events.count && max_u64(step, history->inodes.count) <= EVENTS_MAX);
+    REQUIRE(step <= tape->events.count && max_u64(step, tape->inodes.count) <= EVENTS_MAX);
     for (size_t i = step; i--;) {
-        const struct event *event = &history->events.items[i];
+        const struct event *event = &tape->events.items[i];
         synced[event->inode] |= event->kind == EVENT_SYNC && !event->skipped;
-        unsafe[i] = i >= history->settled && event->kind != EVENT_SYNC && !synced[event->inode];
+        unsafe[i] = i >= tape->settled && event->kind != EVENT_SYNC && !synced[event->inode];
         count += unsafe[i];
     }
     return count;
 }
 
-size_t count_unsafe_events(const struct history *history, size_t step)
+size_t count_unsafe_events(const struct tape *tape, size_t step)
 {
     bool unsafe[EVENTS_MAX];
-    return find_unsafe(history, step, unsafe);
+    return find_unsafe(tape, step, unsafe);
 }
 
 static bool survives(struct crash crash, size_t position, uint64_t *random)
@@ -104,16 +104,15 @@ static void apply_names(struct disk *disk, const struct event *event)
         SUCCEEDS(VEC_PUSH(&disk->names, (struct name){event->inode, event->named, event->to}));
 }
 
-static struct disk play_back(const struct history *history, struct crash crash)
+static struct disk play_back(const struct tape *tape, struct crash crash)
 {
     bool unsafe[EVENTS_MAX];
-    struct disk disk = {mem_zeroed(history->inodes.count, sizeof *disk.inodes),
-                        history->inodes.count};
+    struct disk disk = {mem_zeroed(tape->inodes.count, sizeof *disk.inodes), tape->inodes.count};
     uint64_t random = crash.choice * EVENTS_MAX + crash.step;
     SUCCEEDS(disk.inodes);
-    find_unsafe(history, crash.step, unsafe);
+    find_unsafe(tape, crash.step, unsafe);
     for (size_t i = 0, position = 0; i < crash.step; i++) {
-        const struct event *event = &history->events.items[i];
+        const struct event *event = &tape->events.items[i];
         if (unsafe[i] && !survives(crash, position++, &random))
             continue;
         if (event->kind == EVENT_NAMES)
@@ -144,9 +143,9 @@ static uint64_t digest_of(const struct disk *disk, size_t inode, uint64_t seed)
     return digest;
 }
 
-uint64_t crash_digest(const struct history *history, struct crash crash)
+uint64_t crash_digest(const struct tape *tape, struct crash crash)
 {
-    CLEANUP(disk_free) struct disk disk = play_back(history, crash);
+    CLEANUP(disk_free) struct disk disk = play_back(tape, crash);
     return digest_of(&disk, 0, crash.loss == KILLED);
 }
 
@@ -168,26 +167,26 @@ static void create(const char *path, struct inode *inode, struct survivor *survi
     inode->size = survivor->bytes.length;
 }
 
-static void fill_folder(struct history *history, struct disk *disk, size_t folder, const char *at)
+static void fill_folder(struct tape *tape, struct disk *disk, size_t folder, const char *at)
 {
     VEC_EACH (name, &disk->names) {
         if (name->folder != folder)
             continue;
         const char *path = arena_printf(&disk->arena, "%s/%s", at, name->text);
         SUCCEEDS(path);
-        create(path, &history->inodes.items[name->inode], &disk->inodes[name->inode]);
-        fill_folder(history, disk, name->inode, path);
+        create(path, &tape->inodes.items[name->inode], &disk->inodes[name->inode]);
+        fill_folder(tape, disk, name->inode, path);
         const struct timespec times[] = {{0}, disk->inodes[name->inode].mtime};
         REQUIRE(utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW) == 0);
     }
 }
 
-void crash_restore(struct history *history, struct crash crash)
+void crash_restore(struct tape *tape, struct crash crash)
 {
-    CLEANUP(disk_free) struct disk disk = play_back(history, crash);
+    CLEANUP(disk_free) struct disk disk = play_back(tape, crash);
     empty_folder();
-    for (size_t i = 1; i < history->inodes.count; i++)
-        history->inodes.items[i].number = 0;
-    fill_folder(history, &disk, 0, ".");
-    seam.boot = history->boot + (crash.loss != KILLED);
+    for (size_t i = 1; i < tape->inodes.count; i++)
+        tape->inodes.items[i].number = 0;
+    fill_folder(tape, &disk, 0, ".");
+    seam.boot = tape->boot + (crash.loss != KILLED);
 }

@@ -1,7 +1,7 @@
-/* Playing a history back as far as a crash. */
+/* Playing a tape back as far as a crash. */
 #pragma once
 
-#include "support/history.h"
+#include "support/tape.h"
 
 /* What becomes of the changes that were not yet safe. */
 enum loss {
@@ -19,8 +19,8 @@ struct crash {
     uint64_t choice;
 };
 
-size_t count_unsafe_events(const struct history *history, size_t step);
+size_t count_unsafe_events(const struct tape *tape, size_t step);
 /* The same for two crashes that leave the same files. */
-uint64_t crash_digest(const struct history *history, struct crash crash);
+uint64_t crash_digest(const struct tape *tape, struct crash crash);
 /* Makes the working folder, and the boot id, what the crash leaves. */
-void crash_restore(struct history *history, struct crash crash);
+void crash_restore(struct tape *tape, struct crash crash);

@@ -5,32 +5,32 @@
 #define SPEC_OF(size) "{\"dtype\": \"U8\", \"shape\": [" #size "]}\n"
 #define NEW_METADATA "{\n  \"format\": \"np\"\n}\n"
 
-static const struct step nothing[] = {{END}};
+static const struct action nothing[] = {{END}};
 
 /* Changes one shard, and neither its size nor the index. */
-static const struct step patch[] = {{WRITE, "a.bin", 4000, 200}, {SYNC, "a.bin"}, {END}};
+static const struct action patch[] = {{WRITE, "a.bin", 4000, 200}, {SYNC, "a.bin"}, {END}};
 
-static const struct step patch_and_note[] = {
+static const struct action patch_and_note[] = {
     {WRITE, "a.bin", 4000, 200},  {CREATE, "notes.txt"},
     {WRITE, "notes.txt", 0, 700}, {SYNC, "a.bin"},
     {SYNC, "notes.txt"},          {END},
 };
 
-static const struct step unsynced_patch_and_note[] = {
+static const struct action unsynced_patch_and_note[] = {
     {WRITE, "c.bin", 10, 20},
     {WRITE, "notes.txt", 600, 200},
     {END},
 };
 
 /* Once the commit has dropped the tensor, the scratch file is the only copy. */
-static const struct step set_tensor_aside[] = {
+static const struct action set_tensor_aside[] = {
     {RENAME, "c.bin", .text = "c.bin~"},
     {REMOVE, "c.json"},
     {SYNC, "."},
     {END},
 };
 
-static const struct step change_two_shards[] = {
+static const struct action change_two_shards[] = {
     {RENAME, "b.bin", .text = "b2.bin"},
     {RENAME, "b.json", .text = "b2.json"},
     {WRITE, "c.bin", 0, 10},
@@ -38,14 +38,14 @@ static const struct step change_two_shards[] = {
     {END},
 };
 
-static const struct step empty_a_shard[] = {
+static const struct action empty_a_shard[] = {
     {REMOVE, "d.bin"}, {REMOVE, "d.json"}, {SYNC, "."}, {END}};
 
-static const struct step empty_one_change_another[] = {
+static const struct action empty_one_change_another[] = {
     {REMOVE, "d.bin"}, {REMOVE, "d.json"}, {WRITE, "a.bin", 0, 10}, {SYNC, "a.bin"}, {END},
 };
 
-static const struct step every_kind_of_edit[] = {
+static const struct action every_kind_of_edit[] = {
     /* A second write must not endanger the first. */
     {WRITE, "a.bin", 100, 200},
     {SYNC, "a.bin"},

@@ -7,7 +7,7 @@
 #include "base/io.h"
 #include "base/sys.h"
 #include "support/harness.h"
-#include "support/history.h"
+#include "support/tape.h"
 
 #define WRAPPED(name) __typeof__(sys_##name) __real_sys_##name, __wrap_sys_##name
 WRAPPED(realloc);
@@ -99,7 +99,7 @@ static void note_change(int fd, uint64_t offset, uint64_t size)
 {
     if (seam.filesystem == COARSE_CLOCK)
         REQUIRE(__real_sys_set_mtime(fd, (struct timespec){FIXED_TIME, 0}) == 0);
-    history_note_change(seam.history, fd, offset, size);
+    tape_note_change(seam.tape, fd, offset, size);
 }
 
 /* The result of a call that has taken the name `from` away, or given the name `to`, or both. */
@@ -107,7 +107,7 @@ static int note_names(int result, const char *from, const char *to, bool created
 {
     if (result != 0)
         return result;
-    history_note_names(seam.history, from, to, created);
+    tape_note_names(seam.tape, from, to, created);
     return strikes(LOST_REPLY, EIO) ? -1 : 0;
 }
 
@@ -143,10 +143,10 @@ int __wrap_sys_open(const char *path, int flags, mode_t mode)
 {
     if (flags & O_CREAT ? growth_fails() : call_fails())
         return fail_on(path);
-    bool creates = seam.history && flags & O_CREAT && !path_exists(path);
+    bool creates = seam.tape && flags & O_CREAT && !path_exists(path);
     int fd = __real_sys_open(path, flags, mode);
     if (fd >= 0 && creates)
-        history_note_names(seam.history, NULL, path, true);
+        tape_note_names(seam.tape, NULL, path, true);
     if (fd >= 0 && (creates || flags & O_TRUNC))
         note_change(fd, 0, 0);
     return fd;
@@ -210,12 +210,12 @@ int __wrap_sys_ftruncate(int fd, uint64_t size)
     return 0;
 }
 
-/* Never reaches the disk: the history decides what a power loss spares. */
+/* Never reaches the disk: the tape decides what a power loss spares. */
 int __wrap_sys_fsync(int fd)
 {
     char path[PATH_MAX];
     if (!growth_fails()) {
-        history_note_sync(seam.history, fd);
+        tape_note_sync(seam.tape, fd);
         return 0;
     }
     path_of_descriptor(path, fd);
@@ -243,7 +243,7 @@ int __wrap_sys_set_mtime(int fd, struct timespec mtime)
 {
     if (call_fails() || __real_sys_set_mtime(fd, mtime) != 0)
         return -1;
-    history_note_change(seam.history, fd, 0, 0);
+    tape_note_change(seam.tape, fd, 0, 0);
     return 0;
 }
 

@@ -30,8 +30,8 @@ enum { FIXED_TIME = 1700000000 };
 
 extern struct seam {
     enum filesystem filesystem;
-    unsigned boot;           /* change it to restart the machine */
-    struct history *history; /* if set, takes down every change */
+    unsigned boot;     /* change it to restart the machine */
+    struct tape *tape; /* if set, takes down every change */
     size_t clones;
     bool struck_staged_data; /* the injection failed the opening or syncing of a data file */
 } seam;

@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "model/nodes.h"
 #include "support/harness.h"
 
 struct item *snapshot_find(const struct snapshot *snapshot, const char *path)
@@ -98,16 +97,27 @@ struct snapshot snapshot_of_folder(void)
     return snapshot;
 }
 
+struct buf read_face(struct workspace *ws, const struct face *face)
+{
+    struct buf text = {0};
+    AUTO_BYTES struct bytes *bytes = face_bytes(face, ws->draft.source);
+    SUCCEEDS(bytes);
+    AUTO_HELD struct bytes *held = bytes_hold(bytes);
+    buf_fill(&text, '\0', bytes_size(held));
+    SUCCEEDS(buf_ok(&text) && bytes_read(held, text.data, text.length, 0));
+    return text;
+}
+
 struct snapshot snapshot_of_workspace(struct workspace *ws)
 {
     struct snapshot snapshot = {0};
-    workspace_lock_shared(ws);
-    TREE_EACH (node, &ws->tree) {
-        REQUIRE(node->kind == NODE_FILE);
+    workspace_enter_gate(ws);
+    TREE_EACH (node, &ws->draft.tree) {
+        REQUIRE(node_is(node, FACE_FILE));
         struct item *item = snapshot_add(&snapshot, "%s", node->name);
-        SUCCEEDS(node_read_text(ws, node, &item->bytes));
-        item->flagged = node_is_edited(node) && node->content->suspect;
+        item->bytes = read_face(ws, &node->face);
+        item->flagged = bytes_are_suspect(node->face.bytes);
     }
-    workspace_unlock(ws);
+    workspace_leave_gate(ws);
     return snapshot;
 }

@@ -1,7 +1,7 @@
 /* A set of files in memory: what a folder, a workspace or a model holds, or should hold. */
 #pragma once
 
-#include "model/workspace.h"
+#include "workspace/workspace.h"
 
 struct item {
     char path[128];
@@ -30,3 +30,5 @@ bool is_scratch(const struct item *item);
 /* The working folder, sorted. As in `ls -F`, folders end in '/' and symlinks in '@'. */
 struct snapshot snapshot_of_folder(void);
 struct snapshot snapshot_of_workspace(struct workspace *ws);
+/* The whole of a file, even if it is flagged. */
+struct buf read_face(struct workspace *ws, const struct face *face);

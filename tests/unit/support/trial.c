@@ -1,9 +1,9 @@
 #include "support/trial.h"
 
 #include "commit/commit.h"
-#include "model/open.h"
 #include "support/harness.h"
 #include "support/loader.h"
+#include "workspace/open.h"
 
 bool commit_scenario(const struct scenario *scenario, struct workspace *ws, bool last)
 {
@@ -13,10 +13,10 @@ bool commit_scenario(const struct scenario *scenario, struct workspace *ws, bool
         ws, (struct commit_request){.last = last, .output = scenario->save_as ? output : NULL});
 }
 
-static void make_edits(struct workspace *ws, const struct step *steps)
+static void make_edits(struct workspace *ws, const struct action *steps)
 {
-    for (const struct step *step = steps; step->action != END; step++)
-        SUCCEEDS(step_workspace(ws, step));
+    for (const struct action *step = steps; step->verb != END; step++)
+        SUCCEEDS(act_on_workspace(ws, step));
 }
 
 static void lay_out(const struct scenario *scenario, enum model_form form)
@@ -52,13 +52,13 @@ static void predict_states(struct trial *trial)
     enum model_form intact = scenario->form == LARGE_FILE ? LARGE_FILE : ONE_FILE;
     lay_out(scenario, intact);
     REQUIRE(load_model(model_path(intact), &trial->states[0]));
-    for (const struct step *step = scenario->earlier; step && step->action != END; step++)
-        step_snapshot(&trial->states[0], step);
-    for (const struct step *step = scenario->steps; step->action != END; step++) {
+    for (const struct action *step = scenario->earlier; step && step->verb != END; step++)
+        act_on_snapshot(&trial->states[0], step);
+    for (const struct action *step = scenario->steps; step->verb != END; step++) {
         size_t done = ++trial->step_count;
         REQUIRE(done <= STEPS_MAX);
         trial->states[done] = snapshot_copy(&trial->states[done - 1]);
-        step_snapshot(&trial->states[done], step);
+        act_on_snapshot(&trial->states[done], step);
     }
 }
 
@@ -68,23 +68,23 @@ void trial_run(struct trial *trial, const struct scenario *scenario)
     describe_case("%s", scenario->name);
     predict_states(trial);
     lay_out(scenario, scenario->form);
-    history_begin(&trial->history);
-    seam.history = &trial->history;
+    tape_begin(&trial->tape);
+    seam.tape = &trial->tape;
     struct workspace *ws = mount(scenario);
     trial->originals = snapshot_of_folder();
     for (size_t done = 0; done <= trial->step_count; done++) {
-        SUCCEEDS(!done || step_workspace(ws, &scenario->steps[done - 1]));
-        trial->reached[done] = trial->history.events.count;
+        SUCCEEDS(!done || act_on_workspace(ws, &scenario->steps[done - 1]));
+        trial->reached[done] = trial->tape.events.count;
     }
     SUCCEEDS(commit_scenario(scenario, ws, !scenario->live));
-    seam.history = NULL;
+    seam.tape = NULL;
     workspace_close(ws);
     REQUIRE(scenario->filesystem != CLONING || seam.clones);
 }
 
 void trial_free(struct trial *trial)
 {
-    history_free(&trial->history);
+    tape_free(&trial->tape);
     snapshot_free(&trial->originals);
     for (size_t i = 0; i <= trial->step_count; i++)
         snapshot_free(&trial->states[i]);
@@ -94,11 +94,11 @@ struct allowance allowance_after(const struct trial *trial, struct crash crash)
 {
     size_t done = 0, synced = 0;
     while (done < trial->step_count && trial->reached[done + 1] <= crash.step)
-        if (trial->scenario->steps[done++].action == SYNC)
+        if (trial->scenario->steps[done++].verb == SYNC)
             synced = done;
     bool editing = crash.step > trial->reached[done] && done < trial->step_count;
     return (struct allowance){.earliest = crash.loss == KILLED ? done : synced,
                               .latest = done + editing,
-                              .saved = crash.step == trial->history.events.count,
+                              .saved = crash.step == trial->tape.events.count,
                               .torn_files = editing || crash.loss != KILLED};
 }

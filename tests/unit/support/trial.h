@@ -8,11 +8,11 @@ enum { STEPS_MAX = 32 };
 
 struct trial {
     const struct scenario *scenario;
-    struct history history;
+    struct tape tape;
     struct snapshot originals; /* the folder before the first step */
     size_t step_count;
     struct snapshot states[STEPS_MAX + 1]; /* the mount after so many steps */
-    size_t reached[STEPS_MAX + 1];         /* how long the history was by then */
+    size_t reached[STEPS_MAX + 1];         /* how long the tape was by then */
 };
 
 void trial_run(struct trial *trial, const struct scenario *scenario);

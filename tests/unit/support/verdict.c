@@ -1,11 +1,11 @@
 #include "support/verdict.h"
 
 #include "commit/commit.h"
-#include "model/discard.h"
-#include "model/files.h"
-#include "model/open.h"
 #include "support/harness.h"
 #include "support/loader.h"
+#include "workspace/discard.h"
+#include "workspace/files.h"
+#include "workspace/open.h"
 
 #define BROKEN(...) FAIL(EINVAL, __VA_ARGS__)
 
@@ -193,10 +193,16 @@ static bool copies_are_faithful(const struct inquiry *inquiry)
 
 bool touch_all(struct workspace *ws)
 {
-    TREE_EACH (node, &ws->tree)
+    TREE_EACH (node, &ws->draft.tree)
         if (!files_touch(ws, node))
             return false;
     return true;
+}
+
+static bool discard_all(struct workspace *ws)
+{
+    CLEANUP(discard_result_free) struct discard_result result = {0};
+    return discard_edits(ws, &(struct choice){0}, &result);
 }
 
 static bool finish(struct inquiry *inquiry)

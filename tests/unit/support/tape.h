@@ -37,7 +37,7 @@ struct event {
     bool skipped; /* play it back as if the sync had not been made */
 };
 
-struct history {
+struct tape {
     VEC(struct inode) inodes; /* the first is the working folder */
     VEC(struct event) events;
     size_t settled; /* the events that describe what was there at the start */
@@ -46,15 +46,15 @@ struct history {
 };
 
 /* Starts from the working folder as it is, all of it safe. */
-void history_begin(struct history *history);
+void tape_begin(struct tape *tape);
 /* Starts from the first `count` events of `earlier`, which must outlive it. */
-void history_branch(struct history *history, const struct history *earlier, size_t count);
-void history_free(struct history *history);
+void tape_branch(struct tape *tape, const struct tape *earlier, size_t count);
+void tape_free(struct tape *tape);
 
-/* For the seam, after the call has succeeded. `history` may be NULL. */
-void history_note_change(struct history *history, int fd, uint64_t offset, uint64_t length);
-void history_note_names(struct history *history, const char *from, const char *to, bool created);
-void history_note_sync(struct history *history, int fd);
+/* For the seam, after the call has succeeded. `tape` may be NULL. */
+void tape_note_change(struct tape *tape, int fd, uint64_t offset, uint64_t length);
+void tape_note_names(struct tape *tape, const char *from, const char *to, bool created);
+void tape_note_sync(struct tape *tape, int fd);
 
 /* Leaves errno alone. */
 void path_of_descriptor(PATH_OUT(path), int fd);
