@@ -34,6 +34,7 @@ foreach name : [
   'content',
   'blocks',
   'format_1',
+  'format_2',
   'header',
   'index',
   'journal',

@@ -9,13 +9,6 @@
 
 #define STAGE ".model.safetensors.stfs"
 
-enum { LARGE_SIZE = 40000, BLOCK = 4096, SOURCE_TIME = 1700000000 };
-
-static const char header[] =
-    "{\"x.w\":{\"dtype\":\"U8\",\"shape\":[40000],\"data_offsets\":[0,40000]},"
-    "\"y\":{\"dtype\":\"U8\",\"shape\":[2],\"data_offsets\":[40000,40002]},"
-    "\"z\":{\"dtype\":\"U8\",\"shape\":[2],\"data_offsets\":[40002,40004]}}";
-
 static const char journal[] = "133933f5 stfs-stage 1\n"
                               "0e73dc8f boot 5e1f0c1a-7d52-4b0e-9a41-2f6c8d3b7e90\n"
                               "a46dc827 model source flat\n"
@@ -53,28 +46,22 @@ static const char journal_on_output[] =
     "9ae349a2 state 4 60 2 0 1700000100000000000\n"
     "7218d806 synced\n";
 
+/* What may follow that: the file "input" becomes input to a view. */
+static const char moves_into_view[] = "3f1187c3 mkdir .as 493\n"
+                                      "6e4ceaa9 mkdir .as/npy 493\n"
+                                      "6562683f rename input .as/npy/z.npy\n";
+
 /* Of a commit with a backup, which was cut off after it had renamed the model into place. */
 static const char note[] =
     "08971078 swap 305419896 1 0 1 1 0 0 40195 1700000000000000000 write model.safetensors\n";
 
-static void write_model(const char *path)
-{
-    AUTO_BUF struct buf model = {0};
-    buf_header(&model, header, strlen(header));
-    buf_fill(&model, 'o', LARGE_SIZE);
-    buf_str(&model, "yyzz");
-    write_file(path, model.data, model.length);
-    const struct timespec times[] = {{0}, {SOURCE_TIME, 0}};
-    REQUIRE(utimensat(AT_FDCWD, path, times, 0) == 0);
-}
-
 static void make_stage(void)
 {
-    write_model("model.safetensors");
+    write_pinned_model("model.safetensors");
     REQUIRE(mkdir(STAGE, 0700) == 0);
 
-    char data[LARGE_SIZE] = {0};
-    memset(data + BLOCK, 'n', BLOCK);
+    char data[PINNED_SIZE] = {0};
+    memset(data + PINNED_BLOCK, 'n', PINNED_BLOCK);
     write_file(STAGE "/data-1", data, sizeof data);
     write_file(STAGE "/data-2", "hello", 5);
     write_file(STAGE "/journal", journal, strlen(journal));
@@ -82,9 +69,9 @@ static void make_stage(void)
 
 START_TEST(journal_of_file_edits_is_resumed)
 {
-    char edited[LARGE_SIZE + 1] = "";
-    memset(edited, 'o', LARGE_SIZE);
-    memset(edited + BLOCK, 'n', BLOCK);
+    char edited[PINNED_SIZE + 1] = "";
+    memset(edited, 'o', PINNED_SIZE);
+    memset(edited + PINNED_BLOCK, 'n', PINNED_BLOCK);
     make_stage();
     struct workspace *ws =
         open_workspace("model.safetensors", (struct model_options){.tree = true});
@@ -100,19 +87,27 @@ START_TEST(journal_of_file_edits_is_resumed)
 }
 END_TEST
 
-START_TEST(journal_that_changes_dtypes_of_an_output_is_resumed)
+static struct workspace *resume_on_output(const char *tail)
 {
+    AUTO_BUF struct buf records = {0};
+    buf_printf(&records, "%s%s", journal_on_output, tail);
     REQUIRE(mkdir("out", 0700) == 0 && mkdir(".out.stfs", 0700) == 0);
-    write_model("model.safetensors");
-    write_model("out/model.safetensors");
-    write_model("out/another.safetensors");
+    write_pinned_model("model.safetensors");
+    write_pinned_model("out/model.safetensors");
+    write_pinned_model("out/another.safetensors");
     write_file(".out.stfs/data-2", "hello", 5);
     write_file(".out.stfs/data-3", "pp", 2);
     write_file(".out.stfs/data-4", "ii", 2);
-    write_file(".out.stfs/journal", journal_on_output, strlen(journal_on_output));
+    write_file(".out.stfs/journal", records.data, records.length);
     struct workspace *ws =
         open_workspace("model.safetensors", (struct model_options){.output = "out"});
     SUCCEEDS(ws);
+    return ws;
+}
+
+START_TEST(journal_that_changes_dtypes_of_an_output_is_resumed)
+{
+    struct workspace *ws = resume_on_output("");
     ck_assert(ends_with(ws->draft.source->path, "/out/model.safetensors"));
     check_file(ws, "y.bin", "y", false);
     check_file(ws, "y.json", "{\"dtype\": \"F8_E5M2\", \"shape\": [1]}\n", false);
@@ -121,7 +116,16 @@ START_TEST(journal_that_changes_dtypes_of_an_output_is_resumed)
     check_file(ws, "parked", "pp", false);
     ck_assert_str_eq(face_spec(&find_node(ws, "parked")->face, ws->draft.source)->dtype->name,
                      "I16");
-    const struct face *input = &find_node(ws, "input")->face;
+    check_file(ws, "input", "ii", false);
+    workspace_close(ws);
+}
+END_TEST
+
+START_TEST(input_to_a_view_is_still_spent_and_still_a_copy)
+{
+    struct workspace *ws = resume_on_output(moves_into_view);
+    check_file(ws, ".as/npy/z.npy", "ii", false);
+    const struct face *input = &find_node(ws, ".as/npy/z.npy")->face;
     ck_assert(input->nature == NATURE_SPENT_INPUT && face_detail(input).basis);
     workspace_close(ws);
 }
@@ -147,5 +151,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, journal_of_file_edits_is_resumed);
     tcase_add_test(tests, journal_that_changes_dtypes_of_an_output_is_resumed);
+    tcase_add_test(tests, input_to_a_view_is_still_spent_and_still_a_copy);
     tcase_add_test(tests, note_of_a_commit_is_finished);
 }

@@ -82,3 +82,17 @@ void make_model(enum model_form form)
     put(path_name(MODEL_INDEX), index_text, strlen(index_text), form == LINKED_SHARDS);
     put("config.json", "{}\n", 3, false);
 }
+
+void write_pinned_model(const char *path)
+{
+    static const char header[] =
+        "{\"x.w\":{\"dtype\":\"U8\",\"shape\":[40000],\"data_offsets\":[0,40000]},"
+        "\"y\":{\"dtype\":\"U8\",\"shape\":[2],\"data_offsets\":[40000,40002]},"
+        "\"z\":{\"dtype\":\"U8\",\"shape\":[2],\"data_offsets\":[40002,40004]}}";
+    AUTO_BUF struct buf model = {0};
+    buf_header(&model, header, strlen(header));
+    buf_fill(&model, 'o', PINNED_SIZE);
+    buf_str(&model, "yyzz");
+    write_file(path, model.data, model.length);
+    REQUIRE(utimensat(AT_FDCWD, path, (struct timespec[]){{0}, {1700000000, 0}}, 0) == 0);
+}

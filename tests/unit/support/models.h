@@ -24,3 +24,10 @@ const char *model_path(enum model_form form);
 
 /* Starts a safetensors file. */
 void buf_header(struct buf *file, const char *json, size_t length);
+
+/*
+ * The model that the pinned journals name by its fingerprint, so it must never change. It has x.w
+ * (PINNED_SIZE times 'o'), y ("yy") and z ("zz").
+ */
+enum { PINNED_SIZE = 40000, PINNED_BLOCK = 4096 };
+void write_pinned_model(const char *path);
