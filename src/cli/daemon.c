@@ -1,5 +1,6 @@
 #include "cli/daemon.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -62,6 +63,8 @@ static void announce_changes(void *context)
 {
     struct daemon *daemon = context;
     session_announce_changes(daemon->session);
+    /* Each command runs in a thread of its own, whose arena would keep all that it has freed. */
+    malloc_trim(0);
 }
 
 static void stop_serving(void *context)

@@ -46,7 +46,7 @@ class Plan:
                 continue
             target = draft.follow(name)
             is_taken = name not in ties_of(draft.source) and entries.get(name, target) != target
-            if not target or is_taken:
+            if not target or (is_taken and not draft.stands_for_entry(name)):
                 self.problems.add((name, BIN))
             else:
                 self.model.metadata[name] = target

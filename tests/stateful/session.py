@@ -3,11 +3,11 @@
 import json
 import os
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stateful import audit
-from stateful.slots import Draft, Spec
+from stateful.slots import BIN, Data, Draft, Spec
 from support import history, shards
 from support.driver import MountRefusedError
 from support.models import Model, Tensor, byte_size
@@ -111,6 +111,15 @@ class Session:
         if (is_changed and not self.may_be_no_step) or self.counts() != self.timeline.counts():
             self.timeline = self.timeline.with_step(self.draft)
         self.move_to(self.timeline)
+        for name in self.draft.having(Data):
+            if self.draft.bins[name].half_written is None:
+                self.touch(name)
+
+    def touch(self, name):
+        for draft in (self.draft, self.timeline.drafts[self.timeline.position]):
+            draft.bins[name] = replace(draft.bins[name], half_written=False)
+        self.note("touch", self.relative(name, BIN))
+        os.utime(self.path(name, BIN))
 
     # Choices
 

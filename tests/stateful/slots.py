@@ -23,7 +23,7 @@ class Data:
     origin: str | None = None  # The tensor of the source that this is.
     spec: Spec | None = None  # What it is without a `.json`. A file that the user made has none.
     edited: bool = True
-    half_written: bool = False
+    half_written: bool | None = False  # None if a `touch` in another step may have vouched for it.
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Link:
 
     target: str
     made_for: str | None = None  # The tensor of the source to which a discard points it.
-    from_source: bool = False
+    entry: tuple[str, str] | None = None  # The key and value of the metadata that it stands for.
 
 
 def ties_of(model: Model):
@@ -67,7 +67,7 @@ class Draft:
             draft.put_source_tensor(name)
         for name, target in ties_of(source).items():
             for files in draft.files.values():
-                files[name] = Link(target, target, from_source=True)
+                files[name] = Link(target, target, (name, target))
         return draft
 
     def copy(self):
@@ -109,8 +109,8 @@ class Draft:
         self.sidecars[name] = Sidecar(spec, name, edited=False)
 
     def link_to(self, target, ending):
-        reached = self.files[ending].get(self.follow(target, ending))
-        return Link(target, reached.origin if reached else None)
+        file = self.files[ending].get(target)
+        return Link(target, file.origin if isinstance(file, Data | Sidecar) else None)
 
     def put(self, name, ending, file):
         """Creates a file, or renames one into place."""
@@ -158,18 +158,24 @@ class Draft:
             name in ties_of(self.source) and self.entries().get(name) == self.source.metadata[name]
         )
 
+    def stands_for_entry(self, name):
+        link = self.bins.get(name)
+        return isinstance(link, Link) and link.entry is not None and link.entry[0] == name
+
     def link_is_overruled(self, name):
-        """An edit of a tie's entry wins over its untouched symlink."""
-        edited = self.metadata is not None and not self.has_source_entry(name)
-        return self.bins[name].from_source and name in ties_of(self.source) and edited
+        """An edit of a tie's entry wins over the symlink that stfs made for it."""
+        if self.metadata is None or not self.stands_for_entry(name):
+            return False
+        return self.entries().get(name) != self.bins[name].entry[1]
 
     def link_typed_ties(self, target):
         """A tie that is only an entry gets its symlink when its tensor is about to go."""
         if not self.holds_data(target):
             return
         for name, value in self.entries().items():
-            if value == target and name not in self.bins and not self.has_source_entry(name):
-                self.bins[name] = self.link_to(target, BIN)
+            is_free = name not in self.bins or self.link_is_overruled(name)
+            if value == target and is_free and self.source.metadata.get(name) != value:
+                self.bins[name] = replace(self.link_to(target, BIN), entry=(name, value))
 
     def _match_sidecar(self, name):
         """An untied tensor gets a copy of the shared `.json`, and a new tie gives the copy up."""

@@ -54,9 +54,12 @@ def kill_with_a_file_open(s):
 @operation(10)
 def touch_half_written(s):
     name = s.pick([name for name in s.draft.having(Data) if s.draft.bins[name].half_written])
-    s.draft.bins[name] = replace(s.draft.bins[name], half_written=False)
-    s.note("touch", s.relative(name, BIN))
-    os.utime(s.path(name, BIN))
+    # It is no step, and also counts for the other steps and files that have those bytes.
+    for draft in [s.draft, *s.timeline.drafts]:
+        for each in draft.having(Data):
+            if draft.bins[each].half_written:
+                draft.bins[each] = replace(draft.bins[each], half_written=None)
+    s.touch(name)
 
 
 def run_until_killed(s, name, seconds):
