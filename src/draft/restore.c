@@ -15,6 +15,7 @@ struct restoring {
     struct typed_ties *typed;
     struct selection selection;
     struct map rewritten; /* the paths that get the source's faces, whether they differ or not */
+    struct map linked;    /* the paths that have got a symlink for a typed tie */
     struct map reported;
     struct restoration *done;
 };
@@ -62,7 +63,7 @@ static bool rewrite(struct restoring *restoring, const char *path, const struct 
     if (!map_add(&restoring->rewritten, path, 0, NULL))
         return false;
     const struct node *node = draft_find(restoring->draft, path);
-    if (node && face_equal(&node->face, face))
+    if (node && face_equal(&node->face, face) && map_get(&restoring->linked, path) == NOT_FOUND)
         return true;
     if (!check_leaving(restoring, node))
         return false;
@@ -312,6 +313,9 @@ static bool restore_selected(struct restoring *restoring)
     VEC_EACH (files, &selection->names)
         if (!selection->metadata && !link_typed_ties(restoring, files))
             return false;
+    VEC_EACH (effect, &restoring->change->effects)
+        if (!map_add(&restoring->linked, effect->path, 0, NULL))
+            return false;
     VEC_EACH (tensor, &source->tensors)
         if (selection->chosen[source_position(source, tensor)] &&
             !restore_tensor(restoring, tensor))
@@ -334,6 +338,7 @@ bool restore_matching(struct change *change, const struct draft *draft, struct t
         ok = restore_selected(&restoring);
     selection_free(&restoring.selection);
     map_free(&restoring.rewritten);
+    map_free(&restoring.linked);
     map_free(&restoring.reported);
     return ok;
 }

@@ -225,3 +225,10 @@ def test_typed_tie_without_its_tensor_and_symlink_is_told_of(mnt, model, source,
     del model["b"]
     model.metadata["u"] = "b"
     assert saved(settle(mnt), source) == model
+
+
+def test_discarded_tie_forgets_what_was_typed_for_it(mnt, model, source, settle):
+    mnt.sh("cp b.bin new.bin; cp b.json new.json")
+    type_metadata(mnt, t="new")
+    mnt.stfs.run("discard", mnt, "t", "new")
+    assert saved(settle(mnt), source) == model

@@ -90,6 +90,7 @@ def discard_matching(s):
         s.command("discard", *globs, code=5)
         return
     restore(s.draft, names, tensors, ties)
+    s.may_be_no_step = True
     s.command("discard", *globs)
 
 
@@ -103,6 +104,7 @@ def discard_metadata(s):
     for name, tensor in ties_of(draft.source).items():
         if name not in draft.bins and holder_of(draft, tensor):
             put_source_tie(draft, name)
+    s.may_be_no_step = True
     s.command("discard", "__metadata__")
 
 

@@ -106,6 +106,7 @@ def cast(s):
     if not chosen:
         ties = fnmatch.filter(s.draft.having(Link), glob)
         s.need(ties and not any(map(s.draft.link_is_overruled, ties)))
+        s.need(not {(name, BIN) for name in ties} & Plan(s.draft).problems)
         chosen = sorted({s.draft.follow(name) or "" for name in ties})
         s.need(all(chosen))
     if not all(name in sound for name in chosen):
