@@ -63,7 +63,7 @@ static void announce_changes(void *context)
 {
     struct daemon *daemon = context;
     session_announce_changes(daemon->session);
-    /* Each command runs in a thread of its own, whose arena would keep all that it has freed. */
+    /* A command on a large model needs much more memory than the mount does. */
     malloc_trim(0);
 }
 
@@ -177,6 +177,8 @@ enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation
     struct server_hooks hooks = {announce_changes, stop_serving, has_option, &daemon};
     struct server *server = NULL;
     pthread_t watcher;
+    /* Each command runs in a new thread, and an arena for each would keep all that it has freed. */
+    mallopt(M_ARENA_MAX, 1);
     block_signals(&daemon.stop_signals);
     locks_set_idle(&vfs->ws->locks, true);
     options.on_ready = detach;

@@ -9,7 +9,7 @@ import numpy as np
 
 from stateful.plan import Plan
 from stateful.session import NAMES
-from stateful.slots import JSON, Data, Link, Spec
+from stateful.slots import BIN, JSON, Data, Link, Spec
 from stateful.table import operation
 
 FLOATS = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
