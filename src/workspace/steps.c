@@ -33,9 +33,11 @@ static void forget_down_to(struct workspace *ws, uint64_t superseded)
 void steps_trim(struct workspace *ws)
 {
     const struct layer_store *store = &ws->journal.layers;
-    if (store->unused || store->superseded > ws->options.history_limit ||
-        ws->history.weight > WEIGHT_LIMIT)
-        forget_down_to(ws, ws->options.history_limit);
+    /* An undo takes no more room, so it must cost no steps. The next step frees what it undid. */
+    bool keeps_redo = ws->history.undone.count && ws->options.history_limit;
+    uint64_t limit = keeps_redo ? UINT64_MAX : ws->options.history_limit;
+    if (store->unused || store->superseded > limit || ws->history.weight > WEIGHT_LIMIT)
+        forget_down_to(ws, limit);
 }
 
 void steps_give_way(struct workspace *ws, uint64_t size)

@@ -96,6 +96,21 @@ def test_new_edit_frees_the_steps_that_were_undone(stfs, mnt, source):
     assert files.disk_usage(files.stage_of(source)) <= SIZE + OVERHEAD
 
 
+@pytest.mark.parametrize("end", ["live", "killed"])
+def test_undoing_more_than_the_bound_costs_no_step(stfs, source, end):
+    mnt = stfs.mount(source, "history=64KiB")
+    mnt.sh("rm small.bin")
+    rewrite(mnt, 1)
+    stfs.run("undo", mnt)
+    if end == "killed":
+        mnt.crash()
+        mnt = stfs.mount(source, "history=64KiB")
+    stfs.run("undo", mnt)
+    assert (mnt / "small.bin").read_bytes() == b"12345678"
+    stfs.run("redo", mnt, "2")
+    assert (mnt / "w.bin").read_bytes() == version(1)
+
+
 @pytest.mark.parametrize("size", ["", "-1", "lots", "1X", "99999999999999999999G"])
 def test_bad_bound_is_refused(stfs, source, size):
     refusal = stfs.refusal(source, f"history={size}")
