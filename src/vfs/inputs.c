@@ -1,5 +1,7 @@
 #include "vfs/inputs.h"
 
+#include <assert.h>
+
 #include "vfs/sighting.h"
 
 static const struct view_format *const formats[] = {&npy_view, &txt_view, &stats_view, &png_view};
@@ -60,6 +62,7 @@ struct node *place_input_folder(const struct draft *draft, struct view_place pla
 
 struct node *place_input(const struct draft *draft, struct view_place place)
 {
+    assert(thread_has_lock());
     const struct node *folder = place_input_folder(draft, place);
     struct node *node = folder ? tree_child(&draft->tree, folder, place.name) : NULL;
     if (!node_is(node, FACE_FILE))

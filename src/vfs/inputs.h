@@ -27,7 +27,7 @@ MUST_CHECK bool view_file_name(const struct view_format *format, const char *dat
 struct node *place_tensor(const struct draft *draft, struct view_place place);
 /* The real folder that holds the inputs of a place's folder, or NULL. */
 struct node *place_input_folder(const struct draft *draft, struct view_place place);
-/* The input that shows there, or NULL. */
+/* The input that shows there, or NULL. Needs the lock. */
 struct node *place_input(const struct draft *draft, struct view_place place);
 /* The path that an input would have there. Fails if none can be made. */
 MUST_CHECK const char *place_input_path(const struct draft *draft, struct view_place place,

@@ -22,12 +22,21 @@ static struct face input_face(struct bytes *bytes, mode_t mode)
                          .origin = NO_ORIGIN};
 }
 
+/* The gate alone is not enough, since readers open and close an input without it. */
+static const struct node *find_input(struct workspace *ws, struct view_place place)
+{
+    workspace_lock_shared(ws);
+    const struct node *input = place_input(&ws->draft, place);
+    workspace_unlock_shared(ws);
+    return input;
+}
+
 static bool create_input(struct vfs *vfs, struct view_place place, mode_t mode,
                          struct vfs_entry *entry)
 {
     struct workspace *ws = vfs->ws;
     AUTO_CHANGE struct change change = {0};
-    if (place_input(&ws->draft, place))
+    if (find_input(ws, place))
         return FAIL_CODE(EEXIST);
     const char *path = place_input_path(&ws->draft, place, &change.arena);
     AUTO_BYTES struct bytes *empty = path ? overlay_new(&ws->journal.layers, NULL) : NULL;
@@ -76,9 +85,9 @@ bool views_make_link(struct vfs *vfs, struct view_inode *folder, const char *nam
     return FAIL_CODE(EPERM);
 }
 
-static void remove_input(struct change *change, const struct draft *draft, struct view_place place)
+static void remove_input(struct change *change, struct workspace *ws, struct view_place place)
 {
-    const struct node *input = place_input(draft, place);
+    const struct node *input = find_input(ws, place);
     if (input)
         change_remove(change, node_path(input, &change->arena));
 }
@@ -93,7 +102,7 @@ bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name)
     AUTO_CHANGE struct change change = {0};
     if (!check_writable(folder, VIEW_FOLDER) || !workspace_await_gate(ws))
         return false;
-    remove_input(&change, &ws->draft, place_in(folder, name));
+    remove_input(&change, ws, place_in(folder, name));
     bool removed = directory_apply(ws, &change);
     workspace_leave_gate(ws);
     view_hide(vfs, folder, name, removed);
@@ -135,7 +144,7 @@ static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes)
         return false;
     struct view_place place = {inode->format, inode->node->parent, name};
     /* If another writer got there first, both must use its file. */
-    if (place_input(&ws->draft, place))
+    if (find_input(ws, place))
         return true;
     AUTO_CHANGE struct change change = {0};
     struct byte_reader reader = {read_view, file,
@@ -212,7 +221,7 @@ static bool arrive(struct change *change, const struct moving *moving, struct vi
     struct workspace *ws = moving->vfs->ws;
     struct detail fields = {.note = note};
     if (!moving->input && nature == NATURE_SPENT_INPUT) {
-        remove_input(change, &ws->draft, to);
+        remove_input(change, ws, to);
         return true;
     }
     if (!moving->input)
