@@ -135,24 +135,34 @@ static bool travel_one(struct history *history, struct draft *draft, const struc
     bool ok = apply_effects(draft, change, next, &step->memo);
     history->weight += step->memo.weight;
     free_step(history, old);
-    return ok && memo_filter(&history->aside, is_not_in_memo, &step->memo);
+    return ok;
+}
+
+/* Notes in `overtaken` which of the scratch files' changes a step has just made void. */
+static bool note_overtaken(struct memo *overtaken, const struct memo *aside, const step_list *moved)
+{
+    VEC_EACH (entry, &moved->items[moved->count - 1].memo.entries)
+        if (memo_has(aside, entry->path) && !memo_note(overtaken, entry->path, &NO_FACE))
+            return false;
+    return true;
 }
 
 static bool apply_travel(struct history *history, struct draft *draft, const struct change *change)
 {
+    CLEANUP(memo_free) struct memo overtaken = {0};
     for (size_t next = 0; next < change->effects.count;) {
         enum effect_type type = change->effects.items[next++].type;
-        bool ok;
-        if (type == EFFECT_UNDO && history_undoable(history))
-            ok = travel_one(history, draft, change, &next, &history->done, &history->undone);
-        else if (type == EFFECT_REDO && history->undone.count)
-            ok = travel_one(history, draft, change, &next, &history->undone, &history->done);
-        else
-            ok = FAIL(EINVAL, "no step to undo or redo");
-        if (!ok)
+        bool undoing = type == EFFECT_UNDO;
+        if (undoing ? !history_undoable(history) : type != EFFECT_REDO || !history->undone.count)
+            return FAIL(EINVAL, "no step to undo or redo");
+        step_list *from = undoing ? &history->done : &history->undone;
+        step_list *to = undoing ? &history->undone : &history->done;
+        if (!travel_one(history, draft, change, &next, from, to))
+            return false;
+        if (!note_overtaken(&overtaken, &history->aside, to))
             return false;
     }
-    return true;
+    return !overtaken.entries.count || memo_filter(&history->aside, is_not_in_memo, &overtaken);
 }
 
 static bool apply_unkept(struct history *history, struct draft *draft, const struct change *change)
