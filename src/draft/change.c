@@ -69,7 +69,24 @@ static bool is_of_model(const struct draft *draft, const char *path, const struc
 {
     if (face->kind != FACE_FILE && face->kind != FACE_LINK)
         return false;
-    return face->nature != NATURE_SPENT_INPUT && path_role(path, draft->nested) != ROLE_SCRATCH;
+    return face->nature != NATURE_SPENT_INPUT && path_feeds_model(draft, path);
+}
+
+static bool folder_move_feeds_model(const struct effect *move, const struct draft *draft)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct node *top = draft_find(draft, move->path);
+    SUBTREE_EACH(node, top)
+    {
+        if (node->face.kind == FACE_FOLDER)
+            continue;
+        const char *from = node_path(node, &arena);
+        const char *to =
+            from ? arena_printf(&arena, "%s%s", move->to, from + strlen(move->path)) : NULL;
+        if (!to || path_feeds_model(draft, from) || path_feeds_model(draft, to))
+            return true;
+    }
+    return false;
 }
 
 static bool effect_touches_model(const struct effect *effect, const struct draft *draft)
@@ -82,8 +99,8 @@ static bool effect_touches_model(const struct effect *effect, const struct draft
     if (effect->type != EFFECT_MOVE || !node)
         return true;
     if (node->face.kind == FACE_FOLDER)
-        return draft->nested && node->folder->live;
-    return path_role(effect->to, draft->nested) != ROLE_SCRATCH;
+        return (draft->nested && node->folder->live) || folder_move_feeds_model(effect, draft);
+    return path_feeds_model(draft, effect->to);
 }
 
 bool change_touches_model(const struct change *change, const struct draft *draft)

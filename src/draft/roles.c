@@ -66,6 +66,38 @@ enum role node_role(const struct draft *draft, const struct node *node)
     return role_below(&above, node->name, draft->nested);
 }
 
+static bool node_feeds(const struct draft *draft, const struct node *node, unsigned hops);
+
+static bool links_feed(const struct draft *draft, const char *path, unsigned hops)
+{
+    const struct link_entry *entry = link_index_find(&draft->links, path);
+    for (; entry && hops < SYMLINK_HOPS_MAX; entry = entry->next)
+        if (node_feeds(draft, entry->link, hops + 1))
+            return true;
+    return false;
+}
+
+static bool node_feeds(const struct draft *draft, const struct node *node, unsigned hops)
+{
+    AUTO_BUF struct buf path = {0};
+    if (node_role(draft, node) != ROLE_SCRATCH)
+        return true;
+    if (!node->parent)
+        return false;
+    buf_node_path(&path, node);
+    return path.failed || links_feed(draft, path.data, hops);
+}
+
+bool path_feeds_model(const struct draft *draft, const char *path)
+{
+    return path_role(path, draft->nested) != ROLE_SCRATCH || links_feed(draft, path, 0);
+}
+
+bool node_feeds_model(const struct draft *draft, const struct node *node)
+{
+    return node_feeds(draft, node, 0);
+}
+
 const char *name_of_path(const char *path, struct arena *arena)
 {
     AUTO_BUF struct buf name = {0};

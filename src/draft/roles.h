@@ -16,6 +16,13 @@ enum role path_role(const char *path, bool nested);
 enum role node_role(const struct draft *draft, const struct node *node);
 
 /*
+ * Whether the model depends on what a file at `path` holds. It does on a scratch file too, if a
+ * NAME.bin or NAME.json is a symlink that leads there. Both need the gate or the lock.
+ */
+bool path_feeds_model(const struct draft *draft, const char *path);
+bool node_feeds_model(const struct draft *draft, const struct node *node);
+
+/*
  * The tensor's name that the path of a file of the model spells, kept in the arena. Fails with
  * EINVAL if no tensor may have it.
  */

@@ -4,8 +4,6 @@
 #include "draft/mirror.h"
 #include "draft/roles.h"
 
-enum { SYMLINK_HOPS_MAX = 40 };
-
 void typed_ties_free(struct typed_ties *typed)
 {
     free(typed->by_value.items);

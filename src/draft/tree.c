@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "draft/names.h"
 
-enum { FIRST_BUCKET_COUNT = 64, SYMLINK_HOPS_MAX = 40 };
+enum { FIRST_BUCKET_COUNT = 64 };
 
 static uint32_t hash_name(const struct tree *tree, const struct node *folder, const char *name,
                           size_t length)

@@ -132,7 +132,7 @@ bool steps_cover(const struct workspace *ws, const struct node *node, const stru
 {
     AUTO_BUF struct buf path = {0};
     buf_node_path(&path, node);
-    enum change_kind kind = kind_of_edit(ws, process, node_role(&ws->draft, node) != ROLE_SCRATCH);
+    enum change_kind kind = kind_of_edit(ws, process, node_feeds_model(&ws->draft, node));
     return buf_ok(&path) && history_covers(&ws->history, kind, path.data);
 }
 

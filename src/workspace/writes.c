@@ -129,7 +129,7 @@ static bool perform_with_retries(struct workspace *ws, struct writer *writer,
 
 static void note_write(struct workspace *ws, struct node *node, const struct layer *layer)
 {
-    bool is_of_model = node_role(&ws->draft, node) != ROLE_SCRATCH;
+    bool is_of_model = node_feeds_model(&ws->draft, node);
     draft_lock(&ws->draft);
     node->face.mtime = layer->mtime;
     node->open->closed_at = 0;

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import files, history, reference
+from support import files, history, models, reference
 
 # Each is one step, whatever came before it in this list.
 EDITS = [
@@ -221,3 +221,23 @@ class TestScratch:
         stfs.run("undo", mnt)
         assert history.state(mnt) == before
         assert not files.unsaved_of(source).exists()
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "sed -i s/F32/I32/ specs/bias",
+        "sed s/F32/I32/ specs/bias > t; cat t > specs/bias",
+        "cp -r specs new; sed -i s/F32/I32/ new/bias; mv specs old; mv new specs",
+    ],
+)
+def test_scratch_file_behind_a_spec_is_part_of_the_model(stfs, folder, edit):
+    source = models.sample().write(folder / "model.safetensors")
+    mnt = stfs.mount(source)
+    live = mnt / ".as/model/model.safetensors"
+    mnt.sh("mkdir specs; mv layers.0.bias.json specs/bias; ln -s specs/bias layers.0.bias.json")
+    before, last_step = live.read_bytes(), len(history.steps(mnt))
+    mnt.sh(edit)
+    assert reference.load(live)["layers.0.bias"].dtype == "I32"
+    stfs.run("undo", mnt, "--to", str(last_step))
+    assert live.read_bytes() == before
