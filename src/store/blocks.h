@@ -4,8 +4,8 @@
 #include "base/mem.h"
 
 struct blocks {
-    uint64_t *words; /* allocated at the first addition, and paged in only where it is used */
-    uint64_t count;  /* the blocks that the set can hold */
+    uint64_t **pages; /* the list and each page are allocated at the first addition to them */
+    uint64_t count;   /* the blocks that the set can hold */
 };
 
 MUST_CHECK bool blocks_add(struct blocks *blocks, uint64_t first, uint64_t end);
