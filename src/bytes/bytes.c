@@ -109,6 +109,20 @@ void bytes_release(struct bytes *bytes)
     bytes_unref(bytes);
 }
 
+void bytes_pin(struct bytes *bytes)
+{
+    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
+        layer_pin(bytes->layers[i]);
+    bytes_ref(bytes);
+}
+
+void bytes_unpin(struct bytes *bytes)
+{
+    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
+        layer_unpin(bytes->layers[i]);
+    bytes_unref(bytes);
+}
+
 void bytes_seal(struct bytes *bytes)
 {
     if (bytes && bytes->layer)

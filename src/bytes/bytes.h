@@ -94,6 +94,13 @@ static inline void bytes_unref_pointee(struct bytes **bytes)
 struct bytes *bytes_hold(struct bytes *bytes);
 void bytes_release(struct bytes *bytes);
 
+/*
+ * A reference that allows holding at any later time. It takes no descriptors until the stage lets
+ * go of the files, so it suits a reader of a whole model. These take NULL too.
+ */
+void bytes_pin(struct bytes *bytes);
+void bytes_unpin(struct bytes *bytes);
+
 static inline void bytes_release_pointee(struct bytes **bytes)
 {
     bytes_release(*bytes);

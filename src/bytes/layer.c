@@ -64,10 +64,22 @@ void layer_release(struct layer *layer)
     struct file file = NO_FILE;
     pthread_mutex_lock(&holders_lock);
     assert(layer->holders > 0);
-    if (--layer->holders == 0)
+    if (--layer->holders == 0 && !(layer->pins && layer->dropped))
         file.fd = atomic_exchange(&layer->fd, -1);
     pthread_mutex_unlock(&holders_lock);
     file_close(&file);
+}
+
+void layer_pin(struct layer *layer)
+{
+    layer->pins++;
+}
+
+void layer_unpin(struct layer *layer)
+{
+    layer_hold(layer);
+    layer->pins--;
+    layer_release(layer);
 }
 
 bool layer_create_file(struct layer *layer)
@@ -96,14 +108,24 @@ bool layer_create_file(struct layer *layer)
     return true;
 }
 
+static bool open_data_file(const struct layer *layer, struct file *file)
+{
+    bool may_write = !layer->sealed && !layer->store->stage->read_only;
+    if (file_open(file, layer->path, (may_write ? O_RDWR : O_RDONLY) | O_NOFOLLOW, 0))
+        return true;
+    /* The disk may have gone read-only under the mount, and the edits must still get out. */
+    if (may_write && last_error()->code == EROFS)
+        return file_open(file, layer->path, O_RDONLY | O_NOFOLLOW, 0);
+    return false;
+}
+
 bool layer_file(struct layer *layer, struct file *file)
 {
     assert(layer->holders > 0);
     *file = (struct file){layer->fd, layer->path};
     if (file->fd >= 0 || !layer->path)
         return true;
-    int access = layer->store->stage->read_only ? O_RDONLY : O_RDWR;
-    if (layer->dropped || !file_open(file, layer->path, access | O_NOFOLLOW, 0)) {
+    if (layer->dropped || !open_data_file(layer, file)) {
         if (layer->dropped)
             return FAIL(ESTALE, "the file has been replaced");
         last_error()->code = EIO;

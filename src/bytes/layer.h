@@ -51,6 +51,7 @@ struct layer {
     atomic_bool suspect; /* a write to it was cut off or failed */
     atomic_int fd;       /* open from the first use until the last holder leaves */
     atomic_uint holders;
+    atomic_uint pins; /* they count as holders once it is dropped */
 
     /* All the rest needs the gate, or a layer that is not placed and that only the caller has. */
     int64_t mtime;
@@ -82,6 +83,8 @@ void layer_unref(struct layer *layer);
 
 void layer_hold(struct layer *layer);
 void layer_release(struct layer *layer);
+void layer_pin(struct layer *layer);
+void layer_unpin(struct layer *layer);
 
 /* Makes the data file unless there is one. The layer is held, and the caller has the gate. */
 MUST_CHECK bool layer_create_file(struct layer *layer);

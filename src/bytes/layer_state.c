@@ -111,13 +111,23 @@ bool layer_trust(struct layer *layer)
     return layer_record(layer);
 }
 
+static bool sync_or_distrust(struct layer *layer, struct file file)
+{
+    if (file.fd < 0 || file_sync(file))
+        return true;
+    /* The kernel may have dropped the pages, and a second sync would not say so. */
+    struct error cause = *last_error();
+    layer_distrust(layer);
+    (void)!layer_record(layer);
+    *last_error() = cause;
+    return false;
+}
+
 static bool sync_data_file(struct layer *layer)
 {
     struct file file;
     layer_hold(layer);
-    bool ok = layer_file(layer, &file);
-    if (ok && file.fd >= 0)
-        ok = file_sync(file);
+    bool ok = layer_file(layer, &file) && sync_or_distrust(layer, file);
     layer_release(layer);
     return ok;
 }
@@ -126,14 +136,8 @@ bool layer_sync(struct layer *layer)
 {
     if (layer->synced || layer->dropped)
         return layer_record(layer);
-    if (!sync_data_file(layer)) {
-        /* The kernel may have dropped the pages, and a second sync would not say so. */
-        struct error cause = *last_error();
-        layer_distrust(layer);
-        if (layer_record(layer))
-            *last_error() = cause;
+    if (!sync_data_file(layer))
         return false;
-    }
     if (layer->path && !stage_sync_names(layer->store->stage))
         return false;
     layer->synced = true;

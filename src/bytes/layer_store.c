@@ -79,7 +79,7 @@ static struct layer *drop_next(struct layer_store *store)
     /* Its holders need the file open before the name goes. If that fails, their reads do. */
     struct file ignored;
     layer_hold(layer);
-    if (layer->holders > 1)
+    if (layer->holders > 1 || layer->pins)
         (void)!layer_file(layer, &ignored);
     layer->dropped = true;
     layer_release(layer);

@@ -122,7 +122,7 @@ static bool keep_edits(struct workspace *ws)
 {
     workspace_enter_gate(ws);
     bool staged = stage_is_attached(&ws->stage) || ws->output_pending;
-    if (staged && !ws->frozen && !files_sync_all(ws))
+    if (staged && !ws->frozen && !files_sync_history(ws))
         notice_last_error();
     workspace_leave_gate(ws);
     return !staged ||

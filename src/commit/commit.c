@@ -325,7 +325,7 @@ static bool handle_failure(struct commit *commit, enum state state)
     if (commit->swap.keep && cause.code != ESTALE && !source_mark_unchanged(ws->draft.source))
         notice_last_error();
     /* They may now wait for a long time. */
-    if (state == REVIEW && commit->request.last && !files_sync_all(ws))
+    if (commit->request.last && cause.code != EINTR && !ws->frozen && !files_sync_history(ws))
         notice_last_error();
     *last_error() = cause;
     if (cause.code == ENOSPC || cause.code == EDQUOT)
@@ -356,6 +356,17 @@ static bool run(struct commit *commit)
     return true;
 }
 
+/* Syncing on such a disk would fail, and cast doubt on edits that can still be saved elsewhere. */
+static bool check_not_stranded(const struct workspace *ws)
+{
+    if (!stage_is_stranded(&ws->stage))
+        return true;
+    return FAIL(EROFS,
+                "the disk of %s has gone read-only; save its edits elsewhere with `stfs commit -o "
+                "output=PATH`",
+                ws->stage.folder);
+}
+
 static bool commit_inside_gate(struct workspace *ws, struct commit_request request)
 {
     struct commit commit = {ws, request, review_destination(ws)};
@@ -366,6 +377,8 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
         commit.to.shard_size = request.shard_size;
     commit.to.force = request.force;
     if (!(commit.elsewhere ? workspace_check_usable(ws) : workspace_check_writable(ws)))
+        return false;
+    if (!commit.elsewhere && !check_not_stranded(ws))
         return false;
     /* Browsing leaves nothing to review. */
     if (!commit.to.output && !stage_is_attached(&ws->stage) &&

@@ -288,10 +288,18 @@ bool layout_read(const struct layout *layout, const struct laid_file *file, void
         const struct placed *placed = placed_at(file, offset + done - file->data_start);
         uint64_t inside = offset + done - file->data_start - placed->offset;
         part = bytes_within(placed->tensor->size, inside, size - done);
+        AUTO_HELD struct bytes *held = bytes_hold(placed->tensor->bytes);
         if (!planned_read(layout->plan, placed->tensor, (char *)data + done, part, inside))
             return false;
     }
     return true;
+}
+
+struct bytes *layout_hold_at(const struct laid_file *file, uint64_t offset)
+{
+    if (offset < file->data_start)
+        return NULL;
+    return bytes_hold(placed_at(file, offset - file->data_start)->tensor->bytes);
 }
 
 bool layout_span(const struct layout *layout, const struct laid_file *file, uint64_t offset,

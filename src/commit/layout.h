@@ -57,9 +57,11 @@ static inline bool layout_keeps(const struct layout *layout, const struct laid_f
 MUST_CHECK bool layout_write_index(const struct layout *layout, const char *const *names,
                                    struct buf *out);
 
-/* Reads inside a file as it will be. The bytes of its tensors are held. */
+/* Reads inside a file as it will be. The bytes of its tensors are pinned. */
 MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file *file, void *data,
                             size_t size, uint64_t offset);
-/* The span that such a read starts with. */
+/* Holds the staged bytes, if any, that such a read starts in. */
+struct bytes *layout_hold_at(const struct laid_file *file, uint64_t offset);
+/* The span that it starts with, which lasts as long as that hold. */
 MUST_CHECK bool layout_span(const struct layout *layout, const struct laid_file *file,
                             uint64_t offset, uint64_t size, struct span *span);

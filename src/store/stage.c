@@ -93,7 +93,12 @@ static bool open_journal(struct stage *stage, int flags)
 
 bool stage_is_stranded(const struct stage *stage)
 {
-    return access(stage->journal_path, W_OK) != 0 && errno == EROFS;
+    /* Once ext4 has stopped writing after an error, access() may still say that all is well. */
+    int fd = open(stage->journal_path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EROFS;
+    close(fd);
+    return false;
 }
 
 bool stage_attach(struct stage *stage)

@@ -181,9 +181,9 @@ static void hold_contents(struct model_file *file, bool hold)
 {
     for (size_t i = 0; file->laid && hold != file->holding && i < file->laid->count; i++)
         if (hold)
-            bytes_hold(file->laid->tensors[i].tensor->bytes);
+            bytes_pin(file->laid->tensors[i].tensor->bytes);
         else
-            bytes_release(file->laid->tensors[i].tensor->bytes);
+            bytes_unpin(file->laid->tensors[i].tensor->bytes);
     file->holding = hold;
 }
 
@@ -199,6 +199,7 @@ static void close_file(struct view_file *base)
 static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink *sink)
 {
     const struct layout *layout = &file->snapshot->layout;
+    AUTO_HELD struct bytes *held = layout_hold_at(file->laid, offset);
     struct span span;
     if (!layout_span(layout, file->laid, offset, sink->size, &span) || !sink_offer(sink, &span))
         return false;

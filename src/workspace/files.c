@@ -215,6 +215,16 @@ bool files_sync_all(struct workspace *ws)
     return stage_sync(&ws->stage);
 }
 
+bool files_sync_history(struct workspace *ws)
+{
+    if (!files_sync_all(ws))
+        return false;
+    for (struct layer *layer = ws->journal.layers.placed; layer; layer = layer->next)
+        if (!ws->stage.read_only && layer->uses[USE_KEPT] && !layer_sync(layer))
+            return false;
+    return stage_sync(&ws->stage);
+}
+
 static bool vouch_for(struct workspace *ws, const struct node *node)
 {
     const struct bytes *bytes = node->face.bytes;

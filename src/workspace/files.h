@@ -29,6 +29,8 @@ bool files_reopen_unreleased(struct workspace *ws, int64_t patience);
 MUST_CHECK bool files_sync(struct workspace *ws, struct node *node);
 /* The same for every file. The caller has the gate. */
 MUST_CHECK bool files_sync_all(struct workspace *ws);
+/* And for all that an undo or a redo can bring back, before the stage is left to wait. */
+MUST_CHECK bool files_sync_history(struct workspace *ws);
 
 /* The user vouches for a file whose writing was cut off. */
 MUST_CHECK bool files_touch(struct workspace *ws, struct node *node);
