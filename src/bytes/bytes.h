@@ -105,7 +105,8 @@ static inline void bytes_release_pointee(struct bytes **bytes)
 {
     bytes_release(*bytes);
 }
-#define AUTO_HELD CLEANUP(bytes_release_pointee)
+/* The hold itself is often all that is wanted of the variable. */
+#define AUTO_HELD CLEANUP(bytes_release_pointee) __attribute__((unused))
 
 /* Makes an overlay immutable, so that the next write to its file starts another. Never waits. */
 void bytes_seal(struct bytes *bytes);
