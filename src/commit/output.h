@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commit/layout.h"
+#include "format/companions.h"
 #include "format/folder.h"
 #include "store/swap.h"
 

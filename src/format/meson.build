@@ -1,5 +1,6 @@
 format_sources = files(
   'cast_report.c',
+  'companions.c',
   'compare.c',
   'content_hash.c',
   'entry.c',

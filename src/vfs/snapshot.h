@@ -1,6 +1,7 @@
 /* The whole model as it is staged at one moment, worked out by the code that a commit uses. */
 #pragma once
 
+#include "format/companions.h"
 #include "format/folder.h"
 #include "vfs/views.h"
 
