@@ -10,7 +10,7 @@
 static bool retry_in_place(const struct trial *trial, struct workspace *ws)
 {
     AUTO_SNAPSHOT struct snapshot mount = snapshot_of_workspace(ws);
-    REQUIRE(same_model(&mount, &trial->states[trial->step_count]));
+    REQUIRE(same_model(&mount, &trial->wanted.states[trial->wanted.action_count]));
     REQUIRE(find_outcome(trial) != BROKEN_MODEL);
     SUCCEEDS(ws->frozen || touch_all(ws));
     bool saved = commit_scenario(trial->scenario, ws, !trial->scenario->live);
@@ -32,8 +32,8 @@ static bool fail_call(const struct trial *trial, struct injection injection, siz
     if (!saved && retry)
         saved = retry_in_place(trial, ws);
     workspace_close(ws);
-    struct allowance allowance = {trial->step_count, trial->step_count, .saved = saved,
-                                  .false_alarms = seam.struck_staged_data};
+    struct allowance allowance = {trial->wanted.action_count, trial->wanted.action_count,
+                                  .saved = saved, .false_alarms = seam.struck_staged_data};
     SUCCEEDS(guarantees_hold(trial, allowance, NULL));
     return struck;
 }
@@ -63,6 +63,8 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, a_failed_commit_leaves_old_or_new_and_loses_nothing, 0,
-                        scenario_count);
+    for (int i = 0; i < scenario_count; i++)
+        if (sweeps_commit(&scenarios[i]))
+            tcase_add_loop_test(tests, a_failed_commit_leaves_old_or_new_and_loses_nothing, i,
+                                i + 1);
 }

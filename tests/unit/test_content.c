@@ -4,9 +4,7 @@
 #include "support/harness.h"
 #include "support/injections.h"
 #include "support/models.h"
-#include "workspace/files.h"
 #include "workspace/open.h"
-#include "workspace/writes.h"
 
 static struct workspace *mount(void)
 {
@@ -96,21 +94,6 @@ START_TEST(random_edits_match_a_flat_array_across_remounts)
 }
 END_TEST
 
-/* Not act_on_workspace(), whose own allocations would fail too. */
-static bool write_failing(struct workspace *ws, const struct action *action,
-                          struct injection injection, size_t nth, bool *struck)
-{
-    struct writer writer;
-    bool seems_last;
-    SUCCEEDS(files_open_writer(ws, find_node(ws, action->path), &writer));
-    seam_arm(injection, nth);
-    bool written = writer_write(ws, &writer, action->text, strlen(action->text), action->offset) &&
-                   files_flush(ws, &writer, &seems_last);
-    files_close_writer(ws, &writer);
-    *struck = seam_disarm();
-    return written;
-}
-
 static bool fail_call(const struct action *action, struct injection injection, size_t nth)
 {
     bool struck;
@@ -123,7 +106,7 @@ static bool fail_call(const struct action *action, struct injection injection, s
     AUTO_SNAPSHOT struct snapshot before = snapshot_of_workspace(ws);
     AUTO_SNAPSHOT struct snapshot after = snapshot_copy(&before);
     act_on_snapshot(&after, action);
-    bool written = write_failing(ws, action, injection, nth, &struck);
+    bool written = act_with_fault(ws, action, injection, nth, &struck);
     workspace_close(ws);
 
     ws = mount();

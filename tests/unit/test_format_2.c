@@ -84,12 +84,6 @@ static void check_large_tensor(struct workspace *ws, char second_block)
     check_file(ws, "x.w.bin", expected, false);
 }
 
-static void travel(struct workspace *ws, enum effect_type direction, uint64_t count)
-{
-    CLEANUP(step_log_free) struct step_log moved = {0};
-    SUCCEEDS(undo_travel(ws, (struct travel){direction, count}, &moved));
-}
-
 START_TEST(steps_are_resumed)
 {
     struct workspace *ws = resume("");
@@ -116,9 +110,9 @@ START_TEST(history_is_resumed)
     ck_assert_str_eq(log.done.items[0].program, "dd");
     ck_assert_str_eq(log.done.items[2].summary, "cast it");
 
-    travel(ws, EFFECT_REDO, 1);
+    SUCCEEDS(act_on_workspace(ws, &(struct action){REDO, .size = 1}));
     ck_assert(!has_file(ws, "v.bin"));
-    travel(ws, EFFECT_UNDO, 4);
+    SUCCEEDS(act_on_workspace(ws, &(struct action){UNDO, .size = 4}));
     check_large_tensor(ws, 'o');
     check_file(ws, "y.bin", "yy", false);
     check_file(ws, "z.bin", "zz", false);

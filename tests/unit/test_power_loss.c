@@ -50,10 +50,16 @@ static bool survives_every_loss(struct sweep *sweep, struct tape *tape, size_t s
     return true;
 }
 
+static size_t last_accident(const struct trial *trial)
+{
+    return sweeps_commit(trial->scenario) ? trial->tape.events.count
+                                          : trial->reached[trial->wanted.action_count];
+}
+
 static bool survives_every_step(struct sweep *sweep, size_t first)
 {
     struct trial *trial = &sweep->trial;
-    for (size_t step = first; step <= trial->tape.events.count; step++) {
+    for (size_t step = first; step <= last_accident(trial); step++) {
         struct crash kill = {step, KILLED}, power_loss = {step, DROP_ALL};
         if (!survives(sweep, &trial->tape, kill, allowance_after(trial, kill)) ||
             !survives_every_loss(sweep, &trial->tape, step, allowance_after(trial, power_loss)))
@@ -90,9 +96,9 @@ START_TEST(power_loss_leaves_old_or_new_and_every_synced_edit)
 {
     CLEANUP(sweep_free) struct sweep sweep = {0};
     trial_run(&sweep.trial, &scenarios[_i]);
-    SUCCEEDS(survives_every_step(&sweep, sweep.trial.reached[0]));
+    SUCCEEDS(survives_every_step(&sweep, first_accident(&sweep.trial)));
     size_t direct = sweep.count;
-    for (size_t step = sweep.trial.reached[0];
+    for (size_t step = first_accident(&sweep.trial);
          sweeps_recovery(sweep.trial.scenario) && step <= sweep.trial.tape.events.count; step++) {
         interrupt_recovery(&sweep, (struct crash){step, KILLED});
         interrupt_recovery(&sweep, (struct crash){step, DROP_SOME});
@@ -108,8 +114,18 @@ static const struct {
     const char *scenario;
     size_t spare;
 } audits[] = {
-    {"live commit", 1},   {"last commit", 0}, {"every kind of edit", 1},      {"backup", 0},
-    {"output folder", 0}, {"two shards", 0},  {"bare filesystem, shards", 0},
+    {"live commit", 1},
+    {"last commit", 0},
+    {"every kind of edit", 1},
+    {"backup", 0},
+    {"output folder", 0},
+    {"two shards", 0},
+    {"bare filesystem, shards", 0},
+    {"undo and redo", 1},
+    {"undo of a note", 0},
+    {"cast", 0},
+    {"discard", 0},
+    {"forgetting", 0},
 };
 
 /* Shows that the test above can fail. */
@@ -117,9 +133,9 @@ START_TEST(leaving_out_a_sync_is_caught)
 {
     CLEANUP(sweep_free) struct sweep sweep = {0};
     trial_run(&sweep.trial, scenario_named(audits[_i].scenario));
-    SUCCEEDS(survives_every_step(&sweep, sweep.trial.reached[0]));
+    SUCCEEDS(survives_every_step(&sweep, first_accident(&sweep.trial)));
     size_t caught = 0, missed = 0;
-    for (size_t step = 0; step < sweep.trial.tape.events.count; step++) {
+    for (size_t step = first_accident(&sweep.trial); step < last_accident(&sweep.trial); step++) {
         struct event *event = &sweep.trial.tape.events.items[step];
         if (event->kind != EVENT_SYNC)
             continue;

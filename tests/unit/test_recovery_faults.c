@@ -40,7 +40,7 @@ static size_t fail_each_call(struct trial *trial, struct crash crash)
 
 static size_t find_switch(struct trial *trial)
 {
-    size_t step = trial->reached[trial->step_count];
+    size_t step = trial->reached[trial->wanted.action_count];
     do
         crash_restore(&trial->tape, (struct crash){++step, KILLED});
     while (find_outcome(trial) == OLD_MODEL);
@@ -53,7 +53,7 @@ START_TEST(a_failed_recovery_of_a_commit_loses_nothing)
     CLEANUP(trial_free) struct trial trial;
     trial_run(&trial, &scenarios[_i]);
     size_t last = is_thorough() ? trial.tape.events.count : find_switch(&trial), count = 0;
-    for (size_t step = is_thorough() ? trial.reached[0] : last - 1; step <= last; step++)
+    for (size_t step = is_thorough() ? first_accident(&trial) : last - 1; step <= last; step++)
         count += fail_each_call(&trial, (struct crash){step, KILLED});
     printf("%zu fault points: %s\n", count, trial.scenario->name);
 }
@@ -64,11 +64,20 @@ START_TEST(a_failed_recovery_of_torn_edits_loses_nothing)
 {
     CLEANUP(trial_free) struct trial trial;
     trial_run(&trial, scenario_named("second commit"));
-    size_t step = trial.reached[trial.step_count], count = 0;
+    size_t step = trial.reached[trial.wanted.action_count], count = 0;
     for (size_t lost = 0; lost < count_unsafe_events(&trial.tape, step); lost++)
         count += fail_each_call(&trial, (struct crash){step, DROP_ONE, lost});
     ck_assert_uint_gt(count, 0);
     printf("%zu fault points: torn edits\n", count);
+}
+END_TEST
+
+START_TEST(a_failed_migration_of_format_1_loses_nothing)
+{
+    CLEANUP(trial_free) struct trial trial;
+    trial_run(&trial, scenario_named("format 1"));
+    size_t count = fail_each_call(&trial, (struct crash){first_accident(&trial), KILLED});
+    printf("%zu fault points: migration\n", count);
 }
 END_TEST
 
@@ -77,5 +86,6 @@ void add_tests(TCase *tests)
     for (int i = 0; i < scenario_count; i++)
         if (sweeps_recovery(&scenarios[i]))
             tcase_add_loop_test(tests, a_failed_recovery_of_a_commit_loses_nothing, i, i + 1);
+    tcase_add_test(tests, a_failed_migration_of_format_1_loses_nothing);
     tcase_add_test(tests, a_failed_recovery_of_torn_edits_loses_nothing);
 }

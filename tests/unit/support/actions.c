@@ -2,11 +2,15 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "support/harness.h"
+#include "workspace/cast.h"
 #include "workspace/directory.h"
+#include "workspace/discard.h"
 #include "workspace/files.h"
 #include "workspace/open.h"
 #include "workspace/steps.h"
+#include "workspace/undo.h"
 #include "workspace/writes.h"
 
 struct workspace *open_workspace(const char *source, struct model_options options)
@@ -37,28 +41,24 @@ static struct buf bytes_to_write(const struct action *action)
     struct buf bytes = {0};
     if (action->text)
         buf_str(&bytes, action->text);
-    else
-        buf_random(&bytes, action->size, action->offset << 32 | action->size);
+    else if (action->verb == WRITE)
+        buf_random(&bytes, action->size,
+                   (uint64_t)action->seed << 56 | action->offset << 32 | action->size);
     return bytes;
 }
 
-static bool write_and_close(struct workspace *ws, struct writer *writer,
-                            const struct action *action, const struct buf *bytes)
-{
-    bool seems_last;
-    bool ok = action->verb == WRITE
-                  ? writer_write(ws, writer, bytes->data, bytes->length, action->offset)
-                  : writer_truncate(ws, writer, action->size);
-    ok = files_flush(ws, writer, &seems_last) && ok;
-    files_close_writer(ws, writer);
-    return ok;
-}
-
-static bool change_bytes(struct workspace *ws, struct node *node, const struct action *action)
+static bool change_bytes(struct workspace *ws, const struct action *action, const struct buf *bytes)
 {
     struct writer writer;
-    AUTO_BUF struct buf bytes = action->verb == WRITE ? bytes_to_write(action) : (struct buf){0};
-    return files_open_writer(ws, node, &writer) && write_and_close(ws, &writer, action, &bytes);
+    bool seems_last;
+    if (!files_open_writer(ws, find_node(ws, action->path), &writer))
+        return false;
+    bool ok = action->verb == WRITE
+                  ? writer_write(ws, &writer, bytes->data, bytes->length, action->offset)
+                  : writer_truncate(ws, &writer, action->size);
+    ok = files_flush(ws, &writer, &seems_last) && ok;
+    files_close_writer(ws, &writer);
+    return ok;
 }
 
 static bool change_names(struct workspace *ws, const struct action *action)
@@ -71,18 +71,58 @@ static bool change_names(struct workspace *ws, const struct action *action)
     return directory_remove(ws, find_node(ws, action->path));
 }
 
-bool act_on_workspace(struct workspace *ws, const struct action *action)
+static bool run_command(struct workspace *ws, const struct action *action)
 {
-    /* Otherwise the clock would decide which actions share a step. */
-    steps_begin_pause(ws);
+    const char *pattern = action->path;
+    struct choice choice = {&(string_list){.items = &pattern, .count = 1}};
+    if (action->verb == CAST) {
+        CLEANUP(cast_result_free) struct cast_result result = {.report.to = &dtypes[DTYPE_F32]};
+        return cast_tensors(ws, &choice, &result);
+    }
+    if (action->verb == DISCARD) {
+        CLEANUP(discard_result_free) struct discard_result result = {0};
+        return discard_edits(ws, &choice, &result);
+    }
+    CLEANUP(step_log_free) struct step_log moved = {0};
+    enum effect_type direction = action->verb == UNDO ? EFFECT_UNDO : EFFECT_REDO;
+    return undo_travel(ws, (struct travel){direction, action->size}, &moved);
+}
+
+static bool perform(struct workspace *ws, const struct action *action, const struct buf *bytes)
+{
+    if (is_command(action))
+        return run_command(ws, action);
     if (action->verb == SYNC)
         return files_sync(ws, find_node(ws, action->path));
-    if (action->verb == WRITE || action->verb == TRUNCATE)
-        return change_bytes(ws, find_node(ws, action->path), action);
+    if (changes_bytes(action))
+        return change_bytes(ws, action, bytes);
     workspace_enter_gate(ws);
     bool ok = change_names(ws, action);
     workspace_leave_gate(ws);
     return ok;
+}
+
+bool act_with_fault(struct workspace *ws, const struct action *action, struct injection injection,
+                    size_t nth, bool *struck)
+{
+    AUTO_BUF struct buf bytes = bytes_to_write(action);
+    /* With a pause that has not run out, the machine's speed cannot end a step. */
+    ws->step.last_activity = clock_steady() + 3600 * SECOND;
+    seam_arm(injection, nth);
+    bool ok = perform(ws, action, &bytes);
+    *struck = seam_disarm();
+    if (action->ends_step) {
+        workspace_enter_gate(ws);
+        steps_end(ws);
+        workspace_leave_gate(ws);
+    }
+    return ok;
+}
+
+bool act_on_workspace(struct workspace *ws, const struct action *action)
+{
+    bool struck;
+    return act_with_fault(ws, action, (struct injection){0}, 0, &struck);
 }
 
 /* Growing fills with zeros. `from` is where the action's own changes start, and `to` their end. */
@@ -106,8 +146,32 @@ static void write_item(struct item *item, const struct action *action)
     memcpy(item->bytes.data + action->offset, bytes.data, bytes.length);
 }
 
+/* A BF16 is the upper half of an F32. */
+static void cast_item(struct snapshot *snapshot, const char *name)
+{
+    char data_path[PATH_MAX], spec_path[PATH_MAX];
+    SUCCEEDS(path_format(data_path, "%s.bin", name) && path_format(spec_path, "%s.json", name));
+    struct item *data = snapshot_find(snapshot, data_path),
+                *spec = snapshot_find(snapshot, spec_path);
+    REQUIRE(data && spec);
+    AUTO_BUF struct buf narrow = data->bytes;
+    data->bytes = (struct buf){0};
+    for (size_t at = 0; at < narrow.length; at += 2) {
+        buf_fill(&data->bytes, '\0', 2);
+        buf_add(&data->bytes, narrow.data + at, 2);
+    }
+    buf_truncate(&spec->bytes, 0);
+    buf_printf(&spec->bytes, "{\"dtype\": \"F32\", \"shape\": [%zu]}\n", narrow.length / 2);
+    data->unsynced = spec->unsynced = 0;
+}
+
 void act_on_snapshot(struct snapshot *snapshot, const struct action *action)
 {
+    REQUIRE(action->verb <= CAST);
+    if (action->verb == CAST) {
+        cast_item(snapshot, action->path);
+        return;
+    }
     if (action->verb == RENAME)
         snapshot_remove(snapshot, action->text);
     struct item *item = action->verb == CREATE ? snapshot_add(snapshot, "%s", action->path)

@@ -42,17 +42,26 @@ static bool load_metadata(const cJSON *metadata, struct snapshot *model)
     return true;
 }
 
+/* 0 for a dtype that no scenario has. */
+static size_t width_of(const cJSON *dtype)
+{
+    if (is_text(dtype, "F32"))
+        return 4;
+    return is_text(dtype, "BF16") ? 2 : is_text(dtype, "U8");
+}
+
 static bool load_tensor(const cJSON *entry, const char *data, size_t size, size_t *covered,
                         struct snapshot *model)
 {
     const cJSON *offsets = member(entry, "data_offsets");
     size_t begin = number_at(offsets, 0), end = number_at(offsets, 1);
-    if (begin > end || end > size || number_at(member(entry, "shape"), 0) != end - begin ||
-        !is_text(member(entry, "dtype"), "U8"))
+    const cJSON *dtype = member(entry, "dtype");
+    size_t count = number_at(member(entry, "shape"), 0), width = width_of(dtype);
+    if (begin > end || end > size || !width || count * width != end - begin)
         return false;
     buf_add(&snapshot_add(model, "%s.bin", entry->string)->bytes, data + begin, end - begin);
     buf_printf(&snapshot_add(model, "%s.json", entry->string)->bytes,
-               "{\"dtype\": \"U8\", \"shape\": [%zu]}\n", end - begin);
+               "{\"dtype\": \"%s\", \"shape\": [%zu]}\n", dtype->valuestring, count);
     *covered += end - begin;
     return true;
 }

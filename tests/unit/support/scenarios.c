@@ -1,5 +1,6 @@
 #include "support/scenarios.h"
 
+#include "support/format_1.h"
 #include "support/harness.h"
 
 #define SPEC_OF(size) "{\"dtype\": \"U8\", \"shape\": [" #size "]}\n"
@@ -74,6 +75,89 @@ static const struct action every_kind_of_edit[] = {
     {END},
 };
 
+static const struct action undo_and_redo[] = {
+    {WRITE, "a.bin", 4000, 200},
+    {SYNC, "a.bin", .ends_step = true},
+    /* These bytes are never synced, so a redo may find them gone. */
+    {WRITE, "a.bin", 4100, 50},
+    {REMOVE, "d.bin"},
+    {REMOVE, "d.json"},
+    {UNDO, .size = 2},
+    {REDO, .size = 2},
+    {UNDO, .size = 1},
+    /* A new step drops the one that was undone, and its staged file. */
+    {RENAME, "b.bin", .text = "b2.bin"},
+    {RENAME, "b.json", .text = "b2.json"},
+    {END},
+};
+
+/* The undo must first copy the file out of the stage. */
+static const struct action undo_a_note[] = {
+    {WRITE, "a.bin", 0, 10},
+    {SYNC, "a.bin", .ends_step = true},
+    {REMOVE, "d.bin"},
+    {CREATE, "notes.txt"},
+    {WRITE, "notes.txt", 0, 700},
+    {SYNC, "notes.txt"},
+    {UNDO, .size = 1},
+    {END},
+};
+
+/* The cast has to sync what it converts. */
+static const struct action cast_an_edit[] = {
+    {WRITE, "b.json", .text = "{\"dtype\": \"BF16\", \"shape\": [50]}\n"},
+    {SYNC, "b.json"},
+    {WRITE, "b.bin", 10, .text = "finite numbers"},
+    {CAST, "b"},
+    {END},
+};
+
+static const struct action discard_some[] = {
+    {WRITE, "a.bin", 4000, 200},
+    {SYNC, "a.bin"},
+    {WRITE, "c.bin", 0, 10},
+    {SYNC, "c.bin"},
+    {REMOVE, "b.bin"},
+    {DISCARD, "[ab]"},
+    {END},
+};
+
+/* The bound has room for one older c.bin, and not for two. */
+enum { SMALL_HISTORY = 9000 };
+static const struct action outgrow_the_history[] = {
+    {WRITE, "c.bin", 0, 5000},
+    {SYNC, "c.bin", .ends_step = true},
+    {WRITE, "c.bin", 0, 5000, .seed = 1},
+    {SYNC, "c.bin", .ends_step = true},
+    {WRITE, "c.bin", 0, 5000, .seed = 2},
+    {SYNC, "c.bin"},
+    {UNDO, .size = 1},
+    {END},
+};
+
+/* Two blocks take turns, since a layer that the next one hides does not stay. */
+#define LAYER(n)                                                                       \
+    {                                                                                  \
+        WRITE, "a.bin", (n) % 2 * STAGED_BLOCK + (size_t)(n)*50, 80, .ends_step = true \
+    }
+#define FOUR_LAYERS(n) LAYER(n), LAYER((n) + 1), LAYER((n) + 2), LAYER((n) + 3)
+static const struct action pile_up[] = {
+    FOUR_LAYERS(0),  FOUR_LAYERS(4),  FOUR_LAYERS(8),  FOUR_LAYERS(12),
+    FOUR_LAYERS(16), FOUR_LAYERS(20), {SYNC, "a.bin"}, {WRITE, "a.bin", 8500, 80},
+    {END},
+};
+
+/* All but the last two are what write_format_1_stage() has staged. */
+static const struct action go_on_from_format_1[] = {
+    {WRITE, "a.bin", .text = FORMAT_1_PATCH},
+    {RENAME, "b.bin", .text = "b2.bin"},
+    {RENAME, "b.json", .text = "b2.json"},
+    {SYNC, "a.bin", .ends_step = true},
+    {SYNC, "."},
+    {WRITE, "a.bin", 4, 10},
+    {END},
+};
+
 #define SINGLE "m/ m/model.safetensors"
 #define INDEXED "m/config.json m/model.safetensors.index.json"
 #define TWO_SHARDS "m/ m/1.safetensors m/2.safetensors " INDEXED
@@ -119,6 +203,23 @@ const struct scenario scenarios[] = {
                " m/model.safetensors.index.json.bak"},
     {"bare filesystem, output", ONE_FILE, BARE, .options.output = "out.safetensors",
      .steps = patch_and_note, .leaves = SINGLE " out.safetensors"},
+    {"undo and redo", .steps = undo_and_redo, .leaves = SINGLE, .judges_history = true,
+     .prepared = 2},
+    {"undo of a note", .steps = undo_a_note, .leaves = SINGLE, .judges_history = true,
+     .prepared = 6},
+    {"cast", .steps = cast_an_edit, .leaves = SINGLE, .judges_history = true, .prepared = 3},
+    {"discard", .steps = discard_some, .leaves = SINGLE, .judges_history = true, .prepared = 5},
+    {"forgetting", .options = {.has_history_limit = true, .history_limit = SMALL_HISTORY},
+     .steps = outgrow_the_history, .leaves = SINGLE, .judges_history = true, .prepared = 4,
+     .forgets = 2},
+    {"forgetting, then no bound",
+     .options = {.has_history_limit = true, .history_limit = SMALL_HISTORY},
+     .steps = outgrow_the_history, .leaves = SINGLE, .judges_history = true, .prepared = 4,
+     .forgets = 2, .lifts_bound = true},
+    {"squashing", .steps = pile_up, .leaves = SINGLE, .judges_history = true, .prepared = 25,
+     .squashes = true},
+    {"format 1", .steps = go_on_from_format_1, .leaves = SINGLE, .judges_history = true,
+     .prepared = 4, .from_format_1 = true},
 };
 
 const int scenario_count = COUNT_OF(scenarios);
@@ -141,4 +242,9 @@ bool sweeps_recovery(const struct scenario *scenario)
         if (scenario == scenario_named(distinct[i]))
             return true;
     return is_thorough();
+}
+
+bool sweeps_commit(const struct scenario *scenario)
+{
+    return !scenario->judges_history || scenario == scenario_named("cast") || is_thorough();
 }

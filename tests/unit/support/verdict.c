@@ -24,7 +24,7 @@ static const char *output_of(const struct scenario *scenario)
 
 static const struct snapshot *last_state(const struct trial *trial)
 {
-    return &trial->states[trial->step_count];
+    return &trial->wanted.states[trial->wanted.action_count];
 }
 
 static bool in_stage(const struct item *item)
@@ -80,8 +80,11 @@ struct workspace *recover(const struct trial *trial, enum outcome outcome)
     const struct scenario *scenario = trial->scenario;
     /* A mount refuses an output that exists. */
     bool managing = scenario->options.output && outcome == NEW_MODEL;
-    return workspace_open(&(struct opening){model_path(scenario->form), scenario->options,
-                                            managing ? OPEN_TO_MANAGE : OPEN_TO_MOUNT});
+    struct opening opening = {model_path(scenario->form), scenario->options,
+                              managing ? OPEN_TO_MANAGE : OPEN_TO_MOUNT};
+    if (scenario->lifts_bound)
+        opening.options.has_history_limit = false;
+    return workspace_open(&opening);
 }
 
 static bool has_rescued(const struct snapshot *folder, const struct item *scratch)
@@ -97,7 +100,7 @@ static uint64_t blocks_at_risk(const struct inquiry *inquiry, size_t state, cons
 {
     uint64_t blocks = 0;
     for (; inquiry->allowance.torn_files && state <= inquiry->allowance.latest; state++)
-        VEC_EACH (item, &inquiry->trial->states[state].items)
+        VEC_EACH (item, &inquiry->trial->wanted.states[state].items)
             blocks |= item->identity == file->identity ? item->unsynced : 0;
     return blocks;
 }
@@ -129,7 +132,7 @@ static bool shows_file(const struct inquiry *inquiry, size_t state, const struct
 
 static bool shows_state(const struct inquiry *inquiry, size_t state)
 {
-    const struct snapshot *wanted = &inquiry->trial->states[state];
+    const struct snapshot *wanted = &inquiry->trial->wanted.states[state];
     VEC_EACH (item, &inquiry->mount.items)
         if (!snapshot_find(wanted, item->path))
             return BROKEN("%s should not be there", item->path);
@@ -139,18 +142,92 @@ static bool shows_state(const struct inquiry *inquiry, size_t state)
     return true;
 }
 
+static bool has_steps_of(const struct inquiry *inquiry, size_t state)
+{
+    const struct trial *trial = inquiry->trial;
+    const struct timeline *wanted = &trial->wanted.timelines[state];
+    const struct history *history = &inquiry->ws->history;
+    uint64_t done = history_last_number(history);
+    size_t undone = history->undone.count;
+    bool gives_way = inquiry->allowance.gives_way;
+    if (done != wanted->done || undone > wanted->undone || (undone < wanted->undone && !gives_way))
+        return BROKEN("%" PRIu64 " steps are done and %zu undone, not %zu and %zu", done, undone,
+                      wanted->done, wanted->undone);
+    if (history->forgotten > trial->forgotten[inquiry->allowance.latest] && !gives_way)
+        return BROKEN("%" PRIu64 " steps have been forgotten", history->forgotten);
+    return inquiry->ws->journal.layers.superseded <= inquiry->ws->options.history_limit ||
+           BROKEN("the history is over its bound");
+}
+
+static bool has_history(const struct inquiry *inquiry)
+{
+    return inquiry->trial->scenario->judges_history && inquiry->outcome == OLD_MODEL;
+}
+
+static bool undo_has_rescued_scratch(const struct inquiry *inquiry, size_t state)
+{
+    const struct trial *trial = inquiry->trial;
+    if (!state || trial->scenario->steps[state - 1].verb != UNDO)
+        return true;
+    VEC_EACH (item, &trial->wanted.states[state - 1].items)
+        if (is_scratch(item) && !snapshot_find(&inquiry->mount, item->path) &&
+            !has_rescued(&inquiry->folder, item))
+            return BROKEN("the undo lost %s", item->path);
+    return true;
+}
+
+/* The files and the steps must tell of the same moment, so a command is all or nothing. */
+static bool is_in_state(const struct inquiry *inquiry, size_t state)
+{
+    if (!shows_state(inquiry, state) || !undo_has_rescued_scratch(inquiry, state))
+        return false;
+    return !has_history(inquiry) || has_steps_of(inquiry, state);
+}
+
 static bool find_state(struct inquiry *inquiry, size_t *state)
 {
-    size_t last = inquiry->trial->step_count;
+    size_t last = inquiry->trial->wanted.action_count;
     /* Saving elsewhere drops the source's edits only afterwards, so any of them may remain. */
     if (inquiry->outcome == NEW_MODEL && inquiry->trial->scenario->save_as)
         inquiry->allowance.earliest = 0;
     else if (inquiry->outcome == NEW_MODEL)
         inquiry->allowance = (struct allowance){last, last};
-    for (*state = inquiry->allowance.latest; !shows_state(inquiry, *state); --*state)
+    for (*state = inquiry->allowance.latest; !is_in_state(inquiry, *state); --*state)
         if (*state == inquiry->allowance.earliest)
             return false;
     return true;
+}
+
+/* A step that has ended is sealed, so only what it left unsynced itself may be flagged. */
+static bool travels_to(const struct inquiry *inquiry, size_t state, enum verb verb)
+{
+    if (!act_on_workspace(inquiry->ws, &(struct action){verb, .size = 1}))
+        return FAIL_IN("cannot %s", verb == UNDO ? "undo" : "redo");
+    const struct timeline *timeline = &inquiry->trial->wanted.timelines[state];
+    uint64_t step = history_last_number(&inquiry->ws->history);
+    size_t wanted = timeline->state_after[step];
+    struct inquiry there = *inquiry;
+    if (step != timeline->done)
+        there.allowance.latest = wanted;
+    there.mount = snapshot_of_workspace(inquiry->ws);
+    bool shows = shows_state(&there, wanted);
+    snapshot_free(&there.mount);
+    return shows || FAIL_IN("having gone to step %" PRIu64, step);
+}
+
+/* Goes to the oldest step, then to the furthest, and back to where it was. */
+static bool every_step_travels(const struct inquiry *inquiry, size_t state)
+{
+    const struct history *history = &inquiry->ws->history;
+    size_t undone = history->undone.count;
+    bool ok = true;
+    while (ok && history_undoable(history))
+        ok = travels_to(inquiry, state, UNDO);
+    while (ok && history->undone.count)
+        ok = travels_to(inquiry, state, REDO);
+    while (ok && history->undone.count < undone)
+        ok = travels_to(inquiry, state, UNDO);
+    return ok;
 }
 
 static struct buf list_names(const struct snapshot *folder, bool with_stage)
@@ -240,7 +317,7 @@ static bool is_complete(const struct inquiry *inquiry, size_t state)
         if (!wanted || !same_bytes(&item->bytes, &wanted->bytes))
             return false;
     }
-    return state == inquiry->trial->step_count;
+    return state == inquiry->trial->wanted.action_count;
 }
 
 static bool inquire(struct inquiry *inquiry)
@@ -258,11 +335,13 @@ static bool inquire(struct inquiry *inquiry)
 
     /* Without a stage that knows of it, a temporary file stays until the next attempt. */
     bool tidies_later =
-        inquiry->outcome == OLD_MODEL && (trial->scenario->save_as || !trial->step_count);
+        inquiry->outcome == OLD_MODEL && (trial->scenario->save_as || !trial->wanted.action_count);
     size_t state;
     inquiry->mount = snapshot_of_workspace(inquiry->ws);
     if (!find_state(inquiry, &state) || !(tidies_later || has_no_strays(inquiry, false)) ||
         !flags_block_the_commit(inquiry))
+        return false;
+    if (has_history(inquiry) && !every_step_travels(inquiry, state))
         return false;
     return (inquiry->outcome == OLD_MODEL && !is_complete(inquiry, state)) || finish(inquiry);
 }

@@ -12,9 +12,9 @@ enum outcome find_outcome(const struct trial *trial);
 struct workspace *recover(const struct trial *trial, enum outcome outcome);
 
 /*
- * Loads, recovers, compares the edits, and commits again. Fails, saying why, if a guarantee was
- * broken. It closes `recovered`, the workspace of a recovery that has run already, which may be
- * NULL.
+ * Loads, recovers, compares the edits, undoes and redoes them, and commits again. Fails, saying
+ * why, if a guarantee was broken. It closes `recovered`, the workspace of a recovery that has run
+ * already, which may be NULL.
  */
 MUST_CHECK bool guarantees_hold(const struct trial *trial, struct allowance allowance,
                                 struct workspace *recovered);

@@ -1,0 +1,182 @@
+/* Piles of overlays, against a plain buffer for each. */
+#include "bytes/copy.h"
+#include "bytes/leaves.h"
+#include "bytes/overlay.h"
+#include "support/harness.h"
+#include "support/seam.h"
+
+enum { SIZE_LIMIT = 6 * STAGED_BLOCK, ROUNDS = 120 };
+
+struct version {
+    struct bytes *bytes; /* held */
+    struct buf plain;
+};
+
+struct pile {
+    uint64_t random;
+    struct stage stage;
+    struct layer_store store;
+    struct version top;
+    VEC(struct version) sealed; /* these must never change again */
+};
+
+/* How often each way of tidying gave another expression. */
+static struct {
+    size_t squashed, flattened, unhidden;
+} tally;
+
+/* Half of them at or next to the edge of a block. */
+static size_t random_position(struct pile *pile, size_t limit)
+{
+    size_t position = random_below(&pile->random, limit + 1);
+    if (random_below(&pile->random, 2))
+        return position;
+    size_t past_edge = position / STAGED_BLOCK * STAGED_BLOCK + random_below(&pile->random, 3);
+    return min_u64(max_u64(past_edge, 1) - 1, limit);
+}
+
+static void check_range(const struct version *version, size_t offset, size_t size)
+{
+    static char found[2 * SIZE_LIMIT];
+    REQUIRE(bytes_size(version->bytes) == version->plain.length);
+    REQUIRE(!bytes_are_suspect(version->bytes));
+    SUCCEEDS(bytes_read(version->bytes, found, size, offset));
+    REQUIRE(!size || memcmp(found, version->plain.data + offset, size) == 0);
+}
+
+/* A commit finds the bytes by another way than a read does. */
+static void check_copy(const struct version *version)
+{
+    AUTO_CLOSE struct file file = NO_FILE;
+    AUTO_BUF struct buf copy = {0};
+    SUCCEEDS(file_open(&file, "copy", O_WRONLY | O_CREAT | O_TRUNC, 0600));
+    SUCCEEDS(file_resize(file, version->plain.length));
+    SUCCEEDS(bytes_copy(version->bytes, 0, version->plain.length, file, 0));
+    SUCCEEDS(read_file("copy", &copy));
+    REQUIRE(same_bytes(&copy, &version->plain));
+}
+
+/* Takes over the reference, and says whether it is another expression. */
+static bool show(struct pile *pile, struct bytes *bytes)
+{
+    SUCCEEDS(bytes);
+    AUTO_HELD struct bytes *before = pile->top.bytes;
+    pile->top.bytes = bytes_hold(bytes);
+    bytes_unref(bytes);
+    return bytes != before;
+}
+
+static void seal(struct pile *pile)
+{
+    struct version kept = {bytes_hold(pile->top.bytes)};
+    bytes_seal(kept.bytes);
+    buf_add(&kept.plain, pile->top.plain.data, pile->top.plain.length);
+    SUCCEEDS(buf_ok(&kept.plain) && VEC_PUSH(&pile->sealed, kept));
+}
+
+/* A sealed overlay must refuse a change, which then goes to a new one. */
+static void make_writable(struct pile *pile)
+{
+    struct bytes *top = pile->top.bytes;
+    if (top->layer && !top->layer->sealed)
+        return;
+    REQUIRE(!top->layer || overlay_write(top, "x", 1, 0) == WRITE_SEALED);
+    REQUIRE(!top->layer || overlay_truncate(top, 0) == WRITE_SEALED);
+    tally.squashed += show(pile, overlay_squash(&pile->store, top));
+    show(pile, overlay_new(&pile->store, pile->top.bytes));
+}
+
+static void resize_plain(struct buf *plain, size_t size)
+{
+    buf_fill(plain, '\0', size - min_u64(size, plain->length));
+    buf_truncate(plain, size);
+    SUCCEEDS(buf_ok(plain));
+}
+
+static void write_randomly(struct pile *pile, size_t size_limit)
+{
+    AUTO_BUF struct buf data = {0};
+    struct buf *plain = &pile->top.plain;
+    size_t offset = random_position(pile, SIZE_LIMIT);
+    buf_random(&data, 1 + random_position(pile, size_limit), pile->random);
+    make_writable(pile);
+    SUCCEEDS(overlay_write(pile->top.bytes, data.data, data.length, offset) == WRITE_DONE);
+    resize_plain(plain, max_u64(plain->length, offset + data.length));
+    memcpy(plain->data + offset, data.data, data.length);
+}
+
+static void truncate_randomly(struct pile *pile)
+{
+    size_t size = random_position(pile, SIZE_LIMIT);
+    make_writable(pile);
+    SUCCEEDS(overlay_truncate(pile->top.bytes, size) == WRITE_DONE);
+    resize_plain(&pile->top.plain, size);
+}
+
+static void flatten(struct pile *pile)
+{
+    seal(pile);
+    tally.flattened += show(pile, overlay_flatten(&pile->store, pile->top.bytes));
+    REQUIRE(pile->top.bytes->layer_count == 1 && !overlay_base(pile->top.bytes));
+}
+
+/* Tidying keeps a pile low, so only one that is left alone grows enough to be squashed. */
+static void change_randomly(struct pile *pile, bool tidies)
+{
+    uint64_t choice = random_below(&pile->random, tidies ? 20 : 16);
+    if (choice < 6)
+        write_randomly(pile, 100);
+    else if (choice < 8)
+        write_randomly(pile, SIZE_LIMIT - 1);
+    else if (choice < 9)
+        truncate_randomly(pile);
+    else if (choice < 16)
+        seal(pile);
+    else if (choice == 16)
+        flatten(pile);
+    else if (pile->top.bytes->layer)
+        tally.unhidden += show(pile, overlay_without_hidden(pile->top.bytes));
+}
+
+static void check_and_free(struct version *version)
+{
+    check_range(version, 0, version->plain.length);
+    check_copy(version);
+    bytes_release(version->bytes);
+    buf_free(&version->plain);
+}
+
+static void try_seed(uint64_t seed)
+{
+    struct pile pile = {seed, .store.stage = &pile.stage};
+    describe_case("seed %" PRIu64, seed);
+    empty_folder();
+    seam.filesystem = (enum filesystem)random_below(&pile.random, BARE + 1);
+    SUCCEEDS(stage_locate(&pile.stage, "./model", NULL) && stage_create(&pile.stage));
+    buf_random(&pile.top.plain, random_position(&pile, SIZE_LIMIT), seed);
+    show(&pile, bytes_of_text(&pile.top.plain));
+    for (int round = 0; round < ROUNDS; round++) {
+        change_randomly(&pile, seed % 2);
+        size_t size = pile.top.plain.length, offset = random_position(&pile, size);
+        check_range(&pile.top, 0, size);
+        check_range(&pile.top, offset, random_position(&pile, size - offset));
+    }
+    check_and_free(&pile.top);
+    VEC_EACH (version, &pile.sealed)
+        check_and_free(version);
+    free(pile.sealed.items);
+    stage_close(&pile.stage);
+}
+
+START_TEST(every_version_of_a_pile_keeps_its_bytes)
+{
+    for (uint64_t seed = 0; seed < (is_thorough() ? 5000 : 60); seed++)
+        try_seed(seed);
+    ck_assert(tally.squashed && tally.flattened && tally.unhidden);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, every_version_of_a_pile_keeps_its_bytes);
+}
