@@ -37,6 +37,8 @@ void layer_describe(struct buf *out, struct layer *layer)
     }
     record_end(out, begin);
     note_word_of_sync(layer);
+    /* This record may or may not be written, so the next write must say again that it is open. */
+    layer->journal.open &= layer->open;
     /* A layer that is not placed yet becomes so only if this record is written. */
     if (!layer->placed) {
         layer->journal.new_runs.count = 0;
