@@ -192,14 +192,24 @@ static void on_rename(fuse_req_t request, fuse_ino_t folder, const char *name,
     linger(session);
 }
 
+static bool bypasses_cache(struct session *session, struct handle *handle, uint64_t size)
+{
+    enum cache_policy cache = session->options.cache;
+    if (!session->direct_io_can_map || cache == CACHE_ALWAYS)
+        return false;
+    if (cache == CACHE_NEVER)
+        return true;
+    if (size < DIRECT_IO_FROM)
+        return false;
+    return handle->writing || !habits_begin(&session->vfs->habits, &handle->reading);
+}
+
 static struct handle *open_handle(struct session *session, vfs_id id, struct fuse_file_info *file)
 {
     uint64_t size = 0;
     struct handle *handle = vfs_open(session->vfs, id, file->flags, &size);
-    enum cache_policy cache = session->options.cache;
     file->fh = (uintptr_t)handle;
-    file->direct_io = session->direct_io_can_map && cache != CACHE_ALWAYS &&
-                      (cache == CACHE_NEVER || size >= DIRECT_IO_FROM);
+    file->direct_io = handle && bypasses_cache(session, handle, size);
     /* Where stfs itself changes bytes, it gives them a new inode or tells the kernel. */
     file->keep_cache = true;
     return handle;
@@ -256,7 +266,7 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
     } else {
         fuse_reply_buf(request, sink.bytes, sink.size);
     }
-    free(sink.bytes);
+    sink_free(&sink);
     linger(session);
 }
 

@@ -1,5 +1,4 @@
 /* Open files: sends each call to a real file or to a view. */
-#include "format/tamper.h"
 #include "vfs/raw.h"
 #include "vfs/view_import.h"
 #include "vfs/views.h"
@@ -54,6 +53,8 @@ static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node,
     handle->node = node;
     AUTO_HELD struct bytes *held = files_hold_bytes(ws, node);
     *size = bytes_size(held);
+    if (!handle->writing && (!held->layer || held->layer->sealed))
+        handle->fixed = bytes_hold(held);
     if (!(flags & O_TRUNC) || writer_truncate(ws, &handle->writer, 0))
         return true;
     struct error cause = *last_error();
@@ -85,6 +86,13 @@ static void uncache_failed_write(struct vfs *vfs, struct handle *handle,
         changes->ids[0] = vfs_id_of(vfs, handle->node);
 }
 
+static void free_handle(struct handle *handle)
+{
+    read_ahead_free(&handle->ahead);
+    bytes_release(handle->fixed);
+    free(handle);
+}
+
 static void release_writer(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
 {
     /* A mapping's pages can arrive after the last close. A failure shows in `stfs status`. */
@@ -106,7 +114,7 @@ void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *cha
         release_writer(vfs, handle, changes);
     else
         files_close(vfs->ws, handle->node);
-    free(handle);
+    free_handle(handle);
 }
 
 void vfs_release_closed(struct vfs *vfs)
@@ -120,7 +128,7 @@ void vfs_release_closed(struct vfs *vfs)
 
 void vfs_forget_handles(struct vfs *vfs)
 {
-    for (struct handle *handle; (handle = vfs->handles); free(handle)) {
+    for (struct handle *handle; (handle = vfs->handles); free_handle(handle)) {
         vfs->handles = handle->next;
         if (handle->view)
             close_view(vfs, handle->view);
@@ -132,28 +140,25 @@ int vfs_whole_file(const struct handle *handle)
     return handle->view && handle->view->whole ? handle->view->whole->file.fd : -1;
 }
 
-bool sink_offer(struct read_sink *sink, const struct span *span)
-{
-    sink->taken = span->size == sink->size && span->file.fd >= 0 &&
-                  sink->take_range(sink, span->file, span->offset, sink->size);
-    return !sink->taken || !span->shard || shard_check_intact(span->shard);
-}
-
-static bool read_bytes(const struct bytes *held, uint64_t offset, struct read_sink *sink)
+static bool read_bytes(struct handle *handle, struct bytes *held, uint64_t offset,
+                       struct read_sink *sink)
 {
     struct span span;
+    sink_free(sink);
     if (!bytes_locate(held, offset, sink->size, &span) || !sink_offer(sink, &span))
         return false;
     if (sink->taken)
         return true;
-    free(sink->bytes);
-    return (sink->bytes = mem_alloc(sink->size)) &&
-           bytes_read(held, sink->bytes, sink->size, offset);
+    struct byte_reader reader = bytes_reader(held);
+    if (span.file.fd < 0 && held == handle->fixed)
+        return read_ahead_fill(&handle->ahead, &reader, offset, sink);
+    return sink_fill(sink, &reader, offset);
 }
 
 bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
               struct read_sink *sink)
 {
+    habits_note_read(&handle->reading, size);
     if (handle->view) {
         sink->size = bytes_within((uint64_t)handle->view->inode->attributes.st_size, offset, size);
         return !sink->size || handle->view->read(handle->view, offset, sink);
@@ -162,7 +167,7 @@ bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t si
     for (;;) {
         uint64_t version = bytes_version(held);
         sink->size = bytes_within(bytes_size(held), offset, size);
-        if (!sink->size || read_bytes(held, offset, sink))
+        if (!sink->size || read_bytes(handle, held, offset, sink))
             return true;
         /* A writer may have shortened the file meanwhile. */
         if (sink->taken || bytes_version(held) == version)

@@ -1,9 +1,12 @@
 vfs_sources = files(
+  'habits.c',
   'handles.c',
   'inputs.c',
   'janitor.c',
   'raw.c',
+  'read_ahead.c',
   'sighting.c',
+  'sink.c',
   'snapshot.c',
   'vfs.c',
   'view_edits.c',

@@ -28,8 +28,5 @@ MUST_CHECK bool raw_remove(struct vfs *vfs, struct node *folder, const char *nam
 MUST_CHECK bool raw_rename(struct vfs *vfs, struct node *folder, const char *name,
                            struct node *new_folder, const char *new_name, bool replace);
 
-/* Offers a span to the sink if it is all of the read, and says through `sink->taken` if it went. */
-MUST_CHECK bool sink_offer(struct read_sink *sink, const struct span *span);
-
 /* For vfs_free(). */
 void vfs_forget_handles(struct vfs *vfs);

@@ -6,7 +6,9 @@
 
 #include <sys/statvfs.h>
 
+#include "vfs/habits.h"
 #include "vfs/janitor.h"
+#include "vfs/read_ahead.h"
 
 typedef uint64_t vfs_id;
 #define VFS_ROOT ((vfs_id)1)
@@ -34,6 +36,10 @@ struct handle {
     atomic_bool written_since_import;
     atomic_bool write_failed; /* and the kernel may have kept the bytes in its cache */
     atomic_bool flushed;      /* a close has come since the last write */
+
+    struct reading reading;
+    struct bytes *fixed; /* held: what a real file had at the open, if that can never change */
+    struct read_ahead ahead;
     struct handle *previous, *next;
 };
 
@@ -46,6 +52,7 @@ struct vfs {
     char mountpoint[PATH_MAX];
 
     struct views *views;
+    struct habits habits;
     struct janitor janitor; /* whoever serves the kernel starts and stops it */
     pthread_mutex_t handles_lock;
     struct handle *handles;
@@ -102,14 +109,6 @@ void vfs_release_closed(struct vfs *vfs);
 /* The descriptor of a file on disk that has exactly the handle's bytes, or -1. */
 int vfs_whole_file(const struct handle *handle);
 
-/* Where a read puts its bytes. */
-struct read_sink {
-    /* Offered a range that lies in one file, to take it without a copy. May decline. */
-    bool (*take_range)(struct read_sink *sink, struct file file, uint64_t offset, size_t size);
-    bool taken;
-    char *bytes; /* otherwise they are here, for the caller to free */
-    size_t size;
-};
 MUST_CHECK bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
                          struct read_sink *sink);
 enum {

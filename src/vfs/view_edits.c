@@ -114,7 +114,7 @@ static bool read_view(void *context, void *data, size_t size, uint64_t offset)
     struct view_file *file = context;
     struct read_sink sink = {.size = size};
     bool ok = file->read(file, offset, &sink) && memcpy(data, sink.bytes, size);
-    free(sink.bytes);
+    sink_free(&sink);
     return ok;
 }
 

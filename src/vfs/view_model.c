@@ -20,6 +20,7 @@ struct model_file {
     const struct laid_file *laid; /* as a commit would write it */
     const struct buf *text;       /* the index or the tensor list */
     const struct shard *shard;    /* a file that is on disk as it is */
+    struct read_ahead ahead;
     struct shard companion;
     char companion_path[PATH_MAX];
     bool is_folder, holding;
@@ -190,10 +191,17 @@ static void hold_contents(struct model_file *file, bool hold)
 static void close_file(struct view_file *base)
 {
     struct model_file *file = (struct model_file *)base;
+    read_ahead_free(&file->ahead);
     hold_contents(file, false);
     file_close(&file->companion.file);
     snapshot_unref(file->snapshot);
     free(file);
+}
+
+static bool read_layout(void *context, void *data, size_t size, uint64_t offset)
+{
+    const struct model_file *file = context;
+    return layout_read(&file->snapshot->layout, file->laid, data, size, offset);
 }
 
 static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink *sink)
@@ -205,8 +213,10 @@ static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink
         return false;
     if (sink->taken)
         return true;
-    return (sink->bytes = mem_alloc(sink->size)) &&
-           layout_read(layout, file->laid, sink->bytes, sink->size, offset);
+    struct byte_reader reader = {read_layout, file, file->laid->size};
+    if (span.file.fd < 0)
+        return read_ahead_fill(&file->ahead, &reader, offset, sink);
+    return sink_fill(sink, &reader, offset);
 }
 
 static bool read_file(struct view_file *base, uint64_t offset, struct read_sink *sink)

@@ -1,0 +1,33 @@
+/*
+ * Guessing how a program will read a large file. Small reads are fast only through the page cache,
+ * and large ones only without it. That is fixed at the open, so the program's last file decides.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/util.h"
+
+/* A wrong guess only costs time, so programs may share an entry, and no lock is needed. */
+struct habit {
+    _Atomic uint64_t program;
+    _Atomic int64_t reads_small_until;
+    atomic_uint opens;
+};
+
+/* All zeros knows nothing. */
+struct habits {
+    struct habit entries[32];
+};
+
+/* What one open file has shown so far. All zeros is one that is not watched. */
+struct reading {
+    struct habit *habit;
+    bool is_cached; /* so the kernel's requests say nothing of the program's */
+    _Atomic uint64_t requests, bytes;
+};
+
+/* Starts watching a file that the caller opens. Says whether it should go through the page cache.
+ */
+bool habits_begin(struct habits *habits, struct reading *reading);
+void habits_note_read(struct reading *reading, size_t size);
