@@ -28,9 +28,9 @@ def random_bytes(size: int, seed: int) -> bytes:
     return np.random.default_rng(seed).bytes(size)
 
 
-def write_model(path: Path, shapes: dict[str, tuple[int, int]], seed: int) -> None:
+def write_model(path: Path, shapes: dict[str, tuple[int, int]], seed: int, **metadata: str) -> None:
     """Writes BF16 weights with a normal distribution, as a trained model's roughly have."""
-    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    header: dict[str, object] = {"__metadata__": {"format": "pt", **metadata}}
     size = 0
     for name, (rows, columns) in shapes.items():
         offsets = [size, size + 2 * rows * columns]
@@ -92,6 +92,15 @@ class Inputs:
     def many_tensors(self, count: int) -> Path:
         shapes = {layer_name(number): (4, 8) for number in range(self.count(count))}
         return self.model(f"tensors-{count}", shapes)
+
+    def many_ties(self, count: int) -> Path:
+        shapes = {layer_name(number): (4, 8) for number in range(self.count(count))}
+        ties = {f"tie.{number}": name for number, name in enumerate(shapes)}
+
+        def fill(folder: Path) -> None:
+            write_model(folder / MODEL, shapes, 0, **ties)
+
+        return self.cached(f"ties-{count}", fill) / MODEL
 
     def squashed(self, model: Path) -> Path:
         """An uncompressed image, which is the fastest kind to read."""

@@ -39,6 +39,14 @@ def load_model(folder: Path, check: bool) -> Sample:
     return Sample(seconds, result=digests)
 
 
+def sum_tensors(model: Path) -> Sample:
+    watch = Stopwatch()
+    with safe_open(model, "pt") as opened:
+        names = opened.keys()
+        sums = [int(opened.get_tensor(name).view(torch.int64).sum()) for name in names]
+    return Sample(watch.seconds(), result=sums)
+
+
 def list_keys(model: Path) -> Sample:
     watch = Stopwatch()
     with safe_open(model, "np") as opened:

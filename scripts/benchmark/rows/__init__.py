@@ -4,21 +4,25 @@ from collections.abc import Callable, Iterator
 
 from ..bench import Bench
 from ..figures import Figure
-from . import commits, listing, models, numeric, reads, scaling, writes
+from . import commits, listing, models, numeric, reads, scaling, tools, writes
 
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "stream": reads.stream,
     "cold": reads.cold,
     "small-reads": reads.small_reads,
+    "mapped": reads.mapped,
+    "tools": tools.tools,
     "overwrite": writes.overwrite,
     "mount": listing.mount,
     "list": listing.first_listing,
     "commit": commits.commit,
     "clone": commits.clone,
     "load": models.load,
+    "load-edited": models.load_edited,
     "stats": numeric.stats,
     "diff": numeric.diff,
     "cast": numeric.cast,
     "convert": models.convert,
     "tenfold": scaling.tenfold,
+    "tenfold-commands": scaling.tenfold_commands,
 }

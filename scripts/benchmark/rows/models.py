@@ -7,7 +7,7 @@ from pathlib import Path
 from .. import reference
 from ..bench import Bench
 from ..cache import warm
-from ..content import PAGE, expect, fingerprint, tensor_names
+from ..content import GIB, PAGE, expect, fingerprint, tensor_names
 from ..figures import Figure, duration, speed
 from ..inputs import MODEL, random_bytes
 from ..process import Sample, in_child, run
@@ -51,6 +51,32 @@ def load(bench: Bench) -> Iterator[Figure]:
     )
     yield duration("unchanged shards", series["unchanged"], series["its folder"], 1.2)
     yield duration("edited shards", series["edited"], series["its folder"], 2.5)
+
+
+def load_edited(bench: Bench) -> Iterator[Figure]:
+    """Change 4 KiB of a 1 GiB model, open `.as/model` by `safe_open`, and sum every tensor. bindfs
+    shows the same model, saved."""
+    model = bench.private_copy(bench.inputs.layered(GIB))
+    saved = bench.private_copy(model, "saved")
+    edit = partial(patch_tensor, name=tensor_names(model)[0], patch=random_bytes(PAGE, 0))
+    with bench.mount(saved) as saving:
+        edit(saving.path)
+
+    def stfs(_number: int) -> Sample:
+        warm(model)
+        with bench.mount(model, discard=True) as mount:
+            edit(mount.path)
+            got = in_child(lambda: reference.sum_tensors(mount.path / ".as/model" / MODEL))
+        return mount.sample(got.seconds, got.result)
+
+    def bindfs(_number: int) -> Sample:
+        warm(saved)
+        with bench.mount_bindfs(saved.parent) as mount:
+            got = in_child(lambda: reference.sum_tensors(mount.path / MODEL))
+        return mount.sample(got.seconds, got.result)
+
+    series = bench.race({"stfs": stfs, "bindfs": bindfs})
+    yield speed("`safe_open` and sum", series["stfs"], series["bindfs"], 1.3)
 
 
 def convert(bench: Bench) -> Iterator[Figure]:

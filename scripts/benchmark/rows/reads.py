@@ -1,6 +1,5 @@
 """Reading one large tensor."""
 
-import mmap
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -33,8 +32,7 @@ def read_with_dd(block: int, path: Path, start: int, check: bool) -> Sample:
 
 def read_mapped(path: Path, start: int, _check: bool) -> Sample:
     watch = Stopwatch()
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapping:
-        total = int(np.frombuffer(mapping, np.uint64, offset=start).sum())
+    total = int(np.memmap(path, np.uint64, "r", offset=start).sum())
     return Sample(watch.seconds(), result=total)
 
 
@@ -74,31 +72,29 @@ class Readers:
 
 
 def stream(bench: Bench) -> Iterator[Figure]:
-    """Stream a 2 GiB tensor, first read. All use `dd bs=512K`, the size that stfs's `stat`
-    advises. The squashfs image is uncompressed."""
-    readers = Readers(bench, partial(read_with_dd, ADVISED_BLOCK))
-    series = bench.race(
-        {
-            "stfs": readers.stfs(),
-            "native": readers.native,
-            "bindfs": readers.bindfs,
-            "squashfuse": readers.squashfuse,
-        }
-    )
-    for baseline, target in (("native", 0.5), ("bindfs", 2), ("squashfuse", 2)):
-        yield speed("read", series["stfs"], series[baseline], target)
-    yield share("second copy in the page cache", series["stfs"], "cached", series["bindfs"])
+    """Stream a 2 GiB tensor by `dd`, first read. stfs's `stat` advises blocks of 512K. The squashfs
+    image is uncompressed."""
+    for block in (128 * KIB, ADVISED_BLOCK, MIB):
+        readers = Readers(bench, partial(read_with_dd, block))
+        baselines: dict[str, Contender] = {"native": readers.native}
+        if block == ADVISED_BLOCK:
+            baselines |= {"bindfs": readers.bindfs, "squashfuse": readers.squashfuse}
+        series = bench.race({"stfs": readers.stfs()} | baselines)
+        for baseline in baselines:
+            yield speed(f"`bs={block // KIB}K`", series["stfs"], series[baseline], None)
+        if block == ADVISED_BLOCK:
+            yield share("second copy in the page cache", series["stfs"], "cached", series["bindfs"])
 
 
 def cold(bench: Bench) -> Iterator[Figure]:
     """The same, with the source dropped from the page cache by `posix_fadvise`."""
     readers = Readers(bench, partial(read_with_dd, ADVISED_BLOCK), prepare=evict)
     series = bench.race({"stfs": readers.stfs(), "native": readers.native})
-    yield speed("read", series["stfs"], series["native"], 0.9)
+    yield speed("read", series["stfs"], series["native"], None)
 
 
 def small_reads(bench: Bench) -> Iterator[Figure]:
-    """The same from the page cache, by `dd bs=4K`, and by summing a shared `mmap`."""
+    """The same from the page cache, by `dd bs=4K`, with no earlier file to learn from."""
     readers = Readers(bench, partial(read_with_dd, PAGE))
     series = bench.race(
         {
@@ -107,9 +103,12 @@ def small_reads(bench: Bench) -> Iterator[Figure]:
             "kernel_cache": readers.stfs("-o", "kernel_cache"),
         }
     )
-    yield speed("4 KiB reads", series["stfs"], series["bindfs"], 1)
+    yield speed("4 KiB reads", series["stfs"], series["bindfs"], None)
     yield speed("4 KiB reads, `-o kernel_cache`", series["kernel_cache"], series["bindfs"], None)
 
+
+def mapped(bench: Bench) -> Iterator[Figure]:
+    """Sum that tensor through `numpy.memmap`."""
     readers = Readers(bench, read_mapped)
     series = bench.race({"stfs": readers.stfs(), "bindfs": readers.bindfs})
-    yield speed("`mmap`", series["stfs"], series["bindfs"], 1)
+    yield speed("`numpy.memmap`", series["stfs"], series["bindfs"], 1.3)

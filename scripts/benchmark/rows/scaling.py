@@ -40,6 +40,39 @@ def handle_tensors(bench: Bench, count: int, _number: int) -> Sample:
     return mount.sample(sum(phases.values()), None, **phases)
 
 
+def run_commands(bench: Bench, count: int, _number: int) -> Sample:
+    model = bench.private_copy(bench.inputs.many_ties(count))
+    some_names = tensor_names(model)[::10]
+    with bench.mount(model, discard=True) as mount:
+        commands: dict[str, list[object]] = {
+            "`ls`": ["ls", mount.path],
+            "`cast`": ["cast", mount.path, "F32"],
+            "`status`": ["status", mount.path],
+            "`discard` of a tenth, by name": ["discard", mount.path, *some_names],
+            "`rename`": ["rename", mount.path, "^model", PREFIX],
+            "`set`": ["set", mount.path, "{}.weight", "{}.weight@T"],
+            "`undo`": ["undo", mount.path, 4],
+            "`redo`": ["redo", mount.path, 4],
+            "`check`": ["check", mount.path],
+        }
+        phases = {name: mount.run(bench.stfs, *words) for name, words in commands.items()}
+        phases["`diff`"] = run(bench.stfs, "diff", model, mount.path, statuses={1}).seconds
+        phases["`commit`"] = mount.run(bench.stfs, "commit", mount.path)
+    return mount.sample(sum(phases.values()), None, **phases)
+
+
+def make_steps(bench: Bench, count: int, _number: int) -> Sample:
+    model = bench.private_copy(bench.inputs.many_tensors(10_000))
+    names = tensor_names(model)[: bench.inputs.count(count)]
+    with bench.mount(model, discard=True) as mount:
+        files = (mount.path / f"{name}.bin" for name in names)
+        phases = {"make": run("sh", "-c", 'for file; do rm "$file"; done', "sh", *files).seconds}
+        phases["`log`"] = mount.run(bench.stfs, "log", mount.path)
+        phases["`undo`"] = mount.run(bench.stfs, "undo", mount.path, len(names))
+        phases["`redo`"] = mount.run(bench.stfs, "redo", mount.path, len(names))
+    return mount.sample(sum(phases.values()), None, **phases)
+
+
 def write_and_commit(
     bench: Bench, model: Path, offsets: Sequence[int], block: int, number: int
 ) -> Sample:
@@ -87,3 +120,9 @@ def tenfold(bench: Bench) -> Iterator[Figure]:
     yield from growth(bench, "tensors", lambda count: partial(handle_tensors, bench, count), 10_000)
     yield from growth(bench, "bytes", partial(overwriter, bench), 100 * MIB)
     yield from growth(bench, "scattered writes", partial(scatterer, bench), 10_000)
+
+
+def tenfold_commands(bench: Bench) -> Iterator[Figure]:
+    """The same for each command: on 50,000 tensors with as many ties, and on 5,000 steps."""
+    yield from growth(bench, "ties", lambda count: partial(run_commands, bench, count), 5_000)
+    yield from growth(bench, "steps", lambda count: partial(make_steps, bench, count), 500)

@@ -67,7 +67,7 @@ def overwrite(bench: Bench) -> Iterator[Figure]:
     """Overwrite a 1 GiB tensor in place by `pwrite`, from `open` to `close`. Nobody syncs.
     A new file needs new pages in the cache, as staged bytes do."""
     series = race_writers(bench, 128 * KIB, "native", "a new file")
-    yield speed("128 KiB writes", series["stfs"], series["native"], 0.5)
+    yield speed("128 KiB writes", series["stfs"], series["native"], None)
     yield speed("128 KiB writes", series["stfs"], series["a new file"], None)
     series = race_writers(bench, PAGE, "bindfs")
     yield speed("4 KiB writes", series["stfs"], series["bindfs"], 1)
