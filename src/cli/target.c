@@ -8,6 +8,7 @@
 #include "control/client.h"
 #include "draft/names.h"
 #include "format/folder.h"
+#include "format/hub.h"
 
 bool find_mount_at(const char *given, struct mount_entry *mount)
 {
@@ -74,7 +75,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     struct opening plain = opening;
     plain.options.output = NULL;
     if (request.output && !workspace_has_stage(&opening)) {
-        if (!workspace_has_stage(&plain) && path_exists(source)) {
+        if (!workspace_has_stage(&plain) && (path_exists(source) || is_hub_name(source))) {
             notice("no edits are staged for %s; if its mount had -o output= or stage=, name that "
                    "stage with -o stage=; to copy the model as it is, use `stfs convert`",
                    source);

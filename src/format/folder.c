@@ -5,6 +5,7 @@
 
 #include "base/mounts.h"
 #include "base/report.h"
+#include "format/hub.h"
 #include "format/safetensors.h"
 #include "format/shard_set.h"
 #include "format/sniff.h"
@@ -209,13 +210,15 @@ static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
 static bool locate(PATH_OUT(model), const char *given, bool repairing)
 {
     char folder[PATH_MAX];
-    if (!path_real(folder, given))
+    if (!hub_resolve(folder, given) || !path_real(folder, folder))
         return false;
     if (!path_is_folder(folder))
         return path_in_real_folder(model, given);
     string_list models = {0};
     bool found = choose_model(model, given, folder, &models, repairing);
     free(models.items);
+    if (!found && !models.count && is_hub_name(given))
+        return hub_advise_download(given);
     return found;
 }
 

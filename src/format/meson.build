@@ -5,6 +5,7 @@ format_sources = files(
   'content_hash.c',
   'entry.c',
   'folder.c',
+  'hub.c',
   'index_read.c',
   'index_write.c',
   'metadata.c',

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "draft/mirror.h"
 #include "format/folder.h"
+#include "format/hub.h"
 #include "format/repair.h"
 #include "format/shard_set.h"
 #include "format/sniff.h"
@@ -60,7 +61,7 @@ static bool find_places(struct workspace *ws, struct opening *opening)
 {
     const struct model_options *options = &opening->options;
     opening->failure = FAILED_SOURCE;
-    ws->folder_was_named = path_is_folder(opening->source);
+    ws->folder_was_named = path_is_folder(opening->source) || is_hub_name(opening->source);
     /* Edits for an output can have been staged only under -o repair, if the index is missing. */
     bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
     if (!(repairing ? locate_model_to_repair : locate_model)(ws->model, opening->source))
