@@ -3,6 +3,7 @@
 
 #include <linux/magic.h>
 #include <linux/mount.h>
+#include <stdio.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,6 +14,18 @@ bool attach_forbid_symlinks(const char *point)
     if (syscall(SYS_mount_setattr, AT_FDCWD, point, 0, &attributes, sizeof attributes) != 0)
         return FAIL_ERRNO("cannot apply -o nosymfollow, which takes root and Linux 5.14");
     return true;
+}
+
+void attach_widen_read_ahead(const struct mount_entry *mount)
+{
+    char path[PATH_MAX];
+    if (!path_format(path, "/sys/class/bdi/%u:%u/read_ahead_kb", mount->major, mount->minor))
+        return;
+    FILE *setting = fopen(path, "we");
+    if (!setting)
+        return;
+    fprintf(setting, "%" PRIu64 "\n", VFS_BLOCK_SIZE / KIB);
+    fclose(setting);
 }
 
 uint32_t attach_stack_depth(const char *source)

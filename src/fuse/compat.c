@@ -47,6 +47,8 @@ static void amend_init(const struct session *session, struct fuse_init_out *init
                      (session->can_pass_through ? FLAGS2_PASSTHROUGH : 0u);
     init->flags |= added ? FUSE_INIT_EXT : 0;
     init->flags2 |= added;
+    /* The kernel takes the smaller of this and the mount's own setting. */
+    init->max_readahead = VFS_BLOCK_SIZE;
     if (session->can_pass_through)
         memcpy((char *)init + offsetof(struct fuse_init_out, flags2) + sizeof init->flags2,
                &session->stack_depth, sizeof session->stack_depth);

@@ -82,6 +82,7 @@ static bool mount(struct session *session)
         return false;
     }
     if (mounts_find_at(point, &session->mount)) {
+        attach_widen_read_ahead(&session->mount);
         compat_prepare(session);
         return true;
     }
