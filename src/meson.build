@@ -1,6 +1,7 @@
 threads = dependency('threads')
 cjson = dependency('libcjson')
 xxhash = dependency('libxxhash', version: '>= 0.8')
+libmount = dependency('mount')
 libpng = dependency('libpng')
 zlib = dependency('zlib')
 libm = cc.find_library('m', required: false)
@@ -16,7 +17,7 @@ endif
 
 # From the bottom up: each layer, the layers that it may use, and the libraries that only it sees.
 layers = [
-  ['base', [], [cjson, xxhash]],
+  ['base', [], [cjson, libmount, xxhash]],
   ['tensor', ['base'], []],
   ['format', ['tensor'], [zlib]],
   ['store', ['base'], []],

@@ -1,66 +1,49 @@
 #include "base/mounts.h"
 
 #include <fcntl.h>
+#include <libmount.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/mem.h"
 
 typedef bool matcher(const struct mount_entry *entry, const void *wanted);
 
-/* The kernel writes spaces and backslashes as \ooo. */
-static void unescape(PATH_OUT(out), const char *text)
+static bool read_entry(struct libmnt_fs *mount, struct mount_entry *entry)
 {
-    size_t length = 0;
-    for (; *text && length < PATH_MAX - 1; text++) {
-        if (*text == '\\' && strspn(text + 1, "01234567") >= 3) {
-            out[length++] = (char)((text[1] - '0') << 6 | (text[2] - '0') << 3 | (text[3] - '0'));
-            text += 3;
-        } else {
-            out[length++] = *text;
-        }
-    }
-    out[length] = '\0';
-}
-
-/* ID PARENT MAJOR:MINOR ROOT POINT OPTIONS [TAGS...] - TYPE SOURCE SUPER_OPTIONS */
-static bool parse_line(char *line, struct mount_entry *entry)
-{
-    char *tail = strstr(line, " - " FILESYSTEM_TYPE " "), *fields[6], *end;
-    if (!tail)
+    const char *type = mnt_fs_get_fstype(mount), *source = mnt_fs_get_source(mount);
+    const char *options = mnt_fs_get_fs_options(mount);
+    if (!type || !str_eq(type, FILESYSTEM_TYPE) || !options)
         return false;
-    tail += strlen(" - " FILESYSTEM_TYPE " ");
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (!(fields[i] = strsep(&line, " ")))
-            return false;
-    entry->major = (unsigned)strtoul(fields[2], &end, 10);
-    entry->minor = (unsigned)strtoul(end + (*end == ':'), NULL, 10);
-    unescape(entry->point, fields[4]);
-    unescape(entry->source, strsep(&tail, " "));
-    const char *owner = tail ? strstr(tail, "user_id=") : NULL;
-    entry->owner = owner ? (uid_t)strtoul(owner + strlen("user_id="), NULL, 10) : 0;
-    entry->read_only = tail && starts_with(tail, "ro");
+    snprintf(entry->point, sizeof entry->point, "%s", mnt_fs_get_target(mount));
+    snprintf(entry->source, sizeof entry->source, "%s", source ? source : "");
+    entry->major = major(mnt_fs_get_devno(mount));
+    entry->minor = minor(mnt_fs_get_devno(mount));
+    char *owner;
+    bool has_owner = mnt_optstr_get_option(options, "user_id", &owner, NULL) == 0 && owner;
+    entry->owner = has_owner ? (uid_t)strtoul(owner, NULL, 10) : 0;
+    entry->read_only = mnt_optstr_get_option(options, "ro", NULL, NULL) == 0;
     return true;
 }
 
 /* Counts the matches, and gives the last, which is the one on top. */
 static size_t find(matcher *matches, const void *wanted, struct mount_entry *found)
 {
-    FILE *table = fopen("/proc/self/mountinfo", "re");
-    if (!table)
-        return 0;
-    AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
+    struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
+    struct libmnt_iter *iterator = mnt_new_iter(MNT_ITER_FORWARD);
+    struct libmnt_fs *mount;
     struct mount_entry entry;
     size_t count = 0;
-    while (getline(&line, &capacity, table) > 0) {
-        if (parse_line(line, &entry) && matches(&entry, wanted)) {
+    while (table && iterator && mnt_table_next_fs(table, iterator, &mount) == 0) {
+        if (read_entry(mount, &entry) && matches(&entry, wanted)) {
             *found = entry;
             count++;
         }
     }
-    fclose(table);
+    mnt_free_iter(iterator);
+    mnt_unref_table(table);
     return count;
 }
 

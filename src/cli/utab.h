@@ -4,6 +4,8 @@
  * For root, umount(8) takes an absolute path that the table does not list to be plain "fuse", and
  * calls no helper. Any line for the mountpoint makes it look up the full type. None of this is
  * worth failing for: without the line, `umount` merely does not wait.
+ *
+ * stfs edits the table itself, since libmount can remove a line only by its mountpoint.
  */
 #pragma once
 
