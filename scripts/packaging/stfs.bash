@@ -13,7 +13,7 @@ _stfs_options() {
         auto_unmount uid= gid= umask=' ;;
     umount) names='backup output= shard_size=' ;;
     commit) names+=' backup' ;;
-    check | diff) names='untie key=' ;;
+    ls | check | diff) names='untie key=' ;;
     convert) names='repair untie shard_size= key=' ;;
     unpack) names='tree repair untie key=' ;;
     pack) names='tree shard_size=' ;;
@@ -29,20 +29,24 @@ _stfs_options() {
 
 _stfs() {
     local commands='mount umount status commit discard cast log undo redo check diff convert'
-    commands+=' unpack pack'
+    commands+=' ls unpack pack'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
     case $command in
     mount) flags='-f -d -s -r -o --foreground --debug --single-thread --read-only --version' ;;
-    umount) flags='--discard --force -o' ;;
+    umount) flags='--discard --force --json -o' ;;
     status | log) flags='--json -o' ;;
     cast | discard) flags='-n --dry-run --json --except -o' ;;
     undo) flags='-n --dry-run --json --to -o' ;;
     redo) flags='-n --dry-run --json -o' ;;
-    commit) flags='--force -o' ;;
+    commit) flags='--force --json -o' ;;
+    ls) flags='--json --depth --stats --except -o' ;;
     check) flags='--json --values -o' ;;
     diff) flags='--json -o' ;;
     *) flags='-o' ;;
+    esac
+    case $command in
+    ls | status | discard | commit | umount | check | diff) flags+=' --fold --no-fold' ;;
     esac
 
     COMPREPLY=()

@@ -4,7 +4,7 @@
 function __stfs_is
     set -l word (commandline -opc)[2]
     contains -- "$word" umount status commit discard cast log undo redo check diff convert \
-        unpack pack
+        ls unpack pack
     or set word mount
     contains -- $word $argv
 end
@@ -20,7 +20,7 @@ function __stfs_options
     end
     __stfs_is mount umount commit; and echo backup
     __stfs_is umount pack; or printf '%s\n' untie key=
-    __stfs_is check diff; and return
+    __stfs_is ls check diff; and return
     __stfs_is unpack; or echo shard_size=
     __stfs_is umount convert; or echo tree
     __stfs_is umount pack; or echo repair
@@ -38,6 +38,7 @@ complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtyp
 complete -c stfs -n '__stfs_at 1' -a log -d 'List the steps since the last commit'
 complete -c stfs -n '__stfs_at 1' -a undo -d 'Take back steps'
 complete -c stfs -n '__stfs_at 1' -a redo -d 'Make undone steps again'
+complete -c stfs -n '__stfs_at 1' -a ls -d 'List the tensors of a model'
 complete -c stfs -n '__stfs_at 1' -a check -d 'Validate and summarise a model'
 complete -c stfs -n '__stfs_at 1' -a diff -d 'Compare two models'
 complete -c stfs -n '__stfs_at 1' -a convert -d 'Write any source as safetensors'
@@ -57,6 +58,13 @@ complete -c stfs -n '__stfs_is cast discard undo redo' -s n -l dry-run -d 'Chang
 complete -c stfs -n '__stfs_is cast discard' -l except -r -d 'Leave these tensors alone'
 complete -c stfs -n '__stfs_is undo' -l to -x -d 'Take back all after this step'
 complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN, Inf and wrong checksums'
+complete -c stfs -n '__stfs_is ls commit umount convert unpack pack' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is ls convert' -l except -r -d 'Leave these tensors out'
+complete -c stfs -n '__stfs_is ls' -l depth -x -d 'Sum by this many parts of the name'
+complete -c stfs -n '__stfs_is ls' -l stats -d 'Add ranges, deviations, zeros and NaN'
+set -l folds '__stfs_is ls status discard commit umount check diff'
+complete -c stfs -n $folds -l fold -d 'Fold runs of like names'
+complete -c stfs -n $folds -l no-fold -d 'List every name'
 complete -c stfs -s o -x -d Options \
     -a '(__fish_complete_list , __stfs_options)'
 complete -c stfs -n '__stfs_is cast; and __stfs_at 3' -f \

@@ -28,7 +28,7 @@ _stfs_options() {
     mount) ;;
     umount) choices=(${(M)choices:#(backup|output|shard_size)*}) ;;
     commit) choices=(${choices:#ro*}) ;;
-    check|diff) choices=(${(M)choices:#(key|untie)*}) ;;
+    ls|check|diff) choices=(${(M)choices:#(key|untie)*}) ;;
     convert) choices=(${(M)choices:#(repair|shard_size|key|untie)*}) ;;
     unpack) choices=(${(M)choices:#(tree|repair|key|untie)*}) ;;
     pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
@@ -49,6 +49,7 @@ _stfs() {
     'log:list the steps since the last commit'
     'undo:take back steps'
     'redo:make undone steps again'
+    'ls:list the tensors of a model'
     'check:validate and summarise a model'
     'diff:compare two models'
     'convert:write any source as safetensors'
@@ -78,20 +79,24 @@ _stfs() {
       {-s,--single-thread}'[use a single thread]'
       {-r,--read-only}'[the same as -o ro]'
       {-V,--version}'[show the version]') ;;
-    umount) arguments=($list $force '--discard[drop the staged edits instead]' $point) ;;
+    umount) arguments=($list $json $force '--discard[drop the staged edits instead]' $point) ;;
     status|log) arguments=($list $json $target) ;;
-    commit) arguments=($list $force $target) ;;
+    commit) arguments=($list $json $force $target) ;;
     discard) arguments=($staging $target $globs) ;;
     undo) arguments=($staging '--to=[take back all after this step]:step:' $target '::steps:') ;;
     redo) arguments=($staging $target '::steps:') ;;
     cast) arguments=($staging $target
       ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' $globs) ;;
+    ls) arguments=($list $json '--depth=[sum by this many parts of the name]:parts:'
+      '--stats[add ranges, deviations, zeros and NaN]' $target $globs) ;;
     check) arguments=($list $json '--values[also scan for NaN, Inf and wrong checksums]' $first) ;;
     diff) arguments=($list $json $target $target) ;;
     convert) arguments=($list $first ':output:_files') ;;
     unpack) arguments=($list $first ':folder:_directories') ;;
     pack) arguments=($list ':folder:_directories' ':output:_files') ;;
   esac
+  [[ $command != (ls|status|discard|commit|umount|check|diff) ]] ||
+    arguments+=('--fold[fold runs of like names]' '--no-fold[list every name]')
   _arguments -s -S {-h,--help}'[show help]' $arguments
 }
 

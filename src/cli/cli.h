@@ -27,6 +27,10 @@ struct invocation {
     string_list operands;
     VEC(struct given_option) options;
     bool json, values, help, version;
+    bool fold, no_fold; /* as typed; `request.fold` has the outcome */
+    bool stats, sort, has_depth;
+    uint64_t depth;
+    const char *dtype;
     struct model_options model;
     struct request request; /* for a command on a TARGET; flags write straight into it */
 
@@ -46,8 +50,9 @@ struct command {
     const char *help; /* options and an example */
     size_t min_operands, max_operands;
     enum family family;
-    const char *flags; /* their long names from arguments.c, separated by spaces */
-    bool stages_edits; /* so on an unmounted SOURCE it says how to save them */
+    const char *flags;        /* their long names from arguments.c, separated by spaces */
+    bool stages_edits;        /* so on an unmounted SOURCE it says how to save them */
+    bool reads_every_operand; /* in FAMILY_READ, not just the required ones */
     /* The options have passed judge_options() by then. */
     enum exit_status (*run)(struct invocation *invocation);
 };

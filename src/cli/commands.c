@@ -15,6 +15,7 @@
     X(log)          \
     X(undo)         \
     X(redo)         \
+    X(ls)           \
     X(check)        \
     X(diff)         \
     X(convert)      \

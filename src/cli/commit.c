@@ -7,7 +7,7 @@ static enum exit_status run(struct invocation *invocation)
 
 const struct command commit_command = {
     .name = "commit",
-    .synopsis = "commit [--force] TARGET [-o OPTIONS]",
+    .synopsis = "commit [--json] [--force] TARGET [-o OPTIONS]",
     .summary = "Save the staged edits without unmounting.",
     .help =
         "TARGET is a mountpoint, or a SOURCE with the -o stage= or -o output= that its mount had.\n"
@@ -21,6 +21,6 @@ const struct command commit_command = {
     .min_operands = 1,
     .max_operands = 1,
     .family = FAMILY_SAVE,
-    .flags = "--force",
+    .flags = "--force --json --fold --no-fold",
     .run = run,
 };

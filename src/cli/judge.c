@@ -26,7 +26,9 @@ static bool may_be_checkpoint(const char *given)
 
 static void survey_reading(struct situation *situation, const struct invocation *invocation)
 {
-    size_t models = invocation->command->min_operands;
+    const struct command *command = invocation->command;
+    size_t models =
+        command->reads_every_operand ? invocation->operands.count : command->min_operands;
     for (size_t i = 0; i < models; i++) {
         const char *given = invocation->operands.items[i];
         if (find_mount_at(given, &situation->mount))

@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "cli/commands.h"
+#include "cli/folding.h"
 #include "cli/helpers.h"
 #include "cli/judge.h"
 
@@ -45,7 +46,7 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
     if (!named && invocation->operands.count && !check_for_typo(&invocation->operands))
         return exit_with(EXIT_USAGE);
     *last_error() = parse_error;
-    if (!parsed || !check_operands(invocation)) {
+    if (!parsed || !check_operands(invocation) || !folding_decide(invocation)) {
         notice_last_error();
         fprintf(stderr, "Usage: stfs %s\nTry `stfs %s --help`.\n", command->synopsis,
                 command->name);

@@ -23,14 +23,23 @@ bool mount_is_stale(const struct mount_entry *mount)
     return statfs(mount->point, &ignored) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
 }
 
+/* A model whose file has another ending than .safetensors is found only by its name. */
+static bool locate_staged(PATH_OUT(path), const struct mount_entry *mount)
+{
+    char named[PATH_MAX], ignored[PATH_MAX];
+    if (!path_join(path, mount->point, VIEWS_FOLDER "/model") ||
+        !path_join(named, path, path_name(mount->source)))
+        return false;
+    return locate_model(ignored, path) || !path_exists(named) || path_copy(path, named);
+}
+
 struct source *open_as_staged(const char *given, struct checkpoint_options options)
 {
     char path[PATH_MAX];
     struct mount_entry mount;
     if (!find_mount_at(given, &mount))
         return open_source(given, options);
-    struct source *source =
-        path_join(path, mount.point, VIEWS_FOLDER "/model") ? open_source(path, options) : NULL;
+    struct source *source = locate_staged(path, &mount) ? open_source(path, options) : NULL;
     if (!source)
         error_append("`stfs status %s` says what is in the way", given);
     return source;
@@ -126,14 +135,28 @@ enum exit_status prepare_saving(struct invocation *invocation, const struct moun
     return request->output ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
 }
 
-static enum exit_status run_mounted(struct invocation *invocation, const struct mount_entry *mount)
+static bool translate_for(struct invocation *invocation, const struct mount_entry *mount)
 {
     struct request *request = &invocation->request;
-    string_list *const glob_lists[] = {&request->globs, &request->excepts};
-    for (size_t i = 0; i < COUNT_OF(glob_lists); i++)
-        if (!translate_glob_paths(glob_lists[i], mount->point, &invocation->arena))
-            return exit_with(EXIT_EDITS_KEPT);
-    return run_on_mount(mount, request);
+    return translate_glob_paths(&request->globs, mount->point, &invocation->arena) &&
+           translate_glob_paths(&request->excepts, mount->point, &invocation->arena);
+}
+
+bool translate_choice_paths(struct invocation *invocation)
+{
+    struct mount_entry mount;
+    if (!invocation->request.globs.count && !invocation->request.excepts.count)
+        return true;
+    return !find_serving_mount(invocation->operands.items[0], &mount) ||
+           translate_for(invocation, &mount);
+}
+
+static enum exit_status run_mounted(struct invocation *invocation, const struct mount_entry *mount)
+{
+    if (!translate_for(invocation, mount))
+        return exit_with(EXIT_EDITS_KEPT);
+    folding_suit_mount(invocation, mount);
+    return run_on_mount(mount, &invocation->request);
 }
 
 static enum exit_status run_unmounted(const struct invocation *invocation)

@@ -1,7 +1,7 @@
 /* A TARGET is a mountpoint, whose daemon is asked, or a SOURCE, which the command opens itself. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/folding.h"
 
 #define GLOB_HELP                                                              \
     "A GLOB is a pattern for tensor names, or a tensor's path in the mount.\n" \
@@ -24,5 +24,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
 enum exit_status run_on_target(struct invocation *invocation, enum verb verb);
 /* The same, for a command whose operands are GLOBs from `first_glob` on. */
 enum exit_status run_with_globs(struct invocation *invocation, enum verb verb, size_t first_glob);
+/* Makes GLOBs of the paths among them, if the first operand is a mount or is mounted. */
+MUST_CHECK bool translate_choice_paths(struct invocation *invocation);
 /* Puts the options for a commit into the request, or reports why not. `mount` may be NULL. */
 enum exit_status prepare_saving(struct invocation *invocation, const struct mount_entry *mount);

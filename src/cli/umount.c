@@ -19,7 +19,11 @@ static enum exit_status clear_stale_mount(const struct mount_entry *mount,
         return exit_with(EXIT_CANNOT_MOUNT);
     notice("cleared the stale mount %s, whose daemon was gone", mount->point);
     if (invocation->request.discard)
-        return run_on_source(mount->source, invocation->model, (struct request){VERB_DISCARD});
+        return run_on_source(mount->source, invocation->model,
+                             (struct request){VERB_DISCARD, .json = invocation->json,
+                                              .fold = invocation->request.fold});
+    if (invocation->json)
+        puts("{\"saved\": null}");
     if (mount->read_only)
         return EXIT_OK;
     if (workspace_has_stage(&opening))
@@ -58,6 +62,8 @@ static enum exit_status run(struct invocation *invocation)
     }
     struct request *request = &invocation->request;
     request->verb = VERB_UNMOUNT;
+    request->json = invocation->json;
+    folding_suit_mount(invocation, &mount);
     enum exit_status status = request->discard ? EXIT_OK : prepare_saving(invocation, &mount);
     if (status != EXIT_OK)
         return status;
@@ -66,7 +72,7 @@ static enum exit_status run(struct invocation *invocation)
 
 const struct command umount_command = {
     .name = "umount",
-    .synopsis = "umount [--discard] [--force] MOUNTPOINT [-o OPTIONS]",
+    .synopsis = "umount [--json] [--discard] [--force] MOUNTPOINT [-o OPTIONS]",
     .summary = "Commit, unmount and wait. If the commit is refused or fails, the mount stays up.",
     .help = "  --discard            drop the staged edits instead\n"
             "  --force              commit even if every tensor was removed\n"
@@ -79,6 +85,6 @@ const struct command umount_command = {
     .min_operands = 1,
     .max_operands = 1,
     .family = FAMILY_SAVE,
-    .flags = "--discard --force",
+    .flags = "--discard --force --json --fold --no-fold",
     .run = run,
 };

@@ -221,6 +221,8 @@ static void report_outcome(const struct commit *commit)
             file->shard->status.st_nlink > 1)
             notice("%s had other hard links, which keep the old bytes", file->name);
     notice("saved %s", commit->swap.anchor);
+    if (commit->request.saved)
+        buf_str(commit->request.saved, commit->swap.anchor);
 }
 
 static bool settle(struct commit *commit)

@@ -10,6 +10,7 @@ struct commit_request {
     bool backup;     /* as -o backup, for this commit */
     const char *output; /* save here instead, and from now on; absolute */
     uint64_t shard_size;
+    struct buf *saved; /* if set, it gets the path that was saved, if any was */
 };
 
 /* On failure the edits are still staged, and the problems have been reported as notices. */

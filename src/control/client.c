@@ -24,6 +24,15 @@ bool client_connect(struct wire *wire, const struct mount_entry *mount)
     return FAIL(ECONNREFUSED, "cannot reach the daemon of %s", mount->point);
 }
 
+bool client_finds_named_protocol(const struct mount_entry *mount)
+{
+    CLEANUP(wire_close) struct wire wire = {0};
+    struct record greeting;
+    if (!client_connect(&wire, mount) || !wire_send_request(&wire, &(struct request){VERB_CONFIRM}))
+        return false;
+    return wire_receive(&wire, &greeting) && str_eq(greeting.verb, "hello");
+}
+
 /* How long an interrupted command waits for each word from the daemon. */
 enum { INTERRUPTED_PATIENCE_SECONDS = 2 };
 

@@ -29,6 +29,7 @@ static const struct field {
     enum field_type type;
 } fields[] = {
     FIELD(json),
+    FIELD(fold),
     FIELD(force),
     FIELD(discard),
     FIELD(unattended),

@@ -1,4 +1,5 @@
 control_sources = files(
+  'changes.c',
   'client.c',
   'fields.c',
   'positional.c',

@@ -35,7 +35,7 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
     if (request->json)
         buf_status_json(out, plan);
     else if (staged)
-        buf_status_text(out, plan);
+        buf_status_text(out, plan, request->fold);
     else
         buf_str(out, "nothing is staged\n");
     if (mounted)
@@ -57,13 +57,13 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
 }
 
 /* Whoever saves edits that were made some other time should see what they are. */
-static void list_resumed_edits(struct workspace *ws, struct buf *out)
+static void list_resumed_edits(struct workspace *ws, bool fold, struct buf *out)
 {
     AUTO_PLAN struct plan plan = {0};
     if (!workspace_await_gate(ws))
         return;
     if (ws->had_resumed && plan_build(&plan, &ws->draft) && !plan.problems.count)
-        buf_status_text(out, &plan);
+        buf_status_text(out, &plan, fold);
     workspace_leave_gate(ws);
 }
 
@@ -86,13 +86,19 @@ static enum exit_status save(struct workspace *ws, const struct request *request
 {
     if (!check_shard_size(ws, request))
         return fail(EXIT_USAGE);
-    list_resumed_edits(ws, out);
+    AUTO_BUF struct buf saved = {0};
+    if (!request->json)
+        list_resumed_edits(ws, request->fold, out);
     if (commit(ws, (struct commit_request){.force = request->force,
                                            .last = !mounted,
                                            .backup = request->backup,
                                            .output = request->output,
-                                           .shard_size = request->shard_size}))
+                                           .shard_size = request->shard_size,
+                                           .saved = &saved})) {
+        if (request->json)
+            buf_saved_json(out, &saved);
         return EXIT_OK;
+    }
     buf_truncate(out, 0);
     if (!ws->options.read_only)
         error_append("the edits are kept%s",
@@ -164,10 +170,15 @@ static enum exit_status prepare_unmount(struct workspace *ws, const struct reque
     bool left_to_the_end = ws->frozen || (request->unattended && ws->resumed);
     workspace_leave_gate(ws);
     /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
-    if (left_to_the_end && !request->output)
+    if (left_to_the_end && !request->output) {
+        if (request->json)
+            buf_saved_json(out, &(struct buf){0});
         return EXIT_OK;
+    }
     AUTO_BUF struct buf unsaid = {0};
-    return request->discard ? discard(ws, request, &unsaid) : save(ws, request, true, out);
+    if (request->discard)
+        return discard(ws, request, request->json ? out : &unsaid);
+    return save(ws, request, true, out);
 }
 
 enum exit_status request_run(struct workspace *ws, const struct request *request, bool mounted,

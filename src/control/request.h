@@ -28,6 +28,7 @@ enum verb {
 struct request {
     enum verb verb;
     bool json, force, discard;
+    bool fold;          /* runs of like names */
     bool unattended;    /* a plain `umount`, which does not ask to save resumed edits */
     bool backup;        /* for this commit, whether or not the mount has it */
     const char *output; /* absolute */

@@ -1,6 +1,7 @@
 #include "control/results.h"
 
 #include "base/text.h"
+#include "listing/moves.h"
 
 static void end_json(struct buf *out, const struct request *request)
 {
@@ -34,6 +35,19 @@ static void add_discard_json(struct buf *out, const struct restoration *names)
     buf_json_list(out, &names->dropped);
 }
 
+static void add_discard_text(struct buf *out, const struct discard_result *result, bool fold)
+{
+    struct row_style style = {"restored", fold, " from "};
+    AUTO_ROWS struct rows plain = {0};
+    AUTO_ROWS struct rows moved = {0};
+    VEC_EACH (restored, &result->names.restored)
+        rows_add(fold && restored->from ? &moved : &plain,
+                 (struct fold_entry){restored->name, restored->from});
+    buf_rows(out, style, &plain);
+    buf_moves(out, style, &moved, result->source);
+    buf_name_rows(out, (struct row_style){"dropped", fold}, &result->names.dropped);
+}
+
 void buf_discard_result(struct buf *out, const struct request *request,
                         const struct discard_result *result)
 {
@@ -45,12 +59,25 @@ void buf_discard_result(struct buf *out, const struct request *request,
     }
     if (request->dry_run && (names->restored.count || names->dropped.count))
         buf_str(out, "without -n, these would be restored or dropped:\n");
-    VEC_EACH (restored, &names->restored)
-        buf_row(out, "restored", restored->name, " from ", restored->from);
-    VEC_EACH (name, &names->dropped)
-        buf_row(out, "dropped", *name, NULL, NULL);
+    add_discard_text(out, result, request->fold);
     if (!names->restored.count && !names->dropped.count)
         buf_str(out, "no tensor differs from the source\n");
+}
+
+void buf_begin_saved_json(struct buf *out, const struct buf *path)
+{
+    out->failed |= path->failed;
+    buf_str(out, "{\"saved\": ");
+    if (path->length)
+        buf_json_string(out, path->data);
+    else
+        buf_str(out, "null");
+}
+
+void buf_saved_json(struct buf *out, const struct buf *path)
+{
+    buf_begin_saved_json(out, path);
+    buf_str(out, "}\n");
 }
 
 static void add_steps_json(struct buf *out, const listed_steps *steps)

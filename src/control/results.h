@@ -10,6 +10,10 @@ void buf_cast_result(struct buf *out, const struct request *request,
                      const struct cast_result *result);
 void buf_discard_result(struct buf *out, const struct request *request,
                         const struct discard_result *result);
+/* `path` is what a commit has saved, and empty if there was nothing to save. */
+void buf_saved_json(struct buf *out, const struct buf *path);
+/* The same without the brace that ends it. */
+void buf_begin_saved_json(struct buf *out, const struct buf *path);
 void buf_step_log(struct buf *out, const struct request *request, const struct step_log *log);
 void buf_travel_result(struct buf *out, const struct request *request,
                        const struct step_log *moved);

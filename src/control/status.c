@@ -1,31 +1,41 @@
 #include "control/status.h"
 
-#include "base/text.h"
+#include "control/changes.h"
+#include "listing/moves.h"
 
-void buf_status_text(struct buf *out, const struct plan *plan)
+static void add_tensors_text(struct buf *out, const struct plan *plan, bool fold)
 {
+    AUTO_ROWS struct rows rows = {0};
     VEC_EACH (tensor, &plan->tensors)
         if (!tensor->was)
-            buf_row(out, "added", tensor->name, NULL, NULL);
-    VEC_EACH (name, &plan->removed)
-        buf_row(out, "removed", *name, NULL, NULL);
+            rows_add(&rows, (struct fold_entry){tensor->name});
+    buf_rows(out, (struct row_style){"added", fold}, &rows);
+    buf_name_rows(out, (struct row_style){"removed", fold}, &plan->removed);
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_renamed(tensor))
-            buf_row(out, "renamed", tensor->was->name, " -> ", tensor->name);
-    VEC_EACH (tensor, &plan->tensors)
-        if (planned_is_modified(tensor))
-            buf_row(out, "modified", tensor->name, NULL, NULL);
+            rows_add(&rows, (struct fold_entry){tensor->was->name, tensor->name});
+    buf_moves(out, (struct row_style){"renamed", fold, " -> "}, &rows, plan->source);
+    buf_modified_text(out, plan, fold);
+}
+
+void buf_status_text(struct buf *out, const struct plan *plan, bool fold)
+{
+    AUTO_ROWS struct rows rows = {0};
+    add_tensors_text(out, plan, fold);
     if (plan->metadata_changed)
-        buf_row(out, "modified", METADATA_KEY, NULL, NULL);
-    VEC_EACH (path, &plan->scratch)
-        buf_row(out, "scratch", *path, NULL, NULL);
-    VEC_EACH (text, &plan->notices)
-        buf_row(out, "note", *text, NULL, NULL);
+        buf_short_row(out, (struct row_style){"modified"}, (struct fold_entry){METADATA_KEY});
+    buf_name_rows(out, (struct row_style){"scratch", fold}, &plan->scratch);
+    buf_name_rows(out, (struct row_style){"note"}, &plan->notices);
     VEC_EACH (warning, &plan->warnings)
-        buf_row(out, "warning", warning->path, ": ", warning->message);
-    VEC_EACH (problem, &plan->problems)
-        buf_row(out, "problem", problem_is_general(problem) ? problem->message : problem->path,
-                ": ", problem_is_general(problem) ? NULL : problem->message);
+        rows_add(&rows, (struct fold_entry){warning->path, NULL, warning->message});
+    buf_rows(out, (struct row_style){"warning", fold}, &rows);
+    VEC_EACH (problem, &plan->problems) {
+        if (problem_is_general(problem))
+            rows_add(&rows, (struct fold_entry){problem->message});
+        else
+            rows_add(&rows, (struct fold_entry){problem->path, NULL, problem->message});
+    }
+    buf_rows(out, (struct row_style){"problem", fold}, &rows);
 }
 
 static void add_pair(struct buf *out, const char *first_key, const char *first,
@@ -51,7 +61,9 @@ void buf_status_json(struct buf *out, const struct plan *plan)
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_modified(tensor))
             buf_json_item(out, tensor->name);
-    buf_str(out, "], \"renamed\": [");
+    buf_str(out, "], \"changes\": ");
+    buf_changes_json(out, plan);
+    buf_str(out, ", \"renamed\": [");
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_renamed(tensor))
             add_pair(out, "from", tensor->was->name, "to", tensor->name);

@@ -3,5 +3,5 @@
 
 #include "draft/plan.h"
 
-void buf_status_text(struct buf *out, const struct plan *plan);
+void buf_status_text(struct buf *out, const struct plan *plan, bool fold);
 void buf_status_json(struct buf *out, const struct plan *plan);

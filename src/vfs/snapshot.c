@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "bytes/leaves.h"
+#include "draft/mirror.h"
+#include "listing/inventory.h"
 
 void snapshot_unref(struct snapshot *snapshot)
 {
@@ -9,7 +11,8 @@ void snapshot_unref(struct snapshot *snapshot)
         return;
     layout_free(&snapshot->layout);
     plan_free(&snapshot->plan);
-    buf_free(&snapshot->tensor_list);
+    for (size_t i = 0; i < TEXT_KINDS; i++)
+        buf_free(&snapshot->texts[i]);
     free(snapshot);
 }
 
@@ -80,11 +83,8 @@ static int compare_source_order(const void *left, const void *right)
     return compare_u64((uintptr_t)a->was, (uintptr_t)b->was);
 }
 
-static bool list_tensors(struct snapshot *snapshot)
+static bool list_tensors(const struct snapshot *snapshot, struct buf *out)
 {
-    struct buf *out = &snapshot->tensor_list;
-    if (out->data)
-        return true;
     size_t count = snapshot->plan.tensors.count;
     AUTO_FREE const struct planned **order = mem_zeroed(count, sizeof(struct planned *));
     if (!order)
@@ -94,13 +94,36 @@ static bool list_tensors(struct snapshot *snapshot)
     qsort(order, count, sizeof(struct planned *), compare_source_order);
     for (size_t i = 0; i < count; i++)
         add_line(out, snapshot->plan.source, order[i]);
-    if (buf_ok(out))
+    return buf_ok(out);
+}
+
+static bool summarise(const struct snapshot *snapshot, struct buf *out)
+{
+    const struct plan *plan = &snapshot->plan;
+    AUTO_INVENTORY struct inventory inventory = {plan->source, .fold = true};
+    VEC_EACH (tensor, &plan->tensors)
+        if (!VEC_PUSH(&inventory.tensors,
+                      (struct listed_tensor){tensor->name, tensor->spec, tensor->size}))
+            return false;
+    VEC_EACH (pair, &plan->metadata.pairs) {
+        if (!tie_is_possible(&plan->metadata, pair->key) || plan_find(plan, pair->key))
+            continue;
+        if (plan_find(plan, pair->value) && !VEC_PUSH(&inventory.ties, *pair))
+            return false;
+    }
+    return inventory_write_table(&inventory, out);
+}
+
+static bool write_text(struct snapshot *snapshot, enum snapshot_text text)
+{
+    struct buf *out = &snapshot->texts[text];
+    if (out->data || (text == TEXT_SUMMARY ? summarise : list_tensors)(snapshot, out))
         return true;
     buf_free(out);
     return false;
 }
 
-struct snapshot *snapshot_take(struct vfs *vfs, bool with_tensor_list)
+struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text text)
 {
     struct views *views = vfs->views;
     pthread_mutex_lock(&views->snapshot_lock);
@@ -109,7 +132,7 @@ struct snapshot *snapshot_take(struct vfs *vfs, bool with_tensor_list)
         views->snapshot = build(vfs->ws);
     }
     struct snapshot *snapshot = views->snapshot;
-    if (snapshot && with_tensor_list && !list_tensors(snapshot))
+    if (snapshot && text != NO_TEXT && !write_text(snapshot, text))
         snapshot = NULL;
     if (snapshot)
         atomic_fetch_add(&snapshot->references, 1);

@@ -5,17 +5,20 @@
 #include "format/folder.h"
 #include "vfs/views.h"
 
+/* What a snapshot can be asked to write. */
+enum snapshot_text { NO_TEXT, TEXT_TENSOR_LIST, TEXT_SUMMARY, TEXT_KINDS };
+
 struct snapshot {
     atomic_uint references;
     uint64_t generation;
     int64_t time;
     struct plan plan;
-    struct layout layout;   /* only if the plan has no problems */
-    struct buf tensor_list; /* only if it was asked for */
+    struct layout layout;         /* only if the plan has no problems */
+    struct buf texts[TEXT_KINDS]; /* only those that were asked for */
 };
 
 /* A reference to the present one, which is built if the model has changed. Takes the locks. */
-MUST_CHECK struct snapshot *snapshot_take(struct vfs *vfs, bool with_tensor_list);
+MUST_CHECK struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text text);
 void snapshot_unref(struct snapshot *snapshot);
 /* Whether the model is still as it says. Takes the lock. */
 bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws);

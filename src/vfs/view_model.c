@@ -16,9 +16,10 @@
 /* What a name in .as/model is: one of these, or with problems none. */
 struct model_file {
     struct view_file file;
+    enum view_kind kind;
     struct snapshot *snapshot;
     const struct laid_file *laid; /* as a commit would write it */
-    const struct buf *text;       /* the index or the tensor list */
+    const struct buf *text;       /* the index, the tensor list or the summary */
     const struct shard *shard;    /* a file that is on disk as it is */
     struct read_ahead ahead;
     struct shard companion;
@@ -100,7 +101,7 @@ static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
 bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_lister *add,
                      void *context)
 {
-    AUTO_SNAPSHOT struct snapshot *snapshot = snapshot_take(vfs, false);
+    AUTO_SNAPSHOT struct snapshot *snapshot = snapshot_take(vfs, NO_TEXT);
     CLEANUP(listing_free) struct listing listing = {0};
     char path[PATH_MAX];
     if (!snapshot || !list_companions_in(vfs, folder, &listing) ||
@@ -170,9 +171,8 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
         uint64_t identity[] = {status->st_dev, status->st_ino, size, (uint64_t)mtime};
         version = hash_bytes(identity, sizeof identity, 0);
     }
-    struct view_inode inode =
-        name ? inode_named(vfs, name, version)
-             : view_inode_for(vfs, VIEW_TENSOR_LIST, 0, version, S_IFREG | 0644);
+    struct view_inode inode = name ? inode_named(vfs, name, version)
+                                   : view_inode_for(vfs, file->kind, 0, version, S_IFREG | 0644);
     vfs_set_size_and_time(&inode.attributes, size, mtime);
     return inode;
 }
@@ -232,24 +232,27 @@ static bool read_file(struct view_file *base, uint64_t offset, struct read_sink 
                             shard_read(file->shard, sink->bytes, sink->size, offset)));
 }
 
-/* A file or subfolder of .as/model, or without a name the tensor list. */
-static struct model_file *find_file(struct vfs *vfs, const char *name)
+/* A file or subfolder of .as/model, or without a name the text of that kind. */
+static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const char *name)
 {
     struct model_file *file = mem_zeroed(1, sizeof *file);
     if (!file)
         return NULL;
     file->file = (struct view_file){read_file, close_file, vfs};
     file->companion.file = NO_FILE;
-    if ((file->snapshot = snapshot_take(vfs, !name)) &&
-        (name ? resolve(vfs, name, file) : (file->text = &file->snapshot->tensor_list) != NULL))
+    file->kind = kind;
+    enum snapshot_text text = kind == VIEW_SUMMARY ? TEXT_SUMMARY : TEXT_TENSOR_LIST;
+    if ((file->snapshot = snapshot_take(vfs, name ? NO_TEXT : text)) &&
+        (name ? resolve(vfs, name, file) : (file->text = &file->snapshot->texts[text]) != NULL))
         return file;
     close_file(&file->file);
     return NULL;
 }
 
-static bool hand_out_file(struct vfs *vfs, const char *path, struct vfs_entry *entry)
+static bool hand_out_file(struct vfs *vfs, enum view_kind kind, const char *path,
+                          struct vfs_entry *entry)
 {
-    struct model_file *file = find_file(vfs, path);
+    struct model_file *file = find_file(vfs, kind, path);
     if (!file)
         return false;
     struct view_inode inode = inode_of(vfs, path, file);
@@ -257,21 +260,21 @@ static bool hand_out_file(struct vfs *vfs, const char *path, struct vfs_entry *e
     return view_hand_out(vfs, &inode, entry);
 }
 
-bool model_view_lookup_list(struct vfs *vfs, struct vfs_entry *entry)
+bool model_view_lookup_list(struct vfs *vfs, enum view_kind kind, struct vfs_entry *entry)
 {
-    return hand_out_file(vfs, NULL, entry);
+    return hand_out_file(vfs, kind, NULL, entry);
 }
 
 bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                        struct vfs_entry *entry)
 {
     char path[PATH_MAX];
-    return path_below(path, folder, name) && hand_out_file(vfs, path, entry);
+    return path_below(path, folder, name) && hand_out_file(vfs, VIEW_MODEL_FILE, path, entry);
 }
 
 struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode)
 {
-    struct model_file *file = find_file(vfs, inode->name);
+    struct model_file *file = find_file(vfs, inode->kind, inode->name);
     if (!file)
         return NULL;
     const struct problem *problem = file->snapshot->plan.problems.items;

@@ -8,6 +8,7 @@
 #include "vfs/views.h"
 
 #define TENSOR_LIST "tensors.jsonl"
+#define SUMMARY "summary.txt"
 #define MODEL_FOLDER "model"
 #define WHITEOUT_TIME SECOND
 /* In a listing, the files that have been written come after the tensors. */
@@ -168,7 +169,7 @@ static bool lookup_in_format(struct vfs *vfs, const struct view_inode *folder, c
     return last_error()->code == EINVAL && FAIL_CODE(ENOENT);
 }
 
-/* ENOENT for tensors.jsonl, which takes more than the lock. */
+/* ENOENT for tensors.jsonl and summary.txt, which take more than the lock. */
 static bool top_entry(struct vfs *vfs, const char *name, struct view_inode *inode)
 {
     const struct view_format *format = view_format_named(name);
@@ -201,14 +202,16 @@ bool views_lookup(struct vfs *vfs, struct view_inode *folder, const char *name,
     if (folder->kind != VIEW_TOP)
         return lookup_in_format(vfs, folder, name, entry);
     if (str_eq(name, TENSOR_LIST))
-        return model_view_lookup_list(vfs, entry);
+        return model_view_lookup_list(vfs, VIEW_TENSOR_LIST, entry);
+    if (str_eq(name, SUMMARY))
+        return model_view_lookup_list(vfs, VIEW_SUMMARY, entry);
     return top_entry(vfs, name, &inode) && view_hand_out(vfs, &inode, entry);
 }
 
 /* NULL past the last. */
 static const char *top_name(uint64_t position)
 {
-    static const char *const others[] = {MODEL_FOLDER, TENSOR_LIST};
+    static const char *const others[] = {MODEL_FOLDER, TENSOR_LIST, SUMMARY};
     size_t formats = 0;
     while (view_format_at(formats))
         formats++;
@@ -222,7 +225,8 @@ static void list_top(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *co
     for (const char *name; (name = top_name(cookie)); cookie++) {
         struct view_inode inode;
         if (!top_entry(vfs, name, &inode))
-            inode = view_inode_for(vfs, VIEW_TENSOR_LIST, 0, 0, S_IFREG);
+            inode = view_inode_for(vfs, str_eq(name, SUMMARY) ? VIEW_SUMMARY : VIEW_TENSOR_LIST, 0,
+                                   0, S_IFREG);
         if (!add(context, name, &(struct vfs_entry){.attributes = inode.attributes}, cookie + 1))
             break;
     }

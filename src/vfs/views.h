@@ -11,6 +11,7 @@ enum view_kind {
     VIEW_TENSOR,       /* .as/npy/NAME.npy */
     VIEW_TIE,          /* the same, as a symlink */
     VIEW_TENSOR_LIST,  /* .as/tensors.jsonl */
+    VIEW_SUMMARY,      /* .as/summary.txt */
     VIEW_MODEL_FOLDER, /* .as/model, and each folder below it */
     VIEW_MODEL_FILE,   /* any file in it */
 };
@@ -93,7 +94,8 @@ void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *nam
 MUST_CHECK struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode);
 
 /* view_model.c: .as/tensors.jsonl and .as/model. `folder` is a path below that, or NULL. */
-MUST_CHECK bool model_view_lookup_list(struct vfs *vfs, struct vfs_entry *entry);
+MUST_CHECK bool model_view_lookup_list(struct vfs *vfs, enum view_kind kind,
+                                       struct vfs_entry *entry);
 MUST_CHECK bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                                   struct vfs_entry *entry);
 MUST_CHECK bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie,

@@ -9,6 +9,7 @@
 void discard_result_free(struct discard_result *result)
 {
     restoration_free(&result->names);
+    source_unref(result->source);
     arena_free(&result->arena);
 }
 
@@ -107,6 +108,7 @@ bool discard_edits(struct workspace *ws, const struct choice *choice, struct dis
         return true;
     if (!command_begin(ws))
         return false;
+    result->source = source_ref(ws->draft.source);
     bool ok = choice_is_everything(choice) ? discard_all(ws, choice->dry_run, result)
                                            : discard_chosen(ws, choice, result);
     command_end(ws);

@@ -7,6 +7,7 @@
 /* All zeros is an empty one. */
 struct discard_result {
     struct restoration names;
+    struct source *source; /* a reference to what they were restored from */
     struct arena arena;
 };
 void discard_result_free(struct discard_result *result);

@@ -45,6 +45,7 @@ CALLS = {
     "log {}": (NAMES_THE_STAGE, ""),
     "undo {}": (NAMES_THE_STAGE, ""),
     "redo {}": (NAMES_THE_STAGE, ""),
+    "ls {}": ("ro key untie", "ro"),
     "check {}": ("ro key untie", "ro"),
     "diff {0} {0}": ("ro key untie", "ro"),
     "convert {} out": ("repair shard_size key untie", None),

@@ -58,7 +58,15 @@ def listing(mnt):
 
 def test_the_views_are_reachable_but_not_listed(mnt):
     assert ".as" not in files.names(mnt)
-    assert files.names(mnt / ".as") == ["model", "npy", "png", "stats", "tensors.jsonl", "txt"]
+    assert files.names(mnt / ".as") == [
+        "model",
+        "npy",
+        "png",
+        "stats",
+        "summary.txt",
+        "tensors.jsonl",
+        "txt",
+    ]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -83,7 +91,7 @@ def test_sizes_are_true_before_the_first_read(stfs, source, tmp_path, layout, co
     (tmp_path / "copy").mkdir()
     mnt.sh(copy.format(tmp_path / "copy"))
     copied = contents(tmp_path / "copy/.as")
-    assert len(copied) == 4 * 4 + 2
+    assert len(copied) == 4 * 4 + 3
     assert copied == contents(mnt / ".as")
 
 

@@ -1,0 +1,126 @@
+#include "base/report.h"
+#include "cli/target.h"
+#include "draft/globs.h"
+#include "draft/mirror.h"
+#include "listing/inventory.h"
+#include "tensor/convert.h"
+#include "workspace/warnings.h"
+
+static bool gather_globs(struct invocation *invocation)
+{
+    struct request *request = &invocation->request;
+    for (size_t i = 1; i < invocation->operands.count; i++)
+        if (!VEC_PUSH(&request->globs, invocation->operands.items[i]))
+            return false;
+    return translate_choice_paths(invocation);
+}
+
+/* A tie that is chosen is shown as such, and its tensor only if that is chosen too. */
+static bool choose(struct inventory *inventory, const struct request *request)
+{
+    const struct source *source = inventory->source;
+    AUTO_GLOBS struct globs globs;
+    if (!globs_init(&globs, &request->globs, &request->excepts))
+        return false;
+    VEC_EACH (tensor, &source->tensors) {
+        struct listed_tensor listed = {tensor->name, &tensor->spec, tensor->size};
+        if (globs_match(&globs, tensor->name) && !VEC_PUSH(&inventory->tensors, listed))
+            return false;
+    }
+    VEC_EACH (pair, &source->metadata.pairs) {
+        bool is_tie = tie_target(source, pair->key);
+        if (is_tie && globs_match(&globs, pair->key) && !VEC_PUSH(&inventory->ties, *pair))
+            return false;
+    }
+    return globs_check_used(&globs);
+}
+
+static bool measure_one(struct listed_tensor *listed, const struct source *source,
+                        struct arena *arena)
+{
+    if (!convert_check_decodable(listed->spec->dtype))
+        return progress_add(listed->size);
+    struct source_tensor place = {source, source_find(source, listed->name)};
+    struct tensor_reader reader = source_reader(&place);
+    struct stats *stats = arena_alloc(arena, sizeof *stats);
+    listed->stats = stats;
+    return stats && measure_stats(&reader, stats);
+}
+
+static bool measure_all(struct inventory *inventory, struct arena *arena)
+{
+    struct tensor_sum total;
+    size_t unmeasured = 0;
+    if (!inventory_total(inventory, &total))
+        return false;
+    bool ok = true;
+    progress_begin("measuring", total.bytes);
+    VEC_EACH (listed, &inventory->tensors) {
+        ok = ok && measure_one(listed, inventory->source, arena);
+        unmeasured += !listed->stats;
+    }
+    progress_end();
+    if (ok && unmeasured)
+        notice("the statistics leave out %zu tensor%s of a dtype that stfs cannot decode",
+               unmeasured, plural(unmeasured));
+    return ok;
+}
+
+static enum exit_status report_unlisted(const struct source *source)
+{
+    report_faults(source);
+    if (!source->lost.count && !source->fault_counts[FAULT_DATA_MISSING])
+        return EXIT_OK;
+    notice("the list is incomplete, without %zu tensor%s that `stfs check` names",
+           source->lost.count, plural(source->lost.count));
+    return EXIT_FINDINGS;
+}
+
+static enum exit_status run(struct invocation *invocation)
+{
+    if (invocation->has_depth && !invocation->depth) {
+        notice("--depth counts the parts of a name, so it starts at 1");
+        return EXIT_USAGE;
+    }
+    if (!gather_globs(invocation))
+        return exit_with(EXIT_BAD_SOURCE);
+    AUTO_SOURCE struct source *source =
+        open_as_staged(invocation->operands.items[0], invocation->model.checkpoint);
+    if (!source)
+        return exit_with(EXIT_BAD_SOURCE);
+    enum exit_status status = report_unlisted(source);
+    AUTO_INVENTORY struct inventory inventory = {source, .depth = invocation->depth,
+                                                 .fold = !invocation->no_fold,
+                                                 .with_stats = invocation->stats};
+    AUTO_BUF struct buf out = {0};
+    if (!choose(&inventory, &invocation->request))
+        return exit_with(last_error()->code == ENOENT ? EXIT_USAGE : EXIT_BAD_SOURCE);
+    if (invocation->stats && !measure_all(&inventory, &invocation->arena))
+        return exit_with(EXIT_BAD_SOURCE);
+    if (!(invocation->json ? inventory_write_json : inventory_write_table)(&inventory, &out))
+        return exit_with(EXIT_BAD_SOURCE);
+    return exit_printing(&out, status);
+}
+
+const struct command ls_command = {
+    .name = "ls",
+    .synopsis = "ls [--json] [--depth N] [--stats] SOURCE [GLOB...] [--except GLOB]...",
+    .summary = "List the tensors of a model, with their dtypes, shapes and sizes.",
+    .help =
+        "A mountpoint is listed with its staged edits. Runs of like names share a row.\n"
+        "A GLOB is a pattern for tensor names, or a tensor's path in the mount.\n"
+        "  --depth N       sum by the first N parts of the name\n"
+        "  --stats         read the tensors, and add each row's range, deviation, and share\n"
+        "                  of zeros and of NaN and Inf\n"
+        "  --no-fold       give every tensor its own row\n"
+        "  --except GLOB   leave the matching tensors out; it can be repeated\n"
+        "  -o key=NAME     the top-level key of a checkpoint that holds the model; key= for all\n"
+        "  -o untie        list a checkpoint's tied tensors in full\n"
+        "\nExample:\n"
+        "  stfs ls --stats model.safetensors '*.mlp.*'\n",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .family = FAMILY_READ,
+    .flags = "--json --depth --stats --except --fold --no-fold",
+    .run = run,
+};

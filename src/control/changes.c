@@ -1,0 +1,124 @@
+#include "control/changes.h"
+
+#include "bytes/cast.h"
+#include "bytes/leaves.h"
+#include "listing/rows.h"
+
+struct aspects {
+    bool values, dtype, shape;
+};
+
+/* Casts only round the values, and their dtype says that. */
+static bool has_other_values(const struct plan *plan, const struct planned *tensor)
+{
+    if (!tensor->bytes)
+        return tensor->unedited != tensor->was;
+    const struct bytes *bytes = tensor->bytes;
+    bool is_retyped = tensor->spec && !spec_same_dtype(tensor->spec, &tensor->was->spec);
+    while (is_retyped && bytes->kind == &cast_kind)
+        bytes = bytes->inputs[0];
+    return bytes_as_tensor(bytes, plan->source) != tensor->was;
+}
+
+static struct aspects aspects_of(const struct plan *plan, const struct planned *tensor)
+{
+    const struct spec *before = &tensor->was->spec, *now = tensor->spec ? tensor->spec : before;
+    return (struct aspects){has_other_values(plan, tensor), !spec_same_dtype(before, now),
+                            !spec_same_shape(before, now)};
+}
+
+static void describe(struct buf *out, const struct plan *plan, const struct planned *tensor)
+{
+    struct aspects changed = aspects_of(plan, tensor);
+    const struct spec *before = &tensor->was->spec;
+    if (changed.values)
+        buf_str(out, "values");
+    if (changed.dtype)
+        buf_printf(out, "%sdtype %s -> %s", out->length ? ", " : "", before->dtype->name,
+                   tensor->spec->dtype->name);
+    if (changed.shape) {
+        buf_str(out, out->length ? ", shape " : "shape ");
+        buf_shape(out, before, ", ");
+        buf_str(out, " -> ");
+        buf_shape(out, tensor->spec, ", ");
+    }
+    if (changed.dtype && tensor->unedited == tensor->was)
+        buf_str(out, ", with the same bytes");
+    if (!out->length)
+        buf_str(out, "its header entry");
+}
+
+/* Scripts read the plain lines, so each kind of change gets a line of its own below them. */
+static bool add_kinds(struct buf *out, struct rows *modified)
+{
+    const fold_entries *entries = &modified->entries;
+    AUTO_MAP struct map firsts = {0};
+    AUTO_FREE size_t *counts = mem_zeroed(entries->count, sizeof *counts);
+    if (!counts || modified->failed)
+        return false;
+    for (size_t i = 0; i < entries->count; i++) {
+        uint32_t first;
+        if (!map_add(&firsts, entries->items[i].detail, i, &first))
+            return false;
+        counts[first == NOT_FOUND ? i : first]++;
+    }
+    for (size_t i = 0; i < entries->count; i++) {
+        struct fold_entry kind = entries->items[i];
+        if (counts[i] > 1 && !(kind.to = arena_printf(&modified->arena, "%zu more", counts[i] - 1)))
+            return false;
+        if (counts[i])
+            buf_short_row(out, (struct row_style){"how", .joint = " and "}, kind);
+    }
+    return true;
+}
+
+void buf_modified_text(struct buf *out, const struct plan *plan, bool fold)
+{
+    struct row_style style = {"modified", fold};
+    AUTO_ROWS struct rows rows = {0};
+    AUTO_BUF struct buf detail = {0};
+    VEC_EACH (tensor, &plan->tensors) {
+        if (!planned_is_modified(tensor))
+            continue;
+        describe(&detail, plan, tensor);
+        rows_add_detailed(&rows, tensor->name, &detail);
+        if (!fold)
+            buf_short_row(out, style, (struct fold_entry){tensor->name});
+    }
+    if (fold)
+        buf_rows(out, style, &rows);
+    else if (!add_kinds(out, &rows))
+        out->failed = true;
+}
+
+static void add_change(struct buf *out, const struct plan *plan, const struct planned *tensor)
+{
+    struct aspects changed = aspects_of(plan, tensor);
+    buf_json_separator(out);
+    buf_str(out, "{\"name\": ");
+    buf_json_string(out, tensor->name);
+    buf_printf(out, ", \"values\": %s, \"dtype\": ", changed.values ? "true" : "false");
+    if (changed.dtype) {
+        buf_str(out, "{\"from\": ");
+        buf_json_string(out, tensor->was->spec.dtype->name);
+        buf_str(out, ", \"to\": ");
+        buf_json_string(out, tensor->spec->dtype->name);
+    }
+    buf_str(out, changed.dtype ? "}, \"shape\": " : "null, \"shape\": ");
+    if (changed.shape) {
+        buf_str(out, "{\"from\": ");
+        buf_shape(out, &tensor->was->spec, ", ");
+        buf_str(out, ", \"to\": ");
+        buf_shape(out, tensor->spec, ", ");
+    }
+    buf_str(out, changed.shape ? "}}" : "null}");
+}
+
+void buf_changes_json(struct buf *out, const struct plan *plan)
+{
+    buf_char(out, '[');
+    VEC_EACH (tensor, &plan->tensors)
+        if (planned_is_modified(tensor))
+            add_change(out, plan, tensor);
+    buf_char(out, ']');
+}

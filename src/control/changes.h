@@ -1,0 +1,9 @@
+/* How each modified tensor of a plan has changed: in its values, its dtype or its shape. */
+#pragma once
+
+#include "draft/plan.h"
+
+/* Appends the lines that list the modified tensors. */
+void buf_modified_text(struct buf *out, const struct plan *plan, bool fold);
+/* Appends a list with an object for each. */
+void buf_changes_json(struct buf *out, const struct plan *plan);

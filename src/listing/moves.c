@@ -1,0 +1,133 @@
+#include "listing/moves.h"
+
+/* A name, and how it changes: its first `stem` bytes become the first `to_stem` bytes of `to`. */
+struct move {
+    const char *name, *to; /* `to` is NULL if it stays */
+    size_t stem, to_stem;
+};
+typedef VEC(struct move) move_list;
+
+static bool starts_part(const char *name, size_t at)
+{
+    return !at || name[at - 1] == '.' || name[at - 1] == '/';
+}
+
+static struct move describe(const char *name, const char *to)
+{
+    struct move move = {name, to, strlen(name), strlen(to)};
+    for (size_t a = move.stem, b = move.to_stem; a && b && name[a - 1] == to[b - 1];) {
+        a--;
+        b--;
+        if (starts_part(name, a) && starts_part(to, b)) {
+            move.stem = a;
+            move.to_stem = b;
+        }
+    }
+    return move;
+}
+
+static bool is_same_move(const struct move *a, const struct move *b)
+{
+    if (!a->to || !b->to || a->stem != b->stem || a->to_stem != b->to_stem)
+        return false;
+    return memcmp(a->name, b->name, a->stem) == 0 && memcmp(a->to, b->to, a->to_stem) == 0;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(((const struct move *)left)->name, ((const struct move *)right)->name);
+}
+
+static bool list_all(move_list *all, const struct rows *moves, const struct source *source)
+{
+    AUTO_MAP struct map moved = {0};
+    VEC_EACH (entry, &moves->entries)
+        if (!map_add(&moved, entry->name, 0, NULL) ||
+            !VEC_PUSH(all, describe(entry->name, entry->to)))
+            return false;
+    VEC_EACH (tensor, &source->tensors)
+        if (map_get(&moved, tensor->name) == NOT_FOUND &&
+            !VEC_PUSH(all, (struct move){tensor->name}))
+            return false;
+    VEC_SORT(all, compare_names);
+    return true;
+}
+
+/* The length of the shortest start of `name` that `other`, if there is one, does not have. */
+static size_t telling_length(const char *name, const struct move *other)
+{
+    size_t shared = 0;
+    if (!other)
+        return 0;
+    while (name[shared] && name[shared] == other->name[shared])
+        shared++;
+    return shared + (name[shared] != '\0');
+}
+
+/* Sorted names that move in one way, between the two that do not. */
+struct stretch {
+    const struct move *first, *end;
+    const struct move *before, *after; /* NULL at the ends of the list */
+};
+
+static size_t pattern_length(const struct move *move, const struct stretch *stretch)
+{
+    size_t length = (size_t)max_u64(telling_length(move->name, stretch->before),
+                                    telling_length(move->name, stretch->after));
+    length = (size_t)max_u64(length, move->stem);
+    while (move->name[length] && !starts_part(move->name, length))
+        length++;
+    return length;
+}
+
+static const char *pattern_of(const char *name, size_t length, struct rows *rows)
+{
+    char *pattern = arena_copy(&rows->arena, name, length + 1);
+    if (!pattern) {
+        rows->failed = true;
+        return name;
+    }
+    pattern[length] = '*';
+    return pattern;
+}
+
+static void add_stretch(struct rows *rows, const struct stretch *stretch)
+{
+    for (const struct move *move = stretch->first, *next; move < stretch->end; move = next) {
+        size_t length = pattern_length(move, stretch);
+        next = move + 1;
+        while (move->name[length] && next < stretch->end &&
+               strncmp(next->name, move->name, length) == 0)
+            next++;
+        struct fold_entry entry = {move->name, move->to};
+        if (next - move > 1) {
+            entry.name = pattern_of(move->name, length, rows);
+            entry.to = pattern_of(move->to, length - move->stem + move->to_stem, rows);
+        }
+        rows_add(rows, entry);
+    }
+}
+
+void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
+               const struct source *source)
+{
+    if (!style.fold || !moves->entries.count) {
+        buf_rows(out, style, moves);
+        return;
+    }
+    move_list all = {0};
+    struct rows patterns = {.failed = moves->failed || !list_all(&all, moves, source)};
+    for (size_t first = 0, end; first < all.count; first = end) {
+        const struct move *items = all.items;
+        end = first + 1;
+        while (end < all.count && is_same_move(&items[first], &items[end]))
+            end++;
+        struct stretch stretch = {items + first, items + end, first ? items + first - 1 : NULL,
+                                  end < all.count ? items + end : NULL};
+        if (items[first].to)
+            add_stretch(&patterns, &stretch);
+    }
+    buf_rows(out, style, &patterns);
+    free(all.items);
+    rows_free(moves);
+}

@@ -1,0 +1,35 @@
+/* The lines in which commands list names: a label, a name, and perhaps more about it. */
+#pragma once
+
+#include "base/buf.h"
+#include "listing/fold.h"
+
+/* Lines that wait to be printed under one label. All zeros is an empty one. */
+struct rows {
+    fold_entries entries;
+    struct arena arena;
+    bool failed; /* as in a buf */
+};
+void rows_free(struct rows *rows);
+#define AUTO_ROWS CLEANUP(rows_free)
+
+/* Copies the detail, but not the names. */
+void rows_add(struct rows *rows, struct fold_entry entry);
+/* The same, with the text of `detail`, which is then emptied for the next. */
+void rows_add_detailed(struct rows *rows, const char *name, struct buf *detail);
+
+struct row_style {
+    const char *label;
+    bool fold;
+    const char *joint; /* between two names, such as " -> " */
+};
+
+/* Appends "LABEL NAME: DETAIL" for each, or for each run of like ones, and empties `rows`. */
+void buf_rows(struct buf *out, struct row_style style, struct rows *rows);
+void buf_name_rows(struct buf *out, struct row_style style, const string_list *names);
+/* One such line, whose texts are made printable, and cut if they are very long. */
+void buf_short_row(struct buf *out, struct row_style style, struct fold_entry entry);
+
+/* Appends at most `limit` bytes of `text` by way of `add`, and then says how long it really is. */
+void buf_cut(struct buf *out, const char *text, size_t limit,
+             void (*add)(struct buf *out, const char *text));
