@@ -287,8 +287,9 @@ static bool restore_tie_entries(struct restoring *restoring)
     if (!metadata_equal(&merged, &source->metadata)) {
         AUTO_BUF struct buf text = {0};
         buf_metadata(&text, &merged, true);
-        if (!(face.bytes = bytes = bytes_of_text(&text)))
+        if (!(bytes = bytes_of_text(&text)))
             return false;
+        face.bytes = bytes;
         face.mtime = clock_now();
     }
     change_set(restoring->change, METADATA_FILE, &face);

@@ -316,9 +316,11 @@ static bool finish_file(struct reader *reader, struct node *node)
         if (content->flags & STATE_SPENT && !layer->suspect)
             face.nature = NATURE_SPENT_INPUT;
         /* Versions of views end with their mount, so this one matches none. */
-        if (content->flags & STATE_HAS_BASIS &&
-            !(face.detail = detail = detail_new(&(struct detail){.basis = 1})))
-            return false;
+        if (content->flags & STATE_HAS_BASIS) {
+            if (!(detail = detail_new(&(struct detail){.basis = 1})))
+                return false;
+            face.detail = detail;
+        }
     }
     return node_set_face(reader->draft, node, &face);
 }
@@ -335,17 +337,17 @@ static bool finish(void *context)
     return ok;
 }
 
-static bool may_name_scratch(struct record *record, bool *tree)
+static bool may_name_scratch(struct record *record, struct journal_head *head)
 {
     /* The stricter layout errs on the safe side. */
     if (str_eq(record->verb, "switch-layout"))
-        *tree = false;
+        head->tree = false;
     const char *path = record_next_word(record);
     if (str_eq(record->verb, "rename"))
         path = record_next_word(record);
     else if (!str_eq(record->verb, "create"))
         return false;
-    enum role role = path_role(path, *tree);
+    enum role role = path_role(path, head->tree);
     return role == ROLE_SCRATCH || role == ROLE_VIEW_INPUT;
 }
 

@@ -276,7 +276,7 @@ static enum record_outcome apply(void *context, struct record *record, bool same
     return ok ? RECORD_APPLIED : RECORD_FAILED;
 }
 
-static bool may_name_scratch(struct record *record, bool *tree)
+static bool may_name_scratch(struct record *record, struct journal_head *head)
 {
     struct change start = {0};
     if (!str_eq(record->verb, "change"))
@@ -290,7 +290,7 @@ static bool may_name_scratch(struct record *record, bool *tree)
             path = record_next_word(record);
         else if (str_eq(word, "remove") || record_next_number(record) != FACE_FILE)
             continue;
-        enum role role = path_role(path, *tree);
+        enum role role = path_role(path, head->tree);
         if (role == ROLE_SCRATCH || role == ROLE_VIEW_INPUT)
             return true;
     }

@@ -12,8 +12,8 @@ struct format_reader {
     /* Optional. Follows the last record. */
     bool (*finish)(void *reader);
     void (*end)(void *reader);
-    /* Whether a record may give a file a scratch file's name. It keeps `*tree` up to date. */
-    bool (*may_name_scratch)(struct record *record, bool *tree);
+    /* Whether a record may give a file a scratch file's name. It keeps the layout up to date. */
+    bool (*may_name_scratch)(struct record *record, struct journal_head *head);
 };
 
 extern const struct format_reader format_1_reader, format_2_reader;

@@ -90,7 +90,8 @@ bool journal_resume(const struct resuming *resuming)
 
 struct scratch_search {
     const struct stage *stage;
-    bool tree, found;
+    struct journal_head head;
+    bool found;
 };
 
 static bool look_for_scratch(void *context, struct record *record, bool same_boot, bool *stop)
@@ -98,10 +99,10 @@ static bool look_for_scratch(void *context, struct record *record, bool same_boo
     struct scratch_search *search = context;
     if (str_eq(record->verb, "model")) {
         record_next_word(record);
-        search->tree = str_eq(record_next_word(record), "tree");
+        search->head.tree = str_eq(record_next_word(record), "tree");
         return true;
     }
-    *stop = search->found = reader_for(search->stage)->may_name_scratch(record, &search->tree);
+    *stop = search->found = reader_for(search->stage)->may_name_scratch(record, &search->head);
     return true;
 }
 

@@ -32,7 +32,8 @@ void habits_note_read(struct reading *reading, size_t size)
 {
     if (!reading->habit)
         return;
-    uint64_t requests = ++reading->requests, bytes = reading->bytes += size;
+    uint64_t requests = atomic_fetch_add(&reading->requests, 1) + 1;
+    uint64_t bytes = atomic_fetch_add(&reading->bytes, size) + size;
     if (reading->is_cached || (requests >= READS_TO_JUDGE && bytes / requests < SMALL_READ))
         reading->habit->reads_small_until = clock_steady() + MEMORY_TIME;
     else if (requests >= READS_TO_JUDGE)

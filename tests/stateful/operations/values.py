@@ -61,6 +61,7 @@ def write_npy(s):
 @operation(2)
 def add_by_npy(s):
     name = s.pick(set(NAMES) - s.draft.bins.keys())
+    s.need(not is_half_untied(s.draft, name))
     s.write(name, ".npy", npy(set_values(s, name, "F32", [3])))
 
 
