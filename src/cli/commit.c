@@ -16,6 +16,7 @@ const struct command commit_command = {
         "  -o output=PATH       save there instead, now and from now on; the source stays\n"
         "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
         "  -o backup            keep each file that this commit replaces as FILE.bak\n"
+        "  -o inplace           write only the changed bytes, into the file itself\n"
         "\nExample:\n"
         "  stfs commit mnt -o output=/big/disk/edited.safetensors\n",
     .min_operands = 1,

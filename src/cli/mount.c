@@ -104,28 +104,30 @@ const struct command mount_command = {
     .name = "mount",
     .synopsis = "[mount] SOURCE MOUNTPOINT [-f] [-d] [-s] [-o OPTIONS]",
     .summary = "Mount a model: a .safetensors file, an index, a PyTorch checkpoint, or a folder.",
-    .help = "Options for mounting:\n"
-            "  -f                    stay in the foreground\n"
-            "  -d                    the same, and print every FUSE request\n"
-            "  -s                    use a single thread\n"
-            "  -o ro                 read-only: take no lock and write nothing\n"
-            "  -o tree               show the dots in names as folders\n"
-            "  -o output=PATH        commit to a new .safetensors file or model folder\n"
-            "  -o shard_size=SIZE    reshard a folder output, such as 5G or 500M\n"
-            "  -o backup             keep each replaced file as FILE.bak\n"
-            "  -o stage=DIR          stage edits there instead of beside the model\n"
-            "  -o history=SIZE       keep at most that many replaced bytes for undo; 0 for none\n"
-            "  -o repair             make a damaged model writable, and write a valid one\n"
-            "  -o key=NAME           a checkpoint's top-level key for the model; key= for all\n"
-            "  -o untie              show a checkpoint's tied tensors in full, not as symlinks\n"
-            "  -o kernel_cache       keep large tensors in the page cache too\n"
-            "  -o direct_io          keep no tensor in the page cache\n"
-            "  -o allow_other        let other users in (and libfuse's other usual options)\n"
-            "  -h, -V                show this help, or the version\n"
-            "\nExample:\n"
-            "  stfs model.safetensors mnt\n"
-            "  cat mnt/lm_head.weight.json\n"
-            "  stfs umount mnt\n",
+    .help =
+        "Options for mounting:\n"
+        "  -f                    stay in the foreground\n"
+        "  -d                    the same, and print every FUSE request\n"
+        "  -s                    use a single thread\n"
+        "  -o ro                 read-only: take no lock and write nothing\n"
+        "  -o tree               show the dots in names as folders\n"
+        "  -o output=PATH        commit to a new .safetensors file or model folder\n"
+        "  -o shard_size=SIZE    reshard a folder output, such as 5G or 500M\n"
+        "  -o backup             keep each replaced file as FILE.bak\n"
+        "  -o inplace            commit by writing only the changed bytes, into the file itself\n"
+        "  -o stage=DIR          stage edits there instead of beside the model\n"
+        "  -o history=SIZE       keep at most that many replaced bytes for undo; 0 for none\n"
+        "  -o repair             make a damaged model writable, and write a valid one\n"
+        "  -o key=NAME           a checkpoint's top-level key for the model; key= for all\n"
+        "  -o untie              show a checkpoint's tied tensors in full, not as symlinks\n"
+        "  -o kernel_cache       keep large tensors in the page cache too\n"
+        "  -o direct_io          keep no tensor in the page cache\n"
+        "  -o allow_other        let other users in (and libfuse's other usual options)\n"
+        "  -h, -V                show this help, or the version\n"
+        "\nExample:\n"
+        "  stfs model.safetensors mnt\n"
+        "  cat mnt/lm_head.weight.json\n"
+        "  stfs umount mnt\n",
     .min_operands = 2,
     .max_operands = 2,
     .family = FAMILY_MOUNT,

@@ -53,6 +53,7 @@ static const struct mount_option options[] = {
     {"rw",           "y  y= y= -= -  -  - ", SETS(as_false, model.read_only)},
     {"tree",         "y  y= y= -= -  y  y ", SETS(as_true, model.tree)},
     {"backup",       "y  yy -= -= -  -  - ", SETS(as_true, model.backup)},
+    {"inplace",      "y  yy -= -= -  -  - ", SETS(as_true, model.in_place)},
     {"repair",       "y  y= y= -= y  y  - ", SETS(as_true, model.repair)},
     {"output",       "y  yy y= -= -  -  - ", SETS(as_path, model.output)},
     {"stage",        "y  y= y= -= -  -  - ", SETS(as_path, model.stage)},

@@ -120,6 +120,7 @@ enum exit_status prepare_saving(struct invocation *invocation, const struct moun
     struct request *request = &invocation->request;
     char output[PATH_MAX];
     request->backup = model->backup;
+    request->in_place = model->in_place;
     if (!model->output)
         return EXIT_OK;
     if (!path_in_real_folder(output, model->output)) {

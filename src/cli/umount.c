@@ -79,6 +79,7 @@ const struct command umount_command = {
             "  -o output=PATH       save there instead; the source stays as it is\n"
             "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
             "  -o backup            keep each file that this commit replaces as FILE.bak\n"
+            "  -o inplace           write only the changed bytes, into the file itself\n"
             "It also clears a stale mount whose daemon was killed; the edits then stay staged.\n"
             "\nExample:\n"
             "  stfs umount mnt\n",

@@ -26,6 +26,9 @@
  *   SETTLE   settle()   Move shards to their usual names; let the next journal take over.
  *   REBASE   rebase()   Show the new model in the tree; free the stage.
  *
+ * With -o inplace, OVERWRITE comes after SECURE. Unless it declines, it stands for all from WRITE
+ * to SETTLE, under the invariants of workspace/overwrite.h in place of 1 and 4.
+ *
  * The gate is held throughout, so edits wait. Reads go on, from the old files, until REBASE.
  */
 #include "commit/commit.h"
@@ -33,13 +36,16 @@
 #include <stdio.h>
 #include <sys/statvfs.h>
 
+#include "base/clock.h"
 #include "base/report.h"
+#include "commit/in_place.h"
 #include "commit/output.h"
 #include "commit/review.h"
 #include "draft/mirror.h"
 #include "format/tamper.h"
 #include "workspace/command.h"
 #include "workspace/files.h"
+#include "workspace/readers.h"
 #include "workspace/scratch.h"
 #include "workspace/steps.h"
 
@@ -47,7 +53,7 @@ enum { PROBLEMS_SHOWN = 20 };
 /* For indexes, notes, and the filesystem's own blocks. */
 #define ROOM_TO_SPARE MIB
 
-enum state { REVIEW, SECURE, WRITE, PREPARE, SWITCH, SETTLE, REBASE, DONE };
+enum state { REVIEW, SECURE, OVERWRITE, WRITE, PREPARE, SWITCH, SETTLE, REBASE, DONE };
 
 struct commit {
     struct workspace *ws;
@@ -56,12 +62,18 @@ struct commit {
     bool elsewhere; /* to a place that the stage knows nothing of, and perhaps cannot record */
     struct review review;
     struct swap swap;
+    bool overwritten; /* the model's own files were written, so there is nothing to swap */
 };
 
 static bool has_work(const struct commit *commit)
 {
     return commit->to.output || commit->ws->draft.source->fault_counts[FAULT_REPAIRABLE] ||
            plan_has_changes(&commit->review.plan);
+}
+
+static bool keeps_backup(const struct commit *commit)
+{
+    return commit->ws->options.backup || commit->request.backup;
 }
 
 static bool refuse_problems(const struct plan *plan)
@@ -165,10 +177,13 @@ static bool produce(struct commit *commit)
     const struct layout *layout = &commit->review.layout;
     enum layout_form form = review_form(commit->to.output);
     make_room(commit);
+    int64_t start = clock_steady();
     bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap)
                    : form == FORM_ONE_FILE ? output_new_file(layout, &commit->swap)
                                            : write_folder(commit);
     progress_end();
+    if (written && !commit->to.output && !commit->to.room && !keeps_backup(commit))
+        in_place_suggest(layout, clock_steady() - start);
     return written;
 }
 
@@ -179,6 +194,39 @@ static struct journal_head next_head(const struct commit *commit)
     snprintf(head.model, sizeof head.model, "%s",
              layout->index_name ? layout->index_name : layout->files.items[0].name);
     return head;
+}
+
+/* The files are written anew after all, which is the time to make room in their headers. */
+static bool lay_out_with_room(struct commit *commit)
+{
+    struct review *review = &commit->review;
+    commit->to.room = ROOM_MAKE;
+    layout_free(&review->layout);
+    if (!review_lay_out(&review->plan, &review->layout, commit->to))
+        return false;
+    return !review->plan.problems.count || refuse_problems(&review->plan);
+}
+
+static bool overwrite(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    const struct layout *layout = &commit->review.layout;
+    if (!commit->to.room || commit->to.output || !in_place_has_work(layout))
+        return true;
+    AUTO_BUF struct buf next = {0};
+    struct journal_head head = next_head(commit);
+    if (!commit->request.last && !scratch_describe(ws, &head, &next))
+        return false;
+    enum in_place_outcome outcome = in_place_commit(ws, layout, &next, keeps_backup(commit));
+    if (outcome == IN_PLACE_DECLINED)
+        return lay_out_with_room(commit);
+    if (outcome == IN_PLACE_FAILED)
+        return false;
+    commit->overwritten = commit->swap.switched = true;
+    commit->swap.stage = &ws->stage;
+    if (outcome == IN_PLACE_DONE)
+        notice("saved %s in place", commit->swap.anchor);
+    return outcome == IN_PLACE_DONE;
 }
 
 static bool prepare(struct commit *commit)
@@ -198,7 +246,7 @@ static bool prepare(struct commit *commit)
     }
     if (!swap->creates)
         swap->keep = ws->draft.source->fault_counts[FAULT_REPAIRABLE] ? KEEP_AS_DAMAGED
-                     : ws->options.backup || commit->request.backup   ? KEEP_AS_BAK
+                     : keeps_backup(commit)                           ? KEEP_AS_BAK
                                                                       : KEEP_NOTHING;
     /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
     if (swap->keep && !source_mark_unchanged(ws->draft.source))
@@ -252,7 +300,7 @@ static bool show_new_model(struct commit *commit)
     struct workspace *ws = commit->ws;
     char path[PATH_MAX];
     AUTO_SOURCE struct source *source = NULL;
-    if (!commit->swap.files.count)
+    if (!commit->swap.files.count && !commit->overwritten)
         source = source_ref(ws->draft.source);
     else if (locate_model(path, commit->swap.anchor))
         source = source_open(path);
@@ -308,6 +356,9 @@ static bool handle_failure(struct commit *commit, enum state state)
     if (commit->swap.switched) {
         if (state == REBASE)
             error_prefix("the model is saved, but tidying up failed");
+        else if (state == OVERWRITE)
+            error_prefix("the commit in place was cut off; loaders may refuse the model until the "
+                         "next stfs command on it, after any unmount, has finished the commit");
         else
             error_prefix("the commit was cut short; the model is whole, and the next stfs command "
                          "on it will finish the commit or keep the edits");
@@ -338,10 +389,12 @@ static bool handle_failure(struct commit *commit, enum state state)
 static bool run(struct commit *commit)
 {
     static bool (*const leave[])(struct commit *) = {
-        [REVIEW] = review, [SECURE] = secure, [WRITE] = produce, [PREPARE] = prepare,
-        [SWITCH] = flip,   [SETTLE] = settle, [REBASE] = rebase,
+        [REVIEW] = review,   [SECURE] = secure, [OVERWRITE] = overwrite, [WRITE] = produce,
+        [PREPARE] = prepare, [SWITCH] = flip,   [SETTLE] = settle,       [REBASE] = rebase,
     };
     for (enum state state = REVIEW; state != DONE; state++) {
+        if (commit->overwritten)
+            state = REBASE;
         if (state <= SWITCH && work_is_cancelled()) {
             error_set(EINTR, "interrupted");
             return handle_failure(commit, state);
@@ -374,10 +427,13 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     struct commit commit = {ws, request, review_destination(ws)};
     commit.elsewhere = request.output && !str_eq(request.output, ws->output);
     if (commit.elsewhere)
-        commit.to = (struct destination){request.output, request.shard_size};
+        commit.to =
+            (struct destination){request.output, request.shard_size, .room = commit.to.room};
     else if (request.shard_size)
         commit.to.shard_size = request.shard_size;
     commit.to.force = request.force;
+    if (request.in_place)
+        commit.to.room = ROOM_KEEP;
     if (!(commit.elsewhere ? workspace_check_usable(ws) : workspace_check_writable(ws)))
         return false;
     if (!commit.elsewhere && !check_not_stranded(ws))
@@ -392,6 +448,7 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     bool was_idle = ws->locks.idle;
     locks_set_idle(&ws->locks, false);
     bool saved = run(&commit);
+    readers_admit(ws);
     locks_set_idle(&ws->locks, was_idle);
     review_free(&commit.review);
     swap_free(&commit.swap);

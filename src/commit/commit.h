@@ -8,6 +8,7 @@ struct commit_request {
     bool last;       /* the workspace is about to close: scratch files leave, and nobody reads on */
     bool unattended; /* nobody asked for this commit but by unmounting */
     bool backup;     /* as -o backup, for this commit */
+    bool in_place;   /* as -o inplace, for this commit */
     const char *output; /* save here instead, and from now on; absolute */
     uint64_t shard_size;
     struct buf *saved; /* if set, it gets the path that was saved, if any was */

@@ -241,7 +241,7 @@ static bool lay_index(struct layout *layout)
 
 bool layout_build(struct layout *layout, const struct plan *plan, struct layout_goal goal)
 {
-    *layout = (struct layout){.plan = plan};
+    *layout = (struct layout){.plan = plan, .room = goal.room};
     if (!order_tensors(layout) || !split_into_files(layout, goal))
         return false;
     VEC_EACH (file, &layout->files)

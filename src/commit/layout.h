@@ -5,11 +5,19 @@
 
 enum layout_form { FORM_IN_PLACE, FORM_ONE_FILE, FORM_FOLDER };
 
+/* Spare room in a header, so that a later commit can change it in place. */
+enum header_room {
+    ROOM_NONE,
+    ROOM_KEEP, /* a header that fits keeps its length, and one that does not gets room */
+    ROOM_MAKE, /* every file that changes gets room */
+};
+
 struct layout_goal {
     enum layout_form form;
     const char *file_name; /* FORM_ONE_FILE */
     uint64_t shard_size;   /* FORM_FOLDER; 0 keeps the source's shards */
     uint64_t clone_block;  /* a header is padded so that such blocks can be shared; 0 for none */
+    enum header_room room;
 };
 
 struct placed {
@@ -33,6 +41,7 @@ struct laid_file {
 
 struct layout {
     const struct plan *plan;
+    enum header_room room;
     VEC(struct placed) placed;
     VEC(struct laid_file) files; /* a shard that has lost all its tensors has `count` 0 */
     const char *index_name;      /* NULL for a single file */

@@ -8,6 +8,7 @@
 enum { HEADER_ALIGNMENT = 8 };
 /* A file with less than this to share is not worth a block of padding. */
 #define CLONE_WORTHWHILE MIB
+#define LEAST_ROOM (16 * KIB)
 
 int compare_header_order(const void *left, const void *right)
 {
@@ -189,21 +190,31 @@ static bool find_clone_residue(const struct plan *plan, const struct laid_file *
     return true;
 }
 
-static bool choose_data_start(const struct plan *plan, struct laid_file *file, bool same_places,
+/* Enough for a model card in the metadata, or for a prefix on every name. */
+static uint64_t room_after(uint64_t tight)
+{
+    uint64_t limit = HEADER_PREFIX + HEADER_LIMIT;
+    return min_u64(max_u64(LEAST_ROOM, tight / 4), limit - min_u64(tight, limit));
+}
+
+static bool choose_data_start(const struct layout *layout, struct laid_file *file, bool same_places,
                               uint64_t clone_block)
 {
     uint64_t tight = header_tight_size(&file->header);
     uint64_t before = file->shard ? file->shard->data_start : 0;
     uint64_t tolerated_slack = max_u64(clone_block, SMALLEST_CLONE_BLOCK);
-    if (same_places && tight <= before && before - tight < tolerated_slack) {
+    uint64_t room = layout->room ? room_after(tight) : 0;
+    uint64_t least_slack = layout->room == ROOM_MAKE ? room / 2 : 0;
+    bool fits = same_places && tight + least_slack <= before;
+    if (fits && (layout->room || before - tight < tolerated_slack)) {
         file->data_start = before;
         return true;
     }
-    file->data_start = div_round_up(tight, HEADER_ALIGNMENT) * HEADER_ALIGNMENT;
+    file->data_start = div_round_up(tight + room, HEADER_ALIGNMENT) * HEADER_ALIGNMENT;
     if (!clone_block)
         return true;
     uint64_t residue, shared;
-    if (!find_clone_residue(plan, file, clone_block, &residue, &shared))
+    if (!find_clone_residue(layout->plan, file, clone_block, &residue, &shared))
         return false;
     uint64_t padded = file->data_start + (residue - file->data_start) % clone_block;
     if (shared >= CLONE_WORTHWHILE && padded <= HEADER_PREFIX + HEADER_LIMIT)
@@ -211,7 +222,7 @@ static bool choose_data_start(const struct plan *plan, struct laid_file *file, b
     return true;
 }
 
-static bool write_header(const struct plan *plan, struct laid_file *file,
+static bool write_header(const struct layout *layout, struct laid_file *file,
                          const struct metadata *metadata, bool same_places, uint64_t clone_block)
 {
     const struct shard *shard = file->shard;
@@ -233,7 +244,7 @@ static bool write_header(const struct plan *plan, struct laid_file *file,
             header_add_tensor(&file->header, listed[i].tensor->name, listed[i].tensor->spec,
                               listed[i].offset, listed[i].tensor->size);
     }
-    if (!choose_data_start(plan, file, same_places, clone_block))
+    if (!choose_data_start(layout, file, same_places, clone_block))
         return false;
     return header_end(&file->header, file->data_start);
 }
@@ -252,13 +263,15 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
         if (!assign_offsets(file, &aligned))
             return false;
     }
-    if (same_places && keeps_labels(file) && metadata_equal(&metadata, &file->shard->metadata))
+    bool modified = false;
+    for (size_t i = 0; i < file->count; i++)
+        modified |= planned_is_modified(file->tensors[i].tensor);
+    bool keeps_header = same_places && !(modified && layout->room == ROOM_MAKE);
+    if (keeps_header && keeps_labels(file) && metadata_equal(&metadata, &file->shard->metadata))
         file->data_start = file->shard->data_start;
-    else if (!write_header(layout->plan, file, &metadata, same_places, clone_block))
+    else if (!write_header(layout, file, &metadata, same_places, clone_block))
         return false;
     file->size += file->data_start;
-    file->changed = file->header.length;
-    for (size_t i = 0; i < file->count; i++)
-        file->changed |= planned_is_modified(file->tensors[i].tensor);
+    file->changed = file->header.length || modified;
     return true;
 }

@@ -1,9 +1,11 @@
 commit_sources = files(
   'commit.c',
+  'in_place.c',
   'layout.c',
   'layout_file.c',
   'output.c',
   'pack.c',
+  'patches.c',
   'review.c',
   'unpack.c',
 )

@@ -6,7 +6,8 @@
 
 struct destination review_destination(const struct workspace *ws)
 {
-    return (struct destination){ws->output_pending ? ws->output : NULL, ws->options.shard_size};
+    return (struct destination){ws->output_pending ? ws->output : NULL, ws->options.shard_size,
+                                .room = ws->options.in_place ? ROOM_KEEP : ROOM_NONE};
 }
 
 enum layout_form review_form(const char *output)
@@ -24,7 +25,8 @@ static struct layout_goal goal_for(const struct source *source, struct destinati
     else
         path_folder(folder, folder);
     return (struct layout_goal){review_form(to.output), to.output ? path_name(to.output) : NULL,
-                                to.shard_size, folder_clone_block(folder)};
+                                to.shard_size, folder_clone_block(folder),
+                                to.output && to.room ? ROOM_MAKE : to.room};
 }
 
 bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to)

@@ -13,6 +13,7 @@ struct destination {
     const char *output; /* a new path or an empty folder; NULL to replace the source */
     uint64_t shard_size;
     bool force; /* allow a model that has lost every tensor */
+    enum header_room room;
 };
 
 /* Where the workspace's own commits go. Needs the gate or the lock. */

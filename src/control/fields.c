@@ -34,6 +34,7 @@ static const struct field {
     FIELD(discard),
     FIELD(unattended),
     FIELD(backup),
+    FIELD(in_place),
     FIELD(output),
     FIELD(shard_size),
     FIELD(dtype),

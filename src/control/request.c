@@ -92,6 +92,7 @@ static enum exit_status save(struct workspace *ws, const struct request *request
     if (commit(ws, (struct commit_request){.force = request->force,
                                            .last = !mounted,
                                            .backup = request->backup,
+                                           .in_place = request->in_place,
                                            .output = request->output,
                                            .shard_size = request->shard_size,
                                            .saved = &saved})) {

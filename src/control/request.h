@@ -31,6 +31,7 @@ struct request {
     bool fold;          /* runs of like names */
     bool unattended;    /* a plain `umount`, which does not ask to save resumed edits */
     bool backup;        /* for this commit, whether or not the mount has it */
+    bool in_place;      /* likewise */
     const char *output; /* absolute */
     uint64_t shard_size;
     enum dtype_id dtype;

@@ -1,5 +1,6 @@
 format_sources = files(
   'cast_report.c',
+  'commit_mark.c',
   'companions.c',
   'compare.c',
   'content_hash.c',

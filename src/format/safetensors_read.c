@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "format/commit_mark.h"
 #include "format/entry.h"
 #include "format/twins.h"
 
@@ -157,6 +158,12 @@ static bool read_header(struct reader *reader)
         return false;
     uint64_t length = load_little_endian(prefix, sizeof prefix);
     uint64_t file_size = (uint64_t)shard->status.st_size;
+    struct commit_mark mark;
+    if (commit_mark_decode(length, &mark)) {
+        if (!commit_mark_judge(reader->source, shard))
+            return false;
+        length = mark.header_length;
+    }
     if (length > HEADER_LIMIT && !judge_long_header(reader, length))
         return false;
     shard->data_start = HEADER_PREFIX + length;

@@ -2,7 +2,9 @@
 
 #include <strings.h>
 
+#include "base/bytes.h"
 #include "base/text.h"
+#include "format/commit_mark.h"
 #include "format/torch/zip.h"
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
@@ -44,6 +46,14 @@ static bool starts_like_safetensors(const char *head, size_t length)
         return false;
     const char *json = skip_space(head + 8 + bom_length(head + 8, length - 8));
     return *json == '{' || *json == '[' || json == head + length;
+}
+
+static bool starts_with_commit_mark(const char *head, size_t length)
+{
+    struct commit_mark mark;
+    if (length <= COMMIT_MARK_SIZE || *skip_space(head + COMMIT_MARK_SIZE) != '{')
+        return false;
+    return commit_mark_decode(load_little_endian(head, COMMIT_MARK_SIZE), &mark);
 }
 
 static bool starts_like_pickle(const char *head, size_t length)
@@ -97,7 +107,7 @@ bool sniff(struct file file, enum file_kind *kind)
         return false;
     const char *text = skip_space(head + bom_length(head, length));
     bool is_text = strlen(head) == length;
-    if (starts_like_safetensors(head, length))
+    if (starts_like_safetensors(head, length) || starts_with_commit_mark(head, length))
         *kind = FILE_SAFETENSORS;
     else if (starts_like_checkpoint(head, length))
         *kind = FILE_CHECKPOINT;

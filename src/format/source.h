@@ -38,8 +38,9 @@ struct shard {
     bool has_metadata;        /* its header has the key, even if it is empty */
     size_t metadata_position; /* how many tensors the header lists before it */
     bool damaged;
-    bool is_zip; /* a checkpoint in the format that has checksums */
-    bool late;   /* as for a tensor: stfs 0.1.0 could read nothing of it */
+    bool cut_off; /* it bears the mark of a commit in place */
+    bool is_zip;  /* a checkpoint in the format that has checksums */
+    bool late;    /* as for a tensor: stfs 0.1.0 could read nothing of it */
 };
 
 enum fault_kind {

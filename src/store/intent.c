@@ -1,6 +1,5 @@
 #include "store/intent.h"
 
-#define INTENT "commit"
 #define INTENT_LIMIT (256 * MIB)
 
 static void add_stamp(struct buf *text, struct stamp stamp)

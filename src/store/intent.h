@@ -3,6 +3,8 @@
 
 #include "store/swap.h"
 
+#define INTENT "commit"
+
 /* Durably. */
 MUST_CHECK bool intent_write(const struct swap *swap);
 /* Fills in a swap that has its stage. A note that was not written to its end is not `found`. */

@@ -3,6 +3,7 @@
 #include "vfs/view_import.h"
 #include "vfs/views.h"
 #include "workspace/files.h"
+#include "workspace/readers.h"
 #include "workspace/writes.h"
 
 static void track(struct vfs *vfs, struct handle *handle)
@@ -63,7 +64,7 @@ static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node,
     return false;
 }
 
-struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
+static struct handle *open_handle(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
 {
     struct handle *handle = mem_zeroed(1, sizeof *handle);
     if (!handle)
@@ -75,6 +76,16 @@ struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
         return NULL;
     }
     track(vfs, handle);
+    return handle;
+}
+
+struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
+{
+    if (!readers_enter(vfs->ws))
+        return NULL;
+    struct handle *handle = open_handle(vfs, id, flags, size);
+    if (!handle)
+        readers_leave(vfs->ws);
     return handle;
 }
 
@@ -115,6 +126,7 @@ void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *cha
     else
         files_close(vfs->ws, handle->node);
     free_handle(handle);
+    readers_leave(vfs->ws);
 }
 
 void vfs_release_closed(struct vfs *vfs)
@@ -132,6 +144,7 @@ void vfs_forget_handles(struct vfs *vfs)
         vfs->handles = handle->next;
         if (handle->view)
             close_view(vfs, handle->view);
+        readers_leave(vfs->ws);
     }
 }
 

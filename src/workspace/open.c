@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "draft/mirror.h"
+#include "format/commit_mark.h"
 #include "format/folder.h"
 #include "format/hub.h"
 #include "format/repair.h"
@@ -14,6 +15,7 @@
 #include "journal/resume.h"
 #include "store/intent.h"
 #include "store/swap.h"
+#include "workspace/cut_off.h"
 #include "workspace/restage.h"
 #include "workspace/scratch.h"
 #include "workspace/warnings.h"
@@ -24,6 +26,7 @@ struct source *open_source(const char *given, struct checkpoint_options options)
     if (!locate_model(path, given))
         return NULL;
     locks_wait_for_commit(path);
+    cut_off_recover_model(path, NULL);
     return source_open_with(path, options);
 }
 
@@ -165,7 +168,9 @@ static bool recover_stage(struct workspace *ws, struct journal_head *head)
         return false;
     if (ws->stage.read_only && !intent_exists(&ws->stage))
         return true;
-    if (!find_anchor(ws, head, anchor) || !swap_recover(&ws->stage, anchor))
+    if (!find_anchor(ws, head, anchor) || !cut_off_recover(&ws->stage, anchor))
+        return false;
+    if (!swap_recover(&ws->stage, anchor))
         return false;
     if (!head_read(&ws->stage, head))
         return false;
@@ -236,6 +241,8 @@ static bool judge_damage(struct workspace *ws, const struct opening *opening,
 {
     bool managing = opening->purpose == OPEN_TO_MANAGE;
     bool repair = is_repairing(ws, opening);
+    if (!commit_mark_check_consent(source, ws->options.repair))
+        return false;
     if (!managing)
         report_faults(source);
     /* What is only looked at saves nothing, and staged edits may have brought tensors. */
@@ -341,8 +348,12 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
 static bool open_into(struct workspace *ws, struct opening *opening)
 {
     struct journal_head head = {0};
-    if (!find_places(ws, opening) || !check_replaceable(ws, opening, ws->model) ||
-        !take_locks(ws, opening))
+    if (!find_places(ws, opening) || !check_replaceable(ws, opening, ws->model))
+        return false;
+    /* These leave the model's usual stage closed. */
+    if (ws->options.read_only || ws->options.output || ws->options.stage)
+        cut_off_recover_model(ws->model, ws->options.stage);
+    if (!take_locks(ws, opening))
         return false;
     opening->failure = FAILED_STAGED_EDITS;
     if (!ws->options.read_only && !recover_stage(ws, &head))

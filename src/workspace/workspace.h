@@ -14,6 +14,7 @@
 
 struct model_options {
     bool read_only, tree, backup, repair;
+    bool in_place;
     bool trust_times; /* resume edits although the source's times have changed */
     const char *output, *stage;
     uint64_t shard_size; /* 0 keeps the shards as they are */
@@ -48,6 +49,7 @@ struct workspace {
     char stage_parent[PATH_MAX];
     struct stage stage;
 
+    atomic_int readers; /* see readers.h */
     VEC(struct writer *) writers;
     struct {
         bool open; /* more changes of `process` may join the last step */
