@@ -9,10 +9,10 @@ _stfs_offer() {
 _stfs_options() {
     local last=${2##*,} names='tree repair untie output= stage= shard_size= history= key='
     case $1 in
-    mount) names+=' ro backup nonempty kernel_cache direct_io allow_other allow_root
+    mount) names+=' ro backup inplace nonempty kernel_cache direct_io allow_other allow_root
         auto_unmount uid= gid= umask=' ;;
-    umount) names='backup output= shard_size=' ;;
-    commit) names+=' backup' ;;
+    umount) names='backup inplace output= shard_size=' ;;
+    commit) names+=' backup inplace' ;;
     ls | check | diff) names='untie key=' ;;
     convert) names='repair untie shard_size= key=' ;;
     unpack) names='tree repair untie key=' ;;

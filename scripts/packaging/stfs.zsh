@@ -5,6 +5,7 @@ _stfs_options() {
     'ro[take no lock and write nothing]'
     'tree[show the dots in names as folders]'
     'backup[keep each replaced file as FILE.bak]'
+    'inplace[write only the changed bytes, into the file itself]'
     'repair[write a valid model from a damaged one]'
     'untie[store shared tensors of a checkpoint in full]'
     'output[commit to a new file or folder]:output:_files'
@@ -26,13 +27,13 @@ _stfs_options() {
   )
   case $command in
     mount) ;;
-    umount) choices=(${(M)choices:#(backup|output|shard_size)*}) ;;
+    umount) choices=(${(M)choices:#(backup|inplace|output|shard_size)*}) ;;
     commit) choices=(${choices:#ro*}) ;;
     ls|check|diff) choices=(${(M)choices:#(key|untie)*}) ;;
     convert) choices=(${(M)choices:#(repair|shard_size|key|untie)*}) ;;
     unpack) choices=(${(M)choices:#(tree|repair|key|untie)*}) ;;
     pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
-    *) choices=(${choices:#(ro|backup)*}) ;;
+    *) choices=(${choices:#(ro|backup|inplace)*}) ;;
   esac
   _values -s , option $choices
 }

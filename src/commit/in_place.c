@@ -248,12 +248,10 @@ static enum in_place_outcome run(struct attempt *attempt, struct buf *next, bool
     if (!source_check_in_place(attempt->layout->plan->source))
         return fail(attempt);
 
-    work_hold_cancellation();
     progress_begin("writing in place", attempt->estimate);
     bool written = retire_source(attempt, nothing) && overwrite_apply(&attempt->overwrite);
     progress_end();
     written = written && overwrite_finish(&attempt->overwrite);
-    work_allow_cancellation();
     return written ? IN_PLACE_DONE : IN_PLACE_CUT_OFF;
 }
 

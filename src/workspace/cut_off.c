@@ -37,10 +37,6 @@ static bool read_start(const struct overwrite *overwrite, const struct overwritt
     finding->marked = prefix == commit_mark_encode(mark);
     finding->old = finding->new = prefix == file->header_length;
     finding->mtime = time_from_spec(status.st_mtim);
-    /* Power loss can spare the new time of a file, but not the mark that caused it. */
-    bool timed_by_mark = finding->mtime >= overwrite->began - CLOCK_TICK &&
-                         finding->mtime <= overwrite->began + MARKING_TIME;
-    finding->old &= finding->mtime == file->mtime || timed_by_mark;
     return true;
 }
 
@@ -71,25 +67,21 @@ static bool roll_forward(struct overwrite *overwrite, const struct finding *find
 {
     if (!overwrite_verify(overwrite))
         return false;
-    VEC_EACH (file, &overwrite->files) {
-        const struct finding *finding = &findings[file - overwrite->files.items];
-        if (!finding->marked && !finding->old && !finding->new)
-            return FAIL(ESTALE, "%s has been changed since", file->file.path);
-        /* Whoever has opened a marked file has been refused, and a new one keeps its values. */
-        if (finding->old && !lease_take(file->file))
+    /* Whoever has opened a marked file has been refused, and a new one keeps its values. */
+    VEC_EACH (file, &overwrite->files)
+        if (findings[file - overwrite->files.items].old && !lease_take(file->file))
             return false;
-    }
-    work_hold_cancellation();
-    bool finished = overwrite_apply(overwrite) && overwrite_finish(overwrite);
-    work_allow_cancellation();
-    return finished;
+    return overwrite_apply(overwrite) && overwrite_finish(overwrite);
 }
 
-/* The staged edits know their source by its time. */
+/* Power loss can spare a file's new time without its mark, and the edits go by the old time. */
 static bool roll_back(struct overwrite *overwrite, const struct finding *findings)
 {
     VEC_EACH (file, &overwrite->files) {
-        if (!findings[file - overwrite->files.items].old)
+        const struct finding *finding = &findings[file - overwrite->files.items];
+        bool timed_by_mark = finding->mtime >= overwrite->began - CLOCK_TICK &&
+                             finding->mtime <= overwrite->began + MARKING_TIME;
+        if (!finding->old || !(timed_by_mark || finding->mtime == file->mtime))
             continue;
         if (sys_set_mtime(file->file.fd, time_to_spec(file->mtime)) != 0)
             return FAIL_ERRNO("cannot set the time of %s", file->file.path);
@@ -118,8 +110,13 @@ static bool recover(struct overwrite *overwrite, const char *anchor)
         return false;
 
     bool all_new = true;
-    for (size_t i = 0; i < overwrite->files.count; i++)
-        all_new &= findings[i].new;
+    VEC_EACH (file, &overwrite->files) {
+        const struct finding *finding = &findings[file - overwrite->files.items];
+        /* The log stays, since the file that it is for may only have been moved. */
+        if (!finding->marked && !finding->old && !finding->new)
+            return FAIL(ESTALE, "%s has been changed or replaced since", file->file.path);
+        all_new &= finding->new;
+    }
     if (!any_marked && !all_new)
         return roll_back(overwrite, findings);
     VEC_EACH (file, &overwrite->files)

@@ -127,8 +127,10 @@ static bool play_log(struct overwrite *overwrite, bool writing)
         if (!writing)
             continue;
         struct file file = overwrite->files.items[patch.file].file;
-        if (!file_write(file, data, (size_t)patch.size, patch.offset) || !progress_add(patch.size))
+        if (!file_write(file, data, (size_t)patch.size, patch.offset))
             return false;
+        /* Stopping now would leave the model unusable, so an interrupt is passed over. */
+        (void)!progress_add(patch.size);
         start_writeback(file, patch.offset, patch.size);
     }
     return true;

@@ -17,6 +17,7 @@ MODEL_OPTIONS = {
     "rw": "rw",
     "tree": "tree",
     "backup": "backup",
+    "inplace": "inplace",
     "repair": "repair",
     "output": "output=out",
     "stage": "stage=edits",
@@ -32,13 +33,13 @@ MOUNTING_OPTIONS = """
 """.split()  # noqa: SIM905
 
 NAMES_THE_STAGE = "rw tree repair output stage shard_size history key untie"
-SAVES = "backup output shard_size"
+SAVES = "backup inplace output shard_size"
 # A call, and what it honours on a SOURCE and on a mount. None: it takes no such target.
 CALLS = {
     "mount {} mnt": (" ".join(MODEL_OPTIONS), None),
     "umount {}": (None, SAVES),
     "umount --discard {}": (None, ""),
-    "commit {}": (f"{NAMES_THE_STAGE} backup", SAVES),
+    "commit {}": (f"{NAMES_THE_STAGE} backup inplace", SAVES),
     "status {}": (NAMES_THE_STAGE, ""),
     "discard {}": (NAMES_THE_STAGE, ""),
     "cast {} f16": (NAMES_THE_STAGE, ""),

@@ -9,6 +9,9 @@
 /* The mount stays up after a failure, and must show the edits and be able to try again. */
 static bool retry_in_place(const struct trial *trial, struct workspace *ws)
 {
+    /* Once it has begun to write in place, it can show nothing of the old files. */
+    if (ws->frozen && trial->scenario->options.in_place)
+        return false;
     AUTO_SNAPSHOT struct snapshot mount = snapshot_of_workspace(ws);
     REQUIRE(same_model(&mount, &trial->wanted.states[trial->wanted.action_count]));
     REQUIRE(find_outcome(trial) != BROKEN_MODEL);

@@ -16,6 +16,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "mount": listing.mount,
     "list": listing.first_listing,
     "commit": commits.commit,
+    "inplace": commits.in_place,
     "clone": commits.clone,
     "load": models.load,
     "load-edited": models.load_edited,

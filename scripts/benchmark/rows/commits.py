@@ -90,6 +90,42 @@ def commit(bench: Bench) -> Iterator[Figure]:
     yield memory(series["stfs"], 32)
 
 
+def in_place(bench: Bench) -> Iterator[Figure]:
+    """Change 4 KiB or the metadata of a 4 GiB model with `-o inplace`, from the start of the mount
+    command to the return of `stfs umount`. One ordinary commit under that option comes first and
+    is not timed, since a header can grow in place only once it has been given room."""
+    model = bench.private_copy(bench.inputs.layered(4 * GIB))
+    with bench.mount(model, "-o", "inplace") as first:
+        write_metadata(first.path)
+    inode = model.stat().st_ino
+
+    def timed(edit: Callable[[Path], object]) -> Sample:
+        warm(model)
+        with bench.mount(model, "-o", "inplace") as mount:
+            edit(mount.path)
+        expect(model.stat().st_ino == inode, "the commit is made in place")
+        return mount.sample(mount.total_seconds)
+
+    def values(number: int) -> Sample:
+        patch = random_bytes(PAGE, number)
+        expected = fingerprint(model, {PATCHED: patch}) if number == 0 else None
+        sample = timed(partial(patch_tensor, name=PATCHED, patch=patch))
+        expect(number > 0 or fingerprint(model) == expected, "stfs saves the edit")
+        return sample
+
+    def metadata(number: int) -> Sample:
+        wanted = EDITED_METADATA | {"notes": "longer " * (number + 1)}
+        sample = timed(lambda folder: (folder / "__metadata__.json").write_text(json.dumps(wanted)))
+        expect(read_header(model)["__metadata__"] == wanted, "stfs saves the metadata")
+        return sample
+
+    copying = "`cp` + fsync"
+    edits: dict[str, Contender] = {"change 4 KiB": values, "edit the metadata": metadata}
+    series = bench.race(edits | {copying: lambda _: full_copy(model, bench.scratch / MODEL)})
+    for name in edits:
+        yield speed(name, series[name], series[copying], 100)
+
+
 @dataclass(frozen=True)
 class Edit:
     apply: Callable[[Path], None]

@@ -37,12 +37,13 @@ def count_steps(s):
 
 @operation(4, atomic=True)
 def commit(s):
+    options = ["-o", "inplace"] * s.chance(0.5)
     plan = Plan(s.draft)
     if plan.problems:
-        s.command("commit", code=5)
+        s.command("commit", *options, code=5)
     else:
         s.start_from(plan.model)
-        s.command("commit")
+        s.command("commit", *options)
     s.check_saved()
 
 

@@ -39,6 +39,18 @@ static const struct action change_two_shards[] = {
     {END},
 };
 
+/* The first patch lies in a data file, and that of each header in the redo log itself. */
+static const struct action patch_two_shards_and_metadata[] = {
+    {WRITE, "a.bin", 4000, 200},
+    {WRITE, "c.bin", 0, 1000},
+    {TRUNCATE, "__metadata__.json", .size = 0},
+    {WRITE, "__metadata__.json", .text = NEW_METADATA},
+    {END},
+};
+
+static const struct action patch_two_shards[] = {
+    {WRITE, "a.bin", 100, 1000}, {WRITE, "c.bin", 0, 1000}, {END}};
+
 static const struct action empty_a_shard[] = {
     {REMOVE, "d.bin"}, {REMOVE, "d.json"}, {SYNC, "."}, {END}};
 
@@ -203,6 +215,11 @@ const struct scenario scenarios[] = {
                " m/model.safetensors.index.json.bak"},
     {"bare filesystem, output", ONE_FILE, BARE, .options.output = "out.safetensors",
      .steps = patch_and_note, .leaves = SINGLE " out.safetensors"},
+    {"in place", .options.in_place = true, .steps = patch_and_note, .live = true, .leaves = SINGLE},
+    {"in place, again", ONE_FILE, COARSE_CLOCK, .options.in_place = true, .earlier = patch,
+     .steps = patch_two_shards_and_metadata, .leaves = SINGLE},
+    {"in place, shards", SHARDS, .options.in_place = true, .steps = patch_two_shards,
+     .leaves = THREE_SHARDS},
     {"undo and redo", .steps = undo_and_redo, .leaves = SINGLE, .judges_history = true,
      .prepared = 2},
     {"undo of a note", .steps = undo_a_note, .leaves = SINGLE, .judges_history = true,
@@ -235,8 +252,9 @@ const struct scenario *scenario_named(const char *name)
 bool sweeps_recovery(const struct scenario *scenario)
 {
     static const char *const distinct[] = {
-        "live commit",   "backup",           "output file",
-        "linked shards", "repair of shards", "bare filesystem, shards",
+        "live commit",      "backup",           "output file",
+        "linked shards",    "repair of shards", "bare filesystem, shards",
+        "in place, shards",
     };
     for (size_t i = 0; i < COUNT_OF(distinct); i++)
         if (scenario == scenario_named(distinct[i]))

@@ -61,6 +61,11 @@ static const char *read_back(struct tape *tape, int fd, uint64_t offset, uint64_
 {
     char path[PATH_MAX], *bytes = arena_alloc(&tape->arena, length);
     AUTO_CLOSE struct file file = NO_FILE;
+    /* Opening the file again would have to wait for the lease. */
+    if (fcntl(fd, F_GETLEASE) == F_WRLCK) {
+        SUCCEEDS(bytes && file_read((struct file){fd, "a leased file"}, bytes, length, offset));
+        return bytes;
+    }
     SUCCEEDS(bytes && path_format(path, "/proc/self/fd/%d", fd) &&
              file_open(&file, path, O_RDONLY, 0) && file_read(file, bytes, length, offset));
     return bytes;

@@ -84,6 +84,14 @@ static void act(struct workspace *ws, const struct scenario *scenario, const str
     REQUIRE(!must_squash || height_of_pile(ws) < height / 2);
 }
 
+static bool has_synced(const struct tape *tape, const char *ending)
+{
+    VEC_EACH (event, &tape->events)
+        if (event->kind == EVENT_SYNC && ends_with(event->synced_path, ending))
+            return true;
+    return false;
+}
+
 void trial_run(struct trial *trial, const struct scenario *scenario)
 {
     *trial = (struct trial){scenario};
@@ -107,6 +115,7 @@ void trial_run(struct trial *trial, const struct scenario *scenario)
     SUCCEEDS(commit_scenario(scenario, ws, !scenario->live));
     seam.tape = NULL;
     workspace_close(ws);
+    REQUIRE(!scenario->options.in_place || has_synced(&trial->tape, "/redo"));
     REQUIRE(scenario->filesystem != CLONING || seam.clones);
 }
 

@@ -58,7 +58,9 @@ static enum outcome outcome_in(const struct trial *trial, const struct snapshot 
                  ? path_join(path, output, path_name(MODEL_INDEX))
                  : path_copy(path, output ? output : model_path(trial->scenario->form)));
     AUTO_SNAPSHOT struct snapshot model = {0};
-    bool is_new = load_model(path, &model) && same_model(&model, last_state(trial));
+    if (!load_model(path, &model))
+        return trial->scenario->options.in_place ? REFUSED_MODEL : BROKEN_MODEL;
+    bool is_new = same_model(&model, last_state(trial));
     return is_new && (intact || !output) ? NEW_MODEL : BROKEN_MODEL;
 }
 
@@ -328,6 +330,10 @@ static bool inquire(struct inquiry *inquiry)
         return BROKEN("a loader finds neither the old model nor the new one");
     if (inquiry->outcome == OLD_MODEL && inquiry->allowance.saved)
         return BROKEN("the model was saved, but is the old one");
+    if (inquiry->outcome == REFUSED_MODEL && inquiry->allowance.saved)
+        return BROKEN("the model was saved, but a loader refuses it");
+    if (inquiry->outcome == REFUSED_MODEL)
+        inquiry->outcome = NEW_MODEL;
     if (!inquiry->ws && !(inquiry->ws = recover(trial, inquiry->outcome)))
         return FAIL_IN("recovery failed");
     if (look_again(inquiry) != inquiry->outcome)

@@ -3,7 +3,8 @@
 
 #include "support/trial.h"
 
-enum outcome { OLD_MODEL, NEW_MODEL, BROKEN_MODEL };
+/* Only a commit in place may leave a model that loaders refuse, and recovery must make it new. */
+enum outcome { OLD_MODEL, NEW_MODEL, REFUSED_MODEL, BROKEN_MODEL };
 
 /* What a loader finds, without any recovery. */
 enum outcome find_outcome(const struct trial *trial);
