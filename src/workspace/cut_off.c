@@ -21,6 +21,16 @@ struct finding {
     int64_t mtime;
 };
 
+/* A write that was cut short leaves some bytes of the mark, and the others of the length. */
+static bool has_part_of_mark(uint64_t prefix, struct commit_mark mark)
+{
+    uint64_t whole = commit_mark_encode(mark);
+    for (uint64_t byte = 0xFF; byte; byte <<= 8)
+        if ((prefix ^ whole) & byte && (prefix ^ mark.header_length) & byte)
+            return false;
+    return prefix != mark.header_length;
+}
+
 static bool read_start(const struct overwrite *overwrite, const struct overwritten *file,
                        struct finding *finding)
 {
@@ -34,7 +44,7 @@ static bool read_start(const struct overwrite *overwrite, const struct overwritt
         return false;
     uint64_t prefix = load_little_endian(bytes, sizeof bytes);
     struct commit_mark mark = {overwrite->token, file->header_length};
-    finding->marked = prefix == commit_mark_encode(mark);
+    finding->marked = has_part_of_mark(prefix, mark);
     finding->old = finding->new = prefix == file->header_length;
     finding->mtime = time_from_spec(status.st_mtim);
     return true;

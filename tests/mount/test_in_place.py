@@ -91,6 +91,22 @@ def test_shards_in_turn(stfs, folder):
     assert shards.load(folder) == model
 
 
+def test_a_changed_companion_is_never_left_behind(stfs, folder):
+    parts = shards.sample()
+    model = shards.merged(parts)
+    shards.write(folder, parts)
+    (folder / "config.json").write_text("{}")
+    mnt = stfs.mount(folder, "inplace")
+    patch(mnt, model)
+    try:
+        (mnt / ".as/model/config.json").write_text('{"edited": true}')
+    except OSError:
+        pytest.skip("companions are read-only")
+    assert DECLINED in mnt.commit().stderr
+    assert (folder / "config.json").read_text() == '{"edited": true}'
+    assert shards.load(folder) == model
+
+
 def test_the_same_bytes_write_nothing(stfs, source, model):
     before = source.stat().st_mtime_ns
     mnt = stfs.mount(source, "inplace")

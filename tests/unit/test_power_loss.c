@@ -121,7 +121,7 @@ static const struct {
     {"output folder", 0},
     {"two shards", 0},
     {"bare filesystem, shards", 0},
-    {"in place, shards", 0},
+    {"in place, shards", 1},
     {"undo and redo", 1},
     {"undo of a note", 0},
     {"cast", 0},
