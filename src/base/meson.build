@@ -13,6 +13,7 @@ base_sources = files(
   'mounts.c',
   'path.c',
   'process.c',
+  'relay_link.c',
   'report.c',
   'sys.c',
   'text.c',

@@ -2,6 +2,7 @@
 
 #include <sys/statfs.h>
 
+#include "base/relay_link.h"
 #include "base/report.h"
 #include "cli/advice.h"
 #include "cli/glob_paths.h"
@@ -110,7 +111,7 @@ bool find_serving_mount(const char *target, struct mount_entry *mount)
         return true;
     if (path_real(path, target) && path_is_folder(path) && mounts_find_around(path, mount))
         return true;
-    return locate_model(path, target) && path_real(path, path) && mounts_find_writer(path, mount) &&
+    return locate_model(path, target) && path_home(path, path) && mounts_find_writer(path, mount) &&
            !mount_is_stale(mount);
 }
 

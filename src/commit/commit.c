@@ -23,7 +23,7 @@
  *   PREPARE  prepare()  Store the next journal and the note of intent.
  *   SWITCH   flip()     Check the source; rename; sync.
  *   ---------------------- A failure above is undone. One below is left for swap_recover().
- *   SETTLE   settle()   Move shards to their usual names; let the next journal take over.
+ *   SETTLE   settle()   Move files to their usual names; let the next journal take over.
  *   REBASE   rebase()   Show the new model in the tree; free the stage.
  *
  * With -o inplace, OVERWRITE comes after SECURE. Unless it declines, it stands for all from WRITE
@@ -172,11 +172,22 @@ static void make_room(struct commit *commit)
         steps_give_way(ws, needed + ROOM_TO_SPARE - available);
 }
 
+static enum swap_keep what_to_keep(const struct commit *commit)
+{
+    const struct workspace *ws = commit->ws;
+    if (commit->to.output)
+        return KEEP_NOTHING;
+    if (ws->draft.source->fault_counts[FAULT_REPAIRABLE])
+        return KEEP_AS_DAMAGED;
+    return keeps_backup(commit) ? KEEP_AS_BAK : KEEP_NOTHING;
+}
+
 static bool produce(struct commit *commit)
 {
     const struct layout *layout = &commit->review.layout;
     enum layout_form form = review_form(commit->to.output);
     make_room(commit);
+    commit->swap.keep = what_to_keep(commit);
     int64_t start = clock_steady();
     bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap)
                    : form == FORM_ONE_FILE ? output_new_file(layout, &commit->swap)
@@ -244,12 +255,8 @@ static bool prepare(struct commit *commit)
         if (!stage_prepare_next(&ws->stage, &next))
             return false;
     }
-    if (!swap->creates)
-        swap->keep = ws->draft.source->fault_counts[FAULT_REPAIRABLE] ? KEEP_AS_DAMAGED
-                     : keeps_backup(commit)                           ? KEEP_AS_BAK
-                                                                      : KEEP_NOTHING;
-    /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
-    if (swap->keep && !source_mark_unchanged(ws->draft.source))
+    /* Links to the originals will hide what their ctimes say, so this is the time to look. */
+    if (swap_links_originals(swap) && !source_check_in_place(ws->draft.source))
         return false;
     return !swap->files.count || swap_prepare(swap);
 }
@@ -370,12 +377,13 @@ static bool handle_failure(struct commit *commit, enum state state)
     }
     if (state >= WRITE && !swap_undo(&commit->swap)) {
         notice_last_error();
-        /* Only the note of intent knows the interim shards, so it must last until a recovery. */
+        /* Only the note of intent knows what is left to undo, so it must last until a recovery. */
         if (state >= PREPARE && commit->swap.files.count > 1 && last_error()->code != ENOSPC)
             workspace_freeze(ws);
     }
-    /* Linking the originals for a backup, and unlinking them again, has moved their ctimes. */
-    if (commit->swap.keep && cause.code != ESTALE && !source_mark_unchanged(ws->draft.source))
+    /* Linking the originals, and unlinking them again, has moved their ctimes. */
+    if (state >= PREPARE && swap_links_originals(&commit->swap) && cause.code != ESTALE &&
+        !source_mark_unchanged(ws->draft.source))
         notice_last_error();
     /* They may now wait for a long time. */
     if (commit->request.last && cause.code != EINTR && !ws->frozen && !files_sync_history(ws))

@@ -152,7 +152,8 @@ static bool list_changes(const struct layout *layout, struct swap *swap, uint64_
             (!path_sibling(path, swap->anchor, file->name) ||
              (path_exists(path) && !FAIL(EEXIST, "%s is in the way; move it away", path))))
             return false;
-        if (!VEC_PUSH(&swap->files, (struct swap_file){file->name, !layout_keeps(layout, file)}))
+        struct swap_file listed = {file->name, !layout_keeps(layout, file), .is_shard = true};
+        if (!VEC_PUSH(&swap->files, listed))
             return false;
         *bytes += file->size;
     }
@@ -203,6 +204,9 @@ bool output_in_place(const struct layout *layout, struct swap *swap)
         return true;
     struct writer writer;
     if (!check_outside_cache(swap) || !begin_writing(&writer, layout) || !swap_begin(swap))
+        return false;
+    /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
+    if (!source_mark_unchanged(layout->plan->source))
         return false;
     progress_begin("writing", bytes);
     VEC_EACH (file, &layout->files) {

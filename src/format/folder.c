@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/mounts.h"
+#include "base/relay_link.h"
 #include "base/report.h"
 #include "format/hub.h"
 #include "format/safetensors.h"
@@ -21,7 +22,7 @@ static bool is_visible_file(const char *folder, const char *name)
 {
     char path[PATH_MAX];
     return name[0] != '.' && path_join(path, folder, name) && !mounts_lie_behind(path) &&
-           !path_is_folder(path);
+           !path_is_folder(path) && !is_relay_gap(path);
 }
 
 /* A variant's name goes before or behind the word: *.fp16.index.json or *.index.fp16.json. */

@@ -8,11 +8,19 @@ static void add_stamp(struct buf *text, struct stamp stamp)
     record_number(text, stamp.mtime);
 }
 
+/* stfs 0.1.0 knows only the first, and refuses a note of the others. */
+static const char *verb_of(const struct swap *swap)
+{
+    if (swap->relayed)
+        return "relay";
+    return swap->has_trail ? "trail" : "swap";
+}
+
 /* One line, so that its checksum makes it all or nothing. */
-bool intent_write(const struct swap *swap)
+bool intent_write_to(const struct swap *swap, const char *path, mode_t mode)
 {
     AUTO_BUF struct buf text = {0};
-    size_t begin = record_begin(&text, "swap");
+    size_t begin = record_begin(&text, verb_of(swap));
     record_number(&text, swap->token);
     record_number(&text, swap->keep);
     record_number(&text, swap->creates);
@@ -20,18 +28,45 @@ bool intent_write(const struct swap *swap)
     add_stamp(&text, swap->interim);
     add_stamp(&text, swap->new);
     VEC_EACH (file, &swap->files) {
-        record_word(&text, file->drop ? "drop" : "write");
+        record_word(&text, file->drop ? "drop" : file->follows ? "follow" : "write");
         record_word(&text, file->name);
+    }
+    VEC_EACH (folder, &swap->folders) {
+        record_word(&text, "folder");
+        record_word(&text, *folder);
     }
     record_end(&text, begin);
 
-    char path[PATH_MAX];
     AUTO_CLOSE struct file note = NO_FILE;
+    return buf_ok(&text) && file_open(&note, path, O_WRONLY | O_CREAT | O_EXCL, mode) &&
+           file_write(note, text.data, text.length, 0) && file_sync(note);
+}
+
+bool intent_write(const struct swap *swap)
+{
+    char path[PATH_MAX];
     swap->stage->names_synced = false;
-    return buf_ok(&text) && stage_path(swap->stage, INTENT, path) && io_remove(path) &&
-           file_open(&note, path, O_WRONLY | O_CREAT | O_EXCL, 0600) &&
-           file_write(note, text.data, text.length, 0) && file_sync(note) &&
-           stage_sync_names(swap->stage);
+    return stage_path(swap->stage, INTENT, path) && io_remove(path) &&
+           intent_write_to(swap, path, 0600) && stage_sync_names(swap->stage);
+}
+
+static bool stays_in_folder(const char *name)
+{
+    return *name != '/' && !str_eq(name, "..") && !starts_with(name, "../") &&
+           !strstr(name, "/../") && !ends_with(name, "/..");
+}
+
+static bool read_name(struct swap *swap, struct record *record)
+{
+    const char *kind = record_next_word(record);
+    const char *name = arena_strdup(&swap->arena, record_next_word(record));
+    if (!name)
+        return false;
+    record->malformed |= !stays_in_folder(name);
+    if (str_eq(kind, "folder"))
+        return VEC_PUSH(&swap->folders, name);
+    struct swap_file file = {name, str_eq(kind, "drop"), str_eq(kind, "follow")};
+    return VEC_PUSH(&swap->files, file);
 }
 
 static struct stamp next_stamp(struct record *record)
@@ -40,14 +75,11 @@ static struct stamp next_stamp(struct record *record)
     return (struct stamp){size, record_next_number(record)};
 }
 
-bool intent_read(struct swap *swap, bool *found)
+bool intent_read_from(struct swap *swap, const char *path, bool *found)
 {
-    char path[PATH_MAX];
     AUTO_BUF struct buf text = {0};
     struct record record;
     *found = false;
-    if (!stage_path(swap->stage, INTENT, path))
-        return false;
     if (!io_slurp(path, INTENT_LIMIT, &text))
         return last_error()->code == ENOENT;
     if (!text.length || !record_open(&record, text.data, text.length - 1))
@@ -60,20 +92,25 @@ bool intent_read(struct swap *swap, bool *found)
     swap->old = next_stamp(&record);
     swap->interim = next_stamp(&record);
     swap->new = next_stamp(&record);
-    while (record_has_more(&record)) {
-        struct swap_file file = {.drop = str_eq(record_next_word(&record), "drop")};
-        if (!(file.name = arena_strdup(&swap->arena, record_next_word(&record))) ||
-            !VEC_PUSH(&swap->files, file))
+    while (record_has_more(&record))
+        if (!read_name(swap, &record))
             return false;
-        record.malformed |= strchr(file.name, '/') || str_eq(file.name, "..");
-    }
+    swap->relayed = str_eq(record.verb, "relay");
+    swap->has_trail = swap->relayed || str_eq(record.verb, "trail");
     *found = true;
-    return (str_eq(record.verb, "swap") && !record.malformed && swap->files.count &&
+    return (str_eq(record.verb, verb_of(swap)) && !record.malformed && swap->files.count &&
             keep <= KEEP_AS_DAMAGED) ||
            FAIL(EINVAL,
                 "%s is not a note that this stfs understands; finish the commit with the stfs that "
                 "began it",
                 path);
+}
+
+bool intent_read(struct swap *swap, bool *found)
+{
+    char path[PATH_MAX];
+    *found = false;
+    return stage_path(swap->stage, INTENT, path) && intent_read_from(swap, path, found);
 }
 
 bool intent_remove(struct stage *stage)

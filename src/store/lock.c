@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/mounts.h"
+#include "base/relay_link.h"
 #include "base/report.h"
 
 enum { OWNED, IDLE };
@@ -28,7 +29,7 @@ static bool held_by_another(struct held_lock lock, int which)
 
 static bool resolve(PATH_OUT(real), PATH_OUT(folder), uint64_t *byte, const char *path)
 {
-    if (!path_real(real, path) && !path_in_real_folder(real, path))
+    if (!path_home(real, path) && !path_in_real_folder(real, path))
         return false;
     path_folder(folder, real);
     *byte = hash_string(path_name(real), 0) >> 3 << 1;

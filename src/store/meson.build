@@ -1,11 +1,15 @@
 store_sources = files(
   'blocks.c',
   'intent.c',
+  'interim.c',
   'lease.c',
   'lock.c',
   'record.c',
   'redo.c',
+  'relay.c',
   'replay.c',
   'stage.c',
   'swap.c',
+  'swap_paths.c',
+  'trail.c',
 )

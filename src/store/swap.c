@@ -6,138 +6,21 @@
 #include "base/clock.h"
 #include "base/copy.h"
 #include "base/hash.h"
-#include "base/map.h"
 #include "base/mounts.h"
 #include "base/report.h"
 #include "base/sys.h"
 #include "store/intent.h"
+#include "store/interim.h"
+#include "store/relay.h"
+#include "store/swap_paths.h"
+#include "store/trail.h"
 
 enum outcome { STILL_OLD, AT_INTERIM, ALL_NEW, UNRECOGNISED };
-
-typedef bool file_step(const struct swap *swap, size_t file);
-typedef bool folder_step(const struct swap *swap, const char *folder);
-
-static size_t pivot_of(const struct swap *swap)
-{
-    return swap->files.count - 1;
-}
-
-static bool listed_path(const struct swap *swap, size_t file, PATH_OUT(path))
-{
-    return path_sibling(path, swap->anchor, swap->files.items[file].name);
-}
-
-/* Where a file is replaced: behind its symlinks, which stay. A dropped one loses just its name. */
-static bool home_path(const struct swap *swap, size_t file, PATH_OUT(path))
-{
-    return listed_path(swap, file, path) && (swap->creates || swap->files.items[file].drop ||
-                                             path_real(path, path) || last_error()->code == ENOENT);
-}
-
-static bool temporary_prefix(const struct swap *swap, PATH_OUT(prefix))
-{
-    return path_format(prefix, ".stfs-%08" PRIx32 "-",
-                       (uint32_t)hash_string(path_name(swap->anchor), 0));
-}
-
-static bool temporary_path(const struct swap *swap, size_t file, const char *role, PATH_OUT(path))
-{
-    char name[PATH_MAX];
-    return temporary_prefix(swap, name) &&
-           path_format(name, "%s%08" PRIx64 "-%s%zu", name, swap->token, role, file) &&
-           home_path(swap, file, path) && path_sibling(path, path, name);
-}
 
 bool swap_temporary(const struct swap *swap, size_t file, PATH_OUT(path))
 {
     return file == SWAP_INTERIM_INDEX ? temporary_path(swap, pivot_of(swap), "interim", path)
                                       : temporary_path(swap, file, "new", path);
-}
-
-/* Visible and with the usual ending, since loaders go by both. */
-bool swap_interim_name(const struct swap *swap, const char *name, PATH_OUT(interim))
-{
-    return path_format(interim, "stfs-%08" PRIx64 "-%s", swap->token, name);
-}
-
-/* A shard's interim file, and the interim index's name for it, which differ for a symlink. */
-static bool interim_paths(const struct swap *swap, size_t file, PATH_OUT(home), PATH_OUT(listed))
-{
-    char name[PATH_MAX];
-    return swap_interim_name(swap, swap->files.items[file].name, name) &&
-           path_sibling(listed, swap->anchor, name) && home_path(swap, file, home) &&
-           path_sibling(home, home, name);
-}
-
-bool swap_needs_interim(const struct swap *swap)
-{
-    for (size_t file = 0; file < pivot_of(swap); file++)
-        if (!swap->files.items[file].drop)
-            return true;
-    return false;
-}
-
-static bool for_each_file(const struct swap *swap, file_step *step)
-{
-    for (size_t file = 0; file < swap->files.count; file++)
-        if (!step(swap, file))
-            return false;
-    return true;
-}
-
-static bool for_each_new_shard(const struct swap *swap, file_step *step)
-{
-    for (size_t file = 0; file < pivot_of(swap); file++)
-        if (!swap->files.items[file].drop && !step(swap, file))
-            return false;
-    return true;
-}
-
-/* The anchor's folder and those behind symlinks, each once. */
-static bool for_each_folder(const struct swap *swap, folder_step *step)
-{
-    AUTO_MAP struct map seen = {0};
-    AUTO_ARENA struct arena arena = {0};
-    for (size_t file = 0; file <= swap->files.count; file++) {
-        char folder[PATH_MAX];
-        if (!(file < swap->files.count ? home_path(swap, file, folder)
-                                       : path_copy(folder, swap->anchor)))
-            return false;
-        path_folder(folder, folder);
-        if (map_get(&seen, folder) != NOT_FOUND)
-            continue;
-        const char *key = arena_strdup(&arena, folder);
-        if (!key || !map_add(&seen, key, 0, NULL) || !step(swap, folder))
-            return false;
-    }
-    return true;
-}
-
-static bool sync_folder(const struct swap *swap, const char *folder)
-{
-    return io_sync_folder(folder);
-}
-
-static bool remove_temporaries(const struct swap *swap, const char *folder)
-{
-    char prefix[PATH_MAX], path[PATH_MAX];
-    CLEANUP(listing_free) struct listing listing = {0};
-    if (!temporary_prefix(swap, prefix) || !io_list(folder, &listing))
-        return false;
-    VEC_EACH (name, &listing.names)
-        if (starts_with(*name, prefix) &&
-            (!path_join(path, folder, *name) || !io_remove_tree(path)))
-            return false;
-    return true;
-}
-
-static bool is_empty_folder(const char *path)
-{
-    struct stat status;
-    CLEANUP(listing_free) struct listing listing = {0};
-    if (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode) || !io_list(path, &listing))
-        return false;
-    return !listing.names.count;
 }
 
 bool swap_can_create(const char *path)
@@ -174,6 +57,13 @@ static bool find_outcome(const struct swap *swap, enum outcome *outcome)
 {
     char pivot[PATH_MAX];
     struct stamp now;
+    enum relay_side side = RELAY_ABSENT;
+    if (swap->relayed && !relay_find_side(swap, &side))
+        return false;
+    if (side != RELAY_ABSENT) {
+        *outcome = side == RELAY_AFTER ? ALL_NEW : STILL_OLD;
+        return true;
+    }
     if (!listed_path(swap, pivot_of(swap), pivot) || !read_stamp(pivot, &now))
         return false;
     *outcome = same_stamp(now, swap->old)                                   ? STILL_OLD
@@ -186,7 +76,10 @@ static bool find_outcome(const struct swap *swap, enum outcome *outcome)
 bool swap_begin(struct swap *swap)
 {
     swap->token = (uint32_t)random_u64();
-    return for_each_folder(swap, remove_temporaries);
+    if (!trail_end_earlier(swap->anchor) || !for_each_folder(swap, remove_temporaries))
+        return false;
+    bool needs_trail = swap->files.count > 1 || strchr(swap->files.items[0].name, '/');
+    return !needs_trail || trail_begin(swap);
 }
 
 /* Recovery tells new from old by the time, which a coarse clock could leave the same. */
@@ -225,57 +118,6 @@ static bool hold_original(const struct swap *swap, size_t file)
              link_or_copy(original, held)));
 }
 
-/* An earlier backup may be the only copy of the original. */
-static bool move_aside(const char *backup)
-{
-    char older[PATH_MAX];
-    if (!path_exists(backup))
-        return true;
-    if (!path_unused(older, backup) || !io_rename(backup, older) || !io_sync_parent(older))
-        return false;
-    notice("the earlier backup is now %s", older);
-    return true;
-}
-
-static bool keep_original(const struct swap *swap, size_t file)
-{
-    char held[PATH_MAX], kept[PATH_MAX];
-    if (!temporary_path(swap, file, "old", held) || !home_path(swap, file, kept))
-        return false;
-    if (!path_exists(held))
-        return true;
-    if (swap->keep == KEEP_AS_BAK)
-        return path_format(kept, "%s.bak", kept) && move_aside(kept) && io_rename(held, kept);
-    if (!path_format(kept, "%s.damaged", kept) || !path_unused(kept, kept) ||
-        !io_rename(held, kept))
-        return false;
-    notice("the original is kept as %s", kept);
-    return true;
-}
-
-static bool add_interim(const struct swap *swap, size_t file)
-{
-    char written[PATH_MAX], home[PATH_MAX], listed[PATH_MAX];
-    return swap_temporary(swap, file, written) && interim_paths(swap, file, home, listed) &&
-           io_rename(written, home) &&
-           (str_eq(home, listed) || sys_symlink(home, listed) == 0 ||
-            FAIL_ERRNO("cannot create %s", listed));
-}
-
-static bool remove_interim(const struct swap *swap, size_t file)
-{
-    char home[PATH_MAX], listed[PATH_MAX];
-    return interim_paths(swap, file, home, listed) && io_remove(listed) && io_remove(home);
-}
-
-static bool take_usual_name(const struct swap *swap, size_t file)
-{
-    char interim[PATH_MAX], listed[PATH_MAX], twin[PATH_MAX], home[PATH_MAX];
-    return interim_paths(swap, file, interim, listed) && swap_temporary(swap, file, twin) &&
-           home_path(swap, file, home) && io_remove(twin) && link_or_copy(interim, twin) &&
-           io_rename(twin, home);
-}
-
 static bool remove_if_dropped(const struct swap *swap, size_t file)
 {
     char path[PATH_MAX];
@@ -288,23 +130,56 @@ static bool stamp_temporary(const struct swap *swap, size_t file, struct stamp *
     return swap_temporary(swap, file, path) && read_stamp(path, stamp);
 }
 
-bool swap_prepare(struct swap *swap)
+static bool take_stamps(struct swap *swap)
 {
     char pivot[PATH_MAX];
-    bool interim = swap_needs_interim(swap);
-    return (!swap->keep || for_each_file(swap, hold_original)) &&
-           listed_path(swap, pivot_of(swap), pivot) &&
-           (swap->creates || read_stamp(pivot, &swap->old)) &&
-           stamp_temporary(swap, pivot_of(swap), &swap->new) &&
-           (!interim || stamp_temporary(swap, SWAP_INTERIM_INDEX, &swap->interim)) &&
-           (!swap->stage || intent_write(swap)) && for_each_new_shard(swap, add_interim) &&
-           (!(interim || swap->keep) || for_each_folder(swap, sync_folder));
+    if (!listed_path(swap, pivot_of(swap), pivot))
+        return false;
+    if (!swap->creates && !read_stamp(pivot, &swap->old))
+        return false;
+    if (!stamp_temporary(swap, pivot_of(swap), &swap->new))
+        return false;
+    return !swap_needs_interim(swap) || stamp_temporary(swap, SWAP_INTERIM_INDEX, &swap->interim);
+}
+
+static void report_no_relay(const struct swap *swap, const char *cause)
+{
+    size_t followers = 0;
+    for (size_t file = 0; file < pivot_of(swap); file++)
+        followers += swap->files.items[file].follows;
+    if (followers)
+        notice("the files cannot switch all at once here (%s), so %zu follow%s %s; after a crash "
+               "in between, `stfs status` finishes the commit",
+               cause, followers, followers == 1 ? "s" : "", swap->files.items[pivot_of(swap)].name);
+    else if (swap_needs_interim(swap))
+        notice("the shards switch by their index alone here (%s); after a crash in the commit, run "
+               "`stfs status` before a loader that ignores the index",
+               cause);
+}
+
+bool swap_prepare(struct swap *swap)
+{
+    if (swap->files.count > 1 && !relay_build(swap))
+        return false;
+    if (swap->files.count > 1 && !swap->relayed)
+        report_no_relay(swap, last_error()->message);
+    if (swap->keep && !swap->relayed && !for_each_file(swap, hold_original))
+        return false;
+    if (!take_stamps(swap) || (swap->stage && !intent_write(swap)) || !interim_add_shards(swap))
+        return false;
+    bool pivot_is_all = !swap->keep && swap->files.count == 1;
+    return pivot_is_all || sync_folders(swap);
 }
 
 static bool sync_pivot(const struct swap *swap)
 {
     char home[PATH_MAX];
-    return home_path(swap, pivot_of(swap), home) && io_sync_parent(home);
+    if (swap->relayed)
+        return io_sync_parent(swap->anchor);
+    if (!home_path(swap, pivot_of(swap), home))
+        return false;
+    path_folder(home, home);
+    return !path_exists(home) || io_sync_folder(home);
 }
 
 /* The kernel refuses the rename if the folder is no longer empty. */
@@ -326,6 +201,8 @@ static bool replace_pivot(const struct swap *swap, size_t with)
     char written[PATH_MAX], home[PATH_MAX];
     if (!swap_temporary(swap, with, written) || !home_path(swap, pivot_of(swap), home))
         return false;
+    if (swap->files.items[pivot_of(swap)].drop)
+        return io_remove(home);
     if (!swap->creates)
         return io_rename(written, home);
     if (path_is_folder(written) && is_empty_folder(home))
@@ -333,15 +210,28 @@ static bool replace_pivot(const struct swap *swap, size_t with)
     return io_rename_new(written, home);
 }
 
-static bool forbids_replacing(int code)
+static bool fail_to_replace(const struct swap *swap)
 {
-    return code == EACCES || code == EPERM || code == EBUSY || code == ETXTBSY;
+    int code = last_error()->code;
+    if (!swap->creates && (code == EACCES || code == EPERM || code == EBUSY || code == ETXTBSY))
+        error_append("the storage does not let this file be replaced, as SMB does not while it is "
+                     "open; save with `stfs commit -o output=PATH`, and move the result later");
+    return false;
+}
+
+static bool decide(const struct swap *swap)
+{
+    if (swap->relayed)
+        return relay_turn(swap);
+    return replace_pivot(swap, swap_needs_interim(swap) ? SWAP_INTERIM_INDEX : pivot_of(swap));
 }
 
 bool swap_switch(struct swap *swap)
 {
+    if (swap->relayed && !relay_connect(swap))
+        return fail_to_replace(swap);
     swap->switched = true;
-    if (replace_pivot(swap, swap_needs_interim(swap) ? SWAP_INTERIM_INDEX : pivot_of(swap)))
+    if (decide(swap))
         return sync_pivot(swap);
     /* A network filesystem can report a failure for a rename that it did. */
     struct error cause = *last_error();
@@ -350,22 +240,43 @@ bool swap_switch(struct swap *swap)
         (outcome == STILL_OLD || cause.code == EEXIST || cause.code == ENOTEMPTY))
         swap->switched = false;
     *last_error() = cause;
-    if (!swap->switched && !swap->creates && forbids_replacing(cause.code))
-        error_append("the storage does not let this file be replaced, as SMB does not while it is "
-                     "open; save with `stfs commit -o output=PATH`, and move the result later");
-    return false;
+    return !swap->switched && fail_to_replace(swap);
+}
+
+/* One that is no longer hidden has followed before. */
+static bool follow_pivot(const struct swap *swap, size_t file)
+{
+    char written[PATH_MAX], home[PATH_MAX];
+    if (!swap->files.items[file].follows)
+        return true;
+    if (!swap_temporary(swap, file, written) || !home_path(swap, file, home))
+        return false;
+    return !path_exists(written) || io_rename(written, home);
+}
+
+static bool finish_without_relay(const struct swap *swap, enum outcome outcome)
+{
+    if (!for_each_file(swap, follow_pivot))
+        return false;
+    if (outcome == AT_INTERIM && !(interim_take_usual_names(swap) && sync_folders(swap) &&
+                                   replace_pivot(swap, pivot_of(swap)) && sync_pivot(swap)))
+        return false;
+    return interim_remove_shards(swap) && for_each_file(swap, remove_if_dropped) &&
+           for_each_file(swap, keep_original);
+}
+
+static bool clear_away(const struct swap *swap)
+{
+    if (swap->has_trail)
+        return trail_end(swap);
+    return for_each_folder(swap, remove_temporaries) && (!swap->files.count || sync_folders(swap));
 }
 
 static bool finish_from(struct swap *swap, enum outcome outcome)
 {
-    if (outcome == AT_INTERIM &&
-        !(for_each_new_shard(swap, take_usual_name) && for_each_folder(swap, sync_folder) &&
-          replace_pivot(swap, pivot_of(swap)) && sync_pivot(swap)))
+    if (!swap->relayed && !finish_without_relay(swap, outcome))
         return false;
-    if ((swap->keep || swap->files.count > 1) &&
-        !(for_each_new_shard(swap, remove_interim) && for_each_file(swap, remove_if_dropped) &&
-          for_each_file(swap, keep_original) && for_each_folder(swap, remove_temporaries) &&
-          for_each_folder(swap, sync_folder)))
+    if ((swap->has_trail || swap_links_originals(swap)) && !clear_away(swap))
         return false;
     return !swap->stage || (stage_advance(swap->stage) && intent_remove(swap->stage));
 }
@@ -375,21 +286,16 @@ bool swap_finish(struct swap *swap)
     return finish_from(swap, swap_needs_interim(swap) ? AT_INTERIM : ALL_NEW);
 }
 
-static bool forget(struct swap *swap)
-{
-    /* The note goes last, since nothing else knows of the interim names. */
-    return for_each_folder(swap, remove_temporaries) &&
-           (!swap->files.count || for_each_folder(swap, sync_folder)) &&
-           (!swap->stage || (intent_remove(swap->stage) && stage_abandon_next(swap->stage)));
-}
-
 bool swap_undo(struct swap *swap)
 {
-    return (!swap->files.count || for_each_new_shard(swap, remove_interim)) && forget(swap);
+    /* The note goes last, since nothing else knows of the interim names. */
+    return interim_remove_shards(swap) && clear_away(swap) &&
+           (!swap->stage || (intent_remove(swap->stage) && stage_abandon_next(swap->stage)));
 }
 
 void swap_free(struct swap *swap)
 {
+    free(swap->folders.items);
     free(swap->files.items);
     arena_free(&swap->arena);
 }
@@ -413,7 +319,7 @@ static bool forget_unnoted(struct swap *swap)
         if (access(path, R_OK | W_OK) == 0 && !remove_temporaries(swap, path))
             return false;
     }
-    return forget(swap);
+    return swap_undo(swap);
 }
 
 bool swap_recover(struct stage *stage, const char *anchor)
@@ -422,6 +328,9 @@ bool swap_recover(struct stage *stage, const char *anchor)
     enum outcome outcome = UNRECOGNISED;
     bool found;
     if (!intent_read(&swap, &found) || (found && !find_outcome(&swap, &outcome)))
+        return false;
+    /* The note may be of an attempt before the one that left the trail. */
+    if ((!found || outcome == STILL_OLD) && !trail_end_earlier(anchor))
         return false;
     if (outcome == STILL_OLD)
         return swap_undo(&swap);

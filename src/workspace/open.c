@@ -15,6 +15,7 @@
 #include "journal/resume.h"
 #include "store/intent.h"
 #include "store/swap.h"
+#include "store/trail.h"
 #include "workspace/cut_off.h"
 #include "workspace/restage.h"
 #include "workspace/scratch.h"
@@ -163,7 +164,7 @@ static bool recover_stage(struct workspace *ws, struct journal_head *head)
     if (!stage_probe(&ws->stage, &exists))
         return false;
     if (!exists)
-        return true;
+        return *ws->output || trail_end_earlier(ws->model);
     if (!stage_attach(&ws->stage) || !head_read(&ws->stage, head))
         return false;
     if (ws->stage.read_only && !intent_exists(&ws->stage))

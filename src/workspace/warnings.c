@@ -1,6 +1,7 @@
 #include "workspace/warnings.h"
 
 #include "base/mounts.h"
+#include "base/relay_link.h"
 #include "base/report.h"
 #include "format/folder.h"
 #include "store/stage.h"
@@ -56,6 +57,6 @@ void warn_of_other_edits(const char *model)
 {
     char real[PATH_MAX];
     struct stage own;
-    if (path_real(real, model) && stage_locate(&own, real, NULL) && path_exists(own.journal_path))
+    if (path_home(real, model) && stage_locate(&own, real, NULL) && path_exists(own.journal_path))
         notice("%s has staged edits that are not included here; `stfs status` lists them", model);
 }

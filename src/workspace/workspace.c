@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/relay_link.h"
 #include "format/safetensors.h"
 
 #define DEFAULT_HISTORY_LIMIT (8192 * MIB)
@@ -82,7 +83,7 @@ bool workspace_target(const struct workspace *ws, PATH_OUT(target))
 {
     if (*ws->output)
         return path_copy(target, ws->output);
-    return path_real(target, ws->model) || path_copy(target, ws->model);
+    return path_home(target, ws->model) || path_copy(target, ws->model);
 }
 
 bool workspace_locate_stage(struct workspace *ws)

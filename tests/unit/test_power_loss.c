@@ -109,18 +109,21 @@ START_TEST(power_loss_leaves_old_or_new_and_every_synced_edit)
 }
 END_TEST
 
-/* `spare` syncs of the stage's folder guard against what these scenarios do not do. */
+/*
+ * `spare` syncs of the stage's folder guard against what these scenarios do not do. So do `idle`
+ * ones beside the model: they are for storage without links, or for a stage that is lost.
+ */
 static const struct {
     const char *scenario;
-    size_t spare;
+    size_t spare, idle;
 } audits[] = {
     {"live commit", 1},
     {"last commit", 0},
     {"every kind of edit", 1},
     {"backup", 0},
     {"output folder", 0},
-    {"two shards", 0},
-    {"bare filesystem, shards", 0},
+    {"two shards", 0, 3},
+    {"bare filesystem, shards", 0, 2},
     {"in place, shards", 1},
     {"undo and redo", 1},
     {"undo of a note", 0},
@@ -135,7 +138,7 @@ START_TEST(leaving_out_a_sync_is_caught)
     CLEANUP(sweep_free) struct sweep sweep = {0};
     trial_run(&sweep.trial, scenario_named(audits[_i].scenario));
     SUCCEEDS(survives_every_step(&sweep, first_accident(&sweep.trial)));
-    size_t caught = 0, missed = 0;
+    size_t caught = 0, spare = 0, idle = 0;
     for (size_t step = first_accident(&sweep.trial); step < last_accident(&sweep.trial); step++) {
         struct event *event = &sweep.trial.tape.events.items[step];
         if (event->kind != EVENT_SYNC)
@@ -143,14 +146,17 @@ START_TEST(leaving_out_a_sync_is_caught)
         describe_case("%s, without the sync of %s at step %zu", audits[_i].scenario,
                       event->synced_path, step);
         event->skipped = true;
-        if (survives_every_step(&sweep, step))
-            REQUIRE(ends_with(event->synced_path, ".stfs") && ++missed <= audits[_i].spare);
-        else
+        if (!survives_every_step(&sweep, step))
             caught++;
+        else if (ends_with(event->synced_path, ".stfs"))
+            REQUIRE(++spare <= audits[_i].spare);
+        else
+            REQUIRE(++idle <= audits[_i].idle);
         event->skipped = false;
     }
     ck_assert_uint_gt(caught, 0);
-    printf("%zu of %zu missing syncs caught: %s\n", caught, caught + missed, audits[_i].scenario);
+    printf("%zu of %zu missing syncs caught: %s\n", caught, caught + spare + idle,
+           audits[_i].scenario);
 }
 END_TEST
 

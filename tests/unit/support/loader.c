@@ -57,7 +57,10 @@ static bool load_tensor(const cJSON *entry, const char *data, size_t size, size_
     size_t begin = number_at(offsets, 0), end = number_at(offsets, 1);
     const cJSON *dtype = member(entry, "dtype");
     size_t count = number_at(member(entry, "shape"), 0), width = width_of(dtype);
-    if (begin > end || end > size || !width || count * width != end - begin)
+    char name[PATH_MAX];
+    SUCCEEDS(path_format(name, "%s.bin", entry->string));
+    if (snapshot_find(model, name) || begin > end || end > size || !width ||
+        count * width != end - begin)
         return false;
     buf_add(&snapshot_add(model, "%s.bin", entry->string)->bytes, data + begin, end - begin);
     buf_printf(&snapshot_add(model, "%s.json", entry->string)->bytes,
@@ -112,4 +115,17 @@ static bool load_index(const char *path, struct snapshot *model)
 bool load_model(const char *path, struct snapshot *model)
 {
     return ends_with(path, ".json") ? load_index(path, model) : load_file(path, NULL, model);
+}
+
+bool load_by_glob(const char *folder, struct snapshot *model)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    SUCCEEDS(io_list(folder, &listing));
+    VEC_EACH (name, &listing.names) {
+        char path[PATH_MAX];
+        SUCCEEDS(path_join(path, folder, *name));
+        if (**name != '.' && ends_with(*name, ".safetensors") && !load_file(path, NULL, model))
+            return false;
+    }
+    return true;
 }

@@ -5,3 +5,5 @@
 
 /* Loads a file or an index of U8 vectors as the files that a mount would show. */
 bool load_model(const char *path, struct snapshot *model);
+/* Loads every *.safetensors in a folder, as mlx-lm does, whatever an index says. */
+bool load_by_glob(const char *folder, struct snapshot *model);

@@ -201,6 +201,9 @@ const struct scenario scenarios[] = {
     {"one shard", SHARDS, .steps = patch, .leaves = THREE_SHARDS},
     {"two shards", SHARDS, .steps = change_two_shards, .live = true, .leaves = THREE_SHARDS},
     {"emptied shard", SHARDS, .steps = empty_a_shard, .leaves = TWO_SHARDS},
+    {"shards with a backup", SHARDS, .options.backup = true, .steps = empty_one_change_another,
+     .leaves = "m/ m/1.safetensors m/1.safetensors.bak m/2.safetensors m/3.safetensors.bak " INDEXED
+               " m/model.safetensors.index.json.bak"},
     {"linked shards", LINKED_SHARDS, .steps = change_two_shards,
      .leaves = "m/ m/1.safetensors@ m/2.safetensors@ m/3.safetensors@ " INDEXED "@ store/ "
                "store/1.safetensors store/2.safetensors store/3.safetensors "

@@ -37,14 +37,36 @@ static bool is_rescued(const struct item *item)
     return strstr(item->path, ".unsaved/");
 }
 
+/* What a symlink to a file leads to is an original of its own. */
+static bool is_intact(const struct item *original, const struct snapshot *folder)
+{
+    AUTO_BUF struct buf now = {0};
+    if (ends_with(original->path, "/") || ends_with(original->path, "@"))
+        return snapshot_find(folder, original->path);
+    return read_file(original->path, &now) && same_bytes(&now, &original->bytes);
+}
+
 static bool originals_are_intact(const struct trial *trial, const struct snapshot *folder)
 {
-    VEC_EACH (original, &trial->originals.items) {
-        const struct item *now = snapshot_find(folder, original->path);
-        if (!in_stage(original) && !(now && same_bytes(&now->bytes, &original->bytes)))
+    VEC_EACH (original, &trial->originals.items)
+        if (!in_stage(original) && !is_intact(original, folder))
             return false;
-    }
     return true;
+}
+
+/* Without links, only a loader that follows the index is promised a whole model. */
+static bool glob_agrees(const struct trial *trial, const char *path)
+{
+    char folder[PATH_MAX];
+    AUTO_SNAPSHOT struct snapshot indexed = {0};
+    AUTO_SNAPSHOT struct snapshot globbed = {0};
+    if (trial->scenario->filesystem == BARE || !ends_with(path, ".json"))
+        return true;
+    path_folder(folder, path);
+    /* A damaged original loads in neither way. */
+    if (!load_model(path, &indexed))
+        return !load_by_glob(folder, &globbed);
+    return load_by_glob(folder, &globbed) && same_model(&indexed, &globbed);
 }
 
 static enum outcome outcome_in(const struct trial *trial, const struct snapshot *folder)
@@ -52,7 +74,7 @@ static enum outcome outcome_in(const struct trial *trial, const struct snapshot 
     const char *output = output_of(trial->scenario);
     bool intact = originals_are_intact(trial, folder);
     if (intact && !(output && path_exists(output)))
-        return OLD_MODEL;
+        return glob_agrees(trial, model_path(trial->scenario->form)) ? OLD_MODEL : BROKEN_MODEL;
     char path[PATH_MAX];
     SUCCEEDS(output && path_is_folder(output)
                  ? path_join(path, output, path_name(MODEL_INDEX))
@@ -60,7 +82,7 @@ static enum outcome outcome_in(const struct trial *trial, const struct snapshot 
     AUTO_SNAPSHOT struct snapshot model = {0};
     if (!load_model(path, &model))
         return trial->scenario->options.in_place ? REFUSED_MODEL : BROKEN_MODEL;
-    bool is_new = same_model(&model, last_state(trial));
+    bool is_new = same_model(&model, last_state(trial)) && glob_agrees(trial, path);
     return is_new && (intact || !output) ? NEW_MODEL : BROKEN_MODEL;
 }
 
