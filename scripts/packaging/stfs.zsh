@@ -7,6 +7,7 @@ _stfs_options() {
     'backup[keep each replaced file as FILE.bak]'
     'inplace[write only the changed bytes, into the file itself]'
     'repair[write a valid model from a damaged one]'
+    'variant=[take the weights of this variant, such as fp16]:variant:'
     'untie[store shared tensors of a checkpoint in full]'
     'output[commit to a new file or folder]:output:_files'
     'stage[stage edits there]:folder:_directories'
@@ -29,9 +30,9 @@ _stfs_options() {
     mount) ;;
     umount) choices=(${(M)choices:#(backup|inplace|output|shard_size)*}) ;;
     commit) choices=(${choices:#ro*}) ;;
-    ls|check|diff) choices=(${(M)choices:#(key|untie)*}) ;;
-    convert) choices=(${(M)choices:#(repair|shard_size|key|untie)*}) ;;
-    unpack) choices=(${(M)choices:#(tree|repair|key|untie)*}) ;;
+    ls|check|diff) choices=(${(M)choices:#(key|untie|variant)*}) ;;
+    convert) choices=(${(M)choices:#(repair|shard_size|key|untie|variant)*}) ;;
+    unpack) choices=(${(M)choices:#(tree|repair|key|untie|variant)*}) ;;
     pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
     *) choices=(${choices:#(ro|backup|inplace)*}) ;;
   esac

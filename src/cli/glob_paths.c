@@ -89,8 +89,8 @@ static const char *translate(const char *given, const char *point, struct arena 
     const char *path = skip_view(pattern.data + (*pattern.data == '/'), view_ending);
     if (!looks_like_path(given, point, view_ending))
         return given;
-    if (str_eq(path, METADATA_FILE))
-        return METADATA_FILE;
+    if (str_eq(path_name(path), METADATA_FILE))
+        return arena_strdup(arena, path);
     if (!*path || ends_with(path, "/"))
         return arena_printf(arena, "%s*" DATA_SUFFIX, path);
     size_t ending = ending_length(path, view_ending);

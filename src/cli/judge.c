@@ -4,6 +4,7 @@
 #include "cli/outputs.h"
 #include "cli/target.h"
 #include "format/folder.h"
+#include "format/pipeline.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 
@@ -15,11 +16,16 @@ struct situation {
 };
 
 /* In doubt it may: opening the source then says what is wrong with it. */
-static bool may_be_checkpoint(const char *given)
+static bool may_be_checkpoint(const char *given, const char *variant)
 {
     char model[PATH_MAX];
-    if (!locate_model(model, given) || !path_exists(model) || sniff_checkpoint(model))
+    if (!locate_variant(model, given, variant) || !path_exists(model) || sniff_checkpoint(model))
         return true;
+    if (names_a_pipeline(model)) {
+        AUTO_SOURCE struct source *source =
+            source_open_with(model, (struct checkpoint_options){.key = "", .variant = variant});
+        return !source || source->is_checkpoint;
+    }
     return is_index_of_any_format(path_name(model)) &&
            !strstr(path_name(model), SAFETENSORS_SUFFIX);
 }
@@ -33,7 +39,7 @@ static void survey_reading(struct situation *situation, const struct invocation 
         const char *given = invocation->operands.items[i];
         if (find_mount_at(given, &situation->mount))
             situation->on_mount = true;
-        else if (may_be_checkpoint(given))
+        else if (may_be_checkpoint(given, invocation->model.checkpoint.variant))
             situation->may_be_checkpoint = true;
     }
     /* Beside a checkpoint, the options are meant for that. */
@@ -49,12 +55,15 @@ static void survey(struct situation *situation, const struct invocation *invocat
         return;
     }
     bool asks_daemon = situation->family == FAMILY_SAVE || situation->family == FAMILY_EDIT;
-    if (!asks_daemon || !find_serving_mount(target, &situation->mount)) {
-        situation->may_be_checkpoint = may_be_checkpoint(target);
+    if (!asks_daemon ||
+        !find_serving_mount(target, invocation->model.checkpoint.variant, &situation->mount)) {
+        situation->may_be_checkpoint =
+            may_be_checkpoint(target, invocation->model.checkpoint.variant);
         return;
     }
     situation->on_mount = !mount_is_stale(&situation->mount);
-    situation->may_be_checkpoint = may_be_checkpoint(situation->mount.source);
+    situation->may_be_checkpoint =
+        may_be_checkpoint(situation->mount.source, invocation->model.checkpoint.variant);
     /* Neither `umount --discard` nor clearing a stale mount saves anything. */
     if (invocation->request.discard || !situation->on_mount)
         situation->family = FAMILY_EDIT;
@@ -72,6 +81,35 @@ static bool refuse(const struct invocation *invocation, const struct situation *
     return false;
 }
 
+/* Of two models that are compared, one with the variant is enough. In doubt there is one. */
+static bool finds_variant(const struct invocation *invocation, const struct situation *situation)
+{
+    const char *variant = invocation->model.checkpoint.variant;
+    size_t models = situation->family == FAMILY_READ ? invocation->command->min_operands : 1;
+    for (size_t i = 0; i < models; i++) {
+        const char *given = invocation->operands.items[i];
+        char model[PATH_MAX];
+        struct mount_entry mount;
+        if (find_mount_at(given, &mount))
+            continue;
+        if (!locate_variant(model, given, variant) || model_is_of_variant(model, variant))
+            return true;
+    }
+    return false;
+}
+
+static bool judge_variant(const struct invocation *invocation, const struct situation *situation,
+                          const struct given_option *given, string_list *repeats)
+{
+    if (finds_variant(invocation, situation))
+        return true;
+    if (situation->on_mount || *situation->mount.point)
+        return VEC_PUSH(repeats, given->spelling);
+    return FAIL(EINVAL,
+                "%s has no weights of the variant \"%s\"; download them, or leave out -o variant",
+                invocation->operands.items[0], invocation->model.checkpoint.variant);
+}
+
 /* Collects in `repeats` the options that only the mount can judge. */
 static bool judge_one(const struct invocation *invocation, const struct situation *situation,
                       const struct given_option *given, string_list *repeats)
@@ -81,6 +119,9 @@ static bool judge_one(const struct invocation *invocation, const struct situatio
     /* A mount's shards can be changed only on the way to an output. */
     if (situation->on_mount && str_eq(option->name, "shard_size") && !invocation->model.output)
         treatment = IF_REPEATED;
+    bool reads_a_source = treatment == HONOURED || situation->family == FAMILY_READ;
+    if (str_eq(option->name, "variant") && reads_a_source)
+        return judge_variant(invocation, situation, given, repeats);
     switch (treatment) {
     case HONOURED:
         return true;
@@ -107,6 +148,27 @@ static bool check_together(const struct model_options *model, const struct situa
         return FAIL(EINVAL, "-o shard_size needs a folder as the output: a path that does not end "
                             "in " SAFETENSORS_SUFFIX);
     return true;
+}
+
+static bool check_pipeline_fits(const struct invocation *invocation,
+                                const struct situation *situation)
+{
+    const char *given = invocation->operands.items[0], *output = invocation->model.output;
+    bool unpacks = situation->family == FAMILY_UNPACK;
+    bool writes_one_file =
+        output && ends_with(output, SAFETENSORS_SUFFIX) && situation->family != FAMILY_PACK;
+    char model[PATH_MAX];
+    if ((!unpacks && !writes_one_file) || !locate_model(model, given) || !names_a_pipeline(model))
+        return true;
+    if (unpacks)
+        return FAIL(EINVAL,
+                    "%s is a pipeline, which `stfs pack` could not put together again; unpack the "
+                    "folder of one component, or mount it",
+                    given);
+    return FAIL(EINVAL,
+                "%s is a pipeline, which cannot be one file; name a folder as the output, or the "
+                "folder of one component as the source",
+                given);
 }
 
 static bool judge_output(struct invocation *invocation, enum family family)
@@ -136,6 +198,8 @@ enum exit_status judge_options(struct invocation *invocation)
         if (!judge_one(invocation, &situation, given, &question.options))
             return exit_with(EXIT_USAGE);
     if (!judge_output(invocation, situation.family))
+        return exit_with(EXIT_USAGE);
+    if (!check_pipeline_fits(invocation, &situation))
         return exit_with(EXIT_USAGE);
     if (!check_together(&invocation->model, &situation))
         return exit_with(EXIT_USAGE);

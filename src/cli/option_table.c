@@ -62,6 +62,7 @@ static const struct mount_option options[] = {
                                                             model.has_history_limit)},
     {"key",          "c  c= c= c= c  c  - ", SETS(as_text, model.checkpoint.key)},
     {"untie",        "c  c= c= c= c  c  - ", SETS(as_true, model.checkpoint.untie)},
+    {"variant",      "y  y= y= y= y  y  - ", SETS(as_word, model.checkpoint.variant)},
     {"nonempty",     MOUNTING_ONLY, SETS(as_true, nonempty)},
     {"debug",        MOUNTING_ONLY, SETS(as_true, session.debug)},
     {"uid",          MOUNTING_ONLY, SETS_AND_MARKS(as_id, owner, has_owner)},

@@ -104,15 +104,15 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     return exit_printing(&out, status);
 }
 
-bool find_serving_mount(const char *target, struct mount_entry *mount)
+bool find_serving_mount(const char *target, const char *variant, struct mount_entry *mount)
 {
     char path[PATH_MAX];
     if (find_mount_at(target, mount))
         return true;
     if (path_real(path, target) && path_is_folder(path) && mounts_find_around(path, mount))
         return true;
-    return locate_model(path, target) && path_home(path, path) && mounts_find_writer(path, mount) &&
-           !mount_is_stale(mount);
+    return locate_variant(path, target, variant) && path_home(path, path) &&
+           mounts_find_writer(path, mount) && !mount_is_stale(mount);
 }
 
 enum exit_status prepare_saving(struct invocation *invocation, const struct mount_entry *mount)
@@ -149,7 +149,8 @@ bool translate_choice_paths(struct invocation *invocation)
     struct mount_entry mount;
     if (!invocation->request.globs.count && !invocation->request.excepts.count)
         return true;
-    return !find_serving_mount(invocation->operands.items[0], &mount) ||
+    return !find_serving_mount(invocation->operands.items[0], invocation->model.checkpoint.variant,
+                               &mount) ||
            translate_for(invocation, &mount);
 }
 
@@ -177,7 +178,7 @@ enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
     const char *target = invocation->operands.items[0];
     struct request *request = &invocation->request;
     struct mount_entry mount;
-    bool mounted = find_serving_mount(target, &mount);
+    bool mounted = find_serving_mount(target, invocation->model.checkpoint.variant, &mount);
     request->verb = verb;
     request->json = invocation->json;
     if (invocation->command->family == FAMILY_SAVE) {

@@ -11,7 +11,7 @@
 /* Works for a mount whose daemon is gone too. Records no error. */
 bool find_mount_at(const char *given, struct mount_entry *mount);
 /* Also the mount that `target` is a folder of, or is the source of. */
-bool find_serving_mount(const char *target, struct mount_entry *mount);
+bool find_serving_mount(const char *target, const char *variant, struct mount_entry *mount);
 bool mount_is_stale(const struct mount_entry *mount);
 
 /* For reading: a SOURCE, or the model that a mountpoint would commit. */

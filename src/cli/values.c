@@ -99,6 +99,7 @@ static bool read_umask(struct invocation *invocation, void *field, const char *t
 const struct value_kind as_true = {read_true, TAKES_NOTHING};
 const struct value_kind as_false = {read_false, TAKES_NOTHING};
 const struct value_kind as_text = {read_text, TAKES_VALUE_OR_EMPTY};
+const struct value_kind as_word = {read_text, TAKES_VALUE};
 const struct value_kind as_path = {read_path, TAKES_VALUE};
 const struct value_kind as_size = {read_size, TAKES_VALUE};
 const struct value_kind as_size_or_zero = {read_size_or_zero, TAKES_VALUE};

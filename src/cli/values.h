@@ -11,9 +11,9 @@ struct value_kind {
     enum { TAKES_NOTHING, TAKES_VALUE, TAKES_VALUE_OR_EMPTY, TAKES_ANYTHING } takes;
 };
 
-extern const struct value_kind as_true, as_false; /* bool */
-extern const struct value_kind as_text, as_path;  /* const char * */
-extern const struct value_kind as_texts;          /* string_list, for a flag that can be repeated */
+extern const struct value_kind as_true, as_false;         /* bool */
+extern const struct value_kind as_text, as_word, as_path; /* const char * */
+extern const struct value_kind as_texts; /* string_list, for a flag that can be repeated */
 extern const struct value_kind as_size, as_size_or_zero;  /* uint64_t, from 5G or 2GiB */
 extern const struct value_kind as_count, as_id, as_umask; /* uint64_t */
 

@@ -117,6 +117,9 @@ static bool review(struct commit *commit)
         return false;
     if (plan->problems.count)
         return refuse_problems(plan);
+    VEC_EACH (file, &commit->review.layout.files)
+        if (strchr(file->name, '/') && has_work(commit))
+            return FAIL(ENOTSUP, "weights in subfolders cannot be written yet");
     if (commit->request.unattended && ws->resumed && plan_has_changes(plan))
         return FAIL(EAGAIN,
                     "the edits were resumed from an earlier mount, and this one only browsed");
@@ -306,11 +309,12 @@ static bool show_new_model(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     char path[PATH_MAX];
+    struct checkpoint_options options = {.variant = ws->options.checkpoint.variant};
     AUTO_SOURCE struct source *source = NULL;
     if (!commit->swap.files.count && !commit->overwritten)
         source = source_ref(ws->draft.source);
-    else if (locate_model(path, commit->swap.anchor))
-        source = source_open(path);
+    else if (locate_variant(path, commit->swap.anchor, options.variant))
+        source = source_open_with(path, options);
     if (!source || !matches_plan(source, &commit->review.plan) ||
         !workspace_lock_source(ws, source))
         return false;

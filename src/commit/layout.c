@@ -1,7 +1,11 @@
 #include "commit/layout.h"
 
+#include <assert.h>
+
 #include "commit/layout_file.h"
+#include "commit/layout_index.h"
 #include "format/safetensors.h"
+#include "format/weights_name.h"
 
 static int compare_names(const void *a, const void *b)
 {
@@ -17,18 +21,28 @@ static size_t common_prefix(const struct placed *a, const struct placed *b)
     return length;
 }
 
+/* One component, while it is being laid out. */
+struct portion {
+    struct layout *layout;
+    uint32_t position;
+    struct component component;
+    struct placed *placed; /* its tensors */
+    size_t count, first_file;
+    const char *index_name; /* in its own folder */
+};
+
 /* Puts each new tensor beside the old one whose name is most like its own. */
-static void anchor_new_tensors(struct layout *layout)
+static void anchor_new_tensors(struct portion *portion)
 {
-    VEC_SORT(&layout->placed, compare_names);
-    struct placed *end = layout->placed.items + layout->placed.count;
-    const struct placed *before = NULL, *after = layout->placed.items;
-    for (struct placed *at = layout->placed.items; at < end; at++) {
-        if (at->tensor->was) {
+    qsort(portion->placed, portion->count, sizeof *portion->placed, compare_names);
+    struct placed *end = portion->placed + portion->count;
+    const struct placed *before = NULL, *after = portion->placed;
+    for (struct placed *at = portion->placed; at < end; at++) {
+        if (at->anchor) {
             before = at;
             continue;
         }
-        while (after < end && (after < at || !after->tensor->was))
+        while (after < end && (after < at || !after->anchor))
             after++;
         bool goes_before =
             after < end && (!before || common_prefix(at, after) > common_prefix(at, before));
@@ -37,217 +51,218 @@ static void anchor_new_tensors(struct layout *layout)
     }
 }
 
-static bool order_tensors(struct layout *layout)
+static void order_tensors(struct portion *portion)
 {
+    struct layout *layout = portion->layout;
+    const char *prefix = portion->component.prefix;
     bool any_new = false;
-    if (!VEC_RESERVE(&layout->placed, layout->plan->tensors.count + 1))
-        return false;
+    portion->placed = layout->placed.items + layout->placed.count;
     VEC_EACH (tensor, &layout->plan->tensors) {
-        layout->placed.items[layout->placed.count++] =
-            (struct placed){.tensor = tensor, .anchor = tensor->was};
-        any_new |= !tensor->was;
+        if (!starts_with(tensor->name, prefix))
+            continue;
+        /* One that comes from another component is new to this one. */
+        bool is_new = !tensor->was || !starts_with(tensor->was->name, prefix);
+        portion->placed[portion->count++] =
+            (struct placed){.tensor = tensor, .anchor = is_new ? NULL : tensor->was};
+        any_new |= is_new;
     }
+    layout->placed.count += portion->count;
     if (any_new)
-        anchor_new_tensors(layout);
-    VEC_SORT(&layout->placed, compare_header_order);
-    return true;
+        anchor_new_tensors(portion);
+    qsort(portion->placed, portion->count, sizeof *portion->placed, compare_header_order);
 }
 
-static bool add_file(struct layout *layout, const char *name, const struct shard *shard,
+static const char *path_in(const struct portion *portion, const char *name)
+{
+    return arena_printf(&portion->layout->arena, "%s%s", portion->component.prefix, name);
+}
+
+static const struct shard *shard_at(const struct portion *portion, size_t position)
+{
+    return &portion->layout->plan->source->shards.items[portion->component.first_shard + position];
+}
+
+static bool add_file(struct portion *portion, const char *name, const struct shard *shard,
                      size_t first, size_t end)
 {
-    return VEC_PUSH(&layout->files, (struct laid_file){.name = name,
-                                                       .shard = shard,
-                                                       .tensors = layout->placed.items + first,
-                                                       .count = end - first});
+    struct laid_file file = {.name = path_in(portion, name),
+                             .component = portion->position,
+                             .is_indexed = portion->index_name,
+                             .shard = shard,
+                             .tensors = portion->placed + first,
+                             .count = end - first};
+    return file.name && VEC_PUSH(&portion->layout->files, file);
 }
 
-static bool add_only_file(struct layout *layout, const char *name)
+static bool add_only_file(struct portion *portion, const char *name)
 {
-    const struct source *source = layout->plan->source;
-    bool succeeds = source->shards.count == 1 && !source->is_checkpoint;
-    return name &&
-           add_file(layout, name, succeeds ? source->shards.items : NULL, 0, layout->placed.count);
+    const struct source *model = portion->component.model;
+    bool succeeds = model->shards.count == 1 && !model->is_checkpoint;
+    return add_file(portion, name, succeeds ? shard_at(portion, 0) : NULL, 0, portion->count);
 }
 
-/* The names under which diffusers, PEFT and transformers look for the converted weights. */
-static const char *checkpoint_stem(const char *name)
+/*
+ * What a folder's files are called. Weights keep the name that they had in a model's folder, since
+ * a loader looks for that. Any others become transformers' "model".
+ */
+static struct weights_name name_in_folder(const struct portion *portion)
 {
-    return starts_with(name, "diffusion_pytorch_model") ? "diffusion_pytorch_model"
-           : starts_with(name, "adapter_model")         ? "adapter_model"
-                                                        : "model";
+    const struct source *model = portion->component.model;
+    const char *own = path_name(model->path);
+    struct weights_name name;
+    bool is_parsed = weights_name_parse(&name, own);
+    if (is_parsed && name.is_usual && name.is_checkpoint == model->is_checkpoint)
+        return name;
+    if (model->is_checkpoint && starts_with(own, "diffusion_pytorch_model"))
+        return (struct weights_name){.stem = "diffusion_pytorch_model"};
+    if (model->is_checkpoint && starts_with(own, "adapter_model"))
+        return (struct weights_name){.stem = "adapter_model"};
+    bool has_a_home = model->index || model->folder_was_named || *portion->component.prefix ||
+                      starts_with(own, "diffusion_pytorch_model") ||
+                      starts_with(own, "adapter_model");
+    if (is_parsed && has_a_home && !name.is_checkpoint && !model->is_checkpoint)
+        return name;
+    return (struct weights_name){.stem = "model"};
 }
 
-/* What a folder's files are called: "model" for transformers, and whatever else the source uses. */
-static const char *folder_stem(struct layout *layout)
+static bool name_index(struct portion *portion, const struct weights_name *name)
 {
-    const char *name = path_name(layout->plan->source->path);
-    if (layout->plan->source->is_checkpoint)
-        return checkpoint_stem(name);
-    const char *suffix = strstr(name, SAFETENSORS_SUFFIX);
-    bool conventional = layout->plan->source->index ||
-                        starts_with(name, "diffusion_pytorch_model") ||
-                        starts_with(name, "adapter_model") || starts_with(name, "model.");
-    return conventional && suffix ? arena_copy(&layout->arena, name, (size_t)(suffix - name))
-                                  : "model";
+    char index[PATH_MAX];
+    if (!weights_name_of_index(index, name))
+        return false;
+    portion->index_name = arena_strdup(&portion->layout->arena, index);
+    return portion->index_name;
 }
 
-static bool keep_shards(struct layout *layout)
+static bool keep_shards(struct portion *portion, enum layout_form form)
 {
-    const struct source *source = layout->plan->source;
+    const struct source *model = portion->component.model;
+    struct weights_name name = name_in_folder(portion);
     size_t end = 0;
-    layout->index_name = path_name(source->path);
-    VEC_EACH (shard, &source->shards) {
+    portion->index_name = path_name(model->path);
+    if (form == FORM_FOLDER && name.is_usual && !name_index(portion, &name))
+        return false;
+    for (size_t i = 0; i < model->shards.count; i++) {
+        const struct shard *shard = shard_at(portion, i);
         size_t first = end;
-        for (; shard->file.fd >= 0 && end < layout->placed.count; end++) {
-            const struct tensor *anchor = layout->placed.items[end].anchor;
-            if (anchor && &source->shards.items[anchor->shard] != shard)
+        for (; shard->file.fd >= 0 && end < portion->count; end++) {
+            const struct tensor *anchor = portion->placed[end].anchor;
+            if (anchor && anchor->shard != portion->component.first_shard + i)
                 break;
         }
-        if (!add_file(layout, shard->name, shard, first, end))
+        if (!add_file(portion, model->shards.items[i].name, shard, first, end))
             return false;
     }
-    return end == layout->placed.count ||
-           add_file(layout, "model-00001-of-00001" SAFETENSORS_SUFFIX, NULL, end,
-                    layout->placed.count);
+    return end == portion->count ||
+           add_file(portion, "model-00001-of-00001" SAFETENSORS_SUFFIX, NULL, end, portion->count);
 }
 
 /* Fills the shard that starts at `first`, as transformers does. A larger tensor gets its own. */
-static size_t end_by_size(const struct layout *layout, size_t first, uint64_t shard_size)
+static size_t end_by_size(const struct portion *portion, size_t first, uint64_t shard_size)
 {
     size_t end = first;
-    for (uint64_t size = 0; end < layout->placed.count; end++)
-        if ((!add_u64(size, layout->placed.items[end].tensor->size, &size) || size > shard_size) &&
+    for (uint64_t size = 0; end < portion->count; end++)
+        if ((!add_u64(size, portion->placed[end].tensor->size, &size) || size > shard_size) &&
             end > first)
             break;
     return end;
 }
 
-static size_t end_as_in_source(const struct layout *layout, size_t first)
+static size_t end_as_in_source(const struct portion *portion, size_t first)
 {
-    const struct placed *placed = layout->placed.items;
+    const struct placed *placed = portion->placed;
     size_t end = first + 1;
-    while (end < layout->placed.count && (!placed[first].anchor || !placed[end].anchor ||
-                                          placed[end].anchor->shard == placed[first].anchor->shard))
+    while (end < portion->count && (!placed[first].anchor || !placed[end].anchor ||
+                                    placed[end].anchor->shard == placed[first].anchor->shard))
         end++;
     return end;
 }
 
+static size_t end_of_shard(const struct portion *portion, size_t first, uint64_t shard_size)
+{
+    return shard_size ? end_by_size(portion, first, shard_size) : end_as_in_source(portion, first);
+}
+
 /* Into files with new names. Without a size, they split where the source's do. */
-static bool reshard(struct layout *layout, uint64_t shard_size)
+static bool reshard(struct portion *portion, uint64_t shard_size)
 {
-    const char *stem = folder_stem(layout);
-    if (!stem)
+    struct weights_name name = name_in_folder(portion);
+    char file[PATH_MAX];
+    size_t count = 0;
+    for (size_t first = 0; first < portion->count; count++)
+        first = end_of_shard(portion, first, shard_size);
+    if (count <= 1)
+        return weights_name_of_file(file, &name, 1, 1) && add_only_file(portion, file);
+    if (!name_index(portion, &name))
         return false;
-    for (size_t first = 0, end = 0; first < layout->placed.count; first = end) {
-        end = shard_size ? end_by_size(layout, first, shard_size) : end_as_in_source(layout, first);
-        if (!add_file(layout, NULL, NULL, first, end))
+    for (size_t number = 1, first = 0; number <= count; number++) {
+        size_t end = end_of_shard(portion, first, shard_size);
+        if (!weights_name_of_file(file, &name, number, count) ||
+            !add_file(portion, file, NULL, first, end))
             return false;
+        first = end;
     }
-    if (layout->files.count <= 1) {
-        layout->files.count = 0;
-        return add_only_file(layout, arena_printf(&layout->arena, "%s" SAFETENSORS_SUFFIX, stem));
-    }
-    for (size_t i = 0; i < layout->files.count; i++)
-        if (!(layout->files.items[i].name =
-                  arena_printf(&layout->arena, "%s-%05zu-of-%05zu" SAFETENSORS_SUFFIX, stem, i + 1,
-                               layout->files.count)))
-            return false;
-    return (layout->index_name =
-                arena_printf(&layout->arena, "%s" SAFETENSORS_SUFFIX INDEX_SUFFIX, stem));
+    return true;
 }
 
-static bool split_into_files(struct layout *layout, struct layout_goal goal)
+static bool split_into_files(struct portion *portion, struct layout_goal goal)
 {
-    const struct source *source = layout->plan->source;
+    const struct source *model = portion->component.model;
     if (goal.form == FORM_ONE_FILE)
-        return add_only_file(layout, arena_strdup(&layout->arena, goal.file_name));
-    if (source->is_checkpoint)
-        return reshard(layout, goal.form == FORM_FOLDER ? goal.shard_size : 0);
-    if (source->index && !(goal.form == FORM_FOLDER && goal.shard_size))
-        return keep_shards(layout);
+        return add_only_file(portion, goal.file_name);
+    if (model->is_checkpoint)
+        return reshard(portion, goal.form == FORM_FOLDER ? goal.shard_size : 0);
+    if (model->index && !(goal.form == FORM_FOLDER && goal.shard_size))
+        return keep_shards(portion, goal.form);
     if (goal.form == FORM_IN_PLACE)
-        return add_only_file(layout, path_name(source->path));
-    return reshard(layout, goal.shard_size);
+        return add_only_file(portion, path_name(model->path));
+    return reshard(portion, goal.shard_size);
 }
 
-static uint64_t count_parameters(const struct spec *spec)
+static bool lay_component(struct layout *layout, uint32_t position, struct layout_goal goal)
 {
-    return spec->dtype->id == DTYPE_UNKNOWN ? 0 : spec_count(spec);
-}
-
-/* The one that the new index takes after, or NULL. */
-static const struct index *old_index(const struct layout *layout)
-{
-    const struct source *source = layout->plan->source;
-    return source->is_checkpoint ? NULL : source->index;
-}
-
-bool layout_write_index(const struct layout *layout, const char *const *names, struct buf *out)
-{
-    const struct source *source = layout->plan->source;
-    AUTO_FREE struct index_row *rows = mem_zeroed(layout->placed.count, sizeof *rows);
-    struct index_update update = {rows, .recount = source->index_origin != INDEX_READ};
-    if (!rows)
+    struct portion portion = {layout, position, component_at(layout->plan->source, position),
+                              .first_file = layout->files.count};
+    order_tensors(&portion);
+    if (!split_into_files(&portion, goal))
         return false;
-    VEC_EACH (file, &layout->files) {
-        for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
-            rows[update.count++] = (struct index_row){
-                at->tensor->name, names ? names[file - layout->files.items] : file->name,
-                at->anchor ? at->anchor->name : NULL};
-            if (!add_u64(update.total_size, at->tensor->size, &update.total_size) ||
-                !add_u64(update.parameters_after, count_parameters(at->tensor->spec),
-                         &update.parameters_after))
-                return FAIL(EINVAL, "the model's size overflows 64 bits");
-        }
+    for (size_t i = portion.first_file; i < layout->files.count; i++) {
+        struct laid_file *file = &layout->files.items[i];
+        if (layout_keeps(layout, file) && !layout_file(layout, file, goal.clone_block))
+            return FAIL_IN("%s", file->name);
     }
-    VEC_EACH (tensor, &source->tensors)
-        if (!add_u64(update.parameters_before, count_parameters(&tensor->spec),
-                     &update.parameters_before))
-            return FAIL(EINVAL, "the model's size overflows 64 bits");
-    return index_write(out, old_index(layout), update);
-}
-
-static bool index_is_affected(const struct layout *layout)
-{
-    const struct source *source = layout->plan->source;
-    VEC_EACH (tensor, &layout->plan->tensors)
-        if (!tensor->was || planned_is_renamed(tensor) || tensor->size != tensor->was->size ||
-            count_parameters(tensor->spec) != count_parameters(&tensor->was->spec))
-            return true;
-    VEC_EACH (file, &layout->files)
-        if (!file->shard)
-            return true;
-    return layout->plan->removed.count || source->index_damaged || source->lost.count;
-}
-
-static bool lay_index(struct layout *layout)
-{
-    const struct index *old = old_index(layout);
-    if (old && !index_is_affected(layout))
-        buf_add(&layout->index, old->text.data, old->text.length);
-    else if (!layout_write_index(layout, NULL, &layout->index))
-        return false;
-    if (!buf_ok(&layout->index))
-        return false;
-    layout->index_changed = !old || !str_eq(old->text.data, layout->index.data);
-    if (layout->index.length <= INDEX_LIMIT)
+    if (!portion.index_name)
         return true;
-    return FAIL(EINVAL,
-                "the index would be over the limit of %" PRIu64
-                " bytes; remove tensors, or give them shorter names",
-                INDEX_LIMIT);
+    struct laid_index index = {path_in(&portion, portion.index_name), position};
+    if (!index.name || !VEC_PUSH(&layout->indexes, index))
+        return false;
+    return layout_index(layout, &layout->indexes.items[layout->indexes.count - 1]);
+}
+
+static bool check_form(const struct source *source, enum layout_form form)
+{
+    if (form != FORM_ONE_FILE || !source_is_pipeline(source))
+        return true;
+    return FAIL(EINVAL, "a pipeline cannot be one file; name a folder as the output, or the folder "
+                        "of one component as the source");
 }
 
 bool layout_build(struct layout *layout, const struct plan *plan, struct layout_goal goal)
 {
     *layout = (struct layout){.plan = plan, .room = goal.room};
-    if (!order_tensors(layout) || !split_into_files(layout, goal))
+    if (!check_form(plan->source, goal.form) ||
+        !VEC_RESERVE(&layout->placed, plan->tensors.count + 1))
         return false;
-    VEC_EACH (file, &layout->files)
-        if (layout_keeps(layout, file) && !layout_file(layout, file, goal.clone_block))
-            return FAIL_IN("%s", file->name);
-    return !layout->index_name || lay_index(layout);
+    for (uint32_t i = 0; i < component_count(plan->source); i++)
+        if (!lay_component(layout, i, goal))
+            return false;
+    assert(layout->placed.count == plan->tensors.count);
+    if (layout->indexes.count && !source_is_pipeline(plan->source)) {
+        layout->index_name = layout->indexes.items->name;
+        layout->index = layout->indexes.items->text;
+        layout->index_changed = layout->indexes.items->changed;
+    }
+    return true;
 }
 
 void layout_free(struct layout *layout)
@@ -257,7 +272,9 @@ void layout_free(struct layout *layout)
     free(layout->files.items);
     free(layout->placed.items);
     free(layout->notices.items);
-    buf_free(&layout->index);
+    VEC_EACH (index, &layout->indexes)
+        buf_free(&index->text);
+    free(layout->indexes.items);
     arena_free(&layout->arena);
     *layout = (struct layout){0};
 }

@@ -1,4 +1,4 @@
-/* Where every byte of a planned model goes: its files, their headers, and the index. */
+/* Where every byte of a planned model goes: its files, their headers, and their indexes. */
 #pragma once
 
 #include "draft/plan.h"
@@ -30,7 +30,9 @@ struct placed {
 };
 
 struct laid_file {
-    const char *name;
+    const char *name; /* from the model's folder, so perhaps in a subfolder */
+    uint32_t component;
+    bool is_indexed;
     const struct shard *shard; /* the source's file that it succeeds, if there is just one */
     struct placed *tensors;    /* by offset */
     size_t count;
@@ -39,12 +41,20 @@ struct laid_file {
     bool changed; /* it differs from the shard */
 };
 
+struct laid_index {
+    const char *name;
+    uint32_t component;
+    struct buf text;
+    bool changed;
+};
+
 struct layout {
     const struct plan *plan;
     enum header_room room;
     VEC(struct placed) placed;
-    VEC(struct laid_file) files; /* a shard that has lost all its tensors has `count` 0 */
-    const char *index_name;      /* NULL for a single file */
+    VEC(struct laid_file) files;    /* a shard that has lost all its tensors has `count` 0 */
+    VEC(struct laid_index) indexes; /* one for each component that is sharded */
+    const char *index_name;         /* NULL for a single file */
     struct buf index;
     bool index_changed;
     string_list notices;
@@ -59,12 +69,12 @@ void layout_free(struct layout *layout);
 
 static inline bool layout_keeps(const struct layout *layout, const struct laid_file *file)
 {
-    return file->count || !layout->index_name;
+    return file->count || !file->is_indexed;
 }
 
-/* Appends the index, with `names[i]` for the name of file i. */
-MUST_CHECK bool layout_write_index(const struct layout *layout, const char *const *names,
-                                   struct buf *out);
+/* Appends an index, with `names[i]` for the name of file i. */
+MUST_CHECK bool layout_write_index(const struct layout *layout, const struct laid_index *index,
+                                   const char *const *names, struct buf *out);
 
 /* Reads inside a file as it will be. The bytes of its tensors are pinned. */
 MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file *file, void *data,

@@ -3,6 +3,7 @@
 #include "base/copy.h"
 #include "bytes/leaves.h"
 #include "bytes/overlay.h"
+#include "commit/layout_metadata.h"
 #include "format/safetensors.h"
 
 enum { HEADER_ALIGNMENT = 8 };
@@ -97,7 +98,9 @@ static bool keeps_places(const struct source *source, const struct laid_file *fi
         return false;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
         const struct tensor *was = at->tensor->was;
-        if (!was || was->size != at->tensor->size || was->offset != shard->data_start + at->offset)
+        if (!was || &source->shards.items[was->shard] != shard)
+            return false;
+        if (was->size != at->tensor->size || was->offset != shard->data_start + at->offset)
             return false;
         if (!spec_same_dtype(&was->spec, at->tensor->spec) &&
             !(is_aligned(at, 0) && is_aligned(at, shard->data_start)))
@@ -111,52 +114,6 @@ static bool keeps_labels(const struct laid_file *file)
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++)
         if (planned_is_renamed(at->tensor) || !spec_equal(at->tensor->spec, &at->tensor->was->spec))
             return false;
-    return true;
-}
-
-/* A key that only some shards have, or on which they disagree, is not the user's to see or edit. */
-static bool add_private_keys(struct layout *layout, const struct shard *shard,
-                             struct metadata *metadata, bool with_shared)
-{
-    const struct plan *plan = layout->plan;
-    VEC_EACH (pair, &shard->metadata.pairs) {
-        const char *edited = metadata_get(&plan->metadata, pair->key);
-        const char *earlier = metadata_get(metadata, pair->key);
-        if (edited ? !with_shared : metadata_get(&plan->source->metadata, pair->key) != NULL)
-            continue;
-        if (!earlier && !metadata_set(metadata, pair->key, edited ? edited : pair->value))
-            return false;
-        if (!earlier || str_eq(earlier, pair->value))
-            continue;
-        const char *text = arena_printf(
-            &layout->arena,
-            "the shards disagree on the metadata key \"%.200s\"; the value in %s is left out",
-            pair->key, shard->name);
-        if (!text || !VEC_PUSH(&layout->notices, text))
-            return false;
-    }
-    return true;
-}
-
-static bool gather_metadata(struct layout *layout, const struct laid_file *file,
-                            struct metadata *metadata)
-{
-    const struct source *source = layout->plan->source;
-    if (file->shard && source->shards.count > 1 &&
-        !add_private_keys(layout, file->shard, metadata, true))
-        return false;
-    VEC_EACH (pair, &layout->plan->metadata.pairs)
-        if (!metadata_set(metadata, pair->key, pair->value))
-            return false;
-    uint32_t last = NOT_FOUND;
-    for (size_t i = 0; !file->shard && i < file->count; i++) {
-        const struct tensor *anchor = file->tensors[i].anchor;
-        if (!anchor || (last != NOT_FOUND && anchor->shard <= last))
-            continue;
-        last = anchor->shard;
-        if (!add_private_keys(layout, &source->shards.items[last], metadata, false))
-            return false;
-    }
     return true;
 }
 
@@ -236,13 +193,14 @@ static bool write_header(const struct layout *layout, struct laid_file *file,
         memcpy(listed, file->tensors, file->count * sizeof *listed);
     sort(listed, file->count, compare_header_order);
 
+    size_t prefix = strlen(component_at(layout->plan->source, file->component).prefix);
     header_begin(&file->header);
     for (size_t i = 0; i <= file->count; i++) {
         if (with_metadata && i == metadata_position)
             header_add_metadata(&file->header, metadata);
         if (i < file->count)
-            header_add_tensor(&file->header, listed[i].tensor->name, listed[i].tensor->spec,
-                              listed[i].offset, listed[i].tensor->size);
+            header_add_tensor(&file->header, listed[i].tensor->name + prefix,
+                              listed[i].tensor->spec, listed[i].offset, listed[i].tensor->size);
     }
     if (!choose_data_start(layout, file, same_places, clone_block))
         return false;
@@ -254,7 +212,7 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
     CLEANUP(metadata_free) struct metadata metadata = {0};
     bool aligned;
     sort(file->tensors, file->count, compare_data_order);
-    if (!assign_offsets(file, &aligned) || !gather_metadata(layout, file, &metadata))
+    if (!assign_offsets(file, &aligned) || !layout_metadata(layout, file, &metadata))
         return false;
     bool same_places = keeps_places(layout->plan->source, file);
     if (!same_places && !aligned) {

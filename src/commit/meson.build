@@ -3,6 +3,8 @@ commit_sources = files(
   'in_place.c',
   'layout.c',
   'layout_file.c',
+  'layout_index.c',
+  'layout_metadata.c',
   'output.c',
   'pack.c',
   'patches.c',

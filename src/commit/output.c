@@ -175,7 +175,7 @@ static bool write_interim_index(const struct writer *writer, const struct swap *
             !(names[i] = file->changed ? arena_strdup(&arena, interim) : file->name))
             return false;
     }
-    return names && layout_write_index(layout, names, &text) &&
+    return names && layout_write_index(layout, layout->indexes.items, names, &text) &&
            write_for_swap(writer, NULL, &text, swap, SWAP_INTERIM_INDEX);
 }
 

@@ -99,7 +99,7 @@ static bool load_entry(struct loader *loader, struct node *folder, const char *p
             return false;
         return load_folder(loader, tree_child(&loader->ws->draft.tree, folder, name), path);
     }
-    if (path_role(shown, loader->ws->draft.nested) != ROLE_SCRATCH)
+    if (path_role(shown, draft_naming(&loader->ws->draft)) != ROLE_SCRATCH)
         return load_file(loader, folder, path);
     if (str_eq(shown, UNKNOWN_DTYPES))
         return load_unknown_dtypes(loader->ws, path);

@@ -73,6 +73,21 @@ static bool check_source(struct plan *plan, struct destination to)
     return plan_add_problem(plan, plan->source->path, last_error()->message);
 }
 
+/* An `rm -r` of its folder is the likely cause, and the pipeline would no longer load. */
+static bool check_components(struct plan *plan)
+{
+    VEC_EACH (component, &plan->source->components) {
+        bool is_emptied = component->model->tensors.count;
+        VEC_EACH (tensor, &plan->tensors)
+            is_emptied = is_emptied && !starts_with(tensor->name, component->prefix);
+        if (is_emptied && !plan_add_problem(plan, component->prefix,
+                                            "every tensor of this component was removed; if you "
+                                            "mean that, commit with --force"))
+            return false;
+    }
+    return true;
+}
+
 bool review_build(struct review *review, struct workspace *ws, struct destination to)
 {
     struct plan *plan = &review->plan;
@@ -82,6 +97,8 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
     if (!to.force && !plan->tensors.count && plan->removed.count &&
         !plan_add_problem(plan, ".",
                           "every tensor was removed; if you mean that, commit with --force"))
+        return false;
+    if (!to.force && plan->tensors.count && !check_components(plan))
         return false;
     return review_lay_out(plan, &review->layout, to);
 }

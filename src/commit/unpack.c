@@ -22,6 +22,12 @@ static struct bytes *merged_metadata(const struct source *source)
                        pair->key, shard->name);
         }
     }
+    VEC_EACH (tie, &source->index_ties.pairs)
+        if (!metadata_set(&merged, tie->key, tie->value))
+            return NULL;
+    if (merged.pairs.count == source->index_ties.pairs.count && merged.pairs.count &&
+        !metadata_set(&merged, "format", "pt"))
+        return NULL;
     AUTO_BUF struct buf text = {0};
     buf_metadata(&text, &merged, true);
     return bytes_of_text(&text);

@@ -1,5 +1,6 @@
 #include "draft/census.h"
 
+#include "draft/metadata_file.h"
 #include "draft/roles.h"
 
 static bool add_slot(struct census *census, struct plan *plan, const struct draft *draft,
@@ -87,18 +88,26 @@ static bool add_node(struct census *census, struct plan *plan, const struct draf
     return true;
 }
 
+static bool add_metadata_files(struct census *census, const struct draft *draft)
+{
+    if (!VEC_RESERVE(&census->metadata, component_count(draft->source)))
+        return false;
+    for (size_t i = 0; i < component_count(draft->source); i++) {
+        const struct node *file = draft_find(draft, metadata_path(draft->source, i).text);
+        struct face face = file ? face_copy(&file->face) : NO_FACE;
+        bytes_seal(bytes_hold(face.bytes));
+        census->metadata.items[census->metadata.count++] = face;
+    }
+    return true;
+}
+
 bool census_take(struct census *census, struct plan *plan, struct draft *draft)
 {
-    *census = (struct census){.metadata = NO_FACE, .has_folders = draft->nested};
+    *census = (struct census){.has_folders = draft->nested};
     lock_shared(&draft->guard);
     plan->source = source_ref(draft->source);
     plan->generation = draft->generation;
-    const struct node *metadata = draft_find(draft, METADATA_FILE);
-    if (metadata) {
-        census->metadata = face_copy(&metadata->face);
-        bytes_seal(bytes_hold(census->metadata.bytes));
-    }
-    bool ok = true;
+    bool ok = add_metadata_files(census, draft);
     TREE_EACH (node, &draft->tree)
         ok = ok && add_node(census, plan, draft, node);
     lock_leave(&draft->guard);
@@ -111,8 +120,11 @@ void census_free(struct census *census)
         slot_release(slot);
     VEC_EACH (tie, &census->ties)
         face_release(&tie->face);
-    bytes_release(census->metadata.bytes);
-    face_release(&census->metadata);
+    VEC_EACH (file, &census->metadata) {
+        bytes_release(file->bytes);
+        face_release(file);
+    }
+    free(census->metadata.items);
     free(census->slots.items);
     free(census->ties.items);
 }

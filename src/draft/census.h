@@ -14,7 +14,8 @@ struct census_tie {
 struct census {
     VEC(struct slot) slots;
     VEC(struct census_tie) ties;
-    struct face metadata; /* FACE_NONE if it has been removed; its bytes are held */
+    /* For each component: FACE_NONE if it has been removed. Their bytes are held. */
+    VEC(struct face) metadata;
     bool has_folders;
 };
 

@@ -68,19 +68,24 @@ struct node *draft_find(const struct draft *draft, const char *path)
     return tree_find(&draft->tree, draft->tree.root, path);
 }
 
+static bool size_of_text(const struct draft *draft, const struct face *face, uint64_t *size)
+{
+    AUTO_BUF struct buf text = {0};
+    buf_untouched_file(&text, face, draft->source);
+    *size = text.length;
+    return buf_ok(&text);
+}
+
 static bool file_size(const struct draft *draft, const struct face *face, uint64_t *size)
 {
     if (face->bytes) {
         *size = bytes_size(face->bytes);
     } else if (face->nature == NATURE_TENSOR) {
         *size = face_origin(face, draft->source)->size;
-    } else if (face->nature == NATURE_METADATA) {
+    } else if (face->nature == NATURE_METADATA && !source_is_pipeline(draft->source)) {
         *size = draft->metadata_size;
     } else {
-        AUTO_BUF struct buf text = {0};
-        buf_entry_file(&text, face_spec(face, draft->source), face_true_name(face, draft->source));
-        *size = text.length;
-        return buf_ok(&text);
+        return size_of_text(draft, face, size);
     }
     return true;
 }
@@ -107,8 +112,8 @@ bool draft_check_room(const struct draft *draft, const char *name)
     static const char *const suffixes[] = {DATA_SUFFIX, SPEC_SUFFIX};
     assert(thread_may_read_tree());
     AUTO_BUF struct buf path = {0};
-    buf_tensor_path(&path, name, draft->nested);
-    if (!buf_ok(&path))
+    buf_tensor_path(&path, name, draft_naming(draft));
+    if (!buf_ok(&path) || !component_check_member(draft->source, name))
         return false;
     size_t stem = path.length, leaf = 0;
     const struct node *folder = draft->tree.root;

@@ -22,7 +22,7 @@ struct draft {
     struct source *source;
     bool nested; /* the dots in names are folders */
 
-    uint64_t metadata_size;      /* of the source's `__metadata__.json` */
+    uint64_t metadata_size;      /* of the source's `__metadata__.json`, unless it is a pipeline */
     const char *unpacked_dtypes; /* for pack: the unknown ones that unpack saw, as JSON strings */
     uint64_t generation;         /* counts changes to the model; scratch files are no part of it */
     uint64_t source_generation;  /* counts the sources that it has had */
@@ -45,8 +45,13 @@ void draft_retire(struct draft *draft, struct bytes *held);
 stale_list draft_take_stale(struct draft *draft);
 
 /* The rest needs the gate or the lock. */
+static inline struct naming draft_naming(const struct draft *draft)
+{
+    return (struct naming){draft->nested, draft->source};
+}
 struct node *draft_find(const struct draft *draft, const char *path);
 /* Fails with ESTALE for a file that is neither there nor open. */
 MUST_CHECK bool draft_node_size(const struct draft *draft, const struct node *node, uint64_t *size);
-/* Fails with EINVAL if a file or folder is in the way of the usual files of `name`. */
+/* Fails with EINVAL if a file or folder is in the way of the usual files of `name`, or if
+ * a pipeline has no component for it. */
 MUST_CHECK bool draft_check_room(const struct draft *draft, const char *name);

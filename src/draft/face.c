@@ -168,6 +168,22 @@ const char *face_true_name(const struct face *face, const struct source *source)
     return origin && name_needs_stand_in(origin->name) ? origin->name : NULL;
 }
 
+const struct metadata *face_metadata(const struct face *face, const struct source *source)
+{
+    static const struct metadata none;
+    const char *prefix = face_detail(face).key;
+    uint32_t component = component_of(source, prefix ? prefix : "");
+    return component == NOT_FOUND ? &none : &component_at(source, component).model->metadata;
+}
+
+void buf_untouched_file(struct buf *text, const struct face *face, const struct source *source)
+{
+    if (face->nature == NATURE_METADATA)
+        buf_metadata(text, face_metadata(face, source), true);
+    else
+        buf_entry_file(text, face_spec(face, source), face_true_name(face, source));
+}
+
 struct bytes *face_bytes(const struct face *face, struct source *source)
 {
     assert(face->kind == FACE_FILE);
@@ -176,10 +192,7 @@ struct bytes *face_bytes(const struct face *face, struct source *source)
     if (face->nature == NATURE_TENSOR)
         return bytes_of_tensor(source, face_origin(face, source));
     AUTO_BUF struct buf text = {0};
-    if (face->nature == NATURE_METADATA)
-        buf_metadata(&text, &source->metadata, true);
-    else
-        buf_entry_file(&text, face_spec(face, source), face_true_name(face, source));
+    buf_untouched_file(&text, face, source);
     return bytes_of_text(&text);
 }
 

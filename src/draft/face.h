@@ -30,7 +30,10 @@ struct detail {
     const char *true_name; /* the name behind a stand-in */
     uint64_t size;         /* of the tensor, which an unknown dtype does not tell */
 
-    /* For a symlink: its text, and the entry of the metadata that it stands for. */
+    /*
+     * For a symlink: its text, and the entry of the metadata that it stands for. The
+     * `__metadata__.json` of a component has the component's prefix as its `key`.
+     */
     const char *target;
     const char *key, *entry;
 
@@ -90,6 +93,11 @@ static inline bool face_is_untouched_spec(const struct face *face)
 {
     return face->nature == NATURE_SPEC && !face->bytes;
 }
+
+/* The metadata that a `__metadata__.json` of the source was made from. */
+const struct metadata *face_metadata(const struct face *face, const struct source *source);
+/* Appends a NAME.json or a `__metadata__.json` that nobody has written to. */
+void buf_untouched_file(struct buf *text, const struct face *face, const struct source *source);
 
 /* A new reference to a file's bytes. */
 MUST_CHECK struct bytes *face_bytes(const struct face *face, struct source *source);

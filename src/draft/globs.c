@@ -25,9 +25,10 @@ static bool init_set(struct pattern_set *set, const string_list *patterns)
     return true;
 }
 
-bool globs_init(struct globs *globs, const string_list *wanted, const string_list *excepted)
+bool globs_init(struct globs *globs, const string_list *wanted, const string_list *excepted,
+                const struct source *source)
 {
-    *globs = (struct globs){0};
+    *globs = (struct globs){.wanted.source = source, .excepted.source = source};
     return init_set(&globs->wanted, wanted) && init_set(&globs->excepted, excepted);
 }
 
@@ -73,7 +74,7 @@ static bool matches(struct pattern_set *set, const bool *skipped, const char *na
     struct buf *path = &set->path;
     for (int nested = 0; nested < 2; nested++) {
         buf_truncate(path, 0);
-        buf_tensor_path(path, name, nested);
+        buf_tensor_path(path, name, (struct naming){nested, set->source});
         size_t stem = path->length;
         for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
             buf_truncate(path, stem);

@@ -1,15 +1,15 @@
 /* Choosing tensors by shell patterns. A plain name costs the same however many there are. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/map.h"
+#include "format/source.h"
 
 struct pattern_set {
     const string_list *patterns;
     struct map exact; /* each pattern as it is written */
     VEC(size_t) wild; /* the positions of those that have a wildcard */
     bool *used;
-    struct buf path; /* for spelling a name */
+    const struct source *source; /* whose components are folders in a path */
+    struct buf path;             /* for spelling a name */
 };
 
 struct globs {
@@ -18,7 +18,7 @@ struct globs {
 
 /* Either list may be NULL. Free it either way. */
 MUST_CHECK bool globs_init(struct globs *globs, const string_list *wanted,
-                           const string_list *excepted);
+                           const string_list *excepted, const struct source *source);
 void globs_free(struct globs *globs);
 #define AUTO_GLOBS CLEANUP(globs_free)
 

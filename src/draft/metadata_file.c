@@ -1,7 +1,24 @@
 #include "draft/metadata_file.h"
 
-bool metadata_file_read(const struct face *face, struct source *source, struct metadata *metadata,
-                        struct arena *arena, string_list *converted)
+#include <stdio.h>
+
+struct metadata_path metadata_path(const struct source *source, size_t component)
+{
+    struct metadata_path path;
+    snprintf(path.text, sizeof path.text, "%s" METADATA_FILE,
+             component_at(source, component).prefix);
+    return path;
+}
+
+bool metadata_is_untouched(const struct face *face, const struct source *source, size_t component)
+{
+    if (face->nature != NATURE_METADATA || face->bytes)
+        return false;
+    return face_metadata(face, source) == &component_at(source, component).model->metadata;
+}
+
+static bool read_own(const struct face *face, struct source *source, struct metadata *metadata,
+                     struct arena *arena, string_list *converted)
 {
     AUTO_BUF struct buf text = {0};
     if (face->kind != FACE_FILE)
@@ -13,6 +30,20 @@ bool metadata_file_read(const struct face *face, struct source *source, struct m
     bool ok = metadata_read(metadata, &json, arena, converted ? converted : &ignored);
     free(ignored.items);
     return ok && json_finish(&json);
+}
+
+bool metadata_file_read(const struct face *face, struct source *source, size_t component,
+                        struct metadata *metadata, struct arena *arena, string_list *converted)
+{
+    if (!source_is_pipeline(source))
+        return read_own(face, source, metadata, arena, converted);
+    CLEANUP(metadata_free) struct metadata own = {0};
+    if (!read_own(face, source, &own, arena, converted))
+        return false;
+    VEC_EACH (pair, &own.pairs)
+        if (!component_set_entry(metadata, component_at(source, component).prefix, *pair, arena))
+            return false;
+    return true;
 }
 
 bool metadata_entry_is_sources(const struct source *source, const char *key, const char *value)

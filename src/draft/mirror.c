@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/clock.h"
+#include "draft/metadata_file.h"
 #include "draft/nodes.h"
 #include "draft/roles.h"
 
@@ -11,17 +12,19 @@ enum { TIES_MAX_KEYS = 100000, TREE_MAX_FOLDERS = 500000 };
 
 enum { LOOK_AHEAD = 4 };
 
-bool tie_is_possible(const struct metadata *metadata, const char *key)
+bool tie_is_possible(const struct source *source, const struct metadata *metadata, const char *key)
 {
     if (metadata->pairs.count > TIES_MAX_KEYS)
         return false;
     /* "format": "pt" is never a tie, even in a model with a tensor called pt. */
-    return !str_eq(key, "format") && !str_eq(key, METADATA_KEY) && !name_needs_stand_in(key);
+    const char *own = key + component_prefix_length(source, key);
+    return *own && !str_eq(own, "format") && !str_eq(own, METADATA_KEY) &&
+           !name_needs_stand_in(key);
 }
 
 const struct tensor *tie_target(const struct source *source, const char *key)
 {
-    if (!tie_is_possible(&source->metadata, key) || source_find(source, key))
+    if (!tie_is_possible(source, &source->metadata, key) || source_find(source, key))
         return NULL;
     const char *value = metadata_get(&source->metadata, key);
     return value ? source_find(source, value) : NULL;
@@ -30,7 +33,7 @@ const struct tensor *tie_target(const struct source *source, const char *key)
 static int64_t mtime_of(const struct source *source, const struct tensor *tensor)
 {
     const struct stat *status = &source->index_status;
-    if (tensor || (!source->index && source->shards.count))
+    if (tensor || (!source_is_listed(source) && source->shards.count))
         status = &source->shards.items[tensor ? tensor->shard : 0].status;
     return time_from_spec(status->st_mtim);
 }
@@ -43,6 +46,15 @@ struct face mirror_face(const struct source *source, const struct tensor *tensor
                          .origin = tensor ? source_position(source, tensor) : NO_ORIGIN,
                          .mode = FILE_MODE,
                          .mtime = mtime_of(source, tensor)};
+}
+
+bool mirror_metadata_face(struct face *face, const struct source *source, size_t component)
+{
+    *face = mirror_face(source, NULL, NATURE_METADATA);
+    if (!source_is_pipeline(source))
+        return true;
+    face->detail = detail_new(&(struct detail){.key = component_at(source, component).prefix});
+    return face->detail;
 }
 
 bool mirror_tie_face(struct face *face, const struct source *source, const char *key,
@@ -76,16 +88,16 @@ static bool set_suffix(struct buf *path, size_t stem, const char *suffix)
     return buf_ok(path);
 }
 
-static size_t set_stem(struct buf *path, const char *name, bool nested)
+static size_t set_stem(struct buf *path, const char *name, struct naming naming)
 {
     buf_truncate(path, 0);
-    buf_tensor_path(path, name, nested);
+    buf_tensor_path(path, name, naming);
     return path->length;
 }
 
 static bool walk_tensor(struct walk *walk, const struct tensor *tensor)
 {
-    size_t stem = set_stem(&walk->path, tensor->name, walk->draft->nested);
+    size_t stem = set_stem(&walk->path, tensor->name, draft_naming(walk->draft));
     struct face face = mirror_face(walk->draft->source, tensor, NATURE_TENSOR);
     if (!set_suffix(&walk->path, stem, DATA_SUFFIX) ||
         !walk->visit(walk->context, walk->path.data, &face))
@@ -102,11 +114,22 @@ static bool walk_tie(struct walk *walk, const char *key, const char *suffix)
     const struct tensor *tensor = tie_target(draft->source, key);
     if (!tensor)
         return true;
-    if (!set_suffix(&walk->path, set_stem(&walk->path, key, draft->nested), suffix) ||
-        !set_suffix(&walk->target, set_stem(&walk->target, tensor->name, draft->nested), suffix))
+    if (!set_suffix(&walk->path, set_stem(&walk->path, key, draft_naming(draft)), suffix) ||
+        !set_suffix(&walk->target, set_stem(&walk->target, tensor->name, draft_naming(draft)),
+                    suffix))
         return false;
     CLEANUP(face_release) struct face face = NO_FACE;
     if (!mirror_tie_face(&face, draft->source, key, walk->path.data, walk->target.data))
+        return false;
+    return walk->visit(walk->context, walk->path.data, &face);
+}
+
+static bool walk_metadata(struct walk *walk, size_t component)
+{
+    const struct source *source = walk->draft->source;
+    CLEANUP(face_release) struct face face = NO_FACE;
+    if (!mirror_metadata_face(&face, source, component) ||
+        !set_suffix(&walk->path, 0, metadata_path(source, component).text))
         return false;
     return walk->visit(walk->context, walk->path.data, &face);
 }
@@ -115,10 +138,9 @@ static bool walk_files(struct walk *walk)
 {
     const struct tree *tree = &walk->draft->tree;
     const struct source *source = walk->draft->source;
-    struct face metadata = mirror_face(source, NULL, NATURE_METADATA);
-    if (!set_suffix(&walk->path, 0, METADATA_FILE) ||
-        !walk->visit(walk->context, walk->path.data, &metadata))
-        return false;
+    for (size_t i = 0; i < component_count(source); i++)
+        if (!walk_metadata(walk, i))
+            return false;
     VEC_EACH (tensor, &source->tensors) {
         if (source_position(source, tensor) + LOOK_AHEAD < source->tensors.count)
             tree_prefetch(tree, tree->root, tensor[LOOK_AHEAD].name);
@@ -204,7 +226,7 @@ static bool has_same_bytes(const struct mirror *mirror, const struct face *old,
     if (old->nature != face->nature || old->bytes)
         return false;
     if (face->nature == NATURE_METADATA)
-        return metadata_equal(&mirror->old->metadata, &source->metadata);
+        return metadata_equal(face_metadata(old, mirror->old), face_metadata(face, source));
     const struct tensor *origin = face_origin(old, mirror->old);
     return origin && str_eq(origin->name, face_origin(face, source)->name) &&
            !face_true_name(old, mirror->old) == !face_true_name(face, source) &&
@@ -216,7 +238,7 @@ static bool put_file(void *context, char *path, const struct face *face)
     struct mirror *mirror = context;
     struct draft *draft = mirror->draft;
     struct node *folder = draft->tree.root;
-    for (char *slash; draft->nested && (slash = strchr(path, '/')); path = slash + 1) {
+    for (char *slash; (slash = strchr(path, '/')); path = slash + 1) {
         *slash = '\0';
         folder = make_folder(mirror, folder, path);
         *slash = '/';

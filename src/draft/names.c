@@ -42,9 +42,13 @@ static void add_stand_in(struct buf *path, const char *name)
     buf_printf(path, "%s%016" PRIx64, STAND_IN_MARK, hash_string(name, 0));
 }
 
-void buf_tensor_path(struct buf *path, const char *name, bool tree)
+void buf_tensor_path(struct buf *path, const char *name, struct naming naming)
 {
-    if (name_needs_stand_in(name)) {
+    size_t prefix = component_prefix_length(naming.source, name);
+    bool stands_in = name_needs_stand_in(name);
+    buf_add(path, name, prefix);
+    name += prefix;
+    if (stands_in) {
         add_stand_in(path, name);
         return;
     }
@@ -53,7 +57,7 @@ void buf_tensor_path(struct buf *path, const char *name, bool tree)
         if (*at > '/' && *at != 0x7F)
             continue;
         /* A dot that would leave an empty part on either side stays a dot. */
-        bool splits = tree && *at == '.' && at > part && at[1];
+        bool splits = naming.tree && *at == '.' && at > part && at[1];
         if (!splits && !needs_escape(*at, at == part))
             continue;
         buf_add(path, plain, (size_t)(at - plain));
@@ -68,9 +72,12 @@ void buf_tensor_path(struct buf *path, const char *name, bool tree)
     buf_add(path, plain, (size_t)(at - plain));
 }
 
-void buf_tensor_name(struct buf *name, const char *path, size_t length)
+void buf_tensor_name(struct buf *name, const char *path, size_t length, const struct source *source)
 {
-    for (const char *end = path + length, *slash;; path = slash + 1) {
+    const char *end = path + length, *slash;
+    size_t prefix = (size_t)min_u64(component_prefix_length(source, path), length);
+    buf_add(name, path, prefix);
+    for (path += prefix;; path = slash + 1) {
         slash = memchr(path, '/', (size_t)(end - path));
         buf_percent_decoded(name, path, (size_t)((slash ? slash : end) - path));
         if (!slash)
@@ -86,10 +93,11 @@ bool path_is_stand_in(const char *path, size_t length)
     return strspn(path + length - 16, "0123456789abcdef") >= 16;
 }
 
-const char *usual_path(const char *name, bool tree, const char *suffix, struct arena *arena)
+const char *usual_path(const char *name, struct naming naming, const char *suffix,
+                       struct arena *arena)
 {
     AUTO_BUF struct buf path = {0};
-    buf_tensor_path(&path, name, tree);
+    buf_tensor_path(&path, name, naming);
     buf_str(&path, suffix);
     return buf_ok(&path) ? arena_strdup(arena, path.data) : NULL;
 }

@@ -1,7 +1,7 @@
 /* From a tensor's name to its path in the directory, and back. */
 #pragma once
 
-#include "base/buf.h"
+#include "format/component.h"
 
 #define DATA_SUFFIX ".bin"
 #define SPEC_SUFFIX ".json"
@@ -9,11 +9,18 @@
 /* In the tree, this folder holds just the files that have been written into views. */
 #define VIEWS_FOLDER ".as"
 
-/* Appends the path without an ending. With `tree`, dots become slashes. */
-void buf_tensor_path(struct buf *path, const char *name, bool tree);
+/* What decides a tensor's path besides its name. draft_naming() gives a draft's. */
+struct naming {
+    bool tree;                   /* dots become slashes */
+    const struct source *source; /* each component of a pipeline is a folder; may be NULL */
+};
+
+/* Appends the path without an ending. */
+void buf_tensor_path(struct buf *path, const char *name, struct naming naming);
 
 /* Appends the name that a path without its ending stands for. Not for a stand-in. */
-void buf_tensor_name(struct buf *name, const char *path, size_t length);
+void buf_tensor_name(struct buf *name, const char *path, size_t length,
+                     const struct source *source);
 
 /* Whether a name is empty, or too long for a file. Its path is then a stand-in. */
 bool name_needs_stand_in(const char *name);
@@ -26,7 +33,7 @@ static inline int stem_length(const char *path)
 }
 
 /* The path that a file of the tensor `name` usually has. */
-MUST_CHECK const char *usual_path(const char *name, bool tree, const char *suffix,
+MUST_CHECK const char *usual_path(const char *name, struct naming naming, const char *suffix,
                                   struct arena *arena);
 /* `path` with another ending. */
 MUST_CHECK const char *sibling_path(const char *path, const char *suffix, struct arena *arena);

@@ -10,8 +10,8 @@
 
 struct merge {
     struct plan *plan;
-    const struct metadata *file; /* what `__metadata__.json` says */
-    bool has_file;
+    const struct metadata *file; /* what `__metadata__.json` says, or all of them */
+    const struct face *faces;    /* that file of each component */
     struct map tensor_by_path;
 };
 
@@ -24,15 +24,17 @@ PRINTF(2) static bool add_notice(struct plan *plan, const char *format, ...)
     return text && VEC_PUSH(&plan->notices, text);
 }
 
-static bool read_file(struct plan *plan, const struct face *face, struct metadata *metadata)
+static bool read_file(struct plan *plan, const struct face *face, size_t component,
+                      struct metadata *metadata)
 {
     string_list converted = {0};
-    bool ok = metadata_file_read(face, plan->source, metadata, &plan->arena, &converted);
+    bool ok = metadata_file_read(face, plan->source, component, metadata, &plan->arena, &converted);
     VEC_EACH (key, &converted)
-        ok = ok && add_notice(plan,
-                              METADATA_FILE ": the value of \"%.200s\" is not a string, so it is "
-                                            "saved as its JSON text",
-                              *key);
+        ok = ok &&
+             add_notice(
+                 plan,
+                 "%s: the value of \"%.200s\" is not a string, so it is saved as its JSON text",
+                 metadata_path(plan->source, component).text, *key);
     free(converted.items);
     return ok;
 }
@@ -48,11 +50,13 @@ static bool read_tie(struct merge *merge, const struct census_tie *tie)
 {
     struct plan *plan = merge->plan;
     const struct detail *link = tie->face.detail;
-    const char *name = name_of_path(tie->path, &plan->arena);
+    const char *name = name_of_path(tie->path, plan->source, &plan->arena);
     if (!name)
         return false;
     bool stands_for_entry = link->key && str_eq(link->key, name);
-    if (stands_for_entry && merge->has_file && !file_says(merge, name, link->entry))
+    uint32_t component = component_of(plan->source, name);
+    bool has_file = merge->faces[component].kind != FACE_NONE;
+    if (stands_for_entry && has_file && !file_says(merge, name, link->entry))
         return add_notice(plan, "the tie \"%.200s\" follows the edit to " METADATA_FILE, name);
     if (!tie->data_path)
         return FAIL(EINVAL,
@@ -66,7 +70,11 @@ static bool read_tie(struct merge *merge, const struct census_tie *tie)
     if (position == NOT_FOUND)
         return true; /* That file is a problem of its own. */
     const char *tensor = plan->tensors.items[position].name;
-    if (str_eq(name, "format") || name_needs_stand_in(name))
+    if (component_of(plan->source, tensor) != component)
+        return FAIL(EINVAL, "a tie cannot lead into another component; remove the link, or untie "
+                            "with `cp --remove-destination`");
+    if (str_eq(name + component_prefix_length(plan->source, name), "format") ||
+        name_needs_stand_in(name))
         return FAIL(EINVAL, "a tie cannot have this name");
     bool key_is_taken = metadata_get(merge->file, name) && !file_says(merge, name, tensor);
     if (key_is_taken && !stands_for_entry && !tie_target(plan->source, name))
@@ -156,21 +164,42 @@ static bool merge_ties(struct merge *merge, const struct census *census)
     return take_ties(merge->plan);
 }
 
+/* A file that cannot be read is a problem, and says what the source does meanwhile. */
+static bool read_component(struct merge *merge, size_t component, struct metadata *said)
+{
+    struct plan *plan = merge->plan;
+    const struct source *source = plan->source;
+    const struct face *face = &merge->faces[component];
+    if (face->kind == FACE_NONE)
+        return true;
+    if (!metadata_is_untouched(face, source, component)) {
+        if (read_file(plan, face, component, said))
+            return true;
+        if (!plan_blame(plan, metadata_path(source, component).text))
+            return false;
+        plan->metadata_changed = true;
+    }
+    /* There can be millions of keys, so they are copied only where that cannot be helped. */
+    if (!source_is_pipeline(source)) {
+        merge->file = &source->metadata;
+        return true;
+    }
+    VEC_EACH (pair, &source->metadata.pairs)
+        if (starts_with(pair->key, component_at(source, component).prefix) &&
+            !metadata_set(said, pair->key, pair->value))
+            return false;
+    return true;
+}
+
 bool plan_metadata(struct plan *plan, const struct census *census)
 {
-    CLEANUP(metadata_free) struct metadata edited = {0};
-    const struct face *face = &census->metadata;
-    struct merge merge = {plan, &edited, face->kind != FACE_NONE};
-    bool readable = true;
-    if (merge.has_file && !metadata_is_untouched(face)) {
-        readable = read_file(plan, face, &edited);
-        if (!readable && !plan_blame(plan, METADATA_FILE))
+    CLEANUP(metadata_free) struct metadata said = {0};
+    struct merge merge = {plan, &said, census->metadata.items};
+    for (size_t i = 0; i < census->metadata.count; i++)
+        if (!read_component(&merge, i, &said))
             return false;
-    }
-    if (!readable || metadata_is_untouched(face))
-        merge.file = &plan->source->metadata;
     bool ok = merge_ties(&merge, census);
     map_free(&merge.tensor_by_path);
-    plan->metadata_changed = !readable || !metadata_equal(&plan->metadata, &plan->source->metadata);
+    plan->metadata_changed |= !metadata_equal(&plan->metadata, &plan->source->metadata);
     return ok;
 }

@@ -12,6 +12,11 @@ struct relayout {
     struct arena arena;
 };
 
+static struct naming other_naming(const struct draft *draft)
+{
+    return (struct naming){!draft->nested, draft->source};
+}
+
 /* `*name` stays NULL for a stand-in, which has the same path in both layouts. */
 static const char *other_path(struct relayout *relayout, const char *path, const char **name)
 {
@@ -19,10 +24,10 @@ static const char *other_path(struct relayout *relayout, const char *path, const
     if (path_is_stand_in(path, (size_t)stem_length(path)))
         return path;
     AUTO_BUF struct buf spelled = {0};
-    buf_tensor_name(&spelled, path, (size_t)stem_length(path));
+    buf_tensor_name(&spelled, path, (size_t)stem_length(path), relayout->draft->source);
     if (!buf_ok(&spelled) || !(*name = arena_strdup(&relayout->arena, spelled.data)))
         return NULL;
-    return usual_path(*name, !relayout->draft->nested, strrchr(path, '.'), &relayout->arena);
+    return usual_path(*name, other_naming(relayout->draft), strrchr(path, '.'), &relayout->arena);
 }
 
 static bool add_link(struct relayout *relayout, const struct node *link, const char *new_path)
@@ -50,7 +55,7 @@ static bool add_node(struct relayout *relayout, const struct node *node)
     if (role == ROLE_VIEW_INPUT && node->face.nature != NATURE_SPENT_INPUT)
         return FAIL(EINVAL, "the view %s has input pending", node->name);
     if (role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER &&
-        path_role(path, !draft->nested) != ROLE_SCRATCH)
+        path_role(path, other_naming(draft)) != ROLE_SCRATCH)
         return FAIL(EINVAL, "the scratch file %s would become a part of the model", node->name);
     if (role == ROLE_METADATA || (role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER))
         return true;

@@ -36,8 +36,10 @@ static bool report(struct restoring *restoring, const char *name, const char *fr
         return false;
     if (earlier != NOT_FOUND)
         return true;
-    bool comes_back = tensor ? restoring->selection.chosen[source_position(source, tensor)]
-                             : tie_target(source, name) || str_eq(name, METADATA_KEY);
+    bool comes_back = tensor
+                          ? restoring->selection.chosen[source_position(source, tensor)]
+                          : tie_target(source, name) ||
+                                str_eq(name + component_prefix_length(source, name), METADATA_KEY);
     if (comes_back)
         return VEC_PUSH(&restoring->done->restored, (struct restored_name){name, from});
     return VEC_PUSH(&restoring->done->dropped, name);
@@ -102,7 +104,7 @@ static bool restore_tensor(struct restoring *restoring, const struct tensor *ten
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
         struct face face = mirror_face(draft->source, tensor, i ? NATURE_SPEC : NATURE_TENSOR);
         const char *path =
-            usual_path(tensor->name, draft->nested, suffixes[i], &restoring->change->arena);
+            usual_path(tensor->name, draft_naming(draft), suffixes[i], &restoring->change->arena);
         if (!path || !rewrite(restoring, path, &face, tensor->name, from))
             return false;
     }
@@ -117,7 +119,8 @@ static const char *path_afterwards(const struct restoring *restoring, uint32_t t
     struct arena *arena = &restoring->change->arena;
     const struct named_files *holder = holder_of(restoring, tensor);
     if (!holder || restoring->selection.chosen[tensor])
-        return usual_path(draft->source->tensors.items[tensor].name, draft->nested, suffix, arena);
+        return usual_path(draft->source->tensors.items[tensor].name, draft_naming(draft), suffix,
+                          arena);
     const char *path = node_path(holder->data, arena);
     return path ? sibling_path(path, suffix, arena) : NULL;
 }
@@ -130,7 +133,8 @@ static bool restore_tie(struct restoring *restoring, const char *key)
         return false;
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
         CLEANUP(face_release) struct face face = NO_FACE;
-        const char *path = usual_path(key, draft->nested, suffixes[i], &restoring->change->arena);
+        const char *path =
+            usual_path(key, draft_naming(draft), suffixes[i], &restoring->change->arena);
         const char *target = path_afterwards(restoring, tensor, suffixes[i]);
         if (!path || !target || !mirror_tie_face(&face, draft->source, key, path, target))
             return false;
@@ -229,11 +233,11 @@ static bool link_typed_ties(struct restoring *restoring, const struct named_file
 }
 
 /* Puts in the ties from `*next` on that the source lists before `position`. */
-static bool add_ties_before(const struct restoring *restoring, const struct metadata *file,
-                            struct metadata *merged, size_t *next, uint32_t position)
+static bool add_ties_before(const struct restoring *restoring, const string_list *ties,
+                            const struct metadata *file, struct metadata *merged, size_t *next,
+                            uint32_t position)
 {
     const struct metadata *stored = &restoring->draft->source->metadata;
-    const string_list *ties = &restoring->selection.ties;
     for (; *next < ties->count && map_get(&stored->by_key, ties->items[*next]) < position;
          ++*next) {
         const char *key = ties->items[*next];
@@ -243,20 +247,21 @@ static bool add_ties_before(const struct restoring *restoring, const struct meta
     return true;
 }
 
-static bool merge_tie_entries(struct restoring *restoring, const struct metadata *file,
-                              struct metadata *merged)
+static bool merge_tie_entries(struct restoring *restoring, const string_list *ties,
+                              const struct metadata *file, struct metadata *merged)
 {
     const struct metadata *stored = &restoring->draft->source->metadata;
     size_t next = 0;
     VEC_EACH (pair, &file->pairs) {
-        if (!add_ties_before(restoring, file, merged, &next, map_get(&stored->by_key, pair->key)))
+        if (!add_ties_before(restoring, ties, file, merged, &next,
+                             map_get(&stored->by_key, pair->key)))
             return false;
         if (!metadata_set(merged, pair->key, pair->value))
             return false;
     }
-    if (!add_ties_before(restoring, file, merged, &next, NOT_FOUND))
+    if (!add_ties_before(restoring, ties, file, merged, &next, NOT_FOUND))
         return false;
-    VEC_EACH (key, &restoring->selection.ties) {
+    VEC_EACH (key, ties) {
         const char *said = metadata_get(file, *key), *value = metadata_get(stored, *key);
         if (said && str_eq(said, value))
             continue;
@@ -266,44 +271,64 @@ static bool merge_tie_entries(struct restoring *restoring, const struct metadata
     return true;
 }
 
+/* The chosen ties of one component, which lie together. The list is borrowed. */
+static string_list ties_of(const struct restoring *restoring, const char *prefix)
+{
+    string_list ties = {0};
+    VEC_EACH (key, &restoring->selection.ties)
+        if (starts_with(*key, prefix) && !ties.count++)
+            ties.items = key;
+    return ties;
+}
+
 /* An edited `__metadata__.json` would overrule a tie that has come back, so it gets the entry. */
-static bool restore_tie_entries(struct restoring *restoring)
+static bool restore_tie_entries(struct restoring *restoring, size_t component, const char *path,
+                                struct face *face)
 {
     struct source *source = restoring->draft->source;
-    const struct node *node = draft_find(restoring->draft, METADATA_FILE);
-    if (!restoring->selection.ties.count || !node || metadata_is_untouched(&node->face))
+    const char *prefix = component_at(source, component).prefix;
+    const struct node *node = draft_find(restoring->draft, path);
+    string_list ties = ties_of(restoring, prefix);
+    if (!ties.count || !node || metadata_is_untouched(&node->face, source, component))
         return true;
     CLEANUP(metadata_free) struct metadata file = {0};
     CLEANUP(metadata_free) struct metadata merged = {0};
+    CLEANUP(metadata_free) struct metadata own = {0};
     /* A file that cannot be read blocks the commit until it has been written again. */
-    if (!metadata_file_read(&node->face, source, &file, &restoring->change->arena, NULL))
+    if (!metadata_file_read(&node->face, source, component, &file, &restoring->change->arena, NULL))
         return last_error()->code == EINVAL;
-    if (!merge_tie_entries(restoring, &file, &merged))
+    if (!merge_tie_entries(restoring, &ties, &file, &merged))
         return false;
     if (metadata_equal(&merged, &file))
         return true;
-    struct face face = mirror_face(source, NULL, NATURE_METADATA);
-    AUTO_BYTES struct bytes *bytes = NULL;
-    if (!metadata_equal(&merged, &source->metadata)) {
+    if (!component_take_entries(&own, &merged, prefix))
+        return false;
+    if (!metadata_equal(&own, face_metadata(face, source))) {
         AUTO_BUF struct buf text = {0};
-        buf_metadata(&text, &merged, true);
-        if (!(bytes = bytes_of_text(&text)))
+        buf_metadata(&text, &own, true);
+        face->bytes = bytes_of_text(&text);
+        if (!face->bytes)
             return false;
-        face.bytes = bytes;
-        face.mtime = clock_now();
+        face->mtime = clock_now();
     }
-    change_set(restoring->change, METADATA_FILE, &face);
+    change_set(restoring->change, path, face);
     return true;
 }
 
-static bool restore_metadata(struct restoring *restoring)
+static bool restore_metadata(struct restoring *restoring, size_t component)
 {
-    if (!restoring->selection.metadata)
-        return restore_tie_entries(restoring);
-    if (node_is(draft_find(restoring->draft, METADATA_FILE), FACE_FOLDER))
-        return FAIL(EINVAL, "the folder " METADATA_FILE " is in the way; rename it");
-    struct face face = mirror_face(restoring->draft->source, NULL, NATURE_METADATA);
-    return rewrite(restoring, METADATA_FILE, &face, METADATA_KEY, NULL);
+    const struct source *source = restoring->draft->source;
+    const char *name = restoring->selection.metadata[component];
+    const char *path =
+        arena_strdup(&restoring->change->arena, metadata_path(source, component).text);
+    CLEANUP(face_release) struct face face = NO_FACE;
+    if (!path || !mirror_metadata_face(&face, source, component))
+        return false;
+    if (!name)
+        return restore_tie_entries(restoring, component, path, &face);
+    if (node_is(draft_find(restoring->draft, path), FACE_FOLDER))
+        return FAIL(EINVAL, "the folder %s is in the way; rename it", path);
+    return rewrite(restoring, path, &face, name, NULL);
 }
 
 static bool restore_selected(struct restoring *restoring)
@@ -312,7 +337,8 @@ static bool restore_selected(struct restoring *restoring)
     const struct selection *selection = &restoring->selection;
     /* These come first, so that a name that is restored as well gets the last word. */
     VEC_EACH (files, &selection->names)
-        if (!selection->metadata && !link_typed_ties(restoring, files))
+        if (!selection_has_metadata_of(selection, files->name) &&
+            !link_typed_ties(restoring, files))
             return false;
     VEC_EACH (effect, &restoring->change->effects)
         if (!map_add(&restoring->linked, effect->path, 0, NULL))
@@ -327,7 +353,10 @@ static bool restore_selected(struct restoring *restoring)
     VEC_EACH (files, &selection->names)
         if (!tidy_name(restoring, files))
             return false;
-    return restore_metadata(restoring) && change_ok(restoring->change);
+    for (size_t i = 0; i < component_count(source); i++)
+        if (!restore_metadata(restoring, i))
+            return false;
+    return change_ok(restoring->change);
 }
 
 bool restore_matching(struct change *change, const struct draft *draft, struct typed_ties *typed,

@@ -6,6 +6,8 @@
 
 /* What the folders above a file say of it. */
 struct ancestry {
+    struct naming naming;
+    bool in_component; /* the first is that of a pipeline's component */
     size_t depth;
     bool hidden;        /* one of them starts with a dot, and is not the views' */
     bool in_views;      /* the first is the views' */
@@ -19,13 +21,15 @@ static void add_ancestor(struct ancestry *above, size_t depth, const char *name,
         above->in_views = true;
     else if (*name == '.')
         above->hidden = true;
+    if (depth == 0)
+        above->in_component = component_named(above->naming.source, name, length) != NOT_FOUND;
     if (depth == 1) {
         above->format = name;
         above->format_length = length;
     }
 }
 
-static enum role role_below(const struct ancestry *above, const char *name, bool nested)
+static enum role role_below(const struct ancestry *above, const char *name)
 {
     if (*name == '.' || above->hidden)
         return ROLE_SCRATCH;
@@ -35,21 +39,31 @@ static enum role role_below(const struct ancestry *above, const char *name, bool
                                  memcmp(dot + 1, above->format, above->format_length) == 0;
         return has_format_ending ? ROLE_VIEW_INPUT : ROLE_SCRATCH;
     }
-    if (above->depth && !nested)
+    size_t depth = above->depth - above->in_component;
+    if (depth && !above->naming.tree)
         return ROLE_SCRATCH;
     if (ends_with(name, DATA_SUFFIX))
         return ROLE_DATA;
-    if (!above->depth && str_eq(name, METADATA_FILE))
+    bool has_metadata = above->in_component || !source_is_pipeline(above->naming.source);
+    if (!depth && has_metadata && str_eq(name, METADATA_FILE))
         return ROLE_METADATA;
     return ends_with(name, SPEC_SUFFIX) ? ROLE_SPEC : ROLE_SCRATCH;
 }
 
-enum role path_role(const char *path, bool nested)
+enum role path_role(const char *path, struct naming naming)
 {
-    struct ancestry above = {0};
+    struct ancestry above = {naming};
     for (const char *slash; (slash = strchr(path, '/')); path = slash + 1)
         add_ancestor(&above, above.depth++, path, (size_t)(slash - path));
-    return role_below(&above, path, nested);
+    return role_below(&above, path);
+}
+
+bool folder_holds_tensors(const struct draft *draft, const struct node *folder)
+{
+    if (draft->nested)
+        return folder->name[0] != '.';
+    return folder->parent == draft->tree.root &&
+           component_named(draft->source, folder->name, strlen(folder->name)) != NOT_FOUND;
 }
 
 enum role node_role(const struct draft *draft, const struct node *node)
@@ -57,13 +71,13 @@ enum role node_role(const struct draft *draft, const struct node *node)
     assert(thread_may_read_tree());
     if (node->face.kind == FACE_FOLDER || !node->parent)
         return ROLE_SCRATCH;
-    struct ancestry above = {0};
+    struct ancestry above = {draft_naming(draft)};
     for (const struct node *folder = node->parent; folder->parent; folder = folder->parent)
         above.depth++;
     size_t depth = above.depth;
     for (const struct node *folder = node->parent; folder->parent; folder = folder->parent)
         add_ancestor(&above, --depth, folder->name, strlen(folder->name));
-    return role_below(&above, node->name, draft->nested);
+    return role_below(&above, node->name);
 }
 
 static bool node_feeds(const struct draft *draft, const struct node *node, unsigned hops);
@@ -90,7 +104,7 @@ static bool node_feeds(const struct draft *draft, const struct node *node, unsig
 
 bool path_feeds_model(const struct draft *draft, const char *path)
 {
-    return path_role(path, draft->nested) != ROLE_SCRATCH || links_feed(draft, path, 0);
+    return path_role(path, draft_naming(draft)) != ROLE_SCRATCH || links_feed(draft, path, 0);
 }
 
 bool node_feeds_model(const struct draft *draft, const struct node *node)
@@ -98,20 +112,20 @@ bool node_feeds_model(const struct draft *draft, const struct node *node)
     return node_feeds(draft, node, 0);
 }
 
-const char *name_of_path(const char *path, struct arena *arena)
+const char *name_of_path(const char *path, const struct source *source, struct arena *arena)
 {
     AUTO_BUF struct buf name = {0};
     /* A view's files have the paths of the tensors below its own folder. */
     if (starts_with(path, VIEWS_FOLDER "/"))
         path = strchr(path + sizeof VIEWS_FOLDER, '/') + 1;
-    buf_tensor_name(&name, path, (size_t)stem_length(path));
-    if (!buf_ok(&name))
+    buf_tensor_name(&name, path, (size_t)stem_length(path), source);
+    if (!buf_ok(&name) || !component_check_member(source, path))
         return NULL;
     if (!utf8_valid(name.data)) {
         error_set(EINVAL, "a tensor's name must be valid UTF-8");
         return NULL;
     }
-    if (str_eq(name.data, METADATA_KEY)) {
+    if (str_eq(name.data + component_prefix_length(source, path), METADATA_KEY)) {
         error_set(EINVAL, "a tensor cannot be named " METADATA_KEY);
         return NULL;
     }

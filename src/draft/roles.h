@@ -11,7 +11,9 @@ enum role {
     ROLE_VIEW_INPUT, /* .as/FORMAT/NAME.FORMAT, until it has been read as a tensor */
 };
 
-enum role path_role(const char *path, bool nested);
+enum role path_role(const char *path, struct naming naming);
+/* Whether the files in this folder can be tensors. Needs the gate or the lock. */
+bool folder_holds_tensors(const struct draft *draft, const struct node *folder);
 /* A folder, and a node that has been removed, are scratch. Needs the gate or the lock. */
 enum role node_role(const struct draft *draft, const struct node *node);
 
@@ -26,4 +28,5 @@ bool node_feeds_model(const struct draft *draft, const struct node *node);
  * The tensor's name that the path of a file of the model spells, kept in the arena. Fails with
  * EINVAL if no tensor may have it.
  */
-MUST_CHECK const char *name_of_path(const char *path, struct arena *arena);
+MUST_CHECK const char *name_of_path(const char *path, const struct source *source,
+                                    struct arena *arena);

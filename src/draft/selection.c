@@ -13,6 +13,7 @@ void selection_free(struct selection *selection)
     map_free(&selection->by_name);
     free(selection->holders);
     free(selection->chosen);
+    free(selection->metadata);
     free(selection->ties.items);
 }
 
@@ -32,11 +33,12 @@ static const char *name_of_node(const struct selection *selection, const struct 
     const char *true_name = face_true_name(&node->face, draft->source);
     if (true_name && node->face.kind == FACE_FILE) {
         const char *suffix = strrchr(path, '.');
-        const char *usual = usual_path(true_name, false, suffix, selection->arena);
+        const char *usual = usual_path(true_name, (struct naming){.source = draft->source}, suffix,
+                                       selection->arena);
         if (!usual || str_eq(usual, path))
             return usual ? arena_strdup(selection->arena, true_name) : NULL;
     }
-    const char *name = name_of_path(path, selection->arena);
+    const char *name = name_of_path(path, draft->source, selection->arena);
     return name || last_error()->code != EINVAL ? name : path;
 }
 
@@ -125,6 +127,12 @@ static void match_tensors(struct selection *selection, struct globs *globs)
     }
 }
 
+bool selection_has_metadata_of(const struct selection *selection, const char *name)
+{
+    uint32_t component = component_of(selection->draft->source, name);
+    return component != NOT_FOUND && selection->metadata[component];
+}
+
 static bool is_typed_link(const struct selection *selection, const struct named_files *files)
 {
     struct detail link = files->data ? face_detail(&files->data->face) : (struct detail){0};
@@ -145,14 +153,22 @@ static bool comes_with_metadata(const struct selection *selection, const char *k
 static bool match_ties(struct selection *selection, struct globs *globs)
 {
     const struct source *source = selection->draft->source;
-    selection->metadata = globs_match(globs, METADATA_KEY);
+    for (size_t i = 0; i < component_count(source); i++) {
+        const char *name =
+            arena_printf(selection->arena, "%s" METADATA_KEY, component_at(source, i).prefix);
+        if (!name)
+            return false;
+        selection->metadata[i] = globs_match(globs, name) ? name : NULL;
+    }
     VEC_EACH (files, &selection->names)
-        files->cleared |= selection->metadata && is_typed_link(selection, files);
+        files->cleared |=
+            selection_has_metadata_of(selection, files->name) && is_typed_link(selection, files);
     VEC_EACH (pair, &source->metadata.pairs) {
         if (!tie_target(source, pair->key))
             continue;
-        bool wanted = globs_want(globs, pair->key) ||
-                      (selection->metadata && comes_with_metadata(selection, pair->key));
+        bool wanted =
+            globs_want(globs, pair->key) || (selection_has_metadata_of(selection, pair->key) &&
+                                             comes_with_metadata(selection, pair->key));
         if (!globs_except(globs, pair->key) && wanted && !VEC_PUSH(&selection->ties, pair->key))
             return false;
     }
@@ -166,7 +182,8 @@ bool selection_make(struct selection *selection, const struct draft *draft, stru
     *selection = (struct selection){draft, .arena = arena};
     selection->holders = mem_zeroed(count, sizeof *selection->holders);
     selection->chosen = mem_zeroed(count, sizeof *selection->chosen);
-    if (!selection->holders || !selection->chosen)
+    selection->metadata = mem_zeroed(component_count(draft->source), sizeof *selection->metadata);
+    if (!selection->holders || !selection->chosen || !selection->metadata)
         return false;
     TREE_EACH (node, &draft->tree) {
         enum role role = node_role(draft, node);

@@ -21,7 +21,7 @@ struct selection {
     uint32_t *holders; /* for each tensor of the source: its position in `names`, or NOT_FOUND */
     bool *chosen;      /* for each tensor of the source */
     string_list ties;  /* of the source, that are to come back */
-    bool metadata;
+    const char **metadata; /* for each component: the name of its metadata if chosen, else NULL */
     struct arena *arena;
 };
 
@@ -34,3 +34,5 @@ void selection_free(struct selection *selection);
 struct named_files *selection_find(const struct selection *selection, const char *name);
 /* The files among which a NAME.bin, a NAME.json or input to a view is. NULL on failure. */
 struct named_files *selection_of_node(const struct selection *selection, const struct node *node);
+/* Whether the metadata is chosen of the component that this name belongs to. */
+bool selection_has_metadata_of(const struct selection *selection, const char *name);

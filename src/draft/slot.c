@@ -37,14 +37,14 @@ struct describing {
     struct arena *arena;
 };
 
-static bool is_stand_in_for(const char *path, const char *name)
+static bool is_stand_in_for(const struct describing *describing, const char *name)
 {
     AUTO_BUF struct buf expected = {0};
-    if (!name)
+    if (!name || component_of(describing->source, name) == NOT_FOUND)
         return false;
-    buf_tensor_path(&expected, name, false);
+    buf_tensor_path(&expected, name, (struct naming){.source = describing->source});
     buf_str(&expected, DATA_SUFFIX);
-    return !expected.failed && str_eq(expected.data, path);
+    return !expected.failed && str_eq(expected.data, describing->slot->path);
 }
 
 static bool find_name(const struct describing *describing)
@@ -52,12 +52,12 @@ static bool find_name(const struct describing *describing)
     const struct slot *slot = describing->slot;
     const char *name = face_true_name(&slot->data, describing->source);
     if (!path_is_stand_in(slot->path, (size_t)stem_length(slot->path))) {
-        describing->found->name = name_of_path(slot->path, describing->arena);
+        describing->found->name = name_of_path(slot->path, describing->source, describing->arena);
         return describing->found->name;
     }
-    if (is_stand_in_for(slot->path, describing->true_name))
+    if (is_stand_in_for(describing, describing->true_name))
         name = describing->true_name;
-    else if (!is_stand_in_for(slot->path, name))
+    else if (!is_stand_in_for(describing, name))
         return FAIL(EINVAL, "its name is a stand-in, but not for the \"name\" in its " SPEC_SUFFIX
                             " file; give both files a name of your own");
     describing->found->name = arena_strdup(describing->arena, name);

@@ -42,7 +42,7 @@ static bool compare_path(struct comparison *comparison, const struct memo_entry 
 {
     const struct node *node = draft_find(comparison->draft, entry->path);
     const struct face *before = &entry->face, *now = node ? &node->face : &NO_FACE;
-    enum role role = path_role(entry->path, comparison->draft->nested);
+    enum role role = path_role(entry->path, draft_naming(comparison->draft));
     if (role == ROLE_SCRATCH || face_equal(before, now) || now->nature == NATURE_SPENT_INPUT)
         return true;
     /* A tie that only followed its tensor is no news. */
@@ -102,15 +102,15 @@ static void tally_movers(struct comparison *comparison)
 }
 
 /* A NAME.bin stands for its tensor, and any other file for itself. */
-static void add_subject(struct buf *out, const char *path)
+static void add_subject(struct buf *out, const char *path, const struct source *source)
 {
     if (ends_with(path, DATA_SUFFIX))
-        buf_tensor_name(out, path, (size_t)stem_length(path));
+        buf_tensor_name(out, path, (size_t)stem_length(path), source);
     else
         buf_str(out, path);
 }
 
-static void add_tallies(struct buf *out, const struct tally *tallies)
+static void add_tallies(struct buf *out, const struct tally *tallies, const struct source *source)
 {
     static const char *const verbs[DEEDS] = {"removed", "renamed", "added", "changed", "wrote"};
     size_t start = out->length;
@@ -119,10 +119,10 @@ static void add_tallies(struct buf *out, const struct tally *tallies)
         if (!tally->count)
             continue;
         buf_printf(out, "%s%s ", out->length > start ? "; " : "", verbs[deed]);
-        add_subject(out, tally->first);
+        add_subject(out, tally->first, source);
         if (tally->first_to) {
             buf_str(out, " to ");
-            add_subject(out, tally->first_to);
+            add_subject(out, tally->first_to, source);
         }
         if (tally->count > 1)
             buf_printf(out, " and %zu more", tally->count - 1);
@@ -137,7 +137,7 @@ void buf_summary(struct buf *out, const struct memo *before, const struct draft 
     VEC_EACH (entry, &before->entries)
         out->failed |= !compare_path(&comparison, entry);
     tally_movers(&comparison);
-    add_tallies(out, comparison.tallies);
+    add_tallies(out, comparison.tallies, draft->source);
     free(comparison.movers.items);
     arena_free(&comparison.arena);
 }

@@ -1,5 +1,6 @@
 #include "draft/ties.h"
 
+#include "base/hash.h"
 #include "draft/metadata_file.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
@@ -16,27 +17,48 @@ static int compare_values(const void *a, const void *b)
     return strcmp(((const struct pair *)a)->value, ((const struct pair *)b)->value);
 }
 
+/* NULL unless the component's `__metadata__.json` is a file that has been edited. */
+static const struct face *edited_file(const struct draft *draft, size_t component)
+{
+    const struct node *file = draft_find(draft, metadata_path(draft->source, component).text);
+    if (!node_is(file, FACE_FILE) || metadata_is_untouched(&file->face, draft->source, component))
+        return NULL;
+    return &file->face;
+}
+
+static bool add_typed(struct typed_ties *typed, const struct draft *draft, size_t component)
+{
+    CLEANUP(metadata_free) struct metadata metadata = {0};
+    const struct face *file = edited_file(draft, component);
+    if (!file)
+        return true;
+    /* A file that cannot be read blocks the commit until it has been written again. */
+    if (!metadata_file_read(file, draft->source, component, &metadata, &typed->arena, NULL))
+        return last_error()->code == EINVAL;
+    VEC_EACH (pair, &metadata.pairs) {
+        if (!tie_is_possible(draft->source, &metadata, pair->key) ||
+            metadata_entry_is_sources(draft->source, pair->key, pair->value))
+            continue;
+        if (!VEC_PUSH(&typed->by_value, *pair))
+            return false;
+    }
+    return true;
+}
+
 static bool read_typed(struct typed_ties *typed, const struct draft *draft)
 {
-    const struct node *file = draft_find(draft, METADATA_FILE);
-    bool is_edited = node_is(file, FACE_FILE) && !metadata_is_untouched(&file->face);
-    uint64_t version = is_edited ? face_version(&file->face) + draft->source_generation : 0;
+    uint64_t version = 0;
+    for (size_t i = 0; i < component_count(draft->source); i++) {
+        const struct face *file = edited_file(draft, i);
+        uint64_t parts[] = {i, file ? face_version(file) : 0, draft->source_generation};
+        if (file)
+            version = hash_bytes(parts, sizeof parts, version);
+    }
     if (version == typed->version)
         return true;
     typed_ties_free(typed);
-    if (!is_edited)
-        return true;
-    CLEANUP(metadata_free) struct metadata metadata = {0};
-    if (!metadata_file_read(&file->face, draft->source, &metadata, &typed->arena, NULL)) {
-        /* A file that cannot be read blocks the commit until it has been written again. */
-        typed->version = last_error()->code == EINVAL ? version : 0;
-        return last_error()->code == EINVAL;
-    }
-    VEC_EACH (pair, &metadata.pairs) {
-        if (!tie_is_possible(&metadata, pair->key) ||
-            metadata_entry_is_sources(draft->source, pair->key, pair->value))
-            continue;
-        if (!VEC_PUSH(&typed->by_value, *pair)) {
+    for (size_t i = 0; i < component_count(draft->source); i++) {
+        if (!add_typed(typed, draft, i)) {
             typed_ties_free(typed);
             return false;
         }
@@ -79,14 +101,14 @@ bool ties_link_typed(struct change *change, const struct draft *draft, struct ty
     if (!typed->by_value.count)
         return true;
     const char *old_path = node_path(data, &change->arena);
-    const char *name = old_path ? name_of_path(old_path, &change->arena) : NULL;
+    const char *name = old_path ? name_of_path(old_path, draft->source, &change->arena) : NULL;
     if (!name)
         return last_error()->code == EINVAL;
-    bool stays_a_tensor = new_path && path_role(new_path, draft->nested) == ROLE_DATA;
+    bool stays_a_tensor = new_path && path_role(new_path, draft_naming(draft)) == ROLE_DATA;
     for (size_t i = first_with_value(typed, name);
          i < typed->by_value.count && str_eq(typed->by_value.items[i].value, name); i++) {
         const struct pair *entry = &typed->by_value.items[i];
-        const char *path = usual_path(entry->key, draft->nested, DATA_SUFFIX, &change->arena);
+        const char *path = usual_path(entry->key, draft_naming(draft), DATA_SUFFIX, &change->arena);
         if (!path)
             return false;
         if ((new_path && str_eq(path, new_path)) || !needs_link(draft, entry, path))
@@ -216,7 +238,7 @@ static void share_spec_again(struct change *change, const char *path, const stru
 bool ties_match_spec(struct change *change, const struct draft *draft, const char *path,
                      const struct face *face, const struct node *leaving)
 {
-    if (face->kind == FACE_FOLDER || path_role(path, draft->nested) != ROLE_DATA)
+    if (face->kind == FACE_FOLDER || path_role(path, draft_naming(draft)) != ROLE_DATA)
         return true;
     const char *spec_path = sibling_path(path, SPEC_SUFFIX, &change->arena);
     if (!spec_path)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/report.h"
+#include "format/component.h"
 #include "tensor/convert.h"
 
 static bool compare_values(struct difference *difference, const struct source *before,
@@ -88,7 +89,16 @@ bool compare_models(struct comparison *found, const struct source *before,
         ok = ok && (source_find(before, tensor->name) || VEC_PUSH(&found->added, tensor->name));
     if (!ok || !list_uncompared(found, before, after))
         return false;
-    return compare_metadata(found, &before->metadata, &after->metadata);
+    if (!compare_metadata(found, &before->metadata, &after->metadata))
+        return false;
+    /* The key tells the component, so the values are shown as the files have them. */
+    VEC_EACH (entry, &found->metadata) {
+        if (entry->before)
+            entry->before += component_prefix_length(before, entry->key);
+        if (entry->after)
+            entry->after += component_prefix_length(after, entry->key);
+    }
+    return true;
 }
 
 bool comparison_is_empty(const struct comparison *found)

@@ -7,9 +7,11 @@
 #include "base/relay_link.h"
 #include "base/report.h"
 #include "format/hub.h"
+#include "format/pipeline.h"
 #include "format/safetensors.h"
 #include "format/shard_set.h"
 #include "format/sniff.h"
+#include "format/weights_name.h"
 
 enum { CANDIDATES_SHOWN = 12 };
 
@@ -153,9 +155,15 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
                     "%s holds no model: no *.safetensors file, no index and no checkpoint; if the "
                     "weights have another ending, name their file",
                     folder);
-    return buf_ok(&list) &&
-           FAIL(EINVAL, "%s does not hold exactly one model; name one of these: %s", folder,
-                list.data);
+    if (!buf_ok(&list))
+        return false;
+    error_set(EINVAL, "%s does not hold exactly one model; name one of these: %s", folder,
+              list.data);
+    struct weights_name parsed;
+    VEC_EACH (name, models)
+        if (weights_name_parse(&parsed, *name) && *parsed.variant)
+            return FAIL_HINT("or choose with an option such as -o variant=%s", parsed.variant);
+    return false;
 }
 
 static bool are_shards_without_index(const string_list *models)
@@ -189,26 +197,99 @@ static bool locate_missing_index(PATH_OUT(model), const char *given, const char 
                 complete ? "add -o repair to rebuild it" : "name one shard to open it alone");
 }
 
-static bool is_pipeline(const char *folder)
+struct search {
+    const char *variant;
+    bool repairing;
+    bool is_component; /* so it is no pipeline, and may be without weights */
+};
+
+/* Among the names that loaders know, the one that they try first. */
+struct favourite {
+    const char *name;
+    struct weights_name parsed;
+    bool is_contested; /* another variant would do too */
+};
+
+/* With a NULL variant, any will do. */
+static void consider(struct favourite *best, const char *name, const char *variant)
 {
-    char path[PATH_MAX];
-    return path_join(path, folder, "model_index.json") && path_exists(path);
+    struct weights_name parsed;
+    if (!weights_name_parse(&parsed, name) || !parsed.is_usual)
+        return;
+    if (variant && !str_eq(parsed.variant, variant))
+        return;
+    best->is_contested |= best->name && !str_eq(parsed.variant, best->parsed.variant);
+    if (!best->name || weights_name_rank(&parsed) < weights_name_rank(&best->parsed)) {
+        best->name = name;
+        best->parsed = parsed;
+    }
+}
+
+static struct favourite find_favourite(const char *folder, const struct listing *listing,
+                                       const string_list *models, const char *variant)
+{
+    struct favourite best = {0};
+    VEC_EACH (name, models)
+        consider(&best, *name, variant);
+    /* These are not among the models where there is any safetensors file. */
+    VEC_EACH (name, &listing->names)
+        if (!strstr(*name, SAFETENSORS_SUFFIX) && is_visible_file(folder, *name))
+            consider(&best, *name, variant);
+    return best;
+}
+
+/* NULL if loaders know none of the names, or if the choice would be a guess. */
+static const char *choose_as_a_loader(const char *folder, const struct listing *listing,
+                                      const string_list *models, const char *variant)
+{
+    struct favourite best = {0};
+    if (variant)
+        best = find_favourite(folder, listing, models, variant);
+    if (best.name)
+        return best.name;
+    best = find_favourite(folder, listing, models, "");
+    if (best.name && !best.parsed.is_checkpoint)
+        return best.name;
+    /* Shards without their index are more likely the model than any second choice is. */
+    VEC_EACH (name, models)
+        if (is_numbered_shard(*name))
+            return NULL;
+    if (!best.name)
+        best = find_favourite(folder, listing, models, NULL);
+    return best.is_contested ? NULL : best.name;
+}
+
+static bool choose_pipeline(const char *index, const char *given, const struct listing *listing,
+                            const string_list *models)
+{
+    CLEANUP(listing_free) struct listing components = {0};
+    if (!pipeline_list(index, &components))
+        return false;
+    return components.names.count || fail_with_candidates(given, listing, models);
 }
 
 static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
-                         string_list *models, bool repairing)
+                         string_list *models, struct search search)
 {
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!find_models(folder, &listing, models))
+    if (!find_models(folder, &listing, models) || !path_join(model, folder, PIPELINE_INDEX))
         return false;
+    if (!search.is_component && path_exists(model))
+        return choose_pipeline(model, given, &listing, models);
+    *model = '\0';
+    if (search.is_component && !models->count)
+        return true;
+    const char *chosen = choose_as_a_loader(folder, &listing, models, search.variant);
+    if (chosen)
+        return path_join(model, folder, chosen);
     if (models->count && are_shards_without_index(models))
-        return locate_missing_index(model, given, folder, models, repairing);
-    if (models->count != 1 || is_pipeline(folder))
+        return locate_missing_index(model, given, folder, models, search.repairing);
+    if (models->count != 1)
         return fail_with_candidates(given, &listing, models);
     return path_join(model, folder, models->items[0]);
 }
 
-static bool locate(PATH_OUT(model), const char *given, bool repairing)
+static bool locate(PATH_OUT(model), const char *given, struct search search)
 {
     char folder[PATH_MAX];
     if (!hub_resolve(folder, given) || !path_real(folder, folder))
@@ -216,7 +297,7 @@ static bool locate(PATH_OUT(model), const char *given, bool repairing)
     if (!path_is_folder(folder))
         return path_in_real_folder(model, given);
     string_list models = {0};
-    bool found = choose_model(model, given, folder, &models, repairing);
+    bool found = choose_model(model, given, folder, &models, search);
     free(models.items);
     if (!found && !models.count && is_hub_name(given))
         return hub_advise_download(given);
@@ -225,12 +306,57 @@ static bool locate(PATH_OUT(model), const char *given, bool repairing)
 
 bool locate_model(PATH_OUT(model), const char *given)
 {
-    return locate(model, given, false);
+    return locate_variant(model, given, NULL);
 }
 
-bool locate_model_to_repair(PATH_OUT(model), const char *given)
+bool locate_variant(PATH_OUT(model), const char *given, const char *variant)
 {
-    return locate(model, given, true);
+    return locate(model, given, (struct search){variant});
+}
+
+bool locate_model_to_repair(PATH_OUT(model), const char *given, const char *variant)
+{
+    return locate(model, given, (struct search){variant, .repairing = true});
+}
+
+bool locate_component(PATH_OUT(model), const char *folder, const char *variant)
+{
+    string_list models = {0};
+    bool found = choose_model(model, folder, folder, &models,
+                              (struct search){variant, .is_component = true});
+    free(models.items);
+    return found || FAIL_HINT("that folder can also be opened by itself");
+}
+
+bool model_is_of_variant(const char *model, const char *variant)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    CLEANUP(listing_free) struct listing components = {0};
+    struct weights_name parsed;
+    if (!names_a_pipeline(model))
+        return weights_name_parse(&parsed, path_name(model)) && str_eq(parsed.variant, variant);
+    if (!pipeline_list(model, &components))
+        return false;
+    VEC_EACH (name, &components.names)
+        if (path_sibling(folder, model, *name) && locate_component(path, folder, variant) &&
+            model_is_of_variant(path, variant))
+            return true;
+    return false;
+}
+
+bool list_other_models(const char *model, struct listing *others, bool *was_passed_over)
+{
+    char folder[PATH_MAX];
+    string_list models = {0};
+    path_folder(folder, model);
+    bool listed = find_models(folder, others, &models);
+    others->names.count = 0;
+    VEC_EACH (name, &models)
+        if (!str_eq(*name, path_name(model)))
+            others->names.items[others->names.count++] = *name;
+    *was_passed_over = models.count == 1 && others->names.count == 1 && !names_a_pipeline(model);
+    free(models.items);
+    return listed;
 }
 
 static bool is_hash(const char *name, size_t length)

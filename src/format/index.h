@@ -1,8 +1,7 @@
 /* The index of a sharded model: {"metadata": {"total_size": ...}, "weight_map": {NAME: SHARD}}. */
 #pragma once
 
-#include "base/json.h"
-#include "base/map.h"
+#include "format/metadata.h"
 
 #define INDEX_SUFFIX ".index.json"
 /* Above a header's limit, so that a model whose header is too long can be split. */
@@ -14,11 +13,17 @@ struct index_entry {
     uint32_t shard;
 };
 
+/* A member of "metadata", such as a total or a tie. */
+struct index_note {
+    struct json_span key, value;
+};
+
 struct index {
     struct buf text;
     VEC(struct index_entry) entries;
     struct map by_name;
     string_list shards; /* in order of first mention */
+    VEC(struct index_note) notes;
     bool has_bom;
 
     /* The parts of `text` that a rewrite replaces, and the white space that it imitates. */
@@ -31,7 +36,7 @@ struct index {
 MUST_CHECK struct index *index_parse(struct buf *text);
 void index_free(struct index *index);
 
-/* Whether a shard's name stays in the index's folder. */
+/* Whether a shard's name stays in the index's folder, or in a subfolder of it. */
 bool index_allows_shard_name(const char *name);
 
 struct index_row {
@@ -44,6 +49,8 @@ struct index_update {
     size_t count;
     uint64_t total_size;
     uint64_t parameters_before, parameters_after;
+    /* The notes that were ties. Each takes its value from `ties_after`, or goes. */
+    const struct metadata *ties_before, *ties_after;
     bool recount; /* the old totals are those of other shards */
 };
 

@@ -11,6 +11,7 @@ void index_free(struct index *index)
     buf_free(&index->text);
     free(index->entries.items);
     free(index->shards.items);
+    free(index->notes.items);
     map_free(&index->by_name);
     arena_free(&index->arena);
     free(index);
@@ -18,8 +19,18 @@ void index_free(struct index *index)
 
 bool index_allows_shard_name(const char *name)
 {
-    return *name && !strchr(name, '/') && !str_eq(name, ".") && !str_eq(name, "..") &&
-           strlen(name) <= NAME_MAX;
+    enum { PATH_LIMIT = 1024 };
+    if (strlen(name) > PATH_LIMIT)
+        return false;
+    for (;;) {
+        size_t length = strcspn(name, "/");
+        bool is_just_dots = length <= 2 && strspn(name, ".") == length;
+        if (is_just_dots || length > NAME_MAX)
+            return false;
+        if (!name[length])
+            return true;
+        name += length + 1;
+    }
 }
 
 static struct json_span between(const char *from, const char *to)
@@ -86,14 +97,17 @@ static bool read_weight_map(struct index *index, struct json *json)
     return !json->failed || FAIL_IN("weight_map");
 }
 
-static bool read_totals(struct index *index, struct json *json)
+static bool read_notes(struct index *index, struct json *json)
 {
     struct json_span key, value;
+    index->notes.count = 0; /* Of two such objects, loaders take the last. */
     for (json_enter(json, '{'); json_member(json, &key) && json_skip(json, &value);) {
         if (json_is(key, "total_size"))
             index->total_size = value;
         else if (json_is(key, "total_parameters"))
             index->total_parameters = value;
+        if (!VEC_PUSH(&index->notes, (struct index_note){key, value}))
+            return false;
     }
     return !json->failed;
 }
@@ -108,7 +122,7 @@ static bool read_document(struct index *index)
         if (json_is(key, "weight_map"))
             ok = read_weight_map(index, &json);
         else if (json_is(key, "metadata") && json_peek(&json) == '{')
-            ok = read_totals(index, &json);
+            ok = read_notes(index, &json);
         else
             ok = json_skip(&json, NULL);
     }

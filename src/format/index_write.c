@@ -125,14 +125,51 @@ static void add_total(struct buf *out, struct json_span old, uint64_t added, uin
     buf_add(out, rest, (size_t)(end - rest));
 }
 
+/* Takes off the comma and the white space that led up to a last member that is left out. */
+static void drop_separator(struct buf *out)
+{
+    size_t length = out->failed ? 0 : out->length;
+    while (length && strchr(", \t\r\n", out->data[length - 1]))
+        length--;
+    buf_truncate(out, length);
+}
+
+/* Deals with the note that starts at `*at`, if it was a tie that has changed or gone. */
+static bool rewrite_tie(struct buf *out, const struct index *old, const struct index_update *update,
+                        const struct index_note *note, const char **at)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *key = json_decode(note->key, &arena);
+    if (!key)
+        return last_error()->code == EINVAL;
+    const char *before = metadata_get(update->ties_before, key);
+    const char *after = metadata_get(update->ties_after, key);
+    if (!before || (after && str_eq(before, after)))
+        return true;
+    *at = note->value.at + note->value.length;
+    if (after) {
+        buf_add(out, note->key.at, (size_t)(note->value.at - note->key.at));
+        buf_json_stored(out, after);
+    } else if (note + 1 < old->notes.items + old->notes.count) {
+        *at = note[1].key.at;
+    } else {
+        drop_separator(out);
+    }
+    return true;
+}
+
 static bool rewrite(struct buf *out, const struct index *old, struct index_update *update)
 {
     if (!order_rows(old, update))
         return false;
     const char *at = old->text.data + bom_length(old->text.data, old->text.length);
     const char *end = old->text.data + old->text.length;
+    size_t note = update->ties_before ? 0 : old->notes.count;
     while (at < end) {
-        if (at == old->weight_map.at) {
+        if (note < old->notes.count && at == old->notes.items[note].key.at) {
+            if (!rewrite_tie(out, old, update, &old->notes.items[note++], &at))
+                return false;
+        } else if (at == old->weight_map.at) {
             add_weight_map(out, old, update);
             at += old->weight_map.length;
         } else if (at == old->total_size.at) {

@@ -3,6 +3,7 @@ format_sources = files(
   'commit_mark.c',
   'companions.c',
   'compare.c',
+  'component.c',
   'content_hash.c',
   'entry.c',
   'folder.c',
@@ -11,6 +12,7 @@ format_sources = files(
   'index_write.c',
   'metadata.c',
   'open.c',
+  'pipeline.c',
   'quantised.c',
   'reconcile.c',
   'repair.c',
@@ -36,4 +38,5 @@ format_sources = files(
   'torch/torch_tensor.c',
   'torch/zip.c',
   'twins.c',
+  'weights_name.c',
 )

@@ -1,4 +1,5 @@
 /* Assembles a source from its files. */
+#include "format/pipeline.h"
 #include "format/reconcile.h"
 #include "format/safetensors.h"
 #include "format/shard_set.h"
@@ -70,10 +71,29 @@ static int compare_shards(const void *a, const void *b)
     return strverscmp(((const struct shard *)a)->name, ((const struct shard *)b)->name);
 }
 
+/* A shard may be a symlink, as in the Hugging Face cache, but the folders above it may not lead
+ * out. */
+static bool check_inside_folder(const struct source *source, const char *name)
+{
+    char home[PATH_MAX], folder[PATH_MAX];
+    if (!strchr(name, '/'))
+        return true;
+    path_folder(home, source->path);
+    if (!path_real(home, home) || !path_join(folder, home, name))
+        return false;
+    path_folder(folder, folder);
+    if (!path_real(folder, folder) || path_within(folder, home))
+        return true; /* Opening it says what else is wrong. */
+    return FAIL(EINVAL,
+                "%s: the shard name \"%.300s\" is not a file in the index's own folder, since a "
+                "symlink leads out of it; move the shards there, or link to each by itself",
+                source->path, name);
+}
+
 static bool read_shards(struct source *source, const string_list *names, const char *key)
 {
     VEC_EACH (name, names)
-        if (!add_shard(source, *name))
+        if (!check_inside_folder(source, *name) || !add_shard(source, *name))
             return false;
     VEC_SORT(&source->shards, compare_shards);
     VEC_EACH (shard, &source->shards)
@@ -206,7 +226,7 @@ static bool all_shards_agree(const struct source *source, const struct pair *pai
 static bool gather_metadata(struct source *source)
 {
     /* Shared, since a copy of ten million keys would double the memory. */
-    if (source->shards.count == 1) {
+    if (!source->index && source->shards.count == 1) {
         source->metadata = source->shards.items[0].metadata;
         return true;
     }
@@ -220,6 +240,34 @@ static bool gather_metadata(struct source *source)
         if (!source->is_checkpoint) /* whose shards each bring their own ties */
             break;
     }
+    return true;
+}
+
+/* huggingface_hub notes the ties of a sharded model in the index alone. */
+static bool take_index_tie(struct source *source, const struct index_note *note)
+{
+    if (*note->value.at != '"')
+        return true;
+    const char *key = json_decode(note->key, &source->arena);
+    const char *value = key ? json_decode(note->value, &source->arena) : NULL;
+    if (!value)
+        return last_error()->code == EINVAL;
+    if (!source_find(source, value) || source_find(source, key) || str_eq(key, "format"))
+        return true;
+    const char *in_shards = metadata_get(&source->metadata, key);
+    if (in_shards && !str_eq(in_shards, value))
+        return true;
+    return metadata_set(&source->index_ties, key, value) &&
+           metadata_set(&source->metadata, key, value);
+}
+
+static bool gather_index_ties(struct source *source)
+{
+    if (!source->index || source->is_checkpoint || source->as_released)
+        return true;
+    VEC_EACH (note, &source->index->notes)
+        if (!take_index_tie(source, note))
+            return false;
     return true;
 }
 
@@ -251,9 +299,13 @@ static struct source *open_model(const char *path, struct checkpoint_options opt
     if (!source)
         return NULL;
     source->salvaging = salvaging;
+    source->as_released = options.as_released;
+    if (names_a_pipeline(path))
+        return pipeline_read(source, options) ? source_ref(source) : NULL;
     bool opened = read_model(source, options.key) &&
                   (!source->is_checkpoint || checkpoint_finish(source, !options.untie)) &&
-                  list_tensors(source) && gather_metadata(source) && source_mark_unchanged(source);
+                  list_tensors(source) && gather_metadata(source) && gather_index_ties(source) &&
+                  source_mark_unchanged(source);
     return opened ? source_ref(source) : NULL;
 }
 

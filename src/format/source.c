@@ -20,24 +20,35 @@ struct source *source_ref(struct source *source)
     return source;
 }
 
-void source_unref(struct source *source)
+static void close_files(struct source *source)
 {
-    if (!source || atomic_fetch_sub(&source->references, 1) > 1)
+    VEC_EACH (component, &source->components)
+        source_unref((struct source *)component->model);
+    if (source->components.count)
         return;
     VEC_EACH (shard, &source->shards) {
         file_close(&shard->file);
         metadata_free(&shard->metadata);
     }
+    windows_free(source->windows);
+}
+
+void source_unref(struct source *source)
+{
+    if (!source || atomic_fetch_sub(&source->references, 1) > 1)
+        return;
+    close_files(source);
     index_free(source->index);
-    if (source->shards.count != 1) /* else it is that shard's */
+    if (source_is_listed(source) || source->shards.count != 1) /* else it is that shard's */
         metadata_free(&source->metadata);
+    metadata_free(&source->index_ties);
     map_free(&source->by_name);
     free(source->tensors.items);
     free(source->shards.items);
     free(source->faults.items);
     free(source->lost.items);
     free(source->notices.items);
-    windows_free(source->windows);
+    free(source->components.items);
     arena_free(&source->arena);
     free(source);
 }
@@ -90,17 +101,33 @@ bool source_add_notice(struct source *source, const char *format, ...)
     return message && VEC_PUSH(&source->notices, message);
 }
 
+static bool narrow_by_folders(const struct source *source, struct access *access)
+{
+    char folder[PATH_MAX], previous[PATH_MAX];
+    path_folder(previous, source->path);
+    if (!access_narrow_by_path(access, previous))
+        return false;
+    VEC_EACH (shard, &source->shards) {
+        if (shard->file.fd < 0)
+            continue;
+        path_folder(folder, shard->file.path);
+        if (str_eq(folder, previous))
+            continue;
+        if (!access_narrow_by_path(access, folder) || !path_copy(previous, folder))
+            return false;
+    }
+    return true;
+}
+
 bool source_access(const struct source *source, struct access *access)
 {
     *access = ACCESS_FOR_ALL;
     VEC_EACH (shard, &source->shards)
         if (shard->file.fd >= 0 && !access_narrow(access, shard->file))
             return false;
-    if (!source->index && !source->folder_was_named)
+    if (!source_is_listed(source) && !source->folder_was_named)
         return true;
-    char folder[PATH_MAX];
-    path_folder(folder, source->path);
-    if (access_narrow_by_path(access, folder))
+    if (narrow_by_folders(source, access))
         return true;
     /* The open files can still be saved when their folder is gone, but only for their owner. */
     access->mode &= S_IRWXU;

@@ -62,6 +62,13 @@ enum index_origin {
     INDEX_MISSING, /* there is no such file, and it is made up from a complete set */
 };
 
+/* See format/component.h. */
+struct component {
+    const char *prefix;         /* such as "unet/" */
+    const struct source *model; /* the component by itself, whose names lack the prefix */
+    uint32_t first_shard, first_tensor;
+};
+
 struct source {
     atomic_uint references;
     const char *path;           /* the file that names the model: the index, or its only file */
@@ -70,11 +77,15 @@ struct source {
     VEC(struct shard) shards;
     struct metadata metadata; /* the keys on which all shards agree */
 
-    struct index *index; /* NULL unless sharded */
+    VEC(struct component) components; /* a pipeline's, which own its files and its windows */
+
+    struct index *index; /* NULL unless sharded; a pipeline leaves that to its components */
     struct stat index_status;
     bool index_damaged;
     enum index_origin index_origin;
+    struct metadata index_ties; /* those that the index notes, which `metadata` has too */
 
+    bool as_released;      /* see struct checkpoint_options */
     bool salvaging;        /* see source_salvage() */
     bool folder_was_named; /* so its folder is a part of it, as that of an index is */
 
@@ -88,10 +99,13 @@ struct source {
     struct arena arena;
 };
 
-/* Other sources ignore these. */
+/* Which model to take from a folder or a checkpoint. Other sources ignore these. */
 struct checkpoint_options {
     const char *key; /* the top-level key of the model; "" for all, NULL for any state_dict */
     bool untie;
+    /* For edits that stfs 0.1.0 staged: it knew no tie in an index, and added no "format". */
+    bool as_released;
+    const char *variant; /* such as "fp16", or NULL */
 };
 
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
@@ -115,6 +129,12 @@ const struct tensor *source_find(const struct source *source, const char *name);
 static inline uint32_t source_position(const struct source *source, const struct tensor *tensor)
 {
     return (uint32_t)(tensor - source->tensors.items);
+}
+
+/* Whether its path names a file that only lists others. */
+static inline bool source_is_listed(const struct source *source)
+{
+    return source->index || source->components.count;
 }
 
 /* Who may read all of the model now. */

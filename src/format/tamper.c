@@ -89,6 +89,10 @@ bool source_check_in_place(const struct source *source)
         if (shard->file.fd >= 0 &&
             !(check_name(shard->file.path, &shard->status) && check_mark(shard)))
             return false;
+    VEC_EACH (component, &source->components)
+        if (component->model->index &&
+            !check_name(component->model->path, &component->model->index_status))
+            return false;
     return !source->index || check_name(source->path, &source->index_status);
 }
 

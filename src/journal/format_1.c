@@ -347,7 +347,7 @@ static bool may_name_scratch(struct record *record, struct journal_head *head)
         path = record_next_word(record);
     else if (!str_eq(record->verb, "create"))
         return false;
-    enum role role = path_role(path, head->tree);
+    enum role role = path_role(path, (struct naming){head->tree});
     return role == ROLE_SCRATCH || role == ROLE_VIEW_INPUT;
 }
 

@@ -216,7 +216,7 @@ static bool restore_file(struct draft *draft, const char *name, const char *suff
     const struct tensor *tied = tie_target(draft->source, name);
     if (!tensor && !tied)
         return true;
-    const char *path = usual_path(name, draft->nested, suffix, &arena);
+    const char *path = usual_path(name, draft_naming(draft), suffix, &arena);
     if (!path)
         return false;
     CLEANUP(face_release) struct face face = NO_FACE;
@@ -224,7 +224,7 @@ static bool restore_file(struct draft *draft, const char *name, const char *suff
         bool is_data = str_eq(suffix, DATA_SUFFIX);
         face = mirror_face(draft->source, tensor, is_data ? NATURE_TENSOR : NATURE_SPEC);
     } else {
-        const char *target = usual_path(tied->name, draft->nested, suffix, &arena);
+        const char *target = usual_path(tied->name, draft_naming(draft), suffix, &arena);
         if (!target || !mirror_tie_face(&face, draft->source, name, path, target))
             return false;
     }
@@ -285,10 +285,10 @@ static bool move_to_usual_path(struct draft *draft, struct node *node)
         return false;
     if (path_is_stand_in(path, (size_t)stem_length(path)))
         return true;
-    buf_tensor_name(&name, path, (size_t)stem_length(path));
+    buf_tensor_name(&name, path, (size_t)stem_length(path), draft->source);
     if (!buf_ok(&name) || !draft_check_room(draft, name.data))
         return false;
-    if (!(path = usual_path(name.data, draft->nested, strrchr(path, '.'), &arena)))
+    if (!(path = usual_path(name.data, draft_naming(draft), strrchr(path, '.'), &arena)))
         return false;
     struct node *folder = make_parent(draft, path);
     if (!folder)

@@ -290,7 +290,7 @@ static bool may_name_scratch(struct record *record, struct journal_head *head)
             path = record_next_word(record);
         else if (str_eq(word, "remove") || record_next_number(record) != FACE_FILE)
             continue;
-        enum role role = path_role(path, head->tree);
+        enum role role = path_role(path, (struct naming){head->tree});
         if (role == ROLE_SCRATCH || role == ROLE_VIEW_INPUT)
             return true;
     }

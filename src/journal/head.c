@@ -5,6 +5,8 @@
 #include "format/tamper.h"
 #include "store/replay.h"
 
+#define AS_RELEASED "as-released"
+
 void head_describe(struct buf *out, const struct journal_head *head)
 {
     size_t begin = record_begin(out, "model");
@@ -12,6 +14,8 @@ void head_describe(struct buf *out, const struct journal_head *head)
     record_word(out, head->tree ? "tree" : "flat");
     if (head->on_output)
         record_word(out, head->model);
+    if (head->as_released)
+        record_word(out, AS_RELEASED);
     record_end(out, begin);
 }
 
@@ -23,6 +27,8 @@ static bool read_first_record(void *context, struct record *record, bool same_bo
     head->tree = str_eq(record_next_word(record), "tree");
     if (head->on_output)
         snprintf(head->model, sizeof head->model, "%s", path_name(record_next_word(record)));
+    if (record_has_more(record))
+        head->as_released = str_eq(record_next_word(record), AS_RELEASED);
     if (!str_eq(record->verb, "model") || record->malformed)
         return FAIL(EINVAL, "the journal of staged edits does not say which model it is for");
     return true;
@@ -31,19 +37,54 @@ static bool read_first_record(void *context, struct record *record, bool same_bo
 bool head_read(struct stage *stage, struct journal_head *head)
 {
     *head = (struct journal_head){0};
-    return stage_replay(stage, read_first_record, head);
+    if (!stage_replay(stage, read_first_record, head))
+        return false;
+    head->as_released |= head->present && stage->format < 2;
+    return true;
+}
+
+/* A second way to the journal, which changes nothing. Close its `journal`. */
+static bool open_copy(struct stage *copy, const struct stage *stage)
+{
+    struct stat status;
+    *copy = *stage;
+    copy->read_only = true;
+    return file_open_regular(&copy->journal, copy->journal_path, &status);
 }
 
 bool head_peek(const struct stage *stage, struct journal_head *head)
 {
-    struct stage copy = *stage;
-    struct stat status;
-    copy.read_only = true;
-    if (!file_open_regular(&copy.journal, copy.journal_path, &status))
+    struct stage copy;
+    if (!open_copy(&copy, stage))
         return false;
     bool ok = head_read(&copy, head);
     file_close(&copy.journal);
     return ok;
+}
+
+struct source_search {
+    const struct source *source;
+    bool matches;
+};
+
+static bool find_source_record(void *context, struct record *record, bool same_boot, bool *stop)
+{
+    struct source_search *search = context;
+    *stop = str_eq(record->verb, "source");
+    if (*stop)
+        search->matches = head_check_source(record, search->source, true);
+    return true;
+}
+
+bool head_peek_is_for(const struct stage *stage, const struct source *source)
+{
+    struct stage copy;
+    struct source_search search = {source};
+    if (!open_copy(&copy, stage))
+        return false;
+    bool ok = stage_replay(&copy, find_source_record, &search);
+    file_close(&copy.journal);
+    return ok && search.matches;
 }
 
 bool head_describe_source(struct buf *out, const struct source *source)

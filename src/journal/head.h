@@ -8,6 +8,8 @@ void head_describe(struct buf *out, const struct journal_head *head);
 MUST_CHECK bool head_read(struct stage *stage, struct journal_head *head);
 /* The same, for a stage that is not attached and may be in use. Changes nothing. */
 MUST_CHECK bool head_peek(const struct stage *stage, struct journal_head *head);
+/* Whether the edits in such a stage were made on `source`. */
+bool head_peek_is_for(const struct stage *stage, const struct source *source);
 
 MUST_CHECK bool head_describe_source(struct buf *out, const struct source *source);
 /* Fails with ESTALE unless a "source" record is of `source`. */

@@ -106,7 +106,8 @@ static bool summarise(const struct snapshot *snapshot, struct buf *out)
                       (struct listed_tensor){tensor->name, tensor->spec, tensor->size}))
             return false;
     VEC_EACH (pair, &plan->metadata.pairs) {
-        if (!tie_is_possible(&plan->metadata, pair->key) || plan_find(plan, pair->key))
+        if (!tie_is_possible(plan->source, &plan->metadata, pair->key) ||
+            plan_find(plan, pair->key))
             continue;
         if (plan_find(plan, pair->value) && !VEC_PUSH(&inventory.ties, *pair))
             return false;

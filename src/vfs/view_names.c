@@ -73,7 +73,7 @@ static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
 {
     const struct draft *draft = &vfs->ws->draft;
     char target[PATH_MAX];
-    if (node_is(node, FACE_FOLDER) && draft->nested && node->name[0] != '.') {
+    if (node_is(node, FACE_FOLDER) && folder_holds_tensors(draft, node)) {
         mirrored->inode = mirror_of(vfs, VIEW_FOLDER, format, node, 0, S_IFDIR | 0755, 0);
     } else if (!node || node_role(draft, node) != ROLE_DATA) {
         return FAIL_CODE(ENOENT);

@@ -63,7 +63,7 @@ bool *choice_resolve(const struct choice *choice, const struct plan *plan,
                      const struct draft *draft)
 {
     AUTO_GLOBS struct globs globs;
-    if (!globs_init(&globs, choice->globs, choice->excepts))
+    if (!globs_init(&globs, choice->globs, choice->excepts, plan->source))
         return NULL;
     if (!count_of(choice->globs) && !check_none_nameless(plan, draft))
         return NULL;

@@ -88,7 +88,8 @@ static bool discard_chosen(struct workspace *ws, const struct choice *choice,
     AUTO_CHANGE struct change change = {0};
     CLEANUP(restoration_free) struct restoration done = {0};
     AUTO_GLOBS struct globs globs;
-    if (!globs_init(&globs, choice->globs, choice->excepts) || !command_check_may_edit(ws))
+    if (!globs_init(&globs, choice->globs, choice->excepts, ws->draft.source) ||
+        !command_check_may_edit(ws))
         return false;
     if (!restore_matching(&change, &ws->draft, &ws->typed_ties, &globs, &done))
         return false;

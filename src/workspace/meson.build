@@ -9,6 +9,7 @@ workspace_sources = files(
   'intake.c',
   'open.c',
   'overwrite.c',
+  'picking.c',
   'readers.c',
   'restage.c',
   'scratch.c',

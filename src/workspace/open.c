@@ -17,18 +17,27 @@
 #include "store/swap.h"
 #include "store/trail.h"
 #include "workspace/cut_off.h"
+#include "workspace/picking.h"
 #include "workspace/restage.h"
 #include "workspace/scratch.h"
 #include "workspace/warnings.h"
 
+static bool names_a_folder(const char *given)
+{
+    return path_is_folder(given) || is_hub_name(given);
+}
+
 struct source *open_source(const char *given, struct checkpoint_options options)
 {
     char path[PATH_MAX];
-    if (!locate_model(path, given))
+    if (!locate_variant(path, given, options.variant))
         return NULL;
     locks_wait_for_commit(path);
     cut_off_recover_model(path, NULL);
-    return source_open_with(path, options);
+    AUTO_SOURCE struct source *source = source_open_with(path, options);
+    if (!source || (names_a_folder(given) && !note_other_models(source, options.variant)))
+        return NULL;
+    return source_ref(source);
 }
 
 static bool is_stage_of_model(const struct workspace *ws)
@@ -65,10 +74,11 @@ static bool find_places(struct workspace *ws, struct opening *opening)
 {
     const struct model_options *options = &opening->options;
     opening->failure = FAILED_SOURCE;
-    ws->folder_was_named = path_is_folder(opening->source) || is_hub_name(opening->source);
+    ws->folder_was_named = names_a_folder(opening->source);
     /* Edits for an output can have been staged only under -o repair, if the index is missing. */
     bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
-    if (!(repairing ? locate_model_to_repair : locate_model)(ws->model, opening->source))
+    if (!(repairing ? locate_model_to_repair : locate_variant)(ws->model, opening->source,
+                                                               options->checkpoint.variant))
         return false;
     opening->failure = FAILED_PLACE;
     if (options->output && !path_in_real_folder(ws->output, options->output))
@@ -79,7 +89,7 @@ static bool find_places(struct workspace *ws, struct opening *opening)
               path_in_real_folder(ws->stage_parent, options->stage)))
             return FAIL_IN("stage=%s", options->stage);
     }
-    return workspace_locate_stage(ws) && find_stage_of_folder(ws);
+    return workspace_locate_stage(ws) && pick_model_with_edits(ws) && find_stage_of_folder(ws);
 }
 
 static bool fail_as_checkpoint(const char *path)
@@ -145,8 +155,9 @@ static bool take_locks(struct workspace *ws, const struct opening *opening)
 static bool locate_output(const struct workspace *ws, const struct journal_head *head,
                           PATH_OUT(model))
 {
-    return head->on_output && path_is_folder(ws->output) ? path_join(model, ws->output, head->model)
-                                                         : locate_model(model, ws->output);
+    return head->on_output && path_is_folder(ws->output)
+               ? path_join(model, ws->output, head->model)
+               : locate_variant(model, ws->output, ws->options.checkpoint.variant);
 }
 
 /* The file whose swap the stage may hold a note of. */
@@ -223,7 +234,8 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
 {
     opening->failure = FAILED_SOURCE;
     struct source *source = read_source(ws, opening, path);
-    if (!source || !source->index || ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
+    if (!source || !source_is_listed(source) || ws->options.read_only ||
+        opening->purpose == OPEN_TO_CONVERT)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
     if (!workspace_lock_source(ws, source)) {
@@ -319,11 +331,15 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     bool from_output = *ws->output && !ws->output_pending;
     if (!(from_output ? locate_output(ws, head, path) : path_copy(path, ws->model)))
         return false;
+    ws->options.checkpoint.as_released = head->as_released;
     AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
     if (!source || !check_checkpoint(ws, opening, source))
         return false;
+    bool is_loaders_choice = ws->folder_was_named && !from_output && !head->present;
+    if (is_loaders_choice && !note_other_models(source, ws->options.checkpoint.variant))
+        return false;
     VEC_EACH (shard, &source->shards)
-        if (source->index && shard->file.fd >= 0 &&
+        if (source_is_listed(source) && shard->file.fd >= 0 &&
             !check_replaceable(ws, opening, shard->file.path))
             return false;
     if (!repair_dtypes(ws, opening, source) || !judge_damage(ws, opening, source))
@@ -335,8 +351,9 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
         return false;
     if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
         warn_of_other_edits(ws->model);
-    else if (opening->purpose == OPEN_TO_MOUNT && !source->index)
+    else if (opening->purpose == OPEN_TO_MOUNT && !source_is_listed(source))
         warn_of_lone_shard(ws->model);
+    warn_of_edits_nearby(ws, source);
 
     bool resuming = head->present && !ws->options.read_only;
     ws->draft.nested = resuming ? head->tree : ws->options.tree;

@@ -66,6 +66,10 @@ static bool fail_keeping_edits(const struct workspace *ws)
 {
     if (ws->draft.source->is_checkpoint && last_error()->code == ESTALE)
         error_append("or they were staged under another -o key= or -o untie");
+    bool may_have_variants =
+        ws->folder_was_named && (*ws->output || source_is_pipeline(ws->draft.source));
+    if (may_have_variants && last_error()->code == ESTALE)
+        error_append("or they were staged under another -o variant=");
     if (last_error()->code == ENOSPC || last_error()->code == EDQUOT)
         return FAIL_HINT("free some space; the edits are kept in %s", ws->stage.folder);
     return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);

@@ -75,6 +75,7 @@ static bool output_is_the_source(const struct workspace *ws)
 struct journal_head workspace_head(const struct workspace *ws)
 {
     struct journal_head head = {true, output_is_the_source(ws), ws->draft.nested};
+    head.as_released = ws->draft.source->as_released;
     snprintf(head.model, sizeof head.model, "%s", path_name(ws->draft.source->path));
     return head;
 }
@@ -104,6 +105,9 @@ bool workspace_lock_source(struct workspace *ws, const struct source *source)
 {
     VEC_EACH (shard, &source->shards)
         if (shard->file.fd >= 0 && !locks_take(&ws->locks, shard->file.path))
+            return false;
+    VEC_EACH (component, &source->components)
+        if (!locks_take(&ws->locks, component->model->path))
             return false;
     return locks_take(&ws->locks, source->path);
 }

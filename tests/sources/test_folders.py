@@ -51,7 +51,8 @@ def test_only_files_that_the_index_names_are_used(stfs, sharded, parts, model):
 @pytest.mark.parametrize(
     "candidates",
     [
-        ["model.safetensors", "model.fp16.safetensors"],
+        ["model.bf16.safetensors", "model.fp16.safetensors"],
+        ["one.safetensors", "other.safetensors"],
         ["unet/diffusion_pytorch_model.safetensors", "vae/diffusion_pytorch_model.safetensors"],
         ["only/model.safetensors"],
     ],
@@ -76,11 +77,11 @@ def test_pipeline_with_a_file_at_its_top_is_ambiguous(stfs, folder, model):
 @pytest.mark.parametrize(
     "variant_index", ["fp16.safetensors.index.json", "model.safetensors.index.fp16.json"]
 )
-def test_two_sharded_variants_are_ambiguous(stfs, sharded, model, variant_index):
+def test_of_two_sharded_variants_the_plain_one_counts(stfs, sharded, parts, model, variant_index):
     shards.write(sharded, {"model.fp16-00001-of-00001.safetensors": model}, variant_index)
-    refusal = stfs.refusal(sharded)
-    assert INDEX in refusal.message
-    assert variant_index in refusal.message
+    mnt = stfs.mount(sharded)
+    assert mnt.read() == shards.merged(parts)
+    assert variant_index in mnt.log
     assert stfs.mount(sharded / variant_index).read() == model
 
 
@@ -174,7 +175,9 @@ def test_a_shard_and_its_folder_have_one_writer(stfs, sharded, first, second):
     assert stfs.refusal(sharded / second).code == 4
 
 
-@pytest.mark.parametrize("name", ["../out.safetensors", "{root}/out.safetensors", "..", "a/b", ""])
+@pytest.mark.parametrize(
+    "name", ["../out.safetensors", "{root}/out.safetensors", "..", "a/../..", "a//b", ""]
+)
 def test_shard_name_cannot_lead_out_of_the_folder(stfs, folder, model, tmp_path, name):
     model.write(tmp_path / "out.safetensors")
     index = shards.make_index({name.format(root=tmp_path): model})

@@ -54,7 +54,11 @@ def records(entries):
 def _in_boot(line, boot):
     if line.split(" ")[1:2] != ["boot"]:
         return line
-    record = f"boot {boot}"
+    return line_of(f"boot {boot}")
+
+
+def line_of(record):
+    """A record with its checksum, as a journal has it."""
     return f"{_xxh3(record.encode()) & 0xFFFFFFFF:08x} {record}"
 
 

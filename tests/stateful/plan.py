@@ -41,6 +41,7 @@ class Plan:
             self.problems.add(("", METADATA))
         entries = draft.entries()
         self.model.metadata = {k: v for k, v in entries.items() if not draft.has_source_entry(k)}
+        linked = set()
         for name in draft.having(Link):
             if draft.link_is_overruled(name):
                 continue
@@ -50,6 +51,9 @@ class Plan:
                 self.problems.add((name, BIN))
             else:
                 self.model.metadata[name] = target
+                linked.add(name)
+        if linked and linked == self.model.metadata.keys() and not draft.source.metadata:
+            self.model.metadata["format"] = "pt"
 
     def _match_with_source(self):
         """`was` maps every tensor to its name in the source, or to None."""

@@ -8,7 +8,7 @@
 static struct buf path_of(const char *name, bool tree)
 {
     struct buf path = {0};
-    buf_tensor_path(&path, name, tree);
+    buf_tensor_path(&path, name, (struct naming){tree});
     SUCCEEDS(buf_ok(&path));
     return path;
 }
@@ -35,7 +35,7 @@ static bool gets_stand_in(char letter, size_t count)
     buf_fill(&name, letter, count);
     SUCCEEDS(buf_ok(&name));
     AUTO_BUF struct buf path = path_of(name.data, false);
-    return path_is_stand_in(path.data, path.length);
+    return path_is_stand_in(path.data, path.length, NULL);
 }
 
 START_TEST(only_names_that_cannot_fit_get_a_stand_in)
@@ -81,10 +81,10 @@ START_TEST(every_name_has_a_path_of_its_own_that_leads_back)
         const char *name = random_name(&random, &arena);
         SUCCEEDS(name);
         describe_case("%s", name);
-        AUTO_BUF struct buf path = path_of(name, tree);
+        AUTO_BUF struct buf path = path_of(name, (struct naming){tree});
         AUTO_BUF struct buf back = {0};
         check_parts(path.data, tree);
-        buf_tensor_name(&back, path.data, path.length);
+        buf_tensor_name(&back, path.data, path.length, NULL);
         REQUIRE(path_is_stand_in(path.data, path.length) == name_needs_stand_in(name));
         REQUIRE(name_needs_stand_in(name) || str_eq(back.data, name));
 

@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include "base/report.h"
+#include "format/component.h"
 #include "format/torch/zip.h"
 
 #define CHUNK_SIZE MIB
@@ -80,7 +81,8 @@ static bool verify_shards(struct checksums *result, const struct source *source)
     if (!chunk)
         return false;
     VEC_EACH (shard, &source->shards) {
-        if (shard->file.fd < 0)
+        struct component owner = component_at(source, component_of(source, shard->name));
+        if (shard->file.fd < 0 || !owner.model->is_checkpoint)
             continue;
         if (!shard->is_zip)
             result->some_absent = true;

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "commit/layout.h"
+
+/* Fills in the metadata of a file that has been given its tensors. */
+MUST_CHECK bool layout_metadata(struct layout *layout, const struct laid_file *file,
+                                struct metadata *metadata);
