@@ -42,7 +42,9 @@ _stfs() {
     commit) flags='--force --json -o' ;;
     ls) flags='--json --depth --stats --except -o' ;;
     check) flags='--json --values -o' ;;
-    diff) flags='--json -o' ;;
+    diff) flags='--json --sort -o' ;;
+    convert) flags='--json --dtype --only --except -o' ;;
+    unpack | pack) flags='--json -o' ;;
     *) flags='-o' ;;
     esac
     case $command in
@@ -54,7 +56,7 @@ _stfs() {
         _stfs_options "$command" "${BASH_REMATCH[1]}"
     elif [[ $current == -* ]]; then
         _stfs_offer -W "$flags --help" -- "$current"
-    elif [[ $command == cast && $COMP_CWORD == 3 ]]; then
+    elif [[ $command == cast && $COMP_CWORD == 3 || ${COMP_WORDS[COMP_CWORD - 1]} == --dtype ]]; then
         _stfs_offer -W 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0' \
             -- "${current^^}"
     elif ((COMP_CWORD == 1)); then

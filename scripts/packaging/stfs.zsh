@@ -91,11 +91,14 @@ _stfs() {
       ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' $globs) ;;
     ls) arguments=($list $json '--depth=[sum by this many parts of the name]:parts:'
       '--stats[add ranges, deviations, zeros and NaN]' $target $globs) ;;
-    check) arguments=($list $json '--values[also scan for NaN, Inf and wrong checksums]' $first) ;;
-    diff) arguments=($list $json $target $target) ;;
-    convert) arguments=($list $first ':output:_files') ;;
-    unpack) arguments=($list $first ':folder:_directories') ;;
-    pack) arguments=($list ':folder:_directories' ':output:_files') ;;
+    check) arguments=($list $json '--values[also scan for NaN, Inf and wrong checksums]'
+      '*:source:_files') ;;
+    diff) arguments=($list $json '--sort[put the largest error first]' $target $target) ;;
+    convert) arguments=($list $json $globs[1] '*--only=[cast just these tensors]:tensor:'
+      '--dtype=[cast on the way]:dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2)'
+      $first ':output:_files') ;;
+    unpack) arguments=($list $json $first ':folder:_directories') ;;
+    pack) arguments=($list $json ':folder:_directories' ':output:_files') ;;
   esac
   [[ $command != (ls|status|discard|commit|umount|check|diff) ]] ||
     arguments+=('--fold[fold runs of like names]' '--no-fold[list every name]')

@@ -25,6 +25,7 @@ static const struct flag {
     {"--discard", 0, SETS(as_true, request.discard)},
     {"--values", 0, SETS(as_true, values)},
     {"--dry-run", 'n', SETS(as_true, request.dry_run)},
+    {"--only", 0, SETS(as_texts, request.globs)},
     {"--except", 0, SETS(as_texts, request.excepts)},
     {"--to", 0, SETS_AND_MARKS(as_count, request.to_step, request.has_to_step)},
 };

@@ -1,16 +1,24 @@
-#include "base/report.h"
+#include "cli/cast.h"
+
 #include "cli/target.h"
 #include "tensor/convert.h"
 
 #define CASTABLE "F64, F32, F16, BF16, F8_E4M3, F8_E5M2, F8_E4M3FNUZ, F8_E5M2FNUZ or F8_E8M0"
 
+const struct dtype *find_cast_dtype(const char *typed)
+{
+    const struct dtype *dtype = dtype_find_loosely(typed);
+    if (dtype && convert_is_castable(dtype))
+        return dtype;
+    error_set(EINVAL, "cannot cast to \"%s\"; choose " CASTABLE, typed);
+    return NULL;
+}
+
 static enum exit_status run(struct invocation *invocation)
 {
-    const struct dtype *dtype = dtype_find_loosely(invocation->operands.items[1]);
-    if (!dtype || !convert_is_castable(dtype)) {
-        notice("cannot cast to \"%s\"; choose " CASTABLE, invocation->operands.items[1]);
-        return EXIT_USAGE;
-    }
+    const struct dtype *dtype = find_cast_dtype(invocation->operands.items[1]);
+    if (!dtype)
+        return exit_with(EXIT_USAGE);
     invocation->request.dtype = dtype->id;
     return run_with_globs(invocation, VERB_CAST, 2);
 }

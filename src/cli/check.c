@@ -1,21 +1,19 @@
+#include <stdio.h>
+
 #include "base/report.h"
 #include "base/text.h"
 #include "cli/target.h"
 #include "format/repair.h"
 #include "format/torch/checksums.h"
+#include "listing/findings.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 
-enum { NAMES_SHOWN = 20 };
+enum { LONGEST_NAME = 200 };
 
 struct tally {
     const char *dtype;
     uint64_t tensors, parameters, bytes;
-};
-
-struct nonfinite {
-    const char *name;
-    uint64_t nan, inf;
 };
 
 struct summary {
@@ -25,7 +23,8 @@ struct summary {
     struct map dtype_positions;
     string_list misaligned, notices, problems;
     bool values_scanned;
-    VEC(struct nonfinite) nonfinite;
+    nonfinite_list nonfinite;
+    string_list all_zeros; /* weight matrices */
     struct checksums checksums;
     struct arena arena;
 };
@@ -38,6 +37,7 @@ static void summary_free(struct summary *summary)
     free(summary->problems.items);
     checksums_free(&summary->checksums);
     free(summary->nonfinite.items);
+    free(summary->all_zeros.items);
     map_free(&summary->dtype_positions);
     arena_free(&summary->arena);
 }
@@ -104,6 +104,15 @@ static bool can_be_nonfinite(const struct tensor *tensor)
     return convert_is_castable(dtype) || dtype->kind == KIND_COMPLEX;
 }
 
+/* A vector of zeros is usual, and so is a bias of any shape. */
+static bool is_weight_matrix(const struct tensor *tensor)
+{
+    size_t long_axes = 0;
+    for (size_t i = 0; i < tensor->spec.rank; i++)
+        long_axes += tensor->spec.shape[i] > 1;
+    return tensor->size && long_axes >= 2 && !ends_with(tensor->name, "bias");
+}
+
 static bool scan_tensor(struct summary *summary, const struct tensor *tensor)
 {
     struct source_tensor place = {summary->source, tensor};
@@ -111,6 +120,8 @@ static bool scan_tensor(struct summary *summary, const struct tensor *tensor)
     struct stats stats;
     if (!measure_stats(&reader, &stats))
         return false;
+    if (stats.zeros == stats.count && is_weight_matrix(tensor))
+        return VEC_PUSH(&summary->all_zeros, tensor->name);
     if (!stats.nan && !stats.inf)
         return true;
     const char *message = arena_printf(
@@ -187,8 +198,11 @@ static void print_json(struct buf *out, const struct summary *summary)
         buf_str(out, ", \"notices\": ");
         buf_json_list(out, &summary->notices);
     }
-    if (summary->values_scanned)
+    if (summary->values_scanned) {
         add_nonfinite_json(out, summary);
+        buf_str(out, ", \"all_zeros\": ");
+        buf_json_list(out, &summary->all_zeros);
+    }
     buf_str(out, ", \"problems\": ");
     buf_json_list(out, &summary->problems);
     buf_str(out, "}\n");
@@ -207,14 +221,15 @@ static void add_tally_text(struct buf *out, const struct tally *tally)
     buf_char(out, '\n');
 }
 
-static void add_names(struct buf *out, const char *label, const string_list *names,
-                      const char *what)
+/* The problems end with one for each tensor that is not finite. */
+static void add_problems(struct buf *out, const struct summary *summary, bool fold)
 {
-    for (size_t i = 0; i < names->count && i < NAMES_SHOWN; i++)
-        buf_row(out, label, names->items[i], what, what ? "" : NULL);
-    if (names->count > NAMES_SHOWN)
-        buf_printf(out, "%-9s and %zu more, which --json lists\n", label,
-                   names->count - NAMES_SHOWN);
+    string_list messages = summary->problems;
+    if (fold)
+        messages.count -= summary->nonfinite.count;
+    buf_name_rows(out, (struct row_style){"problem"}, &messages);
+    if (fold)
+        buf_folded_nonfinite(out, &summary->nonfinite);
 }
 
 static const char *verdict(const struct summary *summary)
@@ -235,7 +250,7 @@ static const char *verdict(const struct summary *summary)
     return summary->problems.count ? "readable, with the problems above" : "valid";
 }
 
-static void print_text(struct buf *out, const struct summary *summary)
+static void print_text(struct buf *out, const struct summary *summary, bool fold)
 {
     buf_row(out, "model", summary->source->path, NULL, NULL);
     if (summary->source->is_checkpoint)
@@ -248,45 +263,108 @@ static void print_text(struct buf *out, const struct summary *summary)
         buf_fill(out, ' ', 8 - strnlen(tally->dtype, 7));
         add_tally_text(out, tally);
     }
-    add_names(out, "note", &summary->misaligned, " is misaligned for its dtype");
-    VEC_EACH (line, &summary->notices)
-        buf_row(out, "note", *line, NULL, NULL);
-    VEC_EACH (problem, &summary->problems)
-        buf_row(out, "problem", *problem, NULL, NULL);
-    add_names(out, "lost", &summary->source->lost, NULL);
+    buf_misalignment(out, &summary->misaligned, fold);
+    buf_first_names(out, (struct row_style){"note", fold, " "}, &summary->all_zeros,
+                    "is all zeros");
+    buf_name_rows(out, (struct row_style){"note"}, &summary->notices);
+    add_problems(out, summary, fold);
+    buf_first_names(out, (struct row_style){"lost", fold}, &summary->source->lost, NULL);
     buf_row(out, "verdict", verdict(summary), NULL, NULL);
+}
+
+static void print_line(struct buf *out, const char *given, const struct summary *summary)
+{
+    const string_list *problems = &summary->problems, *zeros = &summary->all_zeros;
+    AUTO_BUF struct buf detail = {0};
+    if (problems->count)
+        buf_str(&detail, problems->items[0]);
+    else
+        buf_printf(&detail, "%" PRIu64 " tensor%s, %" PRIu64 " parameter%s", summary->total.tensors,
+                   plural(summary->total.tensors), summary->total.parameters,
+                   plural(summary->total.parameters));
+    if (problems->count > 1)
+        buf_printf(&detail, "; and %zu more", problems->count - 1);
+    if (zeros->count) {
+        buf_str(&detail, "; all zeros: ");
+        buf_cut(&detail, zeros->items[0], LONGEST_NAME, buf_str);
+    }
+    if (zeros->count > 1)
+        buf_printf(&detail, " and %zu more", zeros->count - 1);
+    out->failed |= !buf_ok(&detail);
+    buf_short_row(out, (struct row_style){problems->count ? "problem" : "valid"},
+                  (struct fold_entry){given, NULL, detail.data});
+}
+
+/* Among several, a model that cannot be read gets its line too, and the others are still checked.
+ */
+static enum exit_status report_unreadable(const struct invocation *invocation, const char *given)
+{
+    AUTO_BUF struct buf out = {0};
+    const char *cause = last_error()->message;
+    if (invocation->operands.count == 1)
+        return exit_with(EXIT_BAD_SOURCE);
+    if (invocation->json) {
+        buf_str(&out, "{\"path\": ");
+        buf_json_string(&out, given);
+        buf_str(&out, ", \"ok\": false, \"unreadable\": true, \"problems\": [");
+        buf_json_string(&out, cause);
+        buf_str(&out, "]}\n");
+    } else {
+        size_t length = strlen(given);
+        if (starts_with(cause, given) && starts_with(cause + length, ": "))
+            cause += length + strlen(": ");
+        buf_short_row(&out, (struct row_style){"error"}, (struct fold_entry){given, NULL, cause});
+    }
+    return exit_printing(&out, EXIT_BAD_SOURCE);
+}
+
+static enum exit_status check_one(const struct invocation *invocation, const char *given)
+{
+    AUTO_SOURCE struct source *source = open_as_staged(given, invocation->model.checkpoint);
+    CLEANUP(summary_free) struct summary summary = {source};
+    AUTO_BUF struct buf out = {0};
+    if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))
+        return report_unreadable(invocation, given);
+    if (invocation->json)
+        print_json(&out, &summary);
+    else if (invocation->operands.count > 1)
+        print_line(&out, given, &summary);
+    else
+        print_text(&out, &summary, invocation->request.fold);
+    return exit_printing(&out, summary.problems.count ? EXIT_FINDINGS : EXIT_OK);
 }
 
 static enum exit_status run(struct invocation *invocation)
 {
-    AUTO_SOURCE struct source *source =
-        open_as_staged(invocation->operands.items[0], invocation->model.checkpoint);
-    CLEANUP(summary_free) struct summary summary = {source};
-    AUTO_BUF struct buf out = {0};
-    if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))
-        return exit_with(EXIT_BAD_SOURCE);
-    if (invocation->json)
-        print_json(&out, &summary);
-    else
-        print_text(&out, &summary);
-    return exit_printing(&out, summary.problems.count ? EXIT_FINDINGS : EXIT_OK);
+    enum exit_status worst = EXIT_OK;
+    VEC_EACH (given, &invocation->operands) {
+        enum exit_status status = check_one(invocation, *given);
+        worst = status > worst ? status : worst;
+        /* Each line shows as soon as it is known. main() reports a failure. */
+        if (fflush(stdout) != 0)
+            break;
+    }
+    return worst;
 }
 
 const struct command check_command = {
     .name = "check",
-    .synopsis = "check [--json] [--values] SOURCE [-o OPTIONS]",
+    .synopsis = "check [--json] [--values] [--fold] SOURCE... [-o OPTIONS]",
     .summary = "Validate and summarise a model without mounting it.",
-    .help = "A mountpoint is checked with its staged edits.\n"
-            "  --values      also read every tensor, and count NaN and Inf as problems,\n"
-            "                as well as the wrong checksums of a checkpoint\n"
-            "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
-            "  -o untie      count a checkpoint's tied tensors in full\n"
-            "Exits 1 if the model has problems, and 3 if it cannot be read at all.\n"
-            "\nExample:\n"
-            "  stfs check ~/models/gpt2\n",
+    .help =
+        "A mountpoint is checked with its staged edits. Several models get a line each.\n" FOLD_HELP
+        "  --values      also read every tensor, and count NaN and Inf as problems,\n"
+        "                as well as the wrong checksums of a checkpoint; note weight\n"
+        "                matrices that are all zeros\n"
+        "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
+        "  -o untie      count a checkpoint's tied tensors in full\n"
+        "Exits 1 if a model has problems, and 3 if one cannot be read at all.\n"
+        "\nExample:\n"
+        "  stfs check --values run/checkpoint-*\n",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
     .family = FAMILY_READ,
-    .flags = "--json --values",
+    .flags = "--json --values --fold --no-fold",
+    .reads_every_operand = true,
     .run = run,
 };

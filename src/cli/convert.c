@@ -1,36 +1,91 @@
 #include "base/report.h"
-#include "cli/cli.h"
+#include "cli/cast.h"
+#include "cli/target.h"
 #include "commit/commit.h"
+#include "control/results.h"
+
+static bool read_cast_options(struct invocation *invocation, struct cast_result *cast)
+{
+    const struct request *request = &invocation->request;
+    if (!invocation->dtype && (request->globs.count || request->excepts.count))
+        return FAIL(EINVAL, "--only and --except choose what --dtype casts, so they need it; to "
+                            "leave tensors out, remove them in a mount or after `stfs unpack`");
+    if (!invocation->dtype)
+        return true;
+    cast->report.to = find_cast_dtype(invocation->dtype);
+    return cast->report.to && translate_choice_paths(invocation);
+}
+
+/* Nothing of it is staged on disk, so a conversion that is cut short leaves no edits behind. */
+static enum exit_status cast_in_memory(struct workspace *ws, const struct request *request,
+                                       struct cast_result *cast)
+{
+    struct choice choice = {&request->globs, &request->excepts};
+    if (stage_is_attached(&ws->stage)) {
+        notice("%s holds edits that are bound for this output; choose another output",
+               ws->stage.folder);
+        return EXIT_EDITS_KEPT;
+    }
+    ws->keeps_no_journal = true;
+    if (cast_tensors(ws, &choice, cast))
+        return EXIT_OK;
+    bool matches_nothing = last_error()->code == ENOENT && !choice_is_everything(&choice);
+    return exit_with(matches_nothing ? EXIT_USAGE : EXIT_EDITS_KEPT);
+}
+
+static enum exit_status save(struct workspace *ws, bool json, const struct cast_result *cast)
+{
+    AUTO_BUF struct buf saved = {0};
+    AUTO_BUF struct buf out = {0};
+    if (!commit(ws, (struct commit_request){.last = true, .unattended = true, .saved = &saved}))
+        return exit_with(EXIT_EDITS_KEPT);
+    if (json)
+        buf_conversion_json(&out, &saved, cast);
+    else if (cast)
+        buf_cast_report(&out, &cast->report, CAST_WRITTEN);
+    if (cast)
+        cast_report_warn(&cast->report, CAST_WRITTEN);
+    return exit_printing(&out, EXIT_OK);
+}
 
 static enum exit_status run(struct invocation *invocation)
 {
+    CLEANUP(cast_result_free) struct cast_result result = {0};
+    struct cast_result *cast = invocation->dtype ? &result : NULL;
+    if (!read_cast_options(invocation, &result))
+        return exit_with(EXIT_USAGE);
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_CONVERT};
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return exit_unopened(&opening);
     progress_catch_interrupts();
-    enum exit_status status = commit(ws, (struct commit_request){.last = true, .unattended = true})
-                                  ? EXIT_OK
-                                  : exit_with(EXIT_EDITS_KEPT);
+    enum exit_status status = cast ? cast_in_memory(ws, &invocation->request, cast) : EXIT_OK;
+    if (status == EXIT_OK)
+        status = save(ws, invocation->json, cast);
     workspace_close(ws);
     return status;
 }
 
 const struct command convert_command = {
     .name = "convert",
-    .synopsis = "convert SOURCE OUTPUT [-o OPTIONS]",
+    .synopsis = "convert [--json] SOURCE OUTPUT [--dtype DTYPE] [-o OPTIONS]",
     .summary = "Write any source as a new safetensors file or model folder. Needs no FUSE.",
     .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder,\n"
             "new or empty. An ending such as .gguf or .pt is refused, unless a / follows it.\n"
+            "  --dtype DTYPE        cast the floating-point tensors, as `stfs cast` does\n"
+            "  --only GLOB          cast just the matching tensors; it can be repeated\n"
+            "  --except GLOB        copy the matching tensors as they are; it can be repeated\n"
             "  -o shard_size=SIZE   reshard a folder output, such as 5G or 500M\n"
             "  -o repair            write a valid model from a damaged one, without what is lost\n"
             "  -o key=NAME          the top-level key of a checkpoint that holds the model\n"
             "                       (default: state_dict, if it has one); key= takes everything\n"
             "  -o untie             store a checkpoint's tied tensors in full\n"
             "\nExample:\n"
-            "  stfs convert sd-v1-4.ckpt sd-v1-4.safetensors\n",
+            "  stfs convert sd-v1-4.ckpt sd-v1-4.safetensors\n"
+            "  stfs convert gpt2 gpt2-bf16 --dtype bf16\n",
     .min_operands = 2,
     .max_operands = 2,
     .family = FAMILY_CONVERT,
+    .flags = "--json --dtype --only --except",
     .run = run,
 };

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "cli/cli.h"
+#include "control/results.h"
 
 enum exit_status exit_with(enum exit_status status)
 {
@@ -16,6 +17,18 @@ enum exit_status exit_unopened(const struct opening *opening)
     if (opening->purpose == OPEN_TO_MOUNT)
         return exit_with(EXIT_CANNOT_MOUNT);
     return exit_with(EXIT_EDITS_KEPT);
+}
+
+enum exit_status exit_saved(const struct invocation *invocation, const char *path)
+{
+    char absolute[PATH_MAX];
+    AUTO_BUF struct buf saved = {0};
+    AUTO_BUF struct buf out = {0};
+    if (!invocation->json)
+        return EXIT_OK;
+    buf_str(&saved, path_real(absolute, path) ? absolute : path);
+    buf_saved_json(&out, &saved);
+    return exit_printing(&out, EXIT_OK);
 }
 
 enum exit_status exit_printing(struct buf *out, enum exit_status status)

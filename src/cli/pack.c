@@ -11,12 +11,12 @@ static enum exit_status run(struct invocation *invocation)
     progress_catch_interrupts();
     bool packed = commit(ws, (struct commit_request){.last = true});
     workspace_free(ws);
-    return packed ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+    return packed ? exit_saved(invocation, invocation->model.output) : exit_with(EXIT_EDITS_KEPT);
 }
 
 const struct command pack_command = {
     .name = "pack",
-    .synopsis = "pack DIR OUTPUT [-o tree] [-o shard_size=SIZE]",
+    .synopsis = "pack [--json] DIR OUTPUT [-o tree] [-o shard_size=SIZE]",
     .summary = "Build a model from a folder of NAME.bin and NAME.json files. Needs no FUSE.",
     .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder.\n"
             "  -o tree              read folders as the dots in names\n"
@@ -26,5 +26,6 @@ const struct command pack_command = {
     .min_operands = 2,
     .max_operands = 2,
     .family = FAMILY_PACK,
+    .flags = "--json",
     .run = run,
 };

@@ -12,12 +12,13 @@ static enum exit_status run(struct invocation *invocation)
     progress_catch_interrupts();
     bool unpacked = plain_unpack(ws, invocation->operands.items[1]);
     workspace_close(ws);
-    return unpacked ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+    return unpacked ? exit_saved(invocation, invocation->operands.items[1])
+                    : exit_with(EXIT_EDITS_KEPT);
 }
 
 const struct command unpack_command = {
     .name = "unpack",
-    .synopsis = "unpack SOURCE DIR [-o tree]",
+    .synopsis = "unpack [--json] SOURCE DIR [-o tree]",
     .summary = "Write the files that a mount would show into a plain folder. Needs no FUSE.",
     .help = "  -o tree       turn the dots in names into folders\n"
             "  -o repair     unpack the complete tensors of an incomplete model\n"
@@ -30,5 +31,6 @@ const struct command unpack_command = {
     .min_operands = 2,
     .max_operands = 2,
     .family = FAMILY_UNPACK,
+    .flags = "--json",
     .run = run,
 };

@@ -139,7 +139,7 @@ static enum exit_status cast(struct workspace *ws, const struct request *request
         return fail_on_choice(&choice);
     }
     buf_cast_result(out, request, &result);
-    cast_report_warn(&result.report);
+    cast_report_warn(&result.report, CAST_STAGED);
     return EXIT_OK;
 }
 

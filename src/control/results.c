@@ -8,21 +8,27 @@ static void end_json(struct buf *out, const struct request *request)
     buf_printf(out, ", \"dry_run\": %s}\n", request->dry_run ? "true" : "false");
 }
 
-void buf_cast_result(struct buf *out, const struct request *request,
-                     const struct cast_result *result)
+static void add_cast_json(struct buf *out, const struct cast_result *result)
 {
     const struct cast_report *report = &result->report;
-    if (!request->json) {
-        buf_cast_report(out, report, request->dry_run);
-        return;
-    }
-    buf_str(out, "{\"cast\": ");
+    buf_str(out, "\"cast\": ");
     buf_json_list(out, &result->names);
     buf_printf(out,
                ", \"dtype\": \"%s\", \"overflowed\": %" PRIu64 ", \"underflowed\": %" PRIu64
                ", \"left_alone\": %zu",
                report->to->name, report->losses.overflowed, report->losses.underflowed,
                report->left_alone);
+}
+
+void buf_cast_result(struct buf *out, const struct request *request,
+                     const struct cast_result *result)
+{
+    if (!request->json) {
+        buf_cast_report(out, &result->report, request->dry_run ? CAST_ONLY_TRIED : CAST_STAGED);
+        return;
+    }
+    buf_char(out, '{');
+    add_cast_json(out, result);
     end_json(out, request);
 }
 
@@ -64,7 +70,7 @@ void buf_discard_result(struct buf *out, const struct request *request,
         buf_str(out, "no tensor differs from the source\n");
 }
 
-void buf_begin_saved_json(struct buf *out, const struct buf *path)
+void buf_conversion_json(struct buf *out, const struct buf *path, const struct cast_result *cast)
 {
     out->failed |= path->failed;
     buf_str(out, "{\"saved\": ");
@@ -72,12 +78,16 @@ void buf_begin_saved_json(struct buf *out, const struct buf *path)
         buf_json_string(out, path->data);
     else
         buf_str(out, "null");
+    if (cast) {
+        buf_str(out, ", ");
+        add_cast_json(out, cast);
+    }
+    buf_str(out, "}\n");
 }
 
 void buf_saved_json(struct buf *out, const struct buf *path)
 {
-    buf_begin_saved_json(out, path);
-    buf_str(out, "}\n");
+    buf_conversion_json(out, path, NULL);
 }
 
 static void add_steps_json(struct buf *out, const listed_steps *steps)

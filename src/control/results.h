@@ -12,8 +12,8 @@ void buf_discard_result(struct buf *out, const struct request *request,
                         const struct discard_result *result);
 /* `path` is what a commit has saved, and empty if there was nothing to save. */
 void buf_saved_json(struct buf *out, const struct buf *path);
-/* The same without the brace that ends it. */
-void buf_begin_saved_json(struct buf *out, const struct buf *path);
+/* The same, with what was cast on the way, unless `cast` is NULL. */
+void buf_conversion_json(struct buf *out, const struct buf *path, const struct cast_result *cast);
 void buf_step_log(struct buf *out, const struct request *request, const struct step_log *log);
 void buf_travel_result(struct buf *out, const struct request *request,
                        const struct step_log *moved);

@@ -32,29 +32,38 @@ bool cast_report_add(struct cast_report *report, const struct named_spec *tensor
     return true;
 }
 
-static void buf_ruined(struct buf *out, const struct tensor_group *group, const char *harm)
+static const char *way_back(enum cast_outcome outcome)
+{
+    return outcome == CAST_WRITTEN ? "convert again" : "undo the cast";
+}
+
+static void buf_ruined(struct buf *out, const struct tensor_group *group, const char *harm,
+                       enum cast_outcome outcome)
 {
     if (!group->count)
         return;
     buf_printf(out, "%zu tensor%s (\"", group->count, plural(group->count));
     buf_printable(out, group->first);
-    buf_printf(out, "\"%s) %s; %s\n", group->count > 1 ? " is the first" : "", harm,
-               "to keep the values, undo the cast and choose a dtype of a wider range");
+    buf_printf(out, "\"%s) %s; to keep the values, %s and choose a dtype of a wider range\n",
+               group->count > 1 ? " is the first" : "", harm, way_back(outcome));
 }
 
-void buf_cast_report(struct buf *out, const struct cast_report *report, bool dry_run)
+void buf_cast_report(struct buf *out, const struct cast_report *report, enum cast_outcome outcome)
 {
+    static const char *const deeds[] = {[CAST_STAGED] = "staged the cast of",
+                                        [CAST_ONLY_TRIED] = "would stage the cast of",
+                                        [CAST_WRITTEN] = "cast"};
     struct losses others = report->losses;
-    buf_printf(out, "%s the cast of %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
-               dry_run ? "would stage" : "staged", report->cast, plural(report->cast),
-               report->to->name, others.overflowed, plural(others.overflowed));
+    buf_printf(out, "%s %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n", deeds[outcome],
+               report->cast, plural(report->cast), report->to->name, others.overflowed,
+               plural(others.overflowed));
     others.overflowed = 0;
     if (losses_total(&others)) {
         buf_losses(out, &others, report->to);
         buf_char(out, '\n');
     }
-    buf_ruined(out, &report->nonfinite, "gained Inf or NaN");
-    buf_ruined(out, &report->emptied, "lost most nonzero values to underflow");
+    buf_ruined(out, &report->nonfinite, "gained Inf or NaN", outcome);
+    buf_ruined(out, &report->emptied, "lost most nonzero values to underflow", outcome);
     if (report->left_alone)
         buf_printf(out,
                    "left %zu tensor%s alone: already %s, or not of a floating-point dtype that can "
@@ -62,19 +71,21 @@ void buf_cast_report(struct buf *out, const struct cast_report *report, bool dry
                    report->left_alone, plural(report->left_alone), report->to->name);
 }
 
-static void warn_of(const struct tensor_group *group, const char *noun, const char *harm)
+static void warn_of(const struct tensor_group *group, const char *noun, const char *harm,
+                    enum cast_outcome outcome)
 {
     if (!group->count)
         return;
-    notice("warning: %zu %s%s (\"%s\"%s) %s; %s", group->count, noun, plural(group->count),
-           group->first, group->count > 1 ? " is the first" : "", harm,
-           "to keep the model as it is, undo the cast and leave such tensors out");
+    notice("warning: %zu %s%s (\"%s\"%s) %s; to keep the model as it is, %s and leave such tensors "
+           "out",
+           group->count, noun, plural(group->count), group->first,
+           group->count > 1 ? " is the first" : "", harm, way_back(outcome));
 }
 
-void cast_report_warn(const struct cast_report *report)
+void cast_report_warn(const struct cast_report *report, enum cast_outcome outcome)
 {
     warn_of(&report->weights, "quantised weight",
-            "changed dtype with no scale applied, which does not make a dense model");
+            "changed dtype with no scale applied, which does not make a dense model", outcome);
     warn_of(&report->scales, "quantisation scale",
-            "changed dtype, which can change every weight that is scaled");
+            "changed dtype, which can change every weight that is scaled", outcome);
 }

@@ -24,7 +24,9 @@ struct cast_report {
 MUST_CHECK bool cast_report_add(struct cast_report *report, const struct named_spec *tensor,
                                 struct byte_reader bytes);
 
-/* Appends the lines that say what was staged, and what becomes of the values. */
-void buf_cast_report(struct buf *out, const struct cast_report *report, bool dry_run);
+enum cast_outcome { CAST_STAGED, CAST_ONLY_TRIED, CAST_WRITTEN };
+
+/* Appends the lines that say what was done, and what becomes of the values. */
+void buf_cast_report(struct buf *out, const struct cast_report *report, enum cast_outcome outcome);
 /* Gives a notice of the quantised weights and scales, whose meaning the cast may have changed. */
-void cast_report_warn(const struct cast_report *report);
+void cast_report_warn(const struct cast_report *report, enum cast_outcome outcome);

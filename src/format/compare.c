@@ -35,9 +35,12 @@ static bool compare_tensor(struct comparison *found, const struct source *before
         return VEC_PUSH(&found->removed, tensor->name) && progress_add(tensor->size);
     difference.retyped = !spec_same_dtype(&tensor->spec, &difference.after->spec);
     difference.reshaped = !spec_same_shape(&tensor->spec, &difference.after->spec);
-    return compare_values(&difference, before, after) &&
-           (!(difference.retyped || difference.reshaped || difference.changed) ||
-            VEC_PUSH(&found->tensors, difference));
+    if (!compare_values(&difference, before, after))
+        return false;
+    if (difference.retyped || difference.reshaped || difference.changed)
+        return VEC_PUSH(&found->tensors, difference);
+    found->same++;
+    return true;
 }
 
 static bool compare_metadata(struct comparison *found, const struct metadata *before,
@@ -101,6 +104,112 @@ bool compare_models(struct comparison *found, const struct source *before,
     return true;
 }
 
+static bool list_unmatched(struct unmatched *side, const string_list *names,
+                           const struct comparison *by_name)
+{
+    VEC_EACH (name, names)
+        if (!VEC_PUSH(&side->tensors, source_find(side->source, *name)))
+            return false;
+    VEC_EACH (difference, &by_name->tensors)
+        if (!VEC_PUSH(&side->tensors, source_find(side->source, difference->before->name)))
+            return false;
+    return true;
+}
+
+static bool keep_unless(string_list *kept, const string_list *names, const struct map *explained)
+{
+    VEC_EACH (name, names)
+        if (map_get(explained, *name) == NOT_FOUND && !VEC_PUSH(kept, *name))
+            return false;
+    return true;
+}
+
+static bool keep_unexplained(struct comparison *net, const struct comparison *by_name)
+{
+    AUTO_MAP struct map left = {0};
+    AUTO_MAP struct map arrived = {0};
+    VEC_EACH (move, &net->moved)
+        if (!map_add(&left, move->before->name, 0, NULL) ||
+            !map_add(&arrived, move->after->name, 0, NULL))
+            return false;
+    if (!keep_unless(&net->added, &by_name->added, &arrived) ||
+        !keep_unless(&net->removed, &by_name->removed, &left))
+        return false;
+    VEC_EACH (difference, &by_name->tensors) {
+        const char *name = difference->before->name;
+        bool has_left = map_get(&left, name) != NOT_FOUND;
+        bool has_arrived = map_get(&arrived, name) != NOT_FOUND;
+        if (!has_left && !has_arrived && !VEC_PUSH(&net->tensors, *difference))
+            return false;
+        if (has_left != has_arrived && !VEC_PUSH(has_left ? &net->added : &net->removed, name))
+            return false;
+    }
+    return true;
+}
+
+bool compare_with_moves(struct comparison *net, const struct comparison *by_name,
+                        const struct source *before, const struct source *after)
+{
+    struct unmatched gone = {before}, come = {after};
+    *net = (struct comparison){.same = by_name->same};
+    bool ok = list_unmatched(&gone, &by_name->removed, by_name) &&
+              list_unmatched(&come, &by_name->added, by_name) &&
+              find_moved(&net->moved, &gone, &come);
+    free(gone.tensors.items);
+    free(come.tensors.items);
+    if (!ok || !keep_unexplained(net, by_name) || !list_uncompared(net, before, after))
+        return false;
+    return compare_metadata(net, &before->metadata, &after->metadata);
+}
+
+static int gravity(const struct difference *difference)
+{
+    if (!difference->changed)
+        return 0;
+    if (difference->distance.nonfinite)
+        return 3;
+    /* Zeros that differ only in their signs have no relative error either. */
+    bool is_measured =
+        !isnan(difference->distance.relative_l2) || difference->distance.max_abs == 0;
+    return is_measured ? 1 : 2;
+}
+
+static int compare_largest_first(double a, double b)
+{
+    a = isnan(a) ? 0 : a;
+    b = isnan(b) ? 0 : b;
+    return (a < b) - (a > b);
+}
+
+static int compare_errors(const void *left, const void *right)
+{
+    const struct difference *a = left, *b = right;
+    int order = gravity(b) - gravity(a);
+    if (!order)
+        order = compare_largest_first(a->distance.relative_l2, b->distance.relative_l2);
+    if (!order)
+        order = compare_largest_first(a->distance.max_abs, b->distance.max_abs);
+    return order ? order : compare_u64((uintptr_t)a->before, (uintptr_t)b->before);
+}
+
+void comparison_sort(struct comparison *found)
+{
+    VEC_SORT(&found->tensors, compare_errors);
+}
+
+struct comparison_counts comparison_count(const struct comparison *found)
+{
+    struct comparison_counts counts = {0};
+    VEC_EACH (tensor, &found->tensors) {
+        counts.changed += tensor->changed;
+        counts.retyped += tensor->retyped;
+        counts.reshaped += tensor->reshaped;
+        if (tensor->changed && (!counts.worst || compare_errors(tensor, counts.worst) < 0))
+            counts.worst = tensor;
+    }
+    return counts;
+}
+
 bool comparison_is_empty(const struct comparison *found)
 {
     return !found->added.count && !found->removed.count && !found->tensors.count &&
@@ -113,5 +222,6 @@ void comparison_free(struct comparison *found)
     free(found->removed.items);
     free(found->uncompared.items);
     free(found->tensors.items);
+    free(found->moved.items);
     free(found->metadata.items);
 }

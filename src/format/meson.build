@@ -11,6 +11,7 @@ format_sources = files(
   'index_read.c',
   'index_write.c',
   'metadata.c',
+  'moved.c',
   'open.c',
   'pipeline.c',
   'quantised.c',

@@ -1,4 +1,7 @@
 listing_sources = files(
+  'differences_json.c',
+  'differences_text.c',
+  'findings.c',
   'fold.c',
   'inventory.c',
   'inventory_json.c',

@@ -59,6 +59,8 @@ struct workspace {
     bool had_resumed; /* edits from an earlier mount are among those staged */
     bool resumed;     /* and this mount has added none */
 
+    bool keeps_no_journal; /* its commands' edits live in memory, for one commit to an output */
+
     bool frozen; /* memory and disk may disagree, so only reading is safe */
     bool frozen_after_saving;
     struct error frozen_cause;

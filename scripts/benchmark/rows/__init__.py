@@ -15,6 +15,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "overwrite": writes.overwrite,
     "mount": listing.mount,
     "list": listing.first_listing,
+    "ls": listing.ls,
     "commit": commits.commit,
     "inplace": commits.in_place,
     "clone": commits.clone,

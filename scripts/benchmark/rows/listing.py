@@ -1,10 +1,12 @@
 """Mounting and listing a model with very many tensors."""
 
+import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from .. import reference
-from ..bench import Bench
+from ..bench import Bench, Contender
 from ..cache import warm
 from ..content import expect
 from ..figures import Figure, duration, memory, speed
@@ -35,6 +37,30 @@ def mount(bench: Bench) -> Iterator[Figure]:
     series = bench.race({"stfs": stfs, "`safe_open().keys()`": safe_open})
     yield speed("mount", series["stfs"], series["`safe_open().keys()`"], 3)
     yield memory(series["stfs"], 64)
+
+
+def ls(bench: Bench) -> Iterator[Figure]:
+    """`stfs ls` of that file: the folded table, a row for each tensor, and JSON. The baseline runs
+    inside a Python that has started already."""
+    model = bench.inputs.many_tensors(TENSORS)
+    warm(model)
+
+    def stfs(flag: str, _number: int) -> Sample:
+        finished = run(bench.stfs, "ls", flag, model)
+        names = None
+        if flag == "--json":
+            names = sorted(tensor["name"] for tensor in json.loads(finished.output)["tensors"])
+        elif flag == "--no-fold":
+            names = sorted(line.split()[0] for line in finished.output.splitlines()[1:-1])
+        return Sample(finished.seconds, finished.peak_bytes, names)
+
+    baseline = "`safe_open().keys()`"
+    flags = {f"`ls {flag}`": flag for flag in ("--fold", "--no-fold", "--json")}
+    contenders: dict[str, Contender] = {name: partial(stfs, flag) for name, flag in flags.items()}
+    contenders[baseline] = lambda _: in_child(lambda: reference.list_keys(model))
+    series = bench.race(contenders)
+    for name in flags:
+        yield duration(name, series[name], series[baseline], 4)
 
 
 def list_long(folder: Path) -> Sample:

@@ -1,0 +1,183 @@
+#include <math.h>
+
+#include "base/text.h"
+#include "listing/differences.h"
+#include "listing/moves.h"
+
+enum { LONGEST_VALUE = 200 };
+
+static void add_distance(struct buf *detail, const struct distance *distance)
+{
+    if (isnan(distance->max_abs))
+        buf_str(detail, "the bytes differ");
+    else
+        buf_printf(detail, "max abs %.6g, relative L2 %.6g, cosine %.9g", distance->max_abs,
+                   distance->relative_l2, distance->cosine);
+    if (distance->nonfinite)
+        buf_printf(detail, ", NaN or Inf differs in %" PRIu64 " place%s", distance->nonfinite,
+                   plural(distance->nonfinite));
+}
+
+/* One list for each label. */
+struct tensor_rows {
+    struct rows retyped, reshaped;
+    struct buf detail;
+};
+
+static void add_spec_rows(struct tensor_rows *rows, const struct difference *tensor)
+{
+    const struct spec *before = &tensor->before->spec, *after = &tensor->after->spec;
+    if (tensor->retyped) {
+        buf_printf(&rows->detail, "%s -> %s", before->dtype->name, after->dtype->name);
+        rows_add_detailed(&rows->retyped, tensor->before->name, &rows->detail);
+    }
+    if (tensor->reshaped) {
+        buf_shape(&rows->detail, before, ", ");
+        buf_str(&rows->detail, " -> ");
+        buf_shape(&rows->detail, after, ", ");
+        rows_add_detailed(&rows->reshaped, tensor->before->name, &rows->detail);
+    }
+}
+
+static void print_spec_rows(struct buf *out, struct tensor_rows *rows, bool fold)
+{
+    buf_rows(out, (struct row_style){"retyped", fold}, &rows->retyped);
+    buf_rows(out, (struct row_style){"reshaped", fold}, &rows->reshaped);
+}
+
+static void add_changed_row(struct buf *out, const struct fold *fold,
+                            const struct distance *distance)
+{
+    AUTO_BUF struct buf detail = {0};
+    if (fold->count > 1 && !isnan(distance->max_abs))
+        buf_str(&detail, "at worst ");
+    add_distance(&detail, distance);
+    out->failed |= !buf_ok(&detail);
+    buf_short_row(out, (struct row_style){"changed"},
+                  (struct fold_entry){fold->text.name, NULL, detail.data});
+}
+
+static void take_worst(struct distance *worst, const struct distance *one)
+{
+    worst->max_abs = fmax(worst->max_abs, one->max_abs);
+    worst->relative_l2 = fmax(worst->relative_l2, one->relative_l2);
+    worst->cosine = fmin(worst->cosine, one->cosine);
+    worst->nonfinite += one->nonfinite;
+}
+
+/* A tensor whose NaNs differ, or that cannot be measured, must not hide among the others. */
+static const char *kind_of_change(const struct distance *distance)
+{
+    if (distance->nonfinite)
+        return "not finite";
+    return isfinite(distance->relative_l2) ? "measured" : "undefined";
+}
+
+static bool add_folded_changes(struct buf *out, const struct comparison *found)
+{
+    AUTO_ROWS struct rows rows = {0};
+    AUTO_FOLDING struct folding folding = {0};
+    VEC_EACH (tensor, &found->tensors)
+        if (tensor->changed)
+            rows_add(&rows, (struct fold_entry){tensor->before->name, NULL,
+                                                kind_of_change(&tensor->distance)});
+    if (rows.failed || !fold_names(&folding, &rows.entries, true))
+        return false;
+    AUTO_FREE struct distance *worst = mem_zeroed(folding.folds.count, sizeof *worst);
+    if (!worst)
+        return false;
+    for (size_t i = 0; i < folding.folds.count; i++)
+        worst[i] = (struct distance){.max_abs = NAN, .relative_l2 = NAN, .cosine = NAN};
+    size_t entry = 0;
+    VEC_EACH (tensor, &found->tensors)
+        if (tensor->changed)
+            take_worst(&worst[folding.fold_of[entry++]], &tensor->distance);
+    for (size_t i = 0; i < folding.folds.count; i++)
+        add_changed_row(out, &folding.folds.items[i], &worst[i]);
+    return true;
+}
+
+/* Unfolded, the lines of one tensor stay together. */
+static void add_tensors(struct buf *out, const struct comparison *found, bool fold)
+{
+    struct tensor_rows rows = {0};
+    VEC_EACH (tensor, &found->tensors) {
+        add_spec_rows(&rows, tensor);
+        if (fold)
+            continue;
+        print_spec_rows(out, &rows, false);
+        if (tensor->changed)
+            add_changed_row(out, &(struct fold){{tensor->before->name}, 1}, &tensor->distance);
+    }
+    print_spec_rows(out, &rows, fold);
+    buf_free(&rows.detail);
+    if (fold && !add_folded_changes(out, found))
+        out->failed = true;
+}
+
+static void add_value(struct buf *out, const char *value)
+{
+    if (value)
+        buf_cut(out, value, LONGEST_VALUE, buf_json_string);
+    else
+        buf_str(out, "(none)");
+}
+
+static void add_metadata(struct buf *out, const struct comparison *found, bool fold)
+{
+    struct rows rows = {0};
+    AUTO_BUF struct buf detail = {0};
+    VEC_EACH (entry, &found->metadata) {
+        add_value(&detail, entry->before);
+        buf_str(&detail, " -> ");
+        add_value(&detail, entry->after);
+        rows_add_detailed(&rows, entry->key, &detail);
+    }
+    buf_rows(out, (struct row_style){"metadata", fold}, &rows);
+}
+
+static void add_summary(struct buf *out, const struct comparison *net)
+{
+    struct comparison_counts counts = comparison_count(net);
+    const struct {
+        size_t count;
+        const char *word;
+    } parts[] = {
+        {counts.changed, "changed"},        {counts.retyped, "retyped"},
+        {counts.reshaped, "reshaped"},      {net->moved.count, "moved"},
+        {net->added.count, "added"},        {net->removed.count, "removed"},
+        {net->uncompared.count, "unknown"},
+    };
+    buf_printf(out, "%-9s ", "summary");
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i].count)
+            buf_printf(out, "%zu %s, ", parts[i].count, parts[i].word);
+    buf_printf(out, "%zu the same", net->same);
+    if (net->metadata.count)
+        buf_printf(out, "; %zu metadata %s", net->metadata.count,
+                   net->metadata.count == 1 ? "entry differs" : "entries differ");
+    if (counts.changed > 1) {
+        buf_str(out, "; the largest error is in ");
+        buf_cut(out, counts.worst->before->name, LONGEST_VALUE, buf_printable);
+    }
+    buf_char(out, '\n');
+}
+
+void buf_differences_text(struct buf *out, const struct differences *found, bool fold)
+{
+    const struct comparison *shown = fold ? &found->net : &found->by_name;
+    AUTO_ROWS struct rows rows = {0};
+    buf_name_rows(out, (struct row_style){"added", fold}, &shown->added);
+    buf_name_rows(out, (struct row_style){"removed", fold}, &shown->removed);
+    VEC_EACH (move, &found->net.moved)
+        rows_add(&rows, (struct fold_entry){move->before->name, move->after->name});
+    buf_moves(out, (struct row_style){"moved", fold, " -> "}, &rows, found->before);
+    VEC_EACH (name, &shown->uncompared)
+        rows_add(&rows, (struct fold_entry){*name, NULL, "it cannot be read, so it may differ"});
+    buf_rows(out, (struct row_style){"unknown", fold}, &rows);
+    add_tensors(out, shown, fold);
+    add_metadata(out, shown, fold);
+    /* As with diff(1), a script may take silence for sameness. */
+    if (fold || !comparison_is_empty(shown))
+        add_summary(out, &found->net);
+}

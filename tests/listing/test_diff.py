@@ -1,0 +1,95 @@
+"""Moves, folding, sorting and the summary of `stfs diff`."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from listing.reading import floats, lines, on_terminal
+
+from support.models import Model, Tensor
+
+
+@pytest.fixture
+def diff(stfs, folder):
+    def run(before, after, *flags):
+        paths = before.write(folder / "a.safetensors"), after.write(folder / "b.safetensors")
+        text = stfs.run("diff", *paths, *flags, code=int(before != after)).stdout
+        return json.loads(text) if "--json" in flags else lines(text)
+
+    return run
+
+
+def test_a_renumbering(diff, model):
+    after = model.copy()
+    for layer in range(6, 12):
+        for part in ("mlp.up", "norm"):
+            name = f"model.layers.{{}}.{part}.weight"
+            after.rename(name.format(layer), name.format(layer - 1))
+    assert diff(model, after, "--fold") == [
+        "removed model.layers.5.mlp.up.weight",
+        "removed model.layers.5.norm.weight",
+        "moved model.layers.{6..11}.* -> model.layers.{5..10}.*",
+        "summary 12 moved, 2 removed, 11 the same",
+    ]
+    report = diff(model, after, "--json")
+    assert report["removed"] == ["model.layers.11.mlp.up.weight", "model.layers.11.norm.weight"]
+    assert (len(report["changed"]), len(report["moved"]), report["identical"]) == (12, 12, False)
+    labels = [line.split()[0] for line in diff(model, after)]
+    assert labels == ["removed"] * 2 + ["moved"] * 12 + ["changed"] * 12 + ["summary"]
+
+
+def test_a_new_prefix(diff, model):
+    after = Model({f"net.{name}": tensor for name, tensor in model.tensors.items()})
+    assert diff(model, after, "--fold") == ["moved * -> net.*", "summary 25 moved, 0 the same"]
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_move_is_found_and_true(diff, seed):
+    """The tensors differ only far from their middles, or only in dtype or shape."""
+    generator = random.Random(seed)
+    kinds = [
+        Tensor(dtype, shape, bytes([first]) + bytes(1023))
+        for first in range(3)
+        for dtype, shape in [("U8", [1024]), ("I8", [1024]), ("U8", [2, 512])]
+    ]
+    before, after = (
+        Model({f"t.{n}": generator.choice(kinds) for n in generator.sample(range(16), 12)})
+        for _ in range(2)
+    )
+    report = diff(before, after, "--json")
+    gone = {name: one for name, one in before.tensors.items() if after.tensors.get(name) != one}
+    come = {name: one for name, one in after.tensors.items() if before.tensors.get(name) != one}
+    for move in report["moved"]:
+        assert gone.pop(move["from"]) == come.pop(move["to"])
+    assert not any(tensor in come.values() for tensor in gone.values())
+    summary = diff(before, after)[-1]
+    for word, names in {"added": come.keys() - gone, "removed": gone.keys() - come}.items():
+        assert (f" {len(names)} {word}" in summary) == bool(names)
+
+
+def test_sorting_and_the_worst_of_a_fold(diff):
+    errors = {"a": 0.5, "w.0": 0.125, "w.1": 4, "w.2": np.nan, "w.3": 1, "z": 2}
+    before = Model({name: floats([1, 1, 1, 1]) for name in errors})
+    after = Model({name: floats([1, 1, 1, 1 + error]) for name, error in errors.items()})
+    order = ["w.2", "w.1", "z", "w.3", "a", "w.0"]
+    assert [one["name"] for one in diff(before, after, "--json", "--sort")["changed"]] == order
+    assert [line.split()[1][:-1] for line in diff(before, after, "--sort")[:-1]] == order
+    folded = diff(before, after, "--sort", "--fold")
+    assert folded[0].endswith("NaN or Inf differs in 1 place")
+    assert folded[1].startswith("changed w.{0..1,3}: at worst max abs 4, relative L2 2,")
+    assert folded[-1] == "summary 6 changed, 0 the same; the largest error is in w.2"
+
+
+def test_long_values_are_cut_but_not_in_json(diff):
+    before, after = (Model({"w": floats([1])}, {"picture": letter * 500_000}) for letter in "aé")
+    text = diff(before, after)
+    assert len(text[0]) < 500
+    assert text[0].endswith('é"... (1000000 bytes)')
+    assert text[1] == "summary 1 the same; 1 metadata entry differs"
+    assert diff(before, after, "--json")["metadata"][0]["to"] == "é" * 500_000
+
+
+def test_equal_models_are_silent_only_in_a_pipe(stfs, source):
+    assert stfs.run("diff", source, source).stdout == ""
+    assert lines(on_terminal(stfs, "diff", source, source)) == ["summary 25 the same"]
