@@ -35,7 +35,7 @@ static bool gets_stand_in(char letter, size_t count)
     buf_fill(&name, letter, count);
     SUCCEEDS(buf_ok(&name));
     AUTO_BUF struct buf path = path_of(name.data, false);
-    return path_is_stand_in(path.data, path.length, NULL);
+    return path_is_stand_in(path.data, path.length);
 }
 
 START_TEST(only_names_that_cannot_fit_get_a_stand_in)
@@ -81,7 +81,7 @@ START_TEST(every_name_has_a_path_of_its_own_that_leads_back)
         const char *name = random_name(&random, &arena);
         SUCCEEDS(name);
         describe_case("%s", name);
-        AUTO_BUF struct buf path = path_of(name, (struct naming){tree});
+        AUTO_BUF struct buf path = path_of(name, tree);
         AUTO_BUF struct buf back = {0};
         check_parts(path.data, tree);
         buf_tensor_name(&back, path.data, path.length, NULL);
