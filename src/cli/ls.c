@@ -76,6 +76,17 @@ static enum exit_status report_unlisted(const struct source *source)
     return EXIT_FINDINGS;
 }
 
+static enum exit_status exit_unlisted(const char *given)
+{
+    struct error cause = *last_error();
+    struct mount_entry mount;
+    bool is_served = find_mount_at(given, &mount) && !mount_is_stale(&mount);
+    *last_error() = cause;
+    if (is_served)
+        error_append("%s/.as/summary.txt lists the tensors meanwhile", mount.point);
+    return exit_with(EXIT_BAD_SOURCE);
+}
+
 static enum exit_status run(struct invocation *invocation)
 {
     if (invocation->has_depth && !invocation->depth) {
@@ -87,7 +98,7 @@ static enum exit_status run(struct invocation *invocation)
     AUTO_SOURCE struct source *source =
         open_as_staged(invocation->operands.items[0], invocation->model.checkpoint);
     if (!source)
-        return exit_with(EXIT_BAD_SOURCE);
+        return exit_unlisted(invocation->operands.items[0]);
     enum exit_status status = report_unlisted(source);
     AUTO_INVENTORY struct inventory inventory = {source, .depth = invocation->depth,
                                                  .fold = !invocation->no_fold,

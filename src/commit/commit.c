@@ -279,8 +279,6 @@ static void report_outcome(const struct commit *commit)
             file->shard->status.st_nlink > 1)
             notice("%s had other hard links, which keep the old bytes", file->name);
     notice("saved %s", commit->swap.anchor);
-    if (commit->request.saved)
-        buf_str(commit->request.saved, commit->swap.anchor);
 }
 
 static bool settle(struct commit *commit)
@@ -460,6 +458,8 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     bool was_idle = ws->locks.idle;
     locks_set_idle(&ws->locks, false);
     bool saved = run(&commit);
+    if (saved && request.saved && (commit.swap.files.count || commit.overwritten))
+        buf_str(request.saved, commit.swap.anchor);
     readers_admit(ws);
     locks_set_idle(&ws->locks, was_idle);
     review_free(&commit.review);

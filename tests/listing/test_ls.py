@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from listing.reading import floats, table, unfold
 
+from support import pipelines
 from support.models import DTYPE_BITS, Model, Tensor
 from support.processes import is_mounted
 
@@ -155,6 +156,7 @@ def test_a_mount_and_its_summary_follow_the_edits(stfs, mnt):
     ]
     mnt.sh("echo '{' > embed.weight.json")
     assert "embed.weight" in summary.read_text()
+    assert str(summary) in stfs.run("ls", mnt, code=3).stderr
 
 
 def test_an_incomplete_model_is_not_listed_as_whole(stfs, source):
@@ -179,3 +181,13 @@ def test_a_model_named_ls_still_mounts(stfs, source, tmp_path):
     assert is_mounted(point)
     assert stfs.run("ls", point).stdout == stfs.run("ls", "ls").stdout == TABLE
     stfs.run("umount", point)
+
+
+def test_a_pipeline_sums_by_component(stfs, tmp_path):
+    pipeline = pipelines.write(tmp_path / "pipeline")
+    rows = table(stfs.run("ls", "--depth", "1", pipeline).stdout)
+    assert [row[0] for row in rows[:4]] == [*pipelines.sample(), "total"]
+    mnt = stfs.mount(pipeline)
+    shown = stfs.run("ls", pipeline).stdout
+    assert shown.endswith("unet/out.w -> unet/mid.w\n")
+    assert (mnt / ".as/summary.txt").read_text() == shown

@@ -102,6 +102,14 @@ def test_saving_has_json(stfs, mnt, source, tmp_path):
     assert saved == {"saved": str(tmp_path / "out")}
 
 
+def test_saving_in_place_has_json(stfs, source):
+    mnt = stfs.mount(source, "inplace")
+    mnt.sh("printf 1234 | dd of=embed.weight.bin conv=notrunc status=none")
+    result = mnt.commit("--json")
+    assert "in place" in result.stderr
+    assert json.loads(result.stdout) == {"saved": str(source)}
+
+
 def test_umount_says_what_it_discards_in_json(mnt):
     mnt.sh("rm embed.*")
     assert json.loads(mnt.umount("--json", "--discard").stdout)["restored"] == ["embed.weight"]
