@@ -1,0 +1,24 @@
+/* Parts of tensors as expressions. Making one reads nothing. */
+#pragma once
+
+#include "bytes/bytes.h"
+#include "tensor/selection.h"
+
+struct part {
+    struct bytes *tensor;
+    struct selection selection;
+};
+
+/*
+ * Parts of one dtype, joined along `axis`; their other axes agree. Fails with EINVAL unless the
+ * result fills whole bytes, or if it would take a guess at how the dtype is packed.
+ */
+MUST_CHECK struct bytes *bytes_of_parts(const struct part *parts, size_t count, size_t axis);
+/* Fails as that would for this part alone. */
+MUST_CHECK bool part_check(const struct selection *selection);
+
+/*
+ * Whether the axes of a selection that is not empty take whole bytes only, and leave them in order.
+ * If not, its elements must be spread to be moved.
+ */
+bool part_keeps_bytes_whole(const struct selection *selection);

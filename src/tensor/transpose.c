@@ -1,0 +1,118 @@
+#include "tensor/transpose.h"
+
+#include <assert.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+/* Each width gets code of its own, in which it is a constant. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+enum { VECTOR_SIZE = 16, CACHE_LINE = 64 };
+
+SPECIALISED void turn_one_by_one(char *to, size_t to_pitch, struct matrix_view from, size_t width)
+{
+    for (size_t column = 0; column < from.columns; column++)
+        for (size_t row = 0; row < from.rows; row++)
+            memcpy(to + column * to_pitch + row * width,
+                   from.data + row * from.pitch + column * width, width);
+}
+
+#ifdef __SSE2__
+SPECIALISED void interleave(__m128i *pair, __m128i a, __m128i b, size_t width)
+{
+    switch (width) {
+    case 1:
+        pair[0] = _mm_unpacklo_epi8(a, b);
+        pair[1] = _mm_unpackhi_epi8(a, b);
+        break;
+    case 2:
+        pair[0] = _mm_unpacklo_epi16(a, b);
+        pair[1] = _mm_unpackhi_epi16(a, b);
+        break;
+    case 4:
+        pair[0] = _mm_unpacklo_epi32(a, b);
+        pair[1] = _mm_unpackhi_epi32(a, b);
+        break;
+    default:
+        pair[0] = _mm_unpacklo_epi64(a, b);
+        pair[1] = _mm_unpackhi_epi64(a, b);
+    }
+}
+
+/* Interleaving the upper half of n rows with the lower, log n times over, transposes them. */
+SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch, size_t width)
+{
+    const size_t side = VECTOR_SIZE / width;
+    __m128i rows[VECTOR_SIZE], next[VECTOR_SIZE];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < side; i++)
+        rows[i] = _mm_loadu_si128((const void *)(from + i * pitch));
+#pragma GCC unroll 4
+    for (int round = 0; round < __builtin_ctzl(side); round++) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < side / 2; i++)
+            interleave(next + 2 * i, rows[i], rows[i + side / 2], width);
+#pragma GCC unroll 16
+        for (size_t i = 0; i < side; i++)
+            rows[i] = next[i];
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < side; i++)
+        _mm_storeu_si128((void *)(to + i * to_pitch), rows[i]);
+}
+#else
+SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch, size_t width)
+{
+    const size_t side = VECTOR_SIZE / width;
+    turn_one_by_one(to, to_pitch, (struct matrix_view){from, pitch, side, side}, width);
+}
+#endif
+
+/* A strip has as many rows as fill a cache line of the result. */
+SPECIALISED void turn_strip(char *to, size_t to_pitch, struct matrix_view strip, size_t width)
+{
+    const size_t side = VECTOR_SIZE / width;
+    size_t rows = strip.rows - strip.rows % side, columns = strip.columns - strip.columns % side;
+    for (size_t column = 0; column < columns; column += side)
+        for (size_t row = 0; row < rows; row += side)
+            turn_square(to + column * to_pitch + row * width, to_pitch,
+                        strip.data + row * strip.pitch + column * width, strip.pitch, width);
+    struct matrix_view right = {strip.data + columns * width, strip.pitch, rows,
+                                strip.columns - columns};
+    if (right.columns)
+        turn_one_by_one(to + columns * to_pitch, to_pitch, right, width);
+    if (rows == strip.rows)
+        return;
+    struct matrix_view below = {strip.data + rows * strip.pitch, strip.pitch, strip.rows - rows,
+                                strip.columns};
+    turn_one_by_one(to + rows * width, to_pitch, below, width);
+}
+
+SPECIALISED void turn(char *to, struct matrix_view from, size_t width)
+{
+    const size_t height = CACHE_LINE / width;
+    for (size_t row = 0; row < from.rows; row += height) {
+        struct matrix_view strip = {from.data + row * from.pitch, from.pitch,
+                                    bytes_within(from.rows, row, height), from.columns};
+        turn_strip(to + row * width, from.rows * width, strip, width);
+    }
+}
+
+void transpose_elements(char *to, struct matrix_view from, size_t width)
+{
+    switch (width) {
+    case 1:
+        turn(to, from, 1);
+        break;
+    case 2:
+        turn(to, from, 2);
+        break;
+    case 4:
+        turn(to, from, 4);
+        break;
+    default:
+        assert(width == 8);
+        turn(to, from, 8);
+    }
+}

@@ -1,0 +1,13 @@
+/* Turning the rows of a matrix in memory into columns. */
+#pragma once
+
+#include "base/util.h"
+
+struct matrix_view {
+    const char *data;
+    size_t pitch; /* the bytes from one row to the next */
+    size_t rows, columns;
+};
+
+/* `to` gets a row for each column, with nothing between them. An element has 1, 2, 4 or 8 bytes. */
+void transpose_elements(char *to, struct matrix_view from, size_t width);
