@@ -64,9 +64,9 @@ bool cells_read(const struct bytes *input, struct cells cells, char *data, size_
         uint64_t start = cell_offset(cells, offset / cells.size), skipped = offset % cells.size;
         uint64_t count = skipped ? 0 : min_u64(size / cells.size, batch);
         part = count > 1 ? (size_t)(count * cells.size) : bytes_within(cells.size, skipped, size);
-        if (count > 1
-                ? !read_with_gaps(input, (struct cells){start, cells.size, count, cells.stride}, data)
-                : !bytes_read(input, data, part, start + skipped))
+        if (count > 1 ? !read_with_gaps(
+                            input, (struct cells){start, cells.size, count, cells.stride}, data)
+                      : !bytes_read(input, data, part, start + skipped))
             return false;
     }
     return true;

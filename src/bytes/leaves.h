@@ -9,6 +9,8 @@ extern const struct bytes_kind source_tensor_kind, text_kind;
 MUST_CHECK struct bytes *bytes_of_tensor(struct source *source, const struct tensor *tensor);
 /* The tensor of `source` that an expression is, or NULL. */
 const struct tensor *bytes_as_tensor(const struct bytes *bytes, const struct source *source);
+/* Whether two expressions are one, or are the same tensor of a source. */
+bool bytes_are_same(const struct bytes *a, const struct bytes *b);
 struct span span_of_tensor(const struct source *source, const struct tensor *tensor,
                            uint64_t offset, uint64_t size);
 

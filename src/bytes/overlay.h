@@ -38,3 +38,7 @@ MUST_CHECK struct bytes *overlay_without_hidden(struct bytes *overlay);
 MUST_CHECK struct bytes *overlay_squash(struct layer_store *store, struct bytes *bytes);
 /* As one synced layer that depends on nothing else. */
 MUST_CHECK struct bytes *overlay_flatten(struct layer_store *store, struct bytes *bytes);
+/* A new overlay, on those bytes squashed if need be. `base` may be NULL. */
+MUST_CHECK struct bytes *overlay_on_pile(struct layer_store *store, struct bytes *base);
+/* What lies below the layers on top that have not been written to. It is no new reference. */
+struct bytes *overlay_skip_unwritten(struct bytes *bytes);

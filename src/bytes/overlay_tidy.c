@@ -131,3 +131,20 @@ struct bytes *overlay_flatten(struct layer_store *store, struct bytes *bytes)
     layer_unref(layer);
     return flat;
 }
+
+struct bytes *overlay_on_pile(struct layer_store *store, struct bytes *base)
+{
+    AUTO_BYTES struct bytes *squashed = base ? overlay_squash(store, base) : NULL;
+    /* Squashing takes room, and can wait for a later write unless the pile is at its limit. */
+    return overlay_new(store, squashed ? squashed : base);
+}
+
+struct bytes *overlay_skip_unwritten(struct bytes *bytes)
+{
+    for (; is_overlay(bytes) && overlay_base(bytes); bytes = overlay_base(bytes)) {
+        uint64_t size = bytes_size(overlay_base(bytes)), alike = size;
+        if (bytes_size(bytes) != size || layer_owns(bytes->layer, 0, &alike) || alike != size)
+            break;
+    }
+    return bytes;
+}

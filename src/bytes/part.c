@@ -44,7 +44,8 @@ static struct bytes *take_axis(struct bytes *input, const struct selection *sele
     const struct axis_choice *choice = &selection->axes[axis];
     uint64_t unit = count_from(selection->whole, axis + 1) * bits;
     AUTO_LOOM struct loom loom = {rows};
-    for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count; run++) {
+    for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count;
+         run++) {
         struct cells cells = {run->first * unit / 8, unit / 8, run->count,
                               run->step * (int64_t)(unit / 8)};
         if (run->step == 1)

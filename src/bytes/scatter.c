@@ -31,8 +31,8 @@ static bool flush_window(struct scattering *self)
             self->loaded[end] = false;
         uint64_t offset = self->window_start + first * STAGED_BLOCK;
         size_t size = bytes_within(self->tensor->size, offset, (end - first) * STAGED_BLOCK);
-        if (size && !self->output->write(self->output->context,
-                                         self->window + first * STAGED_BLOCK, size, offset))
+        if (size && !self->output->write(self->output->context, self->window + first * STAGED_BLOCK,
+                                         size, offset))
             return false;
     }
     return true;
@@ -105,7 +105,8 @@ static struct bytes *arrange(const struct selection *selection, struct bytes *va
     if (!plain || !selection->rows)
         return bytes_ref(plain);
     uint64_t width = spread ? 1 : selection->part.dtype->bits / 8;
-    return bytes_transposed(plain, (struct matrix_size){selection->columns, selection->rows, width});
+    return bytes_transposed(plain,
+                            (struct matrix_size){selection->columns, selection->rows, width});
 }
 
 bool part_scatter(const struct selection *selection, struct bytes *values,

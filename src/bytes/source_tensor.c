@@ -69,3 +69,10 @@ const struct tensor *bytes_as_tensor(const struct bytes *bytes, const struct sou
     const struct source_bytes *self = (const struct source_bytes *)bytes;
     return bytes->kind == &source_tensor_kind && self->source == source ? self->tensor : NULL;
 }
+
+bool bytes_are_same(const struct bytes *a, const struct bytes *b)
+{
+    if (a->kind != &source_tensor_kind || b->kind != &source_tensor_kind)
+        return a == b;
+    return ((const struct source_bytes *)a)->tensor == ((const struct source_bytes *)b)->tensor;
+}

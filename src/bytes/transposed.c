@@ -71,9 +71,9 @@ static bool read_through_band(struct transposed *self, struct band *band, uint64
         uint64_t line = offset / self->line_size;
         if (line < band->first || line - band->first >= band->count) {
             uint64_t wanted = BAND_GROWTH * min_u64(max_u64(self->served, size), capacity);
-            uint64_t count = min_u64(div_round_up(wanted, self->line_size),
-                                     min_u64(capacity / self->line_size,
-                                             lines_left_in_matrix(self, line)));
+            uint64_t count =
+                min_u64(div_round_up(wanted, self->line_size),
+                        min_u64(capacity / self->line_size, lines_left_in_matrix(self, line)));
             self->served = 0;
             if (!load_lines(self, band, line, count))
                 return false;

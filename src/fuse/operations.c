@@ -287,6 +287,20 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     linger(session);
 }
 
+/* After EOPNOTSUPP, the kernel copies by reading and writing. */
+static void on_copy_file_range(fuse_req_t request, fuse_ino_t from_id, off_t from_offset,
+                               struct fuse_file_info *from, fuse_ino_t to_id, off_t to_offset,
+                               struct fuse_file_info *to, size_t wanted, int flags)
+{
+    /* The reply has 32 bits for the size. */
+    uint64_t size = min_u64(wanted, 2048 * MIB);
+    if (vfs_copy(vfs_of(request), handle_of(from), (uint64_t)from_offset, handle_of(to),
+                 (uint64_t)to_offset, &size))
+        fuse_reply_write(request, (size_t)size);
+    else
+        reply_failure(request);
+}
+
 static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offset, off_t size,
                          struct fuse_file_info *file)
 {
@@ -401,6 +415,7 @@ const struct fuse_lowlevel_ops operations = {
     .create = on_create,
     .read = on_read,
     .write = on_write,
+    .copy_file_range = on_copy_file_range,
     .fallocate = on_fallocate,
     .flush = on_flush,
     .release = on_release,

@@ -2,19 +2,28 @@
 
 #include "bytes/cast.h"
 #include "bytes/leaves.h"
+#include "bytes/nibbles.h"
 #include "bytes/overlay.h"
+#include "bytes/transposed.h"
+#include "bytes/weave.h"
 
 const char *const change_kind_words[CHANGE_KINDS] = {
     [CHANGE_NEW_STEP] = "step", [CHANGE_SAME_STEP] = "more", [CHANGE_ASIDE] = "aside",
     [CHANGE_QUIET] = "quiet",   [CHANGE_TRAVEL] = "travel",  [CHANGE_UNKEPT] = "unkept",
 };
 
+// clang-format off
 static const struct bytes_kind *const kinds[] = {
     &cast_kind,
     &overlay_kind,
+    &packed_kind,
     &source_tensor_kind,
+    &spread_kind,
     &text_kind,
+    &transposed_kind,
+    &weave_kind,
 };
+// clang-format on
 
 const struct bytes_kind *bytes_kind_named(const char *name)
 {

@@ -6,6 +6,9 @@ tensor_sources = files(
   'measure_distance.c',
   'measure_stats.c',
   'scan.c',
+  'selection.c',
+  'selector.c',
   'spec.c',
+  'transpose.c',
   'vector_avx2.c',
 )

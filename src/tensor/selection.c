@@ -333,7 +333,8 @@ static bool walk_axis(const struct walk *walk, size_t axis, uint64_t outer)
         return walk->visit(walk->context, outer * walk->inner, walk->inner);
     const struct axis_choice *choice = &walk->selection->axes[axis];
     uint64_t base = outer * walk->selection->whole->shape[axis];
-    for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count; run++) {
+    for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count;
+         run++) {
         if (axis + 1 == walk->depth && run->step == 1) {
             if (!walk->visit(walk->context, (base + run->first) * walk->inner,
                              run->count * walk->inner))

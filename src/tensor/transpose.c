@@ -41,7 +41,8 @@ SPECIALISED void interleave(__m128i *pair, __m128i a, __m128i b, size_t width)
 }
 
 /* Interleaving the upper half of n rows with the lower, log n times over, transposes them. */
-SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch, size_t width)
+SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch,
+                             size_t width)
 {
     const size_t side = VECTOR_SIZE / width;
     __m128i rows[VECTOR_SIZE], next[VECTOR_SIZE];
@@ -62,7 +63,8 @@ SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t
         _mm_storeu_si128((void *)(to + i * to_pitch), rows[i]);
 }
 #else
-SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch, size_t width)
+SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch,
+                             size_t width)
 {
     const size_t side = VECTOR_SIZE / width;
     turn_one_by_one(to, to_pitch, (struct matrix_view){from, pitch, side, side}, width);

@@ -202,6 +202,28 @@ bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t 
     return !(how & VFS_SYNCHRONOUS) || files_sync(vfs->ws, handle->node);
 }
 
+bool vfs_copy(struct vfs *vfs, struct handle *from, uint64_t from_offset, struct handle *to,
+              uint64_t to_offset, uint64_t *size)
+{
+    AUTO_HELD struct bytes *held =
+        from->view ? bytes_hold(from->view->bytes) : files_hold_bytes(vfs->ws, from->node);
+    if (!held || !to->writing)
+        return FAIL_CODE(ENOTSUP);
+    if (!bytes_within(bytes_size(held), from_offset, 1)) {
+        *size = 0;
+        return true;
+    }
+    /* A reference takes more room than a block would. */
+    if (min_u64(*size, bytes_size(held) - from_offset) < STAGED_BLOCK)
+        return FAIL_CODE(ENOTSUP);
+    bytes_seal(held);
+    *size = bytes_within(bytes_size(held), from_offset, (size_t)*size);
+    to->flushed = false;
+    to->written_since_import = true;
+    return !*size || writer_refer(vfs->ws, &to->writer, (struct borrowed){held, from_offset, *size},
+                                  to_offset);
+}
+
 bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint64_t size,
                   bool keep_size)
 {

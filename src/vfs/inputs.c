@@ -2,9 +2,11 @@
 
 #include <assert.h>
 
+#include "tensor/selector.h"
 #include "vfs/sighting.h"
 
-static const struct view_format *const formats[] = {&npy_view, &txt_view, &stats_view, &png_view};
+static const struct view_format *const formats[] = {&npy_view, &txt_view, &stats_view, &png_view,
+                                                    &bin_view};
 
 const struct view_format *view_format_at(size_t position)
 {
@@ -32,13 +34,44 @@ bool view_file_name(const struct view_format *format, const char *data, PATH_OUT
     return path_format(name, "%.*s%s", stem_length(data), data, format->suffix);
 }
 
-struct node *place_tensor(const struct draft *draft, struct view_place place)
+/* The file or symlink NAME.bin, for the first `length` characters of the place's name. */
+static struct node *find_data(const struct draft *draft, struct view_place place, size_t length)
 {
     char data[PATH_MAX];
-    if (!view_data_name(place.format, place.name, data))
+    if (!path_format(data, "%.*s" DATA_SUFFIX, (int)length, place.name))
         return NULL;
     struct node *node = tree_child(&draft->tree, place.folder, data);
     return node_is(node, FACE_FOLDER) ? NULL : node;
+}
+
+/* The length of the name without its ending, or 0 if it is no view's. */
+static size_t stem_of(struct view_place place)
+{
+    if (place.name[0] == '.' || !ends_with(place.name, place.format->suffix))
+        return 0;
+    return strlen(place.name) - strlen(place.format->suffix);
+}
+
+struct node *place_part(const struct draft *draft, struct view_place place, PATH_OUT(selector))
+{
+    size_t stem = stem_of(place);
+    const char *mark = selector_mark_before(place.name, stem);
+    if (!mark || find_data(draft, place, stem))
+        return NULL;
+    for (; mark; mark = selector_mark_before(place.name, (size_t)(mark - place.name))) {
+        size_t length = (size_t)(mark - place.name);
+        struct node *node = find_data(draft, place, length);
+        if (node && path_format(selector, "%.*s", (int)(stem - length - 1), mark + 1))
+            return looks_like_selector(selector) ? node : NULL;
+    }
+    return NULL;
+}
+
+struct node *place_tensor(const struct draft *draft, struct view_place place)
+{
+    char selector[PATH_MAX];
+    struct node *whole = stem_of(place) ? find_data(draft, place, stem_of(place)) : NULL;
+    return whole ? whole : place_part(draft, place, selector);
 }
 
 /* What the tree has in place of the inputs' folder, or of a folder above that. It may be a file. */

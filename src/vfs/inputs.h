@@ -14,6 +14,8 @@ struct view_place {
     const char *name;
 };
 
+extern const struct view_format bin_view;
+
 /* NULL if there is no such format. Counting up from 0 finds them all. */
 const struct view_format *view_format_at(size_t position);
 const struct view_format *view_format_named(const char *folder);
@@ -23,7 +25,10 @@ MUST_CHECK bool view_data_name(const struct view_format *format, const char *nam
 MUST_CHECK bool view_file_name(const struct view_format *format, const char *data, PATH_OUT(name));
 
 /* The rest needs the gate or the lock. */
-/* The NAME.bin that the place stands for, which may be a symlink; or NULL. */
+/* If the place is NAME@SELECTOR and no tensor has that name: the NAME.bin, which may be a symlink.
+ */
+struct node *place_part(const struct draft *draft, struct view_place place, PATH_OUT(selector));
+/* The NAME.bin that the place stands for, whole or in part. It may be a symlink, or NULL. */
 struct node *place_tensor(const struct draft *draft, struct view_place place);
 /* The real folder that holds the inputs of a place's folder, or NULL. */
 struct node *place_input_folder(const struct draft *draft, struct view_place place);

@@ -9,10 +9,12 @@ vfs_sources = files(
   'sink.c',
   'snapshot.c',
   'vfs.c',
+  'view_bin.c',
   'view_edits.c',
   'view_import.c',
   'view_inodes.c',
   'view_model.c',
   'view_names.c',
+  'view_part.c',
   'view_tensor.c',
 )

@@ -117,6 +117,9 @@ enum {
 };
 MUST_CHECK bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t size,
                           uint64_t offset, unsigned how);
+/* As copy_file_range(2). Shortens `*size`. Fails with ENOTSUP if it takes reads and writes. */
+MUST_CHECK bool vfs_copy(struct vfs *vfs, struct handle *from, uint64_t from_offset,
+                         struct handle *to, uint64_t to_offset, uint64_t *size);
 MUST_CHECK bool vfs_allocate(struct vfs *vfs, struct handle *handle, uint64_t offset, uint64_t size,
                              bool keep_size);
 MUST_CHECK bool vfs_flush(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes);

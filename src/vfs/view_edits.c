@@ -3,6 +3,7 @@
 #include "bytes/overlay.h"
 #include "vfs/raw.h"
 #include "vfs/view_import.h"
+#include "vfs/view_part.h"
 #include "vfs/views.h"
 #include "workspace/directory.h"
 #include "workspace/intake.h"
@@ -11,6 +12,13 @@
 static bool check_writable(const struct view_inode *inode, enum view_kind kind)
 {
     return (inode->kind == kind && inode->format->import) || FAIL_CODE(EROFS);
+}
+
+static bool check_name_writable(const struct view_inode *folder, const char *name)
+{
+    if (!check_writable(folder, VIEW_FOLDER))
+        return false;
+    return place_in(folder, name).format->import || FAIL_CODE(EROFS);
 }
 
 static struct face input_face(struct bytes *bytes, mode_t mode)
@@ -38,6 +46,8 @@ static bool create_input(struct vfs *vfs, struct view_place place, mode_t mode,
     AUTO_CHANGE struct change change = {0};
     if (find_input(ws, place))
         return FAIL_CODE(EEXIST);
+    if (!place_check_part(&ws->draft, place))
+        return false;
     const char *path = place_input_path(&ws->draft, place, &change.arena);
     AUTO_BYTES struct bytes *empty = path ? overlay_new(&ws->journal.layers, NULL) : NULL;
     if (!empty)
@@ -54,7 +64,7 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
                 struct vfs_entry *entry)
 {
     struct workspace *ws = vfs->ws;
-    if (!check_writable(folder, VIEW_FOLDER))
+    if (!check_name_writable(folder, name))
         return false;
     /* A view's folders are the model's. */
     if (S_ISDIR(mode) && (!ws->draft.nested || name[0] == '.'))
@@ -100,7 +110,7 @@ bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name)
 {
     struct workspace *ws = vfs->ws;
     AUTO_CHANGE struct change change = {0};
-    if (!check_writable(folder, VIEW_FOLDER) || !workspace_await_gate(ws))
+    if (!check_name_writable(folder, name) || !workspace_await_gate(ws))
         return false;
     remove_input(&change, ws, place_in(folder, name));
     bool removed = directory_apply(ws, &change);
@@ -134,13 +144,22 @@ static bool copy_input(struct change *change, struct workspace *ws, struct view_
     return change_ok(change);
 }
 
+static bool name_of_view(const struct view_inode *inode, PATH_OUT(name))
+{
+    const char *data = inode->node->name;
+    if (!inode->name)
+        return view_file_name(inode->format, data, name);
+    return path_format(name, "%.*s@%s%s", stem_length(data), data, inode->name,
+                       inode->format->suffix);
+}
+
 /* A whole copy says nothing new, so it is no edit until it is written to. */
 static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes)
 {
     struct workspace *ws = vfs->ws;
     const struct view_inode *inode = file->inode;
     char name[PATH_MAX];
-    if (!view_file_name(inode->format, inode->node->name, name))
+    if (!name_of_view(inode, name))
         return false;
     struct view_place place = {inode->format, inode->node->parent, name};
     /* If another writer got there first, both must use its file. */
@@ -283,7 +302,7 @@ bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
                   struct view_inode *new_folder, const char *new_name, struct vfs_changes *changes)
 {
     struct moving moving = {vfs};
-    if (!check_writable(new_folder, VIEW_FOLDER) || !check_writable(folder, VIEW_FOLDER))
+    if (!check_name_writable(new_folder, new_name) || !check_name_writable(folder, name))
         return false;
     if (!workspace_await_gate(vfs->ws))
         return false;

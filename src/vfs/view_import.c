@@ -3,8 +3,8 @@
 #include "base/report.h"
 #include "draft/edits.h"
 #include "draft/roles.h"
-#include "vfs/sighting.h"
-#include "workspace/intake.h"
+#include "tensor/selector.h"
+#include "vfs/view_part.h"
 #include "workspace/steps.h"
 
 static bool check_not_being_written(const struct node *node)
@@ -39,10 +39,21 @@ static bool look_at_existing(struct sighting *existing, struct workspace *ws, st
     return true;
 }
 
-enum import_result import_effects(struct change *change, struct vfs *vfs, struct view_place place,
-                                  const struct byte_reader *input)
+/* Whoever mistypes the name before a selector would otherwise get a new tensor without a word. */
+static void warn_of_missing_tensor(struct buf *warning, const char *data_name)
 {
-    struct workspace *ws = vfs->ws;
+    char stem[PATH_MAX];
+    const char *mark = strchr(data_name, SELECTOR_MARK);
+    if (!mark || !path_format(stem, "%.*s", stem_length(mark + 1), mark + 1) ||
+        !looks_like_selector(stem))
+        return;
+    buf_printf(warning, "%sthis is a new tensor and no part of one, since there is no \"%.*s\"",
+               warning->length ? ", and " : "", (int)(mark - data_name), data_name);
+}
+
+static enum import_result import_whole(struct change *change, struct workspace *ws,
+                                       struct view_place place, const struct byte_reader *input)
+{
     AUTO_SIGHTING struct sighting existing = {0};
     AUTO_INTAKE struct intake intake = {0};
     AUTO_BUF struct buf warning = {0};
@@ -63,6 +74,8 @@ enum import_result import_effects(struct change *change, struct vfs *vfs, struct
     if (result != IMPORT_DONE)
         return result;
     spec.extra = before ? before->extra : NULL;
+    if (!before)
+        warn_of_missing_tensor(&warning, data_name);
     /* The input goes away and may have been synced, so its bytes must be as safe here. */
     if (!buf_ok(&warning) || !intake_finish(&intake, true))
         return IMPORT_FAILED;
@@ -73,6 +86,51 @@ enum import_result import_effects(struct change *change, struct vfs *vfs, struct
     if (value.warning)
         notice("warning: %s: %s", data_name, value.warning);
     return IMPORT_DONE;
+}
+
+/* A part of a tie is a part of the shared tensor, however it is written. */
+static enum import_result import_into_part(struct change *change, struct workspace *ws,
+                                           struct part_import import, struct node *data,
+                                           const char *selector)
+{
+    AUTO_SIGHTING struct sighting existing = {0};
+    AUTO_INTAKE struct intake result = {0};
+    AUTO_BUF struct buf warning = {0};
+    if (!look_at_existing(&existing, ws, data) ||
+        !sighting_select(&existing, selector, &import.part.selection))
+        return IMPORT_FAILED;
+    AUTO_BYTES struct bytes *before = face_bytes(&data->face, ws->draft.source);
+    if (!before)
+        return IMPORT_FAILED;
+    import.part.tensor = before;
+    import.warning = &warning;
+    enum import_result outcome = import_part(ws, &import, &result);
+    if (outcome != IMPORT_DONE || !spec_count(&import.part.selection.part))
+        return outcome;
+    if (!buf_ok(&warning) || !intake_finish(&result, true))
+        return IMPORT_FAILED;
+    /* What an earlier write warned of may lie in another part. */
+    struct tensor_value value = {existing.found.name, existing.found.spec, result.bytes,
+                                 warning.length ? warning.data : face_detail(&data->face).note};
+    if (!edit_set_tensor(change, &ws->draft, existing.slot.path, value, true))
+        return IMPORT_FAILED;
+    if (warning.length)
+        notice("warning: %s: %s", data->name, warning.data);
+    return IMPORT_DONE;
+}
+
+enum import_result import_effects(struct change *change, struct vfs *vfs, struct view_place place,
+                                  const struct byte_reader *input)
+{
+    struct workspace *ws = vfs->ws;
+    char selector[PATH_MAX];
+    struct node *named = place_part(&ws->draft, place, selector);
+    if (!named)
+        return import_whole(change, ws, place, input);
+    if (!place_check_part(&ws->draft, place))
+        return IMPORT_FAILED;
+    return import_into_part(change, ws, (struct part_import){place.format, input},
+                            tree_follow(&ws->draft.tree, named), selector);
 }
 
 void import_mark(struct change *change, const char *path, const struct node *input,
@@ -87,7 +145,7 @@ void import_mark(struct change *change, const char *path, const struct node *inp
 struct vfs_changes import_changes(const struct vfs *vfs, struct view_place place)
 {
     const struct draft *draft = &vfs->ws->draft;
-    const struct node *data = place_tensor(draft, place);
+    const struct node *data = tree_follow(&draft->tree, place_tensor(draft, place));
     if (!data)
         return (struct vfs_changes){0};
     const struct node *spec = tree_sibling(&draft->tree, data, SPEC_SUFFIX);

@@ -5,6 +5,7 @@
 #include "draft/roles.h"
 #include "vfs/raw.h"
 #include "vfs/sighting.h"
+#include "vfs/view_part.h"
 #include "vfs/views.h"
 
 #define TENSOR_LIST "tensors.jsonl"
@@ -21,12 +22,16 @@ static struct view_inode fixed_folder(struct vfs *vfs, enum view_kind kind)
     return inode;
 }
 
+static uint64_t identity_of(const struct view_format *format, const struct node *node)
+{
+    return hash_string(format->suffix, hash_string(format->folder, node->number));
+}
+
 static struct view_inode mirror_of(struct vfs *vfs, enum view_kind kind,
                                    const struct view_format *format, struct node *node,
                                    uint64_t version, mode_t mode, uint64_t size)
 {
-    struct view_inode inode =
-        view_inode_for(vfs, kind, hash_string(format->folder, node->number), version, mode);
+    struct view_inode inode = view_inode_for(vfs, kind, identity_of(format, node), version, mode);
     inode.format = format;
     inode.node = node;
     vfs_set_size_and_time(&inode.attributes, size, node->face.mtime);
@@ -92,15 +97,40 @@ static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
     return true;
 }
 
+/* Needs the lock. A part of a tie is a file, and no symlink. */
+static bool mirror_part(struct mirrored *mirrored, struct vfs *vfs,
+                        const struct view_format *format, struct node *named, const char *selector)
+{
+    const struct draft *draft = &vfs->ws->draft;
+    const struct node *data = tree_follow(&draft->tree, named);
+    if (!data || node_role(draft, data) != ROLE_DATA || node_role(draft, named) != ROLE_DATA)
+        return FAIL_CODE(ENOENT);
+    if (!sighting_take(&mirrored->tensor, draft, data))
+        return false;
+    uint64_t identity = hash_string(selector, identity_of(format, named));
+    mirrored->inode =
+        view_inode_for(vfs, VIEW_TENSOR, identity, mirrored->tensor.version, S_IFREG | 0644);
+    mirrored->inode.format = format;
+    mirrored->inode.node = node_ref(named);
+    mirrored->inode.name = selector;
+    return true;
+}
+
 static bool measure(struct mirrored *mirrored, struct vfs *vfs)
 {
     struct sighting *tensor = &mirrored->tensor;
+    struct selection selection;
     uint64_t size;
     if (mirrored->inode.kind != VIEW_TENSOR)
         return true;
     if (!sighting_read(tensor, &vfs->ws->draft))
         return false;
-    if (!mirrored->inode.format->size(tensor->found.spec, &size))
+    if (!sighting_select(tensor, mirrored->inode.name, &selection)) {
+        /* The log gets the cause. Creating the file is refused, so no tensor gets such a name. */
+        last_error()->code = last_error()->code == EINVAL ? ENOENT : last_error()->code;
+        return false;
+    }
+    if (!mirrored->inode.format->size(&selection.part, &size))
         return FAIL_IN("%s", path_name(tensor->slot.path));
     vfs_set_size_and_time(&mirrored->inode.attributes, size, tensor->mtime);
     return true;
@@ -140,24 +170,31 @@ static bool is_hidden(struct vfs *vfs, const struct view_inode *folder, const ch
     return hidden;
 }
 
-static struct node *node_behind(struct vfs *vfs, const struct view_inode *folder, const char *name)
+/* Needs the lock. */
+static bool mirror_named(struct mirrored *mirrored, struct vfs *vfs,
+                         const struct view_inode *folder, const char *name, PATH_OUT(selector))
 {
     const struct draft *draft = &vfs->ws->draft;
+    struct view_place place = place_in(folder, name);
     struct node *node = tree_child(&draft->tree, folder->node, name);
     if (node_is(node, FACE_FOLDER))
-        return node;
-    return is_hidden(vfs, folder, name) ? NULL : place_tensor(draft, place_in(folder, name));
+        return mirror_node(mirrored, vfs, folder->format, node);
+    if (is_hidden(vfs, folder, name))
+        return FAIL_CODE(ENOENT);
+    if ((node = place_part(draft, place, selector)))
+        return mirror_part(mirrored, vfs, place.format, node, selector);
+    return mirror_node(mirrored, vfs, place.format, place_tensor(draft, place));
 }
 
 static bool lookup_in_format(struct vfs *vfs, const struct view_inode *folder, const char *name,
                              struct vfs_entry *entry)
 {
     AUTO_MIRRORED struct mirrored mirrored = {0};
+    char selector[PATH_MAX];
     workspace_lock_shared(vfs->ws);
     struct node *input = place_input(&vfs->ws->draft, place_in(folder, name));
-    bool found = input
-                     ? raw_hand_out(vfs, input, entry)
-                     : mirror_node(&mirrored, vfs, folder->format, node_behind(vfs, folder, name));
+    bool found = input ? raw_hand_out(vfs, input, entry)
+                       : mirror_named(&mirrored, vfs, folder, name, selector);
     workspace_unlock_shared(vfs->ws);
     if (input) {
         entry->volatile_name = true;
@@ -236,11 +273,18 @@ static void list_top(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *co
 static bool mirror_listed(struct mirrored *mirrored, struct vfs *vfs,
                           const struct view_inode *folder, struct node *node, PATH_OUT(name))
 {
-    if (!mirror_node(mirrored, vfs, folder->format, node))
+    const struct draft *draft = &vfs->ws->draft;
+    const struct view_format *format = folder->format;
+    /* A NAME.json stands for the second file of its tensor. */
+    if (format->companion && node_role(draft, node) == ROLE_SPEC) {
+        format = format->companion;
+        node = tree_sibling(&draft->tree, node, DATA_SUFFIX);
+    }
+    if (!mirror_node(mirrored, vfs, format, node))
         return false;
     if (node->face.kind == FACE_FOLDER)
         return path_copy(name, node->name);
-    if (!view_file_name(folder->format, node->name, name))
+    if (!view_file_name(format, node->name, name))
         return false;
     return !place_input(&vfs->ws->draft, place_in(folder, name)) || FAIL_CODE(ENOENT);
 }

@@ -1,6 +1,6 @@
 /* Reading one tensor's view. An open view keeps the bytes that the tensor had then. */
 #include "draft/roles.h"
-#include "vfs/sighting.h"
+#include "vfs/view_part.h"
 #include "vfs/views.h"
 
 /* A rendering up to this size stays with its inode; a larger one is left to the page cache. */
@@ -9,6 +9,7 @@
 struct tensor_file {
     struct view_file file;
     struct sighting sighting;
+    struct selection selection;
     struct bytes *held;
     struct tensor_reader tensor;
 };
@@ -61,14 +62,30 @@ static bool capture(struct tensor_file *open, const struct draft *draft)
     const struct view_inode *inode = open->file.inode;
     if (node_role(draft, inode->node) != ROLE_DATA)
         return FAIL_CODE(ESTALE);
-    bytes_seal(inode->node->face.bytes);
-    if (!sighting_take(&open->sighting, draft, inode->node))
+    const struct node *data = tree_follow(&draft->tree, inode->node);
+    if (!data || node_role(draft, data) != ROLE_DATA)
+        return FAIL_CODE(ESTALE);
+    bytes_seal(data->face.bytes);
+    if (!sighting_take(&open->sighting, draft, data))
         return false;
     if (open->sighting.version != inode->version)
         return FAIL_CODE(ESTALE);
-    AUTO_BYTES struct bytes *bytes = face_bytes(&inode->node->face, draft->source);
+    AUTO_BYTES struct bytes *bytes = face_bytes(&data->face, draft->source);
     open->held = bytes_hold(bytes);
     return bytes;
+}
+
+static bool narrow_to_part(struct tensor_file *open)
+{
+    const char *selector = open->file.inode->name;
+    if (!sighting_select(&open->sighting, selector, &open->selection))
+        return false;
+    if (!selector)
+        return true;
+    AUTO_HELD struct bytes *whole = open->held;
+    AUTO_BYTES struct bytes *part = bytes_of_parts(&(struct part){whole, open->selection}, 1, 0);
+    open->held = bytes_hold(part);
+    return part;
 }
 
 struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
@@ -81,10 +98,11 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
     workspace_lock_shared(vfs->ws);
     bool captured = capture(open, &vfs->ws->draft);
     workspace_unlock_shared(vfs->ws);
-    if (!captured || !sighting_read(&open->sighting, &vfs->ws->draft)) {
+    if (!captured || !sighting_read(&open->sighting, &vfs->ws->draft) || !narrow_to_part(open)) {
         close_view(&open->file);
         return NULL;
     }
-    open->tensor = (struct tensor_reader){open->sighting.found.spec, bytes_reader(open->held)};
+    open->tensor = (struct tensor_reader){&open->selection.part, bytes_reader(open->held)};
+    open->file.bytes = inode->format == &bin_view ? open->held : NULL;
     return &open->file;
 }

@@ -26,7 +26,7 @@ struct view_inode {
     enum view_kind kind;
     const struct view_format *format;
     struct node *node; /* the folder, NAME.bin or tie that it mirrors */
-    const char *name;  /* its path below .as/model */
+    const char *name;  /* its path below .as/model, or the selector of a tensor's part */
     struct stat attributes;
 
     pthread_mutex_t render_lock;
@@ -65,7 +65,9 @@ static inline struct view_inode *view_of(vfs_id id)
 
 static inline struct view_place place_in(const struct view_inode *folder, const char *name)
 {
-    return (struct view_place){folder->format, folder->node, name};
+    const struct view_format *companion = folder->format->companion;
+    bool is_companion = companion && ends_with(name, companion->suffix);
+    return (struct view_place){is_companion ? companion : folder->format, folder->node, name};
 }
 
 /* view_inodes.c: handing out inodes, and freeing them. */
@@ -110,6 +112,7 @@ struct view_file {
     struct vfs *vfs;
     struct view_inode *inode;
     const struct shard *whole; /* set if the view is all of this file */
+    struct bytes *bytes;       /* set, and held, if the view is just these */
 };
 
 /* view_edits.c: writing into a view's folder. */

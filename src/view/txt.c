@@ -39,4 +39,5 @@ const struct view_format txt_view = {
     .size = txt_size,
     .read = txt_read,
     .import = txt_import,
+    .import_part = txt_import_part,
 };

@@ -286,9 +286,9 @@ static enum import_result finish(struct scanner *scanner, uint64_t end)
     return scan_separator(scanner, '\r') && sink_flush(scanner->sink) ? IMPORT_DONE : IMPORT_FAILED;
 }
 
-enum import_result txt_import(const struct byte_reader *input, const struct spec *existing,
-                              const struct byte_writer *output, struct spec *spec,
-                              struct buf *warning, struct arena *arena)
+static enum import_result import(const struct byte_reader *input, const struct spec *existing,
+                                 const struct byte_writer *output, struct spec *spec,
+                                 struct buf *warning, struct arena *arena, bool needs_shape)
 {
     if (!existing) {
         error_set(EINVAL, "text has no dtype or shape, so it cannot add a tensor; save a .npy "
@@ -311,6 +311,25 @@ enum import_result txt_import(const struct byte_reader *input, const struct spec
     if (result != IMPORT_DONE)
         return result;
     buf_grid_mismatch(warning, &scanner.grid, spec);
+    if (needs_shape && warning->length) {
+        error_set(EINVAL, "the %" PRIu64 " lines of the text are not the rows of the part, %s",
+                  scanner.grid.lines, spec_label(spec).text);
+        return IMPORT_FAILED;
+    }
     warn_of_losses(warning, &scanner.losses, spec->dtype);
     return IMPORT_DONE;
+}
+
+enum import_result txt_import(const struct byte_reader *input, const struct spec *existing,
+                              const struct byte_writer *output, struct spec *spec,
+                              struct buf *warning, struct arena *arena)
+{
+    return import(input, existing, output, spec, warning, arena, false);
+}
+
+enum import_result txt_import_part(const struct byte_reader *input, const struct spec *existing,
+                                   const struct byte_writer *output, struct spec *spec,
+                                   struct buf *warning, struct arena *arena)
+{
+    return import(input, existing, output, spec, warning, arena, true);
 }

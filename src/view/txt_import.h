@@ -3,6 +3,6 @@
 
 #include "view/view.h"
 
-enum import_result txt_import(const struct byte_reader *input, const struct spec *existing,
-                              const struct byte_writer *output, struct spec *spec,
-                              struct buf *warning, struct arena *arena);
+importer txt_import;
+/* The same, but lines that spell another shape are refused. */
+importer txt_import_part;

@@ -9,6 +9,16 @@ enum import_result {
     IMPORT_FAILED,     /* EINVAL if the input is malformed or does not fit the tensor */
 };
 
+/*
+ * Turns a file into a tensor's bytes, in constant memory, and fills in its dtype and shape, from
+ * `arena`. `existing` is NULL for a new tensor. On IMPORT_DONE every byte has been written;
+ * otherwise the caller throws away what was. If the tensor may not be what the writer meant, one
+ * sentence goes into the empty `warning`, which the caller checks with buf_ok().
+ */
+typedef enum import_result importer(const struct byte_reader *input, const struct spec *existing,
+                                    const struct byte_writer *output, struct spec *spec,
+                                    struct buf *warning, struct arena *arena);
+
 struct view_format {
     const char *folder; /* below .as/ */
     const char *suffix;
@@ -21,16 +31,10 @@ struct view_format {
     /* Or: appends all of it, a few MiB at most. That may read the whole tensor. */
     bool (*render)(const struct tensor_reader *tensor, struct buf *out);
 
-    /*
-     * NULL unless writable. Turns a file into a tensor's bytes, in constant memory, and fills in
-     * its dtype and shape, from `arena`. `existing` is NULL for a new tensor. On IMPORT_DONE every
-     * byte has been written; otherwise the caller throws away what was. If the tensor may
-     * not be what the writer meant, one sentence goes into the empty `warning`, which the caller
-     * checks with buf_ok().
-     */
-    enum import_result (*import)(const struct byte_reader *input, const struct spec *existing,
-                                 const struct byte_writer *output, struct spec *spec,
-                                 struct buf *warning, struct arena *arena);
+    importer *import;      /* NULL unless writable */
+    importer *import_part; /* for a part of a tensor, if that takes more care */
+
+    const struct view_format *companion; /* a second file for each tensor in the same folder */
 };
 
 extern const struct view_format npy_view, txt_view, stats_view, png_view;

@@ -9,10 +9,15 @@
 
 bool intake_begin(struct intake *intake, struct workspace *ws)
 {
+    return intake_begin_over(intake, ws, NULL);
+}
+
+bool intake_begin_over(struct intake *intake, struct workspace *ws, struct bytes *base)
+{
     *intake = (struct intake){ws};
     if (!workspace_check_writable(ws))
         return false;
-    AUTO_BYTES struct bytes *overlay = overlay_new(&ws->journal.layers, NULL);
+    AUTO_BYTES struct bytes *overlay = overlay_on_pile(&ws->journal.layers, base);
     intake->bytes = bytes_hold(overlay);
     return overlay;
 }

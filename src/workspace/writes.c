@@ -7,8 +7,12 @@
 #include "base/clock.h"
 #include "bytes/layer_state.h"
 #include "bytes/overlay.h"
+#include "bytes/weave.h"
 #include "draft/roles.h"
 #include "workspace/steps.h"
+
+/* Deeper bytes are copied for real, which leaves room for the edits that follow. */
+enum { REFERENCE_DEPTH_MAX = BYTES_MAX_DEPTH / 4 };
 
 struct alteration {
     enum { WRITE, TRUNCATE, ALLOCATE } type;
@@ -63,23 +67,16 @@ static bool show_bytes(struct workspace *ws, const struct writer *writer, struct
     return steps_apply_edit(ws, &change, &writer->process);
 }
 
-static struct bytes *new_overlay(struct workspace *ws, struct bytes *base)
-{
-    struct layer_store *store = &ws->journal.layers;
-    AUTO_BYTES struct bytes *squashed = base ? overlay_squash(store, base) : NULL;
-    /* Squashing takes room, and can wait for a later write unless the pile is at its limit. */
-    return overlay_new(store, squashed ? squashed : base);
-}
-
-static bool lay_overlay(struct workspace *ws, struct writer *writer, bool emptying)
+/* With a NULL `base`, the file is emptied. */
+static bool lay_overlay(struct workspace *ws, struct writer *writer, struct bytes *base)
 {
     AUTO_HELD struct bytes *below = bytes_hold(writer->node->open->bytes);
-    AUTO_BYTES struct bytes *overlay = new_overlay(ws, emptying ? NULL : below);
+    AUTO_BYTES struct bytes *overlay = overlay_on_pile(&ws->journal.layers, base);
     if (!overlay)
         return false;
     AUTO_HELD struct bytes *held = bytes_hold(overlay);
     /* Its first record then says all that the write needs, and a full disk changes nothing. */
-    if (!layer_begin_change(overlay->layer) || !show_bytes(ws, writer, overlay, emptying))
+    if (!layer_begin_change(overlay->layer) || !show_bytes(ws, writer, overlay, !base))
         return false;
     /* Nobody writes to the layer below any more. If that goes unrecorded, it is only doubted. */
     if (below->layer && below->layer->open)
@@ -91,7 +88,7 @@ static bool prepare(struct workspace *ws, struct writer *writer, bool emptying)
 {
     struct node *node = writer->node;
     if (!can_use_layer(ws, writer, emptying)) {
-        if (!lay_overlay(ws, writer, emptying))
+        if (!lay_overlay(ws, writer, emptying ? NULL : node->open->bytes))
             return false;
     } else if (face_must_change(&node->face, emptying)) {
         if (!show_bytes(ws, writer, node->open->bytes, emptying))
@@ -195,4 +192,57 @@ bool writer_allocate(struct workspace *ws, struct writer *writer, uint64_t offse
         allocated = truncate_in_gate(ws, writer, end);
     workspace_leave_gate(ws);
     return allocated;
+}
+
+static struct bytes *splice_in(struct bytes *file, uint64_t offset, struct borrowed range)
+{
+    AUTO_LOOM struct loom loom = {1};
+    uint64_t size = bytes_size(file), end = min_u64(offset + range.size, size);
+    if (!loom_add(&loom, file, (struct cells){0, offset, 1}) ||
+        !loom_add(&loom, overlay_skip_unwritten(range.bytes),
+                  (struct cells){range.offset, range.size, 1}) ||
+        !loom_add(&loom, file, (struct cells){end, size - end, 1}))
+        return NULL;
+    return loom_finish(&loom);
+}
+
+/* A crash would put a file that is being written in doubt, and with it every reference to it. */
+static bool is_unfinished(const struct bytes *bytes)
+{
+    for (size_t i = 0; i < bytes->layer_count; i++)
+        if (bytes->layers[i]->open)
+            return true;
+    return false;
+}
+
+/* The overlay on top marks the file as being written, as any other write does. */
+static bool refer_in_gate(struct workspace *ws, struct writer *writer, struct borrowed range,
+                          uint64_t offset)
+{
+    struct bytes *file = writer->node->open->bytes;
+    if (!workspace_check_writable(ws))
+        return false;
+    if (offset > bytes_size(file) || is_unfinished(range.bytes) || bytes_are_suspect(file) ||
+        bytes_are_suspect(range.bytes))
+        return FAIL_CODE(ENOTSUP);
+    AUTO_BYTES struct bytes *spliced = splice_in(overlay_skip_unwritten(file), offset, range);
+    if (!spliced || spliced->depth > REFERENCE_DEPTH_MAX)
+        return FAIL_CODE(ENOTSUP);
+    AUTO_HELD struct bytes *held = bytes_hold(spliced);
+    if (!lay_overlay(ws, writer, spliced))
+        return FAIL_CODE(ENOTSUP);
+    const struct layer *layer = writer->node->open->bytes->layer;
+    writer->layer_id = layer->id;
+    note_write(ws, writer->node, layer);
+    return true;
+}
+
+bool writer_refer(struct workspace *ws, struct writer *writer, struct borrowed range,
+                  uint64_t offset)
+{
+    if (!workspace_await_gate(ws))
+        return false;
+    bool referred = refer_in_gate(ws, writer, range, offset);
+    workspace_leave_gate(ws);
+    return referred;
 }

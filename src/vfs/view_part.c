@@ -1,0 +1,61 @@
+#include "vfs/view_part.h"
+
+#include "bytes/scatter.h"
+#include "draft/roles.h"
+
+bool sighting_select(struct sighting *sighting, const char *selector, struct selection *selection)
+{
+    const struct spec *whole = sighting->found.spec;
+    if (!selection_make(selection, whole, selector, &sighting->arena))
+        return FAIL_IN("%s@%.200s, of %s", sighting->found.name, selector, spec_label(whole).text);
+    return !selector || part_check(selection) ||
+           FAIL_IN("%s@%.200s", sighting->found.name, selector);
+}
+
+bool place_check_part(const struct draft *draft, struct view_place place)
+{
+    AUTO_SIGHTING struct sighting sighting = {0};
+    struct selection selection;
+    char selector[PATH_MAX];
+    struct node *named = place_part(draft, place, selector);
+    if (!named)
+        return true;
+    const struct node *data = tree_follow(&draft->tree, named);
+    if (!data || node_role(draft, data) != ROLE_DATA)
+        return FAIL(EINVAL, "%s is a tie that leads to no tensor", named->name);
+    return sighting_take(&sighting, draft, data) && sighting_read(&sighting, draft) &&
+           sighting_select(&sighting, selector, &selection);
+}
+
+static enum import_result read_values(const struct part_import *import, struct intake *values)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const struct view_format *format = import->format;
+    const struct spec *wanted = &import->part.selection.part;
+    struct byte_writer writer = intake_writer(values);
+    struct spec spec = {0};
+    enum import_result result = (format->import_part ? format->import_part : format->import)(
+        import->input, wanted, &writer, &spec, import->warning, &arena);
+    if (result != IMPORT_DONE || spec_same_shape(&spec, wanted))
+        return result;
+    error_set(EINVAL, "the file holds %s, but the part is %s", spec_label(&spec).text,
+              spec_label(wanted).text);
+    return IMPORT_FAILED;
+}
+
+enum import_result import_part(struct workspace *ws, const struct part_import *import,
+                               struct intake *result)
+{
+    AUTO_INTAKE struct intake values = {0};
+    if (!intake_begin(&values, ws))
+        return IMPORT_FAILED;
+    enum import_result outcome = read_values(import, &values);
+    if (outcome != IMPORT_DONE)
+        return outcome;
+    if (!intake_begin_over(result, ws, import->part.tensor))
+        return IMPORT_FAILED;
+    struct byte_reader tensor = bytes_reader(result->bytes);
+    struct byte_writer output = intake_writer(result);
+    bool written = part_scatter(&import->part.selection, values.bytes, &tensor, &output);
+    return written ? IMPORT_DONE : IMPORT_FAILED;
+}

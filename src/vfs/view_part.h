@@ -1,0 +1,25 @@
+/* NAME@SELECTOR in a view's folder: a part of a tensor, which is found by name and never listed. */
+#pragma once
+
+#include "bytes/part.h"
+#include "vfs/inputs.h"
+#include "vfs/sighting.h"
+#include "workspace/intake.h"
+
+/* The part of a tensor that has been read. A NULL `selector` takes all of it. */
+MUST_CHECK bool sighting_select(struct sighting *sighting, const char *selector,
+                                struct selection *selection);
+
+/* The rest needs the gate. */
+/* Fails with EINVAL if the place names a part that its tensor does not have. */
+MUST_CHECK bool place_check_part(const struct draft *draft, struct view_place place);
+
+/* Writes a file's values over a part of `tensor`, and leaves the whole outcome in `result`. */
+struct part_import {
+    const struct view_format *format;
+    const struct byte_reader *input;
+    struct part part;
+    struct buf *warning;
+};
+enum import_result import_part(struct workspace *ws, const struct part_import *import,
+                               struct intake *result);
