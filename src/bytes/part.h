@@ -2,11 +2,11 @@
 #pragma once
 
 #include "bytes/bytes.h"
-#include "tensor/selection.h"
+#include "tensor/slice.h"
 
 struct part {
     struct bytes *tensor;
-    struct selection selection;
+    struct slice slice;
 };
 
 /*
@@ -15,10 +15,10 @@ struct part {
  */
 MUST_CHECK struct bytes *bytes_of_parts(const struct part *parts, size_t count, size_t axis);
 /* Fails as that would for this part alone. */
-MUST_CHECK bool part_check(const struct selection *selection);
+MUST_CHECK bool part_check(const struct slice *slice);
 
 /*
- * Whether the axes of a selection that is not empty take whole bytes only, and leave them in order.
+ * Whether the axes of a slice that is not empty take whole bytes only, and leave them in order.
  * If not, its elements must be spread to be moved.
  */
-bool part_keeps_bytes_whole(const struct selection *selection);
+bool part_keeps_bytes_whole(const struct slice *slice);

@@ -98,30 +98,29 @@ static bool set_bytes(void *context, uint64_t first, uint64_t count)
     return true;
 }
 
-/* The values in the order of selection_walk(). */
-static struct bytes *arrange(const struct selection *selection, struct bytes *values, bool spread)
+/* The values in the order of slice_walk(). */
+static struct bytes *arrange(const struct slice *slice, struct bytes *values, bool spread)
 {
     AUTO_BYTES struct bytes *plain = spread ? bytes_spread(values) : bytes_ref(values);
-    if (!plain || !selection->rows)
+    if (!plain || !slice->rows)
         return bytes_ref(plain);
-    uint64_t width = spread ? 1 : selection->part.dtype->bits / 8;
-    return bytes_transposed(plain,
-                            (struct matrix_size){selection->columns, selection->rows, width});
+    uint64_t width = spread ? 1 : slice->part.dtype->bits / 8;
+    return bytes_transposed(plain, (struct matrix_size){slice->columns, slice->rows, width});
 }
 
-bool part_scatter(const struct selection *selection, struct bytes *values,
-                  const struct byte_reader *tensor, const struct byte_writer *output)
+bool part_scatter(const struct slice *slice, struct bytes *values, const struct byte_reader *tensor,
+                  const struct byte_writer *output)
 {
     if (!bytes_size(values))
         return true;
-    bool spread = !part_keeps_bytes_whole(selection);
-    AUTO_BYTES struct bytes *arranged = arrange(selection, values, spread);
+    bool spread = !part_keeps_bytes_whole(slice);
+    AUTO_BYTES struct bytes *arranged = arrange(slice, values, spread);
     AUTO_FREE struct scattering *self = arranged ? mem_zeroed(1, sizeof *self) : NULL;
     if (!self)
         return false;
     self->tensor = tensor;
     self->output = output;
-    self->bits = selection->part.dtype->bits;
+    self->bits = slice->part.dtype->bits;
     self->values = arranged;
-    return selection_walk(selection, spread ? set_nibbles : set_bytes, self) && flush_window(self);
+    return slice_walk(slice, spread ? set_nibbles : set_bytes, self) && flush_window(self);
 }

@@ -6,7 +6,7 @@
 /*
  * Sets the selected elements from `values`, which are held and laid out as the part is. `tensor`
  * must show what `output` has written. That gets only the blocks in which something is set. Of two
- * values for one element, the later stays. The selection has passed part_check().
+ * values for one element, the later stays. The slice has passed part_check().
  */
-MUST_CHECK bool part_scatter(const struct selection *selection, struct bytes *values,
+MUST_CHECK bool part_scatter(const struct slice *slice, struct bytes *values,
                              const struct byte_reader *tensor, const struct byte_writer *output);

@@ -1,6 +1,8 @@
 /* A row of the result is a column of the input. Here it is called a line. */
 #include "bytes/transposed.h"
 
+#include <pthread.h>
+
 #include "bytes/bands.h"
 #include "bytes/cells.h"
 #include "tensor/transpose.h"

@@ -27,6 +27,7 @@ static const struct flag {
     {"--dry-run", 'n', SETS(as_true, request.dry_run)},
     {"--only", 0, SETS(as_texts, request.globs)},
     {"--except", 0, SETS(as_texts, request.excepts)},
+    {"--axis", 0, SETS_AND_MARKS(as_text, request.axis, request.has_axis)},
     {"--to", 0, SETS_AND_MARKS(as_count, request.to_step, request.has_to_step)},
 };
 

@@ -12,6 +12,8 @@
     X(commit)       \
     X(discard)      \
     X(cast)         \
+    X(set)          \
+    X(rename)       \
     X(log)          \
     X(undo)         \
     X(redo)         \

@@ -107,3 +107,23 @@ bool translate_glob_paths(string_list *globs, const char *point, struct arena *a
     }
     return true;
 }
+
+const char *translate_part_path(const char *given, const char *point, struct arena *arena)
+{
+    char folder[PATH_MAX], whole[PATH_MAX], view_ending[PATH_MAX];
+    const char *rest = resolve_folders(folder, given);
+    if (!rest || !*rest || !path_within(folder, point) ||
+        !path_format(whole, "%s/%s", folder + strlen(point), rest))
+        return "";
+    const char *path = skip_view(whole + (*whole == '/'), view_ending);
+    /* The shell completes NAME.bin, and the selector is typed behind that. */
+    const char *completed = strstr(path, DATA_SUFFIX "@");
+    if (completed)
+        return arena_printf(arena, "%.*s%s" DATA_SUFFIX, (int)(completed - path), path,
+                            completed + strlen(DATA_SUFFIX));
+    bool has_ellipsis = ends_with(given, "...");
+    if (!looks_like_path(given, point, view_ending) || (has_ellipsis && !strchr(given, '/')))
+        return "";
+    size_t ending = has_ellipsis ? 0 : ending_length(path, view_ending);
+    return arena_printf(arena, "%.*s" DATA_SUFFIX, (int)(strlen(path) - ending), path);
+}

@@ -9,3 +9,10 @@
  * still patterns, so what is special in the name of an existing file gets a backslash.
  */
 MUST_CHECK bool translate_glob_paths(string_list *globs, const char *point, struct arena *arena);
+
+/*
+ * If `given` is the path of a tensor or of a part in that mount, the NAME.bin or NAME@SELECTOR.bin
+ * that it stands for, and else "". NULL without memory.
+ */
+MUST_CHECK const char *translate_part_path(const char *given, const char *point,
+                                           struct arena *arena);

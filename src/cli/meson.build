@@ -21,6 +21,8 @@ cli_sources = files(
   'options.c',
   'outputs.c',
   'pack.c',
+  'rename.c',
+  'set.c',
   'status.c',
   'steps.c',
   'suggest.c',

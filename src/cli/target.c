@@ -213,3 +213,22 @@ enum exit_status run_with_globs(struct invocation *invocation, enum verb verb, s
             return exit_with(EXIT_EDITS_KEPT);
     return run_on_target(invocation, verb);
 }
+
+enum exit_status run_with_operands(struct invocation *invocation, enum verb verb)
+{
+    struct request *request = &invocation->request;
+    struct mount_entry mount;
+    if (!check_whole_mount(invocation->operands.items[0]))
+        return exit_with(EXIT_USAGE);
+    bool takes_paths =
+        verb == VERB_SET && find_serving_mount(invocation->operands.items[0], &mount);
+    for (size_t i = 1; i < invocation->operands.count; i++) {
+        const char *operand = invocation->operands.items[i];
+        const char *path =
+            takes_paths ? translate_part_path(operand, mount.point, &invocation->arena) : "";
+        if (!path || !VEC_PUSH(&request->operands, operand) ||
+            !VEC_PUSH(&request->operand_paths, path))
+            return exit_with(EXIT_EDITS_KEPT);
+    }
+    return run_on_target(invocation, verb);
+}

@@ -26,5 +26,7 @@ enum exit_status run_on_target(struct invocation *invocation, enum verb verb);
 enum exit_status run_with_globs(struct invocation *invocation, enum verb verb, size_t first_glob);
 /* Makes GLOBs of the paths among them, if the first operand is a mount or is mounted. */
 MUST_CHECK bool translate_choice_paths(struct invocation *invocation);
+/* The same, for one whose other operands go as they are. */
+enum exit_status run_with_operands(struct invocation *invocation, enum verb verb);
 /* Puts the options for a commit into the request, or reports why not. `mount` may be NULL. */
 enum exit_status prepare_saving(struct invocation *invocation, const struct mount_entry *mount);

@@ -7,5 +7,6 @@ control_sources = files(
   'results.c',
   'server.c',
   'status.c',
+  'surgery.c',
   'wire.c',
 )

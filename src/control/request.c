@@ -5,6 +5,7 @@
 #include "commit/review.h"
 #include "control/results.h"
 #include "control/status.h"
+#include "control/surgery.h"
 #include "workspace/command.h"
 
 static enum exit_status fail(enum exit_status status)
@@ -194,6 +195,10 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
         return discard(ws, request, out);
     case VERB_CAST:
         return cast(ws, request, out);
+    case VERB_SET:
+        return run_set(ws, request, out);
+    case VERB_RENAME:
+        return run_rename(ws, request, out);
     case VERB_UNMOUNT:
         return prepare_unmount(ws, request, out);
     case VERB_LOG:

@@ -19,6 +19,8 @@ enum verb {
     VERB_DISCARD,
     VERB_UNMOUNT,
     VERB_CAST,
+    VERB_SET,
+    VERB_RENAME,
     VERB_LOG,
     VERB_UNDO,
     VERB_REDO,
@@ -36,6 +38,10 @@ struct request {
     uint64_t shard_size;
     enum dtype_id dtype;
     string_list globs, excepts;
+    string_list operands;      /* of `set` and `rename`, after the TARGET */
+    string_list operand_paths; /* for each, the NAME.bin that it is the path of, or "" */
+    bool has_axis;
+    const char *axis;
     bool dry_run;
     uint64_t count; /* of steps to undo or redo: at least 1, or 0 with `has_to_step` */
     bool has_to_step;

@@ -21,6 +21,7 @@ draft_sources = files(
   'restore.c',
   'roles.c',
   'selection.c',
+  'shuffle.c',
   'slot.c',
   'summary.c',
   'ties.c',

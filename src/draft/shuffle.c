@@ -37,7 +37,7 @@ static bool add_with_suffix(struct shuffle *shuffle, const char *path, const cha
     if (!exists && !face)
         return true;
     return add_file(shuffle, exists ? from : NULL,
-                    usual_path(name, draft->nested, suffix, &shuffle->arena),
+                    usual_path(name, draft_naming(draft), suffix, &shuffle->arena),
                     face ? face : &node->face);
 }
 

@@ -45,7 +45,7 @@ static bool add_typed(struct typed_ties *typed, const struct draft *draft, size_
     return true;
 }
 
-static bool read_typed(struct typed_ties *typed, const struct draft *draft)
+bool ties_read_typed(struct typed_ties *typed, const struct draft *draft)
 {
     uint64_t version = 0;
     for (size_t i = 0; i < component_count(draft->source); i++) {
@@ -96,7 +96,7 @@ bool ties_link_typed(struct change *change, const struct draft *draft, struct ty
 {
     if (data->face.kind != FACE_FILE || node_role(draft, data) != ROLE_DATA)
         return true;
-    if (!read_typed(typed, draft))
+    if (!ties_read_typed(typed, draft))
         return false;
     if (!typed->by_value.count)
         return true;

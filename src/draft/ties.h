@@ -10,6 +10,8 @@ struct typed_ties {
     struct arena arena;
 };
 void typed_ties_free(struct typed_ties *typed);
+/* Brings them up to date. */
+MUST_CHECK bool ties_read_typed(struct typed_ties *typed, const struct draft *draft);
 
 /*
  * A tie that was only typed has no symlink that could follow its tensor, or dangle. So it gets one

@@ -6,7 +6,7 @@ tensor_sources = files(
   'measure_distance.c',
   'measure_stats.c',
   'scan.c',
-  'selection.c',
+  'slice.c',
   'selector.c',
   'spec.c',
   'transpose.c',

@@ -97,7 +97,7 @@ static enum import_result import_into_part(struct change *change, struct workspa
     AUTO_INTAKE struct intake result = {0};
     AUTO_BUF struct buf warning = {0};
     if (!look_at_existing(&existing, ws, data) ||
-        !sighting_select(&existing, selector, &import.part.selection))
+        !sighting_select(&existing, selector, &import.part.slice))
         return IMPORT_FAILED;
     AUTO_BYTES struct bytes *before = face_bytes(&data->face, ws->draft.source);
     if (!before)
@@ -105,7 +105,7 @@ static enum import_result import_into_part(struct change *change, struct workspa
     import.part.tensor = before;
     import.warning = &warning;
     enum import_result outcome = import_part(ws, &import, &result);
-    if (outcome != IMPORT_DONE || !spec_count(&import.part.selection.part))
+    if (outcome != IMPORT_DONE || !spec_count(&import.part.slice.part))
         return outcome;
     if (!buf_ok(&warning) || !intake_finish(&result, true))
         return IMPORT_FAILED;

@@ -119,18 +119,18 @@ static bool mirror_part(struct mirrored *mirrored, struct vfs *vfs,
 static bool measure(struct mirrored *mirrored, struct vfs *vfs)
 {
     struct sighting *tensor = &mirrored->tensor;
-    struct selection selection;
+    struct slice slice;
     uint64_t size;
     if (mirrored->inode.kind != VIEW_TENSOR)
         return true;
     if (!sighting_read(tensor, &vfs->ws->draft))
         return false;
-    if (!sighting_select(tensor, mirrored->inode.name, &selection)) {
+    if (!sighting_select(tensor, mirrored->inode.name, &slice)) {
         /* The log gets the cause. Creating the file is refused, so no tensor gets such a name. */
         last_error()->code = last_error()->code == EINVAL ? ENOENT : last_error()->code;
         return false;
     }
-    if (!mirrored->inode.format->size(&selection.part, &size))
+    if (!mirrored->inode.format->size(&slice.part, &size))
         return FAIL_IN("%s", path_name(tensor->slot.path));
     vfs_set_size_and_time(&mirrored->inode.attributes, size, tensor->mtime);
     return true;

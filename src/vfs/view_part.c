@@ -3,19 +3,18 @@
 #include "bytes/scatter.h"
 #include "draft/roles.h"
 
-bool sighting_select(struct sighting *sighting, const char *selector, struct selection *selection)
+bool sighting_select(struct sighting *sighting, const char *selector, struct slice *slice)
 {
     const struct spec *whole = sighting->found.spec;
-    if (!selection_make(selection, whole, selector, &sighting->arena))
+    if (!slice_make(slice, whole, selector, &sighting->arena))
         return FAIL_IN("%s@%.200s, of %s", sighting->found.name, selector, spec_label(whole).text);
-    return !selector || part_check(selection) ||
-           FAIL_IN("%s@%.200s", sighting->found.name, selector);
+    return !selector || part_check(slice) || FAIL_IN("%s@%.200s", sighting->found.name, selector);
 }
 
 bool place_check_part(const struct draft *draft, struct view_place place)
 {
     AUTO_SIGHTING struct sighting sighting = {0};
-    struct selection selection;
+    struct slice slice;
     char selector[PATH_MAX];
     struct node *named = place_part(draft, place, selector);
     if (!named)
@@ -24,14 +23,14 @@ bool place_check_part(const struct draft *draft, struct view_place place)
     if (!data || node_role(draft, data) != ROLE_DATA)
         return FAIL(EINVAL, "%s is a tie that leads to no tensor", named->name);
     return sighting_take(&sighting, draft, data) && sighting_read(&sighting, draft) &&
-           sighting_select(&sighting, selector, &selection);
+           sighting_select(&sighting, selector, &slice);
 }
 
 static enum import_result read_values(const struct part_import *import, struct intake *values)
 {
     AUTO_ARENA struct arena arena = {0};
     const struct view_format *format = import->format;
-    const struct spec *wanted = &import->part.selection.part;
+    const struct spec *wanted = &import->part.slice.part;
     struct byte_writer writer = intake_writer(values);
     struct spec spec = {0};
     enum import_result result = (format->import_part ? format->import_part : format->import)(
@@ -56,6 +55,6 @@ enum import_result import_part(struct workspace *ws, const struct part_import *i
         return IMPORT_FAILED;
     struct byte_reader tensor = bytes_reader(result->bytes);
     struct byte_writer output = intake_writer(result);
-    bool written = part_scatter(&import->part.selection, values.bytes, &tensor, &output);
+    bool written = part_scatter(&import->part.slice, values.bytes, &tensor, &output);
     return written ? IMPORT_DONE : IMPORT_FAILED;
 }

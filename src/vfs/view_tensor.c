@@ -9,7 +9,7 @@
 struct tensor_file {
     struct view_file file;
     struct sighting sighting;
-    struct selection selection;
+    struct slice slice;
     struct bytes *held;
     struct tensor_reader tensor;
 };
@@ -78,12 +78,12 @@ static bool capture(struct tensor_file *open, const struct draft *draft)
 static bool narrow_to_part(struct tensor_file *open)
 {
     const char *selector = open->file.inode->name;
-    if (!sighting_select(&open->sighting, selector, &open->selection))
+    if (!sighting_select(&open->sighting, selector, &open->slice))
         return false;
     if (!selector)
         return true;
     AUTO_HELD struct bytes *whole = open->held;
-    AUTO_BYTES struct bytes *part = bytes_of_parts(&(struct part){whole, open->selection}, 1, 0);
+    AUTO_BYTES struct bytes *part = bytes_of_parts(&(struct part){whole, open->slice}, 1, 0);
     open->held = bytes_hold(part);
     return part;
 }
@@ -102,7 +102,7 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
         close_view(&open->file);
         return NULL;
     }
-    open->tensor = (struct tensor_reader){&open->selection.part, bytes_reader(open->held)};
+    open->tensor = (struct tensor_reader){&open->slice.part, bytes_reader(open->held)};
     open->file.bytes = inode->format == &bin_view ? open->held : NULL;
     return &open->file;
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/report.h"
+#include "base/text.h"
 #include "bytes/layer_state.h"
 #include "workspace/steps.h"
 
@@ -48,6 +49,25 @@ bool command_check_no_writer(const struct workspace *ws)
 bool command_check_may_edit(const struct workspace *ws)
 {
     return workspace_check_writable(ws) && command_check_no_writer(ws);
+}
+
+bool command_refuse(void)
+{
+    if (last_error()->code != ENOMEM)
+        last_error()->code = ERANGE;
+    return false;
+}
+
+bool command_check_new_name(const struct draft *draft, const char *name)
+{
+    /* The format allows an empty name, but from a command it is a slip, such as an unset $x. */
+    if (!*name)
+        return FAIL(ERANGE, "the new name is empty");
+    if (!utf8_valid(name))
+        return FAIL(ERANGE, "a tensor's name must be valid UTF-8");
+    if (str_eq(name, METADATA_KEY))
+        return FAIL(ERANGE, "a tensor cannot be named " METADATA_KEY);
+    return draft_check_room(draft, name) || command_refuse();
 }
 
 bool command_apply(struct workspace *ws, struct change *change, const char *summary)

@@ -2,6 +2,7 @@
 
 #include "draft/globs.h"
 #include "draft/mirror.h"
+#include "draft/roles.h"
 #include "draft/shuffle.h"
 #include "workspace/command.h"
 #include "workspace/rewrite.h"
@@ -15,6 +16,7 @@ struct renaming {
     bool has_matched;
     struct plan plan;
     struct map by_old_name, by_new_name; /* of the result */
+    struct metadata tie_paths;           /* from each name to its symlink */
     struct shuffle shuffle;
     struct change change;
 };
@@ -64,9 +66,9 @@ static bool check_typed_ties(struct renaming *renaming)
         return false;
     VEC_EACH (entry, &ws->typed_ties.by_value) {
         const char *to;
-        bool is_tie = metadata_get(&renaming->plan.ties, entry->key) ||
-                      (plan_find(&renaming->plan, entry->value) &&
-                       !plan_find(&renaming->plan, entry->key));
+        bool is_tie =
+            metadata_get(&renaming->plan.ties, entry->key) ||
+            (plan_find(&renaming->plan, entry->value) && !plan_find(&renaming->plan, entry->key));
         if (!is_tie)
             continue;
         if (!find_new_name(renaming, entry->key, &to))
@@ -118,27 +120,62 @@ static bool move_tensor(struct renaming *renaming, const struct planned *tensor,
     return shuffle_add_pair(&renaming->shuffle, tensor->path, to);
 }
 
+static bool find_tie_paths(struct renaming *renaming)
+{
+    const struct draft *draft = &renaming->ws->draft;
+    struct arena *arena = &renaming->plan.arena;
+    TREE_EACH (node, &draft->tree) {
+        if (node->face.kind != FACE_LINK || node_role(draft, node) != ROLE_DATA)
+            continue;
+        const char *path = node_path(node, arena);
+        const char *name = path ? name_of_path(path, draft->source, arena) : NULL;
+        if (name ? !metadata_set(&renaming->tie_paths, name, path) : last_error()->code != EINVAL)
+            return false;
+    }
+    return true;
+}
+
 static bool move_tie(struct renaming *renaming, const struct renamed *tie)
 {
     const struct plan *plan = &renaming->plan;
     bool key_is_taken =
         metadata_get(&plan->metadata, tie->to) && !metadata_get(&plan->ties, tie->to);
-    if (key_is_taken || !tie_is_possible(&plan->metadata, tie->to))
+    if (key_is_taken || !tie_is_possible(plan->source, &plan->metadata, tie->to))
         return FAIL(ERANGE, "the tie \"%.200s\" cannot become \"%.200s\"%s", tie->from, tie->to,
                     key_is_taken ? ", which is a key of the metadata" : "");
-    return shuffle_add_pair(&renaming->shuffle, metadata_get(&plan->tie_paths, tie->from), tie->to);
+    return shuffle_add_pair(&renaming->shuffle, metadata_get(&renaming->tie_paths, tie->from),
+                            tie->to);
+}
+
+static const char *name_after(const struct renaming *renaming, const char *name)
+{
+    uint32_t position = map_get(&renaming->by_old_name, name);
+    return position == NOT_FOUND ? name : renaming->result->names.items[position].to;
+}
+
+static bool check_ties_stay_together(const struct renaming *renaming)
+{
+    const struct source *source = renaming->plan.source;
+    VEC_EACH (tie, &renaming->plan.ties.pairs)
+        if (component_of(source, name_after(renaming, tie->key)) !=
+            component_of(source, name_after(renaming, tie->value)))
+            return FAIL(ERANGE, "the tie \"%.200s\" would lead into another component; untie it first",
+                        tie->key);
+    return true;
 }
 
 static bool link_typed_ties(struct renaming *renaming, const struct planned *tensor, const char *to)
 {
     struct workspace *ws = renaming->ws;
-    const char *path = usual_path(to, ws->draft.nested, DATA_SUFFIX, &renaming->change.arena);
+    const char *path = usual_path(to, draft_naming(&ws->draft), DATA_SUFFIX, &renaming->change.arena);
     return path && ties_link_typed(&renaming->change, &ws->draft, &ws->typed_ties,
                                    draft_find(&ws->draft, tensor->path), path);
 }
 
 static bool move_files(struct renaming *renaming)
 {
+    if (!find_tie_paths(renaming))
+        return false;
     VEC_EACH (renamed, &renaming->result->names) {
         const struct planned *tensor = plan_find(&renaming->plan, renamed->from);
         if (!check_new_name(renaming, renamed))
@@ -146,6 +183,8 @@ static bool move_files(struct renaming *renaming)
         if (!(tensor ? move_tensor(renaming, tensor, renamed->to) : move_tie(renaming, renamed)))
             return false;
     }
+    if (!check_ties_stay_together(renaming))
+        return false;
     if (!shuffle_effects(&renaming->shuffle, &renaming->change))
         return command_refuse();
     VEC_EACH (renamed, &renaming->result->names) {
@@ -163,7 +202,7 @@ static bool rename_in_gate(struct renaming *renaming, const struct rename_reques
         return command_refuse();
     if (!command_check_may_edit(ws) || !plan_build(&renaming->plan, &ws->draft))
         return false;
-    if (!globs_init(&renaming->globs, NULL, request->choice.excepts))
+    if (!globs_init(&renaming->globs, NULL, request->choice.excepts, ws->draft.source))
         return false;
     if (!choose_names(renaming, request->expression) || !move_files(renaming))
         return false;
@@ -187,6 +226,7 @@ bool rename_tensors(struct workspace *ws, const struct rename_request *request,
     change_free(&renaming.change);
     shuffle_free(&renaming.shuffle);
     plan_free(&renaming.plan);
+    metadata_free(&renaming.tie_paths);
     map_free(&renaming.by_old_name);
     map_free(&renaming.by_new_name);
     globs_free(&renaming.globs);

@@ -52,7 +52,7 @@ static bool read_operands(struct setting *setting)
     for (size_t i = 0; i < request->operands->count; i++) {
         const char *text = request->operands->items[i], *path = request->paths->items[i];
         if (ends_with(path, DATA_SUFFIX) && !plan_find_tied(&setting->plan, text))
-            text = name_of_path(path, &setting->result->arena);
+            text = name_of_path(path, setting->plan.source, &setting->result->arena);
         if (!text || !VEC_PUSH(&setting->operands, text))
             return command_refuse();
     }
@@ -91,7 +91,7 @@ static bool take_first(struct assembly *assembly, const struct spec *spec,
 
 static bool take_next(struct assembly *assembly, const struct spec *spec, const char *text)
 {
-    const struct spec *first = &assembly->parts.items[0].selection.part;
+    const struct spec *first = &assembly->parts.items[0].slice.part;
     bool fits = spec->rank == first->rank;
     for (size_t i = 0; fits && i < spec->rank; i++)
         fits = i == assembly->axis || spec->shape[i] == first->shape[i];
@@ -121,7 +121,7 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
         return FAIL(ERANGE, "there is no tensor \"%.200s\"; `stfs ls` lists them", named.name);
     if (!plan_check_sound(&setting->plan, named.tensor))
         return false;
-    if (!selection_make(&part.selection, named.tensor->spec, named.selector, &assembly->arena)) {
+    if (!slice_make(&part.slice, named.tensor->spec, named.selector, &assembly->arena)) {
         error_prefix("%.200s, of %s", text, spec_label(named.tensor->spec).text);
         return command_refuse();
     }
@@ -131,10 +131,9 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
     assembly->parts.items[assembly->parts.count++] = part;
     assembly->warning = assembly->warning ? assembly->warning : named.tensor->warning;
     if (assembly->parts.count > 1)
-        return take_next(assembly, &part.selection.part, text);
+        return take_next(assembly, &part.slice.part, text);
     assembly->first_text = text;
-    return take_first(assembly, &part.selection.part, setting->request,
-                      setting->operands.count == 2);
+    return take_first(assembly, &part.slice.part, setting->request, setting->operands.count == 2);
 }
 
 static bool check_new_name(struct setting *setting, const char *name, struct arena *arena)
@@ -182,9 +181,11 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
     assembly->spec.extra = before && before->spec ? before->spec->extra : NULL;
     const char *path =
         before ? before->path
-               : usual_path(name, setting->draft->nested, DATA_SUFFIX, &assembly->arena);
+               : usual_path(name, draft_naming(setting->draft), DATA_SUFFIX, &assembly->arena);
     struct set_tensor made = {name, &assembly->spec,
-                              before ? SET_REPLACED : is_tie ? SET_UNTIED : SET_ADDED};
+                              before   ? SET_REPLACED
+                              : is_tie ? SET_UNTIED
+                                       : SET_ADDED};
     if (!path || !note_result(setting, made))
         return false;
     struct tensor_value value = {name, &assembly->spec, bytes, assembly->warning};
@@ -215,7 +216,7 @@ static bool set_in_gate(struct workspace *ws, struct setting *setting)
     const struct choice *choice = &setting->request->choice;
     if (!command_check_may_edit(ws) || !plan_build(&setting->plan, &ws->draft))
         return false;
-    if (!globs_init(&setting->globs, NULL, choice->excepts))
+    if (!globs_init(&setting->globs, NULL, choice->excepts, ws->draft.source))
         return false;
     if (!read_operands(setting) || !find_texts(setting))
         return false;

@@ -1,4 +1,4 @@
-#include "tensor/selection.h"
+#include "tensor/slice.h"
 
 #include <assert.h>
 
@@ -260,7 +260,7 @@ static bool apply_selector(struct selecting *selecting, const char *text)
 }
 
 /* T only ever swaps the last two, so no other axes of the tensor can be out of order. */
-static void find_transposition(struct selection *selection, const struct shown_axes *shown)
+static void find_transposition(struct slice *slice, const struct shown_axes *shown)
 {
     const struct shown_axis *previous = NULL;
     for (const struct shown_axis *axis = shown->items; axis < shown->items + shown->count; axis++) {
@@ -268,15 +268,15 @@ static void find_transposition(struct selection *selection, const struct shown_a
             continue;
         if (previous && previous->origin > axis->origin && previous->choice.count > 1 &&
             axis->choice.count > 1) {
-            assert(!selection->rows);
-            selection->rows = axis->choice.count;
-            selection->columns = previous->choice.count;
+            assert(!slice->rows);
+            slice->rows = axis->choice.count;
+            slice->columns = previous->choice.count;
         }
         previous = axis;
     }
 }
 
-static bool describe_part(struct selection *selection, struct selecting *selecting)
+static bool describe_part(struct slice *slice, struct selecting *selecting)
 {
     const struct shown_axes *shown = &selecting->shown;
     uint64_t shape[RANK_MAX], count = 1, bits;
@@ -286,21 +286,21 @@ static bool describe_part(struct selection *selection, struct selecting *selecti
         if (!mul_u64(count, shape[i], &count))
             return FAIL(EINVAL, "the part is too large");
     }
-    if (!mul_u64(count, selection->whole->dtype->bits, &bits))
+    if (!mul_u64(count, slice->whole->dtype->bits, &bits))
         return FAIL(EINVAL, "the part is too large");
-    find_transposition(selection, shown);
-    selection->part = (struct spec){.dtype = selection->whole->dtype, .rank = shown->count};
-    selection->part.shape = arena_copy(selecting->arena, shape, shown->count * sizeof *shape);
-    return selection->part.shape;
+    find_transposition(slice, shown);
+    slice->part = (struct spec){.dtype = slice->whole->dtype, .rank = shown->count};
+    slice->part.shape = arena_copy(selecting->arena, shape, shown->count * sizeof *shape);
+    return slice->part.shape;
 }
 
-bool selection_make(struct selection *selection, const struct spec *whole, const char *selector,
-                    struct arena *arena)
+bool slice_make(struct slice *slice, const struct spec *whole, const char *selector,
+                struct arena *arena)
 {
     struct selecting selecting = {.arena = arena};
     if (!(selecting.axes = arena_alloc(arena, (whole->rank + 1) * sizeof *selecting.axes)))
         return false;
-    *selection = (struct selection){whole, selecting.axes, .part = *whole};
+    *slice = (struct slice){whole, selecting.axes, .part = *whole};
     for (size_t i = 0; i < whole->rank; i++)
         if (!choose_all(&selecting.axes[i], whole->shape[i], arena))
             return false;
@@ -312,14 +312,14 @@ bool selection_make(struct selection *selection, const struct spec *whole, const
     for (size_t i = 0; i < whole->rank; i++)
         if (!show(&selecting.shown, (struct shown_axis){selecting.axes[i], i}))
             return false;
-    bool ok = apply_selector(&selecting, selector) && describe_part(selection, &selecting);
+    bool ok = apply_selector(&selecting, selector) && describe_part(slice, &selecting);
     free(selecting.terms.items);
     free(selecting.runs.items);
     return ok;
 }
 
 struct walk {
-    const struct selection *selection;
+    const struct slice *slice;
     size_t depth;   /* the axes from here on are taken whole, */
     uint64_t inner; /* and have this many elements */
     stretch_visitor *visit;
@@ -331,8 +331,8 @@ static bool walk_axis(const struct walk *walk, size_t axis, uint64_t outer)
 {
     if (axis == walk->depth)
         return walk->visit(walk->context, outer * walk->inner, walk->inner);
-    const struct axis_choice *choice = &walk->selection->axes[axis];
-    uint64_t base = outer * walk->selection->whole->shape[axis];
+    const struct axis_choice *choice = &walk->slice->axes[axis];
+    uint64_t base = outer * walk->slice->whole->shape[axis];
     for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count;
          run++) {
         if (axis + 1 == walk->depth && run->step == 1) {
@@ -348,19 +348,19 @@ static bool walk_axis(const struct walk *walk, size_t axis, uint64_t outer)
     return true;
 }
 
-bool selection_takes_axis_whole(const struct selection *selection, size_t axis)
+bool slice_takes_axis_whole(const struct slice *slice, size_t axis)
 {
-    const struct axis_choice *choice = &selection->axes[axis];
-    return choice->count == selection->whole->shape[axis] && choice->run_count == 1 &&
+    const struct axis_choice *choice = &slice->axes[axis];
+    return choice->count == slice->whole->shape[axis] && choice->run_count == 1 &&
            choice->runs[0].step == 1;
 }
 
-bool selection_walk(const struct selection *selection, stretch_visitor *visit, void *context)
+bool slice_walk(const struct slice *slice, stretch_visitor *visit, void *context)
 {
-    struct walk walk = {selection, selection->whole->rank, 1, visit, context};
-    if (!spec_count(&selection->part))
+    struct walk walk = {slice, slice->whole->rank, 1, visit, context};
+    if (!spec_count(&slice->part))
         return true;
-    while (walk.depth && selection_takes_axis_whole(selection, walk.depth - 1))
-        walk.inner *= selection->whole->shape[--walk.depth];
+    while (walk.depth && slice_takes_axis_whole(slice, walk.depth - 1))
+        walk.inner *= slice->whole->shape[--walk.depth];
     return walk_axis(&walk, 0, 0);
 }

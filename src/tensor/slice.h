@@ -18,7 +18,7 @@ struct axis_choice {
     uint64_t count; /* of all runs together */
 };
 
-struct selection {
+struct slice {
     const struct spec *whole;
     const struct axis_choice *axes; /* one for each of its axes */
     /* Unless these are 0, what the axes choose are matrices of this size, to be transposed. */
@@ -30,20 +30,19 @@ struct selection {
  * A NULL `selector` takes all of the tensor. The result points to `whole` and into `arena`. Fails
  * with EINVAL if the selector is malformed or does not fit, and with ENOTSUP for an unknown dtype.
  */
-MUST_CHECK bool selection_make(struct selection *selection, const struct spec *whole,
-                               const char *selector, struct arena *arena);
+MUST_CHECK bool slice_make(struct slice *slice, const struct spec *whole, const char *selector,
+                           struct arena *arena);
 
 static inline uint64_t run_index(const struct index_run *run, uint64_t position)
 {
     return run->first + position * (uint64_t)run->step;
 }
 
-bool selection_takes_axis_whole(const struct selection *selection, size_t axis);
+bool slice_takes_axis_whole(const struct slice *slice, size_t axis);
 
 /*
  * Calls `visit` for each stretch of neighbouring elements that the axes choose, in the order that
  * they have before the transposition. `first` counts elements of the whole tensor.
  */
 typedef bool stretch_visitor(void *context, uint64_t first, uint64_t count);
-MUST_CHECK bool selection_walk(const struct selection *selection, stretch_visitor *visit,
-                               void *context);
+MUST_CHECK bool slice_walk(const struct slice *slice, stretch_visitor *visit, void *context);
