@@ -29,7 +29,7 @@ _stfs_options() {
 
 _stfs() {
     local commands='mount umount status commit discard cast log undo redo check diff convert'
-    commands+=' ls unpack pack'
+    commands+=' set rename ls unpack pack'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
     case $command in
@@ -37,6 +37,8 @@ _stfs() {
     umount) flags='--discard --force --json -o' ;;
     status | log) flags='--json -o' ;;
     cast | discard) flags='-n --dry-run --json --except -o' ;;
+    set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;
+    rename) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
     undo) flags='-n --dry-run --json --to -o' ;;
     redo) flags='-n --dry-run --json -o' ;;
     commit) flags='--force --json -o' ;;

@@ -4,7 +4,7 @@
 function __stfs_is
     set -l word (commandline -opc)[2]
     contains -- "$word" umount status commit discard cast log undo redo check diff convert \
-        ls unpack pack
+        set rename ls unpack pack
     or set word mount
     contains -- $word $argv
 end
@@ -36,6 +36,8 @@ complete -c stfs -n '__stfs_at 1' -a status -d 'List staged changes and problems
 complete -c stfs -n '__stfs_at 1' -a commit -d 'Save without unmounting'
 complete -c stfs -n '__stfs_at 1' -a discard -d 'Drop staged edits'
 complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtype'
+complete -c stfs -n '__stfs_at 1' -a set -d 'Make a tensor of parts of others'
+complete -c stfs -n '__stfs_at 1' -a rename -d 'Rename tensors by a regular expression'
 complete -c stfs -n '__stfs_at 1' -a log -d 'List the steps since the last commit'
 complete -c stfs -n '__stfs_at 1' -a undo -d 'Take back steps'
 complete -c stfs -n '__stfs_at 1' -a redo -d 'Make undone steps again'
@@ -54,9 +56,10 @@ complete -c stfs -n '__stfs_is mount' -s s -l single-thread -d 'Use a single thr
 complete -c stfs -n '__stfs_is mount' -s r -l read-only -d 'The same as -o ro'
 complete -c stfs -n '__stfs_is umount' -l discard -d 'Drop the staged edits instead'
 complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every tensor was removed'
-complete -c stfs -n '__stfs_is status check diff cast discard log undo redo' -l json -d 'Print JSON'
-complete -c stfs -n '__stfs_is cast discard undo redo' -s n -l dry-run -d 'Change nothing'
-complete -c stfs -n '__stfs_is cast discard' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is status check diff cast set rename discard log undo redo' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is cast set rename discard undo redo' -s n -l dry-run -d 'Change nothing'
+complete -c stfs -n '__stfs_is cast set rename discard' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is set' -l axis -x -d 'Join along this axis'
 complete -c stfs -n '__stfs_is undo' -l to -x -d 'Take back all after this step'
 complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN, Inf and wrong checksums'
 complete -c stfs -n '__stfs_is ls commit umount convert unpack pack' -l json -d 'Print JSON'
@@ -67,7 +70,7 @@ complete -c stfs -n '__stfs_is diff' -l sort -d 'Put the largest error first'
 complete -c stfs -n '__stfs_is convert' -l only -r -d 'Cast just these tensors'
 complete -c stfs -n '__stfs_is convert' -l dtype -x -d 'Cast on the way' \
     -a 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'
-set -l folds '__stfs_is ls status discard commit umount check diff'
+set -l folds '__stfs_is set rename ls status discard commit umount check diff'
 complete -c stfs -n $folds -l fold -d 'Fold runs of like names'
 complete -c stfs -n $folds -l no-fold -d 'List every name'
 complete -c stfs -s o -x -d Options \

@@ -48,6 +48,8 @@ _stfs() {
     'commit:save without unmounting'
     'discard:drop staged edits'
     'cast:stage a conversion to another dtype'
+    'set:make a tensor of parts of others'
+    'rename:rename tensors by a regular expression'
     'log:list the steps since the last commit'
     'undo:take back steps'
     'redo:make undone steps again'
@@ -87,6 +89,8 @@ _stfs() {
     discard) arguments=($staging $target $globs) ;;
     undo) arguments=($staging '--to=[take back all after this step]:step:' $target '::steps:') ;;
     redo) arguments=($staging $target '::steps:') ;;
+    set) arguments=($staging '--axis=[join along this axis]:axis:' $target $globs) ;;
+    rename) arguments=($staging $globs[1] $target ':regex:' ':replacement:') ;;
     cast) arguments=($staging $target
       ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' $globs) ;;
     ls) arguments=($list $json '--depth=[sum by this many parts of the name]:parts:'
@@ -100,7 +104,7 @@ _stfs() {
     unpack) arguments=($list $json $first ':folder:_directories') ;;
     pack) arguments=($list $json ':folder:_directories' ':output:_files') ;;
   esac
-  [[ $command != (ls|status|discard|commit|umount|check|diff) ]] ||
+  [[ $command != (set|rename|ls|status|discard|commit|umount|check|diff) ]] ||
     arguments+=('--fold[fold runs of like names]' '--no-fold[list every name]')
   _arguments -s -S {-h,--help}'[show help]' $arguments
 }

@@ -221,7 +221,8 @@ enum exit_status run_with_operands(struct invocation *invocation, enum verb verb
     if (!check_whole_mount(invocation->operands.items[0]))
         return exit_with(EXIT_USAGE);
     bool takes_paths =
-        verb == VERB_SET && find_serving_mount(invocation->operands.items[0], &mount);
+        verb == VERB_SET && find_serving_mount(invocation->operands.items[0],
+                                               invocation->model.checkpoint.variant, &mount);
     for (size_t i = 1; i < invocation->operands.count; i++) {
         const char *operand = invocation->operands.items[i];
         const char *path =

@@ -159,7 +159,8 @@ static bool check_ties_stay_together(const struct renaming *renaming)
     VEC_EACH (tie, &renaming->plan.ties.pairs)
         if (component_of(source, name_after(renaming, tie->key)) !=
             component_of(source, name_after(renaming, tie->value)))
-            return FAIL(ERANGE, "the tie \"%.200s\" would lead into another component; untie it first",
+            return FAIL(ERANGE,
+                        "the tie \"%.200s\" would lead into another component; untie it first",
                         tie->key);
     return true;
 }
@@ -167,7 +168,8 @@ static bool check_ties_stay_together(const struct renaming *renaming)
 static bool link_typed_ties(struct renaming *renaming, const struct planned *tensor, const char *to)
 {
     struct workspace *ws = renaming->ws;
-    const char *path = usual_path(to, draft_naming(&ws->draft), DATA_SUFFIX, &renaming->change.arena);
+    const char *path =
+        usual_path(to, draft_naming(&ws->draft), DATA_SUFFIX, &renaming->change.arena);
     return path && ties_link_typed(&renaming->change, &ws->draft, &ws->typed_ties,
                                    draft_find(&ws->draft, tensor->path), path);
 }

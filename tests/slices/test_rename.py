@@ -70,7 +70,7 @@ def test_it_is_one_step_and_keeps_edits(stfs, mnt, source, model):
     dry = json.loads(stfs.run("rename", "-n", "--json", mnt, "^emb", "e").stdout)
     assert dry == {"renamed": [{"from": "emb.w", "to": "e.w"}], "dry_run": True}
     printed = stfs.run("rename", "--fold", mnt, r"^(h.*)\.w", r"\1.weight").stdout
-    assert "h.{0,1,10}.w -> h.{0,1,10}.weight\n" in printed
+    assert "h.{0..1,10}.w -> h.{0..1,10}.weight\n" in printed
     assert printed.endswith("renamed 3 tensors and 1 tie\n")
     assert len(history.log(stfs, mnt)["steps"]) == 2
     stfs.run("undo", mnt)
