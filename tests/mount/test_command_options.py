@@ -43,7 +43,7 @@ CALLS = {
     "status {}": (NAMES_THE_STAGE, ""),
     "discard {}": (NAMES_THE_STAGE, ""),
     "cast {} f16": (NAMES_THE_STAGE, ""),
-    "set {} extra step": (NAMES_THE_STAGE, ""),
+    "set -n {} x{} {}@...": (NAMES_THE_STAGE, ""),
     "rename {} ^ x.": (NAMES_THE_STAGE, ""),
     "log {}": (NAMES_THE_STAGE, ""),
     "undo {}": (NAMES_THE_STAGE, ""),

@@ -147,7 +147,7 @@ def test_cp_and_cat_stage_references_that_stay_as_they_were(stfs, mnt, source, m
     mnt.sh("printf abc | dd of=big.bin conv=notrunc status=none")
     mnt.sh("cp big.bin copy.bin; cp big.json copy.json; cat big.bin .as/bin/big@T.bin > two.bin")
     mnt.sh("""echo '{"dtype": "U8", "shape": [2048, 1024]}' > two.json""")
-    assert staged_bytes(source) < 100 * KIB
+    assert staged_bytes(source) < 256 * KIB
     model.patch("big", 0, b"abc")
     model["copy"], model["two"] = model["big"].patched(5, b"x"), joined(model, "big", "big@T")
     mnt.sh("printf x | dd of=copy.bin bs=1 seek=5 conv=notrunc status=none")

@@ -59,6 +59,7 @@ def listing(mnt):
 def test_the_views_are_reachable_but_not_listed(mnt):
     assert ".as" not in files.names(mnt)
     assert files.names(mnt / ".as") == [
+        "bin",
         "model",
         "npy",
         "png",
@@ -91,7 +92,7 @@ def test_sizes_are_true_before_the_first_read(stfs, source, tmp_path, layout, co
     (tmp_path / "copy").mkdir()
     mnt.sh(copy.format(tmp_path / "copy"))
     copied = contents(tmp_path / "copy/.as")
-    assert len(copied) == 4 * 4 + 3
+    assert len(copied) == 4 * 6 + 3
     assert copied == contents(mnt / ".as")
 
 
