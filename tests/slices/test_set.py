@@ -182,3 +182,16 @@ def test_a_copy_outlives_a_commit_and_the_file_that_it_came_from(mnt, model):
         with (mnt / "later").open("wb") as again:
             assert os.copy_file_range(old.fileno(), again.fileno(), MIB) == MIB
     assert (mnt / "backup").read_bytes() == (mnt / "later").read_bytes() == model["big"].data
+
+
+def test_a_commit_in_place_reads_every_part_before_it_writes(stfs, source, model):
+    mnt = stfs.mount(source, "inplace")
+    stfs.run("set", mnt, "big", "big@512:+:512@T")
+    mnt.sh("cp h.1.q.bin t; cp h.1.k.bin h.1.q.bin; mv t h.1.k.bin")
+    stfs.run("set", mnt, "h.2.q", "h.2.k")
+    stfs.run("set", mnt, "h.2.k", "h.2.k@::-1")
+    mnt.umount()
+    model["big"] = joined(model, "big@512:+:512@T")
+    model["h.1.q"], model["h.1.k"] = model["h.1.k"], model["h.1.q"]
+    model["h.2.q"], model["h.2.k"] = model["h.2.k"], joined(model, "h.2.k@::-1")
+    assert reference.load(source) == model
