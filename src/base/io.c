@@ -14,7 +14,11 @@ bool file_open(struct file *file, const char *path, int flags, mode_t mode)
 
 bool file_open_regular(struct file *file, const char *path, struct stat *status)
 {
-    if (!file_open(file, path, O_RDONLY | O_NONBLOCK, 0))
+    bool opened = file_open(file, path, O_RDONLY | O_NONBLOCK, 0);
+    /* Someone has a lease on it, as a commit in place does, and that is worth waiting for. */
+    if (!opened && last_error()->code == EWOULDBLOCK)
+        opened = file_open(file, path, O_RDONLY, 0);
+    if (!opened)
         return false;
     if (file_stat(*file, status) &&
         (S_ISREG(status->st_mode) || FAIL(EINVAL, "%s is not a regular file", path)))

@@ -8,8 +8,9 @@ enum layout_form { FORM_IN_PLACE, FORM_ONE_FILE, FORM_FOLDER };
 /* Spare room in a header, so that a later commit can change it in place. */
 enum header_room {
     ROOM_NONE,
-    ROOM_KEEP, /* a header that fits keeps its length, and one that does not gets room */
-    ROOM_MAKE, /* every file that changes gets room */
+    ROOM_KEEP,    /* a header that fits keeps its length, and one that does not gets room */
+    ROOM_MAKE,    /* every file that changes gets room */
+    ROOM_FOR_ALL, /* and so does every other, since an output has to write them all */
 };
 
 struct layout_goal {

@@ -161,7 +161,7 @@ static bool choose_data_start(const struct layout *layout, struct laid_file *fil
     uint64_t before = file->shard ? file->shard->data_start : 0;
     uint64_t tolerated_slack = max_u64(clone_block, SMALLEST_CLONE_BLOCK);
     uint64_t room = layout->room ? room_after(tight) : 0;
-    uint64_t least_slack = layout->room == ROOM_MAKE ? room / 2 : 0;
+    uint64_t least_slack = layout->room >= ROOM_MAKE ? room / 2 : 0;
     bool fits = same_places && tight + least_slack <= before;
     if (fits && (layout->room || before - tight < tolerated_slack)) {
         file->data_start = before;
@@ -224,8 +224,9 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
     bool modified = false;
     for (size_t i = 0; i < file->count; i++)
         modified |= planned_is_modified(file->tensors[i].tensor);
-    bool keeps_header = same_places && !(modified && layout->room == ROOM_MAKE);
-    if (keeps_header && keeps_labels(file) && metadata_equal(&metadata, &file->shard->metadata))
+    bool needs_room = layout->room == ROOM_FOR_ALL || (modified && layout->room == ROOM_MAKE);
+    if (same_places && !needs_room && keeps_labels(file) &&
+        metadata_equal(&metadata, &file->shard->metadata))
         file->data_start = file->shard->data_start;
     else if (!write_header(layout, file, &metadata, same_places, clone_block))
         return false;

@@ -26,7 +26,7 @@ static struct layout_goal goal_for(const struct source *source, struct destinati
         path_folder(folder, folder);
     return (struct layout_goal){review_form(to.output), to.output ? path_name(to.output) : NULL,
                                 to.shard_size, folder_clone_block(folder),
-                                to.output && to.room ? ROOM_MAKE : to.room};
+                                to.output && to.room ? ROOM_FOR_ALL : to.room};
 }
 
 bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to)

@@ -1,6 +1,7 @@
 """-o inplace: what it writes, when it declines, and what a kill inside it leaves."""
 
 import contextlib
+import errno
 import itertools
 import json
 import mmap
@@ -8,12 +9,14 @@ import os
 import shutil
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from support import models, reference, shards
 from support.models import Model, Tensor
+from support.processes import wait_until
 
 DECLINED = "not committing in place"
 
@@ -27,6 +30,13 @@ def patch(mnt, model, name="embed.weight", data=b"edited"):
 def set_metadata(mnt, model, **pairs):
     model.metadata |= pairs
     (mnt / "__metadata__.json").write_text(json.dumps(model.metadata))
+
+
+def traced(injection, *paths):
+    """A command prefix that tampers with system calls, or just with those on `paths`."""
+    strace = ["strace", "-f", "-o", os.devnull, *(f"-P{path}" for path in paths)]
+    # LeakSanitizer does not work under a tracer.
+    return ["env", "ASAN_OPTIONS=detect_leaks=0", *strace, "-e", f"inject={injection}"]
 
 
 def commit_in_place(mnt, *paths):
@@ -213,12 +223,9 @@ class Cast:
         self.folder.mkdir()
         shards.write(self.folder, self.parts("BF16"))
         self.stfs.run("cast", self.folder, "f16", *options)
-        command = ["strace", "-f", "-o", os.devnull, *(f"-P{path}" for path in self.files)]
-        command += ["-e", f"inject=pwrite64:signal=KILL:when={write}", self.stfs.executable]
-        command += ["commit", self.folder, "-o", "inplace", *options]
-        # LeakSanitizer does not work under a tracer.
-        environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}
-        code = subprocess.run(command, env=environment, capture_output=True, check=False).returncode
+        killer = traced(f"pwrite64:signal=KILL:when={write}", *self.files)
+        command = [*killer, self.stfs.executable, "commit", self.folder, "-o", "inplace", *options]
+        code = subprocess.run(command, capture_output=True, check=False).returncode
         assert code in (0, -9)
         return code != 0
 
@@ -319,3 +326,74 @@ def test_an_output_gets_room_and_is_then_written_in_place(stfs, source, model, t
     commit_in_place(mnt, output)
     assert reference.load(output) == model
     assert reference.load(source) == models.sample()
+
+
+def test_an_output_gets_room_without_an_edit(stfs, source, model, tmp_path):
+    output = tmp_path / "out.safetensors"
+    mnt = stfs.mount(source, "inplace", f"output={output}")
+    mnt.commit()
+    set_metadata(mnt, model, card="long " * 100)
+    commit_in_place(mnt, output)
+    assert reference.load(output) == model
+
+
+def test_after_a_write_error_the_mount_shows_no_mix_and_keeps_the_log(stfs, source, model):
+    mnt = stfs.mount(source, "inplace", through=traced("pwrite64:error=EIO:when=3", source))
+    patch(mnt, model)
+    patch(mnt, model, "layers.0.bias")
+    assert "cut off" in mnt.commit(code=5).stderr
+    assert not reference.accepts(source)
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        (mnt / "layers.0.weight.bin").read_bytes()
+    stfs.run("discard", mnt, code=5)
+    stfs.run("umount", "--discard", mnt, code=5)
+    mnt.daemon.wait()
+    stfs.run("status", source)
+    assert reference.load(source) == model
+
+
+def test_whoever_comes_during_the_commit_waits_for_the_new_model(stfs, source, model):
+    slowly = traced("fsync:delay_exit=200000", source)
+    mnt = stfs.mount(source, "inplace", through=slowly)
+    patch(mnt, model)
+    before = source.stat().st_mtime_ns
+    with ThreadPoolExecutor(4) as pool:
+        committing = pool.submit(commit_in_place, mnt, source)
+        assert wait_until(lambda: source.stat().st_mtime_ns != before, 30)
+        inside = pool.submit((mnt / "embed.weight.bin").read_bytes)
+        view = pool.submit(reference.load, mnt / ".as/model/model.safetensors")
+        assert reference.load(source) == model
+        assert inside.result() == model["embed.weight"].data
+        assert view.result() == model
+        committing.result()
+
+
+def test_a_long_ordinary_commit_mentions_the_option(stfs, folder):
+    model = Model({"w": Tensor.random("U8", [1 << 16])})
+    source = model.write(folder / "model.safetensors")
+    mnt = stfs.mount(source, through=traced("fchmod:delay_exit=1100000"))
+    patch(mnt, model, "w")
+    assert "-o inplace" in mnt.commit().stderr
+
+
+@pytest.mark.root
+def test_it_needs_no_room_for_a_copy(stfs, folder):
+    stfs.sh('mount -t tmpfs -o size=5m tmpfs "$1"', folder)
+    model = Model({"w": Tensor.random("U8", [3 << 20])})
+    source = model.write(folder / "model.safetensors")
+    mnt = stfs.mount(source)
+    patch(mnt, model, "w", b"x" * (3 << 19))
+    mnt.commit(code=5)
+    mnt.umount("-o", "inplace")
+    assert reference.load(source) == model
+
+
+@pytest.mark.root
+def test_a_stage_in_memory_cannot_be_the_log(stfs, source, model, tmp_path):
+    if stfs.sh('stat -f -c %T "$1"', source).stdout.strip() == "tmpfs":
+        pytest.skip("the model is in memory too")
+    stfs.sh('mkdir "$1"; mount -t tmpfs tmpfs "$1"', tmp_path / "memory")
+    mnt = stfs.mount(source, "inplace", f"stage={tmp_path / 'memory'}")
+    patch(mnt, model)
+    assert "the stage is in memory" in mnt.commit().stderr
+    assert reference.load(source) == model
