@@ -28,6 +28,14 @@ struct attempt {
     uint64_t estimate;
 };
 
+static bool changes_an_index(const struct layout *layout)
+{
+    VEC_EACH (index, &layout->indexes)
+        if (index->changed)
+            return true;
+    return false;
+}
+
 static bool check_shape(const struct laid_file *file)
 {
     const struct shard *shard = file->shard;
@@ -72,7 +80,7 @@ static bool check_layout(const struct layout *layout)
         if (file->changed && !(check_shape(file) && check_storage(file->shard)))
             return false;
     }
-    return !layout->index_changed || DECLINE("the index changes too");
+    return !changes_an_index(layout) || DECLINE("the index changes too");
 }
 
 /* Power loss would take the log away, and leave the marks. */
@@ -272,7 +280,7 @@ bool in_place_has_work(const struct layout *layout)
     VEC_EACH (file, &layout->files)
         if (file->changed || !layout_keeps(layout, file))
             return true;
-    return layout->index_changed;
+    return changes_an_index(layout);
 }
 
 void in_place_suggest(const struct layout *layout, int64_t duration)

@@ -50,7 +50,7 @@ bool intent_write(const struct swap *swap)
            intent_write_to(swap, path, 0600) && stage_sync_names(swap->stage);
 }
 
-static bool stays_in_folder(const char *name)
+bool intent_may_name(const char *name)
 {
     return *name != '/' && !str_eq(name, "..") && !starts_with(name, "../") &&
            !strstr(name, "/../") && !ends_with(name, "/..");
@@ -62,7 +62,7 @@ static bool read_name(struct swap *swap, struct record *record)
     const char *name = arena_strdup(&swap->arena, record_next_word(record));
     if (!name)
         return false;
-    record->malformed |= !stays_in_folder(name);
+    record->malformed |= !intent_may_name(name);
     if (str_eq(kind, "folder"))
         return VEC_PUSH(&swap->folders, name);
     struct swap_file file = {name, str_eq(kind, "drop"), str_eq(kind, "follow")};

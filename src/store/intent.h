@@ -11,6 +11,8 @@ MUST_CHECK bool intent_write(const struct swap *swap);
 MUST_CHECK bool intent_read(struct swap *swap, bool *found);
 MUST_CHECK bool intent_remove(struct stage *stage);
 bool intent_exists(const struct stage *stage);
+/* Whether a path from the model's folder stays inside it. */
+bool intent_may_name(const char *name);
 
 /* The same note in another place, as a trail. The caller syncs its folder. */
 MUST_CHECK bool intent_write_to(const struct swap *swap, const char *path, mode_t mode);

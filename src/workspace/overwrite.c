@@ -94,7 +94,7 @@ bool overwrite_read_note(struct overwrite *overwrite, bool *found)
         file.size = record_next_number(&record);
         file.header_length = record_next_number(&record);
         file.mtime = (int64_t)record_next_number(&record);
-        record.malformed |= strchr(file.name, '/') || file.header_length > HEADER_LIMIT;
+        record.malformed |= !intent_may_name(file.name) || file.header_length > HEADER_LIMIT;
         if (!overwrite_add(overwrite, file))
             return false;
     }
@@ -141,13 +141,26 @@ bool overwrite_verify(struct overwrite *overwrite)
     return play_log(overwrite, false);
 }
 
+/* A note that recovery would refuse must show now, while the files are whole. */
+static bool read_note_back(const struct overwrite *overwrite)
+{
+    CLEANUP(overwrite_free) struct overwrite noted = OVERWRITE_IN(overwrite->stage);
+    bool found;
+    if (!overwrite_read_note(&noted, &found))
+        return false;
+    if (found && noted.token == overwrite->token && noted.files.count == overwrite->files.count)
+        return true;
+    return FAIL(EIO, "the note in %s does not read back as it was written",
+                overwrite->stage->folder);
+}
+
 bool overwrite_prepare(struct overwrite *overwrite)
 {
     if (!file_sync(overwrite->redo.log) || !overwrite_verify(overwrite))
         return false;
     overwrite->token = random_u64() & COMMIT_TOKEN_MASK;
     overwrite->began = clock_now();
-    return write_note(overwrite);
+    return write_note(overwrite) && read_note_back(overwrite);
 }
 
 bool overwrite_abandon(struct overwrite *overwrite)

@@ -19,7 +19,7 @@
 #include "store/redo.h"
 
 struct overwritten {
-    const char *name; /* beside the anchor */
+    const char *name; /* from the anchor's folder */
     uint64_t size, header_length;
     int64_t mtime;    /* before the commit */
     struct file file; /* open for writing */

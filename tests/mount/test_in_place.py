@@ -101,6 +101,23 @@ def test_shards_in_turn(stfs, folder):
     assert shards.load(folder) == model
 
 
+@pytest.mark.parametrize("write", [3, 4])
+def test_two_tensors_that_took_each_others_bytes(stfs, source, model, write):
+    """By then one of them is overwritten, so the log alone has the bytes for the other."""
+    first, second = "layers.0.weight", "layers.1.weight"
+    mnt = stfs.mount(source)
+    for to, origin in (("spare", first), (first, second), (second, "spare")):
+        stfs.run("set", mnt, to, origin)
+    mnt.sh("rm spare.bin spare.json")
+    model[first], model[second] = model[second], model[first]
+    mnt.crash()
+    killer = traced(f"pwrite64:signal=KILL:when={write}", source)
+    subprocess.run([*killer, stfs.executable, "commit", source, "-o", "inplace"], check=False)
+    assert not reference.accepts(source)
+    stfs.run("status", source)
+    assert reference.load(source) == model
+
+
 def test_a_changed_companion_is_never_left_behind(stfs, folder):
     parts = shards.sample()
     model = shards.merged(parts)
