@@ -7,15 +7,15 @@ _stfs_offer() {
 
 # _stfs_options COMMAND LIST: completes the last item of the list after -o.
 _stfs_options() {
-    local last=${2##*,} names='tree repair untie output= stage= shard_size= history= key= variant='
+    local last=${2##*,} names='tree repair untie output= stage= shard_size= history= key= variant= dequantize'
     case $1 in
     mount) names+=' ro backup inplace nonempty kernel_cache direct_io allow_other allow_root
         auto_unmount uid= gid= umask=' ;;
     umount) names='backup inplace output= shard_size=' ;;
     commit) names+=' backup inplace' ;;
-    ls | check | diff) names='untie key= variant=' ;;
-    convert) names='repair untie shard_size= key= variant=' ;;
-    unpack) names='tree repair untie key= variant=' ;;
+    ls | check | diff) names='untie key= variant= dequantize' ;;
+    convert) names='repair untie shard_size= key= variant= dequantize' ;;
+    unpack) names='tree repair untie key= variant= dequantize' ;;
     pack) names='tree shard_size=' ;;
     esac
     # Readline replaces only what follows the last =.

@@ -9,6 +9,7 @@ _stfs_options() {
     'repair[write a valid model from a damaged one]'
     'variant=[take the weights of this variant, such as fp16]:variant:'
     'untie[store shared tensors of a checkpoint in full]'
+    'dequantize[open a quantised model as the dense one]'
     'output[commit to a new file or folder]:output:_files'
     'stage[stage edits there]:folder:_directories'
     'shard_size[reshard a folder output]:size, such as 5G:'
@@ -30,9 +31,9 @@ _stfs_options() {
     mount) ;;
     umount) choices=(${(M)choices:#(backup|inplace|output|shard_size)*}) ;;
     commit) choices=(${choices:#ro*}) ;;
-    ls|check|diff) choices=(${(M)choices:#(key|untie|variant)*}) ;;
-    convert) choices=(${(M)choices:#(repair|shard_size|key|untie|variant)*}) ;;
-    unpack) choices=(${(M)choices:#(tree|repair|key|untie|variant)*}) ;;
+    ls|check|diff) choices=(${(M)choices:#(key|untie|variant|dequantize)*}) ;;
+    convert) choices=(${(M)choices:#(repair|shard_size|key|untie|variant|dequantize)*}) ;;
+    unpack) choices=(${(M)choices:#(tree|repair|key|untie|variant|dequantize)*}) ;;
     pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
     *) choices=(${choices:#(ro|backup|inplace)*}) ;;
   esac

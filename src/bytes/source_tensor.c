@@ -10,8 +10,8 @@ struct span span_of_tensor(const struct source *source, const struct tensor *ten
                            uint64_t offset, uint64_t size)
 {
     const struct shard *shard = &source->shards.items[tensor->shard];
-    return (struct span){size, tensor->strided ? NO_FILE : shard->file, tensor->offset + offset,
-                         shard};
+    return (struct span){size, tensor_lies_in_file(tensor) ? shard->file : NO_FILE,
+                         tensor->offset + offset, shard};
 }
 
 static bool read_tensor(const struct bytes *bytes, void *data, size_t size, uint64_t offset)

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "cli/target.h"
+#include "format/quant/summary.h"
 #include "format/repair.h"
 #include "format/torch/checksums.h"
 #include "listing/findings.h"
@@ -26,6 +27,7 @@ struct summary {
     nonfinite_list nonfinite;
     string_list all_zeros; /* weight matrices */
     struct checksums checksums;
+    struct quant_summary quantisation;
     struct arena arena;
 };
 
@@ -63,8 +65,8 @@ static bool add_tensor(struct summary *summary, const struct tensor *tensor)
         if (!VEC_PUSH(&summary->by_dtype, (struct tally){dtype->name}))
             return false;
     }
-    bool misaligned =
-        !summary->source->is_checkpoint && tensor->size && tensor->offset % dtype_alignment(dtype);
+    bool misaligned = !summary->source->is_checkpoint && !tensor->group && tensor->size &&
+                      tensor->offset % dtype_alignment(dtype);
     return count_into(&summary->total, tensor) &&
            count_into(&summary->by_dtype.items[position], tensor) &&
            (!misaligned || VEC_PUSH(&summary->misaligned, tensor->name));
@@ -82,6 +84,8 @@ static bool summarise(struct summary *summary)
     VEC_EACH (tensor, &source->tensors)
         if (!add_tensor(summary, tensor))
             return false;
+    if (!quant_summarise(&summary->quantisation, source))
+        return false;
     VEC_SORT(&summary->by_dtype, compare_largest_first);
     VEC_EACH (line, &source->notices)
         if (!VEC_PUSH(&summary->notices, *line))
@@ -198,6 +202,7 @@ static void print_json(struct buf *out, const struct summary *summary)
         buf_str(out, ", \"notices\": ");
         buf_json_list(out, &summary->notices);
     }
+    buf_quant_json(out, &summary->quantisation);
     if (summary->values_scanned) {
         add_nonfinite_json(out, summary);
         buf_str(out, ", \"all_zeros\": ");
@@ -255,6 +260,7 @@ static void print_text(struct buf *out, const struct summary *summary, bool fold
     buf_row(out, "model", summary->source->path, NULL, NULL);
     if (summary->source->is_checkpoint)
         buf_row(out, "format", "PyTorch checkpoint", NULL, NULL);
+    buf_quant_rows(out, &summary->quantisation);
     buf_printf(out, "%-9s %zu\n%-9s ", "shards", summary->source->shards.count, "total");
     add_tally_text(out, &summary->total);
     VEC_EACH (tally, &summary->by_dtype) {
@@ -358,6 +364,8 @@ const struct command check_command = {
         "                matrices that are all zeros\n"
         "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
         "  -o untie      count a checkpoint's tied tensors in full\n"
+        "  -o dequantize[=DTYPE]\n"
+        "                check a quantised model as the dense one\n"
         "Exits 1 if a model has problems, and 3 if one cannot be read at all.\n"
         "\nExample:\n"
         "  stfs check --values run/checkpoint-*\n",

@@ -80,6 +80,8 @@ const struct command convert_command = {
             "  -o key=NAME          the top-level key of a checkpoint that holds the model\n"
             "                       (default: state_dict, if it has one); key= takes everything\n"
             "  -o untie             store a checkpoint's tied tensors in full\n"
+            "  -o dequantize[=DTYPE]\n"
+            "                       write a quantised model as the dense one\n"
             "\nExample:\n"
             "  stfs convert sd-v1-4.ckpt sd-v1-4.safetensors\n"
             "  stfs convert gpt2 gpt2-bf16 --dtype bf16\n",

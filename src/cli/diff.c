@@ -1,4 +1,5 @@
 #include "cli/target.h"
+#include "format/quant/summary.h"
 #include "listing/differences.h"
 #include "workspace/warnings.h"
 
@@ -8,6 +9,7 @@ static struct source *open_side(const char *given, struct checkpoint_options opt
     if (!source)
         return NULL;
     report_faults(source);
+    quant_advise(source, "its codes and scales are compared as they are stored");
     if (!source->fault_counts[FAULT_DATA_MISSING])
         return source;
     error_set(EINVAL, "%s is incomplete, so it cannot be compared", source->path);
@@ -51,6 +53,8 @@ const struct command diff_command = {
             "  --sort        put the largest error first, by relative L2\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
             "  -o untie      compare a checkpoint's tied tensors in full\n"
+            "  -o dequantize[=DTYPE]\n"
+            "                compare a quantised model as the dense one\n"
             "\nExample:\n"
             "  stfs diff model.safetensors mnt\n",
     .min_operands = 2,

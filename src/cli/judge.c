@@ -110,6 +110,31 @@ static bool judge_variant(const struct invocation *invocation, const struct situ
                 invocation->operands.items[0], invocation->model.checkpoint.variant);
 }
 
+/* In doubt it may. A mount goes by its source, so one that has the option already passes. */
+static bool may_be_quantised(const char *given, struct checkpoint_options options)
+{
+    struct mount_entry mount;
+    AUTO_SOURCE struct source *source =
+        open_source(find_mount_at(given, &mount) ? mount.source : given, options);
+    return !source || source_is_dequantised(source);
+}
+
+/* Of several models that are read, one that is quantised is enough. */
+static bool judge_dequantize(const struct invocation *invocation, enum family family)
+{
+    const struct command *command = invocation->command;
+    size_t models = family == FAMILY_READ ? command->min_operands : 1;
+    if (command->reads_every_operand)
+        models = invocation->operands.count;
+    for (size_t i = 0; i < models; i++)
+        if (may_be_quantised(invocation->operands.items[i], invocation->model.checkpoint))
+            return true;
+    return FAIL(EINVAL,
+                "-o dequantize is for quantised models, and %s has no weight with scales; leave it "
+                "out, or change plain FP8 with `stfs cast`",
+                invocation->operands.items[0]);
+}
+
 /* Collects in `repeats` the options that only the mount can judge. */
 static bool judge_one(const struct invocation *invocation, const struct situation *situation,
                       const struct given_option *given, string_list *repeats)
@@ -130,6 +155,8 @@ static bool judge_one(const struct invocation *invocation, const struct situatio
             return true;
         return FAIL(EINVAL, "-o %s is for PyTorch checkpoints, and %s is none; leave it out",
                     option->name, invocation->operands.items[0]);
+    case FOR_QUANTISED:
+        return judge_dequantize(invocation, situation->family);
     case IF_REPEATED:
         return VEC_PUSH(repeats, given->spelling);
     case REFUSED:

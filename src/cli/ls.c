@@ -106,6 +106,8 @@ static enum exit_status run(struct invocation *invocation)
     AUTO_BUF struct buf out = {0};
     if (!choose(&inventory, &invocation->request))
         return exit_with(last_error()->code == ENOENT ? EXIT_USAGE : EXIT_BAD_SOURCE);
+    if (!quant_summarise(&inventory.quantisation, source))
+        return exit_with(EXIT_BAD_SOURCE);
     if (invocation->stats && !measure_all(&inventory, &invocation->arena))
         return exit_with(EXIT_BAD_SOURCE);
     if (!(invocation->json ? inventory_write_json : inventory_write_table)(&inventory, &out))
@@ -127,6 +129,8 @@ const struct command ls_command = {
         "  --except GLOB   leave the matching tensors out; it can be repeated\n"
         "  -o key=NAME     the top-level key of a checkpoint that holds the model; key= for all\n"
         "  -o untie        list a checkpoint's tied tensors in full\n"
+        "  -o dequantize[=DTYPE]\n"
+        "                  list a quantised model as the dense one\n"
         "\nExample:\n"
         "  stfs ls --stats model.safetensors '*.mlp.*'\n",
     .min_operands = 1,

@@ -120,6 +120,8 @@ const struct command mount_command = {
         "  -o repair             make a damaged model writable, and write a valid one\n"
         "  -o key=NAME           a checkpoint's top-level key for the model; key= for all\n"
         "  -o untie              show a checkpoint's tied tensors in full, not as symlinks\n"
+        "  -o dequantize[=DTYPE]\n"
+        "                        show a quantised model as the dense one\n"
         "  -o kernel_cache       keep large tensors in the page cache too\n"
         "  -o direct_io          keep no tensor in the page cache\n"
         "  -o allow_other        let other users in (and libfuse's other usual options)\n"

@@ -63,6 +63,9 @@ static const struct mount_option options[] = {
     {"key",          "c  c= c= c= c  c  - ", SETS(as_text, model.checkpoint.key)},
     {"untie",        "c  c= c= c= c  c  - ", SETS(as_true, model.checkpoint.untie)},
     {"variant",      "y  y= y= y= y  y  - ", SETS(as_word, model.checkpoint.variant)},
+    {"dequantize",   "q  q= q= qq q  q  - ", SETS_AND_MARKS(as_dense_dtype,
+                                                            model.checkpoint.dense_dtype,
+                                                            model.checkpoint.dequantize)},
     {"nonempty",     MOUNTING_ONLY, SETS(as_true, nonempty)},
     {"debug",        MOUNTING_ONLY, SETS(as_true, session.debug)},
     {"uid",          MOUNTING_ONLY, SETS_AND_MARKS(as_id, owner, has_owner)},
@@ -128,7 +131,7 @@ void buf_honoured_options(struct buf *out, enum family family, bool on_mount)
 {
     for (const struct mount_option *row = options; row < options + COUNT_OF(options); row++) {
         enum treatment treatment = option_treatment(row, family, on_mount);
-        if (treatment == HONOURED || treatment == FOR_CHECKPOINTS)
+        if (treatment != REFUSED && treatment != IF_REPEATED)
             buf_printf(out, "%s%s", out->length ? ", " : "", row->name);
     }
 }

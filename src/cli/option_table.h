@@ -6,6 +6,7 @@
 enum treatment {
     HONOURED = 'y',
     FOR_CHECKPOINTS = 'c', /* honoured if the source is a PyTorch checkpoint, and else refused */
+    FOR_QUANTISED = 'q',   /* the same for a quantised model */
     IF_REPEATED = '=',     /* accepted if the mount has it already, and else refused */
     REFUSED = '-',
 };

@@ -14,6 +14,10 @@ static const char *spell(struct invocation *invocation, const struct mount_optio
         return arena_printf(arena, "%s=%03" PRIo64, option->name, *(const uint64_t *)field);
     if (kind == &as_size || kind == &as_size_or_zero || kind == &as_id)
         return arena_printf(arena, "%s=%" PRIu64, option->name, *(const uint64_t *)field);
+    const struct dtype *dtype =
+        kind == &as_dense_dtype ? *(const struct dtype *const *)field : NULL;
+    if (dtype)
+        return arena_printf(arena, "%s=%s", option->name, dtype->name);
     if (kind != &as_path)
         return whole;
     char real[PATH_MAX];

@@ -24,6 +24,8 @@ const struct command unpack_command = {
             "  -o repair     unpack the complete tensors of an incomplete model\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
             "  -o untie      unpack a checkpoint's tied tensors in full, not as symlinks\n"
+            "  -o dequantize[=DTYPE]\n"
+            "                unpack a quantised model as the dense one\n"
             "\nExample:\n"
             "  stfs unpack model.safetensors work\n"
             "  rm work/model_ema.*\n"

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "format/quant/dense.h"
 
 static bool read_true(struct invocation *invocation, void *field, const char *text)
 {
@@ -96,6 +97,22 @@ static bool read_umask(struct invocation *invocation, void *field, const char *t
     return read_number(field, text, 8, 07777);
 }
 
+static bool read_dense_dtype(struct invocation *invocation, void *field, const char *text)
+{
+    const struct dtype **value = field;
+    if (!text)
+        return true;
+    const struct dtype *dtype = dtype_find_loosely(text);
+    if (!dtype || !is_dense_dtype(dtype))
+        return FAIL(EINVAL, "\"%s\" is no dtype for a dense model; choose BF16, F16, F32 or F64",
+                    text);
+    if (*value && *value != dtype)
+        return FAIL(EINVAL, "it is given twice, as %s and as %s", (*value)->name, dtype->name);
+    *value = dtype;
+    return true;
+}
+
+const struct value_kind as_dense_dtype = {read_dense_dtype, TAKES_ANYTHING};
 const struct value_kind as_true = {read_true, TAKES_NOTHING};
 const struct value_kind as_false = {read_false, TAKES_NOTHING};
 const struct value_kind as_text = {read_text, TAKES_VALUE_OR_EMPTY};

@@ -136,7 +136,8 @@ static bool find_clone_residue(const struct plan *plan, const struct laid_file *
     size_t best = 0;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
         const struct tensor *from = tensor_underneath(plan, at->tensor);
-        uint64_t start = from && !from->strided ? (from->offset - at->offset) % block : 1;
+        uint64_t start =
+            from && tensor_lies_in_file(from) ? (from->offset - at->offset) % block : 1;
         if (start % HEADER_ALIGNMENT)
             continue;
         votes[start / HEADER_ALIGNMENT] += min_u64(from->size, at->tensor->size);

@@ -33,7 +33,8 @@ bool layout_write_index(const struct layout *layout, const struct laid_index *in
     const struct source *model = component.model;
     CLEANUP(metadata_free) struct metadata entries = {0};
     AUTO_FREE struct index_row *rows = mem_zeroed(layout->placed.count, sizeof *rows);
-    struct index_update update = {rows, .recount = model->index_origin != INDEX_READ,
+    struct index_update update = {rows,
+                                  .recount = model->index_origin != INDEX_READ || model->dense,
                                   .ties_before = &model->index_ties, .ties_after = &entries};
     if (!rows)
         return false;

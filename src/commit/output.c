@@ -44,7 +44,7 @@ static bool copy_tensor(const struct plan *plan, const struct planned *tensor, s
                         struct file out, uint64_t to)
 {
     const struct tensor *from = tensor->unedited;
-    if (from && !from->strided) {
+    if (from && tensor_lies_in_file(from)) {
         const struct shard *shard = &plan->source->shards.items[from->shard];
         return extend_run(run, (struct run){shard, from->offset, to, from->size}, out);
     }

@@ -77,7 +77,7 @@ static void warn_of(const struct tensor_group *group, const char *noun, const ch
     if (!group->count)
         return;
     notice("warning: %zu %s%s (\"%s\"%s) %s; to keep the model as it is, %s and leave such tensors "
-           "out",
+           "out; for the dense model, open it with -o dequantize",
            group->count, noun, plural(group->count), group->first,
            group->count > 1 ? " is the first" : "", harm, way_back(outcome));
 }

@@ -1,5 +1,6 @@
 /* Assembles a source from its files. */
 #include "format/pipeline.h"
+#include "format/quant/dense.h"
 #include "format/reconcile.h"
 #include "format/safetensors.h"
 #include "format/shard_set.h"
@@ -306,6 +307,8 @@ static struct source *open_model(const char *path, struct checkpoint_options opt
                   (!source->is_checkpoint || checkpoint_finish(source, !options.untie)) &&
                   list_tensors(source) && gather_metadata(source) && gather_index_ties(source) &&
                   source_mark_unchanged(source);
+    if (opened && options.dequantize)
+        opened = dense_replace_groups(source, options.dense_dtype);
     return opened ? source_ref(source) : NULL;
 }
 

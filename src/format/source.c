@@ -1,5 +1,6 @@
 #include "format/source.h"
 
+#include "format/quant/dense.h"
 #include "format/tamper.h"
 #include "format/torch/strided.h"
 
@@ -49,6 +50,7 @@ void source_unref(struct source *source)
     free(source->lost.items);
     free(source->notices.items);
     free(source->components.items);
+    dense_free(source->dense);
     arena_free(&source->arena);
     free(source);
 }
@@ -57,6 +59,14 @@ const struct tensor *source_find(const struct source *source, const char *name)
 {
     uint32_t position = map_get(&source->by_name, name);
     return position == NOT_FOUND ? NULL : &source->tensors.items[position];
+}
+
+bool source_is_dequantised(const struct source *source)
+{
+    VEC_EACH (tensor, &source->tensors)
+        if (tensor->group)
+            return true;
+    return false;
 }
 
 VPRINTF(3)
@@ -144,6 +154,8 @@ bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t off
 bool source_read(const struct source *source, const struct tensor *tensor, void *data, size_t size,
                  uint64_t offset)
 {
+    if (tensor->group)
+        return dense_read(tensor, data, size, offset);
     if (tensor->strided)
         return strided_read(source, tensor, data, size, offset);
     return shard_read(&source->shards.items[tensor->shard], data, size, tensor->offset + offset);

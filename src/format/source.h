@@ -19,7 +19,13 @@ struct tensor {
     uint32_t shard;
     bool lost; /* while opening: its bytes are missing, so it will be left out */
     bool late; /* stfs 0.1.0 opened its checkpoint without it, so no fingerprint covers it */
+    const struct group *group; /* set if it is dequantised; `offset` is then that of its codes */
 };
+
+static inline bool tensor_lies_in_file(const struct tensor *tensor)
+{
+    return !tensor->strided && !tensor->group;
+}
 
 /* A file's ctime, and a digest of all that can move it without changing the bytes. */
 struct change_mark {
@@ -37,10 +43,10 @@ struct shard {
     struct metadata metadata;
     bool has_metadata;        /* its header has the key, even if it is empty */
     size_t metadata_position; /* how many tensors the header lists before it */
-    bool damaged;
-    bool cut_off; /* it bears the mark of a commit in place */
-    bool is_zip;  /* a checkpoint in the format that has checksums */
-    bool late;    /* as for a tensor: stfs 0.1.0 could read nothing of it */
+    bool damaged;             /* or dequantised: either way, no output keeps its header */
+    bool cut_off;             /* it bears the mark of a commit in place */
+    bool is_zip;              /* a checkpoint in the format that has checksums */
+    bool late;                /* as for a tensor: stfs 0.1.0 could read nothing of it */
 };
 
 enum fault_kind {
@@ -96,6 +102,7 @@ struct source {
     bool is_checkpoint;      /* PyTorch's: never written, and no model for an output's files */
     string_list notices;     /* what it holds besides the model, which is no fault */
     struct windows *windows; /* for strided reads; it has its own lock */
+    struct dense *dense;     /* the groups of its dequantised tensors */
     struct arena arena;
 };
 
@@ -106,6 +113,8 @@ struct checkpoint_options {
     /* For edits that stfs 0.1.0 staged: it knew no tie in an index, and added no "format". */
     bool as_released;
     const char *variant; /* such as "fp16", or NULL */
+    bool dequantize;
+    const struct dtype *dense_dtype; /* for that, or NULL for the config's */
 };
 
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
@@ -136,6 +145,9 @@ static inline bool source_is_listed(const struct source *source)
 {
     return source->index || source->components.count;
 }
+
+/* Such a source is never written. */
+bool source_is_dequantised(const struct source *source);
 
 /* Who may read all of the model now. */
 MUST_CHECK bool source_access(const struct source *source, struct access *access);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"
+#include "format/quant/dense.h"
 #include "format/torch/strided.h"
 
 enum { FUSE_MAGIC = 0x65735546 };
@@ -130,6 +131,22 @@ static uint64_t mix_views(const struct source *source, uint64_t hash)
     return hash;
 }
 
+/* F16 and BF16 have one size, and a config can change what the same files stand for. */
+static bool mix_recipes(const struct source *source, uint64_t *hash)
+{
+    AUTO_BUF struct buf recipe = {0};
+    VEC_EACH (tensor, &source->tensors) {
+        if (!tensor->group)
+            continue;
+        buf_truncate(&recipe, 0);
+        buf_dense_recipe(&recipe, tensor);
+        if (!buf_ok(&recipe))
+            return false;
+        *hash = hash_string(recipe.data, *hash);
+    }
+    return true;
+}
+
 bool source_fingerprint(const struct source *source, bool with_times, uint64_t *fingerprint)
 {
     uint64_t hash = 0;
@@ -140,5 +157,5 @@ bool source_fingerprint(const struct source *source, bool with_times, uint64_t *
         if (!tensor->late)
             hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);
     *fingerprint = source->is_checkpoint ? mix_views(source, hash) : hash;
-    return true;
+    return mix_recipes(source, fingerprint);
 }

@@ -1,7 +1,7 @@
 /* What a model holds, as `stfs ls` and .as/summary.txt show it. */
 #pragma once
 
-#include "format/source.h"
+#include "format/quant/summary.h"
 #include "tensor/measure.h"
 
 struct listed_tensor {
@@ -18,6 +18,7 @@ struct inventory {
     VEC(struct pair) ties; /* from each name to its tensor's */
     uint64_t depth;        /* sum by this many parts of the name; 0 for no sums */
     bool fold, with_stats;
+    struct quant_summary quantisation;
 };
 void inventory_free(struct inventory *inventory);
 #define AUTO_INVENTORY CLEANUP(inventory_free)

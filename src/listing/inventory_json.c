@@ -101,6 +101,7 @@ bool inventory_write_json(const struct inventory *inventory, struct buf *out)
         return false;
     add_count(out, ", \"total\": {\"tensors\": ", total.tensors);
     end_with_sum(out, &total, inventory->with_stats);
+    buf_quant_json(out, &inventory->quantisation);
     buf_str(out, "}\n");
     return buf_ok(out);
 }

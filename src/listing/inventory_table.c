@@ -163,5 +163,6 @@ bool inventory_write_table(const struct inventory *inventory, struct buf *out)
     add_row(&table, &total, NULL, inventory->with_stats);
     buf_table(out, &table);
     add_ties(out, inventory);
+    buf_quant_rows(out, &inventory->quantisation);
     return buf_ok(out);
 }

@@ -5,6 +5,8 @@ tensor_sources = files(
   'losses.c',
   'measure_distance.c',
   'measure_stats.c',
+  'scaled.c',
+  'scaled_avx2.c',
   'scan.c',
   'slice.c',
   'selector.c',

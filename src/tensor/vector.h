@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "tensor/dtype.h"
+#include "tensor/scaled.h"
 
 struct value_sums {
     double min, max, sum, squares;
@@ -42,6 +42,10 @@ struct vector_kernels {
     size_t (*sum_deviations)(const double *values, size_t count, double centre,
                              struct deviation_sums *sums);
     size_t (*sum_pairs)(const double *a, const double *b, size_t count, struct pair_sums *sums);
+
+    size_t (*unpack_nibbles)(const uint8_t *stream, enum field_order order, size_t count,
+                             uint8_t *fields);
+    size_t (*decode_scaled)(const struct scaled_run *run, const struct dtype *to, void *data);
 };
 
 /* NULL if the processor has none, or after convert_use_vectors(false). */
@@ -49,3 +53,7 @@ const struct vector_kernels *vector_kernels(void);
 
 /* NULL unless the processor has AVX2, F16C and FMA. */
 const struct vector_kernels *avx2_kernels(void);
+/* Those of them that have a file of their own. */
+size_t avx2_unpack_nibbles(const uint8_t *stream, enum field_order order, size_t count,
+                           uint8_t *fields);
+size_t avx2_decode_scaled(const struct scaled_run *run, const struct dtype *to, void *data);

@@ -300,9 +300,10 @@ static bool has_f16c(void)
 
 const struct vector_kernels *avx2_kernels(void)
 {
-    static const struct vector_kernels kernels = {decode_floats,  decode_doubles, convert,
-                                                  count_extremes, sum_values,     sum_deviations,
-                                                  sum_pairs};
+    static const struct vector_kernels kernels = {
+        decode_floats,  decode_doubles,      convert,
+        count_extremes, sum_values,          sum_deviations,
+        sum_pairs,      avx2_unpack_nibbles, avx2_decode_scaled};
     bool usable = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
     return usable ? &kernels : NULL;
 }

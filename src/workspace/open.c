@@ -97,6 +97,11 @@ static bool fail_as_checkpoint(const char *path)
     return FAIL(EROFS, "%s is a PyTorch checkpoint, which stfs never writes", path);
 }
 
+static bool fail_as_dequantised(const char *path)
+{
+    return FAIL(EROFS, "%s is opened with -o dequantize, so stfs never writes it", path);
+}
+
 static bool may_replace(const char *path, bool has_edits)
 {
     char real[PATH_MAX], folder[PATH_MAX];
@@ -138,8 +143,9 @@ static bool check_replaceable(struct workspace *ws, const struct opening *openin
     bool has_edits = opening->purpose == OPEN_TO_MANAGE && path_exists(ws->stage.journal_path);
     if (ws->options.read_only || *ws->output || is_rescuing(ws, opening))
         return true;
-    return may_replace(path, has_edits) ||
-           fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
+    bool is_replaceable = ws->options.checkpoint.dequantize ? fail_as_dequantised(ws->model)
+                                                            : may_replace(path, has_edits);
+    return is_replaceable || fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
 static bool take_locks(struct workspace *ws, const struct opening *opening)
@@ -289,7 +295,7 @@ static bool judge_damage(struct workspace *ws, const struct opening *opening,
     return fall_back_to_reading(ws, opening, "-o repair mends it");
 }
 
-/* Whatever led here, a commit must have somewhere else to go than a checkpoint. */
+/* Whatever led here, a commit must have somewhere else to go than such a source. */
 static bool check_checkpoint(struct workspace *ws, const struct opening *opening,
                              const struct source *source)
 {
@@ -297,9 +303,10 @@ static bool check_checkpoint(struct workspace *ws, const struct opening *opening
     bool is_own_output = *ws->output && !ws->output_pending;
     if (!source->is_checkpoint && (options.key || options.untie) && !is_own_output)
         notice("%s is no PyTorch checkpoint, so -o key and -o untie do nothing", source->path);
-    if (!source->is_checkpoint || ws->options.read_only || ws->output_pending)
+    bool is_never_written = source->is_checkpoint || source_is_dequantised(source);
+    if (!is_never_written || ws->options.read_only || ws->output_pending)
         return true;
-    fail_as_checkpoint(source->path);
+    (source->is_checkpoint ? fail_as_checkpoint : fail_as_dequantised)(source->path);
     return !is_own_output && fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "draft/mirror.h"
 #include "draft/relayout.h"
+#include "format/quant/summary.h"
 #include "journal/resume.h"
 #include "workspace/steps.h"
 
@@ -62,8 +63,19 @@ static bool switch_layout(struct workspace *ws)
     return true;
 }
 
+static bool may_be_dequantised(const struct source *source)
+{
+    struct error cause = *last_error();
+    struct quant_summary summary;
+    bool is_quantised = quant_summarise(&summary, source) && summary.is_quantised;
+    *last_error() = cause;
+    return is_quantised || source_is_dequantised(source);
+}
+
 static bool fail_keeping_edits(const struct workspace *ws)
 {
+    if (last_error()->code == ESTALE && may_be_dequantised(ws->draft.source))
+        error_append("or -o dequantize, or its dtype, is not as it was when they were staged");
     if (ws->draft.source->is_checkpoint && last_error()->code == ESTALE)
         error_append("or they were staged under another -o key= or -o untie");
     bool may_have_variants =

@@ -1,0 +1,28 @@
+/* What the files beside a model, and its own markers, say about its quantisation. */
+#pragma once
+
+#include "format/quant/settings.h"
+#include "format/source.h"
+
+/* The metadata key in which ComfyUI lists the format of each layer. */
+#define COMFY_METADATA_KEY "_quantization_metadata"
+
+struct quant_config {
+    const char *method;       /* `quant_method` in lower case, or "mlx" or "comfy"; NULL if none */
+    struct settings settings; /* the method's; for ComfyUI, its layers */
+    struct settings model;    /* all of config.json */
+    struct settings text_model;
+    struct buf text, side_text;
+};
+
+/* Fails if a config cannot be read. Free it either way. */
+MUST_CHECK bool quant_config_read(struct quant_config *config, const struct source *source);
+void quant_config_free(struct quant_config *config);
+
+/* The dtype that the config gives the model, or else BF16. */
+const struct dtype *quant_config_dtype(const struct quant_config *config);
+
+/* Whether a file beside the model holds nothing but the settings of its quantisation. */
+bool quant_config_is_side_file(const char *name);
+/* Takes the quantisation's keys out of the text of a config.json, and changes no other byte. */
+MUST_CHECK bool quant_config_strip(struct buf *text);

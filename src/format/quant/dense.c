@@ -1,0 +1,125 @@
+#include "format/quant/dense.h"
+
+#include "format/quant/config.h"
+#include "format/quant/read.h"
+#include "format/quant/survey.h"
+
+struct dense {
+    struct survey survey;
+    struct tensor *stored; /* the source's former tensors, which the groups point into */
+    struct kept_tiles kept;
+};
+
+static bool replace_tensors(struct source *source, struct dense *dense)
+{
+    size_t stored_count = source->tensors.count, count = 0, next = 0;
+    struct tensor *tensors = mem_zeroed(stored_count, sizeof *tensors);
+    if (!tensors)
+        return false;
+    dense->stored = source->tensors.items;
+    for (size_t i = 0; i < stored_count; i++) {
+        const struct tensor *stored = &dense->stored[i];
+        const struct group *group = dense->survey.groups.items + next;
+        if (!dense->survey.taken[i]) {
+            tensors[count++] = *stored;
+            continue;
+        }
+        source->shards.items[stored->shard].damaged = true;
+        if (next == dense->survey.groups.count || group->codes.tensor != stored)
+            continue;
+        /* It takes the place of its codes, which orders it in an output. */
+        uint64_t size = spec_count(&group->spec) * (group->spec.dtype->bits / 8);
+        tensors[count++] = (struct tensor){group->name, group->spec,    stored->offset,
+                                           size,        .group = group, .shard = stored->shard};
+        next++;
+    }
+    source->tensors.items = tensors;
+    source->tensors.count = count;
+    map_free(&source->by_name);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t twin;
+        if (!map_add(&source->by_name, tensors[i].name, i, &twin))
+            return false;
+        if (twin != NOT_FOUND)
+            return FAIL(EINVAL, "two groups of tensors stand for \"%.300s\"", tensors[i].name);
+    }
+    return true;
+}
+
+static bool drop_marker(struct metadata *metadata)
+{
+    struct metadata rest = {0};
+    bool ok = true;
+    VEC_EACH (pair, &metadata->pairs)
+        if (ok && !str_eq(pair->key, COMFY_METADATA_KEY))
+            ok = metadata_set(&rest, pair->key, pair->value);
+    metadata_free(metadata);
+    *metadata = rest;
+    return ok;
+}
+
+static bool drop_markers(struct source *source)
+{
+    VEC_EACH (shard, &source->shards) {
+        if (!metadata_get(&shard->metadata, COMFY_METADATA_KEY))
+            continue;
+        shard->damaged = true;
+        if (!drop_marker(&shard->metadata))
+            return false;
+    }
+    if (source->index || source->shards.count > 1)
+        return drop_marker(&source->metadata);
+    source->metadata = source->shards.items[0].metadata;
+    return true;
+}
+
+static bool fail_to_dequantise(const struct source *source)
+{
+    if (source->fault_counts[FAULT_DATA_MISSING])
+        error_append("the model is incomplete, so download it again");
+    else if (last_error()->code == EINVAL)
+        error_append("without -o dequantize its tensors show as they are stored");
+    return FAIL_IN("cannot dequantise %s", source->path);
+}
+
+bool dense_replace_groups(struct source *source, const struct dtype *dtype)
+{
+    struct dense *dense = mem_zeroed(1, sizeof *dense);
+    if (!dense)
+        return false;
+    dense->kept.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    bool surveyed = survey_source(&dense->survey, source, dtype, true);
+    if (!surveyed || !dense->survey.groups.count) {
+        dense_free(dense);
+        return surveyed || fail_to_dequantise(source);
+    }
+    source->dense = dense;
+    source->index_damaged = true;
+    return (replace_tensors(source, dense) && drop_markers(source)) || fail_to_dequantise(source);
+}
+
+void dense_free(struct dense *dense)
+{
+    if (!dense)
+        return;
+    kept_tiles_free(&dense->kept);
+    survey_free(&dense->survey);
+    free(dense->stored);
+    free(dense);
+}
+
+bool dense_read(const struct tensor *tensor, void *data, size_t size, uint64_t offset)
+{
+    const struct source *source = tensor->group->source;
+    return group_read(source, &source->dense->kept, tensor->group, data, size, offset);
+}
+
+/* Its hash is stored in stages, so it must never change. */
+void buf_dense_recipe(struct buf *out, const struct tensor *tensor)
+{
+    const struct group *group = tensor->group;
+    buf_printf(out, "%s %s %u %d %d %" PRIu64 " %" PRIu64 " %" PRIu64, group->spec.dtype->name,
+               group->scheme, group->codes.bits, group->scales.tiled, group->zeros.less_one,
+               group->columns, min_u64(group->block_rows, group->rows),
+               min_u64(group->block_columns, group->columns));
+}

@@ -1,0 +1,311 @@
+#include "format/quant/plane.h"
+
+#include <assert.h>
+#include <endian.h>
+
+#include "format/tamper.h"
+#include "tensor/convert.h"
+
+enum { WORD = 4, TILE_ROWS = 128, TILE_COLUMNS = 4, TILE_SIZE = TILE_ROWS * TILE_COLUMNS };
+/* Stored rows that are turned at once: they fill a cache line of each row that they become. */
+enum { WORDS_AT_ONCE = 16, NIBBLES_AT_ONCE = 128 };
+/* Copying this many bytes in vain costs about as much as another system call. */
+#define GAP_WORTH_READING (2 * KIB)
+#define BUFFER_SIZE (64 * KIB)
+
+/* The same bytes of neighbouring streams. */
+struct cut {
+    uint64_t matrix, stream, start;
+    size_t streams, size;
+};
+
+/* Pieces of a tensor's bytes at even distances. */
+struct comb {
+    uint64_t offset, stride;
+    size_t count, size;
+};
+
+bool plane_fit(struct plane *plane, uint64_t matrices, uint64_t rows, uint64_t columns)
+{
+    unsigned unit = plane->tensor->spec.dtype->bits;
+    uint64_t bits, size;
+    assert(unit >= 8 && (!plane->woven || unit == 8 * WORD));
+    if (plane->tiled) {
+        rows = div_round_up(rows, TILE_ROWS) * TILE_ROWS;
+        columns = div_round_up(columns, TILE_COLUMNS) * TILE_COLUMNS;
+    }
+    plane->streams = plane->by_column ? columns : rows;
+    if (!mul_u64(plane->by_column ? rows : columns, plane->bits, &bits))
+        return false;
+    plane->stream_size = div_round_up(bits, unit) * (unit / 8);
+    if (!mul_u64(plane->streams, plane->stream_size, &size) || !mul_u64(size, matrices, &size))
+        return false;
+    return size == plane->tensor->size;
+}
+
+bool plane_is_scattered(const struct plane *plane)
+{
+    return plane->by_column != plane->woven;
+}
+
+/* The caller checks once, after all its reads, that the file has not changed. */
+static bool read_unchecked(const struct source *source, const struct tensor *tensor, void *data,
+                           size_t size, uint64_t offset)
+{
+    assert(offset <= tensor->size && size <= tensor->size - offset);
+    if (!tensor_lies_in_file(tensor))
+        return source_read(source, tensor, data, size, offset);
+    return file_read(source->shards.items[tensor->shard].file, data, size, tensor->offset + offset);
+}
+
+static bool read_comb(const struct source *source, const struct tensor *tensor, struct comb comb,
+                      uint8_t *data)
+{
+    if (comb.size == comb.stride)
+        return read_unchecked(source, tensor, data, comb.count * comb.size, comb.offset);
+    uint8_t buffer[BUFFER_SIZE];
+    bool is_dense = comb.stride - comb.size <= GAP_WORTH_READING && comb.stride <= sizeof buffer;
+    for (size_t done = 0, count; done < comb.count; done += count) {
+        uint64_t offset = comb.offset + done * comb.stride;
+        uint8_t *to = data + done * comb.size;
+        count = is_dense ? (size_t)min_u64(comb.count - done, sizeof buffer / comb.stride) : 1;
+        size_t span = (size_t)((count - 1) * comb.stride) + comb.size;
+        if (!read_unchecked(source, tensor, is_dense ? buffer : to, span, offset))
+            return false;
+        for (size_t i = 0; is_dense && i < count; i++)
+            memcpy(to + i * comb.size, buffer + i * comb.stride, comb.size);
+    }
+    return true;
+}
+
+static uint64_t matrix_offset(const struct plane *plane, uint64_t matrix)
+{
+    return matrix * plane->streams * plane->stream_size;
+}
+
+static bool read_woven(const struct source *source, const struct plane *plane, struct cut cut,
+                       uint8_t *data)
+{
+    size_t words = cut.size / WORD, width = cut.streams * WORD;
+    uint64_t stride = plane->streams * WORD;
+    uint64_t offset = matrix_offset(plane, cut.matrix) + cut.start / WORD * stride;
+    AUTO_FREE uint8_t *stored = mem_alloc(WORDS_AT_ONCE * width);
+    if (!stored)
+        return false;
+    for (size_t done = 0; done < words; done += WORDS_AT_ONCE) {
+        size_t count = (size_t)min_u64(words - done, WORDS_AT_ONCE);
+        struct comb comb = {offset + done * stride + cut.stream * WORD, stride, count, width};
+        if (!read_comb(source, plane->tensor, comb, stored))
+            return false;
+        for (size_t stream = 0; stream < cut.streams; stream++)
+            for (size_t i = 0; i < count; i++)
+                memcpy(data + stream * cut.size + (done + i) * WORD,
+                       stored + i * width + stream * WORD, WORD);
+    }
+    return true;
+}
+
+static bool read_tiled(const struct source *source, const struct plane *plane, struct cut cut,
+                       uint8_t *data)
+{
+    uint64_t first_band = cut.stream / TILE_ROWS, first_tile = cut.start / TILE_COLUMNS;
+    struct comb comb = {
+        .stride = plane->stream_size * TILE_ROWS,
+        .count = (size_t)(div_round_up(cut.stream + cut.streams, TILE_ROWS) - first_band),
+        .size = (size_t)(div_round_up(cut.start + cut.size, TILE_COLUMNS) - first_tile) * TILE_SIZE,
+    };
+    comb.offset =
+        matrix_offset(plane, cut.matrix) + first_band * comb.stride + first_tile * TILE_SIZE;
+    AUTO_FREE uint8_t *stored = mem_alloc(comb.count * comb.size);
+    if (!stored || !read_comb(source, plane->tensor, comb, stored))
+        return false;
+    for (size_t i = 0; i < cut.streams; i++) {
+        size_t row = cut.stream % TILE_ROWS + i;
+        const uint8_t *from =
+            stored + row / TILE_ROWS * comb.size + row % 32 * 16 + row % TILE_ROWS / 32 * 4;
+        for (size_t j = 0, column = cut.start % TILE_COLUMNS; j < cut.size; j++, column++)
+            data[i * cut.size + j] =
+                from[column / TILE_COLUMNS * TILE_SIZE + column % TILE_COLUMNS];
+    }
+    return true;
+}
+
+static bool read_cut(const struct source *source, const struct plane *plane, struct cut cut,
+                     uint8_t *data)
+{
+    uint64_t offset = matrix_offset(plane, cut.matrix) + cut.stream * plane->stream_size;
+    struct comb comb = {offset + cut.start, plane->stream_size, cut.streams, cut.size};
+    bool read = plane->woven   ? read_woven(source, plane, cut, data)
+                : plane->tiled ? read_tiled(source, plane, cut, data)
+                               : read_comb(source, plane->tensor, comb, data);
+    return shard_check_intact(&source->shards.items[plane->tensor->shard]) && read;
+}
+
+/* The bytes that hold a rectangle, in whole elements of the tensor. */
+static struct cut cut_for(const struct plane *plane, struct rect rect)
+{
+    if (plane->by_column)
+        rect = (struct rect){rect.matrix, rect.column, rect.row, rect.columns, rect.rows};
+    unsigned unit = plane->tensor->spec.dtype->bits;
+    assert(rect.column * plane->bits % unit == 0);
+    return (struct cut){rect.matrix, rect.row, rect.column * plane->bits / 8, rect.rows,
+                        (size_t)div_round_up(rect.columns * plane->bits, unit) * (unit / 8)};
+}
+
+static inline void swap_fields(uint32_t *a, uint32_t *b, unsigned shift, uint32_t mask)
+{
+    uint32_t difference = (*a >> shift ^ *b) & mask;
+    *a ^= difference << shift;
+    *b ^= difference;
+}
+
+/* Transposes squares of 8 by 8 nibbles, several side by side so that compilers use vectors. */
+enum { SQUARES = NIBBLES_AT_ONCE / 8 };
+static void transpose_squares(uint32_t words[8][SQUARES])
+{
+    for (size_t i = 0; i < 4; i++)
+        for (size_t square = 0; square < SQUARES; square++)
+            swap_fields(&words[i][square], &words[i + 4][square], 16, 0x0000FFFF);
+    for (size_t i = 0; i < 8; i += i % 2 ? 3 : 1)
+        for (size_t square = 0; square < SQUARES; square++)
+            swap_fields(&words[i][square], &words[i + 2][square], 8, 0x00FF00FF);
+    for (size_t i = 0; i < 8; i += 2)
+        for (size_t square = 0; square < SQUARES; square++)
+            swap_fields(&words[i][square], &words[i + 1][square], 4, 0x0F0F0F0F);
+}
+
+/* Turns NIBBLES_AT_ONCE columns of `size` bytes each into the same piece of every row. */
+static void turn_nibbles(const uint8_t *columns, size_t size, enum field_order order, uint8_t *rows,
+                         size_t stride)
+{
+    for (size_t at = 0; at < size; at += WORD) {
+        uint32_t words[8][SQUARES];
+        for (size_t square = 0; square < SQUARES; square++)
+            for (size_t i = 0; i < 8; i++)
+                memcpy(&words[i][square], columns + (square * 8 + i) * size + at, WORD);
+        for (size_t i = 0; i < 8; i++)
+            for (size_t square = 0; square < SQUARES; square++)
+                words[i][square] = le32toh(words[i][square]);
+        transpose_squares(words);
+        for (size_t i = 0; i < 8; i++) {
+            size_t row = 2 * at + (order == EVENS_FIRST ? i % 4 * 2 + i / 4 : i);
+            for (size_t square = 0; square < SQUARES; square++)
+                words[i][square] = htole32(words[i][square]);
+            memcpy(rows + row * stride, words[i], sizeof words[i]);
+        }
+    }
+}
+
+static bool read_turned(const struct source *source, const struct plane *plane, struct cut cut,
+                        struct packed_rows *rows)
+{
+    assert(plane->bits == 4 && plane->order != HIGH_FIRST && cut.size % WORD == 0);
+    rows->order = LOW_FIRST;
+    rows->stride = (size_t)div_round_up(cut.streams, NIBBLES_AT_ONCE) * (NIBBLES_AT_ONCE / 2);
+    rows->data = mem_alloc(2 * cut.size * rows->stride);
+    AUTO_FREE uint8_t *columns = mem_zeroed(NIBBLES_AT_ONCE, cut.size);
+    if (!rows->data || !columns)
+        return false;
+    for (size_t done = 0; done < cut.streams; done += NIBBLES_AT_ONCE) {
+        struct cut part = cut;
+        part.stream += done;
+        part.streams = (size_t)min_u64(cut.streams - done, NIBBLES_AT_ONCE);
+        if (!read_cut(source, plane, part, columns))
+            return false;
+        turn_nibbles(columns, cut.size, plane->order, rows->data + done / 2, rows->stride);
+    }
+    return true;
+}
+
+bool plane_read_packed(const struct source *source, const struct plane *plane, struct rect rect,
+                       struct packed_rows *rows)
+{
+    struct cut cut = cut_for(plane, rect);
+    if (plane->by_column)
+        return read_turned(source, plane, cut, rows);
+    *rows = (struct packed_rows){mem_alloc(cut.streams * cut.size), cut.size, plane->order};
+    return rows->data && read_cut(source, plane, cut, rows->data);
+}
+
+/* A field that overflows carries into the next, unless that starts a word. */
+static void add_ones(uint8_t *fields, size_t count, unsigned bits)
+{
+    unsigned carry = 0;
+    for (size_t i = 0; i < count; i++) {
+        unsigned sum = fields[i] + 1U + (i * bits % (8 * WORD) ? carry : 0);
+        fields[i] = (uint8_t)(sum & ((1U << bits) - 1));
+        carry = 8 * WORD % bits ? 0 : sum >> bits;
+    }
+}
+
+/* `fields` is room for `count` bytes. */
+static void decode_stream(const struct plane *plane, const uint8_t *stream, size_t count,
+                          uint8_t *fields, float *values)
+{
+    if (plane->dtype->kind == KIND_FLOAT) {
+        decode_f32(plane->dtype, stream, count, values);
+        return;
+    }
+    unpack_fields(stream, plane->bits, plane->order, count, fields);
+    if (plane->less_one)
+        add_ones(fields, count, plane->bits);
+    for (size_t i = 0; i < count; i++)
+        values[i] = plane->dtype->kind == KIND_SIGNED ? (float)(int8_t)fields[i] : (float)fields[i];
+}
+
+static bool read_values(const struct source *source, const struct plane *plane, struct rect rect,
+                        float *values)
+{
+    /* Packed fields are read from the start of a word. */
+    struct rect wider = rect;
+    uint64_t *first = plane->by_column ? &wider.row : &wider.column;
+    size_t *count = plane->by_column ? &wider.rows : &wider.columns;
+    size_t skipped = plane->bits == plane->tensor->spec.dtype->bits ? 0 : *first % FIELDS_ALIGNED;
+    *first -= skipped;
+    *count += skipped;
+
+    struct cut cut = cut_for(plane, wider);
+    AUTO_FREE uint8_t *stored = mem_alloc(cut.streams * cut.size);
+    AUTO_FREE uint8_t *fields = mem_alloc(*count);
+    AUTO_FREE float *line = mem_alloc(*count * sizeof *line);
+    if (!stored || !fields || !line || !read_cut(source, plane, cut, stored))
+        return false;
+    for (size_t stream = 0; stream < cut.streams; stream++) {
+        decode_stream(plane, stored + stream * cut.size, *count, fields, line);
+        if (!plane->by_column)
+            memcpy(values + stream * rect.columns, line + skipped, rect.columns * sizeof *line);
+        for (size_t row = 0; plane->by_column && row < rect.rows; row++)
+            values[row * rect.columns + stream] = line[skipped + row];
+    }
+    return true;
+}
+
+float *plane_read_values(const struct source *source, const struct plane *plane, struct rect rect)
+{
+    float *values = mem_alloc(rect.rows * rect.columns * sizeof *values);
+    if (values && read_values(source, plane, rect, values))
+        return values;
+    free(values);
+    return NULL;
+}
+
+float *read_floats(const struct source *source, const struct tensor *tensor, uint64_t first,
+                   size_t count)
+{
+    const struct dtype *dtype = tensor->spec.dtype;
+    struct plane line = {tensor, dtype, dtype->bits, .streams = 1, .stream_size = tensor->size};
+    return plane_read_values(source, &line, (struct rect){0, 0, first, 1, count});
+}
+
+uint32_t *read_indices(const struct source *source, const struct tensor *tensor, uint64_t first,
+                       size_t count)
+{
+    uint32_t *indices = mem_alloc(count * sizeof *indices);
+    if (!indices || !source_read(source, tensor, indices, count * WORD, first * WORD)) {
+        free(indices);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++)
+        indices[i] = le32toh(indices[i]);
+    return indices;
+}

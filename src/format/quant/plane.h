@@ -1,0 +1,35 @@
+/* Reading a rectangle of a plane row by row, however it is stored. */
+#pragma once
+
+#include "format/quant/group.h"
+
+/* So many fields fill whole words, whatever their width. */
+enum { FIELDS_ALIGNED = 32 };
+
+/* Fails unless the tensor has exactly the bytes of such a stack. All reads rely on that. */
+MUST_CHECK bool plane_fit(struct plane *plane, uint64_t matrices, uint64_t rows, uint64_t columns);
+
+/* Whether a few rows lie all over the tensor. */
+bool plane_is_scattered(const struct plane *plane);
+
+/* Rows of packed fields. Free `data`. */
+struct packed_rows {
+    uint8_t *data;
+    size_t stride;
+    enum field_order order;
+};
+
+/* The first column is a multiple of FIELDS_ALIGNED, as is the first row if the plane is by column.
+ */
+MUST_CHECK bool plane_read_packed(const struct source *source, const struct plane *plane,
+                                  struct rect rect, struct packed_rows *rows);
+/* Returns rows * columns values, which the caller frees. */
+MUST_CHECK float *plane_read_values(const struct source *source, const struct plane *plane,
+                                    struct rect rect);
+
+/* Elements of a tensor of floats of at most 32 bits. The caller frees them. */
+MUST_CHECK float *read_floats(const struct source *source, const struct tensor *tensor,
+                              uint64_t first, size_t count);
+/* The same for I32, where a negative number becomes a large one. */
+MUST_CHECK uint32_t *read_indices(const struct source *source, const struct tensor *tensor,
+                                  uint64_t first, size_t count);

@@ -1,0 +1,57 @@
+"""Quantised models from tests/quant/vectors, which the makers' own packages wrote and decoded."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import reference
+
+VECTORS = Path(__file__).parents[1] / "quant" / "vectors"
+
+
+@dataclass
+class Vector:
+    scheme: str
+    name: str
+    dtype: str
+    shape: list[int]
+    sha256: str
+    config: dict | None
+
+    def __post_init__(self):
+        self.model = reference.load(VECTORS / f"{self.scheme}.safetensors")
+
+    @property
+    def option(self):
+        return f"dequantize={self.dtype}"
+
+    @property
+    def settings(self):
+        return self.config.get("quantization_config") or self.config["quantization"]
+
+    def write(self, folder: Path):
+        """Writes `model` and `config` as they are by now, and returns `folder`."""
+        self.model.write(folder / "model.safetensors")
+        self.write_config(folder)
+        return folder
+
+    def write_config(self, folder: Path):
+        if self.config is not None:
+            (folder / "config.json").write_text(json.dumps(self.config, indent=2))
+
+    def check(self, tensor):
+        assert (tensor.dtype, tensor.shape) == (self.dtype, self.shape)
+        assert hashlib.sha256(tensor.data).hexdigest() == self.sha256
+
+
+def _descriptions():
+    return json.loads((VECTORS / "dense.json").read_text())
+
+
+def schemes():
+    return list(_descriptions())
+
+
+def vector(scheme):
+    return Vector(scheme, **_descriptions()[scheme])
