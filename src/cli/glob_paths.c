@@ -91,6 +91,8 @@ static const char *translate(const char *given, const char *point, struct arena 
         return given;
     if (str_eq(path_name(path), METADATA_FILE))
         return arena_strdup(arena, path);
+    if (starts_with(path, COMPANIONS_FOLDER "/"))
+        return arena_printf(arena, "%s%s", path, ends_with(path, "/") ? "*" : "");
     if (!*path || ends_with(path, "/"))
         return arena_printf(arena, "%s*" DATA_SUFFIX, path);
     size_t ending = ending_length(path, view_ending);

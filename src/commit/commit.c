@@ -40,6 +40,7 @@
 #include "base/report.h"
 #include "commit/in_place.h"
 #include "commit/output.h"
+#include "commit/output_companions.h"
 #include "commit/review.h"
 #include "draft/mirror.h"
 #include "format/tamper.h"
@@ -74,6 +75,12 @@ static bool has_work(const struct commit *commit)
 static bool keeps_backup(const struct commit *commit)
 {
     return commit->ws->options.backup || commit->request.backup;
+}
+
+/* NULL if the commit has no folder for them. */
+static struct companions *saved_companions(struct commit *commit)
+{
+    return commit->review.saves_files ? &commit->review.companions : NULL;
 }
 
 static bool refuse_problems(const struct plan *plan)
@@ -129,31 +136,24 @@ static bool review(struct commit *commit)
         notice("%s", *text);
     VEC_EACH (text, &commit->review.layout.notices)
         notice("%s", *text);
-    return true;
+    bool leaves_copies =
+        !commit->to.output && saved_companions(commit) && plan_changes_tensors(plan);
+    return !leaves_copies || companions_report_stale(&commit->review.companions);
 }
 
 static bool secure(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     char target[PATH_MAX];
+    if (!commit->review.saves_files &&
+        !scratch_keep_companions(ws, &commit->review.plan, commit->swap.anchor))
+        return false;
     if (commit->elsewhere)
         return scratch_evacuate(ws, commit->to.output, false);
     if (!(commit->request.last ? workspace_target(ws, target) && scratch_evacuate(ws, target, false)
                                : scratch_flatten(ws)))
         return false;
     return (commit->request.last && !has_work(commit)) || files_sync_all(ws);
-}
-
-static bool write_folder(struct commit *commit)
-{
-    struct workspace *ws = commit->ws;
-    char folder[PATH_MAX];
-    CLEANUP(listing_free) struct listing companions = {0};
-    struct model_home home = workspace_home(ws);
-    path_folder(folder, home.model);
-    if (*home.model && !list_companions(home.model, home.folder_was_named, &companions))
-        return false;
-    return output_new_folder(&commit->review.layout, &commit->swap, folder, &companions);
 }
 
 /* The history ends with the commit anyway, so it gives way if that is what makes the files fit. */
@@ -189,12 +189,13 @@ static bool produce(struct commit *commit)
 {
     const struct layout *layout = &commit->review.layout;
     enum layout_form form = review_form(commit->to.output);
+    struct companions *companions = saved_companions(commit);
     make_room(commit);
     commit->swap.keep = what_to_keep(commit);
     int64_t start = clock_steady();
-    bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap)
+    bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap, companions)
                    : form == FORM_ONE_FILE ? output_new_file(layout, &commit->swap)
-                                           : write_folder(commit);
+                                           : output_new_folder(layout, &commit->swap, companions);
     progress_end();
     if (written && !commit->to.output && !commit->to.room && !keeps_backup(commit))
         in_place_suggest(layout, clock_steady() - start);
@@ -269,7 +270,12 @@ static bool flip(struct commit *commit)
     struct swap *swap = &commit->swap;
     if (!swap->files.count)
         return swap->switched = true;
-    return (swap->creates || source_check_in_place(commit->ws->draft.source)) && swap_switch(swap);
+    if (swap->creates)
+        return swap_switch(swap);
+    struct companions *companions = saved_companions(commit);
+    if (companions && !plan_check_files_in_place(&commit->review.plan, companions))
+        return false;
+    return source_check_in_place(commit->ws->draft.source) && swap_switch(swap);
 }
 
 static void report_outcome(const struct commit *commit)

@@ -74,6 +74,8 @@ static bool check_storage(const struct shard *shard)
 
 static bool check_layout(const struct layout *layout)
 {
+    if (layout->plan->files.count)
+        return DECLINE("%s changes too", layout->plan->files.items[0].path);
     VEC_EACH (file, &layout->files) {
         if (!file->shard || !layout_keeps(layout, file))
             return DECLINE("%s is added or removed", file->name);

@@ -4,6 +4,8 @@
 #include "base/report.h"
 #include "bytes/copy.h"
 #include "bytes/leaves.h"
+#include "commit/output_companions.h"
+#include "format/component.h"
 #include "format/folder.h"
 #include "format/tamper.h"
 
@@ -142,27 +144,59 @@ static bool is_replaced(const struct layout *layout, const struct laid_file *fil
     return file->changed || !layout_keeps(layout, file);
 }
 
-static bool list_changes(const struct layout *layout, struct swap *swap, uint64_t *bytes)
+/* A file of a swap that is weights or an index. */
+struct replacement {
+    const struct laid_file *file;
+    const struct laid_index *index;
+    size_t position;
+};
+typedef VEC(struct replacement) replacement_list;
+
+static void replacement_list_free(replacement_list *list)
 {
-    char path[PATH_MAX];
-    VEC_EACH (file, &layout->files) {
-        if (!is_replaced(layout, file))
-            continue;
-        if (!file->shard &&
-            (!path_sibling(path, swap->anchor, file->name) ||
-             (path_exists(path) && !FAIL(EEXIST, "%s is in the way; move it away", path))))
-            return false;
-        struct swap_file listed = {file->name, !layout_keeps(layout, file), .is_shard = true};
-        if (!VEC_PUSH(&swap->files, listed))
-            return false;
-        *bytes += file->size;
-    }
-    bool through_index = layout->index_changed || swap->files.count > 1 ||
-                         (swap->files.count && swap->files.items[0].drop);
-    return !through_index || VEC_PUSH(&swap->files, (struct swap_file){layout->index_name, false});
+    free(list->items);
 }
 
-static bool write_interim_index(const struct writer *writer, const struct swap *swap)
+static bool list_shard(const struct layout *layout, const struct laid_file *file, struct swap *swap,
+                       replacement_list *list)
+{
+    char path[PATH_MAX];
+    if (!path_sibling(path, swap->anchor, file->name))
+        return false;
+    if (!file->shard && path_exists(path))
+        return FAIL(EEXIST, "%s is in the way; move it away", path);
+    struct swap_file listed = {file->name, !layout_keeps(layout, file), .is_shard = true};
+    if (!listed.drop && !VEC_PUSH(list, (struct replacement){file, NULL, swap->files.count}))
+        return false;
+    return VEC_PUSH(&swap->files, listed);
+}
+
+/* Its index comes last, also unchanged if it may have to switch the shards. */
+static bool list_component(const struct layout *layout, size_t component, struct swap *swap,
+                           replacement_list *list)
+{
+    size_t first = swap->files.count;
+    VEC_EACH (file, &layout->files)
+        if (file->component == component && is_replaced(layout, file) &&
+            !list_shard(layout, file, swap, list))
+            return false;
+    size_t count = swap->files.count - first;
+    bool switches_shards = count > 1 || (count && swap->files.items[first].drop);
+    VEC_EACH (index, &layout->indexes) {
+        if (index->component != component || !(index->changed || switches_shards))
+            continue;
+        if (!VEC_PUSH(list, (struct replacement){NULL, index, swap->files.count}) ||
+            !VEC_PUSH(&swap->files, (struct swap_file){index->name}))
+            return false;
+    }
+    /* A swap has one pivot, which is now this component's. */
+    for (size_t i = 0; swap->files.count > first && i < first; i++)
+        swap->files.items[i].follows = true;
+    return true;
+}
+
+static bool write_interim_index(const struct writer *writer, const struct swap *swap,
+                                const struct laid_index *index)
 {
     const struct layout *layout = writer->layout;
     AUTO_ARENA struct arena arena = {0};
@@ -175,8 +209,26 @@ static bool write_interim_index(const struct writer *writer, const struct swap *
             !(names[i] = file->changed ? arena_strdup(&arena, interim) : file->name))
             return false;
     }
-    return names && layout_write_index(layout, layout->indexes.items, names, &text) &&
+    return names && layout_write_index(layout, index, names, &text) &&
            write_for_swap(writer, NULL, &text, swap, SWAP_INTERIM_INDEX);
+}
+
+static bool write_replacements(const struct writer *writer, const struct swap *swap,
+                               const replacement_list *list)
+{
+    uint64_t bytes = 0;
+    VEC_EACH (new, list)
+        bytes += new->file ? new->file->size : 0;
+    progress_begin("writing", bytes);
+    VEC_EACH (new, list) {
+        const struct buf *text = new->index ? &new->index->text : NULL;
+        if (!write_for_swap(writer, new->file, text, swap, new->position))
+            return false;
+        bool is_pivot = new->position == swap->files.count - 1;
+        if (is_pivot && swap_needs_interim(swap) && !write_interim_index(writer, swap, new->index))
+            return false;
+    }
+    return true;
 }
 
 static bool check_outside_cache(const struct swap *swap)
@@ -194,12 +246,14 @@ static bool check_outside_cache(const struct swap *swap)
     return true;
 }
 
-bool output_in_place(const struct layout *layout, struct swap *swap)
+bool output_in_place(const struct layout *layout, struct swap *swap, struct companions *companions)
 {
-    uint64_t bytes = 0;
-    size_t position = 0;
-    if (!list_changes(layout, swap, &bytes))
+    CLEANUP(replacement_list_free) replacement_list list = {0};
+    if (companions && !companions_list_changes(layout->plan, swap))
         return false;
+    for (size_t i = 0; i < component_count(layout->plan->source); i++)
+        if (!list_component(layout, i, swap, &list))
+            return false;
     if (!swap->files.count)
         return true;
     struct writer writer;
@@ -208,15 +262,10 @@ bool output_in_place(const struct layout *layout, struct swap *swap)
     /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
     if (!source_mark_unchanged(layout->plan->source))
         return false;
-    progress_begin("writing", bytes);
-    VEC_EACH (file, &layout->files) {
-        if (file->changed && !write_for_swap(&writer, file, NULL, swap, position))
-            return false;
-        position += is_replaced(layout, file);
-    }
-    return position == swap->files.count ||
-           (write_for_swap(&writer, NULL, &layout->index, swap, position) &&
-            (!swap_needs_interim(swap) || write_interim_index(&writer, swap)));
+    struct companion_output output = {layout->plan, companions, writer.access};
+    if (companions && !companions_write_changes(output, swap))
+        return false;
+    return write_replacements(&writer, swap, &list);
 }
 
 static bool begin_creation(const struct layout *layout, struct swap *swap)
@@ -238,47 +287,23 @@ bool output_new_file(const struct layout *layout, struct swap *swap)
     return write_for_swap(&writer, layout->files.items, NULL, swap, 0);
 }
 
-static bool copy_companion(const char *from, const char *to)
-{
-    CLEANUP(listing_free) struct listing listing = {0};
-    if (!path_is_folder(from))
-        return copy_file(from, to, false);
-    struct access access = ACCESS_FOR_ALL;
-    if (!access_narrow_by_path(&access, from) || !access_make_folder(access, to))
-        return false;
-    if (!list_inside_companion(from, &listing))
-        return false;
-    report_unreachable_companions(from);
-    VEC_EACH (name, &listing.names) {
-        char inner_from[PATH_MAX], inner_to[PATH_MAX];
-        if (!path_join(inner_from, from, *name) || !path_join(inner_to, to, *name) ||
-            !copy_companion(inner_from, inner_to))
-            return false;
-    }
-    return io_sync_folder(to);
-}
-
 bool output_new_folder(const struct layout *layout, struct swap *swap,
-                       const char *companions_folder, const struct listing *companions)
+                       struct companions *companions)
 {
-    char folder[PATH_MAX], path[PATH_MAX], from[PATH_MAX];
+    char hidden[PATH_MAX], path[PATH_MAX];
     struct writer writer;
     if (!begin_writing(&writer, layout) || !begin_creation(layout, swap))
         return false;
-    if (!swap_temporary(swap, 0, folder) || !access_make_folder(writer.access, folder))
+    if (!swap_temporary(swap, 0, hidden) || !access_make_folder(writer.access, hidden))
         return false;
+    CLEANUP(new_folder_free) struct new_folder folder = {hidden, companions, writer.access};
     VEC_EACH (file, &layout->files)
-        if (layout_keeps(layout, file) && !(path_join(path, folder, file->name) &&
+        if (layout_keeps(layout, file) && !(new_folder_place(&folder, file->name, path) &&
                                             write_file(&writer, file, NULL, path, NULL, 0)))
             return false;
-    if (layout->index_name && !(path_join(path, folder, layout->index_name) &&
-                                write_file(&writer, NULL, &layout->index, path, NULL, 0)))
-        return false;
-    if (companions->names.count)
-        report_unreachable_companions(companions_folder);
-    VEC_EACH (name, &companions->names)
-        if (!path_join(from, companions_folder, *name) || !path_join(path, folder, *name) ||
-            (!path_exists(path) && !copy_companion(from, path)))
+    VEC_EACH (index, &layout->indexes)
+        if (!new_folder_place(&folder, index->name, path) ||
+            !write_file(&writer, NULL, &index->text, path, NULL, 0))
             return false;
-    return io_sync_folder(folder);
+    return companions_write_all(layout->plan, &folder) && new_folder_sync(&folder);
 }

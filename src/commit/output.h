@@ -6,10 +6,14 @@
 #include "format/folder.h"
 #include "store/swap.h"
 
-/* The files that differ from the source's. Leaves the swap without files if none does. */
-MUST_CHECK bool output_in_place(const struct layout *layout, struct swap *swap);
+/*
+ * The files that differ from the source's, and with `companions` those too. Leaves the swap without
+ * files if none does.
+ */
+MUST_CHECK bool output_in_place(const struct layout *layout, struct swap *swap,
+                                struct companions *companions);
 
 /* All of it, as the new file or folder `swap->anchor`. A folder also gets the `companions`. */
 MUST_CHECK bool output_new_file(const struct layout *layout, struct swap *swap);
 MUST_CHECK bool output_new_folder(const struct layout *layout, struct swap *swap,
-                                  const char *companions_folder, const struct listing *companions);
+                                  struct companions *companions);

@@ -1,6 +1,8 @@
 #include "commit/review.h"
 
 #include "base/copy.h"
+#include "draft/config_fit.h"
+#include "draft/plan_files.h"
 #include "format/safetensors.h"
 #include "format/tamper.h"
 
@@ -88,11 +90,31 @@ static bool check_components(struct plan *plan)
     return true;
 }
 
+static bool review_files(struct review *review, struct workspace *ws, struct destination to)
+{
+    struct plan *plan = &review->plan;
+    struct companions *companions = &review->companions;
+    if (!workspace_companions(ws, plan->source, companions))
+        return false;
+    review->saves_files = to.output ? review_form(to.output) == FORM_FOLDER
+                                    : str_eq(companions->model, plan->source->path);
+    if (!plan_review_files(plan, companions, review->saves_files && !to.output))
+        return false;
+    for (size_t i = 0; !review->saves_files && i < plan->files.count; i++)
+        if (!plan_add_warning(plan, plan->files.items[i].shown_as,
+                              "the output is one file, which has no place for this edit; an "
+                              "output that is a folder has"))
+            return false;
+    return plan_review_fit(plan, companions);
+}
+
 bool review_build(struct review *review, struct workspace *ws, struct destination to)
 {
     struct plan *plan = &review->plan;
     *review = (struct review){0};
-    if (!plan_build(plan, &ws->draft) || !add_writers(plan, ws) || !check_source(plan, to))
+    if (!plan_build(plan, &ws->draft) || !add_writers(plan, ws))
+        return false;
+    if (!review_files(review, ws, to) || !check_source(plan, to))
         return false;
     if (!to.force && !plan->tensors.count && plan->removed.count &&
         !plan_add_problem(plan, ".",
@@ -106,5 +128,6 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
 void review_free(struct review *review)
 {
     layout_free(&review->layout);
+    companions_free(&review->companions);
     plan_free(&review->plan);
 }

@@ -7,6 +7,8 @@
 struct review {
     struct plan plan;
     struct layout layout; /* built only if the plan has no problems */
+    struct companions companions;
+    bool saves_files; /* unless the model goes into one file, away from its folder */
 };
 
 struct destination {

@@ -18,12 +18,41 @@ static void add_tensors_text(struct buf *out, const struct plan *plan, bool fold
     buf_modified_text(out, plan, fold);
 }
 
+enum file_change { FILE_ADDED, FILE_REMOVED, FILE_MODIFIED, FILE_CHANGES };
+static const char *const file_change_words[] = {"added", "removed", "modified"};
+
+static enum file_change change_of(const struct planned_file *file)
+{
+    if (!file->bytes)
+        return FILE_REMOVED;
+    return file->was ? FILE_MODIFIED : FILE_ADDED;
+}
+
+static void add_files_text(struct buf *out, const struct plan *plan)
+{
+    VEC_EACH (file, &plan->files)
+        buf_short_row(out, (struct row_style){file_change_words[change_of(file)]},
+                      (struct fold_entry){file->shown_as});
+}
+
+static void add_files_json(struct buf *out, const struct plan *plan)
+{
+    for (enum file_change change = 0; change < FILE_CHANGES; change++) {
+        buf_printf(out, "%s\"%s\": [", change ? "], " : "{", file_change_words[change]);
+        VEC_EACH (file, &plan->files)
+            if (change_of(file) == change)
+                buf_json_item(out, file->path);
+    }
+    buf_str(out, "]}");
+}
+
 void buf_status_text(struct buf *out, const struct plan *plan, bool fold)
 {
     AUTO_ROWS struct rows rows = {0};
     add_tensors_text(out, plan, fold);
     if (plan->metadata_changed)
         buf_short_row(out, (struct row_style){"modified"}, (struct fold_entry){METADATA_KEY});
+    add_files_text(out, plan);
     buf_name_rows(out, (struct row_style){"scratch", fold}, &plan->scratch);
     buf_name_rows(out, (struct row_style){"note"}, &plan->notices);
     VEC_EACH (warning, &plan->warnings)
@@ -74,7 +103,9 @@ void buf_status_json(struct buf *out, const struct plan *plan)
     buf_str(out, "], \"warnings\": [");
     VEC_EACH (warning, &plan->warnings)
         add_pair(out, "path", warning->path, "message", warning->message);
-    buf_str(out, "], \"scratch\": ");
+    buf_str(out, "], \"files\": ");
+    add_files_json(out, plan);
+    buf_str(out, ", \"scratch\": ");
     buf_json_list(out, &plan->scratch);
     buf_str(out, "}\n");
 }

@@ -2,6 +2,7 @@
 
 #include "draft/metadata_file.h"
 #include "draft/roles.h"
+#include "format/config.h"
 
 static bool add_slot(struct census *census, struct plan *plan, const struct draft *draft,
                      const struct node *node)
@@ -43,6 +44,12 @@ static bool check_spec_file(struct plan *plan, const struct draft *draft, const 
     if (data)
         error_set(EINVAL, "a tie shares the dtype and shape of its tensor; remove this file, or "
                           "untie with `cp --remove-destination`");
+    else if (is_config_name(node->name))
+        error_set(
+            EINVAL,
+            "here a .json file describes a tensor; the model's own %s is in " COMPANIONS_FOLDER
+            "/, so move this file there, or remove it",
+            node->name);
     else
         error_set(EINVAL,
                   "it is new or edited, but has no %.*s" DATA_SUFFIX
@@ -64,6 +71,48 @@ static bool check_view_input(struct plan *plan, const struct node *node)
     return blame(plan, node);
 }
 
+static const char *cover_text(const struct node *cover, struct arena *arena)
+{
+    size_t size = (size_t)bytes_size(cover->face.bytes);
+    char *text = arena_alloc(arena, size + 1);
+    if (!text || !bytes_read(cover->face.bytes, text, size, 0))
+        return NULL;
+    text[size] = '\0';
+    return text;
+}
+
+/* `node` is a written file, or the cover of one that may not be. */
+static bool add_file(struct plan *plan, const struct draft *draft, const struct node *node,
+                     const char *top)
+{
+    const char *path = node_path(node, &plan->arena);
+    if (!path)
+        return false;
+    struct planned_file file = {path + strlen(top) + 1};
+    file.shown_as = arena_printf(&plan->arena, COMPANIONS_FOLDER "/%s", file.path);
+    const char *cover_path = arena_printf(&plan->arena, COVERS_FOLDER "/%s", file.path);
+    if (!file.shown_as || !cover_path || !VEC_RESERVE(&plan->files, 1))
+        return false;
+    const struct node *written = draft_find(draft, file.shown_as);
+    const struct node *cover = draft_find(draft, cover_path);
+    if (node_is(written, FACE_FILE) && node != written)
+        return true;
+    if (node_is(cover, FACE_FILE) && !(file.was = cover_text(cover, &plan->arena)))
+        return false;
+    if (node == written) {
+        bytes_seal(node->face.bytes);
+        file.bytes = bytes_ref(node->face.bytes);
+        file.mode = node->face.mode;
+    }
+    plan->files.items[plan->files.count++] = file;
+    return true;
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
+}
+
 static bool add_node(struct census *census, struct plan *plan, const struct draft *draft,
                      struct node *node)
 {
@@ -82,6 +131,10 @@ static bool add_node(struct census *census, struct plan *plan, const struct draf
         return (path = node_path(node, &plan->arena)) && VEC_PUSH(&plan->scratch, path);
     case ROLE_VIEW_INPUT:
         return check_view_input(plan, node);
+    case ROLE_COMPANION:
+        return add_file(plan, draft, node, COMPANIONS_FOLDER);
+    case ROLE_COVER:
+        return str_eq(node->name, FOLDER_COVER) || add_file(plan, draft, node, COVERS_FOLDER);
     case ROLE_METADATA:
         break;
     }
@@ -111,6 +164,7 @@ bool census_take(struct census *census, struct plan *plan, struct draft *draft)
     TREE_EACH (node, &draft->tree)
         ok = ok && add_node(census, plan, draft, node);
     lock_leave(&draft->guard);
+    VEC_SORT(&plan->files, compare_files);
     return ok;
 }
 

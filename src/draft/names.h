@@ -8,6 +8,10 @@
 #define METADATA_FILE "__metadata__.json"
 /* In the tree, this folder holds just the files that have been written into views. */
 #define VIEWS_FOLDER ".as"
+/* See companion_edits.h. */
+#define COMPANIONS_FOLDER VIEWS_FOLDER "/model"
+#define COVERS_FOLDER VIEWS_FOLDER "/was"
+#define FOLDER_COVER ".folder"
 
 /* What decides a tensor's path besides its name. draft_naming() gives a draft's. */
 struct naming {

@@ -6,6 +6,9 @@ void plan_free(struct plan *plan)
 {
     VEC_EACH (tensor, &plan->tensors)
         bytes_unref(tensor->bytes);
+    VEC_EACH (file, &plan->files)
+        bytes_unref(file->bytes);
+    free(plan->files.items);
     source_unref(plan->source);
     metadata_free(&plan->metadata);
     metadata_free(&plan->ties);
@@ -78,7 +81,7 @@ bool plan_changes_tensors(const struct plan *plan)
 
 bool plan_has_changes(const struct plan *plan)
 {
-    return plan_changes_tensors(plan) || plan->metadata_changed;
+    return plan_changes_tensors(plan) || plan->metadata_changed || plan->files.count;
 }
 
 struct bytes *planned_bytes(const struct plan *plan, const struct planned *tensor)

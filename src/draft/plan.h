@@ -20,6 +20,14 @@ struct planned {
     struct bytes *bytes;
 };
 
+/* A companion that has been written or removed. */
+struct planned_file {
+    const char *path, *shown_as; /* below the model's folder, and below the mount's root */
+    struct bytes *bytes;         /* sealed; NULL if it is removed */
+    const char *was;             /* the fingerprint of the disk's file; NULL if it is added */
+    mode_t mode;
+};
+
 struct problem {
     const char *path, *message;
 };
@@ -37,6 +45,8 @@ struct plan {
     struct map by_name;
     struct metadata metadata;
     struct metadata ties; /* those that symlinks make, from each name to its tensor's */
+
+    VEC(struct planned_file) files; /* by path; see plan_files.h */
 
     string_list removed;
     bool metadata_changed;

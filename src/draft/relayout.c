@@ -57,6 +57,8 @@ static bool add_node(struct relayout *relayout, const struct node *node)
     if (role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER &&
         path_role(path, other_naming(draft)) != ROLE_SCRATCH)
         return FAIL(EINVAL, "the scratch file %s would become a part of the model", node->name);
+    if (role == ROLE_COMPANION || role == ROLE_COVER)
+        return true;
     if (role == ROLE_METADATA || (role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER))
         return true;
     change_remove(&relayout->removals, path);

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/text.h"
+#include "format/companion_names.h"
 
 /* What the folders above a file say of it. */
 struct ancestry {
@@ -29,10 +30,21 @@ static void add_ancestor(struct ancestry *above, size_t depth, const char *name,
     }
 }
 
+static bool lies_in(const struct ancestry *above, const char *folder)
+{
+    const char *name = path_name(folder);
+    return above->in_views && above->format_length == strlen(name) &&
+           memcmp(above->format, name, above->format_length) == 0;
+}
+
 static enum role role_below(const struct ancestry *above, const char *name)
 {
+    if (lies_in(above, COVERS_FOLDER))
+        return ROLE_COVER;
     if (*name == '.' || above->hidden)
         return ROLE_SCRATCH;
+    if (lies_in(above, COMPANIONS_FOLDER))
+        return ends_with(name, "~") || names_backup(name) ? ROLE_SCRATCH : ROLE_COMPANION;
     if (above->in_views) {
         const char *dot = strrchr(name, '.');
         bool has_format_ending = above->format && dot && strlen(dot + 1) == above->format_length &&

@@ -9,6 +9,8 @@ enum role {
     ROLE_SPEC,
     ROLE_METADATA,
     ROLE_VIEW_INPUT, /* .as/FORMAT/NAME.FORMAT, until it has been read as a tensor */
+    ROLE_COMPANION,  /* these two are as companion_edits.h says */
+    ROLE_COVER,
 };
 
 enum role path_role(const char *path, struct naming naming);

@@ -187,7 +187,8 @@ bool selection_make(struct selection *selection, const struct draft *draft, stru
         return false;
     TREE_EACH (node, &draft->tree) {
         enum role role = node_role(draft, node);
-        if (role != ROLE_SCRATCH && role != ROLE_METADATA && !add_node(selection, node, role))
+        bool is_of_tensor = role == ROLE_DATA || role == ROLE_SPEC || role == ROLE_VIEW_INPUT;
+        if (is_of_tensor && !add_node(selection, node, role))
             return false;
     }
     if (!find_identities(selection))

@@ -38,12 +38,28 @@ static bool is_present(const struct face *face)
     return face->kind == FACE_FILE || face->kind == FACE_LINK;
 }
 
+/* A cover that came alone is a companion that went. */
+static bool compare_cover(struct comparison *comparison, const char *path, const struct face *now)
+{
+    const char *file =
+        arena_printf(&comparison->arena, COMPANIONS_FOLDER "%s", path + strlen(COVERS_FOLDER));
+    if (!file)
+        return false;
+    if (is_present(now) && !draft_find(comparison->draft, file) && *path_name(path) != '.')
+        tally(comparison, REMOVED, file, NULL);
+    return true;
+}
+
 static bool compare_path(struct comparison *comparison, const struct memo_entry *entry)
 {
     const struct node *node = draft_find(comparison->draft, entry->path);
     const struct face *before = &entry->face, *now = node ? &node->face : &NO_FACE;
     enum role role = path_role(entry->path, draft_naming(comparison->draft));
     if (role == ROLE_SCRATCH || face_equal(before, now) || now->nature == NATURE_SPENT_INPUT)
+        return true;
+    if (role == ROLE_COVER)
+        return compare_cover(comparison, entry->path, now);
+    if (role == ROLE_COMPANION && !is_present(before) && !is_present(now))
         return true;
     /* A tie that only followed its tensor is no news. */
     if (before->kind == FACE_LINK && now->kind == FACE_LINK && before->origin == now->origin &&
@@ -60,7 +76,7 @@ static bool compare_path(struct comparison *comparison, const struct memo_entry 
         if (memo_has(comparison->before, data))
             return true;
     }
-    if (role == ROLE_VIEW_INPUT && is_present(now))
+    if ((role == ROLE_VIEW_INPUT || role == ROLE_COMPANION) && is_present(now))
         tally(comparison, WRITTEN, entry->path, NULL);
     else
         tally(comparison, is_present(now) ? CHANGED : REMOVED, entry->path, NULL);
@@ -104,7 +120,7 @@ static void tally_movers(struct comparison *comparison)
 /* A NAME.bin stands for its tensor, and any other file for itself. */
 static void add_subject(struct buf *out, const char *path, const struct source *source)
 {
-    if (ends_with(path, DATA_SUFFIX))
+    if (ends_with(path, DATA_SUFFIX) && !path_within(path, COMPANIONS_FOLDER))
         buf_tensor_name(out, path, (size_t)stem_length(path), source);
     else
         buf_str(out, path);

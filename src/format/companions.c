@@ -2,96 +2,370 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/hash.h"
 #include "base/mounts.h"
-#include "base/report.h"
+#include "base/sys.h"
+#include "format/companion_names.h"
+#include "format/component.h"
 #include "format/folder.h"
-#include "format/safetensors.h"
+#include "format/shard_set.h"
 
-/* Weights in any format would be stale beside edited ones, and loaders might prefer them. */
-static bool holds_weights(const char *name)
+/* A larger file goes by its time, as weights do. */
+#define HASHED_UP_TO (64 * MIB)
+
+static bool add_own(struct companions *companions, const char *path)
 {
-    static const char *const endings[] = {
-        SAFETENSORS_SUFFIX, ".bin",  ".pt", ".pth",    ".ckpt", ".gguf",   ".h5",
-        ".msgpack",         ".onnx", ".ot", ".tflite", ".bak",  ".damaged"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (ends_with(name, endings[i]))
-            return true;
-    return is_index_of_any_format(name) || strstr(name, ".damaged.") || strstr(name, ".bak.");
+    if (!map_add(&companions->own, path, 0, NULL))
+        return false;
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        const char *folder = arena_copy(&companions->arena, path, (size_t)(slash - path));
+        if (!folder || !map_add(&companions->own_folders, folder, 0, NULL))
+            return false;
+    }
+    return true;
 }
 
-/* A symlink to a folder could lead in a circle, and so could a mount. */
-static bool is_plain_folder(const char *path)
+bool companions_init(struct companions *companions, const char *model, bool folder_was_named,
+                     const struct source *source)
 {
-    struct stat status;
-    return !mounts_lie_behind(path) && lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    *companions = (struct companions){
+        .folder_was_named = folder_was_named, .source = source, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!path_copy(companions->model, model))
+        return false;
+    VEC_EACH (shard, &source->shards)
+        if (!VEC_PUSH(&companions->own_files, shard->name))
+            return false;
+    for (size_t i = 0; i < component_count(source); i++) {
+        struct component component = component_at(source, i);
+        if (!component.model->index)
+            continue;
+        const char *index = arena_printf(&companions->arena, "%s%s", component.prefix,
+                                         path_name(component.model->path));
+        if (!index || !VEC_PUSH(&companions->own_files, index))
+            return false;
+    }
+    /* A model that has been saved as one file has left its folder behind. */
+    if (!source->path || !str_eq(source->path, model))
+        return add_own(companions, path_name(companions->model));
+    VEC_EACH (path, &companions->own_files)
+        if (!add_own(companions, *path))
+            return false;
+    return true;
 }
 
-static bool is_regular_file(const char *path)
+void companions_free(struct companions *companions)
 {
-    struct stat status;
-    return !mounts_lie_behind(path) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    free(companions->own_files.items);
+    map_free(&companions->own);
+    map_free(&companions->own_folders);
+    map_free(&companions->verdicts);
+    arena_free(&companions->arena);
 }
 
-/* Any other subfolder may be large or private. */
-static bool is_companion_folder(const char *model, const char *name)
+bool companion_path(const struct companions *companions, const char *path, PATH_OUT(real))
 {
-    char path[PATH_MAX];
-    size_t digits = strspn(name, "0123456789");
-    /* sentence-transformers keeps a part of the model in each of 1_Pooling, 2_Dense and so on. */
-    bool is_module = digits && name[digits] == '_' && path_sibling(path, model, "modules.json") &&
-                     is_regular_file(path);
-    return (is_module || str_eq(name, "additional_chat_templates")) &&
-           path_sibling(path, model, name) && is_plain_folder(path);
+    return path_sibling(real, companions->model, *path ? path : ".");
 }
 
-static bool is_companion_file(const char *model, const char *name)
+static bool holds_own(const struct companions *companions, const char *folder)
 {
-    char path[PATH_MAX];
-    return name[0] != '.' && !holds_weights(name) && !str_eq(name, path_name(model)) &&
-           path_sibling(path, model, name) && is_regular_file(path);
+    return map_get(&companions->own_folders, folder) != NOT_FOUND;
 }
 
-bool list_companions(const char *model, bool folder_was_named, struct listing *found)
+static bool lies_beside_own(const struct companions *companions, const char *path)
 {
     char folder[PATH_MAX];
-    path_folder(folder, model);
-    if (!io_list(folder, found))
+    path_folder(folder, path);
+    return !strchr(path, '/') || holds_own(companions, folder);
+}
+
+/* Beside an adapter or a projector, a usual name is that of another model. */
+static bool has_name_of_copy(const struct companions *companions, const char *path)
+{
+    if (!lies_beside_own(companions, path))
+        return names_consolidated_weights(path_name(path));
+    bool is_main = names_main_weights(path_name(companions->model)) || strchr(path, '/');
+    return is_main && names_main_weights(path_name(path));
+}
+
+bool companion_is_reserved(const struct companions *companions, const char *path)
+{
+    if (map_get(&companions->own, path) != NOT_FOUND || holds_own(companions, path))
+        return true;
+    return lies_beside_own(companions, path) && has_name_of_copy(companions, path);
+}
+
+typedef bool judge(struct companions *companions, const char *path, enum fate *fate);
+
+static bool judge_once(struct companions *companions, judge *decide, const char *path,
+                       const struct stat *status, enum fate *fate)
+{
+    AUTO_BUF struct buf key = {0};
+    buf_printf(&key, "%" PRIu64 " %" PRIu64 " %" PRId64 " %s", (uint64_t)status->st_ino,
+               (uint64_t)status->st_size, time_from_spec(status->st_mtim), path);
+    if (!buf_ok(&key))
         return false;
-    bool is_model_folder = folder_was_named;
-    size_t kept = 0;
-    VEC_EACH (name, &found->names) {
-        is_model_folder |= is_index_of_any_format(*name) || ends_with(*name, "config.json");
-        if (is_companion_folder(model, *name) || is_companion_file(model, *name))
-            found->names.items[kept++] = *name;
+    pthread_mutex_lock(&companions->lock);
+    uint32_t known = map_get(&companions->verdicts, key.data);
+    pthread_mutex_unlock(&companions->lock);
+    if (known != NOT_FOUND) {
+        *fate = (enum fate)known;
+        return true;
     }
-    found->names.count = is_model_folder ? kept : 0;
-    return true;
-}
-
-bool list_inside_companion(const char *folder, struct listing *found)
-{
-    char path[PATH_MAX];
-    size_t kept = 0;
-    if (!io_list(folder, found))
+    if (!decide(companions, path, fate))
         return false;
-    VEC_EACH (name, &found->names)
-        if (**name != '.' && path_join(path, folder, *name) &&
-            (is_plain_folder(path) || is_regular_file(path)))
-            found->names.items[kept++] = *name;
-    found->names.count = kept;
+    pthread_mutex_lock(&companions->lock);
+    const char *kept = arena_strdup(&companions->arena, key.data);
+    bool ok = kept && map_add(&companions->verdicts, kept, *fate, NULL);
+    pthread_mutex_unlock(&companions->lock);
+    return ok;
+}
+
+static bool shares_most_tensors(const struct source *source, const struct source *other,
+                                bool is_part)
+{
+    size_t shared = 0;
+    VEC_EACH (tensor, &other->tensors)
+        shared += source_find(source, tensor->name) != NULL;
+    return 2 * shared > other->tensors.count && (is_part || 2 * shared > source->tensors.count);
+}
+
+/* A shard goes or stays with its index. What cannot be read is no copy of what can. */
+static bool judge_weights(struct companions *companions, const char *path, enum fate *fate)
+{
+    char real[PATH_MAX], index[PATH_MAX];
+    bool is_part = is_numbered_shard(path_name(path));
+    if (!companion_path(companions, path, real))
+        return false;
+    if (is_part && shard_set_index_name(index, path_name(path)) &&
+        path_sibling(index, real, index) && !mounts_lie_behind(index) && path_exists(index)) {
+        is_part = false;
+        memcpy(real, index, sizeof real);
+    }
+    AUTO_SOURCE struct source *other = source_open(real);
+    if (!other && (last_error()->code == ENOMEM || last_error()->code == EIO))
+        return false;
+    bool is_copy = other && shares_most_tensors(companions->source, other, is_part);
+    *fate = is_copy ? FATE_COPY : FATE_CARRIED;
     return true;
 }
 
-void report_unreachable_companions(const char *folder)
+static bool judge_entry(struct companions *companions, const char *path, struct companion *found);
+
+static bool list_folder(const struct companions *companions, const char *folder,
+                        struct listing *listing)
 {
-    char path[PATH_MAX], target[PATH_MAX];
+    char real[PATH_MAX];
+    return companion_path(companions, folder, real) && io_list(real, listing);
+}
+
+static bool path_below(PATH_OUT(path), const char *folder, const char *name)
+{
+    return *folder ? path_join(path, folder, name) : path_copy(path, name);
+}
+
+/* A folder with a copy of the weights is that copy's, with its config and all. */
+static bool judge_folder(struct companions *companions, const char *folder, enum fate *fate)
+{
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!io_list(folder, &listing))
-        return;
-    VEC_EACH (name, &listing.names) {
-        if (**name == '.' || holds_weights(*name) || !path_join(path, folder, *name))
-            continue;
-        if (mounts_lie_behind(path) && readlink(path, target, sizeof target) > 0)
-            notice("%s leads into an stfs mount, and is left out; copy it yourself", path);
+    *fate = FATE_CARRIED;
+    if (!list_folder(companions, folder, &listing)) {
+        *fate = FATE_UNREACHABLE;
+        return last_error()->code == EACCES;
     }
+    VEC_EACH (name, &listing.names) {
+        char path[PATH_MAX];
+        struct companion inner;
+        if (!names_readable_weights(*name) && !names_export(*name, false))
+            continue;
+        if (!path_join(path, folder, *name) || !judge_entry(companions, path, &inner))
+            return false;
+        if (inner.fate == FATE_COPY)
+            *fate = FATE_COPY;
+    }
+    return true;
+}
+
+/* Mistral's loaders take this file to mean that their copy of the weights is there. */
+static bool judge_params(struct companions *companions, const char *path, enum fate *fate)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    *fate = FATE_CARRIED;
+    if (!list_folder(companions, "", &listing))
+        return false;
+    VEC_EACH (name, &listing.names)
+        if (names_consolidated_weights(*name) && has_name_of_copy(companions, *name) &&
+            !names_consolidated_weights(path_name(companions->model)))
+            *fate = FATE_COPY;
+    return true;
+}
+
+/* A symlink to a folder could lead in a circle, and one into a mount could hang it. */
+static bool examine(const struct companions *companions, const char *path, struct companion *found)
+{
+    char real[PATH_MAX], target[1];
+    found->fate = FATE_NONE;
+    if (!companion_path(companions, path, real))
+        return last_error()->code == ENAMETOOLONG;
+    bool is_link = readlink(real, target, sizeof target) > 0;
+    if (is_link)
+        found->fate = FATE_UNREACHABLE;
+    if (mounts_lie_behind(real)) {
+        found->fate = is_link ? FATE_IN_MOUNT : FATE_NONE;
+        return true;
+    }
+    if (sys_stat(real, &found->status) != 0) {
+        bool is_absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
+        return is_absent || errno == ELOOP || errno == EACCES || errno == ENOTCONN ||
+               FAIL_ERRNO("cannot examine %s", real);
+    }
+    mode_t mode = found->status.st_mode;
+    bool can_follow = S_ISREG(mode) || (S_ISDIR(mode) && (!is_link || holds_own(companions, path)));
+    found->fate = can_follow ? FATE_CARRIED : FATE_UNREACHABLE;
+    return true;
+}
+
+static enum fate fate_by_name(const struct companions *companions, const char *path, bool is_folder)
+{
+    const char *name = path_name(path);
+    if (map_get(&companions->own, path) != NOT_FOUND)
+        return FATE_OWN;
+    if (starts_with(name, ".stfs-") || (is_folder && names_stfs_folder(name)))
+        return FATE_NONE;
+    if (*name == '.')
+        return FATE_DOTFILE;
+    if (names_backup(name))
+        return FATE_BACKUP;
+    if (names_trainer_state(name, is_folder))
+        return FATE_TRAINER_STATE;
+    if (names_module(path) && strchr(path, '/'))
+        return FATE_CARRIED;
+    bool is_copy =
+        names_export(name, is_folder) || (!is_folder && has_name_of_copy(companions, path));
+    return is_copy ? FATE_COPY : FATE_CARRIED;
+}
+
+/* The whole pipeline in one file names its tensors otherwise, but no LoRA is that large. */
+static bool is_pipeline_in_one_file(const struct companions *companions, const char *path,
+                                    uint64_t size)
+{
+    uint64_t total = 0;
+    if (!source_is_pipeline(companions->source) || strchr(path, '/'))
+        return false;
+    VEC_EACH (shard, &companions->source->shards)
+        total += (uint64_t)shard->status.st_size;
+    return size >= total / 4;
+}
+
+/* As if the folders above it were carried. */
+static bool judge_entry(struct companions *companions, const char *path, struct companion *found)
+{
+    if (!examine(companions, path, found))
+        return false;
+    if (found->fate != FATE_CARRIED || holds_own(companions, path))
+        return true;
+    bool is_folder = S_ISDIR(found->status.st_mode);
+    found->fate = fate_by_name(companions, path, is_folder);
+    if (found->fate != FATE_CARRIED || (names_module(path) && (is_folder || strchr(path, '/'))))
+        return true;
+    if (is_folder)
+        return judge_once(companions, judge_folder, path, &found->status, &found->fate);
+    if (!names_readable_weights(path_name(path)))
+        return !str_eq(path, "params.json") || judge_params(companions, path, &found->fate);
+    found->fate = FATE_COPY;
+    return is_pipeline_in_one_file(companions, path, (uint64_t)found->status.st_size) ||
+           judge_once(companions, judge_weights, path, &found->status, &found->fate);
+}
+
+static bool judge_top(struct companions *companions, const char *path, enum fate *fate)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    *fate = FATE_NONE;
+    if (!list_folder(companions, path, &listing))
+        return false;
+    VEC_EACH (name, &listing.names)
+        if (is_index_of_any_format(*name) || str_eq(*name, "config.json") ||
+            ends_with(*name, "_config.json") || str_eq(*name, "model_index.json"))
+            *fate = FATE_CARRIED;
+    return true;
+}
+
+static bool find_top(struct companions *companions, struct companion *found)
+{
+    char real[PATH_MAX];
+    found->fate = FATE_NONE;
+    if (!*companions->model)
+        return true;
+    if (!companion_path(companions, "", real))
+        return false;
+    if (sys_stat(real, &found->status) != 0)
+        return FAIL_ERRNO("cannot examine %s", real);
+    found->fate = FATE_CARRIED;
+    return companions->folder_was_named ||
+           judge_once(companions, judge_top, "", &found->status, &found->fate);
+}
+
+bool companion_find(struct companions *companions, const char *path, struct companion *found)
+{
+    char folder[PATH_MAX] = "";
+    if (!*path)
+        return find_top(companions, found);
+    if (strchr(path, '/'))
+        path_folder(folder, path);
+    if (!companion_find(companions, folder, found))
+        return false;
+    if (found->fate == FATE_CARRIED)
+        return judge_entry(companions, path, found);
+    found->fate = FATE_NONE;
+    return true;
+}
+
+static bool walk(struct companions *companions, const char *folder, companion_visitor *visit,
+                 void *context)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!list_folder(companions, folder, &listing))
+        return false;
+    VEC_EACH (name, &listing.names) {
+        char path[PATH_MAX];
+        struct companion found;
+        if (!path_below(path, folder, *name) || !judge_entry(companions, path, &found) ||
+            !visit(context, path, &found))
+            return false;
+        bool goes_down = found.fate == FATE_CARRIED && S_ISDIR(found.status.st_mode);
+        if (goes_down && !walk(companions, path, visit, context))
+            return false;
+    }
+    return true;
+}
+
+bool companions_walk(struct companions *companions, const char *folder, companion_visitor *visit,
+                     void *context)
+{
+    struct companion top;
+    if (!companion_find(companions, folder, &top))
+        return false;
+    return top.fate != FATE_CARRIED || walk(companions, folder, visit, context);
+}
+
+bool companion_fingerprint(const char *real, struct buf *text)
+{
+    AUTO_CLOSE struct file file = NO_FILE;
+    struct stat status;
+    if (!file_open_regular(&file, real, &status))
+        return false;
+    uint64_t size = (uint64_t)status.st_size;
+    uint64_t hash = size > HASHED_UP_TO ? (uint64_t)time_from_spec(status.st_mtim) : 0;
+    AUTO_FREE char *buffer = mem_alloc(MIB);
+    if (!buffer)
+        return false;
+    for (uint64_t at = 0, part; size <= HASHED_UP_TO && at < size; at += part) {
+        part = bytes_within(size, at, MIB);
+        if (!file_read(file, buffer, (size_t)part, at))
+            return false;
+        hash = hash_bytes(buffer, (size_t)part, hash);
+    }
+    buf_printf(text, "%" PRIu64 "-%016" PRIx64, size, hash);
+    return buf_ok(text);
 }

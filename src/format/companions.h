@@ -1,15 +1,66 @@
-/* The files that go with a model: its config, its tokenizer, and the like. */
+/*
+ * The files that go with a model: all that its folder holds, but for other copies of its weights,
+ * a trainer's state and dotfiles. A model has none unless it lies in a model folder: one that the
+ * user named, or that has an index or a config. Paths are below that folder.
+ */
 #pragma once
 
-#include "base/io.h"
+#include <pthread.h>
 
-/*
- * The config, tokenizer and other files beside `model`, without any weights, and the subfolders
- * that loaders read. None unless it lies in a model folder: one that the user named, or that has an
- * index or a *config.json.
+#include "format/source.h"
+
+enum fate {
+    FATE_CARRIED,
+    FATE_NONE, /* nothing is there, or nothing but stfs's own */
+    FATE_OWN,  /* the model's weights, or their index */
+    /* The rest are left out. */
+    FATE_COPY,
+    FATE_TRAINER_STATE,
+    FATE_BACKUP,
+    FATE_DOTFILE,
+    FATE_UNREACHABLE,
+    FATE_IN_MOUNT, /* a symlink that leads into an stfs mount */
+    FATES,
+};
+
+struct companion {
+    enum fate fate;
+    struct stat status; /* of one that is carried */
+};
+
+/* Any number of threads may ask it. Each answer is as the disk is then. */
+struct companions {
+    char model[PATH_MAX];
+    bool folder_was_named;
+    const struct source *source;
+    string_list own_files; /* the source's weights and indexes */
+    struct map own, own_folders;
+
+    pthread_mutex_t lock; /* for the rest */
+    struct map verdicts;  /* those that took reading, by the version of the file or folder */
+    struct arena arena;
+};
+
+/* `model` is the file that names it, or empty for none. `source` must last. Free it either way. */
+MUST_CHECK bool companions_init(struct companions *companions, const char *model,
+                                bool folder_was_named, const struct source *source);
+void companions_free(struct companions *companions);
+#define AUTO_COMPANIONS CLEANUP(companions_free)
+
+/* Where a path lies on disk. */
+MUST_CHECK bool companion_path(const struct companions *companions, const char *path,
+                               PATH_OUT(real));
+/* What lies in a folder that is not carried has FATE_NONE. */
+MUST_CHECK bool companion_find(struct companions *companions, const char *path,
+                               struct companion *found);
+/* Whether a new file there would be taken for the model's weights, or a folder holds those. */
+bool companion_is_reserved(const struct companions *companions, const char *path);
+
+/* Visits all that is in `folder`, "" for the top, and goes down into the folders that it carries.
  */
-MUST_CHECK bool list_companions(const char *model, bool folder_was_named, struct listing *found);
-/* The files and folders that come along with such a subfolder, weights included. */
-MUST_CHECK bool list_inside_companion(const char *folder, struct listing *found);
-/* Names the symlinks that both lists leave out because they lead into a mount. */
-void report_unreachable_companions(const char *folder);
+typedef bool companion_visitor(void *context, const char *path, const struct companion *found);
+MUST_CHECK bool companions_walk(struct companions *companions, const char *folder,
+                                companion_visitor *visit, void *context);
+
+/* Appends a text that changes with the file's bytes, and for most files with nothing else. */
+MUST_CHECK bool companion_fingerprint(const char *real, struct buf *text);

@@ -1,9 +1,11 @@
 format_sources = files(
   'cast_report.c',
   'commit_mark.c',
+  'companion_names.c',
   'companions.c',
   'compare.c',
   'component.c',
+  'config.c',
   'content_hash.c',
   'entry.c',
   'folder.c',

@@ -291,7 +291,7 @@ static bool may_name_scratch(struct record *record, struct journal_head *head)
         else if (str_eq(word, "remove") || record_next_number(record) != FACE_FILE)
             continue;
         enum role role = path_role(path, (struct naming){head->tree});
-        if (role == ROLE_SCRATCH || role == ROLE_VIEW_INPUT)
+        if (role == ROLE_SCRATCH || role == ROLE_VIEW_INPUT || role == ROLE_COMPANION)
             return true;
     }
     return record->malformed;

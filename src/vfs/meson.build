@@ -14,6 +14,7 @@ vfs_sources = files(
   'view_import.c',
   'view_inodes.c',
   'view_model.c',
+  'view_model_edits.c',
   'view_names.c',
   'view_part.c',
   'view_tensor.c',

@@ -10,6 +10,7 @@ void snapshot_unref(struct snapshot *snapshot)
     if (!snapshot || atomic_fetch_sub(&snapshot->references, 1) > 1)
         return;
     layout_free(&snapshot->layout);
+    companions_free(&snapshot->companions);
     plan_free(&snapshot->plan);
     for (size_t i = 0; i < TEXT_KINDS; i++)
         buf_free(&snapshot->texts[i]);
@@ -32,6 +33,7 @@ static struct snapshot *build(struct workspace *ws)
     to.output = to.output ? memcpy(output, ws->output, sizeof output) : NULL;
     workspace_unlock_shared(ws);
     if (plan_build(&snapshot->plan, &ws->draft) &&
+        workspace_companions(ws, snapshot->plan.source, &snapshot->companions) &&
         review_lay_out(&snapshot->plan, &snapshot->layout, to))
         return snapshot;
     snapshot_unref(snapshot);

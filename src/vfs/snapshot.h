@@ -13,6 +13,7 @@ struct snapshot {
     uint64_t generation;
     int64_t time;
     struct plan plan;
+    struct companions companions;
     struct layout layout;         /* only if the plan has no problems */
     struct buf texts[TEXT_KINDS]; /* only those that were asked for */
 };

@@ -64,6 +64,8 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
                 struct vfs_entry *entry)
 {
     struct workspace *ws = vfs->ws;
+    if (folder->kind == VIEW_MODEL_FOLDER)
+        return model_view_make(vfs, folder->name, name, mode, entry);
     if (!check_name_writable(folder, name))
         return false;
     /* A view's folders are the model's. */
@@ -83,6 +85,8 @@ bool views_make_link(struct vfs *vfs, struct view_inode *folder, const char *nam
                      const char *target, struct vfs_entry *entry)
 {
     char present[PATH_MAX];
+    if (folder->kind == VIEW_MODEL_FOLDER)
+        return FAIL(EPERM, COMPANIONS_FOLDER " takes no symlinks; copy the file, as `cp -L` does");
     if (!check_writable(folder, VIEW_FOLDER))
         return false;
     view_hide(vfs, folder, name, false);
@@ -110,6 +114,8 @@ bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name)
 {
     struct workspace *ws = vfs->ws;
     AUTO_CHANGE struct change change = {0};
+    if (folder->kind == VIEW_MODEL_FOLDER)
+        return model_view_remove(vfs, folder->name, name);
     if (!check_name_writable(folder, name) || !workspace_await_gate(ws))
         return false;
     remove_input(&change, ws, place_in(folder, name));
@@ -182,6 +188,8 @@ static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes)
 
 bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_bytes)
 {
+    if (inode->kind == VIEW_MODEL_FILE)
+        return model_view_make_writable(vfs, inode, keep_bytes);
     if (!check_writable(inode, VIEW_TENSOR) || !workspace_await_gate(vfs->ws))
         return false;
     struct view_file *file = view_open_tensor(vfs, inode);
@@ -302,6 +310,10 @@ bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
                   struct view_inode *new_folder, const char *new_name, struct vfs_changes *changes)
 {
     struct moving moving = {vfs};
+    if ((folder->kind == VIEW_MODEL_FOLDER) != (new_folder->kind == VIEW_MODEL_FOLDER))
+        return FAIL_CODE(EXDEV);
+    if (folder->kind == VIEW_MODEL_FOLDER)
+        return model_view_rename(vfs, folder->name, name, new_folder->name, new_name);
     if (!check_name_writable(new_folder, new_name) || !check_name_writable(folder, name))
         return false;
     if (!workspace_await_gate(vfs->ws))

@@ -4,8 +4,9 @@
  */
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/mounts.h"
+#include "draft/companion_edits.h"
 #include "draft/names.h"
+#include "format/component.h"
 #include "format/tamper.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
@@ -27,22 +28,39 @@ struct model_file {
     bool is_folder, holding;
 };
 
-static bool add_model_names(const struct snapshot *snapshot, struct listing *listing)
+/* The path of a file of weights or an index, or NULL past the last. An empty one is no file. */
+static const char *weights_path(const struct snapshot *snapshot, size_t position)
 {
     const struct layout *layout = &snapshot->layout;
     const struct source *source = snapshot->plan.source;
-    if (snapshot->plan.problems.count && source->is_checkpoint)
-        return VEC_PUSH(&listing->names, CONVERTED_NAME);
-    if (snapshot->plan.problems.count) {
-        VEC_EACH (shard, &source->shards)
-            if (!VEC_PUSH(&listing->names, shard->name))
-                return false;
-        return !source->index || VEC_PUSH(&listing->names, path_name(source->path));
-    }
-    VEC_EACH (file, &layout->files)
-        if (layout_keeps(layout, file) && !VEC_PUSH(&listing->names, file->name))
-            return false;
-    return !layout->index_name || VEC_PUSH(&listing->names, layout->index_name);
+    const string_list *own = &snapshot->companions.own_files;
+    if (snapshot->plan.problems.count && source->is_checkpoint && !source_is_pipeline(source))
+        return position ? NULL : CONVERTED_NAME;
+    if (snapshot->plan.problems.count)
+        return position < own->count ? own->items[position] : NULL;
+    if (position < layout->indexes.count)
+        return layout->indexes.items[position].name;
+    position -= layout->indexes.count;
+    if (position >= layout->files.count)
+        return NULL;
+    const struct laid_file *file = &layout->files.items[position];
+    return layout_keeps(layout, file) ? file->name : "";
+}
+
+enum weights_at { NO_WEIGHTS, WEIGHTS_FILE, WEIGHTS_FOLDER };
+
+static enum weights_at find_weights(const struct snapshot *snapshot, const char *path)
+{
+    const char *weights;
+    for (size_t i = 0; (weights = weights_path(snapshot, i)); i++)
+        if (path_within(weights, path))
+            return str_eq(weights, path) ? WEIGHTS_FILE : WEIGHTS_FOLDER;
+    return NO_WEIGHTS;
+}
+
+bool model_view_has_weights_at(const struct snapshot *snapshot, const char *path)
+{
+    return find_weights(snapshot, path) != NO_WEIGHTS;
 }
 
 static struct view_inode inode_named(struct vfs *vfs, const char *name, uint64_t version)
@@ -53,40 +71,40 @@ static struct view_inode inode_named(struct vfs *vfs, const char *name, uint64_t
     return inode;
 }
 
-/* A path below .as/model. `folder` is NULL for .as/model itself. */
-static bool path_below(PATH_OUT(path), const char *folder, const char *name)
+bool model_view_path(PATH_OUT(path), const char *folder, const char *name)
 {
     return folder ? path_join(path, folder, name) : path_copy(path, name);
 }
 
-static bool list_companions_in(struct vfs *vfs, const char *folder, struct listing *listing)
-{
-    char path[PATH_MAX];
-    struct model_home home = workspace_home(vfs->ws);
-    if (!folder)
-        return list_companions(home.model, home.folder_was_named, listing);
-    return path_sibling(path, home.model, folder) && list_inside_companion(path, listing);
-}
+/* What a path is, going by the weights first, then the draft, then the disk. */
+struct seen {
+    enum { SEEN_NOTHING, SEEN_WEIGHTS, SEEN_FOLDER, SEEN_WRITTEN, SEEN_ON_DISK } kind;
+    uint64_t number; /* of a written file */
+};
 
-/* Fails with ENOENT unless it is a file or folder that comes along from the source's folder. */
-static bool locate_companion(struct vfs *vfs, const char *path, PATH_OUT(real))
+static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, struct seen *seen)
 {
-    CLEANUP(listing_free) struct listing listing = {0};
-    char folder[PATH_MAX];
-    path_folder(folder, path);
-    if (!list_companions_in(vfs, strchr(path, '/') ? folder : NULL, &listing))
+    enum weights_at weights = find_weights(snapshot, path);
+    *seen = (struct seen){weights == WEIGHTS_FILE ? SEEN_WEIGHTS : SEEN_FOLDER};
+    if (weights != NO_WEIGHTS)
+        return true;
+    workspace_lock_shared(vfs->ws);
+    const struct node *node = companion_node(&vfs->ws->draft, path);
+    if (node_is(node, FACE_FILE))
+        *seen = (struct seen){SEEN_WRITTEN, node->number};
+    else if (!node)
+        seen->kind = companion_is_covered(&vfs->ws->draft, path) ? SEEN_NOTHING : SEEN_ON_DISK;
+    workspace_unlock_shared(vfs->ws);
+    struct companion found;
+    if (seen->kind != SEEN_ON_DISK)
+        return true;
+    if (!companion_find(&snapshot->companions, path, &found))
         return false;
-    VEC_EACH (listed, &listing.names)
-        if (str_eq(*listed, path_name(path)))
-            return path_sibling(real, workspace_home(vfs->ws).model, path);
-    return FAIL_CODE(ENOENT);
-}
-
-static bool names_a_folder(struct vfs *vfs, const char *path)
-{
-    char real[PATH_MAX];
-    return path_sibling(real, workspace_home(vfs->ws).model, path) && !mounts_lie_behind(real) &&
-           path_is_folder(real);
+    if (found.fate != FATE_CARRIED)
+        seen->kind = SEEN_NOTHING;
+    else if (S_ISDIR(found.status.st_mode))
+        seen->kind = SEEN_FOLDER;
+    return true;
 }
 
 static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
@@ -98,62 +116,117 @@ static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
     return inode;
 }
 
+static bool add_name(struct listing *listing, const char *name, size_t length)
+{
+    const char *copy = arena_copy(&listing->arena, name, length);
+    return copy && VEC_PUSH(&listing->names, copy);
+}
+
+/* Every name that may show in a folder, perhaps more than once. */
+static bool gather_names(struct vfs *vfs, struct snapshot *snapshot, const char *folder,
+                         struct listing *listing)
+{
+    char real[PATH_MAX];
+    struct companion found;
+    if (!companion_find(&snapshot->companions, folder, &found) ||
+        !companion_path(&snapshot->companions, folder, real))
+        return false;
+    if (found.fate == FATE_CARRIED && S_ISDIR(found.status.st_mode) && !io_list(real, listing))
+        return false;
+    const char *weights;
+    for (size_t i = 0; (weights = weights_path(snapshot, i)); i++) {
+        if (!*weights || (*folder && (!path_within(weights, folder) || str_eq(weights, folder))))
+            continue;
+        const char *name = weights + (*folder ? strlen(folder) + 1 : 0);
+        if (!add_name(listing, name, strcspn(name, "/")))
+            return false;
+    }
+    bool ok = true;
+    uint64_t cookie = 0;
+    workspace_lock_shared(vfs->ws);
+    const struct node *written = companion_node(&vfs->ws->draft, folder), *node;
+    while (ok && node_is(written, FACE_FOLDER) && (node = tree_next_child(written, &cookie)))
+        ok = add_name(listing, node->name, strlen(node->name));
+    workspace_unlock_shared(vfs->ws);
+    return ok;
+}
+
+/* It depends on the name alone, so that a listing can resume while files are being removed. */
+static uint64_t cookie_of(const char *name)
+{
+    return (hash_string(name, 0) >> 2) + 1;
+}
+
+static int compare_cookies(const void *a, const void *b)
+{
+    return compare_u64(cookie_of(*(const char *const *)a), cookie_of(*(const char *const *)b));
+}
+
 bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_lister *add,
                      void *context)
 {
     AUTO_SNAPSHOT struct snapshot *snapshot = snapshot_take(vfs, NO_TEXT);
     CLEANUP(listing_free) struct listing listing = {0};
-    char path[PATH_MAX];
-    if (!snapshot || !list_companions_in(vfs, folder, &listing) ||
-        (!folder && !add_model_names(snapshot, &listing)))
+    if (!snapshot || !gather_names(vfs, snapshot, folder ? folder : "", &listing))
         return false;
-    for (; cookie < listing.names.count; cookie++) {
-        const char *name = listing.names.items[cookie];
-        if (!path_below(path, folder, name))
+    VEC_SORT(&listing.names, compare_cookies);
+    VEC_EACH (name, &listing.names) {
+        char path[PATH_MAX];
+        struct seen seen;
+        if (cookie_of(*name) <= cookie)
+            continue;
+        cookie = cookie_of(*name);
+        if (!model_view_path(path, folder, *name) || !see(vfs, snapshot, path, &seen))
             return false;
         struct view_inode inode =
-            names_a_folder(vfs, path) ? subfolder_named(vfs, path) : inode_named(vfs, path, 0);
-        if (!add(context, name, &(struct vfs_entry){.attributes = inode.attributes}, cookie + 1))
+            seen.kind == SEEN_FOLDER ? subfolder_named(vfs, path) : inode_named(vfs, path, 0);
+        if (seen.kind == SEEN_WRITTEN)
+            inode.attributes.st_ino = seen.number;
+        if (seen.kind != SEEN_NOTHING &&
+            !add(context, *name, &(struct vfs_entry){.attributes = inode.attributes}, cookie))
             break;
     }
     return true;
 }
 
-static bool is_source_name(const struct source *source, const char *name)
-{
-    if (source->is_checkpoint)
-        return str_eq(name, CONVERTED_NAME);
-    VEC_EACH (shard, &source->shards)
-        if (str_eq(shard->name, name))
-            return true;
-    return str_eq(path_name(source->path), name);
-}
-
-static bool open_companion(struct vfs *vfs, const char *path, struct model_file *file)
+static bool open_companion(const char *path, struct model_file *file)
 {
     file->shard = &file->companion;
-    if (!locate_companion(vfs, path, file->companion_path))
-        return false;
-    file->is_folder = path_is_folder(file->companion_path);
-    return file->is_folder ||
+    return companion_path(&file->snapshot->companions, path, file->companion_path) &&
            file_open_regular(&file->companion.file, file->companion_path, &file->companion.status);
 }
 
-static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
+/* With problems there is no layout, and the file stays without contents. */
+static void find_laid(const char *name, struct model_file *file)
 {
     const struct layout *layout = &file->snapshot->layout;
     if (file->snapshot->plan.problems.count)
-        return is_source_name(file->snapshot->plan.source, name) || open_companion(vfs, name, file);
+        return;
     VEC_EACH (laid, &layout->files) {
         if (layout_keeps(layout, laid) && str_eq(laid->name, name)) {
             file->laid = laid->changed ? laid : NULL;
             file->shard = laid->changed ? NULL : laid->shard;
-            return true;
         }
     }
-    if (layout->index_name && str_eq(layout->index_name, name))
-        return (file->text = &layout->index);
-    return open_companion(vfs, name, file);
+    VEC_EACH (index, &layout->indexes)
+        if (str_eq(index->name, name))
+            file->text = &index->text;
+}
+
+/* A file that has just been written is no view any more, so the kernel must look again. */
+static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
+{
+    struct seen seen;
+    if (!see(vfs, file->snapshot, name, &seen))
+        return false;
+    file->is_folder = seen.kind == SEEN_FOLDER;
+    if (seen.kind == SEEN_WEIGHTS)
+        find_laid(name, file);
+    if (seen.kind == SEEN_ON_DISK)
+        return open_companion(name, file);
+    if (seen.kind == SEEN_WRITTEN)
+        return FAIL_CODE(ESTALE);
+    return seen.kind != SEEN_NOTHING || FAIL_CODE(ENOENT);
 }
 
 static struct view_inode inode_of(struct vfs *vfs, const char *name, const struct model_file *file)
@@ -269,7 +342,17 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                        struct vfs_entry *entry)
 {
     char path[PATH_MAX];
-    return path_below(path, folder, name) && hand_out_file(vfs, VIEW_MODEL_FILE, path, entry);
+    if (!model_view_path(path, folder, name))
+        return false;
+    workspace_lock_shared(vfs->ws);
+    struct node *node = companion_node(&vfs->ws->draft, path);
+    bool is_written = node_is(node, FACE_FILE);
+    bool found = is_written && raw_hand_out(vfs, node, entry);
+    workspace_unlock_shared(vfs->ws);
+    if (!is_written)
+        return hand_out_file(vfs, VIEW_MODEL_FILE, path, entry);
+    entry->volatile_name = true;
+    return found;
 }
 
 struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode)

@@ -103,6 +103,19 @@ MUST_CHECK bool model_view_lookup(struct vfs *vfs, const char *folder, const cha
 MUST_CHECK bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie,
                                 vfs_lister *add, void *context);
 MUST_CHECK struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode);
+MUST_CHECK bool model_view_path(PATH_OUT(path), const char *folder, const char *name);
+/* Whether that is a file of weights, an index, or a folder with some. */
+bool model_view_has_weights_at(const struct snapshot *snapshot, const char *path);
+
+/* view_model_edits.c: its companions. */
+MUST_CHECK bool model_view_make(struct vfs *vfs, const char *folder, const char *name, mode_t mode,
+                                struct vfs_entry *entry);
+MUST_CHECK bool model_view_remove(struct vfs *vfs, const char *folder, const char *name);
+MUST_CHECK bool model_view_rename(struct vfs *vfs, const char *folder, const char *name,
+                                  const char *new_folder, const char *new_name);
+/* As views_make_writable(). */
+MUST_CHECK bool model_view_make_writable(struct vfs *vfs, const struct view_inode *inode,
+                                         bool keep_bytes);
 
 /* A view that is open for reading. Each kind extends this. */
 struct view_file {

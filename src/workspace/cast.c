@@ -5,6 +5,7 @@
 #include "draft/edits.h"
 #include "tensor/convert.h"
 #include "workspace/command.h"
+#include "workspace/config_follow.h"
 
 struct casting {
     struct workspace *ws;
@@ -94,6 +95,9 @@ static bool cast_in_gate(struct casting *casting, const struct choice *choice)
     if (!(casting->chosen = choice_resolve(choice, &casting->plan, &ws->draft)))
         return false;
     if (!find_roles(casting) || !cast_chosen(casting))
+        return false;
+    bool is_of_whole_model = !choice->globs || !choice->globs->count;
+    if (is_of_whole_model && !config_follow_cast(&casting->change, ws, report->to, choice->dry_run))
         return false;
     if (choice->dry_run)
         return true;

@@ -3,6 +3,7 @@
 #include "draft/mirror.h"
 #include "format/tamper.h"
 #include "workspace/command.h"
+#include "workspace/discard_files.h"
 #include "workspace/scratch.h"
 #include "workspace/steps.h"
 
@@ -41,6 +42,9 @@ static bool list_every_edit(struct workspace *ws, struct discard_result *result)
             !add_restored(result, tensor->was->name, renamed ? tensor->name : NULL))
             return false;
     }
+    VEC_EACH (file, &plan.files)
+        if (!discard_list_file(result, file))
+            return false;
     VEC_EACH (name, &plan.removed)
         if (!add_restored(result, *name, NULL))
             return false;
@@ -82,18 +86,31 @@ static bool copy_names(struct discard_result *result, const struct restoration *
     return true;
 }
 
+static bool discard_tensors(struct change *change, struct workspace *ws,
+                            const struct sorted_choice *sorted, struct discard_result *result)
+{
+    CLEANUP(restoration_free) struct restoration done = {0};
+    AUTO_GLOBS struct globs globs = {0};
+    if (sorted->files.count && !sorted->tensors.count && !sorted->except_tensors.count)
+        return true;
+    if (sorted->files.count && !sorted->tensors.count)
+        return FAIL(ENOENT, "--except names a tensor, but only files are chosen");
+    if (!globs_init(&globs, &sorted->tensors, &sorted->except_tensors, ws->draft.source))
+        return false;
+    if (!restore_matching(change, &ws->draft, &ws->typed_ties, &globs, &done))
+        return false;
+    return copy_names(result, &done);
+}
+
 static bool discard_chosen(struct workspace *ws, const struct choice *choice,
                            struct discard_result *result)
 {
     AUTO_CHANGE struct change change = {0};
-    CLEANUP(restoration_free) struct restoration done = {0};
-    AUTO_GLOBS struct globs globs;
-    if (!globs_init(&globs, choice->globs, choice->excepts, ws->draft.source) ||
-        !command_check_may_edit(ws))
+    CLEANUP(sorted_choice_free) struct sorted_choice sorted;
+    if (!choice_sort(&sorted, choice) || !command_check_may_edit(ws))
         return false;
-    if (!restore_matching(&change, &ws->draft, &ws->typed_ties, &globs, &done))
-        return false;
-    if (!copy_names(result, &done))
+    if (!discard_tensors(&change, ws, &sorted, result) ||
+        !discard_files(&change, ws, &sorted, result))
         return false;
     if (choice->dry_run)
         return true;

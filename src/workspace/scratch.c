@@ -151,6 +151,15 @@ bool scratch_rescue(struct workspace *ws, const struct change *travel)
     return true;
 }
 
+bool scratch_keep_companions(struct workspace *ws, const struct plan *plan, const char *target)
+{
+    struct rescue rescue = {ws, target, .stage_keeps_it = true};
+    VEC_EACH (file, &plan->files)
+        if (file->bytes && !save_if_of_worth(&rescue, draft_find(&ws->draft, file->shown_as)))
+            return FAIL_IN("cannot keep %s", file->shown_as);
+    return true;
+}
+
 bool scratch_evacuate_stage(struct workspace *ws)
 {
     char path[PATH_MAX];

@@ -1,6 +1,7 @@
 /* What becomes of the files that are no part of the model. Needs the gate. */
 #pragma once
 
+#include "draft/plan.h"
 #include "workspace/workspace.h"
 
 /*
@@ -10,6 +11,9 @@
 MUST_CHECK bool scratch_evacuate(struct workspace *ws, const char *target, bool source_stays);
 /* Copies there those that an undo or a redo is about to take away. */
 MUST_CHECK bool scratch_rescue(struct workspace *ws, const struct change *travel);
+/* Copies there the companions of a plan, for a model that is saved as one file. */
+MUST_CHECK bool scratch_keep_companions(struct workspace *ws, const struct plan *plan,
+                                        const char *target);
 /* Moves the whole stage there, for when it cannot be replayed. */
 MUST_CHECK bool scratch_evacuate_stage(struct workspace *ws);
 

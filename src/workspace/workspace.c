@@ -112,13 +112,12 @@ bool workspace_lock_source(struct workspace *ws, const struct source *source)
     return locks_take(&ws->locks, source->path);
 }
 
-struct model_home workspace_home(struct workspace *ws)
+bool workspace_companions(struct workspace *ws, const struct source *source,
+                          struct companions *companions)
 {
-    struct model_home home;
     workspace_lock_shared(ws);
     bool moved = output_is_the_source(ws) && !ends_with(ws->output, SAFETENSORS_SUFFIX);
-    snprintf(home.model, sizeof home.model, "%s", moved ? ws->draft.source->path : ws->model);
-    home.folder_was_named = moved || ws->folder_was_named;
     workspace_unlock_shared(ws);
-    return home;
+    return companions_init(companions, moved ? source->path : ws->model,
+                           moved || ws->folder_was_named, source);
 }

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "draft/history.h"
 #include "draft/ties.h"
+#include "format/companions.h"
 #include "journal/journal.h"
 #include "store/lock.h"
 
@@ -111,10 +112,6 @@ MUST_CHECK bool workspace_locate_stage(struct workspace *ws);
 /* Locks the files of a source against other writers. */
 MUST_CHECK bool workspace_lock_source(struct workspace *ws, const struct source *source);
 
-/* Where the config and the other companions are: the arguments for list_companions(). */
-struct model_home {
-    char model[PATH_MAX];
-    bool folder_was_named;
-};
-/* Takes the lock. */
-struct model_home workspace_home(struct workspace *ws);
+/* The companions of `source`, which is or was its own. Takes the lock. Free them either way. */
+MUST_CHECK bool workspace_companions(struct workspace *ws, const struct source *source,
+                                     struct companions *companions);

@@ -88,11 +88,15 @@ def test_the_subfolders_that_loaders_read_come_along(stfs, folder, source, tmp_p
         cwd=folder,
     )
     mnt = stfs.mount(folder, f"output={tmp_path / 'out'}", at=folder / "3_mnt")
-    with pytest.raises(OSError, match="Read-only"):
-        (mnt / ".as/model/1_Pooling/config.json").write_text("changed")
 
     def check(model):
-        assert files.names(model) == ["1_Pooling", "2_Dense", "model.safetensors", "modules.json"]
+        assert files.names(model) == [
+            "1_Pooling",
+            "2_Dense",
+            "logs",
+            "model.safetensors",
+            "modules.json",
+        ]
         assert (model / "1_Pooling/config.json").read_text() == "p\n"
         assert (model / "2_Dense/inner/model.safetensors").read_text() == "d\n"
         assert files.names(model / "2_Dense") == ["inner"]

@@ -1,0 +1,20 @@
+/* What the name of a file or folder beside a model says of it. */
+#pragma once
+
+#include "base/util.h"
+
+/* Safetensors, a checkpoint, or an index of either: stfs can look inside. */
+bool names_readable_weights(const char *name);
+/* Weights or an index, in any format, under a name that loaders try for the model itself. */
+bool names_main_weights(const char *name);
+/* Mistral's copy of the weights, whose tensors have other names. */
+bool names_consolidated_weights(const char *name);
+/* A model for another runtime, such as ONNX or llama.cpp. */
+bool names_export(const char *name, bool is_folder);
+bool names_trainer_state(const char *name, bool is_folder);
+/* What a commit with a backup or a repair leaves. */
+bool names_backup(const char *name);
+/* A stage, or the scratch files that came out of one. */
+bool names_stfs_folder(const char *name);
+/* sentence-transformers keeps a part of the model in each of 1_Pooling, 2_Dense and so on. */
+bool names_module(const char *name);

@@ -1,0 +1,84 @@
+/* Making, removing and renaming files in .as/model. See workspace/folder.h. */
+#include "vfs/raw.h"
+#include "vfs/snapshot.h"
+#include "workspace/folder.h"
+
+struct editing {
+    struct vfs *vfs;
+    struct snapshot *snapshot;
+    struct model_folder folder;
+};
+
+static void end_editing(struct editing *editing)
+{
+    snapshot_unref(editing->snapshot);
+    if (editing->vfs)
+        workspace_leave_gate(editing->vfs->ws);
+}
+#define AUTO_EDITING CLEANUP(end_editing)
+
+static bool begin_editing(struct editing *editing, struct vfs *vfs)
+{
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    editing->vfs = vfs;
+    if (!workspace_check_writable(vfs->ws) || !(editing->snapshot = snapshot_take(vfs, NO_TEXT)))
+        return false;
+    editing->folder = (struct model_folder){vfs->ws, &editing->snapshot->companions};
+    return true;
+}
+
+/* An output's weights can have names that the source's folder knows nothing of. */
+static bool find_path(PATH_OUT(path), const struct editing *editing, const char *folder,
+                      const char *name)
+{
+    if (!model_view_path(path, folder, name))
+        return false;
+    return !model_view_has_weights_at(editing->snapshot, path) || fail_as_weights(path);
+}
+
+bool model_view_make(struct vfs *vfs, const char *folder, const char *name, mode_t mode,
+                     struct vfs_entry *entry)
+{
+    AUTO_EDITING struct editing editing = {0};
+    char path[PATH_MAX];
+    if (!begin_editing(&editing, vfs) || !find_path(path, &editing, folder, name))
+        return false;
+    return folder_make(editing.folder, path, mode) && model_view_lookup(vfs, folder, name, entry);
+}
+
+bool model_view_remove(struct vfs *vfs, const char *folder, const char *name)
+{
+    AUTO_EDITING struct editing editing = {0};
+    char path[PATH_MAX];
+    if (!begin_editing(&editing, vfs) || !find_path(path, &editing, folder, name))
+        return false;
+    return folder_remove(editing.folder, path);
+}
+
+bool model_view_rename(struct vfs *vfs, const char *folder, const char *name,
+                       const char *new_folder, const char *new_name)
+{
+    AUTO_EDITING struct editing editing = {0};
+    char from[PATH_MAX], to[PATH_MAX];
+    if (!begin_editing(&editing, vfs) || !find_path(from, &editing, folder, name) ||
+        !find_path(to, &editing, new_folder, new_name))
+        return false;
+    return folder_rename(editing.folder, from, to);
+}
+
+bool model_view_make_writable(struct vfs *vfs, const struct view_inode *inode, bool keep_bytes)
+{
+    AUTO_EDITING struct editing editing = {0};
+    char path[PATH_MAX];
+    if (!begin_editing(&editing, vfs) || !find_path(path, &editing, NULL, inode->name))
+        return false;
+    struct node *node = folder_take_over(editing.folder, path, keep_bytes);
+    if (!node)
+        return last_error()->code == ENOENT && FAIL_CODE(ESTALE);
+    /* vim checks that the file it has opened is the one that it looked at. */
+    draft_lock(&vfs->ws->draft);
+    node->number = inode->attributes.st_ino;
+    draft_unlock(&vfs->ws->draft);
+    return FAIL_CODE(ESTALE);
+}

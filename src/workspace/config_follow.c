@@ -1,0 +1,154 @@
+#include "workspace/config_follow.h"
+
+#include <unistd.h>
+
+#include "base/report.h"
+#include "bytes/leaves.h"
+#include "draft/companion_edits.h"
+#include "draft/plan_files.h"
+#include "format/companion_names.h"
+#include "format/component.h"
+#include "format/config.h"
+#include "format/folder.h"
+#include "format/safetensors.h"
+#include "format/shard_set.h"
+
+static const char *const torch_names[] = {[DTYPE_F16] = "float16",
+                                          [DTYPE_BF16] = "bfloat16",
+                                          [DTYPE_F32] = "float32",
+                                          [DTYPE_F64] = "float64"};
+
+struct following {
+    struct change *change;
+    struct workspace *ws;
+    struct companions companions;
+    const char *torch_name;
+    bool dry_run;
+};
+
+/* The length of the dtype's name at the end of a setting such as "torch.float16", or 0. */
+static size_t dtype_length(const struct buf *text, const struct setting *setting)
+{
+    const char *key = path_name(setting->key);
+    if ((!str_eq(key, "dtype") && !str_eq(key, "torch_dtype")) ||
+        strstr(setting->key, "/quantization"))
+        return 0;
+    const char *value = text->data + setting->offset;
+    if (*value != '"')
+        return 0;
+    value += starts_with(value, "\"torch.") ? strlen("\"torch.") : 1;
+    for (size_t i = 0; i < COUNT_OF(torch_names); i++)
+        if (torch_names[i] && starts_with(value, torch_names[i]) &&
+            value[strlen(torch_names[i])] == '"')
+            return strlen(torch_names[i]);
+    return 0;
+}
+
+static bool rewrite(struct buf *new, const struct buf *old, const char *torch_name)
+{
+    AUTO_CONFIG struct config config;
+    size_t copied = 0;
+    if (!config_parse(&config, old))
+        return false;
+    VEC_EACH (setting, &config.settings) {
+        size_t length = dtype_length(old, setting), end = setting->offset + setting->length - 1;
+        if (!length)
+            continue;
+        buf_add(new, old->data + copied, end - length - copied);
+        buf_str(new, torch_name);
+        copied = end;
+    }
+    buf_add(new, old->data + copied, old->length - copied);
+    return buf_ok(new);
+}
+
+static bool read_shown(const struct shown *shown, const char *real, struct buf *text)
+{
+    if (!shown->node)
+        return io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text);
+    bytes_seal(shown->node->face.bytes);
+    return face_check_whole(&shown->node->face) &&
+           read_companion_text(shown->node->face.bytes, text);
+}
+
+/* The cast must not stage what would then block its commit. */
+static bool check_savable(const struct workspace *ws, const struct shown *shown, const char *real)
+{
+    if (shown->node || ws->output_pending)
+        return true;
+    if (is_in_hub_cache(real))
+        return FAIL(EINVAL, "it is in the Hugging Face cache");
+    return access(real, W_OK) == 0 || FAIL(EINVAL, "you may not write it");
+}
+
+static bool stage_config(struct following *following, const char *path)
+{
+    char real[PATH_MAX];
+    AUTO_CHANGE struct change cover = {0};
+    AUTO_BUF struct buf old = {0};
+    AUTO_BUF struct buf new = {0};
+    struct shown shown;
+    if (!companion_look(&shown, &following->ws->draft, &following->companions, path) ||
+        !companion_path(&following->companions, path, real))
+        return false;
+    if (!shown_exists(&shown) || shown_is_folder(&shown))
+        return true;
+    /* The fingerprint is taken before the reading, so that a change in between shows. */
+    if (!companion_cover(&cover, &following->companions, path, &shown))
+        return false;
+    if (!read_shown(&shown, real, &old) || !rewrite(&new, &old, following->torch_name))
+        return false;
+    if (str_eq(old.data, new.data))
+        return true;
+    if (!check_savable(following->ws, &shown, real))
+        return false;
+    AUTO_BYTES struct bytes *bytes = bytes_of_text(&new);
+    if (!bytes)
+        return false;
+    VEC_EACH (effect, &cover.effects)
+        change_set(following->change, effect->path, &effect->face);
+    companion_put(following->change, path, bytes, shown.node ? shown.node->face.mode : FILE_MODE);
+    notice(COMPANIONS_FOLDER "/%s %s %s", path, following->dry_run ? "would say" : "now says",
+           following->torch_name);
+    return true;
+}
+
+static bool follow(struct following *following, const char *prefix)
+{
+    char path[PATH_MAX];
+    if (!path_format(path, "%s" CONFIG_FILE, prefix))
+        return false;
+    if (stage_config(following, path))
+        return true;
+    if (last_error()->code != EINVAL && last_error()->code != EACCES)
+        return false;
+    notice("warning: " COMPANIONS_FOLDER "/%s stays as it is, and may name the old dtype: %s", path,
+           last_error()->message);
+    return true;
+}
+
+/* The config beside an adapter, a projector or a lone shard speaks of another model. */
+static bool config_is_its_own(const struct companions *companions)
+{
+    const char *name = path_name(companions->model);
+    if (starts_with(name, "adapter_model") || is_numbered_shard(name))
+        return false;
+    return companions->folder_was_named || source_is_pipeline(companions->source) ||
+           names_main_weights(name);
+}
+
+bool config_follow_cast(struct change *change, struct workspace *ws, const struct dtype *dtype,
+                        bool dry_run)
+{
+    if ((size_t)dtype->id >= COUNT_OF(torch_names) || !torch_names[dtype->id] ||
+        ends_with(ws->output, SAFETENSORS_SUFFIX))
+        return true;
+    struct following following = {change, ws, .torch_name = torch_names[dtype->id],
+                                  .dry_run = dry_run};
+    bool ok = workspace_companions(ws, ws->draft.source, &following.companions);
+    bool follows = ok && config_is_its_own(&following.companions);
+    for (size_t i = 0; follows && i < component_count(ws->draft.source); i++)
+        ok = ok && follow(&following, component_at(ws->draft.source, i).prefix);
+    companions_free(&following.companions);
+    return ok;
+}

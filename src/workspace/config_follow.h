@@ -1,0 +1,11 @@
+/* Keeping config.json true to the tensors. Needs the gate. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+/*
+ * Adds the effects that make the model's configs name `dtype`, and changes no other byte of them.
+ * It says what it does, or why it cannot.
+ */
+MUST_CHECK bool config_follow_cast(struct change *change, struct workspace *ws,
+                                   const struct dtype *dtype, bool dry_run);

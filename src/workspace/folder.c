@@ -1,0 +1,203 @@
+#include "workspace/folder.h"
+
+#include "bytes/leaves.h"
+#include "bytes/overlay.h"
+#include "workspace/directory.h"
+#include "workspace/intake.h"
+
+bool fail_as_weights(const char *path)
+{
+    return FAIL(EROFS,
+                COMPANIONS_FOLDER "/%s: the weights and their index are not written here; edit the "
+                                  "tensors in the mount's root or in " VIEWS_FOLDER "/npy",
+                path);
+}
+
+static bool look(struct shown *shown, struct model_folder folder, const char *path)
+{
+    if (strlen(path_name(path)) > NAME_MAX)
+        return FAIL_CODE(ENAMETOOLONG);
+    if (companion_is_reserved(folder.companions, path))
+        return fail_as_weights(path);
+    return companion_look(shown, &folder.ws->draft, folder.companions, path);
+}
+
+static bool look_at_existing(struct shown *shown, struct model_folder folder, const char *path)
+{
+    return look(shown, folder, path) && (shown_exists(shown) || FAIL_CODE(ENOENT));
+}
+
+/* The kernel may still hold a folder that an undo has taken away. */
+static bool check_parent(struct model_folder folder, const char *path)
+{
+    char parent[PATH_MAX];
+    struct shown shown;
+    if (!strchr(path, '/'))
+        return true;
+    path_folder(parent, path);
+    if (!companion_look(&shown, &folder.ws->draft, folder.companions, parent))
+        return false;
+    return shown_is_folder(&shown) || FAIL_CODE(ENOENT);
+}
+
+static struct node *apply(struct model_folder folder, struct change *change, const char *path)
+{
+    return directory_apply(folder.ws, change) ? companion_node(&folder.ws->draft, path) : NULL;
+}
+
+static bool put_empty(struct change *change, struct workspace *ws, const char *path, mode_t mode)
+{
+    AUTO_BYTES struct bytes *empty = overlay_new(&ws->journal.layers, NULL);
+    if (empty)
+        companion_put(change, path, empty, mode);
+    return empty;
+}
+
+struct node *folder_make(struct model_folder folder, const char *path, mode_t mode)
+{
+    AUTO_CHANGE struct change change = {0};
+    struct shown shown;
+    if (!look(&shown, folder, path) || !check_parent(folder, path))
+        return NULL;
+    if (shown_exists(&shown)) {
+        (void)FAIL_CODE(EEXIST);
+        return NULL;
+    }
+    if (S_ISDIR(mode))
+        companion_put(&change, path, NULL, mode);
+    else if (!put_empty(&change, folder.ws, path, mode))
+        return NULL;
+    return apply(folder, &change, path);
+}
+
+/* The copy is synced, since the user has written nothing that power loss could excuse. */
+static bool put_copy(struct change *change, struct model_folder folder, const char *from,
+                     const struct stat *status, const char *to)
+{
+    char real[PATH_MAX];
+    AUTO_INTAKE struct intake intake = {0};
+    if (!companion_path(folder.companions, from, real))
+        return false;
+    AUTO_BYTES struct bytes *original = bytes_of_file(real, (uint64_t)status->st_size);
+    if (!original || !intake_begin(&intake, folder.ws))
+        return false;
+    struct byte_reader reader = bytes_reader(original);
+    if (!intake_copy(&intake, &reader) || !intake_finish(&intake, true))
+        return false;
+    companion_put(change, to, intake.bytes, status->st_mode | S_IWUSR);
+    return true;
+}
+
+struct node *folder_take_over(struct model_folder folder, const char *path, bool keep_bytes)
+{
+    AUTO_CHANGE struct change change = {0};
+    struct shown shown;
+    if (!look_at_existing(&shown, folder, path))
+        return NULL;
+    /* If another writer got there first, both must use its file. */
+    if (shown.node)
+        return shown.node;
+    if (!companion_cover(&change, folder.companions, path, &shown))
+        return NULL;
+    bool staged = keep_bytes ? put_copy(&change, folder, path, &shown.status, path)
+                             : put_empty(&change, folder.ws, path, shown.status.st_mode | S_IWUSR);
+    return staged ? apply(folder, &change, path) : NULL;
+}
+
+static bool check_covered(void *draft, const char *path, const struct companion *found)
+{
+    return found->fate != FATE_CARRIED || companion_is_covered(draft, path) || FAIL_CODE(ENOTEMPTY);
+}
+
+static bool check_removable(struct model_folder folder, const char *path, const struct shown *shown)
+{
+    if (!shown_is_folder(shown))
+        return true;
+    if (shown->node && shown->node->folder->live)
+        return FAIL_CODE(ENOTEMPTY);
+    return !shown->on_disk ||
+           companions_walk(folder.companions, path, check_covered, &folder.ws->draft);
+}
+
+bool folder_remove(struct model_folder folder, const char *path)
+{
+    AUTO_CHANGE struct change change = {0};
+    struct shown shown;
+    if (!look_at_existing(&shown, folder, path) || !check_removable(folder, path, &shown))
+        return false;
+    if (!companion_cover(&change, folder.companions, path, &shown))
+        return false;
+    if (shown.node)
+        change_remove(&change, companion_node_path(&change, path));
+    return directory_apply(folder.ws, &change);
+}
+
+struct moving {
+    struct model_folder folder;
+    const char *from, *to;
+    struct change change;
+};
+
+/* Adds the effects for what the disk shows at `path`, which is `from` or lies below it. */
+static bool move_from_disk(struct moving *moving, const char *path, const struct shown *shown)
+{
+    char to[PATH_MAX];
+    if (!shown->on_disk)
+        return true;
+    if (!path_format(to, "%s%s", moving->to, path + strlen(moving->from)) ||
+        !companion_cover(&moving->change, moving->folder.companions, path, shown))
+        return false;
+    if (!S_ISDIR(shown->status.st_mode))
+        return put_copy(&moving->change, moving->folder, path, &shown->status, to);
+    companion_put(&moving->change, to, NULL, FOLDER_MODE);
+    return true;
+}
+
+static bool move_inner(void *context, const char *path, const struct companion *found)
+{
+    struct moving *moving = context;
+    struct shown shown;
+    if (!companion_look(&shown, &moving->folder.ws->draft, moving->folder.companions, path))
+        return false;
+    return move_from_disk(moving, path, &shown);
+}
+
+static bool check_rename(const struct moving *moving, const struct shown *moved,
+                         const struct shown *replaced)
+{
+    if (path_within(moving->to, moving->from))
+        return FAIL_CODE(EINVAL);
+    if (!shown_exists(replaced))
+        return check_parent(moving->folder, moving->to);
+    if (shown_is_folder(moved) != shown_is_folder(replaced))
+        return FAIL_CODE(shown_is_folder(moved) ? ENOTDIR : EISDIR);
+    return check_removable(moving->folder, moving->to, replaced);
+}
+
+static bool add_rename(struct moving *moving)
+{
+    struct change *change = &moving->change;
+    struct shown moved, replaced;
+    if (!look_at_existing(&moved, moving->folder, moving->from) ||
+        !look(&replaced, moving->folder, moving->to) || !check_rename(moving, &moved, &replaced))
+        return false;
+    if (!companion_cover(change, moving->folder.companions, moving->to, &replaced))
+        return false;
+    if (moved.node)
+        change_move(change, companion_node_path(change, moving->from),
+                    companion_node_path(change, moving->to));
+    if (!move_from_disk(moving, moving->from, &moved))
+        return false;
+    if (!moved.on_disk || !shown_is_folder(&moved))
+        return true;
+    return companions_walk(moving->folder.companions, moving->from, move_inner, moving);
+}
+
+bool folder_rename(struct model_folder folder, const char *from, const char *to)
+{
+    struct moving moving = {folder, from, to};
+    bool ok =
+        str_eq(from, to) || (add_rename(&moving) && directory_apply(folder.ws, &moving.change));
+    change_free(&moving.change);
+    return ok;
+}
