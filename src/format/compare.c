@@ -37,10 +37,8 @@ static bool compare_tensor(struct comparison *found, const struct source *before
     difference.reshaped = !spec_same_shape(&tensor->spec, &difference.after->spec);
     if (!compare_values(&difference, before, after))
         return false;
-    if (difference.retyped || difference.reshaped || difference.changed)
-        return VEC_PUSH(&found->tensors, difference);
-    found->same++;
-    return true;
+    bool differs = difference.retyped || difference.reshaped || difference.changed;
+    return !differs || VEC_PUSH(&found->tensors, difference);
 }
 
 static bool compare_metadata(struct comparison *found, const struct metadata *before,
@@ -124,7 +122,8 @@ static bool keep_unless(string_list *kept, const string_list *names, const struc
     return true;
 }
 
-static bool keep_unexplained(struct comparison *net, const struct comparison *by_name)
+static bool keep_unexplained(struct comparison *net, const struct comparison *by_name,
+                             const struct source *before, const struct source *after)
 {
     AUTO_MAP struct map left = {0};
     AUTO_MAP struct map arrived = {0};
@@ -137,13 +136,23 @@ static bool keep_unexplained(struct comparison *net, const struct comparison *by
         return false;
     VEC_EACH (difference, &by_name->tensors) {
         const char *name = difference->before->name;
-        bool has_left = map_get(&left, name) != NOT_FOUND;
-        bool has_arrived = map_get(&arrived, name) != NOT_FOUND;
-        if (!has_left && !has_arrived && !VEC_PUSH(&net->tensors, *difference))
-            return false;
-        if (has_left != has_arrived && !VEC_PUSH(has_left ? &net->added : &net->removed, name))
+        if (map_get(&left, name) != NOT_FOUND || map_get(&arrived, name) != NOT_FOUND)
+            continue;
+        if (!VEC_PUSH(&net->tensors, *difference))
             return false;
     }
+    size_t unmoved = 0;
+    VEC_EACH (tensor, &before->tensors) {
+        if (!source_find(after, tensor->name))
+            continue;
+        bool has_left = map_get(&left, tensor->name) != NOT_FOUND;
+        bool has_arrived = map_get(&arrived, tensor->name) != NOT_FOUND;
+        unmoved += !has_left && !has_arrived;
+        if (has_left != has_arrived &&
+            !VEC_PUSH(has_left ? &net->added : &net->removed, tensor->name))
+            return false;
+    }
+    net->same = unmoved - net->tensors.count;
     return true;
 }
 
@@ -151,13 +160,14 @@ bool compare_with_moves(struct comparison *net, const struct comparison *by_name
                         const struct source *before, const struct source *after)
 {
     struct unmatched gone = {before}, come = {after};
-    *net = (struct comparison){.same = by_name->same};
+    *net = (struct comparison){0};
     bool ok = list_unmatched(&gone, &by_name->removed, by_name) &&
               list_unmatched(&come, &by_name->added, by_name) &&
               find_moved(&net->moved, &gone, &come);
     free(gone.tensors.items);
     free(come.tensors.items);
-    if (!ok || !keep_unexplained(net, by_name) || !list_uncompared(net, before, after))
+    if (!ok || !keep_unexplained(net, by_name, before, after) ||
+        !list_uncompared(net, before, after))
         return false;
     return compare_metadata(net, &before->metadata, &after->metadata);
 }

@@ -21,8 +21,10 @@ struct comparison {
     string_list uncompared; /* what either has lost, so nobody knows whether it differs */
     VEC(struct difference) tensors;
     VEC(struct metadata_difference) metadata;
-    moved_tensors moved; /* only from compare_with_moves() */
-    size_t same;         /* tensors that differ in nothing */
+
+    /* Only compare_with_moves() fills in these two. */
+    moved_tensors moved;
+    size_t same; /* tensors that have not moved, and differ in nothing */
 };
 
 /* Free it either way. It points into the sources. */

@@ -14,6 +14,7 @@ format_sources = files(
   'index_write.c',
   'metadata.c',
   'moved.c',
+  'moved_along.c',
   'open.c',
   'pipeline.c',
   'quant/bitsandbytes.c',

@@ -84,8 +84,8 @@ static bool visit_heaps(moved_tensors *moved, struct candidate *first, struct ca
     return true;
 }
 
-static bool add_if_equal(moved_tensors *moved, struct source_tensor before,
-                         struct source_tensor after)
+bool moved_add_if_equal(moved_tensors *moved, struct source_tensor before,
+                        struct source_tensor after)
 {
     const struct tensor *a = before.tensor, *b = after.tensor;
     if (str_eq(a->name, b->name) || a->size != b->size)
@@ -102,7 +102,7 @@ static bool add_if_equal(moved_tensors *moved, struct source_tensor before,
 static bool pair_up(moved_tensors *moved, struct heap heap)
 {
     for (struct candidate *a = heap.first, *b = heap.middle; a < heap.middle && b < heap.end;)
-        if (!add_if_equal(moved, a++->place, b++->place))
+        if (!moved_add_if_equal(moved, a++->place, b++->place))
             return false;
     return true;
 }
@@ -143,7 +143,8 @@ bool find_moved(moved_tensors *moved, const struct unmatched *before, const stru
         }
     }
     progress_begin("looking for moves", bytes);
-    bool ok = visit_heaps(moved, candidates, end, sift);
+    bool ok = visit_heaps(moved, candidates, end, sift) &&
+              find_moved_along(moved, before->source, after->source);
     progress_end();
     VEC_SORT(moved, compare_places_before);
     return ok;

@@ -20,3 +20,20 @@ struct unmatched {
 /* Each tensor is in at most one pair. The pairs are in the order of `before`. */
 MUST_CHECK bool find_moved(moved_tensors *moved, const struct unmatched *before,
                            const struct unmatched *after);
+
+/* What the two halves of that search share. */
+MUST_CHECK bool moved_add_if_equal(moved_tensors *moved, struct source_tensor before,
+                                   struct source_tensor after);
+MUST_CHECK bool find_moved_along(moved_tensors *moved, const struct source *before,
+                                 const struct source *after);
+
+static inline bool starts_name_part(const char *name, size_t at)
+{
+    return !at || name[at - 1] == '.' || name[at - 1] == '/';
+}
+
+/* The lengths of the starts of two names, without the whole parts that both end in. */
+struct stems {
+    size_t from, to;
+};
+struct stems stems_of_move(const char *from, const char *to);

@@ -1,5 +1,7 @@
 #include "listing/moves.h"
 
+#include "format/moved.h"
+
 /* A name, and how it changes: its first `stem` bytes become the first `to_stem` bytes of `to`. */
 struct move {
     const char *name, *to; /* `to` is NULL if it stays */
@@ -7,23 +9,10 @@ struct move {
 };
 typedef VEC(struct move) move_list;
 
-static bool starts_part(const char *name, size_t at)
-{
-    return !at || name[at - 1] == '.' || name[at - 1] == '/';
-}
-
 static struct move describe(const char *name, const char *to)
 {
-    struct move move = {name, to, strlen(name), strlen(to)};
-    for (size_t a = move.stem, b = move.to_stem; a && b && name[a - 1] == to[b - 1];) {
-        a--;
-        b--;
-        if (starts_part(name, a) && starts_part(to, b)) {
-            move.stem = a;
-            move.to_stem = b;
-        }
-    }
-    return move;
+    struct stems stems = stems_of_move(name, to);
+    return (struct move){name, to, stems.from, stems.to};
 }
 
 static bool is_same_move(const struct move *a, const struct move *b)
@@ -75,7 +64,7 @@ static size_t pattern_length(const struct move *move, const struct stretch *stre
     size_t length = (size_t)max_u64(telling_length(move->name, stretch->before),
                                     telling_length(move->name, stretch->after));
     length = (size_t)max_u64(length, move->stem);
-    while (move->name[length] && !starts_part(move->name, length))
+    while (move->name[length] && !starts_name_part(move->name, length))
         length++;
     return length;
 }

@@ -39,6 +39,26 @@ def test_a_renumbering(diff, model):
     assert labels == ["removed"] * 2 + ["moved"] * 12 + ["changed"] * 12 + ["summary"]
 
 
+def test_what_all_layers_have_alike_moves_only_with_its_whole_layer(diff):
+    def stack(weights, biases):
+        parts = {"mask": [1] * len(weights), "w": weights, "b": biases}
+        return Model(
+            {f"h.{n}.{part}": floats([v]) for part, row in parts.items() for n, v in enumerate(row)}
+        )
+
+    before = stack([10, 11, 12, 13], [20, 21, 22, 23])
+    assert diff(before, stack([10, 12, 13], [20, 22, 23]), "--fold") == [
+        *(f"removed h.1.{part}" for part in ("mask", "w", "b")),
+        "moved h.{2..3}.* -> h.{1..2}.*",
+        "summary 6 moved, 3 removed, 3 the same",
+    ]
+    assert diff(before, stack([11, 10, 12, 13], [20, 21, 22, 23]), "--fold") == [
+        "moved h.0.w -> h.1.w",
+        "moved h.1.w -> h.0.w",
+        "summary 2 moved, 10 the same",
+    ]
+
+
 def test_a_new_prefix(diff, model):
     after = Model({f"net.{name}": tensor for name, tensor in model.tensors.items()})
     assert diff(model, after, "--fold") == ["moved * -> net.*", "summary 25 moved, 0 the same"]
