@@ -362,6 +362,7 @@ const struct command check_command = {
         "  --values      also read every tensor, and count NaN and Inf as problems,\n"
         "                as well as the wrong checksums of a checkpoint; note weight\n"
         "                matrices that are all zeros\n"
+        "  -o variant=V  take a folder's weights of that variant, such as fp16\n"
         "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
         "  -o untie      count a checkpoint's tied tensors in full\n"
         "  -o dequantize[=DTYPE]\n"

@@ -77,6 +77,7 @@ const struct command convert_command = {
             "  --except GLOB        copy the matching tensors as they are; it can be repeated\n"
             "  -o shard_size=SIZE   reshard a folder output, such as 5G or 500M\n"
             "  -o repair            write a valid model from a damaged one, without what is lost\n"
+            "  -o variant=NAME      take a folder's weights of that variant, such as fp16\n"
             "  -o key=NAME          the top-level key of a checkpoint that holds the model\n"
             "                       (default: state_dict, if it has one); key= takes everything\n"
             "  -o untie             store a checkpoint's tied tensors in full\n"

@@ -51,6 +51,7 @@ const struct command diff_command = {
     .help = "Each is a SOURCE, or a mountpoint with its staged edits. Exits 1 if they differ.\n"
             "A tensor that has only another name is listed as moved.\n" FOLD_HELP
             "  --sort        put the largest error first, by relative L2\n"
+            "  -o variant=V  take a folder's weights of that variant, such as fp16\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
             "  -o untie      compare a checkpoint's tied tensors in full\n"
             "  -o dequantize[=DTYPE]\n"

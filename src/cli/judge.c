@@ -30,12 +30,18 @@ static bool may_be_checkpoint(const char *given, const char *variant)
            !strstr(path_name(model), SAFETENSORS_SUFFIX);
 }
 
-static void survey_reading(struct situation *situation, const struct invocation *invocation)
+/* How many of the operands, from the first on, the options are for. */
+static size_t count_models(const struct invocation *invocation)
 {
     const struct command *command = invocation->command;
-    size_t models =
-        command->reads_every_operand ? invocation->operands.count : command->min_operands;
-    for (size_t i = 0; i < models; i++) {
+    if (command->family != FAMILY_READ)
+        return 1;
+    return command->reads_every_operand ? invocation->operands.count : command->min_operands;
+}
+
+static void survey_reading(struct situation *situation, const struct invocation *invocation)
+{
+    for (size_t i = 0; i < count_models(invocation); i++) {
         const char *given = invocation->operands.items[i];
         if (find_mount_at(given, &situation->mount))
             situation->on_mount = true;
@@ -82,11 +88,10 @@ static bool refuse(const struct invocation *invocation, const struct situation *
 }
 
 /* Of two models that are compared, one with the variant is enough. In doubt there is one. */
-static bool finds_variant(const struct invocation *invocation, const struct situation *situation)
+static bool finds_variant(const struct invocation *invocation)
 {
     const char *variant = invocation->model.checkpoint.variant;
-    size_t models = situation->family == FAMILY_READ ? invocation->command->min_operands : 1;
-    for (size_t i = 0; i < models; i++) {
+    for (size_t i = 0; i < count_models(invocation); i++) {
         const char *given = invocation->operands.items[i];
         char model[PATH_MAX];
         struct mount_entry mount;
@@ -101,7 +106,7 @@ static bool finds_variant(const struct invocation *invocation, const struct situ
 static bool judge_variant(const struct invocation *invocation, const struct situation *situation,
                           const struct given_option *given, string_list *repeats)
 {
-    if (finds_variant(invocation, situation))
+    if (finds_variant(invocation))
         return true;
     if (situation->on_mount || *situation->mount.point)
         return VEC_PUSH(repeats, given->spelling);

@@ -127,6 +127,7 @@ const struct command ls_command = {
         "                  of zeros and of NaN and Inf\n"
         "  --no-fold       give every tensor its own row\n"
         "  --except GLOB   leave the matching tensors out; it can be repeated\n"
+        "  -o variant=V    take a folder's weights of that variant, such as fp16\n"
         "  -o key=NAME     the top-level key of a checkpoint that holds the model; key= for all\n"
         "  -o untie        list a checkpoint's tied tensors in full\n"
         "  -o dequantize[=DTYPE]\n"

@@ -105,7 +105,9 @@ const struct command mount_command = {
     .synopsis = "[mount] SOURCE MOUNTPOINT [-f] [-d] [-s] [-o OPTIONS]",
     .summary = "Mount a model: a .safetensors file, an index, a PyTorch checkpoint, or a folder.",
     .help =
-        "Options for mounting:\n"
+        "The folder may be a diffusers pipeline. hf:ORG/NAME[@REVISION] is a model in the\n"
+        "Hugging Face cache.\n"
+        "\nOptions for mounting:\n"
         "  -f                    stay in the foreground\n"
         "  -d                    the same, and print every FUSE request\n"
         "  -s                    use a single thread\n"
@@ -118,6 +120,7 @@ const struct command mount_command = {
         "  -o stage=DIR          stage edits there instead of beside the model\n"
         "  -o history=SIZE       keep at most that many replaced bytes for undo; 0 for none\n"
         "  -o repair             make a damaged model writable, and write a valid one\n"
+        "  -o variant=NAME       open a folder's weights of that variant, such as fp16\n"
         "  -o key=NAME           a checkpoint's top-level key for the model; key= for all\n"
         "  -o untie              show a checkpoint's tied tensors in full, not as symlinks\n"
         "  -o dequantize[=DTYPE]\n"

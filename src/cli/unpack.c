@@ -22,6 +22,7 @@ const struct command unpack_command = {
     .summary = "Write the files that a mount would show into a plain folder. Needs no FUSE.",
     .help = "  -o tree       turn the dots in names into folders\n"
             "  -o repair     unpack the complete tensors of an incomplete model\n"
+            "  -o variant=V  take a folder's weights of that variant, such as fp16\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"
             "  -o untie      unpack a checkpoint's tied tensors in full, not as symlinks\n"
             "  -o dequantize[=DTYPE]\n"

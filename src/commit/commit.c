@@ -124,9 +124,6 @@ static bool review(struct commit *commit)
         return false;
     if (plan->problems.count)
         return refuse_problems(plan);
-    VEC_EACH (file, &commit->review.layout.files)
-        if (strchr(file->name, '/') && has_work(commit))
-            return FAIL(ENOTSUP, "weights in subfolders cannot be written yet");
     if (commit->request.unattended && ws->resumed && plan_has_changes(plan))
         return FAIL(EAGAIN,
                     "the edits were resumed from an earlier mount, and this one only browsed");
@@ -206,8 +203,7 @@ static struct journal_head next_head(const struct commit *commit)
 {
     const struct layout *layout = &commit->review.layout;
     struct journal_head head = {true, *commit->ws->output, commit->ws->draft.nested};
-    snprintf(head.model, sizeof head.model, "%s",
-             layout->index_name ? layout->index_name : layout->files.items[0].name);
+    snprintf(head.model, sizeof head.model, "%s", layout_model_name(layout));
     return head;
 }
 

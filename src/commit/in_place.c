@@ -45,7 +45,7 @@ static bool check_shape(const struct laid_file *file)
         return DECLINE("the tensors of %s change in size", file->name);
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
         const struct tensor *was = at->tensor->was;
-        if (!was)
+        if (!was || was != at->anchor)
             return DECLINE("tensors are added to %s", file->name);
         if (was->offset != shard->data_start + at->offset)
             return DECLINE("tensors move within %s", file->name);

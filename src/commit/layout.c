@@ -257,12 +257,14 @@ bool layout_build(struct layout *layout, const struct plan *plan, struct layout_
         if (!lay_component(layout, i, goal))
             return false;
     assert(layout->placed.count == plan->tensors.count);
-    if (layout->indexes.count && !source_is_pipeline(plan->source)) {
-        layout->index_name = layout->indexes.items->name;
-        layout->index = layout->indexes.items->text;
-        layout->index_changed = layout->indexes.items->changed;
-    }
     return true;
+}
+
+const char *layout_model_name(const struct layout *layout)
+{
+    if (source_is_pipeline(layout->plan->source))
+        return path_name(layout->plan->source->path);
+    return layout->indexes.count ? layout->indexes.items[0].name : layout->files.items[0].name;
 }
 
 void layout_free(struct layout *layout)

@@ -55,9 +55,6 @@ struct layout {
     VEC(struct placed) placed;
     VEC(struct laid_file) files;    /* a shard that has lost all its tensors has `count` 0 */
     VEC(struct laid_index) indexes; /* one for each component that is sharded */
-    const char *index_name;         /* NULL for a single file */
-    struct buf index;
-    bool index_changed;
     string_list notices;
     struct arena arena;
 };
@@ -72,6 +69,9 @@ static inline bool layout_keeps(const struct layout *layout, const struct laid_f
 {
     return file->count || !file->is_indexed;
 }
+
+/* The name of the file that will name the whole model. */
+const char *layout_model_name(const struct layout *layout);
 
 /* Appends an index, with `names[i]` for the name of file i. */
 MUST_CHECK bool layout_write_index(const struct layout *layout, const struct laid_index *index,

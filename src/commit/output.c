@@ -72,17 +72,18 @@ static bool fill(const struct layout *layout, const struct laid_file *file, stru
 }
 
 /* The last line of defence against a fault in the layout: the strict reader must agree with it. */
-static bool parse_back(const struct laid_file *file, const char *path)
+static bool parse_back(const struct source *source, const struct laid_file *file, const char *path)
 {
     AUTO_SOURCE struct source *written = source_open(path);
     if (!written)
         return FAIL_IN("cannot read back the new %s", file->name);
+    size_t prefix = strlen(component_at(source, file->component).prefix);
     bool agrees = written->tensors.count == file->count &&
                   !written->fault_counts[FAULT_REPAIRABLE] &&
                   !written->fault_counts[FAULT_DATA_MISSING];
     for (const struct placed *at = file->tensors; agrees && at < file->tensors + file->count;
          at++) {
-        const struct tensor *found = source_find(written, at->tensor->name);
+        const struct tensor *found = source_find(written, at->tensor->name + prefix);
         agrees = found && found->offset == file->data_start + at->offset &&
                  found->size == at->tensor->size && spec_equal(&found->spec, at->tensor->spec);
     }
@@ -128,7 +129,7 @@ static bool write_file(const struct writer *writer, const struct laid_file *file
         return false;
     if (!(swap ? swap_seal(swap, position, out) : file_sync(out)))
         return false;
-    return text || parse_back(file, path);
+    return text || parse_back(writer->layout->plan->source, file, path);
 }
 
 static bool write_for_swap(const struct writer *writer, const struct laid_file *file,

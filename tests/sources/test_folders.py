@@ -211,3 +211,28 @@ def test_hundreds_of_shards_under_a_low_soft_limit(stfs, folder):
 def test_more_shards_than_the_hard_limit_names_the_way_out(stfs, folder):
     shards.write(folder, many_parts(80))
     assert "ulimit -n" in stfs.sh('prlimit --nofile=64:64 stfs check "$1"', folder, code=3).output
+
+
+@pytest.mark.parametrize("to_output", [False, True])
+def test_shards_in_a_subfolder(stfs, folder, parts, tmp_path, to_output):
+    parts = {f"weights/f32/{name}": part for name, part in parts.items()}
+    (folder / "weights/f32").mkdir(parents=True)
+    shards.write(folder, parts)
+    saved = tmp_path / "out" if to_output else folder
+    mnt = stfs.mount(folder, *([f"output={saved}"] if to_output else []))
+    mnt.sh("rm layers.2.* norm.weight.*")
+    del (
+        parts[f"weights/f32/{shards.name(2)}"],
+        parts[f"weights/f32/{shards.name(3)}"]["norm.weight"],
+    )
+    assert shards.load_parts(mnt / ".as/model") == parts
+    assert files.names(mnt / ".as/model") == [INDEX, "weights"]
+    mnt.umount()
+    assert shards.load_parts(saved) == parts
+    assert files.names(saved / "weights/f32") == [shards.name(1), shards.name(3)]
+
+
+def test_a_subfolder_of_shards_cannot_lead_out(stfs, folder, model, tmp_path):
+    (folder / "weights").symlink_to(tmp_path)
+    shards.write(folder, {"weights/out.safetensors": model})
+    assert "symlink leads out" in stfs.refusal(folder, "repair").message

@@ -1,5 +1,6 @@
 """A diffusers pipeline is one model, with a folder for each component."""
 
+import itertools
 import json
 
 import pytest
@@ -127,3 +128,145 @@ def test_a_variant_counts_where_a_component_has_it(stfs, pipeline, components):
     assert shown(stfs.mount(pipeline, "ro")) == pipelines.sample()
     assert shown(stfs.mount(pipeline, "ro,variant=fp16")) == components
     assert stfs.refusal(pipeline, "variant=bf16").code == 2
+
+
+EDITS = """
+    rm text_encoder/layers.2.*
+    mv unet/mid.w.bin unet/middle.bin; mv unet/mid.w.json unet/middle.json
+    mv vae/decoder.w.* unet
+    ln -s conv_in.weight.bin vae/twin.bin
+    sed -i s/sharp/soft/ vae/__metadata__.json
+"""
+
+
+def edit(components):
+    """What EDITS does."""
+    text_encoder, unet, vae = components.values()
+    del text_encoder["layers.2.bias"], text_encoder["layers.2.weight"]
+    unet.rename("mid.w", "middle")
+    unet.metadata["out.w"] = "middle"
+    unet["decoder.w"] = vae.tensors.pop("decoder.w")
+    vae.metadata |= {"note": "soft", "twin": "conv_in.weight"}
+    return components
+
+
+def listed(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+
+
+@pytest.mark.parametrize("options", ["rw", "inplace", "output={}", "output={},shard_size=16"])
+def test_edits_are_tried_and_saved(stfs, pipeline, components, tmp_path, options):
+    before = listed(pipeline)
+    saved = tmp_path / "out" if "output" in options else pipeline
+    mnt = stfs.mount(pipeline, options.format(saved))
+    mnt.sh(EDITS)
+    assert pipelines.load(mnt / ".as/model") == edit(components)
+    tried = listed(mnt / ".as/model")
+    mnt.commit()
+    assert shown(mnt) == pipelines.load(saved) == components
+
+    components["vae"].patch("conv_in.weight", 0, b"next")
+    files.write_at(mnt / "vae/conv_in.weight.bin", 0, b"next")
+    mnt.crash()
+    stfs.mount(pipeline, options.format(saved)).umount()
+    assert pipelines.load(saved) == components
+    assert listed(saved) == tried
+    if "shard_size" not in options:
+        assert tried == [name for name in before if not name.endswith(shards.name(2))]
+    if saved != pipeline:
+        assert pipelines.load(pipeline) == pipelines.sample()
+
+
+def test_only_changed_files_are_rewritten(stfs, pipeline):
+    before = {name: shards.identities(pipeline / name) for name in pipelines.sample()}
+    stfs.run("cast", pipeline, "f16", "vae/*")
+    stfs.run("commit", pipeline)
+    changed = {name: shards.changed_since(was, pipeline / name) for name, was in before.items()}
+    assert changed == {"text_encoder": set(), "unet": set(), "vae": {WEIGHTS}}
+
+
+def test_tensors_trade_components_at_the_same_offset(stfs, pipeline, components):
+    mnt = stfs.mount(pipeline, "inplace")
+    mnt.sh("rm unet/out.w.*; mv unet/mid.w.* vae; mv vae/decoder.w.* unet")
+    mnt.umount()
+    unet, vae = components["unet"], components["vae"]
+    unet["decoder.w"], vae["mid.w"] = vae.tensors.pop("decoder.w"), unet.tensors.pop("mid.w")
+    del unet.metadata["out.w"]
+    assert pipelines.load(pipeline) == components
+
+
+def test_edits_resume_in_the_other_layout(stfs, pipeline, components):
+    mnt = stfs.mount(pipeline)
+    mnt.sh(EDITS)
+    mnt.crash()
+    mnt = stfs.mount(pipeline, "tree")
+    assert (mnt / "unet/decoder/w.bin").exists()
+    mnt.umount()
+    assert pipelines.load(pipeline) == edit(components)
+
+
+def test_names_that_need_escapes_or_stand_ins(stfs, pipeline, components):
+    for name in ["a/b", ".x", "vae/w", "long" * 80]:
+        components["unet"][name] = Tensor.random("F32", [1], seed=name)
+    components["unet"].write(pipeline / "unet" / WEIGHTS)
+    mnt = stfs.mount(pipeline)
+    assert (mnt / "unet/vae%2Fw.bin").exists()
+    mnt.sh("rm unet/long* unet/conv_in.*")
+    stfs.run("discard", mnt, "unet/long*")
+    mnt.umount()
+    del components["unet"]["conv_in.weight"]
+    assert pipelines.load(pipeline) == components
+
+
+def test_an_output_has_only_the_chosen_variant(stfs, pipeline, components, tmp_path):
+    half = "diffusion_pytorch_model.fp16.safetensors"
+    components["unet"]["mid.w"] = Tensor.random("F16", [2, 2])
+    components["unet"].write(pipeline / "unet" / half)
+    stfs.run("convert", pipeline, "out", "-o", "variant=fp16")
+    assert files.names(tmp_path / "out/unet") == ["config.json", half]
+    assert pipelines.load(tmp_path / "out") == components
+
+
+def commit_until_killed(stfs, folder, call, number, *rules):
+    """Kills `stfs commit` as it starts that system call for the `number`th time, if it does."""
+    # LeakSanitizer cannot work in a process that is being traced.
+    command = ["strace", "-E", "ASAN_OPTIONS=abort_on_error=1:detect_leaks=0", "-o", "trace"]
+    command += [f"-einject={call}:signal=KILL:when={number}", *rules]
+    return stfs.sh('"$@" || exit', *command, "stfs", "commit", folder, code=(0, 137)).returncode
+
+
+def stage_copy(stfs, tmp_path, number):
+    stfs.sh('cp -a models "$1"', str(number))
+    return tmp_path / str(number)
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_kill_at_any_rename_leaves_a_whole_pipeline(stfs, pipeline, tmp_path, has_links):
+    mnt = stfs.mount(pipeline)
+    mnt.sh(EDITS)
+    mnt.crash()
+    old, new = pipelines.sample(), edit(pipelines.sample())
+    rules = [] if has_links else ["-einject=/^(sym)?link(at)?$:error=EPERM"]
+    for number in itertools.count(1):
+        copy = stage_copy(stfs, tmp_path, number)
+        if not commit_until_killed(stfs, copy, "/^rename", number, *rules):
+            break
+        assert not has_links or pipelines.load(copy) in (old, new)
+        stfs.run("status", copy, code=(0, 5))
+        assert pipelines.load(copy) in (old, new)
+        stfs.run("commit", copy)
+        assert pipelines.load(copy) == new
+        assert not list(copy.rglob("*stfs*"))
+    assert number > 4
+
+
+def test_a_commit_in_place_that_was_cut_off_is_finished(stfs, pipeline, components, tmp_path):
+    mnt = stfs.mount(pipeline)
+    for name in ("unet", "vae"):
+        files.write_at(mnt / name / "conv_in.weight.bin", 0, b"edit")
+        components[name].patch("conv_in.weight", 0, b"edit")
+    mnt.crash()
+    rules = ["-P", pipeline / "vae" / WEIGHTS, "-einject=/^f(data)?sync:signal=KILL"]
+    stfs.sh('strace "$@" stfs commit models -o inplace || exit', *rules, code=137)
+    assert "finishing" in stfs.run("check", pipeline).stderr
+    assert pipelines.load(pipeline) == components
