@@ -2,7 +2,7 @@
 
 #include "base/report.h"
 #include "base/text.h"
-#include "listing/rows.h"
+#include "listing/moves.h"
 #include "workspace/rename.h"
 #include "workspace/set.h"
 
@@ -103,7 +103,8 @@ static void add_rename_text(struct buf *out, const struct request *request,
     size_t ties = result->tie_count, tensors = result->names.count - ties;
     VEC_EACH (renamed, &result->names)
         rows_add(&rows, (struct fold_entry){renamed->from, renamed->to});
-    buf_rows(out, (struct row_style){"renamed", request->fold, " -> "}, &rows);
+    buf_moves_among(out, (struct row_style){"renamed", request->fold, " -> "}, &rows,
+                    &result->kept);
     buf_printf(out, "%s %zu tensor%s", request->dry_run ? "would rename" : "renamed", tensors,
                plural(tensors));
     if (ties)

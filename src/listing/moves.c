@@ -27,16 +27,15 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct move *)left)->name, ((const struct move *)right)->name);
 }
 
-static bool list_all(move_list *all, const struct rows *moves, const struct source *source)
+static bool list_all(move_list *all, const struct rows *moves, const string_list *names)
 {
     AUTO_MAP struct map moved = {0};
     VEC_EACH (entry, &moves->entries)
         if (!map_add(&moved, entry->name, 0, NULL) ||
             !VEC_PUSH(all, describe(entry->name, entry->to)))
             return false;
-    VEC_EACH (tensor, &source->tensors)
-        if (map_get(&moved, tensor->name) == NOT_FOUND &&
-            !VEC_PUSH(all, (struct move){tensor->name}))
+    VEC_EACH (name, names)
+        if (map_get(&moved, *name) == NOT_FOUND && !VEC_PUSH(all, (struct move){*name}))
             return false;
     VEC_SORT(all, compare_names);
     return true;
@@ -97,15 +96,15 @@ static void add_stretch(struct rows *rows, const struct stretch *stretch)
     }
 }
 
-void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
-               const struct source *source)
+void buf_moves_among(struct buf *out, struct row_style style, struct rows *moves,
+                     const string_list *names)
 {
     if (!style.fold || !moves->entries.count) {
         buf_rows(out, style, moves);
         return;
     }
     move_list all = {0};
-    struct rows patterns = {.failed = moves->failed || !list_all(&all, moves, source)};
+    struct rows patterns = {.failed = moves->failed || !list_all(&all, moves, names)};
     for (size_t first = 0, end; first < all.count; first = end) {
         const struct move *items = all.items;
         end = first + 1;
@@ -119,4 +118,15 @@ void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
     buf_rows(out, style, &patterns);
     free(all.items);
     rows_free(moves);
+}
+
+void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
+               const struct source *source)
+{
+    string_list names = {0};
+    if (style.fold && moves->entries.count)
+        VEC_EACH (tensor, &source->tensors)
+            moves->failed |= !VEC_PUSH(&names, tensor->name);
+    buf_moves_among(out, style, moves, &names);
+    free(names.items);
 }

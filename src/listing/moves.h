@@ -10,3 +10,6 @@
  */
 void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
                const struct source *source);
+/* The same, where `names` has at least every name that stays. */
+void buf_moves_among(struct buf *out, struct row_style style, struct rows *moves,
+                     const string_list *names);

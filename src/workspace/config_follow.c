@@ -81,6 +81,12 @@ static bool check_savable(const struct workspace *ws, const struct shown *shown,
     return access(real, W_OK) == 0 || FAIL(EINVAL, "you may not write it");
 }
 
+/* A conversion has no mount to point into. */
+static const char *home_of_config(const struct following *following)
+{
+    return following->ws->keeps_no_journal ? "the output's " : COMPANIONS_FOLDER "/";
+}
+
 static bool stage_config(struct following *following, const char *path)
 {
     char real[PATH_MAX];
@@ -108,8 +114,8 @@ static bool stage_config(struct following *following, const char *path)
     VEC_EACH (effect, &cover.effects)
         change_set(following->change, effect->path, &effect->face);
     companion_put(following->change, path, bytes, shown.node ? shown.node->face.mode : FILE_MODE);
-    notice(COMPANIONS_FOLDER "/%s %s %s", path, following->dry_run ? "would say" : "now says",
-           following->torch_name);
+    notice("%s%s %s %s", home_of_config(following), path,
+           following->dry_run ? "would say" : "now says", following->torch_name);
     return true;
 }
 
@@ -122,8 +128,8 @@ static bool follow(struct following *following, const char *prefix)
         return true;
     if (last_error()->code != EINVAL && last_error()->code != EACCES)
         return false;
-    notice("warning: " COMPANIONS_FOLDER "/%s stays as it is, and may name the old dtype: %s", path,
-           last_error()->message);
+    notice("warning: %s%s stays as it is, and may name the old dtype: %s",
+           home_of_config(following), path, last_error()->message);
     return true;
 }
 

@@ -24,6 +24,7 @@ struct renaming {
 void rename_result_free(struct rename_result *result)
 {
     free(result->names.items);
+    free(result->kept.items);
     arena_free(&result->arena);
 }
 
@@ -46,10 +47,11 @@ static bool consider(struct renaming *renaming, const char *name)
     uint32_t twin;
     if (!find_new_name(renaming, name, &renamed.to))
         return false;
+    if (!(renamed.from = arena_strdup(&result->arena, name)))
+        return false;
     if (!renamed.to)
-        return true;
-    if (!(renamed.from = arena_strdup(&result->arena, name)) ||
-        !map_add(&renaming->by_old_name, renamed.from, result->names.count, NULL) ||
+        return VEC_PUSH(&result->kept, renamed.from);
+    if (!map_add(&renaming->by_old_name, renamed.from, result->names.count, NULL) ||
         !map_add(&renaming->by_new_name, renamed.to, result->names.count, &twin))
         return false;
     if (twin != NOT_FOUND)

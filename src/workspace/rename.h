@@ -16,6 +16,7 @@ struct renamed {
 struct rename_result {
     VEC(struct renamed) names; /* the ties come last */
     size_t tie_count;
+    string_list kept; /* the names that stay */
     struct arena arena;
 };
 void rename_result_free(struct rename_result *result);

@@ -31,6 +31,15 @@ def test_a_renumbering_takes_one_line(stfs, mnt):
     )
 
 
+def test_rename_uses_a_pattern_only_where_nothing_stays(stfs, mnt):
+    call = ["rename", "-n", mnt, r"^model\.", "net."]
+    assert folded(stfs, *call)[:-1] == ["renamed model.* -> net.*"]
+    assert folded(stfs, *call, "--except", "*.11.norm.*")[:-1] == [
+        "renamed model.layers.{0..10}.* -> net.layers.{0..10}.*",
+        "renamed model.layers.11.mlp.up.weight -> net.layers.11.mlp.up.weight",
+    ]
+
+
 def test_a_terminal_folds_unless_told_not_to(stfs, mnt):
     mnt.sh("rm *.norm.*")
     for command in (["status"], ["discard", "-n"]):
