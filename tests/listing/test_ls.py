@@ -190,4 +190,4 @@ def test_a_pipeline_sums_by_component(stfs, tmp_path):
     mnt = stfs.mount(pipeline)
     shown = stfs.run("ls", pipeline).stdout
     assert shown.endswith("unet/out.w -> unet/mid.w\n")
-    assert (mnt / ".as/summary.txt").read_text() == shown
+    assert (mnt / ".as/summary.txt").read_text() == stfs.run("ls", mnt).stdout == shown

@@ -63,6 +63,8 @@ def test_folded_renames_spell_exactly_what_moved(stfs, folder, seed):
         (mnt / f"{old}.bin").rename(mnt / f"{new}.bin")
     spelled = []
     for line in folded(stfs, "status", mnt):
+        if line.startswith("warning"):
+            continue
         _, olds, _, news = line.split()
         for old, new in zip(unfold(olds), unfold(news), strict=True):
             if old.endswith("*"):
