@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from support import models, reference, shards
+from support import models, pipelines, reference, shards
 from support.models import Model, Tensor
 from support.processes import wait_until
 
@@ -101,6 +101,27 @@ def test_shards_in_turn(stfs, folder):
     assert shards.load(folder) == model
 
 
+def test_a_pipeline(stfs, folder):
+    components = pipelines.sample()
+    mnt = stfs.mount(pipelines.write(folder), "inplace")
+    for name in ("unet", "vae"):
+        patch(mnt / name, components[name], "conv_in.weight")
+    mnt.crash()
+
+    unet, vae = (folder / name / pipelines.WEIGHTS for name in ("unet", "vae"))
+    killer = traced("pwrite64:signal=KILL:when=4", unet, vae)
+    subprocess.run([*killer, stfs.executable, "commit", folder, "-o", "inplace"], check=False)
+    assert not reference.accepts(vae)
+    stfs.run("status", folder)
+    assert pipelines.load(folder) == components
+
+
+def test_the_index_of_a_component_counts_too(stfs, folder):
+    mnt = stfs.mount(pipelines.write(folder), "inplace")
+    mnt.sh("cd text_encoder; mv norm.weight.bin n.bin; mv norm.weight.json n.json")
+    assert "the index changes" in mnt.commit().stderr
+
+
 @pytest.mark.parametrize("write", [3, 4])
 def test_two_tensors_that_took_each_others_bytes(stfs, source, model, write):
     """By then one of them is overwritten, so the log alone has the bytes for the other."""
@@ -125,10 +146,7 @@ def test_a_changed_companion_is_never_left_behind(stfs, folder):
     (folder / "config.json").write_text("{}")
     mnt = stfs.mount(folder, "inplace")
     patch(mnt, model)
-    try:
-        (mnt / ".as/model/config.json").write_text('{"edited": true}')
-    except OSError:
-        pytest.skip("companions are read-only")
+    (mnt / ".as/model/config.json").write_text('{"edited": true}')
     assert DECLINED in mnt.commit().stderr
     assert (folder / "config.json").read_text() == '{"edited": true}'
     assert shards.load(folder) == model
