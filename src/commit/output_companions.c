@@ -3,6 +3,7 @@
 #include "base/copy.h"
 #include "base/report.h"
 #include "bytes/copy.h"
+#include "bytes/leaves.h"
 
 enum { NAMES_SHOWN = 20 };
 
@@ -108,6 +109,20 @@ static bool carry_if_empty(struct carrier *carrier, const char *folder)
            (path_join(inside, folder, ".") && new_folder_place(carrier->folder, inside, path));
 }
 
+static bool carry_file(struct companion_output output, const char *path, const char *from,
+                       const char *to)
+{
+    AUTO_BUF struct buf text = {0};
+    AUTO_CLOSE struct file out = NO_FILE;
+    if (!companion_rewrite(output.companions, path, &text))
+        return false;
+    if (!text.data)
+        return copy_file(from, to, false);
+    AUTO_BYTES struct bytes *bytes = bytes_of_text(&text);
+    struct planned_file file = {.path = path, .bytes = bytes};
+    return bytes && write_planned(output, &file, to, &out) && file_sync(out);
+}
+
 static bool carry(void *context, const char *path, const struct companion *found)
 {
     struct carrier *carrier = context;
@@ -126,7 +141,7 @@ static bool carry(void *context, const char *path, const struct companion *found
         !new_folder_place(carrier->folder, path, to))
         return false;
     if (!path_exists(to))
-        return copy_file(from, to, false);
+        return carry_file(carrier->output, path, from, to);
     notice("%s is left out, since the new weights have its name", path);
     return true;
 }

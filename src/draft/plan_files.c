@@ -48,6 +48,17 @@ static bool compare_bytes(struct bytes *bytes, const char *real, bool *same)
     return true;
 }
 
+static bool compare_text(struct bytes *bytes, const struct buf *shown, bool *same)
+{
+    AUTO_BUF struct buf text = {0};
+    if (bytes_size(bytes) != shown->length)
+        return true;
+    if (!read_companion_text(bytes, &text))
+        return false;
+    *same = memcmp(text.data, shown->data, text.length) == 0;
+    return true;
+}
+
 static bool is_as_on_disk(const struct planned_file *file, struct companions *companions,
                           bool *same)
 {
@@ -59,6 +70,11 @@ static bool is_as_on_disk(const struct planned_file *file, struct companions *co
     *same = !file->bytes && !is_there;
     if (!file->bytes || !is_there || bytes_are_suspect(file->bytes))
         return true;
+    AUTO_BUF struct buf shown = {0};
+    if (!companion_rewrite(companions, file->path, &shown))
+        return false;
+    if (shown.data)
+        return compare_text(file->bytes, &shown, same);
     return companion_path(companions, file->path, real) && compare_bytes(file->bytes, real, same);
 }
 

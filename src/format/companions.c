@@ -8,7 +8,9 @@
 #include "base/sys.h"
 #include "format/companion_names.h"
 #include "format/component.h"
+#include "format/config.h"
 #include "format/folder.h"
+#include "format/quant/config.h"
 #include "format/shard_set.h"
 
 /* A larger file goes by its time, as weights do. */
@@ -78,6 +80,27 @@ static bool lies_beside_own(const struct companions *companions, const char *pat
     char folder[PATH_MAX];
     path_folder(folder, path);
     return !strchr(path, '/') || holds_own(companions, folder);
+}
+
+static bool lies_beside_dense(const struct companions *companions, const char *path)
+{
+    if (!source_is_pipeline(companions->source))
+        return companions->is_dequantised && !strchr(path, '/');
+    VEC_EACH (component, &companions->source->components)
+        if (component->model->dense && starts_with(path, component->prefix) &&
+            !strchr(path + strlen(component->prefix), '/'))
+            return true;
+    return false;
+}
+
+bool companion_rewrite(const struct companions *companions, const char *path, struct buf *text)
+{
+    char real[PATH_MAX];
+    if (!str_eq(path_name(path), CONFIG_FILE) || !lies_beside_dense(companions, path))
+        return true;
+    if (!companion_path(companions, path, real) || !io_slurp(real, CONFIG_LIMIT, text))
+        return false;
+    return (buf_ok(text) && quant_config_strip(text)) || FAIL_IN("%s", real);
 }
 
 /* Beside an adapter or a projector, a usual name is that of another model. */
@@ -232,6 +255,8 @@ static enum fate fate_by_name(const struct companions *companions, const char *p
     if (map_get(&companions->own, path) != NOT_FOUND)
         return FATE_OWN;
     if (starts_with(name, ".stfs-") || (is_folder && names_stfs_folder(name)))
+        return FATE_NONE;
+    if (quant_config_is_side_file(name) && lies_beside_dense(companions, path))
         return FATE_NONE;
     if (*name == '.')
         return FATE_DOTFILE;

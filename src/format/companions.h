@@ -11,7 +11,7 @@
 
 enum fate {
     FATE_CARRIED,
-    FATE_NONE, /* nothing is there, or nothing but stfs's own */
+    FATE_NONE, /* nothing is there, or nothing but stfs's own or a quantisation's */
     FATE_OWN,  /* the model's weights, or their index */
     /* The rest are left out. */
     FATE_COPY,
@@ -32,6 +32,7 @@ struct companion {
 struct companions {
     char model[PATH_MAX];
     bool folder_was_named;
+    bool is_dequantised; /* the folder is that of a quantised model which shows as dense */
     const struct source *source;
     string_list own_files; /* the source's weights and indexes */
     struct map own, own_folders;
@@ -53,6 +54,12 @@ MUST_CHECK bool companion_path(const struct companions *companions, const char *
 /* What lies in a folder that is not carried has FATE_NONE. */
 MUST_CHECK bool companion_find(struct companions *companions, const char *path,
                                struct companion *found);
+/*
+ * The config of a dequantised model shows without its quantisation. Leaves `text` without data for
+ * any file that shows as it is on disk.
+ */
+MUST_CHECK bool companion_rewrite(const struct companions *companions, const char *path,
+                                  struct buf *text);
 /* Whether a new file there would be taken for the model's weights, or a folder holds those. */
 bool companion_is_reserved(const struct companions *companions, const char *path);
 

@@ -2,28 +2,32 @@
 
 #include "base/text.h"
 
-/* Turns Python's own words into zeros of the same length, so that every position stays. */
-static bool make_strict(struct buf *strict, const struct buf *text)
+void config_mask_nonfinite(struct buf *text)
 {
     static const char *const words[] = {"NaN", "Infinity"};
+    bool in_string = false;
+    for (size_t at = 0; at < text->length; at++) {
+        char *here = text->data + at;
+        in_string ^= *here == '"';
+        at += in_string && *here == '\\';
+        for (size_t i = 0; !in_string && i < COUNT_OF(words); i++) {
+            if (*here != *words[i] || !starts_with(here, words[i]))
+                continue;
+            memset(here, '0', strlen(words[i]));
+            here[1] = '.';
+        }
+    }
+}
+
+static bool make_strict(struct buf *strict, const struct buf *text)
+{
     if (bom_length(text->data, text->length))
         return FAIL(EINVAL, "it starts with a byte order mark, which Python's JSON reader refuses; "
                             "save it as plain UTF-8");
     buf_add(strict, text->data, text->length);
     if (!buf_ok(strict))
         return false;
-    bool in_string = false;
-    for (size_t at = 0; at < strict->length; at++) {
-        char *here = strict->data + at;
-        in_string ^= *here == '"';
-        at += in_string && *here == '\\';
-        for (size_t i = 0; !in_string && i < COUNT_OF(words); i++) {
-            if (*here != *words[i] || !starts_with(here, words[i]))
-                continue;
-            memset(here, ' ', strlen(words[i]));
-            *here = '0';
-        }
-    }
+    config_mask_nonfinite(strict);
     return true;
 }
 

@@ -17,6 +17,9 @@ struct config {
     struct arena arena;
 };
 
+/* Turns Python's own words into numbers of the same length, so that every position stays. */
+void config_mask_nonfinite(struct buf *text);
+
 /* Fails with EINVAL, naming the place, for a text that a loader would refuse. */
 MUST_CHECK bool config_check(const struct buf *text);
 /* The same, and it must be an object. Free it either way. */

@@ -24,6 +24,7 @@ struct model_file {
     const struct shard *shard;    /* a file that is on disk as it is */
     struct read_ahead ahead;
     struct shard companion;
+    struct buf rewritten;
     char companion_path[PATH_MAX];
     bool is_folder, holding;
 };
@@ -191,6 +192,12 @@ bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_l
 
 static bool open_companion(const char *path, struct model_file *file)
 {
+    if (!companion_rewrite(&file->snapshot->companions, path, &file->rewritten))
+        return false;
+    if (file->rewritten.data) {
+        file->text = &file->rewritten;
+        return true;
+    }
     file->shard = &file->companion;
     return companion_path(&file->snapshot->companions, path, file->companion_path) &&
            file_open_regular(&file->companion.file, file->companion_path, &file->companion.status);
@@ -236,6 +243,8 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
     uint64_t version = file->snapshot->generation;
     uint64_t size = file->laid ? file->laid->size : file->text ? file->text->length : 0;
     int64_t mtime = file->snapshot->time;
+    if (file->rewritten.data)
+        version = hash_string(file->rewritten.data, 0);
     /* An edit elsewhere leaves such a file, and the kernel's cache of it, as it is. */
     if (file->shard) {
         const struct stat *status = &file->shard->status;
@@ -267,6 +276,7 @@ static void close_file(struct view_file *base)
     read_ahead_free(&file->ahead);
     hold_contents(file, false);
     file_close(&file->companion.file);
+    buf_free(&file->rewritten);
     snapshot_unref(file->snapshot);
     free(file);
 }

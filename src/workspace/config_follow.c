@@ -102,7 +102,11 @@ static bool stage_config(struct following *following, const char *path)
     /* The fingerprint is taken before the reading, so that a change in between shows. */
     if (!companion_cover(&cover, &following->companions, path, &shown))
         return false;
-    if (!read_shown(&shown, real, &old) || !rewrite(&new, &old, following->torch_name))
+    if (!shown.node && !companion_rewrite(&following->companions, path, &old))
+        return false;
+    if (!old.data && !read_shown(&shown, real, &old))
+        return false;
+    if (!rewrite(&new, &old, following->torch_name))
         return false;
     if (str_eq(old.data, new.data))
         return true;

@@ -76,9 +76,12 @@ static bool put_copy(struct change *change, struct model_folder folder, const ch
 {
     char real[PATH_MAX];
     AUTO_INTAKE struct intake intake = {0};
-    if (!companion_path(folder.companions, from, real))
+    AUTO_BUF struct buf text = {0};
+    if (!companion_path(folder.companions, from, real) ||
+        !companion_rewrite(folder.companions, from, &text))
         return false;
-    AUTO_BYTES struct bytes *original = bytes_of_file(real, (uint64_t)status->st_size);
+    AUTO_BYTES struct bytes *original =
+        text.data ? bytes_of_text(&text) : bytes_of_file(real, (uint64_t)status->st_size);
     if (!original || !intake_begin(&intake, folder.ws))
         return false;
     struct byte_reader reader = bytes_reader(original);

@@ -118,6 +118,8 @@ bool workspace_companions(struct workspace *ws, const struct source *source,
     workspace_lock_shared(ws);
     bool moved = output_is_the_source(ws) && !ends_with(ws->output, SAFETENSORS_SUFFIX);
     workspace_unlock_shared(ws);
-    return companions_init(companions, moved ? source->path : ws->model,
-                           moved || ws->folder_was_named, source);
+    bool ok = companions_init(companions, moved ? source->path : ws->model,
+                              moved || ws->folder_was_named, source);
+    companions->is_dequantised = !moved && ws->options.checkpoint.dequantize;
+    return ok;
 }

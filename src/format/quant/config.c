@@ -2,9 +2,8 @@
 
 #include <ctype.h>
 
+#include "format/config.h"
 #include "format/quant/dense.h"
-
-#define CONFIG_LIMIT (64 * MIB)
 
 /* Where makers put their settings if config.json has none. */
 static const struct side_file {
@@ -35,7 +34,7 @@ static bool read_file(const struct source *source, const char *name, struct buf 
         return true;
     if (!io_slurp(path, CONFIG_LIMIT, text) || !buf_ok(text))
         return false;
-    settings_mask_nonfinite(text->data, text->length);
+    config_mask_nonfinite(text);
     return settings_read(settings, span_of(text)) || FAIL_IN("%s", path);
 }
 
@@ -103,7 +102,7 @@ static bool read_comfy_layers(struct quant_config *config, const struct source *
 bool quant_config_read(struct quant_config *config, const struct source *source)
 {
     const struct settings *model = &config->model;
-    if (!read_file(source, "config.json", &config->text, &config->model) ||
+    if (!read_file(source, CONFIG_FILE, &config->text, &config->model) ||
         !settings_read(&config->text_model, object_at(model, "text_config")))
         return false;
     if (has_comfy_markers(source))
@@ -201,7 +200,7 @@ bool quant_config_strip(struct buf *text)
     buf_add(&masked, text->data, text->length);
     if (!buf_ok(&masked))
         return false;
-    settings_mask_nonfinite(masked.data, masked.length);
+    config_mask_nonfinite(&masked);
     struct stripping stripping = {masked.data, text->data};
     bool stripped = strip_object(&stripping, span_of(&masked)) && buf_ok(&stripping.out);
     buf_free(stripped ? text : &stripping.out);

@@ -29,20 +29,6 @@ void settings_free(struct settings *settings)
     *settings = (struct settings){0};
 }
 
-void settings_mask_nonfinite(char *text, size_t length)
-{
-    bool in_string = false;
-    for (size_t i = 0; i < length; i++) {
-        const char *word = text[i] == 'N' ? "NaN" : "Infinity";
-        if (text[i] == '"')
-            in_string = !in_string;
-        else if (in_string)
-            i += text[i] == '\\';
-        else if (length - i >= strlen(word) && memcmp(text + i, word, strlen(word)) == 0)
-            memset(text + i, '9', strlen(word));
-    }
-}
-
 struct json_span settings_get(const struct settings *settings, const char *key)
 {
     uint32_t at = map_get(&settings->by_key, key);

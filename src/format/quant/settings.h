@@ -22,9 +22,6 @@ MUST_CHECK bool settings_read(struct settings *settings, struct json_span object
 void settings_free(struct settings *settings);
 #define AUTO_SETTINGS CLEANUP(settings_free)
 
-/* Python writes NaN and Infinity, which JSON lacks. They become numbers of the same length. */
-void settings_mask_nonfinite(char *text, size_t length);
-
 /* Its `at` is NULL if the key is absent or null. */
 struct json_span settings_get(const struct settings *settings, const char *key);
 /* Whether the value is that string, in upper or lower case. */
