@@ -4,6 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 venv=$root/build/venv
 torch_env=$root/build/torch
+makers=$root/build/makers
 # shellcheck disable=SC2034  # Read by the scripts.
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev
     libmount-dev libpng-dev zlib1g-dev)
@@ -83,6 +84,19 @@ install_torch() {
         quietly "$torch_env/bin/python" -m pip install --disable-pip-version-check \
             -r "$root/tests/requirements-torch.txt"
         printf '%s\n' "$wanted" >"$torch_env/requirements.txt"
+    fi
+}
+
+# install_makers: puts tests/requirements-makers.txt into build/makers, for build/torch's Python.
+# They stay out of that environment, so that its transformers has none of them.
+install_makers() {
+    local wanted=$root/tests/requirements-makers.txt
+    if ! cmp -s "$wanted" "$makers/requirements.txt"; then
+        say "Installing tests/requirements-makers.txt into build/makers"
+        rm -rf "$makers"
+        quietly "$torch_env/bin/python" -m pip install --disable-pip-version-check --no-compile \
+            --no-deps --no-build-isolation --target "$makers" -r "$wanted"
+        cp "$wanted" "$makers/requirements.txt"
     fi
 }
 

@@ -106,6 +106,14 @@ def zip():
         yield file.getvalue()
 
 
+def quant():
+    """A config, a NUL and a model, from the samples of the makers' packages."""
+    vectors = Path(__file__).parents[1] / "quant" / "vectors"
+    for scheme, dense in json.loads((vectors / "dense.json").read_text()).items():
+        config = json.dumps(dense["config"] or {}, separators=(",", ":")).encode()
+        yield config + b"\0" + (vectors / f"{scheme}.safetensors").read_bytes()
+
+
 if __name__ == "__main__":
     harness, folder = sys.argv[1:]
     for number, seed in enumerate(globals()[harness]()):

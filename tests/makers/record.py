@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from makers.samples import MAKERS
+from .samples import MAKERS
 
 VECTORS = Path(__file__).parents[1] / "quant" / "vectors"
 DTYPES = {torch.bfloat16: "BF16", torch.float16: "F16", torch.float32: "F32"}

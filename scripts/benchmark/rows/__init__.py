@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from ..bench import Bench
 from ..figures import Figure
-from . import commits, listing, models, numeric, reads, scaling, tools, writes
+from . import commits, listing, models, numeric, quantised, reads, scaling, tools, writes
 
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "stream": reads.stream,
@@ -25,6 +25,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "diff": numeric.diff,
     "cast": numeric.cast,
     "convert": models.convert,
+    "dequantize": quantised.dequantize,
     "tenfold": scaling.tenfold,
     "tenfold-commands": scaling.tenfold_commands,
 }
