@@ -23,6 +23,8 @@ add_project_arguments(
     '-Wno-unused-parameter',
     '-Wno-missing-field-initializers',
     '-fstack-protector-strong',
+    # Merged values must not depend on whether the processor can fuse a product with a sum.
+    '-ffp-contract=off',
   ),
   language: 'c',
 )

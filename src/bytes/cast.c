@@ -1,5 +1,6 @@
 #include "bytes/cast.h"
 
+#include "bytes/elements.h"
 #include "tensor/convert.h"
 
 enum { CHUNK_ELEMENTS = 1 << 15 };
@@ -9,15 +10,16 @@ struct cast_bytes {
     const struct dtype *from, *to;
 };
 
-static bool read_elements(const struct cast_bytes *self, char *data, uint64_t first, size_t count)
+static bool read_elements(const struct bytes *bytes, char *data, uint64_t first, size_t count)
 {
+    const struct cast_bytes *self = (const struct cast_bytes *)bytes;
     size_t from_size = self->from->bits / 8, to_size = self->to->bits / 8;
     AUTO_FREE char *raw = mem_alloc((size_t)min_u64(count, CHUNK_ELEMENTS) * from_size);
     if (!raw)
         return false;
     for (size_t done = 0, part; done < count; done += part) {
         part = (size_t)min_u64(count - done, CHUNK_ELEMENTS);
-        if (!bytes_read(self->bytes.inputs[0], raw, part * from_size, (first + done) * from_size))
+        if (!bytes_read(bytes->inputs[0], raw, part * from_size, (first + done) * from_size))
             return false;
         convert_floats(self->from, raw, self->to, data + done * to_size, part);
     }
@@ -27,25 +29,7 @@ static bool read_elements(const struct cast_bytes *self, char *data, uint64_t fi
 static bool read_cast(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
 {
     const struct cast_bytes *self = (const struct cast_bytes *)bytes;
-    size_t width = self->to->bits / 8;
-    for (size_t done = 0, part; done < size; done += part) {
-        char *to = (char *)data + done;
-        uint64_t first = (offset + done) / width;
-        size_t skipped = (offset + done) % width;
-        if (!skipped && size - done >= width) {
-            part = (size - done) / width * width;
-            if (!read_elements(self, to, first, part / width))
-                return false;
-            continue;
-        }
-        /* A range can start or end inside an element. */
-        char element[sizeof(double)];
-        if (!read_elements(self, element, first, 1))
-            return false;
-        part = (size_t)min_u64(size - done, width - skipped);
-        memcpy(to, element + skipped, part);
-    }
-    return true;
+    return read_by_elements(bytes, read_elements, self->to->bits / 8, data, size, offset);
 }
 
 static void describe_cast(const struct bytes *bytes, struct buf *record)

@@ -49,6 +49,7 @@ void layer_unref(struct layer *layer)
     blocks_free(&layer->staged);
     free(layer->journal.new_runs.items);
     free(layer->path);
+    free(layer->loan);
     free(layer);
 }
 
@@ -84,7 +85,7 @@ void layer_unpin(struct layer *layer)
 
 bool layer_create_file(struct layer *layer)
 {
-    assert(layer->holders > 0);
+    assert(layer->holders > 0 && !layer->borrowed);
     if (layer->path)
         return true;
     struct stage *stage = layer->store->stage;
@@ -154,6 +155,8 @@ bool layer_owns(const struct layer *layer, uint64_t offset, uint64_t *size)
 uint64_t layer_usage(const struct layer *layer)
 {
     uint64_t usage = 0;
+    if (layer->borrowed)
+        return 0;
     for (uint64_t at = 0, part; layer->path && at < layer->size; at += part) {
         part = layer->size - at;
         if (layer_owns(layer, at, &part))

@@ -46,6 +46,10 @@ struct layer {
     struct blocks staged;
     char *path; /* NULL until there is a data file */
 
+    /* Its file is another model's, and is never written. Only borrowed.c knows the loan. */
+    bool borrowed;
+    struct loan *loan;
+
     _Atomic uint64_t version;
     atomic_bool sealed, dropped;
     atomic_bool suspect; /* a write to it was cut off or failed */

@@ -11,7 +11,8 @@ static size_t begin_state(struct buf *out, const struct layer *layer)
     record_number(out, layer->id);
     record_number(out, (layer->open ? STATE_OPEN : 0) | (layer->suspect ? STATE_SUSPECT : 0) |
                            (layer->synced ? STATE_SYNCED : 0) |
-                           (layer->path ? STATE_HAS_DATA_FILE : 0));
+                           (layer->path ? STATE_HAS_DATA_FILE : 0) |
+ (layer->borrowed ? STATE_BORROWED : 0));
     record_number(out, layer->size);
     record_number(out, layer->limit);
     record_number(out, (uint64_t)layer->mtime);
@@ -176,6 +177,7 @@ bool layer_replay(struct layer *layer, struct layer_state state, struct record *
     layer->limit = min_u64(layer->limit, state.limit);
     layer->mtime = state.mtime;
     layer->synced = state.flags & STATE_SYNCED;
+    layer->borrowed |= (state.flags & STATE_BORROWED) != 0;
     layer->suspect = state.flags & (STATE_OPEN | STATE_SUSPECT) || !(layer->synced || same_boot);
     while (record_has_more(runs)) {
         uint64_t first = record_next_number(runs), end = record_next_number(runs);
@@ -186,7 +188,8 @@ bool layer_replay(struct layer *layer, struct layer_state state, struct record *
     }
     if (state.flags & STATE_HAS_DATA_FILE && !layer->path) {
         char path[PATH_MAX];
-        if (!stage_data_path(layer->store->stage, layer->id, path))
+        const struct stage *stage = layer->store->stage;
+        if (!(layer->borrowed ? stage_borrowed_path : stage_data_path)(stage, layer->id, path))
             return false;
         if (!(layer->path = mem_strdup(path)))
             return false;
@@ -200,7 +203,7 @@ bool layer_settle(struct layer *layer)
     struct stage *stage = layer->store->stage;
     struct stat status;
     layer->sealed = true;
-    if (!layer->path)
+    if (!layer->path || layer->borrowed)
         return true;
     if (lstat(layer->path, &status) == 0 && (uint64_t)status.st_size == layer->size)
         return true;

@@ -11,6 +11,8 @@
 
 /* The bits of a "state" record's flags. Format 1 has these too. */
 enum { STATE_OPEN = 1, STATE_SUSPECT = 2, STATE_SYNCED = 4, STATE_HAS_DATA_FILE = 8 };
+/* Format 1 lacks this one, and has other uses for 16 and 32. */
+enum { STATE_BORROWED = 64 };
 
 /* Appends the record that says all there is to say of a layer, for a journal that is new to it. */
 void layer_describe(struct buf *out, struct layer *layer);

@@ -75,7 +75,7 @@ static bool locate_overlay(const struct bytes *overlay, uint64_t offset, struct 
 
 static struct bytes *restore_overlay(const struct stored_bytes *stored)
 {
-    if (!stored->layer || stored->input_count > 1) {
+    if (!stored->layer || stored->layer->borrowed || stored->input_count > 1) {
         error_set(EINVAL, "a malformed overlay");
         return NULL;
     }

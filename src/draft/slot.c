@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "bytes/borrowed.h"
 #include "draft/roles.h"
 #include "format/entry.h"
 
@@ -202,7 +203,9 @@ bool slot_describe(const struct slot *slot, const struct draft *draft, struct so
             *last_error() = cause;
         return false;
     }
-    return find_name(&describing) && face_check_whole(&slot->data) && check_size(&describing);
+    if (!find_name(&describing) || !face_check_whole(&slot->data))
+        return false;
+    return bytes_check_borrowed(slot->data.bytes) && check_size(&describing);
 }
 
 static void grant(struct claim *claim, uint32_t tensor, bool *taken)

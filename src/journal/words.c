@@ -1,8 +1,12 @@
 #include "journal/words.h"
 
+#include "bytes/blended.h"
+#include "bytes/borrowed.h"
 #include "bytes/cast.h"
+#include "bytes/excerpt.h"
 #include "bytes/leaves.h"
 #include "bytes/nibbles.h"
+#include "bytes/low_rank.h"
 #include "bytes/overlay.h"
 #include "bytes/transposed.h"
 #include "bytes/weave.h"
@@ -14,7 +18,11 @@ const char *const change_kind_words[CHANGE_KINDS] = {
 
 // clang-format off
 static const struct bytes_kind *const kinds[] = {
+    &blended_kind,
+    &borrowed_kind,
     &cast_kind,
+    &excerpt_kind,
+    &low_rank_kind,
     &overlay_kind,
     &packed_kind,
     &source_tensor_kind,

@@ -10,6 +10,7 @@
 #define JOURNAL "journal"
 #define NEXT_JOURNAL "journal.next"
 #define DATA_PREFIX "data-"
+#define BORROWED_PREFIX "borrowed-"
 
 /* Room kept behind the journal, so that a full disk can still record a close or a removal. */
 #define RESERVE (64 * KIB)
@@ -57,6 +58,11 @@ bool stage_path(const struct stage *stage, const char *name, PATH_OUT(path))
 bool stage_data_path(const struct stage *stage, uint64_t id, PATH_OUT(path))
 {
     return path_format(path, "%s/" DATA_PREFIX "%" PRIu64, stage->folder, id);
+}
+
+bool stage_borrowed_path(const struct stage *stage, uint64_t id, PATH_OUT(path))
+{
+    return path_format(path, "%s/" BORROWED_PREFIX "%" PRIu64, stage->folder, id);
 }
 
 bool stage_probe(const struct stage *stage, bool *exists)
@@ -268,8 +274,11 @@ bool stage_sweep(struct stage *stage, bool (*is_used)(void *context, uint64_t id
     VEC_EACH (name, &listing.names) {
         char path[PATH_MAX];
         uint64_t id;
-        if (starts_with(*name, DATA_PREFIX) && parse_u64(*name + strlen(DATA_PREFIX), &id) &&
-            !is_used(context, id) && (!stage_data_path(stage, id, path) || !io_remove(path)))
+        if (!starts_with(*name, DATA_PREFIX) && !starts_with(*name, BORROWED_PREFIX))
+            continue;
+        if (!parse_u64(strchr(*name, '-') + 1, &id) || is_used(context, id))
+            continue;
+        if (!stage_path(stage, *name, path) || !io_remove(path))
             return false;
     }
     return true;

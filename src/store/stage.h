@@ -41,6 +41,8 @@ static inline bool stage_is_attached(const struct stage *stage)
 
 MUST_CHECK bool stage_path(const struct stage *stage, const char *name, PATH_OUT(path));
 MUST_CHECK bool stage_data_path(const struct stage *stage, uint64_t id, PATH_OUT(path));
+/* A link to a file of the user's has a name of its own kind, which nothing opens for writing. */
+MUST_CHECK bool stage_borrowed_path(const struct stage *stage, uint64_t id, PATH_OUT(path));
 
 /* Appends whole records. They survive a kill from now on, and power loss after stage_sync(). */
 MUST_CHECK bool stage_append(struct stage *stage, struct buf *records);

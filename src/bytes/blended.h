@@ -1,0 +1,10 @@
+/* Several tensors' elements combined, whenever they are read. */
+#pragma once
+
+#include "bytes/bytes.h"
+#include "tensor/blend.h"
+
+extern const struct bytes_kind blended_kind;
+
+/* There is an input for each term. Fails with EINVAL unless all have as many elements. */
+MUST_CHECK struct bytes *bytes_blended(const struct blend *blend, struct bytes *const *inputs);

@@ -1,0 +1,202 @@
+#include "tensor/blend.h"
+
+#include "tensor/lanes.h"
+
+enum { BLOCK = 512 };
+
+/* At most BLOCK elements, which start `skipped` elements into each term's data. */
+struct block {
+    const struct blend *blend;
+    char *const *data;
+    size_t skipped, count;
+    uint64_t first; /* in the tensor */
+};
+
+static char *elements_of(const struct block *block, size_t term)
+{
+    return block->data[term] + block->skipped * (block->blend->terms[term].dtype->bits / 8);
+}
+
+/* Fills up the last lanes with zeros. */
+static void load(const struct block *block, size_t term, float *values)
+{
+    floats_load(block->blend->terms[term].dtype, elements_of(block, term), block->count, values);
+    for (size_t i = block->count; i % LANES; i++)
+        values[i] = 0;
+}
+
+LANES_LOOP void sum_terms(const struct block *block, float *sums)
+{
+    float values[BLOCK];
+    size_t count = block->count;
+    bool has_begun = false;
+    for (size_t term = 0; term < block->blend->count; term++) {
+        float weight = (float)block->blend->terms[term].weight;
+        /* No share is no share of an infinity either. */
+        if (weight == 0)
+            continue;
+        load(block, term, values);
+        for (size_t i = 0; !has_begun && i < count; i += LANES)
+            LANES_AT(sums + i) = weight * LANES_AT(values + i);
+        for (size_t i = 0; has_begun && i < count; i += LANES)
+            LANES_AT(sums + i) += weight * LANES_AT(values + i);
+        has_begun = true;
+    }
+    if (!has_begun)
+        memset(sums, 0, count * sizeof *sums);
+}
+
+/* Equal infinities, as in a mask, do not differ. */
+LANES_LOOP void load_deltas(const struct block *block, size_t term, const float *base,
+                            float *deltas)
+{
+    size_t count = block->count;
+    load(block, term, deltas);
+    for (size_t i = 0; i < count; i += LANES) {
+        lanes value = LANES_AT(deltas + i), from = LANES_AT(base + i);
+        LANES_AT(deltas + i) = LANES_WHERE(value != from, value - from);
+    }
+}
+
+LANES_LOOP void add_deltas(const struct block *block, float *values)
+{
+    float base[BLOCK], deltas[BLOCK], sums[BLOCK] = {0};
+    size_t count = block->count;
+    load(block, 1, base);
+    for (size_t term = 2; term < block->blend->count; term++) {
+        float weight = (float)block->blend->terms[term].weight;
+        if (weight == 0)
+            continue;
+        load_deltas(block, term, base, deltas);
+        for (size_t i = 0; i < count; i += LANES)
+            LANES_AT(sums + i) += weight * LANES_AT(deltas + i);
+    }
+    load(block, 0, values);
+    for (size_t i = 0; i < count; i += LANES)
+        LANES_AT(values + i) += LANES_AT(sums + i);
+}
+
+struct election {
+    float total[BLOCK];
+    float rises[BLOCK], rise_weights[BLOCK];
+    float falls[BLOCK], fall_weights[BLOCK];
+};
+
+LANES_LOOP void cast_votes(const struct block *block, const struct blend_term *term,
+                           const float *deltas, struct election *election)
+{
+    uint64_t equals_left = term->trim.end - min_u64(term->trim.end, block->first);
+    int32_t equals_end = (int32_t)min_u64(equals_left, BLOCK), least = (int32_t)term->trim.least;
+    lanes weight = (lanes){0} + (float)term->weight;
+    lane_bits index = {0, 1, 2, 3, 4, 5, 6, 7};
+    for (size_t i = 0; i < block->count; i += LANES, index += LANES) {
+        lane_bits magnitude = (lane_bits)LANES_AT(deltas + i) & INT32_MAX;
+        lane_bits kept = (magnitude > least) | ((magnitude == least) & (index < equals_end));
+        lanes vote = LANES_WHERE(kept, weight * LANES_AT(deltas + i));
+        LANES_AT(election->total + i) += vote;
+        LANES_AT(election->rises + i) += LANES_WHERE(vote > 0, vote);
+        LANES_AT(election->rise_weights + i) += LANES_WHERE(vote > 0, weight);
+        LANES_AT(election->falls + i) += LANES_WHERE(vote < 0, vote);
+        LANES_AT(election->fall_weights + i) += LANES_WHERE(vote < 0, weight);
+    }
+}
+
+LANES_LOOP void add_elected(const struct block *block, float *values)
+{
+    float base[BLOCK], deltas[BLOCK];
+    struct election election = {0};
+    load(block, 1, base);
+    for (size_t term = 2; term < block->blend->count; term++) {
+        load_deltas(block, term, base, deltas);
+        cast_votes(block, &block->blend->terms[term], deltas, &election);
+    }
+    load(block, 0, values);
+    for (size_t i = 0; i < block->count; i += LANES) {
+        lane_bits rises = LANES_AT(election.total + i) >= 0;
+        lanes sum = LANES_WHERE(rises, LANES_AT(election.rises + i)) +
+                    LANES_WHERE(~rises, LANES_AT(election.falls + i));
+        lanes weight = LANES_WHERE(rises, LANES_AT(election.rise_weights + i)) +
+                       LANES_WHERE(~rises, LANES_AT(election.fall_weights + i));
+        weight += LANES_WHERE(weight == 0, (lanes){0} + 1);
+        LANES_AT(values + i) += sum / weight;
+    }
+}
+
+LANES_LOOP void blend_floats(const struct block *block)
+{
+    float values[BLOCK];
+    if (block->blend->rule == BLEND_SUM)
+        sum_terms(block, values);
+    else if (block->blend->rule == BLEND_DELTAS)
+        add_deltas(block, values);
+    else
+        add_elected(block, values);
+    floats_store(block->blend->terms[0].dtype, values, block->count, elements_of(block, 0));
+}
+
+LANES_WIDE void blend_floats_widely(const struct block *block)
+{
+    blend_floats(block);
+}
+
+static double double_at(const struct block *block, size_t term, size_t index)
+{
+    const struct dtype *dtype = block->blend->terms[term].dtype;
+    double value;
+    decode_f64(dtype, elements_of(block, term) + index * (dtype->bits / 8), 1, &value);
+    return value;
+}
+
+static double sum_doubles(const struct block *block, size_t index)
+{
+    double sum = 0;
+    for (size_t term = 0; term < block->blend->count; term++)
+        if (block->blend->terms[term].weight != 0)
+            sum += block->blend->terms[term].weight * double_at(block, term, index);
+    return sum;
+}
+
+static double change_of_doubles(const struct block *block, size_t index)
+{
+    bool elects = block->blend->rule == BLEND_TIES;
+    double base = double_at(block, 1, index), total = 0, sums[2] = {0}, weights[2] = {0};
+    for (size_t i = 2; i < block->blend->count; i++) {
+        const struct blend_term *term = &block->blend->terms[i];
+        double value = double_at(block, i, index), vote = term->weight * (value - base);
+        uint32_t magnitude = trim_magnitude((float)value, (float)base);
+        if (value == base || term->weight == 0)
+            continue;
+        if (elects && !trim_keeps(term->trim, magnitude, block->first + index))
+            continue;
+        total += vote;
+        sums[vote > 0] += vote;
+        weights[vote > 0] += term->weight;
+    }
+    bool rises = total >= 0;
+    return elects ? sums[rises] / (weights[rises] != 0 ? weights[rises] : 1) : total;
+}
+
+/* F64 weights are too rare to be worth vectors. */
+static void blend_doubles(const struct block *block)
+{
+    double values[BLOCK];
+    for (size_t i = 0; i < block->count; i++)
+        values[i] = block->blend->rule == BLEND_SUM
+                        ? sum_doubles(block, i)
+                        : double_at(block, 0, i) + change_of_doubles(block, i);
+    memcpy(elements_of(block, 0), values, block->count * sizeof *values);
+}
+
+void blend_elements(const struct blend *blend, char *const *data, uint64_t first, size_t count)
+{
+    bool is_wide = vector_kernels();
+    for (size_t done = 0; done < count; done += BLOCK) {
+        struct block block = {blend, data, done, (size_t)min_u64(count - done, BLOCK), first + done};
+        if (blend->terms[0].dtype->id == DTYPE_F64)
+            blend_doubles(&block);
+        else if (is_wide)
+            blend_floats_widely(&block);
+        else
+            blend_floats(&block);
+    }
+}

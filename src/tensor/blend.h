@@ -1,0 +1,29 @@
+/*
+ * Combining the elements of several tensors, each with its counterparts alone. The arithmetic is in
+ * F32, or in F64 for a result of that dtype, and is rounded once.
+ */
+#pragma once
+
+#include "tensor/trim.h"
+
+enum blend_rule {
+    BLEND_SUM,    /* the weighted sum of all terms */
+    BLEND_DELTAS, /* the first, plus the weighted differences of the later ones from the second */
+    BLEND_TIES,   /* the same, but the weighted mean of those that are kept and win the election */
+    BLEND_RULES,
+};
+
+struct blend_term {
+    const struct dtype *dtype; /* castable */
+    double weight;
+    struct trim trim; /* for BLEND_TIES */
+};
+
+struct blend {
+    enum blend_rule rule;
+    const struct blend_term *terms;
+    size_t count;
+};
+
+/* `data` has, for each term, `count` elements from the element `first` on. The first gets the result. */
+void blend_elements(const struct blend *blend, char *const *data, uint64_t first, size_t count);
