@@ -14,6 +14,7 @@
     X(cast)         \
     X(set)          \
     X(rename)       \
+    X(merge)        \
     X(log)          \
     X(undo)         \
     X(redo)         \

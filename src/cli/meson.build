@@ -16,6 +16,7 @@ cli_sources = files(
   'helpers.c',
   'judge.c',
   'ls.c',
+  'merge.c',
   'mount.c',
   'option_table.c',
   'options.c',

@@ -2,6 +2,7 @@ control_sources = files(
   'changes.c',
   'client.c',
   'fields.c',
+  'merge.c',
   'positional.c',
   'request.c',
   'results.c',

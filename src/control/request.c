@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "commit/commit.h"
 #include "commit/review.h"
+#include "control/merge.h"
 #include "control/results.h"
 #include "control/status.h"
 #include "control/surgery.h"
@@ -199,6 +200,8 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
         return run_set(ws, request, out);
     case VERB_RENAME:
         return run_rename(ws, request, out);
+    case VERB_MERGE:
+        return request_merge(ws, request, out);
     case VERB_UNMOUNT:
         return prepare_unmount(ws, request, out);
     case VERB_LOG:

@@ -1,6 +1,7 @@
 /* The commands that act on a workspace, whether a daemon holds it or the command itself does. */
 #pragma once
 
+#include "merge/recipe.h"
 #include "workspace/workspace.h"
 
 enum exit_status {
@@ -21,6 +22,7 @@ enum verb {
     VERB_CAST,
     VERB_SET,
     VERB_RENAME,
+    VERB_MERGE,
     VERB_LOG,
     VERB_UNDO,
     VERB_REDO,
@@ -43,6 +45,8 @@ struct request {
     bool has_axis;
     const char *axis;
     bool dry_run;
+    struct merge_words merge;
+    struct checkpoint_options opening; /* for the models that are merged in */
     uint64_t count; /* of steps to undo or redo: at least 1, or 0 with `has_to_step` */
     bool has_to_step;
     uint64_t to_step;

@@ -62,7 +62,7 @@ static bool visit_part(const struct part *part)
         for (uint64_t i = 0; i < count; i += SCAN_BLOCK)
             scan->visit(part->state,
                         (struct scan_block){a + bytes_of(scan->a, i), b + bytes_of(scan->b, i),
-                                            (size_t)min_u64(SCAN_BLOCK, count - i)});
+                                            (size_t)min_u64(SCAN_BLOCK, count - i), at + i});
         pass->unreported += bytes_of(scan->a, count);
         if (part->reports && !report_progress(pass))
             return false;

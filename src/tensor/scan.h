@@ -12,6 +12,7 @@ enum { SCAN_BLOCK = 1024 };
 struct scan_block {
     const void *a, *b;
     size_t count;
+    uint64_t first; /* its place in the tensors */
 };
 
 struct scan {

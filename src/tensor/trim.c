@@ -19,7 +19,6 @@ struct selection {
 struct half {
     const struct selection *selection;
     uint64_t *counts;
-    uint64_t seen;
     uint64_t equals_left, end; /* for the last pass */
 } SCAN_STATE;
 
@@ -63,8 +62,7 @@ static void count_off_equals(void *state, struct scan_block block)
         find_magnitudes(half->selection, block, magnitudes);
     for (size_t i = 0; half->equals_left && i < block.count; i++)
         if (magnitudes[i] == half->selection->known && !--half->equals_left)
-            half->end = half->seen + i + 1;
-    half->seen += block.count;
+            half->end = block.first + i + 1;
 }
 
 static bool run_pass(struct half halves[2], void (*visit)(void *state, struct scan_block block))
@@ -81,7 +79,7 @@ static bool find_end(struct half halves[2], uint64_t wanted, uint64_t in_first_h
     halves[is_later].equals_left = is_later ? wanted - in_first_half : wanted;
     if (!run_pass(halves, count_off_equals))
         return false;
-    *end = is_later ? halves[0].seen + halves[1].end : halves[0].end;
+    *end = halves[is_later].end;
     return true;
 }
 

@@ -45,6 +45,7 @@ CALLS = {
     "cast {} f16": (NAMES_THE_STAGE, ""),
     "set -n {} x{} {}@...": (NAMES_THE_STAGE, ""),
     "rename {} ^ x.": (NAMES_THE_STAGE, ""),
+    "merge {} twin.safetensors": (NAMES_THE_STAGE, ""),
     "log {}": (NAMES_THE_STAGE, ""),
     "undo {}": (NAMES_THE_STAGE, ""),
     "redo {}": (NAMES_THE_STAGE, ""),

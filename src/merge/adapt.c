@@ -1,0 +1,251 @@
+/* Copying an adapter that fits into the stage, and laying its patches over TARGET's tensors. */
+#include <math.h>
+
+#include "base/report.h"
+#include "bytes/blended.h"
+#include "bytes/cast.h"
+#include "bytes/low_rank.h"
+#include "merge/copies.h"
+#include "merge/fitting.h"
+#include "merge/norms.h"
+#include "tensor/convert.h"
+
+/* Where a patch's parts lie among the copies, and its gains among the gains. */
+struct copied {
+    uint64_t parts[PATCH_PARTS], gains;
+};
+
+struct adapting {
+    struct merging *merging;
+    const struct adapter *adapter;
+    double weight;
+    struct copied *copied; /* for each patch */
+    struct copies copies;
+    struct copies gains; /* apart, since the copies are sealed by the time that these are known */
+};
+
+static struct copied *copied_of(const struct adapting *adapting, const struct patch *patch)
+{
+    return &adapting->copied[patch - adapting->adapter->patches.items];
+}
+
+static bool check_finite(const struct tensor *tensor, const char *data)
+{
+    enum { BLOCK = 1024 };
+    float values[BLOCK];
+    const struct dtype *dtype = tensor->spec.dtype;
+    uint64_t count = spec_count(&tensor->spec);
+    for (uint64_t done = 0; done < count; done += BLOCK) {
+        size_t part = (size_t)min_u64(count - done, BLOCK);
+        bool is_finite = true;
+        convert_floats(dtype, data + done * (dtype->bits / 8), &dtypes[DTYPE_F32], values, part);
+        for (size_t i = 0; i < part; i++)
+            is_finite &= isfinite(values[i]);
+        if (!is_finite)
+            return FAIL(EINVAL, "\"%s\" holds NaN or Inf, which would ruin the model", tensor->name);
+    }
+    return true;
+}
+
+static char *read_factor(const struct adapting *adapting, const struct tensor *tensor)
+{
+    char *data = mem_alloc(tensor->size);
+    bool is_read = data && source_read(adapting->adapter->source, tensor, data, tensor->size, 0);
+    if (is_read && check_finite(tensor, data))
+        return data;
+    merging_blame(adapting->merging, is_read ? MERGE_REFUSED : MERGE_UNREADABLE);
+    free(data);
+    return NULL;
+}
+
+static void transpose(const struct spec *spec, const char *from, char *to)
+{
+    size_t width = spec->dtype->bits / 8, rows = spec->shape[0], columns = spec_count(spec) / rows;
+    for (size_t row = 0; row < rows; row++)
+        for (size_t column = 0; column < columns; column++)
+            memcpy(to + (column * rows + row) * width, from + (row * columns + column) * width, width);
+}
+
+/* A factor is stored the way round that its weight is, so that a run of rows needs one read. */
+static bool copy_factor(struct adapting *adapting, const struct patch *patch, enum patch_part part)
+{
+    const struct tensor *tensor = patch->parts[part];
+    bool turns = patch->transposed != (patch->layout == FACTORS_MLX);
+    AUTO_FREE char *data = read_factor(adapting, tensor);
+    AUTO_FREE char *turned = data && turns ? mem_alloc(tensor->size) : NULL;
+    if (!data || (turns && !turned))
+        return false;
+    if (turns)
+        transpose(&tensor->spec, data, turned);
+    if (!copies_add(&adapting->copies, adapting->merging->ws, turns ? turned : data, tensor->size,
+                    &copied_of(adapting, patch)->parts[part]))
+        return false;
+    return progress_add(tensor->size);
+}
+
+static bool copy_patch(struct adapting *adapting, const struct patch *patch)
+{
+    if (patch->kind == PATCH_LOW_RANK)
+        return copy_factor(adapting, patch, PART_DOWN) && copy_factor(adapting, patch, PART_UP);
+    return copies_add_tensor(&adapting->copies, adapting->merging->ws, adapting->adapter->source,
+                             patch->parts[PART_WHOLE], &copied_of(adapting, patch)->parts[PART_WHOLE]);
+}
+
+static bool copy_patches(struct adapting *adapting)
+{
+    uint64_t total = 0;
+    VEC_EACH (patch, &adapting->adapter->patches)
+        total += patch->kind == PATCH_LOW_RANK
+                     ? patch->parts[PART_DOWN]->size + patch->parts[PART_UP]->size
+                     : patch->parts[PART_WHOLE]->size;
+    bool ok = true;
+    progress_begin("copying the adapter", total);
+    VEC_EACH (patch, &adapting->adapter->patches)
+        ok = ok && copy_patch(adapting, patch);
+    progress_end();
+    return ok && copies_finish(&adapting->copies);
+}
+
+static struct bytes *bytes_of_part(const struct adapting *adapting, const struct patch *patch,
+                                   enum patch_part part)
+{
+    return copies_bytes(&adapting->copies, copied_of(adapting, patch)->parts[part],
+                        patch->parts[part]->size);
+}
+
+static struct bytes *with_whole(const struct adapting *adapting, const struct patch *patch)
+{
+    const struct dtype *own = adapting->merging->outcomes[patch->position].spec.dtype;
+    const struct dtype *given = patch->parts[PART_WHOLE]->spec.dtype;
+    AUTO_BYTES struct bytes *before = merging_bytes(adapting->merging, patch->position);
+    AUTO_BYTES struct bytes *whole = bytes_of_part(adapting, patch, PART_WHOLE);
+    if (!before || !whole)
+        return NULL;
+    bool replaces = patch->kind == PATCH_REPLACE;
+    if (replaces && adapting->weight == 1)
+        return given == own ? bytes_ref(whole) : bytes_cast(whole, given, own);
+    struct blend_term terms[] = {{own, replaces ? 1 - adapting->weight : 1},
+                                 {given, adapting->weight * patch->scale}};
+    return bytes_blended(&(struct blend){BLEND_SUM, terms, 2}, (struct bytes *[]){before, whole});
+}
+
+static struct product product_of(const struct adapting *adapting, const struct patch *patch)
+{
+    const struct spec *spec = &adapting->merging->outcomes[patch->position].spec;
+    return (struct product){spec->dtype, spec_count(spec) / spec->shape[0], patch->rank,
+                            (float)patch->scale};
+}
+
+static struct bytes *add_product(const struct adapting *adapting, const struct patch *patch,
+                                 struct product product, struct bytes *matrix, struct bytes *gains)
+{
+    enum patch_part left_part = patch->transposed ? PART_DOWN : PART_UP;
+    enum patch_part right_part = patch->transposed ? PART_UP : PART_DOWN;
+    AUTO_BYTES struct bytes *left = bytes_of_part(adapting, patch, left_part);
+    AUTO_BYTES struct bytes *right = bytes_of_part(adapting, patch, right_part);
+    if (!matrix || !left || !right)
+        return NULL;
+    struct low_rank low_rank = {product, patch->parts[left_part]->spec.dtype,
+                                patch->parts[right_part]->spec.dtype};
+    return bytes_low_rank(&low_rank, (struct bytes *[]){matrix, left, right, gains});
+}
+
+/* DoRA's change is all that differs from W, so the weight goes into the gains and not the sum. */
+static struct bytes *with_factors(const struct adapting *adapting, const struct patch *patch)
+{
+    struct product product = product_of(adapting, patch);
+    AUTO_BYTES struct bytes *before = merging_bytes(adapting->merging, patch->position);
+    AUTO_BYTES struct bytes *gains = NULL;
+    product.axis = patch_gain_axis(patch);
+    if (product.axis == GAINS_NONE) {
+        product.scale = (float)(patch->scale * adapting->weight);
+    } else {
+        uint64_t size = spec_count(&patch->parts[PART_MAGNITUDE]->spec) * sizeof(float);
+        product.keep = (float)(1 - adapting->weight);
+        if (!(gains = copies_bytes(&adapting->gains, copied_of(adapting, patch)->gains, size)))
+            return NULL;
+    }
+    return add_product(adapting, patch, product, before, gains);
+}
+
+static double *norms_of_sum(const struct adapting *adapting, const struct patch *patch)
+{
+    struct product product = product_of(adapting, patch);
+    AUTO_BYTES struct bytes *before = merging_bytes(adapting->merging, patch->position);
+    AUTO_BYTES struct bytes *wide = before ? bytes_cast(before, product.dtype, &dtypes[DTYPE_F32]) : NULL;
+    product.dtype = &dtypes[DTYPE_F32];
+    AUTO_BYTES struct bytes *sum = add_product(adapting, patch, product, wide, NULL);
+    return sum ? measure_norms(sum, product.columns, patch_gain_axis(patch)) : NULL;
+}
+
+static bool store_gains(struct adapting *adapting, const struct patch *patch)
+{
+    const struct tensor *tensor = patch->parts[PART_MAGNITUDE];
+    size_t count = spec_count(&tensor->spec);
+    AUTO_FREE char *magnitudes = read_factor(adapting, tensor);
+    AUTO_FREE double *norms = magnitudes ? norms_of_sum(adapting, patch) : NULL;
+    AUTO_FREE float *gains = norms ? mem_alloc(count * sizeof *gains) : NULL;
+    if (!gains)
+        return false;
+    convert_floats(tensor->spec.dtype, magnitudes, &dtypes[DTYPE_F32], gains, count);
+    /* A row of zeros has no direction to be stretched in. */
+    for (size_t i = 0; i < count; i++)
+        gains[i] = norms[i] == 0 ? 0 : (float)(adapting->weight * gains[i] / norms[i]);
+    return copies_add(&adapting->gains, adapting->merging->ws, gains, count * sizeof *gains,
+                      &copied_of(adapting, patch)->gains);
+}
+
+static bool store_all_gains(struct adapting *adapting)
+{
+    uint64_t total = 0;
+    VEC_EACH (patch, &adapting->adapter->patches)
+        if (patch->parts[PART_MAGNITUDE])
+            total += patch_inputs(patch) * patch_outputs(patch) * sizeof(float);
+    bool ok = true;
+    progress_begin("measuring norms", total);
+    VEC_EACH (patch, &adapting->adapter->patches)
+        if (ok && patch->parts[PART_MAGNITUDE])
+            ok = store_gains(adapting, patch);
+    progress_end();
+    return ok && copies_finish(&adapting->gains);
+}
+
+static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
+{
+    VEC_EACH (patch, &adapting->adapter->patches) {
+        if (patch->kind != kind)
+            continue;
+        struct bytes *bytes = (kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
+        if (!merging_set(adapting->merging, patch->position, bytes))
+            return false;
+    }
+    return true;
+}
+
+static bool apply_patches(struct adapting *adapting)
+{
+    if (!copy_patches(adapting) || !apply_kind(adapting, PATCH_REPLACE))
+        return false;
+    if (!store_all_gains(adapting) || !apply_kind(adapting, PATCH_LOW_RANK))
+        return false;
+    return apply_kind(adapting, PATCH_ADD);
+}
+
+bool merge_adapter(struct merging *merging)
+{
+    AUTO_ADAPTER struct adapter adapter = {merging_open(merging, merging->recipe->inputs.items[0])};
+    if (!adapter.source)
+        return false;
+    if (!adapter_read(&adapter))
+        return merging_blame(merging, last_error()->code == ENOTSUP ? MERGE_REFUSED : MERGE_UNREADABLE);
+    if (!fit_adapter(&adapter, merging))
+        return false;
+    if (merging->dry_run)
+        return true;
+    AUTO_FREE struct copied *copied = mem_zeroed(adapter.patches.count, sizeof *copied);
+    struct adapting adapting = {merging, &adapter, *merging->recipe->weights, copied};
+    bool ok = copied && apply_patches(&adapting);
+    copies_free(&adapting.copies);
+    copies_free(&adapting.gains);
+    return ok;
+}

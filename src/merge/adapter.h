@@ -1,0 +1,63 @@
+/* An adapter, whoever wrote it, as a list of patches that each change one tensor. */
+#pragma once
+
+#include "format/source.h"
+#include "merge/adapter_config.h"
+
+/* In the order in which they are applied. */
+enum patch_kind { PATCH_REPLACE, PATCH_LOW_RANK, PATCH_ADD, PATCH_KINDS };
+
+enum factor_layout {
+    FACTORS_USUAL,     /* down is [r, I] and up is [O, r] */
+    FACTORS_EMBEDDING, /* the same, but the weight is always [I, O] */
+    FACTORS_MLX,       /* [I, r] and [r, O] */
+};
+
+enum patch_part { PART_DOWN, PART_UP, PART_MAGNITUDE, PART_ALPHA, PART_WHOLE, PATCH_PARTS };
+
+struct patch {
+    enum patch_kind kind;
+    enum factor_layout layout;
+    const char *key; /* one of its tensors, for messages */
+    const char *module;
+    const char *name;      /* of the tensor that it changes, as the adapter spells it */
+    const char *component; /* set if a prefix of kohya's named one; `name` then has _ for each . */
+    const struct tensor *parts[PATCH_PARTS];
+    size_t rank;
+    double scale;
+    bool takes_module_scale; /* the bias of an up factor */
+    bool said_transposed;    /* by the config, which may be wrong */
+    bool is_twin;            /* a head that repeats the embedding, and that TARGET may not store */
+
+    /* Once it is placed: */
+    uint32_t position; /* in the plan, or NOT_FOUND */
+    bool transposed;   /* the weight is [I, O] */
+};
+
+struct adapter {
+    struct source *source;
+    struct adapter_config config;
+    VEC(struct patch) patches;
+    struct map by_name;
+    struct arena arena;
+};
+
+/* The absolute path of the file that holds an adapter's tensors, from a file or a folder. */
+MUST_CHECK bool adapter_locate(PATH_OUT(file), const char *given);
+
+/*
+ * Makes the patches of an adapter that has only its source. Fails with ENOTSUP if it is no plain sum
+ * or its scale is unknown.
+ */
+MUST_CHECK bool adapter_read(struct adapter *adapter);
+void adapter_free(struct adapter *adapter);
+#define AUTO_ADAPTER CLEANUP(adapter_free)
+
+/* adapter_keys.c: sorts the tensors into patches by their names. */
+MUST_CHECK bool adapter_sort_tensors(struct adapter *adapter);
+bool key_has_peft_prefix(const char *key);
+bool key_is_mlx_factor(const char *key);
+
+/* Only once a low-rank patch has its rank. */
+uint64_t patch_inputs(const struct patch *patch);
+uint64_t patch_outputs(const struct patch *patch);

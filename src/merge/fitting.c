@@ -1,0 +1,184 @@
+#include "merge/fitting.h"
+
+#include <math.h>
+
+#include "base/report.h"
+#include "merge/placement.h"
+#include "tensor/convert.h"
+
+enum gain_axis patch_gain_axis(const struct patch *patch)
+{
+    const struct tensor *magnitudes = patch->parts[PART_MAGNITUDE];
+    if (!magnitudes)
+        return GAINS_NONE;
+    /* MLX has them for each row, even of an embedding. */
+    if (patch->layout == FACTORS_MLX)
+        return GAINS_BY_ROW;
+    /* LyCORIS can have them for each input, and then stores them as [1, inputs]. */
+    const struct spec *spec = &magnitudes->spec;
+    bool by_input = ends_with(magnitudes->name, ".dora_scale") && spec->rank >= 2 &&
+                    spec->shape[0] == 1 && patch_outputs(patch) > 1;
+    return patch->transposed != by_input ? GAINS_BY_COLUMN : GAINS_BY_ROW;
+}
+
+static bool check_floats(const struct patch *patch, const char *name, const struct spec *spec)
+{
+    if (!convert_is_castable(spec->dtype))
+        return FAIL(EINVAL, "\"%s\" would change \"%s\", which is %s; leave it out with --except",
+                    patch->key, name, spec->dtype->name);
+    for (enum patch_part part = 0; part < PATCH_PARTS; part++) {
+        const struct tensor *tensor = patch->parts[part];
+        if (tensor && part != PART_ALPHA && !convert_is_castable(tensor->spec.dtype))
+            return FAIL(EINVAL, "\"%s\" is %s, and holds no floating-point values", tensor->name,
+                        tensor->spec.dtype->name);
+    }
+    return true;
+}
+
+static bool differ_only_in_rows(const struct spec *a, const struct spec *b)
+{
+    return a->rank && a->rank == b->rank &&
+           memcmp(a->shape + 1, b->shape + 1, (a->rank - 1) * sizeof *a->shape) == 0;
+}
+
+/* A saved embedding or head may have more tokens or labels, but then has no share to be weighed. */
+static bool fit_whole(struct merging *merging, const struct patch *patch)
+{
+    const char *name = merging->named[patch->position].name;
+    struct spec *spec = &merging->outcomes[patch->position].spec;
+    const struct spec *whole = &patch->parts[PART_WHOLE]->spec;
+    if (spec_same_shape(spec, whole))
+        return true;
+    bool resizes = patch->kind == PATCH_REPLACE && differ_only_in_rows(spec, whole);
+    if (!resizes || *merging->recipe->weights != 1)
+        return FAIL(EINVAL, "\"%s\" is %s, but \"%s\" is %s%s", patch->key, spec_label(whole).text,
+                    name, spec_label(spec).text,
+                    resizes ? "; it can replace that only at --weight 1" : "");
+    notice("the adapter resizes \"%s\" from %" PRIu64 " to %" PRIu64 " rows; make the config agree",
+           name, spec->shape[0], whole->shape[0]);
+    spec->shape = arena_copy(&merging->arena, whole->shape, whole->rank * sizeof *whole->shape);
+    return spec->shape;
+}
+
+static bool fit_factors(const struct orientations *orientations, struct patch *patch,
+                        const char *name, const struct spec *spec)
+{
+    if (!orient_patch(orientations, patch, name, spec))
+        return false;
+    enum gain_axis axis = patch_gain_axis(patch);
+    const struct tensor *magnitudes = patch->parts[PART_MAGNITUDE];
+    uint64_t wanted = axis == GAINS_BY_ROW ? spec->shape[0] : spec_count(spec) / spec->shape[0];
+    if (axis == GAINS_NONE || spec_count(&magnitudes->spec) == wanted)
+        return true;
+    return FAIL(EINVAL, "\"%s\" is %s, which is no magnitude for each output of \"%s\"",
+                magnitudes->name, spec_label(&magnitudes->spec).text, name);
+}
+
+static bool is_tie(const struct plan *plan, const struct patch *patch)
+{
+    VEC_EACH (tie, &plan->ties.pairs)
+        if (ends_with(patch->name, tie->key) || ends_with(tie->key, patch->name))
+            return true;
+    return false;
+}
+
+/* Plain sums for the two names of a tied tensor add up, as they do in PEFT. Nothing else does. */
+static bool check_alone(const struct plan *plan, const struct patch *patch, const struct patch *rival)
+{
+    if (!rival)
+        return true;
+    bool are_sums = patch->kind == PATCH_LOW_RANK && !patch->parts[PART_MAGNITUDE] &&
+                    !rival->parts[PART_MAGNITUDE];
+    if (are_sums && (is_tie(plan, patch) || is_tie(plan, rival)))
+        return true;
+    return FAIL(EINVAL, "\"%s\" and \"%s\" both lead to \"%s\"; if that is tied, untie it first",
+                rival->key, patch->key, plan->tensors.items[patch->position].name);
+}
+
+static bool fit_kind(struct adapter *adapter, struct merging *merging,
+                     const struct orientations *orientations, enum patch_kind kind)
+{
+    AUTO_FREE const struct patch **takers =
+        mem_zeroed(merging->plan.tensors.count, sizeof(const struct patch *));
+    if (!takers)
+        return false;
+    VEC_EACH (patch, &adapter->patches) {
+        if (patch->kind != kind)
+            continue;
+        const char *name = merging->named[patch->position].name;
+        const struct spec *spec = &merging->outcomes[patch->position].spec;
+        if (!check_alone(&merging->plan, patch, takers[patch->position]))
+            return false;
+        takers[patch->position] = patch;
+        if (!isfinite((float)(patch->scale * *merging->recipe->weights)))
+            return FAIL(EINVAL, "the scale of \"%s\" is too large", patch->key);
+        if (!check_floats(patch, name, spec))
+            return false;
+        if (!(kind == PATCH_LOW_RANK ? fit_factors(orientations, patch, name, spec)
+                                     : fit_whole(merging, patch)))
+            return false;
+    }
+    return true;
+}
+
+/* A twin has nothing to add if TARGET lacks it, or has it as a tie. */
+static bool is_redundant(const struct patch *patch, const struct plan *plan)
+{
+    return patch->is_twin && (patch->position == NOT_FOUND || is_tie(plan, patch));
+}
+
+/* Counters, such as a saved batch norm's, stay as all integers do. */
+static bool is_counter(const struct patch *patch, const struct merging *merging)
+{
+    return patch->kind == PATCH_REPLACE &&
+           !convert_is_castable(patch->parts[PART_WHOLE]->spec.dtype) &&
+           !convert_is_castable(merging->named[patch->position].spec->dtype);
+}
+
+static bool keep_chosen(struct adapter *adapter, struct merging *merging)
+{
+    size_t kept = 0, count = merging->plan.tensors.count;
+    bool *changes = mem_zeroed(count, sizeof *changes);
+    if (!changes)
+        return false;
+    VEC_EACH (patch, &adapter->patches) {
+        if (is_redundant(patch, &merging->plan))
+            continue;
+        if (!merging->chosen[patch->position]) {
+            merging->result->left_out++;
+        } else if (is_counter(patch, merging)) {
+            merging->result->left_alone++;
+        } else {
+            changes[patch->position] = true;
+            adapter->patches.items[kept++] = *patch;
+        }
+    }
+    adapter->patches.count = kept;
+    free(merging->chosen);
+    merging->chosen = changes;
+    return true;
+}
+
+static void warn_of_ties(const struct merging *merging)
+{
+    VEC_EACH (tie, &merging->plan.ties.pairs)
+        if (merging->chosen[map_get(&merging->plan.by_name, tie->value)])
+            notice("\"%s\" is tied to \"%s\", so the adapter changes both", tie->key, tie->value);
+}
+
+bool fit_adapter(struct adapter *adapter, struct merging *merging)
+{
+    CLEANUP(orientations_free) struct orientations orientations = {0};
+    /* Most schemes store a weight under another name, which is then the likelier cause. */
+    if (!place_patches(adapter, &merging->plan))
+        return merging_check_dense(merging, false) && merging_blame(merging, MERGE_REFUSED);
+    if (!orientations_survey(&orientations, adapter, &merging->plan))
+        return false;
+    if (!keep_chosen(adapter, merging) || !merging_check_dense(merging, true))
+        return false;
+    for (enum patch_kind kind = 0; kind < PATCH_KINDS; kind++)
+        if (!fit_kind(adapter, merging, &orientations, kind))
+            return merging_blame(merging, MERGE_REFUSED);
+    warn_of_ties(merging);
+    return true;
+}

@@ -1,0 +1,15 @@
+/* Everything that can be said against an adapter before a byte is copied. */
+#pragma once
+
+#include "merge/adapter.h"
+#include "merge/merging.h"
+#include "tensor/product.h"
+
+/*
+ * Places and orients the patches, and drops those whose tensors are not chosen. Leaves only the
+ * tensors chosen that change, each with its new shape among the outcomes.
+ */
+MUST_CHECK bool fit_adapter(struct adapter *adapter, struct merging *merging);
+
+/* Which way a fitted patch's magnitudes run along its weight. */
+enum gain_axis patch_gain_axis(const struct patch *patch);

@@ -1,0 +1,153 @@
+#include "draft/edits.h"
+#include "merge/merging.h"
+#include "workspace/command.h"
+#include "workspace/open.h"
+
+void merge_result_free(struct merge_result *result)
+{
+    free(result->merged.items);
+    free(result->must_stay.items);
+    arena_free(&result->arena);
+}
+
+bool merging_blame(struct merging *merging, enum merge_failure failure)
+{
+    if (last_error()->code != ENOMEM && last_error()->code != EINTR)
+        merging->result->failure = failure;
+    return false;
+}
+
+static bool check_whole(const struct source *source)
+{
+    VEC_EACH (fault, &source->faults)
+        if (fault->kind == FAULT_DATA_MISSING || fault->kind == FAULT_UNREPRESENTABLE)
+            return FAIL(EINVAL, "%s: %s; `stfs check` says more", source->path, fault->message);
+    return true;
+}
+
+struct source *merging_open(struct merging *merging, const char *path)
+{
+    AUTO_SOURCE struct source *source = open_source(path, merging->options);
+    if (source && check_whole(source))
+        return source_ref(source);
+    merging_blame(merging, MERGE_UNREADABLE);
+    return NULL;
+}
+
+bool merging_check_dense(struct merging *merging, bool only_chosen)
+{
+    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
+        if (merging->named[i].role == QUANTISED_NOT || (only_chosen && !merging->chosen[i]))
+            continue;
+        error_set(EINVAL,
+                  "TARGET is quantised (\"%s\"), and its stored values cannot be merged; open it "
+                  "with -o dequantize,output=PATH",
+                  merging->named[i].name);
+        return merging_blame(merging, MERGE_REFUSED);
+    }
+    return true;
+}
+
+struct bytes *merging_bytes(const struct merging *merging, size_t position)
+{
+    struct bytes *bytes = merging->outcomes[position].bytes;
+    return bytes ? bytes_ref(bytes)
+                 : planned_bytes(&merging->plan, &merging->plan.tensors.items[position]);
+}
+
+bool merging_set(struct merging *merging, size_t position, struct bytes *bytes)
+{
+    if (!bytes)
+        return FAIL_IN("%s", merging->plan.tensors.items[position].path);
+    bytes_unref(merging->outcomes[position].bytes);
+    merging->outcomes[position].bytes = bytes;
+    return true;
+}
+
+static bool survey(struct merging *merging, const struct choice *choice)
+{
+    static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
+    if (!plan_build(&merging->plan, &merging->ws->draft))
+        return false;
+    if (!(merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft)))
+        return last_error()->code == ENOENT && merging_blame(merging, MERGE_REFUSED);
+    size_t count = merging->plan.tensors.count;
+    merging->named = mem_zeroed(count, sizeof *merging->named);
+    merging->outcomes = mem_zeroed(count, sizeof *merging->outcomes);
+    if (!merging->named || !merging->outcomes)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const struct planned *tensor = &merging->plan.tensors.items[i];
+        merging->named[i] =
+            (struct named_spec){tensor->name, tensor->spec ? tensor->spec : &no_spec};
+        merging->outcomes[i].spec = *merging->named[i].spec;
+    }
+    return quantised_find_roles(merging->named, count);
+}
+
+static bool list_merged(struct merging *merging)
+{
+    struct merge_result *result = merging->result;
+    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
+        if (!merging->chosen[i])
+            continue;
+        const char *name = arena_strdup(&result->arena, merging->named[i].name);
+        if (!name || !VEC_PUSH(&result->merged, name))
+            return false;
+    }
+    if (result->merged.count)
+        return true;
+    error_set(EINVAL, "nothing would be merged: no chosen tensor %s",
+              merging->recipe->method == METHOD_LORA ? "is one that the adapter changes"
+                                                     : "holds floating-point values");
+    return merging_blame(merging, MERGE_REFUSED);
+}
+
+static bool apply(struct merging *merging, const struct choice *choice)
+{
+    AUTO_CHANGE struct change change = {0};
+    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
+        const struct planned *tensor = &merging->plan.tensors.items[i];
+        const struct outcome *outcome = &merging->outcomes[i];
+        struct tensor_value value = {tensor->name, &outcome->spec, outcome->bytes, tensor->warning};
+        if (outcome->bytes &&
+            !edit_set_tensor(&change, &merging->ws->draft, tensor->path, value, false))
+            return false;
+    }
+    size_t count = merging->result->merged.count;
+    AUTO_BUF struct buf summary = {0};
+    buf_str(&summary, "merge");
+    buf_recipe(&summary, merging->recipe);
+    if (choice->globs && choice->globs->count)
+        buf_str(&summary, " --only");
+    buf_choice(&summary, choice);
+    buf_printf(&summary, " (%zu tensor%s)", count, plural(count));
+    return buf_ok(&summary) && command_apply(merging->ws, &change, summary.data);
+}
+
+static bool merge_in_gate(struct merging *merging, const struct choice *choice)
+{
+    if (!command_check_may_edit(merging->ws) || !survey(merging, choice))
+        return false;
+    if (!(merging->recipe->method == METHOD_LORA ? merge_adapter : merge_models)(merging))
+        return false;
+    return list_merged(merging) && (merging->dry_run || apply(merging, choice));
+}
+
+bool merge_into(struct workspace *ws, const struct recipe *recipe, const struct choice *choice,
+                struct checkpoint_options options, struct merge_result *result)
+{
+    struct merging merging = {ws, recipe, options, choice->dry_run, result};
+    if (!command_begin(ws))
+        return false;
+    bool ok = merge_in_gate(&merging, choice);
+    for (size_t i = 0; merging.outcomes && i < merging.plan.tensors.count; i++)
+        bytes_unref(merging.outcomes[i].bytes);
+    free(merging.outcomes);
+    free(merging.named);
+    free(merging.chosen);
+    plan_free(&merging.plan);
+    arena_free(&merging.arena);
+    command_end(ws);
+    return ok;
+}

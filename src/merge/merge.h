@@ -1,0 +1,28 @@
+/* Staging a merge of an adapter, or of other models, as one step. Takes the locks that it needs. */
+#pragma once
+
+#include "merge/recipe.h"
+#include "workspace/choice.h"
+
+/* Why it failed, as far as the exit status cares. */
+enum merge_failure {
+    MERGE_FAILED,
+    MERGE_UNREADABLE, /* an input cannot be read */
+    MERGE_REFUSED,    /* an input does not fit TARGET, or is of a kind that cannot be merged */
+};
+
+/* Start with zeros. */
+struct merge_result {
+    string_list merged;
+    size_t left_alone;     /* chosen, but not of a dtype that can be merged */
+    size_t left_out;       /* of the inputs' tensors: not chosen, or not in TARGET */
+    string_list must_stay; /* the files that the stage could not keep for itself */
+    enum merge_failure failure;
+    struct arena arena;
+};
+void merge_result_free(struct merge_result *result);
+
+/* `options` say how to open the other models. */
+MUST_CHECK bool merge_into(struct workspace *ws, const struct recipe *recipe,
+                           const struct choice *choice, struct checkpoint_options options,
+                           struct merge_result *result);

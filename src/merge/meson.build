@@ -1,0 +1,17 @@
+merge_sources = files(
+  'adapt.c',
+  'adapter.c',
+  'adapter_config.c',
+  'adapter_keys.c',
+  'copies.c',
+  'fitting.c',
+  'merge.c',
+  'models.c',
+  'module_pattern.c',
+  'norms.c',
+  'orientation.c',
+  'other.c',
+  'other_bytes.c',
+  'placement.c',
+  'recipe.c',
+)

@@ -1,0 +1,124 @@
+/* Finding TARGET's tensors in another model. */
+#include "merge/other.h"
+
+#include "base/report.h"
+#include "tensor/convert.h"
+
+/* A tied name stands in the metadata, with the name under which the bytes are stored. */
+static const struct tensor *find_through_tie(const struct source *source, const char *name)
+{
+    const struct tensor *tensor = source_find(source, name);
+    const char *stored_as = tensor ? NULL : metadata_get(&source->metadata, name);
+    return stored_as ? source_find(source, stored_as) : tensor;
+}
+
+static void match_names(struct other *other, const struct merging *merging)
+{
+    const struct plan *plan = &merging->plan;
+    for (size_t i = 0; i < plan->tensors.count; i++)
+        other->matches[i] = find_through_tie(other->source, plan->tensors.items[i].name);
+    VEC_EACH (tie, &plan->ties.pairs) {
+        const struct tensor **match = &other->matches[map_get(&plan->by_name, tie->value)];
+        if (!*match)
+            *match = source_find(other->source, tie->key);
+    }
+}
+
+static bool check_match(const struct source *source, const struct tensor *match,
+                        const struct named_spec *own)
+{
+    if (!match)
+        return FAIL(EINVAL, "%s has no tensor \"%s\"", source->path, own->name);
+    if (spec_same_shape(&match->spec, own->spec) && convert_is_castable(match->spec.dtype))
+        return true;
+    return FAIL(EINVAL, "\"%s\" is %s in %s, but %s in TARGET", own->name,
+                spec_label(&match->spec).text, source->path, spec_label(own->spec).text);
+}
+
+static bool check_matches(const struct other *other, const struct merging *merging)
+{
+    struct error first;
+    size_t misfits = 0;
+    for (size_t i = 0; i < merging->plan.tensors.count; i++)
+        if (merging->chosen[i] &&
+            !check_match(other->source, other->matches[i], &merging->named[i]) && !misfits++)
+            first = *last_error();
+    if (!misfits)
+        return true;
+    *last_error() = first;
+    if (misfits > 1)
+        error_append("%zu more do%s not fit either", misfits - 1, misfits > 2 ? "" : "es");
+    return FAIL_HINT("leave such tensors out with --except, or rename them first");
+}
+
+/* A missing tensor counts too, since most schemes store a weight under other names. */
+static bool check_dense(const struct other *other, const struct merging *merging)
+{
+    const struct source *source = other->source;
+    AUTO_FREE struct named_spec *named = mem_zeroed(source->tensors.count, sizeof *named);
+    if (!named)
+        return false;
+    VEC_EACH (tensor, &source->tensors)
+        named[source_position(source, tensor)] = (struct named_spec){tensor->name, &tensor->spec};
+    if (!quantised_find_roles(named, source->tensors.count))
+        return false;
+    const struct named_spec *example = NULL;
+    for (size_t i = 0; !example && i < source->tensors.count; i++)
+        example = named[i].role == QUANTISED_NOT ? NULL : &named[i];
+    for (size_t i = 0; example && i < merging->plan.tensors.count; i++) {
+        const struct tensor *match = other->matches[i];
+        if (merging->chosen[i] && (!match || named[source_position(source, match)].role))
+            return FAIL(EINVAL,
+                        "%s is quantised (\"%s\"), and its stored values cannot be merged; add "
+                        "-o dequantize",
+                        source->path, example->name);
+    }
+    return true;
+}
+
+static bool report_surplus(const struct other *other, struct merging *merging)
+{
+    const struct source *source = other->source;
+    AUTO_FREE bool *matched = mem_zeroed(source->tensors.count, sizeof *matched);
+    if (!matched)
+        return false;
+    for (size_t i = 0; i < merging->plan.tensors.count; i++)
+        if (other->matches[i])
+            matched[source_position(source, other->matches[i])] = true;
+    size_t count = 0;
+    const char *example = NULL;
+    VEC_EACH (tensor, &source->tensors)
+        if (!matched[source_position(source, tensor)] && !count++)
+            example = tensor->name;
+    if (count)
+        notice("left out %zu tensor%s that %s has and TARGET lacks, such as \"%s\"; copy such a "
+               "tensor in from a mount to keep it",
+               count, plural(count), source->path, example);
+    merging->result->left_out += count;
+    return true;
+}
+
+bool other_open(struct other *other, struct merging *merging, const char *path)
+{
+    size_t count = merging->plan.tensors.count;
+    *other = (struct other){merging_open(merging, path)};
+    if (!other->source)
+        return false;
+    other->matches = mem_zeroed(count, sizeof(const struct tensor *));
+    other->bytes = mem_zeroed(count, sizeof(struct bytes *));
+    if (!other->matches || !other->bytes)
+        return false;
+    match_names(other, merging);
+    if (!check_dense(other, merging) || !check_matches(other, merging))
+        return merging_blame(merging, MERGE_REFUSED);
+    return report_surplus(other, merging);
+}
+
+void other_free(struct other *other, const struct merging *merging)
+{
+    for (size_t i = 0; other->bytes && i < merging->plan.tensors.count; i++)
+        bytes_unref(other->bytes[i]);
+    free(other->bytes);
+    free(other->matches);
+    source_unref(other->source);
+}

@@ -1,0 +1,21 @@
+/* Finding the tensor that each patch of an adapter changes, and the way round that it is stored. */
+#pragma once
+
+#include "draft/plan.h"
+#include "merge/adapter.h"
+
+/* Sets each `position`, which only a twin may lack. Fails with EINVAL, naming a patch. */
+MUST_CHECK bool place_patches(struct adapter *adapter, const struct plan *plan);
+
+/* orientation.c: sets `transposed` for a low-rank patch that is placed, or says why it does not fit. */
+struct orientations {
+    struct map by_parent; /* the ways round that the layers of each module were seen to be stored */
+    VEC(unsigned) seen;
+    bool has_conv1d, has_usual; /* among the adapter's layers */
+    struct arena arena;
+};
+MUST_CHECK bool orientations_survey(struct orientations *found, const struct adapter *adapter,
+                                    const struct plan *plan);
+MUST_CHECK bool orient_patch(const struct orientations *found, struct patch *patch,
+                             const char *name, const struct spec *weight);
+void orientations_free(struct orientations *found);

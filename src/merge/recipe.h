@@ -1,0 +1,37 @@
+/* What a merge is to do: as it was typed, and as it is understood. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Each list holds what was given with one flag, so that a repetition can be refused. */
+struct merge_words {
+    string_list others, adapters, bases; /* absolute, by the time that a workspace sees them */
+    string_list methods, weights, densities;
+};
+
+enum merge_method {
+    METHOD_MEAN,
+    METHOD_SLERP,
+    METHOD_TASK_ARITHMETIC,
+    METHOD_TIES,
+    METHOD_LORA,
+};
+const char *method_name(enum merge_method method);
+
+struct recipe {
+    enum merge_method method;
+    string_list inputs; /* the OTHERs, or the adapter; borrowed from the words */
+    const char *base;   /* NULL for TARGET */
+    double *weights;    /* one for each input */
+    double density;
+};
+
+/* Fails with EINVAL, saying what to type instead. Free the recipe either way. */
+MUST_CHECK bool recipe_read(struct recipe *recipe, const struct merge_words *words);
+void recipe_free(struct recipe *recipe);
+#define AUTO_RECIPE CLEANUP(recipe_free)
+
+/* What the weights of a mean leave for TARGET. */
+double recipe_own_share(const struct recipe *recipe);
+/* Appends the arguments as they could be typed, each after a space, for the summary of a step. */
+void buf_recipe(struct buf *out, const struct recipe *recipe);

@@ -1,0 +1,121 @@
+"""A staged merge outlives its inputs, or names the one that it has lost. It never harms one."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import merging
+from support.merging import assert_merged, noise, save, staged, wide
+
+OWN, OTHER, THIRD = ({"w": noise(300, 50, seed=seed), "b": noise(7, seed=seed)} for seed in "abc")
+MEAN = {name: (wide(OWN[name]) + wide(OTHER[name])) / 2 for name in OWN}
+
+
+@pytest.fixture
+def source(folder):
+    return save(folder / "own/model.safetensors", OWN)
+
+
+@pytest.fixture(params=["beside", "on another disk"])
+def other(request, folder):
+    if request.param == "beside":
+        yield save(folder / "other.safetensors", OTHER)
+        return
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        if os.stat(elsewhere).st_dev == folder.stat().st_dev:
+            pytest.skip("needs a second filesystem")
+        yield save(Path(elsewhere) / "other.safetensors", OTHER)
+
+
+def overwrite_keeping_times(path):
+    before = path.stat()
+    save(path, THIRD)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def change_one_byte(path):
+    with path.open("r+b") as file:
+        file.seek(-9, os.SEEK_END)
+        file.write(b"\x55")
+
+
+HARMS = {
+    "delete": Path.unlink,
+    "replace": lambda path: save(path.with_name("new"), THIRD).replace(path),
+    "overwrite": lambda path: save(path, THIRD),
+    "overwrite, keeping the times": overwrite_keeping_times,
+    "change one byte": change_one_byte,
+    "truncate": lambda path: os.truncate(path, 100),
+}
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("harm", HARMS)
+def test_a_harmed_input_gives_the_right_values_or_a_problem(stfs, source, mnt, other, harm, killed):
+    must_stay = "must stay" in stfs.run("merge", mnt, other).stderr
+    assert must_stay == (other.stat().st_dev != source.stat().st_dev)
+    if killed:
+        mnt.crash()
+    HARMS[harm](other)
+    left = other.read_bytes() if other.exists() else None
+    if killed:
+        mnt = stfs.mount(source)
+
+    if problems := mnt.problems():
+        assert must_stay or harm not in ("delete", "replace")
+        assert all(str(other) in problem for problem in problems)
+        with pytest.raises(OSError, match="Input/output"):
+            (mnt / "w.bin").read_bytes()
+        mnt.commit(code=5)
+        stfs.run("undo", mnt)
+    mnt.umount()
+    assert_merged(merging.load(source), OWN, {} if problems else MEAN)
+    assert (other.read_bytes() if other.exists() else None) == left
+
+
+def test_an_input_that_is_put_back_counts_again(stfs, folder, mnt, other):
+    stfs.run("merge", mnt, other)
+    kept = shutil.copy2(other, folder / "kept")
+    save(other, THIRD)
+    shutil.copy2(kept, other)
+    assert_merged(staged(mnt), OWN, MEAN)
+
+
+def test_candidates_take_no_room_and_leave_no_links(stfs, folder, source, mnt):
+    other = save(folder / "other.safetensors", OTHER)
+    stage = source.with_name(f".{source.name}.stfs")
+    for weight in ("0.1", "0.2", "0.3"):
+        stfs.run("merge", mnt, other, "--weight", weight)
+        stfs.run("undo", mnt)
+    assert sorted(name.split("-")[0] for name in os.listdir(stage)) == ["borrowed", "journal"]
+    stfs.run("discard", mnt)
+    assert other.stat().st_nlink == 1
+
+
+def test_the_source_itself_can_be_an_input(stfs, folder, source, mnt):
+    stfs.run("merge", mnt, save(folder / "other.safetensors", OTHER), "--weight", "1")
+    stfs.run("merge", mnt, source)
+    stfs.run("undo", mnt)
+    stfs.run("merge", mnt, source)
+    mnt.umount()
+    assert_merged(merging.load(source), OWN, MEAN)
+
+
+def test_a_model_that_is_mounted_elsewhere_can_still_be_saved_there(stfs, folder, mnt):
+    other = save(folder / "other.safetensors", OTHER)
+    second = stfs.mount(other)
+    stfs.run("merge", mnt, other)
+    stfs.run("discard", mnt)
+    (second / "b.bin").write_bytes(THIRD["b"].tobytes())
+    second.umount()
+
+
+def test_another_mount_is_merged_as_it_stands(stfs, folder, mnt):
+    second = stfs.mount(save(folder / "other.safetensors", {**OTHER, "b": THIRD["b"]}))
+    (second / "b.bin").write_bytes(OTHER["b"].tobytes())
+    assert "copied" in stfs.run("merge", mnt, second).stderr
+    second.umount("--discard")
+    assert_merged(staged(mnt), OWN, MEAN)
