@@ -29,7 +29,7 @@ _stfs_options() {
 
 _stfs() {
     local commands='mount umount status commit discard cast log undo redo check diff convert'
-    commands+=' set rename ls unpack pack'
+    commands+=' set rename merge ls unpack pack'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
     case $command in
@@ -39,6 +39,7 @@ _stfs() {
     cast | discard) flags='-n --dry-run --json --except -o' ;;
     set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;
     rename) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
+    merge) flags='-n --dry-run --json --lora --method --weight --base --density --only --except -o' ;;
     undo) flags='-n --dry-run --json --to -o' ;;
     redo) flags='-n --dry-run --json -o' ;;
     commit) flags='--force --json -o' ;;
@@ -61,6 +62,8 @@ _stfs() {
     elif [[ $command == cast && $COMP_CWORD == 3 || ${COMP_WORDS[COMP_CWORD - 1]} == --dtype ]]; then
         _stfs_offer -W 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0' \
             -- "${current^^}"
+    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --method ]]; then
+        _stfs_offer -W 'mean slerp task_arithmetic ties' -- "$current"
     elif ((COMP_CWORD == 1)); then
         _stfs_offer -W "$commands" -- "$current"
         if ((${#COMPREPLY[@]})); then

@@ -4,7 +4,7 @@
 function __stfs_is
     set -l word (commandline -opc)[2]
     contains -- "$word" umount status commit discard cast log undo redo check diff convert \
-        set rename ls unpack pack
+        set rename merge ls unpack pack
     or set word mount
     contains -- $word $argv
 end
@@ -38,6 +38,7 @@ complete -c stfs -n '__stfs_at 1' -a discard -d 'Drop staged edits'
 complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtype'
 complete -c stfs -n '__stfs_at 1' -a set -d 'Make a tensor of parts of others'
 complete -c stfs -n '__stfs_at 1' -a rename -d 'Rename tensors by a regular expression'
+complete -c stfs -n '__stfs_at 1' -a merge -d 'Stage the merge of an adapter or of models'
 complete -c stfs -n '__stfs_at 1' -a log -d 'List the steps since the last commit'
 complete -c stfs -n '__stfs_at 1' -a undo -d 'Take back steps'
 complete -c stfs -n '__stfs_at 1' -a redo -d 'Make undone steps again'
@@ -60,6 +61,15 @@ complete -c stfs -n '__stfs_is status check diff cast set rename discard log und
 complete -c stfs -n '__stfs_is cast set rename discard undo redo' -s n -l dry-run -d 'Change nothing'
 complete -c stfs -n '__stfs_is cast set rename discard' -l except -r -d 'Leave these tensors alone'
 complete -c stfs -n '__stfs_is set' -l axis -x -d 'Join along this axis'
+complete -c stfs -n '__stfs_is merge' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is merge' -s n -l dry-run -d 'Change nothing'
+complete -c stfs -n '__stfs_is merge' -l lora -r -d 'Add this adapter'
+complete -c stfs -n '__stfs_is merge' -l method -x -a 'mean slerp task_arithmetic ties'
+complete -c stfs -n '__stfs_is merge' -l weight -x -d 'How much of an input to take'
+complete -c stfs -n '__stfs_is merge' -l base -r -d 'Subtract this model from the others'
+complete -c stfs -n '__stfs_is merge' -l density -x -d 'The share of the changes that ties keeps'
+complete -c stfs -n '__stfs_is merge' -l only -r -d 'Merge just these tensors'
+complete -c stfs -n '__stfs_is merge' -l except -r -d 'Leave these tensors alone'
 complete -c stfs -n '__stfs_is undo' -l to -x -d 'Take back all after this step'
 complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN, Inf and wrong checksums'
 complete -c stfs -n '__stfs_is ls commit umount convert unpack pack' -l json -d 'Print JSON'

@@ -51,6 +51,7 @@ _stfs() {
     'cast:stage a conversion to another dtype'
     'set:make a tensor of parts of others'
     'rename:rename tensors by a regular expression'
+    'merge:stage the merge of an adapter or of models'
     'log:list the steps since the last commit'
     'undo:take back steps'
     'redo:make undone steps again'
@@ -94,6 +95,12 @@ _stfs() {
     rename) arguments=($staging $globs[1] $target ':regex:' ':replacement:') ;;
     cast) arguments=($staging $target
       ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' $globs) ;;
+    merge) arguments=($staging $globs[1] '--lora=[add this adapter]:adapter:_files'
+      '--method=[how to merge models]:method:(mean slerp task_arithmetic ties)'
+      '*--weight=[how much of an input to take]:weight:'
+      '--base=[subtract this model from the others]:model:_files'
+      '--density=[the share of the changes that ties keeps]:density:'
+      '*--only=[merge just these tensors]:tensor:' $target '*:model:_files') ;;
     ls) arguments=($list $json '--depth=[sum by this many parts of the name]:parts:'
       '--stats[add ranges, deviations, zeros and NaN]' $target $globs) ;;
     check) arguments=($list $json '--values[also scan for NaN, Inf and wrong checksums]'

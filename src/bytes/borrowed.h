@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "bytes/layer.h"
 #include "bytes/bytes.h"
+#include "bytes/layer.h"
 
 extern const struct bytes_kind borrowed_kind;
 

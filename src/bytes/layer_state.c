@@ -12,7 +12,7 @@ static size_t begin_state(struct buf *out, const struct layer *layer)
     record_number(out, (layer->open ? STATE_OPEN : 0) | (layer->suspect ? STATE_SUSPECT : 0) |
                            (layer->synced ? STATE_SYNCED : 0) |
                            (layer->path ? STATE_HAS_DATA_FILE : 0) |
- (layer->borrowed ? STATE_BORROWED : 0));
+                           (layer->borrowed ? STATE_BORROWED : 0));
     record_number(out, layer->size);
     record_number(out, layer->limit);
     record_number(out, (uint64_t)layer->mtime);

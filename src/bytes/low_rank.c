@@ -65,7 +65,8 @@ static bool read_chunk(const struct bytes *bytes, const float *packed, char *dat
     uint64_t row = first / product->columns;
     size_t column = first % product->columns, rows = div_round_up(column + count, product->columns);
     AUTO_FREE float *left = mem_alloc(rows * (rank + 1) * sizeof *left);
-    if (!left || !read_floats(bytes->inputs[LOW_RANK_LEFT], self->left, row * rank, rows * rank, left))
+    if (!left ||
+        !read_floats(bytes->inputs[LOW_RANK_LEFT], self->left, row * rank, rows * rank, left))
         return false;
     const float *gains = packed + product_packed_count(product);
     if (product->axis == GAINS_BY_ROW) {

@@ -28,7 +28,6 @@ static const struct flag {
     {"--only", 0, SETS(as_texts, request.globs)},
     {"--except", 0, SETS(as_texts, request.excepts)},
     {"--axis", 0, SETS_AND_MARKS(as_text, request.axis, request.has_axis)},
-    {"--only", 0, SETS(as_texts, request.globs)},
     {"--lora", 0, SETS(as_texts, request.merge.adapters)},
     {"--method", 0, SETS(as_texts, request.merge.methods)},
     {"--weight", 0, SETS(as_texts, request.merge.weights)},

@@ -53,6 +53,7 @@ struct command {
     const char *flags;        /* their long names from arguments.c, separated by spaces */
     bool stages_edits;        /* so on an unmounted SOURCE it says how to save them */
     bool reads_every_operand; /* in FAMILY_READ, not just the required ones */
+    bool merges_operands;     /* those after the TARGET are models, with options of their own */
     /* The options have passed judge_options() by then. */
     enum exit_status (*run)(struct invocation *invocation);
 };

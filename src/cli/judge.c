@@ -2,6 +2,7 @@
 
 #include "cli/option_table.h"
 #include "cli/outputs.h"
+#include "cli/suggest.h"
 #include "cli/target.h"
 #include "format/folder.h"
 #include "format/pipeline.h"
@@ -220,10 +221,63 @@ static bool judge_output(struct invocation *invocation, enum family family)
     return model->output;
 }
 
+static bool is_option_for(const char *name, const char *given, struct checkpoint_options options)
+{
+    char model[PATH_MAX];
+    struct mount_entry mount;
+    if (find_mount_at(given, &mount) || !locate_variant(model, given, options.variant))
+        return false;
+    if (str_eq(name, "dequantize"))
+        return may_be_quantised(given, options);
+    if (str_eq(name, "variant"))
+        return model_is_of_variant(model, options.variant);
+    return has_word("key untie", name) && may_be_checkpoint(given, options.variant);
+}
+
+static bool is_only_for_inputs(const struct invocation *invocation, const char *name)
+{
+    const string_list *operands = &invocation->operands;
+    struct checkpoint_options options = invocation->request.opening;
+    struct mount_entry mount;
+    bool is_wanted = false;
+    for (size_t i = 1; i < operands->count; i++)
+        is_wanted = is_wanted || is_option_for(name, operands->items[i], options);
+    VEC_EACH (base, &invocation->request.merge.bases)
+        is_wanted = is_wanted || is_option_for(name, *base, options);
+    if (!is_wanted || find_serving_mount(operands->items[0], options.variant, &mount))
+        return is_wanted;
+    return !is_option_for(name, operands->items[0], options);
+}
+
+/* What says how to open a model counts for those that are merged in, and for TARGET if it fits. */
+static void hand_options_to_inputs(struct invocation *invocation)
+{
+    struct checkpoint_options *own = &invocation->model.checkpoint;
+    size_t kept = 0;
+    invocation->request.opening = *own;
+    invocation->request.dtype = own->dense_dtype ? own->dense_dtype->id : 0;
+    VEC_EACH (given, &invocation->options) {
+        const char *name = given->option->name;
+        if (!is_only_for_inputs(invocation, name))
+            invocation->options.items[kept++] = *given;
+        else if (str_eq(name, "dequantize"))
+            own->dequantize = false;
+        else if (str_eq(name, "variant"))
+            own->variant = NULL;
+        else if (str_eq(name, "key"))
+            own->key = NULL;
+        else
+            own->untie = false;
+    }
+    invocation->options.count = kept;
+}
+
 enum exit_status judge_options(struct invocation *invocation)
 {
     struct situation situation = {invocation->command->family};
     CLEANUP(request_free) struct request question = {VERB_CONFIRM};
+    if (invocation->command->merges_operands)
+        hand_options_to_inputs(invocation);
     if (invocation->options.count)
         survey(&situation, invocation);
     VEC_EACH (given, &invocation->options)

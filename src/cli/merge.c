@@ -10,20 +10,26 @@ static bool check_outside_target(const char *given, const struct invocation *inv
     const char *target = invocation->operands.items[0];
     char real[PATH_MAX];
     struct mount_entry mount;
-    if (!find_serving_mount(target, invocation->model.checkpoint.variant, &mount) || !path_real(real, given))
+    if (!find_serving_mount(target, invocation->model.checkpoint.variant, &mount) ||
+        !path_real(real, given))
         return true;
     if (!path_within(real, mount.point))
         return true;
-    return FAIL(EINVAL, "%s lies in TARGET's own mount; name a model or an adapter outside it", given);
+    return FAIL(EINVAL, "%s lies in TARGET's own mount; name a model or an adapter outside it",
+                given);
 }
 
 /* A mountpoint stands for the model that it would commit. */
 static bool locate_other(PATH_OUT(path), const char *given, const char *variant)
 {
     struct mount_entry mount;
+    char view[PATH_MAX];
     if (find_mount_at(given, &mount))
-        return path_join(path, mount.point, VIEWS_FOLDER "/model");
-    return locate_variant(path, given, variant);
+        return path_join(view, mount.point, VIEWS_FOLDER "/model") && locate_model(path, view);
+    if (!locate_variant(path, given, variant))
+        return false;
+    locks_wait_for_commit(path);
+    return true;
 }
 
 /* The daemon has another working directory, and other variables for the Hugging Face cache. */
@@ -52,7 +58,6 @@ static enum exit_status run(struct invocation *invocation)
     AUTO_RECIPE struct recipe recipe;
     if (!recipe_read(&recipe, words))
         return exit_with(EXIT_USAGE);
-    invocation->request.opening = invocation->model.checkpoint;
     enum exit_status status = locate_all(invocation, &words->adapters);
     if (status == EXIT_OK)
         status = locate_all(invocation, &words->others);
@@ -66,13 +71,16 @@ const struct command merge_command = {
     .synopsis = "merge [-n] [--json] TARGET (--lora ADAPTER | OTHER...) [--weight X]... [OPTIONS]",
     .summary = "Stage the merge of an adapter, or of other models. Values are computed when read.",
     .help =
-        "  --lora ADAPTER  add a LoRA or DoRA by PEFT, kohya, diffusers or MLX: a file or a folder\n"
+        "  --lora ADAPTER  add a LoRA or DoRA by PEFT, kohya, diffusers or MLX: a file or a "
+        "folder\n"
         "  --method NAME   how to merge OTHERs: mean (default), slerp, task_arithmetic or ties\n"
         "  --weight X      one for each input: its share of a mean or a slerp (default: equal),\n"
         "                  or else what its change is multiplied by (default: 1)\n"
-        "  --base BASE     what task_arithmetic and ties subtract from each OTHER (default: TARGET)\n"
+        "  --base BASE     what task_arithmetic and ties subtract from each OTHER (default: "
+        "TARGET)\n"
         "  --density D     the share of each OTHER's changes that ties keeps\n"
         "  --only GLOB     merge only the matching tensors; it can be repeated\n" GLOB_HELP
+        "  -o dequantize   open a quantised OTHER, or an unmounted TARGET, as its dense model\n"
         "\nExamples:\n"
         "  stfs merge mnt --lora my-adapter --weight 0.8\n"
         "  stfs merge mnt math code --method ties --density 0.3\n",
@@ -81,5 +89,6 @@ const struct command merge_command = {
     .family = FAMILY_EDIT,
     .flags = "--dry-run --json --except --only --lora --method --weight --base --density",
     .stages_edits = true,
+    .merges_operands = true,
     .run = run,
 };

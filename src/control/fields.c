@@ -57,6 +57,7 @@ static const struct field {
     FIELD(opening.key),
     FIELD(opening.untie),
     FIELD(opening.variant),
+    FIELD(opening.dequantize),
     FIELD(count),
     FIELD(has_to_step),
     FIELD(to_step),

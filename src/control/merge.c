@@ -4,15 +4,16 @@
 #include "base/text.h"
 #include "merge/merge.h"
 
-static void add_json(struct buf *out, const struct recipe *recipe, const struct merge_result *result,
-                     bool dry_run)
+static void add_json(struct buf *out, const struct recipe *recipe,
+                     const struct merge_result *result, bool dry_run)
 {
     buf_str(out, "{\"merged\": ");
     buf_json_list(out, &result->merged);
     buf_printf(out, ", \"method\": \"%s\", \"weights\": [", method_name(recipe->method));
     for (size_t i = 0; i < recipe->inputs.count; i++)
         buf_printf(out, "%s%.15g", i ? ", " : "", recipe->weights[i]);
-    buf_printf(out, "], \"left_alone\": %zu, \"left_out\": %zu, \"must_stay\": ", result->left_alone,
+    buf_printf(out,
+               "], \"left_alone\": %zu, \"left_out\": %zu, \"must_stay\": ", result->left_alone,
                result->left_out);
     buf_json_list(out, &result->must_stay);
     buf_printf(out, ", \"dry_run\": %s}\n", dry_run ? "true" : "false");
@@ -25,8 +26,8 @@ static void add_weight(struct buf *out, double weight, const char *of)
     buf_char(out, '\n');
 }
 
-static void add_text(struct buf *out, const struct recipe *recipe, const struct merge_result *result,
-                     bool dry_run)
+static void add_text(struct buf *out, const struct recipe *recipe,
+                     const struct merge_result *result, bool dry_run)
 {
     buf_printf(out, "%s the merge of %zu tensor%s (%s), with these weights:\n",
                dry_run ? "would stage" : "staged", result->merged.count,
@@ -36,10 +37,12 @@ static void add_text(struct buf *out, const struct recipe *recipe, const struct 
     for (size_t i = 0; i < recipe->inputs.count; i++)
         add_weight(out, recipe->weights[i], recipe->inputs.items[i]);
     if (result->left_alone)
-        buf_printf(out, "left %zu tensor%s alone: not of a floating-point dtype that can be merged\n",
+        buf_printf(out,
+                   "left %zu tensor%s alone: not of a floating-point dtype that can be merged\n",
                    result->left_alone, plural(result->left_alone));
     if (result->left_out && recipe->method == METHOD_LORA)
-        buf_printf(out, "left out the adapter's change to %zu tensor%s, as --only or --except say\n",
+        buf_printf(out,
+                   "left out the adapter's change to %zu tensor%s, as --only or --except say\n",
                    result->left_out, plural(result->left_out));
 }
 
@@ -57,6 +60,19 @@ static void warn(const struct recipe *recipe, const struct merge_result *result)
         notice("warning: the weights add up to more than 1, so TARGET's share is negative");
 }
 
+/* Whoever sees TARGET as a dense model means the others as such too. */
+static struct checkpoint_options opening_of(const struct workspace *ws,
+                                            const struct request *request)
+{
+    struct checkpoint_options options = request->opening;
+    options.dense_dtype = request->dtype ? &dtypes[request->dtype] : NULL;
+    if (!options.dequantize) {
+        options.dequantize = ws->options.checkpoint.dequantize;
+        options.dense_dtype = ws->options.checkpoint.dense_dtype;
+    }
+    return options;
+}
+
 enum exit_status request_merge(struct workspace *ws, const struct request *request, struct buf *out)
 {
     static const enum exit_status statuses[] = {[MERGE_FAILED] = EXIT_EDITS_KEPT,
@@ -69,7 +85,7 @@ enum exit_status request_merge(struct workspace *ws, const struct request *reque
         notice_last_error();
         return EXIT_USAGE;
     }
-    if (!merge_into(ws, &recipe, &choice, request->opening, &result)) {
+    if (!merge_into(ws, &recipe, &choice, opening_of(ws, request), &result)) {
         if (ws->options.read_only)
             error_append("to save a merged copy, mount it with -o output=PATH");
         notice_last_error();

@@ -3,4 +3,5 @@
 
 #include "control/request.h"
 
-enum exit_status request_merge(struct workspace *ws, const struct request *request, struct buf *out);
+enum exit_status request_merge(struct workspace *ws, const struct request *request,
+                               struct buf *out);

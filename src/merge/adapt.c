@@ -42,7 +42,8 @@ static bool check_finite(const struct tensor *tensor, const char *data)
         for (size_t i = 0; i < part; i++)
             is_finite &= isfinite(values[i]);
         if (!is_finite)
-            return FAIL(EINVAL, "\"%s\" holds NaN or Inf, which would ruin the model", tensor->name);
+            return FAIL(EINVAL, "\"%s\" holds NaN or Inf, which would ruin the model",
+                        tensor->name);
     }
     return true;
 }
@@ -63,7 +64,8 @@ static void transpose(const struct spec *spec, const char *from, char *to)
     size_t width = spec->dtype->bits / 8, rows = spec->shape[0], columns = spec_count(spec) / rows;
     for (size_t row = 0; row < rows; row++)
         for (size_t column = 0; column < columns; column++)
-            memcpy(to + (column * rows + row) * width, from + (row * columns + column) * width, width);
+            memcpy(to + (column * rows + row) * width, from + (row * columns + column) * width,
+                   width);
 }
 
 /* A factor is stored the way round that its weight is, so that a run of rows needs one read. */
@@ -88,7 +90,8 @@ static bool copy_patch(struct adapting *adapting, const struct patch *patch)
     if (patch->kind == PATCH_LOW_RANK)
         return copy_factor(adapting, patch, PART_DOWN) && copy_factor(adapting, patch, PART_UP);
     return copies_add_tensor(&adapting->copies, adapting->merging->ws, adapting->adapter->source,
-                             patch->parts[PART_WHOLE], &copied_of(adapting, patch)->parts[PART_WHOLE]);
+                             patch->parts[PART_WHOLE],
+                             &copied_of(adapting, patch)->parts[PART_WHOLE]);
 }
 
 static bool copy_patches(struct adapting *adapting)
@@ -172,7 +175,8 @@ static double *norms_of_sum(const struct adapting *adapting, const struct patch 
 {
     struct product product = product_of(adapting, patch);
     AUTO_BYTES struct bytes *before = merging_bytes(adapting->merging, patch->position);
-    AUTO_BYTES struct bytes *wide = before ? bytes_cast(before, product.dtype, &dtypes[DTYPE_F32]) : NULL;
+    AUTO_BYTES struct bytes *wide =
+        before ? bytes_cast(before, product.dtype, &dtypes[DTYPE_F32]) : NULL;
     product.dtype = &dtypes[DTYPE_F32];
     AUTO_BYTES struct bytes *sum = add_product(adapting, patch, product, wide, NULL);
     return sum ? measure_norms(sum, product.columns, patch_gain_axis(patch)) : NULL;
@@ -233,11 +237,14 @@ static bool apply_patches(struct adapting *adapting)
 
 bool merge_adapter(struct merging *merging)
 {
+    /* The options are meant for models. */
+    merging->options = (struct checkpoint_options){0};
     AUTO_ADAPTER struct adapter adapter = {merging_open(merging, merging->recipe->inputs.items[0])};
     if (!adapter.source)
         return false;
     if (!adapter_read(&adapter))
-        return merging_blame(merging, last_error()->code == ENOTSUP ? MERGE_REFUSED : MERGE_UNREADABLE);
+        return merging_blame(merging,
+                             last_error()->code == ENOTSUP ? MERGE_REFUSED : MERGE_UNREADABLE);
     if (!fit_adapter(&adapter, merging))
         return false;
     if (merging->dry_run)

@@ -164,7 +164,8 @@ static bool have_same_bytes(const struct source *source, const struct tensor *a,
     *same = a != b && spec_same_dtype(&a->spec, &b->spec) && spec_same_shape(&a->spec, &b->spec);
     for (uint64_t at = 0; *same && at < a->size; at += MIB) {
         size_t part = bytes_within(a->size, at, MIB);
-        if (!source_read(source, a, buffer, part, at) || !source_read(source, b, buffer + MIB, part, at))
+        if (!source_read(source, a, buffer, part, at) ||
+            !source_read(source, b, buffer + MIB, part, at))
             return false;
         *same = memcmp(buffer, buffer + MIB, part) == 0;
     }

@@ -46,8 +46,8 @@ struct adapter {
 MUST_CHECK bool adapter_locate(PATH_OUT(file), const char *given);
 
 /*
- * Makes the patches of an adapter that has only its source. Fails with ENOTSUP if it is no plain sum
- * or its scale is unknown.
+ * Makes the patches of an adapter that has only its source. Fails with ENOTSUP if it is no plain
+ * sum or its scale is unknown.
  */
 MUST_CHECK bool adapter_read(struct adapter *adapter);
 void adapter_free(struct adapter *adapter);

@@ -135,7 +135,8 @@ static bool add_part(struct adapter *adapter, struct patch patch, enum patch_par
 static bool add_factor(struct adapter *adapter, const struct tensor *tensor,
                        const struct ending *ending)
 {
-    struct patch patch = {ending->adds_to ? PATCH_ADD : PATCH_LOW_RANK, ending->layout, tensor->name};
+    struct patch patch = {ending->adds_to ? PATCH_ADD : PATCH_LOW_RANK, ending->layout,
+                          tensor->name};
     patch.takes_module_scale = ends_with(tensor->name, ".lora_B.bias");
     if (!(patch.module = module_of(tensor->name, strlen(ending->text), &adapter->arena)))
         return false;

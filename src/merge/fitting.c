@@ -83,7 +83,8 @@ static bool is_tie(const struct plan *plan, const struct patch *patch)
 }
 
 /* Plain sums for the two names of a tied tensor add up, as they do in PEFT. Nothing else does. */
-static bool check_alone(const struct plan *plan, const struct patch *patch, const struct patch *rival)
+static bool check_alone(const struct plan *plan, const struct patch *patch,
+                        const struct patch *rival)
 {
     if (!rival)
         return true;

@@ -1,7 +1,6 @@
 #include "draft/edits.h"
 #include "merge/merging.h"
 #include "workspace/command.h"
-#include "workspace/open.h"
 
 void merge_result_free(struct merge_result *result)
 {
@@ -27,7 +26,8 @@ static bool check_whole(const struct source *source)
 
 struct source *merging_open(struct merging *merging, const char *path)
 {
-    AUTO_SOURCE struct source *source = open_source(path, merging->options);
+    /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
+    AUTO_SOURCE struct source *source = source_open_with(path, merging->options);
     if (source && check_whole(source))
         return source_ref(source);
     merging_blame(merging, MERGE_UNREADABLE);

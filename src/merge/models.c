@@ -36,7 +36,8 @@ static struct tensor_reader reader_of(const struct models *models, size_t term, 
 static bool weigh_on_sphere(struct models *models, struct spec spec)
 {
     struct spec other_spec = spec;
-    struct tensor_reader own = reader_of(models, 0, &spec), other = reader_of(models, 1, &other_spec);
+    struct tensor_reader own = reader_of(models, 0, &spec),
+                         other = reader_of(models, 1, &other_spec);
     struct distance distance;
     if (!measure_distance(&own, &other, &distance))
         return false;

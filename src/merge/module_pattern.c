@@ -23,7 +23,8 @@ static uint64_t copies_made_by(const char *at)
     if (*at != '{')
         return *at == '+' ? 2 : 1;
     char *end;
-    uint64_t least = strtoull(at + 1, &end, 10), most = *end == ',' ? strtoull(end + 1, NULL, 10) : 0;
+    uint64_t least = strtoull(at + 1, &end, 10),
+             most = *end == ',' ? strtoull(end + 1, NULL, 10) : 0;
     return min_u64(max_u64(least, most), COPIES_MAX) + 1;
 }
 

@@ -1,7 +1,7 @@
 /*
  * Most weights are stored as [outputs, inputs], but those of GPT-2's Conv1D layers the other way
- * round. Shapes tell which, except for a square. PEFT's fan_in_fan_out holds only for the last layer
- * that it wrapped, so a square goes by the layers beside it first.
+ * round. Shapes tell which, except for a square. PEFT's fan_in_fan_out holds only for the last
+ * layer that it wrapped, so a square goes by the layers beside it first.
  */
 #include "merge/placement.h"
 
@@ -30,7 +30,9 @@ static unsigned judge_by_outputs(const struct spec *weight, uint64_t outputs)
 {
     if (!weight || weight->rank != 2 || weight->shape[0] == weight->shape[1])
         return 0;
-    return weight->shape[0] == outputs ? SEEN_USUAL : weight->shape[1] == outputs ? SEEN_TRANSPOSED : 0;
+    return weight->shape[0] == outputs   ? SEEN_USUAL
+           : weight->shape[1] == outputs ? SEEN_TRANSPOSED
+                                         : 0;
 }
 
 static bool note(struct orientations *found, const char *name, unsigned seen)
@@ -50,7 +52,8 @@ static bool note(struct orientations *found, const char *name, unsigned seen)
 }
 
 /* A bias has an element for each output. */
-static bool note_bias(struct orientations *found, const struct plan *plan, const struct planned *bias)
+static bool note_bias(struct orientations *found, const struct plan *plan,
+                      const struct planned *bias)
 {
     if (!ends_with(bias->name, ".bias") || !bias->spec || bias->spec->rank != 1)
         return true;
@@ -114,7 +117,8 @@ static bool fits_as_usual(const struct patch *patch, const struct spec *weight)
     const struct spec *down = &patch->parts[PART_DOWN]->spec;
     if (weight->rank < 2 || weight->shape[0] != patch_outputs(patch))
         return false;
-    for (size_t i = 1; patch->layout == FACTORS_USUAL && down->rank == weight->rank && i < down->rank; i++)
+    for (size_t i = 1;
+         patch->layout == FACTORS_USUAL && down->rank == weight->rank && i < down->rank; i++)
         if (down->shape[i] != weight->shape[i])
             return false;
     return patch->layout != FACTORS_EMBEDDING &&
@@ -128,8 +132,8 @@ bool orient_patch(const struct orientations *found, struct patch *patch, const c
     bool transposed = weight->rank == 2 && weight->shape[0] == patch_inputs(patch) &&
                       weight->shape[1] == patch_outputs(patch);
     if (!as_usual && !transposed)
-        return FAIL(EINVAL, "\"%s\" is %s, which \"%s\" (%s) and its up factor (%s) do not fit", name,
-                    spec_label(weight).text, patch->key,
+        return FAIL(EINVAL, "\"%s\" is %s, which \"%s\" (%s) and its up factor (%s) do not fit",
+                    name, spec_label(weight).text, patch->key,
                     spec_label(&patch->parts[PART_DOWN]->spec).text,
                     spec_label(&patch->parts[PART_UP]->spec).text);
     patch->transposed = !as_usual;

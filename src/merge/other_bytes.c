@@ -32,7 +32,8 @@ static bool meet_lender(struct securing *securing, const struct shard *shard, st
         return false;
     *lender = (struct lender){shard, .is_in_mount = mounts_find_around(real, &mount)};
     VEC_EACH (own, &securing->merging->plan.source->shards)
-        if (own->status.st_ino == shard->status.st_ino && own->status.st_dev == shard->status.st_dev)
+        if (own->status.st_ino == shard->status.st_ino &&
+            own->status.st_dev == shard->status.st_dev)
             lender->own = own;
     return true;
 }
@@ -52,11 +53,6 @@ static bool meet_lenders(struct securing *securing)
     return true;
 }
 
-static bool lies_as_it_is(const struct tensor *tensor)
-{
-    return !tensor->strided;
-}
-
 /* The tensor of TARGET's own source that has the very same bytes, or NULL. */
 static const struct tensor *find_own(const struct securing *securing, const struct tensor *tensor)
 {
@@ -65,7 +61,7 @@ static const struct tensor *find_own(const struct securing *securing, const stru
     if (!own || &source->shards.items[own->shard] != securing->lenders[tensor->shard].own)
         return NULL;
     bool is_same = own->offset == tensor->offset && own->size == tensor->size;
-    return is_same && lies_as_it_is(own) && lies_as_it_is(tensor) ? own : NULL;
+    return is_same && tensor_lies_in_file(own) && tensor_lies_in_file(tensor) ? own : NULL;
 }
 
 static bool needs_copy(const struct securing *securing, size_t position)
@@ -74,7 +70,7 @@ static bool needs_copy(const struct securing *securing, size_t position)
     if (!securing->merging->chosen[position] || find_own(securing, tensor))
         return false;
     const struct lender *lender = &securing->lenders[tensor->shard];
-    return !lies_as_it_is(tensor) || lender->is_in_mount || lender->own;
+    return !tensor_lies_in_file(tensor) || lender->is_in_mount || lender->own;
 }
 
 static bool make_copies(struct securing *securing)

@@ -1,6 +1,7 @@
 /*
  * An adapter names the modules of a loaded model, which often wraps the stored one in another way.
- * So one prefix may be swapped for another, if that places a whole component, and no other swap does.
+ * So one prefix may be swapped for another, if that places a whole component, and no other swap
+ * does.
  */
 #include "merge/placement.h"
 
@@ -92,7 +93,8 @@ static uint32_t look_up(struct group *group, const struct patch *patch, struct s
         name += swap.from_length;
     }
     buf_str(&group->text, name);
-    uint32_t found = group->text.failed ? NOT_FOUND : map_get(&group->by_spelling, group->text.data);
+    uint32_t found =
+        group->text.failed ? NOT_FOUND : map_get(&group->by_spelling, group->text.data);
     return found == NOT_FOUND ? NOT_FOUND : group->candidates.items[found].position;
 }
 
@@ -169,7 +171,8 @@ static bool swap_for(const struct group *group, const struct candidate *candidat
 
 static bool fail_as_ambiguous(const struct patch *patch, const char *one, const char *another)
 {
-    return FAIL(EINVAL, "\"%s\" could mean \"%s\" or \"%s\"; rename the adapter's tensors to say which",
+    return FAIL(EINVAL,
+                "\"%s\" could mean \"%s\" or \"%s\"; rename the adapter's tensors to say which",
                 patch->key, one, another);
 }
 

@@ -40,7 +40,8 @@ static bool read_method(const char *text, enum merge_method *method)
     for (; *method < METHOD_LORA; ++*method)
         if (strcasecmp(text, method_names[*method]) == 0)
             return true;
-    return FAIL(EINVAL, "\"%.40s\" is no method; choose mean, slerp, task_arithmetic or ties", text);
+    return FAIL(EINVAL, "\"%.40s\" is no method; choose mean, slerp, task_arithmetic or ties",
+                text);
 }
 
 static bool read_inputs(struct recipe *recipe, const struct merge_words *words)

@@ -191,7 +191,8 @@ void blend_elements(const struct blend *blend, char *const *data, uint64_t first
 {
     bool is_wide = vector_kernels();
     for (size_t done = 0; done < count; done += BLOCK) {
-        struct block block = {blend, data, done, (size_t)min_u64(count - done, BLOCK), first + done};
+        struct block block = {blend, data, done, (size_t)min_u64(count - done, BLOCK),
+                              first + done};
         if (blend->terms[0].dtype->id == DTYPE_F64)
             blend_doubles(&block);
         else if (is_wide)

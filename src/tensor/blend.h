@@ -25,5 +25,6 @@ struct blend {
     size_t count;
 };
 
-/* `data` has, for each term, `count` elements from the element `first` on. The first gets the result. */
+/* `data` has, for each term, `count` elements from the element `first` on. The first gets the
+ * result. */
 void blend_elements(const struct blend *blend, char *const *data, uint64_t first, size_t count);

@@ -206,9 +206,8 @@ def test_each_component_of_a_pipeline_gets_its_own_layers(stfs, folder, kohya):
     stranger = pair("lora_te3_l_0_q" if kohya else "text_encoder_3.l.0.q", DOWN, UP)
     stfs.run("merge", mnt, "--lora", save(folder / "third.safetensors", stranger), code=2)
     stfs.run("merge", mnt, "--lora", save(folder / "style.safetensors", adapter))
-    mnt.umount()
     for component in prefixes:
-        merged = merging.load(folder / "pipe" / component / "model.safetensors")["l.0.q.weight"]
+        merged = staged(mnt, f"{component}/model.safetensors")["l.0.q.weight"]
         merging.assert_rounded(merged, noise(5, 7) + product(*factors(component, 5, 7)))
 
 
@@ -239,7 +238,7 @@ GOOD = pair("enc.0.q", DOWN, UP)
 REFUSALS = [
     (GOOD | pair("enc.9.q", DOWN, UP), {}, "enc.9.q.lora_A.weight", 2),
     (GOOD | {"score.weight": noise(2, 7)}, {}, "score.weight", 2),
-    (pair("other.0.q", DOWN, UP), {}, "could mean", 2),
+    (pair("0.q", DOWN, UP), {}, "could mean", 2),
     (pair("other.1.k", DOWN, UP), {}, "no place", 2),
     (GOOD | pair("dec.0.q", DOWN[:, :6], UP), {}, "dec.0.q.weight", 2),
     (GOOD | pair("dec.0.q", DOWN, UP[:, :2]), {}, "grouped", 2),

@@ -104,6 +104,12 @@ def test_the_source_itself_can_be_an_input(stfs, folder, source, mnt):
     assert_merged(merging.load(source), OWN, MEAN)
 
 
+def test_an_unmounted_source_does_not_wait_for_itself(stfs, source):
+    stfs.run("merge", source, source)
+    stfs.run("commit", source)
+    assert_merged(merging.load(source), OWN, {})
+
+
 def test_a_model_that_is_mounted_elsewhere_can_still_be_saved_there(stfs, folder, mnt):
     other = save(folder / "other.safetensors", OTHER)
     second = stfs.mount(other)

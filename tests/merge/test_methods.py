@@ -53,8 +53,8 @@ FORMULAS = {
     "a b --method task_arithmetic --base base --weight -0.5 --weight 2": lambda t, a, b, base: (
         wide(t) - 0.5 * (wide(a) - wide(base)) + 2 * (wide(b) - wide(base))
     ),
-    "a b --method ties --density 0.3": lambda t, a, b, base: (
-        merging.ties(t, t, [a, b], [1, 1], 0.3)
+    "a b --method ties --density 0.3": lambda t, a, b, base: merging.ties(
+        t, t, [a, b], [1, 1], 0.3
     ),
     "a b --method ties --density 0.8 --base base --weight 2 --weight 0.5": lambda t, a, b, base: (
         merging.ties(t, base, [a, b], [2, 0.5], 0.8)
@@ -98,12 +98,14 @@ def test_merges_stack_on_edits_casts_and_each_other(stfs, mnt, merge):
     edited = noise(1001, seed="edited")
     (mnt / "single.bin").write_bytes(edited.tobytes())
     stfs.run("cast", mnt, "f16", "single")
-    merge(f"a --only {mnt}/single.bin")
+    merge(f"a --only {mnt.path}/single.bin")
     once = staged(mnt)
     merging.assert_rounded(once["single"], (wide(edited.astype("f2")) + wide(A["single"])) / 2)
     merge("b --except large --except [det]*")
     names = ("half", "single", "scalar")
-    assert_merged(staged(mnt), once, {name: (wide(once[name]) + wide(B[name])) / 2 for name in names})
+    assert_merged(
+        staged(mnt), once, {name: (wide(once[name]) + wide(B[name])) / 2 for name in names}
+    )
     assert history.log(stfs, mnt)["steps"][-1]["summary"].startswith("merge ")
     stfs.run("undo", mnt)
     assert_merged(staged(mnt), once, {})
@@ -169,7 +171,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(folder, source, mnt, merg
     save(folder / "scaled.safetensors", {**A, "tiny_scale_inv": noise(1)})
     for words, cause in REFUSALS.items():
         assert cause in merge(words, code=2).stderr, words
-    assert "own mount" in merge(f"{mnt}/.as/model", code=2).stderr
+    assert "own mount" in merge(f"{mnt.path}/.as/model", code=2).stderr
     assert "absent" in merge("absent", code=3).stderr
     assert os.listdir(source.parent) == [source.name]
     merge("lacking.safetensors --except half")

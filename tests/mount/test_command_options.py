@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import files, reference
+from support import files, models, reference
 from support.processes import is_mounted
 
 MODEL_OPTIONS = {
@@ -45,7 +45,7 @@ CALLS = {
     "cast {} f16": (NAMES_THE_STAGE, ""),
     "set -n {} x{} {}@...": (NAMES_THE_STAGE, ""),
     "rename {} ^ x.": (NAMES_THE_STAGE, ""),
-    "merge {} twin.safetensors": (NAMES_THE_STAGE, ""),
+    "merge -n {} twin.safetensors": (NAMES_THE_STAGE, ""),
     "log {}": (NAMES_THE_STAGE, ""),
     "undo {}": (NAMES_THE_STAGE, ""),
     "redo {}": (NAMES_THE_STAGE, ""),
@@ -93,6 +93,9 @@ class Scene:
 @pytest.fixture
 def scene(tmp_path):
     (tmp_path / "mnt").mkdir()
+    twin = models.sample()
+    twin["w"] = models.Tensor.random("F32", [1])
+    twin.write(tmp_path / "twin.safetensors")
     return Scene(tmp_path)
 
 
