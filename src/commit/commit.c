@@ -305,6 +305,14 @@ static bool matches_plan(const struct source *source, const struct plan *plan)
     return matches || FAIL(ESTALE, "%s was changed by another program", source->path);
 }
 
+/* By its name, since a folder output may have carried other models along. */
+static bool locate_saved(const struct commit *commit, PATH_OUT(path))
+{
+    if (review_form(commit->to.output) != FORM_FOLDER)
+        return path_copy(path, commit->swap.anchor);
+    return path_join(path, commit->swap.anchor, layout_model_name(&commit->review.layout));
+}
+
 static bool show_new_model(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
@@ -313,7 +321,7 @@ static bool show_new_model(struct commit *commit)
     AUTO_SOURCE struct source *source = NULL;
     if (!commit->swap.files.count && !commit->overwritten)
         source = source_ref(ws->draft.source);
-    else if (locate_variant(path, commit->swap.anchor, options.variant))
+    else if (locate_saved(commit, path))
         source = source_open_with(path, options);
     if (!source || !matches_plan(source, &commit->review.plan) ||
         !workspace_lock_source(ws, source))

@@ -219,11 +219,26 @@ static bool split_into_files(struct portion *portion, struct layout_goal goal)
     return reshard(portion, goal.shard_size);
 }
 
+/* Its index goes as a shard does that has lost all its tensors. */
+static bool drop_files(struct portion *portion)
+{
+    const struct source *model = portion->component.model;
+    portion->index_name = path_name(model->path);
+    for (size_t i = 0; i < model->shards.count; i++)
+        if (!add_file(portion, model->shards.items[i].name, shard_at(portion, i), 0, 0))
+            return false;
+    if (!model->index || !model->shards.count)
+        return true;
+    return add_file(portion, portion->index_name, shard_at(portion, 0), 0, 0);
+}
+
 static bool lay_component(struct layout *layout, uint32_t position, struct layout_goal goal)
 {
     struct portion portion = {layout, position, component_at(layout->plan->source, position),
                               .first_file = layout->files.count};
     order_tensors(&portion);
+    if (map_get(&layout->plan->dropped_components, portion.component.prefix) != NOT_FOUND)
+        return drop_files(&portion);
     if (!split_into_files(&portion, goal))
         return false;
     for (size_t i = portion.first_file; i < layout->files.count; i++) {

@@ -11,5 +11,6 @@ commit_sources = files(
   'pack.c',
   'patches.c',
   'review.c',
+  'review_components.c',
   'unpack.c',
 )

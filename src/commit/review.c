@@ -1,6 +1,7 @@
 #include "commit/review.h"
 
 #include "base/copy.h"
+#include "commit/review_components.h"
 #include "draft/config_fit.h"
 #include "draft/plan_files.h"
 #include "format/safetensors.h"
@@ -33,6 +34,8 @@ static struct layout_goal goal_for(const struct source *source, struct destinati
 
 bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to)
 {
+    if (!review_components(plan, to.force))
+        return false;
     if (plan->problems.count || layout_build(layout, plan, goal_for(plan->source, to)))
         return true;
     return last_error()->code == EINVAL &&
@@ -75,21 +78,6 @@ static bool check_source(struct plan *plan, struct destination to)
     return plan_add_problem(plan, plan->source->path, last_error()->message);
 }
 
-/* An `rm -r` of its folder is the likely cause, and the pipeline would no longer load. */
-static bool check_components(struct plan *plan)
-{
-    VEC_EACH (component, &plan->source->components) {
-        bool is_emptied = component->model->tensors.count;
-        VEC_EACH (tensor, &plan->tensors)
-            is_emptied = is_emptied && !starts_with(tensor->name, component->prefix);
-        if (is_emptied && !plan_add_problem(plan, component->prefix,
-                                            "every tensor of this component was removed; if you "
-                                            "mean that, commit with --force"))
-            return false;
-    }
-    return true;
-}
-
 static bool review_files(struct review *review, struct workspace *ws, struct destination to)
 {
     struct plan *plan = &review->plan;
@@ -119,8 +107,6 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
     if (!to.force && !plan->tensors.count && plan->removed.count &&
         !plan_add_problem(plan, ".",
                           "every tensor was removed; if you mean that, commit with --force"))
-        return false;
-    if (!to.force && plan->tensors.count && !check_components(plan))
         return false;
     return review_lay_out(plan, &review->layout, to);
 }

@@ -13,6 +13,7 @@ void plan_free(struct plan *plan)
     metadata_free(&plan->metadata);
     metadata_free(&plan->ties);
     map_free(&plan->by_name);
+    map_free(&plan->dropped_components);
     free(plan->tensors.items);
     free(plan->removed.items);
     free(plan->problems.items);

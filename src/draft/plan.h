@@ -49,6 +49,7 @@ struct plan {
     VEC(struct planned_file) files; /* by path; see plan_files.h */
 
     string_list removed;
+    struct map dropped_components; /* by prefix; a review finds them */
     bool metadata_changed;
     VEC(struct problem) problems;
     VEC(struct problem) warnings; /* these block nothing */

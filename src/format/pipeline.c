@@ -1,7 +1,7 @@
 #include "format/pipeline.h"
 
-#include "base/text.h"
 #include "format/component.h"
+#include "format/config.h"
 #include "format/folder.h"
 
 /* Finding a name's component is a search through all of them. */
@@ -46,22 +46,27 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-bool pipeline_list(const char *index, struct listing *components)
+bool pipeline_parse(struct buf *text, struct listing *components)
 {
-    AUTO_BUF struct buf text = {0};
-    if (!io_slurp(index, INDEX_LIMIT, &text) || !buf_ok(&text))
-        return false;
-    struct json json = json_open_typed(text.data, text.length);
+    config_mask_nonfinite(text);
+    struct json json = json_open_typed(text->data, text->length);
     struct json_span key, value;
     for (json_enter(&json, '{'); json_member(&json, &key) && json_skip(&json, &value);)
         if (describes_component(value) && !add_name(components, key))
-            return FAIL_IN("%s", index);
-    if (!json_finish(&json)) {
-        error_append("mend the file, or name the folder of one component");
-        return FAIL_IN("%s", index);
-    }
+            return false;
     VEC_SORT(&components->names, compare_names);
-    return true;
+    return json_finish(&json);
+}
+
+bool pipeline_list(const char *index, struct listing *components)
+{
+    AUTO_BUF struct buf text = {0};
+    if (!io_slurp(index, CONFIG_LIMIT, &text) || !buf_ok(&text))
+        return false;
+    if (pipeline_parse(&text, components))
+        return true;
+    error_append("mend the file, or name the folder of one component");
+    return FAIL_IN("%s", index);
 }
 
 static bool take_tensors(struct source *source, struct component component)
@@ -143,7 +148,7 @@ static bool read_component(struct source *source, const char *name,
     if (*path)
         return add_component(source, name, path, options);
     /* Tokenizers and schedulers give their settings other names. */
-    if (!path_join(path, folder, "config.json"))
+    if (!path_join(path, folder, CONFIG_FILE))
         return false;
     if (!path_exists(path))
         return true;

@@ -195,3 +195,14 @@ def test_a_released_stage_knows_no_tie_of_the_index(stfs, sharded):
         mnt = stfs.mount(sharded)
         assert (mnt.status()["removed"], mnt.problems()) == (["embed.weight"], [])
         mnt.crash()
+
+
+def test_a_mount_stays_on_its_model_when_the_output_has_another(stfs, folder, model, tmp_path):
+    model.write(folder / "model.safetensors")
+    (folder / "config.json").write_text("{}")
+    mnt = stfs.mount(write(folder / "adapter_model.safetensors"), f"output={tmp_path}/out")
+    mnt.sh("rm a.*")
+    mnt.commit()
+    mnt.sh("mv b.bin c.bin")
+    mnt.umount()
+    assert list(reference.load(tmp_path / "out/adapter_model.safetensors").tensors) == ["c"]

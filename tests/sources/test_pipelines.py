@@ -82,6 +82,7 @@ def test_metadata_is_discarded_by_component(stfs, pipeline, components):
         ("mv vae/decoder.w.* .", "in no component"),
         ("ln -s ../vae/decoder.w.bin unet/x.bin", "another component"),
         ("rm -r vae", "every tensor of this component"),
+        ("sed -i s/vae/vea/ .as/model/model_index.json", "no longer lists"),
         ("mv vae other", "every tensor of this component"),
         ("echo { > vae/__metadata__.json", "vae/__metadata__.json: "),
         ("ln -s mid.w.bin unet/format.bin", "cannot have this name"),
@@ -270,3 +271,19 @@ def test_a_commit_in_place_that_was_cut_off_is_finished(stfs, pipeline, componen
     stfs.sh('strace "$@" stfs commit models -o inplace || exit', *rules, code=137)
     assert "finishing" in stfs.run("check", pipeline).stderr
     assert pipelines.load(pipeline) == components
+
+
+@pytest.mark.parametrize("to_output", [False, True])
+@pytest.mark.parametrize("name", ["text_encoder", "vae"])
+def test_a_component_is_dropped(stfs, pipeline, components, tmp_path, name, to_output):
+    saved = tmp_path / "out" if to_output else pipeline
+    mnt = stfs.mount(pipeline, *([f"output={saved}"] if to_output else []))
+    index = {**json.loads((pipeline / "model_index.json").read_text()), name: [None, None]}
+    (mnt / ".as/model/model_index.json").write_text(json.dumps(index))
+    mnt.sh(f"rm -r {name}; rm .as/model/{name}/config.json")
+    assert "failed" not in mnt.commit().output
+    del components[name]
+    assert shown(mnt) == components
+    mnt.umount()
+    assert files.names(saved) == sorted([*components, "model_index.json", "scheduler"])
+    stfs.run("check", saved)

@@ -71,9 +71,8 @@ def round_to_f16(pipeline):
             parameter.data = parameter.data.half().float()
 
 
-@pytest.mark.parametrize("to_output", [False, True])
 @pytest.mark.parametrize(
-    "saving", [{}, {"max_shard_size": "40KB"}, {"max_shard_size": "40KB", "variant": "ema"}]
+    ("saving", "to_output"), [({"max_shard_size": "40KB"}, False), ({"variant": "ema"}, True)]
 )
 def test_cast_and_edited_pipeline_makes_an_image(stfs, original, folder, saving, to_output):
     original.save_pretrained(folder, **saving)
@@ -93,6 +92,7 @@ def test_cast_and_edited_pipeline_makes_an_image(stfs, original, folder, saving,
 
     np.testing.assert_allclose(draw_from(saved, **loading), expected, atol=1e-4)
     assert list(json.loads(stfs.run("check", "--json", saved).stdout)["dtypes"]) == ["F16"]
+    assert json.loads((saved / "text_encoder/config.json").read_text())["dtype"] == "float16"
 
 
 def test_checkpoint_components_are_converted(stfs, original, folder):

@@ -1,0 +1,64 @@
+#include "commit/review_components.h"
+
+#include "draft/plan_files.h"
+#include "format/component.h"
+#include "format/pipeline.h"
+
+static bool has_tensors(const struct plan *plan, const char *prefix)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (starts_with(tensor->name, prefix))
+            return true;
+    return false;
+}
+
+static bool is_listed(const struct plan *plan, const struct listing *listed, uint32_t position)
+{
+    VEC_EACH (name, &listed->names)
+        if (component_named(plan->source, *name, strlen(*name)) == position)
+            return true;
+    return false;
+}
+
+/* `listed` is NULL if model_index.json stays as it is. */
+static bool review_component(struct plan *plan, const struct listing *listed, uint32_t position,
+                             bool force)
+{
+    struct component component = component_at(plan->source, position);
+    bool is_empty = !has_tensors(plan, component.prefix);
+    if (listed && !is_listed(plan, listed, position)) {
+        if (is_empty)
+            return map_add(&plan->dropped_components, component.prefix, position, NULL);
+        return plan_add_problem(plan, component.prefix,
+                                PIPELINE_INDEX
+                                " no longer lists this component; remove this folder "
+                                "too, or list it again");
+    }
+    if (!is_empty || !component.model->tensors.count || force || !plan->tensors.count)
+        return true;
+    return plan_add_problem(plan, component.prefix,
+                            "every tensor of this component was removed; to drop it, also set it "
+                            "to [null, null] in " VIEWS_FOLDER "/model/" PIPELINE_INDEX
+                            ", or to keep it empty, commit with --force");
+}
+
+bool review_components(struct plan *plan, bool force)
+{
+    CLEANUP(listing_free) struct listing listed = {0};
+    AUTO_BUF struct buf text = {0};
+    if (!source_is_pipeline(plan->source))
+        return true;
+    const struct planned_file *index = plan_find_file(plan, PIPELINE_INDEX);
+    bool is_edited = index && index->bytes;
+    if (is_edited &&
+        !(read_companion_text(index->bytes, &text) && pipeline_parse(&text, &listed))) {
+        /* The review of the files has blamed bad JSON already. */
+        if (last_error()->code == EINVAL && plan->problems.count)
+            return true;
+        return plan_blame(plan, index->shown_as);
+    }
+    for (uint32_t i = 0; i < component_count(plan->source); i++)
+        if (!review_component(plan, is_edited ? &listed : NULL, i, force))
+            return false;
+    return true;
+}
