@@ -114,6 +114,12 @@ def quant():
         yield config + b"\0" + (vectors / f"{scheme}.safetensors").read_bytes()
 
 
+def selector():
+    for text in ["-1", "::2", ":,0:64+128:", "...,0", ":,0:7@T", "None,::-3,1+5@T@..., 2:-2,"]:
+        for shape in [(9, 100), (3, 0, 7), (2, 160, 4, 6)]:
+            yield bytes([len(shape), *shape]) + text.encode()
+
+
 if __name__ == "__main__":
     harness, folder = sys.argv[1:]
     for number, seed in enumerate(globals()[harness]()):

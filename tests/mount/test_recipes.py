@@ -1,6 +1,5 @@
 """Runs each section of docs/recipes.md as printed, and has the reference judge the result."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -8,16 +7,9 @@ import pytest
 from support import files, reference
 from support.models import Model, Tensor
 from support.processes import is_mounted
+from support.recipes import read_recipes
 
-MANUAL = Path(__file__).parents[2] / "docs" / "recipes.md"
 LAYER = {"weight": ("F32", [4, 4]), "bias": ("F32", [4])}
-
-
-def read_recipes():
-    """`{heading: its shell blocks, joined}`"""
-    sections = re.findall(r"^## (.+?)\n(.*?)(?=^## |\Z)", MANUAL.read_text(), re.M | re.S)
-    blocks = re.compile(r"^```sh\n(.*?)^```", re.M | re.S)
-    return {heading: "".join(blocks.findall(body)) for heading, body in sections}
 
 
 def make_model(seed):
@@ -88,7 +80,8 @@ EFFECTS = {
 
 
 def test_every_recipe_has_a_judge():
-    assert list(read_recipes()) == list(EFFECTS)
+    on_real_models = (Path(__file__).parents[1] / "torch" / "test_surgery.py").read_text()
+    assert [each for each in read_recipes() if f'"{each}"' not in on_real_models] == list(EFFECTS)
 
 
 @pytest.mark.parametrize("heading", EFFECTS)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from ..bench import Bench
 from ..figures import Figure
-from . import commits, listing, models, numeric, quantised, reads, scaling, tools, writes
+from . import commits, listing, models, numeric, quantised, reads, scaling, slices, tools, writes
 
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "stream": reads.stream,
@@ -24,6 +24,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "stats": numeric.stats,
     "diff": numeric.diff,
     "cast": numeric.cast,
+    "row": slices.row,
+    "surgery": slices.surgery,
     "convert": models.convert,
     "dequantize": quantised.dequantize,
     "tenfold": scaling.tenfold,
