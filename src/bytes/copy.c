@@ -3,25 +3,29 @@
 #include "base/copy.h"
 #include "base/report.h"
 #include "bytes/leaves.h"
+#include "bytes/relay.h"
 #include "format/tamper.h"
 
 #define SHORT_SPAN (32 * KIB)
 
+struct destination {
+    struct file file;
+    uint64_t offset;
+};
+
+static bool write_chunk(void *context, const char *data, size_t size, uint64_t done)
+{
+    const struct destination *to = context;
+    if (!file_write(to->file, data, size, to->offset + done) || !progress_add(size))
+        return false;
+    start_writeback(to->file, to->offset + done, size);
+    return true;
+}
+
 static bool copy_computed(const struct bytes *bytes, uint64_t offset, uint64_t size, struct file to,
                           uint64_t to_offset)
 {
-    AUTO_FREE char *buffer = mem_alloc((size_t)min_u64(size, MIB));
-    if (!buffer)
-        return false;
-    for (uint64_t done = 0, part; done < size; done += part) {
-        part = min_u64(size - done, MIB);
-        if (!bytes_read(bytes, buffer, (size_t)part, offset + done))
-            return false;
-        if (!file_write(to, buffer, (size_t)part, to_offset + done) || !progress_add(part))
-            return false;
-        start_writeback(to, to_offset + done, part);
-    }
-    return true;
+    return bytes_relay(bytes, offset, size, write_chunk, &(struct destination){to, to_offset});
 }
 
 static bool copy_user_file(const char *path, uint64_t offset, uint64_t size, struct file to,

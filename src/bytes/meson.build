@@ -19,6 +19,7 @@ bytes_sources = files(
   'overlay_tidy.c',
   'overlay_write.c',
   'part.c',
+  'relay.c',
   'scatter.c',
   'source_tensor.c',
   'text.c',

@@ -137,7 +137,8 @@ static bool locate_weave(const struct bytes *bytes, uint64_t offset, struct span
     if (size == span->size || cells.size >= WORTH_LOCATING)
         return bytes_locate(bytes->inputs[strand->input],
                             cell_offset(cells, inside / cells.size) + skipped, size, span);
-    span->size = min_u64(span->size, WORTH_LOCATING);
+    if (weave->longest_cell >= WORTH_LOCATING)
+        span->size = min_u64(span->size, WORTH_LOCATING);
     return true;
 }
 
@@ -218,6 +219,7 @@ struct bytes *weave_new(const struct loom *loom)
     for (size_t i = 0; i < count; i++) {
         weave->strands[i] = loom->strands.items[i];
         weave->by_input[i] = i;
+        weave->longest_cell = max_u64(weave->longest_cell, weave->strands[i].cells.size);
     }
     qsort_r(weave->by_input, count, sizeof(size_t), compare_inputs, weave->strands);
     return &weave->bytes;

@@ -33,6 +33,7 @@ void loom_free(struct loom *loom);
 struct weave {
     struct bytes bytes;
     uint64_t rows, row_size;
+    uint64_t longest_cell;
     size_t strand_count;
     struct strand *strands;
     size_t *by_input; /* the strands' positions, those of one input together */

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import resource
 
 import numpy as np
 import pytest
@@ -195,3 +196,32 @@ def test_a_commit_in_place_reads_every_part_before_it_writes(stfs, source, model
     model["h.1.q"], model["h.1.k"] = model["h.1.k"], model["h.1.q"]
     model["h.2.q"], model["h.2.k"] = model["h.2.k"], joined(model, "h.2.k@::-1")
     assert reference.load(source) == model
+
+
+def test_long_computed_tensors_are_written_whole_or_not_at_all(stfs, folder):
+    """The second has columns that are too long to be read side by side."""
+    model = Model(
+        {"a": Tensor.random("U16", [2501, 2203]), "b": Tensor.random("F64", [1100001, 2])}
+    )
+    source = model.write(folder / "model.safetensors")
+    mnt = stfs.mount(source)
+    stfs.run("set", mnt, "{}", "{}@::-1@T")
+    limits = resource.prlimit(mnt.daemon.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(mnt.daemon.pid, resource.RLIMIT_FSIZE, (3 * MIB, limits[1]))
+    assert "too large" in mnt.commit(code=5).stderr
+    assert reference.load(source) == model
+    resource.prlimit(mnt.daemon.pid, resource.RLIMIT_FSIZE, limits)
+    mnt.umount()
+    assert reference.load(source) == Model({name: joined(model, f"{name}@::-1@T") for name in "ab"})
+
+
+@pytest.mark.parametrize("options", [(), ("inplace",)])
+def test_copies_beside_the_model_keep_the_old_values(stfs, folder, source, model, options):
+    (folder / "config.json").write_text("{}" + " " * MIB)
+    mnt = stfs.mount(folder, *options)
+    mnt.sh("cp big.bin .as/model/big.old; cp big.bin backup; cp .as/model/config.json config")
+    mnt.sh("printf abc | dd of=big.bin conv=notrunc status=none")
+    mnt.commit()
+    assert (folder / "big.old").read_bytes() == (mnt / "backup").read_bytes() == model["big"].data
+    assert (mnt / "config").read_bytes() == (folder / "config.json").read_bytes()
+    assert reference.load(source)["big"] == model["big"].patched(0, b"abc")
