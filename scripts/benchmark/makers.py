@@ -87,9 +87,9 @@ def int4_group(rows: int) -> Group:
 
 
 def int4_decoder() -> Decoder:
-    maker = import_maker("compressed_tensors")
-    scheme = maker.QuantizationScheme(**INT4_SCHEME)
-    compressor = maker.BaseCompressor.get_value_from_registry("pack-quantized")
+    scheme = import_maker("compressed_tensors.quantization").QuantizationScheme(**INT4_SCHEME)
+    compressors = import_maker("compressed_tensors.compressors")
+    compressor = compressors.BaseCompressor.get_value_from_registry("pack-quantized")
     return lambda group: compressor.decompress(group, scheme)["weight"]
 
 

@@ -30,6 +30,7 @@ format_sources = files(
   'quant/summary.c',
   'quant/survey.c',
   'quant/tile.c',
+  'quant/transposed.c',
   'quantised.c',
   'reconcile.c',
   'repair.c',

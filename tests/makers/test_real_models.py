@@ -15,9 +15,10 @@ from makers import samples
 
 TOKENS = [[504, 3575, 282, 4649, 314]]
 DOWNLOAD = """
+import sys
 from huggingface_hub import snapshot_download
 wanted = ["config.json", "model.safetensors"]
-print(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=wanted))
+print(snapshot_download(sys.argv[1], allow_patterns=wanted))
 """
 LOAD_AND_RUN = f"""
 import importlib.util, sys, torch, transformers
@@ -38,9 +39,13 @@ def run_plain_python(script, *arguments):
     return subprocess.check_output(command, env=plain, text=True)
 
 
+def download(name):
+    return Path(run_plain_python(DOWNLOAD, name).splitlines()[-1])
+
+
 @pytest.fixture(scope="module")
 def original():
-    return Path(run_plain_python(DOWNLOAD).splitlines()[-1])
+    return download("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 def by_bitsandbytes(original, folder):
@@ -95,3 +100,15 @@ def test_a_real_model(stfs, folder, tmp_path, original, quantise):
     mnt = stfs.mount(folder, "dequantize")
     run_plain_python(LOAD_AND_RUN, mnt / ".as/model", tmp_path / "logits")
     assert torch.equal(torch.load(tmp_path / "logits"), logits)
+
+
+def test_gpt2_keeps_its_orientation(stfs, folder):
+    """In F32 its larger weights take several bands."""
+    original = download("distilbert/distilgpt2")
+    settings = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    model = AutoModelForCausalLM.from_pretrained(original, quantization_config=settings)
+    model.save_pretrained(folder)
+    report = stfs.run("diff", "--json", original, folder, "-o", "dequantize", code=1).stdout
+    report = json.loads(report)
+    assert (report["reshaped"], len(report["changed"])) == ([], 4 * 6)
+    assert all(change["relative_l2"] < 0.12 for change in report["changed"])

@@ -121,3 +121,10 @@ def test_a_dense_model_has_no_use_for_the_option(stfs, source, call):
 def test_a_dtype_that_is_not_dense(stfs, folder, option):
     quantised.vector("awq").write(folder)
     assert "-o dequantize" in stfs.run("ls", folder, "-o", f"dequantize={option}", code=2).stderr
+
+
+def test_an_embedding_in_gptq(stfs, folder):
+    vector = quantised.vector("gptq-v1-4")
+    for name in list(vector.model.tensors):
+        vector.model.rename(name, name.replace("layer", "embed_tokens"))
+    assert "an embedding in GPTQ" in refusal(stfs, vector.write(folder))

@@ -79,6 +79,24 @@ def test_indices_of_compressed_tensors(stfs, folder):
     vector.check(convert(stfs, vector.write(folder), vector.option)["layer.weight"])
 
 
+def test_the_scales_of_activations_go_with_their_weight(stfs, folder):
+    vector = quantised.vector("fp8-block")
+    for name in ("layer.input_scale", "layer.activation_scale", "layer.k_scale"):
+        vector.model[name] = Tensor.random("F32", [])
+    assert set(convert(stfs, vector.write(folder)).tensors) == {"layer.weight", "layer.k_scale"}
+
+
+@pytest.mark.parametrize("scheme", ["bnb-nf4-nested", "bnb-int8", "gptq-v1-4"])
+def test_conv1d_weights_are_turned_back(stfs, folder, scheme):
+    vector = quantised.vector(scheme)
+    for name in list(vector.model.tensors):
+        vector.model[name.replace("layer", "mlp.c_fc")] = vector.model[name]
+    vector.config = {**(vector.config or {}), "model_type": "gpt2"}
+    dense = convert(stfs, vector.write(folder), "dequantize=F32")
+    linear = np.frombuffer(dense["layer.weight"].data, np.float32).reshape(vector.shape)
+    assert dense["mlp.c_fc.weight"] == Tensor("F32", vector.shape[::-1], linear.T.tobytes())
+
+
 def test_mixed_schemes_whose_groups_span_shards(stfs, folder, tmp_path):
     vectors = [quantised.vector(name) for name in ("packed-4", "nvfp4-compressed", "fp8-channel")]
     groups = {v.scheme: v.settings["config_groups"]["group_0"] for v in vectors}

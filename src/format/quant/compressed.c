@@ -173,22 +173,12 @@ static bool decode_alike(const struct group *a, const struct group *b)
 
 bool describe_compressed(struct finding *finding)
 {
-    AUTO_SETTINGS struct settings groups = {0};
+    const struct finding blank = *finding;
     const char *chosen = NULL;
-    struct finding blank = *finding;
-    if (!settings_read(&groups, settings_get(finding->settings, "config_groups")))
-        return false;
     error_set(EINVAL, "the config has no \"config_groups\" for weights");
-    VEC_EACH (entry, &groups.entries) {
-        AUTO_SETTINGS struct settings group = {0};
-        AUTO_SETTINGS struct settings weights = {0};
+    VEC_EACH (weights, &blank.config->weights) {
         struct finding trial = blank;
-        if (!settings_read(&group, entry->value) ||
-            !settings_read(&weights, settings_get(&group, "weights")))
-            return false;
-        if (!weights.entries.count)
-            continue;
-        if (!describe_with(&trial, &weights)) {
+        if (!describe_with(&trial, &weights->settings)) {
             if (last_error()->code != EINVAL)
                 return false;
             continue;
@@ -196,8 +186,8 @@ bool describe_compressed(struct finding *finding)
         if (chosen && !decode_alike(&trial.group, &finding->group))
             return FAIL(EINVAL,
                         "stfs cannot tell whether \"%.100s\" or \"%.100s\" of the config is for it",
-                        chosen, entry->key);
-        chosen = entry->key;
+                        chosen, weights->group);
+        chosen = weights->group;
         *finding = trial;
     }
     return chosen;

@@ -44,10 +44,45 @@ static struct json_span object_at(const struct settings *settings, const char *k
     return settings_has(settings, key) && *value.at == '{' ? value : (struct json_span){0};
 }
 
+static bool add_weight_settings(struct quant_config *config, struct map *seen,
+                                const struct setting_entry *entry)
+{
+    struct arena *arena = &config->settings.arena;
+    AUTO_SETTINGS struct settings group = {0};
+    if (!settings_read(&group, entry->value))
+        return false;
+    struct json_span object = object_at(&group, "weights");
+    if (!object.at)
+        return true;
+    struct weight_settings weights = {arena_strdup(arena, entry->key)};
+    const char *text = arena_copy(arena, object.at, object.length);
+    uint32_t earlier;
+    if (!weights.group || !text || !map_add(seen, text, 0, &earlier))
+        return false;
+    if (earlier != NOT_FOUND)
+        return true;
+    if (!VEC_PUSH(&config->weights, weights))
+        return false;
+    return settings_read(&config->weights.items[config->weights.count - 1].settings, object);
+}
+
+/* Once, since a config may list every module of its model, or give each a group. */
+static bool read_weight_settings(struct quant_config *config)
+{
+    AUTO_SETTINGS struct settings groups = {0};
+    AUTO_MAP struct map seen = {0};
+    if (!settings_read(&groups, object_at(&config->settings, "config_groups")))
+        return false;
+    VEC_EACH (entry, &groups.entries)
+        if (!add_weight_settings(config, &seen, entry))
+            return false;
+    return true;
+}
+
 static bool take_settings(struct quant_config *config, struct json_span object, const char *implied)
 {
     struct settings *settings = &config->settings;
-    if (!settings_read(settings, object))
+    if (!settings_read(settings, object) || !read_weight_settings(config))
         return false;
     struct json_span named = settings_get(settings, "quant_method");
     if (!named.at || *named.at != '"') {
@@ -121,6 +156,9 @@ bool quant_config_read(struct quant_config *config, const struct source *source)
 
 void quant_config_free(struct quant_config *config)
 {
+    VEC_EACH (weights, &config->weights)
+        settings_free(&weights->settings);
+    free(config->weights.items);
     settings_free(&config->settings);
     settings_free(&config->model);
     settings_free(&config->text_model);

@@ -7,11 +7,18 @@
 /* The metadata key in which ComfyUI lists the format of each layer. */
 #define COMFY_METADATA_KEY "_quantization_metadata"
 
+/* One way in which compressed-tensors quantises weights, under the first group that has it. */
+struct weight_settings {
+    const char *group;
+    struct settings settings;
+};
+
 struct quant_config {
     const char *method;       /* `quant_method` in lower case, or "mlx" or "comfy"; NULL if none */
     struct settings settings; /* the method's; for ComfyUI, its layers */
     struct settings model;    /* all of config.json */
     struct settings text_model;
+    VEC(struct weight_settings) weights;
     struct buf text, side_text;
 };
 

@@ -1,13 +1,14 @@
 #include "format/quant/dense.h"
 
 #include "format/quant/config.h"
-#include "format/quant/read.h"
 #include "format/quant/survey.h"
+#include "format/quant/transposed.h"
 
 struct dense {
     struct survey survey;
     struct tensor *stored; /* the source's former tensors, which the groups point into */
     struct kept_tiles kept;
+    struct kept_bands bands;
 };
 
 static bool replace_tensors(struct source *source, struct dense *dense)
@@ -88,6 +89,7 @@ bool dense_replace_groups(struct source *source, const struct dtype *dtype)
     if (!dense)
         return false;
     dense->kept.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    dense->bands.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     bool surveyed = survey_source(&dense->survey, source, dtype, true);
     if (!surveyed || !dense->survey.groups.count) {
         dense_free(dense);
@@ -103,6 +105,7 @@ void dense_free(struct dense *dense)
     if (!dense)
         return;
     kept_tiles_free(&dense->kept);
+    kept_bands_free(&dense->bands);
     survey_free(&dense->survey);
     free(dense->stored);
     free(dense);
@@ -111,6 +114,9 @@ void dense_free(struct dense *dense)
 bool dense_read(const struct tensor *tensor, void *data, size_t size, uint64_t offset)
 {
     const struct source *source = tensor->group->source;
+    if (tensor->group->is_transposed)
+        return transposed_read(&source->dense->bands, &source->dense->kept, tensor->group, data,
+                               size, offset);
     return group_read(source, &source->dense->kept, tensor->group, data, size, offset);
 }
 
@@ -118,8 +124,8 @@ bool dense_read(const struct tensor *tensor, void *data, size_t size, uint64_t o
 void buf_dense_recipe(struct buf *out, const struct tensor *tensor)
 {
     const struct group *group = tensor->group;
-    buf_printf(out, "%s %s %u %d %d %" PRIu64 " %" PRIu64 " %" PRIu64, group->spec.dtype->name,
+    buf_printf(out, "%s %s %u %d %d %d %" PRIu64 " %" PRIu64 " %" PRIu64, group->spec.dtype->name,
                group->scheme, group->codes.bits, group->scales.tiled, group->zeros.less_one,
-               group->columns, min_u64(group->block_rows, group->rows),
+               group->is_transposed, group->columns, min_u64(group->block_rows, group->rows),
                min_u64(group->block_columns, group->columns));
 }

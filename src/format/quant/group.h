@@ -42,7 +42,8 @@ struct group {
     struct spec spec;
     uint64_t matrices, rows, columns;
     uint64_t block_rows, block_columns;
-    bool is_refolded; /* those three are not the axes of `spec`, but cut its elements otherwise */
+    bool is_refolded;   /* those three are not the axes of `spec`, but cut its elements otherwise */
+    bool is_transposed; /* `spec` is the transpose of the one matrix that is described here */
 
     struct plane codes, scales, zeros, biases;
     const struct tensor *codebook; /* 16 floats that take the place of the codes' dtype */

@@ -80,6 +80,10 @@ bool describe_gptq(struct finding *finding)
     if (!expect(finding->codes, DTYPE_I32, 2) || !settings_count(settings, "bits", &bits) ||
         !read_group_size(settings, &group->block_columns))
         return false;
+    /* Nothing in the files tells that such a weight is packed the other way round. */
+    if (ends_with(finding->stem, "embed_tokens.") || ends_with(finding->stem, "embeddings.") ||
+        ends_with(finding->stem, "wte."))
+        return FAIL(EINVAL, "stfs does not know the layout of an embedding in GPTQ");
     if (!indices && (has_overrides || settings_has(settings, "desc_act")))
         return take_needed(finding, "g_idx");
     if (has_overrides && !infer_overrides(finding, indices, &bits))

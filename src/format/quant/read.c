@@ -86,6 +86,21 @@ static struct tile *take_kept_tile(const struct reading *reading, struct rect re
     return tile;
 }
 
+static void stop_keeping(struct kept_tiles *kept, const struct tile *tile)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&kept->lock);
+    for (size_t i = 0; i < COUNT_OF(kept->tiles); i++) {
+        struct tile *other = kept->tiles[i];
+        kept->tiles[i] = NULL;
+        if (other == tile)
+            tile_unref(other);
+        else
+            kept->tiles[count++] = other;
+    }
+    pthread_mutex_unlock(&kept->lock);
+}
+
 void kept_tiles_free(struct kept_tiles *kept)
 {
     for (size_t i = 0; i < COUNT_OF(kept->tiles); i++)
@@ -114,6 +129,11 @@ static size_t decode_from(const struct tile *tile, struct rect at, size_t count,
     return done;
 }
 
+static bool is_last_of(struct rect rect, struct rect at)
+{
+    return at.row == rect.row + rect.rows - 1 && at.column == rect.column + rect.columns - 1;
+}
+
 static bool read_elements(const struct reading *reading, char *data, uint64_t first, size_t count)
 {
     size_t width = reading->group->spec.dtype->bits / 8;
@@ -123,6 +143,8 @@ static bool read_elements(const struct reading *reading, char *data, uint64_t fi
         if (!tile)
             return false;
         done += decode_from(tile, at, count - done, data + done * width);
+        if (is_last_of(tile->rect, place_of(reading->group, first + done - 1)))
+            stop_keeping(reading->kept, tile);
     }
     return true;
 }

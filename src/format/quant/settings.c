@@ -9,7 +9,7 @@ bool settings_read(struct settings *settings, struct json_span object)
     struct json json = json_open_typed(object.at, object.length);
     struct json_span key, value;
     for (json_enter(&json, '{'); json_member(&json, &key) && json_skip(&json, &value);) {
-        struct setting_entry entry = {json_decode(key, &settings->arena), value, key.at};
+        struct setting_entry entry = {json_decode(key, &settings->arena), value};
         uint32_t earlier;
         if (!entry.key || !map_add(&settings->by_key, entry.key, settings->entries.count, &earlier))
             return false;

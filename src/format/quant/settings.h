@@ -7,7 +7,6 @@
 struct setting_entry {
     const char *key;
     struct json_span value;
-    const char *start; /* of its key in the text */
 };
 
 /* All zeros is an empty one. The text that it was read from must outlive it. */

@@ -27,21 +27,23 @@ static const struct method {
 static const struct scheme {
     const char *method, *codes, *scales;
     scheme_describer *describe;
+    bool makes_linear; /* its maker turns GPT-2's Conv1D into a linear layer first */
 } schemes[] = {
     {"comfy", "weight", "weight_scale", describe_comfy},
     {"modelopt", "weight", "weight_scale", describe_modelopt},
     {"compressed-tensors", "weight", "weight_scale", describe_compressed},
     {"compressed-tensors", "weight_packed", "weight_scale", describe_compressed},
-    {"gptq", "qweight", "scales", describe_gptq},
-    {"awq", "qweight", "scales", describe_awq},
-    {"mlx", "weight", "scales", describe_mlx},
+    {"gptq", "qweight", "scales", describe_gptq, true},
+    {"awq", "qweight", "scales", describe_awq, true},
+    {"mlx", "weight", "scales", describe_mlx, true},
     {"fp8", "weight", "scale", describe_fp8},
     {NULL, "weight", "weight_scale", describe_fp8},
     {NULL, "weight", "scale_weight", describe_fp8},
+    {NULL, "weight", "weight_scale_inv", describe_fp8},
     {NULL, "", "_scale_inv", describe_fp8},
     {NULL, "_blocks", "_scales", describe_gpt_oss},
-    {NULL, "", ".absmax", describe_bnb_4bit},
-    {NULL, "weight", "SCB", describe_bnb_int8},
+    {NULL, "", ".absmax", describe_bnb_4bit, true},
+    {NULL, "weight", "SCB", describe_bnb_int8, true},
 };
 
 /* These go with a group but say nothing about its weight. */
@@ -101,6 +103,33 @@ static const struct tensor *find_scales(const struct finding *blank, const struc
     return source_find(blank->source, name);
 }
 
+/* These models of transformers keep such weights as [inputs, outputs]. */
+static bool is_conv1d(const struct finding *finding)
+{
+    static const char *const models[] = {"gpt2", "openai-gpt", "imagegpt", "decision_transformer"};
+    static const char *const weights[] = {"c_attn.weight", "q_attn.weight", "c_proj.weight",
+                                          "c_fc.weight"};
+    bool has_such = false, is_such = false;
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        has_such |= settings_is(&finding->config->model, "model_type", models[i]);
+    for (size_t i = 0; i < COUNT_OF(weights); i++)
+        is_such |= has_ending(finding->group.name, weights[i]);
+    return has_such && is_such && finding->group.spec.rank == 2;
+}
+
+static bool transpose(struct finding *finding)
+{
+    struct spec *spec = &finding->group.spec;
+    uint64_t *shape = arena_alloc(finding->arena, 2 * sizeof *shape);
+    if (!shape)
+        return false;
+    shape[0] = spec->shape[1];
+    shape[1] = spec->shape[0];
+    spec->shape = shape;
+    finding->group.is_transposed = true;
+    return true;
+}
+
 static bool add_group(struct survey *survey, struct finding finding, const struct scheme *scheme)
 {
     const char *name = finding.codes->name;
@@ -114,6 +143,8 @@ static bool add_group(struct survey *survey, struct finding finding, const struc
         take(&finding, extras[i]);
     if (!scheme->describe(&finding) || !group_fit(&finding.group))
         return FAIL_IN("tensor \"%.300s\"", name);
+    if (scheme->makes_linear && is_conv1d(&finding) && !transpose(&finding))
+        return false;
     const struct tensor *twin = source_find(finding.source, finding.group.name);
     if (twin && twin != finding.codes)
         return FAIL(EINVAL, "\"%.300s\" is there both dense and quantised", twin->name);
