@@ -1,9 +1,10 @@
 """The models that the rows work on: random, not sparse, made once and never changed."""
 
 import json
+import math
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -28,13 +29,15 @@ def random_bytes(size: int, seed: int) -> bytes:
     return np.random.default_rng(seed).bytes(size)
 
 
-def write_model(path: Path, shapes: dict[str, tuple[int, int]], seed: int, **metadata: str) -> None:
+def write_model(
+    path: Path, shapes: Mapping[str, tuple[int, ...]], seed: int, **metadata: str
+) -> None:
     """Writes BF16 weights with a normal distribution, as a trained model's roughly have."""
     header: dict[str, object] = {"__metadata__": {"format": "pt", **metadata}}
     size = 0
-    for name, (rows, columns) in shapes.items():
-        offsets = [size, size + 2 * rows * columns]
-        header[name] = {"dtype": "BF16", "shape": [rows, columns], "data_offsets": offsets}
+    for name, shape in shapes.items():
+        offsets = [size, size + 2 * math.prod(shape)]
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": offsets}
         size = offsets[1]
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)

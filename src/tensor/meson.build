@@ -6,6 +6,7 @@ tensor_sources = files(
   'losses.c',
   'measure_distance.c',
   'measure_stats.c',
+  'panel.c',
   'product.c',
   'scaled.c',
   'scaled_avx2.c',

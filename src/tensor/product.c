@@ -1,12 +1,13 @@
 #include "tensor/product.h"
 
 #include "tensor/lanes.h"
+#include "tensor/panel.h"
 
 /*
  * The right factor is packed as panels of PANEL columns, each in one piece. A tile's sums for one
  * panel stay in registers, and those for a strip in the first cache.
  */
-enum { PANEL = 2 * LANES, TILE_ROWS = 4, STRIP = 512 };
+enum { STRIP = 512, CACHE_LINE = 64 };
 
 size_t product_packed_count(const struct product *product)
 {
@@ -20,46 +21,23 @@ void product_pack_row(const struct product *product, size_t row, const float *va
                min_u64(product->columns - column, PANEL) * sizeof *values);
 }
 
-/* The same columns of up to TILE_ROWS rows. They lie in one strip. */
+/* The same columns of up to PANEL_ROWS rows. They lie in one strip. */
 struct tile {
     const struct product *product;
     const struct product_run *run;
+    panel_kernel *kernel;
     size_t row, rows, column, end;
 };
 
-/* `rows` is a constant, which lets the loops over it be unrolled. */
-LANES_LOOP void multiply_panel(const float *left, const float *panel, size_t rank, size_t rows,
-                               float *sums)
-{
-    lanes low[TILE_ROWS] = {0}, high[TILE_ROWS] = {0};
-    for (size_t k = 0; k < rank; k++, panel += PANEL) {
-#pragma GCC unroll 4
-        for (size_t row = 0; row < rows; row++) {
-            low[row] += left[row * rank + k] * LANES_AT(panel);
-            high[row] += left[row * rank + k] * LANES_AT(panel + LANES);
-        }
-    }
-#pragma GCC unroll 4
-    for (size_t row = 0; row < rows; row++) {
-        LANES_AT(sums + row * STRIP) = low[row];
-        LANES_AT(sums + row * STRIP + LANES) = high[row];
-    }
-}
-
-LANES_LOOP void multiply(const struct tile *tile, float *sums)
+static void multiply(const struct tile *tile, float *sums)
 {
     size_t rank = tile->product->rank;
-    const float *left = tile->run->left + tile->row * rank;
-    for (size_t column = tile->column / PANEL * PANEL; column < tile->end; column += PANEL) {
-        const float *panel = tile->run->packed + column * rank;
-        float *to = sums + column % STRIP;
-        if (tile->rows == TILE_ROWS) {
-            multiply_panel(left, panel, rank, TILE_ROWS, to);
-            continue;
-        }
-        for (size_t row = 0; row < tile->rows; row++)
-            multiply_panel(left + row * rank, panel, rank, 1, to + row * STRIP);
-    }
+    /* A short tile repeats its last row, and leaves those sums unused. */
+    const float *left[PANEL_ROWS];
+    for (size_t i = 0; i < PANEL_ROWS; i++)
+        left[i] = tile->run->left + (tile->row + min_u64(i, tile->rows - 1)) * rank;
+    for (size_t column = tile->column / PANEL * PANEL; column < tile->end; column += PANEL)
+        tile->kernel(left, tile->run->packed + column * rank, rank, sums + column % STRIP, STRIP);
 }
 
 static float gain_at(const struct tile *tile, size_t row, size_t index)
@@ -108,7 +86,7 @@ LANES_LOOP void add_to_floats(const struct tile *tile, size_t row, const float *
 LANES_LOOP void add_tile(const struct tile *tile)
 {
     const struct product *product = tile->product;
-    _Alignas(sizeof(lanes)) float sums[TILE_ROWS * STRIP];
+    _Alignas(CACHE_LINE) float sums[PANEL_ROWS * STRIP];
     multiply(tile, sums);
     for (size_t i = 0; i < tile->rows; i++) {
         size_t row = tile->row + i;
@@ -130,10 +108,10 @@ LANES_WIDE void add_tile_widely(const struct tile *tile)
 void product_add(const struct product *product, struct product_run run)
 {
     bool is_wide = vector_kernels();
-    struct tile tile = {product, &run};
+    struct tile tile = {product, &run, panel_choose_kernel()};
     for (size_t left = run.count, first = run.first_column; left; first = 0) {
         size_t width = (size_t)min_u64(left, product->columns - first);
-        tile.rows = width == product->columns ? (size_t)min_u64(left / width, TILE_ROWS) : 1;
+        tile.rows = width == product->columns ? (size_t)min_u64(left / width, PANEL_ROWS) : 1;
         for (tile.column = first; tile.column < first + width; tile.column = tile.end) {
             tile.end = (size_t)min_u64(first + width, (tile.column / STRIP + 1) * STRIP);
             if (is_wide)

@@ -141,6 +141,28 @@ AVX2_INLINE static void store_codes(uint8_t *data, unsigned bits, size_t index, 
         _mm_storel_epi64((void *)(data + index), _mm_packus_epi16(words, words));
 }
 
+/* BF16 is a float's upper half, so sixteen round at once. Stops short of any Inf or NaN. */
+AVX2 static size_t round_to_bf16(const uint8_t *data, uint8_t *converted, size_t count)
+{
+    size_t i = 0;
+    for (; i + 2 * STEP <= count; i += 2 * STEP) {
+        __m256i halves[2], largest = splat(0);
+#pragma GCC unroll 2
+        for (size_t j = 0; j < 2; j++) {
+            __m256i bits = _mm256_loadu_si256((const void *)(data + 4 * (i + j * STEP)));
+            __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), splat(1));
+            __m256i nudged = _mm256_add_epi32(bits, _mm256_add_epi32(odd, splat(0x7FFF)));
+            halves[j] = _mm256_srli_epi32(nudged, 16);
+            largest = _mm256_max_epi32(largest, _mm256_and_si256(bits, splat(INT32_MAX)));
+        }
+        if (_mm256_movemask_epi8(_mm256_cmpgt_epi32(largest, splat(FLOAT_INF - 0x8001))))
+            break;
+        __m256i codes = _mm256_packus_epi32(halves[0], halves[1]);
+        _mm256_storeu_si256((void *)(converted + 2 * i), _mm256_permute4x64_epi64(codes, 0xD8));
+    }
+    return i;
+}
+
 AVX2 static size_t convert(const struct dtype *from, const void *data, const struct dtype *to,
                            void *converted, size_t count, uint64_t *overflowed)
 {
@@ -151,7 +173,8 @@ AVX2 static size_t convert(const struct dtype *from, const void *data, const str
         return 0;
     uint64_t lost = 0;
     count = whole_steps(count);
-    for (size_t i = 0; i < count; i += STEP)
+    bool is_halved = from->id == DTYPE_F32 && to->id == DTYPE_BF16;
+    for (size_t i = is_halved ? round_to_bf16(data, converted, count) : 0; i < count; i += STEP)
         store_codes(converted, bits, i, encode_floats(format, load_floats(source, i), &lost));
     *overflowed += lost;
     return count;

@@ -2,6 +2,7 @@ foreach name, libraries : {
   'convert': [tensor_layer],
   'losses': [tensor_layer],
   'measure': [tensor_layer],
+  'merges': [tensor_layer],
   'scaled': [tensor_layer],
   'summaries': [view_layer, dependency('libpng')],
 }

@@ -4,7 +4,19 @@ from collections.abc import Callable, Iterator
 
 from ..bench import Bench
 from ..figures import Figure
-from . import commits, listing, models, numeric, quantised, reads, scaling, slices, tools, writes
+from . import (
+    commits,
+    listing,
+    merges,
+    models,
+    numeric,
+    quantised,
+    reads,
+    scaling,
+    slices,
+    tools,
+    writes,
+)
 
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "stream": reads.stream,
@@ -28,6 +40,9 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "surgery": slices.surgery,
     "convert": models.convert,
     "dequantize": quantised.dequantize,
+    "merge": merges.merge,
+    "merge-read": merges.read_merged,
+    "merge-tenfold": merges.tenfold,
     "tenfold": scaling.tenfold,
     "tenfold-commands": scaling.tenfold_commands,
 }

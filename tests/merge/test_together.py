@@ -1,0 +1,88 @@
+"""Merges with the other features: slices, quantised models, commits in place and Ctrl-C."""
+
+import json
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from support import history, merging, models
+from support.merging import assert_merged, factors, noise, pair, save, save_peft, staged, wide
+from support.processes import wait_until
+
+DENSE = {"q.weight": noise(8, 16, dtype="BF16")}
+CODES = noise(8, 16, seed=1, dtype="F8_E4M3")
+MEAN = {"q.weight": (wide(DENSE["q.weight"]) + 4 * wide(CODES)) / 2}
+
+
+@pytest.fixture
+def dense(folder):
+    return save(folder / "dense/model.safetensors", DENSE)
+
+
+@pytest.fixture
+def quantised(folder):
+    scales = np.full((1, 1), 4, np.float32)
+    save(folder / "fp8/model.safetensors", {"q.weight": CODES, "q.weight_scale_inv": scales})
+    config = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
+    (folder / "fp8/config.json").write_text(json.dumps(config))
+    return folder / "fp8"
+
+
+@pytest.mark.parametrize("mounted", [False, True])
+def test_a_quantised_other(stfs, dense, quantised, mounted):
+    target = stfs.mount(dense) if mounted else dense
+    assert "-o dequantize" in stfs.run("merge", target, quantised, code=2).stderr
+    stfs.run("merge", target, dense, "-o", "dequantize", code=2)
+    stfs.run("merge", target, quantised, "-o", "dequantize")
+    stfs.run("commit", target)
+    assert_merged(merging.load(dense), DENSE, MEAN)
+
+
+def test_a_quantised_target(stfs, folder, dense, quantised):
+    mnt = stfs.mount(quantised, f"dequantize,output={folder}/out")
+    stfs.run("merge", mnt, quantised)
+    stfs.run("merge", mnt, dense)
+    mnt.crash()
+    stfs.mount(quantised, f"dequantize,output={folder}/out").umount()
+    assert_merged(merging.load(folder / "out/model.safetensors"), DENSE, MEAN)
+
+
+def test_merges_and_slices_stack(stfs, folder, dense):
+    mnt, (down, up) = stfs.mount(dense), factors("q", 6, 8)
+    stfs.run("set", mnt, "q.weight", "q.weight@:,2:8@T")
+    stfs.run("merge", mnt, "--lora", save_peft(folder / "lora", pair("q", down, up)))
+    stfs.run("set", mnt, "q.weight", "q.weight@::2")
+    exact = wide(DENSE["q.weight"])[:, 2:8].T + wide(up) @ wide(down)
+    merging.assert_rounded(staged(mnt)["q.weight"], exact[::2])
+
+
+@pytest.mark.parametrize("options", ["rw", "inplace"])
+@pytest.mark.parallel
+def test_a_large_tensor_is_committed_as_it_was_shown(stfs, folder, options):
+    source = save(folder / "model.safetensors", {"q.weight": noise(1500, 1111)})
+    mnt = stfs.mount(source, options)
+    adapter = pair("q", *factors("q", 1500, 1111)) | {"q.lora_magnitude_vector": noise(1500)}
+    stfs.run("merge", mnt, "--lora", save_peft(folder / "lora", adapter))
+    shown = staged(mnt)
+    mnt.umount()
+    assert_merged(merging.load(source), shown, {})
+
+
+@pytest.mark.parametrize("method", ["slerp", "ties --density 0.5"])
+def test_ctrl_c_during_a_pass_leaves_nothing(stfs, folder, method):
+    layout = {"w": ("BF16", [1 << 37])}
+    other = models.write_sparse(folder / "other.safetensors", layout, [("w", 0, b"\x80\x3f")])
+    mnt = stfs.mount(models.write_sparse(folder / "model.safetensors", layout))
+    words = [stfs.executable, "merge", mnt, other, "--method", *method.split()]
+    with subprocess.Popen(
+        words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as command:
+        has_begun = wait_until(lambda: any(folder.glob(".*.stfs/borrowed-*")), 10)
+        command.send_signal(signal.SIGINT)
+    assert has_begun
+    assert command.returncode != 0
+    assert history.log(stfs, mnt)["steps"] == []
+    assert other.stat().st_nlink == 1
+    mnt.umount("--discard")

@@ -1,0 +1,87 @@
+/* The kernels of merges give the same bits with and without vectors, and however a run is cut. */
+
+#include "support.h"
+#include "tensor/blend.h"
+#include "tensor/convert.h"
+#include "tensor/product.h"
+
+static const enum dtype_id floats[] = {DTYPE_BF16, DTYPE_F16, DTYPE_F32, DTYPE_F64, DTYPE_F8_E4M3};
+enum { ROWS = 11, COLUMNS = 557, RANK = 5, COUNT = ROWS * COLUMNS };
+
+static void *random_elements(enum dtype_id id, size_t count)
+{
+    double *values = test_alloc(count * sizeof *values);
+    void *data = test_alloc(count * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = random_signed();
+    convert_floats(&dtypes[DTYPE_F64], values, &dtypes[id], data, count);
+    return data;
+}
+
+static size_t next_piece(size_t done)
+{
+    return (size_t)min_u64(1 + random_bits() % 900, COUNT - done);
+}
+
+START_TEST(a_product_has_one_result)
+{
+    const struct dtype *dtype = &dtypes[floats[_i / GAIN_AXES]];
+    struct product product = {dtype, COLUMNS, RANK, 0.3F, 0.1F, (enum gain_axis)(_i % GAIN_AXES)};
+    size_t width = dtype->bits / 8;
+    float *left = random_elements(DTYPE_F32, (size_t)ROWS * RANK);
+    float *gains = random_elements(DTYPE_F32, COLUMNS);
+    float *packed = test_alloc(product_packed_count(&product) * sizeof *packed);
+    for (size_t k = 0; k < RANK; k++)
+        product_pack_row(&product, k, random_elements(DTYPE_F32, COLUMNS), packed);
+    char *whole = random_elements(dtype->id, COUNT), *pieces = test_alloc(COUNT * width);
+    memcpy(pieces, whole, COUNT * width);
+
+    convert_use_vectors(true);
+    product_add(&product, (struct product_run){whole, 0, COUNT, left, packed, gains});
+    ck_assert(memcmp(whole, pieces, COUNT * width) != 0);
+    for (size_t done = 0, part; done < COUNT; done += part) {
+        size_t row = done / COLUMNS;
+        part = next_piece(done);
+        convert_use_vectors(random_bits() % 2);
+        product_add(&product, (struct product_run){
+                                  pieces + done * width, done % COLUMNS, part, left + row * RANK,
+                                  packed, product.axis == GAINS_BY_ROW ? gains + row : gains});
+    }
+    ck_assert(memcmp(whole, pieces, COUNT * width) == 0);
+}
+END_TEST
+
+START_TEST(a_blend_has_one_result)
+{
+    enum { TERMS = 4 };
+    const struct dtype *dtype = &dtypes[floats[_i / BLEND_RULES]];
+    size_t width = dtype->bits / 8;
+    struct blend_term terms[TERMS];
+    char *data[TERMS], *piece[TERMS], *pieces = test_alloc(COUNT * width);
+    for (size_t i = 0; i < TERMS; i++) {
+        terms[i] =
+            (struct blend_term){dtype, random_signed(), {trim_magnitude(0.5F, 0), COUNT / 2}};
+        data[i] = random_elements(dtype->id, COUNT);
+    }
+    struct blend blend = {(enum blend_rule)(_i % BLEND_RULES), terms, TERMS};
+    memcpy(pieces, data[0], COUNT * width);
+
+    convert_use_vectors(true);
+    blend_elements(&blend, data, 0, COUNT);
+    ck_assert(memcmp(data[0], pieces, COUNT * width) != 0);
+    for (size_t done = 0, part; done < COUNT; done += part) {
+        for (size_t i = 0; i < TERMS; i++)
+            piece[i] = (i ? data[i] : pieces) + done * width;
+        part = next_piece(done);
+        convert_use_vectors(random_bits() % 2);
+        blend_elements(&blend, piece, done, part);
+    }
+    ck_assert(memcmp(data[0], pieces, COUNT * width) == 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, a_product_has_one_result, 0, COUNT_OF(floats) * GAIN_AXES);
+    tcase_add_loop_test(tests, a_blend_has_one_result, 0, COUNT_OF(floats) * BLEND_RULES);
+}
