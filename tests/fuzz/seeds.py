@@ -110,8 +110,11 @@ def quant():
     """A config, a NUL and a model, from the samples of the makers' packages."""
     vectors = Path(__file__).parents[1] / "quant" / "vectors"
     for scheme, dense in json.loads((vectors / "dense.json").read_text()).items():
-        config = json.dumps(dense["config"] or {}, separators=(",", ":")).encode()
-        yield config + b"\0" + (vectors / f"{scheme}.safetensors").read_bytes()
+        config = json.dumps({"model_type": "gpt2", **(dense["config"] or {})}).encode()
+        model = (vectors / f"{scheme}.safetensors").read_bytes()
+        yield config + b"\0" + model
+        if scheme.startswith(("bnb", "awq")):
+            yield config + b"\0" + model.replace(b'"layer.', b' "c_fc.')
 
 
 def selector():

@@ -75,7 +75,7 @@ def test_it_stays_dense_after_a_commit_to_one_file(stfs, source, tmp_path):
     assert (mnt / ".as/model/config.json").read_text() == DENSE
 
 
-def test_a_pipeline_with_one_quantised_component(stfs, folder, model):
+def test_a_pipeline_with_one_quantised_component(stfs, folder, tmp_path, model):
     vector = quantised.vector("bnb-nf4")
     vector.config = {"quantization_config": {"quant_method": "bitsandbytes"}, "a": 1}
     index = {name: ["transformers", "Model"] for name in ("encoder", "transformer")}
@@ -85,7 +85,8 @@ def test_a_pipeline_with_one_quantised_component(stfs, folder, model):
     model.write(folder / "encoder/model.safetensors")
     vector.write(folder / "transformer")
     assert "bnb-nf4" in stfs.run("ls", folder).stdout
-    dense = stfs.mount(folder, vector.option) / ".as/model"
-    assert reference.load(dense / "encoder/model.safetensors") == model
-    vector.check(reference.load(dense / "transformer/model.safetensors")[vector.name])
-    assert json.loads((dense / "transformer/config.json").read_text()) == {"a": 1}
+    stfs.run("convert", folder, "dense", "-o", vector.option)
+    for dense in (tmp_path / "dense", stfs.mount(folder, vector.option) / ".as/model"):
+        assert reference.load(dense / "encoder/model.safetensors") == model
+        vector.check(reference.load(dense / "transformer/model.safetensors")[vector.name])
+        assert json.loads((dense / "transformer/config.json").read_text()) == {"a": 1}

@@ -162,6 +162,28 @@ def test_cast_points_to_the_option(stfs, folder):
     assert "-o dequantize" in stfs.run("cast", "-n", folder, "bf16").stderr
 
 
+@pytest.mark.parametrize("target_is_quantised", [False, True])
+def test_a_merge_with_its_own_dense_model_changes_nothing(
+    stfs, folder, tmp_path, vector, target_is_quantised
+):
+    del vector.model["norm"]
+    dense = convert(stfs, vector.write(folder), vector.option)
+    models = [tmp_path / "dense.safetensors", folder]
+    target, other = models[::-1] if target_is_quantised else models
+    assert "-o dequantize" in stfs.run("merge", target, other, code=2).stderr
+    output = "output=merged.safetensors"
+    stfs.run("merge", target, other, "-o", f"{vector.option},{output}")
+    stfs.run("commit", target, "-o", f"{vector.option},{output}" if target_is_quantised else output)
+    assert reference.load(tmp_path / "merged.safetensors") == dense
+
+
+def test_convert_can_cast_as_well(stfs, folder, tmp_path, vector):
+    vector.config["dtype"] = "bfloat16"
+    stfs.run("convert", vector.write(folder), "dense", "--dtype", "f16", "-o", "dequantize=F32")
+    vector.check(reference.load(tmp_path / "dense/model.safetensors")["layer.weight"])
+    assert json.loads((tmp_path / "dense/config.json").read_text()) == {"dtype": "float16"}
+
+
 def test_unpack(stfs, folder, tmp_path, vector):
     stfs.run("unpack", vector.write(folder), "plain", "-o", vector.option)
     data = (tmp_path / "plain" / "layer.weight.bin").read_bytes()
