@@ -27,11 +27,13 @@ const struct command cast_command = {
     .name = "cast",
     .synopsis = "cast [-n] [--json] TARGET DTYPE [GLOB...] [--except GLOB]...",
     .summary = "Stage a conversion of the matching floating-point tensors (default: all of them).",
-    .help = "DTYPE is " CASTABLE ".\n"
-            "Values round to nearest even. Nothing is written until the commit, and the number of\n"
-            "values that overflow or underflow is reported first. Integer tensors are left "
-            "alone.\n" GLOB_HELP "\nExample:\n"
-            "  stfs cast mnt bf16 '*.weight'\n",
+    .help =
+        "DTYPE is " CASTABLE ".\n"
+        "Values round to nearest even. Nothing is written until the commit, and the number of\n"
+        "values that overflow or underflow is reported first. Integer tensors are left "
+        "alone.\n"
+        "Without a GLOB, the dtype in .as/model/config.json changes too.\n" GLOB_HELP "\nExample:\n"
+        "  stfs cast mnt bf16 '*.weight'\n",
     .min_operands = 2,
     .max_operands = SIZE_MAX,
     .family = FAMILY_EDIT,

@@ -11,7 +11,8 @@ const struct command discard_command = {
     .summary = "Drop the staged edits, or restore just the matching tensors.",
     .help =
         "TARGET is a mountpoint, or a SOURCE with the -o stage= or -o output= that its mount had.\n"
-        "The GLOB __metadata__ restores the metadata.\n" FOLD_HELP GLOB_HELP "\nExample:\n"
+        "The GLOB __metadata__ restores the metadata, and one such as .as/model/config.json a "
+        "file.\n" FOLD_HELP GLOB_HELP "\nExample:\n"
         "  stfs discard mnt 'model.layers.0.*'\n",
     .min_operands = 1,
     .max_operands = SIZE_MAX,

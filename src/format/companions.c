@@ -324,8 +324,9 @@ static bool find_top(struct companions *companions, struct companion *found)
         return true;
     if (!companion_path(companions, "", real))
         return false;
+    /* The weights are still open, and can be saved, after their folder has been removed. */
     if (sys_stat(real, &found->status) != 0)
-        return FAIL_ERRNO("cannot examine %s", real);
+        return errno == ENOENT || FAIL_ERRNO("cannot examine %s", real);
     found->fate = FATE_CARRIED;
     return companions->folder_was_named ||
            judge_once(companions, judge_top, "", &found->status, &found->fate);

@@ -103,9 +103,22 @@ def check_model(path: Path, expected):
     assert not wrong, "\n".join([f"the model in {path.name} differs", *wrong])
 
 
+def check_companions(folder: Path, expected):
+    paths = {str(path.relative_to(folder)): path for path in folder.rglob("*")}
+    found = {
+        name: path.read_bytes()
+        for name, path in paths.items()
+        if ".safetensors" not in name and path.is_file()
+    }
+    wrong = differences(found, expected)
+    assert not wrong, "\n".join([f"the companions in {folder.name} differ", *wrong])
+
+
 def check(session):
     plan = Plan(session.draft)
     check_directory(session)
     check_status(session, plan)
+    if session.has_folder():
+        check_companions(session.mnt / ".as/model", session.draft.companions)
     if not plan.problems:
         check_model(session.mnt / ".as/model", plan.model)

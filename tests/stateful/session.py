@@ -22,6 +22,7 @@ LAYOUT = {
     "big": Spec("F32", [3000]),
 }
 TIES = {"h.w": "e.w", "t": "a.b"}
+COMPANIONS = {"README.md": b"read me", "extra/a.txt": b"a" * 6000}
 NAMES = [*LAYOUT, *TIES, "n", "n.w", "z.y.w"]
 
 
@@ -58,7 +59,8 @@ class Session:
             {"format": "pt", **TIES},
         )
         self.source = self._write_source(sharded=self.random.random() < 0.4)
-        self.start_from(self.original)
+        self.left_its_folder = not self.source.is_dir()
+        self.start_from(self.original, COMPANIONS)
         self.mount()
 
     def _write_source(self, sharded):
@@ -66,12 +68,19 @@ class Session:
             return self.original.write(self.folder / "model.safetensors")
         items = list(self.original.tensors.items())
         parts = {shards.name(n + 1): Model(items[n::3], self.original.metadata) for n in range(3)}
-        (self.folder / "source").mkdir()
+        (self.folder / "source/extra").mkdir(parents=True)
+        for name, content in COMPANIONS.items():
+            (self.folder / "source" / name).write_bytes(content)
         return shards.write(self.folder / "source", parts).parent
 
     def new_output(self):
         ending = self.random.choice(["", ".safetensors"])
         return self.folder / f"out{len(self.transcript)}{ending}"
+
+    def has_folder(self):
+        """Whether the model still has its companions, which an output of one file ends."""
+        self.left_its_folder |= bool(self.output and self.output.suffix)
+        return not self.left_its_folder
 
     def mount(self):
         options = ["tree"] * self.tree + [f"output={self.output}"] * bool(self.output)
@@ -88,12 +97,16 @@ class Session:
     def check_saved(self):
         """The model on disk is the one of the last commit."""
         is_written = self.output and self.output.exists()
-        audit.check_model(self.output if is_written else self.source, self.draft.source)
+        saved = self.output if is_written else self.source
+        audit.check_model(saved, self.draft.source)
+        if self.has_folder():
+            audit.check_companions(saved, self.draft.saved_companions)
 
     # Steps
 
-    def start_from(self, model):
-        self.move_to(Timeline([Draft.of(model)]))
+    def start_from(self, model, companions=None):
+        companions = self.draft.companions if companions is None else companions
+        self.move_to(Timeline([Draft.of(model, companions)]))
 
     def move_to(self, timeline):
         self.timeline = timeline

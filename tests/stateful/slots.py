@@ -1,7 +1,7 @@
 """The oracle's picture of a mount: what each name holds, and what file operations do to that."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from support.models import Model
@@ -59,10 +59,13 @@ class Draft:
     inputs: set[str]  # The names whose text view holds refused input.
     metadata: dict | str | None  # BROKEN if it is no JSON, and None if the file was removed.
     metadata_edited: bool = False
+    companions: dict[str, bytes] = field(default_factory=dict)
+    saved_companions: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Model):
+    def of(cls, source: Model, companions):
         draft = cls(source, {BIN: {}, JSON: {}}, set(), dict(source.metadata))
+        draft.companions, draft.saved_companions = dict(companions), dict(companions)
         for name in source.tensors:
             draft.put_source_tensor(name)
         for name, target in ties_of(source).items():
@@ -73,7 +76,11 @@ class Draft:
     def copy(self):
         files = {ending: dict(files) for ending, files in self.files.items()}
         return replace(
-            self, files=files, inputs=set(self.inputs), metadata=copy.copy(self.metadata)
+            self,
+            files=files,
+            inputs=set(self.inputs),
+            metadata=copy.copy(self.metadata),
+            companions=dict(self.companions),
         )
 
     @property

@@ -34,6 +34,7 @@ foreach name : [
   'commit_faults',
   'recovery_faults',
   'action_faults',
+  'switch',
   'content',
   'overlay',
   'blocks',

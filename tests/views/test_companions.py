@@ -1,6 +1,5 @@
 """The config, the tokenizer and the rest of a model's folder, edited in .as/model."""
 
-import errno
 import json
 import os
 import shutil
@@ -162,12 +161,11 @@ def test_discard_takes_their_paths(stfs, mnt):
 def test_weights_are_not_written_there(mnt, name):
     view = mnt / ".as/model"
     for attempt in (
-        lambda: open(view / name, "w"),
+        lambda: (view / name).write_bytes(b""),
         lambda: (view / "README.md").rename(view / name),
     ):
-        with pytest.raises(OSError) as refusal:
+        with pytest.raises(OSError, match="Read-only"):
             attempt()
-        assert refusal.value.errno == errno.EROFS
     assert history.steps(mnt) == []
 
 

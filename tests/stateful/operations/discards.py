@@ -110,5 +110,5 @@ def discard_metadata(s):
 
 @operation(1, atomic=True)
 def discard_everything(s):
-    s.start_from(s.draft.source)
+    s.start_from(s.draft.source, s.draft.saved_companions)
     s.command("discard")
