@@ -6,6 +6,7 @@ from ..bench import Bench
 from ..figures import Figure
 from . import (
     commits,
+    computed,
     listing,
     merges,
     models,
@@ -33,6 +34,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "clone": commits.clone,
     "load": models.load,
     "load-edited": models.load_edited,
+    "read-computed": computed.read_computed,
     "stats": numeric.stats,
     "diff": numeric.diff,
     "cast": numeric.cast,

@@ -35,7 +35,7 @@ def mount(bench: Bench) -> Iterator[Figure]:
     expect(names == safe_open(0).result, "stfs and the reference find the same tensors")
 
     series = bench.race({"stfs": stfs, "`safe_open().keys()`": safe_open})
-    yield speed("mount", series["stfs"], series["`safe_open().keys()`"], 3)
+    yield speed("mount", series["stfs"], series["`safe_open().keys()`"], 4)
     yield memory(series["stfs"], 64)
 
 
@@ -60,7 +60,7 @@ def ls(bench: Bench) -> Iterator[Figure]:
     contenders[baseline] = lambda _: in_child(lambda: reference.list_keys(model))
     series = bench.race(contenders)
     for name in flags:
-        yield duration(name, series[name], series[baseline], 4)
+        yield speed(name, series[name], series[baseline], 4)
 
 
 def list_long(folder: Path) -> Sample:

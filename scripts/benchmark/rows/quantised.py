@@ -16,11 +16,15 @@ from .commits import full_copy
 MODULES, ROWS = 16, 8192
 
 
-def race_scheme(bench: Bench, name: str, scheme: Scheme) -> Iterator[Figure]:
+def quantised_model(bench: Bench, name: str, scheme: Scheme) -> Path:
     def fill(folder: Path) -> None:
         in_child(lambda: scheme.write(folder, MODULES, bench.inputs.count(ROWS // GROUP) * GROUP))
 
-    model = bench.inputs.cached(f"quantised-{name.replace(' ', '-')}", fill) / MODEL
+    return bench.inputs.cached(f"quantised-{name.replace(' ', '-')}", fill) / MODEL
+
+
+def race_scheme(bench: Bench, name: str, scheme: Scheme) -> Iterator[Figure]:
+    model = quantised_model(bench, name, scheme)
     output, dense = bench.scratch / MODEL, bench.scratch / "dense.safetensors"
     run(bench.stfs, "convert", model, dense, "-o", "dequantize")
 
