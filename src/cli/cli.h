@@ -36,7 +36,8 @@ struct invocation {
 
     struct session_options session;
     bool foreground, nonempty;
-    bool sloppy; /* `mount -s`: unknown options are left out */
+    bool is_helper; /* mount(8) is the caller */
+    bool sloppy;    /* `mount -s`: unknown options are left out */
     bool has_owner, has_group, has_umask;
     uint64_t owner, group, umask;
     struct arena arena;

@@ -41,7 +41,8 @@ const struct command *find_command(const char *name)
 void print_overview(FILE *stream)
 {
     fputs("stfs mounts a safetensors model as a directory: each tensor is NAME.bin and NAME.json.\n"
-          "Edits are staged, and unmounting saves them atomically.\n\nUsage:\n",
+          "Edits are staged, so you can try and undo them. Unmounting saves them atomically.\n"
+          "\nUsage:\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  stfs %s\n      %s\n", commands[i]->synopsis, commands[i]->summary);

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/advice.h"
 #include "commit/commit.h"
 #include "control/server.h"
 #include "workspace/command.h"
@@ -44,8 +45,10 @@ bool daemon_fork(void)
 /* Until now, messages and Ctrl-C have reached the terminal that started it. */
 static void detach(void *context)
 {
+    struct daemon *daemon = context;
     if (ready_pipe < 0)
         return;
+    advise_first_steps(daemon->invocation, daemon->vfs->ws->options.read_only);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (setsid() < 0 || chdir("/") != 0 || null < 0)
         notice("cannot detach from the terminal: %s", strerror(errno));
@@ -182,6 +185,7 @@ enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation
     block_signals(&daemon.stop_signals);
     locks_set_idle(&vfs->ws->locks, true);
     options.on_ready = detach;
+    options.context = &daemon;
     if ((daemon.session = session_mount(vfs, &options)) &&
         (server = server_start(vfs->ws, session_mount_entry(daemon.session), hooks)) &&
         (!(errno = pthread_create(&watcher, NULL, await_signal, &daemon)) ||

@@ -51,6 +51,7 @@ static enum exit_status mount_helper(struct invocation *invocation, char **opera
 {
     char *arguments[] = {"--", operands[0], operands[1], NULL};
     invocation->command = &mount_command;
+    invocation->is_helper = true;
     invocation->sloppy = flags->sloppy;
     if (!parse_arguments(invocation, arguments))
         return exit_with(EXIT_USAGE);
