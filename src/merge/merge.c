@@ -118,9 +118,7 @@ static bool apply(struct merging *merging, const struct choice *choice)
     AUTO_BUF struct buf summary = {0};
     buf_str(&summary, "merge");
     buf_recipe(&summary, merging->recipe);
-    if (choice->globs && choice->globs->count)
-        buf_str(&summary, " --only");
-    buf_choice(&summary, choice);
+    buf_choice_by_flags(&summary, choice);
     buf_printf(&summary, " (%zu tensor%s)", count, plural(count));
     return buf_ok(&summary) && command_apply(merging->ws, &change, summary.data);
 }

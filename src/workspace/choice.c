@@ -88,3 +88,9 @@ void buf_choice(struct buf *out, const struct choice *choice)
     add_patterns(out, choice->globs, "");
     add_patterns(out, choice->excepts, "--except ");
 }
+
+void buf_choice_by_flags(struct buf *out, const struct choice *choice)
+{
+    add_patterns(out, choice->globs, "--only ");
+    add_patterns(out, choice->excepts, "--except ");
+}

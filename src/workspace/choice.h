@@ -21,3 +21,5 @@ MUST_CHECK bool *choice_resolve(const struct choice *choice, const struct plan *
 
 /* Appends the patterns as they could be typed, each after a space, for the summary of a step. */
 void buf_choice(struct buf *out, const struct choice *choice);
+/* The same for a command that takes its GLOBs after --only. */
+void buf_choice_by_flags(struct buf *out, const struct choice *choice);

@@ -106,7 +106,8 @@ def test_merges_stack_on_edits_casts_and_each_other(stfs, mnt, merge):
     assert_merged(
         staged(mnt), once, {name: (wide(once[name]) + wide(B[name])) / 2 for name in names}
     )
-    assert history.log(stfs, mnt)["steps"][-1]["summary"].startswith("merge ")
+    summaries = [step["summary"] for step in history.log(stfs, mnt)["steps"]]
+    assert summaries[-2].endswith("a/model.safetensors --weight 0.5 --only single.bin (1 tensor)")
     stfs.run("undo", mnt)
     assert_merged(staged(mnt), once, {})
 

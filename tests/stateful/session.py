@@ -16,6 +16,7 @@ LAYOUT = {
     "a.w": Spec("F32", [2, 3]),
     "a.b": Spec("F32", [3]),
     "b.w": Spec("BF16", [2, 3]),
+    "q.weight": Spec("BF16", [2, 3]),
     "c": Spec("F16", [4]),
     "c.x": Spec("I32", [3]),
     "e.w": Spec("F32", [2, 3]),

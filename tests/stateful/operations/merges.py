@@ -51,3 +51,16 @@ def merge_a_model(s):
         results = {name: own + (others[name] - own) / 2 for name, own in arrays.items()}
     path = merging.save(s.folder.parent / "other.safetensors", others)
     merge(s, results, path, path, "--method", method, "--weight", "0.5", "--only", glob)
+
+
+@operation(4, atomic=True)
+def merge_an_adapter(s):
+    name = "q.weight"
+    tensor = Plan(s.draft).model.tensors.get(name)
+    s.need(tensor and tensor.dtype in FLOATS and len(tensor.shape) == 2 and tensor.data)
+    s.need(name in s.draft.having(Data) and not is_half_untied(s.draft, name))
+    own = array_of(tensor).astype(np.float32)
+    s.need((np.abs(own) < 1e30).all())
+    down, up = small_numbers(s, (2, own.shape[1])), small_numbers(s, (own.shape[0], 2))
+    path = merging.save(s.folder.parent / "lora.safetensors", merging.pair("q", down, up))
+    merge(s, {name: own + up @ down / 4}, path, "--lora", path, "--weight", "0.25", "--only", name)
