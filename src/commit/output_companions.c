@@ -158,6 +158,7 @@ static bool report_left_out(struct carrier *carrier)
 {
     static const char *const kinds[FATES] = {
         [FATE_COPY] = "other copies of the weights",
+        [FATE_ALIAS] = "other names of the old weights",
         [FATE_TRAINER_STATE] = "a trainer's state",
         [FATE_BACKUP] = "backups",
         [FATE_DOTFILE] = "dotfiles",

@@ -204,8 +204,8 @@ static bool judge_folder(struct companions *companions, const char *folder, enum
             continue;
         if (!path_join(path, folder, *name) || !judge_entry(companions, path, &inner))
             return false;
-        if (inner.fate == FATE_COPY)
-            *fate = FATE_COPY;
+        if (inner.fate == FATE_ALIAS || (inner.fate == FATE_COPY && *fate != FATE_ALIAS))
+            *fate = inner.fate;
     }
     return true;
 }
@@ -283,6 +283,35 @@ static bool is_pipeline_in_one_file(const struct companions *companions, const c
     return size >= total / 4;
 }
 
+/* A hard link is no such name, since a commit parts the two. */
+static bool is_same_name(const char *path, const struct stat *status, const char *own,
+                         const struct stat *own_status)
+{
+    char real[PATH_MAX], own_real[PATH_MAX];
+    if (status->st_ino != own_status->st_ino || status->st_dev != own_status->st_dev)
+        return false;
+    return path_real(real, path) && path_real(own_real, own) && str_eq(real, own_real);
+}
+
+/* To remove or write such a file would destroy the model. */
+static bool is_alias(const struct companions *companions, const char *path,
+                     const struct stat *status)
+{
+    const struct source *source = companions->source;
+    char real[PATH_MAX];
+    if (!companion_path(companions, path, real))
+        return false;
+    VEC_EACH (shard, &source->shards)
+        if (is_same_name(real, status, shard->file.path, &shard->status))
+            return true;
+    for (size_t i = 0; i < component_count(source); i++) {
+        const struct source *model = component_at(source, i).model;
+        if (model->index && is_same_name(real, status, model->path, &model->index_status))
+            return true;
+    }
+    return false;
+}
+
 /* As if the folders above it were carried. */
 static bool judge_entry(struct companions *companions, const char *path, struct companion *found)
 {
@@ -292,6 +321,9 @@ static bool judge_entry(struct companions *companions, const char *path, struct 
         return true;
     bool is_folder = S_ISDIR(found->status.st_mode);
     found->fate = fate_by_name(companions, path, is_folder);
+    bool seems_other = found->fate == FATE_CARRIED || found->fate == FATE_COPY;
+    if (seems_other && !is_folder && is_alias(companions, path, &found->status))
+        found->fate = FATE_ALIAS;
     if (found->fate != FATE_CARRIED || (names_module(path) && (is_folder || strchr(path, '/'))))
         return true;
     if (is_folder)

@@ -15,6 +15,7 @@ enum fate {
     FATE_OWN,  /* the model's weights, or their index */
     /* The rest are left out. */
     FATE_COPY,
+    FATE_ALIAS, /* the model's weights or index by another name, as symlinks give them one */
     FATE_TRAINER_STATE,
     FATE_BACKUP,
     FATE_DOTFILE,

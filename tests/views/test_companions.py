@@ -219,6 +219,43 @@ def test_attributes_symlinks_and_backups_are_kept(stfs, home, tmp_path):
     assert (home / "extra/notes.txt.bak").read_text() == "deep\n"
 
 
+@pytest.mark.parametrize("real", ["blob", "v2.safetensors", "best/v2.safetensors", "extra/blob"])
+def test_the_file_behind_linked_weights_is_no_companion(stfs, home, source, model, real):
+    (home / real).parent.mkdir(exist_ok=True)
+    source.rename(home / real)
+    source.symlink_to(real)
+    (home / "latest").symlink_to(source.name)
+    mnt = stfs.mount(home)
+    assert not (mnt / ".as/model" / real).exists()
+    assert not (mnt / ".as/model/latest").exists()
+    mnt.sh("rm -rf .as/model/{blob,best,extra} model.layers.2.*")
+
+    assert "other copies" not in mnt.umount().output
+    assert set(reference.load(source).tensors) == set(model.tensors) - {"model.layers.2.weight"}
+
+
+def test_a_file_that_another_links_to_is_not_removed_alone(stfs, home):
+    (home / "link.md").symlink_to("README.md")
+    mnt = stfs.mount(home)
+    mnt.sh("cd .as/model; mv README.md link.md")
+    assert "link.md is a symlink to it" in mnt.commit(code=5).output
+    assert (home / "link.md").read_text() == "hello\n"
+
+    mnt.sh("cd .as/model; mv link.md NOTES.md")
+    mnt.umount()
+    assert (home / "NOTES.md").read_text() == "hello\n"
+    assert not (home / "link.md").is_symlink()
+
+
+def test_an_edit_that_leaves_the_folder_by_a_symlink_is_named(stfs, home, tmp_path_factory):
+    shared = tmp_path_factory.mktemp("base") / "config.json"
+    (home / "config.json").rename(shared)
+    (home / "config.json").symlink_to(shared)
+    mnt = stfs.mount(home)
+    stfs.run("cast", mnt, "F16")
+    assert f"the edit is saved in {shared}" in mnt.umount().output
+
+
 @pytest.mark.parametrize("name", ["README.md", "new.txt"])
 def test_an_outside_change_is_never_overwritten(stfs, mnt, home, name):
     (mnt / ".as/model" / name).write_text("mine\n")
