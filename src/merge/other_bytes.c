@@ -7,6 +7,7 @@
 #include "bytes/leaves.h"
 #include "merge/copies.h"
 #include "merge/other.h"
+#include "store/lock.h"
 
 struct lender {
     const struct shard *shard;
@@ -19,7 +20,6 @@ struct securing {
     struct merging *merging;
     struct other *other;
     struct lender *lenders; /* one for each shard */
-    bool may_link;
     struct copies copies;
     uint64_t *offsets; /* in the copies, for each tensor of the plan */
 };
@@ -38,15 +38,9 @@ static bool meet_lender(struct securing *securing, const struct shard *shard, st
     return true;
 }
 
-/* A link that comes and goes moves a file's ctime, which its mount would take for tampering. */
 static bool meet_lenders(struct securing *securing)
 {
     const struct source *source = securing->other->source;
-    char real[PATH_MAX];
-    struct mount_entry mount;
-    if (!path_real(real, source->path))
-        return false;
-    securing->may_link = !mounts_find_writer(real, &mount);
     for (size_t i = 0; i < source->shards.count; i++)
         if (!meet_lender(securing, &source->shards.items[i], &securing->lenders[i]))
             return false;
@@ -101,7 +95,9 @@ static bool borrow(struct securing *securing, struct lender *lender)
 {
     struct merge_result *result = securing->merging->result;
     struct layer_store *store = &securing->merging->ws->journal.layers;
-    if (!(lender->borrowed = bytes_borrow(store, lender->shard, securing->may_link)))
+    /* A link that comes and goes moves the ctime, which the file's mount takes for tampering. */
+    bool may_link = !locks_are_taken(lender->shard->file.path);
+    if (!(lender->borrowed = bytes_borrow(store, lender->shard, may_link)))
         return false;
     if (borrowed_is_kept(lender->borrowed))
         return true;

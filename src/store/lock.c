@@ -124,14 +124,30 @@ void locks_release(struct locks *locks)
     *locks = (struct locks){0};
 }
 
-void locks_wait_for_commit(const char *path)
+static bool open_to_ask(struct file *file, struct held_lock *lock, PATH_OUT(real), const char *path)
 {
-    char real[PATH_MAX], folder[PATH_MAX];
+    char folder[PATH_MAX];
+    if (!resolve(real, folder, &lock->byte, path) ||
+        !file_open(file, folder, O_RDONLY | O_DIRECTORY, 0))
+        return false;
+    file->path = path;
+    lock->folder = file->fd;
+    return true;
+}
+
+bool locks_are_taken(const char *path)
+{
+    char real[PATH_MAX];
     struct held_lock lock;
     AUTO_CLOSE struct file file = NO_FILE;
-    if (!resolve(real, folder, &lock.byte, path) ||
-        !file_open(&file, folder, O_RDONLY | O_DIRECTORY, 0))
-        return;
-    lock.folder = file.fd;
-    wait_until_free(lock, real);
+    return open_to_ask(&file, &lock, real, path) && held_by_another(lock, OWNED);
+}
+
+void locks_wait_for_commit(const char *path)
+{
+    char real[PATH_MAX];
+    struct held_lock lock;
+    AUTO_CLOSE struct file file = NO_FILE;
+    if (open_to_ask(&file, &lock, real, path))
+        wait_until_free(lock, real);
 }

@@ -30,5 +30,8 @@ MUST_CHECK bool locks_take(struct locks *locks, const char *path);
 void locks_set_idle(struct locks *locks, bool idle);
 void locks_release(struct locks *locks);
 
+/* Whether any mount or command, this one included, has the right to write `path`. */
+bool locks_are_taken(const char *path);
+
 /* For readers: waits for a running commit of `path`, and takes nothing. */
 void locks_wait_for_commit(const char *path);

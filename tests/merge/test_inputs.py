@@ -119,6 +119,17 @@ def test_a_model_that_is_mounted_elsewhere_can_still_be_saved_there(stfs, folder
     second.umount()
 
 
+def test_so_can_one_that_a_mount_has_saved_as_its_output(stfs, folder, mnt):
+    other = folder / "saved.safetensors"
+    second = stfs.mount(save(folder / "other.safetensors", OTHER), f"output={other}")
+    second.commit()
+    stfs.run("merge", mnt, other)
+    stfs.run("discard", mnt)
+    (second / "b.bin").write_bytes(THIRD["b"].tobytes())
+    second.umount()
+    assert_merged(merging.load(other), {**OTHER, "b": THIRD["b"]}, {})
+
+
 def test_another_mount_is_merged_as_it_stands(stfs, folder, mnt):
     second = stfs.mount(save(folder / "other.safetensors", {**OTHER, "b": THIRD["b"]}))
     (second / "b.bin").write_bytes(OTHER["b"].tobytes())
