@@ -235,6 +235,21 @@ static bool apply_patches(struct adapting *adapting)
     return apply_kind(adapting, PATCH_ADD);
 }
 
+/* transformers and PEFT load an adapter that they find beside the model. */
+static void warn_if_beside_target(const struct merging *merging, const struct source *adapter)
+{
+    char own[PATH_MAX], theirs[PATH_MAX];
+    const char *name = path_name(adapter->path);
+    if (!starts_with(name, "adapter_model."))
+        return;
+    if (!path_sibling(own, merging->plan.source->path, name) || !path_in_real_folder(own, own))
+        return;
+    if (path_in_real_folder(theirs, adapter->path) && str_eq(own, theirs))
+        notice("warning: the adapter lies beside the model, where a loader would apply it a second "
+               "time; remove " COMPANIONS_FOLDER "/%s and its config in the mount",
+               name);
+}
+
 bool merge_adapter(struct merging *merging)
 {
     /* The options are meant for models. */
@@ -247,6 +262,7 @@ bool merge_adapter(struct merging *merging)
                              last_error()->code == ENOTSUP ? MERGE_REFUSED : MERGE_UNREADABLE);
     if (!fit_adapter(&adapter, merging))
         return false;
+    warn_if_beside_target(merging, adapter.source);
     if (merging->dry_run)
         return true;
     AUTO_FREE struct copied *copied = mem_zeroed(adapter.patches.count, sizeof *copied);

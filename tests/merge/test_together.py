@@ -49,6 +49,13 @@ def test_a_quantised_target(stfs, folder, dense, quantised):
     assert_merged(merging.load(folder / "out/model.safetensors"), DENSE, MEAN)
 
 
+def test_an_adapter_in_the_models_own_folder_is_named(stfs, folder, dense):
+    adapter = pair("q", *factors("q", 8, 16))
+    for home, warns in [(folder / "lora", False), (dense.parent, True)]:
+        said = stfs.run("merge", dense, "--lora", save_peft(home, adapter)).stderr
+        assert ("a second time" in said) == warns
+
+
 def test_merges_and_slices_stack(stfs, folder, dense):
     mnt, (down, up) = stfs.mount(dense), factors("q", 6, 8)
     stfs.run("set", mnt, "q.weight", "q.weight@:,2:8@T")
