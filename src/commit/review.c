@@ -6,6 +6,7 @@
 #include "draft/plan_files.h"
 #include "format/safetensors.h"
 #include "format/tamper.h"
+#include "workspace/config_follow.h"
 
 struct destination review_destination(const struct workspace *ws)
 {
@@ -78,6 +79,16 @@ static bool check_source(struct plan *plan, struct destination to)
     return plan_add_problem(plan, plan->source->path, last_error()->message);
 }
 
+/* The weights are held open, but the companions are read from whatever has the folder's name. */
+static bool review_origin(struct plan *plan, const struct companions *companions)
+{
+    if (!*companions->model || source_check_in_place(plan->source) || last_error()->code != ESTALE)
+        return true;
+    error_append("the output gets only the config and other files that are in that folder now, so "
+                 "check that it has the right ones");
+    return plan_add_warning(plan, COMPANIONS_FOLDER, last_error()->message);
+}
+
 static bool review_files(struct review *review, struct workspace *ws, struct destination to)
 {
     struct plan *plan = &review->plan;
@@ -93,6 +104,10 @@ static bool review_files(struct review *review, struct workspace *ws, struct des
                               "the output is one file, which has no place for this edit; an "
                               "output that is a folder has"))
             return false;
+    if (review->saves_files && !config_review_dtype(plan, companions))
+        return false;
+    if (review->saves_files && to.output && !review_origin(plan, companions))
+        return false;
     return plan_review_fit(plan, companions);
 }
 

@@ -162,3 +162,73 @@ bool config_follow_cast(struct change *change, struct workspace *ws, const struc
     companions_free(&following.companions);
     return ok;
 }
+
+/* A set of the dtypes that a config can name, with a bit for each. */
+typedef unsigned dtype_set;
+
+static dtype_set set_of(const struct dtype *dtype)
+{
+    return (size_t)dtype->id < COUNT_OF(torch_names) && torch_names[dtype->id] ? 1U << dtype->id
+                                                                               : 0;
+}
+
+/* The dtype that the top of a config names, as an index of `torch_names`, or NOT_FOUND. */
+static uint32_t find_stated(const struct buf *text)
+{
+    AUTO_CONFIG struct config config = {0};
+    if (!text->data || !config_parse(&config, text))
+        return NOT_FOUND;
+    VEC_EACH (setting, &config.settings) {
+        size_t length = strchr(setting->key + 1, '/') ? 0 : dtype_length(text, setting);
+        const char *name = text->data + setting->offset + setting->length - 1 - length;
+        for (uint32_t id = 0; length && id < COUNT_OF(torch_names); id++)
+            if (torch_names[id] && starts_with(name, torch_names[id]))
+                return id;
+    }
+    return NOT_FOUND;
+}
+
+static bool review_dtype(struct plan *plan, struct companions *companions, const char *prefix)
+{
+    char path[PATH_MAX], real[PATH_MAX];
+    dtype_set before = 0, after = 0;
+    VEC_EACH (tensor, &plan->source->tensors)
+        before |= starts_with(tensor->name, prefix) ? set_of(tensor->spec.dtype) : 0;
+    VEC_EACH (tensor, &plan->tensors)
+        after |=
+            tensor->spec && starts_with(tensor->name, prefix) ? set_of(tensor->spec->dtype) : 0;
+    struct companion found;
+    if (!path_format(path, "%s" CONFIG_FILE, prefix))
+        return false;
+    const struct planned_file *edited = plan_find_file(plan, path);
+    if (!after || (edited ? !edited->bytes : before == after))
+        return true;
+    if (!companion_find(companions, path, &found) || !companion_path(companions, path, real))
+        return false;
+    if (found.fate != FATE_CARRIED || !S_ISREG(found.status.st_mode))
+        return true;
+
+    AUTO_BUF struct buf old = {0};
+    AUTO_BUF struct buf new = {0};
+    /* A config that cannot be read must not keep the weights from being saved. */
+    if (!io_slurp(real, CONFIG_LIMIT, &old) ||
+        (edited && !read_companion_text(edited->bytes, &new)))
+        return last_error()->code != ENOMEM;
+    uint32_t was = find_stated(&old), now = edited ? find_stated(&new) : was;
+    if (was == NOT_FOUND || now == NOT_FOUND || !(before >> was & 1) || after >> now & 1)
+        return true;
+    const char *shown_as = arena_printf(&plan->arena, COMPANIONS_FOLDER "/%s", path);
+    const char *message = arena_printf(
+        &plan->arena,
+        "it says %s, which no tensor is, so a loader may convert them; change one of them",
+        torch_names[now]);
+    return shown_as && message && plan_add_warning(plan, shown_as, message);
+}
+
+bool config_review_dtype(struct plan *plan, struct companions *companions)
+{
+    for (size_t i = 0; config_is_its_own(companions) && i < component_count(plan->source); i++)
+        if (!review_dtype(plan, companions, component_at(plan->source, i).prefix))
+            return false;
+    return true;
+}

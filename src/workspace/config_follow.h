@@ -1,6 +1,7 @@
 /* Keeping config.json true to the tensors. Needs the gate. */
 #pragma once
 
+#include "draft/plan_files.h"
 #include "workspace/workspace.h"
 
 /*
@@ -9,3 +10,6 @@
  */
 MUST_CHECK bool config_follow_cast(struct change *change, struct workspace *ws,
                                    const struct dtype *dtype, bool dry_run);
+
+/* Warns of a config whose dtype the edits have left to no tensor, as discarding a cast's can. */
+MUST_CHECK bool config_review_dtype(struct plan *plan, struct companions *companions);

@@ -247,6 +247,28 @@ def test_a_file_that_another_links_to_is_not_removed_alone(stfs, home):
     assert not (home / "link.md").is_symlink()
 
 
+def test_a_config_whose_dtype_no_tensor_has_is_named(stfs, mnt):
+    stfs.run("cast", mnt, "F16", "model.layers.*")
+    assert not warnings(mnt)
+    stfs.run("cast", mnt, "F16", "model.embed*")
+    assert "says float32, which no tensor is" in warnings(mnt)[0]
+    stfs.run("cast", mnt, "BF16")
+    assert not warnings(mnt)
+    stfs.run("discard", mnt, "model.*")
+    assert "says bfloat16, which no tensor is" in mnt.umount().output
+
+
+def test_an_output_says_when_the_folder_has_gone(stfs, model, tmp_path):
+    (tmp_path / "first").mkdir()
+    model.write(tmp_path / "first/model.safetensors")
+    (tmp_path / "first/config.json").write_text(CONFIG)
+    mnt = stfs.mount(tmp_path / "first", f"output={tmp_path}/out")
+    assert not warnings(mnt)
+    (tmp_path / "first").rename(tmp_path / "second")
+    assert "check that it has the right ones" in mnt.umount().output
+    assert reference.load(tmp_path / "out/model.safetensors").tensors == model.tensors
+
+
 def test_an_edit_that_leaves_the_folder_by_a_symlink_is_named(stfs, home, tmp_path_factory):
     shared = tmp_path_factory.mktemp("base") / "config.json"
     (home / "config.json").rename(shared)
