@@ -43,6 +43,7 @@
 #include "commit/output_companions.h"
 #include "commit/review.h"
 #include "draft/mirror.h"
+#include "format/component.h"
 #include "format/tamper.h"
 #include "workspace/command.h"
 #include "workspace/files.h"
@@ -297,7 +298,16 @@ static bool settle(struct commit *commit)
 /* The new files must hold what the tree says, since its nodes are about to point into them. */
 static bool matches_plan(const struct source *source, const struct plan *plan)
 {
-    bool matches = source->tensors.count == plan->tensors.count;
+    /* An edit of a pipeline's index can make a component of what were companions. */
+    size_t joined = 0;
+    VEC_EACH (tensor, &source->tensors)
+        joined += component_of(plan->source, tensor->name) == NOT_FOUND;
+    bool is_damaged =
+        source->fault_counts[FAULT_REPAIRABLE] || source->fault_counts[FAULT_DATA_MISSING];
+    if (joined && (source->is_checkpoint || is_damaged))
+        return FAIL(EROFS, "%s has gained a component that stfs cannot write; mount it again",
+                    source->path);
+    bool matches = source->tensors.count - joined == plan->tensors.count;
     VEC_EACH (tensor, &plan->tensors) {
         const struct tensor *found = source_find(source, tensor->name);
         matches = matches && found && found->size == tensor->size;

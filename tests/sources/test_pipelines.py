@@ -287,3 +287,17 @@ def test_a_component_is_dropped(stfs, pipeline, components, tmp_path, name, to_o
     mnt.umount()
     assert files.names(saved) == sorted([*components, "model_index.json", "scheduler"])
     stfs.run("check", saved)
+
+
+def test_a_component_is_added(stfs, pipeline, components):
+    mnt = stfs.mount(pipeline)
+    index = {**json.loads((pipeline / "model_index.json").read_text()), "vae2": ["diffusers", "M"]}
+    (mnt / ".as/model/model_index.json").write_text(json.dumps(index))
+    mnt.sh("cp -r .as/model/vae .as/model/vae2")
+    assert "failed" not in mnt.commit().output
+    assert shown(mnt) == {**components, "vae2": components["vae"]}
+
+    mnt.sh("rm vae2/decoder.w.*")
+    mnt.umount()
+    assert list(pipelines.load_component(pipeline / "vae2").tensors) == ["conv_in.weight"]
+    assert pipelines.load(pipeline) == components
