@@ -16,8 +16,11 @@
 void linger(struct session *session)
 {
     int64_t now = clock_steady();
-    if (now - atomic_exchange(&session->last_reply, now) > BUSY_INTERVAL ||
-        atomic_exchange(&session->lingering, true))
+    int64_t previous_reply = atomic_exchange(&session->last_reply, now);
+    if (now - previous_reply > BUSY_INTERVAL)
+        return;
+    bool another_lingers = atomic_exchange(&session->lingering, true);
+    if (another_lingers)
         return;
     struct pollfd device = {.fd = fuse_session_fd(session->fuse), .events = POLLIN};
     /* Yielding gives the processor to anyone with real work, the caller included. */

@@ -24,7 +24,7 @@ struct late_reply {
     int code;
 };
 
-/* Only inodes, not names: forgetting a name needs its folder's lock, which the caller may hold. */
+/* Names are left alone: forgetting one needs its folder's lock, which the caller may hold. */
 static void *notify_and_reply(void *context)
 {
     struct late_reply reply = *(struct late_reply *)context;

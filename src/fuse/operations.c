@@ -12,15 +12,18 @@
 /* From this size on, a second copy in the page cache costs more than it gives. */
 #define DIRECT_IO_FROM (4 * MIB)
 
-static struct session *session_of(fuse_req_t request)
+/* Makes this thread work for the request's caller, who owns its step and can cancel its waits. */
+static struct session *begin_request(fuse_req_t request)
 {
     work_set_caller(fuse_req_ctx(request)->pid);
     return fuse_req_userdata(request);
 }
 
-static struct vfs *vfs_of(fuse_req_t request)
+/* For a request that comes only once and that nobody waits for, so nothing may cancel it. */
+static struct session *begin_without_caller(fuse_req_t request)
 {
-    return session_of(request)->vfs;
+    work_set_caller(0);
+    return fuse_req_userdata(request);
 }
 
 static struct handle *handle_of(const struct fuse_file_info *file)
@@ -53,7 +56,8 @@ static void reply_outcome(fuse_req_t request, bool succeeded)
 
 static void reply_changes(fuse_req_t request, bool succeeded, const struct vfs_changes *changes)
 {
-    notify_then_reply(session_of(request), *changes, request, succeeded ? 0 : failure_code());
+    notify_then_reply(fuse_req_userdata(request), *changes, request,
+                      succeeded ? 0 : failure_code());
 }
 
 /* For a handle that the kernel never got. */
@@ -73,14 +77,14 @@ static struct fuse_entry_param to_param(const struct vfs_entry *entry)
 
 static void reply_entry(fuse_req_t request, bool succeeded, const struct vfs_entry *entry)
 {
-    struct vfs *vfs = vfs_of(request);
+    const struct session *session = fuse_req_userdata(request);
     if (!succeeded) {
         reply_failure(request);
         return;
     }
     struct fuse_entry_param param = to_param(entry);
     if (fuse_reply_entry(request, &param) != 0)
-        vfs_forget(vfs, entry->id, 1);
+        vfs_forget(session->vfs, entry->id, 1);
 }
 
 static void on_init(void *context, struct fuse_conn_info *connection)
@@ -99,24 +103,24 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 
 static void on_lookup(fuse_req_t request, fuse_ino_t folder, const char *name)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_request(request);
     struct vfs_entry entry;
-    reply_entry(request, vfs_lookup(vfs_of(request), folder, name, &entry), &entry);
+    reply_entry(request, vfs_lookup(session->vfs, folder, name, &entry), &entry);
     linger(session);
 }
 
 static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
 {
-    struct vfs *vfs = vfs_of(request);
-    work_set_caller(0);
-    vfs_forget(vfs, id, lookups);
+    struct session *session = begin_without_caller(request);
+    vfs_forget(session->vfs, id, lookups);
     fuse_reply_none(request);
 }
 
 static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
+    struct session *session = begin_request(request);
     struct vfs_entry entry;
-    if (vfs_get_attributes(vfs_of(request), id, &entry))
+    if (vfs_get_attributes(session->vfs, id, &entry))
         fuse_reply_attr(request, &entry.attributes, to_param(&entry).attr_timeout);
     else
         reply_failure(request);
@@ -125,6 +129,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *wanted, int to_set,
                        struct fuse_file_info *file)
 {
+    struct session *session = begin_request(request);
     unsigned which = (to_set & FUSE_SET_ATTR_MODE ? VFS_SET_MODE : 0) |
                      (to_set & FUSE_SET_ATTR_SIZE ? VFS_SET_SIZE : 0) |
                      (to_set & FUSE_SET_ATTR_MTIME ? VFS_SET_MTIME : 0);
@@ -132,7 +137,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *wanted, i
         wanted->st_mtim = time_to_spec(clock_now());
         which |= to_set & FUSE_SET_ATTR_SIZE ? 0 : VFS_TOUCH;
     }
-    if (vfs_set_attributes(vfs_of(request), id, wanted, which))
+    if (vfs_set_attributes(session->vfs, id, wanted, which))
         on_getattr(request, id, file);
     else
         reply_failure(request);
@@ -140,8 +145,9 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *wanted, i
 
 static void on_readlink(fuse_req_t request, fuse_ino_t id)
 {
+    struct session *session = begin_request(request);
     char target[PATH_MAX];
-    if (vfs_read_link(vfs_of(request), id, target))
+    if (vfs_read_link(session->vfs, id, target))
         fuse_reply_readlink(request, target);
     else
         reply_failure(request);
@@ -150,8 +156,9 @@ static void on_readlink(fuse_req_t request, fuse_ino_t id)
 static void on_mknod(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode,
                      dev_t device)
 {
+    struct session *session = begin_request(request);
     struct vfs_entry entry;
-    reply_entry(request, vfs_make(vfs_of(request), folder, name, mode, NULL, &entry), &entry);
+    reply_entry(request, vfs_make(session->vfs, folder, name, mode, NULL, &entry), &entry);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode)
@@ -161,8 +168,9 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t folder, const char *name, mo
 
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t folder, const char *name)
 {
+    struct session *session = begin_request(request);
     struct vfs_entry entry;
-    reply_entry(request, vfs_make(vfs_of(request), folder, name, 0, target, &entry), &entry);
+    reply_entry(request, vfs_make(session->vfs, folder, name, 0, target, &entry), &entry);
 }
 
 static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t folder, const char *name)
@@ -172,23 +180,23 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t folder, const 
 
 static void on_remove(fuse_req_t request, fuse_ino_t folder, const char *name)
 {
-    struct session *session = session_of(request);
-    reply_outcome(request, vfs_remove(vfs_of(request), folder, name));
+    struct session *session = begin_request(request);
+    reply_outcome(request, vfs_remove(session->vfs, folder, name));
     linger(session);
 }
 
 static void on_rename(fuse_req_t request, fuse_ino_t folder, const char *name,
                       fuse_ino_t new_folder, const char *new_name, unsigned flags)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_request(request);
     struct vfs_changes changes = {0};
-    if (flags & ~(unsigned)RENAME_NOREPLACE)
+    if (flags & ~(unsigned)RENAME_NOREPLACE) {
         fuse_reply_err(request, EINVAL);
-    else
-        reply_changes(
-            request,
-            vfs_rename(vfs_of(request), folder, name, new_folder, new_name, !flags, &changes),
-            &changes);
+    } else {
+        bool renamed =
+            vfs_rename(session->vfs, folder, name, new_folder, new_name, !flags, &changes);
+        reply_changes(request, renamed, &changes);
+    }
     linger(session);
 }
 
@@ -215,50 +223,61 @@ static struct handle *open_handle(struct session *session, vfs_id id, struct fus
     return handle;
 }
 
+static void reply_open(fuse_req_t request, struct session *session, vfs_id id,
+                       struct fuse_file_info *file)
+{
+    struct handle *handle = handle_of(file);
+    int whole_file = vfs_whole_file(handle), backing = 0;
+    if (whole_file >= 0 && !passthrough_open(session, id, whole_file, &backing)) {
+        reply_failure(request);
+        drop_handle(session->vfs, handle);
+        return;
+    }
+    compat_pass_through(backing);
+    if (fuse_reply_open(request, file) == 0)
+        return;
+    if (whole_file >= 0)
+        passthrough_close(session, id);
+    drop_handle(session->vfs, handle);
+}
+
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
-    struct session *session = session_of(request);
-    struct handle *handle = open_handle(session, id, file);
-    int whole_file = handle ? vfs_whole_file(handle) : -1, backing = 0;
-    bool opened = handle && (whole_file < 0 || passthrough_open(session, id, whole_file, &backing));
-    compat_pass_through(backing);
-    if (!opened)
+    struct session *session = begin_request(request);
+    if (open_handle(session, id, file))
+        reply_open(request, session, id, file);
+    else
         reply_failure(request);
-    if (handle && (!opened || fuse_reply_open(request, file) != 0)) {
-        if (opened && whole_file >= 0)
-            passthrough_close(session, id);
-        drop_handle(session->vfs, handle);
-    }
     linger(session);
 }
 
 static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, mode_t mode,
                       struct fuse_file_info *file)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_request(request);
     struct vfs_entry entry;
-    if (!vfs_make(vfs_of(request), folder, name, mode, NULL, &entry)) {
+    if (!vfs_make(session->vfs, folder, name, mode, NULL, &entry)) {
         reply_failure(request);
         return;
     }
     file->flags &= ~O_TRUNC;
     struct handle *handle = open_handle(session, entry.id, file);
     struct fuse_entry_param param = to_param(&entry);
-    if (!handle)
+    if (!handle) {
         reply_failure(request);
-    else if (fuse_reply_create(request, &param, file) == 0)
-        return;
-    else
+        vfs_forget(session->vfs, entry.id, 1);
+    } else if (fuse_reply_create(request, &param, file) != 0) {
         drop_handle(session->vfs, handle);
-    vfs_forget(session->vfs, entry.id, 1);
+        vfs_forget(session->vfs, entry.id, 1);
+    }
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *file)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_request(request);
     struct read_sink sink = {.take_range = splice_take_range};
-    if (!vfs_read(vfs_of(request), handle_of(file), (uint64_t)offset, size, &sink)) {
+    if (!vfs_read(session->vfs, handle_of(file), (uint64_t)offset, size, &sink)) {
         splice_cancel();
         reply_failure(request);
     } else if (sink.taken) {
@@ -273,7 +292,7 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *file)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_request(request);
     /* Pages that the kernel writes back were accepted long ago, perhaps from someone else. */
     if (file->writepage)
         work_set_caller(0);
@@ -292,9 +311,10 @@ static void on_copy_file_range(fuse_req_t request, fuse_ino_t from_id, off_t fro
                                struct fuse_file_info *from, fuse_ino_t to_id, off_t to_offset,
                                struct fuse_file_info *to, size_t wanted, int flags)
 {
+    struct session *session = begin_request(request);
     /* The reply has 32 bits for the size. */
     uint64_t size = min_u64(wanted, 2048 * MIB);
-    if (vfs_copy(vfs_of(request), handle_of(from), (uint64_t)from_offset, handle_of(to),
+    if (vfs_copy(session->vfs, handle_of(from), (uint64_t)from_offset, handle_of(to),
                  (uint64_t)to_offset, &size))
         fuse_reply_write(request, (size_t)size);
     else
@@ -304,29 +324,28 @@ static void on_copy_file_range(fuse_req_t request, fuse_ino_t from_id, off_t fro
 static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offset, off_t size,
                          struct fuse_file_info *file)
 {
+    struct session *session = begin_request(request);
     if (mode & ~FALLOC_FL_KEEP_SIZE)
         fuse_reply_err(request, EOPNOTSUPP);
     else
-        reply_outcome(request, vfs_allocate(vfs_of(request), handle_of(file), (uint64_t)offset,
+        reply_outcome(request, vfs_allocate(session->vfs, handle_of(file), (uint64_t)offset,
                                             (uint64_t)size, mode));
 }
 
 static void on_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_request(request);
     struct vfs_changes changes = {0};
-    reply_changes(request, vfs_flush(vfs_of(request), handle_of(file), &changes), &changes);
+    reply_changes(request, vfs_flush(session->vfs, handle_of(file), &changes), &changes);
     linger(session);
 }
 
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_without_caller(request);
     struct vfs_changes changes = {0};
     if (vfs_whole_file(handle_of(file)) >= 0)
         passthrough_close(session, id);
-    /* Nobody waits for a release, and it comes only once. */
-    work_set_caller(0);
     vfs_release(session->vfs, handle_of(file), &changes);
     reply_changes(request, true, &changes);
     linger(session);
@@ -334,8 +353,9 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 
 static void on_fsync(fuse_req_t request, fuse_ino_t id, int data_only, struct fuse_file_info *file)
 {
+    struct session *session = begin_request(request);
     struct vfs_changes changes = {0};
-    reply_changes(request, vfs_sync(vfs_of(request), id, &changes), &changes);
+    reply_changes(request, vfs_sync(session->vfs, id, &changes), &changes);
 }
 
 struct listing_reply {
@@ -356,16 +376,18 @@ static bool add_entry(void *context, const char *name, const struct vfs_entry *e
         reply->plus
             ? fuse_add_direntry_plus(reply->request, at, room, name, &param, (off_t)next_cookie)
             : fuse_add_direntry(reply->request, at, room, name, &param.attr, (off_t)next_cookie);
-    reply->used += needed <= room ? needed : 0;
-    return needed <= room;
+    if (needed > room)
+        return false;
+    reply->used += needed;
+    return true;
 }
 
 static void list_folder(fuse_req_t request, fuse_ino_t id, size_t size, off_t cookie, bool plus)
 {
-    struct session *session = session_of(request);
+    struct session *session = begin_request(request);
     struct listing_reply reply = {request, plus, mem_alloc(size), size, 0};
     bool listed =
-        reply.data && vfs_list(vfs_of(request), id, (uint64_t)cookie, plus, add_entry, &reply);
+        reply.data && vfs_list(session->vfs, id, (uint64_t)cookie, plus, add_entry, &reply);
     /* Entries that are in the reply count as lookups, so they go out even after a failure. */
     if (listed || reply.used)
         fuse_reply_buf(request, reply.data, reply.used);
@@ -389,8 +411,9 @@ static void on_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t
 
 static void on_statfs(fuse_req_t request, fuse_ino_t id)
 {
+    struct session *session = begin_request(request);
     struct statvfs status;
-    if (vfs_statfs(vfs_of(request), &status))
+    if (vfs_statfs(session->vfs, &status))
         fuse_reply_statfs(request, &status);
     else
         reply_failure(request);

@@ -27,9 +27,9 @@ static struct backing *add(struct session *session, vfs_id id, int fd)
 {
     if (!VEC_RESERVE(&session->backings, 1))
         return NULL;
-    int number = session->can_pass_through ? ioctl(fuse_session_fd(session->fuse), OPEN_BACKING,
-                                                   &(struct backing_map){fd})
-                                           : 0;
+    int number = 0;
+    if (session->can_pass_through)
+        number = ioctl(fuse_session_fd(session->fuse), OPEN_BACKING, &(struct backing_map){fd});
     session->backings.items[session->backings.count] =
         (struct backing){id, number > 0 ? number : 0};
     return &session->backings.items[session->backings.count++];
@@ -40,7 +40,9 @@ bool passthrough_open(struct session *session, vfs_id id, int fd, int *number)
 {
     pthread_mutex_lock(&session->backings_lock);
     struct backing *backing = find(session, id);
-    if (backing || (backing = add(session, id, fd))) {
+    if (!backing)
+        backing = add(session, id, fd);
+    if (backing) {
         backing->opens++;
         *number = backing->number;
     }

@@ -36,32 +36,45 @@ static bool check_device(void)
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
         return FAIL(ENODEV, "this machine has no " DEVICE ", as is common in containers (Docker: "
                             "--device " DEVICE " --cap-add SYS_ADMIN); " WITHOUT_FUSE);
-    return FAIL_ERRNO("cannot open " DEVICE) || FAIL_HINT(WITHOUT_FUSE);
+    error_set_errno("cannot open " DEVICE);
+    return FAIL_HINT(WITHOUT_FUSE);
+}
+
+static bool list_options(const struct session *session, char **list)
+{
+    const struct session_options *options = &session->options;
+    AUTO_BUF struct buf source = {0};
+    buf_printf(&source, "fsname=%s", options->source);
+    if (!buf_ok(&source) || fuse_opt_add_opt_escaped(list, source.data) != 0)
+        return false;
+    if (fuse_opt_add_opt(list, "subtype=stfs,default_permissions") != 0)
+        return false;
+    if (fuse_opt_add_opt(list, session->vfs->ws->options.read_only ? "ro" : "rw") != 0)
+        return false;
+    if (options->debug && fuse_opt_add_opt(list, "debug") != 0)
+        return false;
+    if (options->max_read) {
+        char limit[sizeof "max_read=18446744073709551615"];
+        snprintf(limit, sizeof limit, "max_read=%" PRIu64, options->max_read);
+        if (fuse_opt_add_opt(list, limit) != 0)
+            return false;
+    }
+    VEC_EACH (option, &options->libfuse_options)
+        if (fuse_opt_add_opt_escaped(list, *option) != 0)
+            return false;
+    return true;
 }
 
 static bool create(struct session *session)
 {
-    const struct session_options *options = &session->options;
-    struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
     AUTO_FREE char *list = NULL;
-    AUTO_BUF struct buf source = {0};
-    buf_printf(&source, "fsname=%s", options->source);
-    bool ok = buf_ok(&source) && fuse_opt_add_opt_escaped(&list, source.data) == 0 &&
-              fuse_opt_add_opt(&list, "subtype=stfs,default_permissions") == 0 &&
-              fuse_opt_add_opt(&list, session->vfs->ws->options.read_only ? "ro" : "rw") == 0 &&
-              (!options->debug || fuse_opt_add_opt(&list, "debug") == 0);
-    if (ok && options->max_read) {
-        char limit[sizeof "max_read=18446744073709551615"];
-        snprintf(limit, sizeof limit, "max_read=%" PRIu64, options->max_read);
-        ok = fuse_opt_add_opt(&list, limit) == 0;
+    if (list_options(session, &list)) {
+        char *words[] = {"stfs", "-o", list, NULL};
+        struct fuse_args args = FUSE_ARGS_INIT(COUNT_OF(words) - 1, words);
+        session->fuse = fuse_session_new(&args, &operations, sizeof operations, session);
+        fuse_opt_free_args(&args);
     }
-    VEC_EACH (option, &options->libfuse_options)
-        ok = ok && fuse_opt_add_opt_escaped(&list, *option) == 0;
-    ok = ok && fuse_opt_add_arg(&args, "stfs") == 0 && fuse_opt_add_arg(&args, "-o") == 0 &&
-         fuse_opt_add_arg(&args, list) == 0 &&
-         (session->fuse = fuse_session_new(&args, &operations, sizeof operations, session));
-    fuse_opt_free_args(&args);
-    return ok || FAIL(EINVAL, "libfuse refused the options");
+    return session->fuse || FAIL(EINVAL, "libfuse refused the options");
 }
 
 static void wake(int number)
@@ -71,7 +84,7 @@ static void wake(int number)
 static bool mount(struct session *session)
 {
     const char *point = session->vfs->mountpoint;
-    /* Without SA_RESTART, so that it interrupts the loop's wait. */
+    /* The handler has no SA_RESTART, so that the signal interrupts the loop's wait. */
     struct sigaction action = {.sa_handler = wake};
     if (sigaction(WAKE_SIGNAL, &action, NULL) != 0)
         return FAIL_ERRNO("cannot handle signals");
@@ -131,10 +144,12 @@ static enum session_end how_it_ended(const struct session *session)
 {
     if (is_connected(session))
         return session->stopping ? SESSION_STOPPED : SESSION_ABORTED;
-    for (int64_t deadline = clock_steady() + FORCED_UNMOUNT_PATIENCE; is_listed(session);
-         clock_sleep(5 * MILLISECOND))
+    int64_t deadline = clock_steady() + FORCED_UNMOUNT_PATIENCE;
+    while (is_listed(session)) {
         if (clock_steady() > deadline)
             return SESSION_ABORTED;
+        clock_sleep(5 * MILLISECOND);
+    }
     return SESSION_UNMOUNTED;
 }
 
@@ -167,7 +182,7 @@ void session_abandon(struct session *session)
 enum session_end session_serve(struct session *session)
 {
     compat_loop(session);
-    /* session_stop() may send one more, which must interrupt nothing that follows. */
+    /* session_stop() may send one more signal, which must interrupt nothing that follows. */
     sigset_t waking;
     sigemptyset(&waking);
     sigaddset(&waking, WAKE_SIGNAL);
@@ -187,10 +202,11 @@ void session_stop(struct session *session)
     pthread_rwlock_wrlock(&session->device_lock);
     session->stopping = true;
     pthread_rwlock_unlock(&session->device_lock);
-    /* Repeated, since a signal that comes just before the loop waits is lost. */
-    for (; !session->ended; clock_sleep(MILLISECOND)) {
+    /* The signal is repeated, since one that comes just before the loop waits is lost. */
+    while (!session->ended) {
         fuse_session_exit(session->fuse);
         pthread_kill(session->server, WAKE_SIGNAL);
+        clock_sleep(MILLISECOND);
     }
 }
 

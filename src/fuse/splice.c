@@ -40,22 +40,33 @@ static bool open_pipe(void)
     if (ends[0] >= 0)
         return true;
     pthread_once(&once, create_closer);
-    return has_closer && pthread_setspecific(closer, ends) == 0 &&
-           pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0 &&
-           fcntl(ends[0], F_SETPIPE_SZ, (int)PIPE_SIZE) >= 0;
+    if (!has_closer || pthread_setspecific(closer, ends) != 0)
+        return false;
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return false;
+    return fcntl(ends[0], F_SETPIPE_SZ, (int)PIPE_SIZE) >= 0;
+}
+
+static bool fill_pipe(struct file file, uint64_t offset, size_t size)
+{
+    loff_t at = (loff_t)offset;
+    while (size) {
+        ssize_t moved = splice(file.fd, &at, ends[1], NULL, size, SPLICE_F_NONBLOCK);
+        if (moved <= 0)
+            return false;
+        size -= (size_t)moved;
+    }
+    return true;
 }
 
 bool splice_take_range(struct read_sink *sink, struct file file, uint64_t offset, size_t size)
 {
     if (size < SPLICE_WORTHWHILE)
         return false;
-    loff_t at = (loff_t)offset;
-    ssize_t moved = open_pipe();
-    for (size_t left = size; left && moved > 0; left -= (size_t)moved)
-        moved = splice(file.fd, &at, ends[1], NULL, left, SPLICE_F_NONBLOCK);
-    if (moved <= 0)
-        splice_cancel();
-    return moved > 0;
+    if (open_pipe() && fill_pipe(file, offset, size))
+        return true;
+    splice_cancel();
+    return false;
 }
 
 void splice_reply(fuse_req_t request, size_t size)
