@@ -21,8 +21,9 @@ static bool copy_owner(struct stat *wanted, struct file from, struct file to)
     struct stat status;
     if (!file_stat(to, &status))
         return false;
-    if ((status.st_uid == wanted->st_uid && status.st_gid == wanted->st_gid) ||
-        sys_fchown(to.fd, wanted->st_uid, wanted->st_gid) == 0)
+    if (status.st_uid == wanted->st_uid && status.st_gid == wanted->st_gid)
+        return true;
+    if (sys_fchown(to.fd, wanted->st_uid, wanted->st_gid) == 0)
         return true;
     if (!is_out_of_reach())
         return FAIL_ERRNO("cannot set the owner of %s", to.path);
@@ -34,7 +35,7 @@ static bool copy_owner(struct stat *wanted, struct file from, struct file to)
     return true;
 }
 
-/* Filesystems without them answer with anything from ENOTSUP to, in rclone's case, EIO. */
+/* Filesystems without xattrs answer with anything from ENOTSUP to, in rclone's case, EIO. */
 static bool has_xattrs(struct file file)
 {
     return flistxattr(file.fd, NULL, 0) > 0;
@@ -100,9 +101,11 @@ static bool copy_xattrs(struct file from, struct file to)
 bool copy_attributes(struct file from, struct file to)
 {
     struct stat status;
-    return file_stat(from, &status) && copy_owner(&status, from, to) && copy_xattrs(from, to) &&
-           (sys_fchmod(to.fd, status.st_mode & 07777) == 0 || is_out_of_reach() ||
-            FAIL_ERRNO("cannot set the mode of %s", to.path));
+    if (!file_stat(from, &status) || !copy_owner(&status, from, to) || !copy_xattrs(from, to))
+        return false;
+    if (sys_fchmod(to.fd, status.st_mode & ALLPERMS) != 0 && !is_out_of_reach())
+        return FAIL_ERRNO("cannot set the mode of %s", to.path);
+    return true;
 }
 
 bool copy_mtime(const struct stat *from, struct file to)

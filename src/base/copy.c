@@ -46,7 +46,7 @@ static uint64_t clone_block_to_try(struct file file)
 
 void start_writeback(struct file file, uint64_t offset, uint64_t size)
 {
-    /* Only hints: a failed write shows again in the sync. */
+    /* Both calls are only hints: a failed write shows again in the sync. */
     if (size < MIB)
         return;
     sync_file_range(file.fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
@@ -157,7 +157,11 @@ bool copy_file(const char *from, const char *to, bool preserve)
         return false;
     if (!copy_range(in, 0, out, 0, (uint64_t)status.st_size))
         return false;
-    return (!preserve || (copy_attributes(in, out) && copy_mtime(&status, out))) && file_sync(out);
+    if (preserve) {
+        if (!copy_attributes(in, out) || !copy_mtime(&status, out))
+            return false;
+    }
+    return file_sync(out);
 }
 
 bool link_or_copy(const char *from, const char *to)

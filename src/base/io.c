@@ -20,9 +20,11 @@ bool file_open_regular(struct file *file, const char *path, struct stat *status)
         opened = file_open(file, path, O_RDONLY, 0);
     if (!opened)
         return false;
-    if (file_stat(*file, status) &&
-        (S_ISREG(status->st_mode) || FAIL(EINVAL, "%s is not a regular file", path)))
-        return true;
+    if (file_stat(*file, status)) {
+        if (S_ISREG(status->st_mode))
+            return true;
+        error_set(EINVAL, "%s is not a regular file", path);
+    }
     file_close(file);
     return false;
 }
@@ -57,8 +59,9 @@ bool file_read_some(struct file file, void *data, size_t size, uint64_t offset, 
 bool file_read(struct file file, void *data, size_t size, uint64_t offset)
 {
     size_t got;
-    return file_read_some(file, data, size, offset, &got) &&
-           (got == size || FAIL(EIO, "%s ends before byte %" PRIu64, file.path, offset + size));
+    if (!file_read_some(file, data, size, offset, &got))
+        return false;
+    return got == size || FAIL(EIO, "%s ends before byte %" PRIu64, file.path, offset + size);
 }
 
 bool file_write(struct file file, const void *data, size_t size, uint64_t offset)

@@ -49,9 +49,11 @@ bool json_fail(struct json *json, const char *format, ...)
 
 static bool expected(struct json *json, const char *what)
 {
-    const char *found = json->at == json->end                  ? ", but the text ends"
-                        : *json->at == '/' || *json->at == '#' ? ", but found a comment"
-                                                               : "";
+    const char *found = "";
+    if (json->at == json->end)
+        found = ", but the text ends";
+    else if (*json->at == '/' || *json->at == '#')
+        found = ", but found a comment";
     return json_fail(json, "broken JSON: expected %s%s", what, found);
 }
 
@@ -83,8 +85,9 @@ static inline bool take(struct json *json, char c)
 bool json_finish(struct json *json)
 {
     json_peek(json);
-    return !json->failed &&
-           (json->at == json->end || json_fail(json, "broken JSON: more text follows its end"));
+    if (json->failed)
+        return false;
+    return json->at == json->end || json_fail(json, "broken JSON: more text follows its end");
 }
 
 bool json_enter(struct json *json, char bracket)
@@ -114,8 +117,9 @@ static bool next_item(struct json *json, char closing)
 
 bool json_member(struct json *json, struct json_span *key)
 {
-    return next_item(json, '}') && json_string(json, key) &&
-           (take(json, ':') || expected(json, "':'"));
+    if (!next_item(json, '}') || !json_string(json, key))
+        return false;
+    return take(json, ':') || expected(json, "':'");
 }
 
 bool json_element(struct json *json)
@@ -154,7 +158,7 @@ static bool is_plain(char c)
     return (unsigned char)c >= 0x20 && (unsigned char)c < 0x7F && c != '"' && c != '\\';
 }
 
-/* Eight bytes at a time, since names are most of a header. */
+/* This tests eight bytes at a time, since names are most of a header. */
 static const char *skip_plain(const char *at, const char *end)
 {
     const uint64_t each = UINT64_MAX / 0xFF;
@@ -255,8 +259,9 @@ static bool skip_number(struct json *json)
     AUTO_BUF struct buf number = {0};
     buf_add(&number, start, (size_t)(json->at - start));
     json->failed = !buf_ok(&number);
-    return !json->failed &&
-           (!isinf(strtod(number.data, NULL)) || json_fail(json, "a number out of range"));
+    if (json->failed)
+        return false;
+    return !isinf(strtod(number.data, NULL)) || json_fail(json, "a number out of range");
 }
 
 static bool skip_word(struct json *json, const char *word)

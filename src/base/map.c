@@ -28,8 +28,9 @@ static bool grow(struct map *map)
     size_t size;
     if (__builtin_mul_overflow(grown.capacity, sizeof *grown.slots, &size))
         return FAIL(ENOMEM, "out of memory");
-    /* Zeroed by hand: probing a fresh page and then writing to it would be two faults. */
-    if (!(grown.slots = mem_alloc(size)))
+    /* The slots are zeroed by hand: probing a fresh page and then writing to it is two faults. */
+    grown.slots = mem_alloc(size);
+    if (!grown.slots)
         return false;
     memset(grown.slots, 0, size);
     for (size_t i = 0; i < map->capacity; i++)

@@ -58,7 +58,8 @@ bool vec_reserve(void *items, size_t *capacity, size_t needed, size_t item_size)
     void *memory;
     memcpy(&memory, items, sizeof memory);
     bool fits = mul_u64(grown, item_size, &size) && size <= SIZE_MAX / 2;
-    if (!(memory = checked(fits ? sys_realloc(memory, (size_t)size) : NULL)))
+    memory = checked(fits ? sys_realloc(memory, (size_t)size) : NULL);
+    if (!memory)
         return false;
     ask_for_huge_pages(memory, (size_t)size);
     memcpy(items, &memory, sizeof memory);
@@ -66,23 +67,32 @@ bool vec_reserve(void *items, size_t *capacity, size_t needed, size_t item_size)
     return true;
 }
 
+static bool add_chunk(struct arena *arena, size_t needed)
+{
+    size_t usual = FIRST_CHUNK_SIZE;
+    if (arena->chunks)
+        usual = (size_t)min_u64(arena->chunks->size * 2, MAX_CHUNK_SIZE);
+    size_t room = (size_t)max_u64(needed, usual);
+    size_t slack = room < HUGE_PAGE ? 0 : HUGE_PAGE;
+    struct arena_chunk *chunk = mem_alloc(sizeof *chunk + slack + room);
+    if (!chunk)
+        return false;
+    *chunk = (struct arena_chunk){arena->chunks, usual};
+    /* A large chunk starts on a huge page. What lies before that is never touched. */
+    char *start = (char *)(chunk + 1);
+    if (slack)
+        start += -(uintptr_t)start % HUGE_PAGE;
+    *arena = (struct arena){chunk, start, room};
+    return true;
+}
+
 void *arena_alloc(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
         return checked(NULL);
-    size = (size / alignof(uint64_t) + (size % alignof(uint64_t) || !size)) * alignof(uint64_t);
-    if (size > arena->left) {
-        size_t usual = arena->chunks ? (size_t)min_u64(arena->chunks->size * 2, MAX_CHUNK_SIZE)
-                                     : FIRST_CHUNK_SIZE;
-        size_t room = size > usual ? size : usual, slack = room < HUGE_PAGE ? 0 : HUGE_PAGE;
-        struct arena_chunk *chunk = mem_alloc(sizeof *chunk + slack + room);
-        if (!chunk)
-            return NULL;
-        *chunk = (struct arena_chunk){arena->chunks, usual};
-        /* A large chunk starts on a huge page. What lies before that is never touched. */
-        char *start = (char *)(chunk + 1);
-        *arena = (struct arena){chunk, start + (slack ? -(uintptr_t)start % HUGE_PAGE : 0), room};
-    }
+    size = (size_t)div_round_up(size ? size : 1, alignof(uint64_t)) * alignof(uint64_t);
+    if (size > arena->left && !add_chunk(arena, size))
+        return NULL;
     void *block = arena->next;
     arena->next += size;
     arena->left -= size;

@@ -39,7 +39,8 @@ bool path_home(PATH_OUT(home), const char *path)
     for (unsigned hops = 0; hops < SYMLINK_LIMIT && read_link(at, target); hops++) {
         if (is_relay_link(at, NULL))
             return path_in_real_folder(home, at);
-        if (!(*target == '/' ? path_copy(at, target) : path_sibling(at, at, target)))
+        bool followed = *target == '/' ? path_copy(at, target) : path_sibling(at, at, target);
+        if (!followed)
             return false;
     }
     return path_real(home, path);

@@ -28,12 +28,20 @@ bool spec_size(const struct spec *spec, uint64_t *size)
 struct spec *spec_copy(const struct spec *spec, struct arena *arena)
 {
     struct spec copy = *spec;
-    const char *name;
-    if (!(copy.shape = arena_copy(arena, spec->shape, spec->rank * sizeof *spec->shape)) ||
-        (spec->extra && !(copy.extra = arena_strdup(arena, spec->extra))) ||
-        (spec->dtype->id == DTYPE_UNKNOWN && !((name = arena_strdup(arena, spec->dtype->name)) &&
-                                               (copy.dtype = dtype_unknown(name, arena)))))
+    copy.shape = arena_copy(arena, spec->shape, spec->rank * sizeof *spec->shape);
+    if (!copy.shape)
         return NULL;
+    if (spec->extra) {
+        copy.extra = arena_strdup(arena, spec->extra);
+        if (!copy.extra)
+            return NULL;
+    }
+    if (spec->dtype->id == DTYPE_UNKNOWN) {
+        const char *name = arena_strdup(arena, spec->dtype->name);
+        copy.dtype = name ? dtype_unknown(name, arena) : NULL;
+        if (!copy.dtype)
+            return NULL;
+    }
     return arena_copy(arena, &copy, sizeof copy);
 }
 
@@ -50,8 +58,10 @@ bool spec_same_shape(const struct spec *a, const struct spec *b)
 
 bool spec_equal(const struct spec *a, const struct spec *b)
 {
-    return a == b || (spec_same_dtype(a, b) && spec_same_shape(a, b) &&
-                      str_eq(a->extra ? a->extra : "", b->extra ? b->extra : ""));
+    if (a == b)
+        return true;
+    return spec_same_dtype(a, b) && spec_same_shape(a, b) &&
+           str_eq(a->extra ? a->extra : "", b->extra ? b->extra : "");
 }
 
 void buf_shape(struct buf *buf, const struct spec *spec, const char *separator)

@@ -177,7 +177,9 @@ static bool parse_dict(char *text, size_t length, struct npy_header *header)
             return false;
     }
     skip_space(&at);
-    return (found == COUNT_OF(members) && at == text + length) || malformed();
+    if (found != COUNT_OF(members) || at != text + length)
+        return malformed();
+    return true;
 }
 
 static enum import_result cut_short(const struct byte_reader *input)

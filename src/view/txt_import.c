@@ -50,8 +50,10 @@ struct scanner {
 
 static void habit_note(struct habit *habit, uint64_t length)
 {
-    *habit =
-        (struct habit){length, true, habit->broken || (habit->seen && habit->length != length)};
+    if (habit->seen && habit->length != length)
+        habit->broken = true;
+    habit->seen = true;
+    habit->length = length;
 }
 
 static bool falls_short(const struct habit *habit, uint64_t length)
@@ -260,9 +262,10 @@ static bool is_cut_off(struct scanner *scanner, uint64_t end)
     char last = scanner->word[scanner->length - 1];
     if (!isdigit((unsigned char)last) && last != '.')
         return false;
-    return (scanner->tail.length >= FORMATTED_TAIL &&
-            falls_short(&scanner->tail, tail_length(scanner->word))) ||
-           (scanner->saw_padding && falls_short(&scanner->stride, end + 1 - scanner->last_end));
+    if (scanner->tail.length >= FORMATTED_TAIL &&
+        falls_short(&scanner->tail, tail_length(scanner->word)))
+        return true;
+    return scanner->saw_padding && falls_short(&scanner->stride, end + 1 - scanner->last_end);
 }
 
 static enum import_result finish(struct scanner *scanner, uint64_t end)
@@ -298,9 +301,11 @@ static enum import_result import(const struct byte_reader *input, const struct s
     if (!convert_check_decodable(existing->dtype))
         return IMPORT_FAILED;
     *spec = *existing;
-    if (spec->rank &&
-        !(spec->shape = arena_copy(arena, spec->shape, spec->rank * sizeof *spec->shape)))
-        return IMPORT_FAILED;
+    if (spec->rank) {
+        spec->shape = arena_copy(arena, spec->shape, spec->rank * sizeof *spec->shape);
+        if (!spec->shape)
+            return IMPORT_FAILED;
+    }
     struct scanner scanner = {spec, .needed = spec_count(spec), .line.number = 1};
     AUTO_FREE struct element_sink *sink =
         sink_new(number_parsed_dtype(spec->dtype), spec->dtype, output, &scanner.losses);

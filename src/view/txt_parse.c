@@ -30,7 +30,7 @@ static bool take_word(const char **at, const char *word)
     return true;
 }
 
-/* Whether it was a minus. */
+/* Returns whether the sign was a minus. */
 static bool take_sign(const char **at)
 {
     char sign = **at;
@@ -173,9 +173,12 @@ static bool parse_bool_word(const char *text, unsigned char *byte)
 static bool store_integer(const struct decimal *number, const struct dtype *dtype, void *element)
 {
     struct integer value = {number->negative, number->significand};
-    return !number->nan && !number->inf && !number->too_long &&
-           (number->exponent >= 0 || !value.magnitude) &&
-           scale_up(&value.magnitude, number->exponent) && integer_store(dtype, value, element);
+    if (number->nan || number->inf || number->too_long)
+        return false;
+    bool has_fraction = number->exponent < 0 && value.magnitude;
+    if (has_fraction)
+        return false;
+    return scale_up(&value.magnitude, number->exponent) && integer_store(dtype, value, element);
 }
 
 const struct dtype *number_parsed_dtype(const struct dtype *dtype)
