@@ -6,7 +6,8 @@ struct reader {
     struct json *json;
     struct arena *arena;
     struct entry *entry;
-    bool (*is_true_name)(const char *); /* set for NAME.json only */
+    bool is_file; /* the text is a NAME.json, and not a part of a header */
+    bool (*is_true_name)(const char *);
     unsigned seen;
 };
 
@@ -22,9 +23,13 @@ static bool read_dtype_name(struct reader *reader)
         }
     }
     const char *name = json_decode(span, reader->arena);
-    const struct dtype *loose = name && reader->is_true_name ? dtype_find_loosely(name) : NULL;
-    reader->entry->spec.dtype = loose || !name ? loose : dtype_unknown(name, reader->arena);
-    return reader->entry->spec.dtype;
+    if (!name)
+        return false;
+    const struct dtype *dtype = reader->is_file ? dtype_find_loosely(name) : NULL;
+    if (!dtype)
+        dtype = dtype_unknown(name, reader->arena);
+    reader->entry->spec.dtype = dtype;
+    return dtype != NULL;
 }
 
 static bool read_dtype(struct reader *reader)
@@ -35,8 +40,8 @@ static bool read_dtype(struct reader *reader)
     /* The reference also takes {"F32": null}. */
     struct json_span key, value;
     json_enter(json, '{');
-    if (!json_member(json, &key) || !json_skip(json, &value) || *value.at != 'n' ||
-        json_member(json, &value) || json->failed)
+    bool has_null = json_member(json, &key) && json_skip(json, &value) && *value.at == 'n';
+    if (!has_null || json_member(json, &value) || json->failed)
         return json_fail(json, "dtype: expected a string");
     struct json name = json_open(key.at, key.length);
     struct reader inner = *reader;
@@ -75,14 +80,24 @@ static bool read_shape(struct reader *reader)
     return true;
 }
 
+static bool read_two_numbers(struct json *json, uint64_t *first, uint64_t *second)
+{
+    if (!json_enter(json, '['))
+        return false;
+    if (!json_element(json) || !json_u64(json, first))
+        return false;
+    if (!json_element(json) || !json_u64(json, second))
+        return false;
+    return !json_element(json);
+}
+
 static bool read_offsets(struct reader *reader)
 {
     struct json *json = reader->json;
     /* People paste whole header entries into NAME.json. The commit chooses the offsets. */
-    if (reader->is_true_name)
+    if (reader->is_file)
         return json_skip(json, NULL);
-    if (!json_enter(json, '[') || !json_element(json) || !json_u64(json, &reader->entry->begin) ||
-        !json_element(json) || !json_u64(json, &reader->entry->end) || json_element(json))
+    if (!read_two_numbers(json, &reader->entry->begin, &reader->entry->end))
         json_fail(json, "expected two numbers");
     return !json->failed || FAIL_IN("data_offsets");
 }
@@ -102,7 +117,7 @@ static bool read_extra(struct reader *reader, struct json_span key, struct buf *
     struct json_span value;
     if (!json_skip(reader->json, &value))
         return false;
-    if (reader->is_true_name && json_is(key, "name") && *value.at == '"') {
+    if (reader->is_file && json_is(key, "name") && *value.at == '"') {
         const char *name = json_decode(value, reader->arena);
         if (!name)
             return false;
@@ -140,10 +155,14 @@ static bool read_object(struct reader *reader)
             return false;
     if (reader->json->failed)
         return false;
+    unsigned needed = HAS_DTYPE | HAS_SHAPE | (reader->is_file ? 0 : HAS_OFFSETS);
     for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (!(reader->seen & fields[i].flag) && !(reader->is_true_name && i == 2))
+        if (needed & fields[i].flag && !(reader->seen & fields[i].flag))
             return FAIL(EINVAL, "\"%s\" is missing", fields[i].key);
-    return !extra.length || (reader->entry->spec.extra = arena_strdup(reader->arena, extra.data));
+    if (!extra.length)
+        return true;
+    reader->entry->spec.extra = arena_strdup(reader->arena, extra.data);
+    return reader->entry->spec.extra != NULL;
 }
 
 /* The reference also takes ["F32", [2], [0, 8]]. */
@@ -173,7 +192,7 @@ bool entry_read_file(struct entry *entry, const char *text, size_t length,
     *entry = (struct entry){0};
     struct json json = json_open_typed(text, length);
     json.depth = 1; /* in the header it will be one level down */
-    struct reader reader = {&json, arena, entry, is_true_name, 0};
+    struct reader reader = {&json, arena, entry, .is_file = true, .is_true_name = is_true_name};
     return read_object(&reader) && json_finish(&json);
 }
 

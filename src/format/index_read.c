@@ -46,7 +46,8 @@ static bool find_shard(struct index *index, struct map *shards, struct json_span
     const char *name = json_decode(value, &scratch);
     if (!name)
         return false;
-    if ((*shard = map_get(shards, name)) != NOT_FOUND)
+    *shard = map_get(shards, name);
+    if (*shard != NOT_FOUND)
         return true;
     if (!index_allows_shard_name(name))
         return FAIL(EINVAL, "the shard name \"%.300s\" is not a file in the index's own folder",
@@ -54,8 +55,8 @@ static bool find_shard(struct index *index, struct map *shards, struct json_span
     if (index->shards.count == SHARD_LIMIT)
         return FAIL(EINVAL, "it names more shards than the limit of %d", SHARD_LIMIT);
     *shard = (uint32_t)index->shards.count;
-    return (name = arena_strdup(&index->arena, name)) && map_add(shards, name, *shard, NULL) &&
-           VEC_PUSH(&index->shards, name);
+    const char *kept = arena_strdup(&index->arena, name);
+    return kept && map_add(shards, kept, *shard, NULL) && VEC_PUSH(&index->shards, kept);
 }
 
 static bool add_entry(struct index *index, struct map *shards, struct json_span key,
@@ -126,9 +127,11 @@ static bool read_document(struct index *index)
         else
             ok = json_skip(&json, NULL);
     }
-    return ok && json_finish(&json) &&
-           (index->weight_map.at ||
-            FAIL(EINVAL, "it is JSON, but not a model's index: it has no \"weight_map\""));
+    if (!ok || !json_finish(&json))
+        return false;
+    if (!index->weight_map.at)
+        return FAIL(EINVAL, "it is JSON, but not a model's index: it has no \"weight_map\"");
+    return true;
 }
 
 /* The number of the first line that is a merge conflict's marker, or 0. */

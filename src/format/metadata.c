@@ -53,8 +53,9 @@ bool metadata_read(struct metadata *metadata, struct json *json, struct arena *a
     for (json_enter(json, '{'); json_member(json, &key_span) && json_skip(json, &value_span);) {
         const char *key = json_decode(key_span, arena);
         const char *value = key ? text_of(value_span, arena) : NULL;
-        if (!value || !metadata_set(metadata, key, value) ||
-            (*value_span.at != '"' && !VEC_PUSH(converted, key)))
+        if (!value || !metadata_set(metadata, key, value))
+            return false;
+        if (*value_span.at != '"' && !VEC_PUSH(converted, key))
             return false;
     }
     return !json->failed;

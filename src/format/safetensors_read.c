@@ -50,10 +50,12 @@ static bool check_size(struct reader *reader, const char *name, const struct ent
                                 "kept as they are",
                                 reader->shard->name, name, entry->spec.dtype->name);
     uint64_t size;
-    return spec_size(&entry->spec, &size) &&
-           (size == entry->end - entry->begin ||
-            FAIL(EINVAL, "%s takes %" PRIu64 " bytes, but its data_offsets span %" PRIu64,
-                 spec_label(&entry->spec).text, size, entry->end - entry->begin));
+    if (!spec_size(&entry->spec, &size))
+        return false;
+    if (size != entry->end - entry->begin)
+        return FAIL(EINVAL, "%s takes %" PRIu64 " bytes, but its data_offsets span %" PRIu64,
+                    spec_label(&entry->spec).text, size, entry->end - entry->begin);
+    return true;
 }
 
 /* Whether a later member has this key too, which explains a first one that makes no sense. */
@@ -99,11 +101,11 @@ static bool read_tensor(struct reader *reader, struct json *json, struct json_sp
         return FAIL_IN("tensor \"%.200s\"", name);
     if (!map_add(reader->names, name, source->tensors.count, &twin))
         return false;
-    bool sound = check_size(reader, name, &entry);
-    if (!sound && (twin != NOT_FOUND || comes_again(*json, key)))
-        return fail_as_duplicate(name);
-    if (!sound)
+    if (!check_size(reader, name, &entry)) {
+        if (twin != NOT_FOUND || comes_again(*json, key))
+            return fail_as_duplicate(name);
         return FAIL_IN("tensor \"%.200s\"", name);
+    }
     struct tensor tensor = {
         .name = name,
         .spec = entry.spec,
@@ -129,10 +131,12 @@ static bool read_json(struct reader *reader, const char *text, size_t length)
 
     struct json json = json_open(text + mark, end - mark);
     struct json_span key;
-    for (json_enter(&json, '{'); json_member(&json, &key);)
-        if (!(json_is(key, METADATA_KEY) ? read_metadata(reader, &json)
-                                         : read_tensor(reader, &json, key)))
+    for (json_enter(&json, '{'); json_member(&json, &key);) {
+        bool read = json_is(key, METADATA_KEY) ? read_metadata(reader, &json)
+                                               : read_tensor(reader, &json, key);
+        if (!read)
             return false;
+    }
     return json_finish(&json);
 }
 

@@ -38,20 +38,22 @@ static const char *claim_name(struct reader *reader, const char *wanted)
 {
     struct arena *arena = &reader->source->arena;
     const char *name = arena_strdup(arena, wanted);
-    bool renamed = false;
-    for (uint32_t twin; name; renamed = true) {
-        if (!map_add(&reader->names, name, 0, &twin))
+    for (;;) {
+        uint32_t twin;
+        if (!name || !map_add(&reader->names, name, 0, &twin))
             return NULL;
         if (twin == NOT_FOUND)
             break;
         name = arena_printf(arena, "%s~%" PRIu64, wanted, ++reader->renamed);
     }
-    bool ok = name && (!renamed ||
-                       source_add_fault(reader->source, FAULT_WARNING,
-                                        "%s: two tensors get the name \"%.200s\"; the later one is "
-                                        "called \"%.220s\"",
-                                        reader->shard->name, wanted, name));
-    return ok ? name : NULL;
+    if (str_eq(name, wanted))
+        return name;
+    if (!source_add_fault(reader->source, FAULT_WARNING,
+                          "%s: two tensors get the name \"%.200s\"; the later one is "
+                          "called \"%.220s\"",
+                          reader->shard->name, wanted, name))
+        return NULL;
+    return name;
 }
 
 static bool check_name(const struct buf *name)
@@ -112,7 +114,7 @@ static bool place_in_storage(struct reader *reader, const struct torch_tensor *v
     return strided_describe(reader->source, tensor, view->axes, view->rank, changes, NULL);
 }
 
-/* One that is damaged is remembered as NULL. */
+/* A text that is damaged is remembered as NULL. */
 static bool find_text(struct reader *reader, struct pickled_bytes bytes, const struct latin1 **text)
 {
     const char *key = arena_printf(&reader->file.heap.arena, "%" PRIu64, bytes.offset);
@@ -152,12 +154,13 @@ static bool place_in_pickle(struct reader *reader, const struct torch_tensor *vi
     return strided_describe(reader->source, tensor, view->axes, view->rank, changes, text);
 }
 
-/* For the reason in the last error. */
+/* The last error gives the reason. Any other than EINVAL is a real failure, and stands. */
 static bool leave_out(struct reader *reader, struct tensor *tensor)
 {
     tensor->lost = true;
-    return last_error()->code == EINVAL &&
-           source_add_fault(reader->source, FAULT_UNREPRESENTABLE,
+    if (last_error()->code != EINVAL)
+        return false;
+    return source_add_fault(reader->source, FAULT_UNREPRESENTABLE,
                             "%s: tensor \"%.200s\" cannot be represented: %s", reader->shard->name,
                             tensor->name, last_error()->message);
 }
@@ -173,7 +176,8 @@ static bool take_tensor(void *context, const struct buf *name, struct value *val
         return false;
     bool representable =
         check_name(name) && torch_read_tensor(value, &view) && set_spec(reader, &view, &tensor);
-    if ((reader->dimensions += view.rank) > DIMENSION_LIMIT)
+    reader->dimensions += view.rank;
+    if (reader->dimensions > DIMENSION_LIMIT)
         return FAIL(EINVAL, "its tensors have more dimensions than the limit of %d in all",
                     DIMENSION_LIMIT);
     reader->shard->late &= late;
@@ -229,8 +233,9 @@ bool checkpoint_read(struct source *source, struct shard *shard, const char *key
     shard->is_zip = reader.file.is_zip;
     if (!tell_of_strays(&reader))
         return false;
-    return !ends_with(shard->name, SAFETENSORS_SUFFIX) ||
-           source_add_fault(source, FAULT_WARNING,
+    if (!ends_with(shard->name, SAFETENSORS_SUFFIX))
+        return true;
+    return source_add_fault(source, FAULT_WARNING,
                             "%s is a PyTorch checkpoint, whatever its name says, so safetensors "
                             "loaders refuse it; `stfs convert` writes the real thing",
                             shard->name);

@@ -96,7 +96,9 @@ static bool visit_tensor(struct walk *walk, struct value *tensor)
         return true;
     if (walk->stage == WALK_PLAIN)
         tensor->marks |= TAKEN_PLAINLY;
-    if (++walk->taken > TENSOR_LIMIT || (walk->name_bytes += walk->name.length) > NAMES_LIMIT)
+    walk->taken++;
+    walk->name_bytes += walk->name.length;
+    if (walk->taken > TENSOR_LIMIT || walk->name_bytes > NAMES_LIMIT)
         return FAIL(EINVAL, "it is over the limit of %d tensors or %" PRIu64 " MiB of names",
                     TENSOR_LIMIT, NAMES_LIMIT / MIB);
     return walk->job->take(walk->job->context, &walk->name, tensor, walk->stage == WALK_FULL);
@@ -152,7 +154,8 @@ static bool visit_member(struct walk *walk, const struct members *members, size_
     uint64_t found_before = walk->found;
     if (!take_steps(walk, 1))
         return false;
-    if ((value->kind < VALUE_GLOBAL && !is_long_bytes(value)) || value->marks & barren_mark(walk))
+    bool is_trivial = value->kind < VALUE_GLOBAL && !is_long_bytes(value);
+    if (is_trivial || value->marks & barren_mark(walk))
         return true;
     if (walk->depth)
         buf_char(&walk->name, '.');
@@ -235,7 +238,8 @@ static bool visit(struct walk *walk, struct value *value)
         return skip(walk, value, LEFTOVER_TOO_DEEP);
     uint64_t found_before = walk->found;
     value->marks |= ON_PATH | SEEN;
-    if (!(is_plain ? visit_members(walk, &members) : visit_object(walk, value)))
+    bool visited = is_plain ? visit_members(walk, &members) : visit_object(walk, value);
+    if (!visited)
         return false;
     value->marks ^= ON_PATH;
     if (walk->found == found_before)
@@ -269,15 +273,16 @@ static bool list_outside(struct walk *walk, const struct choice *choice)
 static bool find_key(struct walk *walk, const struct members *top, const char *wanted,
                      size_t *position)
 {
-    bool found = false;
-    for (*position = 0; *position < top->count && !found; *position += !found) {
+    for (*position = 0; *position < top->count; ++*position) {
         const struct value *key;
         member_at(top, *position, &key);
         add_member_name(&walk->name, key, *position);
         if (!buf_ok(&walk->name))
             return false;
-        found = walk->name.length == strlen(wanted) && str_eq(walk->name.data, wanted);
+        bool found = walk->name.length == strlen(wanted) && str_eq(walk->name.data, wanted);
         buf_truncate(&walk->name, 0);
+        if (found)
+            break;
     }
     return true;
 }
@@ -293,8 +298,9 @@ static bool fail_with_keys(const struct members *top, const char *wanted)
         add_member_name(&keys, key, i);
     }
     buf_str(&keys, !top->count ? "none" : top->count > KEYS_SHOWN ? ", ..." : "");
-    return buf_ok(&keys) &&
-           FAIL(ENOKEY, "it has no top-level key \"%.200s\"; its keys are: %s", wanted, keys.data);
+    if (!buf_ok(&keys))
+        return false;
+    return FAIL(ENOKEY, "it has no top-level key \"%.200s\"; its keys are: %s", wanted, keys.data);
 }
 
 static bool choose_model(struct walk *walk, struct value *root, struct choice *choice)

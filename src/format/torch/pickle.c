@@ -123,7 +123,9 @@ static struct value *make(struct machine *machine, struct value model)
 /* For values that never change, of which one copy serves all. */
 static struct value *share(struct machine *machine, struct value **slot, struct value model)
 {
-    return *slot ? *slot : (*slot = make(machine, model));
+    if (!*slot)
+        *slot = make(machine, model);
+    return *slot;
 }
 
 static bool push(struct machine *machine, struct value *value)
@@ -180,7 +182,7 @@ static struct value **peek(struct machine *machine, size_t count)
     return stack->items + stack->count - count;
 }
 
-/* They stay readable until the next push. */
+/* The values stay readable until the next push. */
 static struct value **pop(struct machine *machine, size_t count)
 {
     struct value **values = peek(machine, count);
@@ -251,12 +253,14 @@ static bool insert(struct machine *machine, enum value_kind kind, struct value *
         return false;
     if ((*target)->kind == VALUE_CALL) {
         target = &(*target)->items[kind == VALUE_LIST ? CALL_LIST : CALL_DICT];
-        if ((*target)->kind == VALUE_NONE &&
-            !(*target = make(machine, (struct value){(uint8_t)kind})))
+        if ((*target)->kind == VALUE_NONE)
+            *target = make(machine, (struct value){(uint8_t)kind});
+        if (!*target)
             return false;
     }
-    return (*target)->kind == kind ? extend(machine, *target, items, count)
-                                   : FAIL(EINVAL, "items are added to what cannot hold them");
+    if ((*target)->kind != kind)
+        return FAIL(EINVAL, "items are added to what cannot hold them");
+    return extend(machine, *target, items, count);
 }
 
 static bool insert_to_mark(struct machine *machine, enum value_kind kind)
@@ -283,8 +287,11 @@ static bool instantiate_old_class(struct machine *machine)
 {
     size_t count;
     struct value **items = pop_to_mark(machine, &count);
-    return items && (count || FAIL(EINVAL, "an object lacks its class")) &&
-           push_call(machine, items[0], collect(machine, VALUE_TUPLE, items + 1, count - 1));
+    if (!items)
+        return false;
+    if (!count)
+        return FAIL(EINVAL, "an object lacks its class");
+    return push_call(machine, items[0], collect(machine, VALUE_TUPLE, items + 1, count - 1));
 }
 
 static bool build(struct machine *machine)
@@ -356,9 +363,11 @@ static bool read_global(struct machine *machine)
 static bool pop_global(struct machine *machine)
 {
     struct value **parts = pop(machine, 2);
-    return parts && (parts[0]->kind == VALUE_TEXT && parts[1]->kind == VALUE_TEXT
-                         ? push_global(machine, parts[0]->text, parts[1]->text)
-                         : FAIL(EINVAL, "the name of a global is not text"));
+    if (!parts)
+        return false;
+    if (parts[0]->kind != VALUE_TEXT || parts[1]->kind != VALUE_TEXT)
+        return FAIL(EINVAL, "the name of a global is not text");
+    return push_global(machine, parts[0]->text, parts[1]->text);
 }
 
 static bool read_decimal(struct machine *machine)
@@ -404,9 +413,9 @@ static bool remember(struct machine *machine, uint64_t place)
 
 static bool recall(struct machine *machine, uint64_t place)
 {
-    return place < machine->memo.count && machine->memo.items[place]
-               ? push(machine, machine->memo.items[place])
-               : FAIL(EINVAL, "it refers to an object that it never stored");
+    if (place >= machine->memo.count || !machine->memo.items[place])
+        return FAIL(EINVAL, "it refers to an object that it never stored");
+    return push(machine, machine->memo.items[place]);
 }
 
 static bool step(struct machine *machine, enum opcode opcode, uint64_t operand)
@@ -519,8 +528,11 @@ static bool step(struct machine *machine, enum opcode opcode, uint64_t operand)
 
 static struct value *run(struct machine *machine)
 {
-    if (!(machine->none = make(machine, (struct value){VALUE_NONE})) ||
-        !(machine->other = make(machine, (struct value){VALUE_OTHER})))
+    machine->none = make(machine, (struct value){VALUE_NONE});
+    if (!machine->none)
+        return NULL;
+    machine->other = make(machine, (struct value){VALUE_OTHER});
+    if (!machine->other)
         return NULL;
     for (uint64_t opcode = 0, operand; opcode != STOP;) {
         if (++machine->heap->opcodes > OPCODE_LIMIT) {

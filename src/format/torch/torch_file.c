@@ -9,8 +9,9 @@ enum { LEGACY_VERSION = 1001 };
 static bool add_storage(struct torch_file *torch, const char *key, struct stored_bytes bytes)
 {
     uint32_t earlier;
-    return map_add(&torch->by_key, key, torch->storages.count, &earlier) &&
-           (earlier != NOT_FOUND || VEC_PUSH(&torch->storages, bytes));
+    if (!map_add(&torch->by_key, key, torch->storages.count, &earlier))
+        return false;
+    return earlier != NOT_FOUND || VEC_PUSH(&torch->storages, bytes);
 }
 
 /* Every record lies in one folder, which is named after the file as it was first saved. */
@@ -24,9 +25,9 @@ static const struct zip_entry *find_record(const struct zip *zip, const char *na
 {
     char path[PATH_MAX];
     int length = (int)folder_length(zip);
-    return length && path_format(path, "%.*s%s", length, zip->entries.items[0].name, name)
-               ? zip_find(zip, path)
-               : NULL;
+    if (!length || !path_format(path, "%.*s%s", length, zip->entries.items[0].name, name))
+        return NULL;
+    return zip_find(zip, path);
 }
 
 static bool check_plain(const struct zip_entry *entry)

@@ -120,10 +120,12 @@ static bool read_size(const struct value *value, uint64_t unit, uint64_t *size)
 static bool narrow_storage(const struct value *part, struct torch_storage *storage)
 {
     uint64_t size, end;
-    if (part->kind != VALUE_TUPLE || part->count != 3 ||
-        !read_size(part->items[1], storage->width, &storage->start) ||
-        !read_size(part->items[2], storage->width, &size) || !add_u64(storage->start, size, &end) ||
-        end > storage->end)
+    if (part->kind != VALUE_TUPLE || part->count != 3)
+        return fail_as_malformed();
+    if (!read_size(part->items[1], storage->width, &storage->start) ||
+        !read_size(part->items[2], storage->width, &size))
+        return fail_as_malformed();
+    if (!add_u64(storage->start, size, &end) || end > storage->end)
         return fail_as_malformed();
     storage->end = end;
     return true;
@@ -145,9 +147,10 @@ bool torch_read_storage(struct value *value, struct torch_storage *storage)
             continue;
         *storage = (struct torch_storage){value, id->items[KEY]->text, storage_types[i].dtype_name,
                                           storage_types[i].width};
-        return read_size(id->items[COUNT], storage->width, &storage->end) &&
-               (id->count <= PART || id->items[PART]->kind == VALUE_NONE ||
-                narrow_storage(id->items[PART], storage));
+        if (!read_size(id->items[COUNT], storage->width, &storage->end))
+            return false;
+        bool is_whole = id->count <= PART || id->items[PART]->kind == VALUE_NONE;
+        return is_whole || narrow_storage(id->items[PART], storage);
     }
     return FAIL(EINVAL, "its storage is of the unknown type %.100s", type);
 }
@@ -221,12 +224,17 @@ static bool read_view(const struct value *arguments, bool typed, struct torch_te
     size_t flags = DTYPE + typed;
     if (arguments->count <= (typed ? DTYPE : STRIDES))
         return fail_as_malformed();
-    return torch_read_storage(items[STORAGE], &tensor->storage) &&
-           (typed ? read_dtype(items[DTYPE], &tensor->dtype)
-                  : find_dtype(tensor->storage.dtype_name, &tensor->dtype)) &&
-           read_size(items[OFFSET], dtype_alignment(tensor->dtype), &tensor->offset) &&
-           read_axes(without_size_class(items[SHAPE]), items[STRIDES], tensor) &&
-           (arguments->count <= flags || read_flags(items[flags], tensor));
+    if (!torch_read_storage(items[STORAGE], &tensor->storage))
+        return false;
+    bool has_dtype = typed ? read_dtype(items[DTYPE], &tensor->dtype)
+                           : find_dtype(tensor->storage.dtype_name, &tensor->dtype);
+    if (!has_dtype)
+        return false;
+    if (!read_size(items[OFFSET], dtype_alignment(tensor->dtype), &tensor->offset))
+        return false;
+    if (!read_axes(without_size_class(items[SHAPE]), items[STRIDES], tensor))
+        return false;
+    return arguments->count <= flags || read_flags(items[flags], tensor);
 }
 
 static bool read_call(const struct value *function, const struct value *arguments, unsigned depth,
@@ -236,16 +244,30 @@ static bool read_wrapped(struct value *value, unsigned depth, struct torch_tenso
 {
     if (numpy_is_array(value))
         return numpy_read_array(value, tensor);
-    return value->kind == VALUE_CALL ? read_call(value->items[CALL_FUNCTION],
-                                                 value->items[CALL_ARGUMENTS], depth + 1, tensor)
-                                     : fail_as_malformed();
+    if (value->kind != VALUE_CALL)
+        return fail_as_malformed();
+    return read_call(value->items[CALL_FUNCTION], value->items[CALL_ARGUMENTS], depth + 1, tensor);
+}
+
+static bool read_on_device(const struct value *arguments, unsigned depth,
+                           struct torch_tensor *tensor)
+{
+    const struct dtype *on_device;
+    if (arguments->count < 2)
+        return fail_as_malformed();
+    if (!read_dtype(arguments->items[1], &on_device) ||
+        !read_wrapped(arguments->items[0], depth, tensor))
+        return false;
+    if (on_device != tensor->dtype)
+        return FAIL(EINVAL, "it is stored as %s, but would load as %s", tensor->dtype->alias,
+                    on_device->alias);
+    return true;
 }
 
 static bool read_call(const struct value *function, const struct value *arguments, unsigned depth,
                       struct torch_tensor *tensor)
 {
     const struct rebuilder *rebuilder = find_rebuilder(function);
-    const struct dtype *on_device;
     if (!rebuilder)
         return FAIL(EINVAL, "it is of a class that stfs does not know");
     if (rebuilder->form == FORM_REFUSED)
@@ -257,11 +279,7 @@ static bool read_call(const struct value *function, const struct value *argument
     case FORM_PARAMETER:
         return read_wrapped(items[0], depth, tensor);
     case FORM_ON_DEVICE:
-        return (arguments->count > 1 || fail_as_malformed()) && read_dtype(items[1], &on_device) &&
-               read_wrapped(items[0], depth, tensor) &&
-               (on_device == tensor->dtype ||
-                FAIL(EINVAL, "it is stored as %s, but would load as %s", tensor->dtype->alias,
-                     on_device->alias));
+        return read_on_device(arguments, depth, tensor);
     case FORM_SUBCLASSED:
         return arguments->count > 2 ? read_call(items[0], items[2], depth + 1, tensor)
                                     : fail_as_malformed();

@@ -50,8 +50,9 @@ static bool read_record(const struct directory *directory, const char *signature
 {
     if (bytes_within(directory->file_size, offset, size) < size)
         return damaged();
-    return file_read(directory->cursor.file, record, size, offset) &&
-           (memcmp(record, signature, strlen(signature)) == 0 || damaged());
+    if (!file_read(directory->cursor.file, record, size, offset))
+        return false;
+    return memcmp(record, signature, strlen(signature)) == 0 || damaged();
 }
 
 static bool set_range(struct directory *directory, uint64_t count, uint64_t size, uint64_t offset)
@@ -59,8 +60,9 @@ static bool set_range(struct directory *directory, uint64_t count, uint64_t size
     struct cursor *cursor = &directory->cursor;
     directory->count = count;
     cursor->at = offset;
-    return (add_u64(offset, size, &cursor->end) && cursor->end <= directory->file_size) ||
-           damaged();
+    if (!add_u64(offset, size, &cursor->end) || cursor->end > directory->file_size)
+        return damaged();
+    return true;
 }
 
 /* The offsets in an archive count from its own start, so they fall short if another precedes it. */
@@ -155,7 +157,8 @@ static bool read_entry(struct directory *directory, struct arena *arena, struct 
     if (memcmp(central, "PK\1\2", 4) != 0)
         return damaged();
     size_t length = (size_t)field(central, 28, 2);
-    if ((directory->name_bytes += length) > NAMES_LIMIT)
+    directory->name_bytes += length;
+    if (directory->name_bytes > NAMES_LIMIT)
         return FAIL(EINVAL, "the names in its zip directory are over the limit of %" PRIu64 " MiB",
                     NAMES_LIMIT / MIB);
     uint64_t wide[] = {field(central, 24, 4), field(central, 20, 4), field(central, 42, 4)};
