@@ -108,7 +108,7 @@ static void *await_signal(void *context)
     return NULL;
 }
 
-/* They stay blocked in every thread to the end, so that no signal can cut a commit short. */
+/* These signals stay blocked in every thread to the end, so that none can cut a commit short. */
 static void block_signals(sigset_t *signals)
 {
     struct sigaction hangup;
@@ -140,9 +140,9 @@ static enum exit_status commit_at_last(struct vfs *vfs, enum session_end end, bo
     /* `umount --discard` wants no output either. */
     if (discarded && !ws->frozen && !stage_is_attached(&ws->stage))
         return EXIT_OK;
-    if (end == SESSION_ABORTED
-            ? keep_edits(ws)
-            : commit(ws, (struct commit_request){.last = true, .unattended = true}))
+    struct commit_request last = {.last = true, .unattended = true};
+    bool nothing_is_left = end == SESSION_ABORTED ? keep_edits(ws) : commit(ws, last);
+    if (nothing_is_left)
         return EXIT_OK;
     if (stage_is_attached(&ws->stage))
         error_append(
@@ -166,11 +166,17 @@ static enum exit_status serve(struct daemon *daemon, struct server *server, pthr
     enum exit_status status = commit_at_last(daemon->vfs, end, server_saw_discard(server));
     vfs_free(daemon->vfs);
     session_free(daemon->session);
-    /* Before the client hears of it, so that it can mount again at once. */
+    /* The model is unlocked before the client hears of the end, so it can mount again at once. */
     workspace_close(ws);
     report_redirect(NULL);
     server_finish(server, status);
     return status;
+}
+
+static bool start_watcher(struct daemon *daemon, pthread_t *watcher)
+{
+    errno = pthread_create(watcher, NULL, await_signal, daemon);
+    return errno == 0 || FAIL_ERRNO("cannot start a thread");
 }
 
 enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation)
@@ -186,10 +192,10 @@ enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation
     locks_set_idle(&vfs->ws->locks, true);
     options.on_ready = detach;
     options.context = &daemon;
-    if ((daemon.session = session_mount(vfs, &options)) &&
-        (server = server_start(vfs->ws, session_mount_entry(daemon.session), hooks)) &&
-        (!(errno = pthread_create(&watcher, NULL, await_signal, &daemon)) ||
-         FAIL_ERRNO("cannot start a thread")))
+    daemon.session = session_mount(vfs, &options);
+    if (daemon.session)
+        server = server_start(vfs->ws, session_mount_entry(daemon.session), hooks);
+    if (server && start_watcher(&daemon, &watcher))
         return serve(&daemon, server, watcher);
     notice_last_error();
     if (daemon.session)

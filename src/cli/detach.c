@@ -24,9 +24,12 @@ static bool run_quietly(char *program, char *flags, const char *point)
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     int error = posix_spawnp(&child, program, &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
-    if ((errno = error) != 0 || waitpid(child, &status, 0) != child)
+    errno = error;
+    if (error || waitpid(child, &status, 0) != child)
         return FAIL_ERRNO("cannot run %s", program);
-    return (WIFEXITED(status) && WEXITSTATUS(status) == 0) || FAIL_CODE(EBUSY);
+    if (!WIFEXITED(status) || WEXITSTATUS(status) != 0)
+        return FAIL_CODE(EBUSY);
+    return true;
 }
 
 static bool try_detach(const struct mount_entry *mount, int flags)
@@ -37,8 +40,9 @@ static bool try_detach(const struct mount_entry *mount, int flags)
     if (errno != EPERM)
         return FAIL_ERRNO("cannot unmount %s", mount->point);
     /* Only umount(8) can clear a user's line from utab. With -i it does not call stfs back. */
-    return (utab_lists(mount) && run_quietly("umount", lazy ? "-il" : "-i", mount->point)) ||
-           run_quietly("fusermount3", lazy ? "-uz" : "-u", mount->point);
+    if (utab_lists(mount) && run_quietly("umount", lazy ? "-il" : "-i", mount->point))
+        return true;
+    return run_quietly("fusermount3", lazy ? "-uz" : "-u", mount->point);
 }
 
 bool detach_mount(const struct mount_entry *mount, int flags)
@@ -48,8 +52,8 @@ bool detach_mount(const struct mount_entry *mount, int flags)
     bool inside = getcwd(start, sizeof start) && path_within(start, point);
     if (inside && chdir("/") != 0)
         return FAIL_ERRNO("cannot leave %s", point);
-    for (int64_t deadline = clock_steady() + BUSY_PATIENCE; !try_detach(mount, flags);
-         clock_sleep(20 * MILLISECOND)) {
+    int64_t deadline = clock_steady() + BUSY_PATIENCE;
+    while (!try_detach(mount, flags)) {
         if (last_error()->code != EBUSY)
             return false;
         if (inside)
@@ -60,6 +64,7 @@ bool detach_mount(const struct mount_entry *mount, int flags)
                         "cannot unmount %s: it is busy; close the programs and shells that use it "
                         "(`fuser -vm` lists them) and try again",
                         point);
+        clock_sleep(20 * MILLISECOND);
     }
     utab_forget(mount);
     return true;

@@ -41,9 +41,11 @@ static bool check_not_remount(const char *options)
 {
     AUTO_BUF struct buf list = {0};
     buf_printf(&list, ",%s,", options);
-    return buf_ok(&list) &&
-           (!strstr(list.data, ",remount,") ||
-            FAIL(EINVAL, "a mount's options cannot be changed; unmount it and mount it again"));
+    if (!buf_ok(&list))
+        return false;
+    if (strstr(list.data, ",remount,"))
+        return FAIL(EINVAL, "a mount's options cannot be changed; unmount it and mount it again");
+    return true;
 }
 
 static enum exit_status mount_helper(struct invocation *invocation, char **operands,
@@ -62,7 +64,7 @@ static enum exit_status mount_helper(struct invocation *invocation, char **opera
     enum exit_status verdict = judge_options(invocation);
     if (verdict != EXIT_OK)
         return verdict;
-    /* So that the daemon has one name in `ps`, however it was started. */
+    /* The daemon has one name in `ps`, however it was started. */
     prctl(PR_SET_NAME, "stfs");
     return flags->fake_or_force ? EXIT_OK : run_listed_mount(invocation);
 }
@@ -73,9 +75,13 @@ static bool shares_mount_namespace(const struct wire *wire)
     socklen_t size = sizeof daemon;
     char path[PATH_MAX];
     struct stat ours, theirs;
-    return getsockopt(fileno(wire->stream), SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 &&
-           path_format(path, "/proc/%d/ns/mnt", (int)daemon.pid) && stat(path, &theirs) == 0 &&
-           stat("/proc/self/ns/mnt", &ours) == 0 && ours.st_ino == theirs.st_ino;
+    if (getsockopt(fileno(wire->stream), SOL_SOCKET, SO_PEERCRED, &daemon, &size) != 0)
+        return false;
+    if (!path_format(path, "/proc/%d/ns/mnt", (int)daemon.pid))
+        return false;
+    if (stat(path, &theirs) != 0 || stat("/proc/self/ns/mnt", &ours) != 0)
+        return false;
+    return ours.st_ino == theirs.st_ino;
 }
 
 static enum exit_status detach_only(const struct mount_entry *mount, int flags)
@@ -135,8 +141,9 @@ static void free_flags(struct helper_flags *flags)
 static bool enter_namespace(const char *path)
 {
     AUTO_CLOSE struct file namespace = NO_FILE;
-    return file_open(&namespace, path, O_RDONLY, 0) &&
-           (setns(namespace.fd, CLONE_NEWNS) == 0 || FAIL_ERRNO("cannot enter %s", path));
+    if (!file_open(&namespace, path, O_RDONLY, 0))
+        return false;
+    return setns(namespace.fd, CLONE_NEWNS) == 0 || FAIL_ERRNO("cannot enter %s", path);
 }
 
 bool is_helper_name(const char *program)
@@ -161,8 +168,10 @@ int run_helper(int count, char **arguments)
     enum exit_status status;
     if (flags.namespace && !enter_namespace(flags.namespace))
         status = exit_with(EXIT_CANNOT_MOUNT);
+    else if (mounting)
+        status = mount_helper(&invocation, arguments + optind, &flags);
     else
-        status = (mounting ? mount_helper : umount_helper)(&invocation, arguments + optind, &flags);
+        status = umount_helper(&invocation, arguments + optind, &flags);
     invocation_free(&invocation);
     if (status == EXIT_OK)
         return 0;

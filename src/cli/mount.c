@@ -34,16 +34,21 @@ static bool resolve_mountpoint(const struct invocation *invocation, PATH_OUT(poi
            FAIL(ENOTDIR, "the mountpoint %s is not a folder; name an empty one", given);
 }
 
+/* A symlink counts both where it leads and where it lies. */
+static bool is_covered(const char *path, const char *point)
+{
+    char real[PATH_MAX];
+    if (path_real(real, path) && path_within(real, point))
+        return true;
+    return path_in_real_folder(real, path) && path_within(real, point);
+}
+
 /* The daemon would have to ask itself for such a file, and wait for ever. */
 static bool check_not_covered(const char *path, const char *point, const char *what)
 {
-    char real[PATH_MAX];
-    if (!path || !(path_real(real, path) || path_in_real_folder(real, path)))
+    if (!path || !is_covered(path, point))
         return true;
-    bool covered =
-        path_within(real, point) || (path_in_real_folder(real, path) && path_within(real, point));
-    return !covered ||
-           FAIL(EINVAL,
+    return FAIL(EINVAL,
                 "a mount on %s would cover its own %s, %s; mount on an empty folder instead", point,
                 what, path);
 }
@@ -55,8 +60,9 @@ static bool check_mountpoint(const struct invocation *invocation, const char *po
         !check_not_covered(invocation->model.output, point, "output") ||
         !check_not_covered(invocation->model.stage, point, "stage"))
         return false;
-    return invocation->nonempty || !io_list(point, &listing) || !listing.names.count ||
-           FAIL(ENOTEMPTY,
+    if (invocation->nonempty || !io_list(point, &listing) || !listing.names.count)
+        return true;
+    return FAIL(ENOTEMPTY,
                 "the mountpoint %s is not empty; use an empty folder, or -o nonempty to hide its "
                 "files while mounted",
                 invocation->operands.items[1]);
@@ -75,8 +81,10 @@ static enum exit_status run(struct invocation *invocation)
     char point[PATH_MAX], source[PATH_MAX];
     if (!resolve_mountpoint(invocation, point))
         return exit_with(last_error()->code == EINVAL ? EXIT_USAGE : EXIT_CANNOT_MOUNT);
-    if (!check_mountpoint(invocation, point) ||
-        !(invocation->foreground || invocation->session.debug || daemon_fork()))
+    if (!check_mountpoint(invocation, point))
+        return exit_with(EXIT_CANNOT_MOUNT);
+    bool stays_in_foreground = invocation->foreground || invocation->session.debug;
+    if (!stays_in_foreground && !daemon_fork())
         return exit_with(EXIT_CANNOT_MOUNT);
 
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_MOUNT};

@@ -14,8 +14,9 @@
 bool find_mount_at(const char *given, struct mount_entry *mount)
 {
     char path[PATH_MAX];
-    return (path_in_real_folder(path, given) && mounts_find_at(path, mount)) ||
-           (path_real(path, given) && mounts_find_at(path, mount));
+    if (path_in_real_folder(path, given) && mounts_find_at(path, mount))
+        return true;
+    return path_real(path, given) && mounts_find_at(path, mount);
 }
 
 bool mount_is_stale(const struct mount_entry *mount)
@@ -31,7 +32,9 @@ static bool locate_staged(PATH_OUT(path), const struct mount_entry *mount)
     if (!path_join(path, mount->point, VIEWS_FOLDER "/model") ||
         !path_join(named, path, path_name(mount->source)))
         return false;
-    return locate_model(ignored, path) || !path_exists(named) || path_copy(path, named);
+    if (locate_model(ignored, path) || !path_exists(named))
+        return true;
+    return path_copy(path, named);
 }
 
 struct source *open_as_staged(const char *given, struct checkpoint_options options)
@@ -111,8 +114,9 @@ bool find_serving_mount(const char *target, const char *variant, struct mount_en
         return true;
     if (path_real(path, target) && path_is_folder(path) && mounts_find_around(path, mount))
         return true;
-    return locate_variant(path, target, variant) && path_home(path, path) &&
-           mounts_find_writer(path, mount) && !mount_is_stale(mount);
+    if (!locate_variant(path, target, variant) || !path_home(path, path))
+        return false;
+    return mounts_find_writer(path, mount) && !mount_is_stale(mount);
 }
 
 enum exit_status prepare_saving(struct invocation *invocation, const struct mount_entry *mount)
@@ -149,9 +153,10 @@ bool translate_choice_paths(struct invocation *invocation)
     struct mount_entry mount;
     if (!invocation->request.globs.count && !invocation->request.excepts.count)
         return true;
-    return !find_serving_mount(invocation->operands.items[0], invocation->model.checkpoint.variant,
-                               &mount) ||
-           translate_for(invocation, &mount);
+    if (!find_serving_mount(invocation->operands.items[0], invocation->model.checkpoint.variant,
+                            &mount))
+        return true;
+    return translate_for(invocation, &mount);
 }
 
 static enum exit_status run_mounted(struct invocation *invocation, const struct mount_entry *mount)

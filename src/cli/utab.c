@@ -44,8 +44,11 @@ static bool is_selected(const char *line, struct selection selection)
     AUTO_BUF struct buf wanted_source = {0};
     buf_escaped(&wanted_point, selection.point);
     buf_escaped(&wanted_source, selection.source);
-    if (!buf_ok(&wanted_point) || !buf_ok(&wanted_source) || !get_field(point, line, "TARGET=") ||
-        !get_field(source, line, "SRC=") || !str_eq(point, wanted_point.data))
+    if (!buf_ok(&wanted_point) || !buf_ok(&wanted_source))
+        return false;
+    if (!get_field(point, line, "TARGET=") || !get_field(source, line, "SRC="))
+        return false;
+    if (!str_eq(point, wanted_point.data))
         return false;
     if (!selection.any_daemon)
         return str_eq(source, wanted_source.data);
@@ -82,9 +85,11 @@ static bool rewrite(struct selection dropped, const char *added)
         return false;
     read_without(dropped, &table);
     buf_str(&table, added);
-    return buf_ok(&table) && file_open(&next, TABLE ".stfs", O_WRONLY | O_CREAT | O_TRUNC, 0644) &&
-           fchmod(next.fd, 0644) == 0 && file_write(next, table.data, table.length, 0) &&
-           io_rename(next.path, TABLE);
+    if (!buf_ok(&table) || !file_open(&next, TABLE ".stfs", O_WRONLY | O_CREAT | O_TRUNC, 0644))
+        return false;
+    if (fchmod(next.fd, 0644) != 0 || !file_write(next, table.data, table.length, 0))
+        return false;
+    return io_rename(next.path, TABLE);
 }
 
 static bool lists(struct selection selection)

@@ -19,9 +19,9 @@ static bool review_now(struct review *review, struct workspace *ws)
 {
     if (!command_begin(ws))
         return false;
-    bool ok = review_build(review, ws, review_destination(ws)) &&
-              (!ws->frozen || ws->frozen_after_saving ||
-               plan_add_problem(&review->plan, ".", ws->frozen_cause.message));
+    bool ok = review_build(review, ws, review_destination(ws));
+    if (ok && ws->frozen && !ws->frozen_after_saving)
+        ok = plan_add_problem(&review->plan, ".", ws->frozen_cause.message);
     command_end(ws);
     return ok;
 }

@@ -30,13 +30,15 @@ struct server {
 
 static void send_line(struct client *client, struct buf *line)
 {
-    client->gone = client->gone || !wire_send(&client->wire, line);
+    if (!client->gone)
+        client->gone = !wire_send(&client->wire, line);
     buf_free(line);
 }
 
 static void send_text(struct client *client, const char *verb, const char *text)
 {
-    client->gone = client->gone || !wire_send_word(&client->wire, verb, text);
+    if (!client->gone)
+        client->gone = !wire_send_word(&client->wire, verb, text);
 }
 
 static void send_exit(struct client *client, enum exit_status status)
@@ -104,7 +106,7 @@ static enum exit_status answer(struct client *client, struct request *request)
         notice_last_error();
         return EXIT_EDITS_KEPT;
     }
-    /* In one line, so that the client has it all before a pager can make it wait. */
+    /* The output goes as one line, so that the client has it all before a pager can stall it. */
     send_text(client, "out", out.data);
     return status;
 }
@@ -151,19 +153,28 @@ static void reap_clients(struct server *server)
     server->clients.count = kept;
 }
 
-static void admit(struct server *server, int fd)
+static bool start_serving(struct client *client, int fd)
 {
     struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    if (!wire_open(&client->wire, fd) || !wire_peer_is(&client->wire, client->server->owner))
+        return false;
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0)
+        return false;
+    /* The list gets its room first, since a thread that runs must be joined. */
+    if (!VEC_RESERVE(&client->server->clients, 1))
+        return false;
+    return pthread_create(&client->thread, NULL, serve_client, client) == 0;
+}
+
+static void admit(struct server *server, int fd)
+{
     struct client *client = mem_zeroed(1, sizeof *client);
     if (!client) {
         close(fd);
         return;
     }
     client->server = server;
-    if (wire_open(&client->wire, fd) && wire_peer_is(&client->wire, server->owner) &&
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
-        VEC_RESERVE(&server->clients, 1) &&
-        pthread_create(&client->thread, NULL, serve_client, client) == 0)
+    if (start_serving(client, fd))
         server->clients.items[server->clients.count++] = client;
     else
         free_client(client);
@@ -187,13 +198,22 @@ static bool listen_for(struct server *server, const struct mount_entry *mount)
 {
     struct sockaddr_un address;
     socklen_t length = wire_address(mount, &address);
-    if ((server->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
+    server->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (server->listener < 0)
         return FAIL_ERRNO("cannot make a socket");
-    for (int64_t deadline = clock_steady() + BIND_PATIENCE;
-         bind(server->listener, (struct sockaddr *)&address, length) != 0; clock_sleep(MILLISECOND))
+    int64_t deadline = clock_steady() + BIND_PATIENCE;
+    while (bind(server->listener, (struct sockaddr *)&address, length) != 0) {
         if (errno != EADDRINUSE || clock_steady() > deadline)
             return FAIL_ERRNO("cannot listen on @%s", address.sun_path + 1);
+        clock_sleep(MILLISECOND);
+    }
     return listen(server->listener, SOMAXCONN) == 0 || FAIL_ERRNO("cannot listen for commands");
+}
+
+static bool start_acceptor(struct server *server)
+{
+    errno = pthread_create(&server->acceptor, NULL, accept_clients, server);
+    return errno == 0 || FAIL_ERRNO("cannot start a thread");
 }
 
 struct server *server_start(struct workspace *ws, const struct mount_entry *mount,
@@ -205,9 +225,7 @@ struct server *server_start(struct workspace *ws, const struct mount_entry *moun
     server->ws = ws;
     server->hooks = hooks;
     server->owner = mount->owner;
-    if (listen_for(server, mount) &&
-        (!(errno = pthread_create(&server->acceptor, NULL, accept_clients, server)) ||
-         FAIL_ERRNO("cannot start a thread")))
+    if (listen_for(server, mount) && start_acceptor(server))
         return server;
     if (server->listener >= 0)
         close(server->listener);

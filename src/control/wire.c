@@ -41,8 +41,9 @@ bool wire_peer_is(const struct wire *wire, uid_t user)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
-    return getsockopt(fileno(wire->stream), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == user || peer.uid == 0);
+    if (getsockopt(fileno(wire->stream), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return false;
+    return peer.uid == user || peer.uid == 0;
 }
 
 bool wire_send(struct wire *wire, struct buf *line)
@@ -70,8 +71,9 @@ bool wire_send_word(struct wire *wire, const char *verb, const char *word)
 bool wire_receive(struct wire *wire, struct record *record)
 {
     ssize_t length = getline(&wire->line, &wire->capacity, wire->stream);
-    return (length > 0 && record_open(record, wire->line, (size_t)length - 1)) ||
-           FAIL(EPIPE, "the mount's daemon went away; `stfs status SOURCE` tells what was saved");
+    if (length > 0 && record_open(record, wire->line, (size_t)length - 1))
+        return true;
+    return FAIL(EPIPE, "the mount's daemon went away; `stfs status SOURCE` tells what was saved");
 }
 
 bool wire_send_request(struct wire *wire, const struct request *request)
