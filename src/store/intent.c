@@ -8,7 +8,7 @@ static void add_stamp(struct buf *text, struct stamp stamp)
     record_number(text, stamp.mtime);
 }
 
-/* stfs 0.1.0 knows only the first, and refuses a note of the others. */
+/* stfs 0.1.0 knows only "swap", and refuses a note of the others. */
 static const char *verb_of(const struct swap *swap)
 {
     if (swap->relayed)
@@ -16,7 +16,7 @@ static const char *verb_of(const struct swap *swap)
     return swap->has_trail ? "trail" : "swap";
 }
 
-/* One line, so that its checksum makes it all or nothing. */
+/* The note is one line, so that its checksum makes it all or nothing. */
 bool intent_write_to(const struct swap *swap, const char *path, mode_t mode)
 {
     AUTO_BUF struct buf text = {0};
@@ -38,16 +38,18 @@ bool intent_write_to(const struct swap *swap, const char *path, mode_t mode)
     record_end(&text, begin);
 
     AUTO_CLOSE struct file note = NO_FILE;
-    return buf_ok(&text) && file_open(&note, path, O_WRONLY | O_CREAT | O_EXCL, mode) &&
-           file_write(note, text.data, text.length, 0) && file_sync(note);
+    if (!buf_ok(&text) || !file_open(&note, path, O_WRONLY | O_CREAT | O_EXCL, mode))
+        return false;
+    return file_write(note, text.data, text.length, 0) && file_sync(note);
 }
 
 bool intent_write(const struct swap *swap)
 {
     char path[PATH_MAX];
     swap->stage->names_synced = false;
-    return stage_path(swap->stage, INTENT, path) && io_remove(path) &&
-           intent_write_to(swap, path, 0600) && stage_sync_names(swap->stage);
+    if (!stage_path(swap->stage, INTENT, path) || !io_remove(path))
+        return false;
+    return intent_write_to(swap, path, 0600) && stage_sync_names(swap->stage);
 }
 
 bool intent_may_name(const char *name)
@@ -98,9 +100,10 @@ bool intent_read_from(struct swap *swap, const char *path, bool *found)
     swap->relayed = str_eq(record.verb, "relay");
     swap->has_trail = swap->relayed || str_eq(record.verb, "trail");
     *found = true;
-    return (str_eq(record.verb, verb_of(swap)) && !record.malformed && swap->files.count &&
-            keep <= KEEP_AS_DAMAGED) ||
-           FAIL(EINVAL,
+    bool is_known = str_eq(record.verb, verb_of(swap)) && keep <= KEEP_AS_DAMAGED;
+    if (is_known && !record.malformed && swap->files.count)
+        return true;
+    return FAIL(EINVAL,
                 "%s is not a note that this stfs understands; finish the commit with the stfs that "
                 "began it",
                 path);
@@ -118,9 +121,12 @@ bool intent_remove(struct stage *stage)
     char path[PATH_MAX];
     if (!stage_path(stage, INTENT, path))
         return false;
-    /* If it came back after a power loss, it would vouch for the next commit's journal. */
-    return !path_exists(path) ||
-           (io_remove(path) && (!stage_is_attached(stage) || io_sync_folder(stage->folder)));
+    if (!path_exists(path))
+        return true;
+    if (!io_remove(path))
+        return false;
+    /* A note that came back after a power loss would vouch for the next commit's journal. */
+    return !stage_is_attached(stage) || io_sync_folder(stage->folder);
 }
 
 bool intent_exists(const struct stage *stage)

@@ -4,7 +4,7 @@
 #include "base/sys.h"
 #include "store/swap_paths.h"
 
-/* Visible and with the usual ending, since loaders go by both. */
+/* The name is visible and has the usual ending, since loaders go by both. */
 bool swap_interim_name(const struct swap *swap, const char *name, PATH_OUT(interim))
 {
     const char *last = path_name(name);
@@ -16,9 +16,11 @@ bool swap_interim_name(const struct swap *swap, const char *name, PATH_OUT(inter
 static bool interim_paths(const struct swap *swap, size_t file, PATH_OUT(home), PATH_OUT(listed))
 {
     char name[PATH_MAX];
-    return swap_interim_name(swap, swap->files.items[file].name, name) &&
-           path_sibling(listed, swap->anchor, name) && home_path(swap, file, home) &&
-           path_sibling(home, home, path_name(name));
+    if (!swap_interim_name(swap, swap->files.items[file].name, name))
+        return false;
+    if (!path_sibling(listed, swap->anchor, name))
+        return false;
+    return home_path(swap, file, home) && path_sibling(home, home, path_name(name));
 }
 
 static bool needs_interim_name(const struct swap *swap, size_t file)
@@ -46,10 +48,13 @@ static bool for_each_new_shard(const struct swap *swap, file_step *step)
 static bool add_interim(const struct swap *swap, size_t file)
 {
     char written[PATH_MAX], home[PATH_MAX], listed[PATH_MAX];
-    return swap_temporary(swap, file, written) && interim_paths(swap, file, home, listed) &&
-           io_rename(written, home) &&
-           (path_exists(listed) || sys_symlink(home, listed) == 0 ||
-            FAIL_ERRNO("cannot create %s", listed));
+    if (!swap_temporary(swap, file, written) || !interim_paths(swap, file, home, listed))
+        return false;
+    if (!io_rename(written, home))
+        return false;
+    if (path_exists(listed))
+        return true;
+    return sys_symlink(home, listed) == 0 || FAIL_ERRNO("cannot create %s", listed);
 }
 
 static bool remove_interim(const struct swap *swap, size_t file)
@@ -61,9 +66,12 @@ static bool remove_interim(const struct swap *swap, size_t file)
 static bool take_usual_name(const struct swap *swap, size_t file)
 {
     char interim[PATH_MAX], listed[PATH_MAX], twin[PATH_MAX], home[PATH_MAX];
-    return interim_paths(swap, file, interim, listed) && swap_temporary(swap, file, twin) &&
-           home_path(swap, file, home) && io_remove(twin) && link_or_copy(interim, twin) &&
-           io_rename(twin, home);
+    if (!interim_paths(swap, file, interim, listed) || !swap_temporary(swap, file, twin) ||
+        !home_path(swap, file, home))
+        return false;
+    if (!io_remove(twin) || !link_or_copy(interim, twin))
+        return false;
+    return io_rename(twin, home);
 }
 
 bool interim_add_shards(const struct swap *swap)

@@ -27,8 +27,7 @@ bool lease_is_conclusive(struct file file)
 
 bool lease_take(struct file file)
 {
-    /* An opener is announced by a signal. SIGIO would end the process, while this one is ignored.
-     */
+    /* A signal announces each opener. SIGIO would end the process, while SIGURG is ignored. */
     if (fcntl(file.fd, F_SETSIG, SIGURG) != 0)
         return FAIL_ERRNO("cannot take a lease on %s", file.path);
     int64_t deadline = clock_steady() + PATIENCE;

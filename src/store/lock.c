@@ -106,7 +106,7 @@ bool locks_take(struct locks *locks, const char *path)
 
 void locks_set_idle(struct locks *locks, bool idle)
 {
-    /* Only a hint to those who wait, so a failure costs them time and nothing else. */
+    /* The byte is only a hint to those who wait, so a failure costs them time and nothing else. */
     locks->idle = idle;
     VEC_EACH (lock, &locks->held)
         set_byte(*lock, IDLE, idle ? F_RDLCK : F_UNLCK);

@@ -86,7 +86,7 @@ static bool read_records(struct stage *stage, struct line_reader *reader, stage_
     }
     if (stop || sound_length == stage->length || stage->read_only)
         return true;
-    /* Synced, or another power loss could bring back the old tail behind new records. */
+    /* The cut is synced, or another power loss could bring back the old tail behind new records. */
     stage->length = sound_length;
     return file_resize(stage->journal, sound_length) && file_sync(stage->journal);
 }

@@ -15,25 +15,41 @@
 /* Room kept behind the journal, so that a full disk can still record a close or a removal. */
 #define RESERVE (64 * KIB)
 
-bool stage_locate(struct stage *stage, const char *target, const char *parent)
+static bool name_folder(PATH_OUT(folder), const char *target, const char *parent)
 {
     enum { PLAIN_NAME_MAX = 200 };
     const char *name = path_name(target);
     char leaf[PATH_MAX];
+    if (parent) {
+        /* Many models are called model.safetensors, and may share one parent. */
+        if (!path_format(leaf, "%.*s-%016" PRIx64 ".stfs", PLAIN_NAME_MAX, name,
+                         hash_string(target, 0)))
+            return false;
+        return path_join(folder, parent, leaf);
+    }
+    bool named;
+    if (strlen(name) > PLAIN_NAME_MAX)
+        named = path_format(leaf, ".%.*s-%016" PRIx64 ".stfs", PLAIN_NAME_MAX, name,
+                            hash_string(name, 0));
+    else
+        named = path_format(leaf, ".%s.stfs", name);
+    return named && path_sibling(folder, target, leaf);
+}
+
+static bool is_stage(const char *folder)
+{
+    char journal[PATH_MAX];
+    return ends_with(folder, ".stfs") && path_join(journal, folder, JOURNAL) &&
+           path_exists(journal);
+}
+
+bool stage_locate(struct stage *stage, const char *target, const char *parent)
+{
     *stage = (struct stage){.journal = NO_FILE};
     /* Naming a stage itself takes up its edits, whatever they were bound for. */
-    if (parent && ends_with(parent, ".stfs") && path_join(stage->journal_path, parent, JOURNAL) &&
-        path_exists(stage->journal_path))
-        return path_copy(stage->folder, parent);
-    /* Many models are called model.safetensors, and may share one parent. */
-    bool named = parent || strlen(name) > PLAIN_NAME_MAX
-                     ? path_format(leaf, "%s%.*s-%016" PRIx64 ".stfs", parent ? "" : ".",
-                                   PLAIN_NAME_MAX, name, hash_string(parent ? target : name, 0))
-                     : path_format(leaf, ".%s.stfs", name);
-    return named &&
-           (parent ? path_join(stage->folder, parent, leaf)
-                   : path_sibling(stage->folder, target, leaf)) &&
-           stage_path(stage, JOURNAL, stage->journal_path);
+    bool named = parent && is_stage(parent) ? path_copy(stage->folder, parent)
+                                            : name_folder(stage->folder, target, parent);
+    return named && stage_path(stage, JOURNAL, stage->journal_path);
 }
 
 static void detach(struct stage *stage)
@@ -65,6 +81,18 @@ bool stage_borrowed_path(const struct stage *stage, uint64_t id, PATH_OUT(path))
     return path_format(path, "%s/" BORROWED_PREFIX "%" PRIu64, stage->folder, id);
 }
 
+static bool is_own(const char *folder, uid_t owner)
+{
+    enum { NOBODY = 65534 };
+    if (owner == geteuid() || owner == NOBODY)
+        return true;
+    /* Network filesystems may show every file under one owner: that of the folder around it. */
+    char parent[PATH_MAX];
+    struct stat around;
+    path_folder(parent, folder);
+    return stat(parent, &around) == 0 && around.st_uid == owner && access(folder, R_OK | W_OK) == 0;
+}
+
 bool stage_probe(const struct stage *stage, bool *exists)
 {
     struct stat status;
@@ -73,13 +101,7 @@ bool stage_probe(const struct stage *stage, bool *exists)
         return errno == ENOENT || FAIL_ERRNO("cannot examine %s", stage->folder);
     if (!S_ISDIR(status.st_mode))
         return FAIL(ENOTDIR, "%s should be a folder of staged edits; move it away", stage->folder);
-    /* Network filesystems may show every file under one owner: that of the folder around it. */
-    char parent[PATH_MAX];
-    struct stat around;
-    path_folder(parent, stage->folder);
-    if (status.st_uid == geteuid() || status.st_uid == 65534 ||
-        (stat(parent, &around) == 0 && around.st_uid == status.st_uid &&
-         access(stage->folder, R_OK | W_OK) == 0))
+    if (is_own(stage->folder, status.st_uid))
         return true;
     return FAIL(EACCES, "%s holds the staged edits of another user (uid %u)", stage->folder,
                 (unsigned)status.st_uid);
@@ -129,9 +151,11 @@ bool stage_create(struct stage *stage)
         return true;
     if (!stage_probe(stage, &exists) || !io_make_folder(stage->folder, 0700))
         return false;
-    return open_journal(stage, O_CREAT | O_EXCL) ||
-           (last_error()->code == EEXIST &&
-            FAIL(EBUSY, "another mount has staged edits in %s", stage->folder));
+    if (open_journal(stage, O_CREAT | O_EXCL))
+        return true;
+    if (last_error()->code == EEXIST)
+        error_set(EBUSY, "another mount has staged edits in %s", stage->folder);
+    return false;
 }
 
 static void add_magic(struct buf *out)
@@ -229,8 +253,9 @@ bool stage_prepare_next(struct stage *stage, struct buf *records)
     char path[PATH_MAX];
     AUTO_BUF struct buf text = {0};
     AUTO_CLOSE struct file next = NO_FILE;
-    if (!buf_ok(records) || !stage_create(stage) || !stage_path(stage, NEXT_JOURNAL, path) ||
-        !io_remove(path) || !file_open(&next, path, O_WRONLY | O_CREAT | O_EXCL, 0600))
+    if (!buf_ok(records) || !stage_create(stage) || !stage_path(stage, NEXT_JOURNAL, path))
+        return false;
+    if (!io_remove(path) || !file_open(&next, path, O_WRONLY | O_CREAT | O_EXCL, 0600))
         return false;
     stage->names_synced = false;
     if (!records->length)
@@ -249,8 +274,9 @@ bool stage_advance(struct stage *stage)
     buf_free(&stage->preamble);
     detach(stage);
     /* An interrupted run may have done the rename already. */
-    if ((path_exists(next) && !io_rename(next, stage->journal_path)) ||
-        !io_sync_folder(stage->folder) || !stage_attach(stage))
+    if (path_exists(next) && !io_rename(next, stage->journal_path))
+        return false;
+    if (!io_sync_folder(stage->folder) || !stage_attach(stage))
         return false;
     if (stage->length)
         return true;

@@ -21,7 +21,7 @@ static bool list_folders_of(struct swap *swap, const struct swap_file *file, str
     return true;
 }
 
-/* The swap of one would undo that of the other. */
+/* If two names lead to one file, the swap of one would undo that of the other. */
 static bool check_own_home(struct swap *swap, size_t file, struct map *homes)
 {
     char home[PATH_MAX];
@@ -51,7 +51,9 @@ bool trail_begin(struct swap *swap)
     VEC_EACH (name, &swap->folders) {
         if (!path_sibling(path, swap->anchor, *name))
             return false;
-        if (!path_exists(path) && !(io_make_folder(path, 0777) && io_sync_parent(path)))
+        if (path_exists(path))
+            continue;
+        if (!io_make_folder(path, 0777) || !io_sync_parent(path))
             return false;
     }
     return true;
