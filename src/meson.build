@@ -36,7 +36,9 @@ layers = [
 ]
 
 source_root = include_directories('.')
-check_layer = [find_program('sh'), files('../scripts/lib/check-layer.sh')]
+shell = find_program('sh')
+check_layer = [shell, files('../scripts/lib/check-layer.sh')]
+check_circles = files('../scripts/lib/check-circles.sh')
 reach = {}
 layer_checks = []
 foreach layer : layers
@@ -67,6 +69,7 @@ foreach layer : layers
     depends: library,
     capture: true,
   )
+  test(name + '-circles', shell, args: [check_circles, library])
   set_variable(
     name + '_layer',
     declare_dependency(link_with: library, dependencies: below, include_directories: source_root),

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"
-#include "format/tamper.h"
+#include "format/shard.h"
 
 /* What the file was when it was borrowed. Its size and mtime are the layer's. */
 struct loan {

@@ -4,7 +4,7 @@
 #include "base/report.h"
 #include "bytes/leaves.h"
 #include "bytes/relay.h"
-#include "format/tamper.h"
+#include "format/shard.h"
 
 #define SHORT_SPAN (32 * KIB)
 

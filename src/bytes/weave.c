@@ -156,6 +156,29 @@ static void describe_weave(const struct bytes *bytes, struct buf *record)
     }
 }
 
+void loom_free(struct loom *loom)
+{
+    VEC_EACH (input, &loom->inputs)
+        bytes_unref(*input);
+    free(loom->inputs.items);
+    free(loom->strands.items);
+}
+
+bool loom_add_strand(struct loom *loom, size_t input, struct cells cells)
+{
+    uint64_t start = loom->row_size, size = bytes_size(loom->inputs.items[input]);
+    if (size % loom->rows || !cells_fit(cells, size / loom->rows))
+        return FAIL(EINVAL, "a piece lies outside the bytes that it is taken from");
+    if (!add_u64(start, cells.size * cells.count, &loom->row_size))
+        return FAIL_CODE(EFBIG);
+    struct strand *last = start ? &loom->strands.items[loom->strands.count - 1] : NULL;
+    if (!last || last->input != input || last->cells.count > 1 || cells.count > 1 ||
+        last->cells.offset + last->cells.size != cells.offset)
+        return VEC_PUSH(&loom->strands, (struct strand){input, cells, start});
+    last->cells.size += cells.size;
+    return true;
+}
+
 static bool restore_strands(struct loom *loom, const struct stored_bytes *stored)
 {
     for (size_t i = 0; i < stored->input_count; i++) {

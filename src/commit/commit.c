@@ -33,6 +33,7 @@
  */
 #include "commit/commit.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
 
@@ -78,7 +79,7 @@ static bool keeps_backup(const struct commit *commit)
     return commit->ws->options.backup || commit->request.backup;
 }
 
-/* NULL if the commit has no folder for them. */
+/* Returns NULL if the commit has no folder for the companions. */
 static struct companions *saved_companions(struct commit *commit)
 {
     return commit->review.saves_files ? &commit->review.companions : NULL;
@@ -101,18 +102,23 @@ static bool refuse_problems(const struct plan *plan)
 static bool check_no_other_stage(const struct workspace *ws, const char *output, const char *parent)
 {
     struct stage other;
-    return stage_locate(&other, output, parent) &&
-           (str_eq(other.folder, ws->stage.folder) || !path_exists(other.journal_path) ||
-            FAIL(EEXIST, "%s holds other edits that are bound for it; choose another output",
-                 other.folder));
+    if (!stage_locate(&other, output, parent))
+        return false;
+    if (str_eq(other.folder, ws->stage.folder) || !path_exists(other.journal_path))
+        return true;
+    return FAIL(EEXIST, "%s holds other edits that are bound for it; choose another output",
+                other.folder);
 }
 
 static bool claim_output(struct workspace *ws, const char *output)
 {
-    return locks_take(&ws->locks, output) &&
-           (swap_can_create(output) || FAIL(EEXIST, "%s exists; choose another output", output)) &&
-           check_no_other_stage(ws, output, NULL) &&
-           (!*ws->stage_parent || check_no_other_stage(ws, output, ws->stage_parent));
+    if (!locks_take(&ws->locks, output))
+        return false;
+    if (!swap_can_create(output))
+        return FAIL(EEXIST, "%s exists; choose another output", output);
+    if (!check_no_other_stage(ws, output, NULL))
+        return false;
+    return !*ws->stage_parent || check_no_other_stage(ws, output, ws->stage_parent);
 }
 
 static bool review(struct commit *commit)
@@ -148,10 +154,11 @@ static bool secure(struct commit *commit)
         return false;
     if (commit->elsewhere)
         return scratch_evacuate(ws, commit->to.output, false);
-    if (!(commit->request.last ? workspace_target(ws, target) && scratch_evacuate(ws, target, false)
-                               : scratch_flatten(ws)))
+    if (!commit->request.last)
+        return scratch_flatten(ws) && files_sync_all(ws);
+    if (!workspace_target(ws, target) || !scratch_evacuate(ws, target, false))
         return false;
-    return (commit->request.last && !has_work(commit)) || files_sync_all(ws);
+    return !has_work(commit) || files_sync_all(ws);
 }
 
 /* The history ends with the commit anyway, so it gives way if that is what makes the files fit. */
@@ -265,8 +272,10 @@ static bool prepare(struct commit *commit)
 static bool flip(struct commit *commit)
 {
     struct swap *swap = &commit->swap;
-    if (!swap->files.count)
-        return swap->switched = true;
+    if (!swap->files.count) {
+        swap->switched = true;
+        return true;
+    }
     if (swap->creates)
         return swap_switch(swap);
     struct companions *companions = saved_companions(commit);
@@ -315,7 +324,7 @@ static bool matches_plan(const struct source *source, const struct plan *plan)
     return matches || FAIL(ESTALE, "%s was changed by another program", source->path);
 }
 
-/* By its name, since a folder output may have carried other models along. */
+/* The model is found by its name, since a folder output may have carried other models along. */
 static bool locate_saved(const struct commit *commit, PATH_OUT(path))
 {
     if (review_form(commit->to.output) != FORM_FOLDER)
@@ -407,7 +416,7 @@ static bool handle_failure(struct commit *commit, enum state state)
     if (state >= PREPARE && swap_links_originals(&commit->swap) && cause.code != ESTALE &&
         !source_mark_unchanged(ws->draft.source))
         notice_last_error();
-    /* They may now wait for a long time. */
+    /* The edits and their history may now wait for a long time, so they are synced. */
     if (commit->request.last && cause.code != EINTR && !ws->frozen && !files_sync_history(ws))
         notice_last_error();
     *last_error() = cause;
@@ -454,6 +463,7 @@ static bool check_not_stranded(const struct workspace *ws)
 
 static bool commit_inside_gate(struct workspace *ws, struct commit_request request)
 {
+    assert(thread_has_gate());
     struct commit commit = {ws, request, review_destination(ws)};
     commit.elsewhere = request.output && !str_eq(request.output, ws->output);
     if (commit.elsewhere)
@@ -464,9 +474,9 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     commit.to.force = request.force;
     if (request.in_place)
         commit.to.room = ROOM_KEEP;
-    if (!(commit.elsewhere ? workspace_check_usable(ws) : workspace_check_writable(ws)))
+    if (!workspace_check_usable(ws))
         return false;
-    if (!commit.elsewhere && !check_not_stranded(ws))
+    if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(ws)))
         return false;
     /* Browsing leaves nothing to review. */
     if (!commit.to.output && !stage_is_attached(&ws->stage) &&

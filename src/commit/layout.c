@@ -5,6 +5,7 @@
 #include "commit/layout_file.h"
 #include "commit/layout_index.h"
 #include "format/safetensors.h"
+#include "format/shard.h"
 #include "format/weights_name.h"
 
 static int compare_names(const void *a, const void *b)

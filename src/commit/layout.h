@@ -63,7 +63,6 @@ struct layout {
 MUST_CHECK bool layout_build(struct layout *layout, const struct plan *plan,
                              struct layout_goal goal);
 void layout_free(struct layout *layout);
-#define AUTO_LAYOUT CLEANUP(layout_free)
 
 static inline bool layout_keeps(const struct layout *layout, const struct laid_file *file)
 {

@@ -7,6 +7,7 @@
 #include "commit/output_companions.h"
 #include "format/component.h"
 #include "format/folder.h"
+#include "format/shard.h"
 #include "format/tamper.h"
 
 struct writer {
@@ -125,9 +126,12 @@ static bool write_file(const struct writer *writer, const struct laid_file *file
     AUTO_CLOSE struct file out = NO_FILE;
     if (!access_create_file(writer->access, &out, path))
         return false;
-    if (!(text ? file_write(out, text->data, text->length, 0) : fill(writer->layout, file, out)))
+    bool filled =
+        text ? file_write(out, text->data, text->length, 0) : fill(writer->layout, file, out);
+    if (!filled)
         return false;
-    if (!(swap ? swap_seal(swap, position, out) : file_sync(out)))
+    bool synced = swap ? swap_seal(swap, position, out) : file_sync(out);
+    if (!synced)
         return false;
     return text || parse_back(writer->layout->plan->source, file, path);
 }
@@ -206,8 +210,10 @@ static bool write_interim_index(const struct writer *writer, const struct swap *
     char interim[PATH_MAX];
     for (size_t i = 0; names && i < layout->files.count; i++) {
         const struct laid_file *file = &layout->files.items[i];
-        if (!swap_interim_name(swap, file->name, interim) ||
-            !(names[i] = file->changed ? arena_strdup(&arena, interim) : file->name))
+        if (!swap_interim_name(swap, file->name, interim))
+            return false;
+        names[i] = file->changed ? arena_strdup(&arena, interim) : file->name;
+        if (!names[i])
             return false;
     }
     return names && layout_write_index(layout, index, names, &text) &&
@@ -298,10 +304,13 @@ bool output_new_folder(const struct layout *layout, struct swap *swap,
     if (!swap_temporary(swap, 0, hidden) || !access_make_folder(writer.access, hidden))
         return false;
     CLEANUP(new_folder_free) struct new_folder folder = {hidden, companions, writer.access};
-    VEC_EACH (file, &layout->files)
-        if (layout_keeps(layout, file) && !(new_folder_place(&folder, file->name, path) &&
-                                            write_file(&writer, file, NULL, path, NULL, 0)))
+    VEC_EACH (file, &layout->files) {
+        if (!layout_keeps(layout, file))
+            continue;
+        if (!new_folder_place(&folder, file->name, path) ||
+            !write_file(&writer, file, NULL, path, NULL, 0))
             return false;
+    }
     VEC_EACH (index, &layout->indexes)
         if (!new_folder_place(&folder, index->name, path) ||
             !write_file(&writer, NULL, &index->text, path, NULL, 0))

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "bytes/layer.h"
 #include "format/safetensors.h"
+#include "format/shard.h"
 
 /* Bytes are compared, and so written, in blocks of this size. */
 #define BLOCK (4 * KIB)

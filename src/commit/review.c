@@ -5,6 +5,7 @@
 #include "draft/config_fit.h"
 #include "draft/plan_files.h"
 #include "format/safetensors.h"
+#include "format/shard.h"
 #include "format/tamper.h"
 #include "workspace/config_follow.h"
 
@@ -39,8 +40,9 @@ bool review_lay_out(struct plan *plan, struct layout *layout, struct destination
         return false;
     if (plan->problems.count || layout_build(layout, plan, goal_for(plan->source, to)))
         return true;
-    return last_error()->code == EINVAL &&
-           plan_add_problem(plan, plan->metadata_changed ? METADATA_FILE : ".",
+    if (last_error()->code != EINVAL)
+        return false;
+    return plan_add_problem(plan, plan->metadata_changed ? METADATA_FILE : ".",
                             last_error()->message);
 }
 
@@ -52,9 +54,11 @@ static bool add_writers(struct plan *plan, const struct workspace *ws)
         if (!(*writer)->node->parent)
             continue;
         const char *path = node_path((*writer)->node, &plan->arena);
-        if (!path || !map_add(&seen, path, 0, &twin) ||
-            (twin == NOT_FOUND &&
-             !plan_add_problem(plan, path, "it is still open or mapped for writing; close it")))
+        if (!path || !map_add(&seen, path, 0, &twin))
+            return false;
+        if (twin != NOT_FOUND)
+            continue;
+        if (!plan_add_problem(plan, path, "it is still open or mapped for writing; close it"))
             return false;
     }
     return true;

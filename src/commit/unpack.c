@@ -83,11 +83,13 @@ static bool note_unknown_dtypes(const struct source *source, const char *folder,
         buf_json_stored(&text, dtype->name);
         buf_char(&text, '\n');
     }
+    if (!seen.count)
+        return true;
     char path[PATH_MAX];
     AUTO_CLOSE struct file out = NO_FILE;
-    return !seen.count ||
-           (buf_ok(&text) && path_join(path, folder, UNKNOWN_DTYPES) &&
-            access_create_file(access, &out, path) && file_write(out, text.data, text.length, 0));
+    if (!buf_ok(&text) || !path_join(path, folder, UNKNOWN_DTYPES))
+        return false;
+    return access_create_file(access, &out, path) && file_write(out, text.data, text.length, 0);
 }
 
 static bool unpack_all(struct workspace *ws, const char *folder, struct access access)
@@ -105,24 +107,28 @@ static bool unpack_all(struct workspace *ws, const char *folder, struct access a
     TREE_EACH (node, &ws->draft.tree)
         ok = ok && unpack_node(ws, node, folder, access);
     progress_end();
-    ok = ok && (syncfs(mark.fd) == 0 || FAIL_ERRNO("cannot sync %s", folder));
+    if (ok && syncfs(mark.fd) != 0)
+        ok = FAIL_ERRNO("cannot sync %s", folder);
     file_close(&mark);
     return ok && io_remove(path) && io_sync_folder(folder);
 }
 
-static void remove_unpacked(struct workspace *ws, const char *folder, bool with_folder)
+static bool remove_from(const char *folder, const char *name)
 {
-    struct error cause = *last_error();
+    char path[PATH_MAX];
+    return path_join(path, folder, name) && io_remove(path);
+}
+
+static bool remove_unpacked(struct workspace *ws, const char *folder, bool with_folder)
+{
     char path[PATH_MAX];
     uint64_t cookie = 0;
-    bool ok = true;
-    for (const struct node *node; ok && (node = tree_next_child(ws->draft.tree.root, &cookie));)
-        ok = path_join(path, folder, node->name) && io_remove_tree(path);
-    if (!(ok && path_join(path, folder, UNKNOWN_DTYPES) && io_remove(path) &&
-          path_join(path, folder, UNFINISHED_MARK) && io_remove(path) &&
-          (!with_folder || io_remove(folder))))
-        notice_last_error();
-    *last_error() = cause;
+    for (const struct node *node; (node = tree_next_child(ws->draft.tree.root, &cookie));)
+        if (!path_join(path, folder, node->name) || !io_remove_tree(path))
+            return false;
+    if (!remove_from(folder, UNKNOWN_DTYPES) || !remove_from(folder, UNFINISHED_MARK))
+        return false;
+    return !with_folder || io_remove(folder);
 }
 
 bool plain_unpack(struct workspace *ws, const char *folder)
@@ -138,6 +144,9 @@ bool plain_unpack(struct workspace *ws, const char *folder)
         return FAIL(ENOTEMPTY, "%s is not empty; unpack into a new folder", folder);
     if (unpack_all(ws, folder, access))
         return true;
-    remove_unpacked(ws, folder, is_new);
+    struct error cause = *last_error();
+    if (!remove_unpacked(ws, folder, is_new))
+        notice_last_error();
+    *last_error() = cause;
     return false;
 }

@@ -1,10 +1,11 @@
 /*
  * The two locks of a draft, taken in this order.
  *
- *   gate  Held by whoever changes the draft or its stage, for as long as that takes: one edit, or a
- *         whole commit. Since nobody else changes the tree, its holder may read that without the
- * lock. lock  Guards the tree, and is held only while memory is read or changed, never during I/O.
- * So reads go on during a commit or a slow sync.
+ * The gate is held by whoever changes the draft or its stage, for as long as that takes: one edit,
+ * or a whole commit. Since nobody else changes the tree, its holder may read that without the lock.
+ *
+ * The lock guards the tree, and is held only while memory is read or changed, never during I/O. So
+ * reads go on during a commit or a slow sync.
  *
  * A thread works on one draft at a time, which lets these rules be asserted.
  */

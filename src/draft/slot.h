@@ -19,7 +19,6 @@ struct slot {
 MUST_CHECK bool slot_capture(struct slot *slot, const struct draft *draft, const struct node *data,
                              struct arena *arena);
 void slot_release(struct slot *slot);
-#define AUTO_SLOT CLEANUP(slot_release)
 
 /* Which tensor a slot holds. */
 struct description {

@@ -47,7 +47,6 @@ struct companions {
 MUST_CHECK bool companions_init(struct companions *companions, const char *model,
                                 bool folder_was_named, const struct source *source);
 void companions_free(struct companions *companions);
-#define AUTO_COMPANIONS CLEANUP(companions_free)
 
 /* Where a path lies on disk. */
 MUST_CHECK bool companion_path(const struct companions *companions, const char *path,

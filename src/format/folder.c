@@ -81,9 +81,11 @@ static bool is_checkpoint_index(const char *folder, const char *name)
 static bool is_any_checkpoint(const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    return (ends_with(name, ".pt") || ends_with(name, ".pth") || ends_with(name, ".ckpt") ||
-            ends_with(name, ".bin")) &&
-           path_join(path, folder, name) && !mounts_lie_behind(path) && sniff_checkpoint(path);
+    bool has_ending = ends_with(name, ".pt") || ends_with(name, ".pth") ||
+                      ends_with(name, ".ckpt") || ends_with(name, ".bin");
+    if (!has_ending || !path_join(path, folder, name))
+        return false;
+    return !mounts_lie_behind(path) && sniff_checkpoint(path);
 }
 
 /* Each kind counts only where the folder has no model of an earlier kind. */
@@ -104,15 +106,21 @@ static bool find_models(const char *folder, struct listing *listing, string_list
     AUTO_MAP struct map claimed = {0};
     if (!io_list(folder, listing))
         return false;
-    VEC_EACH (name, &listing->names)
-        if (is_index(*name) && is_visible_file(folder, *name) &&
-            (!VEC_PUSH(models, *name) || !claim_shards(folder, *name, &claimed, &listing->arena)))
+    VEC_EACH (name, &listing->names) {
+        if (!is_index(*name) || !is_visible_file(folder, *name))
+            continue;
+        if (!VEC_PUSH(models, *name) || !claim_shards(folder, *name, &claimed, &listing->arena))
             return false;
-    bool indexed = models->count;
-    VEC_EACH (name, &listing->names)
-        if (ends_with(*name, SAFETENSORS_SUFFIX) && is_visible_file(folder, *name) &&
-            !(indexed && belongs_to_an_index(*name, &claimed)) && !VEC_PUSH(models, *name))
+    }
+    bool indexed = models->count != 0;
+    VEC_EACH (name, &listing->names) {
+        if (!ends_with(*name, SAFETENSORS_SUFFIX) || !is_visible_file(folder, *name))
+            continue;
+        if (indexed && belongs_to_an_index(*name, &claimed))
+            continue;
+        if (!VEC_PUSH(models, *name))
             return false;
+    }
     return find_checkpoints(folder, listing, models);
 }
 
@@ -395,7 +403,7 @@ bool is_in_hub_cache(const char *path)
     path_folder(repository, blobs);
     const char *name = path_name(real);
     bool named_by_hash = is_hash(name, strlen(name));
-    return (str_eq(path_name(blobs), "blobs") &&
-            (named_by_hash || strstr(path_name(repository), "s--"))) ||
-           (named_by_hash && str_eq(path_name(repository), "blobs"));
+    if (str_eq(path_name(blobs), "blobs"))
+        return named_by_hash || strstr(path_name(repository), "s--");
+    return named_by_hash && str_eq(path_name(repository), "blobs");
 }

@@ -36,9 +36,6 @@ struct index {
 MUST_CHECK struct index *index_parse(struct buf *text);
 void index_free(struct index *index);
 
-/* Whether a shard's name stays in the index's folder, or in a subfolder of it. */
-bool index_allows_shard_name(const char *name);
-
 struct index_row {
     const char *name, *shard;
     const char *old_name; /* of the tensor whose place it takes or shares, or NULL */

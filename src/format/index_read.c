@@ -17,7 +17,8 @@ void index_free(struct index *index)
     free(index);
 }
 
-bool index_allows_shard_name(const char *name)
+/* Whether a shard's name stays in the index's folder, or in a subfolder of it. */
+static bool index_allows_shard_name(const char *name)
 {
     enum { PATH_LIMIT = 1024 };
     if (strlen(name) > PATH_LIMIT)

@@ -7,7 +7,6 @@
 
 #include "base/hash.h"
 #include "base/report.h"
-#include "tensor/measure.h"
 
 #define SAMPLE_BYTES 256
 #define CHUNK_BYTES (128 * KIB)
@@ -82,21 +81,6 @@ static bool visit_heaps(moved_tensors *moved, struct candidate *first, struct ca
             return false;
     }
     return true;
-}
-
-bool moved_add_if_equal(moved_tensors *moved, struct source_tensor before,
-                        struct source_tensor after)
-{
-    const struct tensor *a = before.tensor, *b = after.tensor;
-    if (str_eq(a->name, b->name) || a->size != b->size)
-        return true;
-    if (!spec_same_dtype(&a->spec, &b->spec) || !spec_same_shape(&a->spec, &b->spec))
-        return true;
-    struct tensor_reader readers[] = {source_reader(&before), source_reader(&after)};
-    struct distance distance;
-    if (!measure_distance(&readers[0], &readers[1], &distance))
-        return false;
-    return !distance.identical || VEC_PUSH(moved, (struct moved_tensor){a, b});
 }
 
 static bool pair_up(moved_tensors *moved, struct heap heap)

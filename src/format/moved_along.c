@@ -24,18 +24,6 @@ static void search_free(struct search *search)
     arena_free(&search->arena);
 }
 
-struct stems stems_of_move(const char *from, const char *to)
-{
-    struct stems stems = {strlen(from), strlen(to)};
-    for (size_t a = stems.from, b = stems.to; a && b && from[a - 1] == to[b - 1];) {
-        a--;
-        b--;
-        if (starts_name_part(from, a) && starts_name_part(to, b))
-            stems = (struct stems){a, b};
-    }
-    return stems;
-}
-
 static int compare_names(const void *left, const void *right)
 {
     return strcmp((*(const struct tensor *const *)left)->name,

@@ -1,5 +1,6 @@
 /* Assembles a source from its files. */
 #include "format/pipeline.h"
+#include "format/pipeline_read.h"
 #include "format/quant/dense.h"
 #include "format/reconcile.h"
 #include "format/safetensors.h"
@@ -12,9 +13,9 @@
 static struct shard *add_shard(struct source *source, const char *name)
 {
     struct shard shard = {.name = arena_strdup(&source->arena, name), .file = NO_FILE};
-    return shard.name && VEC_PUSH(&source->shards, shard)
-               ? &source->shards.items[source->shards.count - 1]
-               : NULL;
+    if (!shard.name || !VEC_PUSH(&source->shards, shard))
+        return NULL;
+    return &source->shards.items[source->shards.count - 1];
 }
 
 static bool open_file(struct source *source, struct shard *shard, enum file_kind *kind)
@@ -44,8 +45,9 @@ static bool read_shard(struct source *source, struct shard *shard, const char *k
     enum file_kind kind;
     if (!open_file(source, shard, &kind))
         return false;
-    return kind != FILE_INDEX ? read_tensors(source, shard, kind, key)
-                              : FAIL(EINVAL, "%s is JSON text, not a shard", shard->file.path);
+    if (kind == FILE_INDEX)
+        return FAIL(EINVAL, "%s is JSON text, not a shard", shard->file.path);
+    return read_tensors(source, shard, kind, key);
 }
 
 /* A shard that is absent or no model is missing data. Any other failure says nothing about it. */
@@ -226,7 +228,8 @@ static bool all_shards_agree(const struct source *source, const struct pair *pai
 
 static bool gather_metadata(struct source *source)
 {
-    /* Shared, since a copy of ten million keys would double the memory. */
+    /* A lone shard's metadata is shared, since a copy of ten million keys would double the memory.
+     */
     if (!source->index && source->shards.count == 1) {
         source->metadata = source->shards.items[0].metadata;
         return true;
@@ -234,11 +237,14 @@ static bool gather_metadata(struct source *source)
     VEC_EACH (shard, &source->shards) {
         if (shard->file.fd < 0)
             continue;
-        VEC_EACH (pair, &shard->metadata.pairs)
-            if ((source->is_checkpoint || all_shards_agree(source, pair)) &&
-                !metadata_set(&source->metadata, pair->key, pair->value))
+        VEC_EACH (pair, &shard->metadata.pairs) {
+            bool counts = source->is_checkpoint || all_shards_agree(source, pair);
+            if (counts && !metadata_set(&source->metadata, pair->key, pair->value))
                 return false;
-        if (!source->is_checkpoint) /* whose shards each bring their own ties */
+        }
+        /* The first shard has every key that all agree on. A checkpoint's each bring their own
+         * ties. */
+        if (!source->is_checkpoint)
             break;
     }
     return true;
@@ -288,6 +294,22 @@ static bool read_model(struct source *source, const char *key)
     return read_sharded(source, key);
 }
 
+static bool assemble(struct source *source, struct checkpoint_options options)
+{
+    if (names_a_pipeline(source->path))
+        return pipeline_read(source, options,
+                             source->salvaging ? source_salvage : source_open_with);
+    if (!read_model(source, options.key))
+        return false;
+    if (source->is_checkpoint && !checkpoint_finish(source, !options.untie))
+        return false;
+    if (!list_tensors(source) || !gather_metadata(source) || !gather_index_ties(source))
+        return false;
+    if (!source_mark_unchanged(source))
+        return false;
+    return !options.dequantize || dense_replace_groups(source, options.dense_dtype);
+}
+
 struct source *source_open(const char *path)
 {
     return source_open_with(path, (struct checkpoint_options){0});
@@ -301,15 +323,7 @@ static struct source *open_model(const char *path, struct checkpoint_options opt
         return NULL;
     source->salvaging = salvaging;
     source->as_released = options.as_released;
-    if (names_a_pipeline(path))
-        return pipeline_read(source, options) ? source_ref(source) : NULL;
-    bool opened = read_model(source, options.key) &&
-                  (!source->is_checkpoint || checkpoint_finish(source, !options.untie)) &&
-                  list_tensors(source) && gather_metadata(source) && gather_index_ties(source) &&
-                  source_mark_unchanged(source);
-    if (opened && options.dequantize)
-        opened = dense_replace_groups(source, options.dense_dtype);
-    return opened ? source_ref(source) : NULL;
+    return assemble(source, options) ? source_ref(source) : NULL;
 }
 
 struct source *source_open_with(const char *path, struct checkpoint_options options)

@@ -14,6 +14,3 @@ static inline bool names_a_pipeline(const char *model)
 MUST_CHECK bool pipeline_list(const char *index, struct listing *components);
 /* The same, from the file's text. */
 MUST_CHECK bool pipeline_parse(struct buf *text, struct listing *components);
-
-/* Fills a new source, whose path is such a file, with the components that have weights. */
-MUST_CHECK bool pipeline_read(struct source *source, struct checkpoint_options options);

@@ -1,7 +1,7 @@
 #include "format/source.h"
 
 #include "format/quant/dense.h"
-#include "format/tamper.h"
+#include "format/stored.h"
 #include "format/torch/strided.h"
 
 enum { FAULTS_KEPT_OF_A_KIND = 1000, NOTICES_KEPT = 100 };
@@ -12,7 +12,8 @@ struct source *source_new(const char *path)
     if (!source)
         return NULL;
     atomic_init(&source->references, 1);
-    return (source->path = arena_strdup(&source->arena, path)) ? source_ref(source) : NULL;
+    source->path = arena_strdup(&source->arena, path);
+    return source->path ? source_ref(source) : NULL;
 }
 
 struct source *source_ref(struct source *source)
@@ -55,12 +56,6 @@ void source_unref(struct source *source)
     free(source);
 }
 
-const struct tensor *source_find(const struct source *source, const char *name)
-{
-    uint32_t position = map_get(&source->by_name, name);
-    return position == NOT_FOUND ? NULL : &source->tensors.items[position];
-}
-
 bool source_is_dequantised(const struct source *source)
 {
     VEC_EACH (tensor, &source->tensors)
@@ -101,9 +96,10 @@ bool source_add_unread(struct source *source, const char *name, const char *form
 
 bool source_add_notice(struct source *source, const char *format, ...)
 {
-    if (source->notices.count >= NOTICES_KEPT)
-        return source->notices.count > NOTICES_KEPT ||
-               VEC_PUSH(&source->notices, "and more is left out than these notices list");
+    if (source->notices.count > NOTICES_KEPT)
+        return true;
+    if (source->notices.count == NOTICES_KEPT)
+        return VEC_PUSH(&source->notices, "and more is left out than these notices list");
     va_list args;
     va_start(args, format);
     const char *message = arena_vprintf(&source->arena, format, args);
@@ -144,21 +140,12 @@ bool source_access(const struct source *source, struct access *access)
     return last_error()->code == ENOENT;
 }
 
-bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset)
-{
-    bool read = file_read(shard->file, data, size, offset);
-    /* Afterwards, so that a change during the read is caught too. */
-    return shard_check_intact(shard) && read;
-}
-
 bool source_read(const struct source *source, const struct tensor *tensor, void *data, size_t size,
                  uint64_t offset)
 {
     if (tensor->group)
         return dense_read(tensor, data, size, offset);
-    if (tensor->strided)
-        return strided_read(source, tensor, data, size, offset);
-    return shard_read(&source->shards.items[tensor->shard], data, size, tensor->offset + offset);
+    return stored_read(source, tensor, data, size, offset);
 }
 
 static bool read_placed(void *context, void *data, size_t size, uint64_t offset)

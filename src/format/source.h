@@ -72,7 +72,7 @@ enum index_origin {
 struct component {
     const char *prefix;         /* such as "unet/" */
     const struct source *model; /* the component by itself, whose names lack the prefix */
-    uint32_t first_shard, first_tensor;
+    uint32_t first_shard;
 };
 
 struct source {
@@ -133,7 +133,11 @@ static inline void source_unref_pointee(struct source **source)
 }
 #define AUTO_SOURCE CLEANUP(source_unref_pointee)
 
-const struct tensor *source_find(const struct source *source, const char *name);
+static inline const struct tensor *source_find(const struct source *source, const char *name)
+{
+    uint32_t position = map_get(&source->by_name, name);
+    return position == NOT_FOUND ? NULL : &source->tensors.items[position];
+}
 
 static inline uint32_t source_position(const struct source *source, const struct tensor *tensor)
 {
@@ -155,7 +159,6 @@ MUST_CHECK bool source_access(const struct source *source, struct access *access
 /* Reads a part of a tensor. Fails, never returning other bytes, if its file has been changed. */
 MUST_CHECK bool source_read(const struct source *source, const struct tensor *tensor, void *data,
                             size_t size, uint64_t offset);
-MUST_CHECK bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset);
 
 /* A reader of one tensor, for as long as `place` lives. */
 struct source_tensor {

@@ -8,23 +8,10 @@
 #include "base/hash.h"
 #include "base/sys.h"
 #include "format/quant/dense.h"
+#include "format/shard.h"
 #include "format/torch/strided.h"
 
 enum { FUSE_MAGIC = 0x65735546 };
-
-/* Not ctime: chmod, a new hard link and a rename change it, and none changes the model. */
-static bool same_bytes(const struct stat *a, const struct stat *b)
-{
-    return a->st_size == b->st_size && time_from_spec(a->st_mtim) == time_from_spec(b->st_mtim);
-}
-
-bool shard_check_intact(const struct shard *shard)
-{
-    struct stat now;
-    return file_stat(shard->file, &now) &&
-           (same_bytes(&now, &shard->status) ||
-            FAIL(EIO, "%s was changed by another program", shard->file.path));
-}
 
 /* A FUSE filesystem such as rclone can give one file two inode numbers in turn. */
 static bool is_renumbered(const char *path, const struct stat *now, const struct stat *then)
@@ -43,10 +30,11 @@ static bool check_name(const char *path, const struct stat *then)
     if (now.st_dev != then->st_dev ||
         (now.st_ino != then->st_ino && !is_renumbered(path, &now, then)))
         return FAIL(ESTALE, "%s was replaced by another program", path);
-    return same_bytes(&now, then) || FAIL(ESTALE, "%s was changed by another program", path);
+    return same_size_and_mtime(&now, then) ||
+           FAIL(ESTALE, "%s was changed by another program", path);
 }
 
-/* Stored in stages, so it is spelled out in little-endian bytes and must never change. */
+/* Stages store the result, so this hashes little-endian bytes and must never change. */
 static uint64_t mix(uint64_t hash, uint64_t value)
 {
     unsigned char bytes[8];
@@ -78,18 +66,22 @@ bool source_mark_unchanged(struct source *source)
 static bool check_mark(const struct shard *shard)
 {
     struct change_mark now;
-    return read_mark(shard, &now) &&
-           (now.ctime == shard->mark.ctime || now.attributes != shard->mark.attributes ||
-            FAIL(ESTALE, "%s was changed by another program, going by its ctime",
-                 shard->file.path));
+    if (!read_mark(shard, &now))
+        return false;
+    if (now.ctime != shard->mark.ctime && now.attributes == shard->mark.attributes)
+        return FAIL(ESTALE, "%s was changed by another program, going by its ctime",
+                    shard->file.path);
+    return true;
 }
 
 bool source_check_in_place(const struct source *source)
 {
-    VEC_EACH (shard, &source->shards)
-        if (shard->file.fd >= 0 &&
-            !(check_name(shard->file.path, &shard->status) && check_mark(shard)))
+    VEC_EACH (shard, &source->shards) {
+        if (shard->file.fd < 0)
+            continue;
+        if (!check_name(shard->file.path, &shard->status) || !check_mark(shard))
             return false;
+    }
     VEC_EACH (component, &source->components)
         if (component->model->index &&
             !check_name(component->model->path, &component->model->index_status))

@@ -3,8 +3,6 @@
 
 #include "format/source.h"
 
-/* Fails if the open file has been written to since it was opened. */
-MUST_CHECK bool shard_check_intact(const struct shard *shard);
 /* Fails if any of the model's names now leads to another file, or to a changed one. */
 MUST_CHECK bool source_check_in_place(const struct source *source);
 

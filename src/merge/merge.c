@@ -9,68 +9,14 @@ void merge_result_free(struct merge_result *result)
     arena_free(&result->arena);
 }
 
-bool merging_blame(struct merging *merging, enum merge_failure failure)
-{
-    if (last_error()->code != ENOMEM && last_error()->code != EINTR)
-        merging->result->failure = failure;
-    return false;
-}
-
-static bool check_whole(const struct source *source)
-{
-    VEC_EACH (fault, &source->faults)
-        if (fault->kind == FAULT_DATA_MISSING || fault->kind == FAULT_UNREPRESENTABLE)
-            return FAIL(EINVAL, "%s: %s; `stfs check` says more", source->path, fault->message);
-    return true;
-}
-
-struct source *merging_open(struct merging *merging, const char *path)
-{
-    /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
-    AUTO_SOURCE struct source *source = source_open_with(path, merging->options);
-    if (source && check_whole(source))
-        return source_ref(source);
-    merging_blame(merging, MERGE_UNREADABLE);
-    return NULL;
-}
-
-bool merging_check_dense(struct merging *merging, bool only_chosen)
-{
-    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
-        if (merging->named[i].role == QUANTISED_NOT || (only_chosen && !merging->chosen[i]))
-            continue;
-        error_set(EINVAL,
-                  "TARGET is quantised (\"%s\"), and its stored values cannot be merged; open it "
-                  "with -o dequantize,output=PATH",
-                  merging->named[i].name);
-        return merging_blame(merging, MERGE_REFUSED);
-    }
-    return true;
-}
-
-struct bytes *merging_bytes(const struct merging *merging, size_t position)
-{
-    struct bytes *bytes = merging->outcomes[position].bytes;
-    return bytes ? bytes_ref(bytes)
-                 : planned_bytes(&merging->plan, &merging->plan.tensors.items[position]);
-}
-
-bool merging_set(struct merging *merging, size_t position, struct bytes *bytes)
-{
-    if (!bytes)
-        return FAIL_IN("%s", merging->plan.tensors.items[position].path);
-    bytes_unref(merging->outcomes[position].bytes);
-    merging->outcomes[position].bytes = bytes;
-    return true;
-}
-
 static bool survey(struct merging *merging, const struct choice *choice)
 {
     static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
     if (!plan_build(&merging->plan, &merging->ws->draft))
         return false;
-    if (!(merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft)))
-        return last_error()->code == ENOENT && merging_blame(merging, MERGE_REFUSED);
+    merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft);
+    if (!merging->chosen)
+        return last_error()->code == ENOENT ? merging_blame(merging, MERGE_REFUSED) : false;
     size_t count = merging->plan.tensors.count;
     merging->named = mem_zeroed(count, sizeof *merging->named);
     merging->outcomes = mem_zeroed(count, sizeof *merging->outcomes);
@@ -127,9 +73,11 @@ static bool merge_in_gate(struct merging *merging, const struct choice *choice)
 {
     if (!command_check_may_edit(merging->ws) || !survey(merging, choice))
         return false;
-    if (!(merging->recipe->method == METHOD_LORA ? merge_adapter : merge_models)(merging))
+    bool merged =
+        merging->recipe->method == METHOD_LORA ? merge_adapter(merging) : merge_models(merging);
+    if (!merged || !list_merged(merging))
         return false;
-    return list_merged(merging) && (merging->dry_run || apply(merging, choice));
+    return merging->dry_run || apply(merging, choice);
 }
 
 bool merge_into(struct workspace *ws, const struct recipe *recipe, const struct choice *choice,

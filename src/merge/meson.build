@@ -6,6 +6,7 @@ merge_sources = files(
   'copies.c',
   'fitting.c',
   'merge.c',
+  'merging.c',
   'models.c',
   'module_pattern.c',
   'norms.c',

@@ -17,12 +17,6 @@
 
 enum outcome { STILL_OLD, AT_INTERIM, ALL_NEW, UNRECOGNISED };
 
-bool swap_temporary(const struct swap *swap, size_t file, PATH_OUT(path))
-{
-    return file == SWAP_INTERIM_INDEX ? temporary_path(swap, pivot_of(swap), "interim", path)
-                                      : temporary_path(swap, file, "new", path);
-}
-
 bool swap_can_create(const char *path)
 {
     if (!path_exists(path))
@@ -66,10 +60,14 @@ static bool find_outcome(const struct swap *swap, enum outcome *outcome)
     }
     if (!listed_path(swap, pivot_of(swap), pivot) || !read_stamp(pivot, &now))
         return false;
-    *outcome = same_stamp(now, swap->old)                                   ? STILL_OLD
-               : same_stamp(now, swap->new)                                 ? ALL_NEW
-               : swap_needs_interim(swap) && same_stamp(now, swap->interim) ? AT_INTERIM
-                                                                            : UNRECOGNISED;
+    if (same_stamp(now, swap->old))
+        *outcome = STILL_OLD;
+    else if (same_stamp(now, swap->new))
+        *outcome = ALL_NEW;
+    else if (swap_needs_interim(swap) && same_stamp(now, swap->interim))
+        *outcome = AT_INTERIM;
+    else
+        *outcome = UNRECOGNISED;
     return true;
 }
 
@@ -102,20 +100,25 @@ bool swap_seal(const struct swap *swap, size_t file, struct file written)
     AUTO_CLOSE struct file old = NO_FILE;
     if (!home_path(swap, file == SWAP_INTERIM_INDEX ? pivot_of(swap) : file, home))
         return false;
-    if (!swap->creates && path_exists(home) &&
-        !(file_open(&old, home, O_RDONLY | O_NONBLOCK, 0) && copy_attributes(old, written) &&
-          outdate(old, written)))
-        return false;
+    if (!swap->creates && path_exists(home)) {
+        if (!file_open(&old, home, O_RDONLY | O_NONBLOCK, 0))
+            return false;
+        if (!copy_attributes(old, written) || !outdate(old, written))
+            return false;
+    }
     return file_sync(written);
 }
 
 static bool hold_original(const struct swap *swap, size_t file)
 {
     char original[PATH_MAX], held[PATH_MAX];
-    return listed_path(swap, file, original) &&
-           (!path_exists(original) ||
-            (path_real(original, original) && temporary_path(swap, file, "old", held) &&
-             link_or_copy(original, held)));
+    if (!listed_path(swap, file, original))
+        return false;
+    if (!path_exists(original))
+        return true;
+    if (!path_real(original, original) || !temporary_path(swap, file, "old", held))
+        return false;
+    return link_or_copy(original, held);
 }
 
 static bool remove_if_dropped(const struct swap *swap, size_t file)
@@ -165,7 +168,11 @@ bool swap_prepare(struct swap *swap)
         report_no_relay(swap, last_error()->message);
     if (swap->keep && !swap->relayed && !for_each_file(swap, hold_original))
         return false;
-    if (!take_stamps(swap) || (swap->stage && !intent_write(swap)) || !interim_add_shards(swap))
+    if (!take_stamps(swap))
+        return false;
+    if (swap->stage && !intent_write(swap))
+        return false;
+    if (!interim_add_shards(swap))
         return false;
     bool pivot_is_all = !swap->keep && swap->files.count == 1;
     return pivot_is_all || sync_folders(swap);
@@ -258,9 +265,12 @@ static bool finish_without_relay(const struct swap *swap, enum outcome outcome)
 {
     if (!for_each_file(swap, follow_pivot))
         return false;
-    if (outcome == AT_INTERIM && !(interim_take_usual_names(swap) && sync_folders(swap) &&
-                                   replace_pivot(swap, pivot_of(swap)) && sync_pivot(swap)))
-        return false;
+    if (outcome == AT_INTERIM) {
+        if (!interim_take_usual_names(swap) || !sync_folders(swap))
+            return false;
+        if (!replace_pivot(swap, pivot_of(swap)) || !sync_pivot(swap))
+            return false;
+    }
     return interim_remove_shards(swap) && for_each_file(swap, remove_if_dropped) &&
            for_each_file(swap, keep_original);
 }
@@ -288,16 +298,12 @@ bool swap_finish(struct swap *swap)
 
 bool swap_undo(struct swap *swap)
 {
+    if (!interim_remove_shards(swap) || !clear_away(swap))
+        return false;
+    if (!swap->stage)
+        return true;
     /* The note goes last, since nothing else knows of the interim names. */
-    return interim_remove_shards(swap) && clear_away(swap) &&
-           (!swap->stage || (intent_remove(swap->stage) && stage_abandon_next(swap->stage)));
-}
-
-void swap_free(struct swap *swap)
-{
-    free(swap->folders.items);
-    free(swap->files.items);
-    arena_free(&swap->arena);
+    return intent_remove(swap->stage) && stage_abandon_next(swap->stage);
 }
 
 /* A swap cut off before its note may have left files wherever the model's symlinks lead. */

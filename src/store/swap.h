@@ -73,7 +73,13 @@ MUST_CHECK bool swap_switch(struct swap *swap);
 MUST_CHECK bool swap_finish(struct swap *swap);
 /* After a failure while `switched` is false. */
 MUST_CHECK bool swap_undo(struct swap *swap);
-void swap_free(struct swap *swap);
+
+static inline void swap_free(struct swap *swap)
+{
+    free(swap->folders.items);
+    free(swap->files.items);
+    arena_free(&swap->arena);
+}
 
 /* Finishes or undoes the swap that the stage has a note of, if any. */
 MUST_CHECK bool swap_recover(struct stage *stage, const char *anchor);

@@ -48,6 +48,12 @@ bool temporary_path(const struct swap *swap, size_t file, const char *role, PATH
            home_path(swap, file, path) && path_sibling(path, path, name);
 }
 
+bool swap_temporary(const struct swap *swap, size_t file, PATH_OUT(path))
+{
+    return file == SWAP_INTERIM_INDEX ? temporary_path(swap, pivot_of(swap), "interim", path)
+                                      : temporary_path(swap, file, "new", path);
+}
+
 bool trail_path(const char *anchor, PATH_OUT(path))
 {
     char name[PATH_MAX];

@@ -19,7 +19,10 @@ static void track(struct vfs *vfs, struct handle *handle)
 static void untrack(struct vfs *vfs, struct handle *handle)
 {
     pthread_mutex_lock(&vfs->handles_lock);
-    *(handle->previous ? &handle->previous->next : &vfs->handles) = handle->next;
+    if (handle->previous)
+        handle->previous->next = handle->next;
+    else
+        vfs->handles = handle->next;
     if (handle->next)
         handle->next->previous = handle->previous;
     pthread_mutex_unlock(&vfs->handles_lock);
@@ -49,7 +52,9 @@ static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node,
                       uint64_t *size)
 {
     struct workspace *ws = vfs->ws;
-    if (!(handle->writing ? files_open_writer(ws, node, &handle->writer) : files_open(ws, node)))
+    bool opened =
+        handle->writing ? files_open_writer(ws, node, &handle->writer) : files_open(ws, node);
+    if (!opened)
         return false;
     handle->node = node;
     AUTO_HELD struct bytes *held = files_hold_bytes(ws, node);
@@ -70,8 +75,9 @@ static struct handle *open_handle(struct vfs *vfs, vfs_id id, int flags, uint64_
     if (!handle)
         return NULL;
     handle->writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
-    if (!(is_view(id) ? open_view(vfs, handle, view_of(id), flags, size)
-                      : open_node(vfs, handle, node_of(vfs, id), flags, size))) {
+    bool opened = is_view(id) ? open_view(vfs, handle, view_of(id), flags, size)
+                              : open_node(vfs, handle, node_of(vfs, id), flags, size);
+    if (!opened) {
         free(handle);
         return NULL;
     }
@@ -89,7 +95,7 @@ struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
     return handle;
 }
 
-/* Not at the write itself, whose page the kernel holds locked until the reply. */
+/* This cannot happen at the write itself, whose page the kernel holds locked until the reply. */
 static void uncache_failed_write(struct vfs *vfs, struct handle *handle,
                                  struct vfs_changes *changes)
 {
@@ -140,11 +146,13 @@ void vfs_release_closed(struct vfs *vfs)
 
 void vfs_forget_handles(struct vfs *vfs)
 {
-    for (struct handle *handle; (handle = vfs->handles); free_handle(handle)) {
+    while (vfs->handles) {
+        struct handle *handle = vfs->handles;
         vfs->handles = handle->next;
         if (handle->view)
             close_view(vfs, handle->view);
         readers_leave(vfs->ws);
+        free_handle(handle);
     }
 }
 

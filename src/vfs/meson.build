@@ -1,6 +1,8 @@
 vfs_sources = files(
+  'attributes.c',
   'habits.c',
   'handles.c',
+  'inode.c',
   'inputs.c',
   'janitor.c',
   'raw.c',

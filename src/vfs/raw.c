@@ -1,5 +1,7 @@
 #include "vfs/raw.h"
 
+#include <assert.h>
+
 #include "base/clock.h"
 #include "workspace/directory.h"
 #include "workspace/files.h"
@@ -33,11 +35,16 @@ bool raw_describe(const struct vfs *vfs, const struct node *node, struct vfs_ent
 
 bool raw_hand_out(const struct vfs *vfs, struct node *node, struct vfs_entry *entry)
 {
-    return raw_describe(vfs, node, entry) && node_ref(node);
+    assert(thread_may_read_tree());
+    if (!raw_describe(vfs, node, entry))
+        return false;
+    node_ref(node);
+    return true;
 }
 
 bool raw_read_link(const struct node *link, PATH_OUT(target))
 {
+    assert(thread_may_read_tree());
     return link->parent ? path_copy(target, link->face.detail->target) : FAIL_CODE(ESTALE);
 }
 
@@ -74,8 +81,9 @@ static bool resize(struct workspace *ws, struct node *node, uint64_t size)
 bool raw_set_attributes(struct vfs *vfs, struct node *node, const struct stat *wanted,
                         unsigned which)
 {
-    if ((which & VFS_SET_SIZE && !resize(vfs->ws, node, (uint64_t)wanted->st_size)) ||
-        (which & VFS_TOUCH && !files_touch(vfs->ws, node)))
+    if (which & VFS_SET_SIZE && !resize(vfs->ws, node, (uint64_t)wanted->st_size))
+        return false;
+    if (which & VFS_TOUCH && !files_touch(vfs->ws, node))
         return false;
     if (!workspace_await_gate(vfs->ws))
         return false;
@@ -98,7 +106,8 @@ bool raw_list(struct vfs *vfs, struct node *folder, uint64_t cookie, bool lookin
     for (struct node *node; (node = tree_next_child(folder, &cookie));) {
         if (folder == vfs->ws->draft.tree.root && str_eq(node->name, VIEWS_FOLDER))
             continue;
-        if (!(ok = raw_describe(vfs, node, &entry)) || !add(context, node->name, &entry, cookie))
+        ok = raw_describe(vfs, node, &entry);
+        if (!ok || !add(context, node->name, &entry, cookie))
             break;
         if (looking_up)
             node_ref(node);
@@ -149,8 +158,11 @@ bool raw_rename(struct vfs *vfs, struct node *folder, const char *name, struct n
     if (!workspace_await_gate(vfs->ws))
         return false;
     struct node *node = child_of(vfs, folder, name);
-    bool ok = node && (replace || !child_of(vfs, new_folder, new_name) || FAIL_CODE(EEXIST)) &&
-              directory_rename(vfs->ws, node, new_folder, new_name);
+    bool ok = node != NULL;
+    if (ok && !replace && child_of(vfs, new_folder, new_name))
+        ok = FAIL_CODE(EEXIST);
+    if (ok)
+        ok = directory_rename(vfs->ws, node, new_folder, new_name);
     workspace_leave_gate(vfs->ws);
     return ok;
 }

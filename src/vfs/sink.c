@@ -1,6 +1,6 @@
 #include "vfs/sink.h"
 
-#include "format/tamper.h"
+#include "format/shard.h"
 
 bool sink_offer(struct read_sink *sink, const struct span *span)
 {

@@ -120,10 +120,12 @@ static bool summarise(const struct snapshot *snapshot, struct buf *out)
 static bool write_text(struct snapshot *snapshot, enum snapshot_text text)
 {
     struct buf *out = &snapshot->texts[text];
-    if (out->data || (text == TEXT_SUMMARY ? summarise : list_tensors)(snapshot, out))
+    if (out->data)
         return true;
-    buf_free(out);
-    return false;
+    bool written = text == TEXT_SUMMARY ? summarise(snapshot, out) : list_tensors(snapshot, out);
+    if (!written)
+        buf_free(out);
+    return written;
 }
 
 struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text text)

@@ -1,7 +1,6 @@
-/* Names and attributes: sends each call to the real files or to the views. */
+/* Sends each call on a name or a folder to the real files or to the views. */
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 #include "vfs/views.h"
@@ -12,7 +11,8 @@ enum { DOT_ENTRIES = 2 };
 bool vfs_init(struct vfs *vfs, struct workspace *ws)
 {
     *vfs = (struct vfs){ws, geteuid(), getegid(), .handles_lock = PTHREAD_MUTEX_INITIALIZER};
-    return (vfs->views = views_new());
+    vfs->views = views_new();
+    return vfs->views != NULL;
 }
 
 void vfs_free(struct vfs *vfs)
@@ -29,38 +29,6 @@ void vfs_drop_caches(struct vfs *vfs)
     snapshot_drop(vfs);
 }
 
-vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node)
-{
-    return node == vfs->ws->draft.tree.root ? VFS_ROOT : (uintptr_t)node;
-}
-
-/* With a umask, everyone may do what the owner may, but for what it withholds. */
-static mode_t shown_mode(const struct vfs *vfs, mode_t mode)
-{
-    if (!vfs->has_umask)
-        return mode;
-    mode_t owners = mode & S_IRWXU;
-    return (mode | owners >> 3 | owners >> 6) & ~(vfs->umask & 0777);
-}
-
-struct stat vfs_attributes(const struct vfs *vfs, uint64_t number, mode_t mode)
-{
-    return (struct stat){.st_ino = number,
-                         .st_mode = shown_mode(vfs, mode),
-                         /* For a folder, 1 tells `find` that subfolders are not counted. */
-                         .st_nlink = 1,
-                         .st_uid = vfs->owner,
-                         .st_gid = vfs->group,
-                         .st_blksize = S_ISREG(mode) ? VFS_BLOCK_SIZE : 4 * KIB};
-}
-
-void vfs_set_size_and_time(struct stat *attributes, uint64_t size, int64_t mtime)
-{
-    attributes->st_size = (off_t)size;
-    attributes->st_blocks = (blkcnt_t)div_round_up(size, 512);
-    attributes->st_atim = attributes->st_mtim = attributes->st_ctim = time_to_spec(mtime);
-}
-
 static bool names_the_views(vfs_id folder, const char *name)
 {
     return folder == VFS_ROOT && str_eq(name, VIEWS_FOLDER);
@@ -74,40 +42,14 @@ bool vfs_lookup(struct vfs *vfs, vfs_id folder, const char *name, struct vfs_ent
                                          : raw_lookup(vfs, node_of(vfs, folder), name, entry);
 }
 
-void vfs_forget(struct vfs *vfs, vfs_id id, uint64_t lookups)
-{
-    if (is_view(id))
-        view_unref(vfs, view_of(id), lookups);
-    else if (id != VFS_ROOT)
-        node_unref(node_of(vfs, id), lookups);
-}
-
-bool vfs_get_attributes(struct vfs *vfs, vfs_id id, struct vfs_entry *entry)
-{
-    if (is_view(id)) {
-        view_describe(view_of(id), entry);
-        return true;
-    }
-    workspace_lock_shared(vfs->ws);
-    bool ok = raw_describe(vfs, node_of(vfs, id), entry);
-    workspace_unlock_shared(vfs->ws);
-    return ok;
-}
-
 bool vfs_set_attributes(struct vfs *vfs, vfs_id id, const struct stat *wanted, unsigned which)
 {
     if (!is_view(id))
         return raw_set_attributes(vfs, node_of(vfs, id), wanted, which);
-    return !(which & VFS_SET_SIZE) || views_make_writable(vfs, view_of(id), wanted->st_size);
-}
-
-bool vfs_read_link(struct vfs *vfs, vfs_id id, PATH_OUT(target))
-{
-    workspace_lock_shared(vfs->ws);
-    bool ok = is_view(id) ? views_read_link(vfs, view_of(id), target)
-                          : raw_read_link(node_of(vfs, id), target);
-    workspace_unlock_shared(vfs->ws);
-    return ok;
+    if (!(which & VFS_SET_SIZE))
+        return true;
+    bool keep_bytes = wanted->st_size != 0;
+    return views_make_writable(vfs, view_of(id), keep_bytes);
 }
 
 /* What is used is the model; what is free is the room for staging edits. */

@@ -73,7 +73,11 @@ void vfs_drop_caches(struct vfs *vfs);
 
 struct stat vfs_attributes(const struct vfs *vfs, uint64_t number, mode_t mode);
 void vfs_set_size_and_time(struct stat *attributes, uint64_t size, int64_t mtime);
-vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node);
+
+static inline vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node)
+{
+    return node == vfs->ws->draft.tree.root ? VFS_ROOT : (uintptr_t)node;
+}
 
 MUST_CHECK bool vfs_lookup(struct vfs *vfs, vfs_id folder, const char *name,
                            struct vfs_entry *entry);

@@ -77,7 +77,9 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
     bool made = S_ISDIR(mode) ? directory_make(ws, folder->node, name, mode) != NULL
                               : create_input(vfs, place_in(folder, name), mode, entry);
     workspace_leave_gate(ws);
-    return made && (!S_ISDIR(mode) || views_lookup(vfs, folder, name, entry));
+    if (made && S_ISDIR(mode))
+        return views_lookup(vfs, folder, name, entry);
+    return made;
 }
 
 /* `cp -a` and `tar` remove a tie and make it again. Only that works: new ties need a NAME.bin. */
@@ -129,7 +131,9 @@ static bool read_view(void *context, void *data, size_t size, uint64_t offset)
 {
     struct view_file *file = context;
     struct read_sink sink = {.size = size};
-    bool ok = file->read(file, offset, &sink) && memcpy(data, sink.bytes, size);
+    bool ok = file->read(file, offset, &sink);
+    if (ok)
+        memcpy(data, sink.bytes, size);
     sink_free(&sink);
     return ok;
 }
@@ -177,7 +181,8 @@ static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes)
     struct detail fields = {.basis = reader.size ? inode->version : 0};
     if (!copy_input(&change, ws, place, &reader, &fields))
         return false;
-    if (!(fields.basis ? steps_apply_quietly(ws, &change) : directory_apply(ws, &change)))
+    bool applied = fields.basis ? steps_apply_quietly(ws, &change) : directory_apply(ws, &change);
+    if (!applied)
         return false;
     /* vim checks that the file it has opened is the one that it looked at. */
     draft_lock(&ws->draft);
@@ -197,7 +202,10 @@ bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_by
     if (file)
         file->close(file);
     workspace_leave_gate(vfs->ws);
-    return copied && FAIL_CODE(ESTALE);
+    /* ESTALE makes the kernel look the name up again, and find the copy. */
+    if (copied)
+        return FAIL_CODE(ESTALE);
+    return false;
 }
 
 /* What is being renamed: an input, or else a view. */

@@ -133,12 +133,11 @@ enum import_result import_effects(struct change *change, struct vfs *vfs, struct
                             tree_follow(&ws->draft.tree, named), selector);
 }
 
-void import_mark(struct change *change, const char *path, const struct node *input,
-                 const char *failure)
+static void mark_as_spent(struct change *change, const char *path, const struct node *input)
 {
     struct face face = input->face;
-    struct detail fields = {.note = failure, .basis = face_detail(&face).basis};
-    face.nature = failure ? NATURE_PLAIN : NATURE_SPENT_INPUT;
+    struct detail fields = {.basis = face_detail(&face).basis};
+    face.nature = NATURE_SPENT_INPUT;
     change_set_with(change, path, face, &fields, true);
 }
 
@@ -181,7 +180,7 @@ static enum import_result import_once(const struct pending *pending)
     enum import_result result = import_effects(&change, pending->vfs, pending->place, &reader);
     if (result != IMPORT_DONE)
         return result;
-    import_mark(&change, pending->path, pending->input, NULL);
+    mark_as_spent(&change, pending->path, pending->input);
     bool applied = steps_apply_edit(pending->vfs->ws, &change, &pending->process);
     return applied ? IMPORT_DONE : IMPORT_FAILED;
 }
@@ -212,8 +211,10 @@ static bool import_in_gate(struct pending *pending, struct vfs_changes *changes)
     if (node_role(draft, input) != ROLE_VIEW_INPUT || bytes_are_suspect(input->face.bytes))
         return true;
     bool is_spent = input->face.nature == NATURE_SPENT_INPUT;
-    if (!place_of_input(&pending->place, draft, input) ||
-        !(pending->path = node_path(input, &arena)))
+    if (!place_of_input(&pending->place, draft, input))
+        return is_spent;
+    pending->path = node_path(input, &arena);
+    if (!pending->path)
         return is_spent;
     if (!is_spent) {
         enum import_result result = import_once(pending);
@@ -222,7 +223,7 @@ static bool import_in_gate(struct pending *pending, struct vfs_changes *changes)
         if (result != IMPORT_DONE)
             return result == IMPORT_INCOMPLETE || FAIL_IN("%s", input->name);
     }
-    /* Also if another close has imported it, since the kernel may not have heard of that yet. */
+    /* Another close may have imported it, but the kernel may not have heard of that yet. */
     *changes = import_changes(pending->vfs, pending->place);
     return true;
 }

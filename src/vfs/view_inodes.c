@@ -65,9 +65,12 @@ static struct view_inode *add_inode(struct views *views, const struct view_inode
     inode->render_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (inode->node)
         node_ref(inode->node);
-    if ((!wanted->name || (inode->name = mem_strdup(wanted->name))) &&
-        (tsearch(inode, &views->registry, compare_keys) || FAIL_CODE(ENOMEM)))
+    inode->name = wanted->name ? mem_strdup(wanted->name) : NULL;
+    bool has_its_name = inode->name || !wanted->name;
+    if (has_its_name && tsearch(inode, &views->registry, compare_keys))
         return inode;
+    if (has_its_name)
+        (void)FAIL_CODE(ENOMEM);
     free_inode(inode);
     return NULL;
 }
@@ -96,7 +99,8 @@ void view_ref(struct vfs *vfs, struct view_inode *inode)
 void view_unref(struct vfs *vfs, struct view_inode *inode, uint64_t count)
 {
     pthread_mutex_lock(&vfs->views->registry_lock);
-    bool unused = !(inode->references -= count);
+    inode->references -= count;
+    bool unused = !inode->references;
     if (unused)
         tdelete(inode, &vfs->views->registry, compare_keys);
     pthread_mutex_unlock(&vfs->views->registry_lock);

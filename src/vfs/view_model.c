@@ -7,7 +7,7 @@
 #include "draft/companion_edits.h"
 #include "draft/names.h"
 #include "format/component.h"
-#include "format/tamper.h"
+#include "format/shard.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 
@@ -26,7 +26,7 @@ struct model_file {
     struct shard companion;
     struct buf rewritten;
     char companion_path[PATH_MAX];
-    bool is_folder, holding;
+    bool is_folder, is_pinned;
 };
 
 /* The path of a file of weights or an index, or NULL past the last. An empty one is no file. */
@@ -136,7 +136,8 @@ static bool gather_names(struct vfs *vfs, struct snapshot *snapshot, const char 
         return false;
     const char *weights;
     for (size_t i = 0; (weights = weights_path(snapshot, i)); i++) {
-        if (!*weights || (*folder && (!path_within(weights, folder) || str_eq(weights, folder))))
+        bool lies_below = !*folder || (path_within(weights, folder) && !str_eq(weights, folder));
+        if (!*weights || !lies_below)
             continue;
         const char *name = weights + (*folder ? strlen(folder) + 1 : 0);
         if (!add_name(listing, name, strcspn(name, "/")))
@@ -259,22 +260,25 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
     return inode;
 }
 
-/* So that the file stays readable through a commit or a discard. */
-static void hold_contents(struct model_file *file, bool hold)
+/* Pinned bytes stay readable through a commit or a discard. */
+static void pin_contents(struct model_file *file)
 {
-    for (size_t i = 0; file->laid && hold != file->holding && i < file->laid->count; i++)
-        if (hold)
-            bytes_pin(file->laid->tensors[i].tensor->bytes);
-        else
-            bytes_unpin(file->laid->tensors[i].tensor->bytes);
-    file->holding = hold;
+    for (size_t i = 0; file->laid && i < file->laid->count; i++)
+        bytes_pin(file->laid->tensors[i].tensor->bytes);
+    file->is_pinned = file->laid != NULL;
+}
+
+static void unpin_contents(struct model_file *file)
+{
+    for (size_t i = 0; file->is_pinned && i < file->laid->count; i++)
+        bytes_unpin(file->laid->tensors[i].tensor->bytes);
 }
 
 static void close_file(struct view_file *base)
 {
     struct model_file *file = (struct model_file *)base;
     read_ahead_free(&file->ahead);
-    hold_contents(file, false);
+    unpin_contents(file);
     file_close(&file->companion.file);
     buf_free(&file->rewritten);
     snapshot_unref(file->snapshot);
@@ -307,12 +311,32 @@ static bool read_file(struct view_file *base, uint64_t offset, struct read_sink 
     struct model_file *file = (struct model_file *)base;
     if (file->laid)
         return read_laid(file, offset, sink);
-    if (file->text)
-        return (sink->bytes = mem_alloc(sink->size)) &&
-               memcpy(sink->bytes, file->text->data + offset, sink->size);
-    return sink_offer(sink, &(struct span){sink->size, file->shard->file, offset, file->shard}) &&
-           (sink->taken || ((sink->bytes = mem_alloc(sink->size)) &&
-                            shard_read(file->shard, sink->bytes, sink->size, offset)));
+    if (!file->text) {
+        struct span span = {sink->size, file->shard->file, offset, file->shard};
+        if (!sink_offer(sink, &span))
+            return false;
+        if (sink->taken)
+            return true;
+    }
+    sink->bytes = mem_alloc(sink->size);
+    if (!sink->bytes)
+        return false;
+    if (!file->text)
+        return shard_read(file->shard, sink->bytes, sink->size, offset);
+    memcpy(sink->bytes, file->text->data + offset, sink->size);
+    return true;
+}
+
+static bool find_contents(struct vfs *vfs, const char *name, struct model_file *file)
+{
+    enum snapshot_text text = file->kind == VIEW_SUMMARY ? TEXT_SUMMARY : TEXT_TENSOR_LIST;
+    file->snapshot = snapshot_take(vfs, name ? NO_TEXT : text);
+    if (!file->snapshot)
+        return false;
+    if (name)
+        return resolve(vfs, name, file);
+    file->text = &file->snapshot->texts[text];
+    return true;
 }
 
 /* A file or subfolder of .as/model, or without a name the text of that kind. */
@@ -324,9 +348,7 @@ static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const 
     file->file = (struct view_file){read_file, close_file, vfs};
     file->companion.file = NO_FILE;
     file->kind = kind;
-    enum snapshot_text text = kind == VIEW_SUMMARY ? TEXT_SUMMARY : TEXT_TENSOR_LIST;
-    if ((file->snapshot = snapshot_take(vfs, name ? NO_TEXT : text)) &&
-        (name ? resolve(vfs, name, file) : (file->text = &file->snapshot->texts[text]) != NULL))
+    if (find_contents(vfs, name, file))
         return file;
     close_file(&file->file);
     return NULL;
@@ -365,26 +387,33 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
     return found;
 }
 
+static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct model_file *file)
+{
+    file->file.inode = inode;
+    if (inode_of(vfs, inode->name, file).key != inode->key)
+        return FAIL_CODE(ESTALE);
+    if (!file->laid && !file->text && !file->shard) {
+        const struct problem *problem = file->snapshot->plan.problems.items;
+        return FAIL(EINVAL, VIEWS_FOLDER "/model cannot be opened while there are problems: %s: %s",
+                    problem->path, problem->message);
+    }
+    if (file->shard && !shard_check_intact(file->shard))
+        return false;
+    file->file.whole = file->shard;
+    pin_contents(file);
+    /* Staged files that went before they were pinned cannot be read any more. */
+    if (file->laid && !snapshot_is_current(file->snapshot, vfs->ws))
+        return FAIL_CODE(ESTALE);
+    return true;
+}
+
 struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode)
 {
     struct model_file *file = find_file(vfs, inode->kind, inode->name);
     if (!file)
         return NULL;
-    const struct problem *problem = file->snapshot->plan.problems.items;
-    file->file.inode = inode;
-    if (inode_of(vfs, inode->name, file).key != inode->key) {
-        (void)FAIL_CODE(ESTALE);
-    } else if (!file->laid && !file->text && !file->shard) {
-        error_set(EINVAL, VIEWS_FOLDER "/model cannot be opened while there are problems: %s: %s",
-                  problem->path, problem->message);
-    } else if (!file->shard || shard_check_intact(file->shard)) {
-        file->file.whole = file->shard;
-        hold_contents(file, true);
-        /* Staged files that went before they were held cannot be read any more. */
-        if (!file->laid || snapshot_is_current(file->snapshot, vfs->ws))
-            return &file->file;
-        (void)FAIL_CODE(ESTALE);
-    }
+    if (begin_reading(vfs, inode, file))
+        return &file->file;
     close_file(&file->file);
     return NULL;
 }

@@ -1,4 +1,6 @@
 /* Looking up and listing the names below .as, but for those of the whole model. */
+#include <assert.h>
+
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/report.h"
@@ -72,10 +74,11 @@ static void mirrored_free(struct mirrored *mirrored)
 }
 #define AUTO_MIRRORED CLEANUP(mirrored_free)
 
-/* Needs the lock. Fails with ENOENT if the node does not show there. */
+/* Fails with ENOENT if the node does not show there. */
 static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
                         const struct view_format *format, struct node *node)
 {
+    assert(thread_has_lock());
     const struct draft *draft = &vfs->ws->draft;
     char target[PATH_MAX];
     if (node_is(node, FACE_FOLDER) && folder_holds_tensors(draft, node)) {
@@ -97,10 +100,11 @@ static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
     return true;
 }
 
-/* Needs the lock. A part of a tie is a file, and no symlink. */
+/* A part of a tie is a file, and no symlink. */
 static bool mirror_part(struct mirrored *mirrored, struct vfs *vfs,
                         const struct view_format *format, struct node *named, const char *selector)
 {
+    assert(thread_has_lock());
     const struct draft *draft = &vfs->ws->draft;
     const struct node *data = tree_follow(&draft->tree, named);
     if (!data || node_role(draft, data) != ROLE_DATA || node_role(draft, named) != ROLE_DATA)
@@ -127,7 +131,8 @@ static bool measure(struct mirrored *mirrored, struct vfs *vfs)
         return false;
     if (!sighting_select(tensor, mirrored->inode.name, &slice)) {
         /* The log gets the cause. Creating the file is refused, so no tensor gets such a name. */
-        last_error()->code = last_error()->code == EINVAL ? ENOENT : last_error()->code;
+        if (last_error()->code == EINVAL)
+            last_error()->code = ENOENT;
         return false;
     }
     if (!mirrored->inode.format->size(&slice.part, &size))
@@ -170,10 +175,10 @@ static bool is_hidden(struct vfs *vfs, const struct view_inode *folder, const ch
     return hidden;
 }
 
-/* Needs the lock. */
 static bool mirror_named(struct mirrored *mirrored, struct vfs *vfs,
                          const struct view_inode *folder, const char *name, PATH_OUT(selector))
 {
+    assert(thread_has_lock());
     const struct draft *draft = &vfs->ws->draft;
     struct view_place place = place_in(folder, name);
     struct node *node = tree_child(&draft->tree, folder->node, name);
@@ -181,7 +186,8 @@ static bool mirror_named(struct mirrored *mirrored, struct vfs *vfs,
         return mirror_node(mirrored, vfs, folder->format, node);
     if (is_hidden(vfs, folder, name))
         return FAIL_CODE(ENOENT);
-    if ((node = place_part(draft, place, selector)))
+    node = place_part(draft, place, selector);
+    if (node)
         return mirror_part(mirrored, vfs, place.format, node, selector);
     return mirror_node(mirrored, vfs, place.format, place_tensor(draft, place));
 }
@@ -203,7 +209,9 @@ static bool lookup_in_format(struct vfs *vfs, const struct view_inode *folder, c
     if (found && measure(&mirrored, vfs))
         return view_hand_out(vfs, &mirrored.inode, entry);
     /* A tensor with a problem has no view, and writing one is a way to mend it. */
-    return last_error()->code == EINVAL && FAIL_CODE(ENOENT);
+    if (last_error()->code == EINVAL)
+        return FAIL_CODE(ENOENT);
+    return false;
 }
 
 /* ENOENT for tensors.jsonl and summary.txt, which take more than the lock. */
@@ -269,10 +277,11 @@ static void list_top(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *co
     }
 }
 
-/* Needs the lock. Fails with ENOENT also for a view that an input hides. */
+/* Fails with ENOENT also for a view that an input hides. */
 static bool mirror_listed(struct mirrored *mirrored, struct vfs *vfs,
                           const struct view_inode *folder, struct node *node, PATH_OUT(name))
 {
+    assert(thread_has_lock());
     const struct draft *draft = &vfs->ws->draft;
     const struct view_format *format = folder->format;
     /* A NAME.json stands for the second file of its tensor. */

@@ -1,4 +1,6 @@
 /* Reading one tensor's view. An open view keeps the bytes that the tensor had then. */
+#include <assert.h>
+
 #include "draft/roles.h"
 #include "vfs/view_part.h"
 #include "vfs/views.h"
@@ -14,15 +16,22 @@ struct tensor_file {
     struct tensor_reader tensor;
 };
 
+static bool render(struct tensor_file *open, struct buf *rendered)
+{
+    const struct view_inode *inode = open->file.inode;
+    if (!inode->format->render(&open->tensor, rendered) || !buf_ok(rendered))
+        return false;
+    if (rendered->length != (size_t)inode->attributes.st_size)
+        return FAIL(EIO, "a %s view came out at the wrong size", inode->format->folder);
+    return true;
+}
+
 static bool read_rendered(struct tensor_file *open, uint64_t offset, struct read_sink *sink)
 {
     struct view_inode *inode = open->file.inode;
     struct buf *rendered = &inode->rendered;
     pthread_mutex_lock(&inode->render_lock);
-    bool ok = rendered->length ||
-              (inode->format->render(&open->tensor, rendered) && buf_ok(rendered) &&
-               (rendered->length == (size_t)inode->attributes.st_size ||
-                FAIL(EIO, "a %s view came out at the wrong size", inode->format->folder)));
+    bool ok = rendered->length || render(open, rendered);
     if (ok)
         memcpy(sink->bytes, rendered->data + offset, sink->size);
     else
@@ -35,9 +44,12 @@ static bool read_view(struct view_file *file, uint64_t offset, struct read_sink 
 {
     struct tensor_file *open = (struct tensor_file *)file;
     const struct view_format *format = file->inode->format;
-    return (sink->bytes = mem_alloc(sink->size)) &&
-           (format->read ? format->read(&open->tensor, sink->bytes, sink->size, offset)
-                         : read_rendered(open, offset, sink));
+    sink->bytes = mem_alloc(sink->size);
+    if (!sink->bytes)
+        return false;
+    if (format->read)
+        return format->read(&open->tensor, sink->bytes, sink->size, offset);
+    return read_rendered(open, offset, sink);
 }
 
 static void close_view(struct view_file *file)
@@ -56,9 +68,9 @@ static void close_view(struct view_file *file)
     free(open);
 }
 
-/* Needs the lock. */
 static bool capture(struct tensor_file *open, const struct draft *draft)
 {
+    assert(thread_has_lock());
     const struct view_inode *inode = open->file.inode;
     if (node_role(draft, inode->node) != ROLE_DATA)
         return FAIL_CODE(ESTALE);

@@ -1,5 +1,7 @@
 #include "workspace/command.h"
 
+#include <assert.h>
+
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/text.h"
@@ -11,6 +13,7 @@
 /* A file that has been removed is in nobody's way. */
 static const struct node *find_writer(const struct workspace *ws)
 {
+    assert(thread_has_gate());
     VEC_EACH (writer, &ws->writers)
         if ((*writer)->node->parent)
             return (*writer)->node;
@@ -43,7 +46,9 @@ bool command_check_no_writer(const struct workspace *ws)
     if (!writer)
         return true;
     const char *path = node_path(writer, &arena);
-    return path && FAIL(EBUSY, "%s is still open or mapped for writing; close it first", path);
+    if (!path)
+        return false;
+    return FAIL(EBUSY, "%s is still open or mapped for writing; close it first", path);
 }
 
 bool command_check_may_edit(const struct workspace *ws)

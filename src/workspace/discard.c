@@ -17,8 +17,13 @@ void discard_result_free(struct discard_result *result)
 static bool add_restored(struct discard_result *result, const char *name, const char *from)
 {
     struct restored_name copy = {arena_strdup(&result->arena, name)};
-    if (!copy.name || (from && !(copy.from = arena_strdup(&result->arena, from))))
+    if (!copy.name)
         return false;
+    if (from) {
+        copy.from = arena_strdup(&result->arena, from);
+        if (!copy.from)
+            return false;
+    }
     return VEC_PUSH(&result->names.restored, copy);
 }
 

@@ -11,11 +11,15 @@
 
 static bool open_locked(struct draft *draft, struct node *node)
 {
+    assert(thread_has_lock_exclusively());
     if (!node->open) {
         if (!node->parent)
             return FAIL_CODE(ESTALE);
         AUTO_BYTES struct bytes *bytes = face_bytes(&node->face, draft->source);
-        if (!bytes || !(node->open = mem_zeroed(1, sizeof *node->open)))
+        if (!bytes)
+            return false;
+        node->open = mem_zeroed(1, sizeof *node->open);
+        if (!node->open)
             return false;
         node->open->bytes = bytes_hold(bytes);
     }
@@ -25,6 +29,7 @@ static bool open_locked(struct draft *draft, struct node *node)
 
 static void close_locked(struct draft *draft, struct node *node)
 {
+    assert(thread_has_lock_exclusively());
     if (--node->open->opens == 0) {
         draft_retire(draft, node->open->bytes);
         free(node->open);

@@ -35,7 +35,9 @@ struct source *open_source(const char *given, struct checkpoint_options options)
     locks_wait_for_commit(path);
     cut_off_recover_model(path, NULL);
     AUTO_SOURCE struct source *source = source_open_with(path, options);
-    if (!source || (names_a_folder(given) && !note_other_models(source, options.variant)))
+    if (!source)
+        return NULL;
+    if (names_a_folder(given) && !note_other_models(source, options.variant))
         return NULL;
     return source_ref(source);
 }
@@ -62,12 +64,21 @@ static bool find_stage_of_folder(struct workspace *ws)
     return workspace_locate_stage(ws);
 }
 
-/* At the mount, so that a wrong path is refused at once and not at the first edit. */
 static bool make_stage_parent(const char *given)
 {
     char path[PATH_MAX];
-    return path_is_folder(given) ||
-           (path_in_real_folder(path, given) && io_make_folder(path, 0700) && io_sync_parent(path));
+    if (path_is_folder(given))
+        return true;
+    return path_in_real_folder(path, given) && io_make_folder(path, 0700) && io_sync_parent(path);
+}
+
+static bool find_stage_parent(struct workspace *ws, const struct opening *opening)
+{
+    const char *given = opening->options.stage;
+    /* A mount makes it now, so that a wrong path is refused at once and not at the first edit. */
+    if (opening->purpose == OPEN_TO_MOUNT && !make_stage_parent(given))
+        return false;
+    return path_real(ws->stage_parent, given) || path_in_real_folder(ws->stage_parent, given);
 }
 
 static bool find_places(struct workspace *ws, struct opening *opening)
@@ -77,18 +88,16 @@ static bool find_places(struct workspace *ws, struct opening *opening)
     ws->folder_was_named = names_a_folder(opening->source);
     /* Edits for an output can have been staged only under -o repair, if the index is missing. */
     bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
-    if (!(repairing ? locate_model_to_repair : locate_variant)(ws->model, opening->source,
-                                                               options->checkpoint.variant))
+    const char *variant = options->checkpoint.variant;
+    bool located = repairing ? locate_model_to_repair(ws->model, opening->source, variant)
+                             : locate_variant(ws->model, opening->source, variant);
+    if (!located)
         return false;
     opening->failure = FAILED_PLACE;
     if (options->output && !path_in_real_folder(ws->output, options->output))
         return FAIL_IN("output=%s", options->output);
-    if (options->stage && !options->read_only) {
-        if ((opening->purpose == OPEN_TO_MOUNT && !make_stage_parent(options->stage)) ||
-            !(path_real(ws->stage_parent, options->stage) ||
-              path_in_real_folder(ws->stage_parent, options->stage)))
-            return FAIL_IN("stage=%s", options->stage);
-    }
+    if (options->stage && !options->read_only && !find_stage_parent(ws, opening))
+        return FAIL_IN("stage=%s", options->stage);
     return workspace_locate_stage(ws) && pick_model_with_edits(ws) && find_stage_of_folder(ws);
 }
 
@@ -118,7 +127,7 @@ static bool may_replace(const char *path, bool has_edits)
     return access(folder, W_OK) == 0 || FAIL(EROFS, "you may not write in %s", folder);
 }
 
-/* For the reason in the last error. Staged edits must not be passed over in silence. */
+/* The last error gives the reason. Staged edits must not be passed over in silence. */
 static bool fall_back_to_reading(struct workspace *ws, const struct opening *opening,
                                  const char *advice)
 {
@@ -157,7 +166,7 @@ static bool take_locks(struct workspace *ws, const struct opening *opening)
     return !*ws->output || locks_take(&ws->locks, ws->output);
 }
 
-/* By its name, since other models may have joined it in its folder. */
+/* The model is found by its name, since others may have joined it in its folder. */
 static bool locate_output(const struct workspace *ws, const struct journal_head *head,
                           PATH_OUT(model))
 {
@@ -202,16 +211,15 @@ static bool check_output(struct workspace *ws, const struct opening *opening,
     if (!*ws->output)
         return true;
     ws->output_pending = swap_can_create(ws->output);
-    if (!ws->output_pending && !head->on_output &&
-        (head->present || opening->purpose != OPEN_TO_MANAGE))
-        return head->present
-                   ? FAIL(
-                         EEXIST,
-                         "the output %s has appeared since edits were staged for it; remove it, or "
-                         "save them elsewhere with `stfs commit SOURCE -o stage=%s,output=PATH`",
-                         ws->output, ws->stage.folder)
-                   : FAIL(EEXIST, "the output %s exists already; remove it, or choose another",
-                          ws->output);
+    bool is_in_the_way = !ws->output_pending && !head->on_output;
+    if (is_in_the_way && head->present)
+        return FAIL(EEXIST,
+                    "the output %s has appeared since edits were staged for it; remove it, or "
+                    "save them elsewhere with `stfs commit SOURCE -o stage=%s,output=PATH`",
+                    ws->output, ws->stage.folder);
+    if (is_in_the_way && opening->purpose != OPEN_TO_MANAGE)
+        return FAIL(EEXIST, "the output %s exists already; remove it, or choose another",
+                    ws->output);
     if (is_rescuing(ws, opening))
         return true;
     path_folder(folder, ws->output);
@@ -306,8 +314,13 @@ static bool check_checkpoint(struct workspace *ws, const struct opening *opening
     bool is_never_written = source->is_checkpoint || source_is_dequantised(source);
     if (!is_never_written || ws->options.read_only || ws->output_pending)
         return true;
-    (source->is_checkpoint ? fail_as_checkpoint : fail_as_dequantised)(source->path);
-    return !is_own_output && fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
+    if (source->is_checkpoint)
+        fail_as_checkpoint(source->path);
+    else
+        fail_as_dequantised(source->path);
+    if (is_own_output)
+        return false;
+    return fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
 /* Staged edits refer to the dtypes as they were spelled, so only a conversion changes those. */
@@ -336,7 +349,8 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
 {
     char path[PATH_MAX];
     bool from_output = *ws->output && !ws->output_pending;
-    if (!(from_output ? locate_output(ws, head, path) : path_copy(path, ws->model)))
+    bool located = from_output ? locate_output(ws, head, path) : path_copy(path, ws->model);
+    if (!located)
         return false;
     ws->options.checkpoint.as_released = head->as_released;
     AUTO_SOURCE struct source *source = open_locked(ws, opening, path);

@@ -40,9 +40,10 @@ static bool is_swap_file(const char *name)
 /* Makes, below `path`, the folders that lead to `folder`, and leaves the last of them in `path`. */
 static bool make_folders(PATH_OUT(path), const struct node *folder)
 {
-    if (folder->parent &&
-        !(make_folders(path, folder->parent) && path_join(path, path, folder->name)))
-        return false;
+    if (folder->parent) {
+        if (!make_folders(path, folder->parent) || !path_join(path, path, folder->name))
+            return false;
+    }
     if (path_is_folder(path))
         return true;
     return path_unused(path, path) && io_make_folder(path, 0700) && io_sync_parent(path);
@@ -90,11 +91,20 @@ static bool write_out(const struct rescue *rescue, const struct node *node, stru
     return copy_out(bytes, path);
 }
 
+/* Turns `path` into a free place for `name` in the folder PATH.unsaved, and makes its folders. */
+static bool place_in_unsaved(PATH_OUT(path), const struct node *folder, const char *name)
+{
+    if (!path_format(path, "%s.unsaved", path) || !make_folders(path, folder))
+        return false;
+    return path_join(path, path, name) && path_unused(path, path);
+}
+
 static bool save_if_of_worth(const struct rescue *rescue, const struct node *node)
 {
     AUTO_BYTES struct bytes *bytes = NULL;
     if (node->face.kind == FACE_FILE) {
-        if (!(bytes = face_bytes(&node->face, rescue->ws->draft.source)))
+        bytes = face_bytes(&node->face, rescue->ws->draft.source);
+        if (!bytes)
             return false;
         if (!bytes_size(bytes) || (rescue->source_stays && !node->face.bytes))
             return true;
@@ -102,8 +112,7 @@ static bool save_if_of_worth(const struct rescue *rescue, const struct node *nod
     if (is_swap_file(node->name))
         return true;
     char path[PATH_MAX];
-    if (!path_format(path, "%s.unsaved", rescue->target) || !make_folders(path, node->parent) ||
-        !path_join(path, path, node->name) || !path_unused(path, path))
+    if (!path_copy(path, rescue->target) || !place_in_unsaved(path, node->parent, node->name))
         return false;
     if (!write_out(rescue, node, bytes, path) || !io_sync_parent(path))
         return false;
@@ -164,10 +173,9 @@ bool scratch_evacuate_stage(struct workspace *ws)
 {
     char path[PATH_MAX];
     /* A stage in a place of its own may be on another disk, so it stays there. */
-    if (!(*ws->stage_parent ? path_copy(path, ws->stage.folder) : workspace_target(ws, path)))
-        return false;
-    if (!path_format(path, "%s.unsaved", path) || !make_folders(path, ws->draft.tree.root) ||
-        !path_join(path, path, "stage") || !path_unused(path, path))
+    bool located =
+        *ws->stage_parent ? path_copy(path, ws->stage.folder) : workspace_target(ws, path);
+    if (!located || !place_in_unsaved(path, ws->draft.tree.root, "stage"))
         return false;
     if (!io_rename_new(ws->stage.folder, path) || !io_sync_parent(path))
         return false;

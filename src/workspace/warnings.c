@@ -15,9 +15,12 @@ void report_faults(const struct source *source)
         notice("%s", *line);
     for (enum fault_kind kind = FAULT_KINDS; kind--;) {
         total += source->fault_counts[kind];
-        VEC_EACH (fault, &source->faults)
-            if (fault->kind == kind && shown < FAULTS_SHOWN && ++shown)
-                notice("%s%s", kind == FAULT_DATA_MISSING ? "" : "warning: ", fault->message);
+        VEC_EACH (fault, &source->faults) {
+            if (fault->kind != kind || shown == FAULTS_SHOWN)
+                continue;
+            notice("%s%s", kind == FAULT_DATA_MISSING ? "" : "warning: ", fault->message);
+            shown++;
+        }
     }
     if (total > shown)
         notice("and %zu more, which `stfs check` lists", total - shown);
@@ -44,9 +47,11 @@ void warn_of_lone_shard(const char *model)
         return;
     VEC_EACH (name, &listing.names) {
         AUTO_BUF struct buf text = {0};
-        if (is_index_of_any_format(*name) && path_join(path, folder, *name) &&
-            !mounts_lie_behind(path) && io_slurp(path, INDEX_LIMIT, &text) &&
-            strstr(text.data, quoted.data))
+        if (!is_index_of_any_format(*name) || !path_join(path, folder, *name))
+            continue;
+        if (mounts_lie_behind(path) || !io_slurp(path, INDEX_LIMIT, &text))
+            continue;
+        if (strstr(text.data, quoted.data))
             notice("warning: this is one shard of %s, an index that goes stale if you add, remove, "
                    "rename or resize tensors here; mount the folder to keep it right",
                    *name);

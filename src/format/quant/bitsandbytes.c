@@ -1,5 +1,6 @@
 /* The schemes of bitsandbytes, which its tensors alone describe. */
 #include "format/quant/scheme.h"
+#include "format/stored.h"
 
 enum { RANK_LIMIT = 8 };
 
@@ -70,7 +71,7 @@ bool describe_bnb_int8(struct finding *finding)
     uint8_t layout = 0;
     if (format && format->size != sizeof layout)
         return misfit(format);
-    if (format && !source_read(finding->source, format, &layout, sizeof layout, 0))
+    if (format && !stored_read(finding->source, format, &layout, sizeof layout, 0))
         return false;
     if (layout)
         return FAIL(EINVAL, "stfs does not know the layout of bitsandbytes with weight_format %u",

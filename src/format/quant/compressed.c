@@ -4,6 +4,7 @@
  */
 #include "base/bytes.h"
 #include "format/quant/scheme.h"
+#include "format/stored.h"
 
 enum { RANK_LIMIT = 8, NV_BLOCK = 16, MX_BLOCK = 32 };
 
@@ -66,7 +67,7 @@ static bool read_shape(struct finding *finding)
     if (stored->spec.dtype->kind != KIND_SIGNED || rank > RANK_LIMIT || !rank ||
         spec_count(&stored->spec) != rank)
         return misfit(stored);
-    if (!source_read(finding->source, stored, bytes, rank * width, 0))
+    if (!stored_read(finding->source, stored, bytes, rank * width, 0))
         return false;
     for (size_t i = 0; i < rank; i++) {
         shape[i] = load_little_endian(bytes + i * width, width);

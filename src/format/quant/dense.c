@@ -97,7 +97,9 @@ bool dense_replace_groups(struct source *source, const struct dtype *dtype)
     }
     source->dense = dense;
     source->index_damaged = true;
-    return (replace_tensors(source, dense) && drop_markers(source)) || fail_to_dequantise(source);
+    if (!replace_tensors(source, dense) || !drop_markers(source))
+        return fail_to_dequantise(source);
+    return true;
 }
 
 void dense_free(struct dense *dense)

@@ -3,7 +3,8 @@
 #include <assert.h>
 #include <endian.h>
 
-#include "format/tamper.h"
+#include "format/shard.h"
+#include "format/stored.h"
 #include "tensor/convert.h"
 
 enum { WORD = 4, TILE_ROWS = 128, TILE_COLUMNS = 4, TILE_SIZE = TILE_ROWS * TILE_COLUMNS };
@@ -54,7 +55,7 @@ static bool read_unchecked(const struct source *source, const struct tensor *ten
 {
     assert(offset <= tensor->size && size <= tensor->size - offset);
     if (!tensor_lies_in_file(tensor))
-        return source_read(source, tensor, data, size, offset);
+        return stored_read(source, tensor, data, size, offset);
     return file_read(source->shards.items[tensor->shard].file, data, size, tensor->offset + offset);
 }
 
@@ -301,7 +302,7 @@ uint32_t *read_indices(const struct source *source, const struct tensor *tensor,
                        size_t count)
 {
     uint32_t *indices = mem_alloc(count * sizeof *indices);
-    if (!indices || !source_read(source, tensor, indices, count * WORD, first * WORD)) {
+    if (!indices || !stored_read(source, tensor, indices, count * WORD, first * WORD)) {
         free(indices);
         return NULL;
     }

@@ -1,7 +1,7 @@
 #include "format/quant/read.h"
 
 #include "format/quant/tile.h"
-#include "format/tamper.h"
+#include "format/shard.h"
 
 /* The most elements in a tile that serves one read, and the most columns in any tile. */
 #define TILE_ELEMENTS (512 * KIB)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "format/quant/plane.h"
+#include "format/stored.h"
 
 #define STATE_LIMIT MIB
 /* With indices, a tile needs the scales of whole rows. */
@@ -68,7 +69,7 @@ bool read_settings_in(const struct finding *finding, const struct tensor *tensor
     if (tensor->spec.dtype->id != DTYPE_U8 || !size || tensor->size > STATE_LIMIT)
         return misfit(tensor);
     char *text = arena_alloc(&settings->arena, size);
-    if (!text || !source_read(finding->source, tensor, text, size, 0))
+    if (!text || !stored_read(finding->source, tensor, text, size, 0))
         return false;
     return settings_read(settings, (struct json_span){text, size}) ||
            FAIL_IN("\"%.300s\"", tensor->name);

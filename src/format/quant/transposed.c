@@ -1,6 +1,6 @@
 #include "format/quant/transposed.h"
 
-#include "format/tamper.h"
+#include "format/shard.h"
 
 /* A band costs a read for each of its columns, however few rows it has. */
 #define BAND_SIZE (8 * MIB)

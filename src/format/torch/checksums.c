@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "format/component.h"
+#include "format/shard.h"
 #include "format/torch/zip.h"
 
 #define CHUNK_SIZE MIB

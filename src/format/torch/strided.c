@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "base/bytes.h"
-#include "format/tamper.h"
+#include "format/shard.h"
 
 /* A transpose costs a read per column however few rows are wanted, so many are gathered at once. */
 #define WINDOW_SIZE (8 * MIB)

@@ -1,0 +1,56 @@
+#include "merge/merging.h"
+
+bool merging_blame(struct merging *merging, enum merge_failure failure)
+{
+    if (last_error()->code != ENOMEM && last_error()->code != EINTR)
+        merging->result->failure = failure;
+    return false;
+}
+
+static bool check_whole(const struct source *source)
+{
+    VEC_EACH (fault, &source->faults)
+        if (fault->kind == FAULT_DATA_MISSING || fault->kind == FAULT_UNREPRESENTABLE)
+            return FAIL(EINVAL, "%s: %s; `stfs check` says more", source->path, fault->message);
+    return true;
+}
+
+struct source *merging_open(struct merging *merging, const char *path)
+{
+    /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
+    AUTO_SOURCE struct source *source = source_open_with(path, merging->options);
+    if (source && check_whole(source))
+        return source_ref(source);
+    merging_blame(merging, MERGE_UNREADABLE);
+    return NULL;
+}
+
+bool merging_check_dense(struct merging *merging, bool only_chosen)
+{
+    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
+        if (merging->named[i].role == QUANTISED_NOT || (only_chosen && !merging->chosen[i]))
+            continue;
+        error_set(EINVAL,
+                  "TARGET is quantised (\"%s\"), and its stored values cannot be merged; open it "
+                  "with -o dequantize,output=PATH",
+                  merging->named[i].name);
+        return merging_blame(merging, MERGE_REFUSED);
+    }
+    return true;
+}
+
+struct bytes *merging_bytes(const struct merging *merging, size_t position)
+{
+    struct bytes *bytes = merging->outcomes[position].bytes;
+    return bytes ? bytes_ref(bytes)
+                 : planned_bytes(&merging->plan, &merging->plan.tensors.items[position]);
+}
+
+bool merging_set(struct merging *merging, size_t position, struct bytes *bytes)
+{
+    if (!bytes)
+        return FAIL_IN("%s", merging->plan.tensors.items[position].path);
+    bytes_unref(merging->outcomes[position].bytes);
+    merging->outcomes[position].bytes = bytes;
+    return true;
+}
