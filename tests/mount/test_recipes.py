@@ -32,7 +32,8 @@ def rename(model):
 
 def copy_layer(model):
     for part in LAYER:
-        model[f"layers.2.{part}"] = make_model("donor")[f"layers.1.{part}"]
+        for layer in (0, 1):
+            model[f"layers.{layer + 1}.{part}"] = make_model("donor")[f"layers.{layer}.{part}"]
 
 
 def add(model):
@@ -67,10 +68,10 @@ def mend(model):
 
 EFFECTS = {
     "Strip tensors by prefix": strip,
-    "Rename a prefix": rename,
-    "Copy a layer from another model": copy_layer,
+    "Move tensors as folders": rename,
+    "Graft a layer from another model": copy_layer,
     "Add a tensor": add,
-    "Grow an embedding": grow,
+    "Pad an embedding with zeros": grow,
     "Reshape a tensor": reshape,
     "Edit the metadata": edit_metadata,
     "Tie two weights": tie,
@@ -80,8 +81,9 @@ EFFECTS = {
 
 
 def test_every_recipe_has_a_judge():
-    on_real_models = (Path(__file__).parents[1] / "torch" / "test_surgery.py").read_text()
-    assert [each for each in read_recipes() if f'"{each}"' not in on_real_models] == list(EFFECTS)
+    judges = Path(__file__).with_name("test_recipe_jobs.py").read_text()
+    judges += (Path(__file__).parents[1] / "torch" / "test_surgery.py").read_text()
+    assert {each for each in read_recipes() if f'"{each}"' not in judges} == set(EFFECTS)
 
 
 @pytest.mark.parametrize("heading", EFFECTS)

@@ -1,12 +1,14 @@
 """Runs the recipes for GPT-2 in docs/recipes.md as printed. The same job in torch is the judge."""
 
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 from support.recipes import read_recipes
@@ -19,7 +21,7 @@ TOKENS = torch.tensor([[464, 3139, 286, 4881, 318]])
 def gpt2(folder):
     (folder / "mnt").mkdir()
     (folder / "gpt2").mkdir()
-    for name in ("config.json", "model.safetensors"):
+    for name in ("config.json", "model.safetensors", "tokenizer.json"):
         shutil.copyfile(hf_hub_download(MODEL, name), folder / "gpt2" / name)
     return folder / "gpt2"
 
@@ -109,3 +111,13 @@ def test_change_a_prefix(stfs, gpt2, original):
     renamed = load_file(gpt2 / "model.safetensors").keys()
     assert {f"transformer.{name}" for name in renamed} == names
     assert_logits(load(gpt2), logits(original))
+
+
+def test_grow_a_vocabulary(stfs, gpt2, original):
+    stfs.environment["PATH"] = f"{Path(sys.executable).parent}:{stfs.environment['PATH']}"
+    follow(stfs, gpt2, "Grow a vocabulary")
+    tokenizer = AutoTokenizer.from_pretrained(gpt2)
+    assert tokenizer.encode("<user><bot>") == [50257, 50258]
+    like = tokenizer.convert_tokens_to_ids(["user", "bot"])
+    before = logits(original)
+    assert_logits(load(gpt2), torch.cat([before, before[..., like]], -1))
