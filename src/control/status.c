@@ -10,7 +10,9 @@ static void add_tensors_text(struct buf *out, const struct plan *plan, bool fold
         if (!tensor->was)
             rows_add(&rows, (struct fold_entry){tensor->name});
     buf_rows(out, (struct row_style){"added", fold}, &rows);
-    buf_name_rows(out, (struct row_style){"removed", fold}, &plan->removed);
+    VEC_EACH (name, &plan->removed)
+        rows_add(&rows, (struct fold_entry){*name});
+    buf_moves(out, (struct row_style){"removed", fold}, &rows, plan->source);
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_renamed(tensor))
             rows_add(&rows, (struct fold_entry){tensor->was->name, tensor->name});

@@ -168,7 +168,9 @@ void buf_differences_text(struct buf *out, const struct differences *found, bool
     const struct comparison *shown = fold ? &found->net : &found->by_name;
     AUTO_ROWS struct rows rows = {0};
     buf_name_rows(out, (struct row_style){"added", fold}, &shown->added);
-    buf_name_rows(out, (struct row_style){"removed", fold}, &shown->removed);
+    VEC_EACH (name, &shown->removed)
+        rows_add(&rows, (struct fold_entry){*name});
+    buf_moves(out, (struct row_style){"removed", fold}, &rows, found->before);
     VEC_EACH (move, &found->net.moved)
         rows_add(&rows, (struct fold_entry){move->before->name, move->after->name});
     buf_moves(out, (struct row_style){"moved", fold, " -> "}, &rows, found->before);

@@ -4,20 +4,27 @@
 
 /* A name, and how it changes: its first `stem` bytes become the first `to_stem` bytes of `to`. */
 struct move {
-    const char *name, *to; /* `to` is NULL if it stays */
+    const char *name, *to; /* `to` is NULL if it stays, or is removed */
     size_t stem, to_stem;
+    bool stays;
 };
 typedef VEC(struct move) move_list;
 
 static struct move describe(const char *name, const char *to)
 {
+    if (!to)
+        return (struct move){name};
     struct stems stems = stems_of_move(name, to);
     return (struct move){name, to, stems.from, stems.to};
 }
 
 static bool is_same_move(const struct move *a, const struct move *b)
 {
-    if (!a->to || !b->to || a->stem != b->stem || a->to_stem != b->to_stem)
+    if (a->stays || b->stays)
+        return false;
+    if (!a->to || !b->to)
+        return !a->to && !b->to;
+    if (a->stem != b->stem || a->to_stem != b->to_stem)
         return false;
     return memcmp(a->name, b->name, a->stem) == 0 && memcmp(a->to, b->to, a->to_stem) == 0;
 }
@@ -34,9 +41,11 @@ static bool list_all(move_list *all, const struct rows *moves, const string_list
         if (!map_add(&moved, entry->name, 0, NULL) ||
             !VEC_PUSH(all, describe(entry->name, entry->to)))
             return false;
-    VEC_EACH (name, names)
-        if (map_get(&moved, *name) == NOT_FOUND && !VEC_PUSH(all, (struct move){*name}))
+    VEC_EACH (name, names) {
+        struct move staying = {*name, .stays = true};
+        if (map_get(&moved, *name) == NOT_FOUND && !VEC_PUSH(all, staying))
             return false;
+    }
     VEC_SORT(all, compare_names);
     return true;
 }
@@ -90,7 +99,8 @@ static void add_stretch(struct rows *rows, const struct stretch *stretch)
         struct fold_entry entry = {move->name, move->to};
         if (next - move > 1) {
             entry.name = pattern_of(move->name, length, rows);
-            entry.to = pattern_of(move->to, length - move->stem + move->to_stem, rows);
+            if (move->to)
+                entry.to = pattern_of(move->to, length - move->stem + move->to_stem, rows);
         }
         rows_add(rows, entry);
     }
@@ -112,7 +122,7 @@ void buf_moves_among(struct buf *out, struct row_style style, struct rows *moves
             end++;
         struct stretch stretch = {items + first, items + end, first ? items + first - 1 : NULL,
                                   end < all.count ? items + end : NULL};
-        if (items[first].to)
+        if (!items[first].stays)
             add_stretch(&patterns, &stretch);
     }
     buf_rows(out, style, &patterns);

@@ -5,8 +5,8 @@
 #include "listing/rows.h"
 
 /*
- * As buf_rows(), for rows that each lead from a `name` of `source` to another. A `*` is used only
- * where every tensor of the source that it matches has moved in that way.
+ * As buf_rows(), for rows that each lead from a `name` of `source` to another, or to none if it is
+ * removed. A `*` is used only where every tensor of the source that it matches has gone that way.
  */
 void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
                const struct source *source);

@@ -27,8 +27,7 @@ def test_a_renumbering(diff, model):
             name = f"model.layers.{{}}.{part}.weight"
             after.rename(name.format(layer), name.format(layer - 1))
     assert diff(model, after, "--fold") == [
-        "removed model.layers.5.mlp.up.weight",
-        "removed model.layers.5.norm.weight",
+        "removed model.layers.5.*",
         "moved model.layers.{6..11}.* -> model.layers.{5..10}.*",
         "summary 12 moved, 2 removed, 11 the same",
     ]
@@ -48,7 +47,7 @@ def test_what_all_layers_have_alike_moves_only_with_its_whole_layer(diff):
 
     before = stack([10, 11, 12, 13], [20, 21, 22, 23])
     assert diff(before, stack([10, 12, 13], [20, 22, 23]), "--fold") == [
-        *(f"removed h.1.{part}" for part in ("mask", "w", "b")),
+        "removed h.1.*",
         "moved h.{2..3}.* -> h.{1..2}.*",
         "summary 6 moved, 3 removed, 3 the same",
     ]

@@ -21,8 +21,7 @@ def folded(stfs, *arguments):
 def test_a_renumbering_takes_one_line(stfs, mnt):
     mnt.sh(DROP_LAYER_5)
     assert folded(stfs, "status", mnt) == [
-        "removed model.layers.5.mlp.up.weight",
-        "removed model.layers.5.norm.weight",
+        "removed model.layers.5.*",
         "renamed model.layers.{6..11}.* -> model.layers.{5..10}.*",
     ]
     assert len(lines(stfs.run("status", mnt).stdout)) == 14
@@ -124,3 +123,12 @@ def test_saving_in_place_has_json(stfs, source):
 def test_umount_says_what_it_discards_in_json(mnt):
     mnt.sh("rm embed.*")
     assert json.loads(mnt.umount("--json", "--discard").stdout)["restored"] == ["embed.weight"]
+
+
+def test_a_star_stands_only_for_what_is_all_removed(stfs, source):
+    mnt = stfs.mount(source)
+    mnt.sh("rm model.layers.{1,2}.* model.layers.10.norm.*")
+    assert [line for line in folded(stfs, "status", mnt) if line.startswith("removed")] == [
+        "removed model.layers.{1..2}.*",
+        "removed model.layers.10.norm.weight",
+    ]
