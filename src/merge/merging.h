@@ -16,6 +16,7 @@ struct merging {
     struct checkpoint_options options;
     bool dry_run;
     struct merge_result *result;
+    const struct choice *choice;
     struct plan plan;
     struct arena arena;
 

@@ -2,6 +2,7 @@
 #include "merge/other.h"
 
 #include "base/report.h"
+#include "draft/globs.h"
 #include "tensor/convert.h"
 
 /* A tied name stands in the metadata, with the name under which the bytes are stored. */
@@ -35,6 +36,14 @@ static bool check_match(const struct source *source, const struct tensor *match,
                 spec_label(&match->spec).text, source->path, spec_label(own->spec).text);
 }
 
+static bool looks_like_adapter(const struct source *source)
+{
+    VEC_EACH (tensor, &source->tensors)
+        if (strstr(tensor->name, ".lora_"))
+            return true;
+    return false;
+}
+
 static bool check_matches(const struct other *other, const struct merging *merging)
 {
     struct error first;
@@ -46,6 +55,8 @@ static bool check_matches(const struct other *other, const struct merging *mergi
     if (!misfits)
         return true;
     *last_error() = first;
+    if (looks_like_adapter(other->source))
+        return FAIL_HINT("it looks like an adapter, so put --lora before it");
     if (misfits > 1)
         error_append("%zu more do%s not fit either", misfits - 1, misfits > 2 ? "" : "es");
     return FAIL_HINT("leave such tensors out with --except, or rename them first");
@@ -80,21 +91,27 @@ static bool report_surplus(const struct other *other, struct merging *merging)
 {
     const struct source *source = other->source;
     AUTO_FREE bool *matched = mem_zeroed(source->tensors.count, sizeof *matched);
-    if (!matched)
+    AUTO_GLOBS struct globs globs = {0};
+    const struct choice *choice = merging->choice;
+    if (!matched || !globs_init(&globs, choice->globs, choice->excepts, source))
         return false;
     for (size_t i = 0; i < merging->plan.tensors.count; i++)
         if (other->matches[i])
             matched[source_position(source, other->matches[i])] = true;
     size_t count = 0;
     const char *example = NULL;
-    VEC_EACH (tensor, &source->tensors)
-        if (!matched[source_position(source, tensor)] && !count++)
+    VEC_EACH (tensor, &source->tensors) {
+        if (matched[source_position(source, tensor)])
+            continue;
+        merging->result->left_out++;
+        /* Nobody misses a tensor that they have not chosen. */
+        if (globs_match(&globs, tensor->name) && !count++)
             example = tensor->name;
+    }
     if (count)
         notice("left out %zu tensor%s that %s has and TARGET lacks, such as \"%s\"; copy such a "
                "tensor in from a mount to keep it",
                count, plural(count), source->path, example);
-    merging->result->left_out += count;
     return true;
 }
 

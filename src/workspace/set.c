@@ -100,6 +100,9 @@ static bool take_next(struct assembly *assembly, const struct spec *spec, const 
                   spec_label(first).text, text, spec_label(spec).text);
         if (fits)
             return FAIL_HINT("the dtypes must agree, which `stfs cast` can see to");
+        if (spec->rank != first->rank)
+            return FAIL_HINT("they need as many axes: an index such as @5 drops an axis, a range "
+                             "such as @5:6 keeps it, and @None adds one");
         return FAIL_HINT("they may differ only along axis %zu, which --axis chooses",
                          assembly->axis);
     }

@@ -141,11 +141,18 @@ def test_tensors_that_only_the_other_has_are_named(folder, merge):
     assert '"head"' in result.stderr
 
 
+def test_only_a_chosen_tensor_is_missed(folder, merge):
+    save(folder / "more.safetensors", {**A, "surplus": noise(1)})
+    assert '"surplus"' in merge("more.safetensors").stderr
+    assert merge("more.safetensors --only half").stderr == ""
+
+
 REFUSALS = {
     "": "--lora",
     "lacking.safetensors": 'no tensor "half"',
     "a reshaped.safetensors": '"half" is F16 [17, 33]',
     "a --method ties --density 1 --base lacking.safetensors": 'no tensor "half"',
+    "adapter.safetensors": "put --lora before it",
     "scaled.safetensors": "-o dequantize",
     "a --only steps": "floating-point",
     "a --only nothing": "nothing",
@@ -170,6 +177,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(folder, source, mnt, merg
     save(folder / "lacking.safetensors", {name: A[name] for name in A if name != "half"})
     save(folder / "reshaped.safetensors", {**A, "half": A["half"].reshape(17, 33)})
     save(folder / "scaled.safetensors", {**A, "tiny_scale_inv": noise(1)})
+    save(folder / "adapter.safetensors", {"half.lora_A.weight": noise(1, 17)})
     for words, cause in REFUSALS.items():
         assert cause in merge(words, code=2).stderr, words
     assert "own mount" in merge(f"{mnt.path}/.as/model", code=2).stderr

@@ -116,6 +116,7 @@ def test_on_a_source_it_says_how_to_save(stfs, source, model):
         ("new {}.q", "into NAME too"),
         ("new wide h.0.q", "dtypes must agree"),
         ("new wide wide@T", "differ only along axis 0"),
+        ("new wide wide@0", "@5:6 keeps it"),
         ("new wide wide --axis 2", "no axis 2"),
         ("new wide --axis x", "not the number of an axis"),
         ("new step step", "no axis 0"),
