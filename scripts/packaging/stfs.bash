@@ -64,6 +64,8 @@ _stfs() {
             -- "${current^^}"
     elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --method ]]; then
         _stfs_offer -W 'mean slerp task_arithmetic ties' -- "$current"
+    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --method ]]; then
+        _stfs_offer -W 'mean slerp task_arithmetic ties' -- "$current"
     elif ((COMP_CWORD == 1)); then
         _stfs_offer -W "$commands" -- "$current"
         if ((${#COMPREPLY[@]})); then

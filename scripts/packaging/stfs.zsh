@@ -75,6 +75,7 @@ _stfs() {
 
   local list='*-o+[options]:option:_stfs_options' json='--json[print JSON]'
   local force='--force[commit even if every tensor was removed]'
+  local dtypes='F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'
   local point=':mountpoint:_directories' target=':mountpoint or source:_files'
   local -a arguments staging=($list $json {-n,--dry-run}'[change nothing]')
   local -a globs=('*--except=[leave these tensors alone]:tensor:_files' '*:tensor:_files')
@@ -94,7 +95,7 @@ _stfs() {
     set) arguments=($staging '--axis=[join along this axis]:axis:' $target $globs) ;;
     rename) arguments=($staging $globs[1] $target ':regex:' ':replacement:') ;;
     cast) arguments=($staging $target
-      ':dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0)' $globs) ;;
+      ':dtype:('$dtypes')' $globs) ;;
     merge) arguments=($staging $globs[1] '--lora=[add this adapter]:adapter:_files'
       '--method=[how to merge models]:method:(mean slerp task_arithmetic ties)'
       '*--weight=[how much of an input to take]:weight:'
@@ -107,7 +108,7 @@ _stfs() {
       '*:source:_files') ;;
     diff) arguments=($list $json '--sort[put the largest error first]' $target $target) ;;
     convert) arguments=($list $json $globs[1] '*--only=[cast just these tensors]:tensor:'
-      '--dtype=[cast on the way]:dtype:(F64 F32 F16 BF16 F8_E4M3 F8_E5M2)'
+      '--dtype=[cast on the way]:dtype:('$dtypes')'
       $first ':output:_files') ;;
     unpack) arguments=($list $json $first ':folder:_directories') ;;
     pack) arguments=($list $json ':folder:_directories' ':output:_files') ;;

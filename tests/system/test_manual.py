@@ -75,7 +75,9 @@ def test_completions(machine, helps, shell):
     assert {"commit", "cast", "check", "convert"} <= offers("stfs c")
     assert options_in(helps["mount"]) <= offers("stfs model mnt -o ")
     assert {"BF16", "F8_E4M3"} <= offers("stfs cast mnt ")
-    for command in ("umount", "check", "cast", "undo"):
+    assert {"slerp", "ties"} <= offers("stfs merge mnt other --method ")
+    assert set(helps) <= offers("stfs ")
+    for command in ("umount", "check", "cast", "undo", "set", "merge", "ls", "diff", "convert"):
         assert flags_in(helps[command]) <= offers(f"stfs {command} --")
     assert "--discard" not in offers("stfs commit --")
 
