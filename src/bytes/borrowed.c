@@ -68,7 +68,7 @@ static bool read_checked(struct layer *layer, void *data, size_t size, uint64_t 
     if (!layer->path)
         file = original;
     bool read = !size || file_read(file, data, size, offset);
-    /* Afterwards, so that a change during the read is caught too. */
+    /* The check comes afterwards, so that a change during the read is caught too. */
     return check_unchanged(layer, file) && read;
 }
 

@@ -38,8 +38,11 @@ static struct cached *prepare_columns(const struct bytes *bytes)
     const struct low_rank *self = low_rank_of(bytes);
     size_t columns = self->product.columns, packed = product_packed_count(&self->product);
     struct cached *cached = cached_find(bytes);
-    if (cached || !(cached = cached_new(bytes, packed + columns)))
+    if (cached)
         return cached;
+    cached = cached_new(bytes, packed + columns);
+    if (!cached)
+        return NULL;
     float *row = cached->values + packed;
     bool ok = true;
     for (size_t k = 0; ok && k < self->product.rank; k++) {

@@ -43,7 +43,7 @@ static bool takes_flag(const struct command *command, const struct flag *flag)
     return command->flags && has_word(command->flags, flag->name);
 }
 
-/* By its letter, or if that is 0, by the name that is `typed`. */
+/* Finds a flag by its letter, or if that is 0, by the name that is `typed`. */
 static const struct flag *find_flag(const struct command *command, const char *typed, char letter)
 {
     struct suggestion suggestion = {0};

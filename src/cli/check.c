@@ -48,10 +48,11 @@ static bool count_into(struct tally *tally, const struct tensor *tensor)
 {
     bool opaque = tensor->spec.dtype->id == DTYPE_UNKNOWN;
     tally->tensors++;
-    return (add_u64(tally->parameters, opaque ? 0 : spec_count(&tensor->spec),
-                    &tally->parameters) &&
-            add_u64(tally->bytes, tensor->size, &tally->bytes)) ||
-           FAIL(EINVAL, "the model's size overflows 64 bits");
+    uint64_t parameters = opaque ? 0 : spec_count(&tensor->spec);
+    if (!add_u64(tally->parameters, parameters, &tally->parameters) ||
+        !add_u64(tally->bytes, tensor->size, &tally->bytes))
+        return FAIL(EINVAL, "the model's size overflows 64 bits");
+    return true;
 }
 
 static bool add_tensor(struct summary *summary, const struct tensor *tensor)
@@ -67,9 +68,10 @@ static bool add_tensor(struct summary *summary, const struct tensor *tensor)
     }
     bool misaligned = !summary->source->is_checkpoint && !tensor->group && tensor->size &&
                       tensor->offset % dtype_alignment(dtype);
-    return count_into(&summary->total, tensor) &&
-           count_into(&summary->by_dtype.items[position], tensor) &&
-           (!misaligned || VEC_PUSH(&summary->misaligned, tensor->name));
+    if (!count_into(&summary->total, tensor) ||
+        !count_into(&summary->by_dtype.items[position], tensor))
+        return false;
+    return !misaligned || VEC_PUSH(&summary->misaligned, tensor->name);
 }
 
 static int compare_largest_first(const void *left, const void *right)

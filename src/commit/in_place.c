@@ -164,7 +164,7 @@ static bool check_possible(struct attempt *attempt, bool backup)
             return false;
         attempt->estimate += bytes;
     }
-    /* Only a trial: a lease lapses if an opener has waited for long, and the log may take long. */
+    /* This is a trial: a lease lapses if an opener waits for long, and the log may take long. */
     bool claimed = claim(attempt);
     release(attempt);
     return claimed;

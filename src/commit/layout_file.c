@@ -73,7 +73,7 @@ static bool assign_offsets(struct laid_file *file, bool *aligned)
 
 static size_t count_tensors(const struct source *source, const struct shard *shard)
 {
-    /* They are listed shard by shard. */
+    /* The tensors are listed shard by shard. */
     size_t bounds[2];
     for (size_t side = 0; side < 2; side++) {
         size_t low = 0, high = source->tensors.count;

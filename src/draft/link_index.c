@@ -50,7 +50,9 @@ bool link_index_add(struct link_index *index, struct node *link)
     if (!entry)
         return false;
     struct link_list *list = find_list(index, named.data);
-    if (!list && !(list = add_list(index, &named))) {
+    if (!list)
+        list = add_list(index, &named);
+    if (!list) {
         free(entry);
         return false;
     }

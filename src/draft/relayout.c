@@ -38,8 +38,9 @@ static bool add_link(struct relayout *relayout, const struct node *link, const c
         change_set(&relayout->additions, new_path, &link->face);
         return true;
     }
-    const char *name, *path = node_path(target, &relayout->arena);
-    if (!path || !(path = other_path(relayout, path, &name)))
+    const char *name, *old_path = node_path(target, &relayout->arena);
+    const char *path = old_path ? other_path(relayout, old_path, &name) : NULL;
+    if (!path)
         return false;
     ties_point(&relayout->additions, &link->face, new_path, path);
     return true;

@@ -51,7 +51,7 @@ static bool is_cleared(const struct node *data, void *selection)
     return files && files->cleared;
 }
 
-/* Before the file at some path is replaced or removed. */
+/* This must pass before a file is replaced or removed. */
 static bool check_leaving(struct restoring *restoring, const struct node *node)
 {
     if (!node_is(node, FACE_FILE) || node_role(restoring->draft, node) != ROLE_SPEC)

@@ -170,8 +170,11 @@ static bool follow(const struct move *move, const struct node *link)
     bool is_replaced = str_eq(link_path, move->to) || str_eq(target_path, move->to);
     if (is_replaced)
         return true;
-    if (!(link_path = path_after(move, link_path)) ||
-        !(target_path = path_after(move, target_path)))
+    link_path = path_after(move, link_path);
+    if (!link_path)
+        return false;
+    target_path = path_after(move, target_path);
+    if (!target_path)
         return false;
     /* vim moves w.bin to w.bin~ and writes a new w.bin, and that tie must stay as it is. */
     if (!is_tie_between(link_path, target_path))

@@ -100,7 +100,9 @@ bool companion_rewrite(const struct companions *companions, const char *path, st
         return true;
     if (!companion_path(companions, path, real) || !io_slurp(real, CONFIG_LIMIT, text))
         return false;
-    return (buf_ok(text) && quant_config_strip(text)) || FAIL_IN("%s", real);
+    if (!buf_ok(text) || !quant_config_strip(text))
+        return FAIL_IN("%s", real);
+    return true;
 }
 
 /* Beside an adapter or a projector, a usual name is that of another model. */
@@ -312,7 +314,7 @@ static bool is_alias(const struct companions *companions, const char *path,
     return false;
 }
 
-/* As if the folders above it were carried. */
+/* Judges an entry as if the folders above it were carried. */
 static bool judge_entry(struct companions *companions, const char *path, struct companion *found)
 {
     if (!examine(companions, path, found))

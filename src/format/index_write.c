@@ -176,7 +176,7 @@ static bool rewrite(struct buf *out, const struct index *old, struct index_updat
             add_total(out, old->total_size, update->total_size, 0, false);
             at += old->total_size.length;
         } else if (at == old->total_parameters.at) {
-            /* By the difference, since writers disagree on what counts as a parameter. */
+            /* The total moves by the difference, since writers disagree on what a parameter is. */
             add_total(out, old->total_parameters, update->parameters_after,
                       update->recount ? 0 : update->parameters_before, !update->recount);
             at += old->total_parameters.length;

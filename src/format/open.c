@@ -228,8 +228,7 @@ static bool all_shards_agree(const struct source *source, const struct pair *pai
 
 static bool gather_metadata(struct source *source)
 {
-    /* A lone shard's metadata is shared, since a copy of ten million keys would double the memory.
-     */
+    /* A lone shard's is shared, since a copy of ten million keys would double the memory. */
     if (!source->index && source->shards.count == 1) {
         source->metadata = source->shards.items[0].metadata;
         return true;

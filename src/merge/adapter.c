@@ -191,7 +191,9 @@ bool adapter_read(struct adapter *adapter)
 {
     if (!read_config(adapter) || !adapter_sort_tensors(adapter))
         return FAIL_IN("%s", adapter->source->path);
-    return (scale_patches(adapter) && find_twin(adapter)) || FAIL_IN("%s", adapter->source->path);
+    if (!scale_patches(adapter) || !find_twin(adapter))
+        return FAIL_IN("%s", adapter->source->path);
+    return true;
 }
 
 void adapter_free(struct adapter *adapter)

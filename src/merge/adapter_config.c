@@ -121,12 +121,17 @@ static bool read_setting(struct json *json, const char *key, struct lora_setting
                          struct arena *arena)
 {
     bool is_on;
-    for (size_t i = 0; i < COUNT_OF(refusals); i++)
-        if (str_eq(key, refusals[i].key))
-            return read_is_on(json, &is_on) &&
-                   (!is_on || FAIL(ENOTSUP, "it has %s: %s", key, refusals[i].cause));
-    if (str_eq(key, "peft_type"))
-        return settings->is_peft = check_type(json, arena);
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        if (!str_eq(key, refusals[i].key))
+            continue;
+        if (!read_is_on(json, &is_on))
+            return false;
+        return !is_on || FAIL(ENOTSUP, "it has %s: %s", key, refusals[i].cause);
+    }
+    if (str_eq(key, "peft_type")) {
+        settings->is_peft = check_type(json, arena);
+        return settings->is_peft;
+    }
     if (str_eq(key, "init_lora_weights"))
         return check_start(json, arena);
     if (str_eq(key, "lora_alpha"))

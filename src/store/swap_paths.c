@@ -14,10 +14,14 @@ bool home_path(const struct swap *swap, size_t file, PATH_OUT(path))
 {
     if (!listed_path(swap, file, path))
         return false;
-    if (swap->creates || (!swap->files.items[file].drop && path_home(path, path)))
+    if (swap->creates)
         return true;
-    if (!swap->files.items[file].drop && last_error()->code != ENOENT)
-        return false;
+    if (!swap->files.items[file].drop) {
+        if (path_home(path, path))
+            return true;
+        if (last_error()->code != ENOENT)
+            return false;
+    }
     return path_in_real_folder(path, path) || last_error()->code == ENOENT;
 }
 
@@ -75,8 +79,9 @@ bool for_each_folder(const struct swap *swap, folder_step *step)
     AUTO_ARENA struct arena arena = {0};
     for (size_t file = 0; file <= swap->files.count; file++) {
         char folder[PATH_MAX];
-        if (!(file < swap->files.count ? home_path(swap, file, folder)
-                                       : path_copy(folder, swap->anchor)))
+        bool found = file < swap->files.count ? home_path(swap, file, folder)
+                                              : path_copy(folder, swap->anchor);
+        if (!found)
             return false;
         path_folder(folder, folder);
         if (map_get(&seen, folder) != NOT_FOUND || !path_exists(folder))
@@ -111,10 +116,12 @@ bool remove_temporaries(const struct swap *swap, const char *folder)
     CLEANUP(listing_free) struct listing listing = {0};
     if (!temporary_prefix(swap, prefix) || !io_list(folder, &listing))
         return false;
-    VEC_EACH (name, &listing.names)
-        if (starts_with(*name, prefix) &&
-            (!path_join(path, folder, *name) || !io_remove_tree(path)))
+    VEC_EACH (name, &listing.names) {
+        if (!starts_with(*name, prefix))
+            continue;
+        if (!path_join(path, folder, *name) || !io_remove_tree(path))
             return false;
+    }
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include <immintrin.h>
 #include <math.h>
 
-/* Without FMA, which would round a product and a sum as one. */
+/* FMA is left out, since it would round a product and a sum as one. */
 #define AVX2 __attribute__((target("avx2,f16c")))
 #define AVX2_INLINE AVX2 __attribute__((always_inline)) inline
 

@@ -139,9 +139,11 @@ static bool narrow(struct selecting *selecting, struct shown_axis *axis, size_t 
 
     size_t run_count = selecting->runs.count;
     const struct index_run *runs = NULL;
-    if (run_count &&
-        !(runs = arena_copy(selecting->arena, selecting->runs.items, run_count * sizeof *runs)))
-        return false;
+    if (run_count) {
+        runs = arena_copy(selecting->arena, selecting->runs.items, run_count * sizeof *runs);
+        if (!runs)
+            return false;
+    }
     axis->choice = (struct axis_choice){runs, run_count, count};
     return spend(selecting, run_count);
 }

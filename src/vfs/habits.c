@@ -13,7 +13,7 @@ enum { READS_TO_JUDGE = 32, OPENS_BETWEEN_CHECKS = 64 };
 
 bool habits_begin(struct habits *habits, struct reading *reading)
 {
-    /* By its name, since a shell's loop starts a process for each file. */
+    /* A program goes by its name, since a shell's loop starts a process for each file. */
     uint64_t program = hash_string(process_of_thread(work_caller()).name, 0);
     struct habit *habit = &habits->entries[program % COUNT_OF(habits->entries)];
     if (atomic_exchange(&habit->program, program) != program)

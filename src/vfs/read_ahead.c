@@ -174,7 +174,7 @@ bool read_ahead_fill(struct read_ahead *ahead, const struct byte_reader *reader,
     bool fits = ahead->ring && offset + sink->size <= ahead->ring->reader.size;
     if (is_worthwhile && fits && await_range(ahead->ring, offset, sink->size))
         return fill_from_ring(ahead, offset, sink);
-    /* After a failure too, since its cause is known only to the thread that met it. */
+    /* A failed read is repeated here, since only the thread that met it has its cause. */
     ahead->in_use = false;
     return sink_fill(sink, reader, offset);
 }

@@ -24,7 +24,9 @@ static bool look(struct shown *shown, struct model_folder folder, const char *pa
 
 static bool look_at_existing(struct shown *shown, struct model_folder folder, const char *path)
 {
-    return look(shown, folder, path) && (shown_exists(shown) || FAIL_CODE(ENOENT));
+    if (!look(shown, folder, path))
+        return false;
+    return shown_exists(shown) || FAIL_CODE(ENOENT);
 }
 
 /* The kernel may still hold a folder that an undo has taken away. */

@@ -61,7 +61,7 @@ static bool add_set(struct translation *self)
     return true;
 }
 
-/* After the { of a repetition. */
+/* The cursor stands just behind the { of a repetition. */
 static bool count_repetitions(struct translation *self)
 {
     char *end;

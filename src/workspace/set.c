@@ -176,8 +176,9 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
         return false;
     uint64_t size;
     AUTO_BYTES struct bytes *bytes = NULL;
-    if (!spec_size(&assembly->spec, &size) ||
-        !(bytes = bytes_of_parts(assembly->parts.items, assembly->parts.count, assembly->axis))) {
+    if (spec_size(&assembly->spec, &size))
+        bytes = bytes_of_parts(assembly->parts.items, assembly->parts.count, assembly->axis);
+    if (!bytes) {
         error_prefix("%.200s", name);
         return command_refuse();
     }
