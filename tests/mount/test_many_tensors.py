@@ -60,7 +60,7 @@ def test_as_many_ties_as_tensors(stfs, folder):
     mnt = stfs.mount(source)
     assert len(json.loads(stfs.run("cast", "--json", mnt, "F32").stdout)["cast"]) == 40_000
     stfs.run("discard", mnt, "w*")
-    assert not any(mnt.status().values())
+    assert mnt.is_unedited()
     os.rename(mnt / "w7.bin", mnt / "last.bin")
     mnt.umount()
     assert models.read_header(source)[0]["__metadata__"]["t7"] == "last"

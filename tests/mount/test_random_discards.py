@@ -44,4 +44,4 @@ def test_partial_discards_keep_every_tensor(stfs, mnt, model, source, seed):
     resumed = stfs.mount(source)
     assert resumed.read() == after
     stfs.run("discard", resumed, "*")
-    assert not any(resumed.status().values())
+    assert resumed.is_unedited()

@@ -96,14 +96,14 @@ def test_tie_follows_the_discard_of_a_rename(stfs, mnt, model, source, name):
     assert os.readlink(mnt / "lm_head.weight.json") == "embed.weight.json"
     mnt.crash()
     resumed = stfs.mount(source)
-    assert not any(resumed.status().values())
+    assert resumed.is_unedited()
     assert (resumed / "lm_head.weight.bin").read_bytes() == model["embed.weight"].data
 
 
 def test_tie_follows_the_discard_of_a_swap(stfs, mnt):
     mnt.sh("mv embed.weight.bin t.bin; mv step.bin embed.weight.bin; mv t.bin step.bin")
     stfs.run("discard", mnt, "step", "embed.weight")
-    assert not any(mnt.status().values())
+    assert mnt.is_unedited()
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_output_with_holes_needs_no_ftruncate(stfs, folder, tmp_path):
     prefix = under_strace(tmp_path / "trace", "inject=ftruncate:error=ENOSYS")
     stfs.sh('"$@" stfs convert models out; "$@" stfs unpack models unpacked', *prefix)
     assert "INJECTED" in (tmp_path / "trace").read_text()
-    assert reference.load(tmp_path / "out" / "model.safetensors") == reference.load(source)
+    assert reference.load(tmp_path / "out" / source.name) == reference.load(source)
     assert (tmp_path / "out" / "config.json").read_bytes() == b"{}"
     assert (tmp_path / "unpacked" / "hole.bin").read_bytes() == bytes(MIB)
 

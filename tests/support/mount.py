@@ -48,6 +48,11 @@ class Mount:
         assert result.returncode == (1 if status["problems"] else 0)
         return status
 
+    def is_unedited(self):
+        """Whether the status has nothing at all to say."""
+        status = self.status()
+        return not any(status.pop("files").values()) and not any(status.values())
+
     def problems(self):
         """One line for each problem: `path: message`."""
         return [f"{problem['path']}: {problem['message']}" for problem in self.status()["problems"]]

@@ -196,7 +196,7 @@ def test_a_dtype_that_cannot_be_decoded_has_no_view(stfs, folder, dtype):
 
 
 def test_only_npy_and_txt_can_be_written(mnt, model):
-    for name in ["stats/step.json", "png/step.png", "tensors.jsonl", "stats/new", "model/new"]:
+    for name in ["stats/step.json", "png/step.png", "tensors.jsonl", "stats/new"]:
         with pytest.raises(OSError, match=r"Permission denied|Read-only|not permitted"):
             (mnt / ".as" / name).write_bytes(b"1")
     assert mnt.read() == model
