@@ -166,7 +166,8 @@ struct bytes *bytes_borrow(struct layer_store *store, const struct shard *shard,
     struct layer *layer = layer_new(store, ++store->last_id, size, 0);
     if (!layer)
         return NULL;
-    layer->borrowed = layer->sealed = true;
+    layer->borrowed = true;
+    layer->sealed = true;
     layer->mtime = time_from_spec(shard->status.st_mtim);
     AUTO_BYTES struct bytes *bytes = NULL;
     if (keep_in_stage(layer, shard, may_link))

@@ -1,5 +1,7 @@
 #include "bytes/weave.h"
 
+#include <assert.h>
+
 /* A shorter piece is cheaper to gather with its neighbours than to copy from file to file. */
 #define WORTH_LOCATING MIB
 
@@ -76,6 +78,7 @@ static bool read_piece_by_piece(const struct share *share, const struct bytes *i
 static bool read_in_batches(const struct share *share, const struct bytes *input, size_t row_size)
 {
     const struct weave *weave = share->weave;
+    assert(row_size > 0);
     size_t batch = (size_t)min_u64(share->rows, CELL_BATCH / row_size);
     AUTO_FREE char *rows = mem_alloc(batch * row_size);
     if (!rows)
@@ -92,7 +95,7 @@ static bool read_in_batches(const struct share *share, const struct bytes *input
     return true;
 }
 
-static bool read_rows(const struct weave *weave, char *data, uint64_t row, size_t rows)
+static bool read_rows(const struct weave *weave, void *data, uint64_t row, size_t rows)
 {
     const size_t *end = weave->by_input + weave->strand_count;
     for (struct share share = {weave, .end = weave->by_input, data, row, rows}; share.end < end;) {

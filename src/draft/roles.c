@@ -33,7 +33,7 @@ static void add_ancestor(struct ancestry *above, size_t depth, const char *name,
 static bool lies_in(const struct ancestry *above, const char *folder)
 {
     const char *name = path_name(folder);
-    return above->in_views && above->format_length == strlen(name) &&
+    return above->in_views && above->format && above->format_length == strlen(name) &&
            memcmp(above->format, name, above->format_length) == 0;
 }
 

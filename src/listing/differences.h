@@ -13,4 +13,4 @@ struct differences {
 };
 
 void buf_differences_text(struct buf *out, const struct differences *found, bool fold);
-void buf_differences_json(struct buf *out, const struct differences *found);
+void buf_differences_json(struct buf *out, const struct differences *differences);

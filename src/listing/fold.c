@@ -79,13 +79,14 @@ static bool enrol(struct pass *pass, size_t position, size_t place)
     struct buf *key = &pass->text;
     if (!find_number(text->name, place, &member.number))
         return true;
-    if (text->to && !find_number(text->to, place, &member.to_number))
+    const char *to = text->to;
+    if (to && !find_number(to, place, &member.to_number))
         return true;
     buf_truncate(key, 0);
-    buf_char(key, text->to ? '>' : '=');
+    buf_char(key, to ? '>' : '=');
     add_surroundings(key, text->name, member.number);
-    if (text->to) {
-        add_surroundings(key, text->to, member.to_number);
+    if (to) {
+        add_surroundings(key, to, member.to_number);
         buf_u64(key, member.to_number.value - member.number.value);
         buf_char(key, ' ');
     }

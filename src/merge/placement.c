@@ -239,7 +239,7 @@ static bool gather_and_place(struct adapter *adapter, const struct plan *plan, b
     struct group group = {plan, is_pipeline ? component : NULL, flat};
     group.skipped = component && !flat ? strlen(component) + 1 : 0;
     /* kohya calls every denoiser a unet. */
-    if (flat && is_pipeline && str_eq(component, "unet") && !has_folder(plan, component))
+    if (flat && group.folder && str_eq(component, "unet") && !has_folder(plan, component))
         group.folder = "transformer";
     bool ok = true;
     VEC_EACH (patch, &adapter->patches) {

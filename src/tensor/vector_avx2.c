@@ -145,7 +145,7 @@ AVX2_INLINE static void store_codes(uint8_t *data, unsigned bits, size_t index, 
 AVX2 static size_t round_to_bf16(const uint8_t *data, uint8_t *converted, size_t count)
 {
     size_t i = 0;
-    for (; i + 2 * STEP <= count; i += 2 * STEP) {
+    for (; i + (size_t)2 * STEP <= count; i += (size_t)2 * STEP) {
         __m256i halves[2], largest = splat(0);
 #pragma GCC unroll 2
         for (size_t j = 0; j < 2; j++) {

@@ -58,7 +58,7 @@ static void reshape(struct buf *file, const struct source *source, const uint8_t
     header_begin(file);
     header_add_metadata(file, &source->metadata);
     VEC_EACH (tensor, &source->tensors) {
-        const uint8_t *choice = choices + source_position(source, tensor) % 8 * 4;
+        const uint8_t *choice = choices + (size_t)source_position(source, tensor) % 8 * 4;
         uint64_t shape[5] = {1, 1, 1, 1, 1};
         struct spec spec = {tensor->spec.dtype, shape, (size_t)min_u64(tensor->spec.rank, 4)};
         for (size_t i = 0; i < spec.rank; i++)

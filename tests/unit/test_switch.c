@@ -97,7 +97,7 @@ static struct buf list_names(void)
 
 static void edit_companions(struct workspace *ws, unsigned edits)
 {
-    AUTO_COMPANIONS struct companions companions;
+    CLEANUP(companions_free) struct companions companions;
     SUCCEEDS(workspace_companions(ws, ws->draft.source, &companions));
     struct model_folder folder = {ws, &companions};
     workspace_enter_gate(ws);

@@ -233,7 +233,7 @@ static void add_ones(uint8_t *fields, size_t count, unsigned bits)
 {
     unsigned carry = 0;
     for (size_t i = 0; i < count; i++) {
-        unsigned sum = fields[i] + 1U + (i * bits % (8 * WORD) ? carry : 0);
+        unsigned sum = fields[i] + 1U + (i * bits % ((size_t)8 * WORD) ? carry : 0);
         fields[i] = (uint8_t)(sum & ((1U << bits) - 1));
         carry = 8 * WORD % bits ? 0 : sum >> bits;
     }
