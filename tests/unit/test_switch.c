@@ -31,6 +31,7 @@ static const struct job {
     {"no links, companions alone", ALL & ~WEIGHTS, ONE_FILE, BARE},
     {"an addition alone", ADDITION},
     {"a removal alone", REMOVAL},
+    {"a pipeline", WEIGHTS | CONFIG, PIPELINE},
 };
 
 struct sweep {
@@ -114,6 +115,23 @@ static void act(struct workspace *ws, struct action action)
     SUCCEEDS(act_on_workspace(ws, &action));
 }
 
+static void edit_weights(struct workspace *ws, enum model_form form)
+{
+    bool is_pipeline = form == PIPELINE;
+    act(ws, (struct action){WRITE, is_pipeline ? "unet/a.bin" : "a.bin", 0, 10});
+    act(ws, (struct action){REMOVE, is_pipeline ? "unet/d.bin" : "d.bin"});
+    act(ws, (struct action){REMOVE, is_pipeline ? "unet/d.json" : "d.json"});
+    if (is_pipeline)
+        act(ws, (struct action){WRITE, "vae/c.bin", 0, 10});
+}
+
+/* A pipeline's other files are judged by their bytes. */
+static bool load_by_index(const struct job *job, struct snapshot *model)
+{
+    const char *unet = "m/unet/model.safetensors.index.json";
+    return load_model(job->form == PIPELINE ? unet : model_path(job->form), model);
+}
+
 static struct workspace *stage_job(const struct job *job)
 {
     empty_folder();
@@ -129,11 +147,8 @@ static struct workspace *stage_job(const struct job *job)
         act(ws, (struct action){WRITE, ".as/model/config.json", .text = NEW_CONFIG});
     if (job->edits & ADDITION)
         act(ws, (struct action){WRITE, ".as/model/new/inner/vocab.txt", .text = "words"});
-    if (job->edits & WEIGHTS) {
-        act(ws, (struct action){WRITE, "a.bin", 0, 10});
-        act(ws, (struct action){REMOVE, "d.bin"});
-        act(ws, (struct action){REMOVE, "d.json"});
-    }
+    if (job->edits & WEIGHTS)
+        edit_weights(ws, job->form);
     workspace_enter_gate(ws);
     SUCCEEDS(files_sync_all(ws));
     workspace_leave_gate(ws);
@@ -158,7 +173,7 @@ static void run_without_accident(struct sweep *sweep, const struct job *job)
     struct workspace *ws = stage_job(job);
     sweep->old = read_as_loader();
     sweep->old_names = list_names();
-    REQUIRE(load_model(model_path(job->form), &sweep->old_model));
+    REQUIRE(load_by_index(job, &sweep->old_model));
     tape_begin(&sweep->tape);
     seam.tape = &sweep->tape;
     SUCCEEDS(save(ws));
@@ -166,7 +181,7 @@ static void run_without_accident(struct sweep *sweep, const struct job *job)
     workspace_close(ws);
     sweep->new = read_as_loader();
     sweep->new_names = list_names();
-    REQUIRE(load_model(model_path(job->form), &sweep->new_model));
+    REQUIRE(load_by_index(job, &sweep->new_model));
     REQUIRE(!snapshot_find(&sweep->new_model, "d.bin") == !!(job->edits & WEIGHTS));
     require_file(&sweep->new, "m/config.json", job->edits & CONFIG ? NEW_CONFIG : "{}\n");
     require_file(&sweep->new, "m/old/notes.txt", job->edits & REMOVAL ? NULL : "notes");
@@ -179,12 +194,13 @@ static bool loaders_find_a_whole_model(const struct sweep *sweep)
 {
     AUTO_SNAPSHOT struct snapshot indexed = {0};
     AUTO_SNAPSHOT struct snapshot globbed = {0};
-    if (!load_model(model_path(sweep->job->form), &indexed) ||
+    if (!load_by_index(sweep->job, &indexed) ||
         !(same_model(&indexed, &sweep->old_model) || same_model(&indexed, &sweep->new_model)))
         return BROKEN("the index leads to neither model");
     if (sweep->job->filesystem == BARE)
         return true;
-    if (!load_by_glob("m", &globbed) || !same_model(&globbed, &indexed))
+    const char *folder = sweep->job->form == PIPELINE ? "m/unet" : "m";
+    if (!load_by_glob(folder, &globbed) || !same_model(&globbed, &indexed))
         return BROKEN("a glob finds another model than the index");
     return shows(&sweep->old) || shows(&sweep->new) || BROKEN("old and new files are mixed");
 }

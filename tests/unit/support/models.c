@@ -1,5 +1,6 @@
 #include "support/models.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -66,7 +67,19 @@ static void put_tensors(const char *name, int shard, enum model_form form)
 
 const char *model_path(enum model_form form)
 {
+    if (form == PIPELINE)
+        return "m/model_index.json";
     return form < SHARDS ? MODEL_FILE : MODEL_INDEX;
+}
+
+static void make_pipeline(void)
+{
+    static const char parts[] =
+        "{\"unet\": [\"diffusers\", \"A\"], \"vae\": [\"diffusers\", \"B\"]}";
+    REQUIRE(rename("m", "unet") == 0 && mkdir("m", 0755) == 0);
+    REQUIRE(rename("unet", "m/unet") == 0 && mkdir("m/vae", 0755) == 0);
+    put_tensors("vae/model.safetensors", ALL_SHARDS, PIPELINE);
+    put(path_name(model_path(PIPELINE)), parts, strlen(parts), false);
 }
 
 void make_model(enum model_form form)
@@ -81,6 +94,8 @@ void make_model(enum model_form form)
         put_tensors(shards[i], i + 1, form);
     put(path_name(MODEL_INDEX), index_text, strlen(index_text), form == LINKED_SHARDS);
     put("config.json", "{}\n", 3, false);
+    if (form == PIPELINE)
+        make_pipeline();
 }
 
 void write_pinned_model(const char *path)

@@ -16,6 +16,7 @@ enum model_form {
     SHARDS,
     DAMAGED_SHARDS, /* the first two have trailing bytes */
     LINKED_SHARDS,  /* the index and the shards are symlinks into store/ */
+    PIPELINE,       /* the shards are in unet/, and all tensors are in one file in vae/ too */
 };
 
 /* Writes it into the working folder, the same to the byte and the mtime every time. */
