@@ -328,7 +328,7 @@ static enum exit_status report_unreadable(const struct invocation *invocation, c
 
 static enum exit_status check_one(const struct invocation *invocation, const char *given)
 {
-    AUTO_SOURCE struct source *source = open_as_staged(given, invocation->model.checkpoint);
+    AUTO_SOURCE struct source *source = open_as_staged(given, invocation->model.source);
     CLEANUP(summary_free) struct summary summary = {source};
     AUTO_BUF struct buf out = {0};
     if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))

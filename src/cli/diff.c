@@ -3,7 +3,7 @@
 #include "listing/differences.h"
 #include "workspace/warnings.h"
 
-static struct source *open_side(const char *given, struct checkpoint_options options)
+static struct source *open_side(const char *given, struct source_options options)
 {
     struct source *source = open_as_staged(given, options);
     if (!source)
@@ -25,7 +25,7 @@ static void differences_free(struct differences *found)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    struct checkpoint_options options = invocation->model.checkpoint;
+    struct source_options options = invocation->model.source;
     AUTO_SOURCE struct source *before = open_side(invocation->operands.items[0], options);
     AUTO_SOURCE struct source *after =
         before ? open_side(invocation->operands.items[1], options) : NULL;

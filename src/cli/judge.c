@@ -24,7 +24,7 @@ static bool may_be_checkpoint(const char *given, const char *variant)
         return true;
     if (names_a_pipeline(model)) {
         AUTO_SOURCE struct source *source =
-            source_open_with(model, (struct checkpoint_options){.key = "", .variant = variant});
+            source_open_with(model, (struct source_options){.key = "", .variant = variant});
         return !source || source->is_checkpoint;
     }
     return is_index_of_any_format(path_name(model)) &&
@@ -46,7 +46,7 @@ static void survey_reading(struct situation *situation, const struct invocation 
         const char *given = invocation->operands.items[i];
         if (find_mount_at(given, &situation->mount))
             situation->on_mount = true;
-        else if (may_be_checkpoint(given, invocation->model.checkpoint.variant))
+        else if (may_be_checkpoint(given, invocation->model.source.variant))
             situation->may_be_checkpoint = true;
     }
     /* Beside a checkpoint, the options are meant for that. */
@@ -63,14 +63,13 @@ static void survey(struct situation *situation, const struct invocation *invocat
     }
     bool asks_daemon = situation->family == FAMILY_SAVE || situation->family == FAMILY_EDIT;
     if (!asks_daemon ||
-        !find_serving_mount(target, invocation->model.checkpoint.variant, &situation->mount)) {
-        situation->may_be_checkpoint =
-            may_be_checkpoint(target, invocation->model.checkpoint.variant);
+        !find_serving_mount(target, invocation->model.source.variant, &situation->mount)) {
+        situation->may_be_checkpoint = may_be_checkpoint(target, invocation->model.source.variant);
         return;
     }
     situation->on_mount = !mount_is_stale(&situation->mount);
     situation->may_be_checkpoint =
-        may_be_checkpoint(situation->mount.source, invocation->model.checkpoint.variant);
+        may_be_checkpoint(situation->mount.source, invocation->model.source.variant);
     /* Neither `umount --discard` nor clearing a stale mount saves anything. */
     if (invocation->request.discard || !situation->on_mount)
         situation->family = FAMILY_EDIT;
@@ -91,7 +90,7 @@ static bool refuse(const struct invocation *invocation, const struct situation *
 /* Of two models that are compared, one with the variant is enough. In doubt there is one. */
 static bool finds_variant(const struct invocation *invocation)
 {
-    const char *variant = invocation->model.checkpoint.variant;
+    const char *variant = invocation->model.source.variant;
     for (size_t i = 0; i < count_models(invocation); i++) {
         const char *given = invocation->operands.items[i];
         char model[PATH_MAX];
@@ -113,11 +112,11 @@ static bool judge_variant(const struct invocation *invocation, const struct situ
         return VEC_PUSH(repeats, given->spelling);
     return FAIL(EINVAL,
                 "%s has no weights of the variant \"%s\"; download them, or leave out -o variant",
-                invocation->operands.items[0], invocation->model.checkpoint.variant);
+                invocation->operands.items[0], invocation->model.source.variant);
 }
 
 /* In doubt it may. A mount goes by its source, so one that has the option already passes. */
-static bool may_be_quantised(const char *given, struct checkpoint_options options)
+static bool may_be_quantised(const char *given, struct source_options options)
 {
     struct mount_entry mount;
     AUTO_SOURCE struct source *source =
@@ -133,7 +132,7 @@ static bool judge_dequantize(const struct invocation *invocation, enum family fa
     if (command->reads_every_operand)
         models = invocation->operands.count;
     for (size_t i = 0; i < models; i++)
-        if (may_be_quantised(invocation->operands.items[i], invocation->model.checkpoint))
+        if (may_be_quantised(invocation->operands.items[i], invocation->model.source))
             return true;
     return FAIL(EINVAL,
                 "-o dequantize is for quantised models, and %s has no weight with scales; leave it "
@@ -221,7 +220,7 @@ static bool judge_output(struct invocation *invocation, enum family family)
     return model->output;
 }
 
-static bool is_option_for(const char *name, const char *given, struct checkpoint_options options)
+static bool is_option_for(const char *name, const char *given, struct source_options options)
 {
     char model[PATH_MAX];
     struct mount_entry mount;
@@ -237,7 +236,7 @@ static bool is_option_for(const char *name, const char *given, struct checkpoint
 static bool is_only_for_inputs(const struct invocation *invocation, const char *name)
 {
     const string_list *operands = &invocation->operands;
-    struct checkpoint_options options = invocation->request.opening;
+    struct source_options options = invocation->request.opening;
     struct mount_entry mount;
     bool is_wanted = false;
     for (size_t i = 1; i < operands->count; i++)
@@ -252,7 +251,7 @@ static bool is_only_for_inputs(const struct invocation *invocation, const char *
 /* What says how to open a model counts for those that are merged in, and for TARGET if it fits. */
 static void hand_options_to_inputs(struct invocation *invocation)
 {
-    struct checkpoint_options *own = &invocation->model.checkpoint;
+    struct source_options *own = &invocation->model.source;
     size_t kept = 0;
     invocation->request.opening = *own;
     invocation->request.dtype = own->dense_dtype ? own->dense_dtype->id : 0;

@@ -96,7 +96,7 @@ static enum exit_status run(struct invocation *invocation)
     if (!gather_globs(invocation))
         return exit_with(EXIT_BAD_SOURCE);
     AUTO_SOURCE struct source *source =
-        open_as_staged(invocation->operands.items[0], invocation->model.checkpoint);
+        open_as_staged(invocation->operands.items[0], invocation->model.source);
     if (!source)
         return exit_unlisted(invocation->operands.items[0]);
     enum exit_status status = report_unlisted(source);

@@ -10,7 +10,7 @@ static bool check_outside_target(const char *given, const struct invocation *inv
     const char *target = invocation->operands.items[0];
     char real[PATH_MAX];
     struct mount_entry mount;
-    if (!find_serving_mount(target, invocation->model.checkpoint.variant, &mount) ||
+    if (!find_serving_mount(target, invocation->model.source.variant, &mount) ||
         !path_real(real, given))
         return true;
     if (!path_within(real, mount.point))

@@ -37,13 +37,25 @@ static bool locate_staged(PATH_OUT(path), const struct mount_entry *mount)
     return path_copy(path, named);
 }
 
-struct source *open_as_staged(const char *given, struct checkpoint_options options)
+/* An errno is all that the daemon can tell an opener of its model's problems. */
+static bool check_no_problems(const char *path, const char *given)
+{
+    char model[PATH_MAX];
+    AUTO_CLOSE struct file file = NO_FILE;
+    if (!locate_model(model, path) || file_open(&file, model, O_RDONLY, 0))
+        return true;
+    return last_error()->code != EINVAL ||
+           FAIL(EINVAL, "the edits in %s do not make a valid model yet", given);
+}
+
+struct source *open_as_staged(const char *given, struct source_options options)
 {
     char path[PATH_MAX];
     struct mount_entry mount;
     if (!find_mount_at(given, &mount))
         return open_source(given, options);
-    struct source *source = locate_staged(path, &mount) ? open_source(path, options) : NULL;
+    bool is_readable = locate_staged(path, &mount) && check_no_problems(path, given);
+    struct source *source = is_readable ? open_source(path, options) : NULL;
     if (!source)
         error_append("`stfs status %s` says what is in the way", given);
     return source;
@@ -153,7 +165,7 @@ bool translate_choice_paths(struct invocation *invocation)
     struct mount_entry mount;
     if (!invocation->request.globs.count && !invocation->request.excepts.count)
         return true;
-    if (!find_serving_mount(invocation->operands.items[0], invocation->model.checkpoint.variant,
+    if (!find_serving_mount(invocation->operands.items[0], invocation->model.source.variant,
                             &mount))
         return true;
     return translate_for(invocation, &mount);
@@ -183,7 +195,7 @@ enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
     const char *target = invocation->operands.items[0];
     struct request *request = &invocation->request;
     struct mount_entry mount;
-    bool mounted = find_serving_mount(target, invocation->model.checkpoint.variant, &mount);
+    bool mounted = find_serving_mount(target, invocation->model.source.variant, &mount);
     request->verb = verb;
     request->json = invocation->json;
     if (invocation->command->family == FAMILY_SAVE) {
@@ -226,8 +238,8 @@ enum exit_status run_with_operands(struct invocation *invocation, enum verb verb
     if (!check_whole_mount(invocation->operands.items[0]))
         return exit_with(EXIT_USAGE);
     bool takes_paths =
-        verb == VERB_SET && find_serving_mount(invocation->operands.items[0],
-                                               invocation->model.checkpoint.variant, &mount);
+        verb == VERB_SET &&
+        find_serving_mount(invocation->operands.items[0], invocation->model.source.variant, &mount);
     for (size_t i = 1; i < invocation->operands.count; i++) {
         const char *operand = invocation->operands.items[i];
         const char *path =

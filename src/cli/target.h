@@ -15,7 +15,7 @@ bool find_serving_mount(const char *target, const char *variant, struct mount_en
 bool mount_is_stale(const struct mount_entry *mount);
 
 /* For reading: a SOURCE, or the model that a mountpoint would commit. */
-MUST_CHECK struct source *open_as_staged(const char *given, struct checkpoint_options options);
+MUST_CHECK struct source *open_as_staged(const char *given, struct source_options options);
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request);
 enum exit_status run_on_source(const char *source, struct model_options options,

@@ -140,6 +140,8 @@ static bool review(struct commit *commit)
         notice("%s", *text);
     VEC_EACH (text, &commit->review.layout.notices)
         notice("%s", *text);
+    if (review_form(commit->to.output) == FORM_ONE_FILE)
+        return companions_report_other_weights(&commit->review.companions);
     bool leaves_copies =
         !commit->to.output && saved_companions(commit) && plan_changes_tensors(plan);
     return !leaves_copies || companions_report_stale(&commit->review.companions);
@@ -336,7 +338,7 @@ static bool show_new_model(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     char path[PATH_MAX];
-    struct checkpoint_options options = {.variant = ws->options.checkpoint.variant};
+    struct source_options options = {.variant = ws->options.source.variant};
     AUTO_SOURCE struct source *source = NULL;
     if (!commit->swap.files.count && !commit->overwritten)
         source = source_ref(ws->draft.source);

@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "bytes/copy.h"
 #include "bytes/leaves.h"
+#include "format/companion_names.h"
 
 enum { NAMES_SHOWN = 20 };
 
@@ -89,6 +90,26 @@ bool companions_report_stale(struct companions *companions)
                "prefer them, so remove or remake them",
                copies.count, copies.names.data);
     buf_free(&copies.names);
+    return ok;
+}
+
+static bool tally_other_weights(void *others, const char *path, const struct companion *found)
+{
+    if (found->fate == FATE_CARRIED && S_ISREG(found->status.st_mode) &&
+        names_readable_weights(path_name(path)))
+        tally(others, path);
+    return true;
+}
+
+bool companions_report_other_weights(struct companions *companions)
+{
+    struct tally others = {0};
+    bool ok =
+        companions_walk(companions, "", tally_other_weights, &others) && buf_ok(&others.names);
+    if (ok && others.count)
+        notice("left out the folder's other weights (%zu): %s; an output that is a folder has them",
+               others.count, others.names.data);
+    buf_free(&others.names);
     return ok;
 }
 

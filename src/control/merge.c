@@ -61,14 +61,13 @@ static void warn(const struct recipe *recipe, const struct merge_result *result)
 }
 
 /* Whoever sees TARGET as a dense model means the others as such too. */
-static struct checkpoint_options opening_of(const struct workspace *ws,
-                                            const struct request *request)
+static struct source_options opening_of(const struct workspace *ws, const struct request *request)
 {
-    struct checkpoint_options options = request->opening;
+    struct source_options options = request->opening;
     options.dense_dtype = request->dtype ? &dtypes[request->dtype] : NULL;
     if (!options.dequantize) {
-        options.dequantize = ws->options.checkpoint.dequantize;
-        options.dense_dtype = ws->options.checkpoint.dense_dtype;
+        options.dequantize = ws->options.source.dequantize;
+        options.dense_dtype = ws->options.source.dense_dtype;
     }
     return options;
 }

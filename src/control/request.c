@@ -141,7 +141,7 @@ static enum exit_status cast(struct workspace *ws, const struct request *request
         return fail_on_choice(&choice);
     }
     buf_cast_result(out, request, &result);
-    cast_report_warn(&result.report, CAST_STAGED);
+    cast_report_warn(&result.report, request->dry_run ? CAST_ONLY_TRIED : CAST_STAGED);
     return EXIT_OK;
 }
 

@@ -46,7 +46,7 @@ struct request {
     const char *axis;
     bool dry_run;
     struct merge_words merge;
-    struct checkpoint_options opening; /* for the models that are merged in */
+    struct source_options opening; /* for the models that are merged in */
     uint64_t count; /* of steps to undo or redo: at least 1, or 0 with `has_to_step` */
     bool has_to_step;
     uint64_t to_step;

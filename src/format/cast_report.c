@@ -34,7 +34,16 @@ bool cast_report_add(struct cast_report *report, const struct named_spec *tensor
 
 static const char *way_back(enum cast_outcome outcome)
 {
-    return outcome == CAST_WRITTEN ? "convert again" : "undo the cast";
+    static const char *const ways[] = {[CAST_STAGED] = "undo the cast and ",
+                                       [CAST_ONLY_TRIED] = "",
+                                       [CAST_WRITTEN] = "convert again and "};
+    return ways[outcome];
+}
+
+/* Goes before a verb in the past. */
+static const char *mood(enum cast_outcome outcome)
+{
+    return outcome == CAST_ONLY_TRIED ? "would have " : "";
 }
 
 static void buf_ruined(struct buf *out, const struct tensor_group *group, const char *harm,
@@ -44,8 +53,8 @@ static void buf_ruined(struct buf *out, const struct tensor_group *group, const 
         return;
     buf_printf(out, "%zu tensor%s (\"", group->count, plural(group->count));
     buf_printable(out, group->first);
-    buf_printf(out, "\"%s) %s; to keep the values, %s and choose a dtype of a wider range\n",
-               group->count > 1 ? " is the first" : "", harm, way_back(outcome));
+    buf_printf(out, "\"%s) %s%s; to keep the values, %schoose a dtype of a wider range\n",
+               group->count > 1 ? " is the first" : "", mood(outcome), harm, way_back(outcome));
 }
 
 void buf_cast_report(struct buf *out, const struct cast_report *report, enum cast_outcome outcome)
@@ -76,10 +85,10 @@ static void warn_of(const struct tensor_group *group, const char *noun, const ch
 {
     if (!group->count)
         return;
-    notice("warning: %zu %s%s (\"%s\"%s) %s; to keep the model as it is, %s and leave such tensors "
+    notice("warning: %zu %s%s (\"%s\"%s) %s%s; to keep the model as it is, %sleave such tensors "
            "out; for the dense model, open it with -o dequantize",
            group->count, noun, plural(group->count), group->first,
-           group->count > 1 ? " is the first" : "", harm, way_back(outcome));
+           group->count > 1 ? " is the first" : "", mood(outcome), harm, way_back(outcome));
 }
 
 void cast_report_warn(const struct cast_report *report, enum cast_outcome outcome)

@@ -293,7 +293,7 @@ static bool read_model(struct source *source, const char *key)
     return read_sharded(source, key);
 }
 
-static bool assemble(struct source *source, struct checkpoint_options options)
+static bool assemble(struct source *source, struct source_options options)
 {
     if (names_a_pipeline(source->path))
         return pipeline_read(source, options,
@@ -311,11 +311,10 @@ static bool assemble(struct source *source, struct checkpoint_options options)
 
 struct source *source_open(const char *path)
 {
-    return source_open_with(path, (struct checkpoint_options){0});
+    return source_open_with(path, (struct source_options){0});
 }
 
-static struct source *open_model(const char *path, struct checkpoint_options options,
-                                 bool salvaging)
+static struct source *open_model(const char *path, struct source_options options, bool salvaging)
 {
     AUTO_SOURCE struct source *source = source_new(path);
     if (!source)
@@ -325,12 +324,12 @@ static struct source *open_model(const char *path, struct checkpoint_options opt
     return assemble(source, options) ? source_ref(source) : NULL;
 }
 
-struct source *source_open_with(const char *path, struct checkpoint_options options)
+struct source *source_open_with(const char *path, struct source_options options)
 {
     return open_model(path, options, false);
 }
 
-struct source *source_salvage(const char *path, struct checkpoint_options options)
+struct source *source_salvage(const char *path, struct source_options options)
 {
     return open_model(path, options, true);
 }

@@ -53,7 +53,7 @@ static bool take_findings(struct source *source, struct component component, con
 }
 
 static bool add_component(struct source *source, const char *name, const char *path,
-                          struct checkpoint_options options, source_opener *open_component)
+                          struct source_options options, source_opener *open_component)
 {
     const char *prefix = arena_printf(&source->arena, "%s/", name);
     if (!prefix || !VEC_RESERVE(&source->components, 1))
@@ -69,8 +69,8 @@ static bool add_component(struct source *source, const char *name, const char *p
     return take_tensors(source, component) && take_findings(source, component, name);
 }
 
-static bool read_component(struct source *source, const char *name,
-                           struct checkpoint_options options, source_opener *open_component)
+static bool read_component(struct source *source, const char *name, struct source_options options,
+                           source_opener *open_component)
 {
     char folder[PATH_MAX], path[PATH_MAX];
     if (!path_sibling(folder, source->path, name))
@@ -92,7 +92,7 @@ static bool read_component(struct source *source, const char *name,
                             name);
 }
 
-bool pipeline_read(struct source *source, struct checkpoint_options options,
+bool pipeline_read(struct source *source, struct source_options options,
                    source_opener *open_component)
 {
     CLEANUP(listing_free) struct listing components = {0};

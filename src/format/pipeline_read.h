@@ -3,8 +3,8 @@
 
 #include "format/source.h"
 
-typedef struct source *source_opener(const char *path, struct checkpoint_options options);
+typedef struct source *source_opener(const char *path, struct source_options options);
 
 /* Fills a new source, whose path is a model_index.json, with the components that have weights. */
-MUST_CHECK bool pipeline_read(struct source *source, struct checkpoint_options options,
+MUST_CHECK bool pipeline_read(struct source *source, struct source_options options,
                               source_opener *open_component);

@@ -91,7 +91,7 @@ struct source {
     enum index_origin index_origin;
     struct metadata index_ties; /* those that the index notes, which `metadata` has too */
 
-    bool as_released;      /* see struct checkpoint_options */
+    bool as_released;      /* see struct source_options */
     bool salvaging;        /* see source_salvage() */
     bool folder_was_named; /* so its folder is a part of it, as that of an index is */
 
@@ -107,7 +107,7 @@ struct source {
 };
 
 /* Which model to take from a folder or a checkpoint. Other sources ignore these. */
-struct checkpoint_options {
+struct source_options {
     const char *key; /* the top-level key of the model; "" for all, NULL for any state_dict */
     bool untie;
     /* For edits that stfs 0.1.0 staged: it knew no tie in an index, and added no "format". */
@@ -119,9 +119,9 @@ struct checkpoint_options {
 
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
 MUST_CHECK struct source *source_open(const char *path);
-MUST_CHECK struct source *source_open_with(const char *path, struct checkpoint_options options);
+MUST_CHECK struct source *source_open_with(const char *path, struct source_options options);
 /* For -o repair: also opens shards whose index is missing, and a header over the limit. */
-MUST_CHECK struct source *source_salvage(const char *path, struct checkpoint_options options);
+MUST_CHECK struct source *source_salvage(const char *path, struct source_options options);
 /* One with no files and no tensors. */
 MUST_CHECK struct source *source_new(const char *path);
 struct source *source_ref(struct source *source);

@@ -253,7 +253,7 @@ static void warn_if_beside_target(const struct merging *merging, const struct so
 bool merge_adapter(struct merging *merging)
 {
     /* The options are meant for models. */
-    merging->options = (struct checkpoint_options){0};
+    merging->options = (struct source_options){0};
     AUTO_ADAPTER struct adapter adapter = {merging_open(merging, merging->recipe->inputs.items[0])};
     if (!adapter.source)
         return false;

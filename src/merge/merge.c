@@ -81,7 +81,7 @@ static bool merge_in_gate(struct merging *merging, const struct choice *choice)
 }
 
 bool merge_into(struct workspace *ws, const struct recipe *recipe, const struct choice *choice,
-                struct checkpoint_options options, struct merge_result *result)
+                struct source_options options, struct merge_result *result)
 {
     struct merging merging = {ws, recipe, options, choice->dry_run, result, choice};
     if (!command_begin(ws))

@@ -24,5 +24,5 @@ void merge_result_free(struct merge_result *result);
 
 /* `options` say how to open the other models. */
 MUST_CHECK bool merge_into(struct workspace *ws, const struct recipe *recipe,
-                           const struct choice *choice, struct checkpoint_options options,
+                           const struct choice *choice, struct source_options options,
                            struct merge_result *result);

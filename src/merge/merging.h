@@ -13,7 +13,7 @@ struct outcome {
 struct merging {
     struct workspace *ws;
     const struct recipe *recipe;
-    struct checkpoint_options options;
+    struct source_options options;
     bool dry_run;
     struct merge_result *result;
     const struct choice *choice;

@@ -27,7 +27,7 @@ static bool names_a_folder(const char *given)
     return path_is_folder(given) || is_hub_name(given);
 }
 
-struct source *open_source(const char *given, struct checkpoint_options options)
+struct source *open_source(const char *given, struct source_options options)
 {
     char path[PATH_MAX];
     if (!locate_variant(path, given, options.variant))
@@ -88,7 +88,7 @@ static bool find_places(struct workspace *ws, struct opening *opening)
     ws->folder_was_named = names_a_folder(opening->source);
     /* Edits for an output can have been staged only under -o repair, if the index is missing. */
     bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
-    const char *variant = options->checkpoint.variant;
+    const char *variant = options->source.variant;
     bool located = repairing ? locate_model_to_repair(ws->model, opening->source, variant)
                              : locate_variant(ws->model, opening->source, variant);
     if (!located)
@@ -152,8 +152,8 @@ static bool check_replaceable(struct workspace *ws, const struct opening *openin
     bool has_edits = opening->purpose == OPEN_TO_MANAGE && path_exists(ws->stage.journal_path);
     if (ws->options.read_only || *ws->output || is_rescuing(ws, opening))
         return true;
-    bool is_replaceable = ws->options.checkpoint.dequantize ? fail_as_dequantised(ws->model)
-                                                            : may_replace(path, has_edits);
+    bool is_replaceable = ws->options.source.dequantize ? fail_as_dequantised(ws->model)
+                                                        : may_replace(path, has_edits);
     return is_replaceable || fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
@@ -172,7 +172,7 @@ static bool locate_output(const struct workspace *ws, const struct journal_head 
 {
     return head->on_output && path_is_folder(ws->output)
                ? path_join(model, ws->output, head->model)
-               : locate_variant(model, ws->output, ws->options.checkpoint.variant);
+               : locate_variant(model, ws->output, ws->options.source.variant);
 }
 
 /* The file whose swap the stage may hold a note of. */
@@ -236,9 +236,8 @@ static bool is_repairing(const struct workspace *ws, const struct opening *openi
 static struct source *read_source(struct workspace *ws, const struct opening *opening,
                                   const char *path)
 {
-    struct source *source = is_repairing(ws, opening)
-                                ? source_salvage(path, ws->options.checkpoint)
-                                : source_open_with(path, ws->options.checkpoint);
+    struct source *source = is_repairing(ws, opening) ? source_salvage(path, ws->options.source)
+                                                      : source_open_with(path, ws->options.source);
     if (source)
         source->folder_was_named = ws->folder_was_named;
     return source;
@@ -307,7 +306,7 @@ static bool judge_damage(struct workspace *ws, const struct opening *opening,
 static bool check_checkpoint(struct workspace *ws, const struct opening *opening,
                              const struct source *source)
 {
-    struct checkpoint_options options = ws->options.checkpoint;
+    struct source_options options = ws->options.source;
     bool is_own_output = *ws->output && !ws->output_pending;
     if (!source->is_checkpoint && (options.key || options.untie) && !is_own_output)
         notice("%s is no PyTorch checkpoint, so -o key and -o untie do nothing", source->path);
@@ -352,12 +351,12 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     bool located = from_output ? locate_output(ws, head, path) : path_copy(path, ws->model);
     if (!located)
         return false;
-    ws->options.checkpoint.as_released = head->as_released;
+    ws->options.source.as_released = head->as_released;
     AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
     if (!source || !check_checkpoint(ws, opening, source))
         return false;
     bool is_loaders_choice = ws->folder_was_named && !from_output && !head->present;
-    if (is_loaders_choice && !note_other_models(source, ws->options.checkpoint.variant))
+    if (is_loaders_choice && !note_other_models(source, ws->options.source.variant))
         return false;
     VEC_EACH (shard, &source->shards)
         if (source_is_listed(source) && shard->file.fd >= 0 &&

@@ -33,4 +33,4 @@ bool workspace_has_stage(const struct opening *opening);
 MUST_CHECK bool workspace_drop_stage(struct opening *opening);
 
 /* For commands that only read: finds the model, waits for its commit, and opens it. */
-MUST_CHECK struct source *open_source(const char *given, struct checkpoint_options options);
+MUST_CHECK struct source *open_source(const char *given, struct source_options options);

@@ -21,7 +21,7 @@ bool pick_model_with_edits(struct workspace *ws)
     char favourite[PATH_MAX], earlier[PATH_MAX];
     CLEANUP(listing_free) struct listing others = {0};
     bool was_passed_over;
-    if (!ws->folder_was_named || ws->options.read_only || ws->options.checkpoint.variant)
+    if (!ws->folder_was_named || ws->options.read_only || ws->options.source.variant)
         return true;
     if (!list_other_models(ws->model, &others, &was_passed_over))
         return false;

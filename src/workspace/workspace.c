@@ -120,6 +120,6 @@ bool workspace_companions(struct workspace *ws, const struct source *source,
     workspace_unlock_shared(ws);
     bool ok = companions_init(companions, moved ? source->path : ws->model,
                               moved || ws->folder_was_named, source);
-    companions->is_dequantised = !moved && ws->options.checkpoint.dequantize;
+    companions->is_dequantised = !moved && ws->options.source.dequantize;
     return ok;
 }

@@ -21,7 +21,7 @@ struct model_options {
     uint64_t shard_size; /* 0 keeps the shards as they are */
     bool has_history_limit;
     uint64_t history_limit; /* superseded bytes to keep; 0 turns the history off */
-    struct checkpoint_options checkpoint;
+    struct source_options source;
 };
 
 /* One descriptor that is open for writing. */

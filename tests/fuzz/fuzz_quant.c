@@ -82,8 +82,7 @@ static void reshape(struct buf *file, const struct source *source, const uint8_t
 static void check_model(const char *path, size_t seed)
 {
     static const enum dtype_id dense[] = {DTYPE_BF16, DTYPE_F16, DTYPE_F32, DTYPE_F64};
-    struct checkpoint_options options = {.dequantize = true,
-                                         .dense_dtype = &dtypes[dense[seed % 4]]};
+    struct source_options options = {.dequantize = true, .dense_dtype = &dtypes[dense[seed % 4]]};
     *last_error() = (struct error){0};
     AUTO_SOURCE struct source *source = source_open_with(path, options);
     if (!source) {

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from listing.reading import floats, table, unfold
 
-from support import pipelines
+from support import pipelines, shards
 from support.models import DTYPE_BITS, Model, Tensor
 from support.processes import is_mounted
 
@@ -157,6 +157,17 @@ def test_a_mount_and_its_summary_follow_the_edits(stfs, mnt):
     mnt.sh("echo '{' > embed.weight.json")
     assert "embed.weight" in summary.read_text()
     assert str(summary) in stfs.run("ls", mnt, code=3).stderr
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_a_mount_with_problems_is_refused_in_words(stfs, source, tmp_path, is_sharded):
+    if is_sharded:
+        (tmp_path / "shards").mkdir()
+        source = shards.write(tmp_path / "shards", shards.sample())
+    mnt = stfs.mount(source)
+    mnt.sh("truncate -s 3 embed.weight.bin")
+    for words in (["ls"], ["check"], ["diff", source]):
+        assert "do not make a valid model yet" in stfs.run(*words, mnt, code=3).stderr
 
 
 def test_an_incomplete_model_is_not_listed_as_whole(stfs, source):

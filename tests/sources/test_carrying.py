@@ -66,6 +66,12 @@ def test_an_output_carries_all_but_what_it_names(stfs, index, folder, tmp_path):
     assert below(stfs.mount(index) / ".as/model") == carried
 
 
+def test_an_output_of_one_file_names_the_other_weights(stfs, index, tmp_path):
+    said = stfs.run("convert", index, tmp_path / "out.safetensors").stderr
+    named = {word.strip(",;") for word in said.split()}
+    assert named & {*SIDECARS, *OTHERS, *COPIES, *LEFT_OUT} == {*SIDECARS, "sparse_linear.pt"}
+
+
 def test_a_commit_names_the_copies_that_it_leaves_stale(stfs, index):
     mnt = stfs.mount(index)
     mnt.sh("echo text > .as/model/README.md")

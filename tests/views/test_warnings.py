@@ -64,6 +64,14 @@ def test_a_cast_names_the_tensors_that_it_ruins(stfs, mount_of):
     assert '1 tensor ("mask") gained Inf or NaN' in result.stdout
 
 
+def test_a_dry_run_speaks_of_nothing_to_undo(stfs, mount_of):
+    mnt = mount_of({"weight": tensor("F8_E5M2", [np.inf]), "weight_scale": tensor("F32", [1])})
+    said = stfs.run("cast", "-n", mnt, "F8_E4M3").output
+    assert "would have gained Inf or NaN" in said
+    assert said.count("would have changed dtype") == 2
+    assert "undo" not in said
+
+
 def test_a_cast_that_cannot_overflow_still_counts_underflow(stfs, mount_of):
     mnt = mount_of({"w": tensor("F8_E4M3FNUZ", [2**-10, 1])})
     assert "1 value underflowed" in stfs.run("cast", mnt, "F8_E4M3").stdout

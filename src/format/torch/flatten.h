@@ -7,7 +7,7 @@
 struct flattening {
     struct source *source; /* gets a notice or a fault for whatever is left out */
     const char *file_name;
-    const char *key; /* as in `struct checkpoint_options` */
+    const char *key; /* as in `struct source_options` */
     /* The name is any bytes, NUL among them, and may come twice. The late ones come last. */
     bool (*take)(void *context, const struct buf *name, struct value *tensor, bool late);
     void *context;
