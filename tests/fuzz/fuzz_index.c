@@ -33,13 +33,20 @@ static void check_update(const struct index *index)
     index_free(again);
 }
 
+static bool stays_in_folder(const char *shard)
+{
+    AUTO_BUF struct buf path = {0};
+    buf_printf(&path, "/%s/", shard);
+    return !strstr(path.data, "//") && !strstr(path.data, "/../");
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct index *index = parse(data, size);
     if (!index)
         return 0;
     VEC_EACH (shard, &index->shards)
-        REQUIRE(**shard && !strchr(*shard, '/') && !str_eq(*shard, ".."));
+        REQUIRE(stays_in_folder(*shard));
     check_update(index);
     index_free(index);
     return 0;

@@ -28,7 +28,7 @@ def header():
 
 
 def index():
-    listed = {"b.weight": "1.safetensors", "a.é": "2.safetensors", "c": "1.safetensors"}
+    listed = {"b.weight": "1.safetensors", "a.é": "2.safetensors", "c": "sub/1.safetensors"}
     for totals in ({"total_size": 64, "total_parameters": 16.0}, {"total_size": "64"}, None):
         document = {"metadata": totals, "weight_map": listed, "other": [1e3, False]}
         yield json.dumps(document, indent=2, sort_keys=True).encode()

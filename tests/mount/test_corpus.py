@@ -13,7 +13,6 @@ EXOTIC = {
     "dtype_object": "dtype",
     "dup_first_bad_offsets": "duplicate",
     "dup_lastwins": "duplicate",
-    "dup_same": "duplicate",
     "entry_array": "array",
     "meta_dupkey": "duplicate",
     "meta_nul": "NUL",
@@ -21,6 +20,8 @@ EXOTIC = {
     "zero_first_huge": "dimension",
     "zero_u64max": "dimension",
 }
+# Valid spellings that stfs rewrites only when it is asked to.
+NEED_REPAIR = {"dup_same"}
 
 
 def assert_shown_and_rewritten(mnt, source):
@@ -42,8 +43,9 @@ def test_real_file(stfs, folder, original):
 def test_edge_file(stfs, folder, original):
     source = shutil.copyfile(original, folder / "m.safetensors")
     valid, untouched = reference.accepts(source), files.identity(source)
+    options = ["repair"] if original.stem in NEED_REPAIR else []
     try:
-        mnt = stfs.mount(source)
+        mnt = stfs.mount(source, *options)
     except MountRefusedError as error:
         refusal = error
     else:
