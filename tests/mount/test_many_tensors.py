@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 
+import pytest
+
 from support import files, models, reference
 from support.models import MIB, Model, Tensor
 
@@ -30,8 +32,8 @@ def test_kill_leaves_all_of_a_cast_or_none(stfs, folder):
     assert len({tensor.dtype for tensor in reference.load(source).tensors.values()}) == 1
 
 
+@pytest.mark.large
 def test_casts_keep_no_memory_past_their_commit(stfs, folder):
-    stfs.environment["ASAN_OPTIONS"] += ":quarantine_size_mb=0"
     mnt = stfs.mount(many(5000).write(folder / "m.safetensors"))
 
     def peak_after(rounds):
@@ -46,6 +48,7 @@ def test_casts_keep_no_memory_past_their_commit(stfs, folder):
 
 
 # Trying every name on every tensor would take these tests hours, far past the limit for a hang.
+@pytest.mark.large
 def test_long_lists_of_names(stfs, folder):
     mnt = stfs.mount(many(60_000).write(folder / "m.safetensors"))
     names = [f"w{n}" for n in range(0, 60_000, 3)]
@@ -55,6 +58,7 @@ def test_long_lists_of_names(stfs, folder):
     assert mnt.status()["modified"] == names[:1]
 
 
+@pytest.mark.large
 def test_as_many_ties_as_tensors(stfs, folder):
     source = many(40_000, ties=40_000).write(folder / "m.safetensors")
     mnt = stfs.mount(source)

@@ -1,17 +1,12 @@
 """The main job from a package, a tarball and a clone, on a machine without the checkout."""
 
-import os
-
 import pytest
 from system.machine import CHECKOUT, MODEL
 
 from support import reference
 
-pytestmark = [pytest.mark.root, pytest.mark.build, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.root, pytest.mark.release, pytest.mark.timeout(900)]
 
-release_only = pytest.mark.skipif(
-    not os.environ.get("STFS_RELEASE"), reason="STFS_RELEASE is not set"
-)
 CLONE = 'git -c safe.directory="*" clone --quiet "file://$1" clone'
 BUILD_AND_INSTALL = "meson setup build --buildtype=release -Dwerror=true; meson install -C build"
 
@@ -47,7 +42,6 @@ def test_debian_package(stfs, bare_machine, do_main_job):
     do_main_job()
 
 
-@release_only
 def test_tarball(bare_machine, do_main_job):
     bare_machine.sh(
         f"""{CLONE}
@@ -61,7 +55,6 @@ def test_tarball(bare_machine, do_main_job):
     do_main_job()
 
 
-@release_only
 def test_clone(bare_machine, do_main_job):
     bare_machine.sh(f"{CLONE}; cd clone; {BUILD_AND_INSTALL}", CHECKOUT)
     do_main_job()

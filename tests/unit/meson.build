@@ -28,13 +28,15 @@ test_support = static_library(
   dependencies: test_dependencies,
 )
 
-# The longest first.
-foreach name : [
-  'power_loss',
-  'commit_faults',
-  'recovery_faults',
-  'action_faults',
-  'switch',
+# These take the longest, so they start first.
+sweeps = {
+  'commit_faults': 'faults',
+  'power_loss': 'power-loss',
+  'recovery_faults': 'faults',
+  'switch': 'power-loss',
+  'action_faults': 'faults',
+}
+foreach name : sweeps.keys() + [
   'content',
   'overlay',
   'blocks',
@@ -56,5 +58,11 @@ foreach name : [
     link_args: wraps,
     dependencies: [test_dependencies, name == 'request' ? control_layer : []],
   )
-  test(name, program, timeout: 600)
+  test(
+    name,
+    program,
+    timeout: 600,
+    suite: sweeps.get(name, []),
+    priority: name in sweeps ? 1 : 0,
+  )
 endforeach
