@@ -64,13 +64,13 @@ def write_adapter(folder: Path, layers: int) -> None:
 
 
 def with_peft(base: Path, adapter: Path, output: Path) -> Sample:
-    peft_model, llama = (
-        import_maker("peft").PeftModel,
-        import_maker("transformers").LlamaForCausalLM,
-    )
-    import_maker("transformers").logging.disable_progress_bar()
+    peft, transformers, nn = map(import_maker, ("peft", "transformers", "torch.nn"))
+    llama = transformers.LlamaForCausalLM
+    transformers.logging.disable_progress_bar()
+    # PEFT imports the quantisers that are installed only when it wraps its first layer.
+    peft.get_peft_model(nn.Sequential(nn.Linear(1, 1)), peft.LoraConfig(target_modules=["0"]))
     watch = Stopwatch()
-    model = peft_model.from_pretrained(llama.from_pretrained(base, dtype="auto"), adapter)
+    model = peft.PeftModel.from_pretrained(llama.from_pretrained(base, dtype="auto"), adapter)
     model.merge_and_unload().save_pretrained(output)
     run("sync", *output.iterdir(), output)
     return Sample(watch.seconds())

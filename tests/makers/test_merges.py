@@ -1,6 +1,7 @@
 """`stfs merge` against PEFT, diffusers and mergekit."""
 
 import copy
+import importlib
 import os
 import subprocess
 import sys
@@ -16,6 +17,9 @@ from mergekit.options import MergeOptions
 from safetensors.torch import load_file, save_file
 
 from support import corpus
+
+# PEFT would import it inside a test, whose frame it then keeps, with the mount's mapped files.
+importlib.import_module("gptqmodel")
 
 DOWNLOAD = """
 from huggingface_hub import snapshot_download
