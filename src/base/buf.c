@@ -3,40 +3,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Makes the text `size` bytes longer and returns where they go. */
-static char *extend(struct buf *buf, size_t size)
+bool buf_grow(struct buf *buf, size_t size)
 {
-    size_t needed = buf->length + size + 1;
-    if (buf->failed ||
-        (needed > buf->capacity && !vec_reserve(&buf->data, &buf->capacity, needed + 63, 1))) {
+    enum { SPARE = 64 };
+    if (!buf->failed && !vec_reserve(&buf->data, &buf->capacity, buf->length + size + SPARE, 1))
         buf->failed = true;
-        return NULL;
-    }
-    buf->length += size;
-    buf->data[buf->length] = '\0';
-    return buf->data + buf->length - size;
-}
-
-void buf_add(struct buf *buf, const void *data, size_t size)
-{
-    char *room = extend(buf, size);
-    if (room && size)
-        memcpy(room, data, size);
-}
-
-void buf_str(struct buf *buf, const char *text)
-{
-    buf_add(buf, text, strlen(text));
-}
-
-void buf_char(struct buf *buf, char c)
-{
-    buf_add(buf, &c, 1);
+    return !buf->failed;
 }
 
 void buf_fill(struct buf *buf, char c, size_t count)
 {
-    char *room = extend(buf, count);
+    char *room = buf_extend(buf, count);
     if (room)
         memset(room, c, count);
 }
@@ -57,7 +34,7 @@ void buf_printf(struct buf *buf, const char *format, ...)
     va_start(args, format);
     size_t size = (size_t)vsnprintf(NULL, 0, format, args);
     va_end(args);
-    char *room = extend(buf, size);
+    char *room = buf_extend(buf, size);
     va_start(args, format);
     if (room)
         vsnprintf(room, size + 1, format, args);
@@ -74,7 +51,7 @@ void buf_truncate(struct buf *buf, size_t length)
 
 bool buf_ok(struct buf *buf)
 {
-    return extend(buf, 0) || FAIL(ENOMEM, "out of memory");
+    return buf_extend(buf, 0) || FAIL(ENOMEM, "out of memory");
 }
 
 void buf_free(struct buf *buf)

@@ -9,9 +9,38 @@ struct buf {
     bool failed;
 };
 
-void buf_add(struct buf *buf, const void *data, size_t size);
-void buf_str(struct buf *buf, const char *text);
-void buf_char(struct buf *buf, char c);
+/* Makes room for `size` more bytes and a NUL, unless an append has failed. */
+bool buf_grow(struct buf *buf, size_t size);
+
+/* Makes the text `size` bytes longer, and returns where they go or NULL. */
+static inline char *buf_extend(struct buf *buf, size_t size)
+{
+    if ((buf->failed || size >= buf->capacity - buf->length) && !buf_grow(buf, size))
+        return NULL;
+    char *room = buf->data + buf->length;
+    buf->length += size;
+    room[size] = '\0';
+    return room;
+}
+
+/* These are inline, since a listing or a header is millions of short appends. */
+static inline void buf_add(struct buf *buf, const void *data, size_t size)
+{
+    char *room = buf_extend(buf, size);
+    if (room && size)
+        memcpy(room, data, size);
+}
+
+static inline void buf_str(struct buf *buf, const char *text)
+{
+    buf_add(buf, text, strlen(text));
+}
+
+static inline void buf_char(struct buf *buf, char c)
+{
+    buf_add(buf, &c, 1);
+}
+
 void buf_fill(struct buf *buf, char c, size_t count);
 void buf_u64(struct buf *buf, uint64_t value);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF(2);

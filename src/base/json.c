@@ -199,11 +199,6 @@ bool json_string(struct json *json, struct json_span *string)
     return true;
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 bool json_u64(struct json *json, uint64_t *value)
 {
     json_peek(json);

@@ -93,6 +93,14 @@ void buf_percent_decoded(struct buf *buf, const char *text, size_t length)
 void buf_printable(struct buf *buf, const char *text)
 {
     for (const char *end = text + strlen(text); text < end;) {
+        size_t plain = 0;
+        while (text[plain] >= ' ' && text[plain] <= '~')
+            plain++;
+        if (plain) {
+            buf_add(buf, text, plain);
+            text += plain;
+            continue;
+        }
         unsigned char first = (unsigned char)*text;
         size_t length = utf8_char_length(text, end);
         /* Without its first byte, the rest of a character is malformed, and is escaped too. */
@@ -121,11 +129,16 @@ void buf_row(struct buf *out, const char *label, const char *first, const char *
 void buf_size(struct buf *buf, uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (bytes < 1024) {
+        buf_u64(buf, bytes);
+        buf_str(buf, " B");
+        return;
+    }
     double amount = (double)bytes;
     size_t unit = 0;
     for (; amount >= 1024; unit++)
         amount /= 1024;
-    buf_printf(buf, "%.*f %s", unit ? 1 : 0, amount, units[unit]);
+    buf_printf(buf, "%.1f %s", amount, units[unit]);
 }
 
 bool parse_u64(const char *text, uint64_t *value)

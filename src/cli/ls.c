@@ -20,7 +20,8 @@ static bool choose(struct inventory *inventory, const struct request *request)
 {
     const struct source *source = inventory->source;
     AUTO_GLOBS struct globs globs;
-    if (!globs_init(&globs, &request->globs, &request->excepts, source))
+    if (!globs_init(&globs, &request->globs, &request->excepts, source) ||
+        !VEC_RESERVE(&inventory->tensors, source->tensors.count))
         return false;
     VEC_EACH (tensor, &source->tensors) {
         struct listed_tensor listed = {tensor->name, &tensor->spec, tensor->size};

@@ -15,8 +15,6 @@ enum {
     FEWEST_STEPPED = 4, /* for {0..6..2} */
 };
 
-#define DIGITS "0123456789"
-
 struct number {
     const char *at;
     size_t length;
@@ -38,24 +36,34 @@ struct pass {
     struct arena keys;
 };
 
+/* Moves on to the next number of the name. */
+static bool next_number(struct number *number)
+{
+    const char *at = number->at + number->length;
+    do {
+        while (*at && !is_digit(*at))
+            at++;
+        *number = (struct number){at};
+        for (; is_digit(*at); at++, number->length++)
+            number->value = number->value * 10 + (uint64_t)(*at - '0');
+    } while (number->length > MOST_DIGITS);
+    return number->length;
+}
+
 static bool find_number(const char *name, size_t place, struct number *number)
 {
-    for (const char *at = name; (at = strpbrk(at, DIGITS));) {
-        size_t length = strspn(at, DIGITS);
-        if (length <= MOST_DIGITS && !place--) {
-            *number = (struct number){at, length, strtoull(at, NULL, 10)};
-            return true;
-        }
-        at += length;
-    }
-    return false;
+    *number = (struct number){name};
+    for (size_t passed = 0; passed <= place; passed++)
+        if (!next_number(number))
+            return false;
+    return true;
 }
 
 static size_t count_places(const char *name)
 {
-    struct number ignored;
+    struct number number = {name};
     size_t count = 0;
-    while (count < PLACES && find_number(name, count, &ignored))
+    while (count < PLACES && next_number(&number))
         count++;
     return count;
 }
@@ -233,7 +241,7 @@ static bool fold_place(struct folding *folding, size_t entry_count, size_t place
 {
     CLEANUP(pass_free) struct pass pass = {folding};
     pass.joined_to = mem_zeroed(folding->folds.count, sizeof *pass.joined_to);
-    if (!pass.joined_to)
+    if (!pass.joined_to || !VEC_RESERVE(&pass.members, folding->folds.count))
         return false;
     for (size_t i = 0; i < folding->folds.count; i++) {
         pass.joined_to[i] = i;
@@ -256,7 +264,7 @@ bool fold_names(struct folding *folding, const fold_entries *entries, bool wante
 {
     size_t places = 0;
     folding->fold_of = mem_zeroed(entries->count, sizeof *folding->fold_of);
-    if (!folding->fold_of)
+    if (!folding->fold_of || !VEC_RESERVE(&folding->folds, entries->count))
         return false;
     for (size_t i = 0; i < entries->count; i++) {
         if (!VEC_PUSH(&folding->folds, (struct fold){entries->items[i], 1}))

@@ -90,6 +90,8 @@ static size_t length_of_parts(const char *name, uint64_t parts)
 bool inventory_sums(const struct inventory *inventory, tensor_sums *sums, struct arena *arena)
 {
     AUTO_MAP struct map positions = {0};
+    if (!inventory->depth && !VEC_RESERVE(sums, inventory->tensors.count))
+        return false;
     VEC_EACH (tensor, &inventory->tensors) {
         struct tensor_sum one = sum_of_tensor(tensor);
         uint32_t earlier = NOT_FOUND;

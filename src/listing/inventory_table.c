@@ -14,7 +14,7 @@ static void add_dtypes(struct buf *out, const struct tensor_sum *sum)
         buf_cut(out, sum->spec->dtype->name, LONGEST_DTYPE, buf_printable);
         return;
     }
-    for (unsigned id = 0; id <= DTYPE_UNKNOWN; id++) {
+    for (unsigned id = 0; sum->dtypes >> id; id++) {
         if (!(sum->dtypes & 1U << id))
             continue;
         buf_str(out, out->length > start ? "+" : "");
@@ -99,6 +99,8 @@ static bool fold_sums(struct folding *folding, struct rows *rows, const tensor_s
                       bool wanted)
 {
     AUTO_BUF struct buf likeness = {0};
+    if (!VEC_RESERVE(&rows->entries, sums->count))
+        return false;
     VEC_EACH (sum, sums) {
         add_dtypes(&likeness, sum);
         add_shape(&likeness, sum);

@@ -14,8 +14,13 @@ void rows_free(struct rows *rows)
 
 void rows_add(struct rows *rows, struct fold_entry entry)
 {
-    if (entry.detail && !(entry.detail = arena_strdup(&rows->arena, entry.detail)))
-        rows->failed = true;
+    size_t count = rows->entries.count;
+    const char *previous = count ? rows->entries.items[count - 1].detail : NULL;
+    if (entry.detail) {
+        bool repeats = previous && str_eq(previous, entry.detail);
+        entry.detail = repeats ? previous : arena_strdup(&rows->arena, entry.detail);
+        rows->failed |= !entry.detail;
+    }
     if (!VEC_PUSH(&rows->entries, entry))
         rows->failed = true;
 }

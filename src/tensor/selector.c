@@ -21,11 +21,6 @@ static bool fail_at(const char *text, const char *expected)
     return FAIL(EINVAL, "the selector has \"%.20s\" where %s should be", text, expected);
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 /* Leaves `*number` alone if there is none. */
 static bool read_number(const char **text, int64_t *number, bool *found)
 {

@@ -17,11 +17,6 @@ struct decimal {
     int exponent;
 };
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool take_word(const char **at, const char *word)
 {
     if (strncasecmp(*at, word, strlen(word)) != 0)
