@@ -27,7 +27,7 @@ static void load(const struct block *block, size_t term, float *values)
 
 LANES_LOOP void sum_terms(const struct block *block, float *sums)
 {
-    float values[BLOCK];
+    _Alignas(sizeof(lanes)) float values[BLOCK];
     size_t count = block->count;
     bool has_begun = false;
     for (size_t term = 0; term < block->blend->count; term++) {
@@ -36,10 +36,13 @@ LANES_LOOP void sum_terms(const struct block *block, float *sums)
         if (weight == 0)
             continue;
         load(block, term, values);
-        for (size_t i = 0; !has_begun && i < count; i += LANES)
-            LANES_AT(sums + i) = weight * LANES_AT(values + i);
-        for (size_t i = 0; has_begun && i < count; i += LANES)
-            LANES_AT(sums + i) += weight * LANES_AT(values + i);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i += LANES) {
+            lanes share = weight * LANES_AT(values + i);
+            if (has_begun)
+                share += LANES_AT(sums + i);
+            LANES_AT(sums + i) = share;
+        }
         has_begun = true;
     }
     if (!has_begun)
@@ -124,7 +127,7 @@ LANES_LOOP void add_elected(const struct block *block, float *values)
 
 LANES_LOOP void blend_floats(const struct block *block)
 {
-    float values[BLOCK];
+    _Alignas(sizeof(lanes)) float values[BLOCK];
     if (block->blend->rule == BLEND_SUM)
         sum_terms(block, values);
     else if (block->blend->rule == BLEND_DELTAS)

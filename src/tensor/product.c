@@ -61,10 +61,12 @@ static void add_to_doubles(const struct tile *tile, size_t row, const float *sum
 LANES_LOOP void add_to_floats(const struct tile *tile, size_t row, const float *sums, char *data)
 {
     const struct product *product = tile->product;
-    float values[STRIP], scale = product->scale, keep = product->keep;
+    _Alignas(CACHE_LINE) float values[STRIP];
+    float scale = product->scale, keep = product->keep;
     size_t count = tile->end - tile->column, i = 0;
     floats_load(product->dtype, data, count, values);
     if (product->axis == GAINS_NONE) {
+#pragma GCC unroll 4
         for (; i + LANES <= count; i += LANES)
             LANES_AT(values + i) += scale * LANES_AT(sums + i);
     } else {

@@ -4,6 +4,7 @@
 
 #include "tensor/convert.h"
 #include "tensor/element.h"
+#include "tensor/float_format.h"
 #include "tensor/vector.h"
 
 enum { BLOCK = 256 };
@@ -32,13 +33,13 @@ void unpack_fields(const uint8_t *stream, unsigned bits, enum field_order order,
 void codebook_of_dtype(struct codebook *codebook, const struct dtype *dtype)
 {
     *codebook = (struct codebook){dtype};
-    for (unsigned code = 0; code < 1U << dtype->bits; code++) {
-        uint8_t byte = (uint8_t)code;
-        if (dtype->kind == KIND_FLOAT)
-            decode_f32(dtype, &byte, 1, &codebook->values[code]);
-        else
-            codebook->values[code] = dtype->kind == KIND_SIGNED ? (float)(int8_t)byte : (float)byte;
+    size_t count = (size_t)1 << dtype->bits;
+    if (dtype->kind == KIND_FLOAT) {
+        memcpy(codebook->values, float_format_table(dtype), count * sizeof(float));
+        return;
     }
+    for (size_t code = 0; code < count; code++)
+        codebook->values[code] = dtype->kind == KIND_SIGNED ? (float)(int8_t)code : (float)code;
 }
 
 static void store_floats(const float *values, size_t count, const struct dtype *to, void *data)

@@ -54,6 +54,7 @@ AVX2 static size_t decode_floats(const struct dtype *dtype, const void *data, si
     if (!open_source(dtype, data, &source))
         return 0;
     count = whole_steps(count);
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i += STEP)
         _mm256_storeu_ps(values + i, load_floats(source, i));
     return count;
