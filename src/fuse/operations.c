@@ -209,7 +209,7 @@ static bool bypasses_cache(struct session *session, struct handle *handle, uint6
         return true;
     if (size < DIRECT_IO_FROM)
         return false;
-    return handle->writing || !habits_begin(&session->vfs->habits, &handle->reading);
+    return handle->writing || !vfs_expect_small_reads(session->vfs, handle);
 }
 
 static struct handle *open_handle(struct session *session, vfs_id id, struct fuse_file_info *file)

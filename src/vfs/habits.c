@@ -5,8 +5,6 @@
 #include "base/process.h"
 #include "base/report.h"
 
-/* Below this, the round trip of each read costs more than a copy into the page cache. */
-#define SMALL_READ (48 * KIB)
 /* A loop over files goes on within this time, and the next command that is typed does not. */
 #define MEMORY_TIME (2 * SECOND)
 enum { READS_TO_JUDGE = 32, OPENS_BETWEEN_CHECKS = 64 };

@@ -8,6 +8,9 @@
 
 #include "base/util.h"
 
+/* Below this, the round trip of each read costs more than a copy into the page cache. */
+#define SMALL_READ (48 * KIB)
+
 /* A wrong guess only costs time, so programs may share an entry, and no lock is needed. */
 struct habit {
     _Atomic uint64_t program;

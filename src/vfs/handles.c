@@ -161,6 +161,13 @@ int vfs_whole_file(const struct handle *handle)
     return handle->view && handle->view->whole ? handle->view->whole->file.fd : -1;
 }
 
+bool vfs_expect_small_reads(struct vfs *vfs, struct handle *handle)
+{
+    if (handle->view && handle->view->has_small_parts)
+        return true;
+    return habits_begin(&vfs->habits, &handle->reading);
+}
+
 static bool read_bytes(struct handle *handle, struct bytes *held, uint64_t offset,
                        struct read_sink *sink)
 {

@@ -112,6 +112,9 @@ void vfs_release_closed(struct vfs *vfs);
 
 /* The descriptor of a file on disk that has exactly the handle's bytes, or -1. */
 int vfs_whole_file(const struct handle *handle);
+/* Whether the file's contents, or the caller's habits, promise small reads. Ask once, at the open.
+ */
+bool vfs_expect_small_reads(struct vfs *vfs, struct handle *handle);
 
 MUST_CHECK bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
                          struct read_sink *sink);

@@ -400,6 +400,7 @@ static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct mode
     if (file->shard && !shard_check_intact(file->shard))
         return false;
     file->file.whole = file->shard;
+    file->file.has_small_parts = file->laid && file->laid->size / SMALL_READ < file->laid->count;
     pin_contents(file);
     /* Staged files that went before they were pinned cannot be read any more. */
     if (file->laid && !snapshot_is_current(file->snapshot, vfs->ws))

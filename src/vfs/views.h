@@ -126,6 +126,7 @@ struct view_file {
     struct view_inode *inode;
     const struct shard *whole; /* set if the view is all of this file */
     struct bytes *bytes;       /* set, and held, if the view is just these */
+    bool has_small_parts;      /* so readers will take a little at a time */
 };
 
 /* view_edits.c: writing into a view's folder. */

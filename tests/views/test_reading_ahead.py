@@ -87,3 +87,15 @@ def test_only_a_program_that_reads_little_at_a_time_gets_the_page_cache(mnt, blo
     mnt.sh(f"for name in b c; do dd if=$name.bin of=/dev/null bs={block} status=none; done")
     assert cached_pages(mnt / "b.bin") == 0
     assert (cached_pages(mnt / "c.bin") > 0) == is_cached
+
+
+def test_a_model_of_small_tensors_gets_the_page_cache(stfs, folder):
+    cached = {}
+    for size in (4 * KIB, MIB):
+        small = {f"w{n}": Tensor.of_bytes(bytes(size)) for n in range(6 * MIB // size)}
+        mnt = stfs.mount(Model(small).write(folder / f"{size}.safetensors"))
+        mnt.sh(f"rm w0.*; cat .as/model/{size}.safetensors > /dev/null")
+        cached[size] = cached_pages(mnt / f".as/model/{size}.safetensors")
+    if cached[MIB]:
+        pytest.skip("this kernel or libfuse cannot bypass the page cache")
+    assert cached[4 * KIB] > 0
