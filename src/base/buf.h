@@ -15,7 +15,8 @@ bool buf_grow(struct buf *buf, size_t size);
 /* Makes the text `size` bytes longer, and returns where they go or NULL. */
 static inline char *buf_extend(struct buf *buf, size_t size)
 {
-    if ((buf->failed || size >= buf->capacity - buf->length) && !buf_grow(buf, size))
+    bool has_room = buf->data && !buf->failed && size < buf->capacity - buf->length;
+    if (!has_room && !buf_grow(buf, size))
         return NULL;
     char *room = buf->data + buf->length;
     buf->length += size;
