@@ -22,7 +22,7 @@ def test_demo_model_is_valid(stfs, folder):
 @pytest.mark.timeout(600)
 def test_run_builds_makes_the_mountpoint_and_passes_options(stfs, model, source):
     # Optimising would triple the time. The build folder keeps these flags, so it is a copy's.
-    stfs.sh('mkdir tree; cp -r "$1"/{meson.build,scripts,src,tests} tree', SCRIPTS.parent)
+    stfs.sh('mkdir tree; cp -r "$1"/{docs,meson.build,scripts,src,tests} tree', SCRIPTS.parent)
     stfs.sh('CFLAGS=-O0 tree/scripts/run models/model.safetensors "new mount" -o tree')
     assert (stfs.root / "new mount/embed/weight.bin").is_file()
     assert read_model(stfs.root / "new mount") == model
