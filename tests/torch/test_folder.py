@@ -1,5 +1,6 @@
 """Jobs that change a real model's weights and its config or tokenizer together."""
 
+import os
 import shutil
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from support import hub
 
 MODEL = "distilbert/distilgpt2"
 DROP_LAYER = r"""
@@ -27,6 +30,7 @@ def job(request, stfs, downloaded, tmp_path):
     """The mount, and the folder that it is saved to."""
     saved = tmp_path / "saved"
     if request.param == "output":
+        hub.own_snapshot(stfs, MODEL, *os.listdir(downloaded))
         return stfs.mount(f"hf:{MODEL}", f"output={saved}"), saved
     return stfs.mount(shutil.copytree(downloaded, saved)), saved
 

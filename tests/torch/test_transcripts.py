@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from support import hub
+
 TOP = Path(__file__).parents[2]
 PRINTED_FOLDER = "/tmp/demo"
 
@@ -55,6 +57,7 @@ def test_transcript(stfs, folder, page):
     text = (TOP / page).read_text()
     for script in blocks(text, "python"):
         (folder / "score.py").write_text(script)
+    hub.own_snapshot(stfs, "distilbert/distilgpt2", "model.safetensors")
     environment = stfs.environment | {
         "PATH": f"{Path(sys.executable).parent}:{stfs.environment['PATH']}",
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",

@@ -1,21 +1,17 @@
 """Stats, cast and diff on a real model from the Hugging Face Hub."""
 
-from pathlib import Path
-
 import pytest
 from views import arrays
 
-from support import reference
+from support import hub, reference
 
 pytestmark = [pytest.mark.download, pytest.mark.timeout(300)]
 
 
-@pytest.fixture(scope="module")
-def source():
-    # Imported here because it is slow, and most runs skip these tests.
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
+@pytest.fixture
+def source(stfs):
+    name = "model.safetensors"
+    return hub.own_snapshot(stfs, "sentence-transformers/all-MiniLM-L6-v2", name) / name
 
 
 def test_stats_match_float64_numpy(stfs, source):
