@@ -62,7 +62,7 @@ static size_t serve(const struct transposed *self, const struct band *band, char
     size_t lines = skipped ? 0 : bytes_within(band->count, line, (size_t)(size / self->line_size));
     struct matrix_view view = {from, pitch, bytes_within(self->line_size, skipped, size) / width,
                                lines ? lines : 1};
-    transpose_elements(data, view, width);
+    transpose_elements(data, view.rows * width, view, width);
     return view.rows * view.columns * width;
 }
 
@@ -132,7 +132,8 @@ static bool read_whole_matrices(const struct transposed *self, char *data, size_
         for (size_t at = 0; at < length; at += each) {
             struct matrix_view view = {plain + at, (size_t)(matrix.columns * matrix.width),
                                        (size_t)matrix.rows, (size_t)matrix.columns};
-            transpose_elements(turned + at, view, (size_t)matrix.width);
+            size_t width = (size_t)matrix.width;
+            transpose_elements(turned + at, view.rows * width, view, width);
         }
         part = bytes_within(length, skipped, size);
         memcpy(data, turned + skipped, part);

@@ -91,30 +91,30 @@ SPECIALISED void turn_strip(char *to, size_t to_pitch, struct matrix_view strip,
     turn_one_by_one(to + rows * width, to_pitch, below, width);
 }
 
-SPECIALISED void turn(char *to, struct matrix_view from, size_t width)
+SPECIALISED void turn(char *to, size_t to_pitch, struct matrix_view from, size_t width)
 {
     const size_t height = CACHE_LINE / width;
     for (size_t row = 0; row < from.rows; row += height) {
         struct matrix_view strip = {from.data + row * from.pitch, from.pitch,
                                     bytes_within(from.rows, row, height), from.columns};
-        turn_strip(to + row * width, from.rows * width, strip, width);
+        turn_strip(to + row * width, to_pitch, strip, width);
     }
 }
 
-void transpose_elements(char *to, struct matrix_view from, size_t width)
+void transpose_elements(char *to, size_t to_pitch, struct matrix_view from, size_t width)
 {
     switch (width) {
     case 1:
-        turn(to, from, 1);
+        turn(to, to_pitch, from, 1);
         break;
     case 2:
-        turn(to, from, 2);
+        turn(to, to_pitch, from, 2);
         break;
     case 4:
-        turn(to, from, 4);
+        turn(to, to_pitch, from, 4);
         break;
     default:
         assert(width == 8);
-        turn(to, from, 8);
+        turn(to, to_pitch, from, 8);
     }
 }

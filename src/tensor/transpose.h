@@ -9,5 +9,5 @@ struct matrix_view {
     size_t rows, columns;
 };
 
-/* `to` gets a row for each column, with nothing between them. An element has 1, 2, 4 or 8 bytes. */
-void transpose_elements(char *to, struct matrix_view from, size_t width);
+/* `to` gets a row for each column, `to_pitch` bytes apart. An element has 1, 2, 4 or 8 bytes. */
+void transpose_elements(char *to, size_t to_pitch, struct matrix_view from, size_t width);

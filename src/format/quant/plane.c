@@ -6,10 +6,13 @@
 #include "format/shard.h"
 #include "format/stored.h"
 #include "tensor/convert.h"
+#include "tensor/transpose.h"
 
 enum { WORD = 4, TILE_ROWS = 128, TILE_COLUMNS = 4, TILE_SIZE = TILE_ROWS * TILE_COLUMNS };
 /* Stored rows that are turned at once: they fill a cache line of each row that they become. */
 enum { WORDS_AT_ONCE = 16, NIBBLES_AT_ONCE = 128 };
+/* Rows that lie a power of two apart would push each other out of the cache. */
+enum { STAGGER = 64 };
 /* Copying this many bytes in vain costs about as much as another system call. */
 #define GAP_WORTH_READING (2 * KIB)
 #define BUFFER_SIZE (64 * KIB)
@@ -98,10 +101,8 @@ static bool read_woven(const struct source *source, const struct plane *plane, s
         struct comb comb = {offset + done * stride + cut.stream * WORD, stride, count, width};
         if (!read_comb(source, plane->tensor, comb, stored))
             return false;
-        for (size_t stream = 0; stream < cut.streams; stream++)
-            for (size_t i = 0; i < count; i++)
-                memcpy(data + stream * cut.size + (done + i) * WORD,
-                       stored + i * width + stream * WORD, WORD);
+        struct matrix_view view = {(const char *)stored, width, count, cut.streams};
+        transpose_elements((char *)data + done * WORD, cut.size, view, WORD);
     }
     return true;
 }
@@ -153,59 +154,43 @@ static struct cut cut_for(const struct plane *plane, struct rect rect)
                         (size_t)div_round_up(rect.columns * plane->bits, unit) * (unit / 8)};
 }
 
-static inline void swap_fields(uint32_t *a, uint32_t *b, unsigned shift, uint32_t mask)
+/* Takes two columns, and gives the bytes that they fill in the even rows and in the odd ones. */
+static void pair_nibbles(const uint8_t *restrict left, const uint8_t *restrict right, size_t size,
+                         uint8_t *restrict even, uint8_t *restrict odd)
 {
-    uint32_t difference = (*a >> shift ^ *b) & mask;
-    *a ^= difference << shift;
-    *b ^= difference;
-}
-
-/* Transposes squares of 8 by 8 nibbles, several side by side so that compilers use vectors. */
-enum { SQUARES = NIBBLES_AT_ONCE / 8 };
-static void transpose_squares(uint32_t words[8][SQUARES])
-{
-    for (size_t i = 0; i < 4; i++)
-        for (size_t square = 0; square < SQUARES; square++)
-            swap_fields(&words[i][square], &words[i + 4][square], 16, 0x0000FFFF);
-    for (size_t i = 0; i < 8; i += i % 2 ? 3 : 1)
-        for (size_t square = 0; square < SQUARES; square++)
-            swap_fields(&words[i][square], &words[i + 2][square], 8, 0x00FF00FF);
-    for (size_t i = 0; i < 8; i += 2)
-        for (size_t square = 0; square < SQUARES; square++)
-            swap_fields(&words[i][square], &words[i + 1][square], 4, 0x0F0F0F0F);
+    for (size_t i = 0; i < size; i++) {
+        even[i] = (uint8_t)((left[i] & 0x0F) | right[i] << 4);
+        odd[i] = (uint8_t)(left[i] >> 4 | (right[i] & 0xF0));
+    }
 }
 
 /* Turns NIBBLES_AT_ONCE columns of `size` bytes each into the same piece of every row. */
-static void turn_nibbles(const uint8_t *columns, size_t size, enum field_order order, uint8_t *rows,
+static void turn_nibbles(const uint8_t *columns, size_t size, uint8_t *pairs, uint8_t *rows,
                          size_t stride)
 {
-    for (size_t at = 0; at < size; at += WORD) {
-        uint32_t words[8][SQUARES];
-        for (size_t square = 0; square < SQUARES; square++)
-            for (size_t i = 0; i < 8; i++)
-                memcpy(&words[i][square], columns + (square * 8 + i) * size + at, WORD);
-        for (size_t i = 0; i < 8; i++)
-            for (size_t square = 0; square < SQUARES; square++)
-                words[i][square] = le32toh(words[i][square]);
-        transpose_squares(words);
-        for (size_t i = 0; i < 8; i++) {
-            size_t row = 2 * at + (order == EVENS_FIRST ? i % 4 * 2 + i / 4 : i);
-            for (size_t square = 0; square < SQUARES; square++)
-                words[i][square] = htole32(words[i][square]);
-            memcpy(rows + row * stride, words[i], sizeof words[i]);
-        }
+    size_t pitch = size + STAGGER, count = NIBBLES_AT_ONCE / 2;
+    uint8_t *even = pairs, *odd = pairs + count * pitch;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *left = columns + 2 * i * size;
+        pair_nibbles(left, left + size, size, even + i * pitch, odd + i * pitch);
     }
+    struct matrix_view view = {(const char *)even, pitch, count, size};
+    transpose_elements((char *)rows, 2 * stride, view, 1);
+    view.data = (const char *)odd;
+    transpose_elements((char *)rows + stride, 2 * stride, view, 1);
 }
 
 static bool read_turned(const struct source *source, const struct plane *plane, struct cut cut,
                         struct packed_rows *rows)
 {
     assert(plane->bits == 4 && plane->order != HIGH_FIRST && cut.size % WORD == 0);
-    rows->order = LOW_FIRST;
-    rows->stride = (size_t)div_round_up(cut.streams, NIBBLES_AT_ONCE) * (NIBBLES_AT_ONCE / 2);
+    size_t row_size = (size_t)div_round_up(cut.streams, NIBBLES_AT_ONCE) * (NIBBLES_AT_ONCE / 2);
+    *rows = (struct packed_rows){.stride = row_size + STAGGER, .order = LOW_FIRST};
+    rows->even_rows_first = plane->order == EVENS_FIRST;
     rows->data = mem_alloc(2 * cut.size * rows->stride);
     AUTO_FREE uint8_t *columns = mem_zeroed(NIBBLES_AT_ONCE, cut.size);
-    if (!rows->data || !columns)
+    AUTO_FREE uint8_t *pairs = mem_alloc(NIBBLES_AT_ONCE * (cut.size + STAGGER));
+    if (!rows->data || !columns || !pairs)
         return false;
     for (size_t done = 0; done < cut.streams; done += NIBBLES_AT_ONCE) {
         struct cut part = cut;
@@ -213,9 +198,15 @@ static bool read_turned(const struct source *source, const struct plane *plane, 
         part.streams = (size_t)min_u64(cut.streams - done, NIBBLES_AT_ONCE);
         if (!read_cut(source, plane, part, columns))
             return false;
-        turn_nibbles(columns, cut.size, plane->order, rows->data + done / 2, rows->stride);
+        turn_nibbles(columns, cut.size, pairs, rows->data + done / 2, rows->stride);
     }
     return true;
+}
+
+const uint8_t *packed_row(const struct packed_rows *rows, size_t row)
+{
+    size_t place = rows->even_rows_first ? row / 8 * 8 + row % 2 * 4 + row % 8 / 2 : row;
+    return rows->data + place * rows->stride;
 }
 
 bool plane_read_packed(const struct source *source, const struct plane *plane, struct rect rect,

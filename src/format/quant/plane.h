@@ -17,7 +17,9 @@ struct packed_rows {
     uint8_t *data;
     size_t stride;
     enum field_order order;
+    bool even_rows_first; /* each eight rows lie in the order 0, 2, 4, 6, 1, 3, 5 and 7 */
 };
+const uint8_t *packed_row(const struct packed_rows *rows, size_t row);
 
 /* The first column is a multiple of FIELDS_ALIGNED, as is the first row if the plane is by column.
  */

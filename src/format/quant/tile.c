@@ -140,7 +140,7 @@ void tile_unref(struct tile *tile)
 void tile_decode(const struct tile *tile, uint64_t row, uint64_t column, size_t count, void *data)
 {
     const struct group *group = tile->group;
-    const uint8_t *stream = tile->codes.data + (row - tile->rect.row) * tile->codes.stride;
+    const uint8_t *stream = packed_row(&tile->codes, (size_t)(row - tile->rect.row));
     size_t block = (size_t)(row / group->block_rows - tile->blocks.row) * tile->blocks.columns;
     size_t at = (size_t)(column - tile->rect.column), end = at + count;
     unsigned bits = group->codes.bits;
