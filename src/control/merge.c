@@ -16,6 +16,7 @@ static void add_json(struct buf *out, const struct recipe *recipe,
                "], \"left_alone\": %zu, \"left_out\": %zu, \"must_stay\": ", result->left_alone,
                result->left_out);
     buf_json_list(out, &result->must_stay);
+    buf_printf(out, ", \"overflowed\": %" PRIu64, result->overflowed);
     buf_printf(out, ", \"dry_run\": %s}\n", dry_run ? "true" : "false");
 }
 
@@ -58,6 +59,13 @@ static void warn(const struct recipe *recipe, const struct merge_result *result)
                result->must_stay.items[0], count - 1);
     if (recipe->method == METHOD_MEAN && recipe_own_share(recipe) < 0)
         notice("warning: the weights add up to more than 1, so TARGET's share is negative");
+    count = result->overflowed_in.count;
+    if (count)
+        notice("warning: %" PRIu64
+               " value%s of %zu tensor%s (\"%s\"%s) became Inf or NaN; unless an "
+               "input has those, undo the merge, cast to BF16 or F32, and merge again",
+               result->overflowed, plural(result->overflowed), count, plural(count),
+               result->overflowed_in.items[0], count > 1 ? " is the first" : "");
 }
 
 /* Whoever sees TARGET as a dense model means the others as such too. */

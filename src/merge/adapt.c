@@ -13,6 +13,7 @@
 /* Where a patch's parts lie among the copies, and its gains among the gains. */
 struct copied {
     uint64_t parts[PATCH_PARTS], gains;
+    float largest[PATCH_PARTS]; /* the magnitude of a factor's values */
 };
 
 struct adapting {
@@ -29,7 +30,7 @@ static struct copied *copied_of(const struct adapting *adapting, const struct pa
     return &adapting->copied[patch - adapting->adapter->patches.items];
 }
 
-static bool check_finite(const struct tensor *tensor, const char *data)
+static bool check_finite(const struct tensor *tensor, const char *data, float *largest)
 {
     enum { BLOCK = 1024 };
     float values[BLOCK];
@@ -39,8 +40,11 @@ static bool check_finite(const struct tensor *tensor, const char *data)
         size_t part = (size_t)min_u64(count - done, BLOCK);
         bool is_finite = true;
         convert_floats(dtype, data + done * (dtype->bits / 8), &dtypes[DTYPE_F32], values, part);
-        for (size_t i = 0; i < part; i++)
+        for (size_t i = 0; i < part; i++) {
             is_finite &= isfinite(values[i]);
+            if (fabsf(values[i]) > *largest)
+                *largest = fabsf(values[i]);
+        }
         if (!is_finite)
             return FAIL(EINVAL, "\"%s\" holds NaN or Inf, which would ruin the model",
                         tensor->name);
@@ -48,11 +52,13 @@ static bool check_finite(const struct tensor *tensor, const char *data)
     return true;
 }
 
-static char *read_factor(const struct adapting *adapting, const struct tensor *tensor)
+static char *read_factor(const struct adapting *adapting, const struct patch *patch,
+                         enum patch_part part)
 {
+    const struct tensor *tensor = patch->parts[part];
     char *data = mem_alloc(tensor->size);
     bool is_read = data && source_read(adapting->adapter->source, tensor, data, tensor->size, 0);
-    if (is_read && check_finite(tensor, data))
+    if (is_read && check_finite(tensor, data, &copied_of(adapting, patch)->largest[part]))
         return data;
     merging_blame(adapting->merging, is_read ? MERGE_REFUSED : MERGE_UNREADABLE);
     free(data);
@@ -73,7 +79,7 @@ static bool copy_factor(struct adapting *adapting, const struct patch *patch, en
 {
     const struct tensor *tensor = patch->parts[part];
     bool turns = patch->transposed != (patch->layout == FACTORS_MLX);
-    AUTO_FREE char *data = read_factor(adapting, tensor);
+    AUTO_FREE char *data = read_factor(adapting, patch, part);
     AUTO_FREE char *turned = data && turns ? mem_alloc(tensor->size) : NULL;
     if (!data || (turns && !turned))
         return false;
@@ -186,7 +192,7 @@ static bool store_gains(struct adapting *adapting, const struct patch *patch)
 {
     const struct tensor *tensor = patch->parts[PART_MAGNITUDE];
     size_t count = spec_count(&tensor->spec);
-    AUTO_FREE char *magnitudes = read_factor(adapting, tensor);
+    AUTO_FREE char *magnitudes = read_factor(adapting, patch, PART_MAGNITUDE);
     AUTO_FREE double *norms = magnitudes ? norms_of_sum(adapting, patch) : NULL;
     AUTO_FREE float *gains = norms ? mem_alloc(count * sizeof *gains) : NULL;
     if (!gains)
@@ -214,6 +220,18 @@ static bool store_all_gains(struct adapting *adapting)
     return ok && copies_finish(&adapting->gains);
 }
 
+/* Whether the factors alone show that no F16 value can overflow, as they do for most adapters. */
+static bool is_small_change(const struct adapting *adapting, const struct patch *patch)
+{
+    enum { HALF_OF_LAST_F16_STEP = 16 };
+    const struct dtype *dtype = adapting->merging->outcomes[patch->position].spec.dtype;
+    if (dtype->id != DTYPE_F16 || patch->kind != PATCH_LOW_RANK || patch->parts[PART_MAGNITUDE])
+        return false;
+    const float *largest = copied_of(adapting, patch)->largest;
+    double product = (double)patch->rank * largest[PART_DOWN] * largest[PART_UP];
+    return fabs(adapting->weight * patch->scale) * product < HALF_OF_LAST_F16_STEP - 1;
+}
+
 static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
 {
     VEC_EACH (patch, &adapting->adapter->patches) {
@@ -222,6 +240,8 @@ static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
         struct bytes *bytes = (kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
         if (!merging_set(adapting->merging, patch->position, bytes))
             return false;
+        if (!is_small_change(adapting, patch))
+            adapting->merging->outcomes[patch->position].may_grow = true;
     }
     return true;
 }

@@ -6,6 +6,7 @@ void merge_result_free(struct merge_result *result)
 {
     free(result->merged.items);
     free(result->must_stay.items);
+    free(result->overflowed_in.items);
     arena_free(&result->arena);
 }
 
@@ -75,7 +76,7 @@ static bool merge_in_gate(struct merging *merging, const struct choice *choice)
         return false;
     bool merged =
         merging->recipe->method == METHOD_LORA ? merge_adapter(merging) : merge_models(merging);
-    if (!merged || !list_merged(merging))
+    if (!merged || !list_merged(merging) || !merging_count_overflows(merging))
         return false;
     return merging->dry_run || apply(merging, choice);
 }

@@ -8,6 +8,7 @@
 struct outcome {
     struct bytes *bytes; /* NULL while it is as it was */
     struct spec spec;
+    bool may_grow; /* beyond the largest value of its dtype */
 };
 
 struct merging {
@@ -29,6 +30,8 @@ struct merging {
 /* These two check all that they can first, and in a dry run stop there. */
 MUST_CHECK bool merge_models(struct merging *merging);
 MUST_CHECK bool merge_adapter(struct merging *merging);
+/* Reads the outcomes that may overflow, and adds what it finds to the result. */
+MUST_CHECK bool merging_count_overflows(struct merging *merging);
 
 /* Blames the last error on the inputs. Returns false. */
 bool merging_blame(struct merging *merging, enum merge_failure failure);

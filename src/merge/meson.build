@@ -13,6 +13,7 @@ merge_sources = files(
   'orientation.c',
   'other.c',
   'other_bytes.c',
+  'overflow.c',
   'placement.c',
   'recipe.c',
 )

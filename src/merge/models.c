@@ -85,6 +85,19 @@ static void set_term(struct models *models, size_t term, const struct other *oth
     models->inputs[term] = other->bytes[position];
 }
 
+/* Whether every value lies between those of the terms, which all fit the result's dtype. */
+static bool stays_in_range(const struct models *models)
+{
+    if (models->merging->recipe->method != METHOD_MEAN)
+        return false;
+    for (size_t i = 0; i < models->term_count; i++) {
+        const struct blend_term *term = &models->terms[i];
+        if (term->weight < 0 || convert_can_overflow(term->dtype, models->terms[0].dtype))
+            return false;
+    }
+    return true;
+}
+
 static bool merge_one(struct models *models, size_t position)
 {
     struct merging *merging = models->merging;
@@ -108,6 +121,7 @@ static bool merge_one(struct models *models, size_t position)
                            : has_base(recipe)            ? BLEND_DELTAS
                                                          : BLEND_SUM;
     struct blend blend = {rule, models->terms, models->term_count};
+    merging->outcomes[position].may_grow = !stays_in_range(models);
     return merging_set(merging, position, bytes_blended(&blend, models->inputs));
 }
 
