@@ -129,11 +129,6 @@ static size_t decode_from(const struct tile *tile, struct rect at, size_t count,
     return done;
 }
 
-static bool is_last_of(struct rect rect, struct rect at)
-{
-    return at.row == rect.row + rect.rows - 1 && at.column == rect.column + rect.columns - 1;
-}
-
 static bool read_elements(const struct reading *reading, char *data, uint64_t first, size_t count)
 {
     size_t width = reading->group->spec.dtype->bits / 8;
@@ -142,8 +137,10 @@ static bool read_elements(const struct reading *reading, char *data, uint64_t fi
         AUTO_TILE struct tile *tile = take_tile(reading, at, count - done);
         if (!tile)
             return false;
-        done += decode_from(tile, at, count - done, data + done * width);
-        if (is_last_of(tile->rect, place_of(reading->group, first + done - 1)))
+        size_t part = decode_from(tile, at, count - done, data + done * width);
+        done += part;
+        /* Two threads share a scan, so the end of a tile need not be the last part to be read. */
+        if (atomic_fetch_add(&tile->decoded, part) + part >= tile->rect.rows * tile->rect.columns)
             stop_keeping(reading->kept, tile);
     }
     return true;

@@ -3,9 +3,11 @@
 
 #include "format/quant/plane.h"
 
-/* It never changes once it is loaded. */
 struct tile {
     atomic_uint references;
+    _Atomic uint64_t decoded; /* how many elements it has served */
+
+    /* The rest never changes once it is loaded. */
     const struct group *group;
     struct rect rect;
     struct rect blocks; /* those that `rect` touches, in the grid of scales */
