@@ -76,6 +76,8 @@ def in_child(work: Callable[[], Sample]) -> Sample:
     child = os.fork()
     if child == 0:
         try:
+            # Some packages print a banner, which must stay out of the table.
+            os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
             sample = work()
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
             with open(writer, "wb") as pipe:
