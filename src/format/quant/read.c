@@ -65,6 +65,20 @@ static bool check_intact(const struct reading *reading)
     return shard_check_intact(&reading->source->shards.items[codes->shard]);
 }
 
+/* Has the lock. The latest tile stays, since the other thread of a scan may still be behind. */
+static void drop_spent_tiles(struct kept_tiles *kept)
+{
+    size_t count = 1;
+    for (size_t i = 1; i < COUNT_OF(kept->tiles); i++) {
+        struct tile *tile = kept->tiles[i];
+        kept->tiles[i] = NULL;
+        if (tile && tile->is_spent)
+            tile_unref(tile);
+        else
+            kept->tiles[count++] = tile;
+    }
+}
+
 static struct tile *take_kept_tile(const struct reading *reading, struct rect rect)
 {
     struct tile **tiles = reading->kept->tiles;
@@ -76,7 +90,8 @@ static struct tile *take_kept_tile(const struct reading *reading, struct rect re
         at++;
     struct tile *tile = tiles[at];
     if (!is_tile_of(tile, reading->group, rect)) {
-        tile_unref(tile);
+        drop_spent_tiles(reading->kept);
+        tile_unref(tiles[last]);
         tile = tile_load(reading->source, reading->group, rect);
     }
     for (; at > 0; at--)
@@ -84,21 +99,6 @@ static struct tile *take_kept_tile(const struct reading *reading, struct rect re
     tiles[0] = tile ? tile_ref(tile) : NULL;
     pthread_mutex_unlock(&reading->kept->lock);
     return tile;
-}
-
-static void stop_keeping(struct kept_tiles *kept, const struct tile *tile)
-{
-    size_t count = 0;
-    pthread_mutex_lock(&kept->lock);
-    for (size_t i = 0; i < COUNT_OF(kept->tiles); i++) {
-        struct tile *other = kept->tiles[i];
-        kept->tiles[i] = NULL;
-        if (other == tile)
-            tile_unref(other);
-        else
-            kept->tiles[count++] = other;
-    }
-    pthread_mutex_unlock(&kept->lock);
 }
 
 void kept_tiles_free(struct kept_tiles *kept)
@@ -129,6 +129,11 @@ static size_t decode_from(const struct tile *tile, struct rect at, size_t count,
     return done;
 }
 
+static bool is_last_of(struct rect rect, struct rect at)
+{
+    return at.row == rect.row + rect.rows - 1 && at.column == rect.column + rect.columns - 1;
+}
+
 static bool read_elements(const struct reading *reading, char *data, uint64_t first, size_t count)
 {
     size_t width = reading->group->spec.dtype->bits / 8;
@@ -137,11 +142,9 @@ static bool read_elements(const struct reading *reading, char *data, uint64_t fi
         AUTO_TILE struct tile *tile = take_tile(reading, at, count - done);
         if (!tile)
             return false;
-        size_t part = decode_from(tile, at, count - done, data + done * width);
-        done += part;
-        /* Two threads share a scan, so the end of a tile need not be the last part to be read. */
-        if (atomic_fetch_add(&tile->decoded, part) + part >= tile->rect.rows * tile->rect.columns)
-            stop_keeping(reading->kept, tile);
+        done += decode_from(tile, at, count - done, data + done * width);
+        if (is_last_of(tile->rect, place_of(reading->group, first + done - 1)))
+            tile->is_spent = true;
     }
     return true;
 }

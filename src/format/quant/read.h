@@ -5,7 +5,7 @@
 
 #include "format/quant/group.h"
 
-/* One for each thread of a loader. What has been read in full goes, so a scan keeps just one. */
+/* One for each thread of a loader. What has been read to its end goes, so a scan keeps just two. */
 enum { KEPT_AT_MOST = 8 };
 
 /* Tiles of codes that are stored the other way round, which are too dear to load for each read. */

@@ -5,7 +5,7 @@
 
 struct tile {
     atomic_uint references;
-    _Atomic uint64_t decoded; /* how many elements it has served */
+    atomic_bool is_spent; /* its last element has been read */
 
     /* The rest never changes once it is loaded. */
     const struct group *group;
