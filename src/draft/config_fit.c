@@ -6,11 +6,16 @@
 #include "format/component.h"
 #include "format/config.h"
 
+/* The half of a model that a name or a key speaks of. */
+enum side { SIDE_NONE, SIDE_ENCODER, SIDE_DECODER, SIDES };
+
 /* A number of the model that a config can state: a stack's layers, or the rows of a tensor. */
 struct measure {
     const char *name;
     uint64_t before, after;
     bool is_vocabulary;
+    enum side side;
+    bool has_own_count; /* a decoder's, under a key that says so */
 };
 
 /* A setting that states such a number. */
@@ -18,6 +23,8 @@ struct statement {
     const char *key;
     uint64_t before, after;
     bool is_vocabulary;
+    bool is_new; /* so it has no `before` */
+    enum side side;
 };
 
 struct fit {
@@ -36,6 +43,20 @@ static bool is_any_of(const char *text, const char *const *words, size_t count, 
     return false;
 }
 
+/* The first word counts, since a decoder may be built of another model's encoder. */
+static enum side side_of(const char *name)
+{
+    const char *encoder = strstr(name, "encoder"), *decoder = strstr(name, "decoder");
+    if (decoder && (!encoder || decoder < encoder))
+        return SIDE_DECODER;
+    return encoder ? SIDE_ENCODER : SIDE_NONE;
+}
+
+static bool are_opposite(enum side a, enum side b)
+{
+    return a != SIDE_NONE && b != SIDE_NONE && a != b;
+}
+
 static bool states_layers(const char *key)
 {
     static const char *const keys[] = {"num_hidden_layers", "num_layers",     "n_layer",
@@ -48,9 +69,10 @@ static bool states_layers(const char *key)
 static bool has_row_for_each_token(const char *name)
 {
     static const char *const parts[] = {
-        "embed_tokens", "word_embed",    "tok_embed",         "token_embed",
-        "embed_in",     "embed_out",     "embeddings.weight", "wte",
-        "lm_head",      "shared.weight", "predictions.bias"};
+        "embed_tokens",    "word_embed",    "tok_embed",         "token_embed",
+        "embed_in",        "embed_out",     "embeddings.weight", "wte",
+        "lm_head",         "shared.weight", "predictions.bias",  "predictions.decoder",
+        "vocab_projector", "proj_out"};
     return is_any_of(name, parts, COUNT_OF(parts), true) && !strstr(name, "position");
 }
 
@@ -60,15 +82,18 @@ static bool read_number(const struct buf *text, const struct setting *setting, u
     return json_u64(&json, number);
 }
 
+/* `old` is NULL for a setting that has been added. */
 static bool add_statement(struct fit *fit, const struct buf *texts, const struct setting *old,
                           const struct setting *new)
 {
-    struct statement statement = {arena_strdup(&fit->plan->arena, old->key + 1),
-                                  .is_vocabulary = !states_layers(old->key)};
+    struct statement statement = {arena_strdup(&fit->plan->arena, new->key + 1),
+                                  .is_vocabulary = !states_layers(new->key), .is_new = !old};
     if (!statement.key)
         return false;
-    if (!read_number(&texts[0], old, &statement.before) ||
-        !read_number(&texts[1], new, &statement.after))
+    statement.side = statement.is_vocabulary ? SIDE_NONE : side_of(new->key);
+    if (old && !read_number(&texts[0], old, &statement.before))
+        statement.is_new = true;
+    if (!read_number(&texts[1], new, &statement.after))
         return true;
     return VEC_PUSH(&fit->statements, statement);
 }
@@ -81,14 +106,14 @@ static bool find_statements(struct fit *fit, const struct buf *texts)
     AUTO_MAP struct map by_key = {0};
     if (!config_parse(&before, &texts[0]) || !config_parse(&after, &texts[1]))
         return last_error()->code == EINVAL;
-    for (size_t i = after.settings.count; i--;)
-        if (!map_add(&by_key, after.settings.items[i].key, i, NULL))
+    for (size_t i = before.settings.count; i--;)
+        if (!map_add(&by_key, before.settings.items[i].key, i, NULL))
             return false;
-    VEC_EACH (setting, &before.settings) {
-        uint32_t now = map_get(&by_key, setting->key);
+    VEC_EACH (setting, &after.settings) {
+        uint32_t earlier = map_get(&by_key, setting->key);
+        const struct setting *old = earlier == NOT_FOUND ? NULL : &before.settings.items[earlier];
         bool counts = states_layers(setting->key) || str_eq(path_name(setting->key), "vocab_size");
-        if (counts && now != NOT_FOUND &&
-            !add_statement(fit, texts, setting, &after.settings.items[now]))
+        if (counts && !add_statement(fit, texts, old, setting))
             return false;
     }
     return true;
@@ -97,9 +122,11 @@ static bool find_statements(struct fit *fit, const struct buf *texts)
 static bool find_measures(struct fit *fit, const struct stacks *stacks)
 {
     VEC_EACH (stack, &stacks->list) {
-        struct measure measure = {stack->prefix, stack->before.count, stack->after.count};
-        if (measure.after && starts_with(stack->prefix, fit->prefix) &&
-            !VEC_PUSH(&fit->measures, measure))
+        if (!stack->after.count || !starts_with(stack->prefix, fit->prefix))
+            continue;
+        struct measure measure = {stack->prefix, stack->before.count, stack->after.count,
+                                  .side = side_of(stack->prefix + strlen(fit->prefix))};
+        if (!VEC_PUSH(&fit->measures, measure))
             return false;
     }
     VEC_EACH (tensor, &fit->plan->tensors) {
@@ -114,10 +141,30 @@ static bool find_measures(struct fit *fit, const struct stacks *stacks)
     return true;
 }
 
+static bool could_state(const struct statement *statement, const struct measure *measure)
+{
+    if (statement->is_vocabulary != measure->is_vocabulary ||
+        are_opposite(statement->side, measure->side))
+        return false;
+    if (statement->is_new)
+        return statement->side != SIDE_NONE && statement->side == measure->side;
+    return statement->before == measure->before;
+}
+
+/* Where the decoder has a count of its own, as in T5 or Whisper, the plain one is the encoder's. */
+static void find_own_counts(struct fit *fit)
+{
+    VEC_EACH (measure, &fit->measures)
+        VEC_EACH (statement, &fit->statements)
+            if (measure->side == SIDE_DECODER && statement->side == SIDE_DECODER)
+                measure->has_own_count |= could_state(statement, measure);
+}
+
 static bool agreed(const struct statement *statement, const struct measure *measure)
 {
-    return statement->is_vocabulary == measure->is_vocabulary &&
-           statement->before == measure->before;
+    if (measure->has_own_count && statement->side == SIDE_NONE)
+        return false;
+    return could_state(statement, measure);
 }
 
 static bool some_statement_fits(const struct fit *fit, const struct measure *measure)
@@ -128,36 +175,58 @@ static bool some_statement_fits(const struct fit *fit, const struct measure *mea
     return false;
 }
 
-static bool some_measure_fits(const struct fit *fit, const struct statement *statement)
+/* For each side, whether a statement fits some measure of it. */
+struct fitting {
+    bool sides[SIDES];
+};
+
+static struct fitting find_fitting(const struct fit *fit, const struct statement *statement)
 {
+    struct fitting fitting = {0};
     VEC_EACH (measure, &fit->measures)
         if (agreed(statement, measure) && statement->after == measure->after)
+            fitting.sides[measure->side] = true;
+    return fitting;
+}
+
+static bool fits_beside(struct fitting fitting, enum side side)
+{
+    for (enum side other = 0; other < SIDES; other++)
+        if (fitting.sides[other] && !are_opposite(other, side))
             return true;
     return false;
 }
 
-/* An encoder and a decoder may have had the same count by chance, so one fit excuses each side. */
+/* Two stacks, or two settings, may have had the same count by chance, so a fit excuses another. */
 static bool has_drifted(const struct fit *fit, const struct statement *statement,
-                        const struct measure *measure)
+                        struct fitting fitting, const struct measure *measure)
 {
     if (!agreed(statement, measure) || statement->after == measure->after)
         return false;
-    if (measure->is_vocabulary || measure->after != measure->before)
-        return !some_statement_fits(fit, measure) ||
-               (statement->after != statement->before && !some_measure_fits(fit, statement));
-    return !some_measure_fits(fit, statement);
+    bool is_accounted_for = some_statement_fits(fit, measure);
+    bool fits_another = fits_beside(fitting, SIDE_NONE);
+    /* One count for both halves cannot fit once they differ. */
+    if (!measure->is_vocabulary && measure->after == measure->before)
+        return !fits_another || (!is_accounted_for && !fits_beside(fitting, measure->side));
+    bool is_surely_meant = statement->after != statement->before || measure->side != SIDE_NONE;
+    return !is_accounted_for || (is_surely_meant && !fits_another);
 }
 
 static bool warn_of_drift(const struct fit *fit, const struct statement *statement)
 {
+    struct fitting fitting = find_fitting(fit, statement);
     VEC_EACH (measure, &fit->measures) {
-        if (!has_drifted(fit, statement, measure))
+        if (!has_drifted(fit, statement, fitting, measure))
             continue;
-        const char *message = arena_printf(
-            &fit->plan->arena,
-            "%s is %" PRIu64 ", but %s%s has %" PRIu64 " %s%s; change one of them", statement->key,
-            statement->after, measure->name, measure->is_vocabulary ? "" : "*", measure->after,
-            measure->is_vocabulary ? "row" : "layer", plural(measure->after));
+        bool is_shared = fits_beside(fitting, SIDE_NONE) && !fits_beside(fitting, measure->side);
+        const char *remedy = is_shared ? "the decoder needs a count of its own, such as "
+                                         "num_decoder_layers, or as many layers as the encoder"
+                                       : "change one of them";
+        const char *message =
+            arena_printf(&fit->plan->arena, "%s is %" PRIu64 ", but %s%s has %" PRIu64 " %s%s; %s",
+                         statement->key, statement->after, measure->name,
+                         measure->is_vocabulary ? "" : "*", measure->after,
+                         measure->is_vocabulary ? "row" : "layer", plural(measure->after), remedy);
         return message && plan_add_warning(fit->plan, fit->shown_as, message);
     }
     return true;
@@ -193,6 +262,7 @@ static bool review_config(struct plan *plan, struct companions *companions,
     struct fit fit = {plan, prefix};
     bool ok = read_statements(&fit, companions);
     ok = ok && (!fit.statements.count || find_measures(&fit, stacks));
+    find_own_counts(&fit);
     VEC_EACH (statement, &fit.statements)
         ok = ok && warn_of_drift(&fit, statement);
     free(fit.measures.items);

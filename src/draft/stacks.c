@@ -60,6 +60,22 @@ static bool add_name(struct stacks *stacks, const char *name, bool in_plan)
     return kept && map_add(layers, kept, 0, NULL);
 }
 
+/* A stack that has moved to a new prefix as a whole is still the one that a config counts. */
+static bool follow_rename(struct stacks *stacks, const char *from, const char *to)
+{
+    const char *old_digits = find_number(from), *new_digits = find_number(to);
+    size_t old, new;
+    if (!old_digits || !new_digits)
+        return true;
+    if (!find_stack(stacks, from, (size_t)(old_digits - from), &old) ||
+        !find_stack(stacks, to, (size_t)(new_digits - to), &new))
+        return false;
+    struct stack *list = stacks->list.items;
+    if (!list[old].after.count && !list[new].before.count)
+        list[new].before = list[old].before;
+    return true;
+}
+
 bool stacks_find(struct stacks *stacks, const struct plan *plan)
 {
     VEC_EACH (tensor, &plan->source->tensors)
@@ -74,6 +90,9 @@ bool stacks_find(struct stacks *stacks, const struct plan *plan)
             return false;
     VEC_EACH (pair, &plan->metadata.pairs)
         if (plan_find(plan, pair->value) && !add_name(stacks, pair->key, true))
+            return false;
+    VEC_EACH (tensor, &plan->tensors)
+        if (planned_is_renamed(tensor) && !follow_rename(stacks, tensor->was->name, tensor->name))
             return false;
     return true;
 }

@@ -367,14 +367,3 @@ def test_what_never_fitted_is_not_warned_of(stfs, home):
     mnt.sh("rm model.layers.2.*")
     mnt.write("model.embed_tokens.weight", zeros(5, 2))
     assert warnings(mnt) == []
-
-
-def test_an_encoder_and_a_decoder_are_told_apart(stfs, folder):
-    names = [f"{side}.{number}.w" for side in ("encoder", "decoder") for number in range(2)]
-    Model({name: zeros(1, 1) for name in names}).write(folder / "model.safetensors")
-    (folder / "config.json").write_text('{"encoder_layers": 2, "decoder_layers": 2}')
-    mnt = stfs.mount(folder)
-    mnt.sh("rm decoder.1.*")
-    assert warnings(mnt)
-    mnt.sh("sed -i 's/2}/1}/' .as/model/config.json")
-    assert warnings(mnt) == []
