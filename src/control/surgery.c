@@ -58,6 +58,21 @@ static void add_set_text(struct buf *out, const struct request *request,
                plural(count));
 }
 
+/* A range may reach past the end of its axis, so one on the wrong axis can take everything. */
+static void warn_of_no_change(const struct set_result *result)
+{
+    const struct set_tensor *first = NULL;
+    size_t count = 0;
+    VEC_EACH (tensor, &result->tensors)
+        if (tensor->is_as_before && !count++)
+            first = tensor;
+    if (first)
+        notice("warning: %zu tensor%s (\"%s\"%s) did not change, since PART takes all of %s; check "
+               "its axes",
+               count, plural(count), first->name, count > 1 ? " is the first" : "",
+               spec_label(first->spec).text);
+}
+
 static bool read_axis(const char *text, int64_t *axis)
 {
     uint64_t number;
@@ -80,6 +95,7 @@ enum exit_status run_set(struct workspace *ws, const struct request *request, st
     } else {
         add_set_text(out, request, &result);
     }
+    warn_of_no_change(&result);
     return EXIT_OK;
 }
 

@@ -23,6 +23,7 @@ struct setting {
 /* One tensor in the making. */
 struct assembly {
     VEC(struct part) parts;
+    const struct planned *first_tensor;
     const char *first_text, *warning;
     struct spec spec;
     uint64_t *shape;
@@ -135,6 +136,7 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
     assembly->warning = assembly->warning ? assembly->warning : named.tensor->warning;
     if (assembly->parts.count > 1)
         return take_next(assembly, &part.slice.part, text);
+    assembly->first_tensor = named.tensor;
     assembly->first_text = text;
     return take_first(assembly, &part.slice.part, setting->request, setting->operands.count == 2);
 }
@@ -168,6 +170,17 @@ static bool note_result(struct setting *setting, struct set_tensor made)
     return VEC_PUSH(&result->tensors, made);
 }
 
+static bool is_all_of(const struct assembly *assembly, const struct planned *tensor)
+{
+    const struct slice *slice = &assembly->parts.items[0].slice;
+    if (assembly->parts.count > 1 || assembly->first_tensor != tensor || slice->rows)
+        return false;
+    for (size_t axis = 0; axis < slice->whole->rank; axis++)
+        if (!slice_takes_axis_whole(slice, axis))
+            return false;
+    return spec_same_shape(&slice->part, slice->whole);
+}
+
 static bool put_in_place(struct setting *setting, struct assembly *assembly, const char *name)
 {
     const struct planned *before = plan_find(&setting->plan, name);
@@ -190,6 +203,7 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
                               before   ? SET_REPLACED
                               : is_tie ? SET_UNTIED
                                        : SET_ADDED};
+    made.is_as_before = is_all_of(assembly, before);
     if (!path || !note_result(setting, made))
         return false;
     struct tensor_value value = {name, &assembly->spec, bytes, assembly->warning};

@@ -15,6 +15,7 @@ struct set_tensor {
     const char *name;
     const struct spec *spec;
     enum { SET_ADDED, SET_REPLACED, SET_UNTIED } outcome;
+    bool is_as_before; /* its one PART is all of itself */
 };
 
 /* All zeros is an empty one. */

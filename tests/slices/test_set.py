@@ -226,3 +226,21 @@ def test_copies_beside_the_model_keep_the_old_values(stfs, folder, source, model
     assert (folder / "big.old").read_bytes() == (mnt / "backup").read_bytes() == model["big"].data
     assert (mnt / "config").read_bytes() == (folder / "config.json").read_bytes()
     assert reference.load(source)["big"] == model["big"].patched(0, b"abc")
+
+
+@pytest.mark.parametrize(
+    ("name", "parts", "warns"),
+    [
+        ("wide", ["wide@:5"], True),
+        ("wide", ["wide@:,:6@T@T"], True),
+        ("wide", ["wide@:,:5"], False),
+        ("wide", ["wide@::-1"], False),
+        ("wide", ["wide@None"], False),
+        ("wide", ["wide", "wide"], False),
+        ("big", ["big@T"], False),
+        ("h.0.q", ["h.0.k"], False),
+        ("new", ["wide"], False),
+    ],
+)
+def test_a_part_that_changes_nothing_is_warned_of(stfs, mnt, name, parts, warns):
+    assert ("did not change" in stfs.run("set", mnt, name, *parts).stderr) == warns
