@@ -48,6 +48,8 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
                ws->stage.folder);
     else if (ws->output_pending)
         notice("%s has not been written", ws->output);
+    else if (!request->json && !ws->options.output && !ws->options.stage)
+        notice("if its mount had -o output= or -o stage=, ask again with that option");
     if (staged || ws->output_pending)
         return EXIT_EDITS_KEPT;
     /* A repair stages nothing, so this is the only trace of one that failed. */
