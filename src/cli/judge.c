@@ -174,6 +174,10 @@ static bool check_together(const struct model_options *model, const struct situa
 {
     if (model->read_only && model->output)
         return FAIL(EINVAL, "-o ro writes nothing, so it cannot go with output=");
+    bool cannot_write = model->read_only || (model->source.dequantize && !model->output);
+    if (model->in_place && cannot_write && !situation->on_mount)
+        return FAIL(EINVAL, "-o %s never writes the model, so it cannot go with inplace",
+                    model->read_only ? "ro" : "dequantize");
     if (!model->shard_size || (situation->on_mount && !model->output))
         return true;
     if (!model->output || ends_with(model->output, SAFETENSORS_SUFFIX))

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "bytes/cast.h"
 #include "draft/edits.h"
+#include "format/component.h"
 #include "tensor/convert.h"
 #include "workspace/command.h"
 #include "workspace/config_follow.h"
@@ -86,6 +87,19 @@ static bool cast_chosen(struct casting *casting)
     return ok;
 }
 
+/* For each component, whether any of its tensors is chosen. The caller frees the result. */
+static bool *find_chosen_components(const struct casting *casting)
+{
+    const struct plan *plan = &casting->plan;
+    bool *chosen = mem_zeroed(component_count(plan->source), sizeof *chosen);
+    for (size_t i = 0; chosen && i < plan->tensors.count; i++) {
+        uint32_t component = component_of(plan->source, plan->tensors.items[i].name);
+        if (casting->chosen[i] && component != NOT_FOUND)
+            chosen[component] = true;
+    }
+    return chosen;
+}
+
 static bool cast_in_gate(struct casting *casting, const struct choice *choice)
 {
     struct workspace *ws = casting->ws;
@@ -94,10 +108,12 @@ static bool cast_in_gate(struct casting *casting, const struct choice *choice)
         return false;
     if (!(casting->chosen = choice_resolve(choice, &casting->plan, &ws->draft)))
         return false;
-    if (!find_roles(casting) || !cast_chosen(casting))
+    AUTO_FREE bool *components = find_chosen_components(casting);
+    if (!components || !find_roles(casting) || !cast_chosen(casting))
         return false;
     bool is_of_whole_model = !choice->globs || !choice->globs->count;
-    if (is_of_whole_model && !config_follow_cast(&casting->change, ws, report->to, choice->dry_run))
+    if (is_of_whole_model &&
+        !config_follow_cast(&casting->change, ws, report->to, components, choice->dry_run))
         return false;
     if (choice->dry_run)
         return true;

@@ -148,7 +148,7 @@ static bool config_is_its_own(const struct companions *companions)
 }
 
 bool config_follow_cast(struct change *change, struct workspace *ws, const struct dtype *dtype,
-                        bool dry_run)
+                        const bool *is_cast, bool dry_run)
 {
     if ((size_t)dtype->id >= COUNT_OF(torch_names) || !torch_names[dtype->id] ||
         ends_with(ws->output, SAFETENSORS_SUFFIX))
@@ -158,7 +158,7 @@ bool config_follow_cast(struct change *change, struct workspace *ws, const struc
     bool ok = workspace_companions(ws, ws->draft.source, &following.companions);
     bool follows = ok && config_is_its_own(&following.companions);
     for (size_t i = 0; follows && i < component_count(ws->draft.source); i++)
-        ok = ok && follow(&following, component_at(ws->draft.source, i).prefix);
+        ok = ok && (!is_cast[i] || follow(&following, component_at(ws->draft.source, i).prefix));
     companions_free(&following.companions);
     return ok;
 }
