@@ -12,5 +12,6 @@ commit_sources = files(
   'patches.c',
   'review.c',
   'review_components.c',
+  'review_links.c',
   'unpack.c',
 )

@@ -2,6 +2,7 @@
 
 #include "base/copy.h"
 #include "commit/review_components.h"
+#include "commit/review_links.h"
 #include "draft/config_fit.h"
 #include "draft/plan_files.h"
 #include "format/safetensors.h"
@@ -127,7 +128,9 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
         !plan_add_problem(plan, ".",
                           "every tensor was removed; if you mean that, commit with --force"))
         return false;
-    return review_lay_out(plan, &review->layout, to);
+    if (!review_lay_out(plan, &review->layout, to))
+        return false;
+    return to.output || plan->problems.count || review_component_links(plan, &review->layout);
 }
 
 void review_free(struct review *review)

@@ -1,7 +1,11 @@
 #include "draft/plan_files.h"
 
+#include "format/component.h"
 #include "format/config.h"
 #include "format/folder.h"
+#include "format/quant/config.h"
+#include "format/safetensors.h"
+#include "format/whole.h"
 
 static int compare_with_file(const void *path, const void *file)
 {
@@ -139,14 +143,32 @@ struct link_review {
     char top[PATH_MAX]; /* the model's folder, without symlinks */
 };
 
+/* Removing a symlink to a file harms nothing, but a removal behind one to a folder does. */
+static bool review_removal(const struct link_review *review, const struct planned_file *edit)
+{
+    char entry[PATH_MAX], plain[PATH_MAX];
+    if (!companion_path(review->companions, edit->path, entry) ||
+        !path_in_real_folder(entry, entry) || !path_join(plain, review->top, edit->path))
+        return false;
+    if (str_eq(entry, plain))
+        return true;
+    error_set(EINVAL,
+              "its folder is a symlink, so this would delete %s; save with `stfs commit -o "
+              "output=PATH`, or keep it with `stfs discard TARGET %s`",
+              entry, edit->shown_as);
+    return plan_add_problem(review->plan, edit->shown_as, last_error()->message);
+}
+
 /* The view shows a symlink as a plain file, which hides what else an edit reaches. */
 static bool review_link(void *context, const char *path, const struct companion *found)
 {
     struct link_review *review = context;
     char real[PATH_MAX];
     const struct planned_file *edit = plan_find_file(review->plan, path);
-    if (found->fate != FATE_CARRIED || !S_ISREG(found->status.st_mode) || (edit && !edit->bytes))
+    if (found->fate != FATE_CARRIED || !S_ISREG(found->status.st_mode))
         return true;
+    if (edit && !edit->bytes)
+        return review_removal(review, edit);
     if (!companion_path(review->companions, path, real) || !path_real(real, real))
         return false;
     if (!path_within(real, review->top)) {
@@ -157,9 +179,15 @@ static bool review_link(void *context, const char *path, const struct companion 
         return plan_add_warning(review->plan, edit->shown_as, last_error()->message);
     }
     const char *below = real + strlen(review->top);
-    const struct planned_file *target = plan_find_file(review->plan, below + (*below == '/'));
-    if (!target || target->bytes)
+    below += *below == '/';
+    const struct planned_file *target = plan_find_file(review->plan, below);
+    if (str_eq(below, path) || (!target && !edit))
         return true;
+    if (!target || target->bytes) {
+        error_set(EINVAL, "a symlink makes %s and %s one file, so both change", path, below);
+        return plan_add_warning(review->plan, (edit ? edit : target)->shown_as,
+                                last_error()->message);
+    }
     error_set(EINVAL,
               "%s is a symlink to it, and would be lost; remove that too, or keep this with `stfs "
               "discard TARGET %s`",
@@ -175,17 +203,49 @@ static bool review_links(struct plan *plan, struct companions *companions)
     return companions_walk(companions, "", review_link, &review);
 }
 
-static bool review_bytes(struct plan *plan, const struct planned_file *file)
+/* A pipeline does not open if one component is broken. */
+static bool review_weights(struct plan *plan, const struct planned_file *file)
+{
+    AUTO_HELD struct bytes *held = bytes_hold(file->bytes);
+    struct byte_reader reader = bytes_reader(held);
+    if (safetensors_check_whole(&reader))
+        return true;
+    if (last_error()->code != EINVAL)
+        return false;
+    error_append("copy it again, or remove it");
+    if (source_is_pipeline(plan->source) && strchr(file->path, '/'))
+        return plan_blame(plan, file->shown_as);
+    return plan_add_warning(plan, file->shown_as, last_error()->message);
+}
+
+static bool review_dense_config(struct plan *plan, const struct planned_file *file,
+                                const struct buf *text)
+{
+    AUTO_BUF struct buf stripped = {0};
+    buf_add(&stripped, text->data, text->length);
+    if (!buf_ok(&stripped) || !quant_config_strip(&stripped))
+        return last_error()->code == EINVAL;
+    return stripped.length == text->length ||
+           plan_add_warning(plan, file->shown_as,
+                            "it describes a quantised model, but the weights are dense; remove "
+                            "those settings, or start from the config that the mount shows");
+}
+
+static bool review_bytes(struct plan *plan, const struct planned_file *file,
+                         const struct companions *companions)
 {
     AUTO_BUF struct buf text = {0};
     if (!face_check_whole(&(struct face){file->bytes}))
         return plan_blame(plan, file->shown_as);
+    if (ends_with(file->path, SAFETENSORS_SUFFIX))
+        return review_weights(plan, file);
     if (!ends_with(file->path, ".json") || bytes_size(file->bytes) > CONFIG_LIMIT)
         return true;
     if (!read_companion_text(file->bytes, &text))
         return false;
     if (config_check(&text))
-        return true;
+        return !companion_is_dense_config(companions, file->path) ||
+               review_dense_config(plan, file, &text);
     if (last_error()->code != EINVAL || is_config_name(path_name(file->path)))
         return plan_blame(plan, file->shown_as);
     return plan_add_warning(plan, file->shown_as, last_error()->message);
@@ -212,7 +272,7 @@ bool plan_review_files(struct plan *plan, struct companions *companions, bool in
     if (!drop_unchanged(plan, companions))
         return false;
     VEC_EACH (file, &plan->files) {
-        if (file->bytes && !review_bytes(plan, file))
+        if (file->bytes && !review_bytes(plan, file, companions))
             return false;
         if (!file->bytes && str_eq(file->path, path_name(companions->model)) &&
             !plan_add_problem(plan, file->shown_as, "a pipeline needs this file; put it back"))

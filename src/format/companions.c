@@ -93,10 +93,15 @@ static bool lies_beside_dense(const struct companions *companions, const char *p
     return false;
 }
 
+bool companion_is_dense_config(const struct companions *companions, const char *path)
+{
+    return str_eq(path_name(path), CONFIG_FILE) && lies_beside_dense(companions, path);
+}
+
 bool companion_rewrite(const struct companions *companions, const char *path, struct buf *text)
 {
     char real[PATH_MAX];
-    if (!str_eq(path_name(path), CONFIG_FILE) || !lies_beside_dense(companions, path))
+    if (!companion_is_dense_config(companions, path))
         return true;
     if (!companion_path(companions, path, real) || !io_slurp(real, CONFIG_LIMIT, text))
         return false;
@@ -226,6 +231,14 @@ static bool judge_params(struct companions *companions, const char *path, enum f
     return true;
 }
 
+static bool is_part_of_model(const struct companions *companions, const char *folder)
+{
+    VEC_EACH (name, &companions->source->listed_folders)
+        if (str_eq(*name, folder))
+            return true;
+    return holds_own(companions, folder);
+}
+
 /* A symlink to a folder could lead in a circle, and one into a mount could hang it. */
 static bool examine(const struct companions *companions, const char *path, struct companion *found)
 {
@@ -246,7 +259,8 @@ static bool examine(const struct companions *companions, const char *path, struc
                FAIL_ERRNO("cannot examine %s", real);
     }
     mode_t mode = found->status.st_mode;
-    bool can_follow = S_ISREG(mode) || (S_ISDIR(mode) && (!is_link || holds_own(companions, path)));
+    bool can_follow =
+        S_ISREG(mode) || (S_ISDIR(mode) && (!is_link || is_part_of_model(companions, path)));
     found->fate = can_follow ? FATE_CARRIED : FATE_UNREACHABLE;
     return true;
 }

@@ -54,6 +54,7 @@ MUST_CHECK bool companion_path(const struct companions *companions, const char *
 /* What lies in a folder that is not carried has FATE_NONE. */
 MUST_CHECK bool companion_find(struct companions *companions, const char *path,
                                struct companion *found);
+bool companion_is_dense_config(const struct companions *companions, const char *path);
 /*
  * The config of a dequantised model shows without its quantisation. Leaves `text` without data for
  * any file that shows as it is on disk.

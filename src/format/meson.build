@@ -61,4 +61,5 @@ format_sources = files(
   'torch/zip.c',
   'twins.c',
   'weights_name.c',
+  'whole.c',
 )

@@ -77,6 +77,9 @@ static bool read_component(struct source *source, const char *name, struct sourc
         return false;
     if (!path_is_folder(folder))
         return source_add_notice(source, PIPELINE_INDEX " lists %s, which has no folder", name);
+    const char *kept = arena_strdup(&source->arena, name);
+    if (!kept || !VEC_PUSH(&source->listed_folders, kept))
+        return false;
     if (!locate_component(path, folder, options.variant))
         return false;
     if (*path)

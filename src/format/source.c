@@ -51,6 +51,7 @@ void source_unref(struct source *source)
     free(source->lost.items);
     free(source->notices.items);
     free(source->components.items);
+    free(source->listed_folders.items);
     dense_free(source->dense);
     arena_free(&source->arena);
     free(source);

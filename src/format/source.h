@@ -84,6 +84,7 @@ struct source {
     struct metadata metadata; /* the keys on which all shards agree */
 
     VEC(struct component) components; /* a pipeline's, which own its files and its windows */
+    string_list listed_folders;       /* of all its components, with weights or without */
 
     struct index *index; /* NULL unless sharded; a pipeline leaves that to its components */
     struct stat index_status;

@@ -57,6 +57,7 @@ def test_edits_start_from_the_dense_config(stfs, source, tmp_path, script, expec
     assert mnt.status()["files"]["modified"] == []
     mnt.sh(script)
     assert bool(mnt.status()["files"]["modified"]) == (expected != DENSE)
+    assert mnt.status()["warnings"] == []
     mnt.umount()
     assert (tmp_path / "mine/config.json").read_text() == expected
 
@@ -64,7 +65,7 @@ def test_edits_start_from_the_dense_config(stfs, source, tmp_path, script, expec
 def test_the_stored_config_can_be_put_back(stfs, source, tmp_path):
     mnt = stfs.mount(source, f"dequantize,output={tmp_path}/mine")
     mnt.sh(f"cp {source}/config.json .as/model/")
-    mnt.commit()
+    assert "describes a quantised model" in mnt.commit().output
     for folder in (tmp_path / "mine", mnt / ".as/model"):
         assert SETTINGS in (folder / "config.json").read_text()
 

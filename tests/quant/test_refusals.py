@@ -128,3 +128,9 @@ def test_an_embedding_in_gptq(stfs, folder):
     for name in list(vector.model.tensors):
         vector.model.rename(name, name.replace("layer", "embed_tokens"))
     assert "an embedding in GPTQ" in refusal(stfs, vector.write(folder))
+
+
+@pytest.mark.parametrize("option", ["ro", "dequantize"])
+def test_inplace_needs_a_source_that_is_written(stfs, folder, option):
+    refusal = stfs.refusal(quantised.vector("fp8-block").write(folder), option, "inplace")
+    assert (refusal.code, "cannot go with inplace" in refusal.message) == (2, True)

@@ -22,3 +22,12 @@ def test_output_of_an_unmount_that_cannot_be_made(stfs, mnt, source):
 
 def test_second_writer(stfs, mnt, source):
     assert "use that mount" in stfs.refusal(source).message
+
+
+def test_status_says_where_edits_for_an_output_are(stfs, source, tmp_path):
+    option = f"output={tmp_path}/out.safetensors"
+    mnt = stfs.mount(source, option)
+    mnt.sh("rm step.*")
+    mnt.crash()
+    assert "-o output=" in stfs.run("status", source).stderr
+    assert "removed" in stfs.run("status", source, "-o", option, code=5).stdout

@@ -9,6 +9,8 @@ from support import files, layout, pipelines, shards
 from support.models import Tensor
 from support.pipelines import WEIGHTS
 
+NEW_FOLDER = "cd .as/model; mkdir new"
+
 
 @pytest.fixture
 def pipeline(folder):
@@ -86,6 +88,9 @@ def test_metadata_is_discarded_by_component(stfs, pipeline, components):
         ("mv vae other", "every tensor of this component"),
         ("echo { > vae/__metadata__.json", "vae/__metadata__.json: "),
         ("ln -s mid.w.bin unet/format.bin", "cannot have this name"),
+        (f"{NEW_FOLDER}; head -c -1 vae/{WEIGHTS} > new/{WEIGHTS}", "but it has 31 for them"),
+        (f"{NEW_FOLDER}; head -c 30 vae/{WEIGHTS} > new/{WEIGHTS}", "no whole safetensors header"),
+        (f"{NEW_FOLDER}; echo junk > new/{WEIGHTS}", "too short"),
     ],
 )
 def test_problems(stfs, pipeline, script, problem):
@@ -93,6 +98,14 @@ def test_problems(stfs, pipeline, script, problem):
     mnt.sh(script)
     assert problem in "\n".join(mnt.problems())
     mnt.umount(code=5)
+
+
+def test_a_component_that_a_cast_spares_keeps_its_config(stfs, pipeline):
+    for name in pipelines.sample():
+        (pipeline / name / "config.json").write_text('{"dtype": "float32"}')
+    mnt = stfs.mount(pipeline)
+    stfs.run("cast", mnt, "F16", "--except", "vae/*", "--except", "unet/mid.w")
+    assert mnt.status()["files"]["modified"] == ["text_encoder/config.json", "unet/config.json"]
 
 
 def test_what_needs_one_model_is_refused(stfs, pipeline, tmp_path):

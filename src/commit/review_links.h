@@ -1,0 +1,7 @@
+/* What a commit over a pipeline would reach through symlinks, which the mount does not show. */
+#pragma once
+
+#include "commit/layout.h"
+
+/* Adds problems and warnings to the plan. The layout is for a commit over the source. */
+MUST_CHECK bool review_component_links(struct plan *plan, const struct layout *layout);

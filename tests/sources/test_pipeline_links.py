@@ -1,0 +1,123 @@
+"""Pipelines whose components are symlinks, to each other or into another pipeline."""
+
+import json
+import shutil
+
+import pytest
+
+from support import pipelines, reference
+from support.models import Tensor
+from support.pipelines import WEIGHTS
+
+NEW = Tensor.random("F32", [2, 2], seed="new")
+
+
+@pytest.fixture
+def pipeline(folder):
+    return pipelines.write(folder / "mine")
+
+
+@pytest.fixture
+def base(folder, pipeline):
+    """Another pipeline, whose VAE and scheduler `pipeline` links to."""
+    base = pipelines.write(folder / "base")
+    for name in ("vae", "scheduler"):
+        shutil.rmtree(pipeline / name)
+        (pipeline / name).symlink_to(f"../base/{name}")
+    return base
+
+
+def set_entry(folder, name, value):
+    index = folder / "model_index.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {name: value}))
+
+
+def add_twin(pipeline, how):
+    set_entry(pipeline, "twin", ["diffusers", "Model"])
+    if how == "folder":
+        (pipeline / "twin").symlink_to("vae")
+    else:
+        (pipeline / "twin").mkdir()
+        (pipeline / "twin" / WEIGHTS).symlink_to(f"../vae/{WEIGHTS}")
+
+
+def drop(mnt, name):
+    mnt.sh(f"rm -r {name}")
+    set_entry(mnt / ".as/model", name, [None, None])
+
+
+def contents(folder):
+    found = [*folder.glob("*/*.json"), *folder.glob("*/*.safetensors")]
+    return {path: path.read_bytes() for path in found}
+
+
+def test_dropping_a_linked_component_deletes_nothing(stfs, pipeline, base, tmp_path):
+    before = contents(base)
+    mnt = stfs.mount(pipeline)
+    drop(mnt, "vae")
+    assert "would delete the weights" in mnt.umount(code=5).output
+    mnt.umount("-o", f"output={tmp_path}/out")
+    assert not (tmp_path / "out/vae" / WEIGHTS).exists()
+    assert contents(base) == before
+
+
+@pytest.mark.parametrize("path", ["vae/config.json", "scheduler/scheduler_config.json"])
+def test_no_companion_is_removed_behind_a_link(stfs, pipeline, base, path):
+    mnt = stfs.mount(pipeline)
+    mnt.sh(f"rm .as/model/{path}")
+    assert "its folder is a symlink" in mnt.umount(code=5).output
+    assert (base / path).exists()
+
+
+def test_an_edit_behind_a_link_is_warned_of(stfs, pipeline, base):
+    mnt = stfs.mount(pipeline)
+    (mnt / "unet/mid.w.bin").write_bytes(NEW.data)
+    assert "symlink" not in mnt.commit().output
+    (mnt / "vae/decoder.w.bin").write_bytes(NEW.data)
+    assert "saved in models/base/vae" in mnt.umount().output
+    assert reference.load(base / "vae" / WEIGHTS)["decoder.w"] == NEW
+
+
+def test_an_output_gets_copies_of_linked_components(stfs, pipeline, base, tmp_path):
+    stfs.run("convert", pipeline, tmp_path / "out")
+    shutil.rmtree(base)
+    assert pipelines.load(tmp_path / "out") == pipelines.sample()
+    assert (tmp_path / "out/scheduler/scheduler_config.json").read_text() == "{}"
+
+
+@pytest.mark.parametrize(
+    ("how", "name"), [("folder", "vae"), ("folder", "twin"), ("file", "vae"), ("file", "twin")]
+)
+def test_twins_part_only_in_an_output(stfs, pipeline, tmp_path, how, name):
+    add_twin(pipeline, how)
+    before = contents(pipeline)
+    mnt = stfs.mount(pipeline)
+    (mnt / name / "decoder.w.bin").write_bytes(NEW.data)
+    assert "both would change" in "".join(mnt.problems())
+    mnt.umount(code=5)
+    mnt.umount("-o", f"output={tmp_path}/out")
+    assert contents(pipeline) == before
+    for saved in ("vae", "twin"):
+        tensor = reference.load(tmp_path / "out" / saved / WEIGHTS)["decoder.w"]
+        assert (tensor == NEW) == (saved == name)
+
+
+@pytest.mark.parametrize(
+    ("how", "name", "code"),
+    [("folder", "vae", 5), ("folder", "twin", 5), ("file", "vae", 5), ("file", "twin", 0)],
+)
+def test_dropping_a_twin_leaves_the_other_whole(stfs, pipeline, how, name, code):
+    add_twin(pipeline, how)
+    mnt = stfs.mount(pipeline)
+    drop(mnt, name)
+    mnt.umount(code=code)
+    assert pipelines.load(pipeline) == pipelines.sample()
+    assert (pipeline / "twin" / WEIGHTS).exists() == (code != 0)
+
+
+@pytest.mark.parametrize("name", ["vae", "twin"])
+def test_a_config_that_twins_share_is_warned_of(stfs, pipeline, name):
+    add_twin(pipeline, "folder")
+    mnt = stfs.mount(pipeline)
+    (mnt / ".as/model" / name / "config.json").write_text('{"a": 1}')
+    assert "both change" in mnt.umount().output
