@@ -115,7 +115,6 @@ static bool is_in_other_mount(const struct statx *status, const struct statx *ho
 /* Takes the kernel's steps one by one. Where one fails, the kernel would get no further either. */
 bool mounts_lie_behind(const char *path)
 {
-    enum { SYMLINK_LIMIT = 40 };
     char reached[PATH_MAX], rest[PATH_MAX], next[PATH_MAX], target[PATH_MAX];
     struct statx home, status;
     path_folder(reached, path);

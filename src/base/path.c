@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 bool path_format(PATH_OUT(path), const char *format, ...)
 {
@@ -70,6 +71,18 @@ bool path_in_real_folder(PATH_OUT(absolute), const char *path)
     if (last_error()->code == ENOENT)
         error_append("create that folder first");
     return false;
+}
+
+bool path_follow_once(PATH_OUT(path))
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    if (length <= 0)
+        return false;
+    target[length] = '\0';
+    if (*target != '/' && !path_sibling(target, path, target))
+        return false;
+    return path_in_real_folder(path, target);
 }
 
 bool path_exists(const char *path)

@@ -20,6 +20,10 @@ MUST_CHECK bool path_real(PATH_OUT(real), const char *path);
 /* Absolute, with the folder resolved but not the last part, which need not exist. */
 MUST_CHECK bool path_in_real_folder(PATH_OUT(absolute), const char *path);
 
+/* Turns the path of a symlink into that of what it names, in its real folder. Else false. */
+bool path_follow_once(PATH_OUT(path));
+enum { SYMLINK_LIMIT = 40 };
+
 /* Whether anything has this name, a dangling symlink included. */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-enum { SYMLINK_LIMIT = 40 };
-
 static bool read_link(const char *path, PATH_OUT(target))
 {
     ssize_t length = readlink(path, target, PATH_MAX - 1);

@@ -268,7 +268,12 @@ static bool prepare(struct commit *commit)
     /* Links to the originals will hide what their ctimes say, so this is the time to look. */
     if (swap_links_originals(swap) && !source_check_in_place(ws->draft.source))
         return false;
-    return !swap->files.count || swap_prepare(swap);
+    if (!swap->files.count)
+        return true;
+    if (!swap_prepare(swap))
+        return false;
+    /* A relay that could not be built has linked the originals and let go of them again. */
+    return swap->files.count == 1 || swap->relayed || source_mark_unchanged(ws->draft.source);
 }
 
 static bool flip(struct commit *commit)

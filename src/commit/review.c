@@ -5,6 +5,7 @@
 #include "commit/review_links.h"
 #include "draft/config_fit.h"
 #include "draft/plan_files.h"
+#include "draft/plan_links.h"
 #include "format/safetensors.h"
 #include "format/shard.h"
 #include "format/tamper.h"
@@ -102,7 +103,13 @@ static bool review_files(struct review *review, struct workspace *ws, struct des
         return false;
     review->saves_files = to.output ? review_form(to.output) == FORM_FOLDER
                                     : str_eq(companions->model, plan->source->path);
-    if (!plan_review_files(plan, companions, review->saves_files && !to.output))
+    bool in_place = review->saves_files && !to.output;
+    if (!plan_review_files(plan, companions, in_place))
+        return false;
+    if (in_place && plan->files.count && !plan->problems.count &&
+        !plan_review_links(plan, companions))
+        return false;
+    if (!review_added_shards(plan, companions))
         return false;
     for (size_t i = 0; !review->saves_files && i < plan->files.count; i++)
         if (!plan_add_warning(plan, plan->files.items[i].shown_as,
@@ -130,7 +137,7 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
         return false;
     if (!review_lay_out(plan, &review->layout, to))
         return false;
-    return to.output || plan->problems.count || review_component_links(plan, &review->layout);
+    return to.output || plan->problems.count || review_links(plan, &review->layout);
 }
 
 void review_free(struct review *review)

@@ -2,7 +2,10 @@
 
 #include "draft/plan_files.h"
 #include "format/component.h"
+#include "format/config.h"
+#include "format/folder.h"
 #include "format/pipeline.h"
+#include "format/shard_set.h"
 
 static bool has_tensors(const struct plan *plan, const char *prefix)
 {
@@ -60,5 +63,53 @@ bool review_components(struct plan *plan, bool force)
     for (uint32_t i = 0; i < component_count(plan->source); i++)
         if (!review_component(plan, is_edited ? &listed : NULL, i, force))
             return false;
+    return true;
+}
+
+static bool check_beside(const struct plan *plan, const struct companions *companions,
+                         const struct planned_file *file, const char *name)
+{
+    char path[PATH_MAX], real[PATH_MAX];
+    if (!path_sibling(path, file->path, name) || !companion_path(companions, path, real))
+        return false;
+    const struct planned_file *edit = plan_find_file(plan, path);
+    if (edit ? edit->bytes != NULL : path_exists(real))
+        return true;
+    return FAIL(EINVAL, "it needs %.200s beside it; copy that too, or remove this", name);
+}
+
+static bool check_shards_of(const struct plan *plan, const struct companions *companions,
+                            const struct planned_file *index)
+{
+    AUTO_BUF struct buf text = {0};
+    AUTO_CONFIG struct config config = {0};
+    if (!read_companion_text(index->bytes, &text) || !config_parse(&config, &text))
+        return false;
+    VEC_EACH (setting, &config.settings) {
+        struct json_span value = {text.data + setting->offset, setting->length};
+        if (!starts_with(setting->key, "/weight_map/") || *value.at != '"')
+            continue;
+        const char *name = json_decode(value, &config.arena);
+        if (!name || !check_beside(plan, companions, index, name))
+            return false;
+    }
+    return true;
+}
+
+bool review_added_shards(struct plan *plan, const struct companions *companions)
+{
+    char index[PATH_MAX];
+    VEC_EACH (file, &plan->files) {
+        const char *name = path_name(file->path);
+        bool is_whole = true;
+        if (!source_is_pipeline(plan->source) || !file->bytes || name == file->path)
+            continue;
+        if (is_index_of_any_format(name))
+            is_whole = check_shards_of(plan, companions, file);
+        else if (is_numbered_shard(name) && shard_set_index_name(index, name))
+            is_whole = check_beside(plan, companions, file, index);
+        if (!is_whole && (last_error()->code != EINVAL || !plan_blame(plan, file->shown_as)))
+            return false;
+    }
     return true;
 }

@@ -15,6 +15,7 @@ struct place {
 
 struct survey {
     struct plan *plan;
+    char top[PATH_MAX]; /* the model's folder, without symlinks */
     VEC(struct place) places;
     struct arena arena;
 };
@@ -42,11 +43,19 @@ static bool add_place(struct survey *survey, const struct layout *layout,
 /* Whether what the commit does to `one` would also happen to `other`. */
 static bool reaches(const struct place *one, const struct place *other)
 {
+    char at[PATH_MAX];
+    if (other->goes)
+        return false;
     if (!one->goes)
         return one->file->changed;
-    /* Only a symlink goes, and `other` is the file itself. */
-    bool is_harmless = str_eq(other->entry, other->home) && !str_eq(one->entry, other->entry);
-    return !is_harmless;
+    /* Only a name goes, which matters to those who lead through it. */
+    bool found = path_copy(at, other->entry);
+    for (unsigned hops = 0; found && hops < SYMLINK_LIMIT; hops++) {
+        if (str_eq(at, one->entry))
+            return true;
+        found = path_follow_once(at);
+    }
+    return false;
 }
 
 static int compare_homes(const void *left, const void *right)
@@ -84,21 +93,10 @@ static bool review_shared_files(struct survey *survey)
     return true;
 }
 
-static bool is_touched(const struct survey *survey, uint32_t component)
-{
-    VEC_EACH (place, &survey->places)
-        if (place->file->component == component && (place->goes || place->file->changed))
-            return true;
-    return false;
-}
-
-static bool review_folder(const struct survey *survey, uint32_t position)
+static bool review_drop(const struct survey *survey, const char *prefix)
 {
     struct plan *plan = survey->plan;
-    const char *prefix = component_at(plan->source, position).prefix;
     char entry[PATH_MAX], real[PATH_MAX];
-    if (!is_touched(survey, position))
-        return true;
     if (!path_format(entry, "%.*s", (int)strlen(prefix) - 1, prefix) ||
         !path_sibling(entry, plan->source->path, entry))
         return false;
@@ -106,26 +104,68 @@ static bool review_folder(const struct survey *survey, uint32_t position)
         return false;
     if (str_eq(entry, real))
         return true;
-    if (map_get(&plan->dropped_components, prefix) == NOT_FOUND) {
-        error_set(EINVAL, "it is a symlink, so the edit is saved in %s, which others may share",
-                  real);
-        return plan_add_warning(plan, prefix, last_error()->message);
-    }
     error_set(EINVAL, "it is a symlink, so dropping it would delete the weights in %s; " ADVICE,
               real);
     return plan_add_problem(plan, prefix, last_error()->message);
 }
 
-bool review_component_links(struct plan *plan, const struct layout *layout)
+static bool warn_of_edit_outside(const struct survey *survey, uint32_t component)
+{
+    VEC_EACH (place, &survey->places) {
+        const struct laid_file *file = place->file;
+        if (file->component != component || place->goes || !file->changed ||
+            path_within(place->home, survey->top))
+            continue;
+        error_set(EINVAL, "a symlink takes this edit to %s, which others may share", place->home);
+        return plan_add_warning(survey->plan, file->name, last_error()->message);
+    }
+    return true;
+}
+
+/* An index that is a symlink also describes the shards that lie beside the file itself. */
+static bool review_index(const struct survey *survey, const struct laid_index *index)
+{
+    struct plan *plan = survey->plan;
+    size_t prefix_length = strlen(component_at(plan->source, index->component).prefix);
+    char home[PATH_MAX], theirs[PATH_MAX];
+    if (!path_sibling(home, plan->source->path, index->name))
+        return false;
+    if (!path_home(home, home))
+        return last_error()->code == ENOENT;
+    VEC_EACH (place, &survey->places) {
+        if (place->file->component != index->component)
+            continue;
+        if (!path_sibling(theirs, home, place->file->name + prefix_length))
+            return false;
+        if (!path_home(theirs, theirs) || str_eq(theirs, place->home))
+            continue;
+        error_set(EINVAL,
+                  "it is a symlink to %s, which would no longer fit its own shards; " ADVICE, home);
+        return plan_add_problem(plan, index->name, last_error()->message);
+    }
+    return true;
+}
+
+bool review_links(struct plan *plan, const struct layout *layout)
 {
     CLEANUP(survey_free) struct survey survey = {plan};
-    if (!source_is_pipeline(plan->source))
+    /* Whoever names a symlink to one file means that file. */
+    if (!source_is_listed(plan->source) && !plan->source->folder_was_named)
         return true;
+    path_folder(survey.top, plan->source->path);
+    if (!path_real(survey.top, survey.top))
+        return last_error()->code == ENOENT;
     VEC_EACH (file, &layout->files)
         if (!add_place(&survey, layout, file))
             return false;
-    for (uint32_t i = 0; i < component_count(plan->source); i++)
-        if (!review_folder(&survey, i))
+    for (uint32_t i = 0; i < component_count(plan->source); i++) {
+        const char *prefix = component_at(plan->source, i).prefix;
+        bool is_dropped = map_get(&plan->dropped_components, prefix) != NOT_FOUND;
+        if (!(is_dropped ? review_drop(&survey, prefix) : warn_of_edit_outside(&survey, i)))
             return false;
-    return review_shared_files(&survey);
+    }
+    VEC_EACH (index, &layout->indexes)
+        if (index->changed && !review_index(&survey, index))
+            return false;
+    return !source_is_pipeline(plan->source) || review_shared_files(&survey);
 }

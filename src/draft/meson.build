@@ -19,6 +19,7 @@ draft_sources = files(
   'plan.c',
   'plan_build.c',
   'plan_files.c',
+  'plan_links.c',
   'plan_metadata.c',
   'relayout.c',
   'restore.c',

@@ -137,72 +137,6 @@ static bool review_place(struct plan *plan, const struct planned_file *file,
     return plan_add_problem(plan, file->shown_as, last_error()->message);
 }
 
-struct link_review {
-    struct plan *plan;
-    const struct companions *companions;
-    char top[PATH_MAX]; /* the model's folder, without symlinks */
-};
-
-/* Removing a symlink to a file harms nothing, but a removal behind one to a folder does. */
-static bool review_removal(const struct link_review *review, const struct planned_file *edit)
-{
-    char entry[PATH_MAX], plain[PATH_MAX];
-    if (!companion_path(review->companions, edit->path, entry) ||
-        !path_in_real_folder(entry, entry) || !path_join(plain, review->top, edit->path))
-        return false;
-    if (str_eq(entry, plain))
-        return true;
-    error_set(EINVAL,
-              "its folder is a symlink, so this would delete %s; save with `stfs commit -o "
-              "output=PATH`, or keep it with `stfs discard TARGET %s`",
-              entry, edit->shown_as);
-    return plan_add_problem(review->plan, edit->shown_as, last_error()->message);
-}
-
-/* The view shows a symlink as a plain file, which hides what else an edit reaches. */
-static bool review_link(void *context, const char *path, const struct companion *found)
-{
-    struct link_review *review = context;
-    char real[PATH_MAX];
-    const struct planned_file *edit = plan_find_file(review->plan, path);
-    if (found->fate != FATE_CARRIED || !S_ISREG(found->status.st_mode))
-        return true;
-    if (edit && !edit->bytes)
-        return review_removal(review, edit);
-    if (!companion_path(review->companions, path, real) || !path_real(real, real))
-        return false;
-    if (!path_within(real, review->top)) {
-        if (!edit)
-            return true;
-        error_set(EINVAL, "it is a symlink, so the edit is saved in %s, which others may share",
-                  real);
-        return plan_add_warning(review->plan, edit->shown_as, last_error()->message);
-    }
-    const char *below = real + strlen(review->top);
-    below += *below == '/';
-    const struct planned_file *target = plan_find_file(review->plan, below);
-    if (str_eq(below, path) || (!target && !edit))
-        return true;
-    if (!target || target->bytes) {
-        error_set(EINVAL, "a symlink makes %s and %s one file, so both change", path, below);
-        return plan_add_warning(review->plan, (edit ? edit : target)->shown_as,
-                                last_error()->message);
-    }
-    error_set(EINVAL,
-              "%s is a symlink to it, and would be lost; remove that too, or keep this with `stfs "
-              "discard TARGET %s`",
-              path, target->shown_as);
-    return plan_add_problem(review->plan, target->shown_as, last_error()->message);
-}
-
-static bool review_links(struct plan *plan, struct companions *companions)
-{
-    struct link_review review = {plan, companions};
-    if (!companion_path(companions, "", review.top) || !path_real(review.top, review.top))
-        return last_error()->code == ENOENT;
-    return companions_walk(companions, "", review_link, &review);
-}
-
 /* A pipeline does not open if one component is broken. */
 static bool review_weights(struct plan *plan, const struct planned_file *file)
 {
@@ -280,6 +214,5 @@ bool plan_review_files(struct plan *plan, struct companions *companions, bool in
         if (in_place && !review_place(plan, file, companions))
             return false;
     }
-    return !in_place || !plan->files.count || plan->problems.count ||
-           review_links(plan, companions);
+    return true;
 }

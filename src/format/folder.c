@@ -395,6 +395,10 @@ bool is_in_hub_cache(const char *path)
     char real[PATH_MAX], blobs[PATH_MAX], repository[PATH_MAX];
     if (path_in_real_folder(real, path) && is_in_snapshot(real))
         return true;
+    /* A new file may come with new folders. */
+    path_folder(real, path);
+    if (!path_exists(real) && strlen(real) < strlen(path))
+        return is_in_hub_cache(real);
     if (!path_real(real, path))
         return false;
     if (is_in_snapshot(real))

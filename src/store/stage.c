@@ -9,6 +9,7 @@
 
 #define JOURNAL "journal"
 #define NEXT_JOURNAL "journal.next"
+#define ORIGIN "origin"
 #define DATA_PREFIX "data-"
 #define BORROWED_PREFIX "borrowed-"
 
@@ -144,12 +145,41 @@ bool stage_attach(struct stage *stage)
     return true;
 }
 
+bool stage_write_origin(const struct stage *stage)
+{
+    char path[PATH_MAX], next[PATH_MAX];
+    AUTO_CLOSE struct file file = NO_FILE;
+    if (!stage_path(stage, ORIGIN, path) || !stage_path(stage, ORIGIN ".next", next))
+        return false;
+    if (!*stage->origin)
+        return !path_exists(path) || (io_remove(path) && io_sync_folder(stage->folder));
+    if (!io_remove(next) || !file_open(&file, next, O_WRONLY | O_CREAT | O_EXCL, 0600))
+        return false;
+    if (!file_write(file, stage->origin, strlen(stage->origin), 0) || !file_sync(file))
+        return false;
+    return io_rename(next, path) && io_sync_folder(stage->folder);
+}
+
+bool stage_read_origin(const struct stage *stage, PATH_OUT(origin))
+{
+    char path[PATH_MAX];
+    AUTO_BUF struct buf text = {0};
+    *origin = '\0';
+    if (!stage_path(stage, ORIGIN, path))
+        return false;
+    if (!path_exists(path))
+        return true;
+    return io_slurp(path, PATH_MAX, &text) && buf_ok(&text) && path_copy(origin, text.data);
+}
+
 bool stage_create(struct stage *stage)
 {
     bool exists;
     if (stage_is_attached(stage))
         return true;
     if (!stage_probe(stage, &exists) || !io_make_folder(stage->folder, 0700))
+        return false;
+    if (!path_exists(stage->journal_path) && !stage_write_origin(stage))
         return false;
     if (open_journal(stage, O_CREAT | O_EXCL))
         return true;

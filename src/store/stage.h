@@ -12,6 +12,11 @@ enum { STAGE_FORMAT = 2 };
 
 struct stage {
     char folder[PATH_MAX], journal_path[PATH_MAX];
+    /*
+     * Every symlink to the model's file finds the same stage. But companions, shards and a commit's
+     * hidden files go by the name that was opened. This is that name, if it is a symlink.
+     */
+    char origin[PATH_MAX];
     struct file journal; /* closed while nothing is staged */
     uint64_t length, reserved;
     uint64_t format;     /* of the journal, once its first line has been replayed */
@@ -33,6 +38,11 @@ MUST_CHECK bool stage_attach(struct stage *stage);
 bool stage_is_stranded(const struct stage *stage);
 /* Makes the folder and the journal, unless they are there. */
 MUST_CHECK bool stage_create(struct stage *stage);
+
+/* Durably notes `origin` in the folder. A new stage does that by itself. */
+MUST_CHECK bool stage_write_origin(const struct stage *stage);
+/* Gives the origin that the folder has noted, which is empty for the file's own name. */
+MUST_CHECK bool stage_read_origin(const struct stage *stage, PATH_OUT(origin));
 
 static inline bool stage_is_attached(const struct stage *stage)
 {

@@ -7,6 +7,7 @@
 #include "base/copy.h"
 #include "base/hash.h"
 #include "base/mounts.h"
+#include "base/relay_link.h"
 #include "base/report.h"
 #include "base/sys.h"
 #include "store/intent.h"
@@ -47,6 +48,20 @@ static bool same_stamp(struct stamp a, struct stamp b)
     return a.size == b.size && a.mtime == b.mtime;
 }
 
+/* With no relay beside the anchor, such a symlink leads through one beside another name. */
+static bool check_not_relayed(const struct swap *swap, size_t file)
+{
+    char home[PATH_MAX];
+    if (!home_path(swap, file, home))
+        return false;
+    if (!is_relay_link(home, NULL))
+        return true;
+    return FAIL(EBUSY,
+                "a commit of %s was cut off, which began through a symlink to it; run `stfs "
+                "status` on the model that has that symlink",
+                home);
+}
+
 static bool find_outcome(const struct swap *swap, enum outcome *outcome)
 {
     char pivot[PATH_MAX];
@@ -58,6 +73,8 @@ static bool find_outcome(const struct swap *swap, enum outcome *outcome)
         *outcome = side == RELAY_AFTER ? ALL_NEW : STILL_OLD;
         return true;
     }
+    if (swap->relayed && !for_each_file(swap, check_not_relayed))
+        return false;
     if (!listed_path(swap, pivot_of(swap), pivot) || !read_stamp(pivot, &now))
         return false;
     if (same_stamp(now, swap->old))

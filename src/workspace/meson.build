@@ -11,6 +11,7 @@ workspace_sources = files(
   'folder.c',
   'intake.c',
   'open.c',
+  'other_name.c',
   'overwrite.c',
   'picking.c',
   'readers.c',

@@ -17,6 +17,7 @@
 #include "store/swap.h"
 #include "store/trail.h"
 #include "workspace/cut_off.h"
+#include "workspace/other_name.h"
 #include "workspace/picking.h"
 #include "workspace/restage.h"
 #include "workspace/scratch.h"
@@ -178,8 +179,13 @@ static bool locate_output(const struct workspace *ws, const struct journal_head 
 /* The file whose swap the stage may hold a note of. */
 static bool find_anchor(struct workspace *ws, const struct journal_head *head, PATH_OUT(anchor))
 {
+    struct other_name other;
     if (*ws->output && head->on_output && path_exists(ws->output))
         return locate_output(ws, head, anchor);
+    if (!other_name_find(&other, ws))
+        return false;
+    if (other.leads_here)
+        return path_copy(anchor, other.path);
     return path_copy(anchor, *ws->output ? ws->output : ws->model);
 }
 

@@ -3,8 +3,10 @@
 #include "base/report.h"
 #include "draft/mirror.h"
 #include "draft/relayout.h"
+#include "draft/roles.h"
 #include "format/quant/summary.h"
 #include "journal/resume.h"
+#include "workspace/other_name.h"
 #include "workspace/steps.h"
 
 /* Leaves the draft as it was, but as the outcome of `change` alone. */
@@ -87,12 +89,39 @@ static bool fail_keeping_edits(const struct workspace *ws)
     return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);
 }
 
-bool restage_edits(struct workspace *ws, const struct opening *opening)
+static bool has_companion_edits(const struct draft *draft)
+{
+    TREE_EACH (node, &draft->tree) {
+        enum role role = node->face.kind == FACE_FILE ? node_role(draft, node) : ROLE_SCRATCH;
+        if (role == ROLE_COMPANION || role == ROLE_COVER)
+            return true;
+    }
+    return false;
+}
+
+/* Edits of the weights mean the same by any name, but those of companions belong to one folder. */
+static bool resume_by_this_name(struct workspace *ws)
 {
     struct resuming resuming = {&ws->journal, &ws->draft, &ws->history, ws->options.trust_times};
-    bool managing = opening->purpose == OPEN_TO_MANAGE;
-    if (!journal_resume(&resuming))
+    struct other_name other;
+    if (!other_name_find(&other, ws))
         return fail_keeping_edits(ws);
+    if (!journal_resume(&resuming)) {
+        bool is_for_other_shards = other.has_other_folder && last_error()->code == ESTALE;
+        return is_for_other_shards ? other_name_refuse(&other, ws) : fail_keeping_edits(ws);
+    }
+    if (other.has_other_folder && has_companion_edits(&ws->draft))
+        return other_name_refuse(&other, ws);
+    bool is_noted = !*other.path && ws->stage.format == STAGE_FORMAT;
+    return is_noted || ws->stage.read_only || stage_write_origin(&ws->stage) ||
+           fail_keeping_edits(ws);
+}
+
+bool restage_edits(struct workspace *ws, const struct opening *opening)
+{
+    bool managing = opening->purpose == OPEN_TO_MANAGE;
+    if (!resume_by_this_name(ws))
+        return false;
     bool switches = !managing && ws->draft.nested != opening->options.tree;
     if (switches && !switch_layout(ws))
         return false;

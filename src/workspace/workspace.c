@@ -87,6 +87,17 @@ bool workspace_target(const struct workspace *ws, PATH_OUT(target))
     return path_home(target, ws->model) || path_copy(target, ws->model);
 }
 
+static bool find_origin(const struct workspace *ws, const char *target, PATH_OUT(origin))
+{
+    if (*ws->output || !path_exists(ws->model))
+        return true;
+    if (!path_in_real_folder(origin, ws->model))
+        return false;
+    if (str_eq(origin, target))
+        *origin = '\0';
+    return true;
+}
+
 bool workspace_locate_stage(struct workspace *ws)
 {
     char target[PATH_MAX];
@@ -94,6 +105,8 @@ bool workspace_locate_stage(struct workspace *ws)
     stage_close(&ws->stage);
     if (!workspace_target(ws, target) ||
         !stage_locate(&located, target, *ws->stage_parent ? ws->stage_parent : NULL))
+        return false;
+    if (!find_origin(ws, target, located.origin))
         return false;
     draft_lock(&ws->draft);
     ws->stage = located;

@@ -74,8 +74,33 @@ def test_an_edit_behind_a_link_is_warned_of(stfs, pipeline, base):
     (mnt / "unet/mid.w.bin").write_bytes(NEW.data)
     assert "symlink" not in mnt.commit().output
     (mnt / "vae/decoder.w.bin").write_bytes(NEW.data)
-    assert "saved in models/base/vae" in mnt.umount().output
+    assert "to models/base/vae/" in mnt.umount().output
     assert reference.load(base / "vae" / WEIGHTS)["decoder.w"] == NEW
+
+
+def test_an_edit_behind_a_link_to_a_file_is_warned_of(stfs, pipeline, base):
+    (pipeline / "unet" / WEIGHTS).unlink()
+    (pipeline / "unet" / WEIGHTS).symlink_to(base / "unet" / WEIGHTS)
+    stfs.run("cast", pipeline, "F16", "unet/*")
+    assert "to models/base/unet/" in stfs.run("commit", pipeline).output
+
+
+def test_twins_can_go_together(stfs, pipeline):
+    add_twin(pipeline, "file")
+    mnt = stfs.mount(pipeline)
+    drop(mnt, "twin")
+    drop(mnt, "vae")
+    mnt.umount()
+    assert not list(pipeline.glob("[tv][wa]*/*.safetensors"))
+
+
+def test_no_new_folder_is_made_in_the_cache(stfs, pipeline, folder):
+    snapshot = folder / "models--org--name/snapshots" / ("a" * 40)
+    snapshot.mkdir(parents=True)
+    (pipeline / "scheduler").symlink_to(shutil.move(pipeline / "scheduler", snapshot))
+    mnt = stfs.mount(pipeline)
+    mnt.sh("mkdir .as/model/scheduler/new; echo {} > .as/model/scheduler/new/x.json")
+    assert "Hugging Face cache" in mnt.umount(code=5).output
 
 
 def test_an_output_gets_copies_of_linked_components(stfs, pipeline, base, tmp_path):
@@ -120,4 +145,4 @@ def test_a_config_that_twins_share_is_warned_of(stfs, pipeline, name):
     add_twin(pipeline, "folder")
     mnt = stfs.mount(pipeline)
     (mnt / ".as/model" / name / "config.json").write_text('{"a": 1}')
-    assert "both change" in mnt.umount().output
+    assert "symlink" in mnt.umount().output

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from support import files, layout, pipelines, shards
+from support.kills import commit_until_killed
 from support.models import Tensor
 from support.pipelines import WEIGHTS
 
@@ -91,6 +92,9 @@ def test_metadata_is_discarded_by_component(stfs, pipeline, components):
         (f"{NEW_FOLDER}; head -c -1 vae/{WEIGHTS} > new/{WEIGHTS}", "but it has 31 for them"),
         (f"{NEW_FOLDER}; head -c 30 vae/{WEIGHTS} > new/{WEIGHTS}", "no whole safetensors header"),
         (f"{NEW_FOLDER}; echo junk > new/{WEIGHTS}", "too short"),
+        (f"{NEW_FOLDER}; cp text_encoder/*.safetensors new", f"needs {shards.INDEX}"),
+        (f"{NEW_FOLDER}; cp text_encoder/* new; rm new/*2-of*", f"needs {shards.name(2)}"),
+        (f"{NEW_FOLDER}; echo {{ > new/{shards.INDEX}", "broken JSON"),
     ],
 )
 def test_problems(stfs, pipeline, script, problem):
@@ -239,14 +243,6 @@ def test_an_output_has_only_the_chosen_variant(stfs, pipeline, components, tmp_p
     stfs.run("convert", pipeline, "out", "-o", "variant=fp16")
     assert files.names(tmp_path / "out/unet") == ["config.json", half]
     assert pipelines.load(tmp_path / "out") == components
-
-
-def commit_until_killed(stfs, folder, call, number, *rules):
-    """Kills `stfs commit` as it starts that system call for the `number`th time, if it does."""
-    # LeakSanitizer cannot work in a process that is being traced.
-    command = ["strace", "-E", "ASAN_OPTIONS=abort_on_error=1:detect_leaks=0", "-o", "trace"]
-    command += [f"-einject={call}:signal=KILL:when={number}", *rules]
-    return stfs.sh('"$@" || exit', *command, "stfs", "commit", folder, code=(0, 137)).returncode
 
 
 def stage_copy(stfs, tmp_path, number):

@@ -1,0 +1,99 @@
+#include "draft/plan_links.h"
+
+#include "draft/plan_files.h"
+
+struct link_review {
+    struct plan *plan;
+    const struct companions *companions;
+    char top[PATH_MAX]; /* the model's folder, without symlinks */
+};
+
+/* Removing a symlink to a file harms nothing, but a removal behind one to a folder does. */
+static bool review_removal(const struct link_review *review, const struct planned_file *edit)
+{
+    char entry[PATH_MAX], plain[PATH_MAX];
+    if (!companion_path(review->companions, edit->path, entry) ||
+        !path_in_real_folder(entry, entry) || !path_join(plain, review->top, edit->path))
+        return false;
+    if (str_eq(entry, plain))
+        return true;
+    error_set(EINVAL,
+              "its folder is a symlink, so this would delete %s; save with `stfs commit -o "
+              "output=PATH`, or keep it with `stfs discard TARGET %s`",
+              entry, edit->shown_as);
+    return plan_add_problem(review->plan, edit->shown_as, last_error()->message);
+}
+
+/* The edit of the file at a real path, if that lies in the model's folder and has one. */
+static const struct planned_file *edit_at(const struct link_review *review, const char *real)
+{
+    if (!path_within(real, review->top))
+        return NULL;
+    const char *below = real + strlen(review->top);
+    return plan_find_file(review->plan, below + (*below == '/'));
+}
+
+/* Follows `at` from a companion's name to the file itself, unless a name on the way is removed. */
+static const struct planned_file *find_removed_on_way(const struct link_review *review,
+                                                      PATH_OUT(at))
+{
+    for (unsigned hops = 0; hops < SYMLINK_LIMIT; hops++) {
+        const struct planned_file *edit = edit_at(review, at);
+        if (edit && !edit->bytes)
+            return edit;
+        if (!path_follow_once(at))
+            break;
+    }
+    return NULL;
+}
+
+static bool review_shared_edit(const struct link_review *review, const char *path, const char *real)
+{
+    const struct planned_file *edit = plan_find_file(review->plan, path);
+    const struct planned_file *target = edit_at(review, real);
+    if (edit == target)
+        return true;
+    if (edit && target) {
+        error_set(EINVAL,
+                  "a symlink makes it one file with %s, so only one of them can change; drop this "
+                  "edit with `stfs discard TARGET %s`",
+                  target->path, edit->shown_as);
+        return plan_add_problem(review->plan, edit->shown_as, last_error()->message);
+    }
+    if (edit)
+        error_set(EINVAL, "it is a symlink, so the edit is saved in %s, which others may share",
+                  real);
+    else
+        error_set(EINVAL, "%s is a symlink to it, and changes too", path);
+    return plan_add_warning(review->plan, (edit ? edit : target)->shown_as, last_error()->message);
+}
+
+/* The view shows a symlink as a plain file, which hides what else an edit reaches. */
+static bool review_link(void *context, const char *path, const struct companion *found)
+{
+    struct link_review *review = context;
+    char real[PATH_MAX];
+    const struct planned_file *edit = plan_find_file(review->plan, path);
+    if (found->fate != FATE_CARRIED || !S_ISREG(found->status.st_mode))
+        return true;
+    if (edit && !edit->bytes)
+        return review_removal(review, edit);
+    if (!companion_path(review->companions, path, real) || !path_in_real_folder(real, real))
+        return false;
+    const struct planned_file *removed = find_removed_on_way(review, real);
+    if (!removed)
+        return review_shared_edit(review, path, real);
+    error_set(EINVAL,
+              "%s is a symlink to it, and would be lost; remove that too, or keep this with `stfs "
+              "discard TARGET %s`",
+              path, removed->shown_as);
+    return plan_add_problem(review->plan, removed->shown_as, last_error()->message);
+}
+
+bool plan_review_links(struct plan *plan, struct companions *companions)
+{
+    struct link_review review = {plan, companions};
+    if (!companion_path(companions, "", review.top) || !path_real(review.top, review.top))
+        return last_error()->code == ENOENT;
+    return companions_walk(companions, "", review_link, &review);
+}
