@@ -9,12 +9,16 @@
 /* The half of a model that a name or a key speaks of. */
 enum side { SIDE_NONE, SIDE_ENCODER, SIDE_DECODER, SIDES };
 
+/* And the tower, in a model that has one for each kind of input. */
+enum tower { TOWER_NONE, TOWER_TEXT, TOWER_VISION };
+
 /* A number of the model that a config can state: a stack's layers, or the rows of a tensor. */
 struct measure {
     const char *name;
     uint64_t before, after;
     bool is_vocabulary;
     enum side side;
+    enum tower tower;
     bool has_own_count; /* a decoder's, under a key that says so */
 };
 
@@ -25,6 +29,7 @@ struct statement {
     bool is_vocabulary;
     bool is_new; /* so it has no `before` */
     enum side side;
+    enum tower tower;
 };
 
 struct fit {
@@ -50,6 +55,13 @@ static enum side side_of(const char *name)
     if (decoder && (!encoder || decoder < encoder))
         return SIDE_DECODER;
     return encoder ? SIDE_ENCODER : SIDE_NONE;
+}
+
+static enum tower tower_of(const char *name)
+{
+    if (strstr(name, "vision") || strstr(name, "visual"))
+        return TOWER_VISION;
+    return strstr(name, "text") || strstr(name, "language") ? TOWER_TEXT : TOWER_NONE;
 }
 
 static bool are_opposite(enum side a, enum side b)
@@ -90,7 +102,11 @@ static bool add_statement(struct fit *fit, const struct buf *texts, const struct
                                   .is_vocabulary = !states_layers(new->key), .is_new = !old};
     if (!statement.key)
         return false;
-    statement.side = statement.is_vocabulary ? SIDE_NONE : side_of(new->key);
+    if (!statement.is_vocabulary) {
+        enum side own = side_of(path_name(new->key));
+        statement.side = own == SIDE_NONE ? side_of(new->key) : own;
+        statement.tower = tower_of(new->key);
+    }
     if (old && !read_number(&texts[0], old, &statement.before))
         statement.is_new = true;
     if (!read_number(&texts[1], new, &statement.after))
@@ -124,8 +140,9 @@ static bool find_measures(struct fit *fit, const struct stacks *stacks)
     VEC_EACH (stack, &stacks->list) {
         if (!stack->after.count || !starts_with(stack->prefix, fit->prefix))
             continue;
+        const char *name = stack->prefix + strlen(fit->prefix);
         struct measure measure = {stack->prefix, stack->before.count, stack->after.count,
-                                  .side = side_of(stack->prefix + strlen(fit->prefix))};
+                                  .side = side_of(name), .tower = tower_of(name)};
         if (!VEC_PUSH(&fit->measures, measure))
             return false;
     }
@@ -146,9 +163,15 @@ static bool could_state(const struct statement *statement, const struct measure 
     if (statement->is_vocabulary != measure->is_vocabulary ||
         are_opposite(statement->side, measure->side))
         return false;
-    if (statement->is_new)
-        return statement->side != SIDE_NONE && statement->side == measure->side;
-    return statement->before == measure->before;
+    if (statement->tower && measure->tower && statement->tower != measure->tower)
+        return false;
+    if (!statement->is_new)
+        return statement->before == measure->before;
+    if (statement->side)
+        return statement->side == measure->side;
+    /* A tower may have other stacks, of any depth, so a new count only excuses. */
+    return statement->tower && statement->tower == measure->tower &&
+           statement->after == measure->after;
 }
 
 /* Where the decoder has a count of its own, as in T5 or Whisper, the plain one is the encoder's. */
@@ -304,7 +327,8 @@ static bool changes_counts(const struct plan *plan)
 bool plan_review_fit(struct plan *plan, struct companions *companions)
 {
     CLEANUP(stacks_free) struct stacks stacks = {0};
-    if (!changes_counts(plan))
+    /* An adapter's layers keep the numbers of those that they change, so it may have gaps. */
+    if (!changes_counts(plan) || source_looks_like_adapter(plan->source))
         return true;
     if (!stacks_find(&stacks, plan))
         return false;

@@ -159,3 +159,11 @@ struct tensor_reader source_reader(struct source_tensor *place)
 {
     return (struct tensor_reader){&place->tensor->spec, {read_placed, place, place->tensor->size}};
 }
+
+bool source_looks_like_adapter(const struct source *source)
+{
+    VEC_EACH (tensor, &source->tensors)
+        if (strstr(tensor->name, ".lora_"))
+            return true;
+    return false;
+}

@@ -123,6 +123,7 @@ MUST_CHECK struct source *source_open(const char *path);
 MUST_CHECK struct source *source_open_with(const char *path, struct source_options options);
 /* For -o repair: also opens shards whose index is missing, and a header over the limit. */
 MUST_CHECK struct source *source_salvage(const char *path, struct source_options options);
+bool source_looks_like_adapter(const struct source *source);
 /* One with no files and no tensors. */
 MUST_CHECK struct source *source_new(const char *path);
 struct source *source_ref(struct source *source);

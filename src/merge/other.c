@@ -36,14 +36,6 @@ static bool check_match(const struct source *source, const struct tensor *match,
                 spec_label(&match->spec).text, source->path, spec_label(own->spec).text);
 }
 
-static bool looks_like_adapter(const struct source *source)
-{
-    VEC_EACH (tensor, &source->tensors)
-        if (strstr(tensor->name, ".lora_"))
-            return true;
-    return false;
-}
-
 static bool check_matches(const struct other *other, const struct merging *merging)
 {
     struct error first;
@@ -55,7 +47,7 @@ static bool check_matches(const struct other *other, const struct merging *mergi
     if (!misfits)
         return true;
     *last_error() = first;
-    if (looks_like_adapter(other->source))
+    if (source_looks_like_adapter(other->source))
         return FAIL_HINT("it looks like an adapter, so put --lora before it");
     if (misfits > 1)
         error_append("%zu more do%s not fit either", misfits - 1, misfits > 2 ? "" : "es");

@@ -24,7 +24,7 @@ static void tally_block(void *state, struct scan_block block)
     if (nonfinite && tally->has_before) {
         decode_f32(tally->dtype, block.b, block.count, before);
         for (size_t i = 0; i < block.count; i++)
-            nonfinite -= !isfinite(after[i]) && !isfinite(before[i]);
+            nonfinite -= !isfinite(after[i]) && (isnan(before[i]) || after[i] == before[i]);
     }
     tally->ruined += (uint64_t)nonfinite;
 }

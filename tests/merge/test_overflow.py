@@ -25,7 +25,8 @@ def overflowed(stfs, folder):
         mnt = stfs.mount(save(folder / "own/model.safetensors", {"layer.weight": own}))
         result = stfs.run("merge", mnt, "--json", *arguments)
         count = json.loads(result.stdout)["overflowed"]
-        gained = ~np.isfinite(staged(mnt)["layer.weight"]) & np.isfinite(own)
+        merged = staged(mnt)["layer.weight"]
+        gained = ~np.isfinite(merged) & (merged != own)
         assert count == gained.sum()
         warning = f'{count} values of 1 tensor ("layer.weight") became Inf or NaN'
         assert (warning in result.stderr) == (count > 0)
@@ -47,6 +48,7 @@ def overflowed(stfs, folder):
         ((1,), (1e6, "F32"), "--method slerp", 3),
         ((1, "F8_E4M3"), (2000,), "", 3),
         ((-np.inf,), (-np.inf,), "--method task_arithmetic", 0),
+        ((-np.inf,), (-np.inf,), "--weight=-0.5", 3),
     ],
 )
 def test_models(overflowed, folder, own, other, words, count):

@@ -61,6 +61,26 @@ def test_an_encoder_and_a_decoder_are_told_apart(mount_with, config, shortened, 
     assert sorted(message.split()[0] for message in messages(mnt)) == sorted(blamed)
 
 
+@pytest.mark.parametrize(
+    ("text", "vision", "blamed"),
+    [(3, 3, ["vision"]), (3, 2, []), (2, 3, ["text", "vision"]), (2, 2, ["text"])],
+)
+def test_towers_are_told_apart(mount_with, text, vision, blamed):
+    def config(*depths):
+        return {f"{key}_config": {"depth": depths[i]} for i, key in enumerate(["text", "vision"])}
+
+    mnt = mount_with(config(3, 3), layers("text_model.encoder", "vision_model.encoder"))
+    mnt.sh("rm vision_model.encoder.2.*")
+    (mnt / ".as/model/config.json").write_text(json.dumps(config(text, vision)))
+    assert [message.split("_")[0] for message in messages(mnt)] == blamed
+
+
+def test_an_adapter_may_have_gaps(mount_with):
+    mnt = mount_with({}, {f"layers.{number}.q.lora_A.weight": [1] for number in range(3)})
+    mnt.sh("rm layers.1.*")
+    assert messages(mnt) == []
+
+
 def test_one_count_for_both_halves_is_not_to_be_changed(mount_with):
     mnt = mount_with(PLAIN, layers("encoder", "decoder"))
     mnt.sh("rm decoder.2.*")
