@@ -73,6 +73,19 @@ bool path_in_real_folder(PATH_OUT(absolute), const char *path)
     return false;
 }
 
+bool path_relative(PATH_OUT(way), const char *from, const char *to)
+{
+    char text[PATH_MAX] = "";
+    size_t common = 0;
+    for (size_t i = 0; from[i] && from[i] == to[i]; i++)
+        if (from[i] == '/')
+            common = i + 1;
+    for (const char *at = from + common; (at = strchr(at, '/')); at++)
+        if (!path_format(text, "%s../", text))
+            return false;
+    return path_format(way, "%s%s", text, to + common);
+}
+
 bool path_follow_once(PATH_OUT(path))
 {
     char target[PATH_MAX];

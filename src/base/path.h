@@ -20,6 +20,8 @@ MUST_CHECK bool path_real(PATH_OUT(real), const char *path);
 /* Absolute, with the folder resolved but not the last part, which need not exist. */
 MUST_CHECK bool path_in_real_folder(PATH_OUT(absolute), const char *path);
 
+/* The way to `to` from the folder of `from`. Both are absolute, and that folder is resolved. */
+MUST_CHECK bool path_relative(PATH_OUT(way), const char *from, const char *to);
 /* Turns the path of a symlink into that of what it names, in its real folder. Else false. */
 bool path_follow_once(PATH_OUT(path));
 enum { SYMLINK_LIMIT = 40 };

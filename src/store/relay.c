@@ -17,17 +17,8 @@ static const struct side {
 /* Its text is relative, so that the model stays whole if its folder is moved or copied. */
 static bool make_symlink(const char *target, const char *path)
 {
-    char from[PATH_MAX], to[PATH_MAX], text[PATH_MAX] = "";
-    size_t common = 0;
-    if (!path_in_real_folder(from, path) || !path_copy(to, target))
-        return false;
-    for (size_t i = 0; from[i] && from[i] == to[i]; i++)
-        if (from[i] == '/')
-            common = i + 1;
-    for (const char *at = from + common; (at = strchr(at, '/')); at++)
-        if (!path_format(text, "%s../", text))
-            return false;
-    if (!path_format(text, "%s%s", text, to + common))
+    char from[PATH_MAX], text[PATH_MAX];
+    if (!path_in_real_folder(from, path) || !path_relative(text, from, target))
         return false;
     return sys_symlink(text, path) == 0 || FAIL_ERRNO("cannot create the symlink %s", path);
 }

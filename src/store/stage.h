@@ -14,7 +14,8 @@ struct stage {
     char folder[PATH_MAX], journal_path[PATH_MAX];
     /*
      * Every symlink to the model's file finds the same stage. But companions, shards and a commit's
-     * hidden files go by the name that was opened. This is that name, if it is a symlink.
+     * hidden files go by the name that was opened. This is that name, if it is a symlink. It
+     * starts from the file's folder, so that it holds for a tree that is moved or copied.
      */
     char origin[PATH_MAX];
     struct file journal; /* closed while nothing is staged */

@@ -9,6 +9,7 @@
 #include "store/intent.h"
 #include "store/lease.h"
 #include "store/lock.h"
+#include "workspace/other_name.h"
 #include "workspace/overwrite.h"
 
 /* The marks are written right after the note, give or take a slow sync or a coarse clock. */
@@ -159,16 +160,6 @@ static bool has_note(struct stage *stage)
     return overwrite_read_note(&overwrite, &found) && found;
 }
 
-/* The log names its files from the folder of the name by which the model was open. */
-static bool find_anchor(const struct stage *stage, const char *model, PATH_OUT(anchor))
-{
-    if (!stage_read_origin(stage, anchor))
-        return false;
-    if (!*anchor)
-        return path_real(anchor, model);
-    return path_exists(anchor) || path_copy(anchor, model);
-}
-
 static bool recover_unopened(struct stage *stage, const char *model, bool of_folder)
 {
     CLEANUP(locks_release) struct locks locks = {0};
@@ -181,8 +172,11 @@ static bool recover_unopened(struct stage *stage, const char *model, bool of_fol
     /* The stage of a folder may be that of another model in it. */
     if (of_folder && head.present && !str_eq(head.model, path_name(model)))
         return true;
-    char anchor[PATH_MAX];
-    if (!find_anchor(stage, model, anchor) || !cut_off_recover(stage, of_folder ? model : anchor))
+    /* The log names its files from the folder of the name by which the model was open. */
+    struct other_name other = {0};
+    if (!of_folder && !other_name_find(&other, stage, model))
+        return false;
+    if (!cut_off_recover(stage, other.leads_here ? other.path : model))
         return false;
     return stage_is_attached(stage) || stage_destroy(stage);
 }

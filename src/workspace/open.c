@@ -182,11 +182,10 @@ static bool find_anchor(struct workspace *ws, const struct journal_head *head, P
     struct other_name other;
     if (*ws->output && head->on_output && path_exists(ws->output))
         return locate_output(ws, head, anchor);
-    if (!other_name_find(&other, ws))
-        return false;
-    if (other.leads_here)
-        return path_copy(anchor, other.path);
-    return path_copy(anchor, *ws->output ? ws->output : ws->model);
+    if (*ws->output)
+        return path_copy(anchor, ws->output);
+    return other_name_find(&other, &ws->stage, ws->model) &&
+           path_copy(anchor, other.leads_here ? other.path : ws->model);
 }
 
 static bool recover_stage(struct workspace *ws, struct journal_head *head)

@@ -2,39 +2,57 @@
 
 #include "base/relay_link.h"
 
-bool other_name_find(struct other_name *other, const struct workspace *ws)
+bool other_name_find(struct other_name *other, const struct stage *stage, const char *model)
 {
-    char target[PATH_MAX], home[PATH_MAX], folder[PATH_MAX], own_folder[PATH_MAX];
+    char own[PATH_MAX], target[PATH_MAX], noted[PATH_MAX], home[PATH_MAX];
     *other = (struct other_name){0};
     /* Format 1 notes no origin, and has no companions. */
-    if (*ws->output || ws->stage.format == 1)
+    if (stage->format == 1 || !path_exists(model))
         return true;
-    if (!workspace_target(ws, target) || !stage_read_origin(&ws->stage, other->path))
+    if (!path_in_real_folder(own, model) || !path_home(target, model) ||
+        !stage_read_origin(stage, noted))
         return false;
-    if (str_eq(other->path, ws->stage.origin)) {
+    if (!path_sibling(noted, target, *noted ? noted : path_name(target)))
+        return false;
+    /* If its folder is gone, the path stays as it was noted. */
+    if (!path_in_real_folder(other->path, noted) && !path_copy(other->path, noted))
+        return false;
+    if (str_eq(other->path, own)) {
         *other->path = '\0';
         return true;
     }
-    if (!*other->path && !path_copy(other->path, target))
-        return false;
     other->leads_here = path_home(home, other->path) && str_eq(home, target);
-    path_folder(folder, other->path);
-    path_folder(own_folder, *ws->stage.origin ? ws->stage.origin : target);
-    /* If one symlink is gone and another is open, their folder has been moved. */
-    bool has_moved = !other->leads_here && *ws->stage.origin;
-    other->has_other_folder = !has_moved && !str_eq(folder, own_folder);
+    path_folder(noted, other->path);
+    path_folder(own, own);
+    other->has_other_folder = !str_eq(noted, own);
     return true;
 }
 
-bool other_name_refuse(const struct other_name *other, const struct workspace *ws)
+bool other_name_has_own_shards(const struct other_name *other, const struct source *source)
+{
+    char ours[PATH_MAX], theirs[PATH_MAX];
+    if (!other->has_other_folder || !source_is_listed(source))
+        return false;
+    VEC_EACH (shard, &source->shards) {
+        if (shard->file.fd < 0)
+            continue;
+        bool are_found = path_sibling(theirs, other->path, shard->name) &&
+                         path_real(theirs, theirs) && path_real(ours, shard->file.path);
+        if (!are_found || !str_eq(ours, theirs))
+            return true;
+    }
+    return false;
+}
+
+bool other_name_refuse(const struct other_name *other, const struct stage *stage, const char *model)
 {
     if (other->leads_here)
         return FAIL(EBUSY,
                     "%s shares its file with %s, and the edits in %s are that model's; commit or "
                     "discard them there first",
-                    ws->model, other->path, ws->stage.folder);
+                    model, other->path, stage->folder);
     return FAIL(EINVAL,
                 "the edits in %s were made through the symlink %s, which is gone; put it back, or "
                 "drop them with `stfs discard`",
-                ws->stage.folder, other->path);
+                stage->folder, other->path);
 }

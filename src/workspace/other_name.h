@@ -1,7 +1,8 @@
 /* A stage that was made through another name of the model's file. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "format/source.h"
+#include "store/stage.h"
 
 struct other_name {
     char path[PATH_MAX]; /* empty if the edits were made by the name that is open */
@@ -9,6 +10,12 @@ struct other_name {
     bool has_other_folder;
 };
 
-MUST_CHECK bool other_name_find(struct other_name *other, const struct workspace *ws);
+/* `model` is the name that is open, and the stage is that of its file. */
+MUST_CHECK bool other_name_find(struct other_name *other, const struct stage *stage,
+                                const char *model);
+
+/* Whether the shards that an index names from there are other files than those of `source`. */
+bool other_name_has_own_shards(const struct other_name *other, const struct source *source);
 /* Fails, saying which name to give. */
-bool other_name_refuse(const struct other_name *other, const struct workspace *ws);
+bool other_name_refuse(const struct other_name *other, const struct stage *stage,
+                       const char *model);

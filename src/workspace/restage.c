@@ -99,19 +99,35 @@ static bool has_companion_edits(const struct draft *draft)
     return false;
 }
 
+static bool touches_companions(const step_list *steps)
+{
+    VEC_EACH (step, steps)
+        VEC_EACH (entry, &step->memo.entries)
+            if (path_within(entry->path, COMPANIONS_FOLDER) ||
+                path_within(entry->path, COVERS_FOLDER))
+                return true;
+    return false;
+}
+
 /* Edits of the weights mean the same by any name, but those of companions belong to one folder. */
+static bool is_bound_to_folder(const struct workspace *ws)
+{
+    return has_companion_edits(&ws->draft) || touches_companions(&ws->history.done) ||
+           touches_companions(&ws->history.undone);
+}
+
 static bool resume_by_this_name(struct workspace *ws)
 {
     struct resuming resuming = {&ws->journal, &ws->draft, &ws->history, ws->options.trust_times};
-    struct other_name other;
-    if (!other_name_find(&other, ws))
+    struct other_name other = {0};
+    if (!*ws->output && !other_name_find(&other, &ws->stage, ws->model))
         return fail_keeping_edits(ws);
-    if (!journal_resume(&resuming)) {
-        bool is_for_other_shards = other.has_other_folder && last_error()->code == ESTALE;
-        return is_for_other_shards ? other_name_refuse(&other, ws) : fail_keeping_edits(ws);
-    }
-    if (other.has_other_folder && has_companion_edits(&ws->draft))
-        return other_name_refuse(&other, ws);
+    if (other_name_has_own_shards(&other, ws->draft.source))
+        return other_name_refuse(&other, &ws->stage, ws->model);
+    if (!journal_resume(&resuming))
+        return fail_keeping_edits(ws);
+    if (other.has_other_folder && is_bound_to_folder(ws))
+        return other_name_refuse(&other, &ws->stage, ws->model);
     bool is_noted = !*other.path && ws->stage.format == STAGE_FORMAT;
     return is_noted || ws->stage.read_only || stage_write_origin(&ws->stage) ||
            fail_keeping_edits(ws);

@@ -89,13 +89,12 @@ bool workspace_target(const struct workspace *ws, PATH_OUT(target))
 
 static bool find_origin(const struct workspace *ws, const char *target, PATH_OUT(origin))
 {
+    char name[PATH_MAX];
     if (*ws->output || !path_exists(ws->model))
         return true;
-    if (!path_in_real_folder(origin, ws->model))
+    if (!path_in_real_folder(name, ws->model))
         return false;
-    if (str_eq(origin, target))
-        *origin = '\0';
-    return true;
+    return str_eq(name, target) || path_relative(origin, target, name);
 }
 
 bool workspace_locate_stage(struct workspace *ws)

@@ -57,20 +57,75 @@ def test_either_name_recovers_a_commit(stfs, folder, is_sharded, edited):
     assert number > 3
 
 
-def test_a_moved_pair_is_not_recovered_by_the_wrong_name(stfs, folder):
-    base, linked = make_pair(folder / "here", False)
-    old = load(base)
+def cut_off_in_the_switch(stfs, base, linked):
     stfs.run("cast", linked, "F16")
     for number in itertools.count(1):
         assert commit_until_killed(stfs, linked, "/^rename", number)
         if (base / SINGLE).is_symlink():
-            break
+            return
         stfs.run("status", linked, code=5)
+
+
+def test_a_moved_pair_is_recovered_by_either_name(stfs, folder):
+    cut_off_in_the_switch(stfs, *make_pair(folder / "here", False))
     there = (folder / "here").rename(folder / "there")
-    assert "through a symlink" in stfs.run("status", there / "base", code=(4, 5)).output
-    assert load(there / "base") == old
+    stfs.run("status", there / "base", code=5)
+    assert load(there / "base") == shards.merged(shards.sample())
     stfs.run("commit", there / "linked")
-    assert load(there / "base") != old
+    assert load(there / "base")["norm.weight"].dtype == "F16"
+
+
+def test_nothing_is_swept_away_when_the_link_is_gone(stfs, folder):
+    base, linked = make_pair(folder, False)
+    cut_off_in_the_switch(stfs, base, linked)
+    (linked / SINGLE).unlink()
+    assert "through a symlink" in stfs.run("status", base, code=5).output
+    assert load(base) == shards.merged(shards.sample())
+
+
+def test_a_copied_pair_finishes_its_own_commit_in_place(stfs, folder):
+    for number in itertools.count(1):
+        _, linked = make_pair(folder / str(number), False)
+        stfs.run("set", linked, "norm.weight", "norm.weight@::-1")
+        was_killed = commit_until_killed(stfs, linked, "fsync", number, options=["-oinplace"])
+        before = (linked / SINGLE).read_bytes()
+        stfs.sh('cp -a "$1" "$1-copy"', linked.parent)
+        stfs.run("check", folder / f"{number}-copy/linked")
+        assert load(folder / f"{number}-copy/base")["norm.weight"]
+        assert (linked / SINGLE).read_bytes() == before
+        if not was_killed:
+            break
+    assert number > 3
+
+
+def test_companions_never_go_to_a_third_folder(stfs, folder):
+    _, linked = make_pair(folder, False)
+    third = shutil.copytree(linked, folder / "third", symlinks=True)
+    stfs.run("cast", linked, "F16")
+    linked.rename(folder / "renamed")
+    assert "which is gone" in stfs.run("commit", third, code=5).output
+    (folder / "renamed").rename(linked)
+    stfs.run("commit", linked)
+    assert (dtype_of(third), dtype_of(linked)) == ("float32", "float16")
+
+
+def test_an_undone_edit_of_a_companion_stays_with_its_folder(stfs, folder):
+    base, linked = make_pair(folder, False)
+    stfs.run("rename", linked, "^norm", "scale")
+    stfs.run("cast", linked, "F16")
+    stfs.run("undo", linked)
+    assert "that model's" in stfs.run("redo", base, code=5).output
+
+
+def test_a_shared_index_does_not_lead_edits_to_other_shards(stfs, folder):
+    base, _ = make_pair(folder, True)
+    copy = shutil.copytree(base, folder / "copy")
+    (copy / shards.INDEX).unlink()
+    (copy / shards.INDEX).symlink_to(base / shards.INDEX)
+    stfs.run("set", copy, "norm.weight", "norm.weight@::-1")
+    assert "that model's" in stfs.run("commit", base, code=5).output
+    stfs.run("commit", copy)
+    assert load(base) == shards.merged(shards.sample()) != load(copy)
 
 
 @pytest.mark.parametrize("command", ["commit", "discard"])
