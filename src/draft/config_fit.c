@@ -327,13 +327,14 @@ static bool changes_counts(const struct plan *plan)
 bool plan_review_fit(struct plan *plan, struct companions *companions)
 {
     CLEANUP(stacks_free) struct stacks stacks = {0};
-    /* An adapter's layers keep the numbers of those that they change, so it may have gaps. */
-    if (!changes_counts(plan) || source_looks_like_adapter(plan->source))
+    if (!changes_counts(plan))
         return true;
     if (!stacks_find(&stacks, plan))
         return false;
+    /* An adapter's layers keep the numbers of those that they change. */
+    bool may_have_gaps = source_looks_like_adapter(plan->source);
     VEC_EACH (stack, &stacks.list)
-        if (!warn_of_gap(plan, &stacks, stack))
+        if (!may_have_gaps && !warn_of_gap(plan, &stacks, stack))
             return false;
     for (size_t i = 0; i < component_count(plan->source); i++)
         if (!review_config(plan, companions, &stacks, component_at(plan->source, i).prefix))

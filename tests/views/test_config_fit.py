@@ -81,6 +81,12 @@ def test_an_adapter_may_have_gaps(mount_with):
     assert messages(mnt) == []
 
 
+def test_a_model_that_holds_an_adapter_is_still_counted(mount_with):
+    mnt = mount_with(PLAIN, layers("h") | {"h.0.q.lora_A.weight": [1]})
+    mnt.sh("rm h.2.*")
+    assert messages(mnt) == ["num_layers is 3, but h.* has 2 layers; change one of them"]
+
+
 def test_one_count_for_both_halves_is_not_to_be_changed(mount_with):
     mnt = mount_with(PLAIN, layers("encoder", "decoder"))
     mnt.sh("rm decoder.2.*")
