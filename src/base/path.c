@@ -86,13 +86,18 @@ bool path_relative(PATH_OUT(way), const char *from, const char *to)
     return path_format(way, "%s%s", text, to + common);
 }
 
+bool path_read_link(const char *path, PATH_OUT(target))
+{
+    ssize_t length = readlink(path, target, PATH_MAX - 1);
+    target[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
 bool path_follow_once(PATH_OUT(path))
 {
     char target[PATH_MAX];
-    ssize_t length = readlink(path, target, sizeof target - 1);
-    if (length <= 0)
+    if (!path_read_link(path, target))
         return false;
-    target[length] = '\0';
     if (*target != '/' && !path_sibling(target, path, target))
         return false;
     return path_in_real_folder(path, target);

@@ -22,6 +22,8 @@ MUST_CHECK bool path_in_real_folder(PATH_OUT(absolute), const char *path);
 
 /* The way to `to` from the folder of `from`. Both are absolute, and that folder is resolved. */
 MUST_CHECK bool path_relative(PATH_OUT(way), const char *from, const char *to);
+/* False unless `path` is a symlink. The two must be different buffers. */
+bool path_read_link(const char *path, PATH_OUT(target));
 /* Turns the path of a symlink into that of what it names, in its real folder. Else false. */
 bool path_follow_once(PATH_OUT(path));
 enum { SYMLINK_LIMIT = 40 };

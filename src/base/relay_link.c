@@ -1,18 +1,9 @@
 #include "base/relay_link.h"
 
-#include <unistd.h>
-
-static bool read_link(const char *path, PATH_OUT(target))
-{
-    ssize_t length = readlink(path, target, PATH_MAX - 1);
-    target[length > 0 ? length : 0] = '\0';
-    return length > 0;
-}
-
 bool is_relay_link(const char *path, const char *relay)
 {
     char target[PATH_MAX];
-    if (!read_link(path, target))
+    if (!path_read_link(path, target))
         return false;
     path_folder(target, target);
     const char *name = path_name(target);
@@ -34,7 +25,7 @@ bool path_home(PATH_OUT(home), const char *path)
     char at[PATH_MAX], target[PATH_MAX];
     if (!path_copy(at, path))
         return false;
-    for (unsigned hops = 0; hops < SYMLINK_LIMIT && read_link(at, target); hops++) {
+    for (unsigned hops = 0; hops < SYMLINK_LIMIT && path_read_link(at, target); hops++) {
         if (is_relay_link(at, NULL))
             return path_in_real_folder(home, at);
         bool followed = *target == '/' ? path_copy(at, target) : path_sibling(at, at, target);

@@ -83,6 +83,7 @@ static bool check_shards_of(const struct plan *plan, const struct companions *co
 {
     AUTO_BUF struct buf text = {0};
     AUTO_CONFIG struct config config = {0};
+    AUTO_MAP struct map seen = {0};
     if (!read_companion_text(index->bytes, &text) || !config_parse(&config, &text))
         return false;
     VEC_EACH (setting, &config.settings) {
@@ -90,7 +91,10 @@ static bool check_shards_of(const struct plan *plan, const struct companions *co
         if (!starts_with(setting->key, "/weight_map/") || *value.at != '"')
             continue;
         const char *name = json_decode(value, &config.arena);
-        if (!name || !check_beside(plan, companions, index, name))
+        uint32_t earlier;
+        if (!name || !map_add(&seen, name, 0, &earlier))
+            return false;
+        if (earlier == NOT_FOUND && !check_beside(plan, companions, index, name))
             return false;
     }
     return true;
@@ -99,10 +103,12 @@ static bool check_shards_of(const struct plan *plan, const struct companions *co
 bool review_added_shards(struct plan *plan, const struct companions *companions)
 {
     char index[PATH_MAX];
+    if (!source_is_pipeline(plan->source))
+        return true;
     VEC_EACH (file, &plan->files) {
         const char *name = path_name(file->path);
         bool is_whole = true;
-        if (!source_is_pipeline(plan->source) || !file->bytes || name == file->path)
+        if (!file->bytes || name == file->path)
             continue;
         if (is_index_of_any_format(name))
             is_whole = check_shards_of(plan, companions, file);

@@ -97,7 +97,7 @@ static bool node_feeds(const struct draft *draft, const struct node *node, unsig
 static bool links_feed(const struct draft *draft, const char *path, unsigned hops)
 {
     const struct link_entry *entry = link_index_find(&draft->links, path);
-    for (; entry && hops < SYMLINK_HOPS_MAX; entry = entry->next)
+    for (; entry && hops < SYMLINK_LIMIT; entry = entry->next)
         if (node_feeds(draft, entry->link, hops + 1))
             return true;
     return false;

@@ -272,7 +272,7 @@ static bool check_links_to(const struct sharing *sharing, const struct node *nod
     if (!buf_ok(&path))
         return false;
     const struct link_entry *entry = link_index_find(&draft->links, path.data);
-    for (; entry && hops < SYMLINK_HOPS_MAX; entry = entry->next) {
+    for (; entry && hops < SYMLINK_LIMIT; entry = entry->next) {
         const struct node *data = tree_sibling(&draft->tree, entry->link, DATA_SUFFIX);
         bool is_tensor = node_is(data, FACE_FILE) && node_role(draft, entry->link) == ROLE_SPEC;
         if (is_tensor && !(sharing->is_exempt && sharing->is_exempt(data, sharing->context)))

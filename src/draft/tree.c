@@ -175,7 +175,7 @@ struct node *tree_link_target(const struct tree *tree, const struct node *link)
 struct node *tree_follow(const struct tree *tree, struct node *node)
 {
     for (int hops = 0; node && node->face.kind == FACE_LINK; hops++)
-        node = hops < SYMLINK_HOPS_MAX ? tree_link_target(tree, node) : NULL;
+        node = hops < SYMLINK_LIMIT ? tree_link_target(tree, node) : NULL;
     return node;
 }
 

@@ -6,8 +6,6 @@
 
 #include "draft/face.h"
 
-enum { SYMLINK_HOPS_MAX = 40 };
-
 struct child {
     struct node *node; /* NULL once it has left */
     uint64_t cookie;   /* rises along the list, so that a listing can resume despite changes */

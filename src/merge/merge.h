@@ -17,7 +17,7 @@ struct merge_result {
     size_t left_alone;     /* chosen, but not of a dtype that can be merged */
     size_t left_out;       /* of the inputs' tensors: not chosen, or not in TARGET */
     string_list must_stay; /* the files that the stage could not keep for itself */
-    uint64_t overflowed;   /* finite values that became Inf or NaN */
+    uint64_t overflowed;   /* values that became Inf or NaN */
     string_list overflowed_in;
     enum merge_failure failure;
     struct arena arena;
