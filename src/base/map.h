@@ -11,6 +11,9 @@ struct map {
     uint64_t seed;
 };
 
+/* Makes room for this many more keys at once, instead of step by step. */
+MUST_CHECK bool map_reserve(struct map *map, size_t extra);
+
 uint32_t map_get(const struct map *map, const char *key);
 
 /* Starts fetching what adding `key` will touch, so that other work can go on meanwhile. */

@@ -282,6 +282,16 @@ static void remove_leftovers(struct mirror *mirror, struct node *folder)
     }
 }
 
+static bool make_room(const struct mirror *mirror)
+{
+    struct draft *draft = mirror->draft;
+    size_t file_count = 2 * draft->source->tensors.count + 1;
+    if (!tree_reserve(&draft->tree, file_count))
+        return false;
+    bool fills_root = !mirror->old && !draft->nested && !source_is_pipeline(draft->source);
+    return !fills_root || VEC_RESERVE(&draft->tree.root->folder->children, file_count);
+}
+
 static bool mirror_locked(struct mirror *mirror)
 {
     struct draft *draft = mirror->draft;
@@ -290,8 +300,7 @@ static bool mirror_locked(struct mirror *mirror)
         draft->tree.root->face.mtime = mtime_of(draft->source, NULL);
     }
     draft->tree.pooling = !mirror->old;
-    bool ok = tree_reserve(&draft->tree, 2 * draft->source->tensors.count + 1) &&
-              walk_mirror(draft, put_file, mirror);
+    bool ok = make_room(mirror) && walk_mirror(draft, put_file, mirror);
     draft->tree.pooling = false;
     /* This is done after a failure too, since no node may go on pointing into the old source. */
     if (mirror->old)

@@ -42,6 +42,17 @@ static void add_stand_in(struct buf *path, const char *name)
     buf_printf(path, "%s%016" PRIx64, STAND_IN_MARK, hash_string(name, 0));
 }
 
+/* Most names are. The loop has no early way out, so that it is vectorised. */
+static bool is_own_path(const char *name, size_t length, struct naming naming)
+{
+    if (naming.tree || needs_escape(*name, true))
+        return false;
+    unsigned char escapes = 0;
+    for (size_t i = 0; i < length; i++)
+        escapes |= needs_escape(name[i], false);
+    return !escapes;
+}
+
 void buf_tensor_path(struct buf *path, const char *name, struct naming naming)
 {
     size_t prefix = component_prefix_length(naming.source, name);
@@ -50,6 +61,11 @@ void buf_tensor_path(struct buf *path, const char *name, struct naming naming)
     name += prefix;
     if (stands_in) {
         add_stand_in(path, name);
+        return;
+    }
+    size_t length = strlen(name);
+    if (is_own_path(name, length, naming)) {
+        buf_add(path, name, length);
         return;
     }
     const char *part = name, *plain = name, *at = name;

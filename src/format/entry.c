@@ -6,6 +6,7 @@ struct reader {
     struct json *json;
     struct arena *arena;
     struct entry *entry;
+    struct recent_shapes *shapes;
     bool is_file; /* the text is a NAME.json, and not a part of a header */
     bool (*is_true_name)(const char *);
     unsigned seen;
@@ -60,24 +61,42 @@ static size_t read_dimensions(struct json *json, uint64_t *shape, size_t room)
     return rank;
 }
 
+static const uint64_t *share_shape(struct reader *reader, struct spec spec)
+{
+    struct recent_shapes *recent = reader->shapes;
+    for (size_t i = 0; i < COUNT_OF(recent->specs); i++)
+        if (recent->specs[i].shape && spec_same_shape(&recent->specs[i], &spec))
+            return recent->specs[i].shape;
+    uint64_t *shape = arena_alloc(reader->arena, spec.rank * sizeof *shape);
+    if (!shape)
+        return NULL;
+    spec.shape = memcpy(shape, spec.shape, spec.rank * sizeof *shape);
+    recent->specs[recent->next++ % COUNT_OF(recent->specs)] = spec;
+    return shape;
+}
+
+static const uint64_t *read_long_shape(struct json json, size_t rank, struct arena *arena)
+{
+    uint64_t *shape = arena_alloc(arena, rank * sizeof *shape);
+    if (shape)
+        read_dimensions(&json, shape, rank);
+    return shape;
+}
+
 static bool read_shape(struct reader *reader)
 {
     /* Reading a long shape twice spares a growing array for each of a million tensors. */
     struct json again = *reader->json;
+    struct spec *spec = &reader->entry->spec;
     uint64_t usual[8];
-    size_t rank = read_dimensions(reader->json, usual, COUNT_OF(usual));
+    spec->rank = read_dimensions(reader->json, usual, COUNT_OF(usual));
     if (reader->json->failed)
         return FAIL_IN("shape");
-    uint64_t *shape = arena_alloc(reader->arena, rank * sizeof *shape);
-    if (!shape)
-        return false;
-    if (rank <= COUNT_OF(usual))
-        memcpy(shape, usual, rank * sizeof *shape);
+    if (spec->rank <= COUNT_OF(usual))
+        spec->shape = share_shape(reader, (struct spec){.shape = usual, .rank = spec->rank});
     else
-        read_dimensions(&again, shape, rank);
-    reader->entry->spec.shape = shape;
-    reader->entry->spec.rank = rank;
-    return true;
+        spec->shape = read_long_shape(again, spec->rank, reader->arena);
+    return spec->shape;
 }
 
 static bool read_two_numbers(struct json *json, uint64_t *first, uint64_t *second)
@@ -179,10 +198,11 @@ static bool read_array(struct reader *reader)
     return json_element(json) ? json_fail(json, "expected three elements") : !json->failed;
 }
 
-bool entry_read(struct entry *entry, struct json *json, struct arena *arena)
+bool entry_read(struct entry *entry, struct json *json, struct recent_shapes *shapes,
+                struct arena *arena)
 {
     *entry = (struct entry){0};
-    struct reader reader = {.json = json, .arena = arena, .entry = entry};
+    struct reader reader = {json, arena, entry, shapes};
     return json_peek(json) == '[' ? read_array(&reader) : read_object(&reader);
 }
 
@@ -192,7 +212,9 @@ bool entry_read_file(struct entry *entry, const char *text, size_t length,
     *entry = (struct entry){0};
     struct json json = json_open_typed(text, length);
     json.depth = 1; /* in the header it will be one level down */
-    struct reader reader = {&json, arena, entry, .is_file = true, .is_true_name = is_true_name};
+    struct recent_shapes shapes = {0};
+    struct reader reader = {&json,   arena,           entry,
+                            &shapes, .is_file = true, .is_true_name = is_true_name};
     return read_object(&reader) && json_finish(&json);
 }
 

@@ -18,6 +18,7 @@ struct reader {
     size_t first;      /* the position of this shard's first tensor */
     struct map *names; /* of this shard */
     uint64_t twin_budget;
+    struct recent_shapes shapes;
 };
 
 static bool read_metadata(struct reader *reader, struct json *json)
@@ -97,7 +98,7 @@ static bool read_tensor(struct reader *reader, struct json *json, struct json_sp
     if (!name)
         return false;
     map_prefetch(reader->names, name);
-    if (!entry_read(&entry, json, &source->arena))
+    if (!entry_read(&entry, json, &reader->shapes, &source->arena))
         return FAIL_IN("tensor \"%.200s\"", name);
     if (!map_add(reader->names, name, source->tensors.count, &twin))
         return false;
@@ -154,6 +155,14 @@ static bool judge_long_header(struct reader *reader, uint64_t length)
                             : "download it again, or have its writer save it in shards");
 }
 
+/* Growing the list and the map would copy them again and again. */
+static bool make_room(struct reader *reader, uint64_t header_length)
+{
+    enum { USUAL_ENTRY_LENGTH = 80 };
+    size_t expected = (size_t)header_length / USUAL_ENTRY_LENGTH;
+    return VEC_RESERVE(&reader->source->tensors, expected) && map_reserve(reader->names, expected);
+}
+
 static bool read_header(struct reader *reader)
 {
     struct shard *shard = reader->shard;
@@ -176,10 +185,8 @@ static bool read_header(struct reader *reader)
                     "%s is truncated inside its header: at least %" PRIu64
                     " bytes are missing; download it again",
                     shard->file.path, shard->data_start - file_size);
-    /* Room that is never used costs nothing, and growing the list would copy it again and again. */
-    enum { USUAL_ENTRY_LENGTH = 80 };
     AUTO_FREE char *text = mem_alloc((size_t)length);
-    if (!text || !VEC_RESERVE(&reader->source->tensors, (size_t)length / USUAL_ENTRY_LENGTH))
+    if (!text || !make_room(reader, length))
         return false;
     if (!file_read(shard->file, text, (size_t)length, HEADER_PREFIX))
         return false;

@@ -7,12 +7,13 @@
 static bool find_end_of_data(const char *header, size_t length, uint64_t *end)
 {
     AUTO_ARENA struct arena arena = {0};
+    struct recent_shapes shapes = {0};
     struct json json = json_open(header, length);
     struct json_span key;
     for (json_enter(&json, '{'); json_member(&json, &key);) {
         struct entry entry = {0};
         bool is_metadata = json_is(key, METADATA_KEY);
-        if (!(is_metadata ? json_skip(&json, NULL) : entry_read(&entry, &json, &arena)))
+        if (!(is_metadata ? json_skip(&json, NULL) : entry_read(&entry, &json, &shapes, &arena)))
             return false;
         *end = max_u64(*end, entry.end);
     }
