@@ -78,3 +78,7 @@ class Daemon:
     def peak_memory(self):
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
+
+
+def bytes_read_by(daemon):
+    return int(re.search(r"rchar: (\d+)", Path(f"/proc/{daemon.pid}/io").read_text())[1])

@@ -6,7 +6,6 @@ import io
 import json
 import mmap
 import os
-import re
 import subprocess
 import tarfile
 from pathlib import Path
@@ -19,7 +18,7 @@ from views.arrays import SUFFIXES, view
 
 from support import files, shards
 from support.models import GIB, Model, Tensor, read_header, write_raw, write_sparse
-from support.processes import wait_until
+from support.processes import bytes_read_by, wait_until
 
 LAYOUTS = {"flat": [], "tree": ["tree"]}
 
@@ -205,10 +204,6 @@ def test_only_npy_and_txt_can_be_written(mnt, model):
 def test_a_read_only_mount_takes_no_view(stfs, source):
     with pytest.raises(OSError, match="Read-only"):
         view(stfs.mount(source, "ro"), "txt", "step").write_text("1\n")
-
-
-def bytes_read_by(daemon):
-    return int(re.search(r"rchar: (\d+)", Path(f"/proc/{daemon.pid}/io").read_text())[1])
 
 
 @pytest.mark.parametrize("kind", ["stats", "png"])

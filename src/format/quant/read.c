@@ -1,12 +1,6 @@
 #include "format/quant/read.h"
 
-#include "format/quant/tile.h"
 #include "format/shard.h"
-
-/* The most elements in a tile that serves one read, and the most columns in any tile. */
-#define TILE_ELEMENTS (512 * KIB)
-/* Turning codes costs a read for each column however few rows are wanted, so many are kept. */
-#define KEPT_TILE_SIZE (8 * MIB)
 
 struct reading {
     const struct source *source;
@@ -37,27 +31,6 @@ static struct rect rect_for_read(const struct group *group, struct rect at, uint
     return at;
 }
 
-/* Tiles that are kept lie on a grid, so that every read of a place asks for the same one. */
-static struct rect rect_to_keep(const struct group *group, struct rect at)
-{
-    enum { PADDING = 64 };
-    uint64_t columns = min_u64(group->columns, TILE_ELEMENTS);
-    uint64_t block_size = 2 * sizeof(float) * group_blocks_across(group);
-    uint64_t row_size = columns * group->codes.bits / 8 + block_size / group->block_rows + PADDING;
-    uint64_t rows = max_u64(KEPT_TILE_SIZE / row_size / FIELDS_ALIGNED, 1) * FIELDS_ALIGNED;
-    at.row -= at.row % rows;
-    at.column -= at.column % columns;
-    at.rows = (size_t)min_u64(rows, group->rows - at.row);
-    at.columns = (size_t)min_u64(columns, group->columns - at.column);
-    return at;
-}
-
-static bool is_tile_of(const struct tile *tile, const struct group *group, struct rect rect)
-{
-    return tile && tile->group == group && tile->rect.matrix == rect.matrix &&
-           tile->rect.row == rect.row && tile->rect.column == rect.column;
-}
-
 /* A tile from memory must not hide that its file has changed, as no other read does. */
 static bool check_intact(const struct reading *reading)
 {
@@ -65,54 +38,14 @@ static bool check_intact(const struct reading *reading)
     return shard_check_intact(&reading->source->shards.items[codes->shard]);
 }
 
-/* Has the lock. The latest tile stays, since the other thread of a scan may still be behind. */
-static void drop_spent_tiles(struct kept_tiles *kept)
-{
-    size_t count = 1;
-    for (size_t i = 1; i < COUNT_OF(kept->tiles); i++) {
-        struct tile *tile = kept->tiles[i];
-        kept->tiles[i] = NULL;
-        if (tile && tile->is_spent)
-            tile_unref(tile);
-        else
-            kept->tiles[count++] = tile;
-    }
-}
-
-static struct tile *take_kept_tile(const struct reading *reading, struct rect rect)
-{
-    struct tile **tiles = reading->kept->tiles;
-    size_t at = 0, last = COUNT_OF(reading->kept->tiles) - 1;
-    if (!check_intact(reading))
-        return NULL;
-    pthread_mutex_lock(&reading->kept->lock);
-    while (at < last && !is_tile_of(tiles[at], reading->group, rect))
-        at++;
-    struct tile *tile = tiles[at];
-    if (!is_tile_of(tile, reading->group, rect)) {
-        drop_spent_tiles(reading->kept);
-        tile_unref(tiles[last]);
-        tile = tile_load(reading->source, reading->group, rect);
-    }
-    for (; at > 0; at--)
-        tiles[at] = tiles[at - 1];
-    tiles[0] = tile ? tile_ref(tile) : NULL;
-    pthread_mutex_unlock(&reading->kept->lock);
-    return tile;
-}
-
-void kept_tiles_free(struct kept_tiles *kept)
-{
-    for (size_t i = 0; i < COUNT_OF(kept->tiles); i++)
-        tile_unref(kept->tiles[i]);
-}
-
 static struct tile *take_tile(const struct reading *reading, struct rect at, uint64_t count)
 {
     const struct group *group = reading->group;
-    if (plane_is_scattered(&group->codes))
-        return take_kept_tile(reading, rect_to_keep(group, at));
-    return tile_load(reading->source, group, rect_for_read(group, at, count));
+    if (!plane_is_scattered(&group->codes))
+        return tile_load(reading->source, group, rect_for_read(group, at, count));
+    if (!check_intact(reading))
+        return NULL;
+    return kept_tiles_take(reading->kept, reading->source, group, at);
 }
 
 /* Returns how many elements from `at` on the tile had, at most `count`. */

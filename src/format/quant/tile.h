@@ -3,6 +3,9 @@
 
 #include "format/quant/plane.h"
 
+/* The most elements in a tile that serves one read, and the most columns in any tile. */
+#define TILE_ELEMENTS (512 * KIB)
+
 struct tile {
     atomic_uint references;
     atomic_bool is_spent; /* its last element has been read */

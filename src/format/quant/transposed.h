@@ -15,7 +15,7 @@ struct band {
 struct kept_bands {
     pthread_mutex_t lock;
     uint64_t uses;
-    struct band bands[KEPT_AT_MOST];
+    struct band bands[8]; /* one for each thread of a loader */
 };
 
 void kept_bands_free(struct kept_bands *kept);
