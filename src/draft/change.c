@@ -30,6 +30,8 @@ void change_set_with(struct change *change, const char *path, struct face face,
                      const struct detail *fields, bool in_place)
 {
     bool is_empty = !fields->spec && !fields->target && !fields->note && !fields->basis;
+    /* Without bytes, a component's metadata is known by its key alone. */
+    is_empty &= face.bytes || !fields->key;
     AUTO_DETAIL struct detail *detail = is_empty ? NULL : detail_new(fields);
     change->failed |= !is_empty && !detail;
     face.detail = detail;

@@ -108,14 +108,8 @@ static const char *next_word_if_any(struct record *record)
 static const char *next_path(struct record *record)
 {
     const char *path = record_next_word(record);
-    for (const char *part = path;; part++) {
-        size_t length = strcspn(part, "/");
-        bool is_dots = length <= 2 && strspn(part, ".") == length;
-        record->malformed |= is_dots || length > NAME_MAX;
-        part += length;
-        if (!*part)
-            return path;
-    }
+    record->malformed |= !is_storable_path(path);
+    return path;
 }
 
 static bool is_never_a_true_name(const char *name)
@@ -177,23 +171,6 @@ static bool read_field(const struct reader *reader, struct face_words *words, co
     return true;
 }
 
-/* The rest of stfs relies on these rules, so a record that breaks them must not get through. */
-static bool is_coherent(const struct face *face, const struct detail *fields)
-{
-    if ((face->kind == FACE_LINK) != (fields->target != NULL) || !fields->key != !fields->entry)
-        return false;
-    if (face->kind != FACE_FILE)
-        return !face->bytes && face->nature == NATURE_PLAIN;
-    switch (face->nature) {
-    case NATURE_TENSOR:
-        return face->origin != NO_ORIGIN || (face->bytes && fields->spec);
-    case NATURE_SPEC:
-        return face->origin != NO_ORIGIN || fields->spec;
-    default:
-        return face->bytes || face->nature == NATURE_METADATA;
-    }
-}
-
 /* Reads a "set" effect, and leaves the word that follows it in `*word`. */
 static bool read_set(const struct reader *reader, struct record *record, struct change *change,
                      const char **word)
@@ -208,7 +185,7 @@ static bool read_set(const struct reader *reader, struct record *record, struct 
         if (!read_field(reader, &words, *word, &change->arena))
             return false;
     record->malformed |= kind == FACE_NONE || kind >= FACE_KINDS || nature >= NATURES ||
-                         !is_coherent(&words.face, &words.fields);
+                         !is_storable_face(&words.face, &words.fields);
     change_set_with(change, path, words.face, &words.fields, false);
     return true;
 }

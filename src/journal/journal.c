@@ -149,13 +149,29 @@ static void add_effect(struct encoding *encoding, const struct effect *effect)
     }
 }
 
+static bool check_effect(const struct effect *effect)
+{
+    if (effect->type == EFFECT_UNDO || effect->type == EFFECT_REDO)
+        return true;
+    struct detail fields = face_detail(&effect->face);
+    bool is_storable = is_storable_path(effect->path);
+    if (effect->type == EFFECT_MOVE)
+        is_storable &= is_storable_path(effect->to);
+    else if (effect->face.kind != FACE_NONE)
+        is_storable &= is_storable_face(&effect->face, &fields);
+    return is_storable || FAIL(EINVAL, "stfs cannot stage this change to %s", effect->path);
+}
+
 static bool encode(struct journal *journal, const struct source *source,
                    const struct change *change, struct buf *out)
 {
     struct encoding encoding = {journal, source, out};
-    VEC_EACH (effect, &change->effects)
+    VEC_EACH (effect, &change->effects) {
+        if (!check_effect(effect))
+            return false;
         if (effect->face.bytes && !define_bytes(&encoding, effect->face.bytes))
             return false;
+    }
     size_t begin = record_begin(out, "change");
     record_word(out, change_kind_words[change->kind]);
     if (change->kind == CHANGE_NEW_STEP) {

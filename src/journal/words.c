@@ -40,3 +40,35 @@ const struct bytes_kind *bytes_kind_named(const char *name)
             return kinds[i];
     return NULL;
 }
+
+bool is_storable_path(const char *path)
+{
+    for (const char *part = path;; part++) {
+        size_t length = strcspn(part, "/");
+        bool is_dots = length <= 2 && strspn(part, ".") == length;
+        if (is_dots || length > NAME_MAX)
+            return false;
+        part += length;
+        if (!*part)
+            return true;
+    }
+}
+
+bool is_storable_face(const struct face *face, const struct detail *fields)
+{
+    if ((face->kind == FACE_LINK) != (fields->target != NULL))
+        return false;
+    bool has_key_of_entry = fields->key && face->nature != NATURE_METADATA;
+    if (has_key_of_entry != (fields->entry != NULL))
+        return false;
+    if (face->kind != FACE_FILE)
+        return !face->bytes && face->nature == NATURE_PLAIN;
+    switch (face->nature) {
+    case NATURE_TENSOR:
+        return face->origin != NO_ORIGIN || (face->bytes && fields->spec);
+    case NATURE_SPEC:
+        return face->origin != NO_ORIGIN || fields->spec;
+    default:
+        return face->bytes || face->nature == NATURE_METADATA;
+    }
+}

@@ -310,3 +310,14 @@ def test_a_component_is_added(stfs, pipeline, components):
     mnt.umount()
     assert list(pipelines.load_component(pipeline / "vae2").tensors) == ["conv_in.weight"]
     assert pipelines.load(pipeline) == components
+
+
+@pytest.mark.parametrize("way_back", [["undo"], ["discard", "vae/__metadata__"]])
+def test_restored_metadata_survives_a_crash(stfs, pipeline, components, way_back):
+    mnt = stfs.mount(pipeline)
+    mnt.sh("rm unet/conv_in.weight.*; stfs log . >/dev/null; echo {} > vae/__metadata__.json")
+    stfs.run(way_back[0], mnt, *way_back[1:])
+    mnt.crash()
+    stfs.run("commit", pipeline)
+    del components["unet"]["conv_in.weight"]
+    assert pipelines.load(pipeline) == components

@@ -6,11 +6,9 @@ import pytest
 
 import stateful.operations  # noqa: F401
 from stateful import audit, table
+from stateful.budget import PER_SEED, SEEDS
 from stateful.session import NotNowError, Session
 
-PER_SEED = 100
-FIRST_SEED = int(os.environ.get("STFS_STATEFUL_SEED", 0))
-SEEDS = max(1, int(os.environ.get("STFS_STATEFUL_OPERATIONS", 800)) // PER_SEED)
 SKIPPED = os.environ.get("STFS_STATEFUL_SKIP", "").split(",")
 
 
@@ -30,7 +28,7 @@ def run(session):
         done += 1
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_mount_agrees_with_the_oracle(stfs, folder, seed):
     session = Session(stfs, folder, seed)
     try:
