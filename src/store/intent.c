@@ -13,7 +13,9 @@ static const char *verb_of(const struct swap *swap)
 {
     if (swap->relayed)
         return "relay";
-    return swap->has_trail ? "trail" : "swap";
+    if (swap->has_trail)
+        return "trail";
+    return swap->is_of_release_1 ? "swap" : "lone";
 }
 
 /* The note is one line, so that its checksum makes it all or nothing. */
@@ -99,6 +101,7 @@ bool intent_read_from(struct swap *swap, const char *path, bool *found)
             return false;
     swap->relayed = str_eq(record.verb, "relay");
     swap->has_trail = swap->relayed || str_eq(record.verb, "trail");
+    swap->is_of_release_1 = str_eq(record.verb, "swap");
     *found = true;
     bool is_known = str_eq(record.verb, verb_of(swap)) && keep <= KEEP_AS_DAMAGED;
     if (is_known && !record.malformed && swap->files.count)

@@ -140,10 +140,18 @@ bool relay_find_side(const struct swap *swap, enum relay_side *side)
     *side = RELAY_ABSENT;
     if (!hidden_path(swap, RELAY, relay))
         return false;
-    if (readlink(relay, text, sizeof text - 1) < 0)
-        return errno == ENOENT || FAIL_ERRNO("cannot read the symlink %s", relay);
-    *side = ends_with(text, sides[RELAY_AFTER].folder) ? RELAY_AFTER : RELAY_BEFORE;
-    return true;
+    if (readlink(relay, text, sizeof text - 1) >= 0) {
+        *side = ends_with(text, sides[RELAY_AFTER].folder) ? RELAY_AFTER : RELAY_BEFORE;
+        return true;
+    }
+    /* Storage that hides symlinks looks like such a copy, and there the hidden files are needed. */
+    if (errno == EINVAL && swap->relayed)
+        return FAIL(
+            EINVAL,
+            "a commit was cut off, and its symlink %s shows as a folder; if this is a copy "
+            "that followed symlinks, its model is whole, so take it out with `stfs convert`",
+            relay);
+    return errno == ENOENT || FAIL_ERRNO("cannot read the symlink %s", relay);
 }
 
 /* A file that is no symlink of this relay is settled already, or is someone else's by now. */

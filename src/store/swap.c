@@ -1,12 +1,9 @@
 #include "store/swap.h"
 
-#include <unistd.h>
-
 #include "base/attributes.h"
 #include "base/clock.h"
 #include "base/copy.h"
 #include "base/hash.h"
-#include "base/mounts.h"
 #include "base/relay_link.h"
 #include "base/report.h"
 #include "base/sys.h"
@@ -48,18 +45,21 @@ static bool same_stamp(struct stamp a, struct stamp b)
     return a.size == b.size && a.mtime == b.mtime;
 }
 
-/* With no relay beside the anchor, such a symlink leads through one beside another name. */
+/* The swap has no relay of its own by now, so such a symlink leads through another model's. */
 static bool check_not_relayed(const struct swap *swap, size_t file)
 {
-    char home[PATH_MAX];
-    if (!home_path(swap, file, home))
+    char home[PATH_MAX], relay[PATH_MAX];
+    if (!home_path(swap, file, home) || !path_copy(relay, home))
         return false;
     if (!is_relay_link(home, NULL))
         return true;
-    return FAIL(EBUSY,
-                "a commit of %s was cut off, which began through a symlink to it; run `stfs "
-                "status` on the model that has that symlink",
-                home);
+    if (!path_follow_once(relay))
+        return FAIL(EBUSY, "a commit of %s was cut off, and the folder that it began in is gone",
+                    home);
+    path_folder(relay, relay);
+    path_folder(relay, relay);
+    return FAIL(EBUSY, "a commit of %s was cut off; run `stfs status` on the model in %s first",
+                home, relay);
 }
 
 static bool find_outcome(const struct swap *swap, enum outcome *outcome)
@@ -88,13 +88,29 @@ static bool find_outcome(const struct swap *swap, enum outcome *outcome)
     return true;
 }
 
+static bool needs_trail(const struct swap *swap, bool *is_needed)
+{
+    char beside[PATH_MAX], own[PATH_MAX];
+    *is_needed = swap->files.count > 1 || strchr(swap->files.items[0].name, '/');
+    if (*is_needed || swap->creates)
+        return true;
+    if (!anchor_home(swap->anchor, beside) || !home_path(swap, 0, own))
+        return false;
+    path_folder(beside, beside);
+    path_folder(own, own);
+    *is_needed = !str_eq(beside, own);
+    return true;
+}
+
 bool swap_begin(struct swap *swap)
 {
+    bool leaves_trail;
     swap->token = (uint32_t)random_u64();
-    if (!trail_end_earlier(swap->anchor) || !for_each_folder(swap, remove_temporaries))
+    if (!trail_end_earlier(swap->anchor) || !remove_litter(swap->anchor, true))
         return false;
-    bool needs_trail = swap->files.count > 1 || strchr(swap->files.items[0].name, '/');
-    return !needs_trail || trail_begin(swap);
+    if (!for_each_file(swap, check_not_relayed) || !needs_trail(swap, &leaves_trail))
+        return false;
+    return !leaves_trail || trail_begin(swap);
 }
 
 /* Recovery tells new from old by the time, which a coarse clock could leave the same. */
@@ -296,7 +312,10 @@ static bool clear_away(const struct swap *swap)
 {
     if (swap->has_trail)
         return trail_end(swap);
-    return for_each_folder(swap, remove_temporaries) && (!swap->files.count || sync_folders(swap));
+    if (!swap->files.count)
+        return remove_litter(swap->anchor, false);
+    return for_each_folder(swap, remove_temporaries) && remove_litter(swap->anchor, false) &&
+           sync_folders(swap);
 }
 
 static bool finish_from(struct swap *swap, enum outcome outcome)
@@ -323,28 +342,6 @@ bool swap_undo(struct swap *swap)
     return intent_remove(swap->stage) && stage_abandon_next(swap->stage);
 }
 
-/* A swap cut off before its note may have left files wherever the model's symlinks lead. */
-static bool forget_unnoted(struct swap *swap)
-{
-    char folder[PATH_MAX], path[PATH_MAX];
-    CLEANUP(listing_free) struct listing listing = {0};
-    path_folder(folder, swap->anchor);
-    if (!io_list(folder, &listing))
-        return false;
-    VEC_EACH (name, &listing.names) {
-        struct stat status;
-        if (!path_join(path, folder, *name) || mounts_lie_behind(path))
-            continue;
-        if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode) || !path_real(path, path))
-            continue;
-        path_folder(path, path);
-        /* Most symlinks have nothing to do with the model, and may lead anywhere. */
-        if (access(path, R_OK | W_OK) == 0 && !remove_temporaries(swap, path))
-            return false;
-    }
-    return swap_undo(swap);
-}
-
 bool swap_recover(struct stage *stage, const char *anchor)
 {
     CLEANUP(swap_free) struct swap swap = {.anchor = anchor, .stage = stage};
@@ -355,10 +352,8 @@ bool swap_recover(struct stage *stage, const char *anchor)
     /* The note may be of an attempt before the one that left the trail. */
     if ((!found || outcome == STILL_OLD) && !trail_end_earlier(anchor))
         return false;
-    if (outcome == STILL_OLD)
+    if (!found || outcome == STILL_OLD)
         return swap_undo(&swap);
-    if (!found)
-        return forget_unnoted(&swap);
     /* Someone changed the pivot since. It may name the interim shards, so all files stay. */
     if (outcome == UNRECOGNISED)
         return intent_remove(stage) && stage_abandon_next(stage);

@@ -35,9 +35,10 @@ struct swap {
     VEC(struct swap_file) files; /* the pivot is the last */
 
     uint64_t token;
-    bool has_trail;      /* see trail.h */
-    bool relayed;        /* from swap_prepare() on */
-    string_list folders; /* those that go if the swap leaves them empty, parents first */
+    bool has_trail;       /* see trail.h */
+    bool is_of_release_1; /* stfs 0.1.0 began it, and named its hidden files after the anchor */
+    bool relayed;         /* from swap_prepare() on */
+    string_list folders;  /* those that go if the swap leaves them empty, parents first */
     struct stamp old, interim, new;
     bool switched; /* the deciding rename has been made, or may have been: there is no way back */
     struct arena arena;

@@ -30,10 +30,21 @@ static bool anchor_prefix(const char *anchor, PATH_OUT(prefix))
     return path_format(prefix, ".stfs-%08" PRIx32, (uint32_t)hash_string(path_name(anchor), 0));
 }
 
+bool anchor_home(const char *anchor, PATH_OUT(home))
+{
+    if (path_home(home, anchor))
+        return true;
+    return last_error()->code == ENOENT && path_in_real_folder(home, anchor);
+}
+
 /* The dot keeps these files from stfs 0.1.0, which would take them for litter. */
 bool hidden_name(const struct swap *swap, const char *role, PATH_OUT(name))
 {
-    return anchor_prefix(swap->anchor, name) &&
+    char namesake[PATH_MAX];
+    bool is_lone = !swap->has_trail && !swap->is_of_release_1;
+    if (!(is_lone ? anchor_home(swap->anchor, namesake) : path_copy(namesake, swap->anchor)))
+        return false;
+    return anchor_prefix(namesake, name) &&
            path_format(name, "%s%c%08" PRIx64 "-%s", name, swap->has_trail ? '.' : '-', swap->token,
                        role);
 }
@@ -103,23 +114,62 @@ bool sync_folders(const struct swap *swap)
     return for_each_folder(swap, sync_folder);
 }
 
-static bool temporary_prefix(const struct swap *swap, PATH_OUT(prefix))
-{
-    if (swap->has_trail)
-        return hidden_name(swap, "", prefix);
-    return anchor_prefix(swap->anchor, prefix) && path_format(prefix, "%s-", prefix);
-}
-
 bool remove_temporaries(const struct swap *swap, const char *folder)
 {
     char prefix[PATH_MAX], path[PATH_MAX];
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!temporary_prefix(swap, prefix) || !io_list(folder, &listing))
+    if (!hidden_name(swap, "", prefix) || !io_list(folder, &listing))
         return false;
     VEC_EACH (name, &listing.names) {
         if (!starts_with(*name, prefix))
             continue;
         if (!path_join(path, folder, *name) || !io_remove_tree(path))
+            return false;
+    }
+    return true;
+}
+
+static bool has_name(const struct listing *listing, const char *name)
+{
+    VEC_EACH (each, &listing->names)
+        if (str_eq(*each, name))
+            return true;
+    return false;
+}
+
+/* Its swap has switched, and is noted in a stage that this command was not given. */
+static bool is_pending_backup(const char *path, const struct listing *listing)
+{
+    char written[PATH_MAX];
+    struct stat status;
+    if (!ends_with(path, "-old0") || lstat(path, &status) != 0 || status.st_nlink > 1)
+        return false;
+    const char *name = path_name(path);
+    return path_format(written, "%.*snew0", (int)(strlen(name) - strlen("old0")), name) &&
+           !has_name(listing, written);
+}
+
+bool remove_litter(const char *anchor, bool names_backups)
+{
+    char home[PATH_MAX], prefix[PATH_MAX], path[PATH_MAX];
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!anchor_home(anchor, home))
+        return last_error()->code == ENOENT;
+    if (!anchor_prefix(home, prefix) || !path_format(prefix, "%s-", prefix))
+        return false;
+    path_folder(path, home);
+    if (!io_list(path, &listing))
+        return false;
+    /* Backwards, so that an old version never outlasts the new one. */
+    for (size_t i = listing.names.count; i--;) {
+        if (!starts_with(listing.names.items[i], prefix))
+            continue;
+        if (!path_sibling(path, home, listing.names.items[i]))
+            return false;
+        bool stays = is_pending_backup(path, &listing);
+        if (stays && names_backups)
+            notice("%s is the backup of a commit that was cut off; rename or remove it", path);
+        if (!stays && !io_remove_tree(path))
             return false;
     }
     return true;

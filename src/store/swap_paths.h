@@ -13,6 +13,9 @@ MUST_CHECK bool listed_path(const struct swap *swap, size_t file, PATH_OUT(path)
 /* Where a file is replaced: behind its symlinks, which stay. A dropped one loses just its name. */
 MUST_CHECK bool home_path(const struct swap *swap, size_t file, PATH_OUT(path));
 
+/* The file behind the anchor's symlinks, whose lock the swap's caller holds. It need not exist. */
+MUST_CHECK bool anchor_home(const char *anchor, PATH_OUT(home));
+
 /* A hidden name that no other swap has. */
 MUST_CHECK bool hidden_name(const struct swap *swap, const char *role, PATH_OUT(name));
 /* Such a name beside the anchor. */
@@ -31,8 +34,13 @@ MUST_CHECK bool for_each_file(const struct swap *swap, file_step *step);
 MUST_CHECK bool for_each_folder(const struct swap *swap, folder_step *step);
 
 MUST_CHECK bool sync_folders(const struct swap *swap);
-/* With a trail, the swap's own hidden files. Without, those of all swaps that had none. */
+/* The swap's own hidden files. */
 MUST_CHECK bool remove_temporaries(const struct swap *swap, const char *folder);
+/*
+ * Those of earlier swaps that had no trail. They lie beside the anchor's home and are named after
+ * it, so they cannot be another model's. A backup that has yet to get its name stays.
+ */
+MUST_CHECK bool remove_litter(const char *anchor, bool names_backups);
 /* Gives the old version, if it is still held, the name that `keep` asks for. */
 MUST_CHECK bool keep_original(const struct swap *swap, size_t file);
 bool is_empty_folder(const char *path);

@@ -1,5 +1,5 @@
 /*
- * A swap of several files, or of one in a subfolder, first leaves a trail: a hidden list of its
+ * A swap of several files, or of one in another folder, first leaves a trail: a hidden list of its
  * files beside the anchor. Its hidden files can be the model itself, so they are removed only by
  * way of the trail, which needs no stage.
  */
