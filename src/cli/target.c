@@ -171,9 +171,28 @@ bool translate_choice_paths(struct invocation *invocation)
     return translate_for(invocation, &mount);
 }
 
+/* Two folders can share a file by a symlink, and only the daemon knows which one it serves. */
+static bool name_model_for(struct invocation *invocation, const struct mount_entry *mount)
+{
+    const char *target = invocation->operands.items[0];
+    char path[PATH_MAX];
+    struct mount_entry around;
+    if (find_mount_at(target, &around))
+        return true;
+    if (path_real(path, target) && mounts_find_around(path, &around))
+        return true;
+    bool has_folder = is_hub_name(target) || path_is_folder(target) || ends_with(target, ".json");
+    if (!has_folder || !client_finds_named_protocol(mount))
+        return true;
+    if (!locate_variant(path, target, invocation->model.source.variant))
+        return false;
+    invocation->request.model = arena_strdup(&invocation->arena, path);
+    return invocation->request.model;
+}
+
 static enum exit_status run_mounted(struct invocation *invocation, const struct mount_entry *mount)
 {
-    if (!translate_for(invocation, mount))
+    if (!translate_for(invocation, mount) || !name_model_for(invocation, mount))
         return exit_with(EXIT_EDITS_KEPT);
     folding_suit_mount(invocation, mount);
     return run_on_mount(mount, &invocation->request);

@@ -62,6 +62,7 @@ static const struct field {
     FIELD(has_to_step),
     FIELD(to_step),
     FIELD(options),
+    FIELD(model),
 };
 // clang-format on
 

@@ -51,6 +51,7 @@ struct request {
     bool has_to_step;
     uint64_t to_step;
     string_list options;
+    const char *model; /* the TARGET's file, if that is a folder or an index and no mountpoint */
 };
 
 /* Frees the lists, but not the texts in them. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "workspace/other_name.h"
 
 /* The daemon of a read-only mount that has just ended may still hold the name. */
 #define BIND_PATIENCE (2 * SECOND)
@@ -95,6 +96,10 @@ static enum exit_status answer(struct client *client, struct request *request)
         if (last_error()->code != EPIPE)
             notice_last_error();
         return EXIT_USAGE;
+    }
+    if (request->model && !other_name_check_same_folder(server->ws, request->model)) {
+        notice_last_error();
+        return EXIT_EDITS_KEPT;
     }
     if (request->verb == VERB_CONFIRM)
         return confirm_options(server, &request->options);

@@ -1,8 +1,7 @@
-/* A stage that was made through another name of the model's file. */
+/* A stage or a mount that was made through another name of the model's file. */
 #pragma once
 
-#include "format/source.h"
-#include "store/stage.h"
+#include "workspace/workspace.h"
 
 struct other_name {
     char path[PATH_MAX]; /* empty if the edits were made by the name that is open */
@@ -19,3 +18,6 @@ bool other_name_has_own_shards(const struct other_name *other, const struct sour
 /* Fails, saying which name to give. */
 bool other_name_refuse(const struct other_name *other, const struct stage *stage,
                        const char *model);
+
+/* Fails if `model`, which leads to the workspace's file, stands for another folder's model. */
+MUST_CHECK bool other_name_check_same_folder(struct workspace *ws, const char *model);
