@@ -66,12 +66,17 @@ static bool add_writers(struct plan *plan, const struct workspace *ws)
     return true;
 }
 
-static bool check_source(struct plan *plan, struct destination to)
+static bool check_source(struct plan *plan, const struct workspace *ws, struct destination to)
 {
     if (to.output || !plan_has_changes(plan) || source_check_in_place(plan->source))
         return true;
     if (last_error()->code != ESTALE)
         return false;
+    if (stage_has_moved(&ws->stage)) {
+        error_set(ESTALE, "the folder of %s has been moved; " STAGE_MOVED_ADVICE,
+                  plan->source->path);
+        return plan_add_problem(plan, plan->source->path, last_error()->message);
+    }
     struct error cause = *last_error();
     bool readable = true;
     VEC_EACH (shard, &plan->source->shards)
@@ -129,7 +134,7 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
     *review = (struct review){0};
     if (!plan_build(plan, &ws->draft) || !add_writers(plan, ws))
         return false;
-    if (!review_files(review, ws, to) || !check_source(plan, to))
+    if (!review_files(review, ws, to) || !check_source(plan, ws, to))
         return false;
     if (!to.force && !plan->tensors.count && plan->removed.count &&
         !plan_add_problem(plan, ".",

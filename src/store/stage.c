@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/copy.h"
 #include "base/hash.h"
 #include "base/sys.h"
 #include "base/text.h"
@@ -16,9 +17,10 @@
 /* Room kept behind the journal, so that a full disk can still record a close or a removal. */
 #define RESERVE (64 * KIB)
 
+enum { PLAIN_NAME_MAX = 200 };
+
 static bool name_folder(PATH_OUT(folder), const char *target, const char *parent)
 {
-    enum { PLAIN_NAME_MAX = 200 };
     const char *name = path_name(target);
     char leaf[PATH_MAX];
     if (parent) {
@@ -42,6 +44,13 @@ static bool is_stage(const char *folder)
     char journal[PATH_MAX];
     return ends_with(folder, ".stfs") && path_join(journal, folder, JOURNAL) &&
            path_exists(journal);
+}
+
+bool stage_is_namesake(const char *folder, const char *target)
+{
+    const char *name = path_name(target), *leaf = path_name(folder);
+    size_t length = strnlen(name, PLAIN_NAME_MAX);
+    return strncmp(leaf, name, length) == 0 && leaf[length] == '-' && is_stage(folder);
 }
 
 bool stage_locate(struct stage *stage, const char *target, const char *parent)
@@ -109,15 +118,22 @@ bool stage_probe(const struct stage *stage, bool *exists)
 }
 
 /* Unlike the lock on the model, this one reaches other machines on NFS. */
+static bool lock_journal(const struct stage *stage, struct file journal)
+{
+    if (flock(journal.fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    return FAIL(EBUSY, "the edits in %s are in use by another mount", stage->folder);
+}
+
 static bool open_journal(struct stage *stage, int flags)
 {
     flags |= O_NOFOLLOW | (stage->read_only ? O_RDONLY : O_RDWR);
     if (!file_open(&stage->journal, stage->journal_path, flags, 0600))
         return false;
-    if (flock(stage->journal.fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+    if (lock_journal(stage, stage->journal))
         return true;
     file_close(&stage->journal);
-    return FAIL(EBUSY, "the edits in %s are in use by another mount", stage->folder);
+    return false;
 }
 
 bool stage_is_stranded(const struct stage *stage)
@@ -172,11 +188,54 @@ bool stage_read_origin(const struct stage *stage, PATH_OUT(origin))
     return io_slurp(path, PATH_MAX, &text) && buf_ok(&text) && path_copy(origin, text.data);
 }
 
+bool stage_has_moved(const struct stage *stage)
+{
+    struct stat open, named;
+    if (!stage_is_attached(stage) || fstat(stage->journal.fd, &open) != 0 || !open.st_nlink)
+        return false;
+    if (lstat(stage->journal_path, &named) != 0)
+        return errno == ENOENT;
+    return named.st_dev != open.st_dev || named.st_ino != open.st_ino;
+}
+
+/* Data files are found by their paths, which would now lead into a copy. */
+static bool check_not_displaced(const struct stage *stage)
+{
+    if (!stage_has_moved(stage) || !path_exists(stage->folder))
+        return true;
+    return FAIL(ESTALE, "%s has been moved, and another folder has its name; " STAGE_MOVED_ADVICE,
+                stage->folder);
+}
+
+/* After `cp -al`, what is appended would be staged for both models. */
+static bool unshare_journal(struct stage *stage)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    AUTO_CLOSE struct file copy = NO_FILE;
+    if (!file_stat(stage->journal, &status))
+        return false;
+    if (status.st_nlink < 2 || stage_has_moved(stage))
+        return true;
+    if (!stage_path(stage, JOURNAL ".copy", path) || !io_remove(path))
+        return false;
+    if (!copy_file(stage->journal_path, path, true) || !file_open(&copy, path, O_RDWR, 0))
+        return false;
+    if (!lock_journal(stage, copy) || !io_rename(path, stage->journal_path))
+        return false;
+    int shared = stage->journal.fd;
+    stage->journal.fd = copy.fd;
+    copy.fd = shared;
+    stage->reserved = 0;
+    stage->names_synced = false;
+    return true;
+}
+
 bool stage_create(struct stage *stage)
 {
     bool exists;
     if (stage_is_attached(stage))
-        return true;
+        return check_not_displaced(stage) && unshare_journal(stage);
     if (!stage_probe(stage, &exists) || !io_make_folder(stage->folder, 0700))
         return false;
     if (!path_exists(stage->journal_path) && !stage_write_origin(stage))
@@ -342,6 +401,8 @@ bool stage_sweep(struct stage *stage, bool (*is_used)(void *context, uint64_t id
 
 bool stage_destroy(struct stage *stage)
 {
+    if (!check_not_displaced(stage))
+        return false;
     buf_free(&stage->preamble);
     detach(stage);
     stage->read_only = false;

@@ -29,6 +29,8 @@ struct stage {
 
 /* Names the stage of `target`, the real path of what a commit writes. `parent` may be NULL. */
 MUST_CHECK bool stage_locate(struct stage *stage, const char *target, const char *parent);
+/* Whether `folder`, in a `parent`, is the stage of some file with the same name as `target`. */
+bool stage_is_namesake(const char *folder, const char *target);
 void stage_close(struct stage *stage);
 
 /* Whether the folder is there. Fails if it is, but belongs to someone else. */
@@ -37,7 +39,13 @@ MUST_CHECK bool stage_probe(const struct stage *stage, bool *exists);
 MUST_CHECK bool stage_attach(struct stage *stage);
 /* Whether there is a journal, on a filesystem that takes no writes. */
 bool stage_is_stranded(const struct stage *stage);
-/* Makes the folder and the journal, unless they are there. */
+/* Whether the attached journal has left its path, as when the model's folder is renamed. */
+bool stage_has_moved(const struct stage *stage);
+#define STAGE_MOVED_ADVICE \
+    "move it back, or unmount with `fusermount3 -u` and run `stfs commit` on the model's new path"
+
+/* Readies the stage for writing: makes the folder and the journal, or sees that they are its own.
+ */
 MUST_CHECK bool stage_create(struct stage *stage);
 
 /* Durably notes `origin` in the folder. A new stage does that by itself. */
