@@ -109,17 +109,42 @@ static bool review_drop(const struct survey *survey, const char *prefix)
     return plan_add_problem(plan, prefix, last_error()->message);
 }
 
+static bool warn_of_edit(const struct survey *survey, const char *name, const char *home)
+{
+    error_set(EINVAL, "a symlink takes this edit to %s, which others may share", home);
+    return plan_add_warning(survey->plan, name, last_error()->message);
+}
+
 static bool warn_of_edit_outside(const struct survey *survey, uint32_t component)
 {
     VEC_EACH (place, &survey->places) {
         const struct laid_file *file = place->file;
-        if (file->component != component || place->goes || !file->changed ||
-            path_within(place->home, survey->top))
-            continue;
-        error_set(EINVAL, "a symlink takes this edit to %s, which others may share", place->home);
-        return plan_add_warning(survey->plan, file->name, last_error()->message);
+        if (file->component == component && !place->goes && file->changed &&
+            !path_within(place->home, survey->top))
+            return warn_of_edit(survey, file->name, place->home);
     }
     return true;
+}
+
+static bool review_emptied_shards(const struct survey *survey, uint32_t component)
+{
+    VEC_EACH (place, &survey->places) {
+        if (place->file->component != component || !place->goes ||
+            path_within(place->entry, survey->top))
+            continue;
+        error_set(EINVAL, "its folder is a symlink, so emptying it would delete %s; " ADVICE,
+                  place->entry);
+        return plan_add_problem(survey->plan, place->file->name, last_error()->message);
+    }
+    return true;
+}
+
+static bool review_component(const struct survey *survey, uint32_t component)
+{
+    const char *prefix = component_at(survey->plan->source, component).prefix;
+    if (map_get(&survey->plan->dropped_components, prefix) != NOT_FOUND)
+        return review_drop(survey, prefix);
+    return review_emptied_shards(survey, component) && warn_of_edit_outside(survey, component);
 }
 
 /* An index that is a symlink also describes the shards that lie beside the file itself. */
@@ -143,7 +168,7 @@ static bool review_index(const struct survey *survey, const struct laid_index *i
                   "it is a symlink to %s, which would no longer fit its own shards; " ADVICE, home);
         return plan_add_problem(plan, index->name, last_error()->message);
     }
-    return true;
+    return path_within(home, survey->top) || warn_of_edit(survey, index->name, home);
 }
 
 bool review_links(struct plan *plan, const struct layout *layout)
@@ -158,12 +183,9 @@ bool review_links(struct plan *plan, const struct layout *layout)
     VEC_EACH (file, &layout->files)
         if (!add_place(&survey, layout, file))
             return false;
-    for (uint32_t i = 0; i < component_count(plan->source); i++) {
-        const char *prefix = component_at(plan->source, i).prefix;
-        bool is_dropped = map_get(&plan->dropped_components, prefix) != NOT_FOUND;
-        if (!(is_dropped ? review_drop(&survey, prefix) : warn_of_edit_outside(&survey, i)))
+    for (uint32_t i = 0; i < component_count(plan->source); i++)
+        if (!review_component(&survey, i))
             return false;
-    }
     VEC_EACH (index, &layout->indexes)
         if (index->changed && !review_index(&survey, index))
             return false;

@@ -137,6 +137,18 @@ static bool review_place(struct plan *plan, const struct planned_file *file,
     return plan_add_problem(plan, file->shown_as, last_error()->message);
 }
 
+static bool review_basis(struct plan *plan, const struct planned_file *file,
+                         const struct companions *companions)
+{
+    if (!*companions->model || check_in_place(file, companions))
+        return true;
+    if (last_error()->code != ESTALE)
+        return false;
+    error_append(
+        "this edit was not made on what is there now, but the output gets it all the same");
+    return plan_add_warning(plan, file->shown_as, last_error()->message);
+}
+
 /* A pipeline does not open if one component is broken. */
 static bool review_weights(struct plan *plan, const struct planned_file *file)
 {
@@ -211,7 +223,7 @@ bool plan_review_files(struct plan *plan, struct companions *companions, bool in
         if (!file->bytes && str_eq(file->path, path_name(companions->model)) &&
             !plan_add_problem(plan, file->shown_as, "a pipeline needs this file; put it back"))
             return false;
-        if (in_place && !review_place(plan, file, companions))
+        if (!(in_place ? review_place : review_basis)(plan, file, companions))
             return false;
     }
     return true;

@@ -90,10 +90,27 @@ static bool review_link(void *context, const char *path, const struct companion 
     return plan_add_problem(review->plan, removed->shown_as, last_error()->message);
 }
 
+static bool review_addition(const struct link_review *review, const struct planned_file *edit)
+{
+    char folder[PATH_MAX];
+    if (!companion_path(review->companions, edit->path, folder))
+        return false;
+    while (!path_exists(folder))
+        path_folder(folder, folder);
+    if (!path_real(folder, folder) || path_within(folder, review->top))
+        return true;
+    error_set(EINVAL, "its folder is a symlink, so it is saved in %s, which others may share",
+              folder);
+    return plan_add_warning(review->plan, edit->shown_as, last_error()->message);
+}
+
 bool plan_review_links(struct plan *plan, struct companions *companions)
 {
     struct link_review review = {plan, companions};
     if (!companion_path(companions, "", review.top) || !path_real(review.top, review.top))
         return last_error()->code == ENOENT;
+    VEC_EACH (edit, &plan->files)
+        if (edit->bytes && !edit->was && !review_addition(&review, edit))
+            return false;
     return companions_walk(companions, "", review_link, &review);
 }

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support import files, reference, shards
+from support import files, history, reference, shards
 from support.kills import commit_until_killed
 
 CONFIG = '{"dtype": "float32"}'
@@ -79,7 +79,7 @@ def test_nothing_is_swept_away_when_the_link_is_gone(stfs, folder):
     base, linked = make_pair(folder, False)
     cut_off_in_the_switch(stfs, base, linked)
     (linked / SINGLE).unlink()
-    assert "through a symlink" in stfs.run("status", base, code=5).output
+    assert "the model in models/linked" in stfs.run("status", base, code=5).output
     assert load(base) == shards.merged(shards.sample())
 
 
@@ -181,3 +181,59 @@ def test_storage_that_has_only_hard_links(stfs, folder):
     stfs.run("cast", base, "F16")
     assert not commit_until_killed(stfs, base, "reboot", 1, "-einject=/^symlink(at)?$:error=EPERM")
     assert (load(base)["norm.weight"].dtype, dtype_of(base)) == ("F16", "float16")
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+@pytest.mark.parametrize("command", [["cast", "F16"], ["commit"], ["discard"], ["undo"]])
+def test_a_command_never_reaches_the_mount_of_the_other_folder(stfs, folder, is_sharded, command):
+    base, linked = make_pair(folder, is_sharded)
+    mnt = stfs.mount(base)
+    mnt.sh("rm norm.weight.*")
+    before = history.state(mnt)
+    assert "which is mounted" in stfs.run(command[0], linked, *command[1:], code=5).output
+    assert history.state(mnt) == before
+    assert load(base) == shards.merged(shards.sample())
+
+
+@pytest.mark.parametrize("name", ["alias", f"linked/{SINGLE}"])
+def test_another_name_of_the_same_model_reaches_its_mount(stfs, folder, name):
+    base, _ = make_pair(folder, False)
+    (folder / "alias").symlink_to("base")
+    mnt = stfs.mount(base)
+    stfs.run("rename", folder / name, "^norm", "scale")
+    assert "scale.weight" in mnt.read().tensors
+
+
+def test_an_index_that_others_share_is_warned_of(stfs, folder):
+    _, linked = make_pair(folder, True)
+    mnt = stfs.mount(linked)
+    for name in shards.sample()[shards.name(3)].tensors:
+        mnt.sh(f"rm {name}.*")
+    assert [warning["path"] for warning in mnt.status()["warnings"]].count(shards.INDEX) == 1
+
+
+@pytest.mark.parametrize("shared", ["tokenizer.json", "other.safetensors"])
+def test_recovery_leaves_the_hidden_files_of_another_model(stfs, folder, shared):
+    base, tuned = folder / "base", folder / "tuned"
+    old = shards.merged(shards.sample())
+    for home in (base, tuned):
+        home.mkdir()
+    for path in (base / SINGLE, base / shared):
+        old.write(path)
+    if shared == "tokenizer.json":
+        old.write(tuned / SINGLE)
+    (tuned / (shared if shared == "tokenizer.json" else SINGLE)).symlink_to(base / shared)
+    for home in (base, tuned):
+        stfs.run("rename", home / SINGLE, "^norm", "scale")
+    assert commit_until_killed(stfs, base / SINGLE, "/^rename", 2, options=["-obackup"])
+    stfs.run("commit", tuned / SINGLE)
+    stfs.run("status", base / SINGLE)
+    assert reference.load(base / f"{SINGLE}.bak") == old
+
+
+def test_an_output_tells_of_a_config_that_was_edited_in_the_other_folder(stfs, folder):
+    base, linked = make_pair(folder, False)
+    (linked / "config.json").write_text('{"dtype": "float32", "rope": 8}')
+    output = f"-ooutput={folder / 'out'}"
+    stfs.run("cast", base, "F16", output)
+    assert "linked/config.json was changed" in stfs.run("commit", linked, output).output

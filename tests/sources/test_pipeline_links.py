@@ -1,11 +1,13 @@
 """Pipelines whose components are symlinks, to each other or into another pipeline."""
 
+import itertools
 import json
 import shutil
 
 import pytest
 
-from support import pipelines, reference
+from support import pipelines, reference, shards
+from support.kills import commit_until_killed
 from support.models import Tensor
 from support.pipelines import WEIGHTS
 
@@ -146,3 +148,38 @@ def test_a_config_that_twins_share_is_warned_of(stfs, pipeline, name):
     mnt = stfs.mount(pipeline)
     (mnt / ".as/model" / name / "config.json").write_text('{"a": 1}')
     assert "symlink" in mnt.umount().output
+
+
+def test_no_shard_is_deleted_behind_a_link(stfs, pipeline, base):
+    shutil.rmtree(pipeline / "text_encoder")
+    (pipeline / "text_encoder").symlink_to(base / "text_encoder")
+    mnt = stfs.mount(pipeline)
+    for name in shards.sample()[shards.name(3)].tensors:
+        mnt.sh(f"rm text_encoder/{name}.*")
+    assert f"would delete models/base/text_encoder/{shards.name(3)}" in stfs.without_root(
+        mnt.problems()[0]
+    )
+    mnt.umount(code=5)
+    assert pipelines.load(base) == pipelines.sample()
+
+
+def test_a_new_file_behind_a_link_is_warned_of(stfs, pipeline, base):
+    mnt = stfs.mount(pipeline)
+    mnt.sh("cd .as/model; mkdir scheduler/new; echo a > scheduler/new/a.txt; echo a > unet/a.txt")
+    warned = [warning["path"] for warning in mnt.status()["warnings"]]
+    assert warned == [".as/model/scheduler/new/a.txt"]
+
+
+@pytest.mark.parametrize(("first", "second"), [(".", "unet"), ("unet", ".")])
+def test_no_commit_builds_on_one_that_was_cut_off(stfs, pipeline, first, second):
+    (pipeline / "unet/config.json").write_text('{"dtype": "float32"}')
+    stfs.run("cast", pipeline / first, "F16")
+    for number in itertools.count(1):
+        assert commit_until_killed(stfs, pipeline / first, "/^rename", number)
+        if (pipeline / "unet" / WEIGHTS).is_symlink():
+            break
+        stfs.run("status", pipeline / first, code=5)
+    stfs.run("cast", pipeline / second, "BF16")
+    assert "was cut off" in stfs.run("commit", pipeline / second, "-obackup", code=5).output
+    stfs.run("status", pipeline / first, code=5)
+    assert pipelines.load(pipeline) == pipelines.sample()
