@@ -221,6 +221,13 @@ bool io_list(const char *folder, struct listing *listing)
     return listed;
 }
 
+bool listing_has(const struct listing *listing, const char *name)
+{
+    const string_list *names = &listing->names;
+    return names->count &&
+           bsearch(&name, names->items, names->count, sizeof *names->items, compare_names);
+}
+
 void listing_free(struct listing *listing)
 {
     free(listing->names.items);

@@ -54,4 +54,5 @@ struct listing {
     struct arena arena;
 };
 MUST_CHECK bool io_list(const char *folder, struct listing *listing);
+bool listing_has(const struct listing *listing, const char *name);
 void listing_free(struct listing *listing);

@@ -114,7 +114,7 @@ static bool review_files(struct review *review, struct workspace *ws, struct des
     if (in_place && plan->files.count && !plan->problems.count &&
         !plan_review_links(plan, companions))
         return false;
-    if (!review_added_shards(plan, companions))
+    if (!review_added_components(plan, companions))
         return false;
     for (size_t i = 0; !review->saves_files && i < plan->files.count; i++)
         if (!plan_add_warning(plan, plan->files.items[i].shown_as,

@@ -100,11 +100,49 @@ static bool check_shards_of(const struct plan *plan, const struct companions *co
     return true;
 }
 
-bool review_added_shards(struct plan *plan, const struct companions *companions)
+static bool gets_a_file(const struct plan *plan, const char *folder)
+{
+    VEC_EACH (file, &plan->files)
+        if (file->bytes && path_within(file->path, folder))
+            return true;
+    return false;
+}
+
+static bool review_new_entries(struct plan *plan, const struct companions *companions)
+{
+    CLEANUP(listing_free) struct listing before = {0};
+    CLEANUP(listing_free) struct listing after = {0};
+    AUTO_BUF struct buf text = {0};
+    char folder[PATH_MAX];
+    const struct planned_file *index = plan_find_file(plan, PIPELINE_INDEX);
+    if (!index || !index->bytes)
+        return true;
+    /* Other reviews blame an index that is malformed or gone. */
+    if (!read_companion_text(index->bytes, &text) || !pipeline_parse(&text, &after) ||
+        !pipeline_list(plan->source->path, &before))
+        return last_error()->code == EINVAL || last_error()->code == ENOENT;
+    VEC_EACH (name, &after.names) {
+        if (!companion_path(companions, *name, folder))
+            return false;
+        if (listing_has(&before, *name) || gets_a_file(plan, *name) || path_is_folder(folder))
+            continue;
+        error_set(EINVAL,
+                  "it now lists %.200s, which has no folder; copy that into " COMPANIONS_FOLDER
+                  ", or take the entry out",
+                  *name);
+        if (!plan_blame(plan, index->shown_as))
+            return false;
+    }
+    return true;
+}
+
+bool review_added_components(struct plan *plan, const struct companions *companions)
 {
     char index[PATH_MAX];
     if (!source_is_pipeline(plan->source))
         return true;
+    if (!review_new_entries(plan, companions))
+        return false;
     VEC_EACH (file, &plan->files) {
         const char *name = path_name(file->path);
         bool is_whole = true;

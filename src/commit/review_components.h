@@ -6,5 +6,6 @@
 
 /* Finds the components that the plan drops, and blames one that is only half removed. */
 MUST_CHECK bool review_components(struct plan *plan, bool force);
-/* A sharded component that has been copied in must be complete, or the pipeline would not open. */
-MUST_CHECK bool review_added_shards(struct plan *plan, const struct companions *companions);
+/* A component that has been listed or copied in must be complete, or the pipeline would not open.
+ */
+MUST_CHECK bool review_added_components(struct plan *plan, const struct companions *companions);

@@ -52,10 +52,13 @@ static enum role role_below(const struct ancestry *above, const char *name)
         return has_format_ending ? ROLE_VIEW_INPUT : ROLE_SCRATCH;
     }
     size_t depth = above->depth - above->in_component;
+    /* A misspelt or renamed component must block the commit, and not pass for scratch. */
+    bool is_like_component = above->depth == 1 && source_is_pipeline(above->naming.source);
+    bool may_be_data = !depth || above->naming.tree || is_like_component;
+    if (may_be_data && ends_with(name, DATA_SUFFIX))
+        return ROLE_DATA;
     if (depth && !above->naming.tree)
         return ROLE_SCRATCH;
-    if (ends_with(name, DATA_SUFFIX))
-        return ROLE_DATA;
     bool has_metadata = above->in_component || !source_is_pipeline(above->naming.source);
     if (!depth && has_metadata && str_eq(name, METADATA_FILE))
         return ROLE_METADATA;

@@ -129,14 +129,6 @@ bool remove_temporaries(const struct swap *swap, const char *folder)
     return true;
 }
 
-static bool has_name(const struct listing *listing, const char *name)
-{
-    VEC_EACH (each, &listing->names)
-        if (str_eq(*each, name))
-            return true;
-    return false;
-}
-
 /* Its swap has switched, and is noted in a stage that this command was not given. */
 static bool is_pending_backup(const char *path, const struct listing *listing)
 {
@@ -146,7 +138,7 @@ static bool is_pending_backup(const char *path, const struct listing *listing)
         return false;
     const char *name = path_name(path);
     return path_format(written, "%.*snew0", (int)(strlen(name) - strlen("old0")), name) &&
-           !has_name(listing, written);
+           !listing_has(listing, written);
 }
 
 bool remove_litter(const char *anchor, bool names_backups)

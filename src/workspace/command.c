@@ -66,11 +66,12 @@ bool command_refuse(void)
 bool command_check_new_name(const struct draft *draft, const char *name)
 {
     /* The format allows an empty name, but from a command it is a slip, such as an unset $x. */
-    if (!*name)
+    const char *own = name + component_prefix_length(draft->source, name);
+    if (!*own)
         return FAIL(ERANGE, "the new name is empty");
     if (!utf8_valid(name))
         return FAIL(ERANGE, "a tensor's name must be valid UTF-8");
-    if (str_eq(name, METADATA_KEY))
+    if (str_eq(own, METADATA_KEY))
         return FAIL(ERANGE, "a tensor cannot be named " METADATA_KEY);
     return draft_check_room(draft, name) || command_refuse();
 }

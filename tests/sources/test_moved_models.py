@@ -1,6 +1,5 @@
 """A model's folder that is moved or copied while it has edits, or a commit that was cut off."""
 
-import errno
 import itertools
 import re
 
@@ -67,9 +66,8 @@ def test_no_edit_goes_to_a_copy_that_took_the_name(stfs, folder, home, model):
     mnt = stfs.mount(home)
     stfs.run("rename", mnt, "^step", "count")
     stfs.sh("mv home moved; cp -a moved home", cwd=folder)
-    with pytest.raises(OSError) as refusal:
+    with pytest.raises(OSError, match="Stale"):
         (mnt / "embed.weight.bin").write_bytes(b"edit")
-    assert refusal.value.errno == errno.ESTALE
     mnt.end_by("fusermount3")
     rename_step(model)
     for each in (home, folder / "moved"):

@@ -321,3 +321,30 @@ def test_restored_metadata_survives_a_crash(stfs, pipeline, components, way_back
     stfs.run("commit", pipeline)
     del components["unet"]["conv_in.weight"]
     assert pipelines.load(pipeline) == components
+
+
+@pytest.mark.parametrize("options", [[], ["tree"]])
+@pytest.mark.parametrize(
+    "script", ["mv vae movq", "cp -a vae movq", "mkdir movq; mv vae/dec* movq"]
+)
+def test_a_folder_that_is_no_component_blocks_the_commit(stfs, pipeline, options, script):
+    mnt = stfs.mount(pipeline, *options)
+    mnt.sh(script)
+    assert "is in no component" in mnt.umount(code=5).output
+    assert pipelines.load(pipeline) == pipelines.sample()
+
+
+def test_a_new_entry_needs_a_folder(stfs, pipeline):
+    mnt = stfs.mount(pipeline)
+    mnt.sh("sed -i s/scheduler/sampler/ .as/model/model_index.json")
+    assert "lists sampler, which has no folder" in mnt.umount(code=5).output
+    mnt.sh("cp -r .as/model/scheduler .as/model/sampler")
+    mnt.umount()
+
+
+@pytest.mark.parametrize("name", ["vae/", "vae/__metadata__"])
+def test_no_command_makes_a_name_that_a_component_cannot_have(stfs, pipeline, name):
+    mnt = stfs.mount(pipeline)
+    stfs.run("rename", mnt, "^vae/decoder.w", name, code=2)
+    stfs.run("set", mnt, name, "vae/decoder.w", code=2)
+    assert mnt.is_unedited()
