@@ -150,6 +150,23 @@ static bool comes_with_metadata(const struct selection *selection, const char *k
     return is_free && (selection->chosen[tensor] || selection->holders[tensor] != NOT_FOUND);
 }
 
+/* Finds the source's ties that a matching symlink was renamed from, and that can go back. */
+static bool find_renamed_ties(const struct selection *selection, struct map *keys)
+{
+    VEC_EACH (files, &selection->names) {
+        if (!files->matched || !node_is(files->data, FACE_LINK))
+            continue;
+        struct detail link = face_detail(&files->data->face);
+        if (!link.key || !metadata_entry_is_sources(selection->draft->source, link.key, link.entry))
+            continue;
+        const struct named_files *there = selection_find(selection, link.key);
+        bool is_free = !there || !there->data || there->cleared;
+        if (is_free && !map_add(keys, link.key, 0, NULL))
+            return false;
+    }
+    return true;
+}
+
 static bool match_ties(struct selection *selection, struct globs *globs)
 {
     const struct source *source = selection->draft->source;
@@ -163,12 +180,16 @@ static bool match_ties(struct selection *selection, struct globs *globs)
     VEC_EACH (files, &selection->names)
         files->cleared |=
             selection_has_metadata_of(selection, files->name) && is_typed_link(selection, files);
+    AUTO_MAP struct map renamed = {0};
+    if (!find_renamed_ties(selection, &renamed))
+        return false;
     VEC_EACH (pair, &source->metadata.pairs) {
         if (!tie_target(source, pair->key))
             continue;
         bool wanted =
             globs_want(globs, pair->key) || (selection_has_metadata_of(selection, pair->key) &&
                                              comes_with_metadata(selection, pair->key));
+        wanted |= map_get(&renamed, pair->key) != NOT_FOUND;
         if (!globs_except(globs, pair->key) && wanted && !VEC_PUSH(&selection->ties, pair->key))
             return false;
     }

@@ -119,3 +119,9 @@ def test_a_typed_tie_follows_its_tensor(stfs, mnt, source, model):
 def test_a_refusal_changes_nothing(stfs, source, expression, replacement, cause):
     assert cause in stfs.run("rename", source, expression, replacement, code=2).stderr
     assert not files.stage_of(source).exists()
+
+
+def test_discarding_by_the_new_names_gives_ties_their_old_ones(stfs, mnt):
+    stfs.run("rename", mnt, r"^(emb|head)\.", r"model.\1.")
+    stfs.run("discard", mnt, "model.*")
+    assert mnt.is_unedited()

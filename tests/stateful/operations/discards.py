@@ -27,7 +27,12 @@ def select(draft, globs):
     was = Plan(draft).was
     tensors |= {was.get(name) for name in names} - {None}
     holders = {holder_of(draft, tensor) for tensor in tensors} - {None}
-    return names | holders, tensors, names & ties_of(draft.source).keys()
+    cleared, ties = names | holders, names & ties_of(draft.source).keys()
+    # A tie that was renamed gets its name back, if that is free.
+    for link in (draft.bins.get(name) for name in names):
+        if isinstance(link, Link) and link.entry in ties_of(draft.source).items():
+            ties |= {link.entry[0]} - (draft.bins.keys() - cleared)
+    return cleared, tensors, ties
 
 
 def clear(draft, name, tensors):
