@@ -114,9 +114,9 @@ static bool set(const struct applying *applying, const struct effect *effect)
 
 static bool note_subtree(const struct applying *applying, struct node *top, bool was_there)
 {
-    SUBTREE_EACH(node, top)
-    if (!note_node(applying, node, was_there))
-        return false;
+    SUBTREE_EACH (node, top)
+        if (!note_node(applying, node, was_there))
+            return false;
     return true;
 }
 

@@ -78,8 +78,7 @@ static bool folder_move_feeds_model(const struct effect *move, const struct draf
 {
     AUTO_ARENA struct arena arena = {0};
     struct node *top = draft_find(draft, move->path);
-    SUBTREE_EACH(node, top)
-    {
+    SUBTREE_EACH (node, top) {
         if (node->face.kind == FACE_FOLDER)
             continue;
         const char *from = node_path(node, &arena);

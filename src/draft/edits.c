@@ -99,8 +99,7 @@ static bool link_typed_ties(struct change *change, const struct draft *draft,
                             struct typed_ties *typed, struct node *top, const char *from,
                             const char *to)
 {
-    SUBTREE_EACH(node, top)
-    {
+    SUBTREE_EACH (node, top) {
         if (node_role(draft, node) != ROLE_DATA)
             continue;
         const char *path = node_path(node, &change->arena);

@@ -82,8 +82,7 @@ bool node_move(struct draft *draft, struct node *node, struct node *folder, cons
     if (!tree_move(&draft->tree, node, folder, name))
         return false;
     /* The same text names another path from another place. */
-    SUBTREE_EACH(moved, node)
-    {
+    SUBTREE_EACH (moved, node) {
         if (moved->face.kind != FACE_LINK)
             continue;
         link_index_remove(&draft->links, moved);

@@ -200,8 +200,7 @@ bool ties_follow_move(struct change *change, const struct draft *draft, struct n
     if (!move.from)
         return false;
     AUTO_BUF struct buf path = {0};
-    SUBTREE_EACH(moved, node)
-    {
+    SUBTREE_EACH (moved, node) {
         if (moved->face.kind == FACE_LINK && !follow(&move, moved))
             return false;
         buf_truncate(&path, 0);

@@ -61,8 +61,7 @@ static bool check_way(const struct effect *effect, const struct draft *draft,
     struct node *top = draft_find(draft, effect->path);
     if (effect->face.kind == FACE_FOLDER || !node_is(top, FACE_FOLDER))
         return true;
-    SUBTREE_EACH(node, top)
-    {
+    SUBTREE_EACH (node, top) {
         buf_truncate(&path, 0);
         buf_node_path(&path, node);
         if (!buf_ok(&path))

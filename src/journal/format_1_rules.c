@@ -136,8 +136,7 @@ static bool find_followers(const struct draft *draft, struct node *moving,
                            const struct node *replaced, follower_list *found)
 {
     AUTO_BUF struct buf path = {0};
-    SUBTREE_EACH(node, moving)
-    {
+    SUBTREE_EACH (node, moving) {
         if (node->face.kind == FACE_LINK && !add_follower(draft, found, node, replaced))
             return false;
         buf_truncate(&path, 0);
