@@ -7,6 +7,7 @@ base_sources = files(
   'hash.c',
   'io.c',
   'json.c',
+  'keep.c',
   'killed.c',
   'map.c',
   'mem.c',

@@ -1,6 +1,7 @@
 #include "bytes/bytes.h"
 
 #include <assert.h>
+#include <math.h>
 
 #include "base/hash.h"
 #include "bytes/layer.h"
@@ -36,6 +37,18 @@ static bool gather_layers(struct bytes *bytes)
     return true;
 }
 
+static struct effort inherit_effort(const struct bytes *bytes)
+{
+    struct effort effort = {bytes_size(bytes), 1};
+    for (size_t i = 0; i < bytes->input_count; i++) {
+        struct effort input = bytes->inputs[i]->effort;
+        effort.reach = max_u64(effort.reach, input.reach);
+        effort.passes = fmaxf(effort.passes, input.passes);
+        effort.is_turned |= input.is_turned;
+    }
+    return effort;
+}
+
 struct bytes *bytes_new(struct bytes_recipe recipe)
 {
     static atomic_uint_least64_t last_serial;
@@ -64,6 +77,7 @@ struct bytes *bytes_new(struct bytes_recipe recipe)
                             .layer = recipe.layer};
     for (size_t i = 0; i < recipe.input_count; i++)
         bytes->inputs[i] = recipe.inputs[i];
+    bytes->effort = inherit_effort(bytes);
     if (!gather_layers(bytes)) {
         free(bytes);
         return NULL;
@@ -152,6 +166,14 @@ bool bytes_are_suspect(const struct bytes *bytes)
         if (bytes->layers[i]->suspect)
             return true;
     return false;
+}
+
+bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size)
+{
+    enum { PASSES_BORNE = 16, SMALLEST_READ = 4 * KIB };
+    double cost = (double)bytes->effort.passes * (double)max_u64(bytes_size(bytes), SMALLEST_READ);
+    uint64_t usual = max_u64(max_u64(usual_size, bytes->effort.reach), MIB);
+    return cost > PASSES_BORNE * (double)usual;
 }
 
 bool bytes_read(const struct bytes *bytes, void *data, size_t size, uint64_t offset)

@@ -47,6 +47,18 @@ struct bytes_kind {
     void (*destroy)(struct bytes *bytes);
 };
 
+/* An estimate of what reading costs. Rearranging bytes that are rearranged multiplies it. */
+struct effort {
+    uint64_t reach; /* the size of the largest expression that it is made of */
+    float passes;   /* how many bytes are worked through for each one that is read in order */
+    bool is_turned; /* it has a transposition, so going backwards can start that afresh */
+};
+
+static inline bool effort_is_raised(struct effort effort)
+{
+    return effort.is_turned || effort.passes > 2;
+}
+
 /* Each kind's own struct starts with this. */
 struct bytes {
     const struct bytes_kind *kind;
@@ -56,6 +68,7 @@ struct bytes {
     uint64_t fixed_size; /* use bytes_size() */
     struct bytes **inputs;
     size_t input_count;
+    struct effort effort; /* that of its dearest input, unless its kind raises it */
 
     struct layer *layer;   /* the staged file that it reads itself, or NULL */
     struct layer **layers; /* that one and those of all its inputs, each once */
@@ -116,6 +129,8 @@ uint64_t bytes_size(const struct bytes *bytes);
 uint64_t bytes_version(const struct bytes *bytes);
 /* Whether a write to a staged file that it depends on was cut off or failed. Takes NULL too. */
 bool bytes_are_suspect(const struct bytes *bytes);
+/* Whether reading all of it costs many times more than reading plain bytes of `usual_size`. */
+bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size);
 
 /* The expression is held, and the range lies inside it. Any number of threads may read at once. */
 MUST_CHECK bool bytes_read(const struct bytes *bytes, void *data, size_t size, uint64_t offset);

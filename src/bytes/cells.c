@@ -43,8 +43,8 @@ void cells_copy(char *to, const char *from, struct cells cells)
 /* Reads all from the first cell to the last, and keeps the cells. */
 static bool read_with_gaps(const struct bytes *input, struct cells cells, char *data)
 {
-    uint64_t start = min_u64(cells.offset, cell_offset(cells, cells.count - 1));
-    size_t size = (size_t)((cells.count - 1) * cells_distance(cells) + cells.size);
+    uint64_t start = cells_start(cells);
+    size_t size = (size_t)cells_extent(cells);
     AUTO_FREE char *all = mem_alloc(size);
     if (!all || !bytes_read(input, all, size, start))
         return false;

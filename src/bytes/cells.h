@@ -24,6 +24,18 @@ static inline uint64_t cells_distance(struct cells cells)
     return cells.stride < 0 ? 0 - (uint64_t)cells.stride : (uint64_t)cells.stride;
 }
 
+/* Where the lowest cell starts. */
+static inline uint64_t cells_start(struct cells cells)
+{
+    return min_u64(cells.offset, cell_offset(cells, cells.count - 1));
+}
+
+/* From there to the end of the highest. */
+static inline uint64_t cells_extent(struct cells cells)
+{
+    return (cells.count - 1) * cells_distance(cells) + cells.size;
+}
+
 /* Whether there are any, and they lie in the first `limit` bytes without overlapping. */
 bool cells_fit(struct cells cells, uint64_t limit);
 /* Puts the cells of `from` end to end. */

@@ -1,5 +1,4 @@
 bytes_sources = files(
-  'bands.c',
   'blended.c',
   'borrowed.c',
   'bytes.c',
@@ -26,4 +25,5 @@ bytes_sources = files(
   'transposed.c',
   'user_file.c',
   'weave.c',
+  'weave_read.c',
 )

@@ -61,18 +61,60 @@ static void replace(struct bytes **bytes, struct bytes *next)
     *bytes = next;
 }
 
-/* The part is not empty. With `spread`, each of its elements gets a byte. */
-static struct bytes *take_part(const struct part *part, bool spread)
+static struct bytes *take_axes(struct bytes *whole, const struct slice *slice, unsigned bits)
 {
-    const struct slice *slice = &part->slice;
-    unsigned bits = spread ? 8 : slice->whole->dtype->bits;
-    struct bytes *bytes = spread ? bytes_spread(part->tensor) : bytes_ref(part->tensor);
+    struct bytes *bytes = bytes_ref(whole);
     uint64_t rows = 1;
     for (size_t axis = 0; bytes && axis < slice->whole->rank; axis++) {
         if (!slice_takes_axis_whole(slice, axis))
             replace(&bytes, take_axis(bytes, slice, axis, rows, bits));
         rows *= slice->axes[axis].count;
     }
+    return bytes;
+}
+
+/* What the last two axes were transposed from, if the slice leaves matrices of them. Else NULL. */
+static struct bytes *find_untransposed(const struct bytes *whole, const struct slice *slice,
+                                       unsigned bits)
+{
+    size_t rank = slice->whole->rank;
+    if (rank < 2 || slice->axes[rank - 2].count < 2 || slice->axes[rank - 1].count < 2)
+        return NULL;
+    const uint64_t *last = slice->whole->shape + rank - 2;
+    return bytes_untransposed(whole, (struct matrix_size){last[0], last[1], bits / 8});
+}
+
+/* A transposition is quick only in order, so the axes are taken first and the part is turned. */
+static struct bytes *take_axes_before_turning(struct bytes *plain, const struct slice *slice,
+                                              unsigned bits)
+{
+    AUTO_ARENA struct arena arena = {0};
+    size_t rank = slice->whole->rank, row = rank - 2, column = rank - 1;
+    uint64_t *shape = arena_copy(&arena, slice->whole->shape, rank * sizeof *shape);
+    struct axis_choice *axes = arena_copy(&arena, slice->axes, rank * sizeof *axes);
+    if (!shape || !axes)
+        return NULL;
+    shape[row] = slice->whole->shape[column];
+    shape[column] = slice->whole->shape[row];
+    axes[row] = slice->axes[column];
+    axes[column] = slice->axes[row];
+    struct spec whole = {slice->whole->dtype, shape, rank};
+    AUTO_BYTES struct bytes *taken = take_axes(plain, &(struct slice){&whole, axes}, bits);
+    struct matrix_size matrix = {axes[row].count, axes[column].count, bits / 8};
+    return taken ? bytes_transposed(taken, matrix) : NULL;
+}
+
+/* The part is not empty. With `spread`, each of its elements gets a byte. */
+static struct bytes *take_part(const struct part *part, bool spread)
+{
+    const struct slice *slice = &part->slice;
+    unsigned bits = spread ? 8 : slice->whole->dtype->bits;
+    AUTO_BYTES struct bytes *whole = spread ? bytes_spread(part->tensor) : bytes_ref(part->tensor);
+    if (!whole)
+        return NULL;
+    struct bytes *plain = find_untransposed(whole, slice, bits);
+    struct bytes *bytes =
+        plain ? take_axes_before_turning(plain, slice, bits) : take_axes(whole, slice, bits);
     struct matrix_size matrix = {slice->rows, slice->columns, bits / 8};
     if (bytes && matrix.rows)
         replace(&bytes, bytes_transposed(bytes, matrix));

@@ -1,23 +1,30 @@
 /* A row of the result is a column of the input. Here it is called a line. */
 #include "bytes/transposed.h"
 
-#include <pthread.h>
-
-#include "bytes/bands.h"
+#include "base/keep.h"
 #include "bytes/cells.h"
 #include "tensor/transpose.h"
 
-/* A band is this many times what was used of the last, so a look at one place reads little. */
-enum { BAND_GROWTH = 16 };
+#define BAND_SIZE (16 * MIB)
+/* A matrix up to this size is turned anew for each read. */
+#define SMALL_MATRIX (16 * KIB)
 
 struct transposed {
     struct bytes bytes;
     struct matrix_size matrix;
     uint64_t line_size;
-
-    pthread_mutex_t lock; /* a reader has it while it has the band; inputs' locks come after it */
-    uint64_t served;      /* bytes that were read from the last band */
+    pthread_mutex_t loading_lock; /* those of its inputs come after it */
 };
+
+/* A line costs a read for each row of the input, so its neighbours are read with it, and kept. */
+struct band {
+    struct kept_block block;
+    uint64_t first, count; /* its lines, counted through all matrices */
+    char data[];           /* as the input has them */
+};
+
+static struct keep bands = {PTHREAD_MUTEX_INITIALIZER};
+static const struct kept_kind band_kind;
 
 /* Where the input has the elements of `count` lines from `first` on, which are of one matrix. */
 static struct cells cells_of_lines(const struct transposed *self, uint64_t first, uint64_t count)
@@ -29,22 +36,32 @@ static struct cells cells_of_lines(const struct transposed *self, uint64_t first
                           (int64_t)(matrix.columns * matrix.width)};
 }
 
-static uint64_t lines_left_in_matrix(const struct transposed *self, uint64_t line)
+static bool band_holds(const struct kept_block *block, uint64_t line)
 {
-    return self->matrix.columns - line % self->matrix.columns;
+    const struct band *band = (const struct band *)block;
+    return line >= band->first && line - band->first < band->count;
 }
 
-static bool load_lines(const struct transposed *self, struct band *band, uint64_t first,
-                       uint64_t count)
+/* Bands lie on a grid, so that they serve a reader who goes backwards too. */
+static struct kept_block *load_band(const void *owner, uint64_t line, uint64_t size)
 {
-    band->count = 0;
-    if (!cells_read(self->bytes.inputs[0], cells_of_lines(self, first, count), band->data,
-                    (size_t)(count * self->line_size), 0))
-        return false;
-    band->first = first;
-    band->count = count;
-    return true;
+    const struct transposed *self = owner;
+    uint64_t usual_count = max_u64(size / self->line_size, 1);
+    uint64_t first = line - line % self->matrix.columns % usual_count;
+    uint64_t count = min_u64(usual_count, self->matrix.columns - first % self->matrix.columns);
+    size_t length = (size_t)(count * self->line_size);
+    struct band *band = mem_alloc(sizeof *band + length);
+    if (!band)
+        return NULL;
+    *band = (struct band){{&band_kind, length, 1}, first, count};
+    if (cells_read(self->bytes.inputs[0], cells_of_lines(self, first, count), band->data, length,
+                   0))
+        return &band->block;
+    free(band);
+    return NULL;
 }
+
+static const struct kept_kind band_kind = {BAND_SIZE, band_holds, load_band};
 
 /* Gives the start of a range that begins in the band, and returns how much that was. */
 static size_t serve(const struct transposed *self, const struct band *band, char *data, size_t size,
@@ -66,37 +83,22 @@ static size_t serve(const struct transposed *self, const struct band *band, char
     return view.rows * view.columns * width;
 }
 
-static bool read_through_band(struct transposed *self, struct band *band, uint64_t capacity,
-                              char *data, size_t size, uint64_t offset)
+static bool read_by_bands(struct transposed *self, char *data, size_t size, uint64_t offset)
 {
-    for (size_t part; size; data += part, size -= part, offset += part) {
-        uint64_t line = offset / self->line_size;
-        if (line < band->first || line - band->first >= band->count) {
-            uint64_t wanted = BAND_GROWTH * min_u64(max_u64(self->served, size), capacity);
-            uint64_t count =
-                min_u64(div_round_up(wanted, self->line_size),
-                        min_u64(capacity / self->line_size, lines_left_in_matrix(self, line)));
-            self->served = 0;
-            if (!load_lines(self, band, line, count))
-                return false;
-        }
-        part = serve(self, band, data, size, offset);
-        self->served += part;
+    while (size) {
+        struct wanted_block wanted = {&band_kind, self, offset / self->line_size,
+                                      &self->loading_lock};
+        AUTO_KEPT struct kept_block *block = keep_take(&bands, wanted);
+        const struct band *band = (const struct band *)block;
+        if (!band)
+            return false;
+        uint64_t end = (band->first + band->count) * self->line_size;
+        for (size_t part; size && offset < end; data += part, size -= part, offset += part)
+            part = serve(self, band, data, size, offset);
+        if (offset == end)
+            block->is_spent = true;
     }
     return true;
-}
-
-static bool read_with_band(struct transposed *self, char *data, size_t size, uint64_t offset)
-{
-    struct band *band = band_claim(self);
-    if (band) {
-        bool ok = read_through_band(self, band, BAND_SIZE, data, size, offset);
-        band_return(band, offset + size == (band->first + band->count) * self->line_size);
-        return ok;
-    }
-    uint64_t capacity = max_u64(min_u64(size, BAND_SIZE), self->line_size);
-    AUTO_FREE char *own = mem_alloc((size_t)capacity);
-    return own && read_through_band(self, &(struct band){own}, capacity, data, size, offset);
 }
 
 /* For lines that are too long for a band to hold many. */
@@ -141,17 +143,19 @@ static bool read_whole_matrices(const struct transposed *self, char *data, size_
     return true;
 }
 
+static bool is_small(const struct transposed *self)
+{
+    return self->line_size * self->matrix.columns <= SMALL_MATRIX;
+}
+
 static bool read_transposed(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
 {
     struct transposed *self = (struct transposed *)bytes;
-    if (self->line_size * self->matrix.columns <= CELL_BATCH)
+    if (is_small(self))
         return read_whole_matrices(self, data, size, offset);
     if (self->line_size > BAND_SIZE / 2)
         return read_line_by_line(self, data, size, offset);
-    pthread_mutex_lock(&self->lock);
-    bool ok = read_with_band(self, data, size, offset);
-    pthread_mutex_unlock(&self->lock);
-    return ok;
+    return read_by_bands(self, data, size, offset);
 }
 
 static void describe_transposed(const struct bytes *bytes, struct buf *record)
@@ -160,6 +164,14 @@ static void describe_transposed(const struct bytes *bytes, struct buf *record)
     record_number(record, matrix.rows);
     record_number(record, matrix.columns);
     record_number(record, matrix.width);
+}
+
+/* Each band goes through all of the input. That is quick only for one that is plain. */
+static void raise_effort(struct effort *effort, uint64_t matrix_size)
+{
+    if (effort_is_raised(*effort))
+        effort->passes *= (float)max_u64(div_round_up(matrix_size, BAND_SIZE), 2);
+    effort->is_turned = true;
 }
 
 static struct bytes *new_transposed(struct bytes *input, struct matrix_size matrix)
@@ -178,7 +190,8 @@ static struct bytes *new_transposed(struct bytes *input, struct matrix_size matr
         return NULL;
     self->matrix = matrix;
     self->line_size = line_size;
-    self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    raise_effort(&self->bytes.effort, each);
+    self->loading_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return &self->bytes;
 }
 
@@ -196,7 +209,8 @@ static struct bytes *restore_transposed(const struct stored_bytes *stored)
 
 static void destroy_transposed(struct bytes *bytes)
 {
-    band_forget(bytes);
+    if (!is_small((const struct transposed *)bytes))
+        keep_forget(&bands, bytes);
 }
 
 const struct bytes_kind transposed_kind = {
@@ -204,12 +218,18 @@ const struct bytes_kind transposed_kind = {
     describe_transposed, restore_transposed, destroy_transposed,
 };
 
-struct bytes *bytes_transposed(struct bytes *input, struct matrix_size matrix)
+struct bytes *bytes_untransposed(const struct bytes *bytes, struct matrix_size matrix)
 {
-    if (input->kind != &transposed_kind)
-        return new_transposed(input, matrix);
-    struct matrix_size before = ((const struct transposed *)input)->matrix;
+    if (bytes->kind != &transposed_kind)
+        return NULL;
+    struct matrix_size before = ((const struct transposed *)bytes)->matrix;
     bool turns_back = before.rows == matrix.columns && before.columns == matrix.rows &&
                       before.width == matrix.width;
-    return turns_back ? bytes_ref(input->inputs[0]) : new_transposed(input, matrix);
+    return turns_back ? bytes->inputs[0] : NULL;
+}
+
+struct bytes *bytes_transposed(struct bytes *input, struct matrix_size matrix)
+{
+    struct bytes *plain = bytes_untransposed(input, matrix);
+    return plain ? bytes_ref(plain) : new_transposed(input, matrix);
 }

@@ -11,3 +11,5 @@ struct matrix_size {
 };
 
 MUST_CHECK struct bytes *bytes_transposed(struct bytes *input, struct matrix_size matrix);
+/* If `bytes`, as matrices of this size, are a transposition: its input, without a reference. */
+struct bytes *bytes_untransposed(const struct bytes *bytes, struct matrix_size matrix);

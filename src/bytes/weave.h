@@ -29,7 +29,7 @@ MUST_CHECK struct bytes *loom_finish(const struct loom *loom);
 void loom_free(struct loom *loom);
 #define AUTO_LOOM CLEANUP(loom_free)
 
-/* For weave.c and loom.c alone. */
+/* For weave.c, weave_read.c and loom.c alone. */
 struct weave {
     struct bytes bytes;
     uint64_t rows, row_size;
@@ -41,5 +41,11 @@ struct weave {
 MUST_CHECK struct bytes *weave_new(const struct loom *loom);
 /* The strand that has this byte of a row. */
 const struct strand *weave_strand_at(const struct weave *weave, uint64_t column);
+/* Where the strand's input has its cells for that row. */
+struct cells weave_cells_in_row(const struct weave *weave, const struct strand *strand,
+                                uint64_t row);
+MUST_CHECK bool weave_read(const struct bytes *bytes, void *data, size_t size, uint64_t offset);
+/* For its effort. */
+float weave_estimate_passes(const struct weave *weave);
 /* Appends cells of an input that the loom has, as they are. */
 MUST_CHECK bool loom_add_strand(struct loom *loom, size_t input, struct cells cells);

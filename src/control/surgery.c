@@ -73,6 +73,17 @@ static void warn_of_no_change(const struct set_result *result)
                spec_label(first->spec).text);
 }
 
+static void tell_of_storing(const struct set_result *result)
+{
+    AUTO_BUF struct buf size = {0};
+    buf_size(&size, result->stored_size);
+    if (result->stored_size && buf_ok(&size))
+        notice(
+            "a PART had been rearranged so much that the result would be slow to read, so it was "
+            "copied into the stage (%s)",
+            size.data);
+}
+
 static bool read_axis(const char *text, int64_t *axis)
 {
     uint64_t number;
@@ -96,6 +107,7 @@ enum exit_status run_set(struct workspace *ws, const struct request *request, st
         add_set_text(out, request, &result);
     }
     warn_of_no_change(&result);
+    tell_of_storing(&result);
     return EXIT_OK;
 }
 

@@ -25,7 +25,6 @@ format_sources = files(
   'quant/dense.c',
   'quant/floats.c',
   'quant/integers.c',
-  'quant/kept_tiles.c',
   'quant/plane.c',
   'quant/read.c',
   'quant/scheme.c',

@@ -1,5 +1,7 @@
 #include "workspace/set.h"
 
+#include "base/report.h"
+#include "bytes/overlay.h"
 #include "bytes/part.h"
 #include "draft/edits.h"
 #include "draft/globs.h"
@@ -10,6 +12,7 @@
 
 struct setting {
     struct draft *draft;
+    struct layer_store *layers;
     const struct set_request *request;
     struct set_result *result;
     struct plan plan;
@@ -181,6 +184,52 @@ static bool is_all_of(const struct assembly *assembly, const struct planned *ten
     return spec_same_shape(&slice->part, slice->whole);
 }
 
+static struct bytes *join_parts(const struct assembly *assembly)
+{
+    return bytes_of_parts(assembly->parts.items, assembly->parts.count, assembly->axis);
+}
+
+static bool is_too_dear(const struct bytes *joined)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < joined->input_count; i++)
+        if (!add_u64(size, bytes_size(joined->inputs[i]), &size))
+            return false;
+    return bytes_are_too_dear(joined, size);
+}
+
+/* Every part that is taken from `dear` is taken from a copy of it instead. */
+static bool store_input(struct setting *setting, struct assembly *assembly, struct bytes *dear)
+{
+    progress_begin("storing", bytes_size(dear));
+    AUTO_BYTES struct bytes *stored = overlay_flatten(setting->layers, dear);
+    progress_end();
+    if (!stored)
+        return false;
+    setting->result->stored_size += bytes_size(stored);
+    AUTO_BYTES struct bytes *replaced = bytes_ref(dear);
+    VEC_EACH (part, &assembly->parts) {
+        if (part->tensor != replaced)
+            continue;
+        bytes_unref(part->tensor);
+        part->tensor = bytes_ref(stored);
+    }
+    return true;
+}
+
+/* Reading the result would take hours after enough edits, and a commit would have to read it. */
+static bool keep_cheap(struct setting *setting, struct assembly *assembly, struct bytes **joined)
+{
+    if (setting->request->choice.dry_run || !is_too_dear(*joined))
+        return true;
+    VEC_EACH (part, &assembly->parts)
+        if (effort_is_raised(part->tensor->effort) && !store_input(setting, assembly, part->tensor))
+            return false;
+    bytes_unref(*joined);
+    *joined = join_parts(assembly);
+    return *joined;
+}
+
 static bool put_in_place(struct setting *setting, struct assembly *assembly, const char *name)
 {
     const struct planned *before = plan_find(&setting->plan, name);
@@ -190,11 +239,13 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
     uint64_t size;
     AUTO_BYTES struct bytes *bytes = NULL;
     if (spec_size(&assembly->spec, &size))
-        bytes = bytes_of_parts(assembly->parts.items, assembly->parts.count, assembly->axis);
+        bytes = join_parts(assembly);
     if (!bytes) {
         error_prefix("%.200s", name);
         return command_refuse();
     }
+    if (!keep_cheap(setting, assembly, &bytes))
+        return false;
     assembly->spec.extra = before && before->spec ? before->spec->extra : NULL;
     const char *path =
         before ? before->path
@@ -255,7 +306,7 @@ static bool set_in_gate(struct workspace *ws, struct setting *setting)
 
 bool set_tensors(struct workspace *ws, const struct set_request *request, struct set_result *result)
 {
-    struct setting setting = {&ws->draft, request, result};
+    struct setting setting = {&ws->draft, &ws->journal.layers, request, result};
     if (!command_begin(ws))
         return false;
     bool ok = set_in_gate(ws, &setting);

@@ -21,6 +21,7 @@ struct set_tensor {
 /* All zeros is an empty one. */
 struct set_result {
     VEC(struct set_tensor) tensors;
+    uint64_t stored_size; /* of the PARTs that were copied into the stage, to keep reads quick */
     struct arena arena;
 };
 void set_result_free(struct set_result *result);

@@ -226,7 +226,7 @@ static bool refer_in_gate(struct workspace *ws, struct writer *writer, struct bo
         bytes_are_suspect(range.bytes))
         return FAIL_CODE(ENOTSUP);
     AUTO_BYTES struct bytes *spliced = splice_in(overlay_skip_unwritten(file), offset, range);
-    if (!spliced || spliced->depth > REFERENCE_DEPTH_MAX)
+    if (!spliced || spliced->depth > REFERENCE_DEPTH_MAX || bytes_are_too_dear(spliced, 0))
         return FAIL_CODE(ENOTSUP);
     AUTO_HELD struct bytes *held = bytes_hold(spliced);
     if (!lay_overlay(ws, writer, spliced))

@@ -7,8 +7,6 @@
 struct dense {
     struct survey survey;
     struct tensor *stored; /* the source's former tensors, which the groups point into */
-    struct kept_tiles kept;
-    struct kept_bands bands;
 };
 
 static bool replace_tensors(struct source *source, struct dense *dense)
@@ -88,8 +86,6 @@ bool dense_replace_groups(struct source *source, const struct dtype *dtype)
     struct dense *dense = mem_zeroed(1, sizeof *dense);
     if (!dense)
         return false;
-    dense->kept.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    dense->bands.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     bool surveyed = survey_source(&dense->survey, source, dtype, true);
     if (!surveyed || !dense->survey.groups.count) {
         dense_free(dense);
@@ -106,8 +102,10 @@ void dense_free(struct dense *dense)
 {
     if (!dense)
         return;
-    kept_tiles_free(&dense->kept);
-    kept_bands_free(&dense->bands);
+    VEC_EACH (group, &dense->survey.groups) {
+        group_forget(group);
+        transposed_forget(group);
+    }
     survey_free(&dense->survey);
     free(dense->stored);
     free(dense);
@@ -115,11 +113,9 @@ void dense_free(struct dense *dense)
 
 bool dense_read(const struct tensor *tensor, void *data, size_t size, uint64_t offset)
 {
-    const struct source *source = tensor->group->source;
     if (tensor->group->is_transposed)
-        return transposed_read(&source->dense->bands, &source->dense->kept, tensor->group, data,
-                               size, offset);
-    return group_read(source, &source->dense->kept, tensor->group, data, size, offset);
+        return transposed_read(tensor->group, data, size, offset);
+    return group_read(tensor->group, data, size, offset);
 }
 
 /* Its hash is stored in stages, so it must never change. */

@@ -1,12 +1,16 @@
 #include "format/quant/read.h"
 
+#include "format/quant/tile.h"
 #include "format/shard.h"
 
-struct reading {
-    const struct source *source;
-    struct kept_tiles *kept;
-    const struct group *group;
-};
+/* The most elements in a tile that serves one read, and the most columns in any tile. */
+#define TILE_ELEMENTS (512 * KIB)
+
+/* Turning codes costs a read for each column however few rows are wanted, so such tiles are kept.
+ */
+static struct keep tiles = {PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t tile_loading_lock = PTHREAD_MUTEX_INITIALIZER;
+static const struct kept_kind tile_kind;
 
 /* The place of an element, as a rectangle without a size. */
 static struct rect place_of(const struct group *group, uint64_t element)
@@ -31,21 +35,55 @@ static struct rect rect_for_read(const struct group *group, struct rect at, uint
     return at;
 }
 
-/* A tile from memory must not hide that its file has changed, as no other read does. */
-static bool check_intact(const struct reading *reading)
+static bool tile_holds(const struct kept_block *block, uint64_t element)
 {
-    const struct tensor *codes = reading->group->codes.tensor;
-    return shard_check_intact(&reading->source->shards.items[codes->shard]);
+    const struct tile *tile = (const struct tile *)block;
+    struct rect rect = tile->rect, at = place_of(tile->group, element);
+    bool has_row = at.matrix == rect.matrix && at.row >= rect.row && at.row - rect.row < rect.rows;
+    return has_row && at.column >= rect.column && at.column - rect.column < rect.columns;
 }
 
-static struct tile *take_tile(const struct reading *reading, struct rect at, uint64_t count)
+/* Tiles that are kept lie on a grid, so that they serve a reader who goes backwards too. */
+static struct kept_block *load_kept_tile(const void *owner, uint64_t element, uint64_t size)
 {
-    const struct group *group = reading->group;
-    if (!plane_is_scattered(&group->codes))
-        return tile_load(reading->source, group, rect_for_read(group, at, count));
-    if (!check_intact(reading))
+    enum { PADDING = 64 };
+    const struct group *group = owner;
+    uint64_t columns = min_u64(group->columns, TILE_ELEMENTS);
+    uint64_t block_size = 2 * sizeof(float) * group_blocks_across(group);
+    uint64_t row_size = columns * group->codes.bits / 8 + block_size / group->block_rows + PADDING;
+    uint64_t rows = max_u64(size / row_size / FIELDS_ALIGNED, 1) * FIELDS_ALIGNED;
+    struct rect at = place_of(group, element);
+    at.row -= at.row % rows;
+    at.column -= at.column % columns;
+    at.rows = (size_t)min_u64(rows, group->rows - at.row);
+    at.columns = (size_t)min_u64(columns, group->columns - at.column);
+    struct tile *tile = tile_load(group, at, &tile_kind);
+    if (tile)
+        tile->block.size = at.rows * row_size;
+    return (struct kept_block *)tile;
+}
+
+static const struct kept_kind tile_kind = {8 * MIB, tile_holds, load_kept_tile, tile_destroy};
+
+bool group_check_intact(const struct group *group)
+{
+    return shard_check_intact(&group->source->shards.items[group->codes.tensor->shard]);
+}
+
+void group_forget(const struct group *group)
+{
+    keep_forget(&tiles, group);
+}
+
+static struct kept_block *take_tile(const struct group *group, uint64_t element, uint64_t count)
+{
+    if (!plane_is_scattered(&group->codes)) {
+        struct rect rect = rect_for_read(group, place_of(group, element), count);
+        return (struct kept_block *)tile_load(group, rect, &tile_kind);
+    }
+    if (!group_check_intact(group))
         return NULL;
-    return kept_tiles_take(reading->kept, reading->source, group, at);
+    return keep_take(&tiles, (struct wanted_block){&tile_kind, group, element, &tile_loading_lock});
 }
 
 /* Returns how many elements from `at` on the tile had, at most `count`. */
@@ -67,32 +105,30 @@ static bool is_last_of(struct rect rect, struct rect at)
     return at.row == rect.row + rect.rows - 1 && at.column == rect.column + rect.columns - 1;
 }
 
-static bool read_elements(const struct reading *reading, char *data, uint64_t first, size_t count)
+static bool read_elements(const struct group *group, char *data, uint64_t first, size_t count)
 {
-    size_t width = reading->group->spec.dtype->bits / 8;
+    size_t width = group->spec.dtype->bits / 8;
     for (size_t done = 0; done < count;) {
-        struct rect at = place_of(reading->group, first + done);
-        AUTO_TILE struct tile *tile = take_tile(reading, at, count - done);
+        AUTO_KEPT struct kept_block *block = take_tile(group, first + done, count - done);
+        const struct tile *tile = (const struct tile *)block;
         if (!tile)
             return false;
-        done += decode_from(tile, at, count - done, data + done * width);
-        if (is_last_of(tile->rect, place_of(reading->group, first + done - 1)))
-            tile->is_spent = true;
+        done += decode_from(tile, place_of(group, first + done), count - done, data + done * width);
+        if (is_last_of(tile->rect, place_of(group, first + done - 1)))
+            block->is_spent = true;
     }
     return true;
 }
 
-bool group_read(const struct source *source, struct kept_tiles *kept, const struct group *group,
-                void *data, size_t size, uint64_t offset)
+bool group_read(const struct group *group, void *data, size_t size, uint64_t offset)
 {
-    struct reading reading = {source, kept, group};
     size_t width = group->spec.dtype->bits / 8;
     char *to = data;
     for (size_t part; size; to += part, size -= part, offset += part) {
         /* A range can start or end inside an element. */
         char element[sizeof(double)];
         size_t skipped = offset % width, whole = skipped ? 0 : size / width;
-        if (!read_elements(&reading, whole ? to : element, offset / width, whole ? whole : 1))
+        if (!read_elements(group, whole ? to : element, offset / width, whole ? whole : 1))
             return false;
         part = whole ? whole * width : bytes_within(width, skipped, size);
         if (!whole)

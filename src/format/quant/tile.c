@@ -107,28 +107,21 @@ static bool fill(const struct source *source, struct tile *tile)
     return tile->biases;
 }
 
-struct tile *tile_load(const struct source *source, const struct group *group, struct rect rect)
+struct tile *tile_load(const struct group *group, struct rect rect, const struct kept_kind *kind)
 {
-    AUTO_TILE struct tile *tile = mem_zeroed(1, sizeof *tile);
+    struct tile *tile = mem_alloc(sizeof *tile);
     if (!tile)
         return NULL;
-    atomic_init(&tile->references, 1);
-    tile->group = group;
-    tile->rect = rect;
-    tile->blocks = blocks_under(group, rect);
-    return fill(source, tile) ? tile_ref(tile) : NULL;
+    *tile = (struct tile){{kind, .references = 1}, group, rect, blocks_under(group, rect)};
+    if (fill(group->source, tile))
+        return tile;
+    tile_destroy(&tile->block);
+    return NULL;
 }
 
-struct tile *tile_ref(struct tile *tile)
+void tile_destroy(struct kept_block *block)
 {
-    atomic_fetch_add(&tile->references, 1);
-    return tile;
-}
-
-void tile_unref(struct tile *tile)
-{
-    if (!tile || atomic_fetch_sub(&tile->references, 1) > 1)
-        return;
+    struct tile *tile = (struct tile *)block;
     free(tile->codes.data);
     free(tile->scales);
     free(tile->zeros);

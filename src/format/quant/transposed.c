@@ -1,76 +1,85 @@
 #include "format/quant/transposed.h"
 
-#include "format/shard.h"
+#include "base/keep.h"
 
-/* A band costs a read for each of its columns, however few rows it has. */
-#define BAND_SIZE (8 * MIB)
+/* Some rows of a dense tensor. They cost a read for each column, however few they are. */
+struct band {
+    struct kept_block block;
+    uint64_t start; /* in bytes of that tensor */
+    char data[];
+};
 
-/* Takes whole rows, or a piece of one that is longer than a band. */
-static bool fill_band(struct band *band, struct kept_tiles *tiles, const struct group *group,
-                      uint64_t offset)
+static struct keep bands = {PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t band_loading_lock = PTHREAD_MUTEX_INITIALIZER;
+static const struct kept_kind band_kind;
+
+static bool band_holds(const struct kept_block *block, uint64_t offset)
+{
+    uint64_t start = ((const struct band *)block)->start;
+    return offset >= start && offset - start < block->size;
+}
+
+static bool fill_band(struct band *band, const struct group *group, struct rect rect)
 {
     size_t width = group->spec.dtype->bits / 8;
-    uint64_t all_rows = group->spec.shape[0], all_columns = group->spec.shape[1];
-    uint64_t columns = min_u64(all_columns, BAND_SIZE / width), rows = BAND_SIZE / width / columns;
-    uint64_t row = offset / width / all_columns, column = offset / width % all_columns;
-    row -= row % rows;
-    column -= column % columns;
-    rows = min_u64(rows, all_rows - row);
-    columns = min_u64(columns, all_columns - column);
-
-    band->group = NULL;
-    if (!band->data)
-        band->data = mem_alloc(BAND_SIZE);
-    AUTO_FREE char *line = mem_alloc((size_t)rows * width);
-    if (!band->data || !line)
+    AUTO_FREE char *line = mem_alloc(rect.rows * width);
+    if (!line)
         return false;
-    for (size_t j = 0; j < columns; j++) {
-        uint64_t first = (column + j) * all_rows + row;
-        if (!group_read(group->source, tiles, group, line, (size_t)rows * width, first * width))
+    for (size_t j = 0; j < rect.columns; j++) {
+        uint64_t first = (rect.column + j) * group->spec.shape[0] + rect.row;
+        if (!group_read(group, line, rect.rows * width, first * width))
             return false;
-        for (size_t i = 0; i < rows; i++)
-            memcpy(band->data + (i * columns + j) * width, line + i * width, width);
+        for (size_t i = 0; i < rect.rows; i++)
+            memcpy(band->data + (i * rect.columns + j) * width, line + i * width, width);
     }
-    band->group = group;
-    band->start = (row * all_columns + column) * width;
-    band->size = rows * columns * width;
     return true;
 }
 
-static struct band *take_band(struct kept_bands *kept, struct kept_tiles *tiles,
-                              const struct group *group, uint64_t offset)
+/* Takes whole rows, or a piece of one that is longer than a band. */
+static struct kept_block *load_band(const void *owner, uint64_t offset, uint64_t size)
 {
-    struct band *oldest = kept->bands;
-    for (struct band *band = kept->bands; band < kept->bands + COUNT_OF(kept->bands); band++) {
-        if (band->group == group && offset >= band->start && offset - band->start < band->size)
-            return band;
-        oldest = band->last_use < oldest->last_use ? band : oldest;
-    }
-    return fill_band(oldest, tiles, group, offset) ? oldest : NULL;
+    const struct group *group = owner;
+    size_t width = group->spec.dtype->bits / 8;
+    uint64_t all_rows = group->spec.shape[0], all_columns = group->spec.shape[1];
+    uint64_t columns = min_u64(all_columns, size / width), rows = size / width / columns;
+    struct rect rect = {0, offset / width / all_columns, offset / width % all_columns};
+    rect.row -= rect.row % rows;
+    rect.column -= rect.column % columns;
+    rect.rows = (size_t)min_u64(rows, all_rows - rect.row);
+    rect.columns = (size_t)min_u64(columns, all_columns - rect.column);
+
+    size_t length = rect.rows * rect.columns * width;
+    struct band *band = mem_alloc(sizeof *band + length);
+    if (!band)
+        return NULL;
+    band->block = (struct kept_block){&band_kind, length, 1};
+    band->start = (rect.row * all_columns + rect.column) * width;
+    if (fill_band(band, group, rect))
+        return &band->block;
+    free(band);
+    return NULL;
 }
 
-void kept_bands_free(struct kept_bands *kept)
+static const struct kept_kind band_kind = {8 * MIB, band_holds, load_band};
+
+void transposed_forget(const struct group *group)
 {
-    for (size_t i = 0; i < COUNT_OF(kept->bands); i++)
-        free(kept->bands[i].data);
+    keep_forget(&bands, group);
 }
 
-bool transposed_read(struct kept_bands *kept, struct kept_tiles *tiles, const struct group *group,
-                     void *data, size_t size, uint64_t offset)
+bool transposed_read(const struct group *group, void *data, size_t size, uint64_t offset)
 {
-    size_t done = 0;
-    pthread_mutex_lock(&kept->lock);
-    while (done < size) {
-        struct band *band = take_band(kept, tiles, group, offset + done);
+    for (size_t done = 0, part; done < size; done += part) {
+        struct wanted_block wanted = {&band_kind, group, offset + done, &band_loading_lock};
+        AUTO_KEPT struct kept_block *block = keep_take(&bands, wanted);
+        const struct band *band = (const struct band *)block;
         if (!band)
-            break;
+            return false;
         uint64_t inside = offset + done - band->start;
-        size_t part = bytes_within(band->size, inside, size - done);
+        part = bytes_within(block->size, inside, size - done);
         memcpy((char *)data + done, band->data + inside, part);
-        band->last_use = inside + part == band->size ? 0 : ++kept->uses;
-        done += part;
+        if (inside + part == block->size)
+            block->is_spent = true;
     }
-    pthread_mutex_unlock(&kept->lock);
-    const struct shard *shard = &group->source->shards.items[group->codes.tensor->shard];
-    return done == size && shard_check_intact(shard);
+    return group_check_intact(group);
 }
