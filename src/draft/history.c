@@ -132,7 +132,8 @@ static bool travel_one(struct history *history, struct draft *draft, const struc
     struct step *old = &from->items[--from->count], *step = &to->items[to->count++];
     *step = (struct step){.program = old->program, .summary = old->summary};
     old->program = old->summary = NULL;
-    bool ok = apply_effects(draft, change, next, &step->memo);
+    bool ok = memo_reserve(&step->memo, old->memo.entries.count) &&
+              apply_effects(draft, change, next, &step->memo);
     history->weight += step->memo.weight;
     free_step(history, old);
     return ok;

@@ -14,6 +14,11 @@ bool memo_has(const struct memo *memo, const char *path)
     return map_get(&memo->by_path, path) != NOT_FOUND;
 }
 
+bool memo_reserve(struct memo *memo, size_t extra)
+{
+    return VEC_RESERVE(&memo->entries, extra) && map_reserve(&memo->by_path, extra);
+}
+
 bool memo_note(struct memo *memo, const char *path, const struct face *face)
 {
     if (memo_has(memo, path))

@@ -15,6 +15,7 @@ struct memo {
     uint64_t weight; /* about how much memory it keeps in use */
 };
 
+MUST_CHECK bool memo_reserve(struct memo *memo, size_t extra);
 /* Seals and keeps the face, unless the memo has an earlier one for this path. */
 MUST_CHECK bool memo_note(struct memo *memo, const char *path, const struct face *face);
 bool memo_has(const struct memo *memo, const char *path);

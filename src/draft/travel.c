@@ -38,15 +38,21 @@ static bool map_effects(const struct change *change, struct map *last)
     return true;
 }
 
-static bool fail_as_in_the_way(const struct node *node)
+/* Few changes have anything in their way, so `known` is made only when it is first needed. */
+static bool check_known(const struct change *change, struct map *known, const struct node *node,
+                        const char *path)
 {
+    if (!known->count && !map_effects(change, known))
+        return false;
+    if (map_get(known, path) != NOT_FOUND)
+        return true;
     return FAIL(EINVAL, "%s has been made since, and is in the way; rename or remove it",
                 node->name);
 }
 
 /* Applying would remove what is in an effect's way, so only what the steps know of may be there. */
-static bool check_way(const struct effect *effect, const struct draft *draft,
-                      const struct map *known)
+static bool check_way(const struct change *change, const struct effect *effect,
+                      const struct draft *draft, struct map *known)
 {
     AUTO_BUF struct buf path = {0};
     buf_str(&path, effect->path);
@@ -55,8 +61,9 @@ static bool check_way(const struct effect *effect, const struct draft *draft,
     for (char *slash = path.data; (slash = strchr(slash, '/')); *slash++ = '/') {
         *slash = '\0';
         const struct node *above = draft_find(draft, path.data);
-        if (above && above->face.kind != FACE_FOLDER && map_get(known, path.data) == NOT_FOUND)
-            return fail_as_in_the_way(above);
+        bool is_in_way = above && above->face.kind != FACE_FOLDER;
+        if (is_in_way && !check_known(change, known, above, path.data))
+            return false;
     }
     struct node *top = draft_find(draft, effect->path);
     if (effect->face.kind == FACE_FOLDER || !node_is(top, FACE_FOLDER))
@@ -64,10 +71,8 @@ static bool check_way(const struct effect *effect, const struct draft *draft,
     SUBTREE_EACH (node, top) {
         buf_truncate(&path, 0);
         buf_node_path(&path, node);
-        if (!buf_ok(&path))
+        if (!buf_ok(&path) || !check_known(change, known, node, path.data))
             return false;
-        if (map_get(known, path.data) == NOT_FOUND)
-            return fail_as_in_the_way(node);
     }
     return true;
 }
@@ -85,10 +90,8 @@ bool travel_effects(struct change *change, const struct history *history, const 
             return false;
     }
     AUTO_MAP struct map known = {0};
-    if (!map_effects(change, &known))
-        return false;
     VEC_EACH (effect, &change->effects)
-        if (effect->face.kind != FACE_NONE && !check_way(effect, draft, &known))
+        if (effect->face.kind != FACE_NONE && !check_way(change, effect, draft, &known))
             return false;
     return true;
 }
@@ -99,8 +102,19 @@ static int compare_pointers(const void *a, const void *b)
                        (uintptr_t) * (struct bytes *const *)b);
 }
 
+static bool touches_scratch(const struct change *change, const struct draft *draft)
+{
+    VEC_EACH (effect, &change->effects)
+        if (effect->type == EFFECT_SET &&
+            path_role(effect->path, draft_naming(draft)) == ROLE_SCRATCH)
+            return true;
+    return false;
+}
+
 bool travel_lost_scratch(const struct change *change, const struct draft *draft, node_list *lost)
 {
+    if (!touches_scratch(change, draft))
+        return true;
     AUTO_MAP struct map last = {0};
     AUTO_FREE struct bytes **arriving = mem_zeroed(change->effects.count, sizeof(struct bytes *));
     if (!arriving || !map_effects(change, &last))

@@ -21,14 +21,22 @@ size_t record_begin(struct buf *buf, const char *verb)
     return begin;
 }
 
+static bool needs_escape(char c)
+{
+    return (unsigned char)c <= ' ' || c == '%' || c == 0x7F;
+}
+
 void record_word(struct buf *buf, const char *word)
 {
     buf_str(buf, *word ? " " : " %");
-    for (; *word; word++) {
-        if ((unsigned char)*word <= ' ' || *word == '%' || *word == 0x7F)
-            buf_percent(buf, *word);
-        else
-            buf_char(buf, *word);
+    while (*word) {
+        size_t plain = 0;
+        while (!needs_escape(word[plain]))
+            plain++;
+        buf_add(buf, word, plain);
+        word += plain;
+        if (*word)
+            buf_percent(buf, *word++);
     }
 }
 
