@@ -15,6 +15,16 @@ bool choice_is_everything(const struct choice *choice)
     return !count_of(choice->globs) && !count_of(choice->excepts);
 }
 
+/* A shell that expands all of a folder names its metadata too, which is no slip. */
+static void excuse_metadata(struct pattern_set *set)
+{
+    bool names_a_tensor = false;
+    for (size_t i = 0; i < set->patterns->count; i++)
+        names_a_tensor |= set->used[i];
+    for (size_t i = 0; names_a_tensor && i < set->patterns->count; i++)
+        set->used[i] |= str_eq(path_name(set->patterns->items[i]), METADATA_FILE);
+}
+
 static bool match_all(struct globs *globs, const struct plan *plan, bool *chosen)
 {
     size_t pattern_count = globs->wanted.patterns->count;
@@ -32,6 +42,8 @@ static bool match_all(struct globs *globs, const struct plan *plan, bool *chosen
         chosen[i] &= !globs_except(globs, plan->tensors.items[i].name);
     VEC_EACH (tie, &plan->ties.pairs)
         chosen[map_get(&plan->by_name, tie->value)] &= !globs_except(globs, tie->key);
+    excuse_metadata(&globs->wanted);
+    excuse_metadata(&globs->excepted);
     return globs_check_used(globs);
 }
 

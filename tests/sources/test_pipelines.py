@@ -348,3 +348,10 @@ def test_no_command_makes_a_name_that_a_component_cannot_have(stfs, pipeline, na
     stfs.run("rename", mnt, "^vae/decoder.w", name, code=2)
     stfs.run("set", mnt, name, "vae/decoder.w", code=2)
     assert mnt.is_unedited()
+
+
+def test_the_shell_may_expand_all_of_a_component(stfs, pipeline):
+    mnt = stfs.mount(pipeline)
+    stfs.run("cast", mnt, "F16", mnt / "vae/__metadata__.json", code=2)
+    stfs.sh('stfs cast "$1" F16 "$1"/vae/*', mnt)
+    assert mnt.status()["modified"] == ["vae/conv_in.weight", "vae/decoder.w"]
