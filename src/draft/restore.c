@@ -209,6 +209,9 @@ static bool tidy_name(struct restoring *restoring, const struct named_files *fil
             return false;
         if (map_get(&restoring->rewritten, path) != NOT_FOUND)
             continue;
+        /* A typed tie has replaced this symlink, and has followed already. */
+        if (!removed && map_get(&restoring->linked, path) != NOT_FOUND)
+            continue;
         if (!(removed ? remove_file(restoring, files, *node, path)
                       : follow_restored(restoring, *node, path)))
             return false;

@@ -232,3 +232,11 @@ def test_discarded_tie_forgets_what_was_typed_for_it(mnt, model, source, settle)
     type_metadata(mnt, t="new")
     mnt.stfs.run("discard", mnt, "t", "new")
     assert saved(settle(mnt), source) == model
+
+
+def test_retyped_tie_follows_the_discard_of_a_rename(stfs, mnt, model, source, settle):
+    type_metadata(mnt, t="b")
+    mnt.sh("rm b.json; mv a.bin b.bin")
+    stfs.run("discard", mnt, "a")
+    del model["b"]
+    assert saved(settle(mnt), source) == model
