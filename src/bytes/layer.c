@@ -109,6 +109,12 @@ bool layer_create_file(struct layer *layer)
     return true;
 }
 
+bool layer_is_shared(const struct layer *layer)
+{
+    struct stat status;
+    return layer->path && lstat(layer->path, &status) == 0 && status.st_nlink > 1;
+}
+
 static bool open_data_file(const struct layer *layer, struct file *file)
 {
     bool may_write = !layer->sealed && !layer->store->stage->read_only;

@@ -92,6 +92,8 @@ void layer_unpin(struct layer *layer);
 
 /* Makes the data file unless there is one. The layer is held, and the caller has the gate. */
 MUST_CHECK bool layer_create_file(struct layer *layer);
+/* Whether its data file has another name, as after `cp -al` of the stage. */
+bool layer_is_shared(const struct layer *layer);
 /* The data file of a layer that is held, or NO_FILE if it has none. */
 MUST_CHECK bool layer_file(struct layer *layer, struct file *file);
 

@@ -399,10 +399,25 @@ bool stage_sweep(struct stage *stage, bool (*is_used)(void *context, uint64_t id
     return true;
 }
 
+/* Only its journal can still be reached. The next command on the model removes the rest. */
+static bool empty_moved_stage(struct stage *stage)
+{
+    struct stat status;
+    if (!file_stat(stage->journal, &status))
+        return false;
+    if (status.st_nlink > 1)
+        return FAIL(ESTALE, "%s has been moved and linked; run `stfs discard` on the new path",
+                    stage->folder);
+    if (!file_resize(stage->journal, 0) || !file_sync(stage->journal))
+        return false;
+    stage_close(stage);
+    return true;
+}
+
 bool stage_destroy(struct stage *stage)
 {
-    if (!check_not_displaced(stage))
-        return false;
+    if (stage_has_moved(stage))
+        return empty_moved_stage(stage);
     buf_free(&stage->preamble);
     detach(stage);
     stage->read_only = false;

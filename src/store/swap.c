@@ -106,7 +106,7 @@ bool swap_begin(struct swap *swap)
 {
     bool leaves_trail;
     swap->token = (uint32_t)random_u64();
-    if (!trail_end_earlier(swap->anchor) || !remove_litter(swap->anchor, true))
+    if (!trail_end_earlier(swap->anchor) || !remove_litter(swap, true))
         return false;
     if (!for_each_file(swap, check_not_relayed) || !needs_trail(swap, &leaves_trail))
         return false;
@@ -313,8 +313,8 @@ static bool clear_away(const struct swap *swap)
     if (swap->has_trail)
         return trail_end(swap);
     if (!swap->files.count)
-        return remove_litter(swap->anchor, false);
-    return for_each_folder(swap, remove_temporaries) && remove_litter(swap->anchor, false) &&
+        return remove_litter(swap, false);
+    return for_each_folder(swap, remove_temporaries) && remove_litter(swap, false) &&
            sync_folders(swap);
 }
 

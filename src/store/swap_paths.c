@@ -141,13 +141,11 @@ static bool is_pending_backup(const char *path, const struct listing *listing)
            !listing_has(listing, written);
 }
 
-bool remove_litter(const char *anchor, bool names_backups)
+static bool remove_litter_of(const char *namesake, const char *home, bool names_backups)
 {
-    char home[PATH_MAX], prefix[PATH_MAX], path[PATH_MAX];
+    char prefix[PATH_MAX], path[PATH_MAX];
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!anchor_home(anchor, home))
-        return last_error()->code == ENOENT;
-    if (!anchor_prefix(home, prefix) || !path_format(prefix, "%s-", prefix))
+    if (!anchor_prefix(namesake, prefix) || !path_format(prefix, "%s-", prefix))
         return false;
     path_folder(path, home);
     if (!io_list(path, &listing))
@@ -165,6 +163,17 @@ bool remove_litter(const char *anchor, bool names_backups)
             return false;
     }
     return true;
+}
+
+bool remove_litter(const struct swap *swap, bool names_backups)
+{
+    char home[PATH_MAX];
+    if (!anchor_home(swap->anchor, home))
+        return last_error()->code == ENOENT;
+    bool follows_release_1 = swap->stage && swap->stage->format == 1;
+    if (follows_release_1 && !remove_litter_of(swap->anchor, home, false))
+        return false;
+    return remove_litter_of(home, home, names_backups);
 }
 
 /* An earlier backup may be the only copy of the original. */

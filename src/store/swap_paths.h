@@ -40,7 +40,7 @@ MUST_CHECK bool remove_temporaries(const struct swap *swap, const char *folder);
  * Those of earlier swaps that had no trail. They lie beside the anchor's home and are named after
  * it, so they cannot be another model's. A backup that has yet to get its name stays.
  */
-MUST_CHECK bool remove_litter(const char *anchor, bool names_backups);
+MUST_CHECK bool remove_litter(const struct swap *swap, bool names_backups);
 /* Gives the old version, if it is still held, the name that `keep` asks for. */
 MUST_CHECK bool keep_original(const struct swap *swap, size_t file);
 bool is_empty_folder(const char *path);

@@ -86,6 +86,8 @@ static bool add_writer(struct workspace *ws, struct writer *writer)
     steps_end_if_paused(ws);
     ws->writers.items[ws->writers.count++] = writer;
     const struct layer *layer = node->open->bytes->layer;
+    if (layer && !layer->sealed && layer_is_shared(layer))
+        bytes_seal(node->open->bytes);
     if (layer && node->parent && steps_cover(ws, node, &writer->process))
         writer->layer_id = layer->id;
     return true;

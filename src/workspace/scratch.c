@@ -55,7 +55,7 @@ static bool link_out(struct bytes *bytes, const char *path)
     const struct layer *layer = bytes->layer;
     if (bytes->kind != &overlay_kind || overlay_base(bytes) || !layer->path)
         return false;
-    if (layer->uses[USE_SHOWN] > 1 || layer->uses[USE_KEPT])
+    if (layer->uses[USE_SHOWN] > 1 || layer->uses[USE_KEPT] || layer_is_shared(layer))
         return false;
     bytes_seal(bytes);
     return bytes_sync(bytes) && sys_link(layer->path, path) == 0;

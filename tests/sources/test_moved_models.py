@@ -108,3 +108,22 @@ def test_a_copy_that_followed_the_symlinks_of_a_commit_can_be_taken_out(stfs, fo
     assert "`stfs convert`" in stfs.run("status", folder / "copy", code=5).output
     stfs.run("convert", folder / "copy", folder / "out")
     assert shards.load(folder / "out") == shards.merged(shards.sample())
+
+
+def test_a_second_write_does_not_reach_a_copy_of_hard_links(stfs, folder, home, model):
+    mnt = stfs.mount(home)
+    script = 'printf one 1<>"$1"; sleep 0.2; cp -al home copy; printf two 1<>"$1"'
+    stfs.sh(script, mnt / "embed.weight.bin", cwd=folder)
+    mnt.umount("--discard")
+    stfs.run("commit", folder / "copy")
+    model.patch("embed.weight", 0, b"one")
+    assert reference.load(folder / "copy" / SINGLE) == model
+
+
+def test_a_discard_reaches_a_folder_that_has_moved(stfs, folder, home):
+    mnt = stfs.mount(home)
+    mnt.sh("printf edit 1<>embed.weight.bin")
+    moved = home.rename(folder / "moved")
+    mnt.umount("--discard")
+    assert "nothing is staged" in stfs.run("status", moved).output
+    assert [path.name for path in moved.iterdir()] == [SINGLE]
