@@ -26,6 +26,7 @@ struct setting {
 /* One tensor in the making. */
 struct assembly {
     VEC(struct part) parts;
+    VEC(size_t) origins; /* for each part, the position of its tensor in the plan */
     const struct planned *first_tensor;
     const char *first_text, *warning;
     struct spec spec;
@@ -45,6 +46,7 @@ static void assembly_free(struct assembly *assembly)
     VEC_EACH (part, &assembly->parts)
         bytes_unref(part->tensor);
     free(assembly->parts.items);
+    free(assembly->origins.items);
     arena_free(&assembly->arena);
 }
 
@@ -132,6 +134,8 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
         error_prefix("%.200s, of %s", text, spec_label(named.tensor->spec).text);
         return command_refuse();
     }
+    if (!VEC_PUSH(&assembly->origins, (size_t)(named.tensor - setting->plan.tensors.items)))
+        return false;
     if (!VEC_RESERVE(&assembly->parts, 1) ||
         !(part.tensor = planned_bytes(&setting->plan, named.tensor)))
         return false;
@@ -198,22 +202,17 @@ static bool is_too_dear(const struct bytes *joined)
     return bytes_are_too_dear(joined, size);
 }
 
-/* Every part that is taken from `dear` is taken from a copy of it instead. */
-static bool store_input(struct setting *setting, struct assembly *assembly, struct bytes *dear)
+/* The plan gets the copy, so that every later part of this tensor is taken from that too. */
+static bool store_tensor(struct setting *setting, struct planned *tensor)
 {
-    progress_begin("storing", bytes_size(dear));
-    AUTO_BYTES struct bytes *stored = overlay_flatten(setting->layers, dear);
+    progress_begin("storing", tensor->size);
+    struct bytes *stored = overlay_flatten(setting->layers, tensor->bytes);
     progress_end();
     if (!stored)
         return false;
-    setting->result->stored_size += bytes_size(stored);
-    AUTO_BYTES struct bytes *replaced = bytes_ref(dear);
-    VEC_EACH (part, &assembly->parts) {
-        if (part->tensor != replaced)
-            continue;
-        bytes_unref(part->tensor);
-        part->tensor = bytes_ref(stored);
-    }
+    setting->result->stored_size += tensor->size;
+    bytes_unref(tensor->bytes);
+    tensor->bytes = stored;
     return true;
 }
 
@@ -222,9 +221,15 @@ static bool keep_cheap(struct setting *setting, struct assembly *assembly, struc
 {
     if (setting->request->choice.dry_run || !is_too_dear(*joined))
         return true;
-    VEC_EACH (part, &assembly->parts)
-        if (effort_is_raised(part->tensor->effort) && !store_input(setting, assembly, part->tensor))
+    for (size_t i = 0; i < assembly->parts.count; i++) {
+        struct planned *tensor = &setting->plan.tensors.items[assembly->origins.items[i]];
+        if (!tensor->bytes)
+            continue;
+        if (effort_is_raised(tensor->bytes->effort) && !store_tensor(setting, tensor))
             return false;
+        bytes_unref(assembly->parts.items[i].tensor);
+        assembly->parts.items[i].tensor = bytes_ref(tensor->bytes);
+    }
     bytes_unref(*joined);
     *joined = join_parts(assembly);
     return *joined;

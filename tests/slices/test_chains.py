@@ -120,3 +120,16 @@ def test_readers_of_many_joined_transpositions_share_their_bands(stfs, folder):
     with ThreadPoolExecutor(3) as pool:
         assert all(pool.map(agrees, random.Random(0).sample(offsets, len(offsets))))
     assert bytes_read_by(mnt.daemon) - before < 2 * values.nbytes
+
+
+def test_a_part_that_all_matches_share_is_stored_once(stfs, folder):
+    tensors = {f"{i}.w": Tensor.random("F64", [1, 1024], seed=i) for i in range(5)}
+    values = np.random.default_rng(0).random((1024, 1024), np.float32)
+    model = Model({**tensors, "x": Tensor("F32", [1024, 1024], values.tobytes())})
+    mnt = stfs.mount(model.write(folder / "model.safetensors"))
+    stfs.run("set", mnt, "x", "x@T")
+    stfs.run("cast", mnt, "F64")
+    assert "(8.0 MiB)" in stfs.run("set", mnt, "{}.w", "{}.w", "x@63::-1").stderr
+    for name, tensor in tensors.items():
+        expected = tensor.data + values.T[63::-1].astype(np.float64).tobytes()
+        assert (mnt / f"{name}.bin").read_bytes() == expected
