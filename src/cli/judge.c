@@ -228,7 +228,9 @@ static bool is_option_for(const char *name, const char *given, struct source_opt
 {
     char model[PATH_MAX];
     struct mount_entry mount;
-    if (find_mount_at(given, &mount) || !locate_variant(model, given, options.variant))
+    if (find_mount_at(given, &mount))
+        return str_eq(name, "dequantize") && may_be_quantised(given, options);
+    if (!locate_variant(model, given, options.variant))
         return false;
     if (str_eq(name, "dequantize"))
         return may_be_quantised(given, options);

@@ -2,7 +2,10 @@
 #include "cli/target.h"
 #include "draft/names.h"
 #include "format/folder.h"
+#include "format/hub.h"
 #include "merge/adapter.h"
+#include "workspace/picking.h"
+#include "workspace/warnings.h"
 
 /* A daemon that read its own mount could wait for itself. */
 static bool check_outside_target(const char *given, const struct invocation *invocation)
@@ -19,17 +22,32 @@ static bool check_outside_target(const char *given, const struct invocation *inv
                 given);
 }
 
+static bool tell_of_other_models(const char *path, const char *variant)
+{
+    AUTO_SOURCE struct source *notes = source_new(path);
+    if (!notes || !note_other_models(notes, variant))
+        return false;
+    VEC_EACH (line, &notes->notices)
+        notice("%s: %s", path, *line);
+    return true;
+}
+
 /* A mountpoint stands for the model that it would commit. */
-static bool locate_other(PATH_OUT(path), const char *given, const char *variant)
+static bool locate_input(PATH_OUT(path), const char *given, const char *variant, bool is_adapter)
 {
     struct mount_entry mount;
     char view[PATH_MAX];
-    if (find_mount_at(given, &mount))
-        return path_join(view, mount.point, VIEWS_FOLDER "/model") && locate_model(path, view);
-    if (!locate_variant(path, given, variant))
+    if (find_mount_at(given, &mount)) {
+        if (!path_join(view, mount.point, VIEWS_FOLDER "/model"))
+            return false;
+        return is_adapter ? adapter_locate(path, view) : locate_model(path, view);
+    }
+    if (!(is_adapter ? adapter_locate(path, given) : locate_variant(path, given, variant)))
         return false;
     locks_wait_for_commit(path);
-    return true;
+    warn_of_other_edits(path);
+    bool was_chosen = !is_adapter && (path_is_folder(given) || is_hub_name(given));
+    return !was_chosen || tell_of_other_models(path, variant);
 }
 
 /* The daemon has another working directory, and other variables for the Hugging Face cache. */
@@ -41,7 +59,7 @@ static enum exit_status locate_all(struct invocation *invocation, string_list *i
         char path[PATH_MAX];
         if (!check_outside_target(*input, invocation))
             return exit_with(EXIT_USAGE);
-        if (!(are_adapters ? adapter_locate(path, *input) : locate_other(path, *input, variant)))
+        if (!locate_input(path, *input, variant, are_adapters))
             return exit_with(EXIT_BAD_SOURCE);
         if (!(*input = arena_strdup(&invocation->arena, path)))
             return exit_with(EXIT_EDITS_KEPT);

@@ -68,11 +68,14 @@ static void warn(const struct recipe *recipe, const struct merge_result *result)
                result->overflowed_in.items[0], count > 1 ? " is the first" : "");
 }
 
-/* Whoever sees TARGET as a dense model means the others as such too. */
+/* Whoever sees TARGET as its dense model, or by its key, means the others as such too. */
 static struct source_options opening_of(const struct workspace *ws, const struct request *request)
 {
     struct source_options options = request->opening;
     options.dense_dtype = request->dtype ? &dtypes[request->dtype] : NULL;
+    options.key = options.key ? options.key : ws->options.source.key;
+    options.variant = options.variant ? options.variant : ws->options.source.variant;
+    options.untie |= ws->options.source.untie;
     if (!options.dequantize) {
         options.dequantize = ws->options.source.dequantize;
         options.dense_dtype = ws->options.source.dense_dtype;

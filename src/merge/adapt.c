@@ -274,7 +274,11 @@ bool merge_adapter(struct merging *merging)
 {
     /* The options are meant for models. */
     merging->options = (struct source_options){0};
-    AUTO_ADAPTER struct adapter adapter = {merging_open(merging, merging->recipe->inputs.items[0])};
+    /* A key such as "ema" is the model's, and no adapter has it. */
+    struct source_options options = merging->options;
+    options.key = merging->ws->options.source.key ? NULL : options.key;
+    const char *path = merging->recipe->inputs.items[0];
+    AUTO_ADAPTER struct adapter adapter = {merging_open(merging, path, options)};
     if (!adapter.source)
         return false;
     if (!adapter_read(&adapter))

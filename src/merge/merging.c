@@ -1,5 +1,7 @@
 #include "merge/merging.h"
 
+#include "base/report.h"
+
 bool merging_blame(struct merging *merging, enum merge_failure failure)
 {
     if (last_error()->code != ENOMEM && last_error()->code != EINTR)
@@ -15,14 +17,18 @@ static bool check_whole(const struct source *source)
     return true;
 }
 
-struct source *merging_open(struct merging *merging, const char *path)
+struct source *merging_open(struct merging *merging, const char *path,
+                            struct source_options options)
 {
     /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
-    AUTO_SOURCE struct source *source = source_open_with(path, merging->options);
-    if (source && check_whole(source))
-        return source_ref(source);
-    merging_blame(merging, MERGE_UNREADABLE);
-    return NULL;
+    AUTO_SOURCE struct source *source = source_open_with(path, options);
+    if (!source || !check_whole(source)) {
+        merging_blame(merging, MERGE_UNREADABLE);
+        return NULL;
+    }
+    VEC_EACH (line, &source->notices)
+        notice("%s", *line);
+    return source_ref(source);
 }
 
 bool merging_check_dense(struct merging *merging, bool only_chosen)

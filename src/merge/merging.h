@@ -36,7 +36,8 @@ MUST_CHECK bool merging_count_overflows(struct merging *merging);
 /* Blames the last error on the inputs. Returns false. */
 bool merging_blame(struct merging *merging, enum merge_failure failure);
 /* Opens a model, or an adapter's file, that has all of its tensors. */
-MUST_CHECK struct source *merging_open(struct merging *merging, const char *path);
+MUST_CHECK struct source *merging_open(struct merging *merging, const char *path,
+                                       struct source_options options);
 /* Refuses a TARGET that has any quantised tensor, or only if that is chosen. */
 MUST_CHECK bool merging_check_dense(struct merging *merging, bool only_chosen);
 

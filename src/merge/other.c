@@ -110,7 +110,7 @@ static bool report_surplus(const struct other *other, struct merging *merging)
 bool other_open(struct other *other, struct merging *merging, const char *path)
 {
     size_t count = merging->plan.tensors.count;
-    *other = (struct other){merging_open(merging, path)};
+    *other = (struct other){merging_open(merging, path, merging->options)};
     if (!other->source)
         return false;
     other->matches = mem_zeroed(count, sizeof(const struct tensor *));

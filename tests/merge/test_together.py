@@ -93,3 +93,34 @@ def test_ctrl_c_during_a_pass_leaves_nothing(stfs, folder, method):
     assert history.log(stfs, mnt)["steps"] == []
     assert other.stat().st_nlink == 1
     mnt.umount("--discard")
+
+
+def test_a_mount_of_a_quantised_other(stfs, dense, quantised):
+    mnt = stfs.mount(dense)
+    stfs.run("merge", mnt, stfs.mount(quantised), "-o", "dequantize")
+    mnt.umount()
+    assert_merged(merging.load(dense), DENSE, MEAN)
+
+
+def test_a_mounted_adapter_counts_with_its_edits(stfs, folder, dense):
+    adapter = folder / "adapter"
+    save_peft(adapter, pair("q", *factors("q", 8, 16)))
+    edited = stfs.mount(adapter)
+    (up,) = edited.path.glob("*lora_B*.bin")
+    up.write_bytes(bytes(up.stat().st_size))
+    assert "not included" in stfs.run("merge", "-n", dense, "--lora", adapter).stderr
+    stfs.run("merge", dense, "--lora", edited)
+    stfs.run("commit", dense)
+    assert merging.load(dense)["q.weight"].tobytes() == DENSE["q.weight"].tobytes()
+
+
+def test_the_staged_edits_of_an_other_are_told_of(stfs, folder, dense):
+    other = save(folder / "other/model.safetensors", DENSE)
+    stfs.run("cast", other, "F32")
+    assert "staged edits that are not included" in stfs.run("merge", dense, other).stderr
+
+
+def test_the_variant_that_an_other_is_taken_as_is_told_of(stfs, folder, dense):
+    for name in ("model.safetensors", "model.fp16.safetensors"):
+        save(folder / "other" / name, DENSE)
+    assert "model.fp16.safetensors instead" in stfs.run("merge", dense, folder / "other").stderr

@@ -431,3 +431,13 @@ def test_over_4_gib_in_little_memory(stfs, path, output):
     finally:
         path.unlink(missing_ok=True)
         output.unlink(missing_ok=True)
+
+
+def test_a_merge_opens_its_input_by_the_key_of_the_mount(stfs, folder, output):
+    for name, value in (("a.ckpt", 1.0), ("b.ckpt", 11.0)):
+        state = {"state_dict": {"w": torch.full([2], value)}}
+        torch.save(state | {"ema": {"w": torch.full([2], value + 2)}}, folder / name)
+    mnt = stfs.mount(folder / "a.ckpt", "key=ema", f"output={output}")
+    stfs.run("merge", mnt, folder / "b.ckpt")
+    mnt.umount()
+    assert load_file(output)["w"].tolist() == [8, 8]
