@@ -89,6 +89,21 @@ bool view_hand_out(struct vfs *vfs, const struct view_inode *wanted, struct vfs_
     return inode;
 }
 
+void view_retire(struct vfs *vfs, const struct view_inode *wanted)
+{
+    struct views *views = vfs->views;
+    pthread_mutex_lock(&views->registry_lock);
+    struct view_inode **found = tfind(wanted, &views->registry, compare_keys);
+    if (found) {
+        struct view_inode *inode = *found;
+        tdelete(inode, &views->registry, compare_keys);
+        inode->key = random_u64();
+        /* The registry only has to free it now, and the kernel's last word does that too. */
+        tsearch(inode, &views->registry, compare_keys);
+    }
+    pthread_mutex_unlock(&views->registry_lock);
+}
+
 void view_ref(struct vfs *vfs, struct view_inode *inode)
 {
     pthread_mutex_lock(&vfs->views->registry_lock);

@@ -117,6 +117,12 @@ static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
     return inode;
 }
 
+void model_view_retire_folder(struct vfs *vfs, const char *path)
+{
+    struct view_inode inode = subfolder_named(vfs, path);
+    view_retire(vfs, &inode);
+}
+
 static bool add_name(struct listing *listing, const char *name, size_t length)
 {
     const char *copy = arena_copy(&listing->arena, name, length);

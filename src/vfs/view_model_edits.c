@@ -53,7 +53,10 @@ bool model_view_remove(struct vfs *vfs, const char *folder, const char *name)
     char path[PATH_MAX];
     if (!begin_editing(&editing, vfs) || !find_path(path, &editing, folder, name))
         return false;
-    return folder_remove(editing.folder, path);
+    if (!folder_remove(editing.folder, path))
+        return false;
+    model_view_retire_folder(vfs, path);
+    return true;
 }
 
 bool model_view_rename(struct vfs *vfs, const char *folder, const char *name,
@@ -64,7 +67,10 @@ bool model_view_rename(struct vfs *vfs, const char *folder, const char *name,
     if (!begin_editing(&editing, vfs) || !find_path(from, &editing, folder, name) ||
         !find_path(to, &editing, new_folder, new_name))
         return false;
-    return folder_rename(editing.folder, from, to);
+    if (!folder_rename(editing.folder, from, to))
+        return false;
+    model_view_retire_folder(vfs, to);
+    return true;
 }
 
 bool model_view_make_writable(struct vfs *vfs, const struct view_inode *inode, bool keep_bytes)

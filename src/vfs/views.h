@@ -76,6 +76,8 @@ void views_free(struct views *views);
 /* Looks up the inode that has the key of `wanted`, or makes one like it. */
 MUST_CHECK bool view_hand_out(struct vfs *vfs, const struct view_inode *wanted,
                               struct vfs_entry *entry);
+/* The next lookup of it gets another inode, while this one serves those who still have it. */
+void view_retire(struct vfs *vfs, const struct view_inode *wanted);
 void view_ref(struct vfs *vfs, struct view_inode *inode);
 void view_unref(struct vfs *vfs, struct view_inode *inode, uint64_t count);
 void view_describe(const struct view_inode *inode, struct vfs_entry *entry);
@@ -104,6 +106,8 @@ MUST_CHECK bool model_view_list(struct vfs *vfs, const char *folder, uint64_t co
                                 vfs_lister *add, void *context);
 MUST_CHECK struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode);
 MUST_CHECK bool model_view_path(PATH_OUT(path), const char *folder, const char *name);
+/* The kernel takes a removed folder for dead, so one that comes back must be another. */
+void model_view_retire_folder(struct vfs *vfs, const char *path);
 /* Whether that is a file of weights, an index, or a folder with some. */
 bool model_view_has_weights_at(const struct snapshot *snapshot, const char *path);
 

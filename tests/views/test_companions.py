@@ -367,3 +367,10 @@ def test_what_never_fitted_is_not_warned_of(stfs, home):
     mnt.sh("rm model.layers.2.*")
     mnt.write("model.embed_tokens.weight", zeros(5, 2))
     assert warnings(mnt) == []
+
+
+@pytest.mark.parametrize("way_back", ["stfs undo .", "mkdir $F; echo deep > $F/notes.txt"])
+def test_a_removed_folder_comes_back_although_it_is_in_use(mnt, way_back):
+    with (mnt / ".as/model/extra/notes.txt").open():
+        mnt.sh(f"F=.as/model/extra; rm -r $F; {way_back}")
+        assert companions(mnt / ".as/model") == ORIGINAL
