@@ -16,7 +16,7 @@ static bool note(const struct applying *applying, const char *path, const struct
 {
     if (!applying->memo)
         return true;
-    bool has_face = node && node->face.nature != NATURE_SPENT_INPUT;
+    bool has_face = node && !face_is_spent_input(&node->face);
     return memo_note(applying->memo, path, has_face ? &node->face : &NO_FACE);
 }
 

@@ -60,8 +60,13 @@ static bool check_spec_file(struct plan *plan, const struct draft *draft, const 
 
 static bool check_view_input(struct plan *plan, const struct node *node)
 {
-    if (node->face.kind != FACE_FILE || node->face.nature == NATURE_SPENT_INPUT)
+    if (node->face.kind != FACE_FILE || face_is_spent_input(&node->face))
         return true;
+    if (node->face.nature == NATURE_SPENT_INPUT) {
+        error_set(EINVAL, "it may be half written, and so may its tensor; write this file again or "
+                          "discard the tensor, or remove this file if the tensor is right");
+        return blame(plan, node);
+    }
     const char *cause = face_detail(&node->face).note;
     if (bytes_are_suspect(node->face.bytes))
         cause = "it may be half written";

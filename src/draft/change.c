@@ -71,7 +71,7 @@ static bool is_of_model(const struct draft *draft, const char *path, const struc
 {
     if (face->kind != FACE_FILE && face->kind != FACE_LINK)
         return false;
-    return face->nature != NATURE_SPENT_INPUT && path_feeds_model(draft, path);
+    return !face_is_spent_input(face) && path_feeds_model(draft, path);
 }
 
 static bool folder_move_feeds_model(const struct effect *move, const struct draft *draft)

@@ -94,6 +94,12 @@ static inline bool face_is_untouched_spec(const struct face *face)
     return face->nature == NATURE_SPEC && !face->bytes;
 }
 
+/* Input that a crash has cut off counts again, since its tensor may have only a part of it. */
+static inline bool face_is_spent_input(const struct face *face)
+{
+    return face->nature == NATURE_SPENT_INPUT && !bytes_are_suspect(face->bytes);
+}
+
 /* The metadata that a `__metadata__.json` of the source was made from. */
 const struct metadata *face_metadata(const struct face *face, const struct source *source);
 /* Appends a NAME.json or a `__metadata__.json` that nobody has written to. */

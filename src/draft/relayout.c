@@ -53,7 +53,7 @@ static bool add_node(struct relayout *relayout, const struct node *node)
     const char *name, *path = node_path(node, &relayout->arena);
     if (!path)
         return false;
-    if (role == ROLE_VIEW_INPUT && node->face.nature != NATURE_SPENT_INPUT)
+    if (role == ROLE_VIEW_INPUT && !face_is_spent_input(&node->face))
         return FAIL(EINVAL, "the view %s has input pending", node->name);
     if (role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER &&
         path_role(path, other_naming(draft)) != ROLE_SCRATCH)

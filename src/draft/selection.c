@@ -4,6 +4,7 @@
 #include "draft/mirror.h"
 #include "draft/roles.h"
 #include "draft/slot.h"
+#include "tensor/selector.h"
 
 void selection_free(struct selection *selection)
 {
@@ -127,6 +128,27 @@ static void match_tensors(struct selection *selection, struct globs *globs)
     }
 }
 
+/* Input to a part of a tensor goes by that part's name, but belongs to the tensor. */
+static bool clear_inputs_to_parts(struct selection *selection)
+{
+    VEC_EACH (files, &selection->names) {
+        size_t length = strlen(files->name);
+        const char *mark = files->data ? NULL : selector_mark_before(files->name, length);
+        for (; mark; mark = selector_mark_before(files->name, length)) {
+            length = (size_t)(mark - files->name);
+            const char *name = arena_copy(selection->arena, files->name, length);
+            if (!name)
+                return false;
+            const struct named_files *whole = selection_find(selection, name);
+            if (whole && whole->data) {
+                files->cleared |= whole->cleared && looks_like_selector(mark + 1);
+                break;
+            }
+        }
+    }
+    return true;
+}
+
 bool selection_has_metadata_of(const struct selection *selection, const char *name)
 {
     uint32_t component = component_of(selection->draft->source, name);
@@ -215,5 +237,7 @@ bool selection_make(struct selection *selection, const struct draft *draft, stru
     if (!find_identities(selection))
         return false;
     match_tensors(selection, globs);
-    return match_ties(selection, globs) && globs_check_used(globs);
+    if (!match_ties(selection, globs) || !clear_inputs_to_parts(selection))
+        return false;
+    return globs_check_used(globs);
 }

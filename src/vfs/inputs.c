@@ -100,7 +100,7 @@ struct node *place_input(const struct draft *draft, struct view_place place)
     struct node *node = folder ? tree_child(&draft->tree, folder, place.name) : NULL;
     if (!node_is(node, FACE_FILE))
         return NULL;
-    if (node->face.nature != NATURE_SPENT_INPUT)
+    if (!face_is_spent_input(&node->face))
         return node;
     /* While it is in use, others must join it there, unless the tensor has moved on. */
     uint64_t basis = face_detail(&node->face).basis;

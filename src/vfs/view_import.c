@@ -252,7 +252,7 @@ void import_tidy(struct vfs *vfs, const struct node *input, unsigned own_writers
     workspace_lock_shared(ws);
     unsigned writers = input->open ? input->open->writers : 0;
     workspace_unlock_shared(ws);
-    if (input->face.nature != NATURE_SPENT_INPUT || writers != own_writers)
+    if (!face_is_spent_input(&input->face) || writers != own_writers)
         return;
     AUTO_CHANGE struct change change = {0};
     change_remove(&change, node_path(input, &change.arena));

@@ -55,7 +55,7 @@ class Walk:
     def command(self, verb, *arguments):
         print("stfs", verb, *arguments)
         before = self.state()
-        if self.stfs.run(verb, self.mnt, *arguments, code=(0, 1, 2)).returncode:
+        if self.stfs.run(verb, self.mnt, *arguments, code=(0, 2, 5)).returncode:
             assert self.state() == before, "a refused command changed something"
 
     def edit(self, operation):
