@@ -145,6 +145,16 @@ def test_identical_twins_in_a_header_become_one(stfs, folder, second, data):
     assert source.read_bytes().count(b'"w"') == 1
 
 
+def test_identical_twins_are_read_only_without_repair(stfs, folder):
+    header = f"{{{ENTRY % (0, 4)},{ENTRY % (0, 4)}}}"
+    source = models.write_raw(folder / "m.safetensors", header, b"same")
+    assert "-o repair" in stfs.run("check", source, code=1).output
+    mnt = stfs.mount(source)
+    assert (mnt / "w.bin").read_bytes() == b"same"
+    with pytest.raises(OSError, match="Read-only"):
+        (mnt / "w.bin").write_bytes(b"edit")
+
+
 def cut_off_every_tensor(folder):
     path = Model({"w": Tensor.of_bytes(b"data"), "empty": Tensor.of_bytes(b"")}).write(folder / "m")
     os.truncate(path, path.stat().st_size - 1)
