@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "commit/layout.h"
+#include "layout/layout.h"
 #include "workspace/workspace.h"
 
 enum in_place_outcome {

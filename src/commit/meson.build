@@ -1,17 +1,10 @@
 commit_sources = files(
   'commit.c',
   'in_place.c',
-  'layout.c',
-  'layout_file.c',
-  'layout_index.c',
-  'layout_metadata.c',
   'new_folder.c',
   'output.c',
   'output_companions.c',
   'pack.c',
   'patches.c',
-  'review.c',
-  'review_components.c',
-  'review_links.c',
   'unpack.c',
 )

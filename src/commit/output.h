@@ -1,9 +1,9 @@
 /* Writing a laid-out model to the temporary names of a swap. */
 #pragma once
 
-#include "commit/layout.h"
 #include "format/companions.h"
 #include "format/folder.h"
+#include "layout/layout.h"
 #include "store/swap.h"
 
 /*

@@ -1,7 +1,7 @@
 /* How a laid file differs from the shard that it succeeds, where both have one shape. */
 #pragma once
 
-#include "commit/layout.h"
+#include "layout/layout.h"
 #include "store/redo.h"
 
 /* At most this many bytes differ. It reads none of them. */

@@ -2,11 +2,11 @@
 
 #include "base/report.h"
 #include "commit/commit.h"
-#include "commit/review.h"
 #include "control/merge.h"
 #include "control/results.h"
 #include "control/status.h"
 #include "control/surgery.h"
+#include "review/review.h"
 #include "workspace/command.h"
 
 static enum exit_status fail(enum exit_status status)

@@ -1,7 +1,7 @@
 /* The derived files under .as/: what the parts that serve them share. */
 #pragma once
 
-#include "commit/review.h"
+#include "review/review.h"
 #include "vfs/inputs.h"
 #include "vfs/vfs.h"
 

@@ -1,4 +1,4 @@
-#include "draft/plan_links.h"
+#include "review/file_links.h"
 
 #include "draft/plan_files.h"
 

@@ -1,12 +1,12 @@
-#include "commit/layout.h"
+#include "layout/layout.h"
 
 #include <assert.h>
 
-#include "commit/layout_file.h"
-#include "commit/layout_index.h"
 #include "format/safetensors.h"
 #include "format/shard.h"
 #include "format/weights_name.h"
+#include "layout/file.h"
+#include "layout/index.h"
 
 static int compare_names(const void *a, const void *b)
 {

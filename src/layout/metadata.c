@@ -1,4 +1,4 @@
-#include "commit/layout_metadata.h"
+#include "layout/metadata.h"
 
 /* Works out one file's metadata. All of it is in the component's own terms, without its prefix. */
 struct gathering {

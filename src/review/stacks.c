@@ -1,4 +1,4 @@
-#include "draft/stacks.h"
+#include "review/stacks.h"
 
 #include <stdio.h>
 

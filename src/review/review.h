@@ -1,7 +1,7 @@
 /* Everything that a commit checks before it writes, so that `status` can say the same. */
 #pragma once
 
-#include "commit/layout.h"
+#include "layout/layout.h"
 #include "workspace/workspace.h"
 
 struct review {

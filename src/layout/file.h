@@ -1,6 +1,6 @@
 #pragma once
 
-#include "commit/layout.h"
+#include "layout/layout.h"
 
 /* Orders the tensors that a file has been given, and works out their offsets and its header. */
 MUST_CHECK bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_block);

@@ -1,10 +1,10 @@
-#include "commit/layout_file.h"
+#include "layout/file.h"
 
 #include "base/copy.h"
 #include "bytes/leaves.h"
 #include "bytes/overlay.h"
-#include "commit/layout_metadata.h"
 #include "format/safetensors.h"
+#include "layout/metadata.h"
 
 enum { HEADER_ALIGNMENT = 8 };
 /* A file with less than this to share is not worth a block of padding. */

@@ -1,14 +1,14 @@
-#include "commit/review.h"
+#include "review/review.h"
 
 #include "base/copy.h"
-#include "commit/review_components.h"
-#include "commit/review_links.h"
-#include "draft/config_fit.h"
 #include "draft/plan_files.h"
-#include "draft/plan_links.h"
 #include "format/safetensors.h"
 #include "format/shard.h"
 #include "format/tamper.h"
+#include "review/components.h"
+#include "review/config_fit.h"
+#include "review/file_links.h"
+#include "review/weight_links.h"
 #include "workspace/config_follow.h"
 
 struct destination review_destination(const struct workspace *ws)

@@ -1,4 +1,4 @@
-#include "commit/review_links.h"
+#include "review/weight_links.h"
 
 #include "base/relay_link.h"
 #include "format/component.h"

@@ -1,4 +1,4 @@
-#include "commit/review_components.h"
+#include "review/components.h"
 
 #include "draft/plan_files.h"
 #include "format/component.h"

@@ -1,10 +1,10 @@
-#include "draft/config_fit.h"
+#include "review/config_fit.h"
 
 #include "base/text.h"
 #include "draft/plan_files.h"
-#include "draft/stacks.h"
 #include "format/component.h"
 #include "format/config.h"
+#include "review/stacks.h"
 
 /* The half of a model that a name or a key speaks of. */
 enum side { SIDE_NONE, SIDE_ENCODER, SIDE_DECODER, SIDES };

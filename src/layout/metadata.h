@@ -1,6 +1,6 @@
 #pragma once
 
-#include "commit/layout.h"
+#include "layout/layout.h"
 
 /* Fills in the metadata of a file that has been given its tensors. */
 MUST_CHECK bool layout_metadata(struct layout *layout, const struct laid_file *file,

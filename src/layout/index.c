@@ -1,4 +1,4 @@
-#include "commit/layout_index.h"
+#include "layout/index.h"
 
 static uint64_t count_parameters(const struct spec *spec)
 {

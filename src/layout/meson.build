@@ -1,0 +1,6 @@
+layout_sources = files(
+  'file.c',
+  'index.c',
+  'layout.c',
+  'metadata.c',
+)
