@@ -9,12 +9,12 @@ _stfs_offer() {
 _stfs_options() {
     local last=${2##*,} names='tree repair untie output= stage= shard_size= history= key= variant= dequantize'
     case $1 in
-    mount) names+=' ro backup inplace nonempty kernel_cache direct_io allow_other allow_root
+    mount) names+=' ro backup inplace accept= carry= nonempty kernel_cache direct_io allow_other allow_root
         auto_unmount uid= gid= umask=' ;;
-    umount) names='backup inplace output= shard_size=' ;;
-    commit) names+=' backup inplace' ;;
+    umount) names='backup inplace accept= carry= output= shard_size=' ;;
+    commit) names+=' backup inplace accept= carry=' ;;
     ls | check | diff) names='untie key= variant= dequantize' ;;
-    convert) names='repair untie shard_size= key= variant= dequantize' ;;
+    convert) names='accept= carry= repair untie shard_size= key= variant= dequantize' ;;
     unpack) names='tree repair untie key= variant= dequantize' ;;
     pack) names='tree shard_size=' ;;
     esac
@@ -22,6 +22,7 @@ _stfs_options() {
     local replaced=${2##*=}
     case $last in
     output=* | stage=*) compopt -o filenames && _stfs_offer -f -- "$replaced" ;;
+    accept=*) _stfs_offer -W 'all config values scales adapter sharing' -- "$replaced" ;;
     *=*) ;;
     *) compopt -o nospace && _stfs_offer -P "${replaced%"$last"}" -W "$names" -- "$last" ;;
     esac

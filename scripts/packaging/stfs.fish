@@ -20,6 +20,7 @@ function __stfs_options
     end
     __stfs_is mount umount commit; and echo backup
     __stfs_is mount umount commit; and echo inplace
+    __stfs_is mount umount commit convert; and printf '%s\n' accept= carry=
     __stfs_is umount pack; or printf '%s\n' untie key= variant= dequantize
     __stfs_is ls check diff; and return
     __stfs_is unpack; or echo shard_size=

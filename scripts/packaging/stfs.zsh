@@ -13,6 +13,8 @@ _stfs_options() {
     'output[commit to a new file or folder]:output:_files'
     'stage[stage edits there]:folder:_directories'
     'shard_size[reshard a folder output]:size, such as 5G:'
+    'carry[also copy the matching files into a folder output]:pattern:'
+    'accept[save despite warnings of these kinds]:kind:(all config values scales adapter sharing)'
     'history[superseded bytes to keep for undo]:size, or 0:'
     'key[the key of a checkpoint that holds the model]:key:'
   )
@@ -29,13 +31,13 @@ _stfs_options() {
   )
   case $command in
     mount) ;;
-    umount) choices=(${(M)choices:#(backup|inplace|output|shard_size)*}) ;;
+    umount) choices=(${(M)choices:#(accept|carry|backup|inplace|output|shard_size)*}) ;;
     commit) choices=(${choices:#ro*}) ;;
     ls|check|diff) choices=(${(M)choices:#(key|untie|variant|dequantize)*}) ;;
-    convert) choices=(${(M)choices:#(repair|shard_size|key|untie|variant|dequantize)*}) ;;
+    convert) choices=(${(M)choices:#(accept|carry|repair|shard_size|key|untie|variant|dequantize)*}) ;;
     unpack) choices=(${(M)choices:#(tree|repair|key|untie|variant|dequantize)*}) ;;
     pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
-    *) choices=(${choices:#(ro|backup|inplace)*}) ;;
+    *) choices=(${choices:#(ro|accept|carry|backup|inplace)*}) ;;
   esac
   _values -s , option $choices
 }

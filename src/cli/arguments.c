@@ -132,6 +132,7 @@ void invocation_free(struct invocation *invocation)
 {
     free(invocation->operands.items);
     free(invocation->options.items);
+    free(invocation->model.carry.items);
     free(invocation->session.libfuse_options.items);
     request_free(&invocation->request);
     arena_free(&invocation->arena);

@@ -15,6 +15,8 @@ const struct command commit_command = {
         "                       the source was touched since the edits were staged\n"
         "  -o output=PATH       save there instead, now and from now on; the source stays\n"
         "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
+        "  -o carry=GLOB        with a folder as the output: also copy the matching files\n"
+        "  -o accept=KINDS      save despite warnings of these kinds, such as config+values\n"
         "  -o backup            keep each file that this commit replaces as FILE.bak\n"
         "  -o inplace           write only the changed bytes, into the file itself\n"
         "\nExample:\n"

@@ -76,6 +76,8 @@ const struct command convert_command = {
             "  --only GLOB          cast just the matching tensors; it can be repeated\n"
             "  --except GLOB        copy the matching tensors as they are; it can be repeated\n"
             "  -o shard_size=SIZE   reshard a folder output, such as 5G or 500M\n"
+            "  -o carry=GLOB        with a folder as the output: also copy the matching files\n"
+            "  -o accept=KINDS      save despite warnings of these kinds, such as config+values\n"
             "  -o repair            write a valid model from a damaged one, without what is lost\n"
             "  -o variant=NAME      take a folder's weights of that variant, such as fp16\n"
             "  -o key=NAME          the top-level key of a checkpoint that holds the model\n"

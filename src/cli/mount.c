@@ -134,6 +134,8 @@ const struct command mount_command = {
         "  -o tree               show the dots in names as folders\n"
         "  -o output=PATH        commit to a new .safetensors file or model folder\n"
         "  -o shard_size=SIZE    reshard a folder output, such as 5G or 500M\n"
+        "  -o carry=GLOB         with a folder as the output: also copy the matching files\n"
+        "  -o accept=KINDS       save despite warnings of these kinds, such as config+values\n"
         "  -o backup             keep each replaced file as FILE.bak\n"
         "  -o inplace            commit by writing only the changed bytes, into the file itself\n"
         "  -o stage=DIR          stage edits there instead of beside the model\n"

@@ -58,6 +58,8 @@ static const struct mount_option options[] = {
     {"output",       "y  yy y= -= -  -  - ", SETS(as_path, model.output)},
     {"stage",        "y  y= y= -= -  -  - ", SETS(as_path, model.stage)},
     {"shard_size",   "y  yy y= -= y  -  y ", SETS(as_size, model.shard_size)},
+    {"carry",        "y  yy -= -= y  -  - ", SETS(as_texts, model.carry)},
+    {"accept",       "y  yy -= -= y  -  - ", SETS(as_warning_kinds, model.accepted)},
     {"history",      "y  y= y= -= -  -  - ", SETS_AND_MARKS(as_size_or_zero, model.history_limit,
                                                             model.has_history_limit)},
     {"key",          "c  c= c= c= c  c  - ", SETS(as_text, model.source.key)},

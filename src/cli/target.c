@@ -138,6 +138,10 @@ enum exit_status prepare_saving(struct invocation *invocation, const struct moun
     char output[PATH_MAX];
     request->backup = model->backup;
     request->in_place = model->in_place;
+    request->accepted = model->accepted;
+    VEC_EACH (glob, &model->carry)
+        if (!VEC_PUSH(&request->carry, *glob))
+            return exit_with(EXIT_EDITS_KEPT);
     if (!model->output)
         return EXIT_OK;
     if (!path_in_real_folder(output, model->output)) {

@@ -78,6 +78,8 @@ const struct command umount_command = {
             "  --force              commit even if every tensor was removed\n"
             "  -o output=PATH       save there instead; the source stays as it is\n"
             "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
+            "  -o carry=GLOB        with a folder as the output: also copy the matching files\n"
+            "  -o accept=KINDS      save despite warnings of these kinds, such as config+values\n"
             "  -o backup            keep each file that this commit replaces as FILE.bak\n"
             "  -o inplace           write only the changed bytes, into the file itself\n"
             "It also clears a stale mount whose daemon was killed; the edits then stay staged.\n"

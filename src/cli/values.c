@@ -112,6 +112,12 @@ static bool read_dense_dtype(struct invocation *invocation, void *field, const c
     return true;
 }
 
+static bool read_warning_kinds(struct invocation *invocation, void *field, const char *text)
+{
+    return warning_set_parse(field, text);
+}
+
+const struct value_kind as_warning_kinds = {read_warning_kinds, TAKES_VALUE};
 const struct value_kind as_dense_dtype = {read_dense_dtype, TAKES_ANYTHING};
 const struct value_kind as_true = {read_true, TAKES_NOTHING};
 const struct value_kind as_false = {read_false, TAKES_NOTHING};

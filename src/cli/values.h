@@ -16,6 +16,7 @@ extern const struct value_kind as_text, as_word, as_path; /* const char * */
 extern const struct value_kind as_texts; /* string_list, for a flag that can be repeated */
 extern const struct value_kind as_size, as_size_or_zero;  /* uint64_t, from 5G or 2GiB */
 extern const struct value_kind as_count, as_id, as_umask; /* uint64_t */
+extern const struct value_kind as_warning_kinds;          /* warning_set */
 extern const struct value_kind as_dense_dtype; /* const struct dtype *, which may be left out */
 
 struct setting {

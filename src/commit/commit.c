@@ -17,7 +17,7 @@
  *
  * States, and the function that leaves each:
  *
- *   REVIEW   review()   Read the directory into a plan and a layout; refuse on any problem.
+ *   REVIEW   review()   Read the directory into a plan and a layout; stop at problems and warnings.
  *   SECURE   secure()   Put scratch files out of harm's way; sync the stage.
  *   WRITE    produce()  Write, sync and read back the new files under temporary names.
  *   PREPARE  prepare()  Store the next journal and the note of intent.
@@ -45,6 +45,7 @@
 #include "draft/mirror.h"
 #include "format/component.h"
 #include "format/tamper.h"
+#include "review/hold.h"
 #include "review/review.h"
 #include "workspace/command.h"
 #include "workspace/files.h"
@@ -52,7 +53,6 @@
 #include "workspace/scratch.h"
 #include "workspace/steps.h"
 
-enum { PROBLEMS_SHOWN = 20 };
 /* For indexes, notes, and the filesystem's own blocks. */
 #define ROOM_TO_SPARE MIB
 
@@ -85,20 +85,6 @@ static struct companions *saved_companions(struct commit *commit)
     return commit->review.saves_files ? &commit->review.companions : NULL;
 }
 
-static bool refuse_problems(const struct plan *plan)
-{
-    for (size_t i = 0; i < plan->problems.count && i < PROBLEMS_SHOWN; i++) {
-        const struct problem *problem = &plan->problems.items[i];
-        if (problem_is_general(problem))
-            notice("%s", problem->message);
-        else
-            notice("%s: %s", problem->path, problem->message);
-    }
-    return FAIL(EINVAL, "%zu problem%s in the way%s", plan->problems.count,
-                plural(plan->problems.count),
-                plan->problems.count > PROBLEMS_SHOWN ? " (`stfs status` lists them all)" : "");
-}
-
 static bool check_no_other_stage(const struct workspace *ws, const char *output, const char *parent)
 {
     struct stage other;
@@ -129,13 +115,13 @@ static bool review(struct commit *commit)
         return false;
     if (!review_build(&commit->review, ws, commit->to))
         return false;
-    if (plan->problems.count)
-        return refuse_problems(plan);
+    if (!hold_for_problems(plan))
+        return false;
     if (commit->request.unattended && ws->resumed && plan_has_changes(plan))
         return FAIL(EAGAIN,
                     "the edits were resumed from an earlier mount, and this one only browsed");
-    VEC_EACH (warning, &plan->warnings)
-        notice("warning: %s: %s", warning->path, warning->message);
+    if (!hold_for_warnings(plan, ws->options.accepted | commit->request.accepted))
+        return false;
     VEC_EACH (text, &plan->notices)
         notice("%s", *text);
     VEC_EACH (text, &commit->review.layout.notices)
@@ -225,7 +211,7 @@ static bool lay_out_with_room(struct commit *commit)
     layout_free(&review->layout);
     if (!review_lay_out(&review->plan, &review->layout, commit->to))
         return false;
-    return !review->plan.problems.count || refuse_problems(&review->plan);
+    return hold_for_problems(&review->plan);
 }
 
 static bool overwrite(struct commit *commit)
@@ -474,10 +460,11 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     struct commit commit = {ws, request, review_destination(ws)};
     commit.elsewhere = request.output && !str_eq(request.output, ws->output);
     if (commit.elsewhere)
-        commit.to =
-            (struct destination){request.output, request.shard_size, .room = commit.to.room};
-    else if (request.shard_size)
+        commit.to.output = request.output;
+    if (commit.elsewhere || request.shard_size)
         commit.to.shard_size = request.shard_size;
+    if (request.carry.count)
+        commit.to.carry = request.carry;
     commit.to.force = request.force;
     if (request.in_place)
         commit.to.room = ROOM_KEEP;

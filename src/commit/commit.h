@@ -11,8 +11,11 @@ struct commit_request {
     bool in_place;   /* as -o inplace, for this commit */
     const char *output; /* save here instead, and from now on; absolute */
     uint64_t shard_size;
-    struct buf *saved; /* if set, it gets the path that was saved, if any was */
+    string_list carry;    /* as -o carry, for this commit; borrowed */
+    warning_set accepted; /* beside those that the workspace accepts */
+    struct buf *saved;    /* if set, it gets the path that was saved, if any was */
 };
 
-/* On failure the edits are still staged, and the problems have been reported as notices. */
+/* On failure the edits are still staged, and the problems and warnings have been reported as
+ * notices. */
 MUST_CHECK bool commit(struct workspace *ws, struct commit_request request);

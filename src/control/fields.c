@@ -40,6 +40,8 @@ static const struct field {
     FIELD(in_place),
     FIELD(output),
     FIELD(shard_size),
+    FIELD(carry),
+    FIELD(accepted),
     FIELD(dtype),
     FIELD(globs),
     FIELD(excepts),

@@ -99,6 +99,8 @@ static enum exit_status save(struct workspace *ws, const struct request *request
                                            .in_place = request->in_place,
                                            .output = request->output,
                                            .shard_size = request->shard_size,
+                                           .carry = request->carry,
+                                           .accepted = request->accepted,
                                            .saved = &saved})) {
         if (request->json)
             buf_saved_json(out, &saved);

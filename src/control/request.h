@@ -38,6 +38,8 @@ struct request {
     bool in_place;      /* likewise */
     const char *output; /* absolute */
     uint64_t shard_size;
+    string_list carry;
+    warning_set accepted;
     enum dtype_id dtype;
     string_list globs, excepts;
     string_list operands;      /* of `set` and `rename`, after the TARGET */

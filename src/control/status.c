@@ -80,6 +80,16 @@ static void add_pair(struct buf *out, const char *first_key, const char *first,
     buf_char(out, '}');
 }
 
+static void add_warning(struct buf *out, const struct warning *warning)
+{
+    buf_json_separator(out);
+    buf_str(out, "{\"path\": ");
+    buf_json_string(out, warning->path);
+    buf_str(out, ", \"message\": ");
+    buf_json_string(out, warning->message);
+    buf_printf(out, ", \"kind\": \"%s\"}", warning_name(warning->kind));
+}
+
 void buf_status_json(struct buf *out, const struct plan *plan)
 {
     buf_str(out, "{\"added\": [");
@@ -104,7 +114,7 @@ void buf_status_json(struct buf *out, const struct plan *plan)
         add_pair(out, "path", problem->path, "message", problem->message);
     buf_str(out, "], \"warnings\": [");
     VEC_EACH (warning, &plan->warnings)
-        add_pair(out, "path", warning->path, "message", warning->message);
+        add_warning(out, warning);
     buf_str(out, "], \"files\": ");
     add_files_json(out, plan);
     buf_str(out, ", \"scratch\": ");

@@ -178,7 +178,7 @@ bool edit_set_tensor(struct change *change, const struct draft *draft, const cha
     face.bytes = value.bytes;
     face.nature = NATURE_TENSOR;
     face.mode = node_is(data, FACE_FILE) ? data->face.mode : FILE_MODE;
-    fields.note = value.warning;
+    fields.note = value.notes;
     change_set_with(change, path, face, &fields, in_place);
     return change_ok(change);
 }

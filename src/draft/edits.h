@@ -23,7 +23,7 @@ struct tensor_value {
     const char *name;
     const struct spec *spec;
     struct bytes *bytes;
-    const char *warning; /* stays with it until it is written again; may be NULL */
+    const char *notes; /* see draft/warning.h; may be NULL */
 };
 
 /*

@@ -37,7 +37,7 @@ struct detail {
     const char *target;
     const char *key, *entry;
 
-    const char *note; /* a tensor's warning, or why input to a view was refused */
+    const char *note; /* a tensor's notes (see warning.h), or why input to a view was refused */
     uint64_t basis;   /* for such input: the version of the view that it began as or gave, or 0 */
 
     atomic_uint references;

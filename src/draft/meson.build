@@ -29,4 +29,5 @@ draft_sources = files(
   'ties.c',
   'travel.c',
   'tree.c',
+  'warning.c',
 )

@@ -24,23 +24,30 @@ void plan_free(struct plan *plan)
     *plan = (struct plan){0};
 }
 
-static bool copy_problem(struct plan *plan, struct problem *copy, const char *path,
-                         const char *message)
-{
-    *copy = (struct problem){arena_strdup(&plan->arena, path), arena_strdup(&plan->arena, message)};
-    return copy->path && copy->message;
-}
-
 bool plan_add_problem(struct plan *plan, const char *path, const char *message)
 {
-    struct problem problem;
-    return copy_problem(plan, &problem, path, message) && VEC_PUSH(&plan->problems, problem);
+    struct problem problem = {arena_strdup(&plan->arena, path),
+                              arena_strdup(&plan->arena, message)};
+    return problem.path && problem.message && VEC_PUSH(&plan->problems, problem);
 }
 
-bool plan_add_warning(struct plan *plan, const char *path, const char *message)
+bool plan_warn(struct plan *plan, enum warning_kind kind, const char *path, const char *format, ...)
 {
-    struct problem warning;
-    return copy_problem(plan, &warning, path, message) && VEC_PUSH(&plan->warnings, warning);
+    va_list args;
+    va_start(args, format);
+    struct warning warning = {kind, arena_strdup(&plan->arena, path),
+                              arena_vprintf(&plan->arena, format, args)};
+    va_end(args);
+    return warning.path && warning.message && VEC_PUSH(&plan->warnings, warning);
+}
+
+bool plan_notice(struct plan *plan, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *text = arena_vprintf(&plan->arena, format, args);
+    va_end(args);
+    return text && VEC_PUSH(&plan->notices, text);
 }
 
 bool plan_blame(struct plan *plan, const char *path)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "draft/draft.h"
+#include "draft/warning.h"
 
 struct planned {
     const char *name;
@@ -12,7 +13,7 @@ struct planned {
     const struct spec *spec; /* NULL only beside a problem */
     uint64_t size;
     const struct tensor *was; /* the source's tensor that it is; NULL if it is new */
-    const char *warning;      /* what the edit that set it warned of, or NULL */
+    const char *notes;        /* see draft/warning.h; may be NULL */
     uint32_t problem;         /* its position among the plan's problems, or NOT_FOUND */
 
     /* Its bytes: the sealed `bytes`, or else all of `unedited`. */
@@ -29,6 +30,11 @@ struct planned_file {
 };
 
 struct problem {
+    const char *path, *message;
+};
+
+struct warning {
+    enum warning_kind kind;
     const char *path, *message;
 };
 
@@ -52,7 +58,7 @@ struct plan {
     struct map dropped_components; /* by prefix; a review finds them */
     bool metadata_changed;
     VEC(struct problem) problems;
-    VEC(struct problem) warnings; /* these block nothing */
+    VEC(struct warning) warnings; /* a review finds them */
     string_list notices;          /* for whoever commits it */
     string_list scratch;
     struct arena arena;
@@ -66,7 +72,10 @@ void plan_free(struct plan *plan);
 /* Adds the last error as a problem if it is one (EINVAL); any other stays a failure. */
 MUST_CHECK bool plan_blame(struct plan *plan, const char *path);
 MUST_CHECK bool plan_add_problem(struct plan *plan, const char *path, const char *message);
-MUST_CHECK bool plan_add_warning(struct plan *plan, const char *path, const char *message);
+/* The message says what is wrong, and how to mend it. */
+MUST_CHECK bool plan_warn(struct plan *plan, enum warning_kind kind, const char *path,
+                          const char *format, ...) PRINTF(4);
+MUST_CHECK bool plan_notice(struct plan *plan, const char *format, ...) PRINTF(2);
 
 /* NULL if there is none of this name. */
 const struct planned *plan_find(const struct plan *plan, const char *name);

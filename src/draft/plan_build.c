@@ -42,12 +42,9 @@ static bool add_tensor(struct plan *plan, const struct draft *draft, const struc
     *tensor = (struct planned){found.name, slot->path, found.spec, found.size, .problem = problem};
     uint32_t origin = slot->data.nature == NATURE_TENSOR ? slot->data.origin : NO_ORIGIN;
     claims->items[claims->count++] = (struct claim){found.name, origin};
-    const char *warning = face_detail(&slot->data).note;
-    if (warning) {
-        if (!plan_add_warning(plan, slot->path, warning))
-            return false;
-        tensor->warning = plan->warnings.items[plan->warnings.count - 1].message;
-    }
+    const char *notes = face_detail(&slot->data).note;
+    if (notes && !(tensor->notes = arena_strdup(&plan->arena, notes)))
+        return false;
     return take_bytes(plan, tensor, &slot->data);
 }
 
@@ -130,7 +127,7 @@ static bool add_hash_warnings(struct plan *plan, size_t position)
         content_hash_warnings(&component.model->metadata,
                               *component.prefix ? &own : &plan->metadata, &stale, &plan->arena);
     VEC_EACH (message, &stale)
-        ok = ok && plan_add_warning(plan, metadata_path(plan->source, position).text, *message);
+        ok = ok && plan_notice(plan, "%s", *message);
     free(stale.items);
     return ok;
 }

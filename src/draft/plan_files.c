@@ -1,11 +1,6 @@
 #include "draft/plan_files.h"
 
-#include "format/component.h"
 #include "format/config.h"
-#include "format/folder.h"
-#include "format/quant/config.h"
-#include "format/safetensors.h"
-#include "format/whole.h"
 
 static int compare_with_file(const void *path, const void *file)
 {
@@ -30,58 +25,6 @@ bool read_companion_text(struct bytes *bytes, struct buf *text)
     return buf_ok(text) && bytes_read(held, text->data, (size_t)size, 0);
 }
 
-static bool compare_bytes(struct bytes *bytes, const char *real, bool *same)
-{
-    AUTO_CLOSE struct file file = NO_FILE;
-    AUTO_HELD struct bytes *held = bytes_hold(bytes);
-    struct stat status;
-    if (!file_open_regular(&file, real, &status))
-        return false;
-    uint64_t size = bytes_size(held);
-    *same = size == (uint64_t)status.st_size;
-    AUTO_FREE char *buffer = mem_alloc(2 * MIB);
-    if (!buffer)
-        return false;
-    for (uint64_t at = 0, part; *same && at < size; at += part) {
-        part = bytes_within(size, at, MIB);
-        if (!bytes_read(held, buffer, (size_t)part, at) ||
-            !file_read(file, buffer + MIB, (size_t)part, at))
-            return false;
-        *same = memcmp(buffer, buffer + MIB, (size_t)part) == 0;
-    }
-    return true;
-}
-
-static bool compare_text(struct bytes *bytes, const struct buf *shown, bool *same)
-{
-    AUTO_BUF struct buf text = {0};
-    if (bytes_size(bytes) != shown->length)
-        return true;
-    if (!read_companion_text(bytes, &text))
-        return false;
-    *same = memcmp(text.data, shown->data, text.length) == 0;
-    return true;
-}
-
-static bool is_as_on_disk(const struct planned_file *file, struct companions *companions,
-                          bool *same)
-{
-    char real[PATH_MAX];
-    struct companion found;
-    if (!companion_find(companions, file->path, &found))
-        return false;
-    bool is_there = found.fate == FATE_CARRIED && S_ISREG(found.status.st_mode);
-    *same = !file->bytes && !is_there;
-    if (!file->bytes || !is_there || bytes_are_suspect(file->bytes))
-        return true;
-    AUTO_BUF struct buf shown = {0};
-    if (!companion_rewrite(companions, file->path, &shown))
-        return false;
-    if (shown.data)
-        return compare_text(file->bytes, &shown, same);
-    return companion_path(companions, file->path, real) && compare_bytes(file->bytes, real, same);
-}
-
 static bool check_free(const struct companions *companions, const char *path)
 {
     char real[PATH_MAX];
@@ -97,7 +40,8 @@ static bool check_free(const struct companions *companions, const char *path)
     }
 }
 
-static bool check_in_place(const struct planned_file *file, const struct companions *companions)
+bool planned_file_check_in_place(const struct planned_file *file,
+                                 const struct companions *companions)
 {
     char real[PATH_MAX];
     AUTO_BUF struct buf now = {0};
@@ -114,117 +58,7 @@ static bool check_in_place(const struct planned_file *file, const struct compani
 bool plan_check_files_in_place(const struct plan *plan, const struct companions *companions)
 {
     VEC_EACH (file, &plan->files)
-        if (!check_in_place(file, companions))
+        if (!planned_file_check_in_place(file, companions))
             return false;
-    return true;
-}
-
-static bool review_place(struct plan *plan, const struct planned_file *file,
-                         const struct companions *companions)
-{
-    char real[PATH_MAX];
-    if (!companion_path(companions, file->path, real))
-        return false;
-    if (is_in_hub_cache(real))
-        error_set(ESTALE, "%s is in the Hugging Face cache", real);
-    else if (check_in_place(file, companions))
-        return true;
-    if (last_error()->code != ESTALE)
-        return false;
-    error_append("stfs will not overwrite it, so save with `stfs commit -o output=PATH`, or drop "
-                 "this edit with `stfs discard TARGET %s`",
-                 file->shown_as);
-    return plan_add_problem(plan, file->shown_as, last_error()->message);
-}
-
-static bool review_basis(struct plan *plan, const struct planned_file *file,
-                         const struct companions *companions)
-{
-    if (!*companions->model || check_in_place(file, companions))
-        return true;
-    if (last_error()->code != ESTALE)
-        return false;
-    error_append(
-        "this edit was not made on what is there now, but the output gets it all the same");
-    return plan_add_warning(plan, file->shown_as, last_error()->message);
-}
-
-/* A pipeline does not open if one component is broken. */
-static bool review_weights(struct plan *plan, const struct planned_file *file)
-{
-    AUTO_HELD struct bytes *held = bytes_hold(file->bytes);
-    struct byte_reader reader = bytes_reader(held);
-    if (safetensors_check_whole(&reader))
-        return true;
-    if (last_error()->code != EINVAL)
-        return false;
-    error_append("copy it again, or remove it");
-    if (source_is_pipeline(plan->source) && strchr(file->path, '/'))
-        return plan_blame(plan, file->shown_as);
-    return plan_add_warning(plan, file->shown_as, last_error()->message);
-}
-
-static bool review_dense_config(struct plan *plan, const struct planned_file *file,
-                                const struct buf *text)
-{
-    AUTO_BUF struct buf stripped = {0};
-    buf_add(&stripped, text->data, text->length);
-    if (!buf_ok(&stripped) || !quant_config_strip(&stripped))
-        return last_error()->code == EINVAL;
-    return stripped.length == text->length ||
-           plan_add_warning(plan, file->shown_as,
-                            "it describes a quantised model, but the weights are dense; remove "
-                            "those settings, or start from the config that the mount shows");
-}
-
-static bool review_bytes(struct plan *plan, const struct planned_file *file,
-                         const struct companions *companions)
-{
-    AUTO_BUF struct buf text = {0};
-    if (!face_check_whole(&(struct face){file->bytes}))
-        return plan_blame(plan, file->shown_as);
-    if (ends_with(file->path, SAFETENSORS_SUFFIX))
-        return review_weights(plan, file);
-    if (!ends_with(file->path, ".json") || bytes_size(file->bytes) > CONFIG_LIMIT)
-        return true;
-    if (!read_companion_text(file->bytes, &text))
-        return false;
-    if (config_check(&text))
-        return !companion_is_dense_config(companions, file->path) ||
-               review_dense_config(plan, file, &text);
-    if (last_error()->code != EINVAL || is_config_name(path_name(file->path)))
-        return plan_blame(plan, file->shown_as);
-    return plan_add_warning(plan, file->shown_as, last_error()->message);
-}
-
-static bool drop_unchanged(struct plan *plan, struct companions *companions)
-{
-    size_t kept = 0;
-    bool ok = true;
-    VEC_EACH (file, &plan->files) {
-        bool same = false;
-        ok = ok && is_as_on_disk(file, companions, &same);
-        if (ok && same)
-            bytes_unref(file->bytes);
-        else
-            plan->files.items[kept++] = *file;
-    }
-    plan->files.count = kept;
-    return ok;
-}
-
-bool plan_review_files(struct plan *plan, struct companions *companions, bool in_place)
-{
-    if (!drop_unchanged(plan, companions))
-        return false;
-    VEC_EACH (file, &plan->files) {
-        if (file->bytes && !review_bytes(plan, file, companions))
-            return false;
-        if (!file->bytes && str_eq(file->path, path_name(companions->model)) &&
-            !plan_add_problem(plan, file->shown_as, "a pipeline needs this file; put it back"))
-            return false;
-        if (!(in_place ? review_place : review_basis)(plan, file, companions))
-            return false;
-    }
     return true;
 }

@@ -7,12 +7,9 @@
 /* NULL if the plan leaves that path as the disk has it. */
 const struct planned_file *plan_find_file(const struct plan *plan, const char *path);
 
-/*
- * Drops the files that turn out not to differ, and adds the problems and warnings that take
- * reading. `in_place` is for a commit that will replace the disk's files. Needs the gate.
- */
-MUST_CHECK bool plan_review_files(struct plan *plan, struct companions *companions, bool in_place);
-/* Fails with ESTALE if someone else has changed what such a commit would replace. */
+/* Fails with ESTALE if someone else has changed what a commit over the model would replace. */
+MUST_CHECK bool planned_file_check_in_place(const struct planned_file *file,
+                                            const struct companions *companions);
 MUST_CHECK bool plan_check_files_in_place(const struct plan *plan,
                                           const struct companions *companions);
 

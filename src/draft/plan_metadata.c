@@ -15,15 +15,6 @@ struct merge {
     struct map tensor_by_path;
 };
 
-PRINTF(2) static bool add_notice(struct plan *plan, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    const char *text = arena_vprintf(&plan->arena, format, args);
-    va_end(args);
-    return text && VEC_PUSH(&plan->notices, text);
-}
-
 static bool read_file(struct plan *plan, const struct face *face, size_t component,
                       struct metadata *metadata)
 {
@@ -31,7 +22,7 @@ static bool read_file(struct plan *plan, const struct face *face, size_t compone
     bool ok = metadata_file_read(face, plan->source, component, metadata, &plan->arena, &converted);
     VEC_EACH (key, &converted)
         ok = ok &&
-             add_notice(
+             plan_notice(
                  plan,
                  "%s: the value of \"%.200s\" is not a string, so it is saved as its JSON text",
                  metadata_path(plan->source, component).text, *key);
@@ -57,7 +48,7 @@ static bool read_tie(struct merge *merge, const struct census_tie *tie)
     uint32_t component = component_of(plan->source, name);
     bool has_file = merge->faces[component].kind != FACE_NONE;
     if (stands_for_entry && has_file && !file_says(merge, name, link->entry))
-        return add_notice(plan, "the tie \"%.200s\" follows the edit to " METADATA_FILE, name);
+        return plan_notice(plan, "the tie \"%.200s\" follows the edit to " METADATA_FILE, name);
     if (!tie->data_path)
         return FAIL(EINVAL,
                     "the tie is dangling: %s is not a " DATA_SUFFIX " file of this model; remove "
@@ -102,13 +93,13 @@ static bool note_unlinked(struct plan *plan, const struct pair *pair)
 {
     /* A plain folder has no source to tell whether the entry is new or the symlink was removed. */
     if (!*plan->source->path && plan_find(plan, pair->value))
-        return add_notice(plan,
-                          METADATA_FILE " ties \"%.200s\" to \"%.200s\", though no symlink does; "
-                                        "to end the tie, remove that entry",
-                          pair->key, pair->value);
+        return plan_notice(plan,
+                           METADATA_FILE " ties \"%.200s\" to \"%.200s\", though no symlink does; "
+                                         "to end the tie, remove that entry",
+                           pair->key, pair->value);
     bool is_typed = !metadata_entry_is_sources(plan->source, pair->key, pair->value);
     if (is_typed && source_find(plan->source, pair->value) && !plan_find(plan, pair->value))
-        return add_notice(
+        return plan_notice(
             plan,
             METADATA_FILE
             ": \"%.200s\" names \"%.200s\", which is no tensor any "

@@ -86,7 +86,9 @@ bool source_check_in_place(const struct source *source)
         if (component->model->index &&
             !check_name(component->model->path, &component->model->index_status))
             return false;
-    return !source->index || check_name(source->path, &source->index_status);
+    /* An index that was made up from the shards has no file. */
+    bool has_index = source->index && source->index_origin != INDEX_MISSING;
+    return !has_index || check_name(source->path, &source->index_status);
 }
 
 /* Samples tell apart two fine-tunes of one model whose times were reset, as in an image. */

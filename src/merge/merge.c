@@ -56,7 +56,7 @@ static bool apply(struct merging *merging, const struct choice *choice)
     for (size_t i = 0; i < merging->plan.tensors.count; i++) {
         const struct planned *tensor = &merging->plan.tensors.items[i];
         const struct outcome *outcome = &merging->outcomes[i];
-        struct tensor_value value = {tensor->name, &outcome->spec, outcome->bytes, tensor->warning};
+        struct tensor_value value = {tensor->name, &outcome->spec, outcome->bytes, tensor->notes};
         if (outcome->bytes &&
             !edit_set_tensor(&change, &merging->ws->draft, tensor->path, value, false))
             return false;

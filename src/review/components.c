@@ -6,6 +6,7 @@
 #include "format/folder.h"
 #include "format/pipeline.h"
 #include "format/shard_set.h"
+#include "review/rules.h"
 
 static bool has_tensors(const struct plan *plan, const char *prefix)
 {
@@ -136,8 +137,12 @@ static bool review_new_entries(struct plan *plan, const struct companions *compa
     return true;
 }
 
-bool review_added_components(struct plan *plan, const struct companions *companions)
+/* A component that has been listed or copied in must be complete, or the pipeline would not open.
+ */
+bool review_added_components(struct review *review)
 {
+    struct plan *plan = &review->plan;
+    const struct companions *companions = &review->companions;
     char index[PATH_MAX];
     if (!source_is_pipeline(plan->source))
         return true;

@@ -1,9 +1,9 @@
-#include "review/config_fit.h"
-
+/* Warnings that the tensors have stopped fitting their config, or their own numbering. */
 #include "base/text.h"
 #include "draft/plan_files.h"
 #include "format/component.h"
 #include "format/config.h"
+#include "review/rules.h"
 #include "review/stacks.h"
 
 /* The half of a model that a name or a key speaks of. */
@@ -250,7 +250,7 @@ static bool warn_of_drift(const struct fit *fit, const struct statement *stateme
                          statement->key, statement->after, measure->name,
                          measure->is_vocabulary ? "" : "*", measure->after,
                          measure->is_vocabulary ? "row" : "layer", plural(measure->after), remedy);
-        return message && plan_add_warning(fit->plan, fit->shown_as, message);
+        return message && plan_warn(fit->plan, WARNING_CONFIG, fit->shown_as, "%s", message);
     }
     return true;
 }
@@ -308,7 +308,7 @@ static bool warn_of_gap(struct plan *plan, const struct stacks *stacks, const st
         "this layer is missing, though they go on to %" PRIu64
         "; a loader would fill the gap with random weights, so renumber the later ones",
         stack->after.highest);
-    return path && message && plan_add_warning(plan, path, message);
+    return path && message && plan_warn(plan, WARNING_CONFIG, path, "%s", message);
 }
 
 /* A cast, or a change of values, leaves all that is counted here as it was. */
@@ -324,8 +324,10 @@ static bool changes_counts(const struct plan *plan)
     return plan->removed.count || plan->files.count;
 }
 
-bool plan_review_fit(struct plan *plan, struct companions *companions)
+bool review_config_fit(struct review *review)
 {
+    struct plan *plan = &review->plan;
+    struct companions *companions = &review->companions;
     CLEANUP(stacks_free) struct stacks stacks = {0};
     if (!changes_counts(plan))
         return true;

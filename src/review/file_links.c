@@ -1,6 +1,6 @@
-#include "review/file_links.h"
-
+/* What edits of companions would reach through symlinks, in a commit over the model. */
 #include "draft/plan_files.h"
+#include "review/rules.h"
 
 struct link_review {
     struct plan *plan;
@@ -65,7 +65,8 @@ static bool review_shared_edit(const struct link_review *review, const char *pat
                   real);
     else
         error_set(EINVAL, "%s is a symlink to it, and changes too", path);
-    return plan_add_warning(review->plan, (edit ? edit : target)->shown_as, last_error()->message);
+    return plan_warn(review->plan, WARNING_SHARING, (edit ? edit : target)->shown_as, "%s",
+                     last_error()->message);
 }
 
 /* The view shows a symlink as a plain file, which hides what else an edit reaches. */
@@ -101,12 +102,16 @@ static bool review_addition(const struct link_review *review, const struct plann
         return true;
     error_set(EINVAL, "its folder is a symlink, so it is saved in %s, which others may share",
               folder);
-    return plan_add_warning(review->plan, edit->shown_as, last_error()->message);
+    return plan_warn(review->plan, WARNING_SHARING, edit->shown_as, "%s", last_error()->message);
 }
 
-bool plan_review_links(struct plan *plan, struct companions *companions)
+bool review_file_links(struct review *whole)
 {
+    struct plan *plan = &whole->plan;
+    struct companions *companions = &whole->companions;
     struct link_review review = {plan, companions};
+    if (!plan->files.count)
+        return true;
     if (!companion_path(companions, "", review.top) || !path_real(review.top, review.top))
         return last_error()->code == ENOENT;
     VEC_EACH (edit, &plan->files)

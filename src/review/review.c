@@ -1,20 +1,15 @@
 #include "review/review.h"
 
 #include "base/copy.h"
-#include "draft/plan_files.h"
 #include "format/safetensors.h"
-#include "format/shard.h"
-#include "format/tamper.h"
 #include "review/components.h"
-#include "review/config_fit.h"
-#include "review/file_links.h"
-#include "review/weight_links.h"
-#include "workspace/config_follow.h"
+#include "review/rules.h"
 
 struct destination review_destination(const struct workspace *ws)
 {
     return (struct destination){ws->output_pending ? ws->output : NULL, ws->options.shard_size,
-                                .room = ws->options.in_place ? ROOM_KEEP : ROOM_NONE};
+                                .room = ws->options.in_place ? ROOM_KEEP : ROOM_NONE,
+                                .carry = ws->options.carry};
 }
 
 enum layout_form review_form(const char *output)
@@ -48,101 +43,63 @@ bool review_lay_out(struct plan *plan, struct layout *layout, struct destination
                             last_error()->message);
 }
 
-static bool add_writers(struct plan *plan, const struct workspace *ws)
+static bool lay_out(struct review *review)
 {
-    AUTO_MAP struct map seen = {0};
-    VEC_EACH (writer, &ws->writers) {
-        uint32_t twin;
-        if (!(*writer)->node->parent)
-            continue;
-        const char *path = node_path((*writer)->node, &plan->arena);
-        if (!path || !map_add(&seen, path, 0, &twin))
-            return false;
-        if (twin != NOT_FOUND)
-            continue;
-        if (!plan_add_problem(plan, path, "it is still open or mapped for writing; close it"))
-            return false;
-    }
-    return true;
+    return review_lay_out(&review->plan, &review->layout, review->to);
 }
 
-static bool check_source(struct plan *plan, const struct workspace *ws, struct destination to)
-{
-    if (to.output || !plan_has_changes(plan) || source_check_in_place(plan->source))
-        return true;
-    if (last_error()->code != ESTALE)
-        return false;
-    if (stage_has_moved(&ws->stage)) {
-        error_set(ESTALE, "the folder of %s has been moved; " STAGE_MOVED_ADVICE,
-                  plan->source->path);
-        return plan_add_problem(plan, plan->source->path, last_error()->message);
-    }
-    struct error cause = *last_error();
-    bool readable = true;
-    VEC_EACH (shard, &plan->source->shards)
-        readable = readable && shard_check_intact(shard);
-    error_set(
-        ESTALE, "%s; stfs will not overwrite it, so %s, or drop the edits with `stfs discard`",
-        cause.message,
-        readable
-            ? "save with `stfs commit MOUNTPOINT -o output=PATH` while the old bytes are still open"
-            : "unmount with `fusermount3 -u` and see what `stfs status SOURCE` advises");
-    return plan_add_problem(plan, plan->source->path, last_error()->message);
-}
+/* What must be true of a commit for a rule to apply to it. */
+enum condition {
+    ALWAYS = 0,
+    OVER_SOURCE = 1 << 0,
+    TO_OUTPUT = 1 << 1,
+    WITH_FILES = 1 << 2, /* the companions are saved too */
+    WITHOUT_FILES = 1 << 3,
+    SOUND = 1 << 4, /* no rule above has found a problem */
+};
 
-/* The weights are held open, but the companions are read from whatever has the folder's name. */
-static bool review_origin(struct plan *plan, const struct companions *companions)
-{
-    if (!*companions->model || source_check_in_place(plan->source) || last_error()->code != ESTALE)
-        return true;
-    error_append("the output gets only the config and other files that are in that folder now, so "
-                 "check that it has the right ones");
-    return plan_add_warning(plan, COMPANIONS_FOLDER, last_error()->message);
-}
+// clang-format off
+static const struct {
+    review_rule *apply;
+    unsigned conditions;
+} rules[] = {
+    {review_writers,          ALWAYS},
+    {review_files,            ALWAYS},
+    {review_file_links,       OVER_SOURCE | WITH_FILES | SOUND},
+    {review_added_components, ALWAYS},
+    {review_homeless_files,   WITHOUT_FILES},
+    {review_origin,           TO_OUTPUT | WITH_FILES},
+    {review_config_dtype,     WITH_FILES},
+    {review_config_fit,       ALWAYS},
+    {review_notes,            ALWAYS},
+    {review_source,           OVER_SOURCE},
+    {review_emptiness,        ALWAYS},
+    /* From here on, a sound plan has its layout. */
+    {lay_out,                 ALWAYS},
+    {review_weight_links,     OVER_SOURCE | SOUND},
+};
+// clang-format on
 
-static bool review_files(struct review *review, struct workspace *ws, struct destination to)
+static unsigned conditions_met(const struct review *review)
 {
-    struct plan *plan = &review->plan;
-    struct companions *companions = &review->companions;
-    if (!workspace_companions(ws, plan->source, companions))
-        return false;
-    review->saves_files = to.output ? review_form(to.output) == FORM_FOLDER
-                                    : str_eq(companions->model, plan->source->path);
-    bool in_place = review->saves_files && !to.output;
-    if (!plan_review_files(plan, companions, in_place))
-        return false;
-    if (in_place && plan->files.count && !plan->problems.count &&
-        !plan_review_links(plan, companions))
-        return false;
-    if (!review_added_components(plan, companions))
-        return false;
-    for (size_t i = 0; !review->saves_files && i < plan->files.count; i++)
-        if (!plan_add_warning(plan, plan->files.items[i].shown_as,
-                              "the output is one file, which has no place for this edit; an "
-                              "output that is a folder has"))
-            return false;
-    if (review->saves_files && !config_review_dtype(plan, companions))
-        return false;
-    if (review->saves_files && to.output && !review_origin(plan, companions))
-        return false;
-    return plan_review_fit(plan, companions);
+    return (review->to.output ? TO_OUTPUT : OVER_SOURCE) |
+           (review->saves_files ? WITH_FILES : WITHOUT_FILES) |
+           (review->plan.problems.count ? 0 : SOUND);
 }
 
 bool review_build(struct review *review, struct workspace *ws, struct destination to)
 {
     struct plan *plan = &review->plan;
-    *review = (struct review){0};
-    if (!plan_build(plan, &ws->draft) || !add_writers(plan, ws))
+    *review = (struct review){ws, to};
+    if (!plan_build(plan, &ws->draft) ||
+        !workspace_companions(ws, plan->source, &review->companions))
         return false;
-    if (!review_files(review, ws, to) || !check_source(plan, ws, to))
-        return false;
-    if (!to.force && !plan->tensors.count && plan->removed.count &&
-        !plan_add_problem(plan, ".",
-                          "every tensor was removed; if you mean that, commit with --force"))
-        return false;
-    if (!review_lay_out(plan, &review->layout, to))
-        return false;
-    return to.output || plan->problems.count || review_links(plan, &review->layout);
+    review->saves_files = to.output ? review_form(to.output) == FORM_FOLDER
+                                    : str_eq(review->companions.model, plan->source->path);
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (!(rules[i].conditions & ~conditions_met(review)) && !rules[i].apply(review))
+            return false;
+    return true;
 }
 
 void review_free(struct review *review)

@@ -4,18 +4,21 @@
 #include "layout/layout.h"
 #include "workspace/workspace.h"
 
-struct review {
-    struct plan plan;
-    struct layout layout; /* built only if the plan has no problems */
-    struct companions companions;
-    bool saves_files; /* unless the model goes into one file, away from its folder */
-};
-
 struct destination {
     const char *output; /* a new path or an empty folder; NULL to replace the source */
     uint64_t shard_size;
     bool force; /* allow a model that has lost every tensor */
     enum header_room room;
+    string_list carry; /* GLOBs of the other files that an output folder gets; borrowed */
+};
+
+struct review {
+    struct workspace *ws;
+    struct destination to;
+    struct plan plan;
+    struct layout layout; /* built only if the plan has no problems */
+    struct companions companions;
+    bool saves_files; /* unless the model goes into one file, away from its folder */
 };
 
 /* Where the workspace's own commits go. Needs the gate or the lock. */

@@ -1,7 +1,7 @@
-#include "review/weight_links.h"
-
+/* What a commit over a model would reach through symlinks, which the mount does not show. */
 #include "base/relay_link.h"
 #include "format/component.h"
+#include "review/rules.h"
 
 #define ADVICE "save with `stfs commit -o output=PATH`, which copies what symlinks lead to"
 
@@ -111,8 +111,8 @@ static bool review_drop(const struct survey *survey, const char *prefix)
 
 static bool warn_of_edit(const struct survey *survey, const char *name, const char *home)
 {
-    error_set(EINVAL, "a symlink takes this edit to %s, which others may share", home);
-    return plan_add_warning(survey->plan, name, last_error()->message);
+    return plan_warn(survey->plan, WARNING_SHARING, name,
+                     "a symlink takes this edit to %s, which others may share; " ADVICE, home);
 }
 
 static bool warn_of_edit_outside(const struct survey *survey, uint32_t component)
@@ -171,8 +171,10 @@ static bool review_index(const struct survey *survey, const struct laid_index *i
     return path_within(home, survey->top) || warn_of_edit(survey, index->name, home);
 }
 
-bool review_links(struct plan *plan, const struct layout *layout)
+bool review_weight_links(struct review *review)
 {
+    struct plan *plan = &review->plan;
+    const struct layout *layout = &review->layout;
     CLEANUP(survey_free) struct survey survey = {plan};
     /* Whoever names a symlink to one file means that file. */
     if (!source_is_listed(plan->source) && !plan->source->folder_was_named)

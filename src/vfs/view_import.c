@@ -79,12 +79,13 @@ static enum import_result import_whole(struct change *change, struct workspace *
     /* The input goes away and may have been synced, so its bytes must be as safe here. */
     if (!buf_ok(&warning) || !intake_finish(&intake, true))
         return IMPORT_FAILED;
-    struct tensor_value value = {existing.found.name, &spec, intake.bytes,
-                                 warning.length ? warning.data : NULL};
+    struct tensor_value value = {existing.found.name, &spec, intake.bytes};
+    if (warning.length && !notes_add(&value.notes, WARNING_VALUES, warning.data, &change->arena))
+        return IMPORT_FAILED;
     if (!edit_set_tensor(change, &ws->draft, path, value, true))
         return IMPORT_FAILED;
-    if (value.warning)
-        notice("warning: %s: %s", data_name, value.warning);
+    if (warning.length)
+        notice("warning: %s: %s", data_name, warning.data);
     return IMPORT_DONE;
 }
 
@@ -111,7 +112,9 @@ static enum import_result import_into_part(struct change *change, struct workspa
         return IMPORT_FAILED;
     /* What an earlier write warned of may lie in another part. */
     struct tensor_value value = {existing.found.name, existing.found.spec, result.bytes,
-                                 warning.length ? warning.data : face_detail(&data->face).note};
+                                 face_detail(&data->face).note};
+    if (warning.length && !notes_add(&value.notes, WARNING_VALUES, warning.data, &change->arena))
+        return IMPORT_FAILED;
     if (!edit_set_tensor(change, &ws->draft, existing.slot.path, value, true))
         return IMPORT_FAILED;
     if (warning.length)

@@ -70,7 +70,7 @@ static bool cast_one(struct casting *casting, size_t position)
     AUTO_BYTES struct bytes *after = bytes_cast(before, tensor->spec->dtype, spec.dtype);
     if (!after)
         return FAIL_IN("%s", tensor->path);
-    struct tensor_value value = {tensor->name, &spec, after, tensor->warning};
+    struct tensor_value value = {tensor->name, &spec, after, tensor->notes};
     if (!edit_set_tensor(&casting->change, &casting->ws->draft, tensor->path, value, false))
         return false;
     const char *name = arena_strdup(&result->arena, tensor->name);

@@ -222,7 +222,13 @@ static bool review_dtype(struct plan *plan, struct companions *companions, const
         &plan->arena,
         "it says %s, which no tensor is, so a loader may convert them; change one of them",
         torch_names[now]);
-    return shown_as && message && plan_add_warning(plan, shown_as, message);
+    if (!shown_as || !message)
+        return false;
+    /* A loader that widens the values loses none. */
+    for (uint32_t id = 0; id < COUNT_OF(torch_names); id++)
+        if (after >> id & 1 && now != DTYPE_F64 && (now != DTYPE_F32 || id == DTYPE_F64))
+            return plan_warn(plan, WARNING_CONFIG, shown_as, "%s", message);
+    return plan_notice(plan, "%s: %s", shown_as, message);
 }
 
 bool config_review_dtype(struct plan *plan, struct companions *companions)

@@ -28,7 +28,7 @@ struct assembly {
     VEC(struct part) parts;
     VEC(size_t) origins; /* for each part, the position of its tensor in the plan */
     const struct planned *first_tensor;
-    const char *first_text, *warning;
+    const char *first_text, *notes;
     struct spec spec;
     uint64_t *shape;
     size_t axis;
@@ -140,7 +140,8 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
         !(part.tensor = planned_bytes(&setting->plan, named.tensor)))
         return false;
     assembly->parts.items[assembly->parts.count++] = part;
-    assembly->warning = assembly->warning ? assembly->warning : named.tensor->warning;
+    if (!notes_join(&assembly->notes, named.tensor->notes, &setting->plan.arena))
+        return false;
     if (assembly->parts.count > 1)
         return take_next(assembly, &part.slice.part, text);
     assembly->first_tensor = named.tensor;
@@ -262,7 +263,7 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
     made.is_as_before = is_all_of(assembly, before);
     if (!path || !note_result(setting, made))
         return false;
-    struct tensor_value value = {name, &assembly->spec, bytes, assembly->warning};
+    struct tensor_value value = {name, &assembly->spec, bytes, assembly->notes};
     return edit_set_tensor(&setting->change, setting->draft, path, value, false);
 }
 

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "draft/history.h"
 #include "draft/ties.h"
+#include "draft/warning.h"
 #include "format/companions.h"
 #include "journal/journal.h"
 #include "store/lock.h"
@@ -18,7 +19,9 @@ struct model_options {
     bool in_place;
     bool trust_times; /* resume edits although the source's times have changed */
     const char *output, *stage;
-    uint64_t shard_size; /* 0 keeps the shards as they are */
+    uint64_t shard_size;  /* 0 keeps the shards as they are */
+    string_list carry;    /* GLOBs of the other files that an output folder gets; borrowed */
+    warning_set accepted; /* the kinds of warning that hold no commit */
     bool has_history_limit;
     uint64_t history_limit; /* superseded bytes to keep; 0 turns the history off */
     struct source_options source;

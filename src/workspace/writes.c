@@ -36,11 +36,18 @@ static bool can_use_layer(const struct workspace *ws, const struct writer *write
     return steps_cover(ws, node, &writer->process);
 }
 
+/* A write to a part of a tensor leaves what its notes warn of in the other parts. */
+static bool keeps_note(const struct face *face, bool emptying)
+{
+    return face->nature == NATURE_TENSOR && !emptying;
+}
+
 /* Whether the face says something of its bytes that a write would make untrue. */
 static bool face_must_change(const struct face *face, bool emptying)
 {
     struct detail detail = face_detail(face);
-    return face->nature == NATURE_SPENT_INPUT || detail.note || (emptying && detail.basis);
+    return face->nature == NATURE_SPENT_INPUT || (detail.note && !keeps_note(face, emptying)) ||
+           (emptying && detail.basis);
 }
 
 static bool show_bytes(struct workspace *ws, const struct writer *writer, struct bytes *bytes,
@@ -61,7 +68,8 @@ static bool show_bytes(struct workspace *ws, const struct writer *writer, struct
     face.mtime = clock_now();
     if (face.nature == NATURE_SPENT_INPUT)
         face.nature = NATURE_PLAIN;
-    fields.note = NULL;
+    if (!keeps_note(&face, emptying))
+        fields.note = NULL;
     fields.basis = emptying ? 0 : fields.basis;
     change_set_with(&change, node_path(node, &change.arena), face, &fields, true);
     return steps_apply_edit(ws, &change, &writer->process);

@@ -22,6 +22,7 @@ MODEL_OPTIONS = {
     "output": "output=out",
     "stage": "stage=edits",
     "shard_size": "shard_size=48",
+    "accept": "accept=config+values",
     "history": "history=1G",
     "key": "key=",
     "untie": "untie",
@@ -33,13 +34,13 @@ MOUNTING_OPTIONS = """
 """.split()  # noqa: SIM905
 
 NAMES_THE_STAGE = "rw tree repair output stage shard_size history key untie"
-SAVES = "backup inplace output shard_size"
+SAVES = "backup inplace accept output shard_size"
 # A call, and what it honours on a SOURCE and on a mount. None: it takes no such target.
 CALLS = {
     "mount {} mnt": (" ".join(MODEL_OPTIONS), None),
     "umount {}": (None, SAVES),
     "umount --discard {}": (None, ""),
-    "commit {}": (f"{NAMES_THE_STAGE} backup inplace", SAVES),
+    "commit {}": (f"{NAMES_THE_STAGE} backup inplace accept", SAVES),
     "status {}": (NAMES_THE_STAGE, ""),
     "discard {}": (NAMES_THE_STAGE, ""),
     "cast {} f16": (NAMES_THE_STAGE, ""),
@@ -52,7 +53,7 @@ CALLS = {
     "ls {}": ("ro key untie", "ro"),
     "check {}": ("ro key untie", "ro"),
     "diff {0} {0}": ("ro key untie", "ro"),
-    "convert {} out": ("repair shard_size key untie", None),
+    "convert {} out": ("accept repair shard_size key untie", None),
     "unpack {} out": ("ro tree repair key untie", None),
     "pack {} out": ("tree shard_size", None),
 }

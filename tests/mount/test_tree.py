@@ -98,6 +98,6 @@ def test_hundred_thousand_tensors(stfs, folder):
     mnt = stfs.mount(source, "tree")
     assert len(files.names(mnt / "layers")) == 400
     mnt.sh("rm -r layers/7; mv layers blocks")
-    mnt.umount()
+    mnt.umount("-oaccept=config")
     kept = {name.replace("layers", "blocks") for name in names if not name.startswith("layers.7.")}
     assert reference.load(source).tensors.keys() == kept

@@ -65,7 +65,8 @@ def test_edits_start_from_the_dense_config(stfs, source, tmp_path, script, expec
 def test_the_stored_config_can_be_put_back(stfs, source, tmp_path):
     mnt = stfs.mount(source, f"dequantize,output={tmp_path}/mine")
     mnt.sh(f"cp {source}/config.json .as/model/")
-    assert "describes a quantised model" in mnt.commit().output
+    assert "describes a quantised model" in mnt.commit(code=5).output
+    mnt.commit("-oaccept=config")
     for folder in (tmp_path / "mine", mnt / ".as/model"):
         assert SETTINGS in (folder / "config.json").read_text()
 

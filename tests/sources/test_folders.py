@@ -154,7 +154,7 @@ def test_symlinked_shards_stay_symlinks(stfs, sharded, parts, tmp_path):
         (links / path.name).symlink_to(path)
     mnt = stfs.mount(links)
     mnt.sh("rm norm.weight.* embed.weight.*")
-    mnt.umount()
+    mnt.umount("-oaccept=sharing")
     del parts[shards.name(1)]["embed.weight"], parts[shards.name(3)]["norm.weight"]
     assert shards.load_parts(sharded) == parts
     assert files.names(links) == files.names(sharded) == [*parts, INDEX]

@@ -11,6 +11,7 @@ from support.kills import commit_until_killed
 
 CONFIG = '{"dtype": "float32"}'
 SINGLE = "model.safetensors"
+SHARING = "-oaccept=sharing"
 
 
 def make_pair(folder, is_sharded):
@@ -45,10 +46,10 @@ def test_either_name_recovers_a_commit(stfs, folder, is_sharded, edited):
         own, other = (base, linked) if edited == "base" else (linked, base)
         old = load(base)
         stfs.run("cast", own, "F16")
-        was_killed = commit_until_killed(stfs, own, "/^rename", number)
+        was_killed = commit_until_killed(stfs, own, "/^rename", number, options=[SHARING])
         stfs.run("status", other, code=(0, 5))
         assert (load(base) == old) == (dtype_of(own) == "float32")
-        stfs.run("commit", own)
+        stfs.run("commit", own, SHARING)
         assert load(base) == load(linked) != old
         assert (dtype_of(own), dtype_of(other)) == ("float16", "float32")
         assert files.names(base) == files.names(linked)
@@ -60,7 +61,7 @@ def test_either_name_recovers_a_commit(stfs, folder, is_sharded, edited):
 def cut_off_in_the_switch(stfs, base, linked):
     stfs.run("cast", linked, "F16")
     for number in itertools.count(1):
-        assert commit_until_killed(stfs, linked, "/^rename", number)
+        assert commit_until_killed(stfs, linked, "/^rename", number, options=[SHARING])
         if (base / SINGLE).is_symlink():
             return
         stfs.run("status", linked, code=5)
@@ -71,7 +72,7 @@ def test_a_moved_pair_is_recovered_by_either_name(stfs, folder):
     there = (folder / "here").rename(folder / "there")
     stfs.run("status", there / "base", code=5)
     assert load(there / "base") == shards.merged(shards.sample())
-    stfs.run("commit", there / "linked")
+    stfs.run("commit", there / "linked", SHARING)
     assert load(there / "base")["norm.weight"].dtype == "F16"
 
 
@@ -87,7 +88,9 @@ def test_a_copied_pair_finishes_its_own_commit_in_place(stfs, folder):
     for number in itertools.count(1):
         _, linked = make_pair(folder / str(number), False)
         stfs.run("set", linked, "norm.weight", "norm.weight@::-1")
-        was_killed = commit_until_killed(stfs, linked, "fsync", number, options=["-oinplace"])
+        was_killed = commit_until_killed(
+            stfs, linked, "fsync", number, options=["-oinplace", SHARING]
+        )
         before = (linked / SINGLE).read_bytes()
         stfs.sh('cp -a "$1" "$1-copy"', linked.parent)
         stfs.run("check", folder / f"{number}-copy/linked")
@@ -105,7 +108,7 @@ def test_companions_never_go_to_a_third_folder(stfs, folder):
     linked.rename(folder / "renamed")
     assert "which is gone" in stfs.run("commit", third, code=5).output
     (folder / "renamed").rename(linked)
-    stfs.run("commit", linked)
+    stfs.run("commit", linked, SHARING)
     assert (dtype_of(third), dtype_of(linked)) == ("float32", "float16")
 
 
@@ -133,7 +136,7 @@ def test_companions_stay_with_their_folder(stfs, folder, command):
     base, linked = make_pair(folder, False)
     stfs.run("cast", linked, "F16")
     assert "that model's" in stfs.run(command, base, code=5).output
-    stfs.run("commit", linked)
+    stfs.run("commit", linked, SHARING)
     assert (dtype_of(base), dtype_of(linked)) == ("float32", "float16")
 
 
@@ -163,7 +166,7 @@ def test_a_linked_index_must_fit_both_models(stfs, folder, has_own_shard, code):
         (linked / shards.name(3)).unlink()
         shutil.copy(base / shards.name(3), linked)
     stfs.run("rename", linked, "^", "new.")
-    stfs.run("commit", linked, code=code)
+    stfs.run("commit", linked, SHARING, code=code)
     assert load(base) == load(linked)
 
 
@@ -236,4 +239,4 @@ def test_an_output_tells_of_a_config_that_was_edited_in_the_other_folder(stfs, f
     (linked / "config.json").write_text('{"dtype": "float32", "rope": 8}')
     output = f"-ooutput={folder / 'out'}"
     stfs.run("cast", base, "F16", output)
-    assert "linked/config.json was changed" in stfs.run("commit", linked, output).output
+    assert "linked/config.json was changed" in stfs.run("commit", linked, output, code=5).output

@@ -76,7 +76,8 @@ def test_an_edit_behind_a_link_is_warned_of(stfs, pipeline, base):
     (mnt / "unet/mid.w.bin").write_bytes(NEW.data)
     assert "symlink" not in mnt.commit().output
     (mnt / "vae/decoder.w.bin").write_bytes(NEW.data)
-    assert "to models/base/vae/" in mnt.umount().output
+    assert "to models/base/vae/" in mnt.umount(code=5).output
+    mnt.umount("-oaccept=sharing")
     assert reference.load(base / "vae" / WEIGHTS)["decoder.w"] == NEW
 
 
@@ -84,7 +85,7 @@ def test_an_edit_behind_a_link_to_a_file_is_warned_of(stfs, pipeline, base):
     (pipeline / "unet" / WEIGHTS).unlink()
     (pipeline / "unet" / WEIGHTS).symlink_to(base / "unet" / WEIGHTS)
     stfs.run("cast", pipeline, "F16", "unet/*")
-    assert "to models/base/unet/" in stfs.run("commit", pipeline).output
+    assert "to models/base/unet/" in stfs.run("commit", pipeline, code=5).output
 
 
 def test_twins_can_go_together(stfs, pipeline):
@@ -147,7 +148,7 @@ def test_a_config_that_twins_share_is_warned_of(stfs, pipeline, name):
     add_twin(pipeline, "folder")
     mnt = stfs.mount(pipeline)
     (mnt / ".as/model" / name / "config.json").write_text('{"a": 1}')
-    assert "symlink" in mnt.umount().output
+    assert "symlink" in mnt.umount(code=5).output
 
 
 def test_no_shard_is_deleted_behind_a_link(stfs, pipeline, base):
@@ -180,6 +181,7 @@ def test_no_commit_builds_on_one_that_was_cut_off(stfs, pipeline, first, second)
             break
         stfs.run("status", pipeline / first, code=5)
     stfs.run("cast", pipeline / second, "BF16")
-    assert "was cut off" in stfs.run("commit", pipeline / second, "-obackup", code=5).output
+    options = "-obackup,accept=sharing"
+    assert "was cut off" in stfs.run("commit", pipeline / second, options, code=5).output
     stfs.run("status", pipeline / first, code=5)
     assert pipelines.load(pipeline) == pipelines.sample()

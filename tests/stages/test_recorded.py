@@ -40,7 +40,7 @@ def test_stage_resumes_and_commits_as_it_did(stfs, folder, recording):
     if recording["saved"] is None:
         mnt.commit(code=5)
         return
-    mnt.commit()
+    mnt.commit("-oaccept=all")
     mnt.umount()
     assert resume.saved(folder) == recording["saved"]
 

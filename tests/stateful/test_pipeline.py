@@ -180,7 +180,7 @@ def check_commit(walk):
         travel_to(walk, sound[-1])
     shown = {name: shown_bytes(walk.mnt / name) for name in COMPONENTS}
     live = pipelines.load(walk.mnt / ".as/model")
-    walk.mnt.commit()
+    walk.mnt.commit("-oaccept=all")
     assert pipelines.load(walk.source) == live
     for component, model in live.items():
         assert {name: tensor.data for name, tensor in model.tensors.items()} == shown[component]

@@ -97,7 +97,7 @@ def test_edits_act_as_in_an_ordinary_folder(stfs, home, model, tmp_path, script)
     mnt.crash()
     assert companions(home) == ORIGINAL
     mnt = stfs.mount(home)
-    mnt.commit()
+    mnt.commit(*["-oaccept=config"] * ("config.json" in script))
     assert mnt.status()["files"] == NO_FILES
     assert companions(mnt / ".as/model") == expected
     mnt.umount()
@@ -123,7 +123,7 @@ def test_an_output_of_one_file_keeps_the_edits_beside_it(stfs, home, tmp_path):
     mnt = stfs.mount(home, f"output={output}")
     for text in ("first", "second"):
         mnt.sh(f"echo {text} > .as/model/README.md")
-        assert "one file" in warnings(mnt)[0]
+        assert "one file" in stfs.run("status", mnt).stdout
         assert ".unsaved" in mnt.commit().output
 
     assert companions(home) == ORIGINAL
@@ -208,7 +208,7 @@ def test_attributes_symlinks_and_backups_are_kept(stfs, home, tmp_path):
     (home / "config.json").chmod(0o640)
     (home / "README.md").rename(tmp_path / "real.md")
     (home / "README.md").symlink_to(tmp_path / "real.md")
-    mnt = stfs.mount(home, "backup")
+    mnt = stfs.mount(home, "backup", "accept=config+sharing")
     mnt.sh("cd .as/model; sed -i s/3/2/ config.json; sed -i s/h/j/ README.md; rm extra/*")
     mnt.umount()
 
@@ -230,7 +230,7 @@ def test_the_file_behind_linked_weights_is_no_companion(stfs, home, source, mode
     assert not (mnt / ".as/model/latest").exists()
     mnt.sh("rm -rf .as/model/{blob,best,extra} model.layers.2.*")
 
-    assert "other copies" not in mnt.umount().output
+    assert "other copies" not in mnt.umount("-oaccept=config").output
     assert set(reference.load(source).tensors) == set(model.tensors) - {"model.layers.2.weight"}
 
 
@@ -251,11 +251,12 @@ def test_a_config_whose_dtype_no_tensor_has_is_named(stfs, mnt):
     stfs.run("cast", mnt, "F16", "model.layers.*")
     assert not warnings(mnt)
     stfs.run("cast", mnt, "F16", "model.embed*")
-    assert "says float32, which no tensor is" in warnings(mnt)[0]
+    assert "says float32, which no tensor is" in stfs.run("status", mnt).stdout
+    assert not warnings(mnt)
     stfs.run("cast", mnt, "BF16")
     assert not warnings(mnt)
     stfs.run("discard", mnt, "model.*")
-    assert "says bfloat16, which no tensor is" in mnt.umount().output
+    assert "says bfloat16, which no tensor is" in mnt.umount(code=5).output
 
 
 def test_an_output_says_when_the_folder_has_gone(stfs, model, tmp_path):
@@ -265,7 +266,8 @@ def test_an_output_says_when_the_folder_has_gone(stfs, model, tmp_path):
     mnt = stfs.mount(tmp_path / "first", f"output={tmp_path}/out")
     assert not warnings(mnt)
     (tmp_path / "first").rename(tmp_path / "second")
-    assert "check that it has the right ones" in mnt.umount().output
+    assert "check that it has the right ones" in mnt.umount(code=5).output
+    mnt.umount("-oaccept=config")
     assert reference.load(tmp_path / "out/model.safetensors").tensors == model.tensors
 
 
@@ -275,7 +277,7 @@ def test_an_edit_that_leaves_the_folder_by_a_symlink_is_named(stfs, home, tmp_pa
     (home / "config.json").symlink_to(shared)
     mnt = stfs.mount(home)
     stfs.run("cast", mnt, "F16")
-    assert f"the edit is saved in {shared}" in mnt.umount().output
+    assert f"the edit is saved in {shared}" in mnt.umount(code=5).output
 
 
 @pytest.mark.parametrize("name", ["README.md", "new.txt"])
@@ -358,7 +360,7 @@ def test_a_vocabulary_that_no_longer_fits_is_warned_of(mnt):
     mnt.write("model.embed_tokens.weight", zeros(5, 2))
     assert warnings(mnt) == []
     mnt.write("model.embed_tokens.weight", zeros(6, 2))
-    assert "has 6 rows" in mnt.umount().output
+    assert "has 6 rows" in mnt.umount(code=5).output
 
 
 def test_what_never_fitted_is_not_warned_of(stfs, home):

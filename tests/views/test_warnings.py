@@ -193,7 +193,8 @@ def test_a_warning_reaches_the_log_the_status_and_the_commit(stfs, mnt, source):
     assert "1 value overflowed" in warning
     assert warning in mnt.log
     assert warning in stfs.run("status", mnt).stdout
-    assert warning in mnt.commit().output
+    assert warning in mnt.commit(code=5).output
+    assert warning in mnt.commit("-oaccept=values").output
     assert reference.load(source)["grid"] == tensor("F16", [[1, 2, 3], [4, 5, np.inf]])
     assert warnings(mnt) == []
 
@@ -250,7 +251,7 @@ def named_hashes(text):
 )
 def test_changed_tensors_make_hashes_stale(hashed, script):
     hashed.sh(script)
-    assert named_hashes("\n".join(warnings(hashed))) == sorted(OWN_HASHES)
+    assert warnings(hashed) == []
     assert named_hashes(hashed.umount().output) == sorted(OWN_HASHES)
 
 

@@ -43,7 +43,7 @@ def commit(s):
         s.command("commit", *options, code=5)
     else:
         s.start_from(plan.model)
-        s.command("commit", *options)
+        s.command("commit", "-oaccept=all", *options)
     s.check_saved()
 
 
@@ -54,7 +54,7 @@ def commit_elsewhere(s):
     before = audit.load(s.source)
     s.output = s.new_output()
     s.start_from(plan.model)
-    s.command("commit", "-o", f"output={s.output}")
+    s.command("commit", "-oaccept=all", "-o", f"output={s.output}")
     s.check_saved()
     audit.check_model(s.source, before)
 
@@ -65,6 +65,6 @@ def unmount(s):
     s.need(not plan.problems)
     s.start_from(plan.model)
     s.note("stfs umount mnt")
-    s.mnt.umount()
+    s.mnt.umount("-oaccept=all")
     s.check_saved()
     s.mount()

@@ -10,8 +10,9 @@ bool commit_scenario(const struct scenario *scenario, struct workspace *ws, bool
 {
     char output[PATH_MAX];
     SUCCEEDS(!scenario->save_as || path_in_real_folder(output, scenario->save_as));
-    return commit(
-        ws, (struct commit_request){.last = last, .output = scenario->save_as ? output : NULL});
+    return commit(ws, (struct commit_request){.accepted = warning_bit(WARNING_SHARING),
+                                              .last = last,
+                                              .output = scenario->save_as ? output : NULL});
 }
 
 static void make_edits(struct workspace *ws, const struct action *actions, size_t count)

@@ -1,0 +1,28 @@
+/*
+ * The rules of the review. Each holds the plan against its source, and adds to the plan:
+ *
+ *   a problem   for a model that cannot be saved;
+ *   a warning   for harm that the edits did, which holds the commit until it is mended or accepted;
+ *   a notice    for what does no harm.
+ *
+ * A rule returns false only if it could not look. A new one is a function here and a row in
+ * review.c. It needs the gate.
+ */
+#pragma once
+
+#include "review/review.h"
+
+typedef bool review_rule(struct review *review);
+
+/* state.c */
+MUST_CHECK review_rule review_writers, review_source, review_emptiness;
+/* files.c */
+MUST_CHECK review_rule review_files, review_homeless_files, review_origin;
+/* components.c */
+MUST_CHECK review_rule review_added_components;
+/* file_links.c, weight_links.c */
+MUST_CHECK review_rule review_file_links, review_weight_links;
+/* config_dtype.c, config_fit.c */
+MUST_CHECK review_rule review_config_dtype, review_config_fit;
+/* notes.c */
+MUST_CHECK review_rule review_notes;
