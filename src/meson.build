@@ -18,6 +18,7 @@ endif
 # From the bottom up: each layer, the layers that it may use, and the libraries that only it sees.
 layers = [
   ['base', [], [cjson, libmount, xxhash]],
+  ['arch', ['base'], []],
   ['tensor', ['base'], []],
   ['format', ['tensor'], [zlib]],
   ['listing', ['format'], []],
@@ -27,7 +28,7 @@ layers = [
   ['journal', ['draft'], []],
   ['workspace', ['journal'], []],
   ['layout', ['draft'], []],
-  ['review', ['workspace', 'layout'], []],
+  ['review', ['workspace', 'layout', 'arch'], []],
   ['commit', ['review'], []],
   ['merge', ['workspace'], []],
   ['control', ['commit', 'listing', 'merge'], []],

@@ -60,6 +60,7 @@ format_sources = files(
   'torch/torch_tensor.c',
   'torch/zip.c',
   'twins.c',
+  'vocabulary.c',
   'weights_name.c',
   'whole.c',
 )

@@ -26,6 +26,23 @@ struct following {
     bool dry_run;
 };
 
+const char *config_dtype_name(const struct dtype *dtype)
+{
+    return (size_t)dtype->id < COUNT_OF(torch_names) ? torch_names[dtype->id] : NULL;
+}
+
+const struct dtype *config_dtype_of(struct json_span value)
+{
+    if (!value.at || *value.at != '"')
+        return NULL;
+    const char *name = value.at + (starts_with(value.at, "\"torch.") ? strlen("\"torch.") : 1);
+    for (size_t i = 0; i < COUNT_OF(torch_names); i++)
+        if (torch_names[i] && starts_with(name, torch_names[i]) &&
+            name[strlen(torch_names[i])] == '"')
+            return &dtypes[i];
+    return NULL;
+}
+
 /* The length of the dtype's name at the end of a setting such as "torch.float16", or 0. */
 static size_t dtype_length(const struct buf *text, const struct setting *setting)
 {
@@ -33,15 +50,9 @@ static size_t dtype_length(const struct buf *text, const struct setting *setting
     if ((!str_eq(key, "dtype") && !str_eq(key, "torch_dtype")) ||
         strstr(setting->key, "/quantization"))
         return 0;
-    const char *value = text->data + setting->offset;
-    if (*value != '"')
-        return 0;
-    value += starts_with(value, "\"torch.") ? strlen("\"torch.") : 1;
-    for (size_t i = 0; i < COUNT_OF(torch_names); i++)
-        if (torch_names[i] && starts_with(value, torch_names[i]) &&
-            value[strlen(torch_names[i])] == '"')
-            return strlen(torch_names[i]);
-    return 0;
+    const struct dtype *dtype =
+        config_dtype_of((struct json_span){text->data + setting->offset, setting->length});
+    return dtype ? strlen(config_dtype_name(dtype)) : 0;
 }
 
 static bool rewrite(struct buf *new, const struct buf *old, const char *torch_name)
@@ -137,8 +148,7 @@ static bool follow(struct following *following, const char *prefix)
     return true;
 }
 
-/* The config beside an adapter, a projector or a lone shard speaks of another model. */
-static bool config_is_its_own(const struct companions *companions)
+bool config_is_its_own(const struct companions *companions)
 {
     const char *name = path_name(companions->model);
     if (starts_with(name, "adapter_model") || is_numbered_shard(name))
@@ -150,8 +160,7 @@ static bool config_is_its_own(const struct companions *companions)
 bool config_follow_cast(struct change *change, struct workspace *ws, const struct dtype *dtype,
                         const bool *is_cast, bool dry_run)
 {
-    if ((size_t)dtype->id >= COUNT_OF(torch_names) || !torch_names[dtype->id] ||
-        ends_with(ws->output, SAFETENSORS_SUFFIX))
+    if (!config_dtype_name(dtype) || ends_with(ws->output, SAFETENSORS_SUFFIX))
         return true;
     struct following following = {change, ws, .torch_name = torch_names[dtype->id],
                                   .dry_run = dry_run};
@@ -161,80 +170,4 @@ bool config_follow_cast(struct change *change, struct workspace *ws, const struc
         ok = ok && (!is_cast[i] || follow(&following, component_at(ws->draft.source, i).prefix));
     companions_free(&following.companions);
     return ok;
-}
-
-/* A set of the dtypes that a config can name, with a bit for each. */
-typedef unsigned dtype_set;
-
-static dtype_set set_of(const struct dtype *dtype)
-{
-    return (size_t)dtype->id < COUNT_OF(torch_names) && torch_names[dtype->id] ? 1U << dtype->id
-                                                                               : 0;
-}
-
-/* The dtype that the top of a config names, as an index of `torch_names`, or NOT_FOUND. */
-static uint32_t find_stated(const struct buf *text)
-{
-    AUTO_CONFIG struct config config = {0};
-    if (!text->data || !config_parse(&config, text))
-        return NOT_FOUND;
-    VEC_EACH (setting, &config.settings) {
-        size_t length = strchr(setting->key + 1, '/') ? 0 : dtype_length(text, setting);
-        const char *name = text->data + setting->offset + setting->length - 1 - length;
-        for (uint32_t id = 0; length && id < COUNT_OF(torch_names); id++)
-            if (torch_names[id] && starts_with(name, torch_names[id]))
-                return id;
-    }
-    return NOT_FOUND;
-}
-
-static bool review_dtype(struct plan *plan, struct companions *companions, const char *prefix)
-{
-    char path[PATH_MAX], real[PATH_MAX];
-    dtype_set before = 0, after = 0;
-    VEC_EACH (tensor, &plan->source->tensors)
-        before |= starts_with(tensor->name, prefix) ? set_of(tensor->spec.dtype) : 0;
-    VEC_EACH (tensor, &plan->tensors)
-        after |=
-            tensor->spec && starts_with(tensor->name, prefix) ? set_of(tensor->spec->dtype) : 0;
-    struct companion found;
-    if (!path_format(path, "%s" CONFIG_FILE, prefix))
-        return false;
-    const struct planned_file *edited = plan_find_file(plan, path);
-    if (!after || (edited ? !edited->bytes : before == after))
-        return true;
-    if (!companion_find(companions, path, &found) || !companion_path(companions, path, real))
-        return false;
-    if (found.fate != FATE_CARRIED || !S_ISREG(found.status.st_mode))
-        return true;
-
-    AUTO_BUF struct buf old = {0};
-    AUTO_BUF struct buf new = {0};
-    /* A config that cannot be read must not keep the weights from being saved. */
-    if (!io_slurp(real, CONFIG_LIMIT, &old) ||
-        (edited && !read_companion_text(edited->bytes, &new)))
-        return last_error()->code != ENOMEM;
-    uint32_t was = find_stated(&old), now = edited ? find_stated(&new) : was;
-    if (was == NOT_FOUND || now == NOT_FOUND || !(before >> was & 1) || after >> now & 1)
-        return true;
-    const char *shown_as = arena_printf(&plan->arena, COMPANIONS_FOLDER "/%s", path);
-    const char *message = arena_printf(
-        &plan->arena,
-        "it says %s, which no tensor is, so a loader may convert them; change one of them",
-        torch_names[now]);
-    if (!shown_as || !message)
-        return false;
-    /* A loader that widens the values loses none. */
-    for (uint32_t id = 0; id < COUNT_OF(torch_names); id++)
-        if (after >> id & 1 && now != DTYPE_F64 && (now != DTYPE_F32 || id == DTYPE_F64))
-            return plan_warn(plan, WARNING_CONFIG, shown_as, "%s", message);
-    return plan_notice(plan, "%s: %s", shown_as, message);
-}
-
-bool config_review_dtype(struct plan *plan, struct companions *companions)
-{
-    for (size_t i = 0; config_is_its_own(companions) && i < component_count(plan->source); i++)
-        if (!review_dtype(plan, companions, component_at(plan->source, i).prefix))
-            return false;
-    return true;
 }

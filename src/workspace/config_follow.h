@@ -11,5 +11,10 @@
 MUST_CHECK bool config_follow_cast(struct change *change, struct workspace *ws,
                                    const struct dtype *dtype, const bool *is_cast, bool dry_run);
 
-/* Warns of a config whose dtype the edits have left to no tensor, as discarding a cast's can. */
-MUST_CHECK bool config_review_dtype(struct plan *plan, struct companions *companions);
+/* The config beside an adapter, a projector or a lone shard speaks of another model. */
+bool config_is_its_own(const struct companions *companions);
+
+/* Such as "bfloat16". NULL for a dtype that no config names. */
+const char *config_dtype_name(const struct dtype *dtype);
+/* The dtype that a value such as "torch.float16" names, or NULL. */
+const struct dtype *config_dtype_of(struct json_span value);

@@ -1,0 +1,39 @@
+/* What the name of a setting in a model's config says of it, in transformers and diffusers. */
+#pragma once
+
+#include "base/util.h"
+
+enum key_role {
+    KEY_OTHER,
+    /* These give sizes. */
+    KEY_LAYERS, /* counts the layers of a whole model, half or tower */
+    KEY_COUNT,  /* counts other numbered parts, such as the layers of each block */
+    KEY_EXPERTS,
+    KEY_TOKENS,
+    KEY_POSITIONS,
+    KEY_GRID,  /* the size of an image or its patches, from which the positions follow */
+    KEY_INNER, /* the width inside a feed-forward part */
+    KEY_HEADS,
+    KEY_HEAD_WIDTH,
+    KEY_WIDTH,
+    /* The rest do not. */
+    KEY_SWITCH,       /* turns tensors on or off */
+    KEY_PLACEMENT,    /* says which layers are of which kind */
+    KEY_LAYER_NUMBER, /* names a layer whose output is taken */
+    KEY_TOKEN_ID,
+    KEY_ARCHITECTURE,
+};
+
+static inline bool key_gives_size(enum key_role role)
+{
+    return role >= KEY_LAYERS && role <= KEY_WIDTH;
+}
+
+/* `name` is without the keys above it. */
+enum key_role key_role(const char *name);
+/* Whether a list of this name and length is meant to have an entry for each layer. */
+bool key_lists_layers(const char *name, uint64_t length);
+/* Whether a class of this name predicts tokens, and so has an output head. */
+bool class_has_head(const char *name);
+/* As use_qk_norm does of q_norm.weight, or vision_config of vision_tower.*: they share a word. */
+bool key_speaks_of(const char *key, const char *name);

@@ -1,0 +1,5 @@
+arch_sources = files(
+  'keys.c',
+  'names.c',
+  'patterns.c',
+)

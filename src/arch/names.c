@@ -1,0 +1,112 @@
+#include "arch/names.h"
+
+#include "arch/patterns.h"
+
+/* The first word counts, since a decoder may be built of another model's encoder. */
+static enum side side_of(const char *name)
+{
+    const char *encoder = strstr(name, "encoder"), *decoder = strstr(name, "decoder");
+    if (decoder && (!encoder || decoder < encoder))
+        return SIDE_DECODER;
+    return encoder ? SIDE_ENCODER : SIDE_NONE;
+}
+
+static enum tower tower_of(const char *name)
+{
+    if (strstr(name, "vision") || strstr(name, "visual"))
+        return TOWER_VISION;
+    if (strstr(name, "audio"))
+        return TOWER_AUDIO;
+    return matches_any("text* *.text* */text* *language*", name) ? TOWER_TEXT : TOWER_NONE;
+}
+
+struct scope scope_of(const char *name)
+{
+    return (struct scope){side_of(name), tower_of(name)};
+}
+
+static const char *const traits[] = {
+    [IS_EMBEDDING] = "*embed_tokens.weight *word_embeddings.weight *tok_embeddings.weight "
+                     "*token_embedding.weight *embed_in.weight *wte.weight shared.weight "
+                     "model.shared.weight backbone.embeddings.weight",
+    [IS_HEAD] = "*lm_head.weight embed_out.weight *predictions.decoder.weight "
+                "lm_head.decoder.weight decoder.weight vocab_projector.weight proj_out.weight "
+                "output_projection.weight",
+    [HAS_TOKENS] = "*embed_tokens* *word_embed* *tok_embed* *token_embed* *embed_in* *embed_out* "
+                   "backbone.embeddings.* *wte* *lm_head* *shared.weight *predictions.bias "
+                   "*predictions.decoder* *vocab_projector* proj_out* *logits_bias",
+    [HAS_POSITIONS] = "*position* *pos_emb* *wpe*",
+    [HAS_EXPERTS] = "*expert* *router* *moe* *mlp.gate.*",
+    [IN_ONE_EXPERT] = "*experts.*.*.weight* *experts.*.*.bias *shared_expert*",
+    [IN_FEED_FORWARD] = "*mlp* *fc1* *fc2* *ffn* *feed_forward* *intermediate* *Dense*Dense* *moe*",
+    [IN_ATTENTION] = "*attn* *ttention*",
+    [IS_OPTIONAL] =
+        "*position_ids *inv_freq *.attn.bias *.attention.bias *masked_bias *causal_mask "
+        "*_float_tensor *predictions.decoder.bias "
+        "lm_head.decoder.bias *final_logits_bias *.lora_* v_head.* model_ema.* mtp.*",
+};
+
+bool name_is(const char *name, enum trait trait)
+{
+    return matches_any(traits[trait], name);
+}
+
+static bool part_is(const char *part, size_t length, const char *word)
+{
+    return word && strlen(word) == length && memcmp(part, word, length) == 0;
+}
+
+static bool is_wrapper(const char *part, size_t length, bool is_leading)
+{
+    static const char *const wrappers[] = {"_orig_mod", "_checkpoint_wrapped_module",
+                                           "_fsdp_wrapped_module", "base_layer", "base_model"};
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        if (part_is(part, length, wrappers[i]))
+            return true;
+    return is_leading && part_is(part, length, "module");
+}
+
+bool name_is_wrapped(const char *name)
+{
+    for (const char *part = name, *dot; (dot = strchr(part, '.')); part = dot + 1)
+        if (is_wrapper(part, (size_t)(dot - part), part == name))
+            return true;
+    return false;
+}
+
+void buf_plain_name(struct buf *out, const char *name, const char *model_type, bool unwrap)
+{
+    size_t start = out->length;
+    const char *part = name;
+    for (const char *dot; (dot = strchr(part, '.')); part = dot + 1) {
+        size_t length = (size_t)(dot - part);
+        bool is_leading = out->length == start;
+        bool is_base = is_leading &&
+                       (part_is(part, length, "transformer") || part_is(part, length, model_type));
+        if (!is_base && !part_is(part, length, "model") &&
+            !(unwrap && is_wrapper(part, length, is_leading)))
+            buf_add(out, part, length + 1);
+    }
+    /* transformers still reads the old names of a norm's two tensors. */
+    bool is_norm = part != name && strstr(name, "LayerNorm.");
+    if (is_norm && (str_eq(part, "gamma") || str_eq(part, "beta")))
+        part = *part == 'g' ? "weight" : "bias";
+    buf_str(out, part);
+}
+
+const char *axis_twin_word(const char *layer, size_t length, size_t axis)
+{
+    static const struct {
+        const char *layer;
+        size_t axis;
+        const char *word;
+    } twins[] = {
+        {"q_proj", 0, "queries"},  {"o_proj", 1, "queries"},  {"k_proj", 0, "keys"},
+        {"v_proj", 0, "keys"},     {"gate_proj", 0, "inner"}, {"up_proj", 0, "inner"},
+        {"down_proj", 1, "inner"},
+    };
+    for (size_t i = 0; i < COUNT_OF(twins); i++)
+        if (twins[i].axis == axis && part_is(layer, length, twins[i].layer))
+            return twins[i].word;
+    return NULL;
+}

@@ -1,0 +1,46 @@
+/* What the name of a tensor says of it, in transformers and diffusers. */
+#pragma once
+
+#include "base/buf.h"
+
+/* The part of a model that a tensor or a setting belongs to, as far as its name tells. */
+struct scope {
+    enum side { SIDE_NONE, SIDE_ENCODER, SIDE_DECODER, SIDES } side;
+    enum tower { TOWER_NONE, TOWER_TEXT, TOWER_VISION, TOWER_AUDIO } tower;
+};
+
+struct scope scope_of(const char *name);
+
+static inline bool sides_are_opposite(enum side a, enum side b)
+{
+    return a && b && a != b;
+}
+
+static inline bool scopes_overlap(struct scope a, struct scope b)
+{
+    return !sides_are_opposite(a.side, b.side) && (!a.tower || !b.tower || a.tower == b.tower);
+}
+
+enum trait {
+    IS_EMBEDDING, /* the table of the input tokens */
+    IS_HEAD,      /* the matrix that turns a state into a score for each token */
+    HAS_TOKENS,   /* one of its axes goes over the vocabulary */
+    HAS_POSITIONS,
+    HAS_EXPERTS, /* it is an expert, all of them, or their router */
+    IN_ONE_EXPERT,
+    IN_FEED_FORWARD,
+    IN_ATTENTION,
+    IS_OPTIONAL, /* a loader does without it: a buffer, or a trainer's addition */
+};
+
+bool name_is(const char *name, enum trait trait);
+
+/*
+ * Appends the name without the parts that loaders add or drop by themselves, such as `model.`.
+ * With `unwrap`, those that a trainer's wrapper left go too. `model_type` may be NULL.
+ */
+void buf_plain_name(struct buf *out, const char *name, const char *model_type, bool unwrap);
+bool name_is_wrapped(const char *name);
+
+/* A word for all axes of one module's layers that are the same width, or NULL. */
+const char *axis_twin_word(const char *layer, size_t length, size_t axis);

@@ -1,0 +1,134 @@
+/* Reads each component's config, and runs the checks of fit.h on it. */
+#include "draft/plan_files.h"
+#include "format/companion_names.h"
+#include "format/component.h"
+#include "format/config.h"
+#include "review/config/fit.h"
+#include "review/rules.h"
+#include "workspace/config_follow.h"
+
+/* The gaps come first, and the counts before the sizes, which leave counted stacks alone. */
+static fit_check *const checks[] = {fit_gaps,     fit_layer_counts, fit_lists,  fit_tensors,
+                                    fit_switches, fit_sizes,        fit_shapes, fit_tokens,
+                                    fit_ties,     fit_dtype};
+
+static bool names_architecture(const struct statements *statements)
+{
+    static const char *const keys[] = {"model_type", "architectures", "architecture",
+                                       "_class_name"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const struct statement *statement = statement_find(statements, keys[i]);
+        if (statement && statement->before.text.at)
+            return true;
+    }
+    return false;
+}
+
+static bool has_tensors(const struct fit *fit)
+{
+    VEC_EACH (tensor, &fit->plan->tensors)
+        if (starts_with(tensor->name, fit->prefix))
+            return true;
+    return false;
+}
+
+static bool read_config(struct fit *fit, const char *path)
+{
+    struct statements *statements = &fit->statements;
+    if (!fit_read_file(fit, path, BEFORE, &statements->before) ||
+        !fit_read_file(fit, path, AFTER, &statements->after))
+        return false;
+    bool is_removed = statements->before.data && !statements->after.data;
+    if (is_removed)
+        buf_str(&statements->after, "{}");
+    bool is_read = statements->before.data && statements_read(statements);
+    if (statements->before.data && !is_read && last_error()->code != EINVAL)
+        return false;
+    bool is_needed = is_read && names_architecture(statements);
+    if (!is_read || is_removed)
+        statements_free(statements);
+    return !is_removed || !is_needed ||
+           fit_warn(fit, fit->shown_as,
+                    "no loader builds the model without this file; put it back");
+}
+
+/* Tools rewrite `architectures` and add keys that were left out, and mean no change by that. */
+static bool rebuilds(const struct statement *statement)
+{
+    if (statement->role != KEY_ARCHITECTURE || !statement_has_changed(statement))
+        return false;
+    if (starts_with(statement->name, "quantization"))
+        return !statement->before.number != !statement->after.number;
+    if (str_eq(statement->name, "pruned_heads"))
+        return statement->after.number;
+    return !statement_home(statement) && statement->before.text.at && statement->after.text.at;
+}
+
+static void survey(struct fit *fit)
+{
+    VEC_EACH (statement, &fit->statements.list) {
+        fit->is_rebuilt |= rebuilds(statement);
+        fit->has_new_placement |=
+            statement->role == KEY_PLACEMENT && statement_has_changed(statement);
+    }
+    fit->is_strict = fit->saves_config && !fit->is_rebuilt && config_is_its_own(fit->companions) &&
+                     names_architecture(&fit->statements);
+}
+
+/* A cast, or a change of values, leaves the structure as it was. */
+static bool changes_structure(const struct plan *plan, const char *config)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (!tensor->was || planned_is_renamed(tensor) || !tensor->spec ||
+            !spec_same_shape(tensor->spec, &tensor->was->spec))
+            return true;
+    return plan->removed.count || plan_find_file(plan, config);
+}
+
+static bool build_outline(struct fit *fit)
+{
+    const struct statement *type = statement_find(&fit->statements, "model_type");
+    const char *model_type = NULL;
+    if (type && stated_starts(type->before, '"'))
+        model_type =
+            arena_copy(&fit->outline.arena, type->before.text.at + 1, type->before.text.length - 2);
+    return outline_build(&fit->outline, fit->plan, fit->prefix, model_type);
+}
+
+static bool check_component(struct fit *fit)
+{
+    char path[PATH_MAX];
+    bool is_mistrals = names_consolidated_weights(path_name(fit->companions->model));
+    if (!path_format(path, "%s%s", fit->prefix, is_mistrals ? "params.json" : CONFIG_FILE))
+        return false;
+    fit->shown_as = arena_printf(&fit->plan->arena, COMPANIONS_FOLDER "/%s", path);
+    if (!fit->shown_as || !read_config(fit, path))
+        return false;
+    survey(fit);
+    if (changes_structure(fit->plan, path) && !build_outline(fit))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(checks); i++)
+        if (!checks[i](fit))
+            return false;
+    return true;
+}
+
+bool review_config(struct review *review)
+{
+    struct plan *plan = &review->plan;
+    if (!plan_has_changes(plan))
+        return true;
+    bool ok = true, is_adapter = source_looks_like_adapter(plan->source);
+    for (size_t i = 0; ok && i < component_count(plan->source); i++) {
+        struct fit fit = {plan,
+                          &review->companions,
+                          component_at(plan->source, i).prefix,
+                          .earlier_warnings = plan->warnings.count,
+                          .is_adapter = is_adapter,
+                          .saves_config = review->saves_files};
+        ok = !has_tensors(&fit) || check_component(&fit);
+        statements_free(&fit.statements);
+        outline_free(&fit.outline);
+    }
+    return ok;
+}

@@ -1,0 +1,54 @@
+/* A config's dtype that the edits have left to no tensor, as discarding a cast's can. */
+#include "review/config/fit.h"
+#include "workspace/config_follow.h"
+
+/* A bit for each dtype that a config can name. */
+typedef unsigned dtype_set;
+
+static dtype_set set_of(const struct dtype *dtype)
+{
+    return dtype && config_dtype_name(dtype) ? 1U << dtype->id : 0;
+}
+
+static const struct dtype *stated_dtype(const struct fit *fit, enum moment moment)
+{
+    static const char *const keys[] = {"dtype", "torch_dtype"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const struct statement *statement = statement_find(&fit->statements, keys[i]);
+        if (!statement)
+            continue;
+        const struct dtype *dtype =
+            config_dtype_of((moment == BEFORE ? statement->before : statement->after).text);
+        if (dtype)
+            return dtype;
+    }
+    return NULL;
+}
+
+bool fit_dtype(struct fit *fit)
+{
+    struct plan *plan = fit->plan;
+    const struct dtype *was = stated_dtype(fit, BEFORE), *now = stated_dtype(fit, AFTER);
+    if (!was || !now || !fit->saves_config || !config_is_its_own(fit->companions))
+        return true;
+    dtype_set before = 0, after = 0;
+    VEC_EACH (tensor, &plan->source->tensors)
+        if (starts_with(tensor->name, fit->prefix))
+            before |= set_of(tensor->spec.dtype);
+    VEC_EACH (tensor, &plan->tensors)
+        if (tensor->spec && starts_with(tensor->name, fit->prefix))
+            after |= set_of(tensor->spec->dtype);
+    if (!after || !(before & set_of(was)) || (after & set_of(now)))
+        return true;
+    const char *fact = arena_printf(
+        &plan->arena,
+        "it says %s, which no tensor is, so a loader may convert them; change one of them",
+        config_dtype_name(now));
+    if (!fact)
+        return false;
+    /* A loader that widens the values loses none. */
+    bool widens =
+        now->id == DTYPE_F64 || (now->id == DTYPE_F32 && !(after & set_of(&dtypes[DTYPE_F64])));
+    return widens ? plan_notice(plan, "%s: %s", fit->shown_as, fact)
+                  : fit_warn(fit, fit->shown_as, "%s", fact);
+}

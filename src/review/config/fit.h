@@ -1,0 +1,48 @@
+/*
+ * Whether a component's tensors still fit its config and its tokenizer.
+ *
+ * stfs has no model's code. It takes the source as a sample of what the config asks for, and checks
+ * that each change of one side has its match on the other. What never fitted is not blamed.
+ */
+#pragma once
+
+#include "format/companions.h"
+#include "review/config/outline.h"
+#include "review/config/statements.h"
+
+struct fit {
+    struct plan *plan;
+    struct companions *companions;
+    const char *prefix;           /* of the config's path, and of the names of its tensors */
+    const char *shown_as;         /* the config */
+    struct statements statements; /* none if there is no config, or it is another model's */
+    struct outline outline;       /* empty if no name, shape or setting has changed */
+
+    size_t earlier_warnings; /* the plan had as many before this component */
+    bool is_adapter;
+    bool saves_config; /* unless the model goes into one file, away from its folder */
+    bool is_rebuilt;   /* the edits name another architecture, so the source is no sample of it */
+    bool is_strict;    /* a loader builds the model from this config, and expects each tensor */
+    bool has_new_placement; /* the config gives layers other kinds than it did */
+};
+
+#define fit_warn(fit, path, ...) plan_warn((fit)->plan, WARNING_CONFIG, path, __VA_ARGS__)
+
+/* Some checks would only repeat in other words what others have found. */
+static inline bool fit_has_warned(const struct fit *fit)
+{
+    return fit->plan->warnings.count > fit->earlier_warnings;
+}
+
+/* Appends a file of the model's folder. Leaves `text` without data if there is none to read. */
+MUST_CHECK bool fit_read_file(const struct fit *fit, const char *path, enum moment moment,
+                              struct buf *text);
+
+/* By name, the first matrix that has the trait, in the plan or in the source, or NULL. */
+const struct planned *fit_find_matrix(const struct fit *fit, enum trait trait);
+const struct tensor *fit_find_old_matrix(const struct fit *fit, enum trait trait);
+
+/* Each is one file here, and a row in checks.c. */
+typedef bool fit_check(struct fit *fit);
+MUST_CHECK fit_check fit_gaps, fit_layer_counts, fit_lists, fit_tensors, fit_switches, fit_sizes,
+    fit_shapes, fit_tokens, fit_ties, fit_dtype;

@@ -1,0 +1,233 @@
+#include "review/config/outline.h"
+
+#include "base/path.h"
+
+/* No model nests its numbered parts deeper, and each level costs a copy of the name. */
+enum { DIGITS_MAX = 9, LEVELS_MAX = 6 };
+
+struct building {
+    struct outline *outline;
+    const char *prefix, *model_type;
+    bool source_is_wrapped;
+    struct buf scratch;
+};
+
+const char *find_number(const char *name)
+{
+    for (const char *part = name; *part; part++) {
+        size_t digits = strspn(part, "0123456789");
+        if (digits && digits <= DIGITS_MAX && part[digits] == '.')
+            return part;
+        part += strcspn(part, "./");
+        if (!*part)
+            break;
+    }
+    return NULL;
+}
+
+/* Finds the start of `text` in the map, or adds it at `next`. `*key` is set only if it was added.
+ */
+static bool find_or_add(struct building *building, struct map *map, const char *text,
+                        const char *end, size_t next, uint32_t *position, const char **key)
+{
+    AUTO_BUF struct buf start = {0};
+    buf_add(&start, text, (size_t)(end - text));
+    if (!buf_ok(&start))
+        return false;
+    *key = NULL;
+    *position = map_get(map, start.data);
+    if (*position != NOT_FOUND)
+        return true;
+    *position = (uint32_t)next;
+    *key = arena_strdup(&building->outline->arena, start.data);
+    return *key && map_add(map, *key, next, NULL);
+}
+
+static void count_member(struct outline *outline, struct member *member, enum moment moment)
+{
+    struct numbering *numbers = &outline->stacks.items[member->stack].numbers[moment];
+    if (member->exists[moment])
+        return;
+    member->exists[moment] = true;
+    numbers->lowest = numbers->count++ ? min_u64(numbers->lowest, member->number) : member->number;
+    numbers->highest = max_u64(numbers->highest, member->number);
+}
+
+/* `digits` lies in the place's plain name, and `shown` is the same number in its full name. */
+static bool enter_member(struct building *building, struct place *place, const char *digits,
+                         const char *shown)
+{
+    struct outline *outline = building->outline;
+    struct member member = {.number = strtoull(digits, NULL, 10), .origin = NOT_FOUND};
+    struct stack stack = {.parent = place->inner};
+    const char *key;
+    if (!find_or_add(building, &outline->member_by_name, place->plain, strchr(digits, '.'),
+                     outline->members.count, &place->inner, &key))
+        return false;
+    if (!key)
+        return true;
+    if (!find_or_add(building, &outline->stack_by_name, place->plain, digits, outline->stacks.count,
+                     &member.stack, &stack.plain))
+        return false;
+    if (stack.plain) {
+        stack.name = arena_copy(&outline->arena, place->name, (size_t)(shown - place->name));
+        if (!stack.name)
+            return false;
+        stack.scope = scope_of(stack.name + strlen(building->prefix));
+    }
+    return (!stack.plain || VEC_PUSH(&outline->stacks, stack)) &&
+           VEC_PUSH(&outline->members, member);
+}
+
+static bool enter_members(struct building *building, struct place *place)
+{
+    const char *digits = find_number(place->plain), *shown = find_number(place->own);
+    for (unsigned level = 0; digits && shown && level < LEVELS_MAX; level++) {
+        if (!enter_member(building, place, digits, shown))
+            return false;
+        if (!level)
+            place->outer = place->inner;
+        digits = find_number(strchr(digits, '.') + 1);
+        shown = find_number(strchr(shown, '.') + 1);
+    }
+    return true;
+}
+
+static bool add_place(struct building *building, struct place place)
+{
+    place.scope = scope_of(place.own);
+    place.is_optional = name_is(place.own, IS_OPTIONAL);
+    return enter_members(building, &place) && VEC_PUSH(&building->outline->places, place);
+}
+
+/* The result lasts until the next call. */
+static const char *plain_name(struct building *building, const char *name, enum moment moment)
+{
+    buf_truncate(&building->scratch, 0);
+    buf_plain_name(&building->scratch, name + strlen(building->prefix), building->model_type,
+                   moment == BEFORE || building->source_is_wrapped);
+    return buf_ok(&building->scratch) ? building->scratch.data : NULL;
+}
+
+static bool add_name(struct building *building, const char *name, const struct spec *spec,
+                     enum moment moment, bool is_stored, const struct planned *tensor)
+{
+    struct outline *outline = building->outline;
+    if (!starts_with(name, building->prefix))
+        return true;
+    struct place new = {name, name + strlen(building->prefix), .outer = NOT_FOUND,
+                        .inner = NOT_FOUND};
+    const char *plain = plain_name(building, name, moment);
+    uint32_t position;
+    if (!plain || !find_or_add(building, &outline->place_by_name, plain, plain + strlen(plain),
+                               outline->places.count, &position, &new.plain))
+        return false;
+    if (new.plain && !add_place(building, new))
+        return false;
+    struct place *place = &outline->places.items[position];
+    if (place->is_stored[moment])
+        return true;
+    place->spec[moment] = spec;
+    place->is_stored[moment] = is_stored;
+    place->tensor = tensor ? tensor : place->tensor;
+    for (uint32_t at = place->inner; at != NOT_FOUND;) {
+        struct member *member = &outline->members.items[at];
+        count_member(outline, member, moment);
+        at = outline->stacks.items[member->stack].parent;
+    }
+    return true;
+}
+
+static bool add_plan(struct building *building, const struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (!add_name(building, tensor->name, tensor->spec, AFTER, true, tensor))
+            return false;
+    VEC_EACH (pair, &plan->metadata.pairs) {
+        const struct planned *target = plan_find(plan, pair->value);
+        if (target && !add_name(building, pair->key, target->spec, AFTER, false, NULL))
+            return false;
+    }
+    return true;
+}
+
+static bool add_source(struct building *building, const struct source *source)
+{
+    VEC_EACH (tensor, &source->tensors)
+        if (!add_name(building, tensor->name, &tensor->spec, BEFORE, true, NULL))
+            return false;
+    VEC_EACH (pair, &source->metadata.pairs) {
+        const struct tensor *target = source_find(source, pair->value);
+        if (target && !add_name(building, pair->key, &target->spec, BEFORE, false, NULL))
+            return false;
+    }
+    return true;
+}
+
+static bool find_origins(struct building *building)
+{
+    struct outline *outline = building->outline;
+    VEC_EACH (place, &outline->places) {
+        const struct tensor *was = place->tensor ? place->tensor->was : NULL;
+        if (!was || place->outer == NOT_FOUND || !starts_with(was->name, building->prefix))
+            continue;
+        struct member *member = &outline->members.items[place->outer];
+        if (member->origin != NOT_FOUND)
+            continue;
+        const char *plain = plain_name(building, was->name, BEFORE);
+        if (!plain)
+            return false;
+        member->origin = outline->places.items[map_get(&outline->place_by_name, plain)].outer;
+    }
+    return true;
+}
+
+/* A stack that has moved to a new prefix as a whole is still the one that a config counts. */
+static void follow_moved_stacks(struct outline *outline)
+{
+    VEC_EACH (member, &outline->members) {
+        if (member->origin == NOT_FOUND)
+            continue;
+        struct stack *new = &outline->stacks.items[member->stack];
+        const struct stack *old =
+            &outline->stacks.items[outline->members.items[member->origin].stack];
+        if (!old->numbers[AFTER].count && !new->numbers[BEFORE].count)
+            new->numbers[BEFORE] = old->numbers[BEFORE];
+    }
+}
+
+bool outline_build(struct outline *outline, const struct plan *plan, const char *prefix,
+                   const char *model_type)
+{
+    struct building building = {outline, prefix, model_type};
+    VEC_EACH (tensor, &plan->source->tensors)
+        if (starts_with(tensor->name, prefix) && name_is_wrapped(tensor->name + strlen(prefix)))
+            building.source_is_wrapped = true;
+    /* The plan comes first, so that messages have the names that the mount shows. */
+    bool ok =
+        add_plan(&building, plan) && add_source(&building, plan->source) && find_origins(&building);
+    if (ok)
+        follow_moved_stacks(outline);
+    buf_free(&building.scratch);
+    return ok;
+}
+
+void outline_free(struct outline *outline)
+{
+    free(outline->places.items);
+    free(outline->members.items);
+    free(outline->stacks.items);
+    map_free(&outline->place_by_name);
+    map_free(&outline->member_by_name);
+    map_free(&outline->stack_by_name);
+    arena_free(&outline->arena);
+}
+
+const struct member *outline_member(const struct outline *outline, const struct stack *stack,
+                                    uint64_t number)
+{
+    AUTO_BUF struct buf name = {0};
+    buf_printf(&name, "%s%" PRIu64, stack->plain, number);
+    uint32_t position = buf_ok(&name) ? map_get(&outline->member_by_name, name.data) : NOT_FOUND;
+    return position == NOT_FOUND ? NULL : &outline->members.items[position];
+}

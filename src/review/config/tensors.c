@@ -1,0 +1,229 @@
+/* The tensors that a loader expects, and that the edits have taken away. */
+#include "base/hash.h"
+#include "review/config/fit.h"
+
+/* The places whose names differ only in their first number. */
+struct family {
+    size_t members[MOMENTS];
+    bool is_judged; /* it has come or gone as a whole, and that has been dealt with */
+};
+
+struct search {
+    struct fit *fit;
+    uint32_t *family_of; /* for each place */
+    VEC(struct family) families;
+    /* For each member, a sum over the families that it has. Layers of one kind have the same. */
+    uint64_t (*kinds)[MOMENTS];
+    VEC(uint64_t) old_kinds; /* sorted */
+    string_list changed_keys;
+    const struct spec *embedding; /* as it was, if the model still has one */
+    struct arena arena;
+};
+
+static bool find_families(struct search *search)
+{
+    const struct outline *outline = &search->fit->outline;
+    AUTO_MAP struct map by_name = {0};
+    for (size_t i = 0; i < outline->places.count; i++) {
+        const struct place *place = &outline->places.items[i];
+        const char *name = place->plain, *digits = find_number(name);
+        if (digits)
+            name = arena_printf(&search->arena, "%.*s*%s", (int)(digits - name), name,
+                                strchr(digits, '.'));
+        uint32_t position;
+        if (!name || !map_add(&by_name, name, search->families.count, &position))
+            return false;
+        if (position == NOT_FOUND) {
+            position = (uint32_t)search->families.count;
+            if (!VEC_PUSH(&search->families, (struct family){0}))
+                return false;
+        }
+        search->family_of[i] = position;
+        search->families.items[position].members[BEFORE] += place->spec[BEFORE] != NULL;
+        search->families.items[position].members[AFTER] +=
+            place->spec[AFTER] || place->is_stored[AFTER];
+    }
+    return true;
+}
+
+static int compare_kinds(const void *a, const void *b)
+{
+    return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static bool find_kinds(struct search *search)
+{
+    const struct outline *outline = &search->fit->outline;
+    for (size_t i = 0; i < outline->places.count; i++) {
+        const struct place *place = &outline->places.items[i];
+        const struct family *family = &search->families.items[search->family_of[i]];
+        if (place->outer == NOT_FOUND || !family->members[BEFORE] || !family->members[AFTER])
+            continue;
+        uint64_t share = hash_bytes(&search->family_of[i], sizeof *search->family_of, 0);
+        search->kinds[place->outer][BEFORE] += place->spec[BEFORE] ? share : 0;
+        search->kinds[place->outer][AFTER] +=
+            place->spec[AFTER] || place->is_stored[AFTER] ? share : 0;
+    }
+    for (size_t i = 0; i < outline->members.count; i++)
+        if (search->kinds[i][BEFORE] && !VEC_PUSH(&search->old_kinds, search->kinds[i][BEFORE]))
+            return false;
+    VEC_SORT(&search->old_kinds, compare_kinds);
+    return true;
+}
+
+static bool is_of_old_kind(const struct search *search, size_t layer)
+{
+    return search->old_kinds.count &&
+           bsearch(&search->kinds[layer][AFTER], search->old_kinds.items, search->old_kinds.count,
+                   sizeof(uint64_t), compare_kinds);
+}
+
+/* Whether it went with a whole layer or expert, of which others are left. Counts judge that. */
+static bool went_with_its_member(const struct outline *outline, const struct place *place)
+{
+    for (uint32_t at = place->inner; at != NOT_FOUND;) {
+        const struct member *member = &outline->members.items[at];
+        const struct stack *stack = &outline->stacks.items[member->stack];
+        struct numbering before = stack->numbers[BEFORE];
+        bool is_run = before.highest - before.lowest < before.count;
+        if (!member->exists[AFTER] && stack->numbers[AFTER].count && (is_run || stack->is_counted))
+            return true;
+        at = stack->parent;
+    }
+    return false;
+}
+
+/* A setting that could turn tensors off: one that is gone, or is no longer true or above zero. */
+static bool find_changed_keys(struct search *search)
+{
+    enum { KEYS_MAX = 256 };
+    VEC_EACH (statement, &search->fit->statements.list) {
+        bool is_gone = stated_starts(statement->before, '{') && !statement->after.number;
+        bool is_scalar = !stated_starts(statement->after, '{') && !statement->after.is_number &&
+                         !statement->is_entry;
+        bool may_be_default = !statement->after.text.at && !is_gone;
+        if (!statement_has_changed(statement) || !(is_gone || is_scalar) || may_be_default)
+            continue;
+        if (search->changed_keys.count < KEYS_MAX &&
+            !VEC_PUSH(&search->changed_keys, statement->name))
+            return false;
+    }
+    return true;
+}
+
+static bool was_turned_off(const struct search *search, const struct place *place)
+{
+    VEC_EACH (key, &search->changed_keys)
+        if (key_speaks_of(*key, place->plain))
+            return true;
+    return false;
+}
+
+/* Loaders fill each name of the tokens' table from any other. ties.c judges the head. */
+static bool has_stand_in(const struct search *search, const struct place *place)
+{
+    return search->embedding && spec_same_shape(search->embedding, place->spec[BEFORE]) &&
+           (name_is(place->own, IS_HEAD) || name_is(place->own, IS_EMBEDDING));
+}
+
+static bool is_in_counted_stack(const struct outline *outline, size_t member)
+{
+    return outline->stacks.items[outline->members.items[member].stack].is_counted;
+}
+
+static bool check_place(struct search *search, size_t position)
+{
+    struct fit *fit = search->fit;
+    const struct place *place = &fit->outline.places.items[position];
+    struct family *family = &search->families.items[search->family_of[position]];
+    if (!place->is_stored[BEFORE] || place->is_stored[AFTER] || family->is_judged)
+        return true;
+    if (went_with_its_member(&fit->outline, place) || place->is_optional)
+        return true;
+    if (place->spec[AFTER])
+        return !fit->is_strict || has_stand_in(search, place) ||
+               fit_warn(fit, place->name,
+                        "it is now a tie, which loaders do not restore; untie it");
+    if (!fit->is_strict &&
+        (place->outer == NOT_FOUND || !is_in_counted_stack(&fit->outline, place->outer)))
+        return true;
+    if (family->members[AFTER])
+        return (fit->has_new_placement && is_of_old_kind(search, place->outer)) ||
+               fit_warn(fit, place->name,
+                        "the other layers still have this tensor, and a loader would fill it with "
+                        "random weights; put it back, or fill it with zeros to switch it off");
+    family->is_judged = true;
+    if (!fit->is_strict || was_turned_off(search, place) || has_stand_in(search, place))
+        return true;
+    return fit_warn(fit, place->name,
+                    "the config still asks for it%s, and a loader would fill it with random "
+                    "weights; put it back under this name, or change the config",
+                    place->outer == NOT_FOUND ? "" : " in each layer");
+}
+
+static bool check_new_layers(const struct search *search)
+{
+    struct fit *fit = search->fit;
+    for (size_t i = 0; i < fit->outline.members.count; i++) {
+        const struct member *layer = &fit->outline.members.items[i];
+        const struct stack *stack = &fit->outline.stacks.items[layer->stack];
+        if (layer->exists[BEFORE] || !search->kinds[i][AFTER] || is_of_old_kind(search, i) ||
+            !(fit->is_strict || stack->is_counted))
+            continue;
+        if (!fit_warn(fit, fit->shown_as,
+                      "the new layer %s%" PRIu64
+                      " lacks tensors that the other layers have; copy those too",
+                      stack->name, layer->number))
+            return false;
+    }
+    return true;
+}
+
+/* A loader builds all layers of one kind with a bias, or none. */
+static bool check_new_bias(struct search *search, size_t position)
+{
+    struct fit *fit = search->fit;
+    const struct place *bias = &fit->outline.places.items[position];
+    struct family *family = &search->families.items[search->family_of[position]];
+    if (!fit->is_strict || family->members[BEFORE] || family->is_judged ||
+        !ends_with(bias->plain, ".bias"))
+        return true;
+    family->is_judged = true;
+    const char *name = arena_printf(&search->arena, "%.*sweight",
+                                    (int)(strlen(bias->plain) - strlen("bias")), bias->plain);
+    if (!name)
+        return false;
+    uint32_t weight = map_get(&fit->outline.place_by_name, name);
+    if (weight == NOT_FOUND ||
+        search->families.items[search->family_of[weight]].members[AFTER] == family->members[AFTER])
+        return true;
+    return fit_warn(fit, bias->name,
+                    "only some layers have this new bias, and a loader expects it in all or in "
+                    "none; give the others one of zeros");
+}
+
+bool fit_tensors(struct fit *fit)
+{
+    const struct outline *outline = &fit->outline;
+    if (!fit->statements.list.count || fit->is_rebuilt || (fit->is_adapter && !fit->is_strict))
+        return true;
+    struct search search = {fit, mem_zeroed(outline->places.count, sizeof *search.family_of),
+                            .kinds = mem_zeroed(outline->members.count, sizeof *search.kinds)};
+    const struct tensor *embedding = fit_find_old_matrix(fit, IS_EMBEDDING);
+    if (embedding && fit_find_matrix(fit, IS_EMBEDDING))
+        search.embedding = &embedding->spec;
+    bool ok = search.family_of && search.kinds && find_families(&search) && find_kinds(&search) &&
+              find_changed_keys(&search);
+    for (size_t i = 0; ok && i < outline->places.count; i++)
+        ok = check_place(&search, i);
+    for (size_t i = 0; ok && i < outline->places.count; i++)
+        ok = check_new_bias(&search, i);
+    ok = ok && check_new_layers(&search);
+    free(search.family_of);
+    free(search.families.items);
+    free(search.kinds);
+    free(search.old_kinds.items);
+    free(search.changed_keys.items);
+    arena_free(&search.arena);
+    return ok;
+}
