@@ -35,7 +35,7 @@ _stfs() {
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
     case $command in
     mount) flags='-f -d -s -r -o --foreground --debug --single-thread --read-only --version' ;;
-    umount) flags='--discard --force --json -o' ;;
+    umount) flags='--discard --keep --force --json -o' ;;
     status | log) flags='--json -o' ;;
     cast | discard) flags='-n --dry-run --json --except -o' ;;
     set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;

@@ -57,6 +57,7 @@ complete -c stfs -n '__stfs_is mount' -s d -l debug -d 'Print every FUSE request
 complete -c stfs -n '__stfs_is mount' -s s -l single-thread -d 'Use a single thread'
 complete -c stfs -n '__stfs_is mount' -s r -l read-only -d 'The same as -o ro'
 complete -c stfs -n '__stfs_is umount' -l discard -d 'Drop the staged edits instead'
+complete -c stfs -n '__stfs_is umount' -l keep -d 'Leave the edits staged'
 complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every tensor was removed'
 complete -c stfs -n '__stfs_is status check diff cast set rename discard log undo redo' -l json -d 'Print JSON'
 complete -c stfs -n '__stfs_is cast set rename discard undo redo' -s n -l dry-run -d 'Change nothing'

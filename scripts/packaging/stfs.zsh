@@ -88,7 +88,8 @@ _stfs() {
       {-s,--single-thread}'[use a single thread]'
       {-r,--read-only}'[the same as -o ro]'
       {-V,--version}'[show the version]') ;;
-    umount) arguments=($list $json $force '--discard[drop the staged edits instead]' $point) ;;
+    umount) arguments=($list $json $force '--discard[drop the staged edits instead]'
+      '--keep[leave the edits staged]' $point) ;;
     status|log) arguments=($list $json $target) ;;
     commit) arguments=($list $json $force $target) ;;
     discard) arguments=($staging $target $globs) ;;

@@ -23,6 +23,7 @@ static const struct flag {
     {"--dtype", 0, SETS(as_text, dtype)},
     {"--force", 0, SETS(as_true, request.force)},
     {"--discard", 0, SETS(as_true, request.discard)},
+    {"--keep", 0, SETS(as_true, request.keep)},
     {"--values", 0, SETS(as_true, values)},
     {"--dry-run", 'n', SETS(as_true, request.dry_run)},
     {"--only", 0, SETS(as_texts, request.globs)},

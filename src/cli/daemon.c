@@ -16,7 +16,7 @@ struct daemon {
     const struct invocation *invocation;
     struct session *session;
     sigset_t stop_signals;
-    atomic_bool over;
+    atomic_bool over, has_hung_up;
 };
 
 /* The child's end of the pipe on which the parent waits; -1 in the foreground. */
@@ -100,6 +100,8 @@ static void *await_signal(void *context)
     struct daemon *daemon = context;
     int number;
     if (sigwait(&daemon->stop_signals, &number) == 0 && !daemon->over) {
+        /* A terminal that closes, or a logout, is no request to save. */
+        daemon->has_hung_up = number == SIGHUP;
         /* A file that was closed just now may not have been released yet. */
         if (command_begin(daemon->vfs->ws))
             command_end(daemon->vfs->ws);
@@ -121,34 +123,45 @@ static void block_signals(sigset_t *signals)
     signal(SIGPIPE, SIG_IGN);
 }
 
-static bool keep_edits(struct workspace *ws)
+#define WAYS_ON                                                                                 \
+    "mount again to resume them, or use `stfs status`, `stfs commit` or `stfs discard` on the " \
+    "source"
+
+static bool keep_edits(struct workspace *ws, bool is_wanted)
 {
     workspace_enter_gate(ws);
-    bool staged = stage_is_attached(&ws->stage) || ws->output_pending;
-    if (staged && !ws->frozen && !files_sync_history(ws))
-        notice_last_error();
+    bool staged = stage_is_attached(&ws->stage);
+    bool is_synced = ws->frozen || !staged || files_sync_history(ws);
     workspace_leave_gate(ws);
-    return !staged ||
+    if (is_wanted && is_synced && staged)
+        notice("the edits stay staged in %s: " WAYS_ON, ws->stage.folder);
+    else if (is_wanted && is_synced && ws->output_pending)
+        notice("%s has not been written", ws->output);
+    if (is_wanted)
+        return is_synced;
+    if (!is_synced)
+        notice_last_error();
+    return (!staged && !ws->output_pending) ||
            FAIL(EIO, "the connection to the kernel was aborted, so nothing is committed");
 }
 
-static enum exit_status commit_at_last(struct vfs *vfs, enum session_end end, bool discarded)
+static enum exit_status commit_at_last(struct daemon *daemon, enum session_end end,
+                                       const struct server *server)
 {
-    struct workspace *ws = vfs->ws;
+    struct workspace *ws = daemon->vfs->ws;
     if (end == SESSION_UNMOUNTED)
-        vfs_release_closed(vfs);
+        vfs_release_closed(daemon->vfs);
     /* `umount --discard` wants no output either. */
-    if (discarded && !ws->frozen && !stage_is_attached(&ws->stage))
+    if (server_saw_discard(server) && !ws->frozen && !stage_is_attached(&ws->stage))
         return EXIT_OK;
+    bool wants_to_keep = !ws->frozen && (daemon->has_hung_up || server_saw_keep(server));
     struct commit_request last = {.last = true, .unattended = true};
-    bool nothing_is_left = end == SESSION_ABORTED ? keep_edits(ws) : commit(ws, last);
-    if (nothing_is_left)
+    bool is_done =
+        wants_to_keep || end == SESSION_ABORTED ? keep_edits(ws, wants_to_keep) : commit(ws, last);
+    if (is_done)
         return EXIT_OK;
     if (stage_is_attached(&ws->stage))
-        error_append(
-            "the edits stay staged in %s: mount again to resume them, or use `stfs status`, "
-            "`stfs commit` or `stfs discard` on the source",
-            ws->stage.folder);
+        error_append("the edits stay staged in %s: " WAYS_ON, ws->stage.folder);
     return exit_with(EXIT_EDITS_KEPT);
 }
 
@@ -163,7 +176,7 @@ static enum exit_status serve(struct daemon *daemon, struct server *server, pthr
 
     locks_set_idle(&ws->locks, false);
     report_redirect(reporter);
-    enum exit_status status = commit_at_last(daemon->vfs, end, server_saw_discard(server));
+    enum exit_status status = commit_at_last(daemon, end, server);
     vfs_free(daemon->vfs);
     session_free(daemon->session);
     /* The model is unlocked before the client hears of the end, so it can mount again at once. */

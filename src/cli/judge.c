@@ -70,8 +70,8 @@ static void survey(struct situation *situation, const struct invocation *invocat
     situation->on_mount = !mount_is_stale(&situation->mount);
     situation->may_be_checkpoint =
         may_be_checkpoint(situation->mount.source, invocation->model.source.variant);
-    /* Neither `umount --discard` nor clearing a stale mount saves anything. */
-    if (invocation->request.discard || !situation->on_mount)
+    /* Neither `umount --discard`, nor `--keep`, nor clearing a stale mount saves anything. */
+    if (invocation->request.discard || invocation->request.keep || !situation->on_mount)
         situation->family = FAMILY_EDIT;
 }
 

@@ -5,6 +5,7 @@ cli_sources = files(
   'check.c',
   'commands.c',
   'commit.c',
+  'consent.c',
   'convert.c',
   'daemon.c',
   'detach.c',

@@ -1,6 +1,7 @@
 #include <sys/mount.h>
 
 #include "base/report.h"
+#include "cli/consent.h"
 #include "cli/detach.h"
 #include "cli/target.h"
 #include "control/client.h"
@@ -51,6 +52,12 @@ static enum exit_status run(struct invocation *invocation)
 {
     struct mount_entry mount;
     CLEANUP(wire_close) struct wire wire = {0};
+    struct request *request = &invocation->request;
+    if (request->keep && (request->discard || request->force)) {
+        notice("--keep neither saves nor drops the edits, so it cannot go with %s",
+               request->discard ? "--discard" : "--force");
+        return EXIT_USAGE;
+    }
     if (!find_mount_at(invocation->operands.items[0], &mount))
         return refuse_non_mountpoint(invocation->operands.items[0]);
     if (!client_connect(&wire, &mount)) {
@@ -60,21 +67,24 @@ static enum exit_status run(struct invocation *invocation)
             error_append("`fusermount3 -u` unmounts it, which commits too");
         return exit_with(EXIT_CANNOT_MOUNT);
     }
-    struct request *request = &invocation->request;
     request->verb = VERB_UNMOUNT;
     request->json = invocation->json;
     folding_suit_mount(invocation, &mount);
-    enum exit_status status = request->discard ? EXIT_OK : prepare_saving(invocation, &mount);
+    bool saves = !request->discard && !request->keep;
+    enum exit_status status = saves ? prepare_saving(invocation, &mount) : EXIT_OK;
     if (status != EXIT_OK)
         return status;
+    if (saves && !consent_to_resumed_edits(&mount, request))
+        return exit_with(EXIT_EDITS_KEPT);
     return unmount_and_wait(&wire, &mount, request);
 }
 
 const struct command umount_command = {
     .name = "umount",
-    .synopsis = "umount [--json] [--discard] [--force] MOUNTPOINT [-o OPTIONS]",
+    .synopsis = "umount [--json] [--discard | --keep] [--force] MOUNTPOINT [-o OPTIONS]",
     .summary = "Commit, unmount and wait. If the commit is refused or fails, the mount stays up.",
     .help = "  --discard            drop the staged edits instead\n"
+            "  --keep               leave them staged, for the next mount or `stfs commit`\n"
             "  --force              commit even if every tensor was removed\n"
             "  -o output=PATH       save there instead; the source stays as it is\n"
             "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
@@ -88,6 +98,6 @@ const struct command umount_command = {
     .min_operands = 1,
     .max_operands = 1,
     .family = FAMILY_SAVE,
-    .flags = "--discard --force --json --fold --no-fold",
+    .flags = "--discard --keep --force --json --fold --no-fold",
     .run = run,
 };

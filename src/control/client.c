@@ -113,7 +113,8 @@ enum exit_status client_ask(struct wire *wire, const struct request *request)
     handle_stop_signals(SIG_DFL);
     if (!caught_signal)
         return status;
-    bool is_whole_job = request->verb != VERB_UNMOUNT && request->verb != VERB_CONFIRM;
+    bool is_whole_job = request->verb != VERB_UNMOUNT && request->verb != VERB_CONFIRM &&
+                        request->verb != VERB_RESUMED;
     if (status == EXIT_OK && is_whole_job) {
         notice("the interrupt came too late: the command has done its work");
         return status;

@@ -15,6 +15,7 @@ static const char *const verbs[] = {
     [VERB_LOG] = "log",
     [VERB_UNDO] = "undo",
     [VERB_REDO] = "redo",
+    [VERB_RESUMED] = "resumed",
     [VERB_CONFIRM] = "confirm",
 };
 
@@ -35,6 +36,8 @@ static const struct field {
     FIELD(fold),
     FIELD(force),
     FIELD(discard),
+    FIELD(keep),
+    FIELD(has_seen_edits),
     FIELD(unattended),
     FIELD(backup),
     FIELD(in_place),

@@ -6,6 +6,7 @@
 #include "control/results.h"
 #include "control/status.h"
 #include "control/surgery.h"
+#include "review/hold.h"
 #include "review/review.h"
 #include "workspace/command.h"
 
@@ -40,6 +41,8 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
         buf_status_text(out, plan, request->fold);
     else
         buf_str(out, "nothing is staged\n");
+    if (!request->json)
+        buf_status_hold(out, hold_kinds(plan, ws->options.accepted));
     if (mounted)
         return plan->problems.count ? EXIT_FINDINGS : EXIT_OK;
     if (staged)
@@ -91,7 +94,7 @@ static enum exit_status save(struct workspace *ws, const struct request *request
     if (!check_shard_size(ws, request))
         return fail(EXIT_USAGE);
     AUTO_BUF struct buf saved = {0};
-    if (!request->json)
+    if (!request->json && !request->has_seen_edits)
         list_resumed_edits(ws, request->fold, out);
     if (commit(ws, (struct commit_request){.force = request->force,
                                            .last = !mounted,
@@ -170,11 +173,29 @@ static enum exit_status travel(struct workspace *ws, const struct request *reque
     return EXIT_OK;
 }
 
+static enum exit_status find_resumed(struct workspace *ws, const struct request *request,
+                                     struct buf *out)
+{
+    AUTO_REVIEW struct review review = {0};
+    const struct plan *plan = &review.plan;
+    if (!workspace_await_gate(ws))
+        return fail(EXIT_EDITS_KEPT);
+    bool may_overwrite = ws->resumed && !ws->output_pending && !ws->frozen;
+    workspace_leave_gate(ws);
+    /* The commit itself says what is in its way. */
+    if (!may_overwrite || !review_now(&review, ws) || !plan_has_changes(plan) ||
+        plan->problems.count || hold_kinds(plan, ws->options.accepted | request->accepted))
+        return EXIT_OK;
+    if (!request->json)
+        buf_status_text(out, plan, request->fold);
+    return EXIT_FINDINGS;
+}
+
 static enum exit_status prepare_unmount(struct workspace *ws, const struct request *request,
                                         struct buf *out)
 {
     workspace_enter_gate(ws);
-    bool left_to_the_end = ws->frozen || (request->unattended && ws->resumed);
+    bool left_to_the_end = ws->frozen || request->keep || (request->unattended && ws->resumed);
     workspace_leave_gate(ws);
     /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
     if (left_to_the_end && !request->output) {
@@ -208,6 +229,8 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
         return request_merge(ws, request, out);
     case VERB_UNMOUNT:
         return prepare_unmount(ws, request, out);
+    case VERB_RESUMED:
+        return find_resumed(ws, request, out);
     case VERB_LOG:
         return list_steps(ws, request, out);
     case VERB_UNDO:

@@ -26,17 +26,19 @@ enum verb {
     VERB_LOG,
     VERB_UNDO,
     VERB_REDO,
+    VERB_RESUMED, /* answers EXIT_FINDINGS if a commit would save only resumed edits over a model */
     VERB_CONFIRM, /* asks whether the mount has `options`; the server answers it by itself */
 };
 
 struct request {
     enum verb verb;
-    bool json, force, discard;
-    bool fold;          /* runs of like names */
-    bool unattended;    /* a plain `umount`, which does not ask to save resumed edits */
-    bool backup;        /* for this commit, whether or not the mount has it */
-    bool in_place;      /* likewise */
-    const char *output; /* absolute */
+    bool json, force, discard, keep;
+    bool has_seen_edits; /* so they need no listing */
+    bool fold;           /* runs of like names */
+    bool unattended;     /* a plain `umount`, which does not ask to save resumed edits */
+    bool backup;         /* for this commit, whether or not the mount has it */
+    bool in_place;       /* likewise */
+    const char *output;  /* absolute */
     uint64_t shard_size;
     string_list carry;
     warning_set accepted;

@@ -14,7 +14,7 @@ struct client {
     struct server *server;
     struct wire wire;
     pthread_t thread;
-    bool awaits_end, discarded, gone;
+    bool awaits_end, discarded, keeps, gone;
     atomic_bool working, done;
 };
 
@@ -103,6 +103,7 @@ static enum exit_status answer(struct client *client, struct request *request)
     }
     if (request->verb == VERB_CONFIRM)
         return confirm_options(server, &request->options);
+    client->keeps = request->keep;
     client->working = true;
     enum exit_status status = request_run(server->ws, request, true, &out);
     client->working = false;
@@ -279,6 +280,18 @@ bool server_saw_discard(const struct server *server)
         if ((*client)->awaits_end && (*client)->discarded)
             return true;
     return false;
+}
+
+bool server_saw_keep(const struct server *server)
+{
+    /* A client may have been killed between its unmount and saying so. Its wish still counts. */
+    bool keeps = false;
+    VEC_EACH (client, &server->clients) {
+        if ((*client)->awaits_end)
+            return (*client)->keeps;
+        keeps |= (*client)->keeps;
+    }
+    return keeps;
 }
 
 void server_finish(struct server *server, enum exit_status status)

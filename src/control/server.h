@@ -23,5 +23,7 @@ MUST_CHECK struct server *server_start(struct workspace *ws, const struct mount_
 const struct reporter *server_drain(struct server *server);
 /* After that: whether the mount was ended by `stfs umount --discard`. */
 bool server_saw_discard(const struct server *server);
+/* The same for `umount --keep`. */
+bool server_saw_keep(const struct server *server);
 /* Tells those clients the outcome, and frees the server. */
 void server_finish(struct server *server, enum exit_status status);

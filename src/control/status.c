@@ -69,6 +69,15 @@ void buf_status_text(struct buf *out, const struct plan *plan, bool fold)
     buf_rows(out, (struct row_style){"problem", fold}, &rows);
 }
 
+void buf_status_hold(struct buf *out, warning_set kinds)
+{
+    if (!kinds)
+        return;
+    buf_str(out, "held      mend the warnings, or save all the same with -o accept=");
+    buf_warning_set(out, kinds);
+    buf_char(out, '\n');
+}
+
 static void add_pair(struct buf *out, const char *first_key, const char *first,
                      const char *second_key, const char *second)
 {

@@ -5,3 +5,5 @@
 
 void buf_status_text(struct buf *out, const struct plan *plan, bool fold);
 void buf_status_json(struct buf *out, const struct plan *plan);
+/* Appends the way past warnings of these kinds, if there are any. */
+void buf_status_hold(struct buf *out, warning_set kinds);

@@ -2,7 +2,6 @@
 #include "bytes/leaves.h"
 #include "draft/census.h"
 #include "draft/metadata_file.h"
-#include "format/content_hash.h"
 
 typedef VEC(struct claim) claim_list;
 
@@ -100,38 +99,6 @@ static bool check_room(struct plan *plan, struct draft *draft)
     return ok;
 }
 
-static bool changes_tensors_of(const struct plan *plan, const char *prefix)
-{
-    VEC_EACH (tensor, &plan->tensors) {
-        bool is_changed = !tensor->was || planned_is_renamed(tensor) || planned_is_modified(tensor);
-        if (is_changed && (starts_with(tensor->name, prefix) ||
-                           (tensor->was && starts_with(tensor->was->name, prefix))))
-            return true;
-    }
-    VEC_EACH (name, &plan->removed)
-        if (starts_with(*name, prefix))
-            return true;
-    return false;
-}
-
-static bool add_hash_warnings(struct plan *plan, size_t position)
-{
-    struct component component = component_at(plan->source, position);
-    if (!changes_tensors_of(plan, component.prefix) && !component.model->lost.count)
-        return true;
-    CLEANUP(metadata_free) struct metadata own = {0};
-    if (*component.prefix && !component_take_entries(&own, &plan->metadata, component.prefix))
-        return false;
-    string_list stale = {0};
-    bool ok =
-        content_hash_warnings(&component.model->metadata,
-                              *component.prefix ? &own : &plan->metadata, &stale, &plan->arena);
-    VEC_EACH (message, &stale)
-        ok = ok && plan_notice(plan, "%s", *message);
-    free(stale.items);
-    return ok;
-}
-
 bool plan_build(struct plan *plan, struct draft *draft)
 {
     CLEANUP(census_free) struct census census;
@@ -140,8 +107,5 @@ bool plan_build(struct plan *plan, struct draft *draft)
         return false;
     if (!plan_metadata(plan, &census))
         return false;
-    for (size_t i = 0; i < component_count(plan->source); i++)
-        if (!add_hash_warnings(plan, i))
-            return false;
     return !census.has_folders || check_room(plan, draft);
 }

@@ -57,21 +57,22 @@ void buf_warning_set(struct buf *out, warning_set set)
     }
 }
 
+#define NONFINITE "nonfinite"
+
 bool notes_next(const char **notes, struct note *note)
 {
     const char *line = *notes;
     if (!line || !*line)
         return false;
     const char *end = strchrnul(line, '\n');
-    size_t first_word = strcspn(line, "\t\n");
-    enum warning_kind kind =
-        line[first_word] == '\t' ? kind_named(line, first_word) : WARNING_KINDS;
-    /* A stage of the last release has notes without a kind, which only views wrote. */
-    if (kind == WARNING_KINDS)
-        kind = WARNING_VALUES;
-    else
-        line += first_word + 1;
-    *note = (struct note){kind, line, (size_t)(end - line)};
+    size_t label = strcspn(line, "\t\n");
+    *note = (struct note){kind_named(line, label), is_word(line, label, NONFINITE)};
+    bool has_label = line[label] == '\t' && (note->kind != WARNING_KINDS || note->is_of_nonfinite);
+    /* Only views wrote notes without a label, and those are about values too. */
+    if (!has_label || note->is_of_nonfinite)
+        note->kind = WARNING_VALUES;
+    note->message = has_label ? line + label + 1 : line;
+    note->length = (size_t)(end - note->message);
     *notes = end + (*end == '\n');
     return true;
 }
@@ -83,20 +84,34 @@ static bool add_note(const char **notes, struct note new, struct arena *arena)
         if (old.kind == new.kind &&
             old.length == new.length &&memcmp(old.message, new.message, new.length) == 0)
             return true;
-    const char *longer =
-        arena_printf(arena, "%s%s%s\t%.*s", *notes ? *notes : "", *notes ? "\n" : "",
-                     names[new.kind], (int)new.length, new.message);
+    const char *longer = arena_printf(
+        arena, "%s%s%s\t%.*s", *notes ? *notes : "", *notes ? "\n" : "",
+        new.is_of_nonfinite ? NONFINITE : names[new.kind], (int)new.length, new.message);
     if (longer)
         *notes = longer;
     return longer;
 }
 
-bool notes_add(const char **notes, enum warning_kind kind, const char *message, struct arena *arena)
+static bool add_escaped(const char **notes, struct note note, struct arena *arena)
 {
     /* A name from a model could otherwise end the line, and start a note of another kind. */
     AUTO_BUF struct buf line = {0};
-    buf_printable(&line, message);
-    return buf_ok(&line) && add_note(notes, (struct note){kind, line.data, line.length}, arena);
+    buf_printable(&line, note.message);
+    if (!buf_ok(&line))
+        return false;
+    note.message = line.data;
+    note.length = line.length;
+    return add_note(notes, note, arena);
+}
+
+bool notes_add(const char **notes, enum warning_kind kind, const char *message, struct arena *arena)
+{
+    return add_escaped(notes, (struct note){kind, false, message}, arena);
+}
+
+bool notes_add_nonfinite(const char **notes, const char *message, struct arena *arena)
+{
+    return add_escaped(notes, (struct note){WARNING_VALUES, true, message}, arena);
 }
 
 bool notes_join(const char **notes, const char *more, struct arena *arena)

@@ -34,7 +34,8 @@ void buf_warning_set(struct buf *out, warning_set set);
  */
 struct note {
     enum warning_kind kind;
-    const char *message; /* not terminated */
+    bool is_of_nonfinite; /* it holds only while the tensor has an Inf or a NaN */
+    const char *message;  /* not terminated */
     size_t length;
 };
 
@@ -43,5 +44,7 @@ bool notes_next(const char **notes, struct note *note);
 /* `*notes` becomes a new text that also has this one, unless it had it already. */
 MUST_CHECK bool notes_add(const char **notes, enum warning_kind kind, const char *message,
                           struct arena *arena);
+/* The same, for a warning of the kind `values` that is about Inf or NaN alone. */
+MUST_CHECK bool notes_add_nonfinite(const char **notes, const char *message, struct arena *arena);
 /* The same for each of `more`. */
 MUST_CHECK bool notes_join(const char **notes, const char *more, struct arena *arena);

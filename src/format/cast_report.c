@@ -13,17 +13,15 @@ static void group_add(struct tensor_group *group, const char *name)
 }
 
 bool cast_report_add(struct cast_report *report, const struct named_spec *tensor,
-                     struct byte_reader bytes)
+                     struct byte_reader bytes, struct losses *losses)
 {
-    struct losses losses;
-    if (!losses_of_cast(&(struct tensor_reader){tensor->spec, bytes}, report->to, &losses))
+    if (!losses_of_cast(&(struct tensor_reader){tensor->spec, bytes}, report->to, losses))
         return false;
     report->cast++;
-    losses_add(&report->losses, &losses);
-    if (losses.overflowed || losses.infinities)
+    losses_add(&report->losses, losses);
+    if (losses_leave_range(losses))
         group_add(&report->nonfinite, tensor->name);
-    /* Nearly every narrowing loses a few of the smallest values, which does no harm. */
-    if (losses.underflowed > losses.nonzero / 2)
+    if (losses_empty_tensor(losses))
         group_add(&report->emptied, tensor->name);
     if (tensor->role == QUANTISED_WEIGHT)
         group_add(&report->weights, tensor->name);

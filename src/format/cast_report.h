@@ -22,7 +22,7 @@ struct cast_report {
 
 /* Reads one tensor that is to be cast, as losses_of_cast() does, and counts it. */
 MUST_CHECK bool cast_report_add(struct cast_report *report, const struct named_spec *tensor,
-                                struct byte_reader bytes);
+                                struct byte_reader bytes, struct losses *losses);
 
 enum cast_outcome { CAST_STAGED, CAST_ONLY_TRIED, CAST_WRITTEN };
 

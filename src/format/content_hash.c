@@ -52,22 +52,7 @@ static bool holds_digest(const char *value)
     return run == SHORTEST_DIGEST;
 }
 
-bool content_hash_warnings(const struct metadata *before, const struct metadata *after,
-                           string_list *warnings, struct arena *arena)
+bool is_content_hash(struct pair entry)
 {
-    VEC_EACH (pair, &after->pairs) {
-        if (!names_own_hash(pair->key) || !holds_digest(pair->value))
-            continue;
-        const char *old_value = metadata_get(before, pair->key);
-        if (!old_value || !str_eq(old_value, pair->value))
-            continue;
-        const char *warning =
-            arena_printf(arena,
-                         "the hash \"%.200s\" describes the tensors as they were "
-                         "before the edits; remove that entry, or compute it again",
-                         pair->key);
-        if (!warning || !VEC_PUSH(warnings, warning))
-            return false;
-    }
-    return true;
+    return names_own_hash(entry.key) && holds_digest(entry.value);
 }

@@ -1,11 +1,7 @@
-/* Entries of the metadata that hold a hash of the model's own tensors. */
+/* Some writers put a hash of the tensors into the metadata, and sites identify a model by it. */
 #pragma once
 
 #include "format/metadata.h"
 
-/*
- * For a model whose tensors have changed: adds a sentence to `warnings`, from `arena`, for each
- * such hash that `after` has kept from `before`.
- */
-MUST_CHECK bool content_hash_warnings(const struct metadata *before, const struct metadata *after,
-                                      string_list *warnings, struct arena *arena);
+/* A hash of another file, such as the base model, is none. */
+bool is_content_hash(struct pair entry);

@@ -4,6 +4,7 @@
 #include "bytes/leaves.h"
 #include "bytes/overlay.h"
 #include "format/safetensors.h"
+#include "layout/hashes.h"
 #include "layout/metadata.h"
 
 enum { HEADER_ALIGNMENT = 8 };
@@ -225,9 +226,11 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
     bool modified = false;
     for (size_t i = 0; i < file->count; i++)
         modified |= planned_is_modified(file->tensors[i].tensor);
+    bool is_relabelled = !same_places || !keeps_labels(file);
+    if (!layout_drop_stale_hashes(layout, file, !is_relabelled && !modified, &metadata))
+        return false;
     bool needs_room = layout->room == ROOM_FOR_ALL || (modified && layout->room == ROOM_MAKE);
-    if (same_places && !needs_room && keeps_labels(file) &&
-        metadata_equal(&metadata, &file->shard->metadata))
+    if (!is_relabelled && !needs_room && metadata_equal(&metadata, &file->shard->metadata))
         file->data_start = file->shard->data_start;
     else if (!write_header(layout, file, &metadata, same_places, clone_block))
         return false;

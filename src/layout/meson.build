@@ -1,5 +1,6 @@
 layout_sources = files(
   'file.c',
+  'hashes.c',
   'index.c',
   'layout.c',
   'metadata.c',

@@ -1,8 +1,10 @@
 #include "review/hold.h"
 
+#include <stdio.h>
+
 #include "base/report.h"
 
-enum { PROBLEMS_SHOWN = 20, WARNINGS_SHOWN_OF_A_KIND = 10 };
+enum { PROBLEMS_SHOWN = 20, CAUSES_SHOWN_OF_A_KIND = 10 };
 
 bool hold_for_problems(const struct plan *plan)
 {
@@ -28,17 +30,40 @@ warning_set hold_kinds(const struct plan *plan, warning_set accepted)
     return kinds & ~accepted;
 }
 
+/* The warnings that have one message, such as those of a merge, are said once. */
+struct cause {
+    const struct warning *first;
+    size_t count;
+};
+
 /* Returns how many there are. */
 static size_t report_kind(const struct plan *plan, enum warning_kind kind, bool is_accepted)
 {
-    const char *label = is_accepted ? "accepted" : "accept";
-    size_t count = 0;
-    VEC_EACH (warning, &plan->warnings)
-        if (warning->kind == kind && count++ < WARNINGS_SHOWN_OF_A_KIND)
-            notice("warning: %s: %s [%s%s%s]", warning->path, warning->message, label,
-                   is_accepted ? ": " : "=", warning_name(kind));
-    if (count > WARNINGS_SHOWN_OF_A_KIND)
-        notice("and %zu more of the kind \"%s\"", count - WARNINGS_SHOWN_OF_A_KIND,
+    struct cause causes[CAUSES_SHOWN_OF_A_KIND];
+    size_t shown = 0, count = 0, unshown = 0;
+    VEC_EACH (warning, &plan->warnings) {
+        if (warning->kind != kind)
+            continue;
+        count++;
+        size_t at = 0;
+        while (at < shown && !str_eq(causes[at].first->message, warning->message))
+            at++;
+        if (at < shown)
+            causes[at].count++;
+        else if (shown < COUNT_OF(causes))
+            causes[shown++] = (struct cause){warning, 1};
+        else
+            unshown++;
+    }
+    for (const struct cause *cause = causes; cause < causes + shown; cause++) {
+        char others[48] = "";
+        if (cause->count > 1)
+            snprintf(others, sizeof others, " and %zu more", cause->count - 1);
+        notice("warning: %s%s: %s [%s%s]", cause->first->path, others, cause->first->message,
+               is_accepted ? "accepted: " : "accept=", warning_name(kind));
+    }
+    if (unshown)
+        notice("and %zu more of the kind \"%s\", which `stfs status` lists", unshown,
                warning_name(kind));
     return count;
 }

@@ -15,6 +15,17 @@ static inline uint64_t losses_total(const struct losses *losses)
     return losses->overflowed + losses->underflowed + losses->infinities;
 }
 
+/* Nearly every narrowing loses a few of the smallest values, which does no harm. */
+static inline bool losses_empty_tensor(const struct losses *losses)
+{
+    return losses->underflowed > losses->nonzero / 2;
+}
+
+static inline bool losses_leave_range(const struct losses *losses)
+{
+    return losses->overflowed || losses->infinities;
+}
+
 void losses_add(struct losses *sum, const struct losses *part);
 
 /* Whether `to` loses any value that `from` can hold. */

@@ -12,6 +12,7 @@ vfs_sources = files(
   'snapshot.c',
   'vfs.c',
   'view_bin.c',
+  'view_doubts.c',
   'view_edits.c',
   'view_import.c',
   'view_inodes.c',

@@ -30,7 +30,7 @@ static bool copy_all(const struct byte_reader *input, const struct byte_writer *
 
 static enum import_result import_data(const struct byte_reader *input, const struct spec *existing,
                                       const struct byte_writer *output, struct spec *spec,
-                                      struct buf *warning, struct arena *arena)
+                                      struct doubts *doubts, struct arena *arena)
 {
     uint64_t needed;
     if (!existing) {

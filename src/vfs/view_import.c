@@ -4,6 +4,7 @@
 #include "draft/edits.h"
 #include "draft/roles.h"
 #include "tensor/selector.h"
+#include "vfs/view_doubts.h"
 #include "vfs/view_part.h"
 #include "workspace/steps.h"
 
@@ -39,24 +40,12 @@ static bool look_at_existing(struct sighting *existing, struct workspace *ws, st
     return true;
 }
 
-/* Whoever mistypes the name before a selector would otherwise get a new tensor without a word. */
-static void warn_of_missing_tensor(struct buf *warning, const char *data_name)
-{
-    char stem[PATH_MAX];
-    const char *mark = strchr(data_name, SELECTOR_MARK);
-    if (!mark || !path_format(stem, "%.*s", stem_length(mark + 1), mark + 1) ||
-        !looks_like_selector(stem))
-        return;
-    buf_printf(warning, "%sthis is a new tensor and no part of one, since there is no \"%.*s\"",
-               warning->length ? ", and " : "", (int)(mark - data_name), data_name);
-}
-
 static enum import_result import_whole(struct change *change, struct workspace *ws,
                                        struct view_place place, const struct byte_reader *input)
 {
     AUTO_SIGHTING struct sighting existing = {0};
     AUTO_INTAKE struct intake intake = {0};
-    AUTO_BUF struct buf warning = {0};
+    AUTO_DOUBTS struct doubts doubts = {0};
     char data_name[PATH_MAX];
     if (!view_data_name(place.format, place.name, data_name))
         return IMPORT_FAILED;
@@ -70,22 +59,20 @@ static enum import_result import_whole(struct change *change, struct workspace *
     struct byte_writer writer = intake_writer(&intake);
     struct spec spec = {0};
     enum import_result result =
-        place.format->import(input, before, &writer, &spec, &warning, &change->arena);
+        place.format->import(input, before, &writer, &spec, &doubts, &change->arena);
     if (result != IMPORT_DONE)
         return result;
     spec.extra = before ? before->extra : NULL;
     if (!before)
-        warn_of_missing_tensor(&warning, data_name);
+        doubts_add_missing_tensor(&doubts, data_name);
     /* The input goes away and may have been synced, so its bytes must be as safe here. */
-    if (!buf_ok(&warning) || !intake_finish(&intake, true))
+    if (!intake_finish(&intake, true))
         return IMPORT_FAILED;
     struct tensor_value value = {existing.found.name, &spec, intake.bytes};
-    if (warning.length && !notes_add(&value.notes, WARNING_VALUES, warning.data, &change->arena))
+    if (!doubts_settle(&doubts, data_name, &value, &change->arena))
         return IMPORT_FAILED;
     if (!edit_set_tensor(change, &ws->draft, path, value, true))
         return IMPORT_FAILED;
-    if (warning.length)
-        notice("warning: %s: %s", data_name, warning.data);
     return IMPORT_DONE;
 }
 
@@ -96,7 +83,7 @@ static enum import_result import_into_part(struct change *change, struct workspa
 {
     AUTO_SIGHTING struct sighting existing = {0};
     AUTO_INTAKE struct intake result = {0};
-    AUTO_BUF struct buf warning = {0};
+    AUTO_DOUBTS struct doubts doubts = {0};
     if (!look_at_existing(&existing, ws, data) ||
         !sighting_select(&existing, selector, &import.part.slice))
         return IMPORT_FAILED;
@@ -104,21 +91,23 @@ static enum import_result import_into_part(struct change *change, struct workspa
     if (!before)
         return IMPORT_FAILED;
     import.part.tensor = before;
-    import.warning = &warning;
+    import.doubts = &doubts;
     enum import_result outcome = import_part(ws, &import, &result);
     if (outcome != IMPORT_DONE || !spec_count(&import.part.slice.part))
         return outcome;
-    if (!buf_ok(&warning) || !intake_finish(&result, true))
+    if (!intake_finish(&result, true))
         return IMPORT_FAILED;
+    /* The rest of the tensor has lost nothing. */
+    doubts.losses.nonzero +=
+        spec_count(existing.found.spec) -
+        min_u64(spec_count(&import.part.slice.part), spec_count(existing.found.spec));
     /* What an earlier write warned of may lie in another part. */
     struct tensor_value value = {existing.found.name, existing.found.spec, result.bytes,
                                  face_detail(&data->face).note};
-    if (warning.length && !notes_add(&value.notes, WARNING_VALUES, warning.data, &change->arena))
+    if (!doubts_settle(&doubts, data->name, &value, &change->arena))
         return IMPORT_FAILED;
     if (!edit_set_tensor(change, &ws->draft, existing.slot.path, value, true))
         return IMPORT_FAILED;
-    if (warning.length)
-        notice("warning: %s: %s", data->name, warning.data);
     return IMPORT_DONE;
 }
 

@@ -34,7 +34,7 @@ static enum import_result read_values(const struct part_import *import, struct i
     struct byte_writer writer = intake_writer(values);
     struct spec spec = {0};
     enum import_result result = (format->import_part ? format->import_part : format->import)(
-        import->input, wanted, &writer, &spec, import->warning, &arena);
+        import->input, wanted, &writer, &spec, import->doubts, &arena);
     if (result != IMPORT_DONE || spec_same_shape(&spec, wanted))
         return result;
     error_set(EINVAL, "the file holds %s, but the part is %s", spec_label(&spec).text,

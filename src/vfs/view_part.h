@@ -19,7 +19,7 @@ struct part_import {
     const struct view_format *format;
     const struct byte_reader *input;
     struct part part;
-    struct buf *warning;
+    struct doubts *doubts;
 };
 enum import_result import_part(struct workspace *ws, const struct part_import *import,
                                struct intake *result);

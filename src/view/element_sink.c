@@ -169,15 +169,3 @@ bool sink_add(struct element_sink *sink, uint64_t index, const void *elements, s
     }
     return true;
 }
-
-void warn_of_losses(struct buf *warning, const struct losses *losses, const struct dtype *dtype)
-{
-    if (!losses_total(losses))
-        return;
-    if (warning->length)
-        buf_str(warning, ", and ");
-    buf_losses(warning, losses, dtype->kind == KIND_COMPLEX ? &dtypes[DTYPE_F32] : dtype);
-    buf_printf(warning, " in the tensor's %s", dtype->name);
-    if (convert_is_castable(dtype) && dtype->id != DTYPE_F64)
-        buf_str(warning, " (to keep such values, cast it to a wider dtype and write them again)");
-}

@@ -16,6 +16,3 @@ MUST_CHECK struct element_sink *sink_new(const struct dtype *from, const struct 
 MUST_CHECK bool sink_add(struct element_sink *sink, uint64_t index, const void *elements,
                          size_t count);
 MUST_CHECK bool sink_flush(struct element_sink *sink);
-
-/* Adds a clause to an import's warning if any value was lost on its way into `dtype`. */
-void warn_of_losses(struct buf *warning, const struct losses *losses, const struct dtype *dtype);

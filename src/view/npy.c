@@ -70,7 +70,7 @@ static enum import_result check_length(const struct byte_reader *input,
 
 static enum import_result npy_import(const struct byte_reader *input, const struct spec *existing,
                                      const struct byte_writer *output, struct spec *spec,
-                                     struct buf *warning, struct arena *arena)
+                                     struct doubts *doubts, struct arena *arena)
 {
     struct npy_header header;
     enum import_result result = npy_header_read(input, &header);
@@ -81,10 +81,8 @@ static enum import_result npy_import(const struct byte_reader *input, const stru
     result = check_length(input, &header);
     if (result != IMPORT_DONE)
         return result;
-    struct losses losses = {0};
-    if (!npy_data_copy(input, &header, spec->dtype, output, &losses))
+    if (!npy_data_copy(input, &header, spec->dtype, output, &doubts->losses))
         return IMPORT_FAILED;
-    warn_of_losses(warning, &losses, spec->dtype);
     return IMPORT_DONE;
 }
 

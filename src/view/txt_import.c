@@ -291,7 +291,7 @@ static enum import_result finish(struct scanner *scanner, uint64_t end)
 
 static enum import_result import(const struct byte_reader *input, const struct spec *existing,
                                  const struct byte_writer *output, struct spec *spec,
-                                 struct buf *warning, struct arena *arena, bool needs_shape)
+                                 struct doubts *doubts, struct arena *arena, bool needs_shape)
 {
     if (!existing) {
         error_set(EINVAL, "text has no dtype or shape, so it cannot add a tensor; save a .npy "
@@ -315,26 +315,26 @@ static enum import_result import(const struct byte_reader *input, const struct s
     enum import_result result = finish(&scanner, input->size);
     if (result != IMPORT_DONE)
         return result;
-    buf_grid_mismatch(warning, &scanner.grid, spec);
-    if (needs_shape && warning->length) {
+    buf_grid_mismatch(&doubts->misfit, &scanner.grid, spec);
+    if (needs_shape && doubts->misfit.length) {
         error_set(EINVAL, "the %" PRIu64 " lines of the text are not the rows of the part, %s",
                   scanner.grid.lines, spec_label(spec).text);
         return IMPORT_FAILED;
     }
-    warn_of_losses(warning, &scanner.losses, spec->dtype);
+    doubts->losses = scanner.losses;
     return IMPORT_DONE;
 }
 
 enum import_result txt_import(const struct byte_reader *input, const struct spec *existing,
                               const struct byte_writer *output, struct spec *spec,
-                              struct buf *warning, struct arena *arena)
+                              struct doubts *doubts, struct arena *arena)
 {
-    return import(input, existing, output, spec, warning, arena, false);
+    return import(input, existing, output, spec, doubts, arena, false);
 }
 
 enum import_result txt_import_part(const struct byte_reader *input, const struct spec *existing,
                                    const struct byte_writer *output, struct spec *spec,
-                                   struct buf *warning, struct arena *arena)
+                                   struct doubts *doubts, struct arena *arena)
 {
-    return import(input, existing, output, spec, warning, arena, true);
+    return import(input, existing, output, spec, doubts, arena, true);
 }

@@ -1,7 +1,7 @@
 /* The formats in which one tensor can be seen. They know nothing of files, workspaces or locks. */
 #pragma once
 
-#include "tensor/stream.h"
+#include "tensor/losses.h"
 
 enum import_result {
     IMPORT_DONE,
@@ -9,15 +9,20 @@ enum import_result {
     IMPORT_FAILED,     /* EINVAL if the input is malformed or does not fit the tensor */
 };
 
+/* Why an imported tensor may not be what the writer meant. It starts as zeros. */
+struct doubts {
+    struct buf misfit; /* a clause, if the text has another shape; check it with buf_ok() */
+    struct losses losses;
+};
+
 /*
  * Turns a file into a tensor's bytes, in constant memory, and fills in its dtype and shape, from
  * `arena`. `existing` is NULL for a new tensor. On IMPORT_DONE every byte has been written;
- * otherwise the caller throws away what was. If the tensor may not be what the writer meant, one
- * sentence goes into the empty `warning`, which the caller checks with buf_ok().
+ * otherwise the caller throws away what was.
  */
 typedef enum import_result importer(const struct byte_reader *input, const struct spec *existing,
                                     const struct byte_writer *output, struct spec *spec,
-                                    struct buf *warning, struct arena *arena);
+                                    struct doubts *doubts, struct arena *arena);
 
 struct view_format {
     const char *folder; /* below .as/ */

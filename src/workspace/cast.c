@@ -56,13 +56,34 @@ static bool find_roles(struct casting *casting)
     return quantised_find_roles(casting->named, count);
 }
 
+#define CAST_HARM(harm) \
+    "the cast to %s " harm "; take the cast back, and choose a wider range or use --except"
+
+static bool note_losses(const char **notes, const struct losses *losses, const struct dtype *to,
+                        struct arena *arena)
+{
+    if (losses_leave_range(losses)) {
+        const char *message =
+            arena_printf(arena, CAST_HARM("turned values into Inf or NaN"), to->name);
+        if (!message || !notes_add_nonfinite(notes, message, arena))
+            return false;
+    }
+    if (!losses_empty_tensor(losses))
+        return true;
+    const char *message =
+        arena_printf(arena, CAST_HARM("rounded most of its values to zero"), to->name);
+    return message && notes_add(notes, WARNING_VALUES, message, arena);
+}
+
 static bool cast_one(struct casting *casting, size_t position)
 {
     const struct planned *tensor = &casting->plan.tensors.items[position];
     struct cast_result *result = casting->result;
     AUTO_BYTES struct bytes *before = planned_bytes(&casting->plan, tensor);
     AUTO_HELD struct bytes *held = bytes_hold(before);
-    if (!held || !cast_report_add(&result->report, &casting->named[position], bytes_reader(held)))
+    struct losses losses;
+    if (!held ||
+        !cast_report_add(&result->report, &casting->named[position], bytes_reader(held), &losses))
         return false;
 
     struct spec spec = *tensor->spec;
@@ -71,7 +92,8 @@ static bool cast_one(struct casting *casting, size_t position)
     if (!after)
         return FAIL_IN("%s", tensor->path);
     struct tensor_value value = {tensor->name, &spec, after, tensor->notes};
-    if (!edit_set_tensor(&casting->change, &casting->ws->draft, tensor->path, value, false))
+    if (!note_losses(&value.notes, &losses, spec.dtype, &casting->plan.arena) ||
+        !edit_set_tensor(&casting->change, &casting->ws->draft, tensor->path, value, false))
         return false;
     const char *name = arena_strdup(&result->arena, tensor->name);
     return name && VEC_PUSH(&result->names, name);

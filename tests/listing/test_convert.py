@@ -42,7 +42,7 @@ def test_the_chosen_tensors_are_cast(stfs, model, source, folder, flags, chosen)
 def test_losses_are_reported_and_integers_stay(stfs, folder, tmp_path):
     step = Tensor.random("I64", [1])
     source = Model({"w": floats([1e9, 1]), "step": step}).write(folder / "m.safetensors")
-    text = stfs.run("convert", source, "out", "--dtype=f16").stdout
+    text = stfs.run("convert", source, "out", "--dtype=f16", "-oaccept=values").stdout
     assert text.startswith("cast 1 tensor to F16: 1 value overflowed")
     assert "undo" not in text
     assert reference.load(next((tmp_path / "out").glob("*.safetensors")))["step"] == step

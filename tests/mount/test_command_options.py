@@ -40,6 +40,7 @@ CALLS = {
     "mount {} mnt": (" ".join(MODEL_OPTIONS), None),
     "umount {}": (None, SAVES),
     "umount --discard {}": (None, ""),
+    "umount --keep {}": (None, ""),
     "commit {}": (f"{NAMES_THE_STAGE} backup inplace accept", SAVES),
     "status {}": (NAMES_THE_STAGE, ""),
     "discard {}": (NAMES_THE_STAGE, ""),

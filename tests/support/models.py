@@ -37,6 +37,13 @@ class Tensor:
         return cls(dtype, shape, generator.randbytes(byte_size(dtype, shape)))
 
     @classmethod
+    def weights(cls, shape, seed=0):
+        """F32 values that survive a cast, which arbitrary bytes do not."""
+        generator = random.Random(f"{shape} {seed}")
+        values = [generator.uniform(-1, 1) for _ in range(math.prod(shape))]
+        return cls("F32", shape, struct.pack(f"<{len(values)}f", *values))
+
+    @classmethod
     def of_bytes(cls, data):
         return cls("U8", [len(data)], data)
 

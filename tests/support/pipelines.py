@@ -10,7 +10,7 @@ WEIGHTS = "diffusion_pytorch_model.safetensors"
 
 
 def _model(names, metadata):
-    return Model({name: Tensor.random("F32", [2, 2], seed=name) for name in names}, metadata)
+    return Model({name: Tensor.weights([2, 2], seed=name) for name in names}, metadata)
 
 
 def sample():

@@ -22,7 +22,7 @@ def sample():
     ]
     return {
         name(number): Model(
-            {tensor: Tensor.random("F32", [4], seed=tensor) for tensor in group}, {"format": "pt"}
+            {tensor: Tensor.weights([4], seed=tensor) for tensor in group}, {"format": "pt"}
         )
         for number, group in enumerate(groups, 1)
     }

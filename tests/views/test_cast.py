@@ -56,7 +56,7 @@ def test_rounding_matches_ml_dtypes_and_overflow_is_counted(stfs, folder, dtype,
     overflowed = (np.isfinite(values) & ~np.isfinite(arrays.cast(expected, "F32"))).sum()
     (line,) = [line for line in report.splitlines() if "overflow" in line][:1]
     assert str(overflowed) in re.findall(r"\d+", line)
-    mnt.umount()
+    mnt.umount("-oaccept=values")
     assert_same_bits(arrays.array(reference.load(source)["w"]), expected)
 
 

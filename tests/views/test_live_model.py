@@ -46,7 +46,7 @@ def test_its_bytes_are_what_the_commit_writes(stfs, folder, model, sharded, edit
     preview = contents(mnt / ".as/model")
     assert (preview == original) == (edit == "none")
     assert contents(folder) == original
-    mnt.commit()
+    mnt.commit("-oaccept=values")
     assert preview == contents(folder) == contents(mnt / ".as/model")
 
 
@@ -139,7 +139,7 @@ def test_parallel_mappings_agree_with_the_commit(stfs, folder):
 
     with ThreadPoolExecutor(8) as pool:
         mapped = b"".join(pool.map(map_piece, range(16)))
-    mnt.umount()
+    mnt.umount("-oaccept=values")
     assert mapped == source.read_bytes()
 
 

@@ -9,7 +9,7 @@ import pytest
 from views import arrays
 from views.arrays import tensor, view
 
-from support import files, reference
+from support import files, reference, shards
 from support.models import Model, Tensor
 
 
@@ -252,7 +252,10 @@ def named_hashes(text):
 def test_changed_tensors_make_hashes_stale(hashed, script):
     hashed.sh(script)
     assert warnings(hashed) == []
-    assert named_hashes(hashed.umount().output) == sorted(OWN_HASHES)
+    assert reference.load(hashed / ".as/model/other.safetensors").metadata == OTHER_ENTRIES
+    assert named_hashes(hashed.commit().output) == sorted(OWN_HASHES)
+    assert json.loads((hashed / "__metadata__.json").read_text()) == OTHER_ENTRIES
+    assert hashed.is_unedited()
 
 
 def test_hashes_hold_while_the_tensors_do(hashed):
@@ -275,3 +278,14 @@ def test_a_repair_that_drops_a_tensor_makes_hashes_stale(stfs, folder):
     said = stfs.run("convert", source, output, "-o", "repair").output
     assert list(reference.load(output).tensors) == ["a"]
     assert named_hashes(said) == sorted(OWN_HASHES)
+
+
+def test_only_the_shard_that_changed_loses_its_own_hash(stfs, folder):
+    parts = shards.sample()
+    for number, part in enumerate(parts.values()):
+        part.metadata = {"sha256": DIGEST[number:]}
+    shards.write(folder, parts)
+    stfs.run("cast", folder, "F64", *parts[shards.name(1)].tensors)
+    stfs.run("commit", folder)
+    kept = [reference.load(folder / name).metadata for name in parts]
+    assert [bool(metadata) for metadata in kept] == [False] + [True] * (len(parts) - 1)
