@@ -179,7 +179,9 @@ def test_a_merge_with_its_own_dense_model_changes_nothing(
 
 def test_convert_can_cast_as_well(stfs, folder, tmp_path, vector):
     vector.config["dtype"] = "bfloat16"
-    stfs.run("convert", vector.write(folder), "dense", "--dtype", "f16", "-o", "dequantize=F32")
+    stfs.run(
+        "convert", vector.write(folder), "dense", "--dtype=f16", "-odequantize=F32,accept=values"
+    )
     vector.check(reference.load(tmp_path / "dense/model.safetensors")["layer.weight"])
     assert json.loads((tmp_path / "dense/config.json").read_text()) == {"dtype": "float16"}
 
