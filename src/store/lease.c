@@ -8,13 +8,17 @@
 /* The kernel lets go of a closed file a moment after the close. */
 #define PATIENCE (100 * MILLISECOND)
 
+/*
+ * These are local, and map the very file that was opened. One that is stacked on another, such as
+ * overlayfs, maps the file below, of which a lease on its own file knows nothing.
+ */
 bool lease_is_conclusive(struct file file)
 {
     static const uint32_t local_kinds[] = {
-        0xEF53 /* ext4 */,      0x58465342 /* XFS */,     0x9123683E /* btrfs */,
-        0xF2F52010 /* F2FS */,  0x2FC12FC1 /* ZFS */,     0xCA451A4E /* bcachefs */,
-        0x01021994 /* tmpfs */, 0x794C7630 /* overlay */, 0x2011BAB0 /* exFAT */,
-        0x4D44 /* FAT */,       0x7366746E /* ntfs3 */,
+        0xEF53 /* ext4 */,      0x58465342 /* XFS */,   0x9123683E /* btrfs */,
+        0xF2F52010 /* F2FS */,  0x2FC12FC1 /* ZFS */,   0xCA451A4E /* bcachefs */,
+        0x01021994 /* tmpfs */, 0x2011BAB0 /* exFAT */, 0x4D44 /* FAT */,
+        0x7366746E /* ntfs3 */,
     };
     struct statfs filesystem;
     if (fstatfs(file.fd, &filesystem) != 0)

@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 
-/* Whether nobody can have the file open without this kernel's knowledge, as on NFS they can. */
+/* Whether its filesystem is known to refuse a lease for every user of the file. NFS does not. */
 bool lease_is_conclusive(struct file file);
 /* Fails with EBUSY if the file is in use. This process must not open it again while it lasts. */
 MUST_CHECK bool lease_take(struct file file);

@@ -1,6 +1,7 @@
 """-o inplace: what it writes, when it declines, and what a kill inside it leaves."""
 
 import contextlib
+import ctypes
 import errno
 import itertools
 import json
@@ -432,3 +433,58 @@ def test_a_stage_in_memory_cannot_be_the_log(stfs, source, model, tmp_path):
     patch(mnt, model)
     assert "the stage is in memory" in mnt.commit().stderr
     assert reference.load(source) == model
+
+
+@contextlib.contextmanager
+def mapped_and_closed(path):
+    """As a loader holds its weights. Python's own mmap would keep a descriptor."""
+    libc, size = ctypes.CDLL(None), path.stat().st_size
+    libc.mmap.restype = ctypes.c_void_p
+    with path.open("rb") as file:
+        length, offset = ctypes.c_size_t(size), ctypes.c_long(0)
+        address = libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), offset)
+    yield lambda: ctypes.string_at(address, size)
+    libc.munmap(ctypes.c_void_p(address), length)
+
+
+@pytest.fixture
+def overlay(stfs, folder, source):
+    """An overlayfs with `source` in its lower layer, as a container has its image."""
+    layers = f"lowerdir={folder},upperdir=upper,workdir=work"
+    (folder / "sharded").mkdir()
+    shards.write(folder / "sharded", shards.sample())
+    stfs.sh('mkdir upper work root; mount -t overlay -o "$1" overlay root', layers)
+    return stfs.root / "root"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("layer", ["lower", "upper"])
+def test_a_mapping_through_overlayfs_keeps_its_bytes(stfs, overlay, source, model, layer):
+    path = overlay / source.name
+    if layer == "upper":
+        model.write(path)
+    before = path.read_bytes()
+    with mapped_and_closed(path) as read:
+        mnt = stfs.mount(path, "inplace")
+        patch(mnt, model)
+        assert DECLINED in mnt.umount().stderr
+        assert read() == before
+    assert reference.load(path) == model
+
+
+@pytest.mark.root
+def test_a_mapping_through_overlayfs_is_seen_from_the_layer_below(stfs, overlay, source, model):
+    before = source.read_bytes()
+    with mapped_and_closed(overlay / source.name) as read:
+        mnt = stfs.mount(source, "inplace")
+        patch(mnt, model)
+        assert "open or mapped" in mnt.umount().stderr
+        assert read() == before
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("option", ["inplace", "backup"])
+def test_shards_in_the_lower_layer_are_saved(stfs, overlay, option):
+    stfs.run("cast", overlay / "sharded", "F16")
+    stfs.run("commit", overlay / "sharded", "-o", option)
+    assert {tensor.dtype for tensor in shards.load(overlay / "sharded").tensors.values()} == {"F16"}
