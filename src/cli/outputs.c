@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "cli/suggest.h"
+#include "format/hub.h"
 #include "format/safetensors.h"
 #include "store/swap.h"
 
@@ -24,13 +25,28 @@ static bool names_file_format(const char *ending)
     return misspelt.word || has_word(FILE_ENDINGS, lower);
 }
 
-bool check_folder_name(const char *given)
+static bool check_outside_cache(const char *given)
+{
+    if (!hub_would_hold(given))
+        return true;
+    return FAIL(EINVAL,
+                "%s is in the Hugging Face cache, where it would pass for a download or be cleared "
+                "away with one; name a place outside it",
+                given);
+}
+
+static bool check_ending(const char *given)
 {
     const char *ending = strrchr(path_name(given), '.');
     if (!ending || !names_file_format(ending) || path_is_folder(given))
         return true;
     return FAIL(EINVAL, "%s is named like a file, but would become a folder; for that, write %s/",
                 given, given);
+}
+
+bool check_folder_name(const char *given)
+{
+    return check_outside_cache(given) && check_ending(given);
 }
 
 /* The finished folder takes the place of the empty one, in one rename. */
@@ -57,6 +73,8 @@ bool check_output_name(const char *given)
 {
     if (!*given)
         return FAIL(EINVAL, "the output's name is empty");
+    if (!check_outside_cache(given))
+        return false;
     if (ends_with(given, SAFETENSORS_SUFFIX))
         return true;
     if (ends_with(given, SAFETENSORS_SUFFIX "/"))
@@ -64,7 +82,7 @@ bool check_output_name(const char *given)
                     "%s is named both like a file and like a folder; leave out the / for one "
                     "file, or the " SAFETENSORS_SUFFIX " for a model folder",
                     given);
-    if (!check_folder_name(given))
+    if (!check_ending(given))
         return FAIL_HINT("the only kind of file that stfs writes ends in " SAFETENSORS_SUFFIX);
     return check_replaceable(given);
 }

@@ -1,4 +1,4 @@
-/* Whether the path of an output says what stfs would make there. */
+/* Whether the path of an output says what stfs would make there, and is a place for it. */
 #pragma once
 
 #include "base/mem.h"

@@ -208,3 +208,56 @@ bool hub_resolve(PATH_OUT(path), const char *given)
         return path_copy(path, given);
     return find_snapshot(path, real, DEFAULT_REVISION, true);
 }
+
+static bool names_a_repository(const char *name)
+{
+    return starts_with(name, REPOSITORY_PREFIX) || starts_with(name, "datasets--") ||
+           starts_with(name, "spaces--");
+}
+
+static bool is_repository(const char *folder)
+{
+    char snapshots[PATH_MAX], blobs[PATH_MAX];
+    if (!names_a_repository(path_name(folder)) || !path_join(snapshots, folder, "snapshots") ||
+        !path_join(blobs, folder, "blobs"))
+        return false;
+    return path_is_folder(snapshots) || path_is_folder(blobs);
+}
+
+/* Some people point the cache at a folder that has their own work too. */
+static bool holds_only_the_cache(const char *folder)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!io_list(folder, &listing))
+        return false;
+    VEC_EACH (name, &listing.names)
+        if (**name != '.' && !strstr(*name, "--") && !starts_with(*name, "version") &&
+            !str_eq(*name, "CACHEDIR.TAG") && !str_eq(*name, "blobs"))
+            return false;
+    return true;
+}
+
+static bool is_in_configured_cache(const char *real)
+{
+    char cache[PATH_MAX];
+    AUTO_BUF struct buf folder = {0};
+    if (!buf_cache_folder(&folder) || !buf_ok(&folder) || !path_real(cache, folder.data))
+        return false;
+    if (!path_within(real, cache))
+        return false;
+    const char *below = real + strlen(cache);
+    return names_a_repository(below + (*below == '/')) || holds_only_the_cache(cache);
+}
+
+bool hub_would_hold(const char *path)
+{
+    char real[PATH_MAX];
+    if (!path_real(real, path) && !path_in_real_folder(real, path))
+        return false;
+    if (is_in_configured_cache(real))
+        return true;
+    for (; !str_eq(real, "/"); path_folder(real, real))
+        if (is_repository(real))
+            return true;
+    return false;
+}

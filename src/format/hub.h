@@ -11,3 +11,6 @@ MUST_CHECK bool hub_resolve(PATH_OUT(path), const char *given);
 
 /* Adds to the last error the command that downloads the model of this name. Returns false. */
 bool hub_advise_download(const char *given);
+
+/* Whether a new file or folder at `path` would lie in a cache, by whatever symlinks. */
+bool hub_would_hold(const char *path);

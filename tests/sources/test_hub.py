@@ -105,3 +105,41 @@ def test_every_command_takes_the_name(stfs, repository, home, model):
     del model["step"]
     assert reference.load(home / "mine/model.safetensors") == model
     assert files.names(home / "mine") == ["config.json", "model.safetensors"]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        f"models--someone--tiny/snapshots/{MAIN}/model.fp16.safetensors",
+        f"models--someone--tiny/snapshots/{MAIN}/mine",
+        "models--someone--tiny/snapshots/new",
+        "models--someone--tiny/snapshots/empty",
+        "models--someone--tiny/blobs/mine.safetensors",
+        "models--someone--tiny/mine",
+        "models--someone--new",
+        "mine",
+    ],
+)
+def test_no_output_goes_into_the_cache(stfs, repository, home, source, mnt, output):
+    (repository / "snapshots/empty").mkdir()
+    (home / "link").symlink_to(repository.parent)
+    before = sorted(repository.parent.rglob("*"))
+    path = f"link/{output}"
+    for call in (
+        ["convert", source, path],
+        ["pack", mnt, path],
+        ["unpack", source, path],
+        ["commit", mnt, f"-ooutput={path}"],
+        ["umount", mnt, f"-ooutput={path}"],
+        ["hf:someone/tiny", stfs.mountpoint(), f"-ooutput={path}"],
+    ):
+        assert "Hugging Face cache" in stfs.run(*call, code=2).output
+    assert sorted(repository.parent.rglob("*")) == before
+
+
+def test_any_cache_counts_but_a_folder_with_other_work_is_none(stfs, home, source, model):
+    repository = cache_model(home, MAIN, "main", model)
+    stfs.run("convert", source, repository / "snapshots/new", code=2)
+    stfs.environment["HF_HUB_CACHE"] = str(home)
+    stfs.run("convert", source, "models--someone--new", code=2)
+    stfs.run("convert", source, "mine")
