@@ -65,3 +65,70 @@ bool names_module(const char *name)
 {
     return MATCHES(name, "+([0-9])_*");
 }
+
+bool names_loaders_folder(const char *name)
+{
+    return MATCHES(name, "@(query|document)_+([0-9])_*", "*tokenizer", "additional_chat_templates",
+                   "custom_generate", "language_model", "speaker_embeddings");
+}
+
+bool names_data_folder(const char *name)
+{
+    return MATCHES(name, "?(*[-_])@(data|dataset|log|sample|image|img|latent)?(s)", "dataset*",
+                   "train?(ing)", "val?(idation)", "*cache*", "tensorboard", "mlruns", "?(v)env",
+                   "site-packages", "node_modules");
+}
+
+#define SETTINGS "@(json|yaml|yml)"
+
+enum file_use use_by_name(const char *name)
+{
+    /* The first row that matches counts, in any case of letters. */
+    static const struct {
+        const char *pattern;
+        enum file_use use;
+    } rows[] = {
+        /* A trainer's own files, which a later row would match. */
+        {"@(train|val|valid|test).@(bin|pt)", USE_UNKNOWN},
+        {"@(train|dataset|data_|ds_|deepspeed|accelerat|wandb|sweep)*config*", USE_UNKNOWN},
+
+        {"*.@(safetensors|sft|bin|pt|pth|pth.tar|ckpt|nemo)", USE_WEIGHTS},
+        {"*.index?(.*).json", USE_WEIGHTS},
+        {"@(weights*|adapters|model*|*_head).@(npz|pkl|joblib)", USE_WEIGHTS},
+
+        {"@(modeling|modelling|modular|configuration|tokenization|generation)_*.py", USE_SETTINGS},
+        {"*@(processing|processor|feature_extraction|pipeline)*.py", USE_SETTINGS},
+        {"@(handler|generate|model|custom_st).py", USE_SETTINGS},
+        {"*.@(py|cu|cuh|cpp|h)", USE_SCRIPT},
+        {"requirements*.txt", USE_SCRIPT},
+        {"modelfile", USE_SCRIPT},
+
+        {"*config*." SETTINGS, USE_SETTINGS},
+        {"@(?(modular_)model_index|modules|speaker_embeddings_path|policy_*).json", USE_SETTINGS},
+        {"@(model|*params|*inference*|recipe|preprocessor*|decision)." SETTINGS, USE_SETTINGS},
+        {"@(quantization_map|*qmap).json", USE_DATA},
+
+        /* Tokenizers, and the templates of their prompts. */
+        {"*@(tokenizer|vocab)*", USE_DATA},
+        {"*.@(model|spm|tiktoken|bpe|codes|jinja|jinja2|j2)", USE_DATA},
+        {"@(added_tokens|special_tokens*|tekken*|byte_maps|emoji|normalizer|word_*).json",
+         USE_DATA},
+        {"@(*merges|dict|dict.*|tokens|lexicon|phonemes|system_prompt*).txt", USE_DATA},
+        {"*template*.@(json|txt)", USE_DATA},
+
+        /* What processors and decoders read: labels, voices, statistics and language models. */
+        {"@(*labels|id2label|label2id|label_*|classes|class_*|selected_tags).@(json|txt|csv|pkl)",
+         USE_DATA},
+        {"@(speakers|speaker_ids|language_ids|alphabet|attrs).json", USE_DATA},
+        {"@(dataset_statistics|norm_stats|*mean*std*).json", USE_DATA},
+        {"@(*stats|*mean*|mel_filters|scaler).@(npy|npz|pkl)", USE_DATA},
+        {"@(unigrams.txt|*.arpa?(.gz)|*.mvn|*cmvn*)", USE_DATA},
+
+        {"@(readme|model?(_)card|use_policy|usage_policy|citation)*", USE_CARD},
+        {"@(*licen[cs]e*|notice*|copying*|copyright*)", USE_CARD},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (fnmatch(rows[i].pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+            return rows[i].use;
+    return USE_UNKNOWN;
+}

@@ -18,3 +18,23 @@ bool names_backup(const char *name);
 bool names_stfs_folder(const char *name);
 /* sentence-transformers keeps a part of the model in each of 1_Pooling, 2_Dense and so on. */
 bool names_module(const char *name);
+/* A subfolder that a loader takes as it is, for a part of the model. */
+bool names_loaders_folder(const char *name);
+/* A subfolder of training data, samples, logs or caches, whatever the files in it are called. */
+bool names_data_folder(const char *name);
+
+/* What is known to use a file. */
+enum file_use {
+    USE_UNKNOWN,
+    USE_CARD,    /* people read it, and it may show or link to other files */
+    USE_SCRIPT,  /* code that no loader is known to run */
+    USE_WEIGHTS, /* from here on, loaders read it */
+    USE_DATA,
+    USE_SETTINGS, /* a config or code, which may name other files */
+};
+enum file_use use_by_name(const char *name);
+
+static inline bool loaders_read(const char *name)
+{
+    return use_by_name(name) >= USE_WEIGHTS;
+}

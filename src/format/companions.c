@@ -12,6 +12,7 @@
 #include "format/folder.h"
 #include "format/quant/config.h"
 #include "format/shard_set.h"
+#include "format/tamper.h"
 
 /* A larger file goes by its time, as weights do. */
 #define HASHED_UP_TO (64 * MIB)
@@ -161,6 +162,16 @@ static bool shares_most_tensors(const struct source *source, const struct source
     return 2 * shared > other->tensors.count && (is_part || 2 * shared > source->tensors.count);
 }
 
+static bool is_shard_of(const struct source *source, const struct source *set)
+{
+    if (source_is_listed(source) || !source->shards.count || !set->index)
+        return false;
+    VEC_EACH (shard, &set->shards)
+        if (str_eq(shard->file.path ? shard->file.path : "", source->path))
+            return true;
+    return false;
+}
+
 /* A shard goes or stays with its index. What cannot be read is no copy of what can. */
 static bool judge_weights(struct companions *companions, const char *path, enum fate *fate)
 {
@@ -178,6 +189,8 @@ static bool judge_weights(struct companions *companions, const char *path, enum 
         return false;
     bool is_copy = other && shares_most_tensors(companions->source, other, is_part);
     *fate = is_copy ? FATE_COPY : FATE_CARRIED;
+    if (other && is_shard_of(companions->source, other))
+        *fate = FATE_SET;
     return true;
 }
 
@@ -231,12 +244,32 @@ static bool judge_params(struct companions *companions, const char *path, enum f
     return true;
 }
 
-static bool is_part_of_model(const struct companions *companions, const char *folder)
+/* Whether it is, or lies in, a component's folder that has no weights which stfs reads. */
+static bool is_in_other_component(const struct companions *companions, const char *path)
 {
     VEC_EACH (name, &companions->source->listed_folders)
-        if (str_eq(*name, folder))
-            return true;
-    return holds_own(companions, folder);
+        if (path_within(path, *name))
+            return !holds_own(companions, *name);
+    return false;
+}
+
+static bool is_part_of_model(const struct companions *companions, const char *folder)
+{
+    if (holds_own(companions, folder))
+        return true;
+    return !strchr(folder, '/') && (is_in_other_component(companions, folder) ||
+                                    names_loaders_folder(folder) || names_module(folder));
+}
+
+static bool is_in_own_set(const struct companions *companions, const char *path)
+{
+    char own[PATH_MAX], index[PATH_MAX];
+    const char *model = path_name(companions->model);
+    if (!is_numbered_shard(model) || !shard_set_index_name(own, model))
+        return false;
+    if (!is_numbered_shard(path))
+        return str_eq(path, own);
+    return shard_set_index_name(index, path) && str_eq(index, own);
 }
 
 /* A symlink to a folder could lead in a circle, and one into a mount could hang it. */
@@ -280,8 +313,10 @@ static enum fate fate_by_name(const struct companions *companions, const char *p
         return FATE_BACKUP;
     if (names_trainer_state(name, is_folder))
         return FATE_TRAINER_STATE;
-    if (names_module(path) && strchr(path, '/'))
+    if ((names_module(path) && strchr(path, '/')) || is_in_other_component(companions, path))
         return FATE_CARRIED;
+    if (is_in_own_set(companions, path))
+        return FATE_SET;
     bool is_copy =
         names_export(name, is_folder) || (!is_folder && has_name_of_copy(companions, path));
     return is_copy ? FATE_COPY : FATE_CARRIED;
@@ -342,6 +377,8 @@ static bool judge_entry(struct companions *companions, const char *path, struct 
         found->fate = FATE_ALIAS;
     if (found->fate != FATE_CARRIED || (names_module(path) && (is_folder || strchr(path, '/'))))
         return true;
+    if (is_in_other_component(companions, path))
+        return true;
     if (is_folder)
         return judge_once(companions, judge_folder, path, &found->status, &found->fate);
     if (!names_readable_weights(path_name(path)))
@@ -395,8 +432,78 @@ bool companion_find(struct companions *companions, const char *path, struct comp
     return true;
 }
 
-static bool walk(struct companions *companions, const char *folder, companion_visitor *visit,
-                 void *context)
+struct walk {
+    struct companions *companions;
+    companion_visitor *visit;
+    void *context;
+    bool enters_all;
+};
+
+static bool judge_inside(struct companions *companions, const char *path, enum fate of_folder,
+                         struct companion *found)
+{
+    if (of_folder == FATE_CARRIED)
+        return judge_entry(companions, path, found);
+    if (!examine(companions, path, found))
+        return false;
+    if (found->fate != FATE_CARRIED)
+        return true;
+    enum fate own = fate_by_name(companions, path, S_ISDIR(found->status.st_mode));
+    found->fate = own == FATE_NONE || own == FATE_DOTFILE ? own : of_folder;
+    return true;
+}
+
+static bool walk_folder(const struct walk *walk, const char *folder, enum fate fate)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!list_folder(walk->companions, folder, &listing))
+        return fate != FATE_CARRIED && last_error()->code == EACCES;
+    VEC_EACH (name, &listing.names) {
+        char path[PATH_MAX];
+        struct companion found = {0};
+        if (!path_below(path, folder, *name) ||
+            !judge_inside(walk->companions, path, fate, &found) ||
+            !walk->visit(walk->context, path, &found))
+            return false;
+        bool enters =
+            walk->enters_all ? fate_can_be_copied(found.fate) : found.fate == FATE_CARRIED;
+        if (enters && S_ISDIR(found.status.st_mode) && !walk_folder(walk, path, found.fate))
+            return false;
+    }
+    return true;
+}
+
+static bool walk_from(struct walk walk, const char *folder)
+{
+    struct companion top;
+    if (!companion_find(walk.companions, folder, &top))
+        return false;
+    return top.fate != FATE_CARRIED || walk_folder(&walk, folder, FATE_CARRIED);
+}
+
+bool companions_walk(struct companions *companions, const char *folder, companion_visitor *visit,
+                     void *context)
+{
+    return walk_from((struct walk){companions, visit, context}, folder);
+}
+
+bool companions_walk_all(struct companions *companions, companion_visitor *visit, void *context)
+{
+    return walk_from((struct walk){companions, visit, context, .enters_all = true}, "");
+}
+
+static uint64_t mix_version(uint64_t stamp, const char *path, const struct stat *status)
+{
+    int64_t version[] = {status->st_size, time_from_spec(status->st_mtim)};
+    return hash_bytes(version, sizeof version, hash_string(path, stamp));
+}
+
+static bool is_stamped(const struct companions *companions, const char *path)
+{
+    return lies_beside_own(companions, path) || is_in_other_component(companions, path);
+}
+
+static bool stamp_folder(const struct companions *companions, const char *folder, uint64_t *stamp)
 {
     CLEANUP(listing_free) struct listing listing = {0};
     if (!list_folder(companions, folder, &listing))
@@ -404,23 +511,48 @@ static bool walk(struct companions *companions, const char *folder, companion_vi
     VEC_EACH (name, &listing.names) {
         char path[PATH_MAX];
         struct companion found;
-        if (!path_below(path, folder, *name) || !judge_entry(companions, path, &found) ||
-            !visit(context, path, &found))
+        if (!path_below(path, folder, *name))
             return false;
-        bool goes_down = found.fate == FATE_CARRIED && S_ISDIR(found.status.st_mode);
-        if (goes_down && !walk(companions, path, visit, context))
+        if (fate_by_name(companions, path, false) != FATE_CARRIED)
+            continue;
+        if (!examine(companions, path, &found))
+            return false;
+        if (found.fate != FATE_CARRIED)
+            continue;
+        if (S_ISREG(found.status.st_mode))
+            *stamp = mix_version(*stamp, path, &found.status);
+        else if ((holds_own(companions, path) || is_in_other_component(companions, path)) &&
+                 !stamp_folder(companions, path, stamp))
             return false;
     }
     return true;
 }
 
-bool companions_walk(struct companions *companions, const char *folder, companion_visitor *visit,
-                     void *context)
+bool companions_stamp(struct companions *companions, uint64_t *stamp)
 {
     struct companion top;
-    if (!companion_find(companions, folder, &top))
+    *stamp = 0;
+    /* A stamp from before the mount's own commit must not pass for one of the new weights. */
+    VEC_EACH (shard, &companions->source->shards)
+        *stamp = mix_version(*stamp, shard->name, &shard->status);
+    if (!find_top(companions, &top))
         return false;
-    return top.fate != FATE_CARRIED || walk(companions, folder, visit, context);
+    return top.fate != FATE_CARRIED || stamp_folder(companions, "", stamp);
+}
+
+bool companion_check_version(struct companions *companions, const char *path, uint64_t stamp)
+{
+    uint64_t now;
+    if (source_check_current(companions->source))
+        return true;
+    struct error cause = *last_error();
+    if (cause.code != ESTALE || !companions_stamp(companions, &now))
+        return false;
+    if (now == stamp && is_stamped(companions, path))
+        return true;
+    return FAIL(ESTALE,
+                "%s, so %s may not go with the weights that are open; mount the model again",
+                cause.message, path);
 }
 
 bool companion_fingerprint(const char *real, struct buf *text)

@@ -10,12 +10,13 @@
 #include "format/source.h"
 
 enum fate {
-    FATE_CARRIED,
-    FATE_NONE, /* nothing is there, or nothing but stfs's own or a quantisation's */
-    FATE_OWN,  /* the model's weights, or their index */
+    FATE_CARRIED, /* it shows in .as/model; review/carrying.c says whether an output gets it */
+    FATE_NONE,    /* nothing is there, or nothing but stfs's own or a quantisation's */
+    FATE_OWN,     /* the model's weights, or their index */
     /* The rest are left out. */
     FATE_COPY,
     FATE_ALIAS, /* the model's weights or index by another name, as symlinks give them one */
+    FATE_SET,   /* the index and the other shards of a set, of which the model is one shard */
     FATE_TRAINER_STATE,
     FATE_BACKUP,
     FATE_DOTFILE,
@@ -24,9 +25,16 @@ enum fate {
     FATES,
 };
 
+/* Whether it is a file or a folder that an output can get, if need be by -o carry. */
+static inline bool fate_can_be_copied(enum fate fate)
+{
+    return fate == FATE_CARRIED ||
+           (fate >= FATE_COPY && fate <= FATE_DOTFILE && fate != FATE_ALIAS);
+}
+
 struct companion {
     enum fate fate;
-    struct stat status; /* of one that is carried */
+    struct stat status; /* of one that stfs can follow */
 };
 
 /* Any number of threads may ask it. Each answer is as the disk is then. */
@@ -69,6 +77,20 @@ bool companion_is_reserved(const struct companions *companions, const char *path
 typedef bool companion_visitor(void *context, const char *path, const struct companion *found);
 MUST_CHECK bool companions_walk(struct companions *companions, const char *folder,
                                 companion_visitor *visit, void *context);
+
+/* The same from the top, but it also goes into folders that are left out, whose fate all in them
+ * has. */
+MUST_CHECK bool companions_walk_all(struct companions *companions, companion_visitor *visit,
+                                    void *context);
+
+/* A value that changes with any companion beside the weights. It reads none of them. */
+MUST_CHECK bool companions_stamp(struct companions *companions, uint64_t *stamp);
+/*
+ * For a companion that has just been opened. Fails with ESTALE if it may belong to other weights
+ * than the source's. `stamp` was taken while those were current.
+ */
+MUST_CHECK bool companion_check_version(struct companions *companions, const char *path,
+                                        uint64_t stamp);
 
 /* Appends a text that changes with the file's bytes, and for most files with nothing else. */
 MUST_CHECK bool companion_fingerprint(const char *real, struct buf *text);

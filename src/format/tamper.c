@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"
+#include "format/component.h"
 #include "format/quant/dense.h"
 #include "format/shard.h"
 #include "format/torch/strided.h"
@@ -21,15 +22,28 @@ static bool is_renumbered(const char *path, const struct stat *now, const struct
            statfs(path, &filesystem) == 0 && filesystem.f_type == FUSE_MAGIC;
 }
 
-static bool check_name(const char *path, const struct stat *then)
+static bool check_inode(const char *path, const struct stat *then, struct stat *now)
 {
-    struct stat now;
-    if (sys_stat(path, &now) != 0)
+    if (sys_stat(path, now) != 0)
         return errno == ENOENT ? FAIL(ESTALE, "%s was removed by another program", path)
                                : FAIL_ERRNO("cannot examine %s", path);
-    if (now.st_dev != then->st_dev ||
-        (now.st_ino != then->st_ino && !is_renumbered(path, &now, then)))
+    if (now->st_dev != then->st_dev ||
+        (now->st_ino != then->st_ino && !is_renumbered(path, now, then)))
         return FAIL(ESTALE, "%s was replaced by another program", path);
+    return true;
+}
+
+static bool check_not_replaced(const char *path, const struct stat *then)
+{
+    struct stat now;
+    return check_inode(path, then, &now);
+}
+
+static bool check_not_changed(const char *path, const struct stat *then)
+{
+    struct stat now;
+    if (!check_inode(path, then, &now))
+        return false;
     return same_size_and_mtime(&now, then) ||
            FAIL(ESTALE, "%s was changed by another program", path);
 }
@@ -74,21 +88,35 @@ static bool check_mark(const struct shard *shard)
     return true;
 }
 
-bool source_check_in_place(const struct source *source)
+static bool check_names(const struct source *source,
+                        bool (*check)(const char *path, const struct stat *then))
 {
-    VEC_EACH (shard, &source->shards) {
-        if (shard->file.fd < 0)
-            continue;
-        if (!check_name(shard->file.path, &shard->status) || !check_mark(shard))
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !check(shard->file.path, &shard->status))
+            return false;
+    for (size_t i = 0; i < component_count(source); i++) {
+        const struct source *model = component_at(source, i).model;
+        /* An index that was made up from the shards has no file. */
+        bool has_index = model->index && model->index_origin != INDEX_MISSING;
+        if (has_index && !check(model->path, &model->index_status))
             return false;
     }
-    VEC_EACH (component, &source->components)
-        if (component->model->index &&
-            !check_name(component->model->path, &component->model->index_status))
+    return true;
+}
+
+bool source_check_current(const struct source *source)
+{
+    return check_names(source, check_not_replaced);
+}
+
+bool source_check_in_place(const struct source *source)
+{
+    if (!check_names(source, check_not_changed))
+        return false;
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !check_mark(shard))
             return false;
-    /* An index that was made up from the shards has no file. */
-    bool has_index = source->index && source->index_origin != INDEX_MISSING;
-    return !has_index || check_name(source->path, &source->index_status);
+    return true;
 }
 
 /* Samples tell apart two fine-tunes of one model whose times were reset, as in an image. */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "bytes/leaves.h"
 #include "draft/mirror.h"
+#include "format/tamper.h"
 #include "listing/inventory.h"
 
 void snapshot_unref(struct snapshot *snapshot)
@@ -151,4 +152,16 @@ void snapshot_drop(struct vfs *vfs)
     snapshot_unref(vfs->views->snapshot);
     vfs->views->snapshot = NULL;
     pthread_mutex_unlock(&vfs->views->snapshot_lock);
+}
+
+void snapshot_stamp_companions(struct vfs *vfs)
+{
+    struct companions companions;
+    uint64_t stamp;
+    const struct source *source = vfs->ws->draft.source;
+    /* Without a stamp, no companion outlasts its weights. */
+    if (workspace_companions(vfs->ws, source, &companions) &&
+        companions_stamp(&companions, &stamp) && source_check_current(source))
+        vfs->views->companions_stamp = stamp;
+    companions_free(&companions);
 }

@@ -393,6 +393,19 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
     return found;
 }
 
+/* The mount's own commit replaces the weights a moment before the mount shows the new ones. */
+static bool check_companion(struct vfs *vfs, struct snapshot *snapshot, const char *path)
+{
+    if (companion_check_version(&snapshot->companions, path, vfs->views->companions_stamp))
+        return true;
+    struct error cause = *last_error();
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    workspace_leave_gate(vfs->ws);
+    *last_error() = cause;
+    return !snapshot_is_current(snapshot, vfs->ws) && FAIL_CODE(ESTALE);
+}
+
 static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct model_file *file)
 {
     file->file.inode = inode;
@@ -404,6 +417,9 @@ static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct mode
                     problem->path, problem->message);
     }
     if (file->shard && !shard_check_intact(file->shard))
+        return false;
+    bool is_companion = file->shard == &file->companion || file->rewritten.data;
+    if (is_companion && !check_companion(vfs, file->snapshot, inode->name))
         return false;
     file->file.whole = file->shard;
     file->file.has_small_parts = file->laid && file->laid->size / SMALL_READ < file->laid->count;
