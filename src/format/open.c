@@ -314,14 +314,25 @@ struct source *source_open(const char *path)
     return source_open_with(path, (struct source_options){0});
 }
 
-static struct source *open_model(const char *path, struct source_options options, bool salvaging)
+static struct source *open_once(const char *path, struct source_options options, bool salvaging)
 {
     AUTO_SOURCE struct source *source = source_new(path);
     if (!source)
         return NULL;
     source->salvaging = salvaging;
     source->as_released = options.as_released;
-    return assemble(source, options) ? source_ref(source) : NULL;
+    return assemble(source, options) && source_check_current(source) ? source_ref(source) : NULL;
+}
+
+/* A commit may come between the reading of two files. */
+static struct source *open_model(const char *path, struct source_options options, bool salvaging)
+{
+    enum { ATTEMPTS = 3 };
+    for (unsigned attempt = 1;; attempt++) {
+        struct source *source = open_once(path, options, salvaging);
+        if (source || last_error()->code != ESTALE || attempt == ATTEMPTS)
+            return source;
+    }
 }
 
 struct source *source_open_with(const char *path, struct source_options options)

@@ -1,4 +1,5 @@
 #include "draft/edits.h"
+#include "format/tamper.h"
 #include "merge/merging.h"
 #include "workspace/command.h"
 
@@ -70,13 +71,26 @@ static bool apply(struct merging *merging, const struct choice *choice)
     return buf_ok(&summary) && command_apply(merging->ws, &change, summary.data);
 }
 
+/* An input's config is read after its weights, and a commit of it may have come between. */
+static bool check_inputs_current(struct merging *merging)
+{
+    VEC_EACH (source, &merging->opened) {
+        if (source_check_current(*source))
+            continue;
+        error_append("try again");
+        return merging_blame(merging, MERGE_UNREADABLE);
+    }
+    return true;
+}
+
 static bool merge_in_gate(struct merging *merging, const struct choice *choice)
 {
     if (!command_check_may_edit(merging->ws) || !survey(merging, choice))
         return false;
     bool merged =
         merging->recipe->method == METHOD_LORA ? merge_adapter(merging) : merge_models(merging);
-    if (!merged || !list_merged(merging) || !merging_count_overflows(merging))
+    if (!merged || !check_inputs_current(merging) || !list_merged(merging) ||
+        !merging_count_overflows(merging))
         return false;
     return merging->dry_run || apply(merging, choice);
 }
@@ -90,6 +104,9 @@ bool merge_into(struct workspace *ws, const struct recipe *recipe, const struct 
     bool ok = merge_in_gate(&merging, choice);
     for (size_t i = 0; merging.outcomes && i < merging.plan.tensors.count; i++)
         bytes_unref(merging.outcomes[i].bytes);
+    VEC_EACH (source, &merging.opened)
+        source_unref(*source);
+    free(merging.opened.items);
     free(merging.outcomes);
     free(merging.named);
     free(merging.chosen);

@@ -28,7 +28,7 @@ struct source *merging_open(struct merging *merging, const char *path,
     }
     VEC_EACH (line, &source->notices)
         notice("%s", *line);
-    return source_ref(source);
+    return VEC_PUSH(&merging->opened, source_ref(source)) ? source_ref(source) : NULL;
 }
 
 bool merging_check_dense(struct merging *merging, bool only_chosen)

@@ -20,6 +20,7 @@ struct merging {
     const struct choice *choice;
     struct plan plan;
     struct arena arena;
+    VEC(struct source *) opened; /* by merging_open() */
 
     /* For each tensor of the plan: */
     bool *chosen; /* each method leaves only those that it changes */

@@ -12,6 +12,8 @@ bool vfs_init(struct vfs *vfs, struct workspace *ws)
 {
     *vfs = (struct vfs){ws, geteuid(), getegid(), .handles_lock = PTHREAD_MUTEX_INITIALIZER};
     vfs->views = views_new();
+    if (vfs->views)
+        snapshot_stamp_companions(vfs);
     return vfs->views != NULL;
 }
 

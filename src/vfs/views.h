@@ -48,6 +48,7 @@ struct views {
 
     pthread_mutex_t snapshot_lock; /* taken after the gate, and before the lock */
     struct snapshot *snapshot;
+    uint64_t companions_stamp; /* see companion_check_version() */
 };
 
 /* Addresses are multiples of 8, so this bit tells a view's id from a node's. */

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "format/quant/survey.h"
+#include "format/tamper.h"
 
 static void add_scheme(struct quant_summary *summary, const char *scheme)
 {
@@ -77,7 +78,7 @@ bool quant_summarise(struct quant_summary *summary, const struct source *source)
     VEC_EACH (component, &source->components)
         if (!add_model(summary, component->model))
             return false;
-    return source->components.count || add_model(summary, source);
+    return (source->components.count || add_model(summary, source)) && source_check_current(source);
 }
 
 void buf_quant_json(struct buf *out, const struct quant_summary *summary)
