@@ -4,6 +4,8 @@
 #include "format/config.h"
 #include "format/folder.h"
 #include "format/pipeline.h"
+#include "format/shard.h"
+#include "format/stranded_links.h"
 
 static bool take_tensors(struct source *source, struct component component)
 {
@@ -80,7 +82,7 @@ static bool read_component(struct source *source, const char *name, struct sourc
     const char *kept = arena_strdup(&source->arena, name);
     if (!kept || !VEC_PUSH(&source->listed_folders, kept))
         return false;
-    if (!locate_component(path, folder, options.variant))
+    if (!check_no_stranded_links(folder) || !locate_component(path, folder, options.variant))
         return false;
     if (*path)
         return add_component(source, name, path, options, open_component);
@@ -106,6 +108,9 @@ bool pipeline_read(struct source *source, struct source_options options,
     VEC_EACH (name, &components.names)
         if (!read_component(source, *name, options, open_component))
             return false;
+    struct stat now;
+    if (stat(source->path, &now) != 0 || !same_size_and_mtime(&now, &source->index_status))
+        return FAIL(ESTALE, "%s was changed by another program", source->path);
     if (source->components.count)
         return true;
     return FAIL(EINVAL,

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 
 import pytest
@@ -240,3 +241,24 @@ def test_an_output_tells_of_a_config_that_was_edited_in_the_other_folder(stfs, f
     output = f"-ooutput={folder / 'out'}"
     stfs.run("cast", base, "F16", output)
     assert "linked/config.json was changed" in stfs.run("commit", linked, output, code=5).output
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_the_advice_mends_a_commit_whose_folder_is_gone(stfs, folder, is_sharded):
+    outcomes = set()
+    for number in itertools.count(1):
+        base, linked = make_pair(folder / str(number), is_sharded)
+        stfs.run("cast", linked, "F16")
+        if not commit_until_killed(stfs, linked, "/^rename", number, options=[SHARING]):
+            break
+        shutil.rmtree(linked)
+        checked = stfs.run("check", base, code=(0, 3))
+        renames = re.findall(r"(\.stfs-\S+) to ([^\s,]+)", checked.output)
+        assert bool(renames) == bool(checked.returncode)
+        for hidden, name in renames:
+            (base / hidden).rename(base / name)
+        (dtype,) = {tensor.dtype for tensor in load(base).tensors.values()}
+        stfs.run("check", base)
+        outcomes.add((dtype, bool(renames)))
+    assert ("F32", True) in outcomes
+    assert ("F16", True) in outcomes or not is_sharded
