@@ -11,6 +11,7 @@
 #include "format/safetensors.h"
 #include "format/shard_set.h"
 #include "format/sniff.h"
+#include "format/stranded_links.h"
 #include "format/weights_name.h"
 
 enum { CANDIDATES_SHOWN = 12 };
@@ -273,7 +274,10 @@ static bool choose_pipeline(const char *index, const char *given, const struct l
     CLEANUP(listing_free) struct listing components = {0};
     if (!pipeline_list(index, &components))
         return false;
-    return components.names.count || fail_with_candidates(given, listing, models);
+    if (components.names.count)
+        return true;
+    fail_with_candidates(given, listing, models);
+    return FAIL_IN(PIPELINE_INDEX " lists no component, so it may be damaged");
 }
 
 static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
@@ -300,7 +304,8 @@ static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
 static bool locate(PATH_OUT(model), const char *given, struct search search)
 {
     char folder[PATH_MAX];
-    if (!hub_resolve(folder, given) || !path_real(folder, folder))
+    if (!hub_resolve(folder, given) || !check_no_stranded_links(folder) ||
+        !path_real(folder, folder))
         return false;
     if (!path_is_folder(folder))
         return path_in_real_folder(model, given);
