@@ -1,11 +1,13 @@
 #include "review/components.h"
 
+#include "base/mounts.h"
 #include "draft/plan_files.h"
 #include "format/component.h"
 #include "format/config.h"
 #include "format/folder.h"
 #include "format/pipeline.h"
 #include "format/shard_set.h"
+#include "format/weights_name.h"
 #include "review/rules.h"
 
 static bool has_tensors(const struct plan *plan, const char *prefix)
@@ -137,6 +139,83 @@ static bool review_new_entries(struct plan *plan, const struct companions *compa
     return true;
 }
 
+/* The weights that a component's folder would hold, by their names. */
+struct choice_of_weights {
+    const char *variant; /* the one that is asked for, or NULL */
+    struct weights_name first;
+    size_t usual, indexes, files;
+    bool has_favourite, has_two_variants;
+};
+
+static void consider(struct choice_of_weights *choice, const char *name)
+{
+    struct weights_name parsed;
+    if (*name == '.' || !weights_name_parse(&parsed, name))
+        return;
+    if (!parsed.is_usual) {
+        *(parsed.is_index ? &choice->indexes : &choice->files) += !parsed.is_checkpoint;
+        return;
+    }
+    if (!choice->usual++)
+        choice->first = parsed;
+    choice->has_two_variants |= !str_eq(parsed.variant, choice->first.variant);
+    choice->has_favourite |=
+        !*parsed.variant || (choice->variant && str_eq(parsed.variant, choice->variant));
+}
+
+static bool is_clear(const struct choice_of_weights *choice)
+{
+    if (choice->usual)
+        return choice->has_favourite || !choice->has_two_variants;
+    return (choice->indexes ? choice->indexes : choice->files) <= 1;
+}
+
+static bool review_choice(struct review *review, const char *folder)
+{
+    struct plan *plan = &review->plan;
+    struct choice_of_weights choice = {review->ws->options.source.variant};
+    CLEANUP(listing_free) struct listing on_disk = {0};
+    char path[PATH_MAX];
+    if (!companion_path(&review->companions, folder, path))
+        return false;
+    if (!mounts_lie_behind(path) && path_is_folder(path) && !io_list(path, &on_disk))
+        return false;
+    VEC_EACH (name, &on_disk.names)
+        if (path_join(path, folder, *name) && !plan_find_file(plan, path))
+            consider(&choice, *name);
+    VEC_EACH (file, &plan->files) {
+        path_folder(path, file->path);
+        if (file->bytes && str_eq(path, folder))
+            consider(&choice, path_name(file->path));
+    }
+    if (is_clear(&choice))
+        return true;
+    return path_join(path, COMPANIONS_FOLDER, folder) &&
+           plan_add_problem(plan, path,
+                            "it would hold several models, of which a loader prefers none; keep "
+                            "one, or give one the plain name, without a variant");
+}
+
+/* The pipeline would not open if the weights of one component could only be guessed. */
+static bool review_choices(struct review *review)
+{
+    const struct plan *plan = &review->plan;
+    CLEANUP(listing_free) struct listing listed = {0};
+    AUTO_BUF struct buf text = {0};
+    const struct planned_file *index = plan_find_file(plan, PIPELINE_INDEX);
+    bool is_read = index && index->bytes
+                       ? read_companion_text(index->bytes, &text) && pipeline_parse(&text, &listed)
+                       : pipeline_list(review->companions.model, &listed);
+    if (!is_read)
+        return last_error()->code == EINVAL || last_error()->code == ENOENT;
+    VEC_EACH (name, &listed.names) {
+        bool is_open = component_named(plan->source, *name, strlen(*name)) != NOT_FOUND;
+        if ((!is_open || gets_a_file(plan, *name)) && !review_choice(review, *name))
+            return false;
+    }
+    return true;
+}
+
 /* A component that has been listed or copied in must be complete, or the pipeline would not open.
  */
 bool review_added_components(struct review *review)
@@ -144,9 +223,9 @@ bool review_added_components(struct review *review)
     struct plan *plan = &review->plan;
     const struct companions *companions = &review->companions;
     char index[PATH_MAX];
-    if (!source_is_pipeline(plan->source))
+    if (!source_is_pipeline(plan->source) || !plan->files.count)
         return true;
-    if (!review_new_entries(plan, companions))
+    if (!review_new_entries(plan, companions) || !review_choices(review))
         return false;
     VEC_EACH (file, &plan->files) {
         const char *name = path_name(file->path);

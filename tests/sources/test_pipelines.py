@@ -355,3 +355,31 @@ def test_the_shell_may_expand_all_of_a_component(stfs, pipeline):
     stfs.run("cast", mnt, "F16", mnt / "vae/__metadata__.json", code=2)
     stfs.sh('stfs cast "$1" F16 "$1"/vae/*', mnt)
     assert mnt.status()["modified"] == ["vae/conv_in.weight", "vae/decoder.w"]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "code"),
+    [
+        ("model.fp16 model.bf16", [], 5),
+        ("one other", [], 5),
+        ("model.fp16 model.bf16", ["variant=fp16"], 0),
+        ("model.fp16 model", [], 0),
+        ("model.fp16 head", [], 0),
+    ],
+)
+@pytest.mark.parametrize("is_on_disk", [False, True])
+def test_a_new_component_must_be_one_model(stfs, pipeline, model, names, options, code, is_on_disk):
+    (pipeline / "vae" / WEIGHTS).rename(pipeline / "vae/diffusion_pytorch_model.fp16.safetensors")
+    mnt = stfs.mount(pipeline, *options)
+    new = (pipeline if is_on_disk else mnt / ".as/model") / "new"
+    new.mkdir()
+    for name in names.split():
+        model.write(new / f"{name}.safetensors")
+    mnt.sh("""sed -i 's/"flag": false/"new": ["a", "B"]/' .as/model/model_index.json""")
+    said = mnt.commit(code=code).output
+    assert ("several models" in said, "failed" in said) == (code != 0, False)
+
+
+def test_an_index_without_components_is_named(stfs, pipeline):
+    (pipeline / "model_index.json").write_text("{}")
+    assert "model_index.json lists no component" in stfs.run("check", pipeline, code=3).output
