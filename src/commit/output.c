@@ -295,7 +295,7 @@ bool output_new_file(const struct layout *layout, struct swap *swap)
 }
 
 bool output_new_folder(const struct layout *layout, struct swap *swap,
-                       struct companions *companions)
+                       struct companions *companions, const carried_list *carried)
 {
     char hidden[PATH_MAX], path[PATH_MAX];
     struct writer writer;
@@ -304,6 +304,9 @@ bool output_new_folder(const struct layout *layout, struct swap *swap,
     if (!swap_temporary(swap, 0, hidden) || !access_make_folder(writer.access, hidden))
         return false;
     CLEANUP(new_folder_free) struct new_folder folder = {hidden, companions, writer.access};
+    /* These come first: they are read by their names, while the weights are held open. */
+    if (!companions_write_all(layout, carried, &folder))
+        return false;
     VEC_EACH (file, &layout->files) {
         if (!layout_keeps(layout, file))
             continue;
@@ -315,5 +318,5 @@ bool output_new_folder(const struct layout *layout, struct swap *swap,
         if (!new_folder_place(&folder, index->name, path) ||
             !write_file(&writer, NULL, &index->text, path, NULL, 0))
             return false;
-    return companions_write_all(layout->plan, &folder) && new_folder_sync(&folder);
+    return new_folder_sync(&folder);
 }

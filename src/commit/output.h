@@ -4,6 +4,7 @@
 #include "format/companions.h"
 #include "format/folder.h"
 #include "layout/layout.h"
+#include "review/carrying.h"
 #include "store/swap.h"
 
 /*
@@ -13,7 +14,7 @@
 MUST_CHECK bool output_in_place(const struct layout *layout, struct swap *swap,
                                 struct companions *companions);
 
-/* All of it, as the new file or folder `swap->anchor`. A folder also gets the `companions`. */
+/* All of it, as the new file or folder `swap->anchor`. A folder also gets companions. */
 MUST_CHECK bool output_new_file(const struct layout *layout, struct swap *swap);
 MUST_CHECK bool output_new_folder(const struct layout *layout, struct swap *swap,
-                                  struct companions *companions);
+                                  struct companions *companions, const carried_list *carried);

@@ -2,11 +2,12 @@
 
 #include "base/copy.h"
 #include "base/report.h"
+#include "base/sys.h"
 #include "bytes/copy.h"
 #include "bytes/leaves.h"
 #include "format/companion_names.h"
-
-enum { NAMES_SHOWN = 20 };
+#include "format/shard.h"
+#include "review/tally.h"
 
 bool companions_list_changes(const struct plan *plan, struct swap *swap)
 {
@@ -61,43 +62,11 @@ bool companions_write_changes(struct companion_output output, const struct swap 
     return true;
 }
 
-struct tally {
-    size_t count;
-    struct buf names;
-};
-
-static void tally(struct tally *tally, const char *path)
-{
-    if (++tally->count <= NAMES_SHOWN)
-        buf_printf(&tally->names, "%s%s", tally->count > 1 ? ", " : "", path);
-    else if (tally->count == NAMES_SHOWN + 1)
-        buf_str(&tally->names, ", ...");
-}
-
-static bool tally_copy(void *copies, const char *path, const struct companion *found)
-{
-    if (found->fate == FATE_COPY)
-        tally(copies, path);
-    return true;
-}
-
-bool companions_report_stale(struct companions *companions)
-{
-    struct tally copies = {0};
-    bool ok = companions_walk(companions, "", tally_copy, &copies) && buf_ok(&copies.names);
-    if (ok && copies.count)
-        notice("warning: other copies of the weights will lack these edits (%zu): %s; some loaders "
-               "prefer them, so remove or remake them",
-               copies.count, copies.names.data);
-    buf_free(&copies.names);
-    return ok;
-}
-
 static bool tally_other_weights(void *others, const char *path, const struct companion *found)
 {
     if (found->fate == FATE_CARRIED && S_ISREG(found->status.st_mode) &&
         names_readable_weights(path_name(path)))
-        tally(others, path);
+        tally_add(others, path);
     return true;
 }
 
@@ -113,21 +82,15 @@ bool companions_report_other_weights(struct companions *companions)
     return ok;
 }
 
-struct carrier {
-    struct companion_output output;
-    struct new_folder *folder;
-    struct tally left_out[FATES];
-};
-
 /* Any other folder comes with its files, or goes with them. */
-static bool carry_if_empty(struct carrier *carrier, const char *folder)
+static bool carry_if_empty(struct new_folder *folder, const char *name)
 {
     char path[PATH_MAX], inside[PATH_MAX];
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!companion_path(carrier->output.companions, folder, path) || !io_list(path, &listing))
+    if (!companion_path(folder->companions, name, path) || !io_list(path, &listing))
         return false;
     return listing.names.count ||
-           (path_join(inside, folder, ".") && new_folder_place(carrier->folder, inside, path));
+           (path_join(inside, name, ".") && new_folder_place(folder, inside, path));
 }
 
 static bool carry_file(struct companion_output output, const char *path, const char *from,
@@ -144,66 +107,62 @@ static bool carry_file(struct companion_output output, const char *path, const c
     return bytes && write_planned(output, &file, to, &out) && file_sync(out);
 }
 
-static bool carry(void *context, const char *path, const struct companion *found)
+/* The review has found the weights in place, so what has not changed since is of their version. */
+static bool check_as_reviewed(const char *real, const struct stat *then)
 {
-    struct carrier *carrier = context;
-    char from[PATH_MAX], to[PATH_MAX];
-    if (found->fate == FATE_IN_MOUNT)
-        notice("%s leads into an stfs mount, and is left out; copy it yourself", path);
-    if (found->fate != FATE_CARRIED) {
-        tally(&carrier->left_out[found->fate], path);
-        return true;
-    }
-    if (S_ISDIR(found->status.st_mode))
-        return carry_if_empty(carrier, path);
-    if (plan_find_file(carrier->output.plan, path))
-        return true;
-    if (!companion_path(carrier->output.companions, path, from) ||
-        !new_folder_place(carrier->folder, path, to))
-        return false;
-    if (!path_exists(to))
-        return carry_file(carrier->output, path, from, to);
-    notice("%s is left out, since the new weights have its name", path);
-    return true;
+    struct stat now;
+    if (sys_stat(real, &now) != 0)
+        return FAIL_ERRNO("cannot examine %s", real);
+    return same_size_and_mtime(&now, then) ||
+           FAIL(ESTALE, "%s was changed by another program just now; try again", real);
 }
 
-static bool carry_edited(struct carrier *carrier, const struct planned_file *file)
+static bool carry(struct companion_output output, struct new_folder *folder,
+                  const struct carried *file)
+{
+    char from[PATH_MAX], to[PATH_MAX];
+    if (S_ISDIR(file->found.status.st_mode))
+        return carry_if_empty(folder, file->path);
+    return companion_path(output.companions, file->path, from) &&
+           new_folder_place(folder, file->path, to) && carry_file(output, file->path, from, to) &&
+           check_as_reviewed(from, &file->found.status);
+}
+
+static bool carry_edited(struct companion_output output, struct new_folder *folder,
+                         const struct planned_file *file)
 {
     char to[PATH_MAX];
     AUTO_CLOSE struct file out = NO_FILE;
-    return new_folder_place(carrier->folder, file->path, to) &&
-           write_planned(carrier->output, file, to, &out) && file_sync(out);
+    return new_folder_place(folder, file->path, to) && write_planned(output, file, to, &out) &&
+           file_sync(out);
 }
 
-static bool report_left_out(struct carrier *carrier)
+static bool list_weights(const struct layout *layout, struct map *names)
 {
-    static const char *const kinds[FATES] = {
-        [FATE_COPY] = "other copies of the weights",
-        [FATE_ALIAS] = "other names of the old weights",
-        [FATE_TRAINER_STATE] = "a trainer's state",
-        [FATE_BACKUP] = "backups",
-        [FATE_DOTFILE] = "dotfiles",
-        [FATE_UNREACHABLE] = "links and files that stfs cannot follow",
-    };
-    for (enum fate fate = FATE_COPY; fate <= FATE_UNREACHABLE; fate++) {
-        struct tally *left_out = &carrier->left_out[fate];
-        if (!buf_ok(&left_out->names))
+    VEC_EACH (file, &layout->files)
+        if (layout_keeps(layout, file) && !map_add(names, file->name, 0, NULL))
             return false;
-        if (left_out->count)
-            notice("left out as %s (%zu): %s; copy yourself what you need", kinds[fate],
-                   left_out->count, left_out->names.data);
-    }
+    VEC_EACH (index, &layout->indexes)
+        if (!map_add(names, index->name, 0, NULL))
+            return false;
     return true;
 }
 
-bool companions_write_all(const struct plan *plan, struct new_folder *folder)
+bool companions_write_all(const struct layout *layout, const carried_list *carried,
+                          struct new_folder *folder)
 {
-    struct carrier carrier = {{plan, folder->companions, folder->access}, folder};
-    bool ok = companions_walk(folder->companions, "", carry, &carrier);
-    VEC_EACH (file, &plan->files)
-        ok = ok && (!file->bytes || carry_edited(&carrier, file));
-    ok = ok && report_left_out(&carrier);
-    for (enum fate fate = 0; fate < FATES; fate++)
-        buf_free(&carrier.left_out[fate].names);
-    return ok;
+    struct companion_output output = {layout->plan, folder->companions, folder->access};
+    AUTO_MAP struct map weights = {0};
+    if (!list_weights(layout, &weights))
+        return false;
+    VEC_EACH (file, carried) {
+        if (map_get(&weights, file->path) != NOT_FOUND)
+            notice("%s is left out, since the new weights have its name", file->path);
+        else if (!carry(output, folder, file))
+            return false;
+    }
+    VEC_EACH (file, &layout->plan->files)
+        if (file->bytes && !carry_edited(output, folder, file))
+            return false;
+    return true;
 }

@@ -20,7 +20,7 @@ def test_daemon_does_not_follow_paths_into_its_own_mount(stfs, source, folder, f
     stfs.sh(f'ln -s "{target}" live; ln -s x fine; ls mnt', cwd=folder)
     assert files.names(mnt / ".as/model") == ["config.json", "fine", "model.safetensors", "x"]
     assert not (mnt / ".as/model/live").exists()
-    said = stfs.run("commit", mnt, "-o", "output=out").output
+    said = stfs.run("commit", mnt, "-o", "output=out,carry=fine,carry=x").output
     assert "live leads into an stfs mount" in said
     assert files.names(stfs.root / "out") == ["config.json", "fine", "model.safetensors", "x"]
 
