@@ -1,5 +1,7 @@
 /* What edits of companions would reach through symlinks, in a commit over the model. */
 #include "draft/plan_files.h"
+#include "format/companion_names.h"
+#include "review/places.h"
 #include "review/rules.h"
 
 struct link_review {
@@ -47,6 +49,17 @@ static const struct planned_file *find_removed_on_way(const struct link_review *
     return NULL;
 }
 
+/* Another folder may be another model's, but only by what its loaders read. */
+static bool stays_in_model(const struct link_review *review, const char *path, const char *real)
+{
+    char folder[PATH_MAX], real_folder[PATH_MAX];
+    if (!path_within(real, review->top) || !path_join(folder, review->top, path))
+        return false;
+    path_folder(folder, folder);
+    path_folder(real_folder, real);
+    return str_eq(folder, real_folder) || !loaders_read(path_name(path));
+}
+
 static bool review_shared_edit(const struct link_review *review, const char *path, const char *real)
 {
     const struct planned_file *edit = plan_find_file(review->plan, path);
@@ -65,7 +78,10 @@ static bool review_shared_edit(const struct link_review *review, const char *pat
                   real);
     else
         error_set(EINVAL, "%s is a symlink to it, and changes too", path);
-    return plan_warn(review->plan, WARNING_SHARING, (edit ? edit : target)->shown_as, "%s",
+    const char *shown_as = (edit ? edit : target)->shown_as;
+    if (stays_in_model(review, path, real))
+        return plan_notice(review->plan, "%s: %s", shown_as, last_error()->message);
+    return plan_warn(review->plan, WARNING_SHARING, shown_as, "%s; " SAVE_ELSEWHERE,
                      last_error()->message);
 }
 
@@ -102,7 +118,8 @@ static bool review_addition(const struct link_review *review, const struct plann
         return true;
     error_set(EINVAL, "its folder is a symlink, so it is saved in %s, which others may share",
               folder);
-    return plan_warn(review->plan, WARNING_SHARING, edit->shown_as, "%s", last_error()->message);
+    return plan_warn(review->plan, WARNING_SHARING, edit->shown_as, "%s; " SAVE_ELSEWHERE,
+                     last_error()->message);
 }
 
 bool review_file_links(struct review *whole)

@@ -1,5 +1,6 @@
 /* Edited companions, held against the files that are on disk. */
 #include "draft/plan_files.h"
+#include "format/companion_names.h"
 #include "format/component.h"
 #include "format/config.h"
 #include "format/folder.h"
@@ -79,6 +80,14 @@ static bool review_place(struct plan *plan, const struct planned_file *file,
     return plan_add_problem(plan, file->shown_as, last_error()->message);
 }
 
+/* The last error says what is wrong with the file, which harms only if loaders read it. */
+static bool warn_if_loaded(struct plan *plan, const struct planned_file *file)
+{
+    if (loaders_read(path_name(file->path)))
+        return plan_warn(plan, WARNING_CONFIG, file->shown_as, "%s", last_error()->message);
+    return plan_notice(plan, "%s: %s", file->shown_as, last_error()->message);
+}
+
 static bool review_basis(struct plan *plan, const struct planned_file *file,
                          const struct companions *companions)
 {
@@ -86,9 +95,10 @@ static bool review_basis(struct plan *plan, const struct planned_file *file,
         return true;
     if (last_error()->code != ESTALE)
         return false;
-    error_append(
-        "this edit was not made on what is there now, but the output gets it all the same");
-    return plan_warn(plan, WARNING_CONFIG, file->shown_as, "%s", last_error()->message);
+    error_append("this edit was not made on what is there now; to start from that, drop it with "
+                 "`stfs discard TARGET %s`",
+                 file->shown_as);
+    return warn_if_loaded(plan, file);
 }
 
 /* A pipeline does not open if one component is broken. */
@@ -136,7 +146,8 @@ static bool review_bytes(struct plan *plan, const struct planned_file *file,
                review_dense_config(plan, file, &text);
     if (last_error()->code != EINVAL || is_config_name(path_name(file->path)))
         return plan_blame(plan, file->shown_as);
-    return plan_warn(plan, WARNING_CONFIG, file->shown_as, "%s", last_error()->message);
+    error_append("mend it, or drop this edit with `stfs discard TARGET %s`", file->shown_as);
+    return warn_if_loaded(plan, file);
 }
 
 static bool drop_unchanged(struct plan *plan, struct companions *companions)
@@ -177,15 +188,12 @@ bool review_files(struct review *review)
 
 bool review_homeless_files(struct review *review)
 {
-    struct plan *plan = &review->plan;
-    const char *fact =
-        "the output is one file, which has no place for this edit; an output that is a folder has";
-    VEC_EACH (file, &plan->files) {
-        /* The edit is kept beside the output, which is enough for a file that no loader reads. */
-        bool told = is_config_name(path_name(file->path))
-                        ? plan_warn(plan, WARNING_CONFIG, file->shown_as, "%s", fact)
-                        : plan_notice(plan, "%s: %s", file->shown_as, fact);
-        if (!told)
+    /* The edit is kept beside the output, which is enough for a file that no loader reads. */
+    VEC_EACH (file, &review->plan.files) {
+        error_set(EINVAL,
+                  "the output is one file, which has no place for this edit; an output that "
+                  "is a folder has");
+        if (!warn_if_loaded(&review->plan, file))
             return false;
     }
     return true;

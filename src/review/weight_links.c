@@ -1,43 +1,17 @@
 /* What a commit over a model would reach through symlinks, which the mount does not show. */
 #include "base/relay_link.h"
 #include "format/component.h"
+#include "review/places.h"
 #include "review/rules.h"
-
-#define ADVICE "save with `stfs commit -o output=PATH`, which copies what symlinks lead to"
-
-/* Where one of the source's files really is. */
-struct place {
-    const struct laid_file *file;
-    const char *entry; /* its own name, in the folder that holds that */
-    const char *home;  /* what that name leads to */
-    bool goes;
-};
 
 struct survey {
     struct plan *plan;
-    char top[PATH_MAX]; /* the model's folder, without symlinks */
-    VEC(struct place) places;
-    struct arena arena;
+    struct places places;
 };
 
 static void survey_free(struct survey *survey)
 {
-    free(survey->places.items);
-    arena_free(&survey->arena);
-}
-
-static bool add_place(struct survey *survey, const struct layout *layout,
-                      const struct laid_file *file)
-{
-    char entry[PATH_MAX], home[PATH_MAX];
-    if (!path_sibling(entry, survey->plan->source->path, file->name))
-        return false;
-    /* A file that is new or missing is shared with nothing. */
-    if (!path_home(home, entry) || !path_in_real_folder(entry, entry))
-        return last_error()->code == ENOENT;
-    struct place place = {file, arena_strdup(&survey->arena, entry),
-                          arena_strdup(&survey->arena, home), !layout_keeps(layout, file)};
-    return place.entry && place.home && VEC_PUSH(&survey->places, place);
+    places_free(&survey->places);
 }
 
 /* Whether what the commit does to `one` would also happen to `other`. */
@@ -47,7 +21,7 @@ static bool reaches(const struct place *one, const struct place *other)
     if (other->goes)
         return false;
     if (!one->goes)
-        return one->file->changed;
+        return one->changes;
     /* Only a name goes, which matters to those who lead through it. */
     bool found = path_copy(at, other->entry);
     for (unsigned hops = 0; found && hops < SYMLINK_LIMIT; hops++) {
@@ -62,7 +36,7 @@ static int compare_homes(const void *left, const void *right)
 {
     const struct place *a = left, *b = right;
     int order = strcmp(a->home, b->home);
-    return order ? order : strcmp(a->file->name, b->file->name);
+    return order ? order : strcmp(a->name, b->name);
 }
 
 static bool review_sharers(struct plan *plan, const struct place *first, const struct place *end)
@@ -71,9 +45,10 @@ static bool review_sharers(struct plan *plan, const struct place *first, const s
         for (const struct place *other = first; other < end; other++) {
             if (one == other || !reaches(one, other))
                 continue;
-            error_set(EINVAL, "a symlink makes %s and %s one file, so both would %s; " ADVICE,
-                      one->file->name, other->file->name, one->goes ? "be lost" : "change");
-            const char *prefix = component_at(plan->source, one->file->component).prefix;
+            error_set(EINVAL,
+                      "a symlink makes %s and %s one file, so both would %s; " SAVE_ELSEWHERE,
+                      one->name, other->name, one->goes ? "be lost" : "change");
+            const char *prefix = component_at(plan->source, one->component).prefix;
             return plan_add_problem(plan, prefix, last_error()->message);
         }
     }
@@ -82,10 +57,10 @@ static bool review_sharers(struct plan *plan, const struct place *first, const s
 
 static bool review_shared_files(struct survey *survey)
 {
-    VEC_SORT(&survey->places, compare_homes);
-    const struct place *places = survey->places.items;
-    for (size_t first = 0, end = 0; first < survey->places.count; first = end) {
-        while (end < survey->places.count && str_eq(places[end].home, places[first].home))
+    VEC_SORT(&survey->places.all, compare_homes);
+    const struct place *places = survey->places.all.items;
+    for (size_t first = 0, end = 0; first < survey->places.all.count; first = end) {
+        while (end < survey->places.all.count && str_eq(places[end].home, places[first].home))
             end++;
         if (!review_sharers(survey->plan, places + first, places + end))
             return false;
@@ -104,37 +79,43 @@ static bool review_drop(const struct survey *survey, const char *prefix)
         return false;
     if (str_eq(entry, real))
         return true;
-    error_set(EINVAL, "it is a symlink, so dropping it would delete the weights in %s; " ADVICE,
+    error_set(EINVAL,
+              "it is a symlink, so dropping it would delete the weights in %s; " SAVE_ELSEWHERE,
               real);
     return plan_add_problem(plan, prefix, last_error()->message);
 }
 
 static bool warn_of_edit(const struct survey *survey, const char *name, const char *home)
 {
+    /* Naming the model that shares it has said more. */
+    VEC_EACH (warning, &survey->plan->warnings)
+        if (warning->kind == WARNING_SHARING && str_eq(warning->path, name))
+            return true;
     return plan_warn(survey->plan, WARNING_SHARING, name,
-                     "a symlink takes this edit to %s, which others may share; " ADVICE, home);
+                     "a symlink takes this edit to %s, which others may share; " SAVE_ELSEWHERE,
+                     home);
 }
 
 static bool warn_of_edit_outside(const struct survey *survey, uint32_t component)
 {
-    VEC_EACH (place, &survey->places) {
-        const struct laid_file *file = place->file;
-        if (file->component == component && !place->goes && file->changed &&
-            !path_within(place->home, survey->top))
-            return warn_of_edit(survey, file->name, place->home);
+    VEC_EACH (place, &survey->places.all) {
+        if (place->component == component && place->changes && !place->is_index &&
+            !path_within(place->home, survey->places.top))
+            return warn_of_edit(survey, place->name, place->home);
     }
     return true;
 }
 
 static bool review_emptied_shards(const struct survey *survey, uint32_t component)
 {
-    VEC_EACH (place, &survey->places) {
-        if (place->file->component != component || !place->goes ||
-            path_within(place->entry, survey->top))
+    VEC_EACH (place, &survey->places.all) {
+        if (place->component != component || !place->goes ||
+            path_within(place->entry, survey->places.top))
             continue;
-        error_set(EINVAL, "its folder is a symlink, so emptying it would delete %s; " ADVICE,
+        error_set(EINVAL,
+                  "its folder is a symlink, so emptying it would delete %s; " SAVE_ELSEWHERE,
                   place->entry);
-        return plan_add_problem(survey->plan, place->file->name, last_error()->message);
+        return plan_add_problem(survey->plan, place->name, last_error()->message);
     }
     return true;
 }
@@ -157,18 +138,20 @@ static bool review_index(const struct survey *survey, const struct laid_index *i
         return false;
     if (!path_home(home, home))
         return last_error()->code == ENOENT;
-    VEC_EACH (place, &survey->places) {
-        if (place->file->component != index->component)
+    VEC_EACH (place, &survey->places.all) {
+        if (place->component != index->component || place->is_index)
             continue;
-        if (!path_sibling(theirs, home, place->file->name + prefix_length))
+        if (!path_sibling(theirs, home, place->name + prefix_length))
             return false;
         if (!path_home(theirs, theirs) || str_eq(theirs, place->home))
             continue;
-        error_set(EINVAL,
-                  "it is a symlink to %s, which would no longer fit its own shards; " ADVICE, home);
+        error_set(
+            EINVAL,
+            "it is a symlink to %s, which would no longer fit its own shards; " SAVE_ELSEWHERE,
+            home);
         return plan_add_problem(plan, index->name, last_error()->message);
     }
-    return path_within(home, survey->top) || warn_of_edit(survey, index->name, home);
+    return path_within(home, survey->places.top) || warn_of_edit(survey, index->name, home);
 }
 
 bool review_weight_links(struct review *review)
@@ -179,12 +162,10 @@ bool review_weight_links(struct review *review)
     /* Whoever names a symlink to one file means that file. */
     if (!source_is_listed(plan->source) && !plan->source->folder_was_named)
         return true;
-    path_folder(survey.top, plan->source->path);
-    if (!path_real(survey.top, survey.top))
-        return last_error()->code == ENOENT;
-    VEC_EACH (file, &layout->files)
-        if (!add_place(&survey, layout, file))
-            return false;
+    if (!places_find(&survey.places, layout))
+        return false;
+    if (!survey.places.all.count)
+        return true;
     for (uint32_t i = 0; i < component_count(plan->source); i++)
         if (!review_component(&survey, i))
             return false;

@@ -185,3 +185,17 @@ def test_no_commit_builds_on_one_that_was_cut_off(stfs, pipeline, first, second)
     assert "was cut off" in stfs.run("commit", pipeline / second, options, code=5).output
     stfs.run("status", pipeline / first, code=5)
     assert pipelines.load(pipeline) == pipelines.sample()
+
+
+@pytest.mark.parametrize(
+    ("script", "is_held"),
+    [
+        ("printf x 1<> vae/decoder.w.bin", True),
+        ("echo '{\"a\": 1}' > .as/model/scheduler/scheduler_config.json", True),
+        ("printf x 1<> unet/mid.w.bin; echo [] > .as/model/unet/config.json", False),
+    ],
+)
+def test_a_pipeline_that_links_to_this_one_is_seen(stfs, base, script, is_held):
+    mnt = stfs.mount(base)
+    mnt.sh(script)
+    assert ("models/mine/" in mnt.umount(code=5 * is_held).output) == is_held
