@@ -126,11 +126,8 @@ static bool review(struct commit *commit)
         notice("%s", *text);
     VEC_EACH (text, &commit->review.layout.notices)
         notice("%s", *text);
-    if (review_form(commit->to.output) == FORM_ONE_FILE)
-        return companions_report_other_weights(&commit->review.companions);
-    bool leaves_copies =
-        !commit->to.output && saved_companions(commit) && plan_changes_tensors(plan);
-    return !leaves_copies || companions_report_stale(&commit->review.companions);
+    return review_form(commit->to.output) != FORM_ONE_FILE ||
+           companions_report_other_weights(&commit->review.companions);
 }
 
 static bool secure(struct commit *commit)
@@ -188,7 +185,8 @@ static bool produce(struct commit *commit)
     int64_t start = clock_steady();
     bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap, companions)
                    : form == FORM_ONE_FILE ? output_new_file(layout, &commit->swap)
-                                           : output_new_folder(layout, &commit->swap, companions);
+                                           : output_new_folder(layout, &commit->swap, companions,
+                                                               &commit->review.carried);
     progress_end();
     if (written && !commit->to.output && !commit->to.room && !keeps_backup(commit))
         in_place_suggest(layout, clock_steady() - start);

@@ -68,6 +68,7 @@ static const struct {
     {review_file_links,       OVER_SOURCE | WITH_FILES | SOUND},
     {review_added_components, ALWAYS},
     {review_homeless_files,   WITHOUT_FILES},
+    {review_carrying,         TO_OUTPUT | WITH_FILES},
     {review_origin,           TO_OUTPUT | WITH_FILES},
     {review_config_dtype,     WITH_FILES},
     {review_config_fit,       ALWAYS},
@@ -76,7 +77,9 @@ static const struct {
     {review_emptiness,        ALWAYS},
     /* From here on, a sound plan has its layout. */
     {lay_out,                 ALWAYS},
+    {review_other_models,     OVER_SOURCE | SOUND},
     {review_weight_links,     OVER_SOURCE | SOUND},
+    {review_copies,           WITH_FILES | SOUND},
 };
 // clang-format on
 
@@ -105,6 +108,7 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
 void review_free(struct review *review)
 {
     layout_free(&review->layout);
+    free(review->carried.items);
     companions_free(&review->companions);
     plan_free(&review->plan);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layout/layout.h"
+#include "review/carrying.h"
 #include "workspace/workspace.h"
 
 struct destination {
@@ -18,7 +19,8 @@ struct review {
     struct plan plan;
     struct layout layout; /* built only if the plan has no problems */
     struct companions companions;
-    bool saves_files; /* unless the model goes into one file, away from its folder */
+    carried_list carried; /* by an output folder */
+    bool saves_files;     /* unless the model goes into one file, away from its folder */
 };
 
 /* Where the workspace's own commits go. Needs the gate or the lock. */

@@ -22,6 +22,8 @@ MUST_CHECK review_rule review_files, review_homeless_files, review_origin;
 MUST_CHECK review_rule review_added_components;
 /* file_links.c, weight_links.c */
 MUST_CHECK review_rule review_file_links, review_weight_links;
+/* carrying.c, copies.c, other_models.c */
+MUST_CHECK review_rule review_carrying, review_copies, review_other_models;
 /* config_dtype.c, config_fit.c */
 MUST_CHECK review_rule review_config_dtype, review_config_fit;
 /* notes.c */

@@ -52,7 +52,7 @@ void warn_of_lone_shard(const char *model)
         if (mounts_lie_behind(path) || !io_slurp(path, INDEX_LIMIT, &text))
             continue;
         if (strstr(text.data, quoted.data))
-            notice("warning: this is one shard of %s, an index that goes stale if you add, remove, "
+            notice("this is one shard of %s, an index that goes stale if you add, remove, "
                    "rename or resize tensors here; mount the folder to keep it right",
                    *name);
     }
