@@ -3,6 +3,7 @@
 #include "cli/target.h"
 #include "commit/commit.h"
 #include "control/results.h"
+#include "review/carrying.h"
 
 static bool read_cast_options(struct invocation *invocation, struct cast_result *cast)
 {
@@ -58,6 +59,10 @@ static enum exit_status run(struct invocation *invocation)
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return exit_unopened(&opening);
+    if (!carrying_check_globs(ws, NULL, &invocation->model.carry)) {
+        workspace_close(ws);
+        return exit_with(EXIT_USAGE);
+    }
     progress_catch_interrupts();
     enum exit_status status = cast ? cast_in_memory(ws, &invocation->request, cast) : EXIT_OK;
     if (status == EXIT_OK)

@@ -2,6 +2,7 @@
 #include "cli/daemon.h"
 #include "cli/target.h"
 #include "format/folder.h"
+#include "review/carrying.h"
 
 static bool check_not_mounted(const char *given)
 {
@@ -91,6 +92,11 @@ static enum exit_status run(struct invocation *invocation)
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return exit_unopened(&opening);
+    /* A mount that resumes on its own output repeats its options. */
+    if (ws->output_pending && !carrying_check_globs(ws, NULL, &invocation->model.carry)) {
+        workspace_close(ws);
+        return exit_with(EXIT_USAGE);
+    }
     struct vfs vfs;
     bool ready = vfs_init(&vfs, ws);
     vfs.owner = invocation->has_owner ? (uid_t)invocation->owner : vfs.owner;

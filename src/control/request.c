@@ -88,7 +88,8 @@ static bool check_shard_size(struct workspace *ws, const struct request *request
 static enum exit_status save(struct workspace *ws, const struct request *request, bool mounted,
                              struct buf *out)
 {
-    if (!check_shard_size(ws, request))
+    if (!check_shard_size(ws, request) ||
+        !carrying_check_globs(ws, request->output, &request->carry))
         return fail(EXIT_USAGE);
     AUTO_BUF struct buf saved = {0};
     if (!request->json)

@@ -196,6 +196,22 @@ def test_a_written_output_is_not_resharded_in_silence(stfs, scene, mnt):
     scene.refuses(stfs, ["commit", mnt, "-o", "output=out"], "shard_size=48")
 
 
+def test_carry_needs_a_new_folder_and_a_match(stfs, scene, source, folder):
+    (folder / "notes").write_text("mine")
+    for call in ("mount {} mnt", "commit {}", "convert {} out.safetensors", "status {}"):
+        scene.refuses(stfs, words(call, folder), "carry=notes")
+    for call in ("mount {} mnt -o output=out", "convert {} out"):
+        scene.refuses(stfs, words(call, folder), "carry=absent")
+    mnt = stfs.mount(folder)
+    mnt.sh("rm step.*")
+    for command in ("commit", "umount"):
+        scene.refuses(stfs, [command, mnt], "carry=notes")
+        scene.refuses(stfs, [command, mnt, "-o", "output=out.safetensors"], "carry=notes")
+        scene.refuses(stfs, [command, mnt, "-o", "output=out"], "carry=absent")
+    mnt.commit("-o", "output=out")
+    scene.refuses(stfs, ["commit", mnt, "-o", "output=out"], "carry=*")
+
+
 def test_a_stale_mount_does_not_pretend_to_save(stfs, scene, mnt):
     mnt.sh("rm step.*")
     mnt.kill()
