@@ -44,7 +44,7 @@ def test_only_files_that_the_index_names_are_used(stfs, sharded, parts, model):
     mnt = stfs.mount(sharded)
     assert mnt.read() == shards.merged(parts)
     mnt.sh("rm norm.weight.*")
-    mnt.umount()
+    mnt.umount("-oaccept=sharing")
     assert shards.changed_since(before, sharded) == {shards.name(3), INDEX}
 
 

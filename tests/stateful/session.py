@@ -23,7 +23,7 @@ LAYOUT = {
     "big": Spec("F32", [3000]),
 }
 TIES = {"h.w": "e.w", "t": "a.b"}
-COMPANIONS = {"README.md": b"read me", "extra/a.txt": b"a" * 6000}
+COMPANIONS = {"README.md": b"read me", "extra/a.jinja": b"a" * 6000}
 NAMES = [*LAYOUT, *TIES, "n", "n.w", "z.y.w"]
 
 

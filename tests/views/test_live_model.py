@@ -87,7 +87,7 @@ def test_the_subfolders_that_loaders_read_come_along(stfs, folder, source, tmp_p
         "ln -s gone 2_Dense/dangling; mkdir 3_mnt",
         cwd=folder,
     )
-    mnt = stfs.mount(folder, f"output={tmp_path / 'out'}", at=folder / "3_mnt")
+    mnt = stfs.mount(folder, f"output={tmp_path / 'out'},carry=logs", at=folder / "3_mnt")
 
     def check(model):
         assert files.names(model) == [

@@ -4,7 +4,7 @@ import os
 
 from stateful.table import operation
 
-PATHS = ["README.md", "vocab.txt", "extra/a.txt", "extra/b.txt", "deep/er/c.txt"]
+PATHS = ["README.md", "vocab.txt", "extra/a.jinja", "extra/b.jinja", "deep/er/c.jinja"]
 
 
 def path_of(s, name):
