@@ -24,5 +24,7 @@ MUST_CHECK review_rule review_added_components;
 MUST_CHECK review_rule review_file_links, review_weight_links;
 /* config/ */
 MUST_CHECK review_rule review_config;
+/* carrying.c, copies.c, other_models.c */
+MUST_CHECK review_rule review_carrying, review_copies, review_other_models;
 /* notes.c */
 MUST_CHECK review_rule review_notes;
