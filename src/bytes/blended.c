@@ -4,7 +4,7 @@
 
 enum { CHUNK_ELEMENTS = 1 << 16 };
 
-static const char *const rule_words[BLEND_RULES] = {"sum", "deltas", "ties"};
+static const char *const rule_words[BLEND_RULES] = {"sum", "deltas", "ties", "mean"};
 
 struct blended_bytes {
     struct bytes bytes;
@@ -128,4 +128,21 @@ struct bytes *bytes_blended(const struct blend *blend, struct bytes *const *inpu
     memcpy(self->terms, blend->terms, terms_size);
     self->blend = (struct blend){blend->rule, self->terms, blend->count};
     return bytes;
+}
+
+struct bytes *bytes_blended_over(const struct bytes *blended, struct bytes *first,
+                                 const struct dtype *dtype)
+{
+    struct blend blend = *blend_of(blended);
+    AUTO_FREE struct blend_term *terms = mem_zeroed(blend.count, sizeof *terms);
+    AUTO_FREE struct bytes **inputs = mem_zeroed(blend.count, sizeof(struct bytes *));
+    if (!terms || !inputs)
+        return NULL;
+    for (size_t i = 0; i < blend.count; i++) {
+        terms[i] = blend.terms[i];
+        inputs[i] = i ? blended->inputs[i] : first;
+    }
+    terms->dtype = dtype;
+    blend.terms = terms;
+    return bytes_blended(&blend, inputs);
 }

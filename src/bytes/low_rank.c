@@ -183,3 +183,14 @@ struct bytes *bytes_low_rank(const struct low_rank *low_rank, struct bytes *cons
         ((struct low_rank_bytes *)bytes)->low_rank = *low_rank;
     return bytes;
 }
+
+struct bytes *bytes_low_rank_over(const struct bytes *sum, struct bytes *matrix,
+                                  const struct dtype *dtype)
+{
+    struct low_rank low_rank = *low_rank_of(sum);
+    struct bytes *inputs[LOW_RANK_INPUTS] = {matrix};
+    for (size_t i = LOW_RANK_LEFT; i < sum->input_count; i++)
+        inputs[i] = sum->inputs[i];
+    low_rank.product.dtype = dtype;
+    return bytes_low_rank(&low_rank, inputs);
+}

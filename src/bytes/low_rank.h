@@ -22,3 +22,6 @@ struct low_rank {
 /* Fails with EINVAL unless the sizes of the inputs fit. */
 MUST_CHECK struct bytes *bytes_low_rank(const struct low_rank *low_rank,
                                         struct bytes *const *inputs);
+/* The same product, added to another matrix, which has that dtype. */
+MUST_CHECK struct bytes *bytes_low_rank_over(const struct bytes *sum, struct bytes *matrix,
+                                             const struct dtype *dtype);

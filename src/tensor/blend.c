@@ -49,6 +49,35 @@ LANES_LOOP void sum_terms(const struct block *block, float *sums)
         memset(sums, 0, count * sizeof *sums);
 }
 
+/* Rounding each share could move a value on which all terms agree, such as a position's number. */
+LANES_LOOP void average_terms(const struct block *block, float *sums)
+{
+    _Alignas(sizeof(lanes)) float values[BLOCK], firsts[BLOCK];
+    lane_bits differ[BLOCK / LANES];
+    size_t count = block->count;
+    bool has_begun = false;
+    for (size_t term = 0; term < block->blend->count; term++) {
+        float weight = (float)block->blend->terms[term].weight;
+        if (weight == 0)
+            continue;
+        load(block, term, has_begun ? values : firsts);
+        for (size_t i = 0; !has_begun && i < count; i += LANES) {
+            LANES_AT(sums + i) = weight * LANES_AT(firsts + i);
+            differ[i / LANES] = (lane_bits){0};
+        }
+        for (size_t i = 0; has_begun && i < count; i += LANES) {
+            LANES_AT(sums + i) += weight * LANES_AT(values + i);
+            differ[i / LANES] |= LANES_AT(values + i) - LANES_AT(firsts + i) != 0;
+        }
+        has_begun = true;
+    }
+    for (size_t i = 0; has_begun && i < count; i += LANES)
+        LANES_AT(sums + i) = (lanes)((differ[i / LANES] & (lane_bits)LANES_AT(sums + i)) |
+                                     (~differ[i / LANES] & (lane_bits)LANES_AT(firsts + i)));
+    if (!has_begun)
+        memset(sums, 0, count * sizeof *sums);
+}
+
 /* Equal infinities, as in a mask, do not differ. */
 LANES_LOOP void load_deltas(const struct block *block, size_t term, const float *base,
                             float *deltas)
@@ -130,6 +159,8 @@ LANES_LOOP void blend_floats(const struct block *block)
     _Alignas(sizeof(lanes)) float values[BLOCK];
     if (block->blend->rule == BLEND_SUM)
         sum_terms(block, values);
+    else if (block->blend->rule == BLEND_MEAN)
+        average_terms(block, values);
     else if (block->blend->rule == BLEND_DELTAS)
         add_deltas(block, values);
     else
@@ -152,11 +183,18 @@ static double double_at(const struct block *block, size_t term, size_t index)
 
 static double sum_doubles(const struct block *block, size_t index)
 {
-    double sum = 0;
-    for (size_t term = 0; term < block->blend->count; term++)
-        if (block->blend->terms[term].weight != 0)
-            sum += block->blend->terms[term].weight * double_at(block, term, index);
-    return sum;
+    double sum = 0, first = 0;
+    bool has_begun = false, are_equal = block->blend->rule == BLEND_MEAN;
+    for (size_t term = 0; term < block->blend->count; term++) {
+        if (block->blend->terms[term].weight == 0)
+            continue;
+        double value = double_at(block, term, index);
+        first = has_begun ? first : value;
+        has_begun = true;
+        are_equal &= value - first == 0;
+        sum += block->blend->terms[term].weight * value;
+    }
+    return are_equal ? first : sum;
 }
 
 static double change_of_doubles(const struct block *block, size_t index)
@@ -184,7 +222,7 @@ static void blend_doubles(const struct block *block)
 {
     double values[BLOCK];
     for (size_t i = 0; i < block->count; i++)
-        values[i] = block->blend->rule == BLEND_SUM
+        values[i] = block->blend->rule == BLEND_SUM || block->blend->rule == BLEND_MEAN
                         ? sum_doubles(block, i)
                         : double_at(block, 0, i) + change_of_doubles(block, i);
     memcpy(elements_of(block, 0), values, block->count * sizeof *values);

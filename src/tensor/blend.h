@@ -10,6 +10,7 @@ enum blend_rule {
     BLEND_SUM,    /* the weighted sum of all terms */
     BLEND_DELTAS, /* the first, plus the weighted differences of the later ones from the second */
     BLEND_TIES,   /* the same, but the weighted mean of those that are kept and win the election */
+    BLEND_MEAN,   /* as BLEND_SUM for weights that add up to 1, but equal values stay as they are */
     BLEND_RULES,
 };
 

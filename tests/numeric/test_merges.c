@@ -1,8 +1,11 @@
 /* The kernels of merges give the same bits with and without vectors, and however a run is cut. */
 
+#include <math.h>
+
 #include "support.h"
 #include "tensor/blend.h"
 #include "tensor/convert.h"
+#include "tensor/peak.h"
 #include "tensor/product.h"
 
 static const enum dtype_id floats[] = {DTYPE_BF16, DTYPE_F16, DTYPE_F32, DTYPE_F64, DTYPE_F8_E4M3};
@@ -80,8 +83,51 @@ START_TEST(a_blend_has_one_result)
 }
 END_TEST
 
+/* Stages hold both rules, and the older one must go on giving the bits that it gave. */
+START_TEST(only_a_mean_keeps_equal_values)
+{
+    const struct dtype *dtype = &dtypes[DTYPE_F32];
+    struct blend_term terms[] = {{dtype, 0.9}, {dtype, 0.1}};
+    float sums[COLUMNS], means[COLUMNS], others[COLUMNS];
+    size_t drifted = 0;
+    for (size_t i = 0; i < COLUMNS; i++) {
+        sums[i] = means[i] = (float)i;
+        others[i] = (float)(i % 3 ? i : i + 1);
+    }
+    convert_use_vectors(_i);
+    blend_elements(&(struct blend){BLEND_SUM, terms, 2}, (char *[]){(char *)sums, (char *)others},
+                   0, COLUMNS);
+    blend_elements(&(struct blend){BLEND_MEAN, terms, 2}, (char *[]){(char *)means, (char *)others},
+                   0, COLUMNS);
+    for (size_t i = 0; i < COLUMNS; i++) {
+        ck_assert(sums[i] == 0.9F * (float)i + 0.1F * others[i]);
+        ck_assert(means[i] == (i % 3 ? (float)i : sums[i]));
+        drifted += means[i] != sums[i];
+    }
+    ck_assert_uint_gt(drifted, 0);
+}
+END_TEST
+
+START_TEST(the_peak_is_the_largest_magnitude)
+{
+    enum { MANY = 700001 };
+    static const double peaks[] = {-3, 1.5, -INFINITY, NAN};
+    double *values = test_alloc(MANY * sizeof *values), peak;
+    for (size_t i = 0; i < COUNT_OF(peaks); i++) {
+        for (size_t j = 0; j < MANY; j++)
+            values[j] = random_signed();
+        values[i ? random_bits() % MANY : MANY - 1] = peaks[i];
+        struct tensor_reader tensor = rounded_vector(floats[_i], values, MANY);
+        ck_assert(measure_peak(&tensor, &peak));
+        ck_assert(peak == (isnan(peaks[i]) ? INFINITY : fabs(peaks[i])));
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_product_has_one_result, 0, COUNT_OF(floats) * GAIN_AXES);
     tcase_add_loop_test(tests, a_blend_has_one_result, 0, COUNT_OF(floats) * BLEND_RULES);
+    tcase_add_loop_test(tests, only_a_mean_keeps_equal_values, 0, 2);
+    tcase_add_loop_test(tests, the_peak_is_the_largest_magnitude, 0, 3);
 }
