@@ -58,7 +58,7 @@ static void warn(const struct recipe *recipe, const struct merge_result *result)
                "link to them",
                result->must_stay.items[0], count - 1);
     if (recipe->method == METHOD_MEAN && recipe_own_share(recipe) < 0)
-        notice("warning: the weights add up to more than 1, so TARGET's share is negative");
+        notice("the weight is above 1, so the merge goes beyond OTHER, away from TARGET");
     count = result->overflowed_in.count;
     if (count)
         notice("warning: %" PRIu64

@@ -5,6 +5,7 @@
 #include "bytes/blended.h"
 #include "bytes/cast.h"
 #include "bytes/low_rank.h"
+#include "merge/adapter_folder.h"
 #include "merge/copies.h"
 #include "merge/fitting.h"
 #include "merge/norms.h"
@@ -14,6 +15,7 @@
 struct copied {
     uint64_t parts[PATCH_PARTS], gains;
     float largest[PATCH_PARTS]; /* the magnitude of a factor's values */
+    double largest_norm;        /* DoRA's; INFINITY if a gain is not finite */
 };
 
 struct adapting {
@@ -135,7 +137,8 @@ static struct bytes *with_whole(const struct adapting *adapting, const struct pa
         return given == own ? bytes_ref(whole) : bytes_cast(whole, given, own);
     struct blend_term terms[] = {{own, replaces ? 1 - adapting->weight : 1},
                                  {given, adapting->weight * patch->scale}};
-    return bytes_blended(&(struct blend){BLEND_SUM, terms, 2}, (struct bytes *[]){before, whole});
+    struct blend blend = {replaces ? BLEND_MEAN : BLEND_SUM, terms, 2};
+    return bytes_blended(&blend, (struct bytes *[]){before, whole});
 }
 
 static struct product product_of(const struct adapting *adapting, const struct patch *patch)
@@ -199,8 +202,11 @@ static bool store_gains(struct adapting *adapting, const struct patch *patch)
         return false;
     convert_floats(tensor->spec.dtype, magnitudes, &dtypes[DTYPE_F32], gains, count);
     /* A row of zeros has no direction to be stretched in. */
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         gains[i] = norms[i] == 0 ? 0 : (float)(adapting->weight * gains[i] / norms[i]);
+        struct copied *copied = copied_of(adapting, patch);
+        copied->largest_norm = isfinite(gains[i]) ? fmax(copied->largest_norm, norms[i]) : INFINITY;
+    }
     return copies_add(&adapting->gains, adapting->merging->ws, gains, count * sizeof *gains,
                       &copied_of(adapting, patch)->gains);
 }
@@ -220,16 +226,22 @@ static bool store_all_gains(struct adapting *adapting)
     return ok && copies_finish(&adapting->gains);
 }
 
-/* Whether the factors alone show that no F16 value can overflow, as they do for most adapters. */
-static bool is_small_change(const struct adapting *adapting, const struct patch *patch)
+/* Whether the factors alone show that no value can overflow, as they do for most adapters. */
+static bool is_safe(const struct adapting *adapting, const struct patch *patch)
 {
-    enum { HALF_OF_LAST_F16_STEP = 16 };
     const struct dtype *dtype = adapting->merging->outcomes[patch->position].spec.dtype;
-    if (dtype->id != DTYPE_F16 || patch->kind != PATCH_LOW_RANK || patch->parts[PART_MAGNITUDE])
+    const struct copied *copied = copied_of(adapting, patch);
+    if (patch->kind != PATCH_LOW_RANK || dtype->bits < 16)
         return false;
-    const float *largest = copied_of(adapting, patch)->largest;
-    double product = (double)patch->rank * largest[PART_DOWN] * largest[PART_UP];
-    return fabs(adapting->weight * patch->scale) * product < HALF_OF_LAST_F16_STEP - 1;
+    double product = (double)patch->rank * copied->largest[PART_DOWN] * copied->largest[PART_UP];
+    double change = fabs(patch->scale) * product, weight = fabs(adapting->weight);
+    if (patch->parts[PART_MAGNITUDE])
+        return merging_fits((1 + weight) * (copied->largest_norm + change) +
+                                weight * copied->largest[PART_MAGNITUDE],
+                            dtype);
+    /* Less than half of the last step cannot lift even the largest value out of the range. */
+    return fmax(weight * change, product) < 1e30 &&
+           (dtype->id != DTYPE_F16 || weight * change < 15);
 }
 
 static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
@@ -240,8 +252,8 @@ static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
         struct bytes *bytes = (kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
         if (!merging_set(adapting->merging, patch->position, bytes))
             return false;
-        if (!is_small_change(adapting, patch))
-            adapting->merging->outcomes[patch->position].may_grow = true;
+        if (!is_safe(adapting, patch))
+            adapting->merging->outcomes[patch->position].may_be_ruined = true;
     }
     return true;
 }
@@ -255,19 +267,21 @@ static bool apply_patches(struct adapting *adapting)
     return apply_kind(adapting, PATCH_ADD);
 }
 
-/* transformers and PEFT load an adapter that they find beside the model. */
-static void warn_if_beside_target(const struct merging *merging, const struct source *adapter)
+/* A --weight says that the user has seen to it. */
+static bool check_scale(const struct adapter *adapter, struct merging *merging)
 {
-    char own[PATH_MAX], theirs[PATH_MAX];
-    const char *name = path_name(adapter->path);
-    if (!starts_with(name, "adapter_model."))
-        return;
-    if (!path_sibling(own, merging->plan.source->path, name) || !path_in_real_folder(own, own))
-        return;
-    if (path_in_real_folder(theirs, adapter->path) && str_eq(own, theirs))
-        notice("warning: the adapter lies beside the model, where a loader would apply it a second "
-               "time; remove " COMPANIONS_FOLDER "/%s and its config in the mount",
-               name);
+    if (!adapter->doubt)
+        return true;
+    if (merging->recipe->has_weights) {
+        notice("%s: %s, so the --weight has to make up for that", adapter->source->path,
+               adapter->doubt);
+        return true;
+    }
+    error_set(ENOTSUP,
+              "%s: %s, so its scale is unknown; give lora_alpha / r as the --weight, or --weight 1 "
+              "if the factors are scaled already",
+              adapter->source->path, adapter->doubt);
+    return merging_blame(merging, MERGE_REFUSED);
 }
 
 bool merge_adapter(struct merging *merging)
@@ -284,9 +298,9 @@ bool merge_adapter(struct merging *merging)
     if (!adapter_read(&adapter))
         return merging_blame(merging,
                              last_error()->code == ENOTSUP ? MERGE_REFUSED : MERGE_UNREADABLE);
-    if (!fit_adapter(&adapter, merging))
+    if (!fit_adapter(&adapter, merging) || !check_scale(&adapter, merging) ||
+        !adapter_survey_folder(merging, adapter.source))
         return false;
-    warn_if_beside_target(merging, adapter.source);
     if (merging->dry_run)
         return true;
     AUTO_FREE struct copied *copied = mem_zeroed(adapter.patches.count, sizeof *copied);

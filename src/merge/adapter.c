@@ -3,20 +3,26 @@
 
 #include <math.h>
 
-#include "base/report.h"
+#include "format/adapter_fields.h"
 #include "format/folder.h"
 #include "format/hub.h"
-#include "tensor/convert.h"
+#include "merge/merging.h"
 
-#define CONFIG_FILE "adapter_config.json"
-#define CONFIG_LIMIT (16 * MIB)
+static const char *const usual_names[] = {
+    "adapter_model.safetensors", "adapters.safetensors",     "pytorch_lora_weights.safetensors",
+    "adapter_model.bin",         "pytorch_lora_weights.bin",
+};
+
+bool is_usual_adapter_name(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(usual_names); i++)
+        if (str_eq(name, usual_names[i]))
+            return true;
+    return is_peft_file(name);
+}
 
 bool adapter_locate(PATH_OUT(file), const char *given)
 {
-    static const char *const usual_names[] = {
-        "adapter_model.safetensors", "adapters.safetensors",     "pytorch_lora_weights.safetensors",
-        "adapter_model.bin",         "pytorch_lora_weights.bin",
-    };
     char folder[PATH_MAX];
     if (!hub_resolve(folder, given))
         return false;
@@ -29,41 +35,47 @@ bool adapter_locate(PATH_OUT(file), const char *given)
     return locate_model(file, given);
 }
 
-static bool has_key(const struct source *source, bool (*is_wanted)(const char *key))
+static bool doubt(struct adapter *adapter, const char *format, ...) PRINTF(2);
+
+static bool doubt(struct adapter *adapter, const char *format, ...)
 {
-    VEC_EACH (tensor, &source->tensors)
-        if (is_wanted(tensor->name))
-            return true;
-    return false;
+    if (adapter->doubt)
+        return true;
+    va_list args;
+    va_start(args, format);
+    adapter->doubt = arena_vprintf(&adapter->arena, format, args);
+    va_end(args);
+    return adapter->doubt;
 }
 
-/* A config that merely lies in the same folder as a file of kohya's is not that file's. */
 static bool read_config(struct adapter *adapter)
 {
     const struct source *source = adapter->source;
-    const char *embedded = metadata_get(&source->metadata, "lora_adapter_metadata");
-    if (embedded)
-        return adapter_config_read(&adapter->config, embedded, strlen(embedded)) ||
-               FAIL_IN("lora_adapter_metadata");
-    bool needs_one = starts_with(path_name(source->path), "adapter_model.") ||
-                     has_key(source, key_is_mlx_factor);
-    char path[PATH_MAX];
-    if (!needs_one && !has_key(source, key_has_peft_prefix))
-        return true;
-    if (!path_sibling(path, source->path, CONFIG_FILE))
-        return false;
-    if (!path_exists(path) && needs_one)
-        return FAIL(ENOTSUP, "its scale is in " CONFIG_FILE ", which is not beside it");
-    if (!path_exists(path)) {
-        notice("no " CONFIG_FILE " lies beside %s, so its scale counts as 1; if it was trained "
-               "with another, give lora_alpha / r as the --weight",
-               source->path);
-        return true;
-    }
+    struct dialect dialect = dialect_of(source);
     AUTO_BUF struct buf text = {0};
-    if (!io_slurp(path, CONFIG_LIMIT, &text) || !buf_ok(&text))
+    bool owns_config;
+    if (!adapter_owns_config(source, &dialect, &owns_config) ||
+        (owns_config && !adapter_slurp_config(source, &text)) ||
+        !adapter_settings_read(&adapter->config, &text, &source->metadata))
         return false;
-    return adapter_config_read(&adapter->config, text.data, text.length) || FAIL_IN(CONFIG_FILE);
+    if (adapter->config.obstacle)
+        return FAIL(ENOTSUP, "%s: %s", text.data ? ADAPTER_CONFIG_FILE : "in its metadata",
+                    adapter->config.obstacle);
+    if (text.data || adapter->config.settings.count)
+        return true;
+    if (is_peft_file(source->path) || dialect.is_mlx)
+        return FAIL(ENOTSUP, "its scale is in " ADAPTER_CONFIG_FILE ", which is not beside it");
+    return !dialect.has_peft_prefix || dialect.is_kohya ||
+           doubt(adapter, "no " ADAPTER_CONFIG_FILE " lies beside it");
+}
+
+static bool check_metadata(struct adapter *adapter)
+{
+    VEC_EACH (entry, &adapter->source->metadata.pairs)
+        if (!adapter_reads_entry(entry->key) && entry_may_scale(entry->key, entry->value))
+            return doubt(adapter, "its metadata has \"%.100s\", which stfs does not read",
+                         entry->key);
+    return true;
 }
 
 uint64_t patch_inputs(const struct patch *patch)
@@ -96,39 +108,38 @@ static bool find_rank(struct patch *patch)
                 patch->module, spec_label(down).text, spec_label(up).text);
 }
 
-static bool read_alpha(const struct source *source, const struct tensor *tensor, double *alpha)
+/* Converters fold an alpha into the factors, or lose it, and keep kohya's record either way. */
+static bool check_unstated(struct adapter *adapter, const struct patch *patch)
 {
-    char raw[sizeof(double)];
-    const struct dtype *dtype = tensor->spec.dtype;
-    if (spec_count(&tensor->spec) != 1 || dtype->bits < 8 || dtype->kind == KIND_COMPLEX)
-        return FAIL(EINVAL, "\"%s\" should be a single number", tensor->name);
-    if (!source_read(source, tensor, raw, tensor->size, 0))
-        return false;
-    decode_f64(dtype, raw, 1, alpha);
-    return isfinite((float)*alpha) || FAIL(EINVAL, "\"%s\" is not finite", tensor->name);
+    const char *trained = metadata_get(&adapter->source->metadata, "ss_network_alpha");
+    if (adapter->config.settings.count)
+        return doubt(adapter, "its settings are for other layers than \"%s\"", patch->module);
+    if (trained && is_digit(*trained) && strtod(trained, NULL) != (double)patch->rank)
+        return doubt(adapter, "it was trained with an alpha of %.20s, but \"%s\" has none", trained,
+                     patch->module);
+    return true;
 }
 
-static bool find_scale(const struct adapter *adapter, struct patch *patch)
+static bool find_scale(struct adapter *adapter, struct patch *patch)
 {
     const struct lora_settings *settings = adapter_config_find(&adapter->config, patch->module);
-    double rank = (double)patch->rank, alpha = rank;
-    if (patch->layout == FACTORS_MLX) {
-        if (!settings || !settings->has_mlx_scale)
-            return FAIL(ENOTSUP, CONFIG_FILE " has no \"scale\" among its \"lora_parameters\"");
-        patch->scale = settings->mlx_scale;
-        return true;
-    }
-    if (settings && !settings->is_peft && !settings->has_alpha)
+    struct source_tensor own = {adapter->source, patch->parts[PART_ALPHA]};
+    double alpha = NAN;
+    bool is_mlx = patch->layout == FACTORS_MLX;
+    if (is_mlx && (!settings || !settings->has_mlx_scale))
+        return FAIL(ENOTSUP, ADAPTER_CONFIG_FILE " has no \"scale\" among its \"lora_parameters\"");
+    if (!is_mlx && settings && !settings->is_peft && !settings->has_alpha)
         return FAIL(ENOTSUP, "its config has no lora_alpha, so its scale is unknown");
-    if (settings && settings->dora && !patch->parts[PART_MAGNITUDE])
+    if (!is_mlx && settings && settings->dora && !patch->parts[PART_MAGNITUDE])
         return FAIL(EINVAL, "it has use_dora, but no magnitudes for \"%s\"", patch->module);
-    if (settings)
-        alpha = settings_alpha(settings, patch->module);
-    if (patch->parts[PART_ALPHA] && !read_alpha(adapter->source, patch->parts[PART_ALPHA], &alpha))
-        return false;
-    patch->scale = alpha / (settings && settings->rslora ? sqrt(rank) : rank);
+    if (own.tensor) {
+        struct tensor_reader reader = source_reader(&own);
+        if (!adapter_read_alpha(&reader, &alpha))
+            return FAIL_IN("\"%s\"", own.tensor->name);
+    }
+    patch->scale = adapter_scale(settings, patch->module, (double)patch->rank, alpha);
     patch->said_transposed = settings && settings->fan_in_fan_out;
-    return true;
+    return settings || own.tensor || check_unstated(adapter, patch);
 }
 
 static bool scale_patches(struct adapter *adapter)
@@ -155,23 +166,6 @@ static bool scale_patches(struct adapter *adapter)
     return true;
 }
 
-static bool have_same_bytes(const struct source *source, const struct tensor *a,
-                            const struct tensor *b, bool *same)
-{
-    AUTO_FREE char *buffer = mem_alloc(2 * MIB);
-    if (!buffer)
-        return false;
-    *same = a != b && spec_same_dtype(&a->spec, &b->spec) && spec_same_shape(&a->spec, &b->spec);
-    for (uint64_t at = 0; *same && at < a->size; at += MIB) {
-        size_t part = bytes_within(a->size, at, MIB);
-        if (!source_read(source, a, buffer, part, at) ||
-            !source_read(source, b, buffer + MIB, part, at))
-            return false;
-        *same = memcmp(buffer, buffer + MIB, part) == 0;
-    }
-    return true;
-}
-
 /* PEFT saves the head with the embedding even if they are tied, and such a base stores only one. */
 static bool find_twin(struct adapter *adapter)
 {
@@ -179,11 +173,17 @@ static bool find_twin(struct adapter *adapter)
     VEC_EACH (patch, &adapter->patches)
         if (patch->kind == PATCH_REPLACE && ends_with(patch->name, "lm_head.weight"))
             head = patch;
-    VEC_EACH (patch, &adapter->patches)
-        if (head && !head->is_twin && patch->kind == PATCH_REPLACE &&
-            !have_same_bytes(adapter->source, head->parts[PART_WHOLE], patch->parts[PART_WHOLE],
+    VEC_EACH (patch, &adapter->patches) {
+        if (!head || patch == head || patch->kind != PATCH_REPLACE)
+            continue;
+        if (!have_same_bytes(adapter->source, head->parts[PART_WHOLE], patch->parts[PART_WHOLE],
                              &head->is_twin))
             return false;
+        if (head->is_twin) {
+            head->is_shared = patch->is_shared = true;
+            break;
+        }
+    }
     return true;
 }
 
@@ -191,7 +191,7 @@ bool adapter_read(struct adapter *adapter)
 {
     if (!read_config(adapter) || !adapter_sort_tensors(adapter))
         return FAIL_IN("%s", adapter->source->path);
-    if (!scale_patches(adapter) || !find_twin(adapter))
+    if (!check_metadata(adapter) || !scale_patches(adapter) || !find_twin(adapter))
         return FAIL_IN("%s", adapter->source->path);
     return true;
 }

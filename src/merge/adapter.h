@@ -1,19 +1,10 @@
 /* An adapter, whoever wrote it, as a list of patches that each change one tensor. */
 #pragma once
 
-#include "format/source.h"
-#include "merge/adapter_config.h"
+#include "format/adapter_scale.h"
 
 /* In the order in which they are applied. */
 enum patch_kind { PATCH_REPLACE, PATCH_LOW_RANK, PATCH_ADD, PATCH_KINDS };
-
-enum factor_layout {
-    FACTORS_USUAL,     /* down is [r, I] and up is [O, r] */
-    FACTORS_EMBEDDING, /* the same, but the weight is always [I, O] */
-    FACTORS_MLX,       /* [I, r] and [r, O] */
-};
-
-enum patch_part { PART_DOWN, PART_UP, PART_MAGNITUDE, PART_ALPHA, PART_WHOLE, PATCH_PARTS };
 
 struct patch {
     enum patch_kind kind;
@@ -28,6 +19,7 @@ struct patch {
     bool takes_module_scale; /* the bias of an up factor */
     bool said_transposed;    /* by the config, which may be wrong */
     bool is_twin;            /* a head that repeats the embedding, and that TARGET may not store */
+    bool is_shared; /* it replaces a weight of the base itself, under all the names that this has */
 
     /* Once it is placed: */
     uint32_t position; /* in the plan, or NOT_FOUND */
@@ -37,11 +29,14 @@ struct patch {
 struct adapter {
     struct source *source;
     struct adapter_config config;
+    const char *doubt; /* why its scale may not be the one that stfs takes, or NULL */
     VEC(struct patch) patches;
     struct map by_name;
     struct arena arena;
 };
 
+/* Whether its writer gives this name to the adapter of a folder. */
+bool is_usual_adapter_name(const char *name);
 /* The absolute path of the file that holds an adapter's tensors, from a file or a folder. */
 MUST_CHECK bool adapter_locate(PATH_OUT(file), const char *given);
 
@@ -55,8 +50,6 @@ void adapter_free(struct adapter *adapter);
 
 /* adapter_keys.c: sorts the tensors into patches by their names. */
 MUST_CHECK bool adapter_sort_tensors(struct adapter *adapter);
-bool key_has_peft_prefix(const char *key);
-bool key_is_mlx_factor(const char *key);
 
 /* Only once a low-rank patch has its rank. */
 uint64_t patch_inputs(const struct patch *patch);

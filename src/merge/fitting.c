@@ -54,8 +54,8 @@ static bool fit_whole(struct merging *merging, const struct patch *patch)
         return FAIL(EINVAL, "\"%s\" is %s, but \"%s\" is %s%s", patch->key, spec_label(whole).text,
                     name, spec_label(spec).text,
                     resizes ? "; it can replace that only at --weight 1" : "");
-    notice("the adapter resizes \"%s\" from %" PRIu64 " to %" PRIu64 " rows; make the config agree",
-           name, spec->shape[0], whole->shape[0]);
+    notice("the adapter resizes \"%s\" from %" PRIu64 " to %" PRIu64 " rows", name, spec->shape[0],
+           whole->shape[0]);
     spec->shape = arena_copy(&merging->arena, whole->shape, whole->rank * sizeof *whole->shape);
     return spec->shape;
 }
@@ -77,7 +77,8 @@ static bool fit_factors(const struct orientations *orientations, struct patch *p
 static bool is_tie(const struct plan *plan, const struct patch *patch)
 {
     VEC_EACH (tie, &plan->ties.pairs)
-        if (ends_with(patch->name, tie->key) || ends_with(tie->key, patch->name))
+        if (!plan_find(plan, tie->key) &&
+            (ends_with(patch->name, tie->key) || ends_with(tie->key, patch->name)))
             return true;
     return false;
 }
@@ -136,35 +137,34 @@ static bool is_counter(const struct patch *patch, const struct merging *merging)
            !convert_is_castable(merging->named[patch->position].spec->dtype);
 }
 
-static bool keep_chosen(struct adapter *adapter, struct merging *merging)
+/* What is saved under both names of a tie goes by the choice of the one that is stored. */
+static bool is_chosen(const struct patch *patch, const struct merging *merging)
 {
-    size_t kept = 0, count = merging->plan.tensors.count;
-    bool *changes = mem_zeroed(count, sizeof *changes);
-    if (!changes)
-        return false;
+    bool is_for_both = patch->is_shared && patch->position == merging->tie.alias;
+    return merging->chosen[is_for_both ? merging->tie.stored : patch->position];
+}
+
+static void keep_chosen(struct adapter *adapter, struct merging *merging)
+{
+    size_t kept = 0;
     VEC_EACH (patch, &adapter->patches) {
         if (is_redundant(patch, &merging->plan))
             continue;
-        if (!merging->chosen[patch->position]) {
+        if (!is_chosen(patch, merging))
             merging->result->left_out++;
-        } else if (is_counter(patch, merging)) {
+        else if (is_counter(patch, merging))
             merging->result->left_alone++;
-        } else {
-            changes[patch->position] = true;
+        else
             adapter->patches.items[kept++] = *patch;
-        }
     }
     adapter->patches.count = kept;
-    free(merging->chosen);
-    merging->chosen = changes;
-    return true;
 }
 
-static void warn_of_ties(const struct merging *merging)
+static void choose_patched(const struct adapter *adapter, struct merging *merging)
 {
-    VEC_EACH (tie, &merging->plan.ties.pairs)
-        if (merging->chosen[map_get(&merging->plan.by_name, tie->value)])
-            notice("\"%s\" is tied to \"%s\", so the adapter changes both", tie->key, tie->value);
+    memset(merging->chosen, 0, merging->plan.tensors.count * sizeof *merging->chosen);
+    VEC_EACH (patch, &adapter->patches)
+        merging->chosen[patch->position] = true;
 }
 
 bool fit_adapter(struct adapter *adapter, struct merging *merging)
@@ -175,11 +175,14 @@ bool fit_adapter(struct adapter *adapter, struct merging *merging)
         return merging_check_dense(merging, false) && merging_blame(merging, MERGE_REFUSED);
     if (!orientations_survey(&orientations, adapter, &merging->plan))
         return false;
-    if (!keep_chosen(adapter, merging) || !merging_check_dense(merging, true))
+    keep_chosen(adapter, merging);
+    if (!fit_ties(adapter, merging))
+        return false;
+    choose_patched(adapter, merging);
+    if (!merging_check_dense(merging, true))
         return false;
     for (enum patch_kind kind = 0; kind < PATCH_KINDS; kind++)
         if (!fit_kind(adapter, merging, &orientations, kind))
             return merging_blame(merging, MERGE_REFUSED);
-    warn_of_ties(merging);
     return true;
 }

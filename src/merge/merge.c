@@ -1,5 +1,6 @@
 #include "draft/edits.h"
-#include "merge/merging.h"
+#include "draft/globs.h"
+#include "merge/head.h"
 #include "workspace/command.h"
 
 void merge_result_free(struct merge_result *result)
@@ -10,6 +11,29 @@ void merge_result_free(struct merge_result *result)
     arena_free(&result->arena);
 }
 
+/* An adapter changes a head that is not stored by itself, and another model with the embedding. */
+static bool choose_alias(struct merging *merging)
+{
+    const struct head_tie *tie = &merging->tie;
+    const struct choice *choice = merging->choice;
+    size_t count = merging->plan.tensors.count;
+    AUTO_GLOBS struct globs globs = {0};
+    if (tie->alias == NOT_FOUND || tie->alias_is_stored)
+        return true;
+    bool *chosen = mem_zeroed(count, sizeof *chosen);
+    if (!chosen)
+        return false;
+    memcpy(chosen, merging->chosen, (count - 1) * sizeof *chosen);
+    free(merging->chosen);
+    merging->chosen = chosen;
+    if (!globs_init(&globs, choice->globs, choice->excepts, merging->plan.source))
+        return false;
+    chosen[tie->alias] = merging->recipe->method == METHOD_LORA
+                             ? globs_match(&globs, merging->plan.tensors.items[tie->alias].name)
+                             : chosen[tie->stored];
+    return true;
+}
+
 static bool survey(struct merging *merging, const struct choice *choice)
 {
     static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
@@ -18,6 +42,9 @@ static bool survey(struct merging *merging, const struct choice *choice)
     merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft);
     if (!merging->chosen)
         return last_error()->code == ENOENT ? merging_blame(merging, MERGE_REFUSED) : false;
+    if (!workspace_companions(merging->ws, merging->plan.source, &merging->companions) ||
+        !head_find(merging) || !choose_alias(merging))
+        return false;
     size_t count = merging->plan.tensors.count;
     merging->named = mem_zeroed(count, sizeof *merging->named);
     merging->outcomes = mem_zeroed(count, sizeof *merging->outcomes);
@@ -52,13 +79,16 @@ static bool list_merged(struct merging *merging)
 
 static bool apply(struct merging *merging, const struct choice *choice)
 {
-    AUTO_CHANGE struct change change = {0};
+    struct change *change = &merging->change;
     for (size_t i = 0; i < merging->plan.tensors.count; i++) {
         const struct planned *tensor = &merging->plan.tensors.items[i];
         const struct outcome *outcome = &merging->outcomes[i];
         struct tensor_value value = {tensor->name, &outcome->spec, outcome->bytes, tensor->notes};
-        if (outcome->bytes &&
-            !edit_set_tensor(&change, &merging->ws->draft, tensor->path, value, false))
+        if (!outcome->bytes)
+            continue;
+        if (!notes_join(&value.notes, outcome->notes, &merging->arena) ||
+            !notes_join(&value.notes, merging->notes, &merging->arena) ||
+            !edit_set_tensor(change, &merging->ws->draft, tensor->path, value, false))
             return false;
     }
     size_t count = merging->result->merged.count;
@@ -67,7 +97,7 @@ static bool apply(struct merging *merging, const struct choice *choice)
     buf_recipe(&summary, merging->recipe);
     buf_choice_by_flags(&summary, choice);
     buf_printf(&summary, " (%zu tensor%s)", count, plural(count));
-    return buf_ok(&summary) && command_apply(merging->ws, &change, summary.data);
+    return buf_ok(&summary) && command_apply(merging->ws, change, summary.data);
 }
 
 static bool merge_in_gate(struct merging *merging, const struct choice *choice)
@@ -76,12 +106,15 @@ static bool merge_in_gate(struct merging *merging, const struct choice *choice)
         return false;
     bool merged =
         merging->recipe->method == METHOD_LORA ? merge_adapter(merging) : merge_models(merging);
-    if (!merged || !list_merged(merging) || !merging_count_overflows(merging))
+    if (!merged || !list_merged(merging) || !head_untie(merging))
         return false;
-    return merging->dry_run || apply(merging, choice);
+    if (merging->dry_run)
+        return true;
+    return merging_count_overflows(merging) && merging_check_rounding(merging) &&
+           apply(merging, choice);
 }
 
-bool merge_into(struct workspace *ws, const struct recipe *recipe, const struct choice *choice,
+bool merge_into(struct workspace *ws, struct recipe *recipe, const struct choice *choice,
                 struct source_options options, struct merge_result *result)
 {
     struct merging merging = {ws, recipe, options, choice->dry_run, result, choice};
@@ -93,6 +126,9 @@ bool merge_into(struct workspace *ws, const struct recipe *recipe, const struct 
     free(merging.outcomes);
     free(merging.named);
     free(merging.chosen);
+    change_free(&merging.change);
+    map_free(&merging.warnings);
+    companions_free(&merging.companions);
     plan_free(&merging.plan);
     arena_free(&merging.arena);
     command_end(ws);

@@ -24,7 +24,6 @@ struct merge_result {
 };
 void merge_result_free(struct merge_result *result);
 
-/* `options` say how to open the other models. */
-MUST_CHECK bool merge_into(struct workspace *ws, const struct recipe *recipe,
-                           const struct choice *choice, struct source_options options,
-                           struct merge_result *result);
+/* `options` say how to open the other models. An input that repeats another loses its weight. */
+MUST_CHECK bool merge_into(struct workspace *ws, struct recipe *recipe, const struct choice *choice,
+                           struct source_options options, struct merge_result *result);

@@ -9,6 +9,23 @@ bool merging_blame(struct merging *merging, enum merge_failure failure)
     return false;
 }
 
+bool merging_warn(struct merging *merging, uint32_t position, enum warning_kind kind,
+                  const char *format, ...)
+{
+    uint32_t known;
+    va_list args;
+    va_start(args, format);
+    const char *message = arena_vprintf(&merging->arena, format, args);
+    va_end(args);
+    if (!message || !map_add(&merging->warnings, message, 0, &known))
+        return false;
+    if (known == NOT_FOUND)
+        notice("warning: %s", message);
+    const char **notes =
+        position == EVERY_TENSOR ? &merging->notes : &merging->outcomes[position].notes;
+    return notes_add(notes, kind, message, &merging->arena);
+}
+
 static bool check_whole(const struct source *source)
 {
     VEC_EACH (fault, &source->faults)
@@ -41,6 +58,23 @@ bool merging_check_dense(struct merging *merging, bool only_chosen)
                   "with -o dequantize,output=PATH",
                   merging->named[i].name);
         return merging_blame(merging, MERGE_REFUSED);
+    }
+    return true;
+}
+
+bool have_same_bytes(const struct source *source, const struct tensor *a, const struct tensor *b,
+                     bool *same)
+{
+    AUTO_FREE char *buffer = mem_alloc(2 * MIB);
+    if (!buffer)
+        return false;
+    *same = spec_same_dtype(&a->spec, &b->spec) && spec_same_shape(&a->spec, &b->spec);
+    for (uint64_t at = 0; *same && at < a->size; at += MIB) {
+        size_t part = bytes_within(a->size, at, MIB);
+        if (!source_read(source, a, buffer, part, at) ||
+            !source_read(source, b, buffer + MIB, part, at))
+            return false;
+        *same = memcmp(buffer, buffer + MIB, part) == 0;
     }
     return true;
 }

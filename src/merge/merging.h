@@ -3,22 +3,37 @@
 
 #include "format/quantised.h"
 #include "merge/merge.h"
+#include "merge/tie_config.h"
 
 /* What a tensor becomes. */
 struct outcome {
     struct bytes *bytes; /* NULL while it is as it was */
     struct spec spec;
-    bool may_grow; /* beyond the largest value of its dtype */
+    const char *notes;  /* what the merge adds to them */
+    bool may_be_ruined; /* by Inf or NaN, so it has to be read */
+};
+
+/* The positions of an embedding and its head, if they are tied. See head.h. */
+struct head_tie {
+    uint32_t stored, alias; /* NOT_FOUND if there is no tie */
+    bool alias_is_stored;   /* as a copy */
+    bool is_parted;
 };
 
 struct merging {
     struct workspace *ws;
-    const struct recipe *recipe;
+    struct recipe *recipe;
     struct source_options options;
     bool dry_run;
     struct merge_result *result;
     const struct choice *choice;
     struct plan plan;
+    struct companions companions;
+    struct tie_config tie_config;
+    struct head_tie tie;
+    struct change change;
+    const char *notes;   /* for every tensor that is merged */
+    struct map warnings; /* those that the user has been told */
     struct arena arena;
 
     /* For each tensor of the plan: */
@@ -30,8 +45,16 @@ struct merging {
 /* These two check all that they can first, and in a dry run stop there. */
 MUST_CHECK bool merge_models(struct merging *merging);
 MUST_CHECK bool merge_adapter(struct merging *merging);
-/* Reads the outcomes that may overflow, and adds what it finds to the result. */
+/* Reads the outcomes that may be ruined, and adds what it finds to the result. */
 MUST_CHECK bool merging_count_overflows(struct merging *merging);
+/* Whether a result of at most this magnitude is finite in the dtype, with room to spare. */
+bool merging_fits(double magnitude, const struct dtype *dtype);
+MUST_CHECK bool merging_check_rounding(struct merging *merging);
+
+#define EVERY_TENSOR NOT_FOUND
+/* Adds a note to a tensor, which will hold the commit, and tells the user of it once. */
+MUST_CHECK bool merging_warn(struct merging *merging, uint32_t position, enum warning_kind kind,
+                             const char *format, ...) PRINTF(4);
 
 /* Blames the last error on the inputs. Returns false. */
 bool merging_blame(struct merging *merging, enum merge_failure failure);
@@ -40,6 +63,9 @@ MUST_CHECK struct source *merging_open(struct merging *merging, const char *path
                                        struct source_options options);
 /* Refuses a TARGET that has any quantised tensor, or only if that is chosen. */
 MUST_CHECK bool merging_check_dense(struct merging *merging, bool only_chosen);
+
+MUST_CHECK bool have_same_bytes(const struct source *source, const struct tensor *a,
+                                const struct tensor *b, bool *same);
 
 /* A new reference to a tensor's bytes as they are by now. */
 MUST_CHECK struct bytes *merging_bytes(const struct merging *merging, size_t position);

@@ -3,9 +3,11 @@
 
 #include "base/report.h"
 #include "bytes/blended.h"
+#include "format/adapter_names.h"
 #include "merge/other.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
+#include "tensor/peak.h"
 
 /* Closer than this, the angle is lost in rounding. It is mergekit's limit too. */
 #define COSINE_OF_ONE_LINE 0.9995
@@ -19,6 +21,7 @@ struct models {
     struct blend_term *terms;
     struct bytes **inputs;
     size_t term_count, first_other;
+    enum blend_rule rule;
 };
 
 static bool has_base(const struct recipe *recipe)
@@ -46,6 +49,7 @@ static bool weigh_on_sphere(struct models *models, struct spec spec)
     if (fabs(cosine) > COSINE_OF_ONE_LINE)
         return true;
     double angle = acos(cosine);
+    models->rule = BLEND_SUM;
     for (size_t i = 0; i < 2; i++)
         models->terms[i].weight = sin(models->terms[i].weight * angle) / sin(angle);
     return true;
@@ -65,14 +69,52 @@ static bool find_trims(struct models *models, struct spec spec)
     return true;
 }
 
-static bool measure(struct models *models, struct spec spec)
+/* A mean of shares from 0 to 1 cannot push TARGET's own values anywhere that the others' are not.
+ */
+static bool lies_between_terms(const struct recipe *recipe)
+{
+    bool has_negative = recipe->method != METHOD_MEAN || recipe_own_share(recipe) < 0;
+    for (size_t i = 0; i < recipe->inputs.count; i++)
+        has_negative |= recipe->weights[i] < 0;
+    return !has_negative;
+}
+
+/* Without a BASE of its own, the second term is TARGET again. */
+static bool needs_peak(const struct recipe *recipe, size_t term)
+{
+    if (term == 0)
+        return !lies_between_terms(recipe);
+    return term != 1 || !has_base(recipe) || recipe->base;
+}
+
+/* Reading the inputs' bits is several times cheaper than computing the result. */
+static bool bound_result(const struct models *models, struct spec spec, bool *is_safe)
+{
+    const struct recipe *recipe = models->merging->recipe;
+    double peak = 0, gain = 0;
+    for (size_t i = 0; i < models->term_count; i++) {
+        struct tensor_reader term = reader_of(models, i, &spec);
+        double own = 0;
+        if (needs_peak(recipe, i) && !measure_peak(&term, &own))
+            return false;
+        peak = fmax(peak, own);
+        gain += fabs(models->terms[i].weight);
+    }
+    /* A difference can be twice as large as its terms, and TIES's weights can cancel each other. */
+    for (size_t i = 0; recipe->method == METHOD_TIES && i < recipe->inputs.count; i++)
+        gain = recipe->weights[i] < 0 ? INFINITY : gain;
+    *is_safe = merging_fits(peak * gain * (has_base(recipe) ? 2 : 1), models->terms[0].dtype);
+    return true;
+}
+
+static bool measure(struct models *models, struct spec spec, bool *is_safe)
 {
     enum merge_method method = models->merging->recipe->method;
-    if (method != METHOD_SLERP && method != METHOD_TIES)
-        return true;
     for (size_t i = 0; i < models->term_count; i++)
         bytes_hold(models->inputs[i]);
-    bool ok = method == METHOD_SLERP ? weigh_on_sphere(models, spec) : find_trims(models, spec);
+    bool ok = method == METHOD_SLERP ? weigh_on_sphere(models, spec)
+                                     : method != METHOD_TIES || find_trims(models, spec);
+    ok = ok && bound_result(models, spec, is_safe);
     for (size_t i = 0; i < models->term_count; i++)
         bytes_release(models->inputs[i]);
     return ok;
@@ -83,19 +125,6 @@ static void set_term(struct models *models, size_t term, const struct other *oth
 {
     models->terms[term] = (struct blend_term){other->matches[position]->spec.dtype, weight};
     models->inputs[term] = other->bytes[position];
-}
-
-/* Whether every value lies between those of the terms, which all fit the result's dtype. */
-static bool stays_in_range(const struct models *models)
-{
-    if (models->merging->recipe->method != METHOD_MEAN)
-        return false;
-    for (size_t i = 0; i < models->term_count; i++) {
-        const struct blend_term *term = &models->terms[i];
-        if (term->weight < 0 || convert_can_overflow(term->dtype, models->terms[0].dtype))
-            return false;
-    }
-    return true;
 }
 
 static bool merge_one(struct models *models, size_t position)
@@ -115,13 +144,14 @@ static bool merge_one(struct models *models, size_t position)
         set_term(models, 1, &models->others[models->count - 1], position, 1);
     for (size_t i = 0; i < recipe->inputs.count; i++)
         set_term(models, models->first_other + i, &models->others[i], position, recipe->weights[i]);
-    if (!measure(models, spec))
+    bool is_safe;
+    models->rule = recipe->method == METHOD_TIES ? BLEND_TIES
+                   : has_base(recipe)            ? BLEND_DELTAS
+                                                 : BLEND_MEAN;
+    if (!measure(models, spec, &is_safe))
         return false;
-    enum blend_rule rule = recipe->method == METHOD_TIES ? BLEND_TIES
-                           : has_base(recipe)            ? BLEND_DELTAS
-                                                         : BLEND_SUM;
-    struct blend blend = {rule, models->terms, models->term_count};
-    merging->outcomes[position].may_grow = !stays_in_range(models);
+    struct blend blend = {models->rule, models->terms, models->term_count};
+    merging->outcomes[position].may_be_ruined = !is_safe;
     return merging_set(merging, position, bytes_blended(&blend, models->inputs));
 }
 
@@ -130,12 +160,14 @@ static uint64_t work_for(const struct models *models, size_t position)
 {
     const struct recipe *recipe = models->merging->recipe;
     const struct planned *tensor = &models->merging->plan.tensors.items[position];
-    if (recipe->method == METHOD_SLERP)
-        return tensor->size;
-    uint64_t size = 0, count = spec_count(tensor->spec);
-    for (size_t i = 0; recipe->method == METHOD_TIES && i < recipe->inputs.count; i++)
-        size += models->others[i].matches[position]->size;
-    return recipe->density < 1 && count > 1 ? size * trim_passes(count) : 0;
+    uint64_t work = needs_peak(recipe, 0) ? tensor->size : 0, count = spec_count(tensor->spec);
+    bool trims = recipe->method == METHOD_TIES && recipe->density < 1 && count > 1;
+    work += recipe->method == METHOD_SLERP ? tensor->size : 0;
+    for (size_t i = 0; i < models->count; i++) {
+        uint64_t passes = trims && i < recipe->inputs.count ? 1 + trim_passes(count) : 1;
+        work += passes * models->others[i].matches[position]->size;
+    }
+    return work;
 }
 
 static bool merge_chosen(struct models *models)
@@ -146,7 +178,7 @@ static bool merge_chosen(struct models *models)
     for (size_t i = 0; i < count; i++)
         total += merging->chosen[i] ? work_for(models, i) : 0;
     bool ok = true;
-    progress_begin(merging->recipe->method == METHOD_TIES ? "trimming" : "measuring angles", total);
+    progress_begin(merging->recipe->method == METHOD_TIES ? "trimming" : "measuring", total);
     for (size_t i = 0; ok && i < count; i++)
         ok = !merging->chosen[i] || merge_one(models, i);
     progress_end();
@@ -163,16 +195,67 @@ static void leave_out_integers(struct merging *merging)
     }
 }
 
+/* An adapter's change is the product of two factors, and the mean of products is another thing. */
+static bool check_no_adapter(struct merging *merging)
+{
+    struct dialect all = {0};
+    bool has_part[PATCH_PARTS] = {0};
+    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
+        const char *name = merging->named[i].name;
+        const struct ending *ending = merging->chosen[i] ? key_ending(name) : NULL;
+        dialect_add(&all, name);
+        if (ending)
+            has_part[ending->part] = true;
+        if (merging->chosen[i] && key_stranger(name))
+            has_part[PART_DOWN] = has_part[PART_UP] = true;
+    }
+    if (!dialect_is_adapter(&all) || !has_part[PART_DOWN] || !has_part[PART_UP])
+        return true;
+    error_set(EINVAL, "TARGET is an adapter, and merging its factors one by one does not merge its "
+                      "change; merge each adapter into the base model, with --lora and a --weight");
+    return merging_blame(merging, MERGE_REFUSED);
+}
+
+/* TARGET's head stays tied unless another model has one that differs from its embedding. */
+static bool settle_head(struct models *models)
+{
+    struct merging *merging = models->merging;
+    struct head_tie *tie = &merging->tie;
+    if (tie->stored == NOT_FOUND)
+        return true;
+    bool are_chosen = merging->chosen[tie->stored] && merging->chosen[tie->alias];
+    tie->is_parted =
+        tie->alias_is_stored && merging->chosen[tie->stored] != merging->chosen[tie->alias];
+    for (size_t i = 0; are_chosen && !tie->is_parted && i < models->count; i++) {
+        const struct other *other = &models->others[i];
+        const struct tensor *stored = other->matches[tie->stored],
+                            *alias = other->matches[tie->alias];
+        bool same = stored == alias;
+        if (!same && !have_same_bytes(other->source, stored, alias, &same))
+            return merging_blame(merging, MERGE_UNREADABLE);
+        tie->is_parted = !same;
+    }
+    merging->chosen[tie->alias] &= tie->is_parted || tie->alias_is_stored;
+    return true;
+}
+
 static bool open_and_merge(struct models *models)
 {
     struct merging *merging = models->merging;
     const struct recipe *recipe = merging->recipe;
-    if (!merging_check_dense(merging, true))
+    if (!merging_check_dense(merging, true) || !check_no_adapter(merging))
         return false;
     leave_out_integers(merging);
     for (size_t i = 0; i < models->count; i++) {
         const char *path = i < recipe->inputs.count ? recipe->inputs.items[i] : recipe->base;
         if (!other_open(&models->others[i], merging, path))
+            return false;
+    }
+    if (!others_count_once(models->others, merging) || !settle_head(models))
+        return false;
+    for (size_t i = 0; i < models->count; i++) {
+        bool counts = i >= recipe->inputs.count || recipe->weights[i] != 0;
+        if (counts && !other_compare_rows(&models->others[i], merging))
             return false;
     }
     if (merging->dry_run)

@@ -23,6 +23,12 @@ static void match_names(struct other *other, const struct merging *merging)
         if (!*match)
             *match = source_find(other->source, tie->key);
     }
+    if (merging->tie.stored == NOT_FOUND)
+        return;
+    const struct tensor **stored = &other->matches[merging->tie.stored];
+    const struct tensor **alias = &other->matches[merging->tie.alias];
+    *stored = *stored ? *stored : *alias;
+    *alias = *alias ? *alias : *stored;
 }
 
 static bool check_match(const struct source *source, const struct tensor *match,

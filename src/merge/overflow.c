@@ -1,4 +1,5 @@
-/* Finding the values that a merge turns into Inf or NaN, in a dtype of a narrow range. */
+/* Finding the values that a merge turns into Inf or NaN, or takes as such from an input. */
+#include <float.h>
 #include <math.h>
 
 #include "base/report.h"
@@ -12,27 +13,36 @@ struct tally {
     uint64_t ruined;
 } SCAN_STATE;
 
+static int count_nonfinite(const struct dtype *dtype, struct scan_block block)
+{
+    float values[SCAN_BLOCK];
+    int count = 0;
+    decode_f32(dtype, block.a, block.count, values);
+    for (size_t i = 0; i < block.count; i++)
+        count += !isfinite(values[i]);
+    return count;
+}
+
 static void tally_block(void *state, struct scan_block block)
 {
     struct tally *tally = state;
-    float after[SCAN_BLOCK], before[SCAN_BLOCK];
-    int nonfinite = 0;
-    decode_f32(tally->dtype, block.a, block.count, after);
-    for (size_t i = 0; i < block.count; i++)
-        nonfinite += !isfinite(after[i]);
-    /* A mask, for one, has had its infinities all along. */
-    if (nonfinite && tally->has_before) {
-        decode_f32(tally->dtype, block.b, block.count, before);
-        for (size_t i = 0; i < block.count; i++)
-            nonfinite -= !isfinite(after[i]) && (isnan(before[i]) || after[i] == before[i]);
+    double after[SCAN_BLOCK], before[SCAN_BLOCK];
+    if (tally->dtype->id != DTYPE_F64 && !count_nonfinite(tally->dtype, block))
+        return;
+    decode_f64(tally->dtype, block.a, block.count, after);
+    if (tally->has_before)
+        decode_f64(tally->dtype, block.b, block.count, before);
+    for (size_t i = 0; i < block.count; i++) {
+        /* A mask, for one, has had its infinities all along. */
+        bool was_so = tally->has_before && (isnan(before[i]) || after[i] == before[i]);
+        tally->ruined += !isfinite(after[i]) && !was_so;
     }
-    tally->ruined += (uint64_t)nonfinite;
 }
 
 static bool count_in(struct merging *merging, size_t position)
 {
     const struct planned *tensor = &merging->plan.tensors.items[position];
-    const struct outcome *outcome = &merging->outcomes[position];
+    struct outcome *outcome = &merging->outcomes[position];
     AUTO_BYTES struct bytes *unmerged = planned_bytes(&merging->plan, tensor);
     if (!unmerged)
         return false;
@@ -52,13 +62,19 @@ static bool count_in(struct merging *merging, size_t position)
         return true;
     result->overflowed += ruined;
     const char *name = arena_strdup(&result->arena, tensor->name);
-    return name && VEC_PUSH(&result->overflowed_in, name);
+    return name && VEC_PUSH(&result->overflowed_in, name) &&
+           notes_add(&outcome->notes, WARNING_VALUES,
+                     "the merge gave it Inf or NaN; undo the merge, and mend the input that has "
+                     "those, or cast to a wider dtype first",
+                     &merging->arena);
 }
 
-static bool needs_reading(const struct outcome *outcome)
+bool merging_fits(double magnitude, const struct dtype *dtype)
 {
-    /* No weights come near the limits of BF16, or of any dtype that holds its range. */
-    return outcome->may_grow && convert_can_overflow(&dtypes[DTYPE_BF16], outcome->spec.dtype);
+    enum { LARGEST_F16 = 65504 };
+    if (dtype->bits < 16)
+        return false;
+    return magnitude < (dtype->id == DTYPE_F16 ? LARGEST_F16 : FLT_MAX / 2);
 }
 
 bool merging_count_overflows(struct merging *merging)
@@ -66,11 +82,11 @@ bool merging_count_overflows(struct merging *merging)
     size_t count = merging->plan.tensors.count;
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
-        total += needs_reading(&merging->outcomes[i]) ? bytes_size(merging->outcomes[i].bytes) : 0;
+        total += merging->outcomes[i].may_be_ruined ? bytes_size(merging->outcomes[i].bytes) : 0;
     bool ok = true;
     progress_begin("checking the range", total);
     for (size_t i = 0; ok && i < count; i++)
-        ok = !needs_reading(&merging->outcomes[i]) || count_in(merging, i);
+        ok = !merging->outcomes[i].may_be_ruined || count_in(merging, i);
     progress_end();
     return ok;
 }

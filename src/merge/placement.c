@@ -78,7 +78,8 @@ static bool list_candidates(struct group *group)
         if (!add_candidate(group, plan->tensors.items[i].name, (uint32_t)i))
             return false;
     VEC_EACH (tie, &plan->ties.pairs)
-        if (!add_candidate(group, tie->key, map_get(&plan->by_name, tie->value)))
+        if (!plan_find(plan, tie->key) &&
+            !add_candidate(group, tie->key, map_get(&plan->by_name, tie->value)))
             return false;
     return true;
 }
@@ -258,6 +259,53 @@ static bool gather_and_place(struct adapter *adapter, const struct plan *plan, b
     return ok;
 }
 
+/* Which text encoder a name or a component says that it is, from 1 on, or 0. */
+static unsigned encoder_named(const char *name)
+{
+    static const struct {
+        const char *prefix;
+        unsigned number;
+    } encoders[] = {
+        {"text_encoder", 1},
+        {"text_encoder_2", 2},
+        {"cond_stage_model", 1},
+        {"conditioner.embedders.0", 1},
+        {"conditioner.embedders.1", 2},
+        {"text_encoders.clip_l", 1},
+        {"text_encoders.clip_g", 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(encoders); i++)
+        if (starts_with(name, encoders[i].prefix) && strchr(".", name[strlen(encoders[i].prefix)]))
+            return encoders[i].number;
+    return 0;
+}
+
+/* Two text encoders name their layers alike, and outside a pipeline a prefix could be swapped. */
+static bool check_encoders(const struct adapter *adapter, const struct plan *plan)
+{
+    char folder[PATH_MAX];
+    unsigned unnamed = 0;
+    path_folder(folder, plan->source->path);
+    VEC_EACH (patch, &adapter->patches) {
+        unsigned meant = encoder_named(patch->component ? patch->component : patch->name);
+        if (!meant || patch->position == NOT_FOUND)
+            continue;
+        const char *name = plan->tensors.items[patch->position].name;
+        unsigned found = encoder_named(name);
+        found = found ? found : encoder_named(path_name(folder));
+        /* An encoder that does not say which it is can still be only one of them. */
+        unnamed = found || unnamed ? unnamed : meant;
+        if (meant != (found ? found : unnamed))
+            return FAIL(
+                EINVAL,
+                "\"%s\" is for text encoder %u, but the only place that it finds is \"%s\", "
+                "of another; merge into the pipeline's folder, or remove those layers from "
+                "the adapter",
+                patch->key, meant, name);
+    }
+    return true;
+}
+
 bool place_patches(struct adapter *adapter, const struct plan *plan)
 {
     bool is_pipeline = false;
@@ -267,5 +315,6 @@ bool place_patches(struct adapter *adapter, const struct plan *plan)
         if (!gather_and_place(adapter, plan, is_pipeline, components[i], true) ||
             !gather_and_place(adapter, plan, is_pipeline, components[i], false))
             return false;
-    return gather_and_place(adapter, plan, is_pipeline, NULL, false);
+    return gather_and_place(adapter, plan, is_pipeline, NULL, false) &&
+           (is_pipeline || check_encoders(adapter, plan));
 }

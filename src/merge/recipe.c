@@ -69,12 +69,18 @@ static bool read_weights(struct recipe *recipe, const string_list *given)
                     given->count, count, plural(count));
     if (!(recipe->weights = mem_zeroed(count, sizeof *recipe->weights)))
         return false;
+    recipe->has_weights = given->count;
     bool are_shares = recipe->method == METHOD_MEAN || recipe->method == METHOD_SLERP;
     for (size_t i = 0; i < count; i++) {
         recipe->weights[i] = are_shares ? 1 / (double)(count + 1) : 1;
         if (given->count && !read_number(given->items[i], "--weight", &recipe->weights[i]))
             return false;
     }
+    if (recipe->method == METHOD_MEAN && count > 1 && recipe_own_share(recipe) < 0)
+        return FAIL(EINVAL,
+                    "the weights are shares, and add up to more than 1, which leaves TARGET "
+                    "a negative one; scale them down, or to go beyond the models give "
+                    "--method task_arithmetic");
     if (recipe->method != METHOD_SLERP)
         return true;
     if (count != 1)
@@ -112,6 +118,16 @@ bool recipe_read(struct recipe *recipe, const struct merge_words *words)
 void recipe_free(struct recipe *recipe)
 {
     free(recipe->weights);
+}
+
+void recipe_leave_out(struct recipe *recipe, size_t input)
+{
+    size_t shares = 1;
+    recipe->weights[input] = 0;
+    for (size_t i = 0; i < recipe->inputs.count; i++)
+        shares += recipe->weights[i] != 0;
+    for (size_t i = 0; recipe->method == METHOD_MEAN && i < recipe->inputs.count; i++)
+        recipe->weights[i] = recipe->weights[i] != 0 ? 1 / (double)shares : 0;
 }
 
 double recipe_own_share(const struct recipe *recipe)

@@ -23,6 +23,7 @@ struct recipe {
     string_list inputs; /* the OTHERs, or the adapter; borrowed from the words */
     const char *base;   /* NULL for TARGET */
     double *weights;    /* one for each input */
+    bool has_weights;   /* they were given */
     double density;
 };
 
@@ -31,6 +32,8 @@ MUST_CHECK bool recipe_read(struct recipe *recipe, const struct merge_words *wor
 void recipe_free(struct recipe *recipe);
 #define AUTO_RECIPE CLEANUP(recipe_free)
 
+/* Gives an input no weight, and in a mean shares its weight out among the others and TARGET. */
+void recipe_leave_out(struct recipe *recipe, size_t input);
 /* What the weights of a mean leave for TARGET. */
 double recipe_own_share(const struct recipe *recipe);
 /* Appends the arguments as they could be typed, each after a space, for the summary of a step. */

@@ -111,3 +111,15 @@ def ties(target, base, others, weights, density):
     total = sum(vote * agrees for vote, agrees in zip(votes, agree, strict=True))
     divisor = sum(weight * agrees for weight, agrees in zip(weights, agree, strict=True))
     return wide(target) + total / np.where(divisor == 0, 1, divisor)
+
+
+def write_json(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content, indent=2))
+    return path
+
+
+def held_by(stfs, target):
+    """The kinds of the warnings that would hold a commit."""
+    status = json.loads(stfs.run("status", "--json", target, code=(0, 5)).stdout)
+    return {warning["kind"] for warning in status["warnings"]}

@@ -1,0 +1,46 @@
+/* What the names of an adapter's tensors say, in each writer's dialect. */
+#pragma once
+
+#include "format/source.h"
+
+#define PEFT_WRAPPER "base_model.model"
+#define PEFT_PREFIX PEFT_WRAPPER "."
+
+enum factor_layout {
+    FACTORS_USUAL,     /* down is [r, I] and up is [O, r] */
+    FACTORS_EMBEDDING, /* the same, but the weight is always [I, O] */
+    FACTORS_MLX,       /* [I, r] and [r, O] */
+};
+
+enum patch_part { PART_DOWN, PART_UP, PART_MAGNITUDE, PART_ALPHA, PART_WHOLE, PATCH_PARTS };
+
+struct ending {
+    const char *text;
+    enum patch_part part;
+    enum factor_layout layout;
+    const char *adds_to; /* for a tensor that is simply added: the end of its target's name */
+};
+
+/* A kind of adapter other than LoRA. */
+struct stranger {
+    const char *mark, *kind;
+};
+
+/* Each returns NULL if the key has none. */
+const struct ending *key_ending(const char *key);
+const struct stranger *key_stranger(const char *key);
+
+bool key_has_peft_prefix(const char *key);
+/* Whether the tensor has no part in what the trained adapter computes. */
+bool key_serves_training(const char *key);
+/* The key without its last `cut` bytes, and without the wrappers that its writer added. */
+MUST_CHECK char *key_module(const char *key, size_t cut, struct arena *arena);
+
+/* What all the names together say. Start with zeros. */
+struct dialect {
+    size_t tensors, parts;
+    bool has_factors, has_peft_prefix, is_mlx, is_kohya;
+};
+void dialect_add(struct dialect *dialect, const char *key);
+struct dialect dialect_of(const struct source *source);
+bool dialect_is_adapter(const struct dialect *dialect);

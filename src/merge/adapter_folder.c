@@ -1,0 +1,79 @@
+#include "merge/adapter_folder.h"
+
+#include <fnmatch.h>
+
+#include "format/adapter_scale.h"
+#include "format/companion_names.h"
+#include "merge/adapter.h"
+
+/* Whether a file has the format of weights, and is not known to repeat others or to serve training.
+ */
+static bool may_hold_trained_part(const char *name)
+{
+    bool is_weights = names_readable_weights(name) ||
+                      fnmatch("*.@(npz|npy|pkl|h5|msgpack|pdparams)", name, FNM_EXTMATCH) == 0;
+    if (!is_weights || *name == '.' || is_usual_adapter_name(name))
+        return false;
+    return !names_trainer_state(name, false) && !names_main_weights(name) &&
+           !names_export(name, false) &&
+           fnmatch("@(*_fsdp*|*_states.pt|sampler*|dl_state_dict*|recipe_state.pt)", name,
+                   FNM_EXTMATCH) != 0;
+}
+
+/* Another adapter is another checkpoint, or the same in another dialect. */
+static bool look_inside(const char *path, bool *is_harmless)
+{
+    AUTO_SOURCE struct source *source = source_open(path);
+    if (!source) {
+        /* LLaVA's trainer saves an empty dictionary if it trained nothing else. */
+        *is_harmless = ends_with(last_error()->message, "it holds no tensors");
+        return last_error()->code != ENOMEM;
+    }
+    struct dialect dialect = dialect_of(source);
+    *is_harmless = !dialect.tensors || dialect_is_adapter(&dialect);
+    return true;
+}
+
+static bool warn_of_trained_files(struct merging *merging, const char *folder, const char *own_name)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!io_list(folder, &listing))
+        return merging_blame(merging, MERGE_UNREADABLE);
+    VEC_EACH (name, &listing.names) {
+        char path[PATH_MAX];
+        bool is_harmless;
+        if (str_eq(*name, own_name) || !may_hold_trained_part(*name))
+            continue;
+        if (!path_join(path, folder, *name) || !look_inside(path, &is_harmless))
+            return false;
+        if (!is_harmless)
+            return merging_warn(merging, EVERY_TENSOR, WARNING_ADAPTER,
+                                "%s lies beside the adapter and may have been trained with it, but "
+                                "is not merged; copy its tensors in and accept this, or move it "
+                                "away and merge anew",
+                                path);
+    }
+    return true;
+}
+
+static bool lies_beside_target(const struct merging *merging, const char *folder)
+{
+    char own[PATH_MAX], theirs[PATH_MAX];
+    path_folder(own, merging->plan.source->path);
+    return path_real(own, own) && path_real(theirs, folder) && str_eq(own, theirs);
+}
+
+bool adapter_survey_folder(struct merging *merging, const struct source *adapter)
+{
+    char folder[PATH_MAX];
+    const char *name = path_name(adapter->path);
+    path_folder(folder, adapter->path);
+    /* A file of any other name has no folder of its own. */
+    if (!is_usual_adapter_name(name))
+        return true;
+    /* transformers and PEFT load an adapter that they find beside the model. */
+    if (lies_beside_target(merging, folder))
+        return !is_peft_file(name) ||
+               merging_warn(merging, EVERY_TENSOR, WARNING_ADAPTER, ADAPTER_BESIDE_MODEL);
+    return warn_of_trained_files(merging, folder, name) && adapter_take_tokenizer(merging, folder);
+}

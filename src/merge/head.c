@@ -1,0 +1,152 @@
+#include "merge/head.h"
+
+#include "base/report.h"
+#include "format/config.h"
+#include "merge/target_files.h"
+
+static const struct {
+    const char *embedding, *head;
+} pairs[] = {
+    {"model.embed_tokens.weight", "lm_head.weight"},
+    {"model.language_model.embed_tokens.weight", "lm_head.weight"},
+    {"model.text_model.embed_tokens.weight", "lm_head.weight"},
+    {"language_model.model.embed_tokens.weight", "language_model.lm_head.weight"},
+    {"model.decoder.embed_tokens.weight", "lm_head.weight"},
+    {"decoder.embed_tokens.weight", "lm_head.weight"},
+    {"transformer.wte.weight", "lm_head.weight"},
+    {"wte.weight", "lm_head.weight"},
+    {"transformer.word_embeddings.weight", "lm_head.weight"},
+    {"word_embeddings.weight", "lm_head.weight"},
+    {"backbone.embeddings.weight", "lm_head.weight"},
+};
+
+bool names_token_rows(const char *name)
+{
+    static const char *const tails[] = {
+        "embed_tokens.weight",   "wte.weight",      "word_embeddings.weight",
+        "tok_embeddings.weight", "embed_in.weight", "token_embedding.weight",
+        "tokens_embed.weight",   "shared.weight",   "embeddings.weight",
+        "embed_out.weight",      "lm_head.weight",  "lm_head.bias",
+    };
+    for (size_t i = 0; i < COUNT_OF(tails); i++) {
+        if (!ends_with(name, tails[i]))
+            continue;
+        size_t before = strlen(name) - strlen(tails[i]);
+        if (!before || strchr("./", name[before - 1]))
+            return true;
+    }
+    return false;
+}
+
+static uint32_t find_stored(const struct plan *plan, const char *name)
+{
+    const char *stored_as = metadata_get(&plan->ties, name);
+    uint32_t position = map_get(&plan->by_name, stored_as ? stored_as : name);
+    bool is_sound = position != NOT_FOUND && plan->tensors.items[position].problem == NOT_FOUND;
+    return is_sound ? position : NOT_FOUND;
+}
+
+static bool add_alias(struct merging *merging, uint32_t stored, const char *name)
+{
+    struct plan *plan = &merging->plan;
+    struct planned alias = plan->tensors.items[stored];
+    alias.name = name;
+    alias.was = NULL;
+    alias.path = usual_path(name, draft_naming(&merging->ws->draft), DATA_SUFFIX, &plan->arena);
+    merging->tie = (struct head_tie){stored, (uint32_t)plan->tensors.count};
+    if (!alias.path || !map_add(&plan->by_name, name, plan->tensors.count, NULL) ||
+        !VEC_PUSH(&plan->tensors, alias))
+        return false;
+    bytes_ref(alias.bytes);
+    return true;
+}
+
+/* Two tensors that were trained apart differ from their first rows on. */
+static bool start_alike(const struct plan *plan, const struct planned *a, const struct planned *b,
+                        bool *are_alike)
+{
+    char first[4 * KIB], second[sizeof first];
+    size_t size = (size_t)min_u64(a->size, sizeof first);
+    *are_alike = spec_equal(a->spec, b->spec);
+    if (!*are_alike)
+        return true;
+    AUTO_HELD struct bytes *held_a = bytes_hold(a->bytes);
+    AUTO_HELD struct bytes *held_b = bytes_hold(b->bytes);
+    if (!planned_read(plan, a, first, size, 0) || !planned_read(plan, b, second, size, 0))
+        return false;
+    *are_alike = memcmp(first, second, size) == 0;
+    return true;
+}
+
+static bool config_may_tie(const struct tie_config *config)
+{
+    return !config->says_untied && (config->names_class ? config->has_head : config->says_tied);
+}
+
+static bool find_pair(struct merging *merging, const char *embedding_name, const char *head_name)
+{
+    const struct plan *plan = &merging->plan;
+    uint32_t embedding = find_stored(plan, embedding_name), head = find_stored(plan, head_name);
+    bool is_copy;
+    if (embedding == head)
+        return add_alias(merging, head, plan_find(plan, head_name) ? embedding_name : head_name);
+    if (!config_may_tie(&merging->tie_config))
+        return true;
+    if (head == NOT_FOUND)
+        return plan_find(plan, head_name) || add_alias(merging, embedding, head_name);
+    if (!start_alike(plan, &plan->tensors.items[embedding], &plan->tensors.items[head], &is_copy))
+        return false;
+    if (is_copy)
+        merging->tie = (struct head_tie){embedding, head, .alias_is_stored = true};
+    return true;
+}
+
+bool head_find(struct merging *merging)
+{
+    AUTO_BUF struct buf text = {0};
+    merging->tie = (struct head_tie){NOT_FOUND, NOT_FOUND};
+    if (!target_read(merging, CONFIG_FILE, &text) || !tie_config_read(&merging->tie_config, &text))
+        return false;
+    /* There the key also ties the encoder to the decoder, and in T5 scales the logits. */
+    if (merging->tie_config.is_encoder_decoder)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (find_stored(&merging->plan, pairs[i].embedding) != NOT_FOUND)
+            return find_pair(merging, pairs[i].embedding, pairs[i].head);
+    return true;
+}
+
+bool head_is_tied_for_good(const struct merging *merging, uint32_t position)
+{
+    const struct plan *plan = &merging->plan;
+    const struct planned *tensor = &plan->tensors.items[position];
+    if (merging->tie.stored != NOT_FOUND || !config_may_tie(&merging->tie_config) ||
+        !names_token_rows(tensor->name) || tensor->spec->rank != 2)
+        return false;
+    /* Where the config is silent, a second tensor of that shape is a head of its own. */
+    VEC_EACH (other, &plan->tensors)
+        if (other != tensor && other->spec && spec_same_shape(other->spec, tensor->spec))
+            return merging->tie_config.says_tied && merging->tie_config.is_encoder_decoder;
+    return true;
+}
+
+bool head_untie(struct merging *merging)
+{
+    const struct head_tie *tie = &merging->tie;
+    AUTO_BUF struct buf old = {0};
+    AUTO_BUF struct buf new = {0};
+    if (!tie->is_parted)
+        return true;
+    bool needs_bytes = !tie->alias_is_stored && !merging->dry_run;
+    if (needs_bytes && !merging_set(merging, tie->alias, merging_bytes(merging, tie->alias)))
+        return false;
+    if (!target_read(merging, CONFIG_FILE, &old))
+        return false;
+    if (old.data && (!tie_config_untie(&new, &old) || !target_write(merging, CONFIG_FILE, &new)))
+        return FAIL_IN(CONFIG_FILE);
+    notice("the merge unties \"%s\" from \"%s\", since it changes them differently%s",
+           merging->named[tie->alias].name, merging->named[tie->stored].name,
+           old.data ? ", and makes " CONFIG_FILE " say so"
+                    : "; load the model with tie_word_embeddings false");
+    return true;
+}

@@ -1,0 +1,18 @@
+/*
+ * A language model's head is often its embedding under another name, which only the config may say.
+ * While a merge is worked out, the plan has both as tensors. They are parted if they come to
+ * differ.
+ */
+#pragma once
+
+#include "merge/merging.h"
+
+/* Sets `merging->tie`, and may add its alias to the plan as the last tensor. */
+MUST_CHECK bool head_find(struct merging *merging);
+/* Whether a tensor stands for several in a way that a merge cannot end. */
+bool head_is_tied_for_good(const struct merging *merging, uint32_t position);
+/* If the tie `is_parted`, gives the alias bytes of its own, and makes the config say so. */
+MUST_CHECK bool head_untie(struct merging *merging);
+
+/* Whether the name is that of an embedding or a head, which has a row for each token. */
+bool names_token_rows(const char *name);

@@ -1,0 +1,85 @@
+/* Rows are merged by their number, so two models must mean the same token or label by each. */
+#include "format/component.h"
+#include "merge/head.h"
+#include "merge/other.h"
+#include "merge/vocabulary.h"
+
+#define TEXT_ENCODER "text_encoder"
+
+struct rows {
+    const char *what; /* for messages */
+    bool (*read)(struct vocabulary *vocabulary, struct reading_place place);
+    bool (*are_in)(const struct named_spec *tensor, size_t count);
+};
+
+/* An embedding is often padded to a round number of rows. */
+static bool has_tokens(const struct named_spec *tensor, size_t count)
+{
+    uint64_t rows = tensor->spec->shape[0];
+    return names_token_rows(tensor->name) || (count && rows >= count && rows <= count + count / 16);
+}
+
+static bool has_labels(const struct named_spec *tensor, size_t count)
+{
+    return tensor->spec->shape[0] == count &&
+           (strstr(tensor->name, "class") || strstr(tensor->name, "score"));
+}
+
+static bool compare_rows(const struct other *other, struct merging *merging, const char *component,
+                         const char *prefix, const struct rows *rows)
+{
+    char folder[PATH_MAX];
+    AUTO_VOCABULARY struct vocabulary own = {0};
+    AUTO_VOCABULARY struct vocabulary theirs = {0};
+    path_folder(folder, other->source->path);
+    if (!rows->read(&own, (struct reading_place){merging, NULL, prefix}))
+        return false;
+    if (!own.by_id.count && !own.digest)
+        return true;
+    if (!rows->read(&theirs, (struct reading_place){merging, folder, prefix}))
+        return false;
+    struct vocabulary_difference difference = vocabulary_compare(&own, &theirs);
+    if (!difference.clashes && !difference.has_other_file)
+        return true;
+    size_t id = difference.first_clash;
+    const char *example =
+        difference.has_other_file
+            ? "their files differ"
+            : arena_printf(&merging->arena,
+                           "%zu differ%s; %zu is \"%.60s\" there and \"%.60s\" here",
+                           difference.clashes, difference.clashes == 1 ? "s" : "", id,
+                           theirs.by_id.items[id], own.by_id.items[id]);
+    if (!example)
+        return false;
+    for (uint32_t i = 0; i < merging->plan.tensors.count; i++) {
+        const struct named_spec *tensor = &merging->named[i];
+        if (!merging->chosen[i] || !starts_with(tensor->name, component) || !tensor->spec->rank ||
+            !rows->are_in(tensor, own.by_id.count))
+            continue;
+        if (!merging_warn(merging, i, WARNING_CONFIG,
+                          "%s numbers its %s otherwise than TARGET (%s), so the merge mixes the "
+                          "rows of different %s; undo it, and leave \"%s\" out with --except",
+                          other->source->path, rows->what, example, rows->what, tensor->name))
+            return false;
+    }
+    return true;
+}
+
+bool other_compare_rows(const struct other *other, struct merging *merging)
+{
+    static const struct rows tokens = {"tokens", vocabulary_of_tokens, has_tokens};
+    static const struct rows labels = {"labels", vocabulary_of_labels, has_labels};
+    const struct source *source = merging->plan.source;
+    if (!source_is_pipeline(source))
+        return compare_rows(other, merging, "", "", &tokens) &&
+               compare_rows(other, merging, "", "", &labels);
+    VEC_EACH (component, &source->components) {
+        if (!starts_with(component->prefix, TEXT_ENCODER))
+            continue;
+        const char *prefix =
+            arena_printf(&merging->arena, "tokenizer%s", component->prefix + strlen(TEXT_ENCODER));
+        if (!prefix || !compare_rows(other, merging, component->prefix, prefix, &tokens))
+            return false;
+    }
+    return true;
+}

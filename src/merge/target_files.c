@@ -1,0 +1,76 @@
+#include "merge/target_files.h"
+
+#include "draft/companion_edits.h"
+#include "draft/plan_files.h"
+#include "format/config.h"
+#include "format/safetensors.h"
+#include "merge/copies.h"
+
+bool target_saves_files(struct merging *merging, bool *saves)
+{
+    struct companion top;
+    if (!companion_find(&merging->companions, "", &top))
+        return false;
+    *saves = top.fate == FATE_CARRIED && !ends_with(merging->ws->output, SAFETENSORS_SUFFIX);
+    return true;
+}
+
+bool target_read(struct merging *merging, const char *path, struct buf *text)
+{
+    char real[PATH_MAX];
+    struct companion found;
+    const struct planned_file *edited = plan_find_file(&merging->plan, path);
+    if (edited)
+        return !edited->bytes || read_companion_text(edited->bytes, text);
+    if (!companion_find(&merging->companions, path, &found))
+        return false;
+    if (found.fate != FATE_CARRIED || !S_ISREG(found.status.st_mode))
+        return true;
+    if (!companion_rewrite(&merging->companions, path, text) ||
+        !companion_path(&merging->companions, path, real))
+        return false;
+    return text->data || (io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text));
+}
+
+static struct bytes *store(struct merging *merging, const struct buf *text)
+{
+    CLEANUP(copies_free) struct copies copies = {0};
+    uint64_t offset;
+    if (!copies_add(&copies, merging->ws, text->data, text->length, &offset) ||
+        !copies_finish(&copies))
+        return NULL;
+    return bytes_ref(copies.intake.bytes);
+}
+
+bool target_write(struct merging *merging, const char *path, const struct buf *text)
+{
+    struct change *change = &merging->change;
+    struct shown shown;
+    if (merging->dry_run)
+        return true;
+    if (!companion_look(&shown, &merging->ws->draft, &merging->companions, path))
+        return false;
+    if (shown_is_folder(&shown))
+        return FAIL(EISDIR, "%s is a folder", path);
+    if (!companion_cover(change, &merging->companions, path, &shown))
+        return false;
+    if (!text->data) {
+        if (shown.node)
+            change_remove(change, companion_node_path(change, path));
+        return change_ok(change);
+    }
+    AUTO_BYTES struct bytes *bytes = store(merging, text);
+    if (!bytes)
+        return false;
+    bytes_seal(bytes);
+    companion_put(change, path, bytes, shown.node ? shown.node->face.mode : FILE_MODE);
+    return change_ok(change);
+}
+
+bool input_read(const char *folder, const char *path, struct buf *text)
+{
+    char real[PATH_MAX];
+    if (!path_join(real, folder, path))
+        return false;
+    return !path_exists(real) || (io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text));
+}
