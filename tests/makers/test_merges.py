@@ -9,6 +9,7 @@ import sys
 import diffusers
 import peft
 import pytest
+import tokenizers
 import torch
 import transformers
 from mergekit.config import MergeConfiguration
@@ -78,9 +79,12 @@ ADAPTERS = {
     "DoRA": (llama, {"target_modules": ["embed_tokens", "o_proj", "up_proj"], "use_dora": True}),
     "saved modules": (llama, {"modules_to_save": ["lm_head", "norm"], "bias": "all"}),
     "lora_bias": (llama, {"lora_bias": True}),
+    "VeLoRA": (llama, {"velora_config": {"num_groups": 4}}),
+    "MonteCLoRA": (llama, {"monteclora_config": {}}),
+    "NoRA": (llama, {"init_lora_weights": "nora"}),
     "GPT-2": (gpt2, {"target_modules": ["c_attn", "c_proj", "c_fc"]}),
     "GPT-2's squares": (gpt2, {"target_modules": ["attn.c_proj"], "use_dora": True}),
-    "GPT-2's embeddings": (gpt2, {"target_modules": ["wte", "wpe", "c_proj"]}),
+    "GPT-2's embeddings": (gpt2, {"target_modules": ["wpe", "c_proj"]}),
     "convolutions": (convnext, {"target_modules": CONVOLUTIONS}),
     "convolutions with DoRA": (convnext, {"target_modules": CONVOLUTIONS, "use_dora": True}),
 }
@@ -100,6 +104,66 @@ def test_peft_s_merge_and_unload(stfs, folder, case):
     stfs.run("merge", mnt, "--lora", folder / "lora")
     actual = load_file(mnt / ".as/model/model.safetensors")
     assert_same_weights({name: actual[name].clone() for name in actual}, expected.state_dict())
+
+
+SMALL = {"vocab_size": 96, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
+SMALL |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "tie_word_embeddings": True}
+NARROW = {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
+TIED = {"llama": NARROW, "gemma2": NARROW, "gpt2": {}, "opt": {"ffn_dim": 48}, "bloom": {}}
+
+
+def wrappings(embedding):
+    yield {"target_modules": [embedding]}
+    yield {"target_modules": ["lm_head"]}
+    yield {"target_modules": [embedding, "lm_head"], "use_dora": True}
+    yield {"target_modules": "all-linear", "modules_to_save": [embedding]}
+    yield {"target_modules": "all-linear", "modules_to_save": ["lm_head"]}
+    if embedding == "embed_tokens":
+        yield {"target_modules": [embedding], "ensure_weight_tying": True}
+        yield {"modules_to_save": [embedding], "ensure_weight_tying": True}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", TIED)
+def test_a_tied_model_gives_the_live_adapter_s_logits(stfs, folder, kind):
+    """merge_and_unload is no judge here: it adds a LoRA of either side to both."""
+    load, tokens = transformers.AutoModelForCausalLM.from_pretrained, torch.tensor([[5, 17, 3, 90]])
+    config = transformers.AutoConfig.for_model(kind, **SMALL, **TIED[kind])
+    base = shaken(transformers.AutoModelForCausalLM.from_config(config), 0)
+    base.save_pretrained(folder / "base")
+    (name,) = (
+        name for name, module in base.named_modules() if module is base.get_input_embeddings()
+    )
+    for index, settings in enumerate(wrappings(name.split(".")[-1])):
+        lora, out = folder / f"lora{index}", folder / f"out{index}"
+        live = peft.get_peft_model(load(folder / "base"), peft.LoraConfig(r=4, **settings))
+        shaken(live, 1).eval().save_pretrained(lora)
+        stfs.run("merge", folder / "base", "--lora", lora, "-o", f"output={out}")
+        stfs.run("commit", folder / "base", "-o", f"output={out}")
+        merged, report = load(out, output_loading_info=True)
+        assert not any(report.values())
+        assert merged.config.tie_word_embeddings == ("ensure_weight_tying" in settings)
+        torch.testing.assert_close(merged(tokens).logits, live(tokens).logits, rtol=1e-4, atol=1e-4)
+
+
+def test_the_merged_model_chats_as_the_adapter_was_trained_to(stfs, folder):
+    words = tokenizers.models.WordLevel({"a": 0, "<end>": 1, "<turn>": 2}, "a")
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer(words), eos_token="<end>", chat_template="old"
+    )
+    llama().save_pretrained(folder / "base")
+    tokenizer.save_pretrained(folder / "base")
+    (folder / "base/special_tokens_map.json").write_text('{"eos_token": "<end>"}')
+    peft.get_peft_model(llama(), peft.LoraConfig()).save_pretrained(folder / "lora")
+    tokenizer.eos_token, tokenizer.chat_template = "<turn>", "{{ messages[0].content + eos_token }}"
+    tokenizer.save_pretrained(folder / "lora", save_jinja_files=False)
+
+    stfs.run("merge", folder / "base", "--lora", folder / "lora")
+    stfs.run("commit", folder / "base")
+    merged = transformers.AutoTokenizer.from_pretrained(folder / "base")
+    assert (
+        merged.apply_chat_template([{"role": "user", "content": "a"}], tokenize=False) == "a<turn>"
+    )
 
 
 @pytest.mark.parametrize("config", corpus.files("adapters", "peft-gpt2/adapter_config.json"))
@@ -182,6 +246,35 @@ def test_diffusers_fuse_lora(stfs, folder, pipeline, dialect):
         expected = getattr(pipeline, name)
         actual = type(expected).from_pretrained(folder / "pipeline" / name)
         assert_same_weights(actual.state_dict(), expected.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("renamed", [False, True])
+def test_diffusers_loads_one_file_at_the_adapter_s_strength(stfs, folder, pipeline, renamed):
+    config = peft.LoraConfig(
+        r=4, lora_alpha=12, target_modules=["to_q", "conv1"], use_rslora=True,
+        rank_pattern={"conv1": 2}, alpha_pattern={"attn2.to_q": 3},
+    )  # fmt: skip
+    live = shaken(peft.get_peft_model(copy.deepcopy(pipeline.unet), config), 1)
+    live.save_pretrained(folder / "lora")
+    output = ["-o", f"output={folder}/one.safetensors"]
+    if renamed:
+        stfs.run("rename", folder / "lora", r"^base_model\.model\.", "unet.", *output)
+        stfs.run("commit", folder / "lora", *output)
+        pipeline.load_lora_weights(folder, weight_name="one.safetensors")
+    else:
+        stfs.run("convert", folder / "lora", folder / "one.safetensors")
+        pipeline.unet.load_lora_adapter(
+            folder, weight_name="one.safetensors", prefix="base_model.model"
+        )
+    inputs = torch.randn(1, 4, 8, 8), 1, torch.randn(1, 3, 16)
+    expected = live(*inputs).sample
+    torch.testing.assert_close(pipeline.unet(*inputs).sample, expected)
+
+    stfs.run("merge", folder / "pipeline/unet", "--lora", folder / "one.safetensors")
+    stfs.run("commit", folder / "pipeline/unet")
+    merged = diffusers.UNet2DConditionModel.from_pretrained(folder / "pipeline/unet")
+    torch.testing.assert_close(merged(*inputs).sample, expected, rtol=1e-4, atol=1e-4)
 
 
 def weighted(**weights):

@@ -1,0 +1,103 @@
+#include "review/adapter_settings.h"
+
+#include "draft/plan_files.h"
+
+struct dialect dialect_of_plan(const struct plan *plan)
+{
+    struct dialect dialect = {0};
+    VEC_EACH (tensor, &plan->tensors)
+        dialect_add(&dialect, tensor->name);
+    return dialect;
+}
+
+bool read_planned_adapter_config(const struct plan *plan, struct buf *text)
+{
+    const struct planned_file *edited = plan_find_file(plan, ADAPTER_CONFIG_FILE);
+    if (!edited)
+        return adapter_slurp_config(plan->source, text);
+    return !edited->bytes || (read_companion_text(edited->bytes, text) && buf_ok(text));
+}
+
+static bool has_prefix(const struct plan *plan, const char *prefix)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (starts_with(tensor->name, prefix))
+            return true;
+    return false;
+}
+
+static bool add_members(struct buf *out, const struct adapter_config *config, const char *prefix,
+                        struct arena *arena)
+{
+    VEC_EACH (member, &config->members) {
+        const char *key = arena_printf(arena, "%s%s", prefix, member->key);
+        if (!key)
+            return false;
+        buf_str(out, out->length > 1 ? ", " : "");
+        buf_json_stored(out, key);
+        buf_str(out, ": ");
+        buf_json_compact(out, member->value, true);
+    }
+    return true;
+}
+
+/* diffusers takes the tensors that have one prefix, and only the settings that have it too. */
+static const char *settings_text(struct plan *plan, const struct adapter_config *config)
+{
+    static const struct {
+        const char *of_tensors, *of_settings;
+    } prefixes[] = {
+        {"", ""},
+        {PEFT_PREFIX, PEFT_PREFIX},
+        {"unet.", "unet."},
+        {"text_encoder.", "text_encoder."},
+        {"text_encoder_2.", "text_encoder_2."},
+        {"transformer.", "transformer."},
+        /* Its pipelines rename these. */
+        {"diffusion_model.", "transformer."},
+        {PEFT_PREFIX "transformer_blocks.", "transformer."},
+    };
+    AUTO_BUF struct buf text = {0};
+    const char *last = NULL;
+    buf_char(&text, '{');
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        const char *prefix = prefixes[i].of_settings;
+        if ((last && str_eq(last, prefix)) || !has_prefix(plan, prefixes[i].of_tensors))
+            continue;
+        if (!add_members(&text, config, prefix, &plan->arena))
+            return NULL;
+        last = prefix;
+    }
+    buf_char(&text, '}');
+    return buf_ok(&text) ? arena_strdup(&plan->arena, text.data) : NULL;
+}
+
+static bool user_has_embedded(const struct plan *plan)
+{
+    const char *before = metadata_get(&plan->source->metadata, ADAPTER_CONFIG_KEY);
+    const char *after = metadata_get(&plan->metadata, ADAPTER_CONFIG_KEY);
+    return after && (!before || !str_eq(before, after));
+}
+
+bool embed_adapter_config(struct plan *plan)
+{
+    AUTO_BUF struct buf file = {0};
+    CLEANUP(adapter_config_free) struct adapter_config config = {0};
+    struct dialect dialect = dialect_of(plan->source);
+    bool owns;
+    if (!adapter_owns_config(plan->source, &dialect, &owns))
+        return false;
+    /* Loaders of kohya's names go by each layer's alpha alone. */
+    if (!owns || user_has_embedded(plan) || dialect_of_plan(plan).is_kohya)
+        return true;
+    if (!read_planned_adapter_config(plan, &file) ||
+        (file.data && !adapter_config_read(&config, file.data, file.length)))
+        return last_error()->code != ENOMEM;
+    if (!file.data)
+        return true;
+    const char *text = settings_text(plan, &config);
+    /* accelerate refuses metadata without "format". */
+    if (!text || (!plan->metadata.pairs.count && !metadata_set(&plan->metadata, "format", "pt")))
+        return false;
+    return metadata_set(&plan->metadata, ADAPTER_CONFIG_KEY, text);
+}
