@@ -1,4 +1,8 @@
 format_sources = files(
+  'adapter_config.c',
+  'adapter_fields.c',
+  'adapter_names.c',
+  'adapter_scale.c',
   'cast_report.c',
   'commit_mark.c',
   'companion_names.c',
@@ -13,6 +17,7 @@ format_sources = files(
   'index_read.c',
   'index_write.c',
   'metadata.c',
+  'module_patterns.c',
   'moved.c',
   'moved_along.c',
   'moved_pair.c',

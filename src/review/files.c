@@ -1,5 +1,6 @@
 /* Edited companions, held against the files that are on disk. */
 #include "draft/plan_files.h"
+#include "format/adapter_config.h"
 #include "format/component.h"
 #include "format/config.h"
 #include "format/folder.h"
@@ -181,6 +182,9 @@ bool review_homeless_files(struct review *review)
     const char *fact =
         "the output is one file, which has no place for this edit; an output that is a folder has";
     VEC_EACH (file, &plan->files) {
+        /* An adapter's settings go into the file, and its own rule sees to that. */
+        if (str_eq(file->path, ADAPTER_CONFIG_FILE))
+            continue;
         /* The edit is kept beside the output, which is enough for a file that no loader reads. */
         bool told = is_config_name(path_name(file->path))
                         ? plan_warn(plan, WARNING_CONFIG, file->shown_as, "%s", fact)

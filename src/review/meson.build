@@ -1,4 +1,6 @@
 review_sources = files(
+  'adapter.c',
+  'adapter_settings.c',
   'components.c',
   'config_dtype.c',
   'config_fit.c',

@@ -2,6 +2,7 @@
 
 #include "base/copy.h"
 #include "format/safetensors.h"
+#include "review/adapter_settings.h"
 #include "review/components.h"
 #include "review/rules.h"
 
@@ -34,6 +35,8 @@ static struct layout_goal goal_for(const struct source *source, struct destinati
 bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to)
 {
     if (!review_components(plan, to.force))
+        return false;
+    if (review_form(to.output) == FORM_ONE_FILE && !embed_adapter_config(plan))
         return false;
     if (plan->problems.count || layout_build(layout, plan, goal_for(plan->source, to)))
         return true;
@@ -72,11 +75,13 @@ static const struct {
     {review_config_dtype,     WITH_FILES},
     {review_config_fit,       ALWAYS},
     {review_notes,            ALWAYS},
+    {review_merged_adapter,   ALWAYS},
     {review_source,           OVER_SOURCE},
     {review_emptiness,        ALWAYS},
     /* From here on, a sound plan has its layout. */
     {lay_out,                 ALWAYS},
     {review_weight_links,     OVER_SOURCE | SOUND},
+    {review_adapter,          SOUND},
 };
 // clang-format on
 

@@ -26,3 +26,5 @@ MUST_CHECK review_rule review_file_links, review_weight_links;
 MUST_CHECK review_rule review_config_dtype, review_config_fit;
 /* notes.c */
 MUST_CHECK review_rule review_notes;
+/* adapter.c */
+MUST_CHECK review_rule review_adapter, review_merged_adapter;

@@ -7,6 +7,7 @@ tensor_sources = files(
   'measure_distance.c',
   'measure_stats.c',
   'panel.c',
+  'peak.c',
   'product.c',
   'scaled.c',
   'scaled_avx2.c',
