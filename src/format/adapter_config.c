@@ -75,7 +75,7 @@ static bool read_numbers(const struct reading *reading, struct module_patterns *
     if (json_peek(json) == 'n')
         return json_skip(json, NULL);
     for (json_enter(json, '{'); json_member(json, &key);) {
-        double value;
+        double value = 0;
         const char *text = json_decode(key, &reading->config->arena);
         if (!text || !read_real(json, is_needed ? "an alpha" : "a rank", &value))
             return false;

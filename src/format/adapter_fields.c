@@ -9,6 +9,8 @@ static const char *const harmless_fields[] = {
     "inference_mode", "loftq_config", "lora_ga_config", "megatron_config", "megatron_core",
     "merge_weights", "monteclora_config", "qalora_group_size", "revision", "runtime_config",
     "task_type", "velora_config", "*dropout", "*_version",
+    /* What people add */
+    "?(_)@(comment|description|note|remark)?(s)",
     /* Trainers that build on PEFT */
     "lora_dtype", "lorap_emb_lr", "lorap_lr_ratio", "loraplus_*", "swift_type", "unsloth_*",
     /* MLX saves all the arguments of its trainer. */

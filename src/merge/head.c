@@ -14,6 +14,7 @@ static const struct {
     {"model.decoder.embed_tokens.weight", "lm_head.weight"},
     {"decoder.embed_tokens.weight", "lm_head.weight"},
     {"transformer.wte.weight", "lm_head.weight"},
+    {"transformer.w.weight", "lm_head.weight"},
     {"wte.weight", "lm_head.weight"},
     {"transformer.word_embeddings.weight", "lm_head.weight"},
     {"word_embeddings.weight", "lm_head.weight"},
@@ -120,13 +121,18 @@ bool head_is_tied_for_good(const struct merging *merging, uint32_t position)
 {
     const struct plan *plan = &merging->plan;
     const struct planned *tensor = &plan->tensors.items[position];
-    if (merging->tie.stored != NOT_FOUND || !config_may_tie(&merging->tie_config) ||
+    const struct tie_config *config = &merging->tie_config;
+    if (merging->tie.stored != NOT_FOUND || !config_may_tie(config) ||
         !names_token_rows(tensor->name) || tensor->spec->rank != 2)
         return false;
-    /* Where the config is silent, a second tensor of that shape is a head of its own. */
+    if (config->says_tied && config->is_encoder_decoder)
+        return true;
+    /* A second tensor of that shape is a head of its own, by its name or if the config is silent.
+     */
     VEC_EACH (other, &plan->tensors)
-        if (other != tensor && other->spec && spec_same_shape(other->spec, tensor->spec))
-            return merging->tie_config.says_tied && merging->tie_config.is_encoder_decoder;
+        if (other != tensor && other->spec && spec_same_shape(other->spec, tensor->spec) &&
+            (!config->says_tied || names_token_rows(other->name)))
+            return false;
     return true;
 }
 

@@ -87,7 +87,7 @@ static bool measure_dtype(const struct merging *merging, const struct dtype *dty
     double sum = 0, weights = 0;
     for (size_t i = 0; i < merging->plan.tensors.count; i++)
         total += merged_count(merging, i, dtype);
-    uint64_t stride = total / TENSORS_SAMPLED + 1;
+    uint64_t stride = max_u64(total / TENSORS_SAMPLED, 1);
     for (size_t i = 0; total && i < merging->plan.tensors.count; i++) {
         double kept;
         passed += merged_count(merging, i, dtype);

@@ -15,14 +15,20 @@ static bool open_masked(struct json *json, struct buf *masked, const struct buf 
     return true;
 }
 
-static bool names_head(struct json_span classes)
+static bool mentions(struct json_span classes, const char *mark)
 {
-    static const char *const marks[] = {"CausalLM",    "LMHead",     "MaskedLM",
+    return memmem(classes.at, classes.length, mark, strlen(mark));
+}
+
+static void read_classes(struct tie_config *config, struct json_span classes)
+{
+    static const char *const heads[] = {"CausalLM",    "LMHead",     "MaskedLM",
                                         "PreTraining", "Generation", "Seq2Seq"};
-    for (size_t i = 0; i < COUNT_OF(marks); i++)
-        if (memmem(classes.at, classes.length, marks[i], strlen(marks[i])))
-            return true;
-    return false;
+    config->names_class = true;
+    for (size_t i = 0; i < COUNT_OF(heads); i++)
+        config->has_head |= mentions(classes, heads[i]);
+    /* Their decoders can stand alone, and then look like OPT, but have no lm_head. */
+    config->is_encoder_decoder |= mentions(classes, "Whisper") || mentions(classes, "TrOCR");
 }
 
 /* What the top says counts before what the language model's own config does. */
@@ -40,8 +46,7 @@ static void read_object(struct tie_config *config, struct json *json, bool is_to
         } else if (json_is(key, "is_encoder_decoder")) {
             config->is_encoder_decoder |= *value.at == 't';
         } else if (is_top && json_is(key, "architectures") && *value.at == '[') {
-            config->names_class = true;
-            config->has_head = names_head(value);
+            read_classes(config, value);
         }
     }
 }

@@ -147,7 +147,7 @@ static const char *lost_part(struct pairing pair)
 /* The rank that a loader makes room for. */
 static double stated_rank(const struct lora_settings *settings, const struct lora_layer *layer)
 {
-    if (!settings || !settings->rank)
+    if (!settings || settings->rank == 0)
         return rank_of(layer, PART_DOWN);
     return settings_look_up(settings, &settings->ranks, layer->module, settings->rank);
 }
@@ -192,7 +192,7 @@ static bool compare_scales(struct comparison *comparison, struct pairing pair)
     if (!read_alpha(comparison->plan, old, &old_alpha) ||
         !read_alpha(comparison->plan, new, &new_alpha))
         return false;
-    if (!rank || !rank_of(old, PART_DOWN))
+    if (rank == 0 || rank_of(old, PART_DOWN) == 0)
         return isnan(old_alpha) || !isnan(new_alpha) ||
                add_harm(comparison, HARM_SCALE, new, "it has lost its alpha; put that back");
     double was = adapter_scale(pair.old_settings, old->module, rank_of(old, PART_DOWN), old_alpha);
@@ -216,7 +216,7 @@ static bool is_loaded(const struct side *side, const struct lora_settings *setti
     if (side->has_file && settings && settings->is_peft && !key_has_peft_prefix(layer->key))
         return false;
     return !settings || !settings->targets.values.count ||
-           settings_look_up(settings, &settings->targets, layer->module, 0);
+           settings_look_up(settings, &settings->targets, layer->module, 0) != 0;
 }
 
 static bool compare_layer(struct comparison *comparison, struct pairing pair)

@@ -25,32 +25,8 @@ static void load(const struct block *block, size_t term, float *values)
         values[i] = 0;
 }
 
-LANES_LOOP void sum_terms(const struct block *block, float *sums)
-{
-    _Alignas(sizeof(lanes)) float values[BLOCK];
-    size_t count = block->count;
-    bool has_begun = false;
-    for (size_t term = 0; term < block->blend->count; term++) {
-        float weight = (float)block->blend->terms[term].weight;
-        /* No share is no share of an infinity either. */
-        if (weight == 0)
-            continue;
-        load(block, term, values);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < count; i += LANES) {
-            lanes share = weight * LANES_AT(values + i);
-            if (has_begun)
-                share += LANES_AT(sums + i);
-            LANES_AT(sums + i) = share;
-        }
-        has_begun = true;
-    }
-    if (!has_begun)
-        memset(sums, 0, count * sizeof *sums);
-}
-
-/* Rounding each share could move a value on which all terms agree, such as a position's number. */
-LANES_LOOP void average_terms(const struct block *block, float *sums)
+/* Rounding each share could move a value on which all terms agree, which a mean must not do. */
+LANES_LOOP void sum_terms(const struct block *block, float *sums, bool is_mean)
 {
     _Alignas(sizeof(lanes)) float values[BLOCK], firsts[BLOCK];
     lane_bits differ[BLOCK / LANES];
@@ -58,6 +34,7 @@ LANES_LOOP void average_terms(const struct block *block, float *sums)
     bool has_begun = false;
     for (size_t term = 0; term < block->blend->count; term++) {
         float weight = (float)block->blend->terms[term].weight;
+        /* No share is no share of an infinity either. */
         if (weight == 0)
             continue;
         load(block, term, has_begun ? values : firsts);
@@ -66,12 +43,12 @@ LANES_LOOP void average_terms(const struct block *block, float *sums)
             differ[i / LANES] = (lane_bits){0};
         }
         for (size_t i = 0; has_begun && i < count; i += LANES) {
-            LANES_AT(sums + i) += weight * LANES_AT(values + i);
+            LANES_AT(sums + i) = weight * LANES_AT(values + i) + LANES_AT(sums + i);
             differ[i / LANES] |= LANES_AT(values + i) - LANES_AT(firsts + i) != 0;
         }
         has_begun = true;
     }
-    for (size_t i = 0; has_begun && i < count; i += LANES)
+    for (size_t i = 0; is_mean && has_begun && i < count; i += LANES)
         LANES_AT(sums + i) = (lanes)((differ[i / LANES] & (lane_bits)LANES_AT(sums + i)) |
                                      (~differ[i / LANES] & (lane_bits)LANES_AT(firsts + i)));
     if (!has_begun)
@@ -157,10 +134,8 @@ LANES_LOOP void add_elected(const struct block *block, float *values)
 LANES_LOOP void blend_floats(const struct block *block)
 {
     _Alignas(sizeof(lanes)) float values[BLOCK];
-    if (block->blend->rule == BLEND_SUM)
-        sum_terms(block, values);
-    else if (block->blend->rule == BLEND_MEAN)
-        average_terms(block, values);
+    if (block->blend->rule == BLEND_SUM || block->blend->rule == BLEND_MEAN)
+        sum_terms(block, values, block->blend->rule == BLEND_MEAN);
     else if (block->blend->rule == BLEND_DELTAS)
         add_deltas(block, values);
     else
