@@ -1,5 +1,6 @@
 /* Edited companions, held against the files that are on disk. */
 #include "draft/plan_files.h"
+#include "format/adapter_config.h"
 #include "format/companion_names.h"
 #include "format/component.h"
 #include "format/config.h"
@@ -190,6 +191,9 @@ bool review_homeless_files(struct review *review)
 {
     /* The edit is kept beside the output, which is enough for a file that no loader reads. */
     VEC_EACH (file, &review->plan.files) {
+        /* An adapter's settings go into the file, and its own rule sees to that. */
+        if (str_eq(file->path, ADAPTER_CONFIG_FILE))
+            continue;
         error_set(EINVAL,
                   "the output is one file, which has no place for this edit; an output that "
                   "is a folder has");

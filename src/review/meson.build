@@ -1,4 +1,6 @@
 review_sources = files(
+  'adapter.c',
+  'adapter_settings.c',
   'carrying.c',
   'components.c',
   'config/checks.c',

@@ -28,3 +28,5 @@ MUST_CHECK review_rule review_config;
 MUST_CHECK review_rule review_carrying, review_copies, review_other_models;
 /* notes.c */
 MUST_CHECK review_rule review_notes;
+/* adapter.c */
+MUST_CHECK review_rule review_adapter, review_merged_adapter;

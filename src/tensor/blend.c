@@ -25,9 +25,11 @@ static void load(const struct block *block, size_t term, float *values)
         values[i] = 0;
 }
 
-LANES_LOOP void sum_terms(const struct block *block, float *sums)
+/* Rounding each share could move a value on which all terms agree, which a mean must not do. */
+LANES_LOOP void sum_terms(const struct block *block, float *sums, bool is_mean)
 {
-    _Alignas(sizeof(lanes)) float values[BLOCK];
+    _Alignas(sizeof(lanes)) float values[BLOCK], firsts[BLOCK];
+    lane_bits differ[BLOCK / LANES];
     size_t count = block->count;
     bool has_begun = false;
     for (size_t term = 0; term < block->blend->count; term++) {
@@ -35,16 +37,20 @@ LANES_LOOP void sum_terms(const struct block *block, float *sums)
         /* No share is no share of an infinity either. */
         if (weight == 0)
             continue;
-        load(block, term, values);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < count; i += LANES) {
-            lanes share = weight * LANES_AT(values + i);
-            if (has_begun)
-                share += LANES_AT(sums + i);
-            LANES_AT(sums + i) = share;
+        load(block, term, has_begun ? values : firsts);
+        for (size_t i = 0; !has_begun && i < count; i += LANES) {
+            LANES_AT(sums + i) = weight * LANES_AT(firsts + i);
+            differ[i / LANES] = (lane_bits){0};
+        }
+        for (size_t i = 0; has_begun && i < count; i += LANES) {
+            LANES_AT(sums + i) = weight * LANES_AT(values + i) + LANES_AT(sums + i);
+            differ[i / LANES] |= LANES_AT(values + i) - LANES_AT(firsts + i) != 0;
         }
         has_begun = true;
     }
+    for (size_t i = 0; is_mean && has_begun && i < count; i += LANES)
+        LANES_AT(sums + i) = (lanes)((differ[i / LANES] & (lane_bits)LANES_AT(sums + i)) |
+                                     (~differ[i / LANES] & (lane_bits)LANES_AT(firsts + i)));
     if (!has_begun)
         memset(sums, 0, count * sizeof *sums);
 }
@@ -128,8 +134,8 @@ LANES_LOOP void add_elected(const struct block *block, float *values)
 LANES_LOOP void blend_floats(const struct block *block)
 {
     _Alignas(sizeof(lanes)) float values[BLOCK];
-    if (block->blend->rule == BLEND_SUM)
-        sum_terms(block, values);
+    if (block->blend->rule == BLEND_SUM || block->blend->rule == BLEND_MEAN)
+        sum_terms(block, values, block->blend->rule == BLEND_MEAN);
     else if (block->blend->rule == BLEND_DELTAS)
         add_deltas(block, values);
     else
@@ -152,11 +158,18 @@ static double double_at(const struct block *block, size_t term, size_t index)
 
 static double sum_doubles(const struct block *block, size_t index)
 {
-    double sum = 0;
-    for (size_t term = 0; term < block->blend->count; term++)
-        if (block->blend->terms[term].weight != 0)
-            sum += block->blend->terms[term].weight * double_at(block, term, index);
-    return sum;
+    double sum = 0, first = 0;
+    bool has_begun = false, are_equal = block->blend->rule == BLEND_MEAN;
+    for (size_t term = 0; term < block->blend->count; term++) {
+        if (block->blend->terms[term].weight == 0)
+            continue;
+        double value = double_at(block, term, index);
+        first = has_begun ? first : value;
+        has_begun = true;
+        are_equal &= value - first == 0;
+        sum += block->blend->terms[term].weight * value;
+    }
+    return are_equal ? first : sum;
 }
 
 static double change_of_doubles(const struct block *block, size_t index)
@@ -184,7 +197,7 @@ static void blend_doubles(const struct block *block)
 {
     double values[BLOCK];
     for (size_t i = 0; i < block->count; i++)
-        values[i] = block->blend->rule == BLEND_SUM
+        values[i] = block->blend->rule == BLEND_SUM || block->blend->rule == BLEND_MEAN
                         ? sum_doubles(block, i)
                         : double_at(block, 0, i) + change_of_doubles(block, i);
     memcpy(elements_of(block, 0), values, block->count * sizeof *values);
