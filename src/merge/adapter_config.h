@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "merge/module_pattern.h"
+#include "format/module_pattern.h"
 
 struct alpha_rule {
     struct module_pattern pattern;

@@ -8,7 +8,6 @@ merge_sources = files(
   'merge.c',
   'merging.c',
   'models.c',
-  'module_pattern.c',
   'norms.c',
   'orientation.c',
   'other.c',

@@ -1,4 +1,4 @@
-#include "merge/module_pattern.h"
+#include "format/module_pattern.h"
 
 #include <ctype.h>
 
