@@ -9,6 +9,7 @@
 #include "format/source.h"
 #include "format/tamper.h"
 #include "format/torch/checkpoint.h"
+#include "format/torch/checksums.h"
 
 static struct shard *add_shard(struct source *source, const char *name)
 {
@@ -300,13 +301,15 @@ static bool assemble(struct source *source, struct source_options options)
                              source->salvaging ? source_salvage : source_open_with);
     if (!read_model(source, options.key))
         return false;
+    if (source->is_checkpoint && options.verify && !checksums_drop_damaged(source))
+        return false;
     if (source->is_checkpoint && !checkpoint_finish(source, !options.untie))
         return false;
     if (!list_tensors(source) || !gather_metadata(source) || !gather_index_ties(source))
         return false;
     if (!source_mark_unchanged(source))
         return false;
-    return !options.dequantize || dense_replace_groups(source, options.dense_dtype);
+    return !options.dequantize || dense_replace_groups(source, options);
 }
 
 struct source *source_open(const char *path)
@@ -320,6 +323,7 @@ static struct source *open_model(const char *path, struct source_options options
     if (!source)
         return NULL;
     source->salvaging = salvaging;
+    source->is_verified = options.verify;
     source->as_released = options.as_released;
     return assemble(source, options) ? source_ref(source) : NULL;
 }

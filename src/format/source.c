@@ -6,6 +6,14 @@
 
 enum { FAULTS_KEPT_OF_A_KIND = 1000, NOTICES_KEPT = 100 };
 
+int compare_tensor_places(const void *left, const void *right)
+{
+    const struct tensor *a = *(const struct tensor *const *)left;
+    const struct tensor *b = *(const struct tensor *const *)right;
+    return a->shard != b->shard ? compare_u64(a->shard, b->shard)
+                                : compare_u64(a->offset, b->offset);
+}
+
 struct source *source_new(const char *path)
 {
     AUTO_SOURCE struct source *source = mem_zeroed(1, sizeof *source);

@@ -27,6 +27,9 @@ static inline bool tensor_lies_in_file(const struct tensor *tensor)
     return !tensor->strided && !tensor->group;
 }
 
+/* For qsort, over pointers to tensors: by shard, and then by offset. */
+int compare_tensor_places(const void *left, const void *right);
+
 /* A file's ctime, and a digest of all that can move it without changing the bytes. */
 struct change_mark {
     int64_t ctime;
@@ -50,7 +53,7 @@ struct shard {
 };
 
 enum fault_kind {
-    FAULT_WARNING,         /* the model can be used and written as it is */
+    FAULT_WARNING,         /* loaders may refuse it, but it can be written as it is */
     FAULT_REPAIRABLE,      /* the reference would refuse it, but every tensor is intact */
     FAULT_UNREPRESENTABLE, /* a part of a checkpoint that cannot be read, or held in safetensors */
     FAULT_DATA_MISSING,
@@ -101,9 +104,11 @@ struct source {
     string_list lost; /* the tensors whose bytes are missing, or that cannot be represented */
 
     bool is_checkpoint;      /* PyTorch's: never written, and no model for an output's files */
+    bool is_verified;        /* see struct source_options */
     string_list notices;     /* what it holds besides the model, which is no fault */
     struct windows *windows; /* for strided reads; it has its own lock */
     struct dense *dense;     /* the groups of its dequantised tensors */
+    const char *misreading;  /* if it is unrefined: why its values are in doubt */
     struct arena arena;
 };
 
@@ -111,11 +116,13 @@ struct source {
 struct source_options {
     const char *key; /* the top-level key of the model; "" for all, NULL for any state_dict */
     bool untie;
+    bool verify; /* the checksums of a checkpoint, whose damaged tensors are then lost */
     /* For edits that stfs 0.1.0 staged: it knew no tie in an index, and added no "format". */
     bool as_released;
     const char *variant; /* such as "fp16", or NULL */
     bool dequantize;
     const struct dtype *dense_dtype; /* for that, or NULL for the config's */
+    bool unrefined;                  /* for that; see format/quant/survey.h */
 };
 
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */

@@ -63,8 +63,10 @@ static void decode_block(const struct scaled_run *run, size_t start, size_t coun
     for (size_t i = 0; i < count; i++) {
         uint64_t slot = run->slots ? run->slots[start + i] : block;
         float centred = run->codebook->values[run->codes[start + i]] - run->zeros[slot];
-        float scaled = centred * run->scales[slot];
+        float scaled = run->divides ? centred / run->scales[slot] : centred * run->scales[slot];
         values[i] = scaled * run->factor;
+        if (run->divisors)
+            values[i] /= run->divisors[start + i];
         biases[i] = run->biases ? run->biases[slot] : 0;
         if (--left == 0) {
             left = run->block;

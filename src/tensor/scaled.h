@@ -33,7 +33,10 @@ struct scaled_run {
     const float *zeros, *scales;
     const float *biases; /* or NULL. The product is rounded to the output's dtype before the sum. */
     float factor;
-    /* Element i takes those three from slots[i], or without slots from (first + i) / block. */
+    bool divides;          /* by the scale, instead of multiplying */
+    const float *divisors; /* or NULL. The product for element i is divided by divisors[i]. */
+    /* Element i takes its zero, scale and bias from slots[i], or without slots from (first + i) /
+     * block. */
     const uint32_t *slots;
     uint64_t first, block;
 };

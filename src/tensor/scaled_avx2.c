@@ -134,8 +134,17 @@ AVX2_INLINE static void decode_steps(struct scaled_run run, enum lookup lookup, 
         struct lanes x = look_up(lookup, run.codebook->values, run.codes + i);
         struct lanes zeros = fetch(run.zeros, run.slots, i, block);
         struct lanes scales = fetch(run.scales, run.slots, i, block);
-        x.low = (x.low - zeros.low) * scales.low * run.factor;
-        x.high = (x.high - zeros.high) * scales.high * run.factor;
+        if (run.divides) {
+            x.low = (x.low - zeros.low) / scales.low * run.factor;
+            x.high = (x.high - zeros.high) / scales.high * run.factor;
+        } else {
+            x.low = (x.low - zeros.low) * scales.low * run.factor;
+            x.high = (x.high - zeros.high) * scales.high * run.factor;
+        }
+        if (run.divisors) {
+            x.low /= _mm256_loadu_ps(run.divisors + i);
+            x.high /= _mm256_loadu_ps(run.divisors + i + STEP / 2);
+        }
         if (run.biases) {
             struct lanes biases = fetch(run.biases, run.slots, i, block);
             x.low = round_to(to, x.low) + biases.low;

@@ -3,8 +3,11 @@
  * to its end, and give the same bytes in pieces and on both paths.
  */
 #include "format/quant/config.h"
+#include "format/quant/dense.h"
+#include "format/quant/module_lists.h"
 #include "format/quant/summary.h"
 #include "format/safetensors.h"
+#include "format/weights_hint.h"
 #include "harness.h"
 #include "tensor/convert.h"
 
@@ -39,6 +42,19 @@ static void check_tensor(const struct source *source, const struct tensor *tenso
     }
     convert_use_vectors(true);
     REQUIRE(memcmp(whole, pieces, size) == 0);
+    bool overflows;
+    REQUIRE(dense_overflows(tensor, &overflows));
+}
+
+static void check_lists(const void *config, size_t size)
+{
+    CLEANUP(module_lists_free) struct module_lists lists = {0};
+    AUTO_BUF struct buf text = {0};
+    struct weights_hint hint;
+    buf_add(&text, config, size);
+    REQUIRE(buf_ok(&text) && weights_hint_parse(&hint, &text) && hint.offset + hint.length <= size);
+    REQUIRE(module_lists_add(&lists, &text, size % 2));
+    module_lists_treat(&lists, "model.layers.0.mlp..gate.");
 }
 
 static void check_stripping(const void *config, size_t size)
@@ -105,6 +121,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     size_t config_size = (size_t)(end - data);
     check_stripping(data, config_size);
+    check_lists(data, config_size);
     put_file(path, "config.json", data, config_size);
     put_file(path, "model.safetensors", end + 1, size - config_size - 1);
     check_model(path, size);

@@ -236,6 +236,24 @@ def gptq(rows, columns, bits, layout, act_order=False, group_size=32):
     return Sample(stored, dense, method("gptq", checkpoint_format=layout, **settings))
 
 
+def gptqmodel_fp8(rows, columns, kind, block=None):
+    from gptqmodel.nn_modules.qlinear.fp8 import TorchFP8Linear
+    from gptqmodel.quantization.config import FP8Config
+
+    rows, columns = rounded_up(rows, 8), rounded_up(columns, 32)
+    settings = {"weight_scale_method": kind, "weight_block_size": block}
+    module = TorchFP8Linear(8, -1, True, False, columns, rows, **settings)
+    module.pack_original(linear_with(weights(rows, columns)), None, None)
+    stored = {"weight": module.weight, "weight_scale_inv": module.weight_scale_inv}
+    config = FP8Config(**settings, offload_to_disk=False).to_dict()
+    del config["meta"]
+    # This is what it computes on a GPU. Its kernel for the CPU multiplies by rounded inverses.
+    scales = module._expanded_scale_inv(target_device=module.weight.device, target_dtype=F32)
+    dense = module.weight.float() / scales
+    torch.testing.assert_close(dense, module.dequantize_weight().T)
+    return Sample(stored, dense, {"quantization_config": config})
+
+
 def import_awq(name):
     """Its packages import models that today's transformers no longer has, so they are skipped."""
     if "awq" not in sys.modules:
@@ -283,6 +301,8 @@ MAKERS = {
     "fp8-block-e8m0": partial(transformers_fp8, scale_format="ue8m0"),
     "fp8-experts": partial(transformers_fp8, scale_format="float", name="up_proj", experts=[2]),
     "fp8-modelopt": modelopt_fp8,
+    "fp8-inverse": partial(gptqmodel_fp8, kind="row"),
+    "fp8-inverse-block": partial(gptqmodel_fp8, kind="block", block=[8, 32]),
     "fp8-comfy-old": partial(comfy_fp8, old=True),
     "fp8-comfy-e5m2": partial(comfy_fp8, old=False, dtype=torch.float8_e5m2),
     "mxfp8": partial(compressed, layout="mxfp8-quantized", preset="MXFP8A16"),

@@ -5,9 +5,29 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
+
 from support import reference
+from support.models import Tensor
 
 VECTORS = Path(__file__).parents[1] / "quant" / "vectors"
+_KINDS = {
+    "F32": np.float32,
+    "F16": np.float16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "I32": np.int32,
+    "U8": np.uint8,
+}
+
+
+def tensor(values):
+    (dtype,) = [name for name, kind in _KINDS.items() if values.dtype == kind]
+    return Tensor(dtype, list(values.shape), values.tobytes())
+
+
+def array(stored):
+    return np.frombuffer(stored.data, _KINDS[stored.dtype]).reshape(stored.shape)
 
 
 @dataclass

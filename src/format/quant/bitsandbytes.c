@@ -1,4 +1,5 @@
 /* The schemes of bitsandbytes, which its tensors alone describe. */
+#include "format/quant/keys.h"
 #include "format/quant/scheme.h"
 #include "format/stored.h"
 
@@ -63,6 +64,12 @@ bool describe_bnb_4bit(struct finding *finding)
     if (!group->codebook || !expect_floats(group->codebook, 16))
         return false;
     return !settings_has(&state, "nested_blocksize") || describe_nested(finding, &state);
+}
+
+bool refine_bnb_4bit(struct finding *finding)
+{
+    AUTO_SETTINGS struct settings state = {0};
+    return read_state(finding, &state) && keys_check(&state, BNB_STATE);
 }
 
 bool describe_bnb_int8(struct finding *finding)

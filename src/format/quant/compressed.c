@@ -193,3 +193,13 @@ bool describe_compressed(struct finding *finding)
     }
     return chosen;
 }
+
+/* Packed floats need no `weight_shape`, but one that is there must not tell of padding. */
+bool refine_compressed(struct finding *finding)
+{
+    const struct tensor *stated = find_beside(finding, "weight_shape");
+    struct finding trial = *finding;
+    if (!stated || finding->group.codes.dtype->id != DTYPE_F4)
+        return true;
+    return read_shape(&trial) && (trial.group.columns == finding->group.columns || misfit(stated));
+}

@@ -23,25 +23,24 @@ static struct json_span span_of(const struct buf *text)
     return (struct json_span){text->data, text->length};
 }
 
-/* Leaves `text` without data if there is no such file. */
-static bool read_file(const struct source *source, const char *name, struct buf *text,
-                      struct settings *settings)
+/* Leaves `*object` without data if there is no such file. */
+static bool read_file(struct quant_config *config, const struct source *source, const char *name,
+                      struct settings *settings, struct json_span *object)
 {
     char path[PATH_MAX];
+    *object = (struct json_span){0};
     if (!path_sibling(path, source->path, name))
         return false;
     if (!path_exists(path))
         return true;
+    if (!VEC_PUSH(&config->texts, (struct buf){0}))
+        return false;
+    struct buf *text = &config->texts.items[config->texts.count - 1];
     if (!io_slurp(path, CONFIG_LIMIT, text) || !buf_ok(text))
         return false;
     config_mask_nonfinite(text);
-    return settings_read(settings, span_of(text)) || FAIL_IN("%s", path);
-}
-
-static struct json_span object_at(const struct settings *settings, const char *key)
-{
-    struct json_span value = settings_get(settings, key);
-    return settings_has(settings, key) && *value.at == '{' ? value : (struct json_span){0};
+    *object = span_of(text);
+    return settings_read(settings, *object) || FAIL_IN("%s", path);
 }
 
 static bool add_weight_settings(struct quant_config *config, struct map *seen,
@@ -51,7 +50,7 @@ static bool add_weight_settings(struct quant_config *config, struct map *seen,
     AUTO_SETTINGS struct settings group = {0};
     if (!settings_read(&group, entry->value))
         return false;
-    struct json_span object = object_at(&group, "weights");
+    struct json_span object = settings_object(&group, "weights");
     if (!object.at)
         return true;
     struct weight_settings weights = {arena_strdup(arena, entry->key)};
@@ -71,7 +70,7 @@ static bool read_weight_settings(struct quant_config *config)
 {
     AUTO_SETTINGS struct settings groups = {0};
     AUTO_MAP struct map seen = {0};
-    if (!settings_read(&groups, object_at(&config->settings, "config_groups")))
+    if (!settings_read(&groups, settings_object(&config->settings, "config_groups")))
         return false;
     VEC_EACH (entry, &groups.entries)
         if (!add_weight_settings(config, &seen, entry))
@@ -79,49 +78,118 @@ static bool read_weight_settings(struct quant_config *config)
     return true;
 }
 
-static bool take_settings(struct quant_config *config, struct json_span object, const char *implied)
+static bool find_method(struct settings_place *place)
 {
-    struct settings *settings = &config->settings;
-    if (!settings_read(settings, object) || !read_weight_settings(config))
-        return false;
+    struct settings *settings = &place->settings;
     struct json_span named = settings_get(settings, "quant_method");
     if (!named.at || *named.at != '"') {
         /* Such configs are older than the key. */
         if (settings_has(settings, "load_in_4bit") || settings_has(settings, "load_in_8bit"))
-            implied = "bitsandbytes";
+            place->method = "bitsandbytes";
         else if (settings_has(settings, "quant_algo"))
-            implied = "modelopt";
-        config->method = implied;
-        return implied || settings_refuse(settings, "quant_method");
+            place->method = "modelopt";
+        return true;
     }
     char *method = json_decode(named, &settings->arena);
     for (char *at = method; at && *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    config->method = method;
+    place->method = method;
     return method;
 }
 
-static bool read_side_files(struct quant_config *config, const struct source *source)
+/* `place` has the method that is implied, if any. */
+static bool add_place(struct quant_config *config, struct json_span object,
+                      struct settings_place place)
 {
-    for (const struct side_file *file = side_files; file < side_files + COUNT_OF(side_files);
-         file++) {
-        AUTO_SETTINGS struct settings whole = {0};
-        if (!read_file(source, file->name, &config->side_text, &whole))
-            return false;
-        if (!config->side_text.data)
+    if (!object.at)
+        return true;
+    if (!VEC_PUSH(&config->others, place))
+        return false;
+    struct settings_place *added = &config->others.items[config->others.count - 1];
+    return (settings_read(&added->settings, object) && find_method(added)) ||
+           FAIL_IN("%s", place.name);
+}
+
+static bool add_usual_places(struct quant_config *config)
+{
+    const struct settings *model = &config->model;
+    struct settings_place place = {CONFIG_FILE};
+    /* MLX repeats its settings under the usual key, without naming a method. */
+    return add_place(config, settings_object(model, "quantization"),
+                     (struct settings_place){CONFIG_FILE, "mlx"}) &&
+           add_place(config, settings_object(model, SETTINGS_KEY), place) &&
+           add_place(config, settings_object(&config->text_model, SETTINGS_KEY), place) &&
+           add_place(config, settings_object(model, "compression_config"), place);
+}
+
+static bool add_side_file(struct quant_config *config, const struct source *source,
+                          const struct side_file *file)
+{
+    AUTO_SETTINGS struct settings whole = {0};
+    struct json_span object;
+    if (!read_file(config, source, file->name, &whole, &object))
+        return false;
+    if (file->key && settings_object(&whole, file->key).at)
+        object = settings_object(&whole, file->key);
+    return add_place(config, object, (struct settings_place){file->name, file->method});
+}
+
+/* A model of several parts may have the settings in the config of any one. */
+static bool add_nested_places(struct quant_config *config)
+{
+    VEC_EACH (entry, &config->model.entries) {
+        AUTO_SETTINGS struct settings part = {0};
+        if (*entry->value.at != '{' || !ends_with(entry->key, "_config") ||
+            str_eq(entry->key, "text_config"))
             continue;
-        struct json_span inner = file->key ? object_at(&whole, file->key) : (struct json_span){0};
-        return take_settings(config, inner.at ? inner : span_of(&config->side_text), file->method);
+        if (!settings_read(&part, entry->value) ||
+            !add_place(config, settings_object(&part, SETTINGS_KEY),
+                       (struct settings_place){CONFIG_FILE}))
+            return false;
     }
     return true;
 }
 
-static bool has_comfy_markers(const struct source *source)
+static bool has_tensor_ending(const struct source *source, const char *ending)
 {
     VEC_EACH (tensor, &source->tensors)
-        if (ends_with(tensor->name, "comfy_quant"))
+        if (ends_with(tensor->name, ending))
             return true;
-    return metadata_get(&source->metadata, COMFY_METADATA_KEY);
+    return false;
+}
+
+/* Mistral's folders hold two copies of the weights, and this file is for its own. */
+static bool add_params(struct quant_config *config, const struct source *source)
+{
+    AUTO_SETTINGS struct settings whole = {0};
+    struct json_span object;
+    if (!has_tensor_ending(source, "qscale_weight"))
+        return true;
+    return read_file(config, source, PARAMS_FILE, &whole, &object) &&
+           add_place(config, settings_object(&whole, "quantization"),
+                     (struct settings_place){PARAMS_FILE, "mistral"}) &&
+           add_place(config, settings_object(&whole, SETTINGS_KEY),
+                     (struct settings_place){PARAMS_FILE});
+}
+
+static bool add_header(struct quant_config *config, const struct source *source)
+{
+    const char *text = metadata_get(&source->metadata, SETTINGS_KEY);
+    if (!text || *text != '{')
+        return true;
+    struct settings_place place = {"the metadata's " SETTINGS_KEY, .is_in_header = true};
+    return add_place(config, (struct json_span){text, strlen(text)}, place);
+}
+
+static bool take_place(struct quant_config *config, struct settings_place *place)
+{
+    config->method = place->method;
+    config->settings = place->settings;
+    config->is_in_header = place->is_in_header;
+    *place = (struct settings_place){0};
+    if (!config->method)
+        return settings_refuse(&config->settings, "quant_method");
+    return read_weight_settings(config);
 }
 
 static bool read_comfy_layers(struct quant_config *config, const struct source *source)
@@ -131,27 +199,31 @@ static bool read_comfy_layers(struct quant_config *config, const struct source *
     config->method = "comfy";
     if (text && !settings_read(&whole, (struct json_span){text, strlen(text)}))
         return FAIL_IN(COMFY_METADATA_KEY);
-    return settings_read(&config->settings, object_at(&whole, "layers"));
+    return settings_read(&config->settings, settings_object(&whole, "layers"));
 }
 
-bool quant_config_read(struct quant_config *config, const struct source *source)
+bool quant_config_read(struct quant_config *config, const struct source *source, bool unrefined)
 {
-    const struct settings *model = &config->model;
-    if (!read_file(source, CONFIG_FILE, &config->text, &config->model) ||
-        !settings_read(&config->text_model, object_at(model, "text_config")))
+    struct json_span object;
+    bool is_comfy = metadata_get(&source->metadata, COMFY_METADATA_KEY) ||
+                    has_tensor_ending(source, "comfy_quant");
+    if (!read_file(config, source, CONFIG_FILE, &config->model, &object) ||
+        !settings_read(&config->text_model, settings_object(&config->model, "text_config")) ||
+        !add_usual_places(config))
         return false;
-    if (has_comfy_markers(source))
+    for (size_t i = 0; i < COUNT_OF(side_files); i++)
+        if (!add_side_file(config, source, &side_files[i]))
+            return false;
+    size_t usual = config->others.count;
+    if (!unrefined &&
+        !(add_nested_places(config) && add_params(config, source) && add_header(config, source)))
+        return false;
+    if (is_comfy)
         return read_comfy_layers(config, source);
-    /* MLX repeats its settings under the usual key, without naming a method. */
-    if (object_at(model, "quantization").at)
-        return take_settings(config, object_at(model, "quantization"), "mlx");
-    const struct json_span places[] = {object_at(model, "quantization_config"),
-                                       object_at(&config->text_model, "quantization_config"),
-                                       object_at(model, "compression_config")};
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (places[i].at)
-            return take_settings(config, places[i], NULL);
-    return read_side_files(config, source);
+    VEC_EACH (place, &config->others)
+        if (usual || place->method)
+            return take_place(config, place);
+    return true;
 }
 
 void quant_config_free(struct quant_config *config)
@@ -162,8 +234,12 @@ void quant_config_free(struct quant_config *config)
     settings_free(&config->settings);
     settings_free(&config->model);
     settings_free(&config->text_model);
-    buf_free(&config->text);
-    buf_free(&config->side_text);
+    VEC_EACH (place, &config->others)
+        settings_free(&place->settings);
+    free(config->others.items);
+    VEC_EACH (text, &config->texts)
+        buf_free(text);
+    free(config->texts.items);
 }
 
 const struct dtype *quant_config_dtype(const struct quant_config *config)
@@ -186,7 +262,21 @@ bool quant_config_is_side_file(const char *name)
     return false;
 }
 
-static bool is_quantisation_key(const char *key)
+bool quant_config_is_model_file(const char *name)
+{
+    return str_eq(name, CONFIG_FILE) || str_eq(name, PARAMS_FILE);
+}
+
+const char *quant_config_file(size_t position)
+{
+    static const char *const model_files[] = {CONFIG_FILE, PARAMS_FILE};
+    if (position < COUNT_OF(side_files))
+        return side_files[position].name;
+    position -= COUNT_OF(side_files);
+    return position < COUNT_OF(model_files) ? model_files[position] : NULL;
+}
+
+bool quant_config_is_key(const char *key)
 {
     for (size_t i = 0; i < COUNT_OF(quantisation_keys); i++)
         if (str_eq(key, quantisation_keys[i]))
@@ -217,7 +307,7 @@ static bool strip_object(struct stripping *stripping, struct json_span object)
         if (!name)
             return false;
         /* The opening always stays, and a comma only between two members that stay. */
-        bool stays = !is_quantisation_key(name);
+        bool stays = !quant_config_is_key(name);
         if (done == object.at || (stays && any_kept))
             keep(stripping, done, key.at);
         done = value.at + value.length;

@@ -51,6 +51,15 @@ struct group {
     struct outer_scales outer;
     float zero; /* added to every zero */
     float factor;
+    bool divides;                  /* by the scales */
+    const struct tensor *divisors; /* floats, one for each column */
+
+    /*
+     * Fused experts are made of transposed groups, and have only the first one's codes. Each matrix
+     * has `pieces_across` of them side by side. A piece without scales is stored dense.
+     */
+    const struct group *pieces;
+    size_t piece_count, pieces_across;
 };
 
 /* A part of one matrix. */

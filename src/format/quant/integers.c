@@ -1,4 +1,5 @@
 /* The schemes that pack integers into words: GPTQ, AWQ and MLX. */
+#include "format/quant/plane.h"
 #include "format/quant/scheme.h"
 
 enum { WORD_BITS = 32 };
@@ -24,6 +25,11 @@ static bool is_gptq_width(uint64_t bits)
 static const char *gptq_format_key(const struct settings *settings)
 {
     return either_key(settings, "checkpoint_format", "format");
+}
+
+bool is_gptq_v2(const struct settings *settings)
+{
+    return settings_is(settings, gptq_format_key(settings), "gptq_v2");
 }
 
 bool check_gptq(const struct settings *settings)
@@ -95,8 +101,42 @@ bool describe_gptq(struct finding *finding)
         return false;
     group->scheme = "gptq";
     group->codes.woven = true;
-    group->zeros.less_one = !settings_is(settings, gptq_format_key(settings), "gptq_v2");
+    group->zeros.less_one = !is_gptq_v2(settings);
     return !indices || set_indices(finding, indices);
+}
+
+static bool are_all_zeros_at(const struct group *group, const struct plane *zeros, float point,
+                             bool *are_all)
+{
+    enum { AT_ONCE = 1 << 12 };
+    *are_all = true;
+    for (uint64_t block = 0; *are_all && block < group_blocks_across(group); block++) {
+        for (uint64_t row = 0; *are_all && row < group->rows; row += AT_ONCE) {
+            struct rect rect = {0, row, block, (size_t)min_u64(group->rows - row, AT_ONCE), 1};
+            AUTO_FREE float *values = plane_read_values(group->source, zeros, rect);
+            if (!values)
+                return false;
+            for (size_t i = 0; i < rect.rows; i++)
+                *are_all &= values[i] == point;
+        }
+    }
+    return true;
+}
+
+/* A symmetric weight has one zero point, so its zeros tell which version really stored them. */
+bool refine_gptq(struct finding *finding)
+{
+    struct group *group = &finding->group;
+    struct plane other = group->zeros;
+    bool is_other_version;
+    if (!finding->thorough || !settings_is_literal(finding->settings, "sym", "true"))
+        return true;
+    other.less_one = !other.less_one;
+    if (!are_all_zeros_at(group, &other, (float)(1U << (other.bits - 1)), &is_other_version))
+        return false;
+    if (is_other_version)
+        group->zeros = other;
+    return true;
 }
 
 bool check_awq(const struct settings *settings)
@@ -126,6 +166,21 @@ bool describe_awq(struct finding *finding)
     group->scheme = "awq";
     group->codes.by_column = true;
     group->codes.order = group->zeros.order = EVENS_FIRST;
+    return true;
+}
+
+/* Only a quantised model divides its activations by these factors, so the dense weight must. */
+bool refine_awq(struct finding *finding)
+{
+    const struct named_spec *weight =
+        &finding->roles[source_position(finding->source, finding->codes)];
+    for (const struct named_spec *scale = weight->scales; scale; scale = scale->next) {
+        if (starts_with(scale->name, finding->stem))
+            continue;
+        finding->group.divisors = &finding->source->tensors.items[scale - finding->roles];
+        finding->taken[scale - finding->roles] = true;
+        return expect_floats(finding->group.divisors, finding->group.columns);
+    }
     return true;
 }
 
@@ -167,4 +222,12 @@ bool describe_mlx(struct finding *finding)
     group->biases = plane_of(biases);
     group->block_rows = 1;
     return set_shape_by_codes(finding, row_bits / bits);
+}
+
+/* mlx-lm puts this prefix on a GPT-2 whose weights it has turned, and then wants them to stay so.
+ */
+bool refine_mlx(struct finding *finding)
+{
+    finding->makes_linear = !starts_with(finding->stem, "model.h.");
+    return true;
 }

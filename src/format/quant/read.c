@@ -2,6 +2,7 @@
 
 #include "format/quant/tile.h"
 #include "format/shard.h"
+#include "format/stored.h"
 
 /* The most elements in a tile that serves one read, and the most columns in any tile. */
 #define TILE_ELEMENTS (512 * KIB)
@@ -124,6 +125,8 @@ bool group_read(const struct group *group, void *data, size_t size, uint64_t off
 {
     size_t width = group->spec.dtype->bits / 8;
     char *to = data;
+    if (!group->scales.tensor)
+        return stored_read(group->source, group->codes.tensor, data, size, offset);
     for (size_t part; size; to += part, size -= part, offset += part) {
         /* A range can start or end inside an element. */
         char element[sizeof(double)];

@@ -9,11 +9,24 @@
 /* With indices, a tile needs the scales of whole rows. */
 #define INDEXED_BLOCKS_LIMIT (32 * KIB)
 
-const struct tensor *take(struct finding *finding, const char *ending)
+bool has_ending(const char *name, const char *ending)
+{
+    if (!ends_with(name, ending))
+        return false;
+    size_t stem = strlen(name) - strlen(ending);
+    return !stem || name[stem - 1] == '.' || !*ending || *ending == '.' || *ending == '_';
+}
+
+const struct tensor *find_beside(const struct finding *finding, const char *ending)
 {
     char name[PATH_MAX];
     snprintf(name, sizeof name, "%s%s", finding->stem, ending);
-    const struct tensor *tensor = source_find(finding->source, name);
+    return source_find(finding->source, name);
+}
+
+const struct tensor *take(struct finding *finding, const char *ending)
+{
+    const struct tensor *tensor = find_beside(finding, ending);
     if (tensor)
         finding->taken[source_position(finding->source, tensor)] = true;
     return tensor;
@@ -242,6 +255,14 @@ static bool fit(const struct group *group, struct plane *plane, uint64_t rows, u
     if (!has_usable_dtype(group, plane) || !plane_fit(plane, group->matrices, rows, columns))
         return misfit(plane->tensor);
     return has_right_axes(group, plane) || misfit(plane->tensor);
+}
+
+bool group_transpose(struct group *group, struct arena *arena)
+{
+    uint64_t shape[] = {group->spec.shape[1], group->spec.shape[0]};
+    group->spec.shape = arena_copy(arena, shape, sizeof shape);
+    group->is_transposed = true;
+    return group->spec.shape;
 }
 
 bool group_fit(struct group *group)

@@ -60,6 +60,12 @@ bool settings_has(const struct settings *settings, const char *key)
     return !strchr("{[\"", *value.at) || strspn(value.at + 1, " \t\r\n") < value.length - 2;
 }
 
+struct json_span settings_object(const struct settings *settings, const char *key)
+{
+    struct json_span value = settings_get(settings, key);
+    return settings_has(settings, key) && *value.at == '{' ? value : (struct json_span){0};
+}
+
 static bool read_count(struct json *json, uint64_t *count)
 {
     return json_u64(json, count) && *count >= 1 && *count <= (uint64_t)1 << 32;

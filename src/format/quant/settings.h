@@ -33,5 +33,7 @@ bool settings_has(const struct settings *settings, const char *key);
 MUST_CHECK bool settings_count(const struct settings *settings, const char *key, uint64_t *count);
 MUST_CHECK bool settings_counts(const struct settings *settings, const char *key, uint64_t *counts,
                                 size_t limit, size_t *length);
+/* Its `at` is NULL unless the value is an object that is not empty. */
+struct json_span settings_object(const struct settings *settings, const char *key);
 /* Fails, naming the key and its value as a variant that stfs does not know. */
 bool settings_refuse(const struct settings *settings, const char *key);

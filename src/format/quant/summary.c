@@ -27,10 +27,11 @@ static bool add_parameters(struct quant_summary *summary, const struct spec *spe
 static bool add_up(struct quant_summary *summary, const struct source *source,
                    const struct survey *survey)
 {
-    summary->weights += survey->groups.count;
+    summary->weights += survey->weights;
     summary->is_quantised |= survey->groups.count > 0;
     VEC_EACH (group, &survey->groups) {
-        add_scheme(summary, group->scheme);
+        if (group->scheme)
+            add_scheme(summary, group->scheme);
         if (!add_parameters(summary, &group->spec))
             return false;
     }
@@ -56,7 +57,7 @@ static bool has_narrow_tensor(const struct source *source)
 static bool add_model(struct quant_summary *summary, const struct source *model)
 {
     CLEANUP(survey_free) struct survey survey = {0};
-    if (survey_source(&survey, model, NULL, false))
+    if (survey_source(&survey, model, NULL, SURVEY_OUTLINE))
         return add_up(summary, model, &survey);
     if (last_error()->code == ENOMEM)
         return false;

@@ -1,7 +1,10 @@
 #include "format/quant/survey.h"
 
+#include "format/quant/conv1d.h"
+#include "format/quant/experts.h"
+#include "format/quant/keys.h"
 #include "format/quant/scheme.h"
-#include "format/quantised.h"
+#include "format/quant/strays.h"
 
 /* Names are put together in buffers of PATH_MAX, and no real model comes near this. */
 enum { NAME_LIMIT = PATH_MAX - 64 };
@@ -10,7 +13,8 @@ static const struct method {
     const char *name;
     settings_checker *check;
 } methods[] = {
-    {"fp8"},
+    {"fp8", check_fp8},
+    {"mistral", check_mistral},
     {"fbgemm_fp8"},
     {"mxfp8"},
     {"mxfp4"},
@@ -26,66 +30,72 @@ static const struct method {
 /* The first row counts whose two endings a stem has. A row without a method needs no config. */
 static const struct scheme {
     const char *method, *codes, *scales;
-    scheme_describer *describe;
-    bool makes_linear; /* its maker turns GPT-2's Conv1D into a linear layer first */
+    scheme_describer *describe, *refine;
+    bool makes_linear; /* see struct finding */
 } schemes[] = {
-    {"comfy", "weight", "weight_scale", describe_comfy},
-    {"modelopt", "weight", "weight_scale", describe_modelopt},
+    {"comfy", "weight", "weight_scale", describe_comfy, refine_comfy},
+    {"modelopt", "weight", "weight_scale", describe_modelopt, refine_modelopt},
     {"compressed-tensors", "weight", "weight_scale", describe_compressed},
-    {"compressed-tensors", "weight_packed", "weight_scale", describe_compressed},
-    {"gptq", "qweight", "scales", describe_gptq, true},
-    {"awq", "qweight", "scales", describe_awq, true},
-    {"mlx", "weight", "scales", describe_mlx, true},
-    {"fp8", "weight", "scale", describe_fp8},
-    {NULL, "weight", "weight_scale", describe_fp8},
-    {NULL, "weight", "scale_weight", describe_fp8},
-    {NULL, "weight", "weight_scale_inv", describe_fp8},
-    {NULL, "", "_scale_inv", describe_fp8},
+    {"compressed-tensors", "weight_packed", "weight_scale", describe_compressed, refine_compressed},
+    {"gptq", "qweight", "scales", describe_gptq, refine_gptq, true},
+    {"awq", "qweight", "scales", describe_awq, refine_awq, true},
+    {"mlx", "weight", "scales", describe_mlx, refine_mlx, true},
+    {"fp8", "weight", "scale", describe_fp8, refine_fp8},
+    {NULL, "weight", "weight_scale", describe_fp8, refine_fp8},
+    {NULL, "weight", "scale_weight", describe_fp8, refine_fp8},
+    {NULL, "weight", "qscale_weight", describe_fp8, refine_fp8},
+    {NULL, "weight", "weight_scale_inv", describe_fp8, refine_fp8},
+    {NULL, "", "_scale_inv", describe_fp8, refine_fp8},
     {NULL, "_blocks", "_scales", describe_gpt_oss},
-    {NULL, "", ".absmax", describe_bnb_4bit, true},
-    {NULL, "weight", "SCB", describe_bnb_int8, true},
+    {NULL, "", ".absmax", describe_bnb_4bit, refine_bnb_4bit, true},
+    {NULL, "weight", "SCB", describe_bnb_int8, NULL, true},
 };
 
 /* These go with a group but say nothing about its weight. */
 static const char *const extras[] = {
-    "input_scale",  "input_global_scale", "input_zero_point", "scale_input",
-    "output_scale", "output_zero_point",  "activation_scale", "_activation_scale",
+    "input_scale",       "input_global_scale", "input_zero_point",  "scale_input", "output_scale",
+    "output_zero_point", "activation_scale",   "_activation_scale", "qscale_act",
 };
 
-/* A tensor with such an ending outside any group is a part of one that is missing or not known. */
-static const char *const telltales[] = {
-    "weight_scale",
-    "weight_scale_2",
-    "weight_global_scale",
-    "_scale_inv",
-    "scale_weight",
-    "weight_packed",
-    "qweight",
-    "qzeros",
-    "g_idx",
-    "pre_quant_scale",
-    "nested_absmax",
-    "quant_map",
-    "comfy_quant",
-    "SCB",
-};
-
-static bool has_ending(const char *name, const char *ending)
+static bool check_method(const char *name, const struct settings *settings)
 {
-    if (!ends_with(name, ending))
-        return false;
-    size_t stem = strlen(name) - strlen(ending);
-    return !stem || name[stem - 1] == '.' || !*ending || *ending == '.' || *ending == '_';
+    for (const struct method *method = methods; method < methods + COUNT_OF(methods); method++)
+        if (str_eq(method->name, name))
+            return !method->check || method->check(settings);
+    return settings_refuse(settings, "quant_method");
 }
 
-static bool check_method(const struct quant_config *config)
+/* Makers repeat their settings in a second file, and each loader reads its own. */
+static bool check_other_place(const struct quant_config *config, const struct settings_place *place)
 {
+    const struct settings *own = &config->settings, *other = &place->settings;
+    bool is_same_method = place->method && str_eq(place->method, config->method);
+    if (!is_same_method)
+        return true;
+    bool is_whole = settings_has(other, "bits") || settings_has(other, "w_bit") ||
+                    settings_has(other, "quant_algo");
+    if (!keys_check(other, place->method) || (is_whole && !check_method(place->method, other)))
+        return FAIL_IN("%s", place->name);
+    if (is_gptq_v2(own) == is_gptq_v2(other) &&
+        has_inverse_scales(own) == has_inverse_scales(other))
+        return true;
+    return FAIL(EINVAL, "%s disagrees with the model's other settings on its format; mend one",
+                place->name);
+}
+
+static bool check_config(const struct finding *blank)
+{
+    const struct quant_config *config = blank->config;
     if (!config->method)
         return true;
-    for (const struct method *method = methods; method < methods + COUNT_OF(methods); method++)
-        if (str_eq(method->name, config->method))
-            return !method->check || method->check(&config->settings);
-    return settings_refuse(&config->settings, "quant_method");
+    if (!check_method(config->method, &config->settings))
+        return false;
+    if (blank->unrefined)
+        return true;
+    VEC_EACH (place, &config->others)
+        if (!check_other_place(config, place))
+            return false;
+    return keys_check(&config->settings, config->method);
 }
 
 /* Returns the scales that make this tensor the codes of such a group, or NULL. */
@@ -103,33 +113,6 @@ static const struct tensor *find_scales(const struct finding *blank, const struc
     return source_find(blank->source, name);
 }
 
-/* These models of transformers keep such weights as [inputs, outputs]. */
-static bool is_conv1d(const struct finding *finding)
-{
-    static const char *const models[] = {"gpt2", "openai-gpt", "imagegpt", "decision_transformer"};
-    static const char *const weights[] = {"c_attn.weight", "q_attn.weight", "c_proj.weight",
-                                          "c_fc.weight"};
-    bool has_such = false, is_such = false;
-    for (size_t i = 0; i < COUNT_OF(models); i++)
-        has_such |= settings_is(&finding->config->model, "model_type", models[i]);
-    for (size_t i = 0; i < COUNT_OF(weights); i++)
-        is_such |= has_ending(finding->group.name, weights[i]);
-    return has_such && is_such && finding->group.spec.rank == 2;
-}
-
-static bool transpose(struct finding *finding)
-{
-    struct spec *spec = &finding->group.spec;
-    uint64_t *shape = arena_alloc(finding->arena, 2 * sizeof *shape);
-    if (!shape)
-        return false;
-    shape[0] = spec->shape[1];
-    shape[1] = spec->shape[0];
-    spec->shape = shape;
-    finding->group.is_transposed = true;
-    return true;
-}
-
 static bool add_group(struct survey *survey, struct finding finding, const struct scheme *scheme)
 {
     const char *name = finding.codes->name;
@@ -143,25 +126,14 @@ static bool add_group(struct survey *survey, struct finding finding, const struc
         take(&finding, extras[i]);
     if (!scheme->describe(&finding) || !group_fit(&finding.group))
         return FAIL_IN("tensor \"%.300s\"", name);
-    if (scheme->makes_linear && is_conv1d(&finding) && !transpose(&finding))
-        return false;
+    finding.makes_linear = scheme->makes_linear;
+    bool refines = scheme->refine && !finding.unrefined;
+    if ((refines && !scheme->refine(&finding)) || !conv1d_turn_back(&finding))
+        return FAIL_IN("tensor \"%.300s\"", name);
     const struct tensor *twin = source_find(finding.source, finding.group.name);
     if (twin && twin != finding.codes)
         return FAIL(EINVAL, "\"%.300s\" is there both dense and quantised", twin->name);
     return VEC_PUSH(&survey->groups, finding.group);
-}
-
-static bool refuse_unplaced(const struct quant_config *config, const struct tensor *tensor)
-{
-    if (config->method)
-        return FAIL(EINVAL,
-                    "tensor \"%.300s\" looks quantised, but is in no whole group that stfs knows "
-                    "for the method \"%s\"",
-                    tensor->name, config->method);
-    return FAIL(EINVAL,
-                "tensor \"%.300s\" looks quantised, but its tensors alone do not tell how; put the "
-                "model's config.json beside it",
-                tensor->name);
 }
 
 /* ModelOpt's NVFP4 and ComfyUI's have the same names and shapes, for one. */
@@ -178,70 +150,54 @@ static bool try_as_codes(struct survey *survey, struct finding finding, const st
         finding.scales = find_scales(&finding, scheme, tensor);
         if (!finding.scales)
             continue;
-        return needs_config(scheme, &finding) ? refuse_unplaced(finding.config, tensor)
+        return needs_config(scheme, &finding) ? strays_refuse(finding.config, tensor)
                                               : add_group(survey, finding, scheme);
     }
     return true;
 }
 
-static bool find_roles(const struct source *source, struct named_spec *named)
+static bool find_groups(struct survey *survey, struct finding blank)
 {
-    for (size_t i = 0; i < source->tensors.count; i++) {
-        const struct tensor *tensor = &source->tensors.items[i];
-        named[i] = (struct named_spec){tensor->name, &tensor->spec};
-    }
-    return quantised_find_roles(named, source->tensors.count);
-}
-
-static bool is_stray(const struct quant_config *config, const struct tensor *tensor)
-{
-    for (size_t i = 0; i < COUNT_OF(telltales); i++)
-        if (has_ending(tensor->name, telltales[i]))
-            return true;
-    /* ComfyUI also stores FP8 without a scale. For the others, the scale is then elsewhere. */
-    if (!config->method || str_eq(config->method, "comfy") || tensor->spec.rank < 2)
-        return false;
-    const struct dtype *dtype = tensor->spec.dtype;
-    if ((dtype->bits <= 8 && dtype->kind == KIND_FLOAT) || has_ending(tensor->name, "scales"))
-        return true;
-    bool is_packed = dtype->id == DTYPE_U8 || dtype->id == DTYPE_I8 || dtype->id == DTYPE_U32;
-    return is_packed && (has_ending(tensor->name, "weight") || ends_with(tensor->name, "blocks") ||
-                         ends_with(tensor->name, "scales"));
-}
-
-static bool find_groups(struct survey *survey, const struct finding *blank)
-{
-    const struct source *source = blank->source;
+    const struct source *source = blank.source;
     size_t count = source->tensors.count;
-    AUTO_FREE struct named_spec *named = mem_zeroed(count, sizeof *named);
-    if (!named || !find_roles(source, named))
+    AUTO_FREE struct named_spec *named = quantised_roles_of(source);
+    if (!named)
         return false;
+    blank.roles = named;
     for (size_t i = 0; i < count; i++)
         if (named[i].role == QUANTISED_WEIGHT &&
-            !try_as_codes(survey, *blank, &source->tensors.items[i]))
+            !try_as_codes(survey, blank, &source->tensors.items[i]))
             return false;
-    for (size_t i = 0; i < count; i++) {
-        const struct tensor *tensor = &source->tensors.items[i];
-        survey->taken[i] |= survey->groups.count && has_ending(tensor->name, "scaled_fp8");
-        if (!survey->taken[i] &&
-            (named[i].role != QUANTISED_NOT || is_stray(blank->config, tensor)))
-            return refuse_unplaced(blank->config, tensor);
-    }
-    return true;
+    survey->weights = survey->groups.count;
+    for (size_t i = 0; survey->weights && i < count; i++)
+        survey->taken[i] |= has_ending(named[i].name, "scaled_fp8");
+    if (blank.unrefined)
+        return true;
+    if (!strays_check(survey, &blank))
+        return false;
+    return !survey->weights ||
+           (keys_check_header(blank.config, source) && experts_fuse(survey, &blank));
 }
 
 bool survey_source(struct survey *survey, const struct source *source, const struct dtype *dtype,
-                   bool thorough)
+                   enum survey_kind kind)
 {
     CLEANUP(quant_config_free) struct quant_config config = {0};
+    CLEANUP(conv1d_free) struct conv1d conv1d = {0};
     survey->taken = mem_zeroed(source->tensors.count, sizeof *survey->taken);
-    if (!survey->taken || !quant_config_read(&config, source))
+    if (!survey->taken || !quant_config_read(&config, source, kind == SURVEY_UNREFINED))
         return false;
     survey->was_config_read = true;
     if (config.method && !(survey->method = arena_strdup(&survey->arena, config.method)))
         return false;
-    struct finding blank = {source,         &config,       &config.settings,
-                            &survey->arena, survey->taken, thorough};
+    struct finding blank = {source,
+                            &config,
+                            &config.settings,
+                            &conv1d,
+                            &survey->arena,
+                            survey->taken,
+                            .thorough = kind != SURVEY_OUTLINE,
+                            .unrefined = kind == SURVEY_UNREFINED};
     blank.group = (struct group){
         .source = source,
         .spec.dtype = dtype ? dtype : quant_config_dtype(&config),
@@ -249,7 +205,8 @@ bool survey_source(struct survey *survey, const struct source *source, const str
         .block_columns = WHOLE_AXIS,
         .factor = 1,
     };
-    return check_method(&config) && find_groups(survey, &blank);
+    return check_config(&blank) && conv1d_read(&conv1d, &config, source) &&
+           find_groups(survey, blank);
 }
 
 void survey_free(struct survey *survey)

@@ -1,5 +1,7 @@
 #include "format/quant/tile.h"
 
+#include <math.h>
+
 /* Codes are unpacked so many at a time, to stay in the fastest cache. */
 enum { CHUNK = 4096 };
 /* The vector path needs slots for blocks that are no multiple of this. */
@@ -91,20 +93,30 @@ static bool load_zeros(const struct source *source, struct tile *tile)
     return tile->zeros;
 }
 
-static bool fill(const struct source *source, struct tile *tile)
+static bool load_scales(const struct source *source, struct tile *tile)
 {
     const struct group *group = tile->group;
-    if (!plane_read_packed(source, &group->codes, tile->rect, &tile->codes))
-        return false;
-    if (!load_codebook(source, tile) || !load_slots(source, tile) || !load_zeros(source, tile))
-        return false;
     tile->scales = plane_read_values(source, &group->scales, tile->blocks);
     if (!tile->scales || (group->outer.tensor && !apply_outer_scales(source, tile)))
         return false;
+    if (group->divisors) {
+        tile->divisors =
+            read_floats(source, group->divisors, tile->rect.column, tile->rect.columns);
+        if (!tile->divisors)
+            return false;
+    }
     if (!group->biases.tensor)
         return true;
     tile->biases = plane_read_values(source, &group->biases, tile->blocks);
     return tile->biases;
+}
+
+static bool fill(const struct source *source, struct tile *tile)
+{
+    if (!plane_read_packed(source, &tile->group->codes, tile->rect, &tile->codes))
+        return false;
+    return load_codebook(source, tile) && load_slots(source, tile) && load_zeros(source, tile) &&
+           load_scales(source, tile);
 }
 
 struct tile *tile_load(const struct group *group, struct rect rect, const struct kept_kind *kind)
@@ -119,15 +131,46 @@ struct tile *tile_load(const struct group *group, struct rect rect, const struct
     return NULL;
 }
 
-void tile_destroy(struct kept_block *block)
+static void free_parts(struct tile *tile)
 {
-    struct tile *tile = (struct tile *)block;
     free(tile->codes.data);
     free(tile->scales);
     free(tile->zeros);
     free(tile->biases);
+    free(tile->divisors);
     free(tile->slots);
-    free(tile);
+}
+
+void tile_destroy(struct kept_block *block)
+{
+    free_parts((struct tile *)block);
+    free(block);
+}
+
+/* Of the finite ones, or with `inverts` of their inverses. */
+static double largest(const float *values, size_t count, bool inverts)
+{
+    double most = 0;
+    for (size_t i = 0; values && i < count; i++) {
+        double size = fabs(inverts ? 1.0 / values[i] : values[i]);
+        most = isfinite(size) && size > most ? size : most;
+    }
+    return most;
+}
+
+bool tile_bound(const struct group *group, struct rect rect, double *bound)
+{
+    CLEANUP(free_parts) struct tile tile = {{0}, group, rect, blocks_under(group, rect)};
+    size_t count = tile.blocks.rows * tile.blocks.columns;
+    if (!load_codebook(group->source, &tile) || !load_scales(group->source, &tile))
+        return false;
+    /* A zero lies in the range of the codes. */
+    double code = 2 * largest(tile.codebook.values, (size_t)1 << group->codes.bits, false);
+    *bound = code * largest(tile.scales, count, group->divides) * group->factor;
+    if (tile.divisors)
+        *bound *= largest(tile.divisors, rect.columns, true);
+    *bound += largest(tile.biases, count, false);
+    return true;
 }
 
 void tile_decode(const struct tile *tile, uint64_t row, uint64_t column, size_t count, void *data)
@@ -144,6 +187,7 @@ void tile_decode(const struct tile *tile, uint64_t row, uint64_t column, size_t 
         .scales = tile->scales + block,
         .biases = tile->biases ? tile->biases + block : NULL,
         .factor = group->factor,
+        .divides = group->divides,
         .block = group->block_columns,
     };
     for (; at < end; at += run.count, to += run.count * (group->spec.dtype->bits / 8)) {
@@ -154,6 +198,7 @@ void tile_decode(const struct tile *tile, uint64_t row, uint64_t column, size_t 
                           skipped + run.count, unpacked);
         run.codes = bits < 8 ? unpacked + skipped : stream + at;
         run.slots = tile->slots ? tile->slots + at : NULL;
+        run.divisors = tile->divisors ? tile->divisors + at : NULL;
         run.first = tile->rect.column + at - tile->blocks.column * group->block_columns;
         decode_scaled(&run, group->spec.dtype, to);
     }
