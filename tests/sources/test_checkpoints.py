@@ -278,6 +278,50 @@ def test_wrong_checksum(stfs, path):
     assert 'tensor "w"' in problem
 
 
+@pytest.fixture
+def corrupt(path):
+    """Its tensor "w" has other bytes than were saved, and "v" is intact."""
+    write(path, mapping({"w": tensor(), "v": tensor(key="1")}), {"data/1": bytes(24)})
+    path.write_bytes(path.read_bytes().replace(FLOATS, TRANSPOSED))
+    return path
+
+
+@pytest.mark.parametrize("command", ["convert", "unpack"])
+def test_a_wrong_checksum_is_not_copied(stfs, corrupt, tmp_path, command):
+    assert 'holds tensor "w"' in stfs.run(command, corrupt, "out", code=3).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_repair_leaves_out_what_has_a_wrong_checksum(stfs, corrupt, output):
+    assert "lost: w" in stfs.run("convert", corrupt, output, "-o", "repair").stderr
+    assert contents(output) == {"v": bytes(24)}
+
+
+def test_a_wrong_checksum_is_not_merged(stfs, corrupt, output, tmp_path):
+    intact = write(tmp_path / "intact.pt", mapping({"w": tensor()}))
+    stfs.run("convert", intact, output)
+    assert "checksum" in stfs.run("merge", output, corrupt, code=3).stderr
+
+
+def test_a_wrong_checksum_holds_an_output_while_its_bytes_are_used(stfs, corrupt, output):
+    mnt = stfs.mount(corrupt, f"output={output}")
+    stfs.run("set", mnt, "part", "w@:2")
+    mnt.sh("rm w.*")
+    assert 'holds tensor "w"' in mnt.commit(code=5).output
+    mnt.sh("rm part.*")
+    mnt.umount()
+    assert contents(output) == {"v": bytes(24)}
+
+
+def test_only_the_checksums_of_the_model_count(stfs, path, output):
+    parts = {"state_dict": mapping({"v": tensor(key="1")}), "optimizer": tensor()}
+    write(path, mapping(parts), {"data/1": bytes(24)})
+    path.write_bytes(path.read_bytes().replace(FLOATS, TRANSPOSED))
+    stfs.run("convert", path, output)
+    path.write_bytes(path.read_bytes().replace(b"cuda:3", b"cuda:2"))
+    assert "data.pkl" in stfs.run("convert", path, "other", code=3).stderr
+
+
 def test_cycle(stfs, path, output):
     write(path, b"}q\0(" + plain("self") + b"h\0" + plain("w") + tensor() + b"u")
     assert '"self" refers back' in stfs.run("convert", path, output).output

@@ -10,6 +10,20 @@
 #define CHUNK_SIZE MIB
 enum { MISMATCHES_NAMED = 100 };
 
+struct verifying {
+    struct checksums *result;
+    const struct source *source;
+    bool reads_all;
+    VEC(const struct tensor *) tensors; /* the wanted ones, by shard and offset */
+    size_t next;                        /* the first of those that no entry so far lies behind */
+    void *chunk;
+};
+
+/* Some of those tensors. */
+struct run {
+    size_t first, end;
+};
+
 static bool compute(const struct shard *shard, const struct zip_entry *entry, void *chunk,
                     uint32_t *crc)
 {
@@ -23,22 +37,43 @@ static bool compute(const struct shard *shard, const struct zip_entry *entry, vo
     return true;
 }
 
-static const struct tensor *first_tensor_in(const struct source *source, const struct shard *shard,
-                                            const struct zip_entry *entry)
+static int compare_entries(const void *a, const void *b)
 {
-    VEC_EACH (tensor, &source->tensors)
-        if (&source->shards.items[tensor->shard] == shard && tensor->size &&
-            tensor->offset - entry->offset < entry->size)
-            return tensor;
-    return NULL;
+    return compare_u64(((const struct zip_entry *)a)->offset,
+                       ((const struct zip_entry *)b)->offset);
 }
 
-static bool add_mismatch(struct checksums *result, const struct source *source,
-                         const struct shard *shard, const struct zip_entry *entry)
+static bool lies_before(const struct verifying *verifying, size_t position, uint32_t shard,
+                        uint64_t offset)
 {
+    if (position == verifying->tensors.count)
+        return false;
+    const struct tensor *tensor = verifying->tensors.items[position];
+    return tensor->shard < shard || (tensor->shard == shard && tensor->offset < offset);
+}
+
+/* The entries come in order. */
+static struct run tensors_in(struct verifying *verifying, uint32_t shard,
+                             const struct zip_entry *entry)
+{
+    while (lies_before(verifying, verifying->next, shard, entry->offset))
+        verifying->next++;
+    struct run run = {verifying->next};
+    while (lies_before(verifying, verifying->next, shard, entry->offset + entry->size))
+        verifying->next++;
+    run.end = verifying->next;
+    return run;
+}
+
+static bool add_mismatch(const struct verifying *verifying, const struct shard *shard,
+                         const struct zip_entry *entry, struct run run)
+{
+    struct checksums *result = verifying->result;
+    for (size_t i = run.first; i < run.end; i++)
+        result->is_damaged[source_position(verifying->source, verifying->tensors.items[i])] = true;
     if (++result->failed > MISMATCHES_NAMED)
         return true;
-    const struct tensor *tensor = first_tensor_in(source, shard, entry);
+    const struct tensor *tensor = run.first < run.end ? verifying->tensors.items[run.first] : NULL;
     AUTO_BUF struct buf text = {0};
     buf_printf(&text, "%s: the checksum (CRC-32) of its entry %.200s is wrong", shard->name,
                entry->name);
@@ -50,44 +85,55 @@ static bool add_mismatch(struct checksums *result, const struct source *source,
     return message && VEC_PUSH(&result->mismatches, message);
 }
 
-static bool verify_shard(struct checksums *result, const struct source *source,
-                         const struct shard *shard, void *chunk)
+static bool verify_shard(struct verifying *verifying, const struct shard *shard)
 {
     CLEANUP(zip_free) struct zip zip = {0};
+    uint32_t position = (uint32_t)(shard - verifying->source->shards.items);
     uint64_t bytes_left = (uint64_t)shard->status.st_size;
     if (!zip_list(&zip, shard->file, bytes_left))
         return false;
+    VEC_SORT(&zip.entries, compare_entries);
     VEC_EACH (entry, &zip.entries) {
         uint32_t crc;
         if (entry->size > bytes_left)
             return FAIL(EINVAL, "%s is damaged: its zip entries overlap", shard->file.path);
         bytes_left -= entry->size;
-        if (!entry->plain)
+        struct run run = tensors_in(verifying, position, entry);
+        bool is_unused = run.first == run.end && strstr(entry->name, "data/");
+        if (!entry->plain || (!verifying->reads_all && (is_unused || !entry->crc)))
             continue;
-        if (!compute(shard, entry, chunk, &crc))
+        if (!compute(shard, entry, verifying->chunk, &crc))
             return false;
         if (crc == entry->crc)
             continue;
         if (!entry->crc)
-            result->some_absent = true;
-        else if (!add_mismatch(result, source, shard, entry))
+            verifying->result->some_absent = true;
+        else if (!add_mismatch(verifying, shard, entry, run))
             return false;
     }
     return true;
 }
 
-static bool verify_shards(struct checksums *result, const struct source *source)
+static bool verify_shards(struct verifying *verifying, const bool *wanted)
 {
-    AUTO_FREE void *chunk = mem_alloc(CHUNK_SIZE);
-    if (!chunk)
+    const struct source *source = verifying->source;
+    struct checksums *result = verifying->result;
+    result->is_damaged = mem_zeroed(source->tensors.count, sizeof *result->is_damaged);
+    if (!result->is_damaged || !(verifying->chunk = mem_alloc(CHUNK_SIZE)))
         return false;
+    VEC_EACH (tensor, &source->tensors) {
+        bool is_wanted = !wanted || wanted[source_position(source, tensor)];
+        if (is_wanted && tensor->size && !tensor->lost && !VEC_PUSH(&verifying->tensors, tensor))
+            return false;
+    }
+    VEC_SORT(&verifying->tensors, compare_tensor_places);
     VEC_EACH (shard, &source->shards) {
         struct component owner = component_at(source, component_of(source, shard->name));
         if (shard->file.fd < 0 || !owner.model->is_checkpoint)
             continue;
         if (!shard->is_zip)
             result->some_absent = true;
-        else if (!verify_shard(result, source, shard, chunk))
+        else if (!verify_shard(verifying, shard))
             return false;
     }
     if (result->failed <= MISMATCHES_NAMED)
@@ -97,19 +143,46 @@ static bool verify_shards(struct checksums *result, const struct source *source)
     return rest && VEC_PUSH(&result->mismatches, rest);
 }
 
-bool checksums_verify(struct checksums *result, const struct source *source)
+static bool verify(struct verifying verifying, const bool *wanted)
 {
     uint64_t total = 0;
-    VEC_EACH (shard, &source->shards)
+    VEC_EACH (shard, &verifying.source->shards)
         total += shard->is_zip ? (uint64_t)shard->status.st_size : 0;
     progress_begin("verifying", total);
-    bool ok = verify_shards(result, source);
+    bool ok = verify_shards(&verifying, wanted);
     progress_end();
+    free(verifying.tensors.items);
+    free(verifying.chunk);
     return ok;
+}
+
+bool checksums_verify(struct checksums *result, const struct source *source)
+{
+    return verify((struct verifying){result, source, .reads_all = true}, NULL);
+}
+
+bool checksums_verify_tensors(struct checksums *result, const struct source *source,
+                              const bool *wanted)
+{
+    return verify((struct verifying){result, source}, wanted);
 }
 
 void checksums_free(struct checksums *result)
 {
     free(result->mismatches.items);
+    free(result->is_damaged);
     arena_free(&result->arena);
+}
+
+bool checksums_drop_damaged(struct source *source)
+{
+    CLEANUP(checksums_free) struct checksums result = {0};
+    if (!checksums_verify_tensors(&result, source, NULL))
+        return false;
+    VEC_EACH (tensor, &source->tensors)
+        tensor->lost |= result.is_damaged[source_position(source, tensor)];
+    VEC_EACH (message, &result.mismatches)
+        if (!source_add_fault(source, FAULT_DATA_MISSING, "%s", *message))
+            return false;
+    return true;
 }
