@@ -6,11 +6,13 @@
 #include "base/mounts.h"
 #include "base/relay_link.h"
 #include "base/report.h"
+#include "format/config.h"
 #include "format/hub.h"
 #include "format/pipeline.h"
 #include "format/safetensors.h"
 #include "format/shard_set.h"
 #include "format/sniff.h"
+#include "format/weights_hint.h"
 #include "format/weights_name.h"
 
 enum { CANDIDATES_SHOWN = 12 };
@@ -209,6 +211,7 @@ struct search {
     const char *variant;
     bool repairing;
     bool is_component; /* so it is no pipeline, and may be without weights */
+    bool is_for_diffusers;
 };
 
 /* Among the names that loaders know, the one that they try first. */
@@ -216,7 +219,15 @@ struct favourite {
     const char *name;
     struct weights_name parsed;
     bool is_contested; /* another variant would do too */
+    bool is_for_diffusers;
 };
+
+/* diffusers looks only for its own stem, so the others come last for a model of its own. */
+static unsigned rank_for(const struct favourite *best, const struct weights_name *name)
+{
+    bool is_foreign = best->is_for_diffusers && !starts_with(name->stem, "diffusion_");
+    return weights_name_rank(name) + (is_foreign ? UINT8_MAX : 0);
+}
 
 /* With a NULL variant, any will do. */
 static void consider(struct favourite *best, const char *name, const char *variant)
@@ -227,16 +238,17 @@ static void consider(struct favourite *best, const char *name, const char *varia
     if (variant && !str_eq(parsed.variant, variant))
         return;
     best->is_contested |= best->name && !str_eq(parsed.variant, best->parsed.variant);
-    if (!best->name || weights_name_rank(&parsed) < weights_name_rank(&best->parsed)) {
+    if (!best->name || rank_for(best, &parsed) < rank_for(best, &best->parsed)) {
         best->name = name;
         best->parsed = parsed;
     }
 }
 
 static struct favourite find_favourite(const char *folder, const struct listing *listing,
-                                       const string_list *models, const char *variant)
+                                       const string_list *models, struct search search)
 {
-    struct favourite best = {0};
+    struct favourite best = {.is_for_diffusers = search.is_for_diffusers};
+    const char *variant = search.variant;
     VEC_EACH (name, models)
         consider(&best, *name, variant);
     /* These are not among the models where there is any safetensors file. */
@@ -248,23 +260,31 @@ static struct favourite find_favourite(const char *folder, const struct listing 
 
 /* NULL if loaders know none of the names, or if the choice would be a guess. */
 static const char *choose_as_a_loader(const char *folder, const struct listing *listing,
-                                      const string_list *models, const char *variant)
+                                      const string_list *models, struct search search)
 {
     struct favourite best = {0};
-    if (variant)
-        best = find_favourite(folder, listing, models, variant);
+    if (search.variant)
+        best = find_favourite(folder, listing, models, search);
     if (best.name)
         return best.name;
-    best = find_favourite(folder, listing, models, "");
+    search.variant = "";
+    best = find_favourite(folder, listing, models, search);
     if (best.name && !best.parsed.is_checkpoint)
         return best.name;
     /* Shards without their index are more likely the model than any second choice is. */
     VEC_EACH (name, models)
         if (is_numbered_shard(*name))
             return NULL;
+    search.variant = NULL;
     if (!best.name)
-        best = find_favourite(folder, listing, models, NULL);
+        best = find_favourite(folder, listing, models, search);
     return best.is_contested ? NULL : best.name;
+}
+
+static bool is_named_as_variant(const char *name, const char *variant)
+{
+    struct weights_name parsed;
+    return weights_name_parse(&parsed, name) && str_eq(parsed.variant, variant);
 }
 
 static bool choose_pipeline(const char *index, const char *given, const struct listing *listing,
@@ -273,7 +293,41 @@ static bool choose_pipeline(const char *index, const char *given, const struct l
     CLEANUP(listing_free) struct listing components = {0};
     if (!pipeline_list(index, &components))
         return false;
-    return components.names.count || fail_with_candidates(given, listing, models);
+    if (components.names.count)
+        return true;
+    fail_with_candidates(given, listing, models);
+    return FAIL_HINT("its " PIPELINE_INDEX " lists no component, so download that again");
+}
+
+/* A config that cannot be read keeps every loader from loading, whichever file it would take. */
+static bool read_hint(struct weights_hint *hint, const char *folder)
+{
+    char path[PATH_MAX];
+    AUTO_BUF struct buf text = {0};
+    *hint = (struct weights_hint){0};
+    if (!is_visible_file(folder, CONFIG_FILE) || !path_join(path, folder, CONFIG_FILE))
+        return true;
+    if (!io_slurp(path, CONFIG_LIMIT, &text))
+        return last_error()->code != ENOMEM;
+    return buf_ok(&text) && weights_hint_parse(hint, &text);
+}
+
+static bool locate_named(PATH_OUT(model), const char *folder, const char *name, bool repairing)
+{
+    const char *flaw = NULL;
+    if (strchr(name, '/'))
+        flaw = "is not in that folder itself";
+    else if (!weights_hint_can_name(name))
+        flaw = "transformers refuses to load";
+    else if (!path_join(model, folder, name))
+        return false;
+    else if (!(repairing && is_index(name)) &&
+             !(is_visible_file(folder, name) && path_exists(model)))
+        flaw = "is missing";
+    return !flaw || FAIL(EINVAL,
+                         "\"" WEIGHTS_KEY "\" in %s/" CONFIG_FILE " names \"%.300s\", which %s; "
+                         "mend that, or name the file of the weights that you mean",
+                         folder, name, flaw);
 }
 
 static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
@@ -287,7 +341,14 @@ static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
     *model = '\0';
     if (search.is_component && !models->count)
         return true;
-    const char *chosen = choose_as_a_loader(folder, &listing, models, search.variant);
+    struct weights_hint hint;
+    if (!read_hint(&hint, folder))
+        return false;
+    search.is_for_diffusers = hint.is_for_diffusers;
+    const char *chosen = choose_as_a_loader(folder, &listing, models, search);
+    bool is_variant = chosen && search.variant && is_named_as_variant(chosen, search.variant);
+    if (*hint.name && !is_variant)
+        return locate_named(model, folder, hint.name, search.repairing);
     if (chosen)
         return path_join(model, folder, chosen);
     if (models->count && are_shards_without_index(models))
@@ -340,9 +401,8 @@ bool model_is_of_variant(const char *model, const char *variant)
 {
     char folder[PATH_MAX], path[PATH_MAX];
     CLEANUP(listing_free) struct listing components = {0};
-    struct weights_name parsed;
     if (!names_a_pipeline(model))
-        return weights_name_parse(&parsed, path_name(model)) && str_eq(parsed.variant, variant);
+        return is_named_as_variant(path_name(model), variant);
     if (!pipeline_list(model, &components))
         return false;
     VEC_EACH (name, &components.names)
@@ -358,11 +418,17 @@ bool list_other_models(const char *model, struct listing *others, bool *was_pass
     string_list models = {0};
     path_folder(folder, model);
     bool listed = find_models(folder, others, &models);
+    const char *by_name =
+        listed ? choose_as_a_loader(folder, others, &models, (struct search){0}) : NULL;
+    bool is_overruled = by_name && !str_eq(by_name, path_name(model));
     others->names.count = 0;
+    if (is_overruled)
+        others->names.items[others->names.count++] = by_name;
     VEC_EACH (name, &models)
-        if (!str_eq(*name, path_name(model)))
+        if (!str_eq(*name, path_name(model)) && *name != by_name)
             others->names.items[others->names.count++] = *name;
-    *was_passed_over = models.count == 1 && others->names.count == 1 && !names_a_pipeline(model);
+    bool is_only_one = models.count == 1 && others->names.count == 1;
+    *was_passed_over = (is_overruled || is_only_one) && !names_a_pipeline(model);
     free(models.items);
     return listed;
 }

@@ -21,7 +21,7 @@ bool model_is_of_variant(const char *model, const char *variant);
 
 /*
  * The names of the models beside `model` that it was preferred to. `*was_passed_over` tells that
- * there is just one, which stfs 0.1.0 took for the folder's model.
+ * stfs 0.1.0 took the first of them for the folder's model.
  */
 MUST_CHECK bool list_other_models(const char *model, struct listing *others, bool *was_passed_over);
 

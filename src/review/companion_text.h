@@ -1,0 +1,8 @@
+/* The text of a companion, before the edits and after them. */
+#pragma once
+
+#include "review/review.h"
+
+/* Each leaves `text` empty if there is no such file, or if it is too large for a config. */
+MUST_CHECK bool companion_text_before(struct review *review, const char *path, struct buf *text);
+MUST_CHECK bool companion_text_after(struct review *review, const char *path, struct buf *text);

@@ -1,0 +1,136 @@
+/* A config may name the file that transformers loads, and must then name the one that is saved. */
+#include "bytes/leaves.h"
+#include "draft/plan_files.h"
+#include "draft/roles.h"
+#include "format/component.h"
+#include "format/config.h"
+#include "format/weights_hint.h"
+#include "review/companion_text.h"
+#include "review/rules.h"
+
+/* One component's. */
+struct naming_check {
+    struct review *review;
+    const char *prefix, *path, *shown_as;
+    const char *own; /* the file that will name its weights, in its folder */
+    struct buf text;
+    struct weights_hint before, after;
+};
+
+static const char *saved_name(const struct layout *layout, size_t component)
+{
+    VEC_EACH (index, &layout->indexes)
+        if (index->component == component)
+            return index->name;
+    VEC_EACH (file, &layout->files)
+        if (file->component == component && layout_keeps(layout, file))
+            return file->name;
+    return NULL;
+}
+
+/* As beside an adapter or a projector, whose config is another model's. */
+static bool is_carried(const struct naming_check *check, const char *name, bool *carried)
+{
+    char path[PATH_MAX];
+    struct companion found = {FATE_NONE};
+    *carried = false;
+    if (strchr(name, '/') || !path_format(path, "%s%s", check->prefix, name))
+        return true;
+    const struct planned_file *file = plan_find_file(&check->review->plan, path);
+    if (!file && !companion_find(&check->review->companions, path, &found))
+        return false;
+    *carried = file ? file->bytes != NULL : found.fate == FATE_CARRIED;
+    return true;
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
+}
+
+static bool set_text(const struct naming_check *check, struct buf *text)
+{
+    struct plan *plan = &check->review->plan;
+    if (!VEC_RESERVE(&plan->files, 1))
+        return false;
+    struct bytes *bytes = bytes_of_text(text);
+    const struct planned_file *edited = plan_find_file(plan, check->path);
+    if (!bytes)
+        return false;
+    if (edited) {
+        bytes_unref(edited->bytes);
+        plan->files.items[edited - plan->files.items].bytes = bytes;
+        return true;
+    }
+    plan->files.items[plan->files.count++] =
+        (struct planned_file){check->path, check->shown_as, bytes, "", FILE_MODE};
+    VEC_SORT(&plan->files, compare_files);
+    return true;
+}
+
+/* A variant's index cannot be named there, and is found by its usual name instead. */
+static bool follow(const struct naming_check *check)
+{
+    AUTO_BUF struct buf text = {0};
+    size_t end = check->after.offset + check->after.length;
+    buf_add(&text, check->text.data, check->after.offset);
+    if (weights_hint_can_name(check->own))
+        buf_json_stored(&text, check->own);
+    else
+        buf_str(&text, "null");
+    buf_add(&text, check->text.data + end, check->text.length - end);
+    return set_text(check, &text) &&
+           plan_notice(&check->review->plan, "\"" WEIGHTS_KEY "\" of %s follows the weights to %s",
+                       check->path, check->own);
+}
+
+static bool check_name(const struct naming_check *check)
+{
+    const char *named = check->after.name;
+    bool is_edited = !str_eq(named, check->before.name), carried;
+    bool is_found_unnamed = !*named && starts_with(check->own, "model.safetensors");
+    if (str_eq(named, check->own) || is_found_unnamed || (!is_edited && !*named))
+        return true;
+    if (!is_carried(check, is_edited ? check->before.name : named, &carried))
+        return false;
+    if (carried && *check->before.name)
+        return true;
+    if (!is_edited)
+        return !check->review->to.output || follow(check);
+    return plan_warn(&check->review->plan, WARNING_CONFIG, check->shown_as,
+                     "transformers would not load the weights that are saved; set \"" WEIGHTS_KEY
+                     "\" to \"%s\"",
+                     check->own);
+}
+
+static bool check_component(struct naming_check *check)
+{
+    struct arena *arena = &check->review->plan.arena;
+    AUTO_BUF struct buf before = {0};
+    check->path = arena_printf(arena, "%s" CONFIG_FILE, check->prefix);
+    check->shown_as = arena_printf(arena, COMPANIONS_FOLDER "/%s" CONFIG_FILE, check->prefix);
+    if (!check->path || !check->shown_as)
+        return false;
+    if (!check->review->to.output && !plan_find_file(&check->review->plan, check->path))
+        return true;
+    if (!companion_text_before(check->review, check->path, &before) ||
+        !companion_text_after(check->review, check->path, &check->text))
+        return false;
+    if (!weights_hint_parse(&check->before, &before) ||
+        !weights_hint_parse(&check->after, &check->text))
+        return false;
+    return !check->text.length || check_name(check);
+}
+
+bool review_named_weights(struct review *review)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < component_count(review->plan.source); i++) {
+        struct naming_check check = {review, component_at(review->plan.source, i).prefix};
+        const char *saved = saved_name(&review->layout, i);
+        check.own = saved ? saved + strlen(check.prefix) : NULL;
+        ok = !saved || check_component(&check);
+        buf_free(&check.text);
+    }
+    return ok;
+}
