@@ -1,0 +1,173 @@
+/* Loaders build a module dense or quantised by its name, so a new name must be listed as the old
+ * was. */
+#include "draft/roles.h"
+#include "format/component.h"
+#include "format/config.h"
+#include "format/quant/config.h"
+#include "format/quant/module_lists.h"
+#include "review/companion_text.h"
+#include "review/scales.h"
+
+/* One component's lists, before the edits and after them. */
+struct lists {
+    struct module_lists before, after;
+    bool are_read;
+};
+
+struct renaming {
+    struct scaling *scaling;
+    struct lists *lists; /* for each component */
+    size_t count;        /* of the modules that have a new name */
+};
+
+static bool has_new_name(const struct scaling *scaling, const struct named_spec *after)
+{
+    const struct member *member = member_of(scaling, after);
+    const struct named_spec *origin = member->origin;
+    if (!origin || member->is_old_tie || str_eq(origin->name, after->name) || origin->weight)
+        return false;
+    if (origin->scales)
+        return after->scales;
+    /* A dense copy is a module of the model only if it is one more of a stack. */
+    return after->spec->rank == 2 && ends_with(after->name, ".weight") &&
+           (member->tensor->was == tensor_of(scaling, origin) ||
+            digest_without_numbers(after->name) == digest_without_numbers(origin->name));
+}
+
+static bool add_file(struct review *review, struct lists *lists, const char *prefix,
+                     const char *name)
+{
+    char path[PATH_MAX];
+    AUTO_BUF struct buf before = {0};
+    AUTO_BUF struct buf after = {0};
+    bool is_own = quant_config_is_side_file(name);
+    return path_format(path, "%s%s", prefix, name) &&
+           companion_text_before(review, path, &before) &&
+           companion_text_after(review, path, &after) &&
+           module_lists_add(&lists->before, &before, is_own) &&
+           module_lists_add(&lists->after, &after, is_own);
+}
+
+static bool add_comfy_layers(struct module_lists *lists, const struct metadata *whole,
+                             const char *prefix)
+{
+    char key[PATH_MAX];
+    AUTO_BUF struct buf text = {0};
+    if (!path_format(key, "%s" COMFY_METADATA_KEY, prefix))
+        return false;
+    const char *value = metadata_get(whole, key);
+    if (value && starts_with(value, prefix))
+        buf_str(&text, value + strlen(prefix));
+    return module_lists_add(lists, &text, true);
+}
+
+static bool read_lists(struct renaming *renaming, uint32_t component)
+{
+    struct review *review = renaming->scaling->review;
+    struct lists *lists = &renaming->lists[component];
+    const char *prefix = component_at(review->plan.source, component).prefix;
+    if (lists->are_read)
+        return true;
+    lists->are_read = true;
+    for (size_t i = 0; review->saves_files && quant_config_file(i); i++)
+        if (!add_file(review, lists, prefix, quant_config_file(i)))
+            return false;
+    if (!add_comfy_layers(&lists->before, &review->plan.source->metadata, prefix) ||
+        !add_comfy_layers(&lists->after, &review->plan.metadata, prefix))
+        return false;
+    module_lists_expect(&lists->before, renaming->count);
+    module_lists_expect(&lists->after, renaming->count);
+    return true;
+}
+
+static bool find_treatment(struct renaming *renaming, const char *name, bool is_after,
+                           struct treatment *treatment)
+{
+    const struct source *source = renaming->scaling->review->plan.source;
+    uint32_t component = component_of(source, name);
+    AUTO_BUF struct buf module = {0};
+    *treatment = (struct treatment){0};
+    if (component == NOT_FOUND)
+        return true;
+    name += component_prefix_length(source, name);
+    const char *dot = strrchr(name, '.');
+    buf_add(&module, name, dot && strstr(dot, "weight") ? (size_t)(dot - name) : strlen(name));
+    if (!buf_ok(&module) || !read_lists(renaming, component))
+        return false;
+    const struct lists *lists = &renaming->lists[component];
+    *treatment = module_lists_treat(is_after ? &lists->after : &lists->before, module.data);
+    return true;
+}
+
+static const char *describe_harm(struct treatment before, struct treatment after, bool is_quantised)
+{
+    bool has_other_settings = !after.is_ignored && before.settings != after.settings;
+    if (is_quantised && after.is_ignored && !before.is_ignored)
+        return "list it among the modules that are dense";
+    if (is_quantised && has_other_settings)
+        return "no longer give it its own format";
+    if (!is_quantised && before.is_ignored && !after.is_ignored && !after.doubt)
+        return "no longer list it among the modules that are dense";
+    if (!is_quantised && has_other_settings && after.settings)
+        return "list it among the modules that are quantised";
+    if (before.doubt && after.doubt && before.doubt != after.doubt && !after.is_ignored)
+        return "have a pattern that stfs cannot follow, and that may treat it otherwise";
+    return NULL;
+}
+
+static bool check_module(struct renaming *renaming, const struct named_spec *weight)
+{
+    const struct member *member = member_of(renaming->scaling, weight);
+    struct treatment before, after;
+    if (!find_treatment(renaming, member->origin->name, false, &before) ||
+        !find_treatment(renaming, weight->name, true, &after))
+        return false;
+    const char *harm = describe_harm(before, after, weight->scales);
+    return !harm ||
+           plan_warn(&renaming->scaling->review->plan, WARNING_SCALES, member->tensor->path,
+                     "it was \"%.300s\", and under its new name the quantisation's settings %s; "
+                     "rename the module in the config or the metadata too",
+                     member->origin->name, harm);
+}
+
+static bool has_own_marker(const struct named_spec *weight)
+{
+    for (const struct named_spec *scale = weight->scales; scale; scale = scale->next)
+        if (scale->use == SCALE_TABLE)
+            return true;
+    return false;
+}
+
+/* To strip the metadata is a usual edit, but ComfyUI finds the scales through this entry. */
+static bool check_comfy_entry(const struct scaling *scaling)
+{
+    struct plan *plan = &scaling->review->plan;
+    if (!metadata_get(&plan->source->metadata, COMFY_METADATA_KEY) ||
+        metadata_get(&plan->metadata, COMFY_METADATA_KEY))
+        return true;
+    for (const struct named_spec *at = scaling->after; at < scaling->after + scaling->count; at++)
+        if (at->scales && !has_own_marker(at))
+            return plan_warn(plan, WARNING_SCALES, METADATA_FILE,
+                             "without \"" COMFY_METADATA_KEY "\" ComfyUI no longer applies the "
+                             "scales of weights such as \"%.300s\"; keep that entry",
+                             at->name);
+    return true;
+}
+
+bool scales_check_settings(struct scaling *scaling)
+{
+    size_t components = component_count(scaling->review->plan.source);
+    AUTO_FREE struct lists *lists = mem_zeroed(components, sizeof *lists);
+    struct renaming renaming = {scaling, lists};
+    bool ok = lists && check_comfy_entry(scaling);
+    for (size_t i = 0; i < scaling->count; i++)
+        renaming.count += has_new_name(scaling, &scaling->after[i]);
+    for (size_t i = 0; ok && i < scaling->count; i++)
+        ok = !has_new_name(scaling, &scaling->after[i]) ||
+             check_module(&renaming, &scaling->after[i]);
+    for (size_t i = 0; lists && i < components; i++) {
+        module_lists_free(&lists[i].before);
+        module_lists_free(&lists[i].after);
+    }
+    return ok;
+}
