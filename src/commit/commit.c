@@ -47,6 +47,7 @@
 #include "format/tamper.h"
 #include "review/hold.h"
 #include "review/review.h"
+#include "review/rules.h"
 #include "workspace/command.h"
 #include "workspace/files.h"
 #include "workspace/readers.h"
@@ -121,6 +122,8 @@ static bool review(struct commit *commit)
         return FAIL(EAGAIN,
                     "the edits were resumed from an earlier mount, and this one only browsed");
     if (!hold_for_warnings(plan, ws->options.accepted | commit->request.accepted))
+        return false;
+    if (!review_checksums(&commit->review))
         return false;
     VEC_EACH (text, &plan->notices)
         notice("%s", *text);

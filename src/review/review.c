@@ -72,11 +72,14 @@ static const struct {
     {review_config_dtype,     WITH_FILES},
     {review_config_fit,       ALWAYS},
     {review_notes,            ALWAYS},
+    {review_scales,           SOUND},
+    {review_dequantised,      SOUND},
     {review_source,           OVER_SOURCE},
     {review_emptiness,        ALWAYS},
     /* From here on, a sound plan has its layout. */
     {lay_out,                 ALWAYS},
     {review_weight_links,     OVER_SOURCE | SOUND},
+    {review_named_weights,    WITH_FILES | SOUND},
 };
 // clang-format on
 

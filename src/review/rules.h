@@ -26,3 +26,7 @@ MUST_CHECK review_rule review_file_links, review_weight_links;
 MUST_CHECK review_rule review_config_dtype, review_config_fit;
 /* notes.c */
 MUST_CHECK review_rule review_notes;
+/* scales.c, named_weights.c */
+MUST_CHECK review_rule review_scales, review_named_weights;
+/* source_values.c. The second reads whole files, so only a commit applies it, and fails by it. */
+MUST_CHECK review_rule review_dequantised, review_checksums;

@@ -7,6 +7,7 @@ workspace_sources = files(
   'directory.c',
   'discard.c',
   'discard_files.c',
+  'earlier_reading.c',
   'files.c',
   'folder.c',
   'intake.c',
