@@ -95,7 +95,7 @@ static bool lies_beside_dense(const struct companions *companions, const char *p
 
 bool companion_is_dense_config(const struct companions *companions, const char *path)
 {
-    return str_eq(path_name(path), CONFIG_FILE) && lies_beside_dense(companions, path);
+    return quant_config_is_model_file(path_name(path)) && lies_beside_dense(companions, path);
 }
 
 bool companion_rewrite(const struct companions *companions, const char *path, struct buf *text)

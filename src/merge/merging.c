@@ -20,6 +20,7 @@ static bool check_whole(const struct source *source)
 struct source *merging_open(struct merging *merging, const char *path,
                             struct source_options options)
 {
+    options.verify = true;
     /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
     AUTO_SOURCE struct source *source = source_open_with(path, options);
     if (!source || !check_whole(source)) {

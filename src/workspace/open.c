@@ -17,6 +17,7 @@
 #include "store/swap.h"
 #include "store/trail.h"
 #include "workspace/cut_off.h"
+#include "workspace/earlier_reading.h"
 #include "workspace/other_name.h"
 #include "workspace/picking.h"
 #include "workspace/restage.h"
@@ -241,8 +242,10 @@ static bool is_repairing(const struct workspace *ws, const struct opening *openi
 static struct source *read_source(struct workspace *ws, const struct opening *opening,
                                   const char *path)
 {
-    struct source *source = is_repairing(ws, opening) ? source_salvage(path, ws->options.source)
-                                                      : source_open_with(path, ws->options.source);
+    struct source_options options = ws->options.source;
+    options.verify = opening->purpose == OPEN_TO_CONVERT && !stage_is_attached(&ws->stage);
+    struct source *source = open_for_edits(
+        &ws->stage, is_repairing(ws, opening) ? source_salvage : source_open_with, path, options);
     if (source)
         source->folder_was_named = ws->folder_was_named;
     return source;

@@ -18,7 +18,8 @@ void report_faults(const struct source *source)
         VEC_EACH (fault, &source->faults) {
             if (fault->kind != kind || shown == FAULTS_SHOWN)
                 continue;
-            notice("%s%s", kind == FAULT_DATA_MISSING ? "" : "warning: ", fault->message);
+            notice("%s%s", kind == FAULT_DATA_MISSING || kind == FAULT_WARNING ? "" : "warning: ",
+                   fault->message);
             shown++;
         }
     }
