@@ -307,9 +307,13 @@ static bool read_hint(struct weights_hint *hint, const char *folder)
     *hint = (struct weights_hint){0};
     if (!is_visible_file(folder, CONFIG_FILE) || !path_join(path, folder, CONFIG_FILE))
         return true;
-    if (!io_slurp(path, CONFIG_LIMIT, &text))
-        return last_error()->code != ENOMEM;
-    return buf_ok(&text) && weights_hint_parse(hint, &text);
+    /* Callers locate a model to advise on an earlier failure, which must stay the last. */
+    struct error earlier = *last_error();
+    bool ok = io_slurp(path, CONFIG_LIMIT, &text) ? buf_ok(&text) && weights_hint_parse(hint, &text)
+                                                  : last_error()->code != ENOMEM;
+    if (ok)
+        *last_error() = earlier;
+    return ok;
 }
 
 static bool locate_named(PATH_OUT(model), const char *folder, const char *name, bool repairing)

@@ -3,6 +3,8 @@
  * divides each axis of its weight evenly, so a code that is traced back to the source tells which
  * scale it had there.
  */
+#include <assert.h>
+
 #include "bytes/leaves.h"
 #include "bytes/transposed.h"
 #include "review/scales.h"
@@ -105,6 +107,7 @@ static bool turn_both_back(struct fitting *fitting)
 /* A ragged grid does not tell the size of its blocks, but makers take a power of two. */
 static struct ratio ratio_of(uint64_t codes, uint64_t scales)
 {
+    assert(codes && scales);
     if (scales > codes)
         return (struct ratio){scales, codes};
     uint64_t least = div_round_up(codes, scales), block = 1;
@@ -179,7 +182,7 @@ static const struct tensor *weight_at(const struct scaling *scaling, struct span
     const struct tensor *byte = &(struct tensor){
         .offset = span.offset, .shard = (uint32_t)(span.shard - source->shards.items)};
     const struct tensor **found = bsearch(&byte, scaling->by_place.items, scaling->by_place.count,
-                                          sizeof byte, compare_with_range);
+                                          sizeof(const struct tensor *), compare_with_range);
     return found ? *found : NULL;
 }
 

@@ -153,8 +153,6 @@ bool dense_overflows(const struct tensor *tensor, bool *overflows)
 /* Its hash is stored in stages, so it must never change for the same values. */
 static void buf_recipe(struct buf *out, const struct group *group)
 {
-    for (size_t i = 0; i < group->piece_count; i++)
-        buf_recipe(out, &group->pieces[i]);
     if (!group->scales.tensor)
         return;
     buf_printf(out, "%s %s %u %d %d %d %" PRIu64 " %" PRIu64 " %" PRIu64, group->spec.dtype->name,
@@ -167,6 +165,8 @@ static void buf_recipe(struct buf *out, const struct group *group)
 
 void buf_dense_recipe(struct buf *out, const struct tensor *tensor)
 {
-    buf_printf(out, "%s", tensor->group->pieces ? "fused " : "");
-    buf_recipe(out, tensor->group);
+    const struct group *group = tensor->group;
+    buf_recipe(out, group);
+    for (size_t i = 0; i < group->piece_count; i++)
+        buf_recipe(out, &group->pieces[i]);
 }

@@ -63,7 +63,8 @@ bool settings_has(const struct settings *settings, const char *key)
 struct json_span settings_object(const struct settings *settings, const char *key)
 {
     struct json_span value = settings_get(settings, key);
-    return settings_has(settings, key) && *value.at == '{' ? value : (struct json_span){0};
+    return value.at && *value.at == '{' && settings_has(settings, key) ? value
+                                                                       : (struct json_span){0};
 }
 
 static bool read_count(struct json *json, uint64_t *count)

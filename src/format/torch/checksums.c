@@ -1,5 +1,6 @@
 #include "format/torch/checksums.h"
 
+#include <assert.h>
 #include <zlib.h>
 
 #include "base/report.h"
@@ -46,7 +47,7 @@ static int compare_entries(const void *a, const void *b)
 static bool lies_before(const struct verifying *verifying, size_t position, uint32_t shard,
                         uint64_t offset)
 {
-    if (position == verifying->tensors.count)
+    if (position >= verifying->tensors.count)
         return false;
     const struct tensor *tensor = verifying->tensors.items[position];
     return tensor->shard < shard || (tensor->shard == shard && tensor->offset < offset);
@@ -69,6 +70,7 @@ static bool add_mismatch(const struct verifying *verifying, const struct shard *
                          const struct zip_entry *entry, struct run run)
 {
     struct checksums *result = verifying->result;
+    assert(run.end <= verifying->tensors.count && (verifying->tensors.items || !run.end));
     for (size_t i = run.first; i < run.end; i++)
         result->is_damaged[source_position(verifying->source, verifying->tensors.items[i])] = true;
     if (++result->failed > MISMATCHES_NAMED)
