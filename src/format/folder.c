@@ -12,6 +12,7 @@
 #include "format/safetensors.h"
 #include "format/shard_set.h"
 #include "format/sniff.h"
+#include "format/stranded_links.h"
 #include "format/weights_hint.h"
 #include "format/weights_name.h"
 
@@ -296,7 +297,7 @@ static bool choose_pipeline(const char *index, const char *given, const struct l
     if (components.names.count)
         return true;
     fail_with_candidates(given, listing, models);
-    return FAIL_HINT("its " PIPELINE_INDEX " lists no component, so download that again");
+    return FAIL_IN(PIPELINE_INDEX " lists no component, so it may be damaged");
 }
 
 /* A config that cannot be read keeps every loader from loading, whichever file it would take. */
@@ -365,7 +366,8 @@ static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
 static bool locate(PATH_OUT(model), const char *given, struct search search)
 {
     char folder[PATH_MAX];
-    if (!hub_resolve(folder, given) || !path_real(folder, folder))
+    if (!hub_resolve(folder, given) || !check_no_stranded_links(folder) ||
+        !path_real(folder, folder))
         return false;
     if (!path_is_folder(folder))
         return path_in_real_folder(model, given);

@@ -37,7 +37,11 @@ static bool is_carried(const struct naming_check *check, const char *name, bool 
     if (strchr(name, '/') || !path_format(path, "%s%s", check->prefix, name))
         return true;
     const struct planned_file *file = plan_find_file(&check->review->plan, path);
-    if (!file && !companion_find(&check->review->companions, path, &found))
+    VEC_EACH (taken, &check->review->carried)
+        if (str_eq(taken->path, path))
+            found = taken->found;
+    if (!file && !check->review->to.output &&
+        !companion_find(&check->review->companions, path, &found))
         return false;
     *carried = file ? file->bytes != NULL : found.fate == FATE_CARRIED;
     return true;
@@ -46,6 +50,15 @@ static bool is_carried(const struct naming_check *check, const char *name, bool 
 static int compare_files(const void *a, const void *b)
 {
     return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
+}
+
+static void leave_uncarried(carried_list *carried, const char *path)
+{
+    size_t kept = 0;
+    VEC_EACH (file, carried)
+        if (!str_eq(file->path, path))
+            carried->items[kept++] = *file;
+    carried->count = kept;
 }
 
 static bool set_text(const struct naming_check *check, struct buf *text)
@@ -62,6 +75,7 @@ static bool set_text(const struct naming_check *check, struct buf *text)
         plan->files.items[edited - plan->files.items].bytes = bytes;
         return true;
     }
+    leave_uncarried(&check->review->carried, check->path);
     plan->files.items[plan->files.count++] =
         (struct planned_file){check->path, check->shown_as, bytes, "", FILE_MODE};
     VEC_SORT(&plan->files, compare_files);

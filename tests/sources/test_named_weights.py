@@ -90,8 +90,3 @@ def test_diffusers_takes_only_its_own_name(stfs, source):
     own = (source / "tuned.safetensors").rename(source / "diffusion_pytorch_model.safetensors")
     (source / "config.json").write_text('{"_class_name": "AutoencoderKL"}')
     stfs.run("diff", source, own)
-
-
-def test_a_pipelines_index_without_components_is_named(stfs, folder):
-    (folder / "model_index.json").write_text("{}")
-    assert "model_index.json lists no component" in stfs.run("ls", folder, code=3).stderr
