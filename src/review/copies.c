@@ -1,9 +1,10 @@
 /* Other copies of the weights, which lack the edits, and which a loader may take instead. */
-#include "draft/plan_files.h"
 #include "format/companion_names.h"
 #include "format/config.h"
 #include "format/safetensors.h"
+#include "format/weights_hint.h"
 #include "format/weights_name.h"
+#include "review/companion_text.h"
 #include "review/rules.h"
 #include "review/tally.h"
 
@@ -75,62 +76,22 @@ static bool sort_copies(struct survey *survey)
     return true;
 }
 
-/* A config that cannot be read names nothing. */
-static bool find_named_weights(struct review *review, const char **name)
+static bool find_named_weights(struct review *review, struct weights_hint *hint)
 {
-    char real[PATH_MAX];
     AUTO_BUF struct buf text = {0};
-    AUTO_CONFIG struct config config = {0};
-    struct companion found;
-    const struct planned_file *edit = plan_find_file(&review->plan, CONFIG_FILE);
-    if (!companion_find(&review->companions, CONFIG_FILE, &found) ||
-        !companion_path(&review->companions, CONFIG_FILE, real))
-        return false;
-    if (edit ? !edit->bytes : found.fate != FATE_CARRIED)
-        return true;
-    bool is_read =
-        edit ? read_companion_text(edit->bytes, &text) : io_slurp(real, CONFIG_LIMIT, &text);
-    if (!is_read || !buf_ok(&text) || !config_parse(&config, &text))
-        return last_error()->code != ENOMEM;
-    VEC_EACH (setting, &config.settings) {
-        struct json_span value = {text.data + setting->offset, setting->length};
-        if (str_eq(setting->key, "/transformers_weights") && *value.at == '"')
-            *name = json_decode(value, &review->plan.arena);
-    }
-    return true;
-}
-
-/* An output may give the weights another name, or leave out the copy that has this one. */
-static bool review_named_weights(const struct survey *survey)
-{
-    struct review *review = survey->review;
-    const char *named = survey->named;
-    char real[PATH_MAX];
-    if (!review->to.output || !named || str_eq(named, survey->own))
-        return true;
-    if (!companion_path(&review->companions, named, real) || !path_exists(real) ||
-        plan_find_file(&review->plan, named))
-        return true;
-    VEC_EACH (file, &review->carried)
-        if (str_eq(file->path, named))
-            return true;
-    return plan_warn(&review->plan, WARNING_CONFIG, COMPANIONS_FOLDER "/" CONFIG_FILE,
-                     "its transformers_weights names %s, but the output's weights are %s; in a "
-                     "mount, change that setting",
-                     named, survey->own);
+    return companion_text_after(review, CONFIG_FILE, &text) && weights_hint_parse(hint, &text);
 }
 
 bool review_copies(struct review *review)
 {
     struct plan *plan = &review->plan;
     CLEANUP(survey_free) struct survey survey = {review, layout_model_name(&review->layout)};
-    bool is_edited = plan_changes_tensors(plan);
-    if (!is_edited && !review->to.output)
+    struct weights_hint hint;
+    if (!plan_changes_tensors(plan))
         return true;
-    if (!find_named_weights(review, &survey.named) || !review_named_weights(&survey))
+    if (!find_named_weights(review, &hint))
         return false;
-    if (!is_edited)
-        return true;
+    survey.named = *hint.name ? hint.name : NULL;
     if (!sort_copies(&survey) || !buf_ok(&survey.preferred.names) || !buf_ok(&survey.others.names))
         return false;
     if (survey.preferred.count &&

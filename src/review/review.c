@@ -76,12 +76,15 @@ static const struct {
     {review_config,           ALWAYS},
     {review_notes,            ALWAYS},
     {review_merged_adapter,   ALWAYS},
+    {review_scales,           SOUND},
+    {review_dequantised,      SOUND},
     {review_source,           OVER_SOURCE},
     {review_emptiness,        ALWAYS},
     /* From here on, a sound plan has its layout. */
     {lay_out,                 ALWAYS},
     {review_other_models,     OVER_SOURCE | SOUND},
     {review_weight_links,     OVER_SOURCE | SOUND},
+    {review_named_weights,    WITH_FILES | SOUND},
     {review_copies,           WITH_FILES | SOUND},
     {review_adapter,          SOUND},
 };

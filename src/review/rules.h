@@ -30,3 +30,7 @@ MUST_CHECK review_rule review_carrying, review_copies, review_other_models;
 MUST_CHECK review_rule review_notes;
 /* adapter.c */
 MUST_CHECK review_rule review_adapter, review_merged_adapter;
+/* scales.c, named_weights.c */
+MUST_CHECK review_rule review_scales, review_named_weights;
+/* source_values.c. The second reads whole files, so only a commit applies it, and fails by it. */
+MUST_CHECK review_rule review_dequantised, review_checksums;

@@ -149,7 +149,7 @@ def test_a_copy_holds_only_if_a_loader_prefers_it(stfs, home, parts, edited, cop
 def test_the_copy_that_a_config_names(stfs, home, parts):
     shards.merged(parts).write(home / "best.safetensors")
     (home / "config.json").write_text(json.dumps({"transformers_weights": "best.safetensors"}))
-    assert "the output's weights" in stfs.run("convert", home / INDEX, "out", code=5).output
+    assert f"follows the weights to {INDEX}" in stfs.run("convert", home / INDEX, "out").output
     commit(stfs, home / INDEX, PATCH, "transformers_weights")
     commit(stfs, home / "best.safetensors", PATCH)
 

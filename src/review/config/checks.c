@@ -71,7 +71,8 @@ static void survey(struct fit *fit)
         fit->has_new_placement |=
             statement->role == KEY_PLACEMENT && statement_has_changed(statement);
     }
-    fit->is_strict = fit->saves_config && !fit->is_rebuilt && config_is_its_own(fit->companions) &&
+    fit->is_strict = fit->saves_config && !fit->is_rebuilt &&
+                     config_is_its_own(&fit->review->companions) &&
                      names_architecture(&fit->statements);
 }
 
@@ -98,7 +99,7 @@ static bool build_outline(struct fit *fit)
 static bool check_component(struct fit *fit)
 {
     char path[PATH_MAX];
-    bool is_mistrals = names_consolidated_weights(path_name(fit->companions->model));
+    bool is_mistrals = names_consolidated_weights(path_name(fit->review->companions.model));
     if (!path_format(path, "%s%s", fit->prefix, is_mistrals ? "params.json" : CONFIG_FILE))
         return false;
     fit->shown_as = arena_printf(&fit->plan->arena, COMPANIONS_FOLDER "/%s", path);
@@ -120,8 +121,9 @@ bool review_config(struct review *review)
         return true;
     bool ok = true, is_adapter = source_looks_like_adapter(plan->source);
     for (size_t i = 0; ok && i < component_count(plan->source); i++) {
-        struct fit fit = {plan,
-                          &review->companions,
+        struct fit fit = {review,
+                          plan,
+
                           component_at(plan->source, i).prefix,
                           .earlier_warnings = plan->warnings.count,
                           .is_adapter = is_adapter,

@@ -29,7 +29,7 @@ bool fit_dtype(struct fit *fit)
 {
     struct plan *plan = fit->plan;
     const struct dtype *was = stated_dtype(fit, BEFORE), *now = stated_dtype(fit, AFTER);
-    if (!was || !now || !fit->saves_config || !config_is_its_own(fit->companions))
+    if (!was || !now || !fit->saves_config || !config_is_its_own(&fit->review->companions))
         return true;
     dtype_set before = 0, after = 0;
     VEC_EACH (tensor, &plan->source->tensors)

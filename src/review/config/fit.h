@@ -6,13 +6,13 @@
  */
 #pragma once
 
-#include "format/companions.h"
 #include "review/config/outline.h"
 #include "review/config/statements.h"
+#include "review/review.h"
 
 struct fit {
-    struct plan *plan;
-    struct companions *companions;
+    struct review *review;
+    struct plan *plan;            /* the review's */
     const char *prefix;           /* of the config's path, and of the names of its tensors */
     const char *shown_as;         /* the config */
     struct statements statements; /* none if there is no config, or it is another model's */
