@@ -91,6 +91,45 @@ size_t mounts_count(const struct mount_entry *mount)
     return find(is_same, mount, &found);
 }
 
+struct gathering {
+    const char *source;
+    mount_list *mounts;
+};
+
+/* Matches only a writer that memory was lacking for. */
+static bool fails_to_gather(const struct mount_entry *entry, const void *context)
+{
+    const struct gathering *gathering = context;
+    if (!writes(entry, gathering->source))
+        return false;
+    VEC_EACH (known, gathering->mounts) {
+        if (!is_same(entry, known))
+            continue;
+        *known = *entry;
+        return false;
+    }
+    return !VEC_PUSH(gathering->mounts, *entry);
+}
+
+bool mounts_list_writers(const char *source, mount_list *mounts)
+{
+    struct mount_entry lost;
+    return !find(fails_to_gather, &(struct gathering){source, mounts}, &lost);
+}
+
+void mount_list_free(mount_list *mounts)
+{
+    free(mounts->items);
+}
+
+void buf_writers(struct buf *out, const char *source)
+{
+    CLEANUP(mount_list_free) mount_list mounts = {0};
+    out->failed |= !mounts_list_writers(source, &mounts);
+    VEC_EACH (mount, &mounts)
+        buf_printf(out, "%s%s", mount == mounts.items ? "" : " and ", mount->point);
+}
+
 static bool has_device(const struct mount_entry *entry, const void *wanted)
 {
     const struct statx *status = wanted;

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "base/buf.h"
 #include "base/path.h"
 
 #define FILESYSTEM_TYPE "fuse.stfs"
@@ -21,6 +22,13 @@ bool mounts_find_writer(const char *source, struct mount_entry *found);
 bool mounts_find_around(const char *path, struct mount_entry *found);
 /* In how many places a mount that was found earlier is now: it can be moved, bound or gone. */
 size_t mounts_count(const struct mount_entry *mount);
+
+/* Several can have one source, if they write to different outputs. A bind mount counts once. */
+typedef VEC(struct mount_entry) mount_list;
+MUST_CHECK bool mounts_list_writers(const char *source, mount_list *mounts);
+void mount_list_free(mount_list *mounts);
+/* Appends their mountpoints, joined by "and". */
+void buf_writers(struct buf *out, const char *source);
 
 /*
  * Whether the last part of `path` is, or leads by symlinks into, another stfs mount than the one

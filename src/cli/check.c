@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "base/text.h"
+#include "cli/reading.h"
 #include "cli/target.h"
 #include "format/quant/summary.h"
 #include "format/repair.h"
@@ -9,6 +10,7 @@
 #include "listing/findings.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
+#include "workspace/other_stages.h"
 
 enum { LONGEST_NAME = 200 };
 
@@ -333,6 +335,7 @@ static enum exit_status check_one(const struct invocation *invocation, const cha
     AUTO_BUF struct buf out = {0};
     if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))
         return report_unreadable(invocation, given);
+    other_stages_tell(source, NULL);
     if (invocation->json)
         print_json(&out, &summary);
     else if (invocation->operands.count > 1)

@@ -1,5 +1,6 @@
 #include "base/report.h"
 #include "cli/cast.h"
+#include "cli/reading.h"
 #include "cli/target.h"
 #include "commit/commit.h"
 #include "control/results.h"
@@ -33,11 +34,15 @@ static enum exit_status cast_in_memory(struct workspace *ws, const struct reques
     return exit_with(matches_nothing ? EXIT_USAGE : EXIT_EDITS_KEPT);
 }
 
-static enum exit_status save(struct workspace *ws, bool json, const struct cast_result *cast)
+static enum exit_status save(struct original *original, bool json, const struct cast_result *cast)
 {
     AUTO_BUF struct buf saved = {0};
     AUTO_BUF struct buf out = {0};
-    if (!commit(ws, (struct commit_request){.last = true, .unattended = true, .saved = &saved}))
+    if (!commit(original->ws, (struct commit_request){.last = true,
+                                                      .unattended = true,
+                                                      .saved = &saved,
+                                                      .check_source = original_check_unedited,
+                                                      .context = original}))
         return exit_with(EXIT_EDITS_KEPT);
     if (json)
         buf_conversion_json(&out, &saved, cast);
@@ -54,15 +59,16 @@ static enum exit_status run(struct invocation *invocation)
     struct cast_result *cast = invocation->dtype ? &result : NULL;
     if (!read_cast_options(invocation, &result))
         return exit_with(EXIT_USAGE);
-    struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_CONVERT};
-    struct workspace *ws = workspace_open(&opening);
-    if (!ws)
-        return exit_unopened(&opening);
+    struct original original;
+    enum exit_status status = original_open(&original, invocation, true);
+    if (status != EXIT_OK)
+        return status;
     progress_catch_interrupts();
-    enum exit_status status = cast ? cast_in_memory(ws, &invocation->request, cast) : EXIT_OK;
+    if (cast)
+        status = cast_in_memory(original.ws, &invocation->request, cast);
     if (status == EXIT_OK)
-        status = save(ws, invocation->json, cast);
-    workspace_close(ws);
+        status = save(&original, invocation->json, cast);
+    workspace_close(original.ws);
     return status;
 }
 
@@ -72,6 +78,7 @@ const struct command convert_command = {
     .summary = "Write any source as a new safetensors file or model folder. Needs no FUSE.",
     .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder,\n"
             "new or empty. An ending such as .gguf or .pt is refused, unless a / follows it.\n"
+            "A mountpoint is written with its staged edits, and stays as it is.\n"
             "  --dtype DTYPE        cast the floating-point tensors, as `stfs cast` does\n"
             "  --only GLOB          cast just the matching tensors; it can be repeated\n"
             "  --except GLOB        copy the matching tensors as they are; it can be repeated\n"

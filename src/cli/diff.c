@@ -1,13 +1,27 @@
+#include "cli/reading.h"
 #include "cli/target.h"
 #include "format/quant/summary.h"
 #include "listing/differences.h"
+#include "workspace/other_stages.h"
 #include "workspace/warnings.h"
 
-static struct source *open_side(const char *given, struct source_options options)
+/* Whoever compares a model with its own mount is asking for just those edits. */
+static bool is_mount_of(const char *given, const struct source *source)
 {
-    struct source *source = open_as_staged(given, options);
+    char real[PATH_MAX];
+    struct mount_entry mount;
+    return find_mount_at(given, &mount) && !mount.read_only && path_real(real, source->path) &&
+           str_eq(real, mount.source);
+}
+
+static struct source *open_side(const struct invocation *invocation, size_t side)
+{
+    const char *given = invocation->operands.items[side];
+    struct source *source = open_as_staged(given, invocation->model.source);
     if (!source)
         return NULL;
+    if (!is_mount_of(invocation->operands.items[!side], source))
+        other_stages_tell(source, NULL);
     report_faults(source);
     quant_advise(source, "its codes and scales are compared as they are stored");
     if (!source->fault_counts[FAULT_DATA_MISSING])
@@ -25,10 +39,8 @@ static void differences_free(struct differences *found)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    struct source_options options = invocation->model.source;
-    AUTO_SOURCE struct source *before = open_side(invocation->operands.items[0], options);
-    AUTO_SOURCE struct source *after =
-        before ? open_side(invocation->operands.items[1], options) : NULL;
+    AUTO_SOURCE struct source *before = open_side(invocation, 0);
+    AUTO_SOURCE struct source *after = before ? open_side(invocation, 1) : NULL;
     CLEANUP(differences_free) struct differences found = {before};
     AUTO_BUF struct buf out = {0};
     if (!after || !compare_models(&found.by_name, before, after))

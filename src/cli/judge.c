@@ -62,9 +62,10 @@ static void survey(struct situation *situation, const struct invocation *invocat
         return;
     }
     bool asks_daemon = situation->family == FAMILY_SAVE || situation->family == FAMILY_EDIT;
-    if (!asks_daemon ||
-        !find_serving_mount(target, invocation->model.source.variant, &situation->mount)) {
-        situation->may_be_checkpoint = may_be_checkpoint(target, invocation->model.source.variant);
+    struct mount_entry mount;
+    if (!asks_daemon || !find_serving_mount(invocation, &situation->mount)) {
+        situation->may_be_checkpoint = !find_mount_at(target, &mount) &&
+                                       may_be_checkpoint(target, invocation->model.source.variant);
         return;
     }
     situation->on_mount = !mount_is_stale(&situation->mount);
@@ -194,7 +195,10 @@ static bool check_pipeline_fits(const struct invocation *invocation,
     bool writes_one_file =
         output && ends_with(output, SAFETENSORS_SUFFIX) && situation->family != FAMILY_PACK;
     char model[PATH_MAX];
-    if ((!unpacks && !writes_one_file) || !locate_model(model, given) || !names_a_pipeline(model))
+    struct mount_entry mount;
+    bool copies = unpacks || situation->family == FAMILY_CONVERT;
+    const char *source = copies && find_mount_at(given, &mount) ? mount.source : given;
+    if ((!unpacks && !writes_one_file) || !locate_model(model, source) || !names_a_pipeline(model))
         return true;
     if (unpacks)
         return FAIL(EINVAL,
@@ -249,7 +253,7 @@ static bool is_only_for_inputs(const struct invocation *invocation, const char *
         is_wanted = is_wanted || is_option_for(name, operands->items[i], options);
     VEC_EACH (base, &invocation->request.merge.bases)
         is_wanted = is_wanted || is_option_for(name, *base, options);
-    if (!is_wanted || find_serving_mount(operands->items[0], options.variant, &mount))
+    if (!is_wanted || find_serving_mount(invocation, &mount))
         return is_wanted;
     return !is_option_for(name, operands->items[0], options);
 }
@@ -283,6 +287,9 @@ enum exit_status judge_options(struct invocation *invocation)
     CLEANUP(request_free) struct request question = {VERB_CONFIRM};
     if (invocation->command->merges_operands)
         hand_options_to_inputs(invocation);
+    bool has_target = situation.family == FAMILY_SAVE || situation.family == FAMILY_EDIT;
+    if (has_target && invocation->command != &umount_command && !check_target_is_clear(invocation))
+        return exit_with(EXIT_USAGE);
     if (invocation->options.count)
         survey(&situation, invocation);
     VEC_EACH (given, &invocation->options)

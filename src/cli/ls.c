@@ -1,9 +1,11 @@
 #include "base/report.h"
+#include "cli/reading.h"
 #include "cli/target.h"
 #include "draft/globs.h"
 #include "draft/mirror.h"
 #include "listing/inventory.h"
 #include "tensor/convert.h"
+#include "workspace/other_stages.h"
 #include "workspace/warnings.h"
 
 static bool gather_globs(struct invocation *invocation)
@@ -100,6 +102,7 @@ static enum exit_status run(struct invocation *invocation)
         open_as_staged(invocation->operands.items[0], invocation->model.source);
     if (!source)
         return exit_unlisted(invocation->operands.items[0]);
+    other_stages_tell(source, NULL);
     enum exit_status status = report_unlisted(source);
     AUTO_INVENTORY struct inventory inventory = {source, .depth = invocation->depth,
                                                  .fold = !invocation->no_fold,

@@ -76,6 +76,18 @@ static bool check_shards_not_covered(const struct workspace *ws, const char *poi
     return true;
 }
 
+/* A mount makes the folder of -o stage= at once, but one that fails leaves none behind. */
+static enum exit_status serve(struct vfs *vfs, const struct invocation *invocation)
+{
+    char parent[PATH_MAX];
+    memcpy(parent, vfs->ws->stage_parent, sizeof parent);
+    bool is_new = vfs->ws->stage.made_parent;
+    enum exit_status status = daemon_run(vfs, invocation);
+    if (status == EXIT_CANNOT_MOUNT && is_new && !io_remove(parent))
+        notice_last_error();
+    return status;
+}
+
 static enum exit_status run(struct invocation *invocation)
 {
     char point[PATH_MAX], source[PATH_MAX];
@@ -98,14 +110,15 @@ static enum exit_status run(struct invocation *invocation)
     vfs.has_umask = invocation->has_umask;
     vfs.umask = (mode_t)invocation->umask;
     if (!ready || !path_copy(vfs.mountpoint, point) || !path_real(source, ws->model) ||
-        !check_shards_not_covered(ws, point)) {
+        !check_shards_not_covered(ws, point) ||
+        (!ws->options.read_only && !stage_make_parent(&ws->stage))) {
         notice_last_error();
         vfs_free(&vfs);
         workspace_close(ws);
         return EXIT_CANNOT_MOUNT;
     }
     invocation->session.source = source;
-    return daemon_run(&vfs, invocation);
+    return serve(&vfs, invocation);
 }
 
 const struct command mount_command = {

@@ -1,8 +1,5 @@
 #include "cli/target.h"
 
-#include <sys/statfs.h>
-
-#include "base/relay_link.h"
 #include "base/report.h"
 #include "cli/advice.h"
 #include "cli/glob_paths.h"
@@ -10,68 +7,11 @@
 #include "draft/names.h"
 #include "format/folder.h"
 #include "format/hub.h"
-
-bool find_mount_at(const char *given, struct mount_entry *mount)
-{
-    char path[PATH_MAX];
-    if (path_in_real_folder(path, given) && mounts_find_at(path, mount))
-        return true;
-    return path_real(path, given) && mounts_find_at(path, mount);
-}
-
-bool mount_is_stale(const struct mount_entry *mount)
-{
-    struct statfs ignored;
-    return statfs(mount->point, &ignored) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
-}
-
-/* A model whose file has another ending than .safetensors is found only by its name. */
-static bool locate_staged(PATH_OUT(path), const struct mount_entry *mount)
-{
-    char named[PATH_MAX], ignored[PATH_MAX];
-    if (!path_join(path, mount->point, VIEWS_FOLDER "/model") ||
-        !path_join(named, path, path_name(mount->source)))
-        return false;
-    if (locate_model(ignored, path) || !path_exists(named))
-        return true;
-    return path_copy(path, named);
-}
-
-/* An errno is all that the daemon can tell an opener of its model's problems. */
-static bool check_no_problems(const char *path, const char *given)
-{
-    char model[PATH_MAX];
-    AUTO_CLOSE struct file file = NO_FILE;
-    if (!locate_model(model, path) || file_open(&file, model, O_RDONLY, 0))
-        return true;
-    return last_error()->code != EINVAL ||
-           FAIL(EINVAL, "the edits in %s do not make a valid model yet", given);
-}
-
-struct source *open_as_staged(const char *given, struct source_options options)
-{
-    char path[PATH_MAX];
-    struct mount_entry mount;
-    if (!find_mount_at(given, &mount))
-        return open_source(given, options);
-    bool is_readable = locate_staged(path, &mount) && check_no_problems(path, given);
-    struct source *source = is_readable ? open_source(path, options) : NULL;
-    if (!source)
-        error_append("`stfs status %s` says what is in the way", given);
-    return source;
-}
+#include "workspace/warnings.h"
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
 {
-    CLEANUP(wire_close) struct wire wire = {0};
-    if (client_connect(&wire, mount))
-        return client_ask(&wire, request);
-    if (mount_is_stale(mount))
-        error_set(ENOTCONN,
-                  "%s is a stale mount whose daemon is gone; clear it with `stfs umount`, then "
-                  "`stfs status %s` shows any edits",
-                  mount->point, mount->source);
-    return exit_with(EXIT_CANNOT_MOUNT);
+    return ask_mount(mount, request, NULL);
 }
 
 /* Edits that cannot be resumed must still be possible to drop. */
@@ -89,6 +29,15 @@ static enum exit_status handle_unopened(struct opening *opening, const struct re
     return EXIT_OK;
 }
 
+/* Whoever commits means the edits that there are, and has only left out their options. */
+static bool check_saves_something(const struct workspace *ws)
+{
+    bool has_work = stage_is_attached(&ws->stage) || ws->output_pending ||
+                    ws->draft.source->fault_counts[FAULT_REPAIRABLE];
+    return has_work || !ws->has_edits_elsewhere ||
+           FAIL(ENOENT, "nothing was saved, since those edits need other arguments");
+}
+
 enum exit_status run_on_source(const char *source, struct model_options options,
                                struct request request)
 {
@@ -101,6 +50,9 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     plain.options.output = NULL;
     if (request.output && !workspace_has_stage(&opening)) {
         if (!workspace_has_stage(&plain) && (path_exists(source) || is_hub_name(source))) {
+            char model[PATH_MAX];
+            if (locate_variant(model, source, options.source.variant))
+                warn_of_other_edits(model);
             notice("no edits are staged for %s; if its mount had -o output= or stage=, name that "
                    "stage with -o stage=; to copy the model as it is, use `stfs convert`",
                    source);
@@ -114,21 +66,11 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return handle_unopened(&opening, &request);
-    enum exit_status status = request_run(ws, &request, false, &out);
+    enum exit_status status = request.verb == VERB_COMMIT && !check_saves_something(ws)
+                                  ? exit_with(EXIT_EDITS_KEPT)
+                                  : request_run(ws, &request, false, &out);
     workspace_close(ws);
     return exit_printing(&out, status);
-}
-
-bool find_serving_mount(const char *target, const char *variant, struct mount_entry *mount)
-{
-    char path[PATH_MAX];
-    if (find_mount_at(target, mount))
-        return true;
-    if (path_real(path, target) && path_is_folder(path) && mounts_find_around(path, mount))
-        return true;
-    if (!locate_variant(path, target, variant) || !path_home(path, path))
-        return false;
-    return mounts_find_writer(path, mount) && !mount_is_stale(mount);
 }
 
 enum exit_status prepare_saving(struct invocation *invocation, const struct mount_entry *mount)
@@ -169,8 +111,7 @@ bool translate_choice_paths(struct invocation *invocation)
     struct mount_entry mount;
     if (!invocation->request.globs.count && !invocation->request.excepts.count)
         return true;
-    if (!find_serving_mount(invocation->operands.items[0], invocation->model.source.variant,
-                            &mount))
+    if (!find_serving_mount(invocation, &mount))
         return true;
     return translate_for(invocation, &mount);
 }
@@ -215,10 +156,9 @@ static enum exit_status run_unmounted(const struct invocation *invocation)
 
 enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
 {
-    const char *target = invocation->operands.items[0];
     struct request *request = &invocation->request;
     struct mount_entry mount;
-    bool mounted = find_serving_mount(target, invocation->model.source.variant, &mount);
+    bool mounted = find_serving_mount(invocation, &mount);
     request->verb = verb;
     request->json = invocation->json;
     if (invocation->command->family == FAMILY_SAVE) {
@@ -260,9 +200,7 @@ enum exit_status run_with_operands(struct invocation *invocation, enum verb verb
     struct mount_entry mount;
     if (!check_whole_mount(invocation->operands.items[0]))
         return exit_with(EXIT_USAGE);
-    bool takes_paths =
-        verb == VERB_SET &&
-        find_serving_mount(invocation->operands.items[0], invocation->model.source.variant, &mount);
+    bool takes_paths = verb == VERB_SET && find_serving_mount(invocation, &mount);
     for (size_t i = 1; i < invocation->operands.count; i++) {
         const char *operand = invocation->operands.items[i];
         const char *path =

@@ -2,20 +2,12 @@
 #pragma once
 
 #include "cli/folding.h"
+#include "cli/serving.h"
 
 #define GLOB_HELP                                                              \
     "A GLOB is a pattern for tensor names, or a tensor's path in the mount.\n" \
     "  --except GLOB   leave the matching tensors alone; it can be repeated\n" \
     "  -n, --dry-run   only say what would change\n"
-
-/* Works for a mount whose daemon is gone too. Records no error. */
-bool find_mount_at(const char *given, struct mount_entry *mount);
-/* Also the mount that `target` is a folder of, or is the source of. */
-bool find_serving_mount(const char *target, const char *variant, struct mount_entry *mount);
-bool mount_is_stale(const struct mount_entry *mount);
-
-/* For reading: a SOURCE, or the model that a mountpoint would commit. */
-MUST_CHECK struct source *open_as_staged(const char *given, struct source_options options);
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request);
 enum exit_status run_on_source(const char *source, struct model_options options,

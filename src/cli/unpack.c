@@ -1,17 +1,19 @@
 #include "base/report.h"
-#include "cli/cli.h"
+#include "cli/reading.h"
 #include "commit/plain.h"
 
 static enum exit_status run(struct invocation *invocation)
 {
-    struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_CONVERT};
-    opening.options.read_only = true;
-    struct workspace *ws = workspace_open(&opening);
-    if (!ws)
-        return exit_unopened(&opening);
+    struct original original;
+    invocation->model.read_only = true;
+    enum exit_status status = original_open(&original, invocation, false);
+    if (status != EXIT_OK)
+        return status;
     progress_catch_interrupts();
-    bool unpacked = plain_unpack(ws, invocation->operands.items[1]);
-    workspace_close(ws);
+    /* The files that are open stay as they are, and no others are read. */
+    bool unpacked = original_check_unedited(&original) &&
+                    plain_unpack(original.ws, invocation->operands.items[1]);
+    workspace_close(original.ws);
     return unpacked ? exit_saved(invocation, invocation->operands.items[1])
                     : exit_with(EXIT_EDITS_KEPT);
 }
@@ -20,7 +22,8 @@ const struct command unpack_command = {
     .name = "unpack",
     .synopsis = "unpack [--json] SOURCE DIR [-o tree]",
     .summary = "Write the files that a mount would show into a plain folder. Needs no FUSE.",
-    .help = "  -o tree       turn the dots in names into folders\n"
+    .help = "A mountpoint is unpacked with its staged edits.\n"
+            "  -o tree       turn the dots in names into folders\n"
             "  -o repair     unpack the complete tensors of an incomplete model\n"
             "  -o variant=V  take a folder's weights of that variant, such as fp16\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"

@@ -269,8 +269,10 @@ static bool flip(struct commit *commit)
         swap->switched = true;
         return true;
     }
+    const struct commit_request *request = &commit->request;
     if (swap->creates)
-        return swap_switch(swap);
+        return (!request->check_source || request->check_source(request->context)) &&
+               swap_switch(swap);
     struct companions *companions = saved_companions(commit);
     if (companions && !plan_check_files_in_place(&commit->review.plan, companions))
         return false;
@@ -338,6 +340,7 @@ static bool show_new_model(struct commit *commit)
     if (!source || !matches_plan(source, &commit->review.plan) ||
         !workspace_lock_source(ws, source))
         return false;
+    locks_drop_shares(&ws->locks);
     steps_forget_all(ws);
     journal_restart(&ws->journal);
     if (!mirror_source(&ws->draft, source, MIRROR_AFTER_COMMIT))
@@ -374,7 +377,7 @@ static bool rebase(struct commit *commit)
         return false;
     if (!commit->elsewhere)
         return !commit->swap.stage || layers_sweep(&ws->journal.layers);
-    if (!commit->request.last)
+    if (!commit->request.last && !commit->request.ends_mount)
         notice("any further edits in this mount go to %s too", commit->to.output);
     return drop_old_stage(ws) && workspace_locate_stage(ws);
 }

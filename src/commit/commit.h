@@ -7,6 +7,7 @@ struct commit_request {
     bool force;      /* allow a model that has lost every tensor */
     bool last;       /* the workspace is about to close: scratch files leave, and nobody reads on */
     bool unattended; /* nobody asked for this commit but by unmounting */
+    bool ends_mount; /* the mount is unmounted next */
     bool backup;     /* as -o backup, for this commit */
     bool in_place;   /* as -o inplace, for this commit */
     const char *output; /* save here instead, and from now on; absolute */
@@ -14,6 +15,9 @@ struct commit_request {
     string_list carry;    /* as -o carry, for this commit; borrowed */
     warning_set accepted; /* beside those that the workspace accepts */
     struct buf *saved;    /* if set, it gets the path that was saved, if any was */
+    /* If set, it is asked last thing before an output gets its name. */
+    bool (*check_source)(void *context);
+    void *context;
 };
 
 /* On failure the edits are still staged, and the problems and warnings have been reported as

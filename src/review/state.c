@@ -44,6 +44,8 @@ bool review_source(struct review *review)
         readable
             ? "save with `stfs commit MOUNTPOINT -o output=PATH` while the old bytes are still open"
             : "unmount with `fusermount3 -u` and see what `stfs status SOURCE` advises");
+    if (readable && *review->ws->stage_parent)
+        error_append("if its folder was only moved, " STAGE_MOVED_ADVICE);
     return plan_add_problem(plan, plan->source->path, last_error()->message);
 }
 

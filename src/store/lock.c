@@ -27,16 +27,30 @@ static bool held_by_another(struct held_lock lock, int which)
     return fcntl(lock.folder, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
-static bool resolve(PATH_OUT(real), PATH_OUT(folder), uint64_t *byte, const char *path)
+static uint64_t byte_of(const char *real, bool is_share)
+{
+    return hash_string(path_name(real), is_share) >> 3 << 1;
+}
+
+static bool resolve(PATH_OUT(real), PATH_OUT(folder), const char *path)
 {
     if (!path_home(real, path) && !path_in_real_folder(real, path))
         return false;
     path_folder(folder, real);
-    *byte = hash_string(path_name(real), 0) >> 3 << 1;
     return true;
 }
 
-static bool wait_until_free(struct held_lock lock, const char *real)
+static bool fail_as_mounted(const char *real)
+{
+    AUTO_BUF struct buf points = {0};
+    buf_writers(&points, real);
+    return buf_ok(&points) &&
+           FAIL(EBUSY, "%s is already mounted for writing at %s; use that mount, or end it first",
+                real, points.data);
+}
+
+/* Fails once the holder is known to be an idle mount, or has seemed one for `grace`. */
+static bool wait_until_free(struct held_lock lock, const char *real, int64_t grace)
 {
     int64_t start = clock_steady(), last_busy = start;
     bool announced = false;
@@ -45,11 +59,9 @@ static bool wait_until_free(struct held_lock lock, const char *real)
         struct mount_entry mount;
         if (!held_by_another(lock, IDLE))
             last_busy = now;
-        else if (mounts_find_writer(real, &mount))
-            return FAIL(EBUSY,
-                        "%s is already mounted for writing at %s; use that mount, or end it first",
-                        real, mount.point);
-        else if (now - last_busy > UNMOUNT_GRACE)
+        else if (grace && mounts_find_writer(real, &mount))
+            return fail_as_mounted(real);
+        else if (now - last_busy >= grace)
             return FAIL(EBUSY, "%s is already mounted for writing; end that mount first", real);
         if (!announced && last_busy - start > SILENT_WAIT) {
             notice("waiting for the running commit of %s", real);
@@ -79,15 +91,15 @@ static bool open_folder(struct locks *locks, const char *folder, int *fd)
 bool locks_take(struct locks *locks, const char *path)
 {
     char real[PATH_MAX], folder[PATH_MAX];
-    struct held_lock lock;
-    if (!resolve(real, folder, &lock.byte, path))
+    if (!resolve(real, folder, path))
         return false;
     if (map_get(&locks->held_paths, real) != NOT_FOUND)
         return true;
+    struct held_lock lock = {.byte = byte_of(real, false)};
     if (!open_folder(locks, folder, &lock.folder))
         return false;
     for (;;) {
-        if (!wait_until_free(lock, real))
+        if (!wait_until_free(lock, real, UNMOUNT_GRACE))
             return false;
         if (!set_byte(lock, OWNED, F_RDLCK)) {
             notice("cannot lock %s: %s; take care that nothing else writes it", real,
@@ -102,6 +114,39 @@ bool locks_take(struct locks *locks, const char *path)
         set_byte(lock, IDLE, F_RDLCK);
     const char *key = arena_strdup(&locks->arena, real);
     return key && VEC_PUSH(&locks->held, lock) && map_add(&locks->held_paths, key, 0, NULL);
+}
+
+bool locks_share(struct locks *locks, const char *path)
+{
+    char real[PATH_MAX], folder[PATH_MAX];
+    int fd;
+    if (!resolve(real, folder, path) || !open_folder(locks, folder, &fd))
+        return false;
+    struct held_lock owner = {fd, byte_of(real, false)}, share = {fd, byte_of(real, true), true};
+    /* A commit turns busy and then looks for shares, so one of the two sees the other. */
+    for (;;) {
+        wait_until_free(owner, real, 0);
+        /* Where the storage has no locks, locks_take() tells the writer so. */
+        if (!set_byte(share, OWNED, F_RDLCK))
+            return true;
+        if (!held_by_another(owner, OWNED) || held_by_another(owner, IDLE))
+            return VEC_PUSH(&locks->held, share);
+        set_byte(share, OWNED, F_UNLCK);
+    }
+}
+
+void locks_drop_shares(struct locks *locks)
+{
+    size_t kept = 0;
+    VEC_EACH (lock, &locks->held) {
+        if (!lock->is_share) {
+            locks->held.items[kept++] = *lock;
+            continue;
+        }
+        set_byte(*lock, OWNED, F_UNLCK);
+        set_byte(*lock, IDLE, F_UNLCK);
+    }
+    locks->held.count = kept;
 }
 
 void locks_set_idle(struct locks *locks, bool idle)
@@ -124,30 +169,41 @@ void locks_release(struct locks *locks)
     *locks = (struct locks){0};
 }
 
-static bool open_to_ask(struct file *file, struct held_lock *lock, PATH_OUT(real), const char *path)
+/* A descriptor does not see the locks that were set through it. */
+static bool is_held_by_others(const struct locks *own, const char *path, bool is_share)
 {
-    char folder[PATH_MAX];
-    if (!resolve(real, folder, &lock->byte, path) ||
-        !file_open(file, folder, O_RDONLY | O_DIRECTORY, 0))
+    char real[PATH_MAX], folder[PATH_MAX];
+    AUTO_CLOSE struct file file = NO_FILE;
+    if (!resolve(real, folder, path))
         return false;
-    file->path = path;
-    lock->folder = file->fd;
-    return true;
+    uint32_t known = own ? map_get(&own->folder_by_path, folder) : NOT_FOUND;
+    if (known == NOT_FOUND && !file_open(&file, folder, O_RDONLY | O_DIRECTORY, 0))
+        return false;
+    int fd = known == NOT_FOUND ? file.fd : own->folders.items[known];
+    return held_by_another((struct held_lock){fd, byte_of(real, is_share)}, OWNED);
+}
+
+bool locks_are_owned_by_others(const struct locks *own, const char *path)
+{
+    return is_held_by_others(own, path, false);
+}
+
+bool locks_are_shared_by_others(const struct locks *own, const char *path)
+{
+    return is_held_by_others(own, path, true);
 }
 
 bool locks_are_taken(const char *path)
 {
-    char real[PATH_MAX];
-    struct held_lock lock;
-    AUTO_CLOSE struct file file = NO_FILE;
-    return open_to_ask(&file, &lock, real, path) && held_by_another(lock, OWNED);
+    return locks_are_owned_by_others(NULL, path) || locks_are_shared_by_others(NULL, path);
 }
 
 void locks_wait_for_commit(const char *path)
 {
-    char real[PATH_MAX];
-    struct held_lock lock;
+    char real[PATH_MAX], folder[PATH_MAX];
     AUTO_CLOSE struct file file = NO_FILE;
-    if (open_to_ask(&file, &lock, real, path))
-        wait_until_free(lock, real);
+    if (!resolve(real, folder, path) || !file_open(&file, folder, O_RDONLY | O_DIRECTORY, 0))
+        return;
+    wait_until_free((struct held_lock){file.fd, byte_of(real, false)}, real, UNMOUNT_GRACE);
+    wait_until_free((struct held_lock){file.fd, byte_of(real, true)}, real, UNMOUNT_GRACE);
 }

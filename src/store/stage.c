@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/sys.h"
 #include "base/text.h"
+#include "store/stage_list.h"
 
 #define JOURNAL "journal"
 #define NEXT_JOURNAL "journal.next"
@@ -17,6 +18,8 @@
 /* Room kept behind the journal, so that a full disk can still record a close or a removal. */
 #define RESERVE (64 * KIB)
 
+#define SMALL_FILE_LIMIT (256 * MIB)
+
 enum { PLAIN_NAME_MAX = 200 };
 
 static bool name_folder(PATH_OUT(folder), const char *target, const char *parent)
@@ -25,24 +28,24 @@ static bool name_folder(PATH_OUT(folder), const char *target, const char *parent
     char leaf[PATH_MAX];
     if (parent) {
         /* Many models are called model.safetensors, and may share one parent. */
-        if (!path_format(leaf, "%.*s-%016" PRIx64 ".stfs", PLAIN_NAME_MAX, name,
+        if (!path_format(leaf, "%.*s-%016" PRIx64 STAGE_ENDING, PLAIN_NAME_MAX, name,
                          hash_string(target, 0)))
             return false;
         return path_join(folder, parent, leaf);
     }
     bool named;
     if (strlen(name) > PLAIN_NAME_MAX)
-        named = path_format(leaf, ".%.*s-%016" PRIx64 ".stfs", PLAIN_NAME_MAX, name,
+        named = path_format(leaf, ".%.*s-%016" PRIx64 STAGE_ENDING, PLAIN_NAME_MAX, name,
                             hash_string(name, 0));
     else
-        named = path_format(leaf, ".%s.stfs", name);
+        named = path_format(leaf, ".%s" STAGE_ENDING, name);
     return named && path_sibling(folder, target, leaf);
 }
 
 static bool is_stage(const char *folder)
 {
     char journal[PATH_MAX];
-    return ends_with(folder, ".stfs") && path_join(journal, folder, JOURNAL) &&
+    return ends_with(folder, STAGE_ENDING) && path_join(journal, folder, JOURNAL) &&
            path_exists(journal);
 }
 
@@ -53,13 +56,23 @@ bool stage_is_namesake(const char *folder, const char *target)
     return strncmp(leaf, name, length) == 0 && leaf[length] == '-' && is_stage(folder);
 }
 
-bool stage_locate(struct stage *stage, const char *target, const char *parent)
+bool stage_at(struct stage *stage, const char *folder)
 {
     *stage = (struct stage){.journal = NO_FILE};
+    return path_copy(stage->folder, folder) && stage_path(stage, JOURNAL, stage->journal_path);
+}
+
+bool stage_locate(struct stage *stage, const char *target, const char *parent)
+{
+    char folder[PATH_MAX];
+    *stage = (struct stage){.journal = NO_FILE};
     /* Naming a stage itself takes up its edits, whatever they were bound for. */
-    bool named = parent && is_stage(parent) ? path_copy(stage->folder, parent)
-                                            : name_folder(stage->folder, target, parent);
-    return named && stage_path(stage, JOURNAL, stage->journal_path);
+    if (parent && is_stage(parent))
+        return stage_at(stage, parent);
+    if (!name_folder(folder, target, parent) || !stage_at(stage, folder))
+        return false;
+    stage->has_parent = parent;
+    return true;
 }
 
 static void detach(struct stage *stage)
@@ -67,7 +80,7 @@ static void detach(struct stage *stage)
     file_close(&stage->journal);
     stage->length = stage->reserved = 0;
     stage->boot_recorded = stage->names_synced = stage->path_synced = false;
-    stage->journal_synced = stage->sync_failed = false;
+    stage->journal_synced = stage->sync_failed = stage->is_noted = false;
 }
 
 void stage_close(struct stage *stage)
@@ -161,31 +174,42 @@ bool stage_attach(struct stage *stage)
     return true;
 }
 
-bool stage_write_origin(const struct stage *stage)
+bool stage_write_file(const struct stage *stage, const char *name, const char *text)
 {
     char path[PATH_MAX], next[PATH_MAX];
     AUTO_CLOSE struct file file = NO_FILE;
-    if (!stage_path(stage, ORIGIN, path) || !stage_path(stage, ORIGIN ".next", next))
+    if (!stage_path(stage, name, path) || !path_format(next, "%s.next", path))
         return false;
-    if (!*stage->origin)
-        return !path_exists(path) || (io_remove(path) && io_sync_folder(stage->folder));
     if (!io_remove(next) || !file_open(&file, next, O_WRONLY | O_CREAT | O_EXCL, 0600))
         return false;
-    if (!file_write(file, stage->origin, strlen(stage->origin), 0) || !file_sync(file))
+    if (!file_write(file, text, strlen(text), 0) || !file_sync(file))
         return false;
     return io_rename(next, path) && io_sync_folder(stage->folder);
 }
 
-bool stage_read_origin(const struct stage *stage, PATH_OUT(origin))
+bool stage_read_file(const struct stage *stage, const char *name, struct buf *text)
 {
     char path[PATH_MAX];
-    AUTO_BUF struct buf text = {0};
-    *origin = '\0';
+    if (!stage_path(stage, name, path))
+        return false;
+    return (!path_exists(path) || io_slurp(path, SMALL_FILE_LIMIT, text)) && buf_ok(text);
+}
+
+bool stage_write_origin(const struct stage *stage)
+{
+    char path[PATH_MAX];
+    if (*stage->origin)
+        return stage_write_file(stage, ORIGIN, stage->origin);
     if (!stage_path(stage, ORIGIN, path))
         return false;
-    if (!path_exists(path))
-        return true;
-    return io_slurp(path, PATH_MAX, &text) && buf_ok(&text) && path_copy(origin, text.data);
+    return !path_exists(path) || (io_remove(path) && io_sync_folder(stage->folder));
+}
+
+bool stage_read_origin(const struct stage *stage, PATH_OUT(origin))
+{
+    AUTO_BUF struct buf text = {0};
+    *origin = '\0';
+    return stage_read_file(stage, ORIGIN, &text) && path_copy(origin, text.data);
 }
 
 bool stage_has_moved(const struct stage *stage)
@@ -231,12 +255,23 @@ static bool unshare_journal(struct stage *stage)
     return true;
 }
 
+bool stage_make_parent(struct stage *stage)
+{
+    char parent[PATH_MAX];
+    path_folder(parent, stage->folder);
+    if (!stage->has_parent || path_exists(parent))
+        return true;
+    stage->made_parent = true;
+    return io_make_folder(parent, 0700) && io_sync_parent(parent);
+}
+
 bool stage_create(struct stage *stage)
 {
     bool exists;
     if (stage_is_attached(stage))
         return check_not_displaced(stage) && unshare_journal(stage);
-    if (!stage_probe(stage, &exists) || !io_make_folder(stage->folder, 0700))
+    if (!stage_make_parent(stage) || !stage_probe(stage, &exists) ||
+        !io_make_folder(stage->folder, 0700))
         return false;
     if (!path_exists(stage->journal_path) && !stage_write_origin(stage))
         return false;
@@ -379,11 +414,19 @@ bool stage_abandon_next(struct stage *stage)
     return stage_path(stage, NEXT_JOURNAL, next) && io_remove(next);
 }
 
+static bool remove_folder(const struct stage *stage)
+{
+    char note[PATH_MAX];
+    if (stage_path(stage, STAGE_NOTE, note) && path_exists(note))
+        stage_list_remove(stage->folder);
+    return io_remove_tree(stage->folder);
+}
+
 bool stage_sweep(struct stage *stage, bool (*is_used)(void *context, uint64_t id), void *context)
 {
     CLEANUP(listing_free) struct listing listing = {0};
     if (!stage_is_attached(stage))
-        return io_remove_tree(stage->folder);
+        return remove_folder(stage);
     if (!io_list(stage->folder, &listing))
         return false;
     VEC_EACH (name, &listing.names) {
@@ -424,6 +467,15 @@ bool stage_destroy(struct stage *stage)
     if (!path_exists(stage->folder))
         return true;
     /* The journal goes first, so that no crash leaves one whose data files are gone. */
-    return io_remove(stage->journal_path) && io_sync_folder(stage->folder) &&
-           io_remove_tree(stage->folder);
+    return io_remove(stage->journal_path) && io_sync_folder(stage->folder) && remove_folder(stage);
+}
+
+bool stage_withdraw(struct stage *stage)
+{
+    char parent[PATH_MAX];
+    path_folder(parent, stage->folder);
+    if (!stage_destroy(stage))
+        return false;
+    /* Another command may have put its stage there meanwhile. */
+    return !stage->made_parent || io_remove(parent) || last_error()->code == ENOTEMPTY;
 }

@@ -8,6 +8,8 @@
 #include "store/record.h"
 
 #define STAGE_MAGIC "stfs-stage"
+#define STAGE_ENDING ".stfs"
+#define STAGE_NOTE "model"
 enum { STAGE_FORMAT = 2 };
 
 struct stage {
@@ -18,17 +20,22 @@ struct stage {
      * starts from the file's folder, so that it holds for a tree that is moved or copied.
      */
     char origin[PATH_MAX];
+    bool has_parent;     /* it lies in the folder of -o stage=, which is made if need be */
     struct file journal; /* closed while nothing is staged */
     uint64_t length, reserved;
     uint64_t format;     /* of the journal, once its first line has been replayed */
     bool read_only;      /* its edits can be listed and saved elsewhere, but not added to */
     struct buf preamble; /* records that must precede the next one */
     bool boot_recorded, names_synced, path_synced, journal_synced;
+    bool is_noted;    /* see workspace/stage_note.h */
+    bool made_parent; /* the folder of -o stage= is new */
     bool sync_failed; /* the kernel may have dropped the pages, so no later sync proves anything */
 };
 
 /* Names the stage of `target`, the real path of what a commit writes. `parent` may be NULL. */
 MUST_CHECK bool stage_locate(struct stage *stage, const char *target, const char *parent);
+/* The same, for one whose folder is known. */
+MUST_CHECK bool stage_at(struct stage *stage, const char *folder);
 /* Whether `folder`, in a `parent`, is the stage of some file with the same name as `target`. */
 bool stage_is_namesake(const char *folder, const char *target);
 void stage_close(struct stage *stage);
@@ -44,9 +51,16 @@ bool stage_has_moved(const struct stage *stage);
 #define STAGE_MOVED_ADVICE \
     "move it back, or unmount with `fusermount3 -u` and run `stfs commit` on the model's new path"
 
+/* Makes the folder of -o stage=, if there is one to make. */
+MUST_CHECK bool stage_make_parent(struct stage *stage);
 /* Readies the stage for writing: makes the folder and the journal, or sees that they are its own.
  */
 MUST_CHECK bool stage_create(struct stage *stage);
+
+/* Durably replaces a small file of the stage. */
+MUST_CHECK bool stage_write_file(const struct stage *stage, const char *name, const char *text);
+/* One that is missing is empty. */
+MUST_CHECK bool stage_read_file(const struct stage *stage, const char *name, struct buf *text);
 
 /* Durably notes `origin` in the folder. A new stage does that by itself. */
 MUST_CHECK bool stage_write_origin(const struct stage *stage);
@@ -80,3 +94,5 @@ MUST_CHECK bool stage_sweep(struct stage *stage, bool (*is_used)(void *context, 
                             void *context);
 /* Drops everything, durably. */
 MUST_CHECK bool stage_destroy(struct stage *stage);
+/* For one that nothing was recorded in: also removes what was made for it. */
+MUST_CHECK bool stage_withdraw(struct stage *stage);

@@ -96,6 +96,8 @@ bool command_apply(struct workspace *ws, struct change *change, const char *summ
     change->program = "stfs";
     change->summary = summary;
     change->announce = true;
+    /* A merge may have brought in files of another model. */
+    ws->stage.is_noted = false;
     if (!steps_apply(ws, change))
         return false;
     return stage_sync(&ws->stage) || FAIL_IN("the step was made, but may not survive power loss");

@@ -18,9 +18,12 @@
 #include "store/trail.h"
 #include "workspace/cut_off.h"
 #include "workspace/other_name.h"
+#include "workspace/other_stages.h"
 #include "workspace/picking.h"
 #include "workspace/restage.h"
 #include "workspace/scratch.h"
+#include "workspace/stage_note.h"
+#include "workspace/stage_owner.h"
 #include "workspace/warnings.h"
 
 static bool names_a_folder(const char *given)
@@ -65,21 +68,19 @@ static bool find_stage_of_folder(struct workspace *ws)
     return workspace_locate_stage(ws);
 }
 
-static bool make_stage_parent(const char *given)
+/* It is made only when it is needed, but a wrong path is refused at once. */
+static bool find_stage_parent(struct workspace *ws, const char *given)
 {
-    char path[PATH_MAX];
-    if (path_is_folder(given))
-        return true;
-    return path_in_real_folder(path, given) && io_make_folder(path, 0700) && io_sync_parent(path);
-}
-
-static bool find_stage_parent(struct workspace *ws, const struct opening *opening)
-{
-    const char *given = opening->options.stage;
-    /* A mount makes it now, so that a wrong path is refused at once and not at the first edit. */
-    if (opening->purpose == OPEN_TO_MOUNT && !make_stage_parent(given))
+    char folder[PATH_MAX];
+    if (path_exists(given))
+        return path_real(ws->stage_parent, given) &&
+               (path_is_folder(given) || FAIL(ENOTDIR, "it is not a folder"));
+    if (!path_in_real_folder(ws->stage_parent, given))
         return false;
-    return path_real(ws->stage_parent, given) || path_in_real_folder(ws->stage_parent, given);
+    path_folder(folder, ws->stage_parent);
+    if (!path_is_folder(folder))
+        return FAIL(ENOTDIR, "%s is not a folder", folder);
+    return access(folder, W_OK | X_OK) == 0 || FAIL_ERRNO("cannot create %s", ws->stage_parent);
 }
 
 static bool find_places(struct workspace *ws, struct opening *opening)
@@ -97,7 +98,7 @@ static bool find_places(struct workspace *ws, struct opening *opening)
     opening->failure = FAILED_PLACE;
     if (options->output && !path_in_real_folder(ws->output, options->output))
         return FAIL_IN("output=%s", options->output);
-    if (options->stage && !options->read_only && !find_stage_parent(ws, opening))
+    if (options->stage && !options->read_only && !find_stage_parent(ws, options->stage))
         return FAIL_IN("stage=%s", options->stage);
     return workspace_locate_stage(ws) && pick_model_with_edits(ws) && find_stage_of_folder(ws);
 }
@@ -160,9 +161,13 @@ static bool check_replaceable(struct workspace *ws, const struct opening *openin
 
 static bool take_locks(struct workspace *ws, const struct opening *opening)
 {
-    if (ws->options.read_only || opening->purpose == OPEN_TO_CONVERT)
+    bool only_reads = ws->options.read_only || opening->purpose == OPEN_TO_CONVERT;
+    bool writes_model = !only_reads && !ws->options.output;
+    if (!writes_model || locks_are_shared_by_others(NULL, ws->model))
         locks_wait_for_commit(ws->model);
-    else if (!locks_take(&ws->locks, ws->model))
+    if (writes_model && !locks_take(&ws->locks, ws->model))
+        return false;
+    if (!writes_model && !only_reads && !locks_share(&ws->locks, ws->model))
         return false;
     return !*ws->output || locks_take(&ws->locks, ws->output);
 }
@@ -256,7 +261,7 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
         opening->purpose == OPEN_TO_CONVERT)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
-    if (!workspace_lock_source(ws, source)) {
+    if (!(ws->output_pending ? workspace_share_source : workspace_lock_source)(ws, source)) {
         opening->failure = FAILED_PLACE;
         source_unref(source);
         return NULL;
@@ -374,18 +379,23 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
         return repair_create_index(source) && load(ws, opening, head);
     if (!name_model_by_existing_file(ws))
         return false;
-    if (opening->purpose != OPEN_TO_MANAGE && (ws->options.read_only || *ws->output))
-        warn_of_other_edits(ws->model);
-    else if (opening->purpose == OPEN_TO_MOUNT && !source_is_listed(source))
+    bool writes_model = !ws->options.read_only && !*ws->output;
+    if (opening->purpose == OPEN_TO_MOUNT && writes_model && !source_is_listed(source))
         warn_of_lone_shard(ws->model);
-    warn_of_edits_nearby(ws, source);
+    ws->has_edits_elsewhere |= other_stages_tell(source, ws->options.read_only ? NULL : ws);
+    warn_of_edits_nearby(ws);
 
     bool resuming = head->present && !ws->options.read_only;
     ws->draft.nested = resuming ? head->tree : ws->options.tree;
     if (!mirror_source(&ws->draft, source, MIRROR_AFRESH))
         return false;
     opening->failure = FAILED_STAGED_EDITS;
-    return !resuming || restage_edits(ws, opening);
+    if (resuming && !restage_edits(ws, opening))
+        return false;
+    /* Whoever names a stage itself may only be looking, which must not make it theirs. */
+    if (!workspace_names_its_stage(ws))
+        stage_note_update(ws);
+    return true;
 }
 
 static bool open_into(struct workspace *ws, struct opening *opening)
@@ -396,13 +406,19 @@ static bool open_into(struct workspace *ws, struct opening *opening)
     /* These leave the model's usual stage closed. */
     if (ws->options.read_only || ws->options.output || ws->options.stage)
         cut_off_recover_model(ws->model, ws->options.stage);
-    if (!take_locks(ws, opening))
+    if (!stage_owner_check(ws) || !take_locks(ws, opening))
         return false;
     opening->failure = FAILED_STAGED_EDITS;
+    if (!ws->options.read_only && !stage_owner_follow_move(ws))
+        return false;
     if (!ws->options.read_only && !recover_stage(ws, &head))
         return false;
     opening->failure = FAILED_PLACE;
-    return check_output(ws, opening, &head) && load(ws, opening, &head);
+    if (!check_output(ws, opening, &head))
+        return false;
+    if (!ws->output_pending)
+        locks_drop_shares(&ws->locks);
+    return load(ws, opening, &head);
 }
 
 struct workspace *workspace_open(struct opening *opening)
@@ -413,6 +429,8 @@ struct workspace *workspace_open(struct opening *opening)
     /* The mount that made the steps may have had a larger bound, which a command must not undo. */
     if (opening->purpose == OPEN_TO_MANAGE && !opening->options.has_history_limit)
         ws->options.history_limit = UINT64_MAX;
+    ws->only_converts = opening->purpose == OPEN_TO_CONVERT;
+    ws->is_whole_view = opening->is_whole_view;
     workspace_enter_gate(ws);
     bool opened = open_into(ws, opening);
     workspace_leave_gate(ws);
@@ -427,7 +445,7 @@ void workspace_close(struct workspace *ws)
     if (!ws)
         return;
     bool is_blank = stage_is_attached(&ws->stage) && !ws->stage.length;
-    if (is_blank && workspace_check_writable(ws) && !stage_destroy(&ws->stage))
+    if (is_blank && workspace_check_writable(ws) && !stage_withdraw(&ws->stage))
         notice_last_error();
     workspace_free(ws);
 }
@@ -436,7 +454,9 @@ bool workspace_has_stage(const struct opening *opening)
 {
     struct opening copy = *opening;
     struct workspace *ws = workspace_new(&opening->options);
-    bool exists = ws && find_places(ws, &copy) && path_exists(ws->stage.folder);
+    char folder[PATH_MAX];
+    bool exists = ws && find_places(ws, &copy) &&
+                  (path_exists(ws->stage.folder) || stage_owner_find_left_behind(ws, folder));
     workspace_free(ws);
     return exists;
 }
@@ -444,7 +464,7 @@ bool workspace_has_stage(const struct opening *opening)
 static bool drop_stage(struct workspace *ws, struct opening *opening)
 {
     bool exists;
-    if (!find_places(ws, opening) || !take_locks(ws, opening))
+    if (!find_places(ws, opening) || !stage_owner_check(ws) || !take_locks(ws, opening))
         return false;
     if (!stage_probe(&ws->stage, &exists) || !stage_attach(&ws->stage))
         return false;

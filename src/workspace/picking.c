@@ -1,6 +1,5 @@
 #include "workspace/picking.h"
 
-#include "base/report.h"
 #include "format/folder.h"
 #include "format/pipeline.h"
 #include "format/weights_name.h"
@@ -38,33 +37,11 @@ bool pick_model_with_edits(struct workspace *ws)
     return path_copy(ws->model, favourite) && workspace_locate_stage(ws);
 }
 
-/* Under -o stage=, a stage is named after the model's whole path, so a move leaves it behind. */
-static void warn_of_edits_left_behind(const struct workspace *ws, const struct source *source)
-{
-    char target[PATH_MAX], folder[PATH_MAX];
-    CLEANUP(listing_free) struct listing listing = {0};
-    struct stage other;
-    if (!*ws->stage_parent || stage_is_attached(&ws->stage) || !workspace_target(ws, target) ||
-        !io_list(ws->stage_parent, &listing))
-        return;
-    VEC_EACH (name, &listing.names) {
-        if (!path_join(folder, ws->stage_parent, *name) || !stage_is_namesake(folder, target))
-            continue;
-        if (stage_locate(&other, target, folder) && head_peek_is_for(&other, source))
-            notice("warning: edits to this model, or to a copy, were staged under another path; "
-                   "to take them up, give -o stage=%s",
-                   folder);
-    }
-}
-
-void warn_of_edits_nearby(const struct workspace *ws, const struct source *source)
+void warn_of_edits_nearby(const struct workspace *ws)
 {
     char path[PATH_MAX];
     CLEANUP(listing_free) struct listing others = {0};
     bool was_passed_over;
-    warn_of_edits_left_behind(ws, source);
-    VEC_EACH (component, &source->components)
-        warn_of_other_edits(component->model->path);
     if (!ws->folder_was_named || !list_other_models(ws->model, &others, &was_passed_over))
         return;
     VEC_EACH (name, &others.names)

@@ -9,8 +9,8 @@
  */
 MUST_CHECK bool pick_model_with_edits(struct workspace *ws);
 
-/* Tells of edits that are staged for a model of the folder, or a component, by itself. */
-void warn_of_edits_nearby(const struct workspace *ws, const struct source *source);
+/* Tells of edits that are staged for another model of the folder. */
+void warn_of_edits_nearby(const struct workspace *ws);
 
 /* For a source whose folder was named: adds notices of what else the user may have meant. */
 MUST_CHECK bool note_other_models(struct source *source, const char *variant);

@@ -1,10 +1,9 @@
 #include "workspace/warnings.h"
 
 #include "base/mounts.h"
-#include "base/relay_link.h"
 #include "base/report.h"
 #include "format/folder.h"
-#include "store/stage.h"
+#include "workspace/other_stages.h"
 
 enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
 
@@ -60,8 +59,7 @@ void warn_of_lone_shard(const char *model)
 
 void warn_of_other_edits(const char *model)
 {
-    char real[PATH_MAX];
-    struct stage own;
-    if (path_home(real, model) && stage_locate(&own, real, NULL) && path_exists(own.journal_path))
-        notice("%s has staged edits that are not included here; `stfs status` lists them", model);
+    AUTO_SOURCE struct source *source = source_open(model);
+    if (source)
+        other_stages_tell(source, NULL);
 }

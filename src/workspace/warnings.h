@@ -9,5 +9,5 @@ void report_lost(const struct source *source);
 
 /* If an index beside the file names it. */
 void warn_of_lone_shard(const char *model);
-/* If edits are staged beside it, for a command that does not take them up. */
+/* If edits are staged for it, for a command that does not take them up and has not opened it. */
 void warn_of_other_edits(const char *model);

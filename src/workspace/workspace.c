@@ -124,6 +124,14 @@ bool workspace_lock_source(struct workspace *ws, const struct source *source)
     return locks_take(&ws->locks, source->path);
 }
 
+bool workspace_share_source(struct workspace *ws, const struct source *source)
+{
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !locks_share(&ws->locks, shard->file.path))
+            return false;
+    return true;
+}
+
 bool workspace_companions(struct workspace *ws, const struct source *source,
                           struct companions *companions)
 {
@@ -131,7 +139,7 @@ bool workspace_companions(struct workspace *ws, const struct source *source,
     bool moved = output_is_the_source(ws) && !ends_with(ws->output, SAFETENSORS_SUFFIX);
     workspace_unlock_shared(ws);
     bool ok = companions_init(companions, moved ? source->path : ws->model,
-                              moved || ws->folder_was_named, source);
+                              moved || ws->folder_was_named || ws->is_whole_view, source);
     companions->is_dequantised = !moved && ws->options.source.dequantize;
     return ok;
 }

@@ -44,6 +44,9 @@ struct workspace {
     struct model_options options;
     char model[PATH_MAX]; /* the file that names the model that was opened */
     bool folder_was_named;
+    bool is_whole_view; /* the model is that of a mount, and so is all else in its folder */
+    bool only_converts; /* it is the model on disk that is wanted, whatever is staged for it */
+    bool has_edits_elsewhere; /* another stage had edits to save over the model */
 
     /* Changing these two, or the stage's place, takes the lock too, so either allows reading. */
     char output[PATH_MAX]; /* empty when commits go to the source */
@@ -112,8 +115,17 @@ struct journal_head workspace_head(const struct workspace *ws);
 /* The real path of what a commit writes: the output, or else the file that names the model. */
 MUST_CHECK bool workspace_target(const struct workspace *ws, PATH_OUT(target));
 MUST_CHECK bool workspace_locate_stage(struct workspace *ws);
+
+/* Whether -o stage= is a stage itself, and no folder of them. */
+static inline bool workspace_names_its_stage(const struct workspace *ws)
+{
+    return str_eq(ws->stage.folder, ws->stage_parent);
+}
+
 /* Locks the files of a source against other writers. */
 MUST_CHECK bool workspace_lock_source(struct workspace *ws, const struct source *source);
+/* Tells their writers that an output is being built on them. */
+MUST_CHECK bool workspace_share_source(struct workspace *ws, const struct source *source);
 
 /* The companions of `source`, which is or was its own. Takes the lock. Free them either way. */
 MUST_CHECK bool workspace_companions(struct workspace *ws, const struct source *source,

@@ -1,0 +1,28 @@
+/* Reading a model by any name: a SOURCE as it is on disk, and a mountpoint with its staged edits.
+ */
+#pragma once
+
+#include "cli/cli.h"
+#include "control/live_model.h"
+
+/* The file in the mount's .as/model that names its model. */
+MUST_CHECK bool locate_staged(PATH_OUT(path), const struct mount_entry *mount);
+/* Opens either kind. It is for the caller to tell of the edits that a SOURCE leaves out. */
+MUST_CHECK struct source *open_as_staged(const char *given, struct source_options options);
+
+/* The first operand of a command that writes a copy of it to the second. */
+struct original {
+    struct workspace *ws;
+    bool is_in_mount;
+    struct mount_entry mount;
+    struct live_model live;
+};
+
+/*
+ * A mount's problems refuse the copy, and with `is_a_save` so do its warnings. It reports a
+ * failure, and leaves nothing to close then.
+ */
+enum exit_status original_open(struct original *original, struct invocation *invocation,
+                               bool is_a_save);
+/* Fails if its mount has been edited since, so that what was read may be of two versions. */
+MUST_CHECK bool original_check_unedited(void *original);

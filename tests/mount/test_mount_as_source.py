@@ -1,0 +1,117 @@
+"""A mountpoint where a model is read."""
+
+import json
+import os
+import signal
+import stat
+import subprocess
+
+import pytest
+
+from support import files, layout, pipelines, reference, shards
+from support.models import Model, Tensor
+from support.processes import wait_until
+
+SINGLE = "model.safetensors"
+
+
+@pytest.fixture
+def home(source):
+    source.with_name("config.json").write_text('{"rope": 1}')
+    return source.parent
+
+
+@pytest.mark.parametrize("options", [[], ["output={}/own"], ["output={}/own.safetensors"]])
+@pytest.mark.parametrize("inside", ["", ".as/model"])
+def test_convert_writes_the_edits_and_leaves_them_staged(stfs, home, model, options, inside):
+    mnt = stfs.mount(home, *[option.format(stfs.root) for option in options])
+    mnt.sh("""printf edit 1<>step.bin; echo '{"rope": 2}' > .as/model/config.json""")
+    before = mnt.status()
+    stfs.run("convert", mnt / inside, "out")
+    model.patch("step", 0, b"edit")
+    assert files.names(stfs.root / "out") == ["config.json", SINGLE]
+    assert reference.load(stfs.root / "out" / SINGLE) == model
+    assert json.loads((stfs.root / "out/config.json").read_text()) == {"rope": 2}
+    assert mnt.status() == before
+
+
+def test_convert_casts_and_reshards_a_mount(stfs, folder):
+    shards.write(folder, shards.sample())
+    mnt = stfs.mount(folder)
+    mnt.sh("rm norm.weight.*")
+    stfs.run("convert", mnt, "out", "--dtype", "F64", "-oshard_size=100")
+    saved = shards.load(stfs.root / "out").tensors
+    assert set(saved) == set(mnt.read().tensors)
+    assert {tensor.dtype for tensor in saved.values()} == {"F64"}
+
+
+@pytest.mark.parametrize("inside", ["", ".as/model", f".as/model/{SINGLE}"])
+def test_the_warnings_of_a_mount_hold_its_conversion(stfs, home, inside):
+    mnt = stfs.mount(home)
+    (mnt / ".as/model/extra.json").write_text("{")
+    assert "accept=config" in stfs.run("convert", mnt / inside, "out", code=5).stderr
+    assert not (stfs.root / "out").exists()
+    stfs.run("convert", mnt / inside, "out", "-oaccept=config")
+
+
+@pytest.mark.parametrize("command", ["convert", "unpack"])
+def test_what_cannot_be_copied_is_refused(stfs, mnt, command):
+    stfs.run(command, mnt, mnt / "out", code=2)
+    stfs.run(command, mnt, "out", "-ountie", code=2)
+    with open(mnt / "step.bin", "r+b", buffering=0) as file:
+        file.write(b"half")
+        assert "step.bin" in stfs.run(command, mnt, "out", code=5).stderr
+    assert not (stfs.root / "out").exists()
+
+
+def test_a_mounted_pipeline_converts_only_to_a_folder(stfs, folder):
+    pipelines.write(folder)
+    mnt = stfs.mount(folder)
+    stfs.run("rename", mnt, "mid", "middle")
+    stfs.run("convert", mnt, "out.safetensors", code=2)
+    stfs.run("unpack", mnt, "out", code=2)
+    stfs.run("convert", mnt, "out")
+    stfs.run("diff", mnt, "out")
+
+
+def test_unpack_writes_the_edits(stfs, mnt, model):
+    mnt.sh("rm step.*")
+    stfs.run("unpack", mnt, "out")
+    del model["step"]
+    assert layout.read_model(stfs.root / "out") == model
+
+
+def test_readers_take_the_mounted_model_and_not_its_neighbour(stfs, home):
+    head = Model({"head": Tensor.random("F32", [4])})
+    path = head.write(home / "head.safetensors")
+    mnt = stfs.mount(path)
+    assert stfs.run("diff", path, mnt).stderr == ""
+    stfs.run("merge", "-n", head.write(stfs.root / "twin.safetensors"), mnt)
+    stfs.run("convert", mnt, "out.safetensors")
+    assert reference.load(stfs.root / "out.safetensors").tensors == head.tensors
+
+
+@pytest.mark.parametrize("private", [SINGLE, "config.json"])
+def test_a_copy_is_no_more_public_than_the_mounted_model(stfs, home, private):
+    (home / private).chmod(0o600)
+    stfs.run("convert", stfs.mount(home), "out")
+    assert stat.S_IMODE((stfs.root / "out" / private).stat().st_mode) == 0o600
+
+
+def test_an_edit_during_a_conversion_fails_it(stfs, home):
+    mnt = stfs.mount(home)
+    out = stfs.root / "outputs/out"
+    out.parent.mkdir()
+    # The command stops at its first sync, when the weights are written and the config is not.
+    stop = ["strace", "-o/dev/null", "-etrace=fsync", "-einject=fsync:signal=STOP:when=1"]
+    command = [*stop, stfs.executable, "convert", mnt, out]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as convert:
+        assert wait_until(lambda: list(out.parent.glob(f".stfs-*/{SINGLE}")), 30)
+        (mnt / ".as/model/config.json").write_text('{"rope": 2}')
+        stfs.run("rename", mnt, "^step", "x")
+        assert wait_until(
+            lambda: convert.poll() is not None or os.killpg(convert.pid, signal.SIGCONT), 30
+        )
+        assert b"was edited" in convert.stderr.read()
+    assert convert.returncode == 5
+    assert files.names(out.parent) == []
