@@ -181,3 +181,8 @@ bool borrowed_is_kept(const struct bytes *borrowed)
 {
     return borrowed->layer->path;
 }
+
+const char *borrowed_in_place(const struct layer *layer)
+{
+    return layer->loan && !layer->path ? layer->loan->original : NULL;
+}

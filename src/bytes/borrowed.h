@@ -15,6 +15,8 @@ MUST_CHECK struct bytes *bytes_borrow(struct layer_store *store, const struct sh
                                       bool may_link);
 /* Whether it outlives the original's name. */
 bool borrowed_is_kept(const struct bytes *borrowed);
+/* The original that a layer reads, or NULL if it is kept or not borrowed. */
+const char *borrowed_in_place(const struct layer *layer);
 
 /* Fails with EINVAL, naming it, if a file that `bytes` borrows has changed or gone. Takes NULL. */
 MUST_CHECK bool bytes_check_borrowed(const struct bytes *bytes);

@@ -2,6 +2,7 @@ control_sources = files(
   'changes.c',
   'client.c',
   'fields.c',
+  'live_model.c',
   'merge.c',
   'positional.c',
   'request.c',

@@ -8,6 +8,7 @@ review_sources = files(
   'notes.c',
   'review.c',
   'stacks.c',
+  'stages.c',
   'state.c',
   'weight_links.c',
 )

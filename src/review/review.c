@@ -77,6 +77,8 @@ static const struct {
     /* From here on, a sound plan has its layout. */
     {lay_out,                 ALWAYS},
     {review_weight_links,     OVER_SOURCE | SOUND},
+    {review_stranded_edits,   OVER_SOURCE | SOUND},
+    {review_omitted_edits,    TO_OUTPUT},
 };
 // clang-format on
 

@@ -24,5 +24,7 @@ MUST_CHECK review_rule review_added_components;
 MUST_CHECK review_rule review_file_links, review_weight_links;
 /* config_dtype.c, config_fit.c */
 MUST_CHECK review_rule review_config_dtype, review_config_fit;
+/* stages.c */
+MUST_CHECK review_rule review_stranded_edits, review_omitted_edits;
 /* notes.c */
 MUST_CHECK review_rule review_notes;

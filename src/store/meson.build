@@ -9,6 +9,7 @@ store_sources = files(
   'relay.c',
   'replay.c',
   'stage.c',
+  'stage_list.c',
   'swap.c',
   'swap_paths.c',
   'trail.c',

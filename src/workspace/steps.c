@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "draft/roles.h"
+#include "workspace/stage_note.h"
 
 #define PAUSE SECOND
 /* The memory that the history may keep in use. */
@@ -76,6 +77,7 @@ bool steps_apply(struct workspace *ws, const struct change *change)
         return workspace_freeze(ws);
     if (ws->draft.generation != generation && change->kind != CHANGE_QUIET)
         ws->resumed = false;
+    stage_note_update(ws);
     steps_trim(ws);
     return true;
 }
