@@ -83,6 +83,8 @@ static bool has_option(void *context, const char *spelling)
     /* A mount can fall back to reading, and a commit can give it another output. */
     if (str_eq(spelling, "ro") || str_eq(spelling, "rw"))
         return ws->options.read_only == str_eq(spelling, "ro");
+    if (str_eq(spelling, "stage="))
+        return !ws->options.stage;
     if (starts_with(spelling, "output=")) {
         workspace_lock_shared(ws);
         bool same = str_eq(ws->output, spelling + strlen("output="));

@@ -1,4 +1,5 @@
 #include "base/report.h"
+#include "cli/reading.h"
 #include "cli/target.h"
 #include "draft/names.h"
 #include "format/folder.h"
@@ -10,11 +11,9 @@
 /* A daemon that read its own mount could wait for itself. */
 static bool check_outside_target(const char *given, const struct invocation *invocation)
 {
-    const char *target = invocation->operands.items[0];
     char real[PATH_MAX];
     struct mount_entry mount;
-    if (!find_serving_mount(target, invocation->model.source.variant, &mount) ||
-        !path_real(real, given))
+    if (!find_serving_mount(invocation, &mount) || !path_real(real, given))
         return true;
     if (!path_within(real, mount.point))
         return true;
@@ -40,7 +39,7 @@ static bool locate_input(PATH_OUT(path), const char *given, const char *variant,
     if (find_mount_at(given, &mount)) {
         if (!path_join(view, mount.point, VIEWS_FOLDER "/model"))
             return false;
-        return is_adapter ? adapter_locate(path, view) : locate_model(path, view);
+        return is_adapter ? adapter_locate(path, view) : locate_staged(path, &mount);
     }
     if (!(is_adapter ? adapter_locate(path, given) : locate_variant(path, given, variant)))
         return false;

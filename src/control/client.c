@@ -70,13 +70,15 @@ static enum exit_status report_silence(void)
     return EXIT_EDITS_KEPT;
 }
 
-static enum exit_status relay_answer(struct wire *wire)
+static enum exit_status relay_answer(struct wire *wire, struct buf *answer)
 {
     for (struct record record; wire_receive(wire, &record);) {
         if (str_eq(record.verb, "exit"))
             return (enum exit_status)record_next_number(&record);
         const char *text = record_next_word(&record);
-        if (str_eq(record.verb, "out")) {
+        if (str_eq(record.verb, "out") && answer) {
+            buf_str(answer, text);
+        } else if (str_eq(record.verb, "out")) {
             fputs(text, stdout);
         } else if (str_eq(record.verb, "notice")) {
             notice("%s", text);
@@ -88,32 +90,50 @@ static enum exit_status relay_answer(struct wire *wire)
     return report_silence();
 }
 
-static enum exit_status ask(struct wire *wire, const struct request *request)
+static enum exit_status ask(struct wire *wire, const struct request *request, struct buf *answer)
 {
     if (!wire_send_request(wire, request))
         return report_silence();
     if (positional_can_carry(request))
-        return relay_answer(wire);
+        return relay_answer(wire, answer);
     struct record greeting;
     if (!wire_receive(wire, &greeting))
         return report_silence();
     if (str_eq(greeting.verb, "hello"))
-        return relay_answer(wire);
+        return relay_answer(wire, answer);
     /* Its own refusal is not passed on, since that advises an unmount which commits. */
     notice("this mount is served by an older version of stfs, which cannot take this command or "
            "one of its options; nothing was changed, and a new mount will take it");
     return EXIT_USAGE;
 }
 
+static void drop_notice(void *context, const char *line)
+{
+}
+
+bool client_query(struct wire *wire, const struct request *request, struct buf *answer)
+{
+    report_redirect(&(struct reporter){drop_notice, process_reporter.progress});
+    enum exit_status status = ask(wire, request, answer);
+    report_redirect(NULL);
+    return status == EXIT_OK;
+}
+
 enum exit_status client_ask(struct wire *wire, const struct request *request)
+{
+    return client_ask_into(wire, request, NULL);
+}
+
+enum exit_status client_ask_into(struct wire *wire, const struct request *request,
+                                 struct buf *answer)
 {
     asking_fd = fileno(wire->stream);
     handle_stop_signals(cancel_request);
-    enum exit_status status = ask(wire, request);
+    enum exit_status status = ask(wire, request, answer);
     handle_stop_signals(SIG_DFL);
     if (!caught_signal)
         return status;
-    bool is_whole_job = request->verb != VERB_UNMOUNT && request->verb != VERB_CONFIRM;
+    bool is_whole_job = request->verb != VERB_UNMOUNT && request->verb != VERB_CONFIRM && !answer;
     if (status == EXIT_OK && is_whole_job) {
         notice("the interrupt came too late: the command has done its work");
         return status;
@@ -130,5 +150,5 @@ enum exit_status client_await_end(struct wire *wire)
 {
     /* The daemon may have noticed the unmount, and answered, already. */
     wire_send_word(wire, "unmounted", "");
-    return relay_answer(wire);
+    return relay_answer(wire, NULL);
 }

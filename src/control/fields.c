@@ -15,6 +15,7 @@ static const char *const verbs[] = {
     [VERB_LOG] = "log",
     [VERB_UNDO] = "undo",
     [VERB_REDO] = "redo",
+    [VERB_LIVE_MODEL] = "live-model",
     [VERB_CONFIRM] = "confirm",
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "commit/commit.h"
+#include "control/live_model.h"
 #include "control/merge.h"
 #include "control/results.h"
 #include "control/status.h"
@@ -95,6 +96,7 @@ static enum exit_status save(struct workspace *ws, const struct request *request
         list_resumed_edits(ws, request->fold, out);
     if (commit(ws, (struct commit_request){.force = request->force,
                                            .last = !mounted,
+                                           .ends_mount = request->verb == VERB_UNMOUNT,
                                            .backup = request->backup,
                                            .in_place = request->in_place,
                                            .output = request->output,
@@ -213,6 +215,8 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
     case VERB_UNDO:
     case VERB_REDO:
         return travel(ws, request, out);
+    case VERB_LIVE_MODEL:
+        return request_live_model(ws, request, out);
     case VERB_CONFIRM:
         break;
     }

@@ -26,6 +26,7 @@ enum verb {
     VERB_LOG,
     VERB_UNDO,
     VERB_REDO,
+    VERB_LIVE_MODEL,
     VERB_CONFIRM, /* asks whether the mount has `options`; the server answers it by itself */
 };
 

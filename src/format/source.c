@@ -129,6 +129,7 @@ static bool narrow_by_folders(const struct source *source, struct access *access
 bool source_access(const struct source *source, struct access *access)
 {
     *access = ACCESS_FOR_ALL;
+    access->mode &= ~source->denied;
     VEC_EACH (shard, &source->shards)
         if (shard->file.fd >= 0 && !access_narrow(access, shard->file))
             return false;

@@ -95,6 +95,7 @@ struct source {
     bool as_released;      /* see struct source_options */
     bool salvaging;        /* see source_salvage() */
     bool folder_was_named; /* so its folder is a part of it, as that of an index is */
+    mode_t denied;         /* in a mount: the permissions that the model behind it lacks */
 
     VEC(struct fault) faults; /* the first few of each kind */
     size_t fault_counts[FAULT_KINDS];
