@@ -42,6 +42,7 @@ class Stfs:
             **os.environ,
             "LC_ALL": "C.UTF-8",
             "PATH": f"{executable.parent}:{os.environ['PATH']}",
+            "XDG_STATE_HOME": str(self._logs),
         }
         for variable, options in _SANITIZER_OPTIONS.items():
             self.environment[variable] = f"{options}:log_path={self._logs}/sanitizer"

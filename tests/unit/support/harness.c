@@ -139,6 +139,9 @@ int main(void)
         perror("cannot make a folder to work in");
         return EXIT_FAILURE;
     }
+    /* The user's list of stages lies outside the simulated disk. */
+    unsetenv("XDG_STATE_HOME");
+    unsetenv("HOME");
     TCase *tests = tcase_create("all");
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_set_timeout(tests, 0); /* meson has the timeout */
