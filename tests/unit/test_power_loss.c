@@ -116,6 +116,7 @@ END_TEST
 /*
  * `spare` syncs of the stage's folder guard against what these scenarios do not do. So do `idle`
  * ones beside the model: they are for storage without links, or for a stage that is lost.
+ * Those of an output come from the stage's note, which only other commands read.
  */
 static const struct {
     const char *scenario;
@@ -125,7 +126,7 @@ static const struct {
     {"last commit", 0},
     {"every kind of edit", 1},
     {"backup", 0},
-    {"output folder", 0},
+    {"output folder", 2, 1},
     {"two shards", 0, 3},
     {"bare filesystem, shards", 0, 2},
     {"in place, shards", 1},
