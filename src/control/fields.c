@@ -16,6 +16,7 @@ static const char *const verbs[] = {
     [VERB_UNDO] = "undo",
     [VERB_REDO] = "redo",
     [VERB_RESUMED] = "resumed",
+    [VERB_LIVE_MODEL] = "live-model",
     [VERB_CONFIRM] = "confirm",
 };
 

@@ -27,6 +27,7 @@ enum verb {
     VERB_UNDO,
     VERB_REDO,
     VERB_RESUMED, /* answers EXIT_FINDINGS if a commit would save only resumed edits over a model */
+    VERB_LIVE_MODEL,
     VERB_CONFIRM, /* asks whether the mount has `options`; the server answers it by itself */
 };
 

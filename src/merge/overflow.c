@@ -63,10 +63,11 @@ static bool count_in(struct merging *merging, size_t position)
     result->overflowed += ruined;
     const char *name = arena_strdup(&result->arena, tensor->name);
     return name && VEC_PUSH(&result->overflowed_in, name) &&
-           notes_add(&outcome->notes, WARNING_VALUES,
-                     "the merge gave it Inf or NaN; undo the merge, and mend the input that has "
-                     "those, or cast to a wider dtype first",
-                     &merging->arena);
+           notes_add_nonfinite(
+               &outcome->notes,
+               "the merge gave it Inf or NaN; undo the merge, and mend the input that has "
+               "those, or cast to a wider dtype first",
+               &merging->arena);
 }
 
 bool merging_fits(double magnitude, const struct dtype *dtype)

@@ -36,6 +36,7 @@ review_sources = files(
   'scales_fit.c',
   'scales_settings.c',
   'source_values.c',
+  'stages.c',
   'state.c',
   'weight_links.c',
 )

@@ -87,6 +87,8 @@ static const struct {
     {review_named_weights,    WITH_FILES | SOUND},
     {review_copies,           WITH_FILES | SOUND},
     {review_adapter,          SOUND},
+    {review_stranded_edits,   OVER_SOURCE | SOUND},
+    {review_omitted_edits,    TO_OUTPUT},
 };
 // clang-format on
 
