@@ -34,6 +34,8 @@ stfs = executable(
   'stfs',
   'src/cli/main.c',
   dependencies: cli_layer,
+  # Otherwise the linker would pick one of two functions of the same name, and say nothing.
+  link_whole: layer_libraries,
   link_depends: layer_checks,
   install: true,
 )

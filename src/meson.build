@@ -44,6 +44,7 @@ check_layer = [shell, files('../scripts/lib/check-layer.sh')]
 check_circles = files('../scripts/lib/check-circles.sh')
 reach = {}
 layer_checks = []
+layer_libraries = []
 foreach layer : layers
   name = layer[0]
   below = [threads, libm]
@@ -64,6 +65,7 @@ foreach layer : layers
     c_args: name == 'fuse' ? fuse_flags : [],
     dependencies: below + layer[2],
   )
+  layer_libraries += library
   # Whenever the layer is built anew, which a changed header causes too.
   layer_checks += custom_target(
     name + '-includes',

@@ -73,7 +73,8 @@ void buf_status_hold(struct buf *out, warning_set kinds)
 {
     if (!kinds)
         return;
-    buf_str(out, "held      mend the warnings, or save all the same with -o accept=");
+    buf_str(out,
+            "warning   these hold the commit; mend them, or save all the same with -o accept=");
     buf_warning_set(out, kinds);
     buf_char(out, '\n');
 }

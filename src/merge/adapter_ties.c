@@ -75,7 +75,7 @@ static bool warn_of_other_ties(const struct adapter *adapter, struct merging *me
     return true;
 }
 
-bool fit_ties(struct adapter *adapter, struct merging *merging)
+bool fit_adapter_to_ties(struct adapter *adapter, struct merging *merging)
 {
     if (merging->tie.stored != NOT_FOUND && !settle_head(adapter, &merging->tie))
         return false;

@@ -176,7 +176,7 @@ bool fit_adapter(struct adapter *adapter, struct merging *merging)
     if (!orientations_survey(&orientations, adapter, &merging->plan))
         return false;
     keep_chosen(adapter, merging);
-    if (!fit_ties(adapter, merging))
+    if (!fit_adapter_to_ties(adapter, merging))
         return false;
     choose_patched(adapter, merging);
     if (!merging_check_dense(merging, true))

@@ -12,7 +12,7 @@
 MUST_CHECK bool fit_adapter(struct adapter *adapter, struct merging *merging);
 
 /* adapter_ties.c: decides whether the placed patches part a tie, and warns if they cannot. */
-MUST_CHECK bool fit_ties(struct adapter *adapter, struct merging *merging);
+MUST_CHECK bool fit_adapter_to_ties(struct adapter *adapter, struct merging *merging);
 
 /* Which way a fitted patch's magnitudes run along its weight. */
 enum gain_axis patch_gain_axis(const struct patch *patch);

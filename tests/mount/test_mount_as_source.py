@@ -48,7 +48,7 @@ def test_convert_casts_and_reshards_a_mount(stfs, folder):
 @pytest.mark.parametrize("inside", ["", ".as/model", f".as/model/{SINGLE}"])
 def test_the_warnings_of_a_mount_hold_its_conversion(stfs, home, inside):
     mnt = stfs.mount(home)
-    (mnt / ".as/model/extra.json").write_text("{")
+    (mnt / ".as/model/extra.safetensors").write_text("{")
     assert "accept=config" in stfs.run("convert", mnt / inside, "out", code=5).stderr
     assert not (stfs.root / "out").exists()
     stfs.run("convert", mnt / inside, "out", "-oaccept=config")
@@ -102,11 +102,11 @@ def test_an_edit_during_a_conversion_fails_it(stfs, home):
     mnt = stfs.mount(home)
     out = stfs.root / "outputs/out"
     out.parent.mkdir()
-    # The command stops at its first sync, when the weights are written and the config is not.
+    # The command stops at its first sync, when a part of the output is written.
     stop = ["strace", "-o/dev/null", "-etrace=fsync", "-einject=fsync:signal=STOP:when=1"]
     command = [*stop, stfs.executable, "convert", mnt, out]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as convert:
-        assert wait_until(lambda: list(out.parent.glob(f".stfs-*/{SINGLE}")), 30)
+        assert wait_until(lambda: list(out.parent.glob(".stfs-*/*")), 30)
         (mnt / ".as/model/config.json").write_text('{"rope": 2}')
         stfs.run("rename", mnt, "^step", "x")
         assert wait_until(

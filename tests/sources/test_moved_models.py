@@ -26,7 +26,7 @@ def test_a_copy_of_hard_links_has_its_own_edits(stfs, folder, home, model):
     stfs.sh("cp -al home copy", cwd=folder)
     stfs.run("cast", folder / "copy", "F8_E4M3")
     for each in (folder / "copy", home):
-        stfs.run("commit", each)
+        stfs.run("commit", each, "-oaccept=values")
     rename_step(model)
     assert reference.load(home / SINGLE) == model
     assert reference.load(folder / "copy" / SINGLE)["embed.weight"].dtype == "F8_E4M3"

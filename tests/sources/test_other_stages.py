@@ -178,13 +178,13 @@ def test_a_new_config_is_held_only_by_edits_that_would_carry_it(stfs, home, far)
 
 @pytest.mark.parametrize("lost", ["list", "note"])
 def test_a_stage_nearby_is_found_without_the_list(stfs, folder, home, lost):
-    stfs.run("cast", home, "F16", f"-ooutput={folder}/out")
+    stfs.run("cast", home, "F64", f"-ooutput={folder}/out")
     shutil.rmtree(f"{stfs.environment['XDG_STATE_HOME']}/stfs")
     if lost == "note":
         (folder / ".out.stfs/model").unlink()
     stfs.run("rename", home, "^", "x")
     stfs.run("commit", *advised(stfs.run("commit", home, code=5)), "-oaccept=sharing")
-    assert reference.load(folder / "out" / SINGLE)["embed.weight"].dtype == "F16"
+    assert reference.load(folder / "out" / SINGLE)["embed.weight"].dtype == "F64"
 
 
 def test_a_list_that_cannot_be_written_is_told_of_and_costs_no_edit(stfs, home, far, model):

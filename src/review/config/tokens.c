@@ -1,6 +1,6 @@
 /* Every token that the tokenizer or the config names needs a row of the embedding. */
 #include "draft/plan_files.h"
-#include "format/vocabulary.h"
+#include "format/token_count.h"
 #include "review/config/fit.h"
 
 /* A pipeline keeps the tokenizer of text_encoder_2/ in tokenizer_2/. */
@@ -12,7 +12,7 @@ static bool locate_file(const struct fit *fit, const char *name, PATH_OUT(path))
 }
 
 /* A file that is missing or malformed asks for no rows. */
-static bool count_rows(const struct fit *fit, const struct vocabulary_file *file, const char *path,
+static bool count_rows(const struct fit *fit, const struct token_file *file, const char *path,
                        enum moment moment, uint64_t *rows)
 {
     AUTO_BUF struct buf text = {0};
@@ -32,8 +32,8 @@ static bool is_edited(const struct fit *fit, bool *edited)
 {
     char path[PATH_MAX];
     *edited = false;
-    for (size_t i = 0; i < vocabulary_file_count; i++) {
-        if (!locate_file(fit, vocabulary_files[i].name, path))
+    for (size_t i = 0; i < token_file_count; i++) {
+        if (!locate_file(fit, token_files[i].name, path))
             return false;
         *edited |= plan_find_file(fit->plan, path) != NULL;
     }
@@ -44,8 +44,8 @@ static bool check_tokenizer(struct fit *fit, const char *name, uint64_t had, uin
 {
     char path[PATH_MAX], neediest[PATH_MAX] = "";
     uint64_t needed[MOMENTS] = {0};
-    for (const struct vocabulary_file *file = vocabulary_files;
-         file < vocabulary_files + vocabulary_file_count; file++) {
+    for (const struct token_file *file = token_files; file < token_files + token_file_count;
+         file++) {
         uint64_t before, after;
         if (!locate_file(fit, file->name, path) || !count_rows(fit, file, path, BEFORE, &before))
             return false;

@@ -3,11 +3,11 @@
 
 #include "base/buf.h"
 
-struct vocabulary_file {
+struct token_file {
     const char *name;
     /* One more than the highest id in the text. Fails with EINVAL if that is malformed. */
     bool (*count)(const struct buf *text, uint64_t *rows);
 };
 
-extern const struct vocabulary_file vocabulary_files[];
-extern const size_t vocabulary_file_count;
+extern const struct token_file token_files[];
+extern const size_t token_file_count;

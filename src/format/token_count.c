@@ -1,4 +1,4 @@
-#include "format/vocabulary.h"
+#include "format/token_count.h"
 
 #include "base/json.h"
 
@@ -122,10 +122,10 @@ static bool count_pieces(const struct buf *text, uint64_t *rows)
     return true;
 }
 
-const struct vocabulary_file vocabulary_files[] = {
+const struct token_file token_files[] = {
     {"tokenizer.json", count_tokenizer}, {"tokenizer_config.json", count_settings},
     {"added_tokens.json", count_tokens}, {"vocab.json", count_tokens},
     {"vocab.txt", count_lines},          {"tokenizer.model", count_pieces},
     {"spiece.model", count_pieces},      {"sentencepiece.bpe.model", count_pieces},
 };
-const size_t vocabulary_file_count = COUNT_OF(vocabulary_files);
+const size_t token_file_count = COUNT_OF(token_files);
