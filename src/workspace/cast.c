@@ -5,6 +5,7 @@
 #include "draft/edits.h"
 #include "format/component.h"
 #include "tensor/convert.h"
+#include "workspace/cast_harm.h"
 #include "workspace/command.h"
 #include "workspace/config_follow.h"
 
@@ -14,6 +15,7 @@ struct casting {
     struct plan plan;
     bool *chosen;
     struct named_spec *named; /* for each tensor of the plan */
+    struct cast_harm harm;
     struct change change;
 };
 
@@ -56,25 +58,6 @@ static bool find_roles(struct casting *casting)
     return quantised_find_roles(casting->named, count);
 }
 
-#define CAST_HARM(harm) \
-    "the cast to %s " harm "; take the cast back, and choose a wider range or use --except"
-
-static bool note_losses(const char **notes, const struct losses *losses, const struct dtype *to,
-                        struct arena *arena)
-{
-    if (losses_leave_range(losses)) {
-        const char *message =
-            arena_printf(arena, CAST_HARM("turned values into Inf or NaN"), to->name);
-        if (!message || !notes_add_nonfinite(notes, message, arena))
-            return false;
-    }
-    if (!losses_empty_tensor(losses))
-        return true;
-    const char *message =
-        arena_printf(arena, CAST_HARM("rounded most of its values to zero"), to->name);
-    return message && notes_add(notes, WARNING_VALUES, message, arena);
-}
-
 static bool cast_one(struct casting *casting, size_t position)
 {
     const struct planned *tensor = &casting->plan.tensors.items[position];
@@ -92,7 +75,7 @@ static bool cast_one(struct casting *casting, size_t position)
     if (!after)
         return FAIL_IN("%s", tensor->path);
     struct tensor_value value = {tensor->name, &spec, after, tensor->notes};
-    if (!note_losses(&value.notes, &losses, spec.dtype, &casting->plan.arena) ||
+    if (!cast_harm_note(&casting->harm, position, &losses, &value.notes) ||
         !edit_set_tensor(&casting->change, &casting->ws->draft, tensor->path, value, false))
         return false;
     const char *name = arena_strdup(&result->arena, tensor->name);
@@ -101,8 +84,10 @@ static bool cast_one(struct casting *casting, size_t position)
 
 static bool cast_chosen(struct casting *casting)
 {
-    bool ok = true;
-    progress_begin("checking the range", leave_out_uncastable(casting));
+    uint64_t size = leave_out_uncastable(casting);
+    casting->harm = (struct cast_harm){&casting->plan, casting->chosen, casting->result->report.to};
+    bool ok = cast_harm_measure(&casting->harm);
+    progress_begin("checking the range", size);
     for (size_t i = 0; ok && i < casting->plan.tensors.count; i++)
         ok = !casting->chosen[i] || cast_one(casting, i);
     progress_end();

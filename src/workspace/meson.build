@@ -1,5 +1,6 @@
 workspace_sources = files(
   'cast.c',
+  'cast_harm.c',
   'choice.c',
   'command.c',
   'config_follow.c',
@@ -11,6 +12,7 @@ workspace_sources = files(
   'files.c',
   'folder.c',
   'intake.c',
+  'kept_change.c',
   'open.c',
   'other_name.c',
   'other_stages.c',

@@ -155,3 +155,21 @@ def test_two_adapters_are_no_models(stfs, folder):
     stfs.run("merge", one, two, "--only", "*lora_B*")
     whole = pair("q", *factors("q", 5, 7)) | {f"{name}.weight": noise(5, 7) for name in "qkv"}
     stfs.run("merge", *(save(folder / f"{name}.safetensors", whole) for name in "cd"))
+
+
+@pytest.mark.parametrize(
+    ("stored", "share", "is_lost"),
+    [("F8_E4M3", 0.002, True), ("F8_E4M3", 0.5, False), ("F32", 0.002, False)],
+)
+def test_a_cast_back_can_round_the_change_away_too(stfs, folder, stored, share, is_lost):
+    weight, (down, up) = noise(200, 150, dtype=stored), factors("q", 200, 150)
+    change = wide(up) @ wide(down)
+    mnt = stfs.mount(save(folder / "base/model.safetensors", {"q.weight": weight}))
+    stfs.run("cast", mnt, "F32")
+    lora = save_peft(folder / "lora", pair("q", down, up))
+    stfs.run("merge", mnt, "--lora", lora, "--weight", str(share / change.std()))
+    assert not held_by(stfs, mnt)
+    stfs.run("cast", mnt, "F8_E4M3")
+    left = wide(staged(mnt)["q.weight"]) - wide(weight.astype(DTYPES["F8_E4M3"]))
+    assert (np.vdot(left, change) / np.vdot(change, change) * change.std() < share / 2) == is_lost
+    assert held_by(stfs, mnt) == ({"values"} if is_lost else set())

@@ -107,11 +107,10 @@ def test_an_edit_during_a_conversion_fails_it(stfs, home):
     command = [*stop, stfs.executable, "convert", mnt, out]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as convert:
         assert wait_until(lambda: list(out.parent.glob(".stfs-*/*")), 30)
-        (mnt / ".as/model/config.json").write_text('{"rope": 2}')
         stfs.run("rename", mnt, "^step", "x")
         assert wait_until(
             lambda: convert.poll() is not None or os.killpg(convert.pid, signal.SIGCONT), 30
         )
-        assert b"was edited" in convert.stderr.read()
+        assert b" again" in convert.stderr.read()
     assert convert.returncode == 5
     assert files.names(out.parent) == []

@@ -1,0 +1,69 @@
+#include "workspace/cast_harm.h"
+
+#include "bytes/blended.h"
+#include "bytes/cast.h"
+#include "bytes/low_rank.h"
+#include "workspace/kept_change.h"
+
+#define HARM(what) \
+    "the cast to %s " what "; take the cast back, and choose a wider dtype or use --except"
+
+static bool is_merge(const struct bytes *bytes)
+{
+    return bytes && (bytes->kind == &blended_kind || bytes->kind == &low_rank_kind);
+}
+
+static uint64_t merged_count(const void *context, size_t position)
+{
+    const struct cast_harm *harm = context;
+    const struct planned *tensor = &harm->plan->tensors.items[position];
+    return harm->chosen[position] && is_merge(tensor->bytes) ? spec_count(tensor->spec) : 0;
+}
+
+/* Weights that came from the narrow dtype lie on its grid, and a small change rounds back to them.
+ */
+static bool measure(const void *context, size_t position, double *kept)
+{
+    const struct cast_harm *harm = context;
+    const struct planned *tensor = &harm->plan->tensors.items[position];
+    const struct dtype *from = tensor->spec->dtype;
+    struct bytes *unmerged = tensor->bytes;
+    while (is_merge(unmerged))
+        unmerged = unmerged->inputs[0];
+    AUTO_BYTES struct bytes *before = bytes_cast(unmerged, from, harm->to);
+    AUTO_BYTES struct bytes *after = bytes_cast(tensor->bytes, from, harm->to);
+    struct value_change meant = {{unmerged, from}, {tensor->bytes, from}};
+    struct value_change stored = {{before, harm->to}, {after, harm->to}};
+    return before && after && kept_of_tensor(meant, stored, kept);
+}
+
+bool cast_harm_measure(struct cast_harm *harm)
+{
+    return kept_of_model(
+        (struct changed_tensors){harm->plan->tensors.count, merged_count, measure, harm},
+        &harm->kept);
+}
+
+static bool add_note(const char **notes, const char *message, struct arena *arena)
+{
+    return message && notes_add(notes, WARNING_VALUES, message, arena);
+}
+
+bool cast_harm_note(const struct cast_harm *harm, size_t position, const struct losses *losses,
+                    const char **notes)
+{
+    struct arena *arena = &harm->plan->arena;
+    const char *to = harm->to->name;
+    if (losses_leave_range(losses)) {
+        const char *message = arena_printf(arena, HARM("turned values into Inf or NaN"), to);
+        if (!message || !notes_add_nonfinite(notes, message, arena))
+            return false;
+    }
+    if (losses_empty_tensor(losses))
+        return add_note(notes, arena_printf(arena, HARM("rounded most of its values to zero"), to),
+                        arena);
+    if (harm->kept < LEAST_KEPT && merged_count(harm, position))
+        return add_note(
+            notes, arena_printf(arena, HARM("rounded most of a merge's change away"), to), arena);
+    return true;
+}
