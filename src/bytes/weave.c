@@ -1,5 +1,7 @@
 #include "bytes/weave.h"
 
+#include "bytes/layer.h"
+
 /* A shorter piece is cheaper to gather with its neighbours than to copy from file to file. */
 #define WORTH_LOCATING MIB
 
@@ -56,6 +58,18 @@ bool loom_add_strand(struct loom *loom, size_t input, struct cells cells)
     return true;
 }
 
+/*
+ * Earlier releases could define a weave before they recorded how far an open file had grown. The
+ * next state of its layer has the size. Without one, the layer stays in doubt.
+ */
+static void allow_for_growth(const struct bytes *input, struct cells cells)
+{
+    struct layer *layer = input->layer;
+    if (layer && layer->suspect && !layer->borrowed && cells.count == 1 &&
+        cells_fit(cells, INT64_MAX))
+        layer->size = max_u64(layer->size, cells.offset + cells.size);
+}
+
 static bool restore_strands(struct loom *loom, const struct stored_bytes *stored)
 {
     for (size_t i = 0; i < stored->input_count; i++) {
@@ -74,6 +88,7 @@ static bool restore_strands(struct loom *loom, const struct stored_bytes *stored
         cells.stride = (int64_t)record_next_number(stored->words);
         if (stored->words->malformed || input >= stored->input_count)
             return FAIL(EINVAL, "a malformed weave");
+        allow_for_growth(stored->inputs[input], cells);
         if (!loom_add_strand(loom, (size_t)input, cells))
             return false;
     }

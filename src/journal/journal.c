@@ -212,12 +212,24 @@ static void disown_new_layers(const struct change *change)
     }
 }
 
+/* A replay checks each expression against the sizes that the journal has given its inputs. */
+static bool record_layers(const struct change *change)
+{
+    VEC_EACH (effect, &change->effects) {
+        const struct bytes *bytes = effect->face.bytes;
+        for (size_t i = 0; bytes && i < bytes->layer_count; i++)
+            if (!layer_record(bytes->layers[i]))
+                return false;
+    }
+    return true;
+}
+
 bool journal_append(struct journal *journal, const struct journal_head *head,
                     const struct source *source, const struct change *change)
 {
     assert(thread_has_gate() && !thread_has_lock());
     AUTO_BUF struct buf records = {0};
-    if (!bind(journal, head, source))
+    if (!record_layers(change) || !bind(journal, head, source))
         return false;
     if (encode(journal, source, change, &records) && stage_append(journal->stage, &records))
         return true;
