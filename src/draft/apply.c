@@ -99,10 +99,21 @@ static struct node *make_parent(const struct applying *applying, const char *pat
     return folder;
 }
 
+static bool put_spare(const struct applying *applying, struct node *folder,
+                      const struct effect *effect)
+{
+    struct node *there = tree_child(&applying->draft->tree, folder, effect->spare->name);
+    if (!(there ? remove_subtree(applying, there) : note(applying, effect->path, NULL)))
+        return false;
+    return node_add_spare(applying->draft, folder, effect->spare, &effect->face);
+}
+
 static bool set(const struct applying *applying, const struct effect *effect)
 {
     if (effect->face.kind != FACE_NONE) {
         struct node *folder = make_parent(applying, effect->path);
+        if (folder && effect->spare)
+            return put_spare(applying, folder, effect);
         return folder && put(applying, folder, effect->path, &effect->face, effect->in_place);
     }
     struct node *node = draft_find(applying->draft, effect->path);

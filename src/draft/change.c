@@ -1,5 +1,8 @@
 #include "draft/change.h"
 
+#include <assert.h>
+
+#include "base/clock.h"
 #include "draft/roles.h"
 
 static void add_effect(struct change *change, struct effect effect)
@@ -51,6 +54,23 @@ void change_move(struct change *change, const char *from, const char *to)
 void change_mark(struct change *change, enum effect_type undo_or_redo)
 {
     add_effect(change, (struct effect){undo_or_redo, "", "", NO_FACE});
+}
+
+void change_use_spare(struct change *change, struct node *spare)
+{
+    if (change->failed)
+        return;
+    struct effect *last = &change->effects.items[change->effects.count - 1];
+    assert(last->face.kind == FACE_FILE && str_eq(path_name(last->path), spare->name));
+    last->spare = spare;
+}
+
+void change_touch(struct change *change)
+{
+    int64_t now = clock_now();
+    VEC_EACH (effect, &change->effects)
+        if (effect->face.kind == FACE_FILE || effect->face.kind == FACE_LINK)
+            effect->face.mtime = now;
 }
 
 bool change_ok(const struct change *change)

@@ -19,6 +19,7 @@ struct effect {
     const char *path, *to;
     struct face face;
     bool in_place; /* the file stays the same one for the kernel and for those who have it open */
+    struct node *spare; /* if set, the path gets this node, which the kernel knows already */
 };
 
 /* How a change enters the history. */
@@ -51,6 +52,10 @@ void change_set_with(struct change *change, const char *path, struct face face,
 void change_remove(struct change *change, const char *path);
 void change_move(struct change *change, const char *from, const char *to);
 void change_mark(struct change *change, enum effect_type undo_or_redo);
+/* The file that the last effect sets is to be this node from tree_make_spare(). */
+void change_use_spare(struct change *change, struct node *spare);
+/* Gives every file and symlink that it sets the present time. */
+void change_touch(struct change *change);
 
 MUST_CHECK bool change_ok(const struct change *change);
 void change_free(struct change *change);

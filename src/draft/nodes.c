@@ -37,6 +37,13 @@ struct node *node_add(struct draft *draft, struct node *folder, const char *name
     return node;
 }
 
+bool node_add_spare(struct draft *draft, struct node *folder, struct node *spare,
+                    const struct face *face)
+{
+    assert(may_change_nodes());
+    return tree_add_spare(&draft->tree, folder, spare) && put_on_face(draft, spare, face);
+}
+
 bool node_set_face(struct draft *draft, struct node *node, const struct face *face)
 {
     assert(may_change_nodes() && face != &node->face);

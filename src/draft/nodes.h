@@ -10,6 +10,9 @@
 /* Each takes a copy of the face. The name must be free. */
 MUST_CHECK struct node *node_add(struct draft *draft, struct node *folder, const char *name,
                                  const struct face *face);
+/* The same, with a node from tree_make_spare(). */
+MUST_CHECK bool node_add_spare(struct draft *draft, struct node *folder, struct node *spare,
+                               const struct face *face);
 /* Gives a node another face of the same kind. Those who have it open get the new bytes. */
 MUST_CHECK bool node_set_face(struct draft *draft, struct node *node, const struct face *face);
 /* Puts a new node in its place. Those who have the old one open keep the old bytes. */

@@ -65,7 +65,7 @@ static void free_node(struct node *node)
 }
 
 static struct node *new_node(struct tree *tree, const char *name, size_t length,
-                             enum face_kind kind)
+                             enum face_kind kind, uint64_t number)
 {
     size_t size =
         (size_t)max_u64(offsetof(struct node, first_name) + length + 1, sizeof(struct node));
@@ -73,7 +73,7 @@ static struct node *new_node(struct tree *tree, const char *name, size_t length,
     if (!node)
         return NULL;
     *node = (struct node){.face = {.kind = (uint8_t)kind, .origin = NO_ORIGIN},
-                          .number = ++tree->last_number,
+                          .number = number,
                           .references = 1,
                           .pooled = tree->pooling};
     node->name = memcpy(node->first_name, name, length + 1);
@@ -86,8 +86,8 @@ static struct node *new_node(struct tree *tree, const char *name, size_t length,
 
 bool tree_init(struct tree *tree)
 {
-    *tree = (struct tree){.seed = random_u64()};
-    return tree_reserve(tree, 1) && (tree->root = new_node(tree, "", 0, FACE_FOLDER));
+    *tree = (struct tree){.seed = random_u64(), .last_number = 1};
+    return tree_reserve(tree, 1) && (tree->root = new_node(tree, "", 0, FACE_FOLDER, 1));
 }
 
 struct node *node_ref(struct node *node)
@@ -223,18 +223,27 @@ static void detach(struct tree *tree, struct node *node)
     compact(folder);
 }
 
+static bool make_room(struct tree *tree, struct node *folder)
+{
+    return tree_reserve(tree, tree->node_count + 1) && VEC_RESERVE(&folder->folder->children, 1);
+}
+
+static void add_node(struct tree *tree, struct node *folder, struct node *node, size_t length)
+{
+    node->hash = hash_name(tree, folder, node->name, length);
+    tree->node_count++;
+    attach(tree, node, folder);
+}
+
 struct node *tree_add(struct tree *tree, struct node *folder, const char *name, enum face_kind kind)
 {
     assert(kind != FACE_NONE);
-    if (!tree_reserve(tree, tree->node_count + 1) || !VEC_RESERVE(&folder->folder->children, 1))
+    if (!make_room(tree, folder))
         return NULL;
     size_t length = strlen(name);
-    struct node *node = new_node(tree, name, length, kind);
-    if (!node)
-        return NULL;
-    node->hash = hash_name(tree, folder, name, length);
-    tree->node_count++;
-    attach(tree, node, folder);
+    struct node *node = new_node(tree, name, length, kind, ++tree->last_number);
+    if (node)
+        add_node(tree, folder, node, length);
     return node;
 }
 
@@ -281,9 +290,32 @@ void tree_remove(struct tree *tree, struct node *node)
     let_go(tree, node);
 }
 
+struct node *tree_make_spare(struct tree *tree, const char *name)
+{
+    if (!VEC_RESERVE(&tree->removed, 1))
+        return NULL;
+    struct node *spare = new_node(tree, name, strlen(name), FACE_FILE, 0);
+    if (spare)
+        let_go(tree, node_ref(spare));
+    return spare;
+}
+
+bool tree_add_spare(struct tree *tree, struct node *folder, struct node *spare)
+{
+    if (!make_room(tree, folder))
+        return false;
+    /* Until now it counted as removed, and that list's reference becomes its name's. */
+    size_t position = tree->removed.count - 1;
+    while (tree->removed.items[position] != spare)
+        position--;
+    tree->removed.items[position] = tree->removed.items[--tree->removed.count];
+    add_node(tree, folder, spare, strlen(spare->name));
+    return true;
+}
+
 struct node *tree_replace(struct tree *tree, struct node *old, enum face_kind kind)
 {
-    struct node *node = new_node(tree, old->name, strlen(old->name), kind);
+    struct node *node = new_node(tree, old->name, strlen(old->name), kind, ++tree->last_number);
     if (!node)
         return NULL;
     node->parent = old->parent;

@@ -34,7 +34,7 @@ struct node {
         struct link_entry *indexed; /* see link_index.h */
     };
     struct face face; /* once it is removed, only the kind, mode and time are left */
-    uint64_t number;  /* for stat; never reused, but see copy_view() */
+    uint64_t number;  /* for stat; never reused, but see vfs/stand_ins.h */
     atomic_uint_least64_t references; /* its name, the kernel's lookups, and open files */
     uint32_t position;                /* in its parent's list */
     uint32_t hash;
@@ -90,6 +90,10 @@ struct node *tree_sibling(const struct tree *tree, const struct node *node, cons
 /* These change the structure alone. The functions of draft/nodes.h look after the faces too. */
 MUST_CHECK struct node *tree_add(struct tree *tree, struct node *folder, const char *name,
                                  enum face_kind kind);
+/* A file that has a name but no place yet. The caller gets a reference. Needs only the lock. */
+MUST_CHECK struct node *tree_make_spare(struct tree *tree, const char *name);
+/* Gives such a file its place. */
+MUST_CHECK bool tree_add_spare(struct tree *tree, struct node *folder, struct node *spare);
 /* Puts a new node in the place of `old`, also in listings. A folder must be empty. */
 MUST_CHECK struct node *tree_replace(struct tree *tree, struct node *old, enum face_kind kind);
 MUST_CHECK bool tree_move(struct tree *tree, struct node *node, struct node *folder,

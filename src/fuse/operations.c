@@ -212,15 +212,13 @@ static bool bypasses_cache(struct session *session, struct handle *handle, uint6
     return handle->writing || !vfs_expect_small_reads(session->vfs, handle);
 }
 
-static struct handle *open_handle(struct session *session, vfs_id id, struct fuse_file_info *file)
+static void describe_handle(struct session *session, struct handle *handle, uint64_t size,
+                            struct fuse_file_info *file)
 {
-    uint64_t size = 0;
-    struct handle *handle = vfs_open(session->vfs, id, file->flags, &size);
     file->fh = (uintptr_t)handle;
-    file->direct_io = handle && bypasses_cache(session, handle, size);
+    file->direct_io = bypasses_cache(session, handle, size);
     /* Where stfs itself changes bytes, it gives them a new inode or tells the kernel. */
     file->keep_cache = true;
-    return handle;
 }
 
 static void reply_open(fuse_req_t request, struct session *session, vfs_id id,
@@ -244,10 +242,14 @@ static void reply_open(fuse_req_t request, struct session *session, vfs_id id,
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
     struct session *session = begin_request(request);
-    if (open_handle(session, id, file))
+    uint64_t size = 0;
+    struct handle *handle = vfs_open(session->vfs, id, file->flags, &size);
+    if (handle) {
+        describe_handle(session, handle, size, file);
         reply_open(request, session, id, file);
-    else
+    } else {
         reply_failure(request);
+    }
     linger(session);
 }
 
@@ -256,17 +258,14 @@ static void on_create(fuse_req_t request, fuse_ino_t folder, const char *name, m
 {
     struct session *session = begin_request(request);
     struct vfs_entry entry;
-    if (!vfs_make(session->vfs, folder, name, mode, NULL, &entry)) {
+    struct handle *handle = vfs_create(session->vfs, folder, name, mode, file->flags, &entry);
+    if (!handle) {
         reply_failure(request);
         return;
     }
-    file->flags &= ~O_TRUNC;
-    struct handle *handle = open_handle(session, entry.id, file);
+    describe_handle(session, handle, 0, file);
     struct fuse_entry_param param = to_param(&entry);
-    if (!handle) {
-        reply_failure(request);
-        vfs_forget(session->vfs, entry.id, 1);
-    } else if (fuse_reply_create(request, &param, file) != 0) {
+    if (fuse_reply_create(request, &param, file) != 0) {
         drop_handle(session->vfs, handle);
         vfs_forget(session->vfs, entry.id, 1);
     }

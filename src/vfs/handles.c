@@ -1,5 +1,8 @@
 /* Open files: sends each call to a real file or to a view. */
+#include "vfs/handles.h"
+
 #include "vfs/raw.h"
+#include "vfs/takeover.h"
 #include "vfs/view_import.h"
 #include "vfs/views.h"
 #include "workspace/files.h"
@@ -28,11 +31,11 @@ static void untrack(struct vfs *vfs, struct handle *handle)
     pthread_mutex_unlock(&vfs->handles_lock);
 }
 
-static bool open_view(struct vfs *vfs, struct handle *handle, struct view_inode *inode, int flags,
+static bool open_view(struct vfs *vfs, struct handle *handle, struct view_inode *inode,
                       uint64_t *size)
 {
     if (handle->writing)
-        return views_make_writable(vfs, inode, !(flags & O_TRUNC));
+        return takeover_ask_again(vfs, inode);
     handle->view =
         inode->kind == VIEW_TENSOR ? view_open_tensor(vfs, inode) : model_view_open(vfs, inode);
     if (handle->view)
@@ -52,9 +55,8 @@ static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node,
                       uint64_t *size)
 {
     struct workspace *ws = vfs->ws;
-    bool opened =
-        handle->writing ? files_open_writer(ws, node, &handle->writer) : files_open(ws, node);
-    if (!opened)
+    if (!(handle->writing ? takeover_open_writer(vfs, node, !(flags & O_TRUNC), &handle->writer)
+                          : takeover_open_reader(vfs, node)))
         return false;
     handle->node = node;
     AUTO_HELD struct bytes *held = files_hold_bytes(ws, node);
@@ -69,30 +71,37 @@ static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node,
     return false;
 }
 
-static struct handle *open_handle(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
+struct handle *handle_begin(struct vfs *vfs, int flags)
 {
+    if (!readers_enter(vfs->ws))
+        return NULL;
     struct handle *handle = mem_zeroed(1, sizeof *handle);
-    if (!handle)
-        return NULL;
-    handle->writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
-    bool opened = is_view(id) ? open_view(vfs, handle, view_of(id), flags, size)
-                              : open_node(vfs, handle, node_of(vfs, id), flags, size);
-    if (!opened) {
-        free(handle);
-        return NULL;
-    }
-    track(vfs, handle);
+    if (handle)
+        handle->writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+    else
+        readers_leave(vfs->ws);
     return handle;
+}
+
+struct handle *handle_finish(struct vfs *vfs, struct handle *handle, bool opened)
+{
+    if (opened) {
+        track(vfs, handle);
+        return handle;
+    }
+    free(handle);
+    readers_leave(vfs->ws);
+    return NULL;
 }
 
 struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size)
 {
-    if (!readers_enter(vfs->ws))
-        return NULL;
-    struct handle *handle = open_handle(vfs, id, flags, size);
+    struct handle *handle = handle_begin(vfs, flags);
     if (!handle)
-        readers_leave(vfs->ws);
-    return handle;
+        return NULL;
+    bool opened = is_view(id) ? open_view(vfs, handle, view_of(id), size)
+                              : open_node(vfs, handle, node_of(vfs, id), flags, size);
+    return handle_finish(vfs, handle, opened);
 }
 
 /* This cannot happen at the write itself, whose page the kernel holds locked until the reply. */

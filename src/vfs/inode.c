@@ -1,6 +1,6 @@
 /* The calls that take just an id and edit nothing, whether it is of a real file or of a view. */
 #include "vfs/raw.h"
-#include "vfs/views.h"
+#include "vfs/stand_ins.h"
 
 void vfs_forget(struct vfs *vfs, vfs_id id, uint64_t lookups)
 {
@@ -17,7 +17,8 @@ bool vfs_get_attributes(struct vfs *vfs, vfs_id id, struct vfs_entry *entry)
         return true;
     }
     workspace_lock_shared(vfs->ws);
-    bool ok = raw_describe(vfs, node_of(vfs, id), entry);
+    bool ok = stand_in_describe(vfs, node_of(vfs, id), entry) ||
+              raw_describe(vfs, node_of(vfs, id), entry);
     workspace_unlock_shared(vfs->ws);
     return ok;
 }

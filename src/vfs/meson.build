@@ -10,6 +10,8 @@ vfs_sources = files(
   'sighting.c',
   'sink.c',
   'snapshot.c',
+  'stand_ins.c',
+  'takeover.c',
   'vfs.c',
   'view_bin.c',
   'view_edits.c',

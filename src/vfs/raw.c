@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "workspace/directory.h"
 #include "workspace/files.h"
-#include "workspace/writes.h"
 
 /* An untouched NAME.json that stfs made, for a tensor that is not the source's. */
 static bool is_made_spec(const struct face *face)
@@ -65,24 +64,10 @@ bool raw_lookup(struct vfs *vfs, struct node *folder, const char *name, struct v
     return ok;
 }
 
-static bool resize(struct workspace *ws, struct node *node, uint64_t size)
-{
-    struct writer writer;
-    if (!files_open_writer(ws, node, &writer))
-        return false;
-    bool ok = writer_truncate(ws, &writer, size);
-    struct error cause = *last_error();
-    files_close_writer(ws, &writer);
-    *last_error() = cause;
-    return ok;
-}
-
 /* Modes and times are shown, to keep `cp -a` and `rsync` content, but are no edit of the model. */
 bool raw_set_attributes(struct vfs *vfs, struct node *node, const struct stat *wanted,
                         unsigned which)
 {
-    if (which & VFS_SET_SIZE && !resize(vfs->ws, node, (uint64_t)wanted->st_size))
-        return false;
     if (which & VFS_TOUCH && !files_touch(vfs->ws, node))
         return false;
     if (!workspace_await_gate(vfs->ws))
@@ -133,36 +118,24 @@ static struct node *make_link(struct vfs *vfs, struct node *folder, const char *
 bool raw_make(struct vfs *vfs, struct node *folder, const char *name, mode_t mode,
               const char *target, struct vfs_entry *entry)
 {
-    if (!workspace_await_gate(vfs->ws))
-        return false;
     struct node *node =
         target ? make_link(vfs, folder, name, target) : directory_make(vfs->ws, folder, name, mode);
-    bool ok = node && raw_hand_out(vfs, node, entry);
-    workspace_leave_gate(vfs->ws);
-    return ok;
+    return node && raw_hand_out(vfs, node, entry);
 }
 
 bool raw_remove(struct vfs *vfs, struct node *folder, const char *name)
 {
-    if (!workspace_await_gate(vfs->ws))
-        return false;
     struct node *node = child_of(vfs, folder, name);
-    bool ok = node && directory_remove(vfs->ws, node);
-    workspace_leave_gate(vfs->ws);
-    return ok;
+    return node && directory_remove(vfs->ws, node);
 }
 
 bool raw_rename(struct vfs *vfs, struct node *folder, const char *name, struct node *new_folder,
                 const char *new_name, bool replace)
 {
-    if (!workspace_await_gate(vfs->ws))
-        return false;
     struct node *node = child_of(vfs, folder, name);
-    bool ok = node != NULL;
-    if (ok && !replace && child_of(vfs, new_folder, new_name))
-        ok = FAIL_CODE(EEXIST);
-    if (ok)
-        ok = directory_rename(vfs->ws, node, new_folder, new_name);
-    workspace_leave_gate(vfs->ws);
-    return ok;
+    if (!node)
+        return false;
+    if (!replace && child_of(vfs, new_folder, new_name))
+        return FAIL_CODE(EEXIST);
+    return directory_rename(vfs->ws, node, new_folder, new_name);
 }

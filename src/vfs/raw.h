@@ -17,16 +17,16 @@ MUST_CHECK bool raw_read_link(const struct node *link, PATH_OUT(target));
 
 MUST_CHECK bool raw_lookup(struct vfs *vfs, struct node *folder, const char *name,
                            struct vfs_entry *entry);
+/* All but the size. */
 MUST_CHECK bool raw_set_attributes(struct vfs *vfs, struct node *node, const struct stat *wanted,
                                    unsigned which);
 /* Without "." and "..". */
 MUST_CHECK bool raw_list(struct vfs *vfs, struct node *folder, uint64_t cookie, bool looking_up,
                          vfs_lister *add, void *context);
+
+/* These need the gate. */
 MUST_CHECK bool raw_make(struct vfs *vfs, struct node *folder, const char *name, mode_t mode,
                          const char *target, struct vfs_entry *entry);
 MUST_CHECK bool raw_remove(struct vfs *vfs, struct node *folder, const char *name);
 MUST_CHECK bool raw_rename(struct vfs *vfs, struct node *folder, const char *name,
                            struct node *new_folder, const char *new_name, bool replace);
-
-/* For vfs_free(). */
-void vfs_forget_handles(struct vfs *vfs);

@@ -1,9 +1,13 @@
 /* Sends each call on a name or a folder to the real files or to the views. */
 #include <unistd.h>
 
+#include "vfs/handles.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
-#include "vfs/views.h"
+#include "vfs/stand_ins.h"
+#include "vfs/takeover.h"
+#include "workspace/files.h"
+#include "workspace/writes.h"
 
 /* "." and ".." come before the children, whose cookies start at 1. */
 enum { DOT_ENTRIES = 2 };
@@ -18,6 +22,7 @@ bool vfs_init(struct vfs *vfs, struct workspace *ws)
 void vfs_free(struct vfs *vfs)
 {
     vfs_forget_handles(vfs);
+    stand_ins_free(vfs);
     if (vfs->views)
         vfs_drop_caches(vfs);
     views_free(vfs->views);
@@ -37,19 +42,30 @@ static bool names_the_views(vfs_id folder, const char *name)
 bool vfs_lookup(struct vfs *vfs, vfs_id folder, const char *name, struct vfs_entry *entry)
 {
     if (is_view(folder))
-        return views_lookup(vfs, view_of(folder), name, entry);
+        return takeover_lookup(vfs, view_of(folder), name, entry);
     return names_the_views(folder, name) ? views_lookup_top(vfs, entry)
                                          : raw_lookup(vfs, node_of(vfs, folder), name, entry);
 }
 
+static bool resize(struct vfs *vfs, struct node *node, uint64_t size)
+{
+    struct writer writer;
+    if (!takeover_open_writer(vfs, node, size != 0, &writer))
+        return false;
+    bool ok = writer_truncate(vfs->ws, &writer, size);
+    struct error cause = *last_error();
+    files_close_writer(vfs->ws, &writer);
+    *last_error() = cause;
+    return ok;
+}
+
 bool vfs_set_attributes(struct vfs *vfs, vfs_id id, const struct stat *wanted, unsigned which)
 {
-    if (!is_view(id))
-        return raw_set_attributes(vfs, node_of(vfs, id), wanted, which);
-    if (!(which & VFS_SET_SIZE))
-        return true;
-    bool keep_bytes = wanted->st_size != 0;
-    return views_make_writable(vfs, view_of(id), keep_bytes);
+    if (is_view(id))
+        return !(which & VFS_SET_SIZE) || takeover_ask_again(vfs, view_of(id));
+    if (which & VFS_SET_SIZE && !resize(vfs, node_of(vfs, id), (uint64_t)wanted->st_size))
+        return false;
+    return raw_set_attributes(vfs, node_of(vfs, id), wanted, which);
 }
 
 /* What is used is the model; what is free is the room for staging edits. */
@@ -120,8 +136,8 @@ bool vfs_list(struct vfs *vfs, vfs_id folder, uint64_t cookie, bool looking_up, 
                : raw_list(vfs, node_of(vfs, folder), cookie, looking_up, add_after_dots, &lister);
 }
 
-bool vfs_make(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode, const char *target,
-              struct vfs_entry *entry)
+static bool make_in_gate(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode,
+                         const char *target, struct vfs_entry *entry)
 {
     if (!target && !S_ISDIR(mode) && !S_ISREG(mode))
         return FAIL_CODE(EPERM);
@@ -131,12 +147,48 @@ bool vfs_make(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode, con
                            : raw_make(vfs, node_of(vfs, folder), name, mode, target, entry);
 }
 
+bool vfs_make(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode, const char *target,
+              struct vfs_entry *entry)
+{
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    bool made = make_in_gate(vfs, folder, name, mode, target, entry);
+    workspace_leave_gate(vfs->ws);
+    return made;
+}
+
+static bool open_made(struct vfs *vfs, struct handle *handle, vfs_id id)
+{
+    handle->node = node_of(vfs, id);
+    if (handle->writing ? files_open_first_writer(vfs->ws, handle->node, &handle->writer)
+                        : files_open(vfs->ws, handle->node))
+        return true;
+    vfs_forget(vfs, id, 1);
+    return false;
+}
+
+struct handle *vfs_create(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode, int flags,
+                          struct vfs_entry *entry)
+{
+    struct handle *handle = handle_begin(vfs, flags & ~O_TRUNC);
+    if (!handle || !workspace_await_gate(vfs->ws))
+        return handle ? handle_finish(vfs, handle, false) : NULL;
+    bool opened =
+        make_in_gate(vfs, folder, name, mode, NULL, entry) && open_made(vfs, handle, entry->id);
+    workspace_leave_gate(vfs->ws);
+    return handle_finish(vfs, handle, opened);
+}
+
 bool vfs_remove(struct vfs *vfs, vfs_id folder, const char *name)
 {
     if (names_the_views(folder, name))
         return FAIL_CODE(EPERM);
-    return is_view(folder) ? views_remove(vfs, view_of(folder), name)
-                           : raw_remove(vfs, node_of(vfs, folder), name);
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    bool removed = is_view(folder) ? views_remove(vfs, view_of(folder), name)
+                                   : raw_remove(vfs, node_of(vfs, folder), name);
+    workspace_leave_gate(vfs->ws);
+    return removed;
 }
 
 bool vfs_rename(struct vfs *vfs, vfs_id folder, const char *name, vfs_id new_folder,
@@ -147,7 +199,12 @@ bool vfs_rename(struct vfs *vfs, vfs_id folder, const char *name, vfs_id new_fol
     /* `mv` then copies, which is what moving between the two means. */
     if (is_view(folder) != is_view(new_folder))
         return FAIL_CODE(EXDEV);
-    if (is_view(folder))
-        return views_rename(vfs, view_of(folder), name, view_of(new_folder), new_name, changes);
-    return raw_rename(vfs, node_of(vfs, folder), name, node_of(vfs, new_folder), new_name, replace);
+    if (!workspace_await_gate(vfs->ws))
+        return false;
+    bool renamed = is_view(folder) ? views_rename(vfs, view_of(folder), name, view_of(new_folder),
+                                                  new_name, changes)
+                                   : raw_rename(vfs, node_of(vfs, folder), name,
+                                                node_of(vfs, new_folder), new_name, replace);
+    workspace_leave_gate(vfs->ws);
+    return renamed;
 }

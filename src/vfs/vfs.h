@@ -52,6 +52,7 @@ struct vfs {
     char mountpoint[PATH_MAX];
 
     struct views *views;
+    VEC(struct stand_in *) stand_ins; /* they need the lock */
     struct habits habits;
     struct janitor janitor; /* whoever serves the kernel starts and stops it */
     pthread_mutex_t handles_lock;
@@ -105,6 +106,9 @@ MUST_CHECK bool vfs_rename(struct vfs *vfs, vfs_id folder, const char *name, vfs
                            const char *new_name, bool replace, struct vfs_changes *changes);
 MUST_CHECK bool vfs_sync(struct vfs *vfs, vfs_id id, struct vfs_changes *changes);
 
+/* Makes a file and opens it, so that no commit comes between the two. */
+MUST_CHECK struct handle *vfs_create(struct vfs *vfs, vfs_id folder, const char *name, mode_t mode,
+                                     int flags, struct vfs_entry *entry);
 MUST_CHECK struct handle *vfs_open(struct vfs *vfs, vfs_id id, int flags, uint64_t *size);
 void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes);
 /* After an unmount: releases the handles whose close was seen, but whose release never came. */

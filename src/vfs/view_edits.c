@@ -9,14 +9,14 @@
 #include "workspace/intake.h"
 #include "workspace/steps.h"
 
-static bool check_writable(const struct view_inode *inode, enum view_kind kind)
+static bool check_writable(const struct view_inode *folder)
 {
-    return (inode->kind == kind && inode->format->import) || FAIL_CODE(EROFS);
+    return (folder->kind == VIEW_FOLDER && folder->format->import) || FAIL_CODE(EROFS);
 }
 
 static bool check_name_writable(const struct view_inode *folder, const char *name)
 {
-    if (!check_writable(folder, VIEW_FOLDER))
+    if (!check_writable(folder))
         return false;
     return place_in(folder, name).format->import || FAIL_CODE(EROFS);
 }
@@ -72,14 +72,9 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
     if (S_ISDIR(mode) && (!ws->draft.nested || name[0] == '.'))
         return FAIL_CODE(EPERM);
     view_hide(vfs, folder, name, false);
-    if (!workspace_await_gate(ws))
-        return false;
-    bool made = S_ISDIR(mode) ? directory_make(ws, folder->node, name, mode) != NULL
-                              : create_input(vfs, place_in(folder, name), mode, entry);
-    workspace_leave_gate(ws);
-    if (made && S_ISDIR(mode))
-        return views_lookup(vfs, folder, name, entry);
-    return made;
+    if (!S_ISDIR(mode))
+        return create_input(vfs, place_in(folder, name), mode, entry);
+    return directory_make(ws, folder->node, name, mode) && views_lookup(vfs, folder, name, entry);
 }
 
 /* `cp -a` and `tar` remove a tie and make it again. Only that works: new ties need a NAME.bin. */
@@ -89,7 +84,7 @@ bool views_make_link(struct vfs *vfs, struct view_inode *folder, const char *nam
     char present[PATH_MAX];
     if (folder->kind == VIEW_MODEL_FOLDER)
         return FAIL(EPERM, COMPANIONS_FOLDER " takes no symlinks; copy the file, as `cp -L` does");
-    if (!check_writable(folder, VIEW_FOLDER))
+    if (!check_writable(folder))
         return false;
     view_hide(vfs, folder, name, false);
     if (!views_lookup(vfs, folder, name, entry))
@@ -118,11 +113,10 @@ bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name)
     AUTO_CHANGE struct change change = {0};
     if (folder->kind == VIEW_MODEL_FOLDER)
         return model_view_remove(vfs, folder->name, name);
-    if (!check_name_writable(folder, name) || !workspace_await_gate(ws))
+    if (!check_name_writable(folder, name))
         return false;
     remove_input(&change, ws, place_in(folder, name));
     bool removed = directory_apply(ws, &change);
-    workspace_leave_gate(ws);
     view_hide(vfs, folder, name, removed);
     return removed;
 }
@@ -154,58 +148,32 @@ static bool copy_input(struct change *change, struct workspace *ws, struct view_
     return change_ok(change);
 }
 
-static bool name_of_view(const struct view_inode *inode, PATH_OUT(name))
-{
-    const char *data = inode->node->name;
-    if (!inode->name)
-        return view_file_name(inode->format, data, name);
-    return path_format(name, "%.*s@%s%s", stem_length(data), data, inode->name,
-                       inode->format->suffix);
-}
-
 /* A whole copy says nothing new, so it is no edit until it is written to. */
-static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes)
+static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes, struct node *spare)
 {
     struct workspace *ws = vfs->ws;
     const struct view_inode *inode = file->inode;
-    char name[PATH_MAX];
-    if (!name_of_view(inode, name))
-        return false;
-    struct view_place place = {inode->format, inode->node->parent, name};
-    /* If another writer got there first, both must use its file. */
-    if (find_input(ws, place))
-        return true;
+    struct view_place place = {inode->format, inode->node->parent, spare->name};
     AUTO_CHANGE struct change change = {0};
     struct byte_reader reader = {read_view, file,
                                  keep_bytes ? (uint64_t)inode->attributes.st_size : 0};
     struct detail fields = {.basis = reader.size ? inode->version : 0};
     if (!copy_input(&change, ws, place, &reader, &fields))
         return false;
-    bool applied = fields.basis ? steps_apply_quietly(ws, &change) : directory_apply(ws, &change);
-    if (!applied)
-        return false;
-    /* vim checks that the file it has opened is the one that it looked at. */
-    draft_lock(&ws->draft);
-    draft_find(&ws->draft, change.effects.items[0].path)->number = inode->attributes.st_ino;
-    draft_unlock(&ws->draft);
-    return true;
+    change_use_spare(&change, spare);
+    return fields.basis ? steps_apply_quietly(ws, &change) : directory_apply(ws, &change);
 }
 
-bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_bytes)
+bool views_take_over(struct vfs *vfs, struct view_inode *inode, bool keep_bytes, struct node *spare)
 {
     if (inode->kind == VIEW_MODEL_FILE)
-        return model_view_make_writable(vfs, inode, keep_bytes);
-    if (!check_writable(inode, VIEW_TENSOR) || !workspace_await_gate(vfs->ws))
-        return false;
+        return model_view_take_over(vfs, inode, keep_bytes, spare);
     struct view_file *file = view_open_tensor(vfs, inode);
-    bool copied = file && copy_view(vfs, file, keep_bytes);
-    if (file)
-        file->close(file);
-    workspace_leave_gate(vfs->ws);
-    /* ESTALE makes the kernel look the name up again, and find the copy. */
-    if (copied)
-        return FAIL_CODE(ESTALE);
-    return false;
+    if (!file)
+        return false;
+    bool copied = copy_view(vfs, file, keep_bytes, spare);
+    file->close(file);
+    return copied;
 }
 
 /* What is being renamed: an input, or else a view. */
@@ -324,13 +292,10 @@ bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
         return model_view_rename(vfs, folder->name, name, new_folder->name, new_name);
     if (!check_name_writable(new_folder, new_name) || !check_name_writable(folder, name))
         return false;
-    if (!workspace_await_gate(vfs->ws))
-        return false;
     bool moved = open_moving(&moving, folder, name);
     if (moved)
         moved = move(&moving, place_in(new_folder, new_name), changes);
     close_moving(&moving);
-    workspace_leave_gate(vfs->ws);
     view_hide(vfs, new_folder, new_name, false);
     view_hide(vfs, folder, name, moved);
     return moved;

@@ -4,7 +4,6 @@
 #include "workspace/folder.h"
 
 struct editing {
-    struct vfs *vfs;
     struct snapshot *snapshot;
     struct model_folder folder;
 };
@@ -12,16 +11,11 @@ struct editing {
 static void end_editing(struct editing *editing)
 {
     snapshot_unref(editing->snapshot);
-    if (editing->vfs)
-        workspace_leave_gate(editing->vfs->ws);
 }
 #define AUTO_EDITING CLEANUP(end_editing)
 
 static bool begin_editing(struct editing *editing, struct vfs *vfs)
 {
-    if (!workspace_await_gate(vfs->ws))
-        return false;
-    editing->vfs = vfs;
     if (!workspace_check_writable(vfs->ws) || !(editing->snapshot = snapshot_take(vfs, NO_TEXT)))
         return false;
     editing->folder = (struct model_folder){vfs->ws, &editing->snapshot->companions};
@@ -73,18 +67,12 @@ bool model_view_rename(struct vfs *vfs, const char *folder, const char *name,
     return true;
 }
 
-bool model_view_make_writable(struct vfs *vfs, const struct view_inode *inode, bool keep_bytes)
+bool model_view_take_over(struct vfs *vfs, const struct view_inode *inode, bool keep_bytes,
+                          struct node *spare)
 {
     AUTO_EDITING struct editing editing = {0};
     char path[PATH_MAX];
     if (!begin_editing(&editing, vfs) || !find_path(path, &editing, NULL, inode->name))
         return false;
-    struct node *node = folder_take_over(editing.folder, path, keep_bytes);
-    if (!node)
-        return last_error()->code == ENOENT && FAIL_CODE(ESTALE);
-    /* vim checks that the file it has opened is the one that it looked at. */
-    draft_lock(&vfs->ws->draft);
-    node->number = inode->attributes.st_ino;
-    draft_unlock(&vfs->ws->draft);
-    return FAIL_CODE(ESTALE);
+    return folder_take_over(editing.folder, path, keep_bytes, spare);
 }

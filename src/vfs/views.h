@@ -111,15 +111,15 @@ void model_view_retire_folder(struct vfs *vfs, const char *path);
 /* Whether that is a file of weights, an index, or a folder with some. */
 bool model_view_has_weights_at(const struct snapshot *snapshot, const char *path);
 
-/* view_model_edits.c: its companions. */
+/* view_model_edits.c: its companions. These need the gate. */
 MUST_CHECK bool model_view_make(struct vfs *vfs, const char *folder, const char *name, mode_t mode,
                                 struct vfs_entry *entry);
 MUST_CHECK bool model_view_remove(struct vfs *vfs, const char *folder, const char *name);
 MUST_CHECK bool model_view_rename(struct vfs *vfs, const char *folder, const char *name,
                                   const char *new_folder, const char *new_name);
-/* As views_make_writable(). */
-MUST_CHECK bool model_view_make_writable(struct vfs *vfs, const struct view_inode *inode,
-                                         bool keep_bytes);
+/* As views_take_over(). */
+MUST_CHECK bool model_view_take_over(struct vfs *vfs, const struct view_inode *inode,
+                                     bool keep_bytes, struct node *spare);
 
 /* A view that is open for reading. Each kind extends this. */
 struct view_file {
@@ -133,7 +133,7 @@ struct view_file {
     bool has_small_parts;      /* so readers will take a little at a time */
 };
 
-/* view_edits.c: writing into a view's folder. */
+/* view_edits.c: writing into a view's folder. These need the gate. */
 MUST_CHECK bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name,
                            mode_t mode, struct vfs_entry *entry);
 MUST_CHECK bool views_make_link(struct vfs *vfs, struct view_inode *folder, const char *name,
@@ -142,5 +142,6 @@ MUST_CHECK bool views_remove(struct vfs *vfs, struct view_inode *folder, const c
 MUST_CHECK bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
                              struct view_inode *new_folder, const char *new_name,
                              struct vfs_changes *changes);
-/* Puts a real file in the place of a view, then fails with ESTALE so that the kernel retries. */
-MUST_CHECK bool views_make_writable(struct vfs *vfs, struct view_inode *inode, bool keep_bytes);
+/* Puts `spare` in the place of a view that can be written, as a copy of it or empty. */
+MUST_CHECK bool views_take_over(struct vfs *vfs, struct view_inode *inode, bool keep_bytes,
+                                struct node *spare);

@@ -73,9 +73,10 @@ static bool count_writer(struct draft *draft, struct node *node)
     return true;
 }
 
-static bool add_writer(struct workspace *ws, struct writer *writer)
+bool files_open_writer(struct workspace *ws, struct node *node, struct writer *writer)
 {
-    struct node *node = writer->node;
+    assert(thread_has_gate());
+    *writer = (struct writer){node, steps_caller(ws)};
     if (!workspace_check_writable(ws) || !VEC_RESERVE(&ws->writers, 1))
         return false;
     draft_lock(&ws->draft);
@@ -93,14 +94,13 @@ static bool add_writer(struct workspace *ws, struct writer *writer)
     return true;
 }
 
-bool files_open_writer(struct workspace *ws, struct node *node, struct writer *writer)
+bool files_open_first_writer(struct workspace *ws, struct node *node, struct writer *writer)
 {
-    if (!workspace_await_gate(ws))
+    if (!files_open_writer(ws, node, writer))
         return false;
-    *writer = (struct writer){node, steps_caller(ws)};
-    bool added = add_writer(ws, writer);
-    workspace_leave_gate(ws);
-    return added;
+    /* If this fails, the first write tries again before it touches a byte. */
+    (void)!layer_set_open(node->face.bytes->layer, true);
+    return true;
 }
 
 /* A frozen workspace's journal may belong to the next model already. */
@@ -167,7 +167,9 @@ bool files_flush(struct workspace *ws, struct writer *writer, bool *seems_last)
     *seems_last = false;
     if (!workspace_await_gate(ws))
         return false;
-    *seems_last = by_opener && node->open->writers == 1;
+    /* A shell empties a file, duplicates the descriptor and closes it, before anything is written.
+     */
+    *seems_last = by_opener && node->open->writers == 1 && bytes_size(node->open->bytes);
     if (*seems_last)
         set_closed_at(ws, node, clock_steady());
     bool recorded = record_layer(ws, node, *seems_last);

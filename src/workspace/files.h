@@ -9,8 +9,11 @@ void files_close(struct workspace *ws, struct node *node);
 /* The bytes that an open file has now, held. */
 struct bytes *files_hold_bytes(struct workspace *ws, const struct node *node);
 
-/* `writer` must stay where it is until it has been closed. */
+/* The caller has the gate. `writer` must stay where it is until it has been closed. */
 MUST_CHECK bool files_open_writer(struct workspace *ws, struct node *node, struct writer *writer);
+/* The same for a file that has just been made, which a crash must not leave looking finished. */
+MUST_CHECK bool files_open_first_writer(struct workspace *ws, struct node *node,
+                                        struct writer *writer);
 void files_close_writer(struct workspace *ws, struct writer *writer);
 
 /*

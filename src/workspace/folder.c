@@ -1,5 +1,7 @@
 #include "workspace/folder.h"
 
+#include <assert.h>
+
 #include "bytes/leaves.h"
 #include "bytes/overlay.h"
 #include "workspace/directory.h"
@@ -42,17 +44,15 @@ static bool check_parent(struct model_folder folder, const char *path)
     return shown_is_folder(&shown) || FAIL_CODE(ENOENT);
 }
 
-static struct node *apply(struct model_folder folder, struct change *change, const char *path)
-{
-    return directory_apply(folder.ws, change) ? companion_node(&folder.ws->draft, path) : NULL;
-}
-
-static bool put_empty(struct change *change, struct workspace *ws, const char *path, mode_t mode)
+static bool put_empty(struct change *change, struct workspace *ws, const char *path, mode_t mode,
+                      bool is_open)
 {
     AUTO_BYTES struct bytes *empty = overlay_new(&ws->journal.layers, NULL);
-    if (empty)
-        companion_put(change, path, empty, mode);
-    return empty;
+    if (!empty)
+        return false;
+    empty->layer->open = is_open;
+    companion_put(change, path, empty, mode);
+    return true;
 }
 
 struct node *folder_make(struct model_folder folder, const char *path, mode_t mode)
@@ -67,9 +67,9 @@ struct node *folder_make(struct model_folder folder, const char *path, mode_t mo
     }
     if (S_ISDIR(mode))
         companion_put(&change, path, NULL, mode);
-    else if (!put_empty(&change, folder.ws, path, mode))
+    else if (!put_empty(&change, folder.ws, path, mode, false))
         return NULL;
-    return apply(folder, &change, path);
+    return directory_apply(folder.ws, &change) ? companion_node(&folder.ws->draft, path) : NULL;
 }
 
 /* The copy is synced, since the user has written nothing that power loss could excuse. */
@@ -93,20 +93,22 @@ static bool put_copy(struct change *change, struct model_folder folder, const ch
     return true;
 }
 
-struct node *folder_take_over(struct model_folder folder, const char *path, bool keep_bytes)
+bool folder_take_over(struct model_folder folder, const char *path, bool keep_bytes,
+                      struct node *spare)
 {
     AUTO_CHANGE struct change change = {0};
     struct shown shown;
     if (!look_at_existing(&shown, folder, path))
-        return NULL;
-    /* If another writer got there first, both must use its file. */
-    if (shown.node)
-        return shown.node;
+        return false;
+    assert(!shown.node);
     if (!companion_cover(&change, folder.companions, path, &shown))
-        return NULL;
-    bool staged = keep_bytes ? put_copy(&change, folder, path, &shown.status, path)
-                             : put_empty(&change, folder.ws, path, shown.status.st_mode | S_IWUSR);
-    return staged ? apply(folder, &change, path) : NULL;
+        return false;
+    mode_t mode = shown.status.st_mode | S_IWUSR;
+    if (!(keep_bytes ? put_copy(&change, folder, path, &shown.status, path)
+                     : put_empty(&change, folder.ws, path, mode, true)))
+        return false;
+    change_use_spare(&change, spare);
+    return directory_apply(folder.ws, &change);
 }
 
 static bool check_covered(void *draft, const char *path, const struct companion *found)
