@@ -51,7 +51,10 @@ static bool change_bytes(struct workspace *ws, const struct action *action, cons
 {
     struct writer writer;
     bool seems_last;
-    if (!files_open_writer(ws, find_node(ws, action->path), &writer))
+    workspace_enter_gate(ws);
+    bool opened = files_open_writer(ws, find_node(ws, action->path), &writer);
+    workspace_leave_gate(ws);
+    if (!opened)
         return false;
     bool ok = action->verb == WRITE
                   ? writer_write(ws, &writer, bytes->data, bytes->length, action->offset)
