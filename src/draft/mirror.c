@@ -257,7 +257,11 @@ static bool put_file(void *context, char *path, const struct face *face)
     }
     if (node)
         remove_subtree(draft, node);
-    return node_add(draft, folder, path, face);
+    struct face fresh = *face;
+    /* rsync and make go by times, and must notice that the source's bytes are back. */
+    if (mirror->old && mirror->mode == MIRROR_AFRESH)
+        fresh.mtime = clock_now();
+    return node_add(draft, folder, path, &fresh);
 }
 
 /* Removes the old nodes that are left below `folder`, and the folders that then hold nothing. */

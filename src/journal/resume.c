@@ -53,7 +53,8 @@ static void show_times_of_layers(struct draft *draft)
 {
     draft_lock(draft);
     TREE_EACH (node, &draft->tree)
-        if (node->face.bytes && node->face.bytes->layer)
+        if (node->face.bytes && node->face.bytes->layer &&
+            node->face.bytes->layer->mtime > node->face.mtime)
             node->face.mtime = node->face.bytes->layer->mtime;
     draft_unlock(draft);
 }

@@ -62,10 +62,13 @@ void steps_forget_all(struct workspace *ws)
     ws->had_resumed = ws->resumed = false;
 }
 
-bool steps_apply(struct workspace *ws, const struct change *change)
+bool steps_apply(struct workspace *ws, struct change *change)
 {
     if (!workspace_check_writable(ws) || !change_ok(change))
         return false;
+    /* rsync and make go by times, and must notice old bytes that come to a path too. */
+    if (change->announce)
+        change_touch(change);
     struct journal_head head = workspace_head(ws);
     /* An undo must not lose the very steps that it is about to take back. */
     while (!journal_append(&ws->journal, &head, ws->draft.source, change))

@@ -10,7 +10,7 @@
 struct process steps_caller(const struct workspace *ws);
 
 /* A change that has its kind. On failure nothing has changed, or the workspace is frozen. */
-MUST_CHECK bool steps_apply(struct workspace *ws, const struct change *change);
+MUST_CHECK bool steps_apply(struct workspace *ws, struct change *change);
 /* A change that a process has asked for through the mount. */
 MUST_CHECK bool steps_apply_edit(struct workspace *ws, struct change *change,
                                  const struct process *process);
