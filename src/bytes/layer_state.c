@@ -50,7 +50,8 @@ void layer_describe(struct buf *out, struct layer *layer)
 
 bool layer_record(struct layer *layer)
 {
-    if (!layer->placed) {
+    /* A flag that a full disk kept out of the journal is placed, but has no record to add to. */
+    if (!layer->placed || !layer->journal.stamp) {
         layer->journal.new_runs.count = 0;
         return true;
     }

@@ -221,6 +221,8 @@ bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t 
     handle->written_since_import = true;
     if (!writer_write(vfs->ws, &handle->writer, data, size, offset)) {
         handle->write_failed = true;
+        if (how & VFS_FROM_MAPPING)
+            writer_flag(vfs->ws, &handle->writer);
         return false;
     }
     return !(how & VFS_SYNCHRONOUS) || files_sync(vfs->ws, handle->node);

@@ -224,9 +224,21 @@ bool files_sync_all(struct workspace *ws)
     return stage_sync(&ws->stage);
 }
 
+/* Tells the journal of the flags that a full disk has kept out of it. */
+static bool record_flags(struct workspace *ws)
+{
+    AUTO_CHANGE struct change change = {0};
+    TREE_EACH (node, &ws->draft.tree) {
+        const struct layer *layer = node->face.bytes ? node->face.bytes->layer : NULL;
+        if (layer && layer->suspect && !layer->journal.stamp)
+            change_set_in_place(&change, node_path(node, &change.arena), &node->face);
+    }
+    return steps_apply_quietly(ws, &change);
+}
+
 bool files_sync_history(struct workspace *ws)
 {
-    if (!files_sync_all(ws))
+    if (!record_flags(ws) || !files_sync_all(ws))
         return false;
     for (struct layer *layer = ws->journal.layers.placed; layer; layer = layer->next)
         if (!ws->stage.read_only && layer->uses[USE_KEPT] && !layer_sync(layer))

@@ -167,6 +167,36 @@ bool writer_write(struct workspace *ws, struct writer *writer, const void *data,
     return written;
 }
 
+/* A layer without a file takes no room, and the flag must hold even if its record finds none. */
+static bool lay_flag(struct workspace *ws, struct writer *writer)
+{
+    struct node *node = writer->node;
+    AUTO_BYTES struct bytes *flag = overlay_new(&ws->journal.layers, node->open->bytes);
+    if (!flag)
+        return false;
+    layer_distrust(flag->layer);
+    bytes_seal(flag);
+    if (show_bytes(ws, writer, flag, false))
+        return true;
+    AUTO_CHANGE struct change change = {.kind = CHANGE_QUIET};
+    struct face face = node->face;
+    face.bytes = flag;
+    change_set_in_place(&change, node_path(node, &change.arena), &face);
+    return change_ok(&change) && history_apply(&ws->history, &ws->draft, &change);
+}
+
+void writer_flag(struct workspace *ws, struct writer *writer)
+{
+    struct error cause = *last_error();
+    workspace_enter_gate(ws);
+    const struct layer *top = writer->node->open->bytes->layer;
+    bool is_flagged = top && top->suspect && !top->rewritten_to;
+    if (!is_flagged && writer->node->parent && !ws->frozen && !lay_flag(ws, writer))
+        workspace_freeze(ws);
+    workspace_leave_gate(ws);
+    *last_error() = cause;
+}
+
 static bool truncate_in_gate(struct workspace *ws, struct writer *writer, uint64_t size)
 {
     const struct node *node = writer->node;

@@ -5,6 +5,8 @@
 
 MUST_CHECK bool writer_write(struct workspace *ws, struct writer *writer, const void *data,
                              size_t size, uint64_t offset);
+/* After a failed write that no program hears of: flags the file. Keeps the last error. */
+void writer_flag(struct workspace *ws, struct writer *writer);
 MUST_CHECK bool writer_truncate(struct workspace *ws, struct writer *writer, uint64_t size);
 MUST_CHECK bool writer_allocate(struct workspace *ws, struct writer *writer, uint64_t offset,
                                 uint64_t size, bool keep_size);
