@@ -473,7 +473,7 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(ws)))
         return false;
     /* Browsing leaves nothing to review. */
-    if (!commit.to.output && !stage_is_attached(&ws->stage) &&
+    if (!commit.to.output && !stage_is_attached(&ws->stage) && !ws->journal.layers.placed &&
         !ws->draft.source->fault_counts[FAULT_REPAIRABLE])
         return command_check_no_writer(ws);
 

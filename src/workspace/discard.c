@@ -75,7 +75,7 @@ static bool discard_all(struct workspace *ws, bool dry_run, struct discard_resul
 {
     if (!workspace_check_usable(ws) || !command_check_no_writer(ws))
         return false;
-    if (!stage_is_attached(&ws->stage))
+    if (!stage_is_attached(&ws->stage) && !ws->journal.layers.placed)
         return true;
     return list_every_edit(ws, result) && (dry_run || drop_everything(ws));
 }
