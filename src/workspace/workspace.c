@@ -31,6 +31,7 @@ void workspace_free(struct workspace *ws)
         return;
     history_free(&ws->history);
     typed_ties_free(&ws->typed_ties);
+    ended_tie_free(&ws->ended_tie);
     draft_free(&ws->draft);
     layers_forget_unused(&ws->journal.layers);
     stage_close(&ws->stage);

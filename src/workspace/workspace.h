@@ -39,6 +39,7 @@ struct workspace {
     struct history history;
     struct journal journal;
     struct typed_ties typed_ties;
+    struct ended_tie ended_tie;
 
     /* These never change once it is open. `read_only` tells what is in force. */
     struct model_options options;
