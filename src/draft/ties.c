@@ -1,9 +1,11 @@
 #include "draft/ties.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "draft/metadata_file.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
+#include "draft/slot.h"
 
 void typed_ties_free(struct typed_ties *typed)
 {
@@ -212,6 +214,53 @@ bool ties_follow_move(struct change *change, const struct draft *draft, struct n
             if (!lies_in(entry->link, node) && !follow(&move, entry->link))
                 return false;
     }
+    return change_ok(change);
+}
+
+void ended_tie_free(struct ended_tie *ended)
+{
+    free(ended->path);
+    detail_unref(ended->detail);
+    *ended = (struct ended_tie){0};
+}
+
+bool ties_note_end(struct ended_tie *ended, const struct draft *draft, struct node *node)
+{
+    if (!node_is(node, FACE_LINK) || node_role(draft, node) != ROLE_DATA)
+        return true;
+    const struct node *data = tree_follow(&draft->tree, node);
+    if (!data || node_role(draft, data) != ROLE_DATA)
+        return true;
+    AUTO_ARENA struct arena arena = {0};
+    CLEANUP(slot_release) struct slot slot;
+    struct description found;
+    if (!slot_capture(&slot, draft, data, &arena) ||
+        !slot_describe(&slot, draft, draft->source, &found, &arena))
+        return last_error()->code != ENOMEM;
+    const char *path = node_path(node, &arena);
+    ended->detail = path ? detail_new(&(struct detail){found.spec}) : NULL;
+    return ended->detail && (ended->path = mem_strdup(path));
+}
+
+bool ties_hand_on_spec(struct change *change, const struct draft *draft,
+                       const struct ended_tie *ended)
+{
+    const char *path = sibling_path(ended->path, SPEC_SUFFIX, &change->arena);
+    if (!path || strlen(path_name(path)) > NAME_MAX)
+        return path;
+    struct node *there = draft_find(draft, path);
+    const struct node *file = tree_follow(&draft->tree, there);
+    /* What the user has written there wins. One that says the same already needs no copy. */
+    if (file && (!face_is_untouched_spec(&file->face) ||
+                 spec_equal(face_spec(&file->face, draft->source), ended->detail->spec)))
+        return true;
+    struct face copy = {.detail = ended->detail,
+                        .mtime = clock_now(),
+                        .origin = NO_ORIGIN,
+                        .mode = FILE_MODE,
+                        .kind = FACE_FILE,
+                        .nature = NATURE_SPEC};
+    change_set(change, path, &copy);
     return change_ok(change);
 }
 

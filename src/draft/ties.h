@@ -29,6 +29,21 @@ MUST_CHECK bool ties_follow_move(struct change *change, const struct draft *draf
 void ties_point(struct change *change, const struct face *link, const char *path,
                 const char *target);
 
+/* A tie that has just lost its name, as `cp --remove-destination` removes it before it creates. */
+struct ended_tie {
+    char *path;
+    struct detail *detail; /* with the dtype and shape of its tensor */
+    uint64_t generation;   /* the draft's, once the tie had gone */
+};
+void ended_tie_free(struct ended_tie *ended);
+#define AUTO_ENDED_TIE CLEANUP(ended_tie_free)
+/* Before `node` goes. Leaves `ended` empty unless that is a tie to a sound tensor. Takes NULL. */
+MUST_CHECK bool ties_note_end(struct ended_tie *ended, const struct draft *draft,
+                              struct node *node);
+/* After the effect that puts a new file at the path of that tie: gives it the dtype and shape. */
+MUST_CHECK bool ties_hand_on_spec(struct change *change, const struct draft *draft,
+                                  const struct ended_tie *ended);
+
 /*
  * After the effect that gives the NAME.bin at `path` this face: a file in a tie's place gets a copy
  * of the NAME.json that it shared, and a new tie gives such a copy up. `leaving` may be a node that

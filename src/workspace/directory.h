@@ -9,7 +9,7 @@ MUST_CHECK struct node *directory_make(struct workspace *ws, struct node *folder
                                        mode_t mode);
 MUST_CHECK struct node *directory_make_link(struct workspace *ws, struct node *folder,
                                             const char *name, const char *target);
-MUST_CHECK bool directory_remove(struct workspace *ws, const struct node *node);
+MUST_CHECK bool directory_remove(struct workspace *ws, struct node *node);
 MUST_CHECK bool directory_rename(struct workspace *ws, struct node *node, const struct node *folder,
                                  const char *name);
 

@@ -142,6 +142,7 @@ bool steps_cover(const struct workspace *ws, const struct node *node, const stru
 void steps_end(struct workspace *ws)
 {
     ws->step.open = false;
+    ended_tie_free(&ws->ended_tie);
     VEC_EACH (writer, &ws->writers)
         bytes_seal((*writer)->node->face.bytes);
 }
