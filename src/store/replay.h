@@ -9,3 +9,11 @@
  */
 typedef bool stage_visitor(void *context, struct record *record, bool same_boot, bool *stop);
 MUST_CHECK bool stage_replay(struct stage *stage, stage_visitor *visit, void *context);
+
+/*
+ * The same, but it cuts nothing off, and goes on after each stretch of bad lines that is not the
+ * first. `text` is how that begins.
+ */
+typedef void stage_damage_visitor(void *context, uint64_t from, uint64_t to, const char *text);
+MUST_CHECK bool stage_replay_past_damage(struct stage *stage, stage_visitor *visit,
+                                         stage_damage_visitor *pass_damage, void *context);
