@@ -168,6 +168,14 @@ bool bytes_are_suspect(const struct bytes *bytes)
     return false;
 }
 
+const struct layer *bytes_find_lost(const struct bytes *bytes)
+{
+    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
+        if (bytes->layers[i]->lost)
+            return bytes->layers[i];
+    return NULL;
+}
+
 bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size)
 {
     enum { PASSES_BORNE = 16, SMALLEST_READ = 4 * KIB };

@@ -129,6 +129,8 @@ uint64_t bytes_size(const struct bytes *bytes);
 uint64_t bytes_version(const struct bytes *bytes);
 /* Whether a write to a staged file that it depends on was cut off or failed. Takes NULL too. */
 bool bytes_are_suspect(const struct bytes *bytes);
+/* A staged file that it depends on and that cannot be read, or NULL. Takes NULL too. */
+const struct layer *bytes_find_lost(const struct bytes *bytes);
 /* Whether reading all of it costs many times more than reading plain bytes of `usual_size`. */
 bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size);
 

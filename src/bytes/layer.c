@@ -25,7 +25,8 @@ struct layer *layer_new(struct layer_store *store, uint64_t id, uint64_t size, u
                             .staged.count = div_round_up(limit, STAGED_BLOCK),
                             .fd = -1,
                             .mtime = clock_now(),
-                            .synced = true};
+                            .synced = true,
+                            .journal.gaps = store->gaps};
     return layer;
 }
 
@@ -130,6 +131,8 @@ bool layer_file(struct layer *layer, struct file *file)
 {
     assert(layer->holders > 0);
     *file = (struct file){layer->fd, layer->path};
+    if (layer->lost)
+        return FAIL(EIO, "the staged bytes of this file are lost");
     if (file->fd >= 0 || !layer->path)
         return true;
     if (layer->dropped || !open_data_file(layer, file)) {

@@ -26,6 +26,7 @@ struct layer_store {
     uint64_t last_id;
     uint64_t last_swept_id; /* a layer up to this that is not placed has lost its file */
     uint64_t superseded;    /* the bytes that only the history keeps */
+    uint64_t gaps;          /* the damaged stretches that a replay has passed over */
     struct layer *placed;   /* a list that holds a reference to each */
     struct layer *unused;   /* those of them whose uses have fallen to none */
 };
@@ -53,6 +54,7 @@ struct layer {
     _Atomic uint64_t version;
     atomic_bool sealed, dropped;
     atomic_bool suspect; /* a write to it was cut off or failed */
+    bool lost;           /* it is suspect, and cannot be read either; only a replay sets this */
     atomic_int fd;       /* open from the first use until the last holder leaves */
     atomic_uint holders;
     atomic_uint pins; /* they count as holders once it is dropped */
@@ -70,6 +72,7 @@ struct layer {
         bool synced;      /* a record that may be on disk says that it is synced */
         bool ever_synced; /* the user was once told that it is safe */
         uint64_t stamp;   /* see struct journal; 0 until a journal names the layer */
+        uint64_t gaps;    /* the store's, when its last record was replayed */
     } journal;
 
     bool placed, listed_unused;

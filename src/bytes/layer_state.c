@@ -138,7 +138,7 @@ static bool sync_data_file(struct layer *layer)
 
 bool layer_sync(struct layer *layer)
 {
-    if (layer->synced || layer->dropped)
+    if (layer->synced || layer->dropped || layer->lost)
         return layer_record(layer);
     if (!sync_data_file(layer))
         return false;
@@ -174,12 +174,18 @@ struct layer_state layer_state_read(struct record *record)
 bool layer_replay(struct layer *layer, struct layer_state state, struct record *runs,
                   bool same_boot)
 {
+    /* Each record lists only the newest blocks, so none may be missing while it is written. */
+    bool was_written = layer->suspect || state.mtime != layer->mtime;
+    layer->lost |= layer->journal.gaps != layer->store->gaps && was_written && state.limit;
+    layer->lost |= runs->malformed;
+    layer->journal.gaps = layer->store->gaps;
     layer->size = state.size;
     layer->limit = min_u64(layer->limit, state.limit);
     layer->mtime = state.mtime;
     layer->synced = state.flags & STATE_SYNCED;
     layer->borrowed |= (state.flags & STATE_BORROWED) != 0;
-    layer->suspect = state.flags & (STATE_OPEN | STATE_SUSPECT) || !(layer->synced || same_boot);
+    layer->suspect =
+        state.flags & (STATE_OPEN | STATE_SUSPECT) || !(layer->synced || same_boot) || layer->lost;
     while (record_has_more(runs)) {
         uint64_t first = record_next_number(runs), end = record_next_number(runs);
         /* Blocks that a truncation has cut off since are of no account. */
@@ -199,6 +205,23 @@ bool layer_replay(struct layer *layer, struct layer_state state, struct record *
     return true;
 }
 
+/* Bytes in a block that is not the layer's own tell of a write whose records are all lost. */
+static bool has_only_known_blocks(struct layer *layer)
+{
+    static const char zeros[STAGED_BLOCK];
+    char block[STAGED_BLOCK];
+    struct file file;
+    layer_hold(layer);
+    bool ok = layer_file(layer, &file);
+    for (uint64_t at = 0; ok && at < layer->limit; at += STAGED_BLOCK) {
+        size_t size = bytes_within(layer->limit, at, STAGED_BLOCK);
+        ok = blocks_has(&layer->staged, at / STAGED_BLOCK) ||
+             (file_read(file, block, size, at) && memcmp(block, zeros, size) == 0);
+    }
+    layer_release(layer);
+    return ok;
+}
+
 bool layer_settle(struct layer *layer)
 {
     struct stage *stage = layer->store->stage;
@@ -206,15 +229,21 @@ bool layer_settle(struct layer *layer)
     layer->sealed = true;
     if (!layer->path || layer->borrowed)
         return true;
-    if (lstat(layer->path, &status) == 0 && (uint64_t)status.st_size == layer->size)
+    bool exists = lstat(layer->path, &status) == 0;
+    bool has_gaps = layer->store->gaps;
+    if (exists && (uint64_t)status.st_size == layer->size &&
+        (!has_gaps || has_only_known_blocks(layer)))
         return true;
-    bool was_suspect = layer->suspect;
+    /* What no crash explains is left as it is, so that putting the file back mends it. */
+    bool is_short = !exists || (uint64_t)status.st_size < layer->size;
+    layer->lost |= !layer->suspect || has_gaps || (is_short && stage->read_only);
+    layer->suspect = true;
+    if (layer->lost || stage->read_only)
+        return true;
     layer_distrust(layer);
     layer->synced = false;
-    if (stage->read_only)
-        return true;
-    /* Resizing destroys the evidence, so it is recorded first. Not twice: the disk may be full. */
-    if ((!was_suspect && !layer_record(layer)) || !stage_sync(stage))
+    /* Resizing destroys the evidence, so the record that casts the doubt must be safe first. */
+    if (!stage_sync(stage))
         return false;
     AUTO_CLOSE struct file file = NO_FILE;
     if (!file_open(&file, layer->path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600))

@@ -41,5 +41,6 @@ struct layer_state layer_state_read(struct record *record);
 /* Applies a state, and the runs that are left in the record. */
 MUST_CHECK bool layer_replay(struct layer *layer, struct layer_state state, struct record *runs,
                              bool same_boot);
-/* After a replay: seals the layer, and makes its data file fit what the journal says. */
+/* After a replay: seals the layer, and fits the file of one that a crash cut off, or marks it lost.
+ */
 MUST_CHECK bool layer_settle(struct layer *layer);

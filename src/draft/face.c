@@ -200,6 +200,13 @@ bool face_check_whole(const struct face *face)
 {
     if (!bytes_are_suspect(face->bytes))
         return true;
+    const struct layer *lost = bytes_find_lost(face->bytes);
+    if (lost)
+        return FAIL(
+            EINVAL,
+            "its staged bytes are lost, since %s is missing or has the wrong size; put that "
+            "back while nothing is mounted, write this file again, or discard its edits",
+            lost->path ? lost->path : "their record");
     return FAIL(EINVAL, "it may be half written: it was open for writing or not yet synced at a "
                         "crash, or a write to it failed; write it again, or `touch` it if it is "
                         "right as it is");

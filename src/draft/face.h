@@ -109,5 +109,5 @@ void buf_untouched_file(struct buf *text, const struct face *face, const struct 
 MUST_CHECK struct bytes *face_bytes(const struct face *face, struct source *source);
 /* Appends a whole file. Fails with EINVAL if it is too long for a header, or may be torn. */
 MUST_CHECK bool face_read_text(const struct face *face, struct source *source, struct buf *text);
-/* Fails with EINVAL if the writing of a file was cut off. */
+/* Fails with EINVAL if the writing of a file was cut off, or its bytes are lost. */
 MUST_CHECK bool face_check_whole(const struct face *face);

@@ -1,6 +1,7 @@
 /* Reading what journal.c writes. It applies effects, and knows none of the rules that made them. */
 #include "base/text.h"
 #include "bytes/layer_state.h"
+#include "bytes/overlay.h"
 #include "draft/roles.h"
 #include "format/entry.h"
 #include "journal/formats.h"
@@ -10,14 +11,30 @@
 struct reader {
     const struct resuming *resuming;
     struct numbered layers, expressions; /* each has a reference */
+    struct bytes *lost; /* only past damage: it stands for any expression that is not defined */
 };
+
+static struct bytes *make_lost_bytes(struct journal *journal)
+{
+    struct layer *layer = layer_new(&journal->layers, 0, 0, 0);
+    if (!layer)
+        return NULL;
+    layer->lost = layer->suspect = true;
+    struct bytes *bytes = overlay_of_layer(layer, NULL);
+    layer_unref(layer);
+    return bytes;
+}
 
 static void *begin(const struct resuming *resuming)
 {
     struct reader *reader = mem_zeroed(1, sizeof *reader);
-    if (reader)
-        reader->resuming = resuming;
-    return reader;
+    if (!reader)
+        return NULL;
+    reader->resuming = resuming;
+    if (!resuming->losses || (reader->lost = make_lost_bytes(resuming->journal)))
+        return reader;
+    free(reader);
+    return NULL;
 }
 
 static void end(void *context)
@@ -27,6 +44,7 @@ static void end(void *context)
         bytes_unref(*bytes);
     VEC_EACH (layer, &reader->layers.items)
         layer_unref(*layer);
+    bytes_unref(reader->lost);
     numbered_free(&reader->expressions);
     numbered_free(&reader->layers);
     free(reader);
@@ -64,7 +82,7 @@ static struct bytes *restore_bytes(const struct reader *reader, struct record *r
     const char *name = record_next_word(record);
     const struct bytes_kind *kind = bytes_kind_named(name);
     if (!kind) {
-        error_set(EINVAL, "this stfs does not know \"%s\"; use a newer one", name);
+        error_set(ENOTSUP, "this stfs does not know \"%s\"; use a newer one", name);
         return NULL;
     }
     struct stored_bytes stored = {reader->resuming->draft->source, .words = record};
@@ -91,7 +109,8 @@ static bool read_bytes(struct reader *reader, struct record *record)
     struct bytes *bytes = restore_bytes(reader, record);
     if (!bytes || !numbered_add(&reader->expressions, number, bytes)) {
         bytes_unref(bytes);
-        return false;
+        /* The files that it belongs to are named in the end, if any are left. */
+        return reader->lost && last_error()->code == EINVAL;
     }
     bytes->number = number;
     bytes->journal_stamp = journal->stamp;
@@ -142,7 +161,7 @@ static bool read_text_field(struct detail *fields, const char *word)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (value_of(word, texts[i].key))
             return (*texts[i].text = value_of(word, texts[i].key));
-    return FAIL(EINVAL, "this stfs does not know \"%.40s\"; use a newer one", word);
+    return FAIL(ENOTSUP, "this stfs does not know \"%.40s\"; use a newer one", word);
 }
 
 static bool read_field(const struct reader *reader, struct face_words *words, const char *word,
@@ -156,7 +175,8 @@ static bool read_field(const struct reader *reader, struct face_words *words, co
         if (words->face.origin == NO_ORIGIN)
             return FAIL(EINVAL, "the source has no tensor \"%s\"", value);
     } else if ((value = value_of(word, "bytes")) && parse_u64(value, &number)) {
-        return (words->face.bytes = find_bytes(reader, number));
+        struct bytes *bytes = find_bytes(reader, number);
+        return (words->face.bytes = bytes ? bytes : reader->lost);
     } else if ((value = value_of(word, "spec"))) {
         words->fields.spec = &words->entry.spec;
         return entry_read_file(&words->entry, value, strlen(value), is_never_a_true_name, arena);
@@ -206,7 +226,7 @@ static bool read_effects(const struct reader *reader, struct record *record, str
         } else if (str_eq(word, "undo") || str_eq(word, "redo")) {
             change_mark(change, str_eq(word, "undo") ? EFFECT_UNDO : EFFECT_REDO);
         } else {
-            return FAIL(EINVAL, "this stfs does not know \"%.40s\"; use a newer one", word);
+            return FAIL(ENOTSUP, "this stfs does not know \"%.40s\"; use a newer one", word);
         }
         word = next_word_if_any(record);
     }
@@ -227,12 +247,32 @@ static void read_change_start(struct record *record, struct change *change)
         change->summary = NULL;
 }
 
+/* The history cannot be trusted past damage, and a file that was not there to be moved is lost. */
+static bool apply_past_damage(const struct reader *reader, const struct change *change)
+{
+    struct draft *draft = reader->resuming->draft;
+    struct face lost = {reader->lost, .origin = NO_ORIGIN, .mode = FILE_MODE, .kind = FACE_FILE};
+    bool ok = true;
+    draft_lock(draft);
+    VEC_EACH (effect, &change->effects) {
+        if (effect->type == EFFECT_MOVE && !draft_find(draft, effect->path))
+            ok = ok && apply_effect(draft, &(struct effect){EFFECT_SET, effect->to, "", lost}, NULL,
+                                    false);
+        else if (effect->type == EFFECT_MOVE || effect->type == EFFECT_SET)
+            ok = ok && apply_effect(draft, effect, NULL, false);
+    }
+    draft_unlock(draft);
+    return ok;
+}
+
 static bool read_change(const struct reader *reader, struct record *record)
 {
     AUTO_CHANGE struct change change = {0};
     read_change_start(record, &change);
     if (!read_effects(reader, record, &change))
         return false;
+    if (reader->lost)
+        return apply_past_damage(reader, &change);
     return history_apply(reader->resuming->history, reader->resuming->draft, &change);
 }
 
@@ -247,7 +287,8 @@ static enum record_outcome apply(void *context, struct record *record, bool same
     else if (str_eq(record->verb, "change"))
         ok = read_change(reader, record);
     else if (str_eq(record->verb, "forget"))
-        ok = history_forget_one(reader->resuming->history) || FAIL(EINVAL, "no step to forget");
+        ok = reader->lost || history_forget_one(reader->resuming->history) ||
+             FAIL(EINVAL, "no step to forget");
     else
         return RECORD_UNKNOWN;
     return ok ? RECORD_APPLIED : RECORD_FAILED;

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/report.h"
 #include "bytes/layer_state.h"
 #include "journal/formats.h"
 #include "journal/head.h"
@@ -30,6 +31,12 @@ static enum record_outcome apply(const struct replay *replay, struct record *rec
     return is_same ? RECORD_APPLIED : RECORD_FAILED;
 }
 
+static void count_loss(const struct resuming *resuming)
+{
+    ++*resuming->losses;
+    resuming->journal->layers.gaps++;
+}
+
 static bool replay_record(void *context, struct record *record, bool same_boot, bool *stop)
 {
     const struct replay *replay = context;
@@ -37,7 +44,7 @@ static bool replay_record(void *context, struct record *record, bool same_boot, 
     *stop = false;
     enum record_outcome outcome = apply(replay, record, same_boot);
     if (outcome == RECORD_UNKNOWN)
-        return FAIL(EINVAL,
+        return FAIL(ENOTSUP,
                     "%s has a record that this stfs does not know (\"%s\"); use a newer one", path,
                     record->verb);
     if (outcome == RECORD_APPLIED && !record->malformed)
@@ -46,7 +53,33 @@ static bool replay_record(void *context, struct record *record, bool same_boot, 
         error_set(EINVAL, "a malformed record");
     if (last_error()->code != ESTALE)
         error_prefix("cannot replay \"%s\" from %s", record->verb, path);
-    return false;
+    if (!replay->resuming->losses || last_error()->code != EINVAL)
+        return false;
+    notice("lost: %s", last_error()->message);
+    count_loss(replay->resuming);
+    return true;
+}
+
+static void pass_damage(void *context, uint64_t from, uint64_t to, const char *text)
+{
+    const struct replay *replay = context;
+    notice("lost: whatever bytes %" PRIu64 " to %" PRIu64 " of %s recorded; they begin \"%s\"",
+           from, to, replay->resuming->journal->stage->journal_path, text);
+    count_loss(replay->resuming);
+}
+
+static bool replay_all(struct replay *replay)
+{
+    const struct resuming *resuming = replay->resuming;
+    struct stage *stage = resuming->journal->stage;
+    assert(stage->read_only || !resuming->losses);
+    if (!stage_replay_past_damage(stage, replay_record, resuming->losses ? pass_damage : NULL,
+                                  replay))
+        return false;
+    if (resuming->losses && *resuming->losses && !resuming->journal->bound)
+        return FAIL(EBADMSG, "%s no longer says which bytes its edits apply to",
+                    stage->journal_path);
+    return !replay->format->finish || replay->format->finish(replay->reader);
 }
 
 static void show_times_of_layers(struct draft *draft)
@@ -79,9 +112,7 @@ bool journal_resume(const struct resuming *resuming)
     struct replay replay = {resuming, reader_for(stage)};
     if (!(replay.reader = replay.format->begin(resuming)))
         return false;
-    bool ok = stage_replay(stage, replay_record, &replay);
-    if (ok && replay.format->finish)
-        ok = replay.format->finish(replay.reader);
+    bool ok = replay_all(&replay);
     replay.format->end(replay.reader);
     if (!ok)
         return false;

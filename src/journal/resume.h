@@ -9,12 +9,19 @@ struct resuming {
     struct draft *draft; /* a fresh mirror of the source, in the layout of the journal's head */
     struct history *history;
     bool trust_times; /* the source's times may have changed */
+    /*
+     * If set, what cannot be replayed is named in a notice and counted here, and the rest goes on
+     * without a history. A file whose bytes depend on it has lost them. The stage must be
+     * read-only.
+     */
+    size_t *losses;
 };
 
 /*
  * Replays the attached journal, whose head has been read. Fails with ESTALE if the source has
- * changed. A journal of an older format gives no history, and must be written afresh before any
- * change is added to it. Needs the gate.
+ * changed, with ENOTSUP if it takes a newer stfs, and with EINVAL for damage. A journal of an older
+ * format gives no history, and must be written afresh before any change is added to it. Needs the
+ * gate.
  */
 MUST_CHECK bool journal_resume(const struct resuming *resuming);
 

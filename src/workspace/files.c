@@ -252,6 +252,8 @@ static bool vouch_for(struct workspace *ws, const struct node *node)
     /* Input to a view could undo later edits of its tensor, so it has to be written again. */
     if (!bytes_are_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT)
         return true;
+    if (bytes_find_lost(bytes))
+        return true;
     if (!workspace_check_writable(ws))
         return false;
     bool recorded = true;

@@ -116,15 +116,55 @@ static bool is_bound_to_folder(const struct workspace *ws)
            touches_companions(&ws->history.undone);
 }
 
-static bool resume_by_this_name(struct workspace *ws)
+/* Nothing in the stage is changed, and a commit does not find it, so it outlasts any outcome. */
+static bool salvage(struct workspace *ws, struct resuming resuming)
+{
+    history_free(&ws->history);
+    if (!mirror_source(&ws->draft, ws->draft.source, MIRROR_AFRESH))
+        return false;
+    layers_forget_unused(&ws->journal.layers);
+    ws->stage.read_only = ws->is_salvaged = true;
+    resuming.losses = &ws->losses;
+    if (!journal_resume(&resuming))
+        return false;
+    stage_close(&ws->stage);
+    if (ws->output_pending)
+        *ws->output = '\0';
+    ws->output_pending = false;
+    return true;
+}
+
+static void advise_salvage(const struct workspace *ws, const struct opening *opening)
+{
+    bool is_on_output = *ws->output && !ws->output_pending;
+    bool is_elsewhere = *ws->output || *ws->stage_parent;
+    error_append("`stfs commit --force %s -o %s%s%soutput=PATH` saves the edits that can still be "
+                 "read to a new place, and names the rest",
+                 is_on_output ? ws->output : opening->source, is_elsewhere ? "stage=" : "",
+                 is_elsewhere ? ws->stage.folder : "", is_elsewhere ? "," : "");
+}
+
+static bool replay(struct workspace *ws, const struct opening *opening)
 {
     struct resuming resuming = {&ws->journal, &ws->draft, &ws->history, ws->options.trust_times};
+    if (journal_resume(&resuming))
+        return true;
+    if (last_error()->code != EINVAL)
+        return false;
+    if (ws->options.salvage)
+        return salvage(ws, resuming);
+    advise_salvage(ws, opening);
+    return false;
+}
+
+static bool resume_by_this_name(struct workspace *ws, const struct opening *opening)
+{
     struct other_name other = {0};
     if (!*ws->output && !other_name_find(&other, &ws->stage, ws->model))
         return fail_keeping_edits(ws);
     if (other_name_has_own_shards(&other, ws->draft.source))
         return other_name_refuse(&other, &ws->stage, ws->model);
-    if (!journal_resume(&resuming))
+    if (!replay(ws, opening))
         return fail_keeping_edits(ws);
     if (other.has_other_folder && is_bound_to_folder(ws))
         return other_name_refuse(&other, &ws->stage, ws->model);
@@ -136,7 +176,7 @@ static bool resume_by_this_name(struct workspace *ws)
 bool restage_edits(struct workspace *ws, const struct opening *opening)
 {
     bool managing = opening->purpose == OPEN_TO_MANAGE;
-    if (!resume_by_this_name(ws))
+    if (!resume_by_this_name(ws, opening))
         return false;
     bool switches = !managing && ws->draft.nested != opening->options.tree;
     if (switches && !switch_layout(ws))

@@ -55,7 +55,8 @@ static bool link_out(struct bytes *bytes, const char *path)
     const struct layer *layer = bytes->layer;
     if (bytes->kind != &overlay_kind || overlay_base(bytes) || !layer->path)
         return false;
-    if (layer->uses[USE_SHOWN] > 1 || layer->uses[USE_KEPT] || layer_is_shared(layer))
+    if (layer->uses[USE_SHOWN] > 1 || layer->uses[USE_KEPT] || layer_is_shared(layer) ||
+        layer->store->stage->read_only)
         return false;
     bytes_seal(bytes);
     return bytes_sync(bytes) && sys_link(layer->path, path) == 0;
@@ -111,12 +112,17 @@ static bool save_if_of_worth(const struct rescue *rescue, const struct node *nod
     }
     if (is_swap_file(node->name))
         return true;
+    if (bytes_find_lost(bytes)) {
+        notice("%s is no part of the model, and its staged bytes are lost", node->name);
+        return true;
+    }
     char path[PATH_MAX];
     if (!path_copy(path, rescue->target) || !place_in_unsaved(path, node->parent, node->name))
         return false;
     if (!write_out(rescue, node, bytes, path) || !io_sync_parent(path))
         return false;
-    notice("%s is no part of the model, so it is kept as %s", node->name, path);
+    notice("%s is no part of the model, so it is kept as %s%s", node->name, path,
+           bytes_are_suspect(bytes) ? "; it may be half written" : "");
     return true;
 }
 
@@ -214,10 +220,13 @@ bool scratch_flatten(struct workspace *ws)
     AUTO_NODES node_list nodes = {0};
     if (!list_scratch(&ws->draft, &nodes))
         return false;
-    VEC_EACH (node, &nodes)
+    VEC_EACH (node, &nodes) {
+        if (bytes_find_lost((*node)->face.bytes))
+            return FAIL(EIO, "the staged bytes of %s are lost; remove it", (*node)->name);
         while ((*node)->face.kind == FACE_FILE && !flatten(ws, *node))
             if (!steps_make_room(ws))
                 return false;
+    }
     return true;
 }
 
