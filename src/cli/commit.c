@@ -12,7 +12,8 @@ const struct command commit_command = {
     .help =
         "TARGET is a mountpoint, or a SOURCE with the -o stage= or -o output= that its mount had.\n"
         "  --force              commit even if every tensor was removed; with output=, also if\n"
-        "                       the source was touched since the edits were staged\n"
+        "                       the source was touched since the edits were staged, or to save\n"
+        "                       what can be read of a damaged stage\n"
         "  -o output=PATH       save there instead, now and from now on; the source stays\n"
         "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
         "  -o carry=GLOB        with a folder as the output: also copy the matching files\n"

@@ -10,6 +10,7 @@
 #include "draft/names.h"
 #include "format/folder.h"
 #include "format/hub.h"
+#include "review/salvage.h"
 
 bool find_mount_at(const char *given, struct mount_entry *mount)
 {
@@ -96,6 +97,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     struct opening opening = {source, options, OPEN_TO_MANAGE};
     /* An output that a repair failed to write is to be reported, not refused. */
     opening.options.repair |= request.verb == VERB_STATUS && options.output;
+    opening.options.salvage = request.force && request.output;
     /* For a commit, output= names the mount's own output or, failing that, a new place. */
     struct opening plain = opening;
     plain.options.output = NULL;
@@ -114,7 +116,11 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return handle_unopened(&opening, &request);
-    enum exit_status status = request_run(ws, &request, false, &out);
+    bool is_ready = !ws->is_salvaged || salvage_drop_problems(ws, request.output);
+    enum exit_status status =
+        is_ready ? request_run(ws, &request, false, &out) : exit_with(EXIT_EDITS_KEPT);
+    if (status == EXIT_OK && ws->losses)
+        status = EXIT_FINDINGS;
     workspace_close(ws);
     return exit_printing(&out, status);
 }

@@ -7,6 +7,7 @@ review_sources = files(
   'hold.c',
   'notes.c',
   'review.c',
+  'salvage.c',
   'stacks.c',
   'state.c',
   'weight_links.c',

@@ -18,6 +18,7 @@ struct model_options {
     bool read_only, tree, backup, repair;
     bool in_place;
     bool trust_times; /* resume edits although the source's times have changed */
+    bool salvage;     /* take what can be had of a damaged journal, for one commit to a new place */
     const char *output, *stage;
     uint64_t shard_size;  /* 0 keeps the shards as they are */
     string_list carry;    /* GLOBs of the other files that an output folder gets; borrowed */
@@ -65,6 +66,9 @@ struct workspace {
     bool resumed;     /* and this mount has added none */
 
     bool keeps_no_journal; /* its commands' edits live in memory, for one commit to an output */
+
+    bool is_salvaged; /* see `options.salvage` */
+    size_t losses;    /* how many notices have named what that left out */
 
     bool frozen; /* memory and disk may disagree, so only reading is safe */
     bool frozen_after_saving;
