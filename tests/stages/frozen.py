@@ -8,6 +8,9 @@ from pathlib import Path
 
 _EARLIER_BOOT = "00000000-0000-4000-8000-000000000000"
 _TEXT_FILES = ("journal", "journal.next", "commit")
+_XXH3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+_XXH3.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
+_XXH3.restype = ctypes.c_uint64
 
 
 def freeze(folder: Path):
@@ -59,11 +62,8 @@ def _in_boot(line, boot):
 
 def line_of(record):
     """A record with its checksum, as a journal has it."""
-    return f"{_xxh3(record.encode()) & 0xFFFFFFFF:08x} {record}"
+    return f"{xxh3(record.encode()) & 0xFFFFFFFF:08x} {record}"
 
 
-def _xxh3(data):
-    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    function.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
-    function.restype = ctypes.c_uint64
-    return function(data, len(data))
+def xxh3(data):
+    return _XXH3(data, len(data))

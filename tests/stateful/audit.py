@@ -26,12 +26,22 @@ def differences(shown, expected):
     return [f"{key}: {a!r:.90}, expected {b!r:.90}" for key, a, b in pairs if a != b]
 
 
-def _read(entry, root):
+def _content(path):
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        size = os.fstat(descriptor).st_size
+        content = os.read(descriptor, size + 1)
+    finally:
+        os.close(descriptor)
+    assert size == len(content), f"{path} has another size than it says"
+    return content
+
+
+def _read(entry, relative):
     if entry.is_symlink():
-        target = os.path.join(os.path.dirname(entry.path), os.readlink(entry.path))
-        return f"-> {os.path.relpath(target, root)}"
-    content = Path(entry.path).read_bytes()
-    assert entry.stat().st_size == len(content), f"{entry.path} has another size than it says"
+        target = os.path.join(os.path.dirname(relative), os.readlink(entry.path))
+        return f"-> {os.path.normpath(target)}"
+    content = _content(entry.path)
     if entry.name.endswith(BIN):
         return content
     if content == BROKEN.encode():
@@ -39,13 +49,14 @@ def _read(entry, root):
     return json.loads(content) if entry.name == METADATA else Spec(**json.loads(content))
 
 
-def _shown_files(root, folder):
+def _entries(folder, prefix=""):
+    """`{relative path: entry}` for all but the folders."""
     found = {}
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):
-            found |= _shown_files(root, entry.path)
+            found |= _entries(entry.path, f"{prefix}{entry.name}/")
         else:
-            found[entry.path.removeprefix(f"{root}/")] = _read(entry, root)
+            found[prefix + entry.name] = entry
     return found
 
 
@@ -63,13 +74,20 @@ def _expected_files(session):
 
 
 def check_directory(session):
-    root = str(session.mnt.path)
-    wrong = differences(_shown_files(root, root), _expected_files(session))
+    entries = _entries(session.mnt)
+    shown = {path: _read(entry, path) for path, entry in entries.items()}
+    wrong = differences(shown, _expected_files(session))
     assert not wrong, "\n".join(["the directory differs", *wrong])
+    # Whether a command leaves a file that it has not changed the same file, the mount may decide.
+    by_inode = {entry.inode(): shown[path] for path, entry in entries.items()}
+    for each in session.descriptors:
+        each.content = by_inode.get(each.follows, each.expected(session.draft))
+        assert each.read() == each.content, f"the descriptor {each.number} differs"
 
 
 def check_status(session, plan: Plan):
-    draft, status = session.draft, session.mnt.status()
+    draft, status = session.draft, session.ask("status")
+    session.has_warnings = bool(status["warnings"])
     shown = {
         "problems": sorted({problem["path"] for problem in status["problems"]}),
         "renamed": sorted((pair["from"], pair["to"]) for pair in status["renamed"]),
@@ -104,12 +122,8 @@ def check_model(path: Path, expected):
 
 
 def check_companions(folder: Path, expected):
-    paths = {str(path.relative_to(folder)): path for path in folder.rglob("*")}
-    found = {
-        name: path.read_bytes()
-        for name, path in paths.items()
-        if ".safetensors" not in name and path.is_file()
-    }
+    entries = _entries(folder).items()
+    found = {name: _content(entry.path) for name, entry in entries if ".safetensors" not in name}
     wrong = differences(found, expected)
     assert not wrong, "\n".join([f"the companions in {folder.name} differ", *wrong])
 
@@ -117,7 +131,10 @@ def check_companions(folder: Path, expected):
 def check(session):
     plan = Plan(session.draft)
     check_directory(session)
-    check_status(session, plan)
+    if not session.writers():
+        check_status(session, plan)
+    elif session.chance(0.6):
+        return  # Looking at the whole model seals every layer, and more writes must share one.
     if session.has_folder():
         check_companions(session.mnt / ".as/model", session.draft.companions)
     if not plan.problems:

@@ -2,7 +2,7 @@
 
 from stateful.slots import BIN, BROKEN, JSON, Data, Draft, Link, Sidecar, ties_of
 from support.layout import METADATA
-from support.models import Model, Tensor, byte_size
+from support.models import Model, Tensor
 
 
 class Plan:
@@ -23,17 +23,13 @@ class Plan:
             self.problems.add(("", "."))
 
     def _add_tensor(self, name):
-        data = self.draft.bins[name]
         described_by = self.draft.follow(name, JSON)
-        sidecar = self.draft.sidecars.get(described_by)
-        spec = sidecar.spec if sidecar else data.spec
-        is_foreign = sidecar and not sidecar.edited and data.spec not in (None, spec)
-        if sidecar and not spec:
+        if described_by and not self.draft.sidecars[described_by].spec:
             self.problems.add((described_by, JSON))
-        elif not spec or is_foreign or data.half_written or byte_size(*spec) != len(data.content):
-            self.problems.add((name, BIN))
+        elif spec := self.draft.spec_of(name):
+            self.model[name] = Tensor(*spec, self.draft.bins[name].content)
         else:
-            self.model[name] = Tensor(*spec, data.content)
+            self.problems.add((name, BIN))
 
     def _add_metadata(self):
         draft = self.draft

@@ -6,9 +6,9 @@ import random
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stateful import audit
+from stateful import asking, audit
 from stateful.slots import BIN, Data, Draft, Spec
-from support import history, shards
+from support import shards
 from support.driver import MountRefusedError
 from support.models import Model, Tensor, byte_size
 
@@ -53,6 +53,8 @@ class Session:
         self.folder = folder
         self.random = random.Random(seed)
         self.transcript = []
+        self.descriptors = []
+        self.has_warnings = False
         self.tree = self.random.random() < 0.4
         self.output = self.random.choice([None, None, None, self.new_output()])
         self.original = Model(
@@ -94,6 +96,7 @@ class Session:
             # The output is complete, and is mounted as a model of its own from here on.
             self.source, self.output = self.output, None
             self.mount()
+        self.address = asking.address_of(self.mnt)
 
     def check_saved(self):
         """The model on disk is the one of the last commit."""
@@ -115,7 +118,7 @@ class Session:
         self.may_be_no_step = False
 
     def counts(self):
-        log = history.log(self.stfs, self.mnt)
+        log = self.ask("log")
         assert [step["step"] for step in log["steps"]] == list(range(1, len(log["steps"]) + 1))
         return len(log["steps"]), len(log["undone"])
 
@@ -134,6 +137,21 @@ class Session:
             draft.bins[name] = replace(draft.bins[name], half_written=False)
         self.note("touch", self.relative(name, BIN))
         os.utime(self.path(name, BIN))
+
+    # Descriptors
+
+    def writers(self):
+        """Those whose file has a name. While there are any, commands wait and the step goes on."""
+        return [each for each in self.descriptors if each.is_writing and each.locate(self.draft)]
+
+    def close(self, descriptor):
+        self.note("close", descriptor.number)
+        self.descriptors.remove(descriptor)
+        os.close(descriptor.number)
+
+    def close_all(self):
+        for descriptor in list(self.descriptors):
+            self.close(descriptor)
 
     # Choices
 
@@ -190,6 +208,9 @@ class Session:
     def command(self, verb, *arguments, code=0):
         self.note("stfs", verb, "mnt", *arguments, f"# exits {code}" if code else "")
         return self.stfs.run(verb, self.mnt, *arguments, code=code)
+
+    def ask(self, verb):
+        return asking.ask(self.address, verb)
 
     def query(self, verb, *arguments):
         return json.loads(self.command(verb, "--json", *arguments).stdout)

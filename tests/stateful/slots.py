@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from support.models import Model
+from support.models import Model, byte_size
 
 BIN, JSON = ".bin", ".json"
 BROKEN = "{"
@@ -24,6 +24,7 @@ class Data:
     spec: Spec | None = None  # What it is without a `.json`. A file that the user made has none.
     edited: bool = True
     half_written: bool | None = False  # None if a `touch` in another step may have vouched for it.
+    inode: object = field(default_factory=object, compare=False)  # A write or a rename keeps it.
 
 
 @dataclass(frozen=True)
@@ -119,15 +120,34 @@ class Draft:
         file = self.files[ending].get(target)
         return Link(target, file.origin if isinstance(file, Data | Sidecar) else None)
 
-    def put(self, name, ending, file):
-        """Creates a file, or renames one into place."""
+    def spec_of(self, name):
+        """The dtype and shape of a tensor, or None if it has a problem."""
+        data, sidecar = self.bins[name], self.sidecars.get(self.follow(name, JSON))
+        spec = sidecar.spec if sidecar else data.spec
+        is_foreign = sidecar and not sidecar.edited and data.spec not in (None, spec)
+        if not spec or is_foreign or data.half_written or byte_size(*spec) != len(data.content):
+            return None
+        return spec
+
+    def spec_of_tie(self, name):
+        is_tie = isinstance(self.bins.get(name), Link) and self.follow(name)
+        return self.spec_of(self.follow(name)) if is_tie else None
+
+    def put(self, name, ending, file, untied=None):
+        """Creates a file, or renames one into place. `untied` is of a tie that has just gone."""
         old = self.files[ending].get(name)
+        untied = untied or (ending == BIN and self.spec_of_tie(name))
         # `sed -i` renames a new file over a tensor, which is still the same tensor.
         if isinstance(file, Data) and not file.spec and isinstance(old, Data):
             file = replace(file, origin=old.origin, spec=old.spec)
         self.files[ending][name] = file
-        if ending == BIN:
-            self._match_sidecar(name)
+        if ending != BIN:
+            return
+        said = self.sidecars.get(self.follow(name, JSON))
+        self._match_sidecar(name)
+        is_untying = untied and isinstance(file, Data) and not file.spec
+        if is_untying and not (said and (said.edited or said.spec == untied)):
+            self.sidecars[name] = Sidecar(untied, edited=False)
 
     def remove(self, name, ending):
         if ending == BIN:
@@ -135,7 +155,11 @@ class Draft:
         del self.files[ending][name]
 
     def rename(self, old, new, ending):
-        self.put(new, ending, self.take(old, new, ending))
+        untied = ending == BIN and self.spec_of_tie(new)
+        moving = self.take(old, new, ending)
+        if isinstance(self.files[ending].get(new), Link):
+            del self.files[ending][new]
+        self.put(new, ending, moving, untied)
 
     def take(self, old, new, ending):
         """Takes out a file that is moving to `new`. The symlinks to it follow."""

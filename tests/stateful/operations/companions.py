@@ -14,7 +14,7 @@ def path_of(s, name):
     return path
 
 
-@operation(4)
+@operation(4, among_writers=True)
 def write_companion(s):
     s.need(s.has_folder())
     name, data = s.pick(PATHS), s.data(s.random.choice([1, 50, 5000]))
@@ -25,21 +25,25 @@ def write_companion(s):
         file.write(data)
 
 
-@operation(2)
+@operation(2, among_writers=True)
 def rename_companion(s):
     s.need(s.has_folder())
     old = s.pick(s.draft.companions)
     new = s.pick(set(PATHS) - {old})
     s.draft.companions[new] = s.draft.companions.pop(old)
+    for descriptor in s.descriptors:
+        descriptor.follow_companion(old, new)
     s.note(f"mv .as/model/{old} .as/model/{new}")
     os.rename(s.mnt / ".as/model" / old, path_of(s, new))
 
 
-@operation(2, atomic=True)
+@operation(2, atomic=True, among_writers=True)
 def remove_companion(s):
     s.need(s.has_folder())
     name = s.pick(s.draft.companions)
     del s.draft.companions[name]
+    for descriptor in s.descriptors:
+        descriptor.follow_companion(name, None)
     s.note(f"rm .as/model/{name}")
     os.unlink(s.mnt / ".as/model" / name)
 

@@ -28,7 +28,7 @@ def write_sidecar(s, name, spec, by_rename):
     s.write(name, JSON, (entry_text(*spec) if spec else BROKEN).encode(), by_rename)
 
 
-@operation(8)
+@operation(8, among_writers=True)
 def overwrite(s):
     name, reached = pick_writable(s)
     old = s.draft.bins[reached].content
@@ -40,7 +40,7 @@ def overwrite(s):
     files.write_at(s.path(name, BIN), offset, patch)
 
 
-@operation(2)
+@operation(2, among_writers=True)
 def truncate(s):
     name, reached = pick_writable(s)
     old = s.draft.bins[reached].content
@@ -52,7 +52,7 @@ def truncate(s):
         os.truncate(s.path(name, BIN), size)
 
 
-@operation(3)
+@operation(3, among_writers=True)
 def rewrite(s):
     name = s.pick(s.draft.having(Data))
     content = s.data(len(s.draft.bins[name].content))
@@ -74,7 +74,7 @@ def add(s):
         write_sidecar(s, name, spec, by_rename=True)
 
 
-@operation(4)
+@operation(4, among_writers=True)
 def edit_sidecar(s):
     name = s.pick(s.draft.having(Data))
     size = len(s.draft.bins[name].content)

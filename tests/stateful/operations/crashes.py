@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from stateful import table
 from stateful.operations.contents import pick_writable, set_content
+from stateful.plan import Plan
 from stateful.session import NotNowError, Timeline
 from stateful.slots import BIN, Data
 from stateful.table import operation
@@ -16,12 +17,35 @@ from support import files
 def crash(s):
     s.note("kill -9")
     s.mnt.crash()
+    while s.descriptors:
+        files.close_dead(s.descriptors.pop().number)
 
 
-@operation(3)
+def take_up_written(s, writers):
+    """What no close and no sync has recorded may be lost, but then its file must be flagged."""
+    for writer in writers:
+        if writer.is_unrecorded:
+            writer.set_content(s.draft, writer.path(s).read_bytes())
+    flagged = {problem["path"] for problem in s.ask("status")["problems"]}
+    sound = Plan(s.draft).model.tensors
+    for writer in writers:
+        if writer.has_written and (writer.companion or writer.locate(s.draft) in sound):
+            assert str(writer.path(s).relative_to(s.mnt)) in flagged
+    s.note("touch every file that was written")
+    for name in s.draft.having(Data):
+        if not s.draft.bins[name].half_written:
+            os.utime(s.path(name, BIN))
+    for name in s.draft.companions if s.has_folder() else []:
+        os.utime(s.mnt / ".as/model" / name)
+
+
+@operation(3, among_writers=True)
 def kill(s):
+    writers = s.writers()
     crash(s)
     s.mount()
+    if writers:
+        take_up_written(s, writers)
     s.check_saved()
 
 

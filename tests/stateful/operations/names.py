@@ -22,7 +22,7 @@ def rename(s, old, new, ending):
     os.rename(s.path(old, ending), s.new_path(new, ending))
 
 
-@operation(10)
+@operation(10, among_writers=True)
 def rename_pair(s):
     old = s.pick(s.draft.bins)
     new = s.pick(NAMES if s.chance(0.4) else set(NAMES) - s.draft.bins.keys())
@@ -40,7 +40,7 @@ def rename_one_file(s):
     rename(s, old, new, ending)
 
 
-@operation(2, atomic=True)
+@operation(2, atomic=True, among_writers=True)
 def rename_folder(s):
     s.need(s.tree and not s.draft.inputs and not s.draft.has_dangling_link())
     old, new = s.random.sample(["a", "b", "c", "e", "h", "n"], 2)
@@ -56,7 +56,7 @@ def rename_folder(s):
     os.rename(s.mnt / old, s.mnt / new)
 
 
-@operation(2)
+@operation(2, among_writers=True)
 def remove_pair(s):
     name = s.pick(s.draft.bins)
     s.remove(name, BIN)

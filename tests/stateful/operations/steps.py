@@ -38,12 +38,17 @@ def count_steps(s):
 @operation(4, atomic=True)
 def commit(s):
     options = ["-o", "inplace"] * s.chance(0.5)
+    # A commit in place waits a while for open files, before it writes new ones instead.
+    if options and s.chance(0.97):
+        s.close_all()
     plan = Plan(s.draft)
     if plan.problems:
-        s.command("commit", *options, code=5)
+        s.command("commit", "-oaccept=all", *options, code=5)
     else:
+        if s.has_warnings:
+            s.command("commit", *options, code=5)
         s.start_from(plan.model)
-        s.command("commit", "-oaccept=all", *options)
+        s.command("commit", *["-oaccept=all"] * s.has_warnings, *options)
     s.check_saved()
 
 
@@ -63,6 +68,7 @@ def commit_elsewhere(s):
 def unmount(s):
     plan = Plan(s.draft)
     s.need(not plan.problems)
+    s.close_all()
     s.start_from(plan.model)
     s.note("stfs umount mnt")
     s.mnt.umount("-oaccept=all")

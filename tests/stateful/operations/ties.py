@@ -20,7 +20,7 @@ def entries(s):
     return dict(s.draft.metadata)
 
 
-@operation(5)
+@operation(5, among_writers=True)
 def tie(s):
     target = s.pick(s.draft.having(Data) if s.chance(0.9) else s.draft.bins)
     name = s.pick(set(NAMES) - {target})
@@ -34,12 +34,13 @@ def tie(s):
         path.symlink_to(text)
 
 
-@operation(3)
+@operation(3, among_writers=True)
 def untie(s):
     name = s.pick([name for name in s.draft.having(Link) if s.draft.follow(name)])
     content = s.draft.bins[s.draft.follow(name)].content
+    spec = s.draft.spec_of_tie(name)
     s.remove(name, BIN)
-    s.draft.put(name, BIN, Data(content))
+    s.draft.put(name, BIN, Data(content), spec)
     s.write(name, BIN, content)
 
 

@@ -90,7 +90,7 @@ def remove_refused_text(s):
     s.stfs.sh('rm "$1"', s.path(name, ".txt"))
 
 
-@operation(3)
+@operation(3, among_writers=True)
 def read_npy(s):
     name, _, tensor = pick_sound(s)
     s.note("read", s.relative(name, ".npy"))
