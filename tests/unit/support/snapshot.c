@@ -115,7 +115,8 @@ struct snapshot snapshot_of_workspace(struct workspace *ws)
     TREE_EACH (node, &ws->draft.tree) {
         REQUIRE(node_is(node, FACE_FILE));
         struct item *item = snapshot_add(&snapshot, "%s", node->name);
-        item->bytes = read_face(ws, &node->face);
+        if (!bytes_find_lost(node->face.bytes))
+            item->bytes = read_face(ws, &node->face);
         item->flagged = bytes_are_suspect(node->face.bytes);
     }
     workspace_leave_gate(ws);
