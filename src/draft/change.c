@@ -58,7 +58,7 @@ void change_mark(struct change *change, enum effect_type undo_or_redo)
 
 void change_use_spare(struct change *change, struct node *spare)
 {
-    if (change->failed)
+    if (change->failed || !spare)
         return;
     struct effect *last = &change->effects.items[change->effects.count - 1];
     assert(last->face.kind == FACE_FILE && str_eq(path_name(last->path), spare->name));

@@ -52,7 +52,7 @@ void change_set_with(struct change *change, const char *path, struct face face,
 void change_remove(struct change *change, const char *path);
 void change_move(struct change *change, const char *from, const char *to);
 void change_mark(struct change *change, enum effect_type undo_or_redo);
-/* The file that the last effect sets is to be this node from tree_make_spare(). */
+/* The file that the last effect sets is to be this node from tree_make_spare(), or NULL. */
 void change_use_spare(struct change *change, struct node *spare);
 /* Gives every file and symlink that it sets the present time. */
 void change_touch(struct change *change);

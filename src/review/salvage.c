@@ -115,6 +115,19 @@ static bool drop_unreviewed(struct workspace *ws)
     return apply(ws, &change);
 }
 
+/* A record that sets a file names its tensor, so the old name stays if the rename is lost. */
+static void name_doubles(const struct workspace *ws, const struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors) {
+        const struct node *data = tensor->was ? NULL : draft_find(&ws->draft, tensor->path);
+        const struct tensor *origin = data ? face_origin(&data->face, plan->source) : NULL;
+        if (origin)
+            notice("lost: perhaps a rename, since \"%s\" is the second tensor that comes from "
+                   "\"%s\"; both are saved",
+                   tensor->name, origin->name);
+    }
+}
+
 static bool drop_reviewed(struct workspace *ws, const char *output, bool *is_done)
 {
     AUTO_CHANGE struct change change = {0};
@@ -127,6 +140,8 @@ static bool drop_reviewed(struct workspace *ws, const char *output, bool *is_don
             drop(ws, &change, node, problem->path, problem->message);
     }
     *is_done = !change.effects.count;
+    if (*is_done && ws->losses)
+        name_doubles(ws, &review.plan);
     return apply(ws, &change);
 }
 
