@@ -1,6 +1,7 @@
 """A real filesystem that runs out of space."""
 
 import errno
+import mmap
 import os
 
 import pytest
@@ -136,3 +137,41 @@ def test_a_crashed_stage_opens_on_the_full_disk(stfs, mnt, source, folder):
     finally:
         files.close_dead(descriptor)
     assert "half written" in stfs.run("status", source, code=5).stdout
+
+
+@pytest.fixture
+def mapping(mnt, folder):
+    """The kernel has dropped its first page, before anything else was staged."""
+    with open(mnt / "w.bin", "r+b") as file:
+        mapping = mmap.mmap(file.fileno(), 0)
+    with mapping:
+        fill(folder / "ballast")
+        mapping[:4096] = b"1" * 4096
+        with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+            mapping.flush()
+        (folder / "ballast").unlink()
+        yield mapping
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_mapping_that_lost_its_first_page_is_flagged(stfs, mnt, model, source, mapping, goes_on):
+    if goes_on:
+        mapping[4096:8192] = b"2" * 4096
+    mapping.close()
+    assert "w.bin: it may be half written" in mnt.umount(code=5).output
+    assert mnt.end_by("fusermount3") == 5
+    resumed = stfs.mount(source)
+    assert "half written" in resumed.commit(code=5).output
+    assert reference.load(source) == model
+    (resumed / "w.bin").write_bytes(bytes(MIB))
+    resumed.umount()
+    assert reference.load(source)["w"].data == bytes(MIB)
+
+
+@pytest.mark.parametrize("mend", ["touch w.bin", "stfs discard .", "stfs discard . w"])
+def test_flag_that_the_journal_never_had_can_be_lifted(mnt, mapping, mend):
+    mapping.close()
+    assert mnt.problems()
+    mnt.stfs.sh(mend, cwd=mnt.path)
+    assert not mnt.problems()
+    mnt.umount()

@@ -151,16 +151,17 @@ def record(executable: Path, seed):
                     return recording | observe(stfs, recording, copy)
 
 
-def main(folder, first_seed, count):
+def main(make_recording, usage):
+    if len(sys.argv) != 4:
+        sys.exit(usage)
+    folder, first_seed, count = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
     executable = Path(os.environ["STFS"]).resolve()
-    Path(folder).mkdir(exist_ok=True)
-    for seed in range(int(first_seed), int(first_seed) + int(count)):
+    folder.mkdir(exist_ok=True)
+    for seed in range(first_seed, first_seed + count):
         with contextlib.redirect_stdout(None):
-            recording = record(executable, seed)
-        Path(folder, f"{seed:04}.json").write_text(json.dumps(recording, indent=1) + "\n")
+            recording = make_recording(executable, seed)
+        (folder / f"{seed:04}.json").write_text(json.dumps(recording, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 4:
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    main(record, __doc__)
