@@ -95,7 +95,7 @@ static bool take_bad_line(struct replay *replay, char *line, size_t length)
 {
     enum { DAMAGE_QUOTED = 160, MARK_LENGTH = sizeof "01234567 " MARK - 1 };
     for (size_t i = 0; i <= length && replay->damage.length < DAMAGE_QUOTED; i++)
-        buf_char(&replay->damage, i < length && line[i] ? line[i] : ' ');
+        buf_add(&replay->damage, i < length && line[i] ? line + i : " ", 1);
     if (replay->pass_damage)
         return buf_ok(&replay->damage);
     /* The newline in front of a mark can be lost too. */
