@@ -19,7 +19,8 @@ static struct bytes *make_lost_bytes(struct journal *journal)
     struct layer *layer = layer_new(&journal->layers, 0, 0, 0);
     if (!layer)
         return NULL;
-    layer->lost = layer->suspect = true;
+    layer->lost = true;
+    layer->suspect = true;
     struct bytes *bytes = overlay_of_layer(layer, NULL);
     layer_unref(layer);
     return bytes;

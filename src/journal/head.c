@@ -39,8 +39,8 @@ bool head_read(struct stage *stage, struct journal_head *head)
     *head = (struct journal_head){0};
     if (!stage_replay(stage, read_first_record, head))
         return last_error()->code == EINVAL &&
-               FAIL_HINT("without its first lines no edit can be saved, and `stfs discard` moves "
-                         "the stage out of the way");
+               FAIL_HINT("without its first lines no edit can be saved, and `stfs discard` drops "
+                         "the stage");
     head->as_released |= head->present && stage->format < 2;
     return true;
 }
