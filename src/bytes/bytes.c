@@ -143,6 +143,14 @@ void bytes_seal(struct bytes *bytes)
         bytes->layer->sealed = true;
 }
 
+void bytes_await_write(const struct bytes *bytes)
+{
+    if (!bytes->layer)
+        return;
+    pthread_rwlock_rdlock(&bytes->layer->lock);
+    pthread_rwlock_unlock(&bytes->layer->lock);
+}
+
 uint64_t bytes_size(const struct bytes *bytes)
 {
     return bytes->layer ? bytes->layer->size : bytes->fixed_size;

@@ -123,6 +123,8 @@ static inline void bytes_release_pointee(struct bytes **bytes)
 
 /* Makes an overlay immutable, so that the next write to its file starts another. Never waits. */
 void bytes_seal(struct bytes *bytes);
+/* Waits for a write that was under way when it was sealed, so that its size is final too. */
+void bytes_await_write(const struct bytes *bytes);
 
 uint64_t bytes_size(const struct bytes *bytes);
 /* A value that differs whenever the bytes may. */

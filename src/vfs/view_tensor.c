@@ -110,6 +110,9 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
     workspace_lock_shared(vfs->ws);
     bool captured = capture(open, &vfs->ws->draft);
     workspace_unlock_shared(vfs->ws);
+    /* A copy from the view can bring its part into the journal, where it must fit the file. */
+    if (captured)
+        bytes_await_write(open->held);
     if (!captured || !sighting_read(&open->sighting, &vfs->ws->draft) || !narrow_to_part(open)) {
         close_view(&open->file);
         return NULL;
