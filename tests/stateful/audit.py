@@ -81,7 +81,8 @@ def check_directory(session):
     # Whether a command leaves a file that it has not changed the same file, the mount may decide.
     by_inode = {entry.inode(): shown[path] for path, entry in entries.items()}
     for each in session.descriptors:
-        each.content = by_inode.get(each.follows, each.expected(session.draft))
+        expected = each.expected(session.draft)
+        each.content = expected if each.is_writing else by_inode.get(each.file, expected)
         assert each.read() == each.content, f"the descriptor {each.number} differs"
 
 

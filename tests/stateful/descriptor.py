@@ -15,7 +15,7 @@ class Descriptor:
     is_writing: bool = False
     inode: object = None
     companion: str | None = None
-    follows: int | None = None  # For a reader of a `.bin`: the st_ino whose writes it sees.
+    file: object = None  # Descriptors of one file share it, also nameless. A `.bin` has its st_ino.
     has_written: bool = False  # Since any close that could be taken for the last.
     is_unrecorded: bool = False
 

@@ -32,8 +32,14 @@ def pick_writer(s):
     return s.random.choice(writers)
 
 
+def sharing(s, writer):
+    return [each for each in s.descriptors if each.file == writer.file]
+
+
 def change(s, writer, content):
     writer.set_content(s.draft, content)
+    for each in sharing(s, writer):
+        each.content = content
     writer.has_written = writer.is_unrecorded = True
 
 
@@ -49,9 +55,8 @@ def put_at(s, writer, offset, data):
 
 def note_close(s, writer):
     """Any close records the file, and one by its only writer may count as the last."""
-    for each in s.descriptors:
-        if (each.inode, each.companion) == (writer.inode, writer.companion):
-            each.has_written = each.is_unrecorded = False
+    for each in sharing(s, writer):
+        each.has_written = each.is_unrecorded = False
 
 
 @operation(8, among_writers=True)
@@ -62,6 +67,7 @@ def open_to_write(s):
         name = s.pick(PATHS)
         flags |= os.O_CREAT
         fields = {"companion": name, "content": s.draft.companions.setdefault(name, b"")}
+        fields["file"] = next((e.file for e in s.descriptors if e.companion == name), object())
         path = path_of(s, name)
     else:
         name, reached = max(
@@ -69,6 +75,7 @@ def open_to_write(s):
         )
         data = s.draft.bins[reached]
         fields, path = {"inode": data.inode, "content": data.content}, s.path(name, BIN)
+        fields["file"] = path.stat().st_ino
     writer = add(s, path, flags, is_writing=True, **fields)
     if flags & os.O_TRUNC and writer.content:
         change(s, writer, b"")
@@ -83,7 +90,7 @@ def open_something(s):
     whole = [name for name in s.draft.having(Data) if not s.draft.bins[name].half_written]
     name = max((s.pick(whole) for _ in range(4)), key=lambda n: len(s.draft.bins[n].content))
     reader = add(s, s.path(name, BIN), flags, content=s.draft.bins[name].content)
-    reader.follows = os.fstat(reader.number).st_ino
+    reader.file = os.fstat(reader.number).st_ino
     return reader
 
 
