@@ -21,6 +21,7 @@ LAYOUT = {
     "c.x": Spec("I32", [3]),
     "e.w": Spec("F32", [2, 3]),
     "big": Spec("F32", [3000]),
+    "wide": Spec("BF16", [2, 1100]),
 }
 TIES = {"h.w": "e.w", "t": "a.b"}
 COMPANIONS = {"README.md": b"read me", "extra/a.txt": b"a" * 6000}

@@ -1,5 +1,6 @@
 """Writes, copies and commits on descriptors that stay open across operations."""
 
+import contextlib
 import mmap
 import os
 import subprocess
@@ -10,6 +11,7 @@ from stateful.operations.companions import PATHS, path_of
 from stateful.operations.contents import pick_writable
 from stateful.operations.values import pick_sound
 from stateful.plan import Plan
+from stateful.session import NotNowError
 from stateful.slots import BIN, Data
 from stateful.table import operation
 from support.models import byte_size
@@ -84,11 +86,12 @@ def open_to_write(s):
 def open_something(s):
     """A `.bin`, whose writes show, or a view, which never changes."""
     flags = os.O_RDONLY
-    if s.chance(0.25):
+    if s.chance(0.15):
         name, _, tensor = pick_sound(s)
         return add(s, s.mnt / ".as/bin" / s.relative(name, BIN), flags, content=tensor.data)
     whole = [name for name in s.draft.having(Data) if not s.draft.bins[name].half_written]
-    name = max((s.pick(whole) for _ in range(4)), key=lambda n: len(s.draft.bins[n].content))
+    large = [name for name in whole if len(s.draft.bins[name].content) >= BLOCK]
+    name = s.pick(large if large and s.chance(0.9) else whole)
     reader = add(s, s.path(name, BIN), flags, content=s.draft.bins[name].content)
     reader.file = os.fstat(reader.number).st_ino
     return reader
@@ -100,9 +103,7 @@ def open_to_read(s):
     open_something(s)
 
 
-@operation(22, among_writers=True)
-def write_to_descriptor(s):
-    writer = pick_writer(s)
+def write(s, writer):
     data = s.data(s.random.choice([1, 16, 100, BLOCK, 5000]))
     offset = pick_offset(s, len(writer.expected(s.draft)))
     put_at(s, writer, offset, data)
@@ -110,10 +111,15 @@ def write_to_descriptor(s):
     assert os.pwrite(writer.number, data, offset) == len(data)
 
 
+@operation(16, among_writers=True)
+def write_to_descriptor(s):
+    write(s, pick_writer(s))
+
+
 def copy_range(s, source, writer):
     content = source.expected(s.draft)
-    start = s.random.choice([0, 0, s.random.randint(0, len(content))])
-    data = content[start : start + s.random.choice([100, BLOCK, 5000, SIZE_MAX])]
+    start = s.random.choice([0, 0, 0, 3, s.random.randint(0, len(content))])
+    data = content[start : start + s.random.choice([100, BLOCK, BLOCK, 5000, SIZE_MAX, SIZE_MAX])]
     offset = pick_offset(s, len(writer.expected(s.draft)))
     is_same = os.path.sameopenfile(source.number, writer.number)
     s.need(not is_same or offset >= start + len(data))
@@ -129,16 +135,14 @@ def copy_range(s, source, writer):
         done += copied
 
 
-@operation(14, among_writers=True)
+@operation(10, among_writers=True)
 def copy_between_descriptors(s):
     writer = pick_writer(s)
     copy_range(s, s.random.choice(s.descriptors), writer)
 
 
-@operation(22, among_writers=True)
-def copy_from_a_file(s):
-    writer = pick_writer(s)
-    if s.has_folder() and s.chance(0.25):
+def copy_file(s, writer):
+    if s.has_folder() and s.chance(0.2):
         name = s.pick(s.draft.companions)
         source = add(s, path_of(s, name), os.O_RDONLY, content=s.draft.companions[name])
     else:
@@ -147,6 +151,21 @@ def copy_from_a_file(s):
         copy_range(s, source, writer)
     finally:
         s.close(source)
+
+
+@operation(16, among_writers=True)
+def copy_from_a_file(s):
+    copy_file(s, pick_writer(s))
+
+
+@operation(22, among_writers=True)
+def write_and_copy_by_turns(s):
+    """As `cat` does, with no audit in between."""
+    writer = pick_writer(s)
+    write(s, writer)
+    with contextlib.suppress(NotNowError):
+        for act in [copy_file, *s.random.choices([write, copy_file], k=s.random.randrange(3))]:
+            act(s, writer)
 
 
 def resize(s, writer, size):
