@@ -236,6 +236,19 @@ def test_edits_for_an_output_keep_their_companions_and_scratch_files(stfs, folde
     assert kept == {"notes": "mine\n", "new.bin~": "unfinished\n"}
 
 
+@pytest.mark.parametrize("first", ["first.safetensors", "first"])
+def test_edits_of_an_output_apply_to_that(stfs, folder, model, source, first):
+    option = f"output={folder / first}"
+    mnt = stfs.mount(source, option)
+    mnt.sh("rm t0.*; stfs commit . 2>&1; rm t1.bin t2.bin")
+    mnt.crash()
+    spoil(files.stage_of(folder / first), b"remove t1.bin")
+    output = stfs.root / "second.safetensors"
+    follow_advice(stfs, stfs.refusal(source, option).message, output)
+    del model["t0"], model["t2"]
+    assert reference.load(output) == model
+
+
 @pytest.mark.parametrize("size", [None, 100, 2 * SIZE], ids=["missing", "short", "long"])
 def test_wrong_data_file_is_a_problem_until_it_is_put_back(stfs, source, stage, edited, size):
     data, aside = stage / "data-2", stfs.root / "aside"
