@@ -247,7 +247,9 @@ def commit_while_writing(s):
     with start_commit(s) as commit:
         gives_up = s.chance(0.01)
         if gives_up:
+            s.note("wait")
             commit.wait()
+            s.end_step()
         for writer in writers:
             finish(s, writer)
         output, _ = commit.communicate()
