@@ -93,6 +93,17 @@ static bool needs_link(const struct draft *draft, const struct pair *entry, cons
     return link.key && str_eq(link.key, entry->key) && !str_eq(link.entry, entry->value);
 }
 
+/* A rename is the first effect of its change, and a folder brings other files along. */
+static bool is_moved_to(struct change *change, const struct draft *draft, const char *path)
+{
+    const struct effect *move = change->effects.items;
+    if (!change->effects.count || move->type != EFFECT_MOVE || !path_within(path, move->to))
+        return false;
+    const char *from = arena_printf(&change->arena, "%s%s", move->path, path + strlen(move->to));
+    change->failed |= !from;
+    return from && draft_find(draft, from);
+}
+
 bool ties_link_typed(struct change *change, const struct draft *draft, struct typed_ties *typed,
                      const struct node *data, const char *new_path)
 {
@@ -113,7 +124,8 @@ bool ties_link_typed(struct change *change, const struct draft *draft, struct ty
         const char *path = usual_path(entry->key, draft_naming(draft), DATA_SUFFIX, &change->arena);
         if (!path)
             return false;
-        if ((new_path && str_eq(path, new_path)) || !needs_link(draft, entry, path))
+        if ((new_path && str_eq(path, new_path)) || is_moved_to(change, draft, path) ||
+            !needs_link(draft, entry, path))
             continue;
         struct detail fields = {.target = "", .key = entry->key, .entry = entry->value};
         struct face link = {.kind = FACE_LINK,

@@ -42,3 +42,12 @@ def test_untied_tensor_is_a_copy(mnt, model, source, name, tie, untie):
 def test_later_file_of_that_name_is_a_new_tensor(mnt):
     mnt.sh("ln -s a.bin new.bin; rm new.bin; rm tied.*; cat a.bin > new.bin")
     assert "needs new.json" in "".join(mnt.problems())
+
+
+def test_typed_tie_never_replaces_a_tensor_that_moves_to_its_name(stfs, folder):
+    model = Model({name: Tensor.random("F32", [3], seed=name) for name in ("a.b", "a.w")})
+    source = model.write(folder / "model.safetensors")
+    mnt = stfs.mount(source, "tree")
+    mnt.sh("""echo '{"h.w": "a.b"}' > __metadata__.json; mv a h""")
+    mnt.umount()
+    assert reference.load(source).tensors == {"h.b": model["a.b"], "h.w": model["a.w"]}

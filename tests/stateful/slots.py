@@ -156,15 +156,15 @@ class Draft:
 
     def rename(self, old, new, ending):
         untied = ending == BIN and self.spec_of_tie(new)
-        moving = self.take(old, new, ending)
+        if ending == BIN:
+            self.link_typed_ties(old)
+        moving = self.move_out(old, new, ending)
         if isinstance(self.files[ending].get(new), Link):
             del self.files[ending][new]
         self.put(new, ending, moving, untied)
 
-    def take(self, old, new, ending):
+    def move_out(self, old, new, ending):
         """Takes out a file that is moving to `new`. The symlinks to it follow."""
-        if ending == BIN:
-            self.link_typed_ties(old)
         files = self.files[ending]
         moving = files.pop(old)
         for name in self.having(Link, ending):

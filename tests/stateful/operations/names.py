@@ -1,6 +1,7 @@
 """Renaming and removing: pairs, single files of a pair, and folders."""
 
 import os
+from dataclasses import replace
 
 from stateful.plan import Plan
 from stateful.session import NAMES
@@ -46,12 +47,17 @@ def rename_folder(s):
     old, new = s.random.sample(["a", "b", "c", "e", "h", "n"], 2)
     moving = [(n, e) for e in (BIN, JSON) for n in s.draft.files[e] if n.startswith(f"{old}.")]
     s.need(moving and not (s.mnt / new).exists())
+    # A tie that was only typed keeps its name, and gets its symlink unless a file comes there.
+    linked = s.draft.copy()
     for name, _ in moving:
-        s.draft.link_typed_ties(name)
-    moving = [(n, e) for e in (BIN, JSON) for n in s.draft.files[e] if n.startswith(f"{old}.")]
+        linked.link_typed_ties(name)
+    typed = {name: file for name, file in linked.bins.items() if file is not s.draft.bins.get(name)}
     for name, ending in moving:
         new_name = new + name.removeprefix(old)
-        s.draft.files[ending][new_name] = s.draft.take(name, new_name, ending)
+        s.draft.files[ending][new_name] = s.draft.move_out(name, new_name, ending)
+    for name, link in typed.items():
+        if not (name.startswith(f"{new}.") and name in s.draft.bins):
+            s.draft.bins[name] = replace(link, target=new + link.target.removeprefix(old))
     s.note("mv", old, new)
     os.rename(s.mnt / old, s.mnt / new)
 
