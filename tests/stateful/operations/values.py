@@ -52,7 +52,7 @@ def npy(values):
 def write_npy(s):
     name, reached, tensor = pick_sound(s)
     # Replacing a tie's view unties it, and writing through it sets the shared tensor.
-    by_rename = s.chance(0.4)
+    by_rename = s.chance(0.4) and not is_half_untied(s.draft, name)
     shape = s.random.choice([tensor.shape, [2, 2]])
     values = set_values(s, name if by_rename else reached, tensor.dtype, shape)
     s.write(name, ".npy", npy(values), by_rename)
