@@ -143,6 +143,14 @@ void bytes_seal(struct bytes *bytes)
         bytes->layer->sealed = true;
 }
 
+void bytes_await_write(const struct bytes *bytes)
+{
+    if (!bytes->layer)
+        return;
+    pthread_rwlock_rdlock(&bytes->layer->lock);
+    pthread_rwlock_unlock(&bytes->layer->lock);
+}
+
 uint64_t bytes_size(const struct bytes *bytes)
 {
     return bytes->layer ? bytes->layer->size : bytes->fixed_size;
@@ -166,6 +174,14 @@ bool bytes_are_suspect(const struct bytes *bytes)
         if (bytes->layers[i]->suspect)
             return true;
     return false;
+}
+
+const struct layer *bytes_find_lost(const struct bytes *bytes)
+{
+    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
+        if (bytes->layers[i]->lost)
+            return bytes->layers[i];
+    return NULL;
 }
 
 bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size)

@@ -123,12 +123,16 @@ static inline void bytes_release_pointee(struct bytes **bytes)
 
 /* Makes an overlay immutable, so that the next write to its file starts another. Never waits. */
 void bytes_seal(struct bytes *bytes);
+/* Waits for a write that was under way when it was sealed, so that its size is final too. */
+void bytes_await_write(const struct bytes *bytes);
 
 uint64_t bytes_size(const struct bytes *bytes);
 /* A value that differs whenever the bytes may. */
 uint64_t bytes_version(const struct bytes *bytes);
 /* Whether a write to a staged file that it depends on was cut off or failed. Takes NULL too. */
 bool bytes_are_suspect(const struct bytes *bytes);
+/* A staged file that it depends on and that cannot be read, or NULL. Takes NULL too. */
+const struct layer *bytes_find_lost(const struct bytes *bytes);
 /* Whether reading all of it costs many times more than reading plain bytes of `usual_size`. */
 bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size);
 

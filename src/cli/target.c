@@ -7,6 +7,7 @@
 #include "draft/names.h"
 #include "format/folder.h"
 #include "format/hub.h"
+#include "review/salvage.h"
 #include "workspace/warnings.h"
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
@@ -45,6 +46,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     struct opening opening = {source, options, OPEN_TO_MANAGE};
     /* An output that a repair failed to write is to be reported, not refused. */
     opening.options.repair |= request.verb == VERB_STATUS && options.output;
+    opening.options.salvage = request.force && request.output;
     /* For a commit, output= names the mount's own output or, failing that, a new place. */
     struct opening plain = opening;
     plain.options.output = NULL;
@@ -66,9 +68,12 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return handle_unopened(&opening, &request);
-    enum exit_status status = request.verb == VERB_COMMIT && !check_saves_something(ws)
-                                  ? exit_with(EXIT_EDITS_KEPT)
-                                  : request_run(ws, &request, false, &out);
+    bool is_ready = ws->is_salvaged ? salvage_drop_problems(ws, request.output)
+                                    : request.verb != VERB_COMMIT || check_saves_something(ws);
+    enum exit_status status =
+        is_ready ? request_run(ws, &request, false, &out) : exit_with(EXIT_EDITS_KEPT);
+    if (status == EXIT_OK && ws->losses)
+        status = EXIT_FINDINGS;
     workspace_close(ws);
     return exit_printing(&out, status);
 }

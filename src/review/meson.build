@@ -32,6 +32,7 @@ review_sources = files(
   'other_models.c',
   'places.c',
   'review.c',
+  'salvage.c',
   'scales.c',
   'scales_fit.c',
   'scales_settings.c',

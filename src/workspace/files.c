@@ -73,9 +73,10 @@ static bool count_writer(struct draft *draft, struct node *node)
     return true;
 }
 
-static bool add_writer(struct workspace *ws, struct writer *writer)
+bool files_open_writer(struct workspace *ws, struct node *node, struct writer *writer)
 {
-    struct node *node = writer->node;
+    assert(thread_has_gate());
+    *writer = (struct writer){node, steps_caller(ws)};
     if (!workspace_check_writable(ws) || !VEC_RESERVE(&ws->writers, 1))
         return false;
     draft_lock(&ws->draft);
@@ -93,14 +94,13 @@ static bool add_writer(struct workspace *ws, struct writer *writer)
     return true;
 }
 
-bool files_open_writer(struct workspace *ws, struct node *node, struct writer *writer)
+bool files_open_first_writer(struct workspace *ws, struct node *node, struct writer *writer)
 {
-    if (!workspace_await_gate(ws))
+    if (!files_open_writer(ws, node, writer))
         return false;
-    *writer = (struct writer){node, steps_caller(ws)};
-    bool added = add_writer(ws, writer);
-    workspace_leave_gate(ws);
-    return added;
+    /* If this fails, the first write tries again before it touches a byte. */
+    (void)!layer_set_open(node->face.bytes->layer, true);
+    return true;
 }
 
 /* A frozen workspace's journal may belong to the next model already. */
@@ -167,7 +167,9 @@ bool files_flush(struct workspace *ws, struct writer *writer, bool *seems_last)
     *seems_last = false;
     if (!workspace_await_gate(ws))
         return false;
-    *seems_last = by_opener && node->open->writers == 1;
+    /* A shell empties a file, duplicates the descriptor and closes it, before anything is written.
+     */
+    *seems_last = by_opener && node->open->writers == 1 && bytes_size(node->open->bytes);
     if (*seems_last)
         set_closed_at(ws, node, clock_steady());
     bool recorded = record_layer(ws, node, *seems_last);
@@ -222,9 +224,21 @@ bool files_sync_all(struct workspace *ws)
     return stage_sync(&ws->stage);
 }
 
+/* Tells the journal of the flags that a full disk has kept out of it. */
+static bool record_flags(struct workspace *ws)
+{
+    AUTO_CHANGE struct change change = {0};
+    TREE_EACH (node, &ws->draft.tree) {
+        const struct layer *layer = node->face.bytes ? node->face.bytes->layer : NULL;
+        if (layer && layer->suspect && !layer->journal.stamp)
+            change_set_in_place(&change, node_path(node, &change.arena), &node->face);
+    }
+    return steps_apply_quietly(ws, &change);
+}
+
 bool files_sync_history(struct workspace *ws)
 {
-    if (!files_sync_all(ws))
+    if (!record_flags(ws) || !files_sync_all(ws))
         return false;
     for (struct layer *layer = ws->journal.layers.placed; layer; layer = layer->next)
         if (!ws->stage.read_only && layer->uses[USE_KEPT] && !layer_sync(layer))
@@ -237,6 +251,8 @@ static bool vouch_for(struct workspace *ws, const struct node *node)
     const struct bytes *bytes = node->face.bytes;
     /* Input to a view could undo later edits of its tensor, so it has to be written again. */
     if (!bytes_are_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT)
+        return true;
+    if (bytes_find_lost(bytes))
         return true;
     if (!workspace_check_writable(ws))
         return false;

@@ -63,10 +63,13 @@ void steps_forget_all(struct workspace *ws)
     ws->had_resumed = ws->resumed = false;
 }
 
-bool steps_apply(struct workspace *ws, const struct change *change)
+bool steps_apply(struct workspace *ws, struct change *change)
 {
     if (!workspace_check_writable(ws) || !change_ok(change))
         return false;
+    /* rsync and make go by times, and must notice old bytes that come to a path too. */
+    if (change->announce)
+        change_touch(change);
     struct journal_head head = workspace_head(ws);
     /* An undo must not lose the very steps that it is about to take back. */
     while (!journal_append(&ws->journal, &head, ws->draft.source, change))
@@ -141,6 +144,7 @@ bool steps_cover(const struct workspace *ws, const struct node *node, const stru
 void steps_end(struct workspace *ws)
 {
     ws->step.open = false;
+    ended_tie_free(&ws->ended_tie);
     VEC_EACH (writer, &ws->writers)
         bytes_seal((*writer)->node->face.bytes);
 }

@@ -1,6 +1,7 @@
 """Renaming and removing: pairs, single files of a pair, and folders."""
 
 import os
+from dataclasses import replace
 
 from stateful.plan import Plan
 from stateful.session import NAMES
@@ -22,7 +23,7 @@ def rename(s, old, new, ending):
     os.rename(s.path(old, ending), s.new_path(new, ending))
 
 
-@operation(10)
+@operation(10, among_writers=True)
 def rename_pair(s):
     old = s.pick(s.draft.bins)
     new = s.pick(NAMES if s.chance(0.4) else set(NAMES) - s.draft.bins.keys())
@@ -40,23 +41,28 @@ def rename_one_file(s):
     rename(s, old, new, ending)
 
 
-@operation(2, atomic=True)
+@operation(2, atomic=True, among_writers=True)
 def rename_folder(s):
     s.need(s.tree and not s.draft.inputs and not s.draft.has_dangling_link())
     old, new = s.random.sample(["a", "b", "c", "e", "h", "n"], 2)
     moving = [(n, e) for e in (BIN, JSON) for n in s.draft.files[e] if n.startswith(f"{old}.")]
     s.need(moving and not (s.mnt / new).exists())
+    # A tie that was only typed keeps its name, and gets its symlink unless a file comes there.
+    linked = s.draft.copy()
     for name, _ in moving:
-        s.draft.link_typed_ties(name)
-    moving = [(n, e) for e in (BIN, JSON) for n in s.draft.files[e] if n.startswith(f"{old}.")]
+        linked.link_typed_ties(name)
+    typed = {name: file for name, file in linked.bins.items() if file is not s.draft.bins.get(name)}
     for name, ending in moving:
         new_name = new + name.removeprefix(old)
-        s.draft.files[ending][new_name] = s.draft.take(name, new_name, ending)
+        s.draft.files[ending][new_name] = s.draft.move_out(name, new_name, ending)
+    for name, link in typed.items():
+        if not (name.startswith(f"{new}.") and name in s.draft.bins):
+            s.draft.bins[name] = replace(link, target=new + link.target.removeprefix(old))
     s.note("mv", old, new)
     os.rename(s.mnt / old, s.mnt / new)
 
 
-@operation(2)
+@operation(2, among_writers=True)
 def remove_pair(s):
     name = s.pick(s.draft.bins)
     s.remove(name, BIN)

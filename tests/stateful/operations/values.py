@@ -52,7 +52,7 @@ def npy(values):
 def write_npy(s):
     name, reached, tensor = pick_sound(s)
     # Replacing a tie's view unties it, and writing through it sets the shared tensor.
-    by_rename = s.chance(0.4)
+    by_rename = s.chance(0.4) and not is_half_untied(s.draft, name)
     shape = s.random.choice([tensor.shape, [2, 2]])
     values = set_values(s, name if by_rename else reached, tensor.dtype, shape)
     s.write(name, ".npy", npy(values), by_rename)
@@ -90,7 +90,7 @@ def remove_refused_text(s):
     s.stfs.sh('rm "$1"', s.path(name, ".txt"))
 
 
-@operation(3)
+@operation(3, among_writers=True)
 def read_npy(s):
     name, _, tensor = pick_sound(s)
     s.note("read", s.relative(name, ".npy"))
