@@ -47,8 +47,9 @@ def test_an_edit_rewrites_one_shard_and_loads(stfs, original, saved):
 def test_a_removed_layer_leaves_the_index_that_transformers_expects(stfs, original, saved):
     mnt = stfs.mount(saved)
     mnt.sh("rm transformer.h.5.*")
+    mnt.umount(code=5)
+    mnt.sh("""sed -i 's/"n_layer": 6/"n_layer": 5/' .as/model/config.json""")
     mnt.umount()
-    stfs.sh("""sed -i 's/"n_layer": 6/"n_layer": 5/' config.json""", cwd=saved)
 
     state = original.state_dict()
     assert_loads_as(saved, {name: state[name] for name in state if ".h.5." not in name})
