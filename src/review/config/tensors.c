@@ -31,12 +31,12 @@ static bool find_families(struct search *search)
             name = arena_printf(&search->arena, "%.*s*%s", (int)(digits - name), name,
                                 strchr(digits, '.'));
         uint32_t position;
-        if (!name || !map_add(&by_name, name, search->families.count, &position))
+        if (!name || !VEC_RESERVE(&search->families, 1) ||
+            !map_add(&by_name, name, search->families.count, &position))
             return false;
         if (position == NOT_FOUND) {
-            position = (uint32_t)search->families.count;
-            if (!VEC_PUSH(&search->families, (struct family){0}))
-                return false;
+            position = (uint32_t)search->families.count++;
+            search->families.items[position] = (struct family){0};
         }
         search->family_of[i] = position;
         search->families.items[position].members[BEFORE] += place->spec[BEFORE] != NULL;
