@@ -7,11 +7,14 @@ static const struct {
     enum key_role role;
     const char *patterns;
 } roles[] = {
-    {KEY_ARCHITECTURE, "model_type architecture architectures _class_name auto_map pruned_heads "
-                       "quantization quantization_config"},
+    {KEY_ARCHITECTURE, "model_type architecture architectures _class_name auto_map pruned_heads"},
+    {KEY_QUANTISATION, "quantization quantization_config"},
     {KEY_TOKEN_ID, "*_token_id"},
+    {KEY_CHOSEN_EXPERTS, "*experts_per_tok* moe_top_k moe_topk moe_k top_k_experts"},
+    {KEY_PERIOD, "sliding_window_pattern full_attention_interval"},
+    {KEY_RATE, "*_eps* *drop*"},
     {KEY_OTHER, "*per_tok* *top_k* *topk* *window* *chunk* *batch* *cache* *group* *rope* rotary* "
-                "*stride* *nextn* *mtp* *shared_layers *_eps* *drop* sample_size"},
+                "*stride* *nextn* *mtp* *shared_layers sample_size"},
     {KEY_LAYERS, "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers "
                  "num_encoder_layers num_decoder_layers num_single_layers depth"},
     {KEY_PLACEMENT, "*dense_replace *dense_layers *sparse_step *_period *_offset *_interval "
@@ -24,9 +27,12 @@ static const struct {
     {KEY_POSITIONS, "*_position_embeddings *_positions max_seq_len max_sequence_length"},
     {KEY_GRID, "image_size"},
     {KEY_INNER, "*intermediate_size* *ffn_dim *ffn_hidden_size d_ff n_inner"},
-    {KEY_HEADS, "*_heads *_head"},
+    {KEY_HEADS, "*attention_heads num_heads n_heads n_head"},
+    {KEY_SHARED_HEADS, "num_key_value_heads num_kv_heads n_kv_heads"},
+    {KEY_OTHER_HEADS, "*_heads *_head"},
     {KEY_HEAD_WIDTH, "*head_dim d_kv kv_channels"},
-    {KEY_WIDTH, "*_size *_sizes dim *_dim *_dims d_* n_embd *channels *_rank *_width *_features "
+    {KEY_HIDDEN, "hidden_size n_embd d_model dim"},
+    {KEY_WIDTH, "*_size *_sizes *_dim *_dims d_* *channels *_rank *_width *_features "
                 "*_bins *_buckets *_shared_experts num_labels num_classes id2label"},
     {KEY_SWITCH, "bias *_bias *qk_norm qk_layernorm"},
 };
@@ -46,6 +52,19 @@ bool key_lists_layers(const char *name, uint64_t length)
     if (matches_any("*token* *_factor *_section", name))
         return false;
     return length >= LONG || matches_any("*layer* *_pattern intermediate_size *_heads", name);
+}
+
+bool key_lays_out_codes(const char *name)
+{
+    return matches_any(
+        "quant_method *bits group_size *block_size block_structure *format fmt sym symmetric "
+        "strategy desc_act zero_point mode bnb_4bit_quant_type",
+        name);
+}
+
+uint64_t period_of_type(const char *model_type)
+{
+    return model_type && str_eq(model_type, "gemma2") ? 2 : 0;
 }
 
 bool class_has_head(const char *name)

@@ -14,14 +14,22 @@ enum key_role {
     KEY_GRID,  /* the size of an image or its patches, from which the positions follow */
     KEY_INNER, /* the width inside a feed-forward part */
     KEY_HEADS,
+    KEY_SHARED_HEADS, /* those of the keys and values */
+    KEY_OTHER_HEADS,
     KEY_HEAD_WIDTH,
+    KEY_HIDDEN,
     KEY_WIDTH,
     /* The rest do not. */
     KEY_SWITCH,       /* turns tensors on or off */
     KEY_PLACEMENT,    /* says which layers are of which kind */
     KEY_LAYER_NUMBER, /* names a layer whose output is taken */
     KEY_TOKEN_ID,
+    KEY_CHOSEN_EXPERTS,
+    KEY_PERIOD,       /* each layer of that many has full attention */
+    KEY_RATE,         /* a fraction, such as of dropout, which no tensor depends on */
+    KEY_QUANTISATION, /* also all that lies inside one */
     KEY_ARCHITECTURE,
+    KEY_ROLES,
 };
 
 static inline bool key_gives_size(enum key_role role)
@@ -29,10 +37,19 @@ static inline bool key_gives_size(enum key_role role)
     return role >= KEY_LAYERS && role <= KEY_WIDTH;
 }
 
+static inline bool key_counts_heads(enum key_role role)
+{
+    return role == KEY_HEADS || role == KEY_SHARED_HEADS || role == KEY_OTHER_HEADS;
+}
+
 /* `name` is without the keys above it. */
 enum key_role key_role(const char *name);
 /* Whether a list of this name and length is meant to have an entry for each layer. */
 bool key_lists_layers(const char *name, uint64_t length);
+/* Whether a setting of a quantisation says how its codes and scales are to be read. */
+bool key_lays_out_codes(const char *name);
+/* The period that a `model_type` has without saying so, or 0. It may be NULL. */
+uint64_t period_of_type(const char *model_type);
 /* Whether a class of this name predicts tokens, and so has an output head. */
 bool class_has_head(const char *name);
 /* As use_qk_norm does of q_norm.weight, or vision_config of vision_tower.*: they share a word. */

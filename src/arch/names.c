@@ -40,6 +40,9 @@ static const char *const traits[] = {
     [IN_ONE_EXPERT] = "*experts.*.*.weight* *experts.*.*.bias *shared_expert*",
     [IN_FEED_FORWARD] = "*mlp* *fc1* *fc2* *ffn* *feed_forward* *intermediate* *Dense*Dense* *moe*",
     [IN_ATTENTION] = "*attn* *ttention*",
+    [IS_GATE_AND_UP] = "*gate_up_proj.weight",
+    [IS_SCALE] =
+        "*weight_scale* *scale_inv *scale_weight *.scales *proj_scales *.qzeros *.absmax *.SCB",
     [IS_OPTIONAL] =
         "*position_ids *inv_freq *.attn.bias *.attention.bias *masked_bias *causal_mask "
         "*_float_tensor *predictions.decoder.bias "
@@ -74,6 +77,14 @@ bool name_is_wrapped(const char *name)
     return false;
 }
 
+size_t base_prefix_length(const char *name, const char *model_type)
+{
+    size_t length = strcspn(name, ".");
+    bool is_base = part_is(name, length, "model") || part_is(name, length, "transformer") ||
+                   part_is(name, length, model_type);
+    return is_base && name[length] ? length : 0;
+}
+
 void buf_plain_name(struct buf *out, const char *name, const char *model_type, bool unwrap)
 {
     size_t start = out->length;
@@ -81,8 +92,7 @@ void buf_plain_name(struct buf *out, const char *name, const char *model_type, b
     for (const char *dot; (dot = strchr(part, '.')); part = dot + 1) {
         size_t length = (size_t)(dot - part);
         bool is_leading = out->length == start;
-        bool is_base = is_leading &&
-                       (part_is(part, length, "transformer") || part_is(part, length, model_type));
+        bool is_base = is_leading && base_prefix_length(part, model_type);
         if (!is_base && !part_is(part, length, "model") &&
             !(unwrap && is_wrapper(part, length, is_leading)))
             buf_add(out, part, length + 1);
@@ -96,17 +106,32 @@ void buf_plain_name(struct buf *out, const char *name, const char *model_type, b
 
 const char *axis_twin_word(const char *layer, size_t length, size_t axis)
 {
+    /* GPT-2 stores its matrices the other way round, so there only the sizes tell the axes apart.
+     */
+    enum { ROWS = 1, COLUMNS = 2, EITHER = ROWS | COLUMNS };
     static const struct {
         const char *layer;
-        size_t axis;
+        unsigned axes;
         const char *word;
     } twins[] = {
-        {"q_proj", 0, "queries"},  {"o_proj", 1, "queries"},  {"k_proj", 0, "keys"},
-        {"v_proj", 0, "keys"},     {"gate_proj", 0, "inner"}, {"up_proj", 0, "inner"},
-        {"down_proj", 1, "inner"},
+        {"q_proj", ROWS, "queries"},
+        {"o_proj", COLUMNS, "queries"},
+        {"q", ROWS, "queries"},
+        {"o", COLUMNS, "queries"},
+        {"k_proj", ROWS, "keys"},
+        {"v_proj", ROWS, "keys"},
+        {"k", ROWS, "keys"},
+        {"v", ROWS, "keys"},
+        {"gate_proj", ROWS, "inner"},
+        {"up_proj", ROWS, "inner"},
+        {"down_proj", COLUMNS, "inner"},
+        {"c_fc", EITHER, "inner"},
+        {"c_proj", EITHER, "inner"},
+        {"fc_in", ROWS, "inner"},
+        {"fc_out", COLUMNS, "inner"},
     };
-    for (size_t i = 0; i < COUNT_OF(twins); i++)
-        if (twins[i].axis == axis && part_is(layer, length, twins[i].layer))
+    for (size_t i = 0; axis < 2 && i < COUNT_OF(twins); i++)
+        if (twins[i].axes >> axis & 1 && part_is(layer, length, twins[i].layer))
             return twins[i].word;
     return NULL;
 }

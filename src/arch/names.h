@@ -30,7 +30,9 @@ enum trait {
     IN_ONE_EXPERT,
     IN_FEED_FORWARD,
     IN_ATTENTION,
-    IS_OPTIONAL, /* a loader does without it: a buffer, or a trainer's addition */
+    IS_GATE_AND_UP, /* the two in one matrix */
+    IS_SCALE,       /* of a quantised weight */
+    IS_OPTIONAL,    /* a loader does without it: a buffer, or a trainer's addition */
 };
 
 bool name_is(const char *name, enum trait trait);
@@ -41,6 +43,8 @@ bool name_is(const char *name, enum trait trait);
  */
 void buf_plain_name(struct buf *out, const char *name, const char *model_type, bool unwrap);
 bool name_is_wrapped(const char *name);
+/* The length of the part at its start that names the base model, such as `transformer`, or 0. */
+size_t base_prefix_length(const char *name, const char *model_type);
 
 /* A word for all axes of one module's layers that are the same width, or NULL. */
 const char *axis_twin_word(const char *layer, size_t length, size_t axis);

@@ -9,6 +9,7 @@
 #include "merge/copies.h"
 #include "merge/fitting.h"
 #include "merge/norms.h"
+#include "merge/replacing.h"
 #include "tensor/convert.h"
 
 /* Where a patch's parts lie among the copies, and its gains among the gains. */
@@ -249,7 +250,13 @@ static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
     VEC_EACH (patch, &adapting->adapter->patches) {
         if (patch->kind != kind)
             continue;
-        struct bytes *bytes = (kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
+        bool is_base = false;
+        if (kind == PATCH_REPLACE &&
+            !replacing_judge(adapting->merging, adapting->adapter, patch, &is_base))
+            return false;
+        struct bytes *bytes =
+            is_base ? merging_bytes(adapting->merging, patch->position)
+                    : (kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
         if (!merging_set(adapting->merging, patch->position, bytes))
             return false;
         if (!is_safe(adapting, patch))

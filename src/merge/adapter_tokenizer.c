@@ -107,7 +107,9 @@ static const char *find_news(const struct tokenizer *own, const struct tokenizer
     /* Such an adapter was trained on the base of a chat model, whose end token it never saw. */
     if (own->template && !theirs->template)
         return NULL;
-    return says_otherwise(theirs->end_token, own->end_token) ? "another end token" : NULL;
+    /* An old tokenizer leaves its end token to its class, and a new save spells that out. */
+    return own->end_token && says_otherwise(theirs->end_token, own->end_token) ? "another end token"
+                                                                               : NULL;
 }
 
 static bool take_files(struct merging *merging, const char *folder, const struct tokenizer *theirs)

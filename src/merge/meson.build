@@ -20,6 +20,7 @@ merge_sources = files(
   'placement.c',
   'recipe.c',
   'repeats.c',
+  'replacing.c',
   'rounding.c',
   'target_files.c',
   'tie_config.c',

@@ -18,7 +18,7 @@ HELD_ON_PURPOSE = [
 ]
 HELD_FOR_LACK_OF_KNOWLEDGE = [
     r'^(Electra|Helium|Swin).*"hidden_size"',
-    r'^(Falcon|Phi3|Helium).*"num_attention_heads": 2}: both',
+    r'^(Deepseek|Falcon|Phi3|Helium).*"num_attention_heads": 2}: both',
     r'^UNet2DCondition.*"(block_out_channels|layers_per_block)".*: both$',
     r'^PixArt.*"cross_attention_dim".*: both$',
     r'^SD3.*"num_layers".*: both$',

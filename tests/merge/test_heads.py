@@ -182,3 +182,16 @@ def test_so_do_those_of_different_labels(stfs, folder, labels, is_held):
         model(folder / name, {"classifier.weight": noise(2, 6, seed=name)}, config=config)
     stfs.run("merge", "own", "other", cwd=folder)
     assert held_by(stfs, folder / "own") == ({"config"} if is_held else set())
+
+
+@pytest.mark.parametrize("copy_is_of_base", [True, False])
+def test_a_saved_copy_of_the_head_does_not_undo_an_earlier_merge(stfs, folder, copy_is_of_base):
+    mnt = stfs.mount(model(folder / "base", *BASES["by its config"]))
+    copies = [OLD, OLD if copy_is_of_base else NEW]
+    for name, copy in zip("ab", copies, strict=True):
+        tensors = ON_HEAD | {"lm_head.base_layer.weight": copy}
+        stfs.run("merge", mnt, "--lora", save_peft(folder / name, tensors))
+    assert held_by(stfs, mnt) == (set() if copy_is_of_base else {"adapter"})
+    if copy_is_of_base:
+        np.testing.assert_allclose(staged(mnt)[HEAD], OLD + 2 * CHANGE, atol=1e-5)
+        np.testing.assert_equal(staged(mnt)[EMBED], OLD)

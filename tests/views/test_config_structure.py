@@ -24,6 +24,7 @@ CONFIG = {
     "attention_bias": False,
     "tie_word_embeddings": True,
 }
+GONE = object()
 EMBEDDING = "model.embed_tokens.weight"
 LAYER = {
     "self_attn.q_proj.weight": [8, 8],
@@ -57,7 +58,8 @@ def said(mnt):
 
 
 def configure(mnt, changes):
-    (mnt / ".as/model/config.json").write_text(json.dumps(CONFIG | changes, indent=1))
+    settings = {key: value for key, value in (CONFIG | changes).items() if value is not GONE}
+    (mnt / ".as/model/config.json").write_text(json.dumps(settings, indent=1))
 
 
 def cut(name, selector):
@@ -112,6 +114,13 @@ EDITS = [
     (ADD_HEAD, {}, "some loaders would ignore it"),
     (ADD_HEAD, {"tie_word_embeddings": False}, None),
     (f"stfs set . lm_head.weight {EMBEDDING}", {}, None),
+    ("rm model.norm.*", {"rms_norm_eps": 0.1}, "the config still asks for it"),
+    ("true", {"num_experts_per_tok": 6}, "which is more than num_experts"),
+    ("true", {"num_key_value_heads": 3}, "no multiple of num_key_value_heads"),
+    ("true", {"num_hidden_layers": 3.0}, "no longer a whole number"),
+    ("true", {"num_hidden_layers": GONE}, "num_hidden_layers is gone"),
+    ("true", {"tie_word_embeddings": GONE}, "tie_word_embeddings is gone"),
+    (r"stfs rename . '^model\.' transformer.", {}, 'looks for it under "model."'),
     (cut(EMBEDDING, ":9"), {"vocab_size": 9}, "pad_token_id is 9"),
     (cut(EMBEDDING, ":9"), {"vocab_size": 9, "pad_token_id": 0}, None),
     (cut(EMBEDDING, ":8"), {"vocab_size": 8, "pad_token_id": 0}, "a token with the id 8"),
@@ -127,6 +136,77 @@ def test_an_edit_is_held_unless_both_sides_agree(mnt, script, changes, warning):
     else:
         assert said(mnt) == ""
     mnt.commit(code=5 if warning else 0)
+
+
+def stack(prefix, count, **shapes):
+    return {
+        f"{prefix}.{number}.{name.replace('__', '.')}": shape
+        for number in range(count)
+        for name, shape in shapes.items()
+    }
+
+
+GPT2 = (
+    {"model_type": "gpt2", "n_layer": 2, "n_embd": 4},
+    stack("h", 2, mlp__c_fc__weight=[4, 16], mlp__c_proj__weight=[16, 4]),
+)
+LLAMA = (
+    {"model_type": "llama", "hidden_size": 8, "num_attention_heads": 4, "intermediate_size": 6},
+    stack("layers", 2, attn__q_proj__weight=[8, 8], attn__o_proj__weight=[8, 8])
+    | stack("layers", 2, mlp__gate_up_proj__weight=[12, 8], mlp__down_proj__weight=[8, 6]),
+)
+GEMMA = (
+    {"model_type": "gemma3_text", "num_hidden_layers": 3, "sliding_window_pattern": 3},
+    stack("model.layers", 3, weight=[1]),
+)
+FP8 = {"quant_method": "fp8", "weight_block_size": [2, 2], "modules_to_not_convert": ["layers.2"]}
+QUANTISED = (
+    {"model_type": "llama", "num_hidden_layers": 3, "quantization_config": FP8},
+    stack("model.layers", 3, weight=[2, 2]) | stack("model.layers", 2, weight_scale_inv=[1, 1]),
+)
+WHISPER = ({"model_type": "whisper", "decoder_layers": 3}, stack("model.decoder", 3, weight=[1]))
+NARROW_FC, NARROW_PROJ = cut("{}.c_fc.weight", ":,:8"), cut("{}.c_proj.weight", ":8")
+HALF_THE_HEADS = NARROW_QUERIES + cut("{}.o_proj.weight", ":,:4")
+NARROW_DOWN = cut("{}.down_proj.weight", ":,:4")
+
+
+@pytest.mark.parametrize(
+    ("base", "script", "changes", "warning"),
+    [
+        (GPT2, NARROW_FC + NARROW_PROJ, {"n_inner": 8}, None),
+        (GPT2, NARROW_FC, {"n_inner": 8}, "it gives both one size"),
+        (GPT2, NARROW_FC + NARROW_PROJ, {"n_inner": 2}, "n_inner is 2, which no tensor has"),
+        (LLAMA, HALF_THE_HEADS, {"num_attention_heads": 2}, "add head_dim"),
+        (LLAMA, HALF_THE_HEADS, {"num_attention_heads": 2, "head_dim": 2}, None),
+        (LLAMA, "true", {"head_dim": 2}, None),
+        (LLAMA, "true", {"head_dim": 4}, "which no tensor of the attention has"),
+        (LLAMA, NARROW_DOWN, {"intermediate_size": 4}, "gate_up_proj.weight has 12 rows"),
+        (LLAMA, NARROW_DOWN + cut("{}.gate_up_proj.weight", ":8"), {"intermediate_size": 4}, None),
+        (GEMMA, DROP_LAST, TWO, None),
+        (GEMMA, DROP_MIDDLE, TWO, "add layer_types"),
+        (GEMMA, DROP_MIDDLE, TWO | {"layer_types": ["sliding", "full"]}, None),
+        (GEMMA, "true", {"layer_types": ["full"]}, "layer_types has 1 entry"),
+        (QUANTISED, "true", {"quantization_config": None}, "would misread or ignore scales"),
+        (QUANTISED, "true", {"quantization_config": FP8 | {"weight_block_size": [1, 1]}}, "scales"),
+        (
+            QUANTISED,
+            DROP_MIDDLE,
+            TWO | {"quantization_config": FP8 | {"modules_to_not_convert": ["layers.1"]}},
+            None,
+        ),
+        (WHISPER, "rm model.decoder.2.*", {"decoder_layers": 2}, "alignment_heads names layer 2"),
+    ],
+)
+def test_what_a_config_leaves_to_the_loader(stfs, folder, base, script, changes, warning):
+    config, shapes = base
+    tensors = {name: Tensor.weights(shape) for name, shape in shapes.items()}
+    Model(tensors).write(folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "generation_config.json").write_text('{"alignment_heads": [[0, 1], [2, 0]]}')
+    mnt = stfs.mount(folder)
+    mnt.sh(script)
+    (mnt / ".as/model/config.json").write_text(json.dumps(config | changes))
+    assert (warning or "saved") in mnt.commit(code=5 if warning else 0).output
 
 
 def pieces(count):

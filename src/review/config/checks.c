@@ -8,9 +8,11 @@
 #include "workspace/config_follow.h"
 
 /* The gaps come first, and the counts before the sizes, which leave counted stacks alone. */
-static fit_check *const checks[] = {fit_gaps,     fit_layer_counts, fit_lists,  fit_tensors,
-                                    fit_switches, fit_sizes,        fit_shapes, fit_tokens,
-                                    fit_ties,     fit_dtype};
+static fit_check *const checks[] = {
+    fit_gaps,    fit_lost_settings, fit_layer_counts, fit_lists,        fit_positions,
+    fit_tensors, fit_switches,      fit_sizes,        fit_shapes,       fit_relations,
+    fit_tokens,  fit_ties,          fit_dtype,        fit_quantisation,
+};
 
 static bool names_architecture(const struct statements *statements)
 {
@@ -55,10 +57,10 @@ static bool read_config(struct fit *fit, const char *path)
 /* Tools rewrite `architectures` and add keys that were left out, and mean no change by that. */
 static bool rebuilds(const struct statement *statement)
 {
+    if (statement->role == KEY_QUANTISATION && key_role(statement->name) == KEY_QUANTISATION)
+        return !statement->before.number != !statement->after.number;
     if (statement->role != KEY_ARCHITECTURE || !statement_has_changed(statement))
         return false;
-    if (starts_with(statement->name, "quantization"))
-        return !statement->before.number != !statement->after.number;
     if (str_eq(statement->name, "pruned_heads"))
         return statement->after.number;
     return !statement_home(statement) && statement->before.text.at && statement->after.text.at;
@@ -69,7 +71,9 @@ static void survey(struct fit *fit)
     VEC_EACH (statement, &fit->statements.list) {
         fit->is_rebuilt |= rebuilds(statement);
         fit->has_new_placement |=
-            statement->role == KEY_PLACEMENT && statement_has_changed(statement);
+            (statement->role == KEY_PLACEMENT || statement->role == KEY_PERIOD ||
+             statement->role == KEY_QUANTISATION) &&
+            statement_has_changed(statement);
     }
     fit->is_strict = fit->saves_config && !fit->is_rebuilt &&
                      config_is_its_own(&fit->review->companions) &&
@@ -89,11 +93,10 @@ static bool changes_structure(const struct plan *plan, const char *config)
 static bool build_outline(struct fit *fit)
 {
     const struct statement *type = statement_find(&fit->statements, "model_type");
-    const char *model_type = NULL;
     if (type && stated_starts(type->before, '"'))
-        model_type =
+        fit->model_type =
             arena_copy(&fit->outline.arena, type->before.text.at + 1, type->before.text.length - 2);
-    return outline_build(&fit->outline, fit->plan, fit->prefix, model_type);
+    return outline_build(&fit->outline, fit->plan, fit->prefix, fit->model_type);
 }
 
 static bool check_component(struct fit *fit)

@@ -18,6 +18,7 @@ struct fit {
     struct statements statements; /* none if there is no config, or it is another model's */
     struct outline outline;       /* empty if no name, shape or setting has changed */
 
+    const char *model_type;  /* the source's, if there is an outline; may be NULL */
     size_t earlier_warnings; /* the plan had as many before this component */
     bool is_adapter;
     bool saves_config; /* unless the model goes into one file, away from its folder */
@@ -42,7 +43,8 @@ MUST_CHECK bool fit_read_file(const struct fit *fit, const char *path, enum mome
 const struct planned *fit_find_matrix(const struct fit *fit, enum trait trait);
 const struct tensor *fit_find_old_matrix(const struct fit *fit, enum trait trait);
 
-/* Each is one file here, and a row in checks.c. */
+/* Each is in a file here, and has a row in checks.c. */
 typedef bool fit_check(struct fit *fit);
-MUST_CHECK fit_check fit_gaps, fit_layer_counts, fit_lists, fit_tensors, fit_switches, fit_sizes,
-    fit_shapes, fit_tokens, fit_ties, fit_dtype;
+MUST_CHECK fit_check fit_gaps, fit_lost_settings, fit_positions, fit_relations, fit_quantisation,
+    fit_layer_counts, fit_lists, fit_tensors, fit_switches, fit_sizes, fit_shapes, fit_tokens,
+    fit_ties, fit_dtype;

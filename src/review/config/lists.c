@@ -61,11 +61,10 @@ static bool check_order(struct fit *fit, const struct statement *list, const str
 /* Whether a count beside the list had its length, and none that had it has it still. */
 static bool has_left_its_count(const struct fit *fit, const struct statement *list)
 {
-    size_t home = statement_home(list);
     bool had_count = false;
     VEC_EACH (count, &fit->statements.list) {
         if (count->role != KEY_LAYERS || count->before.number != list->before.number ||
-            statement_home(count) != home || strncmp(count->key, list->key, home) != 0)
+            !statements_are_siblings(count, list))
             continue;
         if (count->after.number == list->after.number)
             return false;
@@ -78,6 +77,16 @@ static bool could_concern(const struct statement *statement, const struct stack 
 {
     return stack->parent == NOT_FOUND && stack->numbers[AFTER].count &&
            scopes_overlap(stack->scope, statement->scope);
+}
+
+static bool blame_length(struct fit *fit, const struct statement *list, const struct stack *stack)
+{
+    uint64_t layers = stack->numbers[AFTER].count;
+    return fit_warn(fit, fit->shown_as,
+                    "%s has %" PRIu64 " entr%s, but %s* has %" PRIu64
+                    " layer%s; give it one for each layer",
+                    list->key, list->after.number, list->after.number == 1 ? "y" : "ies",
+                    stack->name, layers, plural(layers));
 }
 
 static bool check_list(struct fit *fit, const struct statement *list)
@@ -94,12 +103,7 @@ static bool check_list(struct fit *fit, const struct statement *list)
     /* Another stack may have had that many layers by chance. */
     if (!other || (fitting && !has_left_its_count(fit, list)))
         return !fitting || check_order(fit, list, fitting);
-    uint64_t layers = other->numbers[AFTER].count;
-    return fit_warn(fit, fit->shown_as,
-                    "%s has %" PRIu64 " entr%s, but %s* has %" PRIu64
-                    " layer%s; give it one for each layer",
-                    list->key, list->after.number, list->after.number == 1 ? "y" : "ies",
-                    other->name, layers, plural(layers));
+    return blame_length(fit, list, other);
 }
 
 /* A list such as moe_layers holds numbers, and is as long as the stack while it names them all. */
@@ -132,12 +136,29 @@ static bool check_layer_number(struct fit *fit, const struct statement *setting)
     return true;
 }
 
+static bool check_new_list(struct fit *fit, const struct statement *list)
+{
+    const struct stack *other = NULL;
+    VEC_EACH (stack, &fit->outline.stacks) {
+        if (!could_concern(list, stack) || !stack->is_counted)
+            continue;
+        if (stack->numbers[AFTER].count == list->after.number)
+            return true;
+        other = stack;
+    }
+    return !other || blame_length(fit, list, other);
+}
+
 typedef bool setting_check(struct fit *fit, const struct statement *setting);
 
 static setting_check *check_for(const struct fit *fit, const struct statement *setting)
 {
     if (setting->role == KEY_LAYER_NUMBER)
         return setting->after.is_number ? check_layer_number : NULL;
+    if (setting->role == KEY_QUANTISATION)
+        return NULL;
+    if (ends_with(setting->key, "layer_types") && !stated_starts(setting->before, '['))
+        return stated_starts(setting->after, '[') ? check_new_list : NULL;
     if (!stated_starts(setting->before, '[') || !stated_starts(setting->after, '[') ||
         setting->is_entry || !setting->before.number ||
         !key_lists_layers(setting->name, setting->before.number))

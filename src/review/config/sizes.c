@@ -52,11 +52,16 @@ static bool is_surely_from(const struct size *size, const struct extent *extent)
     uint64_t own = size->shift.before, its = extent->shift.before;
     switch (role_of(size)) {
     case KEY_TOKENS:
+        /* Marian's decoder_vocab_size says nothing of the table that both halves share. */
+        if (size->statement->scope.side && !extent->scope.side)
+            return false;
         return its == own && (!extent->axis || ends_with(extent->own, "bias")) &&
                name_is(extent->own, HAS_TOKENS);
     case KEY_POSITIONS:
         /* RoBERTa, BART and OPT keep two more rows. */
         return !extent->axis && own && (its == own || its == own + 2);
+    case KEY_INNER:
+        return its == 2 * own && !extent->axis && name_is(extent->own, IS_GATE_AND_UP);
     case KEY_EXPERTS:
         return its == own &&
                (extent->is_stack || (!extent->axis && !name_is(extent->own, IN_ONE_EXPERT)));
@@ -72,7 +77,7 @@ static bool is_chance(const struct size *size, const struct extent *extent)
         return size->statement->is_entry && !has_changed(extent->shift);
     if (role_of(size) == KEY_TOKENS)
         return extent->axis || find_number(extent->own);
-    return role_of(size) == KEY_HEADS && !name_is(extent->own, IN_ATTENTION);
+    return key_counts_heads(role_of(size)) && !name_is(extent->own, IN_ATTENTION);
 }
 
 /* The sizes that an extent most likely comes from. */
@@ -86,7 +91,8 @@ static struct sources find_sources(const struct sizing *sizing, const struct ext
     struct sources found = {0};
     VEC_EACH (size, &sizing->sizes) {
         uint64_t own = size->shift.before, its = extent->shift.before;
-        if (!own || (its != own && its != own + 2) || !could_concern(size, extent))
+        if (!own || (its != own && its != own + 2 && its != 2 * own) ||
+            !could_concern(size, extent))
             continue;
         bool is_sure = is_surely_from(size, extent);
         if (is_sure && !found.are_sure)
@@ -95,8 +101,9 @@ static struct sources find_sources(const struct sizing *sizing, const struct ext
             continue;
         found.first = found.first ? found.first : size;
         found.one_stays |= !has_changed(size->shift) || !size->shift.after;
-        found.one_fits |=
-            !size->shift.after || size->shift.after + its - own == extent->shift.after;
+        uint64_t wanted = role_of(size) == KEY_INNER ? size->shift.after * (its / own)
+                                                     : size->shift.after + its - own;
+        found.one_fits |= !size->shift.after || wanted == extent->shift.after;
     }
     return found;
 }
@@ -114,7 +121,7 @@ static bool is_product_of_steady_sizes(const struct sizing *sizing, const struct
         if (role_of(size) != KEY_HEAD_WIDTH || !name_is(extent->own, IN_ATTENTION))
             continue;
         VEC_EACH (heads, &sizing->sizes)
-            if (role_of(heads) == KEY_HEADS && !has_changed(heads->shift) &&
+            if (key_counts_heads(role_of(heads)) && !has_changed(heads->shift) &&
                 heads->shift.before == its / own)
                 return true;
     }

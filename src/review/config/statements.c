@@ -43,7 +43,7 @@ static bool read_member(struct reading *reading, const struct statement *above,
     if (!place.key)
         return false;
     place.name = path_name(place.key);
-    place.role = key_role(place.name);
+    place.role = above->role == KEY_QUANTISATION ? above->role : key_role(place.name);
     place.scope = scope_of(place.key);
     enum side own = scope_of(place.name).side;
     place.scope.side = own ? own : place.scope.side;
@@ -128,6 +128,12 @@ const struct statement *statement_entry(const struct statements *statements,
 size_t statement_home(const struct statement *statement)
 {
     return (size_t)(path_name(statement->key) - statement->key);
+}
+
+bool statements_are_siblings(const struct statement *a, const struct statement *b)
+{
+    size_t home = statement_home(a);
+    return statement_home(b) == home && strncmp(a->key, b->key, home) == 0;
 }
 
 bool stated_equal(struct stated a, struct stated b)

@@ -39,6 +39,8 @@ const struct statement *statement_entry(const struct statements *statements,
                                         const struct statement *list, uint64_t index);
 /* The length of the part of its key that names the object that it lies in. */
 size_t statement_home(const struct statement *statement);
+/* Whether they lie in the same object. */
+bool statements_are_siblings(const struct statement *a, const struct statement *b);
 
 /* White space does not count. */
 bool stated_equal(struct stated a, struct stated b);

@@ -93,21 +93,25 @@ static bool went_with_its_member(const struct outline *outline, const struct pla
     return false;
 }
 
-/* A setting that could turn tensors off: one that is gone, or is no longer true or above zero. */
+/* A tool may drop a single setting that has its default, but not a whole tower's. */
+static bool has_gone_off(const struct statement *setting)
+{
+    struct stated after = setting->after;
+    if (setting->role == KEY_RATE || setting->is_entry || !statement_has_changed(setting))
+        return false;
+    bool is_zero = stated_starts(after, '0') && after.text.length == 1;
+    bool is_on = stated_starts(after, 't') && starts_with(setting->name, "no_");
+    return is_zero || is_on || stated_starts(after, 'f') || stated_starts(after, 'n') ||
+           (stated_starts(setting->before, '{') && !after.number);
+}
+
 static bool find_changed_keys(struct search *search)
 {
     enum { KEYS_MAX = 256 };
-    VEC_EACH (statement, &search->fit->statements.list) {
-        bool is_gone = stated_starts(statement->before, '{') && !statement->after.number;
-        bool is_scalar = !stated_starts(statement->after, '{') && !statement->after.is_number &&
-                         !statement->is_entry;
-        bool may_be_default = !statement->after.text.at && !is_gone;
-        if (!statement_has_changed(statement) || !(is_gone || is_scalar) || may_be_default)
-            continue;
-        if (search->changed_keys.count < KEYS_MAX &&
-            !VEC_PUSH(&search->changed_keys, statement->name))
+    VEC_EACH (setting, &search->fit->statements.list)
+        if (has_gone_off(setting) && search->changed_keys.count < KEYS_MAX &&
+            !VEC_PUSH(&search->changed_keys, setting->name))
             return false;
-    }
     return true;
 }
 
@@ -202,6 +206,26 @@ static bool check_new_bias(struct search *search, size_t position)
                     "none; give the others one of zeros");
 }
 
+/* A loader adds or drops its own prefix, but knows no other architecture's. */
+static bool check_prefixes(struct fit *fit)
+{
+    VEC_EACH (place, &fit->outline.places) {
+        const struct tensor *was = place->tensor ? place->tensor->was : NULL;
+        if (!was || !starts_with(was->name, fit->prefix))
+            continue;
+        const char *old = was->name + strlen(fit->prefix);
+        size_t had = base_prefix_length(old, fit->model_type),
+               has = base_prefix_length(place->own, fit->model_type);
+        if (had && has && strncmp(old, place->own, had + 1) != 0 &&
+            !base_prefix_length(old + had + 1, fit->model_type))
+            return fit_warn(
+                fit, place->name,
+                "a loader looks for it under \"%.*s\"; give it that prefix again, or none",
+                (int)had + 1, old);
+    }
+    return true;
+}
+
 bool fit_tensors(struct fit *fit)
 {
     const struct outline *outline = &fit->outline;
@@ -218,7 +242,7 @@ bool fit_tensors(struct fit *fit)
         ok = check_place(&search, i);
     for (size_t i = 0; ok && i < outline->places.count; i++)
         ok = check_new_bias(&search, i);
-    ok = ok && check_new_layers(&search);
+    ok = ok && check_new_layers(&search) && (!fit->is_strict || check_prefixes(fit));
     free(search.family_of);
     free(search.families.items);
     free(search.kinds);

@@ -99,6 +99,11 @@ static bool check_both_stored(struct fit *fit, const struct planned *embedding,
 
 static bool check_head_not_needed(struct fit *fit, const struct planned *embedding)
 {
+    if (tying_of(fit, AFTER) == UNSTATED && tying_of(fit, BEFORE) == TIED && fit->is_strict &&
+        class_predicts_tokens(fit))
+        return fit_warn(fit, fit->shown_as,
+                        "tie_word_embeddings is gone, and the model has no head of its own; set it "
+                        "to true again");
     if (tying_of(fit, AFTER) != UNTIED)
         return true;
     bool had_head = fit_find_old_matrix(fit, IS_HEAD) && !fit->is_rebuilt;

@@ -1,0 +1,47 @@
+#include "merge/replacing.h"
+
+#include "bytes/blended.h"
+#include "bytes/cast.h"
+#include "bytes/leaves.h"
+#include "bytes/low_rank.h"
+#include "tensor/measure.h"
+
+/* The source's tensor below the casts and merges, or NULL if other edits lie between. */
+static const struct tensor *find_root(const struct plan *plan, const struct planned *tensor,
+                                      bool *is_merged)
+{
+    const struct bytes *bytes = tensor->bytes;
+    *is_merged = false;
+    if (!bytes)
+        return tensor->unedited;
+    for (;; bytes = bytes->inputs[0]) {
+        bool merges = bytes->kind == &blended_kind || bytes->kind == &low_rank_kind;
+        *is_merged |= merges;
+        if (!merges && bytes->kind != &cast_kind)
+            return bytes_as_tensor(bytes, plan->source);
+    }
+}
+
+bool replacing_judge(struct merging *merging, const struct adapter *adapter,
+                     const struct patch *patch, bool *is_base)
+{
+    bool is_merged;
+    const struct planned *tensor = &merging->plan.tensors.items[patch->position];
+    struct source_tensor own = {merging->plan.source,
+                                find_root(&merging->plan, tensor, &is_merged)};
+    struct source_tensor copy = {adapter->source, patch->parts[PART_WHOLE]};
+    *is_base = false;
+    if (patch->is_shared && own.tensor && spec_same_shape(&own.tensor->spec, &copy.tensor->spec) &&
+        spec_same_shape(tensor->spec, &copy.tensor->spec)) {
+        struct tensor_reader a = source_reader(&own), b = source_reader(&copy);
+        struct distance distance;
+        if (!measure_distance(&a, &b, &distance))
+            return false;
+        *is_base = distance.identical || (!distance.nonfinite && distance.max_abs == 0);
+    }
+    if (*is_base || !is_merged || *merging->recipe->weights != 1)
+        return true;
+    return merging_warn(merging, patch->position, WARNING_ADAPTER,
+                        "the adapter replaces this tensor whole, which drops an earlier merge's "
+                        "change of it; merge this adapter first");
+}
