@@ -16,6 +16,7 @@ base_sources = files(
   'process.c',
   'relay_link.c',
   'report.c',
+  'shell.c',
   'sys.c',
   'text.c',
 )

@@ -8,6 +8,7 @@
 #include "cli/advice.h"
 #include "commit/commit.h"
 #include "control/server.h"
+#include "workspace/arguments.h"
 #include "workspace/command.h"
 #include "workspace/files.h"
 
@@ -125,9 +126,19 @@ static void block_signals(sigset_t *signals)
     signal(SIGPIPE, SIG_IGN);
 }
 
-#define WAYS_ON                                                                                 \
-    "mount again to resume them, or use `stfs status`, `stfs commit` or `stfs discard` on the " \
-    "source"
+static void tell_of_kept_edits(const struct workspace *ws)
+{
+    AUTO_BUF struct buf target = {0};
+    AUTO_BUF struct buf saving = {0};
+    buf_saving_options(&saving, ws);
+    if (!buf_own_arguments(&target, ws) || !buf_ok(&saving)) {
+        notice("the edits stay staged in %s", ws->stage.folder);
+        return;
+    }
+    notice("the edits stay staged in %s: `stfs commit %s%s` saves them, `stfs status %s` lists "
+           "them, and with those arguments a mount resumes them and `stfs discard` drops them",
+           ws->stage.folder, target.data, saving.data, target.data);
+}
 
 static bool keep_edits(struct workspace *ws, bool is_wanted)
 {
@@ -136,7 +147,7 @@ static bool keep_edits(struct workspace *ws, bool is_wanted)
     bool is_synced = ws->frozen || !staged || files_sync_history(ws);
     workspace_leave_gate(ws);
     if (is_wanted && is_synced && staged)
-        notice("the edits stay staged in %s: " WAYS_ON, ws->stage.folder);
+        tell_of_kept_edits(ws);
     else if (is_wanted && is_synced && ws->output_pending)
         notice("%s has not been written", ws->output);
     if (is_wanted)
@@ -162,9 +173,10 @@ static enum exit_status commit_at_last(struct daemon *daemon, enum session_end e
         wants_to_keep || end == SESSION_ABORTED ? keep_edits(ws, wants_to_keep) : commit(ws, last);
     if (is_done)
         return EXIT_OK;
+    notice_last_error();
     if (stage_is_attached(&ws->stage))
-        error_append("the edits stay staged in %s: " WAYS_ON, ws->stage.folder);
-    return exit_with(EXIT_EDITS_KEPT);
+        tell_of_kept_edits(ws);
+    return EXIT_EDITS_KEPT;
 }
 
 static enum exit_status serve(struct daemon *daemon, struct server *server, pthread_t watcher)

@@ -8,6 +8,7 @@
 #include "format/folder.h"
 #include "format/hub.h"
 #include "review/salvage.h"
+#include "workspace/other_stages.h"
 #include "workspace/warnings.h"
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
@@ -35,7 +36,19 @@ static bool check_saves_something(const struct workspace *ws)
 {
     bool has_work = stage_is_attached(&ws->stage) || ws->output_pending ||
                     ws->draft.source->fault_counts[FAULT_REPAIRABLE];
-    return has_work || !ws->has_edits_elsewhere ||
+    AUTO_OTHER_STAGES struct other_stages stages = {0};
+    struct stage_query query = {ws->draft.source, ws, .looks_around = true, .wants_sequels = true};
+    if (has_work)
+        return true;
+    if (!other_stages_find(&stages, query))
+        return false;
+    VEC_EACH (stage, &stages.found)
+        if (stage->relation != STAGE_OF_MERGE)
+            return FAIL(ENOENT,
+                        "nothing was saved, since the edits in %s need other arguments; `stfs "
+                        "commit %s` saves them",
+                        stage->folder, stage->target);
+    return !ws->has_edits_elsewhere ||
            FAIL(ENOENT, "nothing was saved, since those edits need other arguments");
 }
 

@@ -1,13 +1,13 @@
 /* Other staged edits of the same files, which a commit would strand or leave out. */
 #include "base/mounts.h"
-#include "format/config.h"
+#include "format/companion_names.h"
 #include "review/rules.h"
 #include "workspace/other_stages.h"
 
-static bool changes_a_config(const struct plan *plan)
+static bool changes_what_loaders_read(const struct plan *plan)
 {
     VEC_EACH (file, &plan->files)
-        if (is_config_name(path_name(file->path)))
+        if (loaders_read(path_name(file->path)))
             return true;
     return false;
 }
@@ -44,7 +44,19 @@ static bool warn_of_mounts(struct review *review, const bool *shards)
     return true;
 }
 
-static bool warn_of_stage(struct review *review, const struct other_stage *stage, const char *harm)
+/* Two sets of edits can hold each other. Whichever goes to an output must be saved first. */
+#define SAVE_THEIRS                                                                            \
+    "commit or discard them first; if these edits hold that commit in turn, give that one -o " \
+    "accept=sharing, which loses nothing"
+#define PART_THE_TWO                                                                            \
+    "commit or discard them first; if these edits hold that commit in turn, first save either " \
+    "set with -o output=PATH,accept=sharing, which loses nothing"
+#define SAVE_OURS                                                                               \
+    "-o accept=sharing saves it without them, and they stay staged; do that before you commit " \
+    "them, which would strand these edits, or else discard them"
+
+static bool warn_of_stage(struct review *review, const struct other_stage *stage, const char *harm,
+                          const char *way_on)
 {
     static const char *const edits[] = {
         [STAGE_OF_MODEL] = "other edits to this model",
@@ -55,10 +67,9 @@ static bool warn_of_stage(struct review *review, const struct other_stage *stage
     /* Only one process at a time can have edits that go over the model. */
     bool is_shut_out = stage->relation == STAGE_OF_MODEL && !review->ws->output_pending;
     return plan_warn(&review->plan, WARNING_SHARING, stage->folder,
-                     "%s are staged here, and %s; %scommit or discard them first; `stfs status %s` "
-                     "lists them",
-                     edits[stage->relation], harm,
-                     is_shut_out ? "end any mount with `stfs umount --keep`, and " : "",
+                     "%s are staged here, and %s; %s; %s`stfs status %s` lists them",
+                     edits[stage->relation], harm, way_on,
+                     is_shut_out ? "after any mount has ended with `stfs umount --keep`, " : "",
                      stage->target);
 }
 
@@ -68,7 +79,7 @@ bool review_stranded_edits(struct review *review)
     AUTO_OTHER_STAGES struct other_stages stranded = {0};
     AUTO_OTHER_STAGES struct other_stages all = {0};
     AUTO_FREE bool *replaced = mem_zeroed(plan->source->shards.count, sizeof *replaced);
-    bool has_new_config = review->saves_files && changes_a_config(plan);
+    bool has_new_files = review->saves_files && changes_what_loaders_read(plan);
     struct stage_query query = {plan->source, review->ws, replaced, .looks_around = true};
     if (!replaced)
         return false;
@@ -76,17 +87,19 @@ bool review_stranded_edits(struct review *review)
     if (!other_stages_find(&stranded, query))
         return false;
     VEC_EACH (stage, &stranded.found)
-        if (!warn_of_stage(review, stage, "could never be saved once its files are replaced"))
+        if (!warn_of_stage(review, stage, "could never be saved once its files are replaced",
+                           stage->relation == STAGE_OF_OUTPUT ? SAVE_THEIRS : PART_THE_TWO))
             return false;
 
     query.shards = NULL;
-    if (has_new_config && !other_stages_find(&all, query))
+    if (has_new_files && !other_stages_find(&all, query))
         return false;
     VEC_EACH (stage, &all.found)
         if (stage->relation == STAGE_OF_OUTPUT && !is_among(&stranded, stage->folder) &&
-            !warn_of_stage(review, stage, "would get this commit's config too"))
+            !warn_of_stage(review, stage, "would get this commit's config or tokenizer too",
+                           SAVE_THEIRS))
             return false;
-    return warn_of_mounts(review, has_new_config ? NULL : replaced);
+    return warn_of_mounts(review, has_new_files ? NULL : replaced);
 }
 
 /* Edits for other outputs are other models, and those of a running mount are in plain sight. */
@@ -104,7 +117,7 @@ bool review_omitted_edits(struct review *review)
         bool is_told =
             locks_are_owned_by_others(&review->ws->locks, stage->model)
                 ? plan_notice(plan, "the edits in the mount of %s are not included", stage->model)
-                : warn_of_stage(review, stage, "are not included in the output");
+                : warn_of_stage(review, stage, "are not included in the output", SAVE_OURS);
         if (!is_told)
             return false;
     }

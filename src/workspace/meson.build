@@ -1,4 +1,5 @@
 workspace_sources = files(
+  'arguments.c',
   'cast.c',
   'cast_harm.c',
   'choice.c',

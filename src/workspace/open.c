@@ -385,7 +385,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     bool writes_model = !ws->options.read_only && !*ws->output;
     if (opening->purpose == OPEN_TO_MOUNT && writes_model && !source_is_listed(source))
         warn_of_lone_shard(ws->model);
-    ws->has_edits_elsewhere |= other_stages_tell(source, ws->options.read_only ? NULL : ws);
+    other_stages_tell(source, ws->options.read_only ? NULL : ws);
     warn_of_edits_nearby(ws);
 
     bool resuming = head->present && !ws->options.read_only;

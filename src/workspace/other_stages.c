@@ -128,35 +128,15 @@ static bool add_stages_around(struct search *search)
     return !ws || !*ws->stage_parent || add_stages_in(search, ws->stage_parent);
 }
 
-/* What `-o stage=` must say for a command that writes `written` to find the stage, or nothing. */
-static bool find_stage_option(PATH_OUT(option), const char *folder, const char *written)
-{
-    struct stage usual;
-    path_folder(option, folder);
-    if (stage_locate(&usual, written, NULL) && str_eq(usual.folder, folder))
-        return path_copy(option, "");
-    if (stage_locate(&usual, written, option) && str_eq(usual.folder, folder))
-        return true;
-    return path_copy(option, folder);
-}
-
-static bool add_found(struct search *search, struct other_stage stage, const char *output)
+static bool add_found(struct search *search, enum stage_relation relation, const char *model,
+                      struct stage_address address)
 {
     struct arena *arena = &search->stages->arena;
-    char home[PATH_MAX], option[PATH_MAX];
     AUTO_BUF struct buf target = {0};
-    if (!path_home(home, stage.model) && !path_copy(home, stage.model))
+    if (!buf_stage_arguments(&target, address))
         return false;
-    if (!find_stage_option(option, stage.folder, output ? output : home))
-        return false;
-    buf_str(&target, stage.model);
-    if (output)
-        buf_printf(&target, " -o output=%s", output);
-    if (*option)
-        buf_printf(&target, " -o stage=%s", option);
-    stage.folder = arena_strdup(arena, stage.folder);
-    stage.model = arena_strdup(arena, stage.model);
-    stage.target = buf_ok(&target) ? arena_strdup(arena, target.data) : NULL;
+    struct other_stage stage = {relation, arena_strdup(arena, address.folder),
+                                arena_strdup(arena, model), arena_strdup(arena, target.data)};
     return stage.folder && stage.model && stage.target && VEC_PUSH(&search->stages->found, stage);
 }
 
@@ -173,21 +153,35 @@ static bool is_one_of_ours(const struct search *search, const struct noted_file 
            noted_file_has_moved_to(noted, search->files.items[position].path);
 }
 
+static bool is_sequel(const struct search *search, const struct stage_note *note)
+{
+    char ours[PATH_MAX], theirs[PATH_MAX];
+    return note->on_output && path_home(ours, search->query.source->path) &&
+           path_home(theirs, note->model.path) && str_eq(ours, theirs);
+}
+
 static bool examine_noted(struct search *search, const char *folder, const struct stage_note *note)
 {
+    struct stage_address address = stage_note_address(note, folder);
     VEC_EACH (file, &note->files) {
         if (!is_one_of_ours(search, file))
             continue;
-        struct other_stage stage = {STAGE_OF_MODEL, folder, note->source};
+        enum stage_relation relation = STAGE_OF_MODEL;
+        const char *model = note->source;
         if (file->is_merged_in)
-            stage.relation = STAGE_OF_MERGE;
+            relation = STAGE_OF_MERGE;
         else if (note->output && !note->on_output)
-            stage.relation = STAGE_OF_OUTPUT;
-        if (!file->is_merged_in && !path_exists(stage.model))
-            stage.model = search->query.source->path;
-        return add_found(search, stage, note->output);
+            relation = STAGE_OF_OUTPUT;
+        if (!file->is_merged_in && !path_exists(model))
+            model = search->query.source->path;
+        if (!path_exists(address.model))
+            address.model = model;
+        if (note->on_output && str_eq(address.model, model))
+            address = (struct stage_address){folder, model, .output = note->output};
+        return add_found(search, relation, model, address);
     }
-    return true;
+    return !search->query.wants_sequels || !is_sequel(search, note) ||
+           add_found(search, STAGE_OF_SEQUEL, note->source, address);
 }
 
 /* The model that a stage without a note is named after. It need not exist. */
@@ -245,11 +239,22 @@ static bool examine(struct search *search, const char *folder)
     bool is_beside = find_model_beside(model, &stage);
     if (is_beside && path_exists(model))
         return !stands_on_ours(search, &stage, model) ||
-               add_found(search, (struct other_stage){STAGE_OF_MODEL, folder, model}, NULL);
+               add_found(search, STAGE_OF_MODEL, model, (struct stage_address){folder, model});
     /* What it is named after may be an output that is still to be written. */
+    struct stage_address address = {folder, source->path, .output = is_beside ? model : NULL};
     return !head_peek_is_for(&stage, source) ||
-           add_found(search, (struct other_stage){STAGE_OF_TWIN, folder, source->path},
-                     is_beside ? model : NULL);
+           add_found(search, STAGE_OF_TWIN, source->path, address);
+}
+
+/* The user's list has a sequel under the file that names the model, which may be an index. */
+static bool add_key_of_sequels(struct search *search)
+{
+    struct stat status;
+    if (!search->query.wants_sequels || stat(search->query.source->path, &status) != 0)
+        return true;
+    const char *key =
+        stage_list_key((uint64_t)status.st_size, time_from_spec(status.st_mtim), &search->arena);
+    return key && map_add(&search->by_key, key, 0, NULL);
 }
 
 bool other_stages_find(struct other_stages *stages, struct stage_query query)
@@ -263,7 +268,8 @@ bool other_stages_find(struct other_stages *stages, struct stage_query query)
             return false;
     if (!search.files.count)
         return true;
-    if (!add_stages_by_name(&search) || !stage_list_find(&search.by_key, &search.candidates))
+    if (!add_stages_by_name(&search) || !add_key_of_sequels(&search) ||
+        !stage_list_find(&search.by_key, &search.candidates))
         return false;
     if (query.looks_around && !add_stages_around(&search))
         return false;
@@ -285,19 +291,17 @@ void other_stages_free(struct other_stages *stages)
     arena_free(&stages->arena);
 }
 
-bool other_stages_tell(const struct source *source, const struct workspace *ws)
+void other_stages_tell(const struct source *source, const struct workspace *ws)
 {
     AUTO_OTHER_STAGES struct other_stages stages = {0};
     /* Whoever makes several outputs of one model knows that each has its own edits. */
     bool is_one_of_several = ws && ws->output_pending && !ws->only_converts;
-    bool any_of_model = false;
     size_t count = 0;
     if (!other_stages_find(&stages, (struct stage_query){source, ws}))
         notice_last_error();
     VEC_EACH (stage, &stages.found) {
         bool is_of_model = stage->relation == STAGE_OF_MODEL;
         bool is_told = is_of_model || (stage->relation == STAGE_OF_OUTPUT && !is_one_of_several);
-        any_of_model |= is_of_model;
         if (is_told && count++ < STAGES_TOLD)
             notice("%s has staged edits that are not included here; `stfs status %s` lists them",
                    stage->model, stage->target);
@@ -305,5 +309,4 @@ bool other_stages_tell(const struct source *source, const struct workspace *ws)
     if (count > STAGES_TOLD)
         notice("and edits are staged in %zu more place%s", count - STAGES_TOLD,
                plural(count - STAGES_TOLD));
-    return any_of_model;
 }

@@ -13,6 +13,7 @@ enum stage_relation {
     STAGE_OF_OUTPUT, /* they are bound for an output */
     STAGE_OF_MERGE,  /* they are another model's, and read the files */
     STAGE_OF_TWIN,   /* it has no note, and was made on this model or on a copy */
+    STAGE_OF_SEQUEL, /* they are to an output that was made of the model, and need none of it */
 };
 
 struct other_stage {
@@ -32,6 +33,7 @@ struct stage_query {
     const struct workspace *ws; /* whose own stage is left out; may be NULL */
     const bool *shards;         /* which of the source's count; NULL for all */
     bool looks_around;          /* it lists folders, which may be large */
+    bool wants_sequels;
 };
 
 /* Changes nothing, and waits for nobody. Free it either way. */
@@ -39,8 +41,5 @@ MUST_CHECK bool other_stages_find(struct other_stages *stages, struct stage_quer
 void other_stages_free(struct other_stages *stages);
 #define AUTO_OTHER_STAGES CLEANUP(other_stages_free)
 
-/*
- * Gives a notice of the edits that a command on `source` leaves out. `ws` may be NULL. Returns
- * whether any of them are to be saved over the model.
- */
-bool other_stages_tell(const struct source *source, const struct workspace *ws);
+/* Gives a notice of the edits that a command on `source` leaves out. `ws` may be NULL. */
+void other_stages_tell(const struct source *source, const struct workspace *ws);

@@ -1,12 +1,14 @@
 #include "workspace/restage.h"
 
 #include "base/report.h"
+#include "base/shell.h"
 #include "draft/mirror.h"
 #include "draft/relayout.h"
 #include "draft/roles.h"
 #include "format/quant/summary.h"
 #include "journal/resume.h"
 #include "workspace/other_name.h"
+#include "workspace/stage_note.h"
 #include "workspace/steps.h"
 
 /* Leaves the draft as it was, but as the outcome of `change` alone. */
@@ -74,8 +76,24 @@ static bool may_be_dequantised(const struct source *source)
     return is_quantised || source_is_dequantised(source);
 }
 
+/* Appends the arguments that the stage's note gives, if they read the source in another way. */
+static bool find_other_arguments(const struct workspace *ws, struct buf *target)
+{
+    AUTO_STAGE_NOTE struct stage_note note = {0};
+    AUTO_BUF struct buf opening = {0};
+    buf_opening_options(&opening, ws->options.source);
+    if (!buf_ok(&opening) || !stage_note_read(&note, &ws->stage) || !note.model.path)
+        return false;
+    return !str_eq(note.opening, opening.data) && path_exists(note.model.path) &&
+           buf_stage_arguments(target, stage_note_address(&note, ws->stage.folder));
+}
+
 static bool fail_keeping_edits(const struct workspace *ws)
 {
+    AUTO_BUF struct buf target = {0};
+    struct error cause = *last_error();
+    bool needs_other_options = cause.code == ESTALE && find_other_arguments(ws, &target);
+    *last_error() = cause;
     if (last_error()->code == ESTALE && may_be_dequantised(ws->draft.source))
         error_append("or -o dequantize, or its dtype, is not as it was when they were staged");
     if (ws->draft.source->is_checkpoint && last_error()->code == ESTALE)
@@ -84,6 +102,9 @@ static bool fail_keeping_edits(const struct workspace *ws)
         ws->folder_was_named && (*ws->output || source_is_pipeline(ws->draft.source));
     if (may_have_variants && last_error()->code == ESTALE)
         error_append("or they were staged under another -o variant=");
+    if (needs_other_options)
+        return FAIL_HINT("they are kept, and were staged with the arguments of `stfs status %s`",
+                         target.data);
     if (last_error()->code == ENOSPC || last_error()->code == EDQUOT)
         return FAIL_HINT("free some space; the edits are kept in %s", ws->stage.folder);
     return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);
@@ -137,11 +158,19 @@ static bool salvage(struct workspace *ws, struct resuming resuming)
 static void advise_salvage(const struct workspace *ws, const struct opening *opening)
 {
     bool is_on_output = *ws->output && !ws->output_pending;
-    bool is_elsewhere = *ws->output || *ws->stage_parent;
-    error_append("`stfs commit --force %s -o %s%s%soutput=PATH` saves the edits that can still be "
-                 "read to a new place, and names the rest",
-                 is_on_output ? ws->output : opening->source, is_elsewhere ? "stage=" : "",
-                 is_elsewhere ? ws->stage.folder : "", is_elsewhere ? "," : "");
+    AUTO_BUF struct buf options = {0};
+    AUTO_BUF struct buf arguments = {0};
+    if (!is_on_output)
+        buf_opening_options(&options, ws->options.source);
+    if (*ws->output || *ws->stage_parent)
+        buf_option(&options, "stage", ws->stage.folder);
+    buf_option(&options, "output", "PATH");
+    buf_shell_word(&arguments, is_on_output ? ws->output : opening->source);
+    buf_shell_options(&arguments, &options);
+    if (!arguments.failed)
+        error_append("`stfs commit --force %s` saves the edits that can still be read to a new "
+                     "place, and names the rest",
+                     arguments.data);
 }
 
 static bool replay(struct workspace *ws, const struct opening *opening)

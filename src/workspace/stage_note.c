@@ -49,6 +49,10 @@ static void writing_free(struct writing *writing)
 static bool add_model(struct writing *writing, const struct workspace *ws)
 {
     char model[PATH_MAX];
+    AUTO_BUF struct buf opening = {0};
+    buf_opening_options(&opening, ws->options.source);
+    if (!buf_ok(&opening))
+        return false;
     if (!path_in_real_folder(model, ws->model) && !path_copy(model, ws->model))
         return false;
     struct buf *text = &writing->text;
@@ -58,8 +62,21 @@ static bool add_model(struct writing *writing, const struct workspace *ws)
     record_number(text, folder_id_of(model));
     record_word(text, ws->output);
     record_word(text, workspace_head(ws).on_output ? ws->draft.source->path : "");
+    record_number(text, ws->folder_was_named);
+    record_word(text, opening.data);
     record_end(text, begin);
     return true;
+}
+
+/* Edits to an output that has been written are also found from the model that it was made of. */
+static bool add_origin(struct writing *writing, const struct workspace *ws)
+{
+    struct stat status;
+    if (!workspace_head(ws).on_output || stat(ws->model, &status) != 0)
+        return true;
+    const char *key =
+        stage_list_key((uint64_t)status.st_size, time_from_spec(status.st_mtim), &writing->arena);
+    return key && VEC_PUSH(&writing->keys, key);
 }
 
 static bool add_file(struct writing *writing, struct noted_file file)
@@ -88,7 +105,7 @@ static bool describe(struct writing *writing, const struct workspace *ws)
 {
     writing->is_needed = *ws->output || *ws->stage_parent || ws->options.source.variant;
     path_folder(writing->top, ws->stage.folder);
-    if (!add_model(writing, ws))
+    if (!add_model(writing, ws) || !add_origin(writing, ws))
         return false;
     VEC_EACH (shard, &ws->draft.source->shards) {
         struct noted_file file = {shard->file.path, .size = (uint64_t)shard->status.st_size,
@@ -170,7 +187,9 @@ static bool read_model(struct reading *reading, struct record *record)
     note->on_output = note->source;
     if (!note->source)
         note->source = note->model.path;
-    return true;
+    note->folder_was_named = record_next_number(record);
+    note->opening = arena_strdup(&note->arena, record_next_word(record));
+    return note->opening;
 }
 
 static bool read_file(const struct reading *reading, struct record *record)
@@ -213,6 +232,12 @@ bool stage_note_read(struct stage_note *note, const struct stage *stage)
         return true;
     stage_note_free(note);
     return is_read || last_error()->code != ENOMEM;
+}
+
+struct stage_address stage_note_address(const struct stage_note *note, const char *folder)
+{
+    return (struct stage_address){folder, note->model.path, note->folder_was_named, note->output,
+                                  note->opening};
 }
 
 void stage_note_free(struct stage_note *note)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "workspace/arguments.h"
 
 struct noted_file {
     const char *path;
@@ -18,7 +18,8 @@ struct stage_note {
     struct noted_file model; /* the name that was opened; a NULL path if there is no note */
     const char *source;      /* that, or the model in an output that has been written */
     const char *output;      /* NULL for none */
-    bool on_output;
+    bool on_output, folder_was_named;
+    const char *opening; /* see workspace/arguments.h */
     VEC(struct noted_file) files;
     struct arena arena;
 };
@@ -33,6 +34,8 @@ void stage_note_update(struct workspace *ws);
 MUST_CHECK bool stage_note_read(struct stage_note *note, const struct stage *stage);
 void stage_note_free(struct stage_note *note);
 #define AUTO_STAGE_NOTE CLEANUP(stage_note_free)
+/* For the note of the stage in `folder`. */
+struct stage_address stage_note_address(const struct stage_note *note, const char *folder);
 
 /* Whether the file has gone from its path to `path`, by a rename of its folder or of one above. */
 bool noted_file_has_moved_to(const struct noted_file *file, const char *path);

@@ -48,7 +48,7 @@ struct workspace {
     bool folder_was_named;
     bool is_whole_view; /* the model is that of a mount, and so is all else in its folder */
     bool only_converts; /* it is the model on disk that is wanted, whatever is staged for it */
-    bool has_edits_elsewhere; /* another stage had edits to save over the model */
+    bool has_edits_elsewhere; /* a stage under another path may have its edits */
 
     /* Changing these two, or the stage's place, takes the lock too, so either allows reading. */
     char output[PATH_MAX]; /* empty when commits go to the source */

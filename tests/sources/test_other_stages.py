@@ -5,11 +5,12 @@ import os
 import re
 import shlex
 import shutil
+import signal
 
 import pytest
 
 from support import files, pipelines, reference, shards
-from support.models import Tensor
+from support.models import Model, Tensor
 
 SINGLE = "model.safetensors"
 SECOND = shards.name(2)
@@ -151,7 +152,7 @@ def test_an_index_that_links_to_the_shards_holds_their_commit(stfs, sharded, far
         (far / shards.name(number)).symlink_to(sharded / shards.name(number))
     stfs.run("set", far, "norm.weight", "embed.weight")
     stfs.run("set", sharded, "layers.2.bias", "layers.2.weight")
-    assert advised(stfs.run("commit", sharded, code=5)) == [f"{far}/{shards.INDEX}"]
+    assert advised(stfs.run("commit", sharded, code=5)) == [str(far)]
 
 
 def test_a_merge_that_reads_the_files_holds_their_commit(stfs, folder, far, model):
@@ -339,3 +340,71 @@ def test_a_command_that_stages_nothing_leaves_nothing(stfs, folder, home, call, 
     stfs.run(*call.split(), "-ostage=new", code=code, cwd=folder)
     assert sorted(folder.rglob("*")) == before
     assert not os.path.exists(f"{stfs.environment['XDG_STATE_HOME']}/stfs")
+
+
+def commands_in(text, verb):
+    return [shlex.split(found) for found in re.findall(f"`stfs ({verb} [^`]+)`", text)]
+
+
+@pytest.mark.parametrize("held_first", ["model", "output"])
+def test_edits_that_hold_each_other_name_one_order(stfs, home, far, model, held_first):
+    arguments = {"model": [home], "output": [home, f"-ooutput={far}/out"]}
+    for name, target in arguments.items():
+        stfs.run("rename", target[0], "^step", name, *target[1:])
+    held = stfs.run("commit", *arguments[held_first], code=5)
+    is_other_first = "give that one -o accept=sharing" in held.stderr
+    assert is_other_first != ("do that before you commit them" in held.stderr)
+    first, second = [arguments[held_first], advised(held)][:: -1 if is_other_first else 1]
+    stfs.run("commit", *first, "-oaccept=sharing")
+    stfs.run("commit", *second)
+    assert "model" in reference.load(home / SINGLE).tensors
+    assert "output" in reference.load(far / "out" / SINGLE).tensors
+
+
+@pytest.mark.parametrize("name", ["vocab.txt", "tokenizer.model", "chat_template.jinja"])
+def test_a_new_tokenizer_is_held_by_edits_that_would_carry_it(stfs, home, far, name):
+    stfs.run("rename", home, "^", "x", f"-ooutput={far}/out")
+    mnt = stfs.mount(home)
+    (mnt / ".as/model" / name).write_text("new")
+    assert "accept=sharing" in mnt.umount(code=5).stderr
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_commit_that_misses_the_edits_of_an_output_fails(stfs, sharded, far, is_written):
+    output = far / "it's, out"
+    mnt = stfs.mount(sharded, f"output={output}".replace(",", "\\,"))
+    if is_written:
+        mnt.commit()
+    stfs.run("rename", mnt, "^norm", "x")
+    (kept,) = commands_in(mnt.umount("--keep").stderr, "commit")
+    assert commands_in(stfs.run("commit", sharded, code=5).stderr, "commit") == [kept]
+    stfs.run(*kept)
+    assert "x.weight" in shards.load(output).tensors
+    stfs.run("commit", sharded)
+
+
+def test_the_command_for_kept_edits_saves_as_the_mount_would(stfs, home, far):
+    (home / "notes").write_text("mine")
+    mnt = stfs.mount(home, f"output={far}/out,stage={far},carry=notes,shard_size=64")
+    mnt.sh("rm step.*")
+    mnt.daemon.send(signal.SIGHUP)
+    mnt.daemon.wait()
+    stfs.run(*commands_in(mnt.log, "commit")[0])
+    assert {"notes", shards.INDEX} < set(files.names(far / "out"))
+
+    mnt = stfs.mount(home, "backup")
+    mnt.sh("rm step.*")
+    stfs.run(*commands_in(mnt.umount("--keep").stderr, "commit")[0])
+    assert "step" in reference.load(home / f"{SINGLE}.bak").tensors
+
+
+def test_the_advice_says_how_the_source_was_opened(stfs, folder, far):
+    scaled = {"a.weight": Tensor("F8_E4M3", [1, 1], b"8"), "a.weight_scale": Tensor.weights([1])}
+    source, output = Model(scaled).write(folder / SINGLE), f"-ooutput={far}/out"
+    stfs.run("rename", source, "^a", "b", output, "-odequantize=F32")
+    refused = stfs.run("commit", source, output, code=5).stderr
+    assert "discard" not in refused
+    (advice,) = commands_in(refused, "status")
+    assert commands_in(stfs.run("ls", source).stderr, "status") == [advice]
+    stfs.run("commit", *advice[1:])
+    assert reference.load(far / "out" / SINGLE)["b.weight"].dtype == "F32"
