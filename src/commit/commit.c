@@ -307,11 +307,6 @@ static bool matches_plan(const struct source *source, const struct plan *plan)
     size_t joined = 0;
     VEC_EACH (tensor, &source->tensors)
         joined += component_of(plan->source, tensor->name) == NOT_FOUND;
-    bool is_damaged =
-        source->fault_counts[FAULT_REPAIRABLE] || source->fault_counts[FAULT_DATA_MISSING];
-    if (joined && (source->is_checkpoint || is_damaged))
-        return FAIL(EROFS, "%s has gained a component that stfs cannot write; mount it again",
-                    source->path);
     bool matches = source->tensors.count - joined == plan->tensors.count;
     VEC_EACH (tensor, &plan->tensors) {
         const struct tensor *found = source_find(source, tensor->name);
@@ -369,6 +364,24 @@ static bool drop_old_stage(struct workspace *ws)
     return true;
 }
 
+/* An edit of a pipeline's index can bring in a component that would only mount read-only. */
+static void stop_if_unwritable(const struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    const struct source *source = ws->draft.source;
+    if (!source->is_checkpoint && !source->fault_counts[FAULT_REPAIRABLE] &&
+        !source->fault_counts[FAULT_DATA_MISSING])
+        return;
+    error_set(EROFS,
+              "%s has gained a component that stfs cannot write, so further edits need a "
+              "new mount with -o output=PATH",
+              source->path);
+    workspace_freeze(ws);
+    ws->frozen_after_saving = true;
+    if (!commit->request.ends_mount)
+        notice_last_error();
+}
+
 static bool rebase(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
@@ -376,9 +389,11 @@ static bool rebase(struct commit *commit)
         return true;
     if (!commit->request.last && !show_new_model(commit))
         return false;
+    if (!commit->request.last && source_is_pipeline(ws->draft.source))
+        stop_if_unwritable(commit);
     if (!commit->elsewhere)
         return !commit->swap.stage || layers_sweep(&ws->journal.layers);
-    if (!commit->request.last && !commit->request.ends_mount)
+    if (!commit->request.last && !commit->request.ends_mount && !ws->frozen)
         notice("any further edits in this mount go to %s too", commit->to.output);
     return drop_old_stage(ws) && workspace_locate_stage(ws);
 }

@@ -30,7 +30,8 @@ static bool check_whole(const struct source *source)
 {
     VEC_EACH (fault, &source->faults)
         if (fault->kind == FAULT_DATA_MISSING || fault->kind == FAULT_UNREPRESENTABLE)
-            return FAIL(EINVAL, "%s: %s; `stfs check` says more", source->path, fault->message);
+            return FAIL(EINVAL, "%s: %s; `stfs check --values` says more", source->path,
+                        fault->message);
     return true;
 }
 

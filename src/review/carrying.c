@@ -58,14 +58,28 @@ static bool check_glob(struct companions *companions, const char *glob)
                 glob);
 }
 
+static bool are_its_own(const struct workspace *ws, const string_list *globs)
+{
+    size_t known = 0;
+    VEC_EACH (glob, globs) {
+        bool is_known = false;
+        VEC_EACH (own, &ws->options.carry)
+            is_known |= str_eq(*glob, *own);
+        known += is_known;
+    }
+    return known == globs->count;
+}
+
 bool carrying_check_globs(struct workspace *ws, const char *output, const string_list *globs)
 {
     if (!globs->count)
         return true;
     workspace_lock_shared(ws);
     bool is_own = !output || str_eq(output, ws->output);
-    bool makes_folder = (!is_own || ws->output_pending) &&
-                        !ends_with(is_own ? ws->output : output, SAFETENSORS_SUFFIX);
+    /* An output that has been written has what the workspace's own GLOBs brought. */
+    bool makes_folder =
+        (!is_own || ws->output_pending || (*ws->output && are_its_own(ws, globs))) &&
+        !ends_with(is_own ? ws->output : output, SAFETENSORS_SUFFIX);
     AUTO_SOURCE struct source *source = source_ref(ws->draft.source);
     workspace_unlock_shared(ws);
     if (!makes_folder)

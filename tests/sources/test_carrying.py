@@ -236,6 +236,7 @@ def test_carry_brings_what_it_matches(stfs, index, tmp_path, globs, brought):
         'stfs "$1" mnt -o output=out,carry=a,carry=b; stfs umount mnt',
         'stfs "$1" mnt -o output=out,carry=a; stfs umount mnt -o carry=b',
         'stfs "$1" mnt; stfs commit mnt -o output=out,carry=[ab]; stfs umount mnt',
+        'stfs "$1" mnt -o output=out,carry=?; stfs commit mnt; stfs umount mnt -o carry=?',
         'stfs cast "$1" F64; stfs commit "$1" -o output=out,carry=?',
     ],
 )

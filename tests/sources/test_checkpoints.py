@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support import corpus, files, reference
+from support import corpus, files, pipelines, reference
 
 FLOATS = struct.pack("<6f", 0, 1, 2, 3, 4, 5)
 TRANSPOSED = struct.pack("<6f", 0, 3, 1, 4, 2, 5)
@@ -300,7 +300,9 @@ def test_a_repair_leaves_out_what_has_a_wrong_checksum(stfs, corrupt, output):
 def test_a_wrong_checksum_is_not_merged(stfs, corrupt, output, tmp_path):
     intact = write(tmp_path / "intact.pt", mapping({"w": tensor()}))
     stfs.run("convert", intact, output)
-    assert "checksum" in stfs.run("merge", output, corrupt, code=3).stderr
+    refusal = stfs.run("merge", output, corrupt, code=3).stderr
+    assert "checksum" in refusal
+    assert "`stfs check --values`" in refusal
 
 
 def test_a_wrong_checksum_holds_an_output_while_its_bytes_are_used(stfs, corrupt, output):
@@ -320,6 +322,23 @@ def test_only_the_checksums_of_the_model_count(stfs, path, output):
     stfs.run("convert", path, output)
     path.write_bytes(path.read_bytes().replace(b"cuda:3", b"cuda:2"))
     assert "data.pkl" in stfs.run("convert", path, "other", code=3).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["-ooutput=out"]])
+def test_a_pipeline_gains_a_checkpoint_as_a_component(stfs, folder, tmp_path, options):
+    mnt = stfs.mount(pipelines.write(folder))
+    mnt.sh(
+        """cd .as/model; mkdir new; sed -i 's/"flag": false/"new": ["a", "B"]/' model_index.json"""
+    )
+    added = write(tmp_path / "pytorch_model.bin", mapping({"w": tensor()}))
+    (mnt / ".as/model/new" / added.name).write_bytes(added.read_bytes())
+    assert "failed" not in mnt.commit(*options).output
+    assert (mnt / "new/w.bin").read_bytes() == FLOATS
+    stfs.run("cast", mnt, "F16", code=5)
+    mnt.umount()
+    saved = tmp_path / "out" if options else folder
+    assert (saved / "new" / added.name).read_bytes() == added.read_bytes()
+    assert not list(tmp_path.rglob("*.stfs"))
 
 
 def test_cycle(stfs, path, output):
