@@ -1,80 +1,93 @@
+#include "control/convert.h"
 #include "base/report.h"
 #include "cli/cast.h"
 #include "cli/reading.h"
 #include "cli/target.h"
-#include "commit/commit.h"
-#include "control/results.h"
-#include "review/carrying.h"
 
-static bool read_cast_options(struct invocation *invocation, struct cast_result *cast)
+static bool read_cast_options(struct invocation *invocation)
 {
-    const struct request *request = &invocation->request;
+    struct request *request = &invocation->request;
     if (!invocation->dtype && (request->globs.count || request->excepts.count))
         return FAIL(EINVAL, "--only and --except choose what --dtype casts, so they need it; to "
                             "leave tensors out, remove them in a mount or after `stfs unpack`");
     if (!invocation->dtype)
         return true;
-    cast->report.to = find_cast_dtype(invocation->dtype);
-    return cast->report.to && translate_choice_paths(invocation);
+    const struct dtype *dtype = find_cast_dtype(invocation->dtype);
+    if (!dtype)
+        return false;
+    request->dtype = dtype->id;
+    return translate_choice_paths(invocation);
 }
 
-/* Nothing of it is staged on disk, so a conversion that is cut short leaves no edits behind. */
-static enum exit_status cast_in_memory(struct workspace *ws, const struct request *request,
-                                       struct cast_result *cast)
+/* A daemon can save its model only as it has opened it. */
+static bool opens_it_otherwise(const struct invocation *invocation, const struct mount_entry *mount)
 {
-    struct choice choice = {&request->globs, &request->excepts};
-    if (stage_is_attached(&ws->stage)) {
+    VEC_EACH (given, &invocation->options) {
+        const char *spelling = given->spelling;
+        AUTO_BUF struct buf answer = {0};
+        struct request question = {VERB_CONFIRM, .options = {&spelling, 1}};
+        if (starts_with(spelling, "dequantize") && !mount_answers(mount, &question, &answer))
+            return true;
+    }
+    return invocation->model.repair;
+}
+
+/* The daemon would keep a lock until the end of its mount, so this process holds it. */
+static enum exit_status convert_in_daemon(struct request *request, const struct mount_entry *mount)
+{
+    CLEANUP(locks_release) struct locks locks = {0};
+    request->umask = umask(0);
+    if (!locks_take(&locks, request->output))
+        return exit_with(EXIT_EDITS_KEPT);
+    return run_on_mount(mount, request);
+}
+
+static enum exit_status convert_here(struct invocation *invocation)
+{
+    AUTO_ORIGINAL struct original original = {0};
+    AUTO_BUF struct buf out = {0};
+    struct request request = invocation->request;
+    enum exit_status status = original_open(&original, invocation, true);
+    if (status != EXIT_OK)
+        return status;
+    struct workspace *ws = original.ws;
+    if (request.dtype && stage_is_attached(&ws->stage)) {
         notice("%s holds edits that are bound for this output; choose another output",
                ws->stage.folder);
         return EXIT_EDITS_KEPT;
     }
-    ws->keeps_no_journal = true;
-    if (cast_tensors(ws, &choice, cast))
-        return EXIT_OK;
-    bool matches_nothing = last_error()->code == ENOENT && !choice_is_everything(&choice);
-    return exit_with(matches_nothing ? EXIT_USAGE : EXIT_EDITS_KEPT);
-}
-
-static enum exit_status save(struct original *original, bool json, const struct cast_result *cast)
-{
-    AUTO_BUF struct buf saved = {0};
-    AUTO_BUF struct buf out = {0};
-    if (!commit(original->ws, (struct commit_request){.last = true,
-                                                      .unattended = true,
-                                                      .saved = &saved,
-                                                      .check_source = original_check_unedited,
-                                                      .context = original}))
-        return exit_with(EXIT_EDITS_KEPT);
-    if (json)
-        buf_conversion_json(&out, &saved, cast);
-    else if (cast)
-        buf_cast_report(&out, &cast->report, CAST_WRITTEN);
-    if (cast)
-        cast_report_warn(&cast->report, CAST_WRITTEN);
-    return exit_printing(&out, EXIT_OK);
+    if (original.is_in_mount && ws->options.source.dequantize &&
+        !source_is_dequantised(ws->draft.source)) {
+        notice("the mount shows dense weights already; leave out -o dequantize, or use --dtype");
+        return EXIT_USAGE;
+    }
+    /* The daemon has matched these against the real folder. */
+    if (workspace_is_whole_view(ws))
+        request.carry.count = 0;
+    struct commit_request how = {.last = true,
+                                 .unattended = true,
+                                 .check_source = original_check_unedited,
+                                 .context = &original};
+    progress_catch_interrupts();
+    status = request_convert(ws, &request, how, &out);
+    return exit_printing(&out, status);
 }
 
 static enum exit_status run(struct invocation *invocation)
 {
-    CLEANUP(cast_result_free) struct cast_result result = {0};
-    struct cast_result *cast = invocation->dtype ? &result : NULL;
-    if (!read_cast_options(invocation, &result))
+    struct mount_entry mount;
+    char part[PATH_MAX];
+    if (!read_cast_options(invocation))
         return exit_with(EXIT_USAGE);
-    struct original original;
-    enum exit_status status = original_open(&original, invocation, true);
+    bool is_in_mount = find_mount_of_model(invocation->operands.items[0], &mount, part);
+    invocation->request.verb = VERB_CONVERT;
+    invocation->request.json = invocation->json;
+    enum exit_status status = prepare_saving(invocation, is_in_mount ? &mount : NULL);
     if (status != EXIT_OK)
         return status;
-    if (!carrying_check_globs(original.ws, NULL, &invocation->model.carry)) {
-        workspace_close(original.ws);
-        return exit_with(EXIT_USAGE);
-    }
-    progress_catch_interrupts();
-    if (cast)
-        status = cast_in_memory(original.ws, &invocation->request, cast);
-    if (status == EXIT_OK)
-        status = save(&original, invocation->json, cast);
-    workspace_close(original.ws);
-    return status;
+    if (is_in_mount && !*part && !opens_it_otherwise(invocation, &mount))
+        return convert_in_daemon(&invocation->request, &mount);
+    return convert_here(invocation);
 }
 
 const struct command convert_command = {

@@ -60,6 +60,8 @@ static enum exit_status locate_all(struct invocation *invocation, string_list *i
             return exit_with(EXIT_USAGE);
         if (!locate_input(path, *input, variant, are_adapters))
             return exit_with(EXIT_BAD_SOURCE);
+        if (!verify_if_mounted(path))
+            return EXIT_BAD_SOURCE;
         if (!(*input = arena_strdup(&invocation->arena, path)))
             return exit_with(EXIT_EDITS_KEPT);
     }

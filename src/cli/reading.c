@@ -1,5 +1,7 @@
 #include "cli/reading.h"
 
+#include <stdio.h>
+
 #include "base/report.h"
 #include "cli/serving.h"
 #include "control/client.h"
@@ -10,15 +12,14 @@
 
 static bool ask_for_live_model(struct live_model *live, const struct mount_entry *mount)
 {
-    AUTO_BUF struct buf answer = {0};
-    return mount_answers(mount, &(struct request){VERB_LIVE_MODEL}, &answer) &&
-           live_model_parse(live, &answer);
+    return mount_answers(mount, &(struct request){VERB_LIVE_MODEL}, &live->answer) &&
+           live_model_parse(live);
 }
 
 bool locate_staged(PATH_OUT(path), const struct mount_entry *mount)
 {
     char view[PATH_MAX];
-    struct live_model live;
+    AUTO_LIVE_MODEL struct live_model live = {0};
     if (!path_join(view, mount->point, MODEL_VIEW))
         return false;
     /* The view may show other weights too, and even some that a loader would prefer. */
@@ -51,19 +52,32 @@ struct source *open_as_staged(const char *given, struct source_options options)
     return source;
 }
 
-/* `part` is left empty for the whole model, and else gets the path of the part that was named. */
-static bool find_mount_of_model(const char *given, struct mount_entry *mount, PATH_OUT(part))
+bool find_mount_of_model(const char *given, struct mount_entry *mount, PATH_OUT(part))
 {
     char view[PATH_MAX];
+    AUTO_LIVE_MODEL struct live_model live = {0};
     *part = '\0';
     if (find_mount_at(given, mount))
         return true;
     if (!path_real(part, given) || !mounts_find_around(part, mount) ||
         !path_join(view, mount->point, MODEL_VIEW) || !path_within(part, view))
         return false;
-    if (str_eq(part, view))
+    if (str_eq(part, view) ||
+        (ask_for_live_model(&live, mount) && str_eq(part + strlen(view) + 1, live.name)))
         *part = '\0';
     return true;
+}
+
+bool verify_if_mounted(const char *given)
+{
+    char part[PATH_MAX];
+    struct mount_entry mount;
+    AUTO_LIVE_MODEL struct live_model live = {0};
+    AUTO_BUF struct buf answer = {0};
+    if (!find_mount_of_model(given, &mount, part) || !ask_for_live_model(&live, &mount))
+        return true;
+    struct request request = {VERB_LIVE_MODEL, .force = true, .opening.verify = true};
+    return ask_mount(&mount, &request, &answer) == EXIT_OK;
 }
 
 static enum exit_status ask_leave_to_copy(struct original *original, struct invocation *invocation,
@@ -72,7 +86,6 @@ static enum exit_status ask_leave_to_copy(struct original *original, struct invo
     const struct mount_entry *mount = &original->mount;
     const char *given = invocation->operands.items[1];
     char output[PATH_MAX];
-    AUTO_BUF struct buf answer = {0};
     if (!path_real(output, given) && !path_in_real_folder(output, given))
         return exit_with(EXIT_EDITS_KEPT);
     if (path_within(output, mount->point)) {
@@ -81,14 +94,36 @@ static enum exit_status ask_leave_to_copy(struct original *original, struct invo
     }
     struct request request = {VERB_LIVE_MODEL,
                               .force = !is_a_save,
+                              .repair = invocation->model.repair,
+                              .is_whole = is_a_save && original->viewed.is_whole,
                               .output = output,
                               .shard_size = invocation->model.shard_size,
-                              .carry = invocation->model.carry,
-                              .accepted = invocation->model.accepted};
-    enum exit_status status = ask_mount(mount, &request, &answer);
+                              .accepted = invocation->model.accepted,
+                              .dtype = invocation->request.dtype};
+    if (request.is_whole)
+        request.carry = invocation->model.carry;
+    enum exit_status status = ask_mount(mount, &request, &original->live.answer);
     if (status != EXIT_OK)
         return status;
-    return live_model_parse(&original->live, &answer) ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+    return live_model_parse(&original->live) ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+}
+
+static bool note_what_to_save(struct original *original, struct arena *arena)
+{
+    struct viewed_model *viewed = &original->viewed;
+    snprintf(viewed->saved_as, sizeof viewed->saved_as, "%s", original->live.saved_as);
+    VEC_EACH (file, &original->live.files) {
+        const char *path =
+            arena_printf(arena, "%s/" MODEL_VIEW "/%s", original->mount.point, *file);
+        if (!path || !map_add(&viewed->files, path, 0, NULL))
+            return false;
+        if (viewed->is_whole && !path_exists(path))
+            return FAIL(EINVAL,
+                        "-o carry asks for %s, which " MODEL_VIEW " does not show; convert without "
+                        "-o dequantize and -o repair first, and then convert the result",
+                        *file);
+    }
+    return true;
 }
 
 enum exit_status original_open(struct original *original, struct invocation *invocation,
@@ -99,14 +134,17 @@ enum exit_status original_open(struct original *original, struct invocation *inv
     *original = (struct original){0};
     original->is_in_mount = find_mount_of_model(opening.source, &original->mount, path);
     if (original->is_in_mount) {
+        original->viewed.is_whole = !*path;
         enum exit_status status = ask_leave_to_copy(original, invocation, is_a_save);
         if (status != EXIT_OK)
             return status;
-        opening.is_whole_view = !*path;
+        if (is_a_save && !note_what_to_save(original, &invocation->arena))
+            return exit_with(EXIT_USAGE);
         if (!*path &&
             !path_format(path, "%s/" MODEL_VIEW "/%s", original->mount.point, original->live.name))
             return exit_with(EXIT_BAD_SOURCE);
         opening.source = path;
+        opening.viewed = &original->viewed;
     }
     original->ws = workspace_open(&opening);
     if (!original->ws)
@@ -118,10 +156,17 @@ enum exit_status original_open(struct original *original, struct invocation *inv
     return EXIT_OK;
 }
 
+void original_close(struct original *original)
+{
+    workspace_close(original->ws);
+    live_model_free(&original->live);
+    map_free(&original->viewed.files);
+}
+
 bool original_check_unedited(void *context)
 {
     const struct original *original = context;
-    struct live_model now;
+    AUTO_LIVE_MODEL struct live_model now = {0};
     struct error kept = *last_error();
     if (!original->is_in_mount)
         return true;

@@ -10,19 +10,27 @@ MUST_CHECK bool locate_staged(PATH_OUT(path), const struct mount_entry *mount);
 /* Opens either kind. It is for the caller to tell of the edits that a SOURCE leaves out. */
 MUST_CHECK struct source *open_as_staged(const char *given, struct source_options options);
 
-/* The first operand of a command that writes a copy of it to the second. */
+/* `part` is left empty for the whole model, and else gets the path of the part that was named. */
+bool find_mount_of_model(const char *given, struct mount_entry *mount, PATH_OUT(part));
+/* What .as/model shows of a checkpoint has no checksums, so its daemon checks them, and reports. */
+bool verify_if_mounted(const char *given);
+
+/* The first operand of a command that reads it, and writes a copy to the second. */
 struct original {
     struct workspace *ws;
     bool is_in_mount;
     struct mount_entry mount;
     struct live_model live;
+    struct viewed_model viewed;
 };
 
 /*
  * A mount's problems refuse the copy, and with `is_a_save` so do its warnings. It reports a
- * failure, and leaves nothing to close then.
+ * failure. Close it either way.
  */
 enum exit_status original_open(struct original *original, struct invocation *invocation,
                                bool is_a_save);
+void original_close(struct original *original);
+#define AUTO_ORIGINAL CLEANUP(original_close)
 /* Fails if its mount has been edited since, so that what was read may be of two versions. */
 MUST_CHECK bool original_check_unedited(void *original);

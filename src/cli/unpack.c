@@ -4,7 +4,7 @@
 
 static enum exit_status run(struct invocation *invocation)
 {
-    struct original original;
+    AUTO_ORIGINAL struct original original = {0};
     invocation->model.read_only = true;
     enum exit_status status = original_open(&original, invocation, false);
     if (status != EXIT_OK)
@@ -13,7 +13,6 @@ static enum exit_status run(struct invocation *invocation)
     /* The files that are open stay as they are, and no others are read. */
     bool unpacked = original_check_unedited(&original) &&
                     plain_unpack(original.ws, invocation->operands.items[1]);
-    workspace_close(original.ws);
     return unpacked ? exit_saved(invocation, invocation->operands.items[1])
                     : exit_with(EXIT_EDITS_KEPT);
 }

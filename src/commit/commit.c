@@ -29,6 +29,8 @@
  * With -o inplace, OVERWRITE comes after SECURE. Unless it declines, it stands for all from WRITE
  * to SETTLE, under the invariants of workspace/overwrite.h in place of 1 and 4.
  *
+ * A copy, which `stfs convert` makes of a mount, does nothing in SECURE and REBASE.
+ *
  * The gate is held throughout, so edits wait. Reads go on, from the old files, until REBASE.
  */
 #include "commit/commit.h"
@@ -97,10 +99,8 @@ static bool check_no_other_stage(const struct workspace *ws, const char *output,
                 other.folder);
 }
 
-static bool claim_output(struct workspace *ws, const char *output)
+static bool check_output_is_free(const struct workspace *ws, const char *output)
 {
-    if (!locks_take(&ws->locks, output))
-        return false;
     if (!swap_can_create(output))
         return FAIL(EEXIST, "%s exists; choose another output", output);
     if (!check_no_other_stage(ws, output, NULL))
@@ -108,11 +108,19 @@ static bool claim_output(struct workspace *ws, const char *output)
     return !*ws->stage_parent || check_no_other_stage(ws, output, ws->stage_parent);
 }
 
+/* The lock lasts as long as the mount, so a commit that is held must not have taken it. */
+static bool claim_output(const struct commit *commit)
+{
+    const char *output = commit->to.output;
+    return !output || commit->request.is_copy ||
+           (locks_take(&commit->ws->locks, output) && check_output_is_free(commit->ws, output));
+}
+
 static bool review(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     const struct plan *plan = &commit->review.plan;
-    if (commit->to.output && !claim_output(ws, commit->to.output))
+    if (commit->to.output && !check_output_is_free(ws, commit->to.output))
         return false;
     if (!review_build(&commit->review, ws, commit->to))
         return false;
@@ -123,7 +131,7 @@ static bool review(struct commit *commit)
                     "the edits were resumed from an earlier mount, and this one only browsed");
     if (!hold_for_warnings(plan, ws->options.accepted | commit->request.accepted))
         return false;
-    if (!review_checksums(&commit->review))
+    if (!review_checksums(&commit->review) || !claim_output(commit))
         return false;
     VEC_EACH (text, &plan->notices)
         notice("%s", *text);
@@ -137,6 +145,8 @@ static bool secure(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     char target[PATH_MAX];
+    if (commit->request.is_copy)
+        return true;
     if (!commit->review.saves_files &&
         !scratch_keep_companions(ws, &commit->review.plan, commit->swap.anchor))
         return false;
@@ -183,7 +193,9 @@ static bool produce(struct commit *commit)
     const struct layout *layout = &commit->review.layout;
     enum layout_form form = review_form(commit->to.output);
     struct companions *companions = saved_companions(commit);
-    make_room(commit);
+    if (!commit->request.is_copy)
+        make_room(commit);
+    commit->review.layout.umask = commit->request.umask;
     commit->swap.keep = what_to_keep(commit);
     int64_t start = clock_steady();
     bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap, companions)
@@ -385,7 +397,7 @@ static void stop_if_unwritable(const struct commit *commit)
 static bool rebase(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
-    if (!commit->swap.files.count && !commit->swap.stage)
+    if (commit->request.is_copy || (!commit->swap.files.count && !commit->swap.stage))
         return true;
     if (!commit->request.last && !show_new_model(commit))
         return false;
@@ -403,6 +415,8 @@ static bool handle_failure(struct commit *commit, enum state state)
 {
     struct workspace *ws = commit->ws;
     struct error cause = *last_error();
+    if (commit->swap.switched && commit->request.is_copy)
+        return FAIL_IN("%s is whole, but may not survive power loss", commit->swap.anchor);
     if (commit->swap.switched) {
         if (state == REBASE)
             error_prefix("the model is saved, but tidying up failed");
@@ -477,7 +491,7 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
 {
     assert(thread_has_gate());
     struct commit commit = {ws, request, review_destination(ws)};
-    commit.elsewhere = request.output && !str_eq(request.output, ws->output);
+    commit.elsewhere = request.is_copy || (request.output && !str_eq(request.output, ws->output));
     if (commit.elsewhere)
         commit.to.output = request.output;
     if (commit.elsewhere || request.shard_size)
@@ -485,9 +499,11 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     if (request.carry.count)
         commit.to.carry = request.carry;
     commit.to.force = request.force;
+    commit.to.cast = request.cast;
+    commit.to.choice = request.choice;
     if (request.in_place)
         commit.to.room = ROOM_KEEP;
-    if (!workspace_check_usable(ws))
+    if (!(request.is_copy && ws->options.read_only) && !workspace_check_usable(ws))
         return false;
     if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(ws)))
         return false;
@@ -499,7 +515,7 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     AUTO_SOURCE struct source *old = source_ref(ws->draft.source);
     commit.swap.anchor = commit.to.output ? commit.to.output : old->path;
     bool was_idle = ws->locks.idle;
-    locks_set_idle(&ws->locks, false);
+    locks_set_idle(&ws->locks, was_idle && request.is_copy);
     bool saved = run(&commit);
     if (saved && request.saved && (commit.swap.files.count || commit.overwritten))
         buf_str(request.saved, commit.swap.anchor);

@@ -115,6 +115,7 @@ static bool begin_writing(struct writer *writer, const struct layout *layout)
     writer->layout = layout;
     if (!source_access(layout->plan->source, &writer->access))
         return false;
+    writer->access.mode &= ~layout->umask;
     return narrow_by_borrowed(layout->plan, &writer->access);
 }
 

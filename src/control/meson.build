@@ -1,6 +1,7 @@
 control_sources = files(
   'changes.c',
   'client.c',
+  'convert.c',
   'fields.c',
   'live_model.c',
   'merge.c',

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "commit/commit.h"
+#include "control/convert.h"
 #include "control/live_model.h"
 #include "control/merge.h"
 #include "control/results.h"
@@ -239,6 +240,8 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
     case VERB_UNDO:
     case VERB_REDO:
         return travel(ws, request, out);
+    case VERB_CONVERT:
+        return request_convert(ws, request, (struct commit_request){.is_copy = true}, out);
     case VERB_LIVE_MODEL:
         return request_live_model(ws, request, out);
     case VERB_CONFIRM:

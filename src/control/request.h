@@ -27,6 +27,7 @@ enum verb {
     VERB_UNDO,
     VERB_REDO,
     VERB_RESUMED, /* answers EXIT_FINDINGS if a commit would save only resumed edits over a model */
+    VERB_CONVERT,
     VERB_LIVE_MODEL,
     VERB_CONFIRM, /* asks whether the mount has `options`; the server answers it by itself */
 };
@@ -39,8 +40,11 @@ struct request {
     bool unattended;     /* a plain `umount`, which does not ask to save resumed edits */
     bool backup;         /* for this commit, whether or not the mount has it */
     bool in_place;       /* likewise */
+    bool repair;         /* a copy may be made of a damaged model */
+    bool is_whole;       /* a copy is of the whole model, with its companions */
     const char *output;  /* absolute */
     uint64_t shard_size;
+    uint64_t umask; /* for a copy that the daemon writes */
     string_list carry;
     warning_set accepted;
     enum dtype_id dtype;
@@ -51,7 +55,7 @@ struct request {
     const char *axis;
     bool dry_run;
     struct merge_words merge;
-    struct source_options opening; /* for the models that are merged in */
+    struct source_options opening; /* for the models that are merged in, or read out of the mount */
     uint64_t count; /* of steps to undo or redo: at least 1, or 0 with `has_to_step` */
     bool has_to_step;
     uint64_t to_step;

@@ -27,6 +27,7 @@ struct portion {
     struct layout *layout;
     uint32_t position;
     struct component component;
+    struct former_name former;
     struct placed *placed; /* its tensors */
     size_t count, first_file;
     const char *index_name; /* in its own folder */
@@ -109,19 +110,22 @@ static bool add_only_file(struct portion *portion, const char *name)
 static struct weights_name name_in_folder(const struct portion *portion)
 {
     const struct source *model = portion->component.model;
-    const char *own = path_name(model->path);
+    const char *former = *portion->component.prefix ? NULL : portion->former.name;
+    const char *own = former ? former : path_name(model->path);
+    bool is_checkpoint = former ? !strstr(former, SAFETENSORS_SUFFIX) : model->is_checkpoint;
     struct weights_name name;
     bool is_parsed = weights_name_parse(&name, own);
-    if (is_parsed && name.is_usual && name.is_checkpoint == model->is_checkpoint)
+    if (is_parsed && name.is_usual && name.is_checkpoint == is_checkpoint)
         return name;
-    if (model->is_checkpoint && starts_with(own, "diffusion_pytorch_model"))
+    if (is_checkpoint && starts_with(own, "diffusion_pytorch_model"))
         return (struct weights_name){.stem = "diffusion_pytorch_model"};
-    if (model->is_checkpoint && starts_with(own, "adapter_model"))
+    if (is_checkpoint && starts_with(own, "adapter_model"))
         return (struct weights_name){.stem = "adapter_model"};
-    bool has_a_home = model->index || model->folder_was_named || *portion->component.prefix ||
-                      starts_with(own, "diffusion_pytorch_model") ||
-                      starts_with(own, "adapter_model");
-    if (is_parsed && has_a_home && !name.is_checkpoint && !model->is_checkpoint)
+    bool has_a_home = former
+                          ? portion->former.has_a_home || name.is_index
+                          : model->index || model->folder_was_named || *portion->component.prefix;
+    has_a_home |= starts_with(own, "diffusion_pytorch_model") || starts_with(own, "adapter_model");
+    if (is_parsed && has_a_home && !name.is_checkpoint && !is_checkpoint)
         return name;
     return (struct weights_name){.stem = "model"};
 }
@@ -236,7 +240,7 @@ static bool drop_files(struct portion *portion)
 static bool lay_component(struct layout *layout, uint32_t position, struct layout_goal goal)
 {
     struct portion portion = {layout, position, component_at(layout->plan->source, position),
-                              .first_file = layout->files.count};
+                              goal.former, .first_file = layout->files.count};
     order_tensors(&portion);
     if (map_get(&layout->plan->dropped_components, portion.component.prefix) != NOT_FOUND)
         return drop_files(&portion);

@@ -13,12 +13,19 @@ enum header_room {
     ROOM_FOR_ALL, /* and so does every other, since an output has to write them all */
 };
 
+/* What weights were called before they were saved, or shown, as one file. */
+struct former_name {
+    const char *name; /* NULL if they have their own */
+    bool has_a_home;  /* it was their name in a model's folder */
+};
+
 struct layout_goal {
     enum layout_form form;
     const char *file_name; /* FORM_ONE_FILE */
     uint64_t shard_size;   /* FORM_FOLDER; 0 keeps the source's shards */
     uint64_t clone_block;  /* a header is padded so that such blocks can be shared; 0 for none */
     enum header_room room;
+    struct former_name former;
 };
 
 struct placed {
@@ -52,6 +59,7 @@ struct laid_index {
 struct layout {
     const struct plan *plan;
     enum header_room room;
+    mode_t umask; /* beside that of the process which writes it */
     VEC(struct placed) placed;
     VEC(struct laid_file) files;    /* a shard that has lost all its tensors has `count` 0 */
     VEC(struct laid_index) indexes; /* one for each component that is sharded */

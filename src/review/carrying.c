@@ -93,6 +93,14 @@ bool carrying_check_globs(struct workspace *ws, const char *output, const string
     return true;
 }
 
+static bool is_wanted_by_mount(const struct review *review, const char *path)
+{
+    char real[PATH_MAX];
+    const struct viewed_model *viewed = review->ws->viewed;
+    return viewed && companion_path(&review->companions, path, real) &&
+           map_get(&viewed->files, real) != NOT_FOUND;
+}
+
 static void add_wishes(const struct review *review, struct needs *needs)
 {
     char folder[PATH_MAX];
@@ -101,7 +109,8 @@ static void add_wishes(const struct review *review, struct needs *needs)
                        companion_path(&review->companions, "", folder) && hub_would_hold(folder);
     VEC_EACH (entry, &needs->entries) {
         bool is_asked_for = any_matches(&review->to.carry, entry->path) ||
-                            any_matches(&review->ws->options.carry, entry->path);
+                            any_matches(&review->ws->options.carry, entry->path) ||
+                            is_wanted_by_mount(review, entry->path);
         entry->is_needed |= (is_asked_for && fate_can_be_copied(entry->found.fate)) ||
                             (is_download && entry->found.fate == FATE_CARRIED);
     }
@@ -163,7 +172,8 @@ bool review_carrying(struct review *review)
 {
     struct plan *plan = &review->plan;
     CLEANUP(needs_free) struct needs needs;
-    bool has_globs = review->to.carry.count || review->ws->options.carry.count;
+    bool has_globs =
+        review->to.carry.count || review->ws->options.carry.count || review->ws->viewed;
     if (!needs_find(&needs, plan, &review->companions, has_globs))
         return false;
     add_wishes(review, &needs);
@@ -174,5 +184,6 @@ bool review_carrying(struct review *review)
         if (!carried.path || !VEC_PUSH(&review->carried, carried))
             return false;
     }
-    return report_left_out(plan, &needs);
+    /* The daemon knows of more files than its view shows, and has named them. */
+    return workspace_is_whole_view(review->ws) || report_left_out(plan, &needs);
 }

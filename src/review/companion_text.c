@@ -1,6 +1,8 @@
 #include "review/companion_text.h"
 
+#include "bytes/leaves.h"
 #include "draft/plan_files.h"
+#include "draft/roles.h"
 #include "format/config.h"
 
 bool companion_text_before(struct review *review, const char *path, struct buf *text)
@@ -28,4 +30,40 @@ bool companion_text_after(struct review *review, const char *path, struct buf *t
         return companion_text_before(review, path, text);
     return !file->bytes || bytes_size(file->bytes) > CONFIG_LIMIT ||
            read_companion_text(file->bytes, text);
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
+}
+
+static void leave_uncarried(carried_list *carried, const char *path)
+{
+    size_t kept = 0;
+    VEC_EACH (file, carried)
+        if (!str_eq(file->path, path))
+            carried->items[kept++] = *file;
+    carried->count = kept;
+}
+
+bool companion_text_set(struct review *review, const char *path, struct buf *text)
+{
+    struct plan *plan = &review->plan;
+    const char *shown_as = arena_printf(&plan->arena, COMPANIONS_FOLDER "/%s", path);
+    if (!shown_as || !VEC_RESERVE(&plan->files, 1) || !VEC_PUSH(&review->rewritten, path))
+        return false;
+    struct bytes *bytes = bytes_of_text(text);
+    const struct planned_file *edited = plan_find_file(plan, path);
+    if (!bytes)
+        return false;
+    if (edited) {
+        bytes_unref(edited->bytes);
+        plan->files.items[edited - plan->files.items].bytes = bytes;
+        return true;
+    }
+    leave_uncarried(&review->carried, path);
+    plan->files.items[plan->files.count++] =
+        (struct planned_file){path, shown_as, bytes, "", FILE_MODE};
+    VEC_SORT(&plan->files, compare_files);
+    return true;
 }

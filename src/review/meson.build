@@ -31,6 +31,7 @@ review_sources = files(
   'notes.c',
   'other_models.c',
   'places.c',
+  'recast.c',
   'review.c',
   'salvage.c',
   'scales.c',

@@ -1,5 +1,4 @@
 /* A config may name the file that transformers loads, and must then name the one that is saved. */
-#include "bytes/leaves.h"
 #include "draft/plan_files.h"
 #include "draft/roles.h"
 #include "format/component.h"
@@ -47,41 +46,6 @@ static bool is_carried(const struct naming_check *check, const char *name, bool 
     return true;
 }
 
-static int compare_files(const void *a, const void *b)
-{
-    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
-}
-
-static void leave_uncarried(carried_list *carried, const char *path)
-{
-    size_t kept = 0;
-    VEC_EACH (file, carried)
-        if (!str_eq(file->path, path))
-            carried->items[kept++] = *file;
-    carried->count = kept;
-}
-
-static bool set_text(const struct naming_check *check, struct buf *text)
-{
-    struct plan *plan = &check->review->plan;
-    if (!VEC_RESERVE(&plan->files, 1))
-        return false;
-    struct bytes *bytes = bytes_of_text(text);
-    const struct planned_file *edited = plan_find_file(plan, check->path);
-    if (!bytes)
-        return false;
-    if (edited) {
-        bytes_unref(edited->bytes);
-        plan->files.items[edited - plan->files.items].bytes = bytes;
-        return true;
-    }
-    leave_uncarried(&check->review->carried, check->path);
-    plan->files.items[plan->files.count++] =
-        (struct planned_file){check->path, check->shown_as, bytes, "", FILE_MODE};
-    VEC_SORT(&plan->files, compare_files);
-    return true;
-}
-
 /* A variant's index cannot be named there, and is found by its usual name instead. */
 static bool follow(const struct naming_check *check)
 {
@@ -93,7 +57,7 @@ static bool follow(const struct naming_check *check)
     else
         buf_str(&text, "null");
     buf_add(&text, check->text.data + end, check->text.length - end);
-    return set_text(check, &text) &&
+    return companion_text_set(check->review, check->path, &text) &&
            plan_notice(&check->review->plan, "\"" WEIGHTS_KEY "\" of %s follows the weights to %s",
                        check->path, check->own);
 }

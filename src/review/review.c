@@ -6,11 +6,16 @@
 #include "review/components.h"
 #include "review/rules.h"
 
+static struct former_name former_name_of(const struct workspace *ws)
+{
+    return (struct former_name){workspace_is_whole_view(ws) ? ws->viewed->saved_as : NULL, true};
+}
+
 struct destination review_destination(const struct workspace *ws)
 {
     return (struct destination){ws->output_pending ? ws->output : NULL, ws->options.shard_size,
                                 .room = ws->options.in_place ? ROOM_KEEP : ROOM_NONE,
-                                .carry = ws->options.carry};
+                                .carry = ws->options.carry, .former = former_name_of(ws)};
 }
 
 enum layout_form review_form(const char *output)
@@ -27,9 +32,9 @@ static struct layout_goal goal_for(const struct source *source, struct destinati
         path_folder(folder, to.output ? to.output : source->path);
     else
         path_folder(folder, folder);
-    return (struct layout_goal){review_form(to.output), to.output ? path_name(to.output) : NULL,
-                                to.shard_size, folder_clone_block(folder),
-                                to.output && to.room ? ROOM_FOR_ALL : to.room};
+    return (struct layout_goal){
+        review_form(to.output),     to.output ? path_name(to.output) : NULL,       to.shard_size,
+        folder_clone_block(folder), to.output && to.room ? ROOM_FOR_ALL : to.room, to.former};
 }
 
 bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to)
@@ -71,6 +76,7 @@ static const struct {
     {review_file_links,       OVER_SOURCE | WITH_FILES | SOUND},
     {review_added_components, ALWAYS},
     {review_homeless_files,   WITHOUT_FILES},
+    {review_cast,             SOUND},
     {review_carrying,         TO_OUTPUT | WITH_FILES},
     {review_origin,           TO_OUTPUT | WITH_FILES},
     {review_config,           ALWAYS},
@@ -99,7 +105,7 @@ static unsigned conditions_met(const struct review *review)
            (review->plan.problems.count ? 0 : SOUND);
 }
 
-bool review_build(struct review *review, struct workspace *ws, struct destination to)
+static bool begin_review(struct review *review, struct workspace *ws, struct destination to)
 {
     struct plan *plan = &review->plan;
     *review = (struct review){ws, to};
@@ -108,6 +114,25 @@ bool review_build(struct review *review, struct workspace *ws, struct destinatio
         return false;
     review->saves_files = to.output ? review_form(to.output) == FORM_FOLDER
                                     : str_eq(review->companions.model, plan->source->path);
+    return true;
+}
+
+bool review_preview(struct review *review, struct workspace *ws)
+{
+    workspace_lock_shared(ws);
+    struct destination to = review_destination(ws);
+    char output[PATH_MAX];
+    to.output = to.output ? memcpy(output, ws->output, sizeof output) : NULL;
+    workspace_unlock_shared(ws);
+    bool ok = begin_review(review, ws, to) && lay_out(review);
+    review->to = (struct destination){0};
+    return ok;
+}
+
+bool review_build(struct review *review, struct workspace *ws, struct destination to)
+{
+    if (!begin_review(review, ws, to))
+        return false;
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (!(rules[i].conditions & ~conditions_met(review)) && !rules[i].apply(review))
             return false;
@@ -118,6 +143,7 @@ void review_free(struct review *review)
 {
     layout_free(&review->layout);
     free(review->carried.items);
+    free(review->rewritten.items);
     companions_free(&review->companions);
     plan_free(&review->plan);
 }

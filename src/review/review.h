@@ -3,7 +3,7 @@
 
 #include "layout/layout.h"
 #include "review/carrying.h"
-#include "workspace/workspace.h"
+#include "workspace/cast.h"
 
 struct destination {
     const char *output; /* a new path or an empty folder; NULL to replace the source */
@@ -11,6 +11,9 @@ struct destination {
     bool force; /* allow a model that has lost every tensor */
     enum header_room room;
     string_list carry; /* GLOBs of the other files that an output folder gets; borrowed */
+    struct former_name former;
+    struct cast_result *cast; /* if set, the output gets this cast of the chosen tensors */
+    struct choice choice;
 };
 
 struct review {
@@ -19,8 +22,9 @@ struct review {
     struct plan plan;
     struct layout layout; /* built only if the plan has no problems */
     struct companions companions;
-    carried_list carried; /* by an output folder */
-    bool saves_files;     /* unless the model goes into one file, away from its folder */
+    carried_list carried;  /* by an output folder */
+    string_list rewritten; /* the companions whose text the review itself has set */
+    bool saves_files;      /* unless the model goes into one file, away from its folder */
 };
 
 /* Where the workspace's own commits go. Needs the gate or the lock. */
@@ -31,5 +35,7 @@ MUST_CHECK bool review_lay_out(struct plan *plan, struct layout *layout, struct 
 
 /* Needs the gate. Problems are no failure. Free it either way. */
 MUST_CHECK bool review_build(struct review *review, struct workspace *ws, struct destination to);
+/* Only the model that the workspace's own commit would write, unjudged. Takes the lock instead. */
+MUST_CHECK bool review_preview(struct review *review, struct workspace *ws);
 void review_free(struct review *review);
 #define AUTO_REVIEW CLEANUP(review_free)

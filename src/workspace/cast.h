@@ -1,4 +1,4 @@
-/* Staging a conversion of many tensors, as one step. Takes the locks that it needs. */
+/* Converting many tensors: in a plan alone, or as one staged step. */
 #pragma once
 
 #include "format/cast_report.h"
@@ -8,10 +8,14 @@
 struct cast_result {
     struct cast_report report;
     string_list names;
+    bool *configs_follow; /* for each component; NULL if only a part of the model was chosen */
     struct arena arena;
 };
 void cast_result_free(struct cast_result *result);
 
-/* Casts the floating-point tensors that are chosen. */
+/* Casts the floating-point tensors that are chosen, and notes what that ruins. Needs the gate. */
+MUST_CHECK bool cast_plan(struct plan *plan, const struct draft *draft, const struct choice *choice,
+                          struct cast_result *result);
+/* Stages that, and the config that follows. Takes the locks that it needs. */
 MUST_CHECK bool cast_tensors(struct workspace *ws, const struct choice *choice,
                              struct cast_result *result);

@@ -17,7 +17,8 @@ static uint64_t merged_count(const void *context, size_t position)
 {
     const struct cast_harm *harm = context;
     const struct planned *tensor = &harm->plan->tensors.items[position];
-    return harm->chosen[position] && is_merge(tensor->bytes) ? spec_count(tensor->spec) : 0;
+    bool is_chosen = !harm->chosen || harm->chosen[position];
+    return is_chosen && tensor->spec && is_merge(tensor->bytes) ? spec_count(tensor->spec) : 0;
 }
 
 /* Weights that came from the narrow dtype lie on its grid, and a small change rounds back to them.

@@ -6,7 +6,7 @@
 
 struct cast_harm {
     struct plan *plan;
-    const bool *chosen; /* for each tensor of the plan */
+    const bool *chosen; /* for each tensor of the plan; NULL for all */
     const struct dtype *to;
     double kept; /* the share of the staged merges' change that the cast leaves */
 };

@@ -82,10 +82,6 @@ bool command_apply(struct workspace *ws, struct change *change, const char *summ
         return false;
     if (!change->effects.count)
         return true;
-    if (ws->keeps_no_journal) {
-        change->kind = CHANGE_UNKEPT;
-        return history_apply(&ws->history, &ws->draft, change);
-    }
     /* A file that goes out of the user's reach under the new bytes can be synced only now. */
     VEC_EACH (effect, &change->effects)
         if (!bytes_sync(effect->face.bytes))

@@ -55,7 +55,7 @@ static size_t dtype_length(const struct buf *text, const struct setting *setting
     return dtype ? strlen(config_dtype_name(dtype)) : 0;
 }
 
-static bool rewrite(struct buf *new, const struct buf *old, const char *torch_name)
+bool config_set_dtype(struct buf *new, const struct buf *old, const char *torch_name)
 {
     AUTO_CONFIG struct config config;
     size_t copied = 0;
@@ -92,12 +92,6 @@ static bool check_savable(const struct workspace *ws, const struct shown *shown,
     return access(real, W_OK) == 0 || FAIL(EINVAL, "you may not write it");
 }
 
-/* A conversion has no mount to point into. */
-static const char *home_of_config(const struct following *following)
-{
-    return following->ws->keeps_no_journal ? "the output's " : COMPANIONS_FOLDER "/";
-}
-
 static bool stage_config(struct following *following, const char *path)
 {
     char real[PATH_MAX];
@@ -117,7 +111,7 @@ static bool stage_config(struct following *following, const char *path)
         return false;
     if (!old.data && !read_shown(&shown, real, &old))
         return false;
-    if (!rewrite(&new, &old, following->torch_name))
+    if (!config_set_dtype(&new, &old, following->torch_name))
         return false;
     if (str_eq(old.data, new.data))
         return true;
@@ -129,8 +123,8 @@ static bool stage_config(struct following *following, const char *path)
     VEC_EACH (effect, &cover.effects)
         change_set(following->change, effect->path, &effect->face);
     companion_put(following->change, path, bytes, shown.node ? shown.node->face.mode : FILE_MODE);
-    notice("%s%s %s %s", home_of_config(following), path,
-           following->dry_run ? "would say" : "now says", following->torch_name);
+    notice(COMPANIONS_FOLDER "/%s %s %s", path, following->dry_run ? "would say" : "now says",
+           following->torch_name);
     return true;
 }
 
@@ -143,8 +137,8 @@ static bool follow(struct following *following, const char *prefix)
         return true;
     if (last_error()->code != EINVAL && last_error()->code != EACCES)
         return false;
-    notice("warning: %s%s stays as it is, and may name the old dtype: %s",
-           home_of_config(following), path, last_error()->message);
+    notice("warning: " COMPANIONS_FOLDER "/%s stays as it is, and may name the old dtype: %s", path,
+           last_error()->message);
     return true;
 }
 

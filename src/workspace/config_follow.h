@@ -11,6 +11,9 @@
 MUST_CHECK bool config_follow_cast(struct change *change, struct workspace *ws,
                                    const struct dtype *dtype, const bool *is_cast, bool dry_run);
 
+/* Appends `old` with that name for each dtype. Fails with EINVAL if it is malformed. */
+MUST_CHECK bool config_set_dtype(struct buf *new, const struct buf *old, const char *torch_name);
+
 /* The config beside an adapter, a projector or a lone shard speaks of another model. */
 bool config_is_its_own(const struct companions *companions);
 

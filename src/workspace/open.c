@@ -433,7 +433,7 @@ struct workspace *workspace_open(struct opening *opening)
     if (opening->purpose == OPEN_TO_MANAGE && !opening->options.has_history_limit)
         ws->options.history_limit = UINT64_MAX;
     ws->only_converts = opening->purpose == OPEN_TO_CONVERT;
-    ws->is_whole_view = opening->is_whole_view;
+    ws->viewed = opening->viewed;
     workspace_enter_gate(ws);
     bool opened = open_into(ws, opening);
     workspace_leave_gate(ws);

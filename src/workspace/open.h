@@ -21,7 +21,7 @@ struct opening {
     struct model_options options;
     enum open_purpose purpose;
     enum open_failure failure;
-    bool is_whole_view; /* `source` names the model in a mount's .as/model */
+    const struct viewed_model *viewed; /* if `source` lies in a mount's .as/model */
 };
 
 MUST_CHECK struct workspace *workspace_open(struct opening *opening);

@@ -140,7 +140,7 @@ bool workspace_companions(struct workspace *ws, const struct source *source,
     bool moved = output_is_the_source(ws) && !ends_with(ws->output, SAFETENSORS_SUFFIX);
     workspace_unlock_shared(ws);
     bool ok = companions_init(companions, moved ? source->path : ws->model,
-                              moved || ws->folder_was_named || ws->is_whole_view, source);
+                              moved || ws->folder_was_named || workspace_is_whole_view(ws), source);
     companions->is_dequantised = !moved && ws->options.source.dequantize;
     return ok;
 }

@@ -28,6 +28,13 @@ struct model_options {
     struct source_options source;
 };
 
+/* What the daemon has said of a model that is read out of its .as/model. */
+struct viewed_model {
+    bool is_whole;               /* it is the mount's model, and so is all else in its folder */
+    char saved_as[NAME_MAX + 1]; /* the file that would name it in the output */
+    struct map files;            /* the paths of the companions that the output must get */
+};
+
 /* One descriptor that is open for writing. */
 struct writer {
     struct node *node;
@@ -46,7 +53,7 @@ struct workspace {
     struct model_options options;
     char model[PATH_MAX]; /* the file that names the model that was opened */
     bool folder_was_named;
-    bool is_whole_view; /* the model is that of a mount, and so is all else in its folder */
+    const struct viewed_model *viewed; /* NULL unless the model lies in a mount; borrowed */
     bool only_converts; /* it is the model on disk that is wanted, whatever is staged for it */
     bool has_edits_elsewhere; /* a stage under another path may have its edits */
 
@@ -67,8 +74,6 @@ struct workspace {
     } step;
     bool had_resumed; /* edits from an earlier mount are among those staged */
     bool resumed;     /* and this mount has added none */
-
-    bool keeps_no_journal; /* its commands' edits live in memory, for one commit to an output */
 
     bool is_salvaged; /* see `options.salvage` */
     size_t losses;    /* how many notices have named what that left out */
@@ -120,6 +125,11 @@ struct journal_head workspace_head(const struct workspace *ws);
 /* The real path of what a commit writes: the output, or else the file that names the model. */
 MUST_CHECK bool workspace_target(const struct workspace *ws, PATH_OUT(target));
 MUST_CHECK bool workspace_locate_stage(struct workspace *ws);
+
+static inline bool workspace_is_whole_view(const struct workspace *ws)
+{
+    return ws->viewed && ws->viewed->is_whole;
+}
 
 /* Whether -o stage= is a stage itself, and no folder of them. */
 static inline bool workspace_names_its_stage(const struct workspace *ws)

@@ -8,11 +8,14 @@ import subprocess
 
 import pytest
 
-from support import files, layout, pipelines, reference, shards
+from support import files, layout, merging, pipelines, reference, shards
 from support.models import Model, Tensor
 from support.processes import wait_until
 
 SINGLE = "model.safetensors"
+# The daemon writes a copy itself, unless the command must open the model in another way.
+THROUGH_THE_VIEW = "-orepair"
+both_ways = pytest.mark.parametrize("way", [[], [THROUGH_THE_VIEW]], ids=["daemon", "view"])
 
 
 @pytest.fixture
@@ -91,20 +94,21 @@ def test_readers_take_the_mounted_model_and_not_its_neighbour(stfs, home):
     assert reference.load(stfs.root / "out.safetensors").tensors == head.tensors
 
 
+@both_ways
 @pytest.mark.parametrize("private", [SINGLE, "config.json"])
-def test_a_copy_is_no_more_public_than_the_mounted_model(stfs, home, private):
+def test_a_copy_is_no_more_public_than_the_mounted_model(stfs, home, private, way):
     (home / private).chmod(0o600)
-    stfs.run("convert", stfs.mount(home), "out")
+    stfs.run("convert", stfs.mount(home), "out", *way)
     assert stat.S_IMODE((stfs.root / "out" / private).stat().st_mode) == 0o600
 
 
-def test_an_edit_during_a_conversion_fails_it(stfs, home):
+def test_an_edit_during_a_conversion_through_the_view_fails_it(stfs, home):
     mnt = stfs.mount(home)
     out = stfs.root / "outputs/out"
     out.parent.mkdir()
     # The command stops at its first sync, when a part of the output is written.
     stop = ["strace", "-o/dev/null", "-etrace=fsync", "-einject=fsync:signal=STOP:when=1"]
-    command = [*stop, stfs.executable, "convert", mnt, out]
+    command = [*stop, stfs.executable, "convert", mnt, out, THROUGH_THE_VIEW]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as convert:
         assert wait_until(lambda: list(out.parent.glob(".stfs-*/*")), 30)
         stfs.run("rename", mnt, "^step", "x")
@@ -114,3 +118,71 @@ def test_an_edit_during_a_conversion_fails_it(stfs, home):
         assert b" again" in convert.stderr.read()
     assert convert.returncode == 5
     assert files.names(out.parent) == []
+
+
+def test_a_copy_has_the_umask_of_its_command(stfs, home):
+    stfs.sh('umask 077; stfs convert "$1" out', stfs.mount(home))
+    assert stat.S_IMODE((stfs.root / "out").stat().st_mode) == 0o700
+
+
+def tree(top):
+    return {path.relative_to(top): path.read_bytes() for path in top.rglob("*") if path.is_file()}
+
+
+@both_ways
+def test_a_copy_is_what_a_commit_writes(stfs, home, source, way):
+    source.rename(home / "diffusion_pytorch_model.safetensors")
+    for name in ("train.toml", "private.txt", "wanted.txt", "asked.txt"):
+        (home / name).write_text(name)
+    mnt = stfs.mount(home, f"output={stfs.root}/own,carry=wanted.txt")
+    mnt.sh("cd .as/model; mkdir data; echo 1 > data/a.csv; echo 2 > m.gguf; echo 3 >> train.toml")
+    said = stfs.run("convert", mnt, "copy", "-ocarry=asked.txt", *way).stderr
+    assert said.count("private.txt") == 1
+    mnt.commit("-ooutput=out,carry=asked.txt")
+    assert tree(stfs.root / "copy") == tree(stfs.root / "out")
+    assert len(tree(stfs.root / "copy")) == 7
+
+
+@both_ways
+def test_the_weights_of_a_copy_keep_the_name_that_loaders_know(stfs, home, source, way):
+    name = source.rename(home / "diffusion_pytorch_model.fp16.safetensors").name
+    stfs.run("convert", stfs.mount(home, f"output={stfs.root}/own.safetensors"), "out", *way)
+    assert files.names(stfs.root / "out") == ["config.json", name]
+
+
+def test_a_copy_leaves_the_mount_alone_and_its_output_free(stfs, home):
+    (home / "optimizer.pt").write_text("state")
+    mnt = stfs.mount(home)
+    mnt.sh("echo mine > notes.txt; rm step.*")
+    before = mnt.status(), stfs.run("log", mnt).stdout
+    stfs.run("convert", mnt, "out", "-ocarry=optimizer.pt", THROUGH_THE_VIEW, code=2)
+    stfs.run("convert", mnt, "out", "--dtype", "F64", "--only", "nothing", code=2)
+    stfs.run("convert", mnt, "out", "--dtype", "F64", "-ocarry=optimizer.pt")
+    assert (mnt.status(), stfs.run("log", mnt).stdout) == before
+    assert files.names(stfs.root / "out") == ["config.json", SINGLE, "optimizer.pt"]
+    stfs.run("cast", "out", "F32")
+
+
+def test_an_output_is_free_after_a_commit_to_it_was_held(stfs, home):
+    mnt = stfs.mount(home)
+    (mnt / ".as/model/extra.safetensors").write_text("{")
+    mnt.commit("-ooutput=out", code=5)
+    stfs.run("convert", mnt, "out", "-oaccept=config")
+
+
+@both_ways
+def test_a_copy_is_held_if_its_cast_undoes_a_merge(stfs, folder, way):
+    merging.save(folder / SINGLE, {"q.weight": merging.noise(32, 32, dtype="BF16").astype("f")})
+    merging.save_peft(stfs.root / "lora", merging.pair("q", *merging.factors("q", 32, 32)))
+    mnt = stfs.mount(folder)
+    stfs.run("merge", mnt, "--lora", "lora", "--weight", "1e-6")
+    assert "accept=values" in stfs.run("convert", mnt, "out", "--dtype=BF16", *way, code=5).stderr
+    stfs.run("convert", mnt, "out", "--dtype=F64", *way)
+
+
+def test_a_damaged_model_that_is_mounted_read_only_needs_a_repair(stfs, source, model):
+    source.write_bytes(source.read_bytes() + b"junk")
+    mnt = stfs.mount(source)
+    assert "-o repair" in stfs.run("convert", mnt, "out", code=3).stderr
+    stfs.run("convert", mnt, "out", "-orepair")
+    assert reference.load(stfs.root / "out" / SINGLE) == model

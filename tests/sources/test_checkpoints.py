@@ -315,6 +315,18 @@ def test_a_wrong_checksum_holds_an_output_while_its_bytes_are_used(stfs, corrupt
     assert contents(output) == {"v": bytes(24)}
 
 
+def test_a_wrong_checksum_is_not_read_out_of_a_mount(stfs, corrupt, output, tmp_path):
+    mnt = stfs.mount(corrupt, f"output={output}")
+    target = write(tmp_path / "intact.pt", mapping({"v": tensor()}))
+    merge = ["merge", "-n", target, mnt, "-ooutput=merged"]
+    for command in (["convert", mnt, "a"], ["convert", mnt, "b", "-orepair"], ["unpack", mnt, "c"]):
+        assert 'holds tensor "w"' in stfs.run(*command, code=5).stderr
+    assert 'holds tensor "w"' in stfs.run(*merge, code=3).stderr
+    mnt.sh("rm w.*")
+    stfs.run(*merge)
+    stfs.run("convert", mnt, "a")
+
+
 def test_only_the_checksums_of_the_model_count(stfs, path, output):
     parts = {"state_dict": mapping({"v": tensor(key="1")}), "optimizer": tensor()}
     write(path, mapping(parts), {"data/1": bytes(24)})

@@ -1,0 +1,46 @@
+/* The cast of `convert --dtype`. It changes the plan alone, for the later rules to judge. */
+#include "format/component.h"
+#include "format/config.h"
+#include "review/companion_text.h"
+#include "review/rules.h"
+#include "workspace/command.h"
+#include "workspace/config_follow.h"
+
+static bool follow(struct review *review, const char *prefix, const char *torch_name)
+{
+    struct plan *plan = &review->plan;
+    AUTO_BUF struct buf old = {0};
+    AUTO_BUF struct buf new = {0};
+    const char *path = arena_printf(&plan->arena, "%s" CONFIG_FILE, prefix);
+    if (!path || !companion_text_after(review, path, &old))
+        return false;
+    if (!old.data)
+        return true;
+    if (!config_set_dtype(&new, &old, torch_name))
+        return last_error()->code == EINVAL &&
+               plan_notice(plan, "the output's %s stays as it is, and may name the old dtype: %s",
+                           path, last_error()->message);
+    return str_eq(old.data, new.data) ||
+           (companion_text_set(review, path, &new) &&
+            plan_notice(plan, "the output's %s now says %s", path, torch_name));
+}
+
+bool review_cast(struct review *review)
+{
+    struct plan *plan = &review->plan;
+    struct cast_result *cast = review->to.cast;
+    if (!cast)
+        return true;
+    if (!cast_plan(plan, &review->ws->draft, &review->to.choice, cast))
+        return last_error()->code == ENOENT && !choice_is_everything(&review->to.choice) &&
+               command_refuse();
+    const char *torch_name = config_dtype_name(cast->report.to);
+    if (!torch_name || !cast->configs_follow || !review->saves_files ||
+        !config_is_its_own(&review->companions))
+        return true;
+    for (size_t i = 0; i < component_count(plan->source); i++)
+        if (cast->configs_follow[i] &&
+            !follow(review, component_at(plan->source, i).prefix, torch_name))
+            return false;
+    return true;
+}
