@@ -48,6 +48,7 @@
 #include "format/component.h"
 #include "format/tamper.h"
 #include "review/hold.h"
+#include "review/old_folder.h"
 #include "review/review.h"
 #include "review/rules.h"
 #include "workspace/command.h"
@@ -348,6 +349,7 @@ static bool show_new_model(struct commit *commit)
     if (!source || !matches_plan(source, &commit->review.plan) ||
         !workspace_lock_source(ws, source))
         return false;
+    bool fits_old_folder = !commit->review.saves_files && old_folder_fits_plan(&commit->review);
     locks_drop_shares(&ws->locks);
     steps_forget_all(ws);
     journal_restart(&ws->journal);
@@ -359,6 +361,7 @@ static bool show_new_model(struct commit *commit)
     /* The layout of `.as/model` depends on those two. */
     ws->draft.generation++;
     draft_unlock(&ws->draft);
+    old_folder_note(ws, fits_old_folder);
     return named;
 }
 

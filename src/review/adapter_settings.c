@@ -79,16 +79,24 @@ static bool user_has_embedded(const struct plan *plan)
     return after && (!before || !str_eq(before, after));
 }
 
+bool embeds_adapter_config(const struct plan *plan, bool *embeds)
+{
+    struct dialect dialect = dialect_of(plan->source);
+    if (!adapter_owns_config(plan->source, &dialect, embeds))
+        return false;
+    /* Loaders of kohya's names go by each layer's alpha alone. */
+    *embeds = *embeds && !user_has_embedded(plan) && !dialect_of_plan(plan).is_kohya;
+    return true;
+}
+
 bool embed_adapter_config(struct plan *plan)
 {
     AUTO_BUF struct buf file = {0};
     CLEANUP(adapter_config_free) struct adapter_config config = {0};
-    struct dialect dialect = dialect_of(plan->source);
-    bool owns;
-    if (!adapter_owns_config(plan->source, &dialect, &owns))
+    bool embeds;
+    if (!embeds_adapter_config(plan, &embeds))
         return false;
-    /* Loaders of kohya's names go by each layer's alpha alone. */
-    if (!owns || user_has_embedded(plan) || dialect_of_plan(plan).is_kohya)
+    if (!embeds)
         return true;
     if (!read_planned_adapter_config(plan, &file) ||
         (file.data && !adapter_config_read(&config, file.data, file.length)))

@@ -15,3 +15,5 @@ MUST_CHECK bool read_planned_adapter_config(const struct plan *plan, struct buf 
  * where diffusers and stfs find them. It leaves out what they could not read.
  */
 MUST_CHECK bool embed_adapter_config(struct plan *plan);
+/* Whether that goes by the config at all. */
+MUST_CHECK bool embeds_adapter_config(const struct plan *plan, bool *embeds);

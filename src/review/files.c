@@ -8,8 +8,12 @@
 #include "format/quant/config.h"
 #include "format/safetensors.h"
 #include "format/tamper.h"
+#include "format/weights_hint.h"
 #include "format/whole.h"
+#include "review/adapter_settings.h"
+#include "review/companion_text.h"
 #include "review/rules.h"
+#include "workspace/config_follow.h"
 
 static bool compare_bytes(struct bytes *bytes, const char *real, bool *same)
 {
@@ -151,13 +155,53 @@ static bool review_bytes(struct plan *plan, const struct planned_file *file,
     return warn_if_loaded(plan, file);
 }
 
-static bool drop_unchanged(struct plan *plan, struct companions *companions)
+/* Leaves out the values that stfs keeps true to the weights by itself. */
+static bool strip_followed(struct buf *rest, const struct buf *config)
 {
+    AUTO_BUF struct buf text = {0};
+    struct weights_hint hint;
+    if (!config_set_dtype(&text, config, "") || !weights_hint_parse(&hint, &text))
+        return false;
+    buf_add(rest, text.data, hint.offset);
+    buf_str(rest, text.data + hint.offset + hint.length);
+    return buf_ok(rest);
+}
+
+static bool has_only_followed(struct review *review, const struct planned_file *file, bool *same)
+{
+    AUTO_BUF struct buf before = {0};
+    AUTO_BUF struct buf after = {0};
+    AUTO_BUF struct buf old_rest = {0};
+    AUTO_BUF struct buf new_rest = {0};
+    if (!str_eq(file->path, CONFIG_FILE) || !file->bytes || bytes_are_suspect(file->bytes))
+        return true;
+    if (!companion_text_before(review, file->path, &before) ||
+        !read_companion_text(file->bytes, &after))
+        return last_error()->code == EINVAL;
+    if (!before.length || !after.length)
+        return true;
+    if (!strip_followed(&old_rest, &before) || !strip_followed(&new_rest, &after))
+        return last_error()->code == EINVAL;
+    *same = str_eq(old_rest.data, new_rest.data);
+    return true;
+}
+
+static bool is_no_edit(struct review *review, const struct planned_file *file, bool *same)
+{
+    if (!is_as_on_disk(file, &review->companions, same))
+        return false;
+    /* One file states its own dtypes, and has its own name. */
+    return *same || review->saves_files || has_only_followed(review, file, same);
+}
+
+static bool drop_unchanged(struct review *review)
+{
+    struct plan *plan = &review->plan;
     size_t kept = 0;
     bool ok = true;
     VEC_EACH (file, &plan->files) {
         bool same = false;
-        ok = ok && is_as_on_disk(file, companions, &same);
+        ok = ok && is_no_edit(review, file, &same);
         if (ok && same)
             bytes_unref(file->bytes);
         else
@@ -173,7 +217,7 @@ bool review_files(struct review *review)
     struct plan *plan = &review->plan;
     struct companions *companions = &review->companions;
     bool in_place = review->saves_files && !review->to.output;
-    if (!drop_unchanged(plan, companions))
+    if (!drop_unchanged(review))
         return false;
     VEC_EACH (file, &plan->files) {
         if (file->bytes && !review_bytes(plan, file, companions))
@@ -191,12 +235,19 @@ bool review_homeless_files(struct review *review)
 {
     /* The edit is kept beside the output, which is enough for a file that no loader reads. */
     VEC_EACH (file, &review->plan.files) {
-        /* An adapter's settings go into the file, and its own rule sees to that. */
-        if (str_eq(file->path, ADAPTER_CONFIG_FILE))
+        bool is_adapters = str_eq(file->path, ADAPTER_CONFIG_FILE), embeds = false;
+        if (is_adapters && review->to.output && !embeds_adapter_config(&review->plan, &embeds))
+            return false;
+        /* An adapter's settings go into a new file, and its own rule sees to that. */
+        if (embeds || (is_adapters && review->to.output && !file->bytes))
             continue;
         error_set(EINVAL,
                   "the output is one file, which has no place for this edit; an output that "
                   "is a folder has");
+        if (is_adapters && metadata_get(&review->plan.metadata, ADAPTER_CONFIG_KEY))
+            error_append("the file's own settings are " ADAPTER_CONFIG_KEY " in " METADATA_FILE
+                         ", so edit those, and drop this edit with `stfs discard TARGET %s`",
+                         file->shown_as);
         if (!warn_if_loaded(&review->plan, file))
             return false;
     }

@@ -29,6 +29,7 @@ review_sources = files(
   'needs.c',
   'neighbours.c',
   'notes.c',
+  'old_folder.c',
   'other_models.c',
   'places.c',
   'recast.c',

@@ -27,6 +27,11 @@ static const char *saved_name(const struct layout *layout, size_t component)
     return NULL;
 }
 
+static bool moves_weights(const struct review *review)
+{
+    return review->to.output || !review->saves_files;
+}
+
 /* As beside an adapter or a projector, whose config is another model's. */
 static bool is_carried(const struct naming_check *check, const char *name, bool *carried)
 {
@@ -39,7 +44,7 @@ static bool is_carried(const struct naming_check *check, const char *name, bool 
     VEC_EACH (taken, &check->review->carried)
         if (str_eq(taken->path, path))
             found = taken->found;
-    if (!file && !check->review->to.output &&
+    if (!file && found.fate == FATE_NONE &&
         !companion_find(&check->review->companions, path, &found))
         return false;
     *carried = file ? file->bytes != NULL : found.fate == FATE_CARRIED;
@@ -74,7 +79,14 @@ static bool check_name(const struct naming_check *check)
     if (carried && *check->before.name)
         return true;
     if (!is_edited)
-        return !check->review->to.output || follow(check);
+        return !moves_weights(check->review) || follow(check);
+    /* An edit of the config in .as/model starts from the name that it has there. */
+    if (moves_weights(check->review) && *named && *check->before.name) {
+        if (!is_carried(check, named, &carried))
+            return false;
+        if (!carried)
+            return follow(check);
+    }
     return plan_warn(&check->review->plan, WARNING_CONFIG, check->shown_as,
                      "transformers would not load the weights that are saved; set \"" WEIGHTS_KEY
                      "\" to \"%s\"",
@@ -89,7 +101,8 @@ static bool check_component(struct naming_check *check)
     check->shown_as = arena_printf(arena, COMPANIONS_FOLDER "/%s" CONFIG_FILE, check->prefix);
     if (!check->path || !check->shown_as)
         return false;
-    if (!check->review->to.output && !plan_find_file(&check->review->plan, check->path))
+    const struct planned_file *edited = plan_find_file(&check->review->plan, check->path);
+    if (edited ? bytes_are_suspect(edited->bytes) : !moves_weights(check->review))
         return true;
     if (!companion_text_before(check->review, check->path, &before) ||
         !companion_text_after(check->review, check->path, &check->text))

@@ -8,6 +8,8 @@
 
 static struct former_name former_name_of(const struct workspace *ws)
 {
+    if (workspace_has_left_its_folder(ws))
+        return (struct former_name){path_name(ws->model), ws->folder_was_named};
     return (struct former_name){workspace_is_whole_view(ws) ? ws->viewed->saved_as : NULL, true};
 }
 
@@ -79,6 +81,7 @@ static const struct {
     {review_cast,             SOUND},
     {review_carrying,         TO_OUTPUT | WITH_FILES},
     {review_origin,           TO_OUTPUT | WITH_FILES},
+    {review_old_folder,       TO_OUTPUT | WITH_FILES},
     {review_config,           ALWAYS},
     {review_notes,            ALWAYS},
     {review_merged_adapter,   ALWAYS},
@@ -125,6 +128,9 @@ bool review_preview(struct review *review, struct workspace *ws)
     to.output = to.output ? memcpy(output, ws->output, sizeof output) : NULL;
     workspace_unlock_shared(ws);
     bool ok = begin_review(review, ws, to) && lay_out(review);
+    /* An edited config that cannot be read shows as it is. */
+    if (ok && !review->plan.problems.count && !review_named_weights(review))
+        ok = last_error()->code != ENOMEM;
     review->to = (struct destination){0};
     return ok;
 }

@@ -18,8 +18,8 @@ typedef bool review_rule(struct review *review);
 MUST_CHECK review_rule review_writers, review_source, review_emptiness;
 /* files.c */
 MUST_CHECK review_rule review_files, review_homeless_files, review_origin;
-/* recast.c */
-MUST_CHECK review_rule review_cast;
+/* old_folder.c, recast.c */
+MUST_CHECK review_rule review_old_folder, review_cast;
 /* components.c */
 MUST_CHECK review_rule review_added_components;
 /* file_links.c, weight_links.c */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "bytes/leaves.h"
 #include "draft/mirror.h"
+#include "draft/plan_files.h"
 #include "format/tamper.h"
 #include "listing/inventory.h"
 
@@ -10,9 +11,7 @@ void snapshot_unref(struct snapshot *snapshot)
 {
     if (!snapshot || atomic_fetch_sub(&snapshot->references, 1) > 1)
         return;
-    layout_free(&snapshot->layout);
-    companions_free(&snapshot->companions);
-    plan_free(&snapshot->plan);
+    review_free(&snapshot->review);
     for (size_t i = 0; i < TEXT_KINDS; i++)
         buf_free(&snapshot->texts[i]);
     free(snapshot);
@@ -27,15 +26,10 @@ static struct snapshot *build(struct workspace *ws)
     snapshot->time = clock_now();
 
     /* If an edit comes before the plan is made, this generation makes it count as outdated. */
-    char output[PATH_MAX];
     workspace_lock_shared(ws);
     snapshot->generation = ws->draft.generation;
-    struct destination to = review_destination(ws);
-    to.output = to.output ? memcpy(output, ws->output, sizeof output) : NULL;
     workspace_unlock_shared(ws);
-    if (plan_build(&snapshot->plan, &ws->draft) &&
-        workspace_companions(ws, snapshot->plan.source, &snapshot->companions) &&
-        review_lay_out(&snapshot->plan, &snapshot->layout, to))
+    if (review_preview(&snapshot->review, ws))
         return snapshot;
     snapshot_unref(snapshot);
     return NULL;
@@ -47,6 +41,14 @@ bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws)
     bool is_current = snapshot->generation == ws->draft.generation;
     workspace_unlock_shared(ws);
     return is_current;
+}
+
+struct bytes *snapshot_rewritten(const struct snapshot *snapshot, const char *path)
+{
+    VEC_EACH (each, &snapshot->review.rewritten)
+        if (str_eq(*each, path))
+            return plan_find_file(&snapshot->review.plan, path)->bytes;
+    return NULL;
 }
 
 static void add_line(struct buf *out, const struct source *source, const struct planned *tensor)
@@ -88,21 +90,21 @@ static int compare_source_order(const void *left, const void *right)
 
 static bool list_tensors(const struct snapshot *snapshot, struct buf *out)
 {
-    size_t count = snapshot->plan.tensors.count;
+    size_t count = snapshot->review.plan.tensors.count;
     AUTO_FREE const struct planned **order = mem_zeroed(count, sizeof(struct planned *));
     if (!order)
         return false;
     for (size_t i = 0; i < count; i++)
-        order[i] = &snapshot->plan.tensors.items[i];
+        order[i] = &snapshot->review.plan.tensors.items[i];
     qsort(order, count, sizeof(struct planned *), compare_source_order);
     for (size_t i = 0; i < count; i++)
-        add_line(out, snapshot->plan.source, order[i]);
+        add_line(out, snapshot->review.plan.source, order[i]);
     return buf_ok(out);
 }
 
 static bool summarise(const struct snapshot *snapshot, struct buf *out)
 {
-    const struct plan *plan = &snapshot->plan;
+    const struct plan *plan = &snapshot->review.plan;
     AUTO_INVENTORY struct inventory inventory = {plan->source, .fold = true};
     VEC_EACH (tensor, &plan->tensors)
         if (!VEC_PUSH(&inventory.tensors,

@@ -3,6 +3,7 @@
 
 #include "format/companions.h"
 #include "format/folder.h"
+#include "review/review.h"
 #include "vfs/views.h"
 
 /* What a snapshot can be asked to write. */
@@ -12,9 +13,7 @@ struct snapshot {
     atomic_uint references;
     uint64_t generation;
     int64_t time;
-    struct plan plan;
-    struct companions companions;
-    struct layout layout;         /* only if the plan has no problems */
+    struct review review;         /* from review_preview() */
     struct buf texts[TEXT_KINDS]; /* only those that were asked for */
 };
 
@@ -23,6 +22,9 @@ MUST_CHECK struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text te
 void snapshot_unref(struct snapshot *snapshot);
 /* Whether the model is still as it says. Takes the lock. */
 bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws);
+
+/* The text that a commit would give a config in place of its own, or NULL. It is borrowed. */
+struct bytes *snapshot_rewritten(const struct snapshot *snapshot, const char *path);
 
 static inline void snapshot_unref_pointee(struct snapshot **snapshot)
 {

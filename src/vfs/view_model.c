@@ -6,7 +6,9 @@
 #include "base/hash.h"
 #include "draft/companion_edits.h"
 #include "draft/names.h"
+#include "draft/plan_files.h"
 #include "format/component.h"
+#include "format/config.h"
 #include "format/shard.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
@@ -32,12 +34,13 @@ struct model_file {
 /* The path of a file of weights or an index, or NULL past the last. An empty one is no file. */
 static const char *weights_path(const struct snapshot *snapshot, size_t position)
 {
-    const struct layout *layout = &snapshot->layout;
-    const struct source *source = snapshot->plan.source;
-    const string_list *own = &snapshot->companions.own_files;
-    if (snapshot->plan.problems.count && source->is_checkpoint && !source_is_pipeline(source))
+    const struct layout *layout = &snapshot->review.layout;
+    const struct source *source = snapshot->review.plan.source;
+    const string_list *own = &snapshot->review.companions.own_files;
+    if (snapshot->review.plan.problems.count && source->is_checkpoint &&
+        !source_is_pipeline(source))
         return position ? NULL : CONVERTED_NAME;
-    if (snapshot->plan.problems.count)
+    if (snapshot->review.plan.problems.count)
         return position < own->count ? own->items[position] : NULL;
     if (position < layout->indexes.count)
         return layout->indexes.items[position].name;
@@ -79,7 +82,14 @@ bool model_view_path(PATH_OUT(path), const char *folder, const char *name)
 
 /* What a path is, going by the weights first, then the draft, then the disk. */
 struct seen {
-    enum { SEEN_NOTHING, SEEN_WEIGHTS, SEEN_FOLDER, SEEN_WRITTEN, SEEN_ON_DISK } kind;
+    enum {
+        SEEN_NOTHING,
+        SEEN_WEIGHTS,
+        SEEN_FOLDER,
+        SEEN_REWRITTEN,
+        SEEN_WRITTEN,
+        SEEN_ON_DISK
+    } kind;
     uint64_t number; /* of a written file */
 };
 
@@ -89,6 +99,10 @@ static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, st
     *seen = (struct seen){weights == WEIGHTS_FILE ? SEEN_WEIGHTS : SEEN_FOLDER};
     if (weights != NO_WEIGHTS)
         return true;
+    if (snapshot_rewritten(snapshot, path)) {
+        seen->kind = SEEN_REWRITTEN;
+        return true;
+    }
     workspace_lock_shared(vfs->ws);
     const struct node *node = companion_node(&vfs->ws->draft, path);
     if (node_is(node, FACE_FILE))
@@ -99,7 +113,7 @@ static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, st
     struct companion found;
     if (seen->kind != SEEN_ON_DISK)
         return true;
-    if (!companion_find(&snapshot->companions, path, &found))
+    if (!companion_find(&snapshot->review.companions, path, &found))
         return false;
     if (found.fate != FATE_CARRIED)
         seen->kind = SEEN_NOTHING;
@@ -135,8 +149,8 @@ static bool gather_names(struct vfs *vfs, struct snapshot *snapshot, const char 
 {
     char real[PATH_MAX];
     struct companion found;
-    if (!companion_find(&snapshot->companions, folder, &found) ||
-        !companion_path(&snapshot->companions, folder, real))
+    if (!companion_find(&snapshot->review.companions, folder, &found) ||
+        !companion_path(&snapshot->review.companions, folder, real))
         return false;
     if (found.fate == FATE_CARRIED && S_ISDIR(found.status.st_mode) && !io_list(real, listing))
         return false;
@@ -199,22 +213,22 @@ bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_l
 
 static bool open_companion(const char *path, struct model_file *file)
 {
-    if (!companion_rewrite(&file->snapshot->companions, path, &file->rewritten))
+    if (!companion_rewrite(&file->snapshot->review.companions, path, &file->rewritten))
         return false;
     if (file->rewritten.data) {
         file->text = &file->rewritten;
         return true;
     }
     file->shard = &file->companion;
-    return companion_path(&file->snapshot->companions, path, file->companion_path) &&
+    return companion_path(&file->snapshot->review.companions, path, file->companion_path) &&
            file_open_regular(&file->companion.file, file->companion_path, &file->companion.status);
 }
 
 /* With problems there is no layout, and the file stays without contents. */
 static void find_laid(const char *name, struct model_file *file)
 {
-    const struct layout *layout = &file->snapshot->layout;
-    if (file->snapshot->plan.problems.count)
+    const struct layout *layout = &file->snapshot->review.layout;
+    if (file->snapshot->review.plan.problems.count)
         return;
     VEC_EACH (laid, &layout->files) {
         if (layout_keeps(layout, laid) && str_eq(laid->name, name)) {
@@ -236,6 +250,10 @@ static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
     file->is_folder = seen.kind == SEEN_FOLDER;
     if (seen.kind == SEEN_WEIGHTS)
         find_laid(name, file);
+    if (seen.kind == SEEN_REWRITTEN) {
+        file->text = &file->rewritten;
+        return read_companion_text(snapshot_rewritten(file->snapshot, name), &file->rewritten);
+    }
     if (seen.kind == SEEN_ON_DISK)
         return open_companion(name, file);
     if (seen.kind == SEEN_WRITTEN)
@@ -294,12 +312,12 @@ static void close_file(struct view_file *base)
 static bool read_layout(void *context, void *data, size_t size, uint64_t offset)
 {
     const struct model_file *file = context;
-    return layout_read(&file->snapshot->layout, file->laid, data, size, offset);
+    return layout_read(&file->snapshot->review.layout, file->laid, data, size, offset);
 }
 
 static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink *sink)
 {
-    const struct layout *layout = &file->snapshot->layout;
+    const struct layout *layout = &file->snapshot->review.layout;
     AUTO_HELD struct bytes *held = layout_hold_at(file->laid, offset);
     struct span span;
     if (!layout_span(layout, file->laid, offset, sink->size, &span) || !sink_offer(sink, &span))
@@ -376,15 +394,26 @@ bool model_view_lookup_list(struct vfs *vfs, enum view_kind kind, struct vfs_ent
     return hand_out_file(vfs, kind, NULL, entry);
 }
 
+/* Only an output renames the weights, so no other mount needs a plan to find a written file. */
+static bool shows_rewritten(struct vfs *vfs, const char *path)
+{
+    workspace_lock_shared(vfs->ws);
+    bool has_output = *vfs->ws->output;
+    workspace_unlock_shared(vfs->ws);
+    AUTO_SNAPSHOT struct snapshot *snapshot = has_output ? snapshot_take(vfs, NO_TEXT) : NULL;
+    return snapshot && snapshot_rewritten(snapshot, path);
+}
+
 bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                        struct vfs_entry *entry)
 {
     char path[PATH_MAX];
     if (!model_view_path(path, folder, name))
         return false;
+    bool is_rewritten = str_eq(name, CONFIG_FILE) && shows_rewritten(vfs, path);
     workspace_lock_shared(vfs->ws);
     struct node *node = companion_node(&vfs->ws->draft, path);
-    bool is_written = node_is(node, FACE_FILE);
+    bool is_written = node_is(node, FACE_FILE) && !is_rewritten;
     bool found = is_written && raw_hand_out(vfs, node, entry);
     workspace_unlock_shared(vfs->ws);
     if (!is_written)
@@ -396,7 +425,7 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
 /* The mount's own commit replaces the weights a moment before the mount shows the new ones. */
 static bool check_companion(struct vfs *vfs, struct snapshot *snapshot, const char *path)
 {
-    if (companion_check_version(&snapshot->companions, path, vfs->views->companions_stamp))
+    if (companion_check_version(&snapshot->review.companions, path, vfs->views->companions_stamp))
         return true;
     struct error cause = *last_error();
     if (!workspace_await_gate(vfs->ws))
@@ -412,7 +441,7 @@ static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct mode
     if (inode_of(vfs, inode->name, file).key != inode->key)
         return FAIL_CODE(ESTALE);
     if (!file->laid && !file->text && !file->shard) {
-        const struct problem *problem = file->snapshot->plan.problems.items;
+        const struct problem *problem = file->snapshot->review.plan.problems.items;
         return FAIL(EINVAL, VIEWS_FOLDER "/model cannot be opened while there are problems: %s: %s",
                     problem->path, problem->message);
     }

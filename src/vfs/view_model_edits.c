@@ -18,7 +18,7 @@ static bool begin_editing(struct editing *editing, struct vfs *vfs)
 {
     if (!workspace_check_writable(vfs->ws) || !(editing->snapshot = snapshot_take(vfs, NO_TEXT)))
         return false;
-    editing->folder = (struct model_folder){vfs->ws, &editing->snapshot->companions};
+    editing->folder = (struct model_folder){vfs->ws, &editing->snapshot->review.companions};
     return true;
 }
 
@@ -74,5 +74,6 @@ bool model_view_take_over(struct vfs *vfs, const struct view_inode *inode, bool 
     char path[PATH_MAX];
     if (!begin_editing(&editing, vfs) || !find_path(path, &editing, NULL, inode->name))
         return false;
-    return folder_take_over(editing.folder, path, keep_bytes, spare);
+    return folder_take_over(editing.folder, path, snapshot_rewritten(editing.snapshot, path),
+                            keep_bytes, spare);
 }

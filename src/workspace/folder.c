@@ -73,39 +73,47 @@ struct node *folder_make(struct model_folder folder, const char *path, mode_t mo
 }
 
 /* The copy is synced, since the user has written nothing that power loss could excuse. */
+static bool put_bytes(struct change *change, struct workspace *ws, struct bytes *original,
+                      mode_t mode, const char *to)
+{
+    AUTO_INTAKE struct intake intake = {0};
+    if (!intake_begin(&intake, ws))
+        return false;
+    struct byte_reader reader = bytes_reader(original);
+    if (!intake_copy(&intake, &reader) || !intake_finish(&intake, true))
+        return false;
+    companion_put(change, to, intake.bytes, mode | S_IWUSR);
+    return true;
+}
+
 static bool put_copy(struct change *change, struct model_folder folder, const char *from,
                      const struct stat *status, const char *to)
 {
     char real[PATH_MAX];
-    AUTO_INTAKE struct intake intake = {0};
     AUTO_BUF struct buf text = {0};
     if (!companion_path(folder.companions, from, real) ||
         !companion_rewrite(folder.companions, from, &text))
         return false;
     AUTO_BYTES struct bytes *original =
         text.data ? bytes_of_text(&text) : bytes_of_file(real, (uint64_t)status->st_size);
-    if (!original || !intake_begin(&intake, folder.ws))
-        return false;
-    struct byte_reader reader = bytes_reader(original);
-    if (!intake_copy(&intake, &reader) || !intake_finish(&intake, true))
-        return false;
-    companion_put(change, to, intake.bytes, status->st_mode | S_IWUSR);
-    return true;
+    return original && put_bytes(change, folder.ws, original, status->st_mode, to);
 }
 
-bool folder_take_over(struct model_folder folder, const char *path, bool keep_bytes,
-                      struct node *spare)
+bool folder_take_over(struct model_folder folder, const char *path, struct bytes *shown_bytes,
+                      bool keep_bytes, struct node *spare)
 {
     AUTO_CHANGE struct change change = {0};
     struct shown shown;
     if (!look_at_existing(&shown, folder, path))
         return false;
-    assert(!shown.node);
+    assert(!shown.node || shown_bytes);
     if (!companion_cover(&change, folder.companions, path, &shown))
         return false;
-    mode_t mode = shown.status.st_mode | S_IWUSR;
-    if (!(keep_bytes ? put_copy(&change, folder, path, &shown.status, path)
-                     : put_empty(&change, folder.ws, path, mode, true)))
+    mode_t mode = (shown.node ? shown.node->face.mode : shown.status.st_mode) | S_IWUSR;
+    bool is_put = !keep_bytes   ? put_empty(&change, folder.ws, path, mode, true)
+                  : shown_bytes ? put_bytes(&change, folder.ws, shown_bytes, mode, path)
+                                : put_copy(&change, folder, path, &shown.status, path);
+    if (!is_put)
         return false;
     change_use_spare(&change, spare);
     return directory_apply(folder.ws, &change);

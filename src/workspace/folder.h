@@ -14,9 +14,12 @@ struct model_folder {
 
 /* An empty file or a folder, as `mode` says. */
 MUST_CHECK struct node *folder_make(struct model_folder folder, const char *path, mode_t mode);
-/* Stages the disk's file as `spare`, or an empty one in its place. A writer must open it next. */
-MUST_CHECK bool folder_take_over(struct model_folder folder, const char *path, bool keep_bytes,
-                                 struct node *spare);
+/*
+ * Stages the disk's file as `spare`, or an empty one in its place. A writer must open it next.
+ * `shown_bytes`, if set, stand for those of the disk's file, or of one that has been written.
+ */
+MUST_CHECK bool folder_take_over(struct model_folder folder, const char *path,
+                                 struct bytes *shown_bytes, bool keep_bytes, struct node *spare);
 MUST_CHECK bool folder_remove(struct model_folder folder, const char *path);
 MUST_CHECK bool folder_rename(struct model_folder folder, const char *from, const char *to);
 

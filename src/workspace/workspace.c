@@ -73,6 +73,11 @@ static bool output_is_the_source(const struct workspace *ws)
     return *ws->output && !ws->output_pending;
 }
 
+bool workspace_has_left_its_folder(const struct workspace *ws)
+{
+    return output_is_the_source(ws) && ends_with(ws->output, SAFETENSORS_SUFFIX);
+}
+
 struct journal_head workspace_head(const struct workspace *ws)
 {
     struct journal_head head = {true, output_is_the_source(ws), ws->draft.nested};
@@ -137,7 +142,7 @@ bool workspace_companions(struct workspace *ws, const struct source *source,
                           struct companions *companions)
 {
     workspace_lock_shared(ws);
-    bool moved = output_is_the_source(ws) && !ends_with(ws->output, SAFETENSORS_SUFFIX);
+    bool moved = output_is_the_source(ws) && !workspace_has_left_its_folder(ws);
     workspace_unlock_shared(ws);
     bool ok = companions_init(companions, moved ? source->path : ws->model,
                               moved || ws->folder_was_named || workspace_is_whole_view(ws), source);

@@ -61,6 +61,8 @@ struct workspace {
     char output[PATH_MAX]; /* empty when commits go to the source */
     bool output_pending;   /* it does not exist yet; once it does, it is the source */
 
+    uint64_t old_folder_stamp; /* see review/old_folder.h */
+
     struct locks locks;
     char stage_parent[PATH_MAX];
     struct stage stage;
@@ -119,6 +121,9 @@ MUST_CHECK bool workspace_check_usable(const struct workspace *ws);
 MUST_CHECK bool workspace_check_writable(const struct workspace *ws);
 /* Stops all editing, for the reason in the last error. Returns false. */
 bool workspace_freeze(struct workspace *ws);
+
+/* Whether the model is an output of one file by now. Needs the gate or the lock. */
+bool workspace_has_left_its_folder(const struct workspace *ws);
 
 /* What a journal that starts now would say first. */
 struct journal_head workspace_head(const struct workspace *ws);

@@ -50,6 +50,22 @@ def test_an_output_names_its_own_weights(stfs, source, tmp_path, given, options,
     stfs.run("diff", "out", source / ("model.safetensors" if seed == "base" else ""))
 
 
+@pytest.mark.parametrize("output", ["out,shard_size=256", "out.safetensors"])
+def test_the_view_names_the_weights_that_it_shows(stfs, source, tmp_path, output):
+    mnt = stfs.mount(source, f"output={tmp_path}/{output}")
+    view = mnt / ".as/model"
+    for edit in (":", "touch config.json", f"cp {source}/config.json .", "echo >> config.json"):
+        stfs.sh(edit, cwd=view)
+        assert load_as_transformers(view) == weights("tuned").tensors
+    shown = (view / "config.json").read_text()
+    assert shown.endswith("}\n")
+    stfs.run("convert", mnt, "copy")
+    assert load_as_transformers(tmp_path / "copy") == weights("tuned").tensors
+    stfs.sh("truncate -s -1 config.json", cwd=view)
+    mnt.commit()
+    assert (view / "config.json").read_text() == shown[:-1]
+
+
 def test_a_commit_goes_to_the_named_file(stfs, source):
     stfs.run("rename", source, "a", "c")
     stfs.run("commit", source)

@@ -102,7 +102,7 @@ static void edit_companions(struct workspace *ws, unsigned edits)
     SUCCEEDS(workspace_companions(ws, ws->draft.source, &companions));
     struct model_folder folder = {ws, &companions};
     workspace_enter_gate(ws);
-    SUCCEEDS(!(edits & CONFIG) || folder_take_over(folder, "config.json", false, NULL));
+    SUCCEEDS(!(edits & CONFIG) || folder_take_over(folder, "config.json", NULL, false, NULL));
     SUCCEEDS(!(edits & REMOVAL) || folder_remove(folder, "old/notes.txt"));
     SUCCEEDS(!(edits & ADDITION) || (folder_make(folder, "new", S_IFDIR | 0755) &&
                                      folder_make(folder, "new/inner", S_IFDIR | 0755) &&

@@ -1,0 +1,53 @@
+#include "review/old_folder.h"
+
+#include "draft/roles.h"
+#include "format/companion_names.h"
+#include "format/tamper.h"
+#include "review/rules.h"
+
+static bool fits_source(struct review *review)
+{
+    const struct workspace *ws = review->ws;
+    uint64_t stamp;
+    if (!workspace_has_left_its_folder(ws))
+        return str_eq(review->companions.model, ws->model) &&
+               source_check_in_place(review->plan.source);
+    return ws->old_folder_stamp && companions_stamp(&review->companions, &stamp) &&
+           stamp == ws->old_folder_stamp;
+}
+
+bool old_folder_fits_plan(struct review *review)
+{
+    const struct plan *plan = &review->plan;
+    if (plan->files.count || plan->removed.count ||
+        (plan->metadata_changed && source_looks_like_adapter(plan->source)))
+        return false;
+    VEC_EACH (tensor, &plan->tensors)
+        if (!tensor->was || planned_is_renamed(tensor) ||
+            !spec_equal(tensor->spec, &tensor->was->spec))
+            return false;
+    return fits_source(review);
+}
+
+void old_folder_note(struct workspace *ws, bool fits)
+{
+    CLEANUP(companions_free) struct companions companions = {0};
+    if (!fits || !workspace_companions(ws, ws->draft.source, &companions) ||
+        !companions_stamp(&companions, &ws->old_folder_stamp))
+        ws->old_folder_stamp = 0;
+}
+
+bool review_old_folder(struct review *review)
+{
+    bool has_settings = false;
+    VEC_EACH (file, &review->carried)
+        has_settings |= loaders_read(path_name(file->path));
+    if (!has_settings || !workspace_has_left_its_folder(review->ws) ||
+        str_eq(review->companions.model, review->plan.source->path) || fits_source(review))
+        return true;
+    return plan_warn(&review->plan, WARNING_CONFIG, COMPANIONS_FOLDER,
+                     "the model has been saved as one file, and these files are still those of "
+                     "%s, which it may no longer fit; make them fit, copying back any edits that "
+                     "went to a folder named FILE.unsaved, and then accept this",
+                     review->companions.model);
+}
