@@ -1,5 +1,4 @@
 /* A config may name the file that transformers loads, and must then name the one that is saved. */
-#include "bytes/leaves.h"
 #include "draft/plan_files.h"
 #include "draft/roles.h"
 #include "format/component.h"
@@ -28,6 +27,11 @@ static const char *saved_name(const struct layout *layout, size_t component)
     return NULL;
 }
 
+static bool moves_weights(const struct review *review)
+{
+    return review->to.output || !review->saves_files;
+}
+
 /* As beside an adapter or a projector, whose config is another model's. */
 static bool is_carried(const struct naming_check *check, const char *name, bool *carried)
 {
@@ -40,45 +44,10 @@ static bool is_carried(const struct naming_check *check, const char *name, bool 
     VEC_EACH (taken, &check->review->carried)
         if (str_eq(taken->path, path))
             found = taken->found;
-    if (!file && !check->review->to.output &&
+    if (!file && found.fate == FATE_NONE &&
         !companion_find(&check->review->companions, path, &found))
         return false;
     *carried = file ? file->bytes != NULL : found.fate == FATE_CARRIED;
-    return true;
-}
-
-static int compare_files(const void *a, const void *b)
-{
-    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
-}
-
-static void leave_uncarried(carried_list *carried, const char *path)
-{
-    size_t kept = 0;
-    VEC_EACH (file, carried)
-        if (!str_eq(file->path, path))
-            carried->items[kept++] = *file;
-    carried->count = kept;
-}
-
-static bool set_text(const struct naming_check *check, struct buf *text)
-{
-    struct plan *plan = &check->review->plan;
-    if (!VEC_RESERVE(&plan->files, 1))
-        return false;
-    struct bytes *bytes = bytes_of_text(text);
-    const struct planned_file *edited = plan_find_file(plan, check->path);
-    if (!bytes)
-        return false;
-    if (edited) {
-        bytes_unref(edited->bytes);
-        plan->files.items[edited - plan->files.items].bytes = bytes;
-        return true;
-    }
-    leave_uncarried(&check->review->carried, check->path);
-    plan->files.items[plan->files.count++] =
-        (struct planned_file){check->path, check->shown_as, bytes, "", FILE_MODE};
-    VEC_SORT(&plan->files, compare_files);
     return true;
 }
 
@@ -93,7 +62,7 @@ static bool follow(const struct naming_check *check)
     else
         buf_str(&text, "null");
     buf_add(&text, check->text.data + end, check->text.length - end);
-    return set_text(check, &text) &&
+    return companion_text_set(check->review, check->path, &text) &&
            plan_notice(&check->review->plan, "\"" WEIGHTS_KEY "\" of %s follows the weights to %s",
                        check->path, check->own);
 }
@@ -110,7 +79,14 @@ static bool check_name(const struct naming_check *check)
     if (carried && *check->before.name)
         return true;
     if (!is_edited)
-        return !check->review->to.output || follow(check);
+        return !moves_weights(check->review) || follow(check);
+    /* An edit of the config in .as/model starts from the name that it has there. */
+    if (moves_weights(check->review) && *named && *check->before.name) {
+        if (!is_carried(check, named, &carried))
+            return false;
+        if (!carried)
+            return follow(check);
+    }
     return plan_warn(&check->review->plan, WARNING_CONFIG, check->shown_as,
                      "transformers would not load the weights that are saved; set \"" WEIGHTS_KEY
                      "\" to \"%s\"",
@@ -125,7 +101,8 @@ static bool check_component(struct naming_check *check)
     check->shown_as = arena_printf(arena, COMPANIONS_FOLDER "/%s" CONFIG_FILE, check->prefix);
     if (!check->path || !check->shown_as)
         return false;
-    if (!check->review->to.output && !plan_find_file(&check->review->plan, check->path))
+    const struct planned_file *edited = plan_find_file(&check->review->plan, check->path);
+    if (edited ? bytes_are_suspect(edited->bytes) : !moves_weights(check->review))
         return true;
     if (!companion_text_before(check->review, check->path, &before) ||
         !companion_text_after(check->review, check->path, &check->text))

@@ -385,7 +385,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     bool writes_model = !ws->options.read_only && !*ws->output;
     if (opening->purpose == OPEN_TO_MOUNT && writes_model && !source_is_listed(source))
         warn_of_lone_shard(ws->model);
-    ws->has_edits_elsewhere |= other_stages_tell(source, ws->options.read_only ? NULL : ws);
+    other_stages_tell(source, ws->options.read_only ? NULL : ws);
     warn_of_edits_nearby(ws);
 
     bool resuming = head->present && !ws->options.read_only;
@@ -433,7 +433,7 @@ struct workspace *workspace_open(struct opening *opening)
     if (opening->purpose == OPEN_TO_MANAGE && !opening->options.has_history_limit)
         ws->options.history_limit = UINT64_MAX;
     ws->only_converts = opening->purpose == OPEN_TO_CONVERT;
-    ws->is_whole_view = opening->is_whole_view;
+    ws->viewed = opening->viewed;
     workspace_enter_gate(ws);
     bool opened = open_into(ws, opening);
     workspace_leave_gate(ws);
