@@ -108,6 +108,8 @@ def test_an_edit_during_a_conversion_through_the_view_fails_it(stfs, home):
     out.parent.mkdir()
     # The command stops at its first sync, when a part of the output is written.
     stop = ["strace", "-o/dev/null", "-etrace=fsync", "-einject=fsync:signal=STOP:when=1"]
+    # LeakSanitizer cannot work in a process that is being traced.
+    stop += ["-E", "ASAN_OPTIONS=abort_on_error=1:detect_leaks=0"]
     command = [*stop, stfs.executable, "convert", mnt, out, THROUGH_THE_VIEW]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as convert:
         assert wait_until(lambda: list(out.parent.glob(".stfs-*/*")), 30)
