@@ -54,6 +54,7 @@ def put_source_tie(draft, name):
 
 def restore(draft, names, tensors, ties):
     was = Plan(draft).was
+    accompanied = draft.bins.keys() - names
     for name in names:
         if was.get(name) != name:
             draft.link_typed_ties(name)
@@ -68,7 +69,7 @@ def restore(draft, names, tensors, ties):
         clear(draft, name, tensors)
     # A `.json` that was moved by itself goes back with its tensor.
     for name in draft.having(Sidecar, JSON):
-        if name not in draft.bins and draft.sidecars[name].origin in tensors:
+        if name not in accompanied and draft.sidecars[name].origin in tensors:
             del draft.sidecars[name]
     for name in tensors:
         draft.put_source_tensor(name)
