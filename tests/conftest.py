@@ -22,6 +22,19 @@ def pytest_addoption(parser):
         choices=OPT_IN_MARKERS,
         help="also run the tests that have this marker",
     )
+    parser.addoption(
+        "--cases", type=int, help="run at most this many evenly spaced cases of each test"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    limit = config.getoption("cases")
+    if not limit:
+        return
+    by_test = {}
+    for item in items:
+        by_test.setdefault(item.nodeid.partition("[")[0], []).append(item)
+    items[:] = [case for cases in by_test.values() for case in cases[:: -(-len(cases) // limit)]]
 
 
 def pytest_sessionstart():
