@@ -190,11 +190,6 @@ bool io_remove_tree(const char *path)
     return io_remove(path);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static bool read_names(DIR *stream, const char *folder, struct listing *listing)
 {
     for (;;) {
@@ -217,7 +212,7 @@ bool io_list(const char *folder, struct listing *listing)
         return FAIL_ERRNO("cannot list %s", folder);
     bool listed = read_names(stream, folder, listing);
     closedir(stream);
-    VEC_SORT(&listing->names, compare_names);
+    VEC_SORT(&listing->names, compare_strings);
     return listed;
 }
 
@@ -225,7 +220,7 @@ bool listing_has(const struct listing *listing, const char *name)
 {
     const string_list *names = &listing->names;
     return names->count &&
-           bsearch(&name, names->items, names->count, sizeof *names->items, compare_names);
+           bsearch(&name, names->items, names->count, sizeof *names->items, compare_strings);
 }
 
 void listing_free(struct listing *listing)

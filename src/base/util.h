@@ -47,6 +47,12 @@ static inline int compare_u64(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
+/* For qsort and bsearch, over an array of strings. */
+static inline int compare_strings(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 static inline uint64_t div_round_up(uint64_t value, uint64_t unit)
 {
     return value / unit + (value % unit != 0);

@@ -140,22 +140,40 @@ static void tell_of_kept_edits(const struct workspace *ws)
            ws->stage.folder, target.data, saving.data, target.data);
 }
 
-static bool keep_edits(struct workspace *ws, bool is_wanted)
+static bool sync_edits(struct workspace *ws)
 {
     workspace_enter_gate(ws);
-    bool staged = stage_is_attached(&ws->stage);
-    bool is_synced = ws->frozen || !staged || files_sync_history(ws);
+    bool is_synced = ws->frozen || !stage_is_attached(&ws->stage) || files_sync_history(ws);
     workspace_leave_gate(ws);
-    if (is_wanted && is_synced && staged)
+    return is_synced;
+}
+
+static bool keep_edits(struct workspace *ws)
+{
+    if (!sync_edits(ws))
+        return false;
+    if (stage_is_attached(&ws->stage))
         tell_of_kept_edits(ws);
-    else if (is_wanted && is_synced && ws->output_pending)
+    else if (ws->output_pending)
         notice("%s has not been written", ws->output);
-    if (is_wanted)
-        return is_synced;
-    if (!is_synced)
+    return true;
+}
+
+static bool end_after_abort(struct workspace *ws)
+{
+    if (!sync_edits(ws))
         notice_last_error();
-    return (!staged && !ws->output_pending) ||
+    return (!stage_is_attached(&ws->stage) && !ws->output_pending) ||
            FAIL(EIO, "the connection to the kernel was aborted, so nothing is committed");
+}
+
+static bool keep_or_commit(struct workspace *ws, enum session_end end, bool wants_to_keep)
+{
+    if (wants_to_keep && !ws->frozen)
+        return keep_edits(ws);
+    if (end == SESSION_ABORTED)
+        return end_after_abort(ws);
+    return commit(ws, (struct commit_request){.last = true, .unattended = true});
 }
 
 static enum exit_status commit_at_last(struct daemon *daemon, enum session_end end,
@@ -167,11 +185,7 @@ static enum exit_status commit_at_last(struct daemon *daemon, enum session_end e
     /* `umount --discard` wants no output either. */
     if (server_saw_discard(server) && !ws->frozen && !stage_is_attached(&ws->stage))
         return EXIT_OK;
-    bool wants_to_keep = !ws->frozen && (daemon->has_hung_up || server_saw_keep(server));
-    struct commit_request last = {.last = true, .unattended = true};
-    bool is_done =
-        wants_to_keep || end == SESSION_ABORTED ? keep_edits(ws, wants_to_keep) : commit(ws, last);
-    if (is_done)
+    if (keep_or_commit(ws, end, daemon->has_hung_up || server_saw_keep(server)))
         return EXIT_OK;
     notice_last_error();
     if (stage_is_attached(&ws->stage))

@@ -113,11 +113,6 @@ static bool add_file(struct plan *plan, const struct draft *draft, const struct 
     return true;
 }
 
-static int compare_files(const void *a, const void *b)
-{
-    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
-}
-
 static bool add_node(struct census *census, struct plan *plan, const struct draft *draft,
                      struct node *node)
 {
@@ -169,7 +164,7 @@ bool census_take(struct census *census, struct plan *plan, struct draft *draft)
     TREE_EACH (node, &draft->tree)
         ok = ok && add_node(census, plan, draft, node);
     lock_leave(&draft->guard);
-    VEC_SORT(&plan->files, compare_files);
+    plan_sort_files(plan);
     return ok;
 }
 

@@ -57,6 +57,16 @@ bool plan_blame(struct plan *plan, const char *path)
     return plan_add_problem(plan, path, last_error()->message);
 }
 
+static int compare_files(const void *a, const void *b)
+{
+    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
+}
+
+void plan_sort_files(struct plan *plan)
+{
+    VEC_SORT(&plan->files, compare_files);
+}
+
 const struct planned *plan_find(const struct plan *plan, const char *name)
 {
     uint32_t position = map_get(&plan->by_name, name);
@@ -77,6 +87,14 @@ bool planned_is_modified(const struct planned *tensor)
         return false;
     return tensor->unedited != tensor->was || !tensor->spec ||
            !spec_equal(tensor->spec, &tensor->was->spec);
+}
+
+bool plan_has_tensors_of(const struct plan *plan, const char *prefix)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (starts_with(tensor->name, prefix))
+            return true;
+    return false;
 }
 
 bool plan_changes_tensors(const struct plan *plan)

@@ -77,6 +77,9 @@ MUST_CHECK bool plan_warn(struct plan *plan, enum warning_kind kind, const char 
                           const char *format, ...) PRINTF(4);
 MUST_CHECK bool plan_notice(struct plan *plan, const char *format, ...) PRINTF(2);
 
+/* Puts `files` in order, after some have been added. */
+void plan_sort_files(struct plan *plan);
+
 /* NULL if there is none of this name. */
 const struct planned *plan_find(const struct plan *plan, const char *name);
 /* Fails with EINVAL, naming the cause, if the tensor has a problem. */
@@ -87,6 +90,8 @@ static inline bool planned_is_renamed(const struct planned *tensor)
     return tensor->was && !str_eq(tensor->name, tensor->was->name);
 }
 bool planned_is_modified(const struct planned *tensor);
+/* Whether any tensor's name starts with a component's prefix. */
+bool plan_has_tensors_of(const struct plan *plan, const char *prefix);
 bool plan_changes_tensors(const struct plan *plan);
 bool plan_has_changes(const struct plan *plan);
 

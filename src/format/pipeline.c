@@ -39,11 +39,6 @@ static bool add_name(struct listing *components, struct json_span key)
     return VEC_PUSH(&components->names, name);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 bool pipeline_parse(struct buf *text, struct listing *components)
 {
     config_mask_nonfinite(text);
@@ -52,7 +47,7 @@ bool pipeline_parse(struct buf *text, struct listing *components)
     for (json_enter(&json, '{'); json_member(&json, &key) && json_skip(&json, &value);)
         if (describes_component(value) && !add_name(components, key))
             return false;
-    VEC_SORT(&components->names, compare_names);
+    VEC_SORT(&components->names, compare_strings);
     return json_finish(&json);
 }
 

@@ -1,9 +1,8 @@
 #include "merge/replacing.h"
 
-#include "bytes/blended.h"
 #include "bytes/cast.h"
 #include "bytes/leaves.h"
-#include "bytes/low_rank.h"
+#include "bytes/merged.h"
 #include "tensor/measure.h"
 
 /* The source's tensor below the casts and merges, or NULL if other edits lie between. */
@@ -15,7 +14,7 @@ static const struct tensor *find_root(const struct plan *plan, const struct plan
     if (!bytes)
         return tensor->unedited;
     for (;; bytes = bytes->inputs[0]) {
-        bool merges = bytes->kind == &blended_kind || bytes->kind == &low_rank_kind;
+        bool merges = bytes_are_merged(bytes);
         *is_merged |= merges;
         if (!merges && bytes->kind != &cast_kind)
             return bytes_as_tensor(bytes, plan->source);

@@ -4,10 +4,9 @@
  */
 #include <math.h>
 
-#include "bytes/blended.h"
 #include "bytes/cast.h"
 #include "bytes/leaves.h"
-#include "bytes/low_rank.h"
+#include "bytes/merged.h"
 #include "merge/merging.h"
 #include "tensor/convert.h"
 #include "workspace/kept_change.h"
@@ -18,7 +17,7 @@ static struct bytes *unrounded(struct bytes *merged, const struct bytes *unmerge
 {
     const struct dtype *wide = &dtypes[DTYPE_F64];
     bool is_blend = merged->kind == &blended_kind;
-    if (bytes_are_same(merged, unmerged) || (!is_blend && merged->kind != &low_rank_kind))
+    if (bytes_are_same(merged, unmerged) || !bytes_are_merged(merged))
         return bytes_cast(merged, dtype, wide);
     AUTO_BYTES struct bytes *first = unrounded(merged->inputs[0], unmerged, dtype);
     return first ? (is_blend ? bytes_blended_over : bytes_low_rank_over)(merged, first, wide)

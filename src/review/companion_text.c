@@ -32,11 +32,6 @@ bool companion_text_after(struct review *review, const char *path, struct buf *t
            read_companion_text(file->bytes, text);
 }
 
-static int compare_files(const void *a, const void *b)
-{
-    return strcmp(((const struct planned_file *)a)->path, ((const struct planned_file *)b)->path);
-}
-
 static void leave_uncarried(carried_list *carried, const char *path)
 {
     size_t kept = 0;
@@ -64,6 +59,6 @@ bool companion_text_set(struct review *review, const char *path, struct buf *tex
     leave_uncarried(&review->carried, path);
     plan->files.items[plan->files.count++] =
         (struct planned_file){path, shown_as, bytes, "", FILE_MODE};
-    VEC_SORT(&plan->files, compare_files);
+    plan_sort_files(plan);
     return true;
 }

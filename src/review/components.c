@@ -10,14 +10,6 @@
 #include "format/weights_name.h"
 #include "review/rules.h"
 
-static bool has_tensors(const struct plan *plan, const char *prefix)
-{
-    VEC_EACH (tensor, &plan->tensors)
-        if (starts_with(tensor->name, prefix))
-            return true;
-    return false;
-}
-
 static bool is_listed(const struct plan *plan, const struct listing *listed, uint32_t position)
 {
     VEC_EACH (name, &listed->names)
@@ -31,7 +23,7 @@ static bool review_component(struct plan *plan, const struct listing *listed, ui
                              bool force)
 {
     struct component component = component_at(plan->source, position);
-    bool is_empty = !has_tensors(plan, component.prefix);
+    bool is_empty = !plan_has_tensors_of(plan, component.prefix);
     if (listed && !is_listed(plan, listed, position)) {
         if (is_empty)
             return map_add(&plan->dropped_components, component.prefix, position, NULL);

@@ -45,12 +45,9 @@ static void note_edits(struct survey *survey)
     const struct plan *plan = &survey->review->plan;
     survey->changes_shapes = plan->removed.count;
     VEC_EACH (tensor, &plan->tensors) {
-        const struct spec *now = tensor->spec, *was = tensor->was ? &tensor->was->spec : NULL;
-        survey->changes_shapes |=
-            !was || was->rank != now->rank ||
-            (now->rank && memcmp(was->shape, now->shape, now->rank * sizeof *now->shape) != 0);
-        survey->changes_index |=
-            planned_is_renamed(tensor) || (was && tensor->was->size != tensor->size);
+        const struct tensor *was = tensor->was;
+        survey->changes_shapes |= !was || !spec_same_shape(&was->spec, tensor->spec);
+        survey->changes_index |= planned_is_renamed(tensor) || (was && was->size != tensor->size);
     }
     survey->changes_index |= survey->changes_shapes;
 }
@@ -239,17 +236,12 @@ static bool review_model(struct survey *survey, struct visit *visit, const char 
     return judge_set(survey, &other);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static bool review_weights_in(struct survey *survey, struct visit *visit)
 {
     VEC_EACH (name, &visit->listing.names)
         if (is_index_of_any_format(*name) && !review_model(survey, visit, *name))
             return false;
-    VEC_SORT(&visit->claimed.names, compare_names);
+    VEC_SORT(&visit->claimed.names, compare_strings);
     VEC_EACH (name, &visit->listing.names)
         if (ends_with(*name, SAFETENSORS_SUFFIX) && !listing_has(&visit->claimed, *name) &&
             !review_model(survey, visit, *name))

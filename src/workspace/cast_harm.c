@@ -1,24 +1,19 @@
 #include "workspace/cast_harm.h"
 
-#include "bytes/blended.h"
 #include "bytes/cast.h"
-#include "bytes/low_rank.h"
+#include "bytes/merged.h"
 #include "workspace/kept_change.h"
 
 #define HARM(what) \
     "the cast to %s " what "; take the cast back, and choose a wider dtype or use --except"
-
-static bool is_merge(const struct bytes *bytes)
-{
-    return bytes && (bytes->kind == &blended_kind || bytes->kind == &low_rank_kind);
-}
 
 static uint64_t merged_count(const void *context, size_t position)
 {
     const struct cast_harm *harm = context;
     const struct planned *tensor = &harm->plan->tensors.items[position];
     bool is_chosen = !harm->chosen || harm->chosen[position];
-    return is_chosen && tensor->spec && is_merge(tensor->bytes) ? spec_count(tensor->spec) : 0;
+    return is_chosen && tensor->spec && bytes_are_merged(tensor->bytes) ? spec_count(tensor->spec)
+                                                                        : 0;
 }
 
 /* Weights that came from the narrow dtype lie on its grid, and a small change rounds back to them.
@@ -29,7 +24,7 @@ static bool measure(const void *context, size_t position, double *kept)
     const struct planned *tensor = &harm->plan->tensors.items[position];
     const struct dtype *from = tensor->spec->dtype;
     struct bytes *unmerged = tensor->bytes;
-    while (is_merge(unmerged))
+    while (bytes_are_merged(unmerged))
         unmerged = unmerged->inputs[0];
     AUTO_BYTES struct bytes *before = bytes_cast(unmerged, from, harm->to);
     AUTO_BYTES struct bytes *after = bytes_cast(tensor->bytes, from, harm->to);

@@ -26,14 +26,6 @@ static bool names_architecture(const struct statements *statements)
     return false;
 }
 
-static bool has_tensors(const struct fit *fit)
-{
-    VEC_EACH (tensor, &fit->plan->tensors)
-        if (starts_with(tensor->name, fit->prefix))
-            return true;
-    return false;
-}
-
 static bool read_config(struct fit *fit, const char *path)
 {
     struct statements *statements = &fit->statements;
@@ -131,7 +123,7 @@ bool review_config(struct review *review)
                           .earlier_warnings = plan->warnings.count,
                           .is_adapter = is_adapter,
                           .saves_config = review->saves_files};
-        ok = !has_tensors(&fit) || check_component(&fit);
+        ok = !plan_has_tensors_of(plan, fit.prefix) || check_component(&fit);
         statements_free(&fit.statements);
         outline_free(&fit.outline);
     }
