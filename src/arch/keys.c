@@ -62,6 +62,13 @@ bool key_lays_out_codes(const char *name)
         name);
 }
 
+bool key_places_experts(const char *name)
+{
+    return matches_any("*dense_replace *dense_layers *sparse_step *moe_layer_* expert_layer_* "
+                       "mlp_only_layers moe_layers mlp_layer_types",
+                       name);
+}
+
 uint64_t period_of_type(const char *model_type)
 {
     return model_type && str_eq(model_type, "gemma2") ? 2 : 0;

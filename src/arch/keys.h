@@ -48,6 +48,8 @@ enum key_role key_role(const char *name);
 bool key_lists_layers(const char *name, uint64_t length);
 /* Whether a setting of a quantisation says how its codes and scales are to be read. */
 bool key_lays_out_codes(const char *name);
+/* Whether a setting says which layers have experts, and so which tensors each layer has. */
+bool key_places_experts(const char *name);
 /* The period that a `model_type` has without saying so, or 0. It may be NULL. */
 uint64_t period_of_type(const char *model_type);
 /* Whether a class of this name predicts tokens, and so has an output head. */

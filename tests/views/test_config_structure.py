@@ -164,6 +164,10 @@ QUANTISED = (
     {"model_type": "llama", "num_hidden_layers": 3, "quantization_config": FP8},
     stack("model.layers", 3, weight=[2, 2]) | stack("model.layers", 2, weight_scale_inv=[1, 1]),
 )
+MIXED = (
+    {"model_type": "deepseek_v3", "num_hidden_layers": 3, "first_k_dense_replace": 2},
+    stack("model.layers", 2, mlp__weight=[1]) | {"model.layers.2.mlp.experts.weight": [1]},
+)
 WHISPER = ({"model_type": "whisper", "decoder_layers": 3}, stack("model.decoder", 3, weight=[1]))
 NARROW_FC, NARROW_PROJ = cut("{}.c_fc.weight", ":,:8"), cut("{}.c_proj.weight", ":8")
 HALF_THE_HEADS = NARROW_QUERIES + cut("{}.o_proj.weight", ":,:4")
@@ -194,6 +198,9 @@ NARROW_DOWN = cut("{}.down_proj.weight", ":,:4")
             TWO | {"quantization_config": FP8 | {"modules_to_not_convert": ["layers.1"]}},
             None,
         ),
+        (MIXED, "true", {"first_k_dense_replace": 1}, "puts the experts into other layers"),
+        (MIXED, DROP_MIDDLE, TWO, "model.layers.1.mlp.weight"),
+        (MIXED, DROP_MIDDLE, TWO | {"first_k_dense_replace": 1}, None),
         (WHISPER, "rm model.decoder.2.*", {"decoder_layers": 2}, "alignment_heads names layer 2"),
     ],
 )

@@ -66,11 +66,37 @@ static bool check_alignment(struct fit *fit, const struct stack *stack)
     return true;
 }
 
+static bool changes_names_in_layers(const struct outline *outline)
+{
+    VEC_EACH (place, &outline->places)
+        if (place->outer != NOT_FOUND && place->is_stored[BEFORE] != place->is_stored[AFTER])
+            return true;
+    return false;
+}
+
+static bool check_experts_places(struct fit *fit)
+{
+    VEC_EACH (setting, &fit->statements.list) {
+        bool is_stated = setting->before.text.at && !stated_starts(setting->before, 'n') &&
+                         setting->after.text.at;
+        if (!is_stated || setting->is_entry || !key_places_experts(setting->name) ||
+            !statement_has_changed(setting))
+            continue;
+        return changes_names_in_layers(&fit->outline) ||
+               fit_warn(fit, fit->shown_as,
+                        "%s now puts the experts into other layers, but every layer has the "
+                        "tensors that it had; change one of them",
+                        setting->key);
+    }
+    return true;
+}
+
 bool fit_positions(struct fit *fit)
 {
+    if (!fit->is_strict)
+        return true;
     VEC_EACH (stack, &fit->outline.stacks)
-        if (fit->is_strict && stack->is_counted &&
-            !(check_period(fit, stack) && check_alignment(fit, stack)))
+        if (stack->is_counted && !(check_period(fit, stack) && check_alignment(fit, stack)))
             return false;
-    return true;
+    return check_experts_places(fit);
 }
