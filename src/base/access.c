@@ -5,7 +5,7 @@
 #include <linux/posix_acl_xattr.h>
 #include <sys/xattr.h>
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "base/sys.h"
 
 #define ACL_ATTRIBUTE "system.posix_acl_access"

@@ -2,7 +2,7 @@
 
 #include "cli/suggest.h"
 #include "cli/target.h"
-#include "format/folder.h"
+#include "format/locate/folder.h"
 
 /* One to a line, in the order of the overview. */
 #define COMMANDS(X) \

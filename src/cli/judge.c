@@ -4,9 +4,9 @@
 #include "cli/outputs.h"
 #include "cli/suggest.h"
 #include "cli/target.h"
-#include "format/folder.h"
-#include "format/pipeline.h"
-#include "format/safetensors.h"
+#include "format/locate/folder.h"
+#include "format/locate/pipeline.h"
+#include "format/safetensors/header.h"
 #include "format/sniff.h"
 
 /* What the options are judged against. */

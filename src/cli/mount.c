@@ -1,7 +1,7 @@
 #include "base/report.h"
 #include "cli/daemon.h"
 #include "cli/target.h"
-#include "format/folder.h"
+#include "format/locate/folder.h"
 #include "review/carrying.h"
 
 static bool check_not_mounted(const char *given)

@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 #include "cli/suggest.h"
-#include "format/hub.h"
-#include "format/safetensors.h"
-#include "store/swap.h"
+#include "format/locate/hub.h"
+#include "format/safetensors/header.h"
+#include "swap/swap.h"
 
 #define FILE_ENDINGS                                                                              \
     ".gguf .ggml .pt .pth .pt2 .pte .ckpt .bin .sft .st .npy .npz .onnx .ort .h5 .hdf5 .keras "   \

@@ -6,7 +6,7 @@
 #include "cli/serving.h"
 #include "control/client.h"
 #include "draft/names.h"
-#include "format/folder.h"
+#include "format/locate/folder.h"
 
 #define MODEL_VIEW VIEWS_FOLDER "/model"
 

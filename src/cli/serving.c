@@ -2,10 +2,10 @@
 
 #include <sys/statfs.h>
 
-#include "base/relay_link.h"
 #include "base/report.h"
+#include "base/switched_file.h"
 #include "control/client.h"
-#include "format/folder.h"
+#include "format/locate/folder.h"
 
 bool find_mount_at(const char *given, struct mount_entry *mount)
 {

@@ -27,7 +27,7 @@
  *   REBASE   rebase()   Show the new model in the tree; free the stage.
  *
  * With -o inplace, OVERWRITE comes after SECURE. Unless it declines, it stands for all from WRITE
- * to SETTLE, under the invariants of workspace/overwrite.h in place of 1 and 4.
+ * to SETTLE, under the invariants of swap/overwrite.h in place of 1 and 4.
  *
  * A copy, which `stfs convert` makes of a mount, does nothing in SECURE and REBASE.
  *

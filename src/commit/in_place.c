@@ -8,11 +8,11 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "commit/patches.h"
-#include "format/folder.h"
-#include "format/safetensors.h"
+#include "format/locate/folder.h"
+#include "format/safetensors/header.h"
 #include "format/tamper.h"
-#include "store/lease.h"
-#include "workspace/overwrite.h"
+#include "swap/lease.h"
+#include "swap/overwrite.h"
 #include "workspace/readers.h"
 
 #define LONG_COMMIT SECOND

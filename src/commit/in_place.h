@@ -1,6 +1,6 @@
 /*
  * The commit of -o inplace: whether it is possible, and its steps up to the first byte that is
- * written into the model. workspace/overwrite.h has the rest, and the invariants. Needs the gate.
+ * written into the model. swap/overwrite.h has the rest, and the invariants. Needs the gate.
  */
 #pragma once
 

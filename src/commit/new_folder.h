@@ -1,7 +1,7 @@
 /* An output folder while it is being filled, under its temporary name. */
 #pragma once
 
-#include "format/companions.h"
+#include "format/companions/companions.h"
 
 struct new_folder {
     const char *path;

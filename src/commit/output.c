@@ -2,11 +2,11 @@
 
 #include "base/copy.h"
 #include "base/report.h"
-#include "bytes/copy.h"
-#include "bytes/leaves.h"
 #include "commit/output_companions.h"
+#include "expr/copy.h"
+#include "expr/leaves.h"
 #include "format/component.h"
-#include "format/folder.h"
+#include "format/locate/folder.h"
 #include "format/shard.h"
 #include "format/tamper.h"
 

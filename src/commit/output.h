@@ -1,11 +1,11 @@
 /* Writing a laid-out model to the temporary names of a swap. */
 #pragma once
 
-#include "format/companions.h"
-#include "format/folder.h"
+#include "format/companions/companions.h"
+#include "format/locate/folder.h"
 #include "layout/layout.h"
 #include "review/carrying.h"
-#include "store/swap.h"
+#include "swap/swap.h"
 
 /*
  * The files that differ from the source's, and with `companions` those too. Leaves the swap without

@@ -3,9 +3,9 @@
 #include "base/copy.h"
 #include "base/report.h"
 #include "base/sys.h"
-#include "bytes/copy.h"
-#include "bytes/leaves.h"
-#include "format/companion_names.h"
+#include "expr/copy.h"
+#include "expr/leaves.h"
+#include "format/companions/names.h"
 #include "format/shard.h"
 #include "review/tally.h"
 

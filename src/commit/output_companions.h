@@ -5,7 +5,7 @@
 #include "draft/plan_files.h"
 #include "layout/layout.h"
 #include "review/carrying.h"
-#include "store/swap.h"
+#include "swap/swap.h"
 
 struct companion_output {
     const struct plan *plan;

@@ -4,9 +4,9 @@
 
 #include "base/report.h"
 #include "base/sys.h"
-#include "bytes/leaves.h"
 #include "draft/edits.h"
 #include "draft/roles.h"
+#include "expr/leaves.h"
 
 struct loader {
     struct workspace *ws;

@@ -1,9 +1,9 @@
 #include "commit/patches.h"
 
 #include "base/report.h"
-#include "bytes/layer.h"
-#include "format/safetensors.h"
+#include "format/safetensors/header.h"
 #include "format/shard.h"
+#include "stage/staged_file.h"
 
 /* Bytes are compared, and so written, in blocks of this size. */
 #define BLOCK (4 * KIB)

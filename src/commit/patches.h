@@ -2,7 +2,7 @@
 #pragma once
 
 #include "layout/layout.h"
-#include "store/redo.h"
+#include "swap/redo.h"
 
 /* At most this many bytes differ. It reads none of them. */
 MUST_CHECK bool patches_estimate(const struct layout *layout, const struct laid_file *file,

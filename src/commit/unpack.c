@@ -4,8 +4,8 @@
 
 #include "base/report.h"
 #include "base/sys.h"
-#include "bytes/copy.h"
-#include "bytes/leaves.h"
+#include "expr/copy.h"
+#include "expr/leaves.h"
 
 /* A folder has no shards to leave their own keys in, so they merge, as into a one-file output. */
 static struct bytes *merged_metadata(const struct source *source)

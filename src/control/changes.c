@@ -1,7 +1,7 @@
 #include "control/changes.h"
 
-#include "bytes/cast.h"
-#include "bytes/leaves.h"
+#include "expr/cast.h"
+#include "expr/leaves.h"
 #include "listing/rows.h"
 
 struct aspects {

@@ -1,8 +1,8 @@
 /* A request as the words of a record. */
 #pragma once
 
+#include "base/record.h"
 #include "control/request.h"
-#include "store/record.h"
 
 /*
  * Protocol 2: the verb's name, then a name and a value for each field that is set. A daemon refuses

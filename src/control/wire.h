@@ -1,5 +1,5 @@
 /*
- * How a command talks to a mount's daemon: lines as in store/record.h, over an abstract Unix socket
+ * How a command talks to a mount's daemon: lines as in base/record.h, over an abstract Unix socket
  * that is named after the mount's owner, device number and source.
  *
  *   client  request PROTOCOL ..., as in fields.h, in the oldest protocol that can carry it
@@ -18,8 +18,8 @@
 #include <sys/un.h>
 
 #include "base/mounts.h"
+#include "base/record.h"
 #include "control/request.h"
-#include "store/record.h"
 
 struct wire {
     FILE *stream; /* for reading; writes go straight to its descriptor */

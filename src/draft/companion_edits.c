@@ -1,7 +1,7 @@
 #include "draft/companion_edits.h"
 
 #include "base/clock.h"
-#include "bytes/leaves.h"
+#include "expr/leaves.h"
 
 static struct node *find_below(const struct draft *draft, const char *top, const char *path)
 {

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "draft/change.h"
-#include "format/companions.h"
+#include "format/companions/companions.h"
 
 /* What shows at a path below .as/model. */
 struct shown {

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "format/entry.h"
+#include "format/safetensors/entry.h"
 
 bool draft_init(struct draft *draft)
 {

@@ -3,11 +3,11 @@
 #include <assert.h>
 
 #include "base/hash.h"
-#include "bytes/leaves.h"
 #include "draft/guard.h"
 #include "draft/names.h"
-#include "format/entry.h"
-#include "format/safetensors.h"
+#include "expr/leaves.h"
+#include "format/safetensors/entry.h"
+#include "format/safetensors/header.h"
 
 /* A cast of 100,000 tensors makes as many details, so each is a single block. */
 struct packed_detail {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bytes/bytes.h"
-#include "bytes/layer.h"
+#include "expr/expr.h"
+#include "stage/staged_file.h"
 
 /* The journal stores these two as numbers, so new ones go last. */
 enum face_kind { FACE_NONE, FACE_FILE, FACE_FOLDER, FACE_LINK, FACE_KINDS };

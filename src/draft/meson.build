@@ -1,6 +1,5 @@
 draft_sources = files(
   'apply.c',
-  'census.c',
   'change.c',
   'companion_edits.c',
   'draft.c',
@@ -27,7 +26,8 @@ draft_sources = files(
   'slot.c',
   'summary.c',
   'ties.c',
-  'travel.c',
   'tree.c',
+  'tree_copy.c',
+  'undo_effects.c',
   'warning.c',
 )

@@ -1,6 +1,6 @@
 #include "draft/plan.h"
 
-#include "bytes/leaves.h"
+#include "expr/leaves.h"
 
 void plan_free(struct plan *plan)
 {

@@ -1,7 +1,7 @@
 /* Reading a census into a plan. */
-#include "bytes/leaves.h"
-#include "draft/census.h"
 #include "draft/metadata_file.h"
+#include "draft/tree_copy.h"
+#include "expr/leaves.h"
 
 typedef VEC(struct claim) claim_list;
 

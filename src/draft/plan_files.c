@@ -1,6 +1,6 @@
 #include "draft/plan_files.h"
 
-#include "format/config.h"
+#include "arch/config.h"
 
 static int compare_with_file(const void *path, const void *file)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "draft/plan.h"
-#include "format/companions.h"
+#include "format/companions/companions.h"
 
 /* NULL if the plan leaves that path as the disk has it. */
 const struct planned_file *plan_find_file(const struct plan *plan, const char *path);

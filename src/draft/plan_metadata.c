@@ -3,10 +3,10 @@
  * remembers the entry that it stands for, and gives way once the user has changed that. A symlink
  * that the user made stands by itself.
  */
-#include "draft/census.h"
 #include "draft/metadata_file.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
+#include "draft/tree_copy.h"
 
 struct merge {
     struct plan *plan;

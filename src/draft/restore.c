@@ -1,11 +1,11 @@
 #include "draft/restore.h"
 
 #include "base/clock.h"
-#include "bytes/leaves.h"
 #include "draft/metadata_file.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
 #include "draft/selection.h"
+#include "expr/leaves.h"
 
 static const char *const suffixes[] = {DATA_SUFFIX, SPEC_SUFFIX};
 

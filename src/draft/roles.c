@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "base/text.h"
-#include "format/companion_names.h"
+#include "format/companions/names.h"
 
 /* What the folders above a file say of it. */
 struct ancestry {

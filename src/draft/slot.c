@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
-#include "bytes/borrowed.h"
 #include "draft/roles.h"
-#include "format/entry.h"
+#include "expr/borrowed.h"
+#include "format/safetensors/entry.h"
 
 bool slot_capture(struct slot *slot, const struct draft *draft, const struct node *data,
                   struct arena *arena)

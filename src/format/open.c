@@ -1,10 +1,10 @@
 /* Assembles a source from its files. */
-#include "format/pipeline.h"
+#include "format/locate/pipeline.h"
+#include "format/locate/shard_set.h"
 #include "format/pipeline_read.h"
 #include "format/quant/dense.h"
 #include "format/reconcile.h"
-#include "format/safetensors.h"
-#include "format/shard_set.h"
+#include "format/safetensors/header.h"
 #include "format/sniff.h"
 #include "format/source.h"
 #include "format/tamper.h"

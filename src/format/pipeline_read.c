@@ -1,11 +1,11 @@
 #include "format/pipeline_read.h"
 
+#include "arch/config.h"
 #include "format/component.h"
-#include "format/config.h"
-#include "format/folder.h"
-#include "format/pipeline.h"
+#include "format/locate/folder.h"
+#include "format/locate/pipeline.h"
+#include "format/locate/stranded_links.h"
 #include "format/shard.h"
-#include "format/stranded_links.h"
 
 static bool take_tensors(struct source *source, struct component component)
 {

@@ -2,9 +2,9 @@
 
 #include <strings.h>
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "base/text.h"
-#include "format/commit_mark.h"
+#include "format/safetensors/commit_mark.h"
 #include "format/torch/zip.h"
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1

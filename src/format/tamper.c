@@ -3,7 +3,7 @@
 #include <sys/statfs.h>
 
 #include "base/attributes.h"
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"

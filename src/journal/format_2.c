@@ -1,12 +1,12 @@
 /* Reading what journal.c writes. It applies effects, and knows none of the rules that made them. */
 #include "base/text.h"
-#include "bytes/layer_state.h"
-#include "bytes/overlay.h"
 #include "draft/roles.h"
-#include "format/entry.h"
+#include "expr/overlay.h"
+#include "format/safetensors/entry.h"
 #include "journal/formats.h"
 #include "journal/numbered.h"
 #include "journal/words.h"
+#include "stage/staged_state.h"
 
 struct reader {
     const struct resuming *resuming;

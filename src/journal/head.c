@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "format/tamper.h"
-#include "store/replay.h"
+#include "stage/replay.h"
 
 #define AS_RELEASED "as-released"
 

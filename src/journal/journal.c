@@ -2,11 +2,11 @@
 
 #include <assert.h>
 
-#include "bytes/layer_state.h"
-#include "bytes/leaves.h"
-#include "format/entry.h"
+#include "expr/leaves.h"
+#include "format/safetensors/entry.h"
 #include "journal/head.h"
 #include "journal/words.h"
+#include "stage/staged_state.h"
 
 void journal_init(struct journal *journal, struct stage *stage)
 {

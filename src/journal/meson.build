@@ -1,10 +1,11 @@
 journal_sources = files(
-  'format_1.c',
-  'format_1_rules.c',
   'format_2.c',
   'head.c',
   'journal.c',
   'numbered.c',
   'resume.c',
+  'v1/earlier_reading.c',
+  'v1/reader.c',
+  'v1/rules.c',
   'words.c',
 )

@@ -3,10 +3,10 @@
 #include <assert.h>
 
 #include "base/report.h"
-#include "bytes/layer_state.h"
 #include "journal/formats.h"
 #include "journal/head.h"
-#include "store/replay.h"
+#include "stage/replay.h"
+#include "stage/staged_state.h"
 
 struct replay {
     const struct resuming *resuming;

@@ -1,15 +1,15 @@
 #include "journal/words.h"
 
-#include "bytes/blended.h"
-#include "bytes/borrowed.h"
-#include "bytes/cast.h"
-#include "bytes/excerpt.h"
-#include "bytes/leaves.h"
-#include "bytes/low_rank.h"
-#include "bytes/nibbles.h"
-#include "bytes/overlay.h"
-#include "bytes/transposed.h"
-#include "bytes/weave.h"
+#include "expr/blended.h"
+#include "expr/borrowed.h"
+#include "expr/cast.h"
+#include "expr/excerpt.h"
+#include "expr/leaves.h"
+#include "expr/low_rank.h"
+#include "expr/nibbles.h"
+#include "expr/overlay.h"
+#include "expr/transposed.h"
+#include "expr/weave.h"
 
 const char *const change_kind_words[CHANGE_KINDS] = {
     [CHANGE_NEW_STEP] = "step", [CHANGE_SAME_STEP] = "more", [CHANGE_ASIDE] = "aside",

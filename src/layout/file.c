@@ -1,9 +1,9 @@
 #include "layout/file.h"
 
 #include "base/copy.h"
-#include "bytes/leaves.h"
-#include "bytes/overlay.h"
-#include "format/safetensors.h"
+#include "expr/leaves.h"
+#include "expr/overlay.h"
+#include "format/safetensors/header.h"
 #include "layout/hashes.h"
 #include "layout/metadata.h"
 

@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
-#include "format/safetensors.h"
+#include "format/locate/weights_name.h"
+#include "format/safetensors/header.h"
 #include "format/shard.h"
-#include "format/weights_name.h"
 #include "layout/file.h"
 #include "layout/index.h"
 

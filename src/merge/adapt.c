@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "base/report.h"
-#include "bytes/blended.h"
-#include "bytes/cast.h"
-#include "bytes/low_rank.h"
+#include "expr/blended.h"
+#include "expr/cast.h"
+#include "expr/low_rank.h"
 #include "merge/adapter_folder.h"
 #include "merge/copies.h"
 #include "merge/fitting.h"

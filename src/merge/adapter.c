@@ -3,9 +3,9 @@
 
 #include <math.h>
 
-#include "format/adapter_fields.h"
-#include "format/folder.h"
-#include "format/hub.h"
+#include "adapter/fields.h"
+#include "format/locate/folder.h"
+#include "format/locate/hub.h"
 #include "merge/merging.h"
 
 static const char *const usual_names[] = {

@@ -1,7 +1,7 @@
 /* An adapter, whoever wrote it, as a list of patches that each change one tensor. */
 #pragma once
 
-#include "format/adapter_scale.h"
+#include "adapter/scale.h"
 
 /* In the order in which they are applied. */
 enum patch_kind { PATCH_REPLACE, PATCH_LOW_RANK, PATCH_ADD, PATCH_KINDS };

@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "format/adapter_scale.h"
-#include "format/companion_names.h"
+#include "adapter/scale.h"
+#include "format/companions/names.h"
 #include "merge/adapter.h"
 
 /* Whether a file has the format of weights, and is not known to repeat others or to serve training.

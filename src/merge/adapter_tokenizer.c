@@ -1,7 +1,7 @@
 /* An adapter was trained on the tokens and the chat format of the tokenizer that lies beside it. */
+#include "arch/config.h"
 #include "base/report.h"
 #include "draft/plan_files.h"
-#include "format/config.h"
 #include "merge/adapter_folder.h"
 #include "merge/target_files.h"
 #include "merge/vocabulary.h"

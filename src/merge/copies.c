@@ -1,7 +1,7 @@
 #include "merge/copies.h"
 
 #include "base/report.h"
-#include "bytes/excerpt.h"
+#include "expr/excerpt.h"
 
 bool copies_add(struct copies *copies, struct workspace *ws, const void *data, size_t size,
                 uint64_t *offset)

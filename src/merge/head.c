@@ -1,7 +1,7 @@
 #include "merge/head.h"
 
+#include "arch/config.h"
 #include "base/report.h"
-#include "format/config.h"
 #include "merge/target_files.h"
 
 static const struct {

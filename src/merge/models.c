@@ -1,9 +1,9 @@
 /* The methods that merge whole models. Each comes down to the terms of a blend. */
 #include <math.h>
 
+#include "adapter/names.h"
 #include "base/report.h"
-#include "bytes/blended.h"
-#include "format/adapter_names.h"
+#include "expr/blended.h"
 #include "merge/other.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"

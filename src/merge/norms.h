@@ -1,7 +1,7 @@
 /* The lengths of a matrix's rows or columns, which DoRA divides by. */
 #pragma once
 
-#include "bytes/bytes.h"
+#include "expr/expr.h"
 #include "tensor/product.h"
 
 /* `matrix` holds F32 values, whose bytes count as progress. The caller frees the result. */

@@ -2,12 +2,12 @@
 #include "base/mounts.h"
 #include "base/report.h"
 #include "base/text.h"
-#include "bytes/borrowed.h"
-#include "bytes/excerpt.h"
-#include "bytes/leaves.h"
+#include "expr/borrowed.h"
+#include "expr/excerpt.h"
+#include "expr/leaves.h"
 #include "merge/copies.h"
 #include "merge/other.h"
-#include "store/lock.h"
+#include "stage/lock.h"
 
 struct lender {
     const struct shard *shard;

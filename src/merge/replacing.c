@@ -1,8 +1,8 @@
 #include "merge/replacing.h"
 
-#include "bytes/cast.h"
-#include "bytes/leaves.h"
-#include "bytes/merged.h"
+#include "expr/cast.h"
+#include "expr/leaves.h"
+#include "expr/merged.h"
 #include "tensor/measure.h"
 
 /* The source's tensor below the casts and merges, or NULL if other edits lie between. */

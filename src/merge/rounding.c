@@ -4,9 +4,9 @@
  */
 #include <math.h>
 
-#include "bytes/cast.h"
-#include "bytes/leaves.h"
-#include "bytes/merged.h"
+#include "expr/cast.h"
+#include "expr/leaves.h"
+#include "expr/merged.h"
 #include "merge/merging.h"
 #include "tensor/convert.h"
 #include "workspace/kept_change.h"

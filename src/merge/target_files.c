@@ -1,9 +1,9 @@
 #include "merge/target_files.h"
 
+#include "arch/config.h"
 #include "draft/companion_edits.h"
 #include "draft/plan_files.h"
-#include "format/config.h"
-#include "format/safetensors.h"
+#include "format/safetensors/header.h"
 #include "merge/copies.h"
 
 bool target_saves_files(struct merging *merging, bool *saves)

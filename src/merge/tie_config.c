@@ -1,6 +1,6 @@
 #include "merge/tie_config.h"
 
-#include "format/config.h"
+#include "arch/config.h"
 
 #define TIE_KEY "tie_word_embeddings"
 #define TEXT_KEY "text_config"

@@ -1,7 +1,7 @@
 #include "merge/vocabulary.h"
 
+#include "arch/config.h"
 #include "base/hash.h"
-#include "format/config.h"
 #include "merge/target_files.h"
 
 /* Several times the largest vocabulary in use. */

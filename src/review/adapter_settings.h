@@ -1,8 +1,8 @@
 /* An adapter's settings, as the source has them and as a commit would save them. */
 #pragma once
 
+#include "adapter/scale.h"
 #include "draft/plan.h"
-#include "format/adapter_scale.h"
 
 struct dialect dialect_of_plan(const struct plan *plan);
 

@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "format/hub.h"
-#include "format/safetensors.h"
+#include "format/locate/hub.h"
+#include "format/safetensors/header.h"
 #include "review/needs.h"
 #include "review/rules.h"
 #include "review/tally.h"

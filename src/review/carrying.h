@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "format/companions.h"
+#include "format/companions/companions.h"
 
 /* A file or a folder of the disk, as it was in the review. Its path lives as long as the plan. */
 struct carried {

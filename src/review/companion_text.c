@@ -1,9 +1,9 @@
 #include "review/companion_text.h"
 
-#include "bytes/leaves.h"
+#include "arch/config.h"
 #include "draft/plan_files.h"
 #include "draft/roles.h"
-#include "format/config.h"
+#include "expr/leaves.h"
 
 bool companion_text_before(struct review *review, const char *path, struct buf *text)
 {

@@ -1,13 +1,13 @@
 #include "review/components.h"
 
+#include "arch/config.h"
 #include "base/mounts.h"
 #include "draft/plan_files.h"
 #include "format/component.h"
-#include "format/config.h"
-#include "format/folder.h"
-#include "format/pipeline.h"
-#include "format/shard_set.h"
-#include "format/weights_name.h"
+#include "format/locate/folder.h"
+#include "format/locate/pipeline.h"
+#include "format/locate/shard_set.h"
+#include "format/locate/weights_name.h"
 #include "review/rules.h"
 
 static bool is_listed(const struct plan *plan, const struct listing *listed, uint32_t position)

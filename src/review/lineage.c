@@ -1,8 +1,8 @@
 #include "review/lineage.h"
 
-#include "bytes/cast.h"
-#include "bytes/leaves.h"
-#include "bytes/overlay.h"
+#include "expr/cast.h"
+#include "expr/leaves.h"
+#include "expr/overlay.h"
 
 struct tracing {
     const struct source *source;

@@ -3,8 +3,8 @@
 #include <assert.h>
 
 #include "draft/plan_files.h"
-#include "format/pipeline.h"
-#include "format/references.h"
+#include "format/companions/references.h"
+#include "format/locate/pipeline.h"
 
 #define TEXT_LIMIT (16 * MIB)
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "draft/plan.h"
-#include "format/companion_names.h"
-#include "format/companions.h"
+#include "format/companions/companions.h"
+#include "format/companions/names.h"
 
 /* A file or a folder on disk, or a file that the plan adds. */
 struct entry {

@@ -1,8 +1,8 @@
 #include "review/neighbours.h"
 
+#include "arch/config.h"
 #include "base/mounts.h"
-#include "format/config.h"
-#include "format/pipeline.h"
+#include "format/locate/pipeline.h"
 
 bool neighbour_path(PATH_OUT(path), const char *folder, const char *name)
 {

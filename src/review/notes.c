@@ -1,6 +1,6 @@
 /* The warnings that tensors keep from the edits that set them. */
-#include "bytes/overlay.h"
-#include "bytes/weave.h"
+#include "expr/overlay.h"
+#include "expr/weave.h"
 #include "review/rules.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"

@@ -1,7 +1,7 @@
 #include "review/old_folder.h"
 
 #include "draft/roles.h"
-#include "format/companion_names.h"
+#include "format/companions/names.h"
 #include "format/tamper.h"
 #include "review/rules.h"
 

@@ -1,6 +1,6 @@
 #include "review/places.h"
 
-#include "base/relay_link.h"
+#include "base/switched_file.h"
 
 static bool add_place(struct places *places, struct place place)
 {

@@ -1,6 +1,6 @@
 /* The cast of `convert --dtype`. It changes the plan alone, for the later rules to judge. */
+#include "arch/config.h"
 #include "format/component.h"
-#include "format/config.h"
 #include "review/companion_text.h"
 #include "review/rules.h"
 #include "workspace/command.h"

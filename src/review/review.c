@@ -1,7 +1,7 @@
 #include "review/review.h"
 
 #include "base/copy.h"
-#include "format/safetensors.h"
+#include "format/safetensors/header.h"
 #include "review/adapter_settings.h"
 #include "review/components.h"
 #include "review/rules.h"

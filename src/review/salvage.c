@@ -1,10 +1,10 @@
 #include "review/salvage.h"
 
 #include "base/report.h"
-#include "bytes/borrowed.h"
 #include "draft/companion_edits.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
+#include "expr/borrowed.h"
 #include "review/review.h"
 
 /* Taking a file back can make a tie dangle, and so on, but not for long. */

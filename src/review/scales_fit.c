@@ -5,8 +5,8 @@
  */
 #include <assert.h>
 
-#include "bytes/leaves.h"
-#include "bytes/transposed.h"
+#include "expr/leaves.h"
+#include "expr/transposed.h"
 #include "review/scales.h"
 
 enum { RANK_LIMIT = 8, CODES_TRACED = 1 << 19, FEWEST_ALONG_AXIS = 64, CHUNK = 1 << 14 };

@@ -1,8 +1,8 @@
 /* Loaders build a module dense or quantised by its name, so a new name must be listed as the old
  * was. */
+#include "arch/config.h"
 #include "draft/roles.h"
 #include "format/component.h"
-#include "format/config.h"
 #include "format/quant/config.h"
 #include "format/quant/module_lists.h"
 #include "review/companion_text.h"

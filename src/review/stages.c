@@ -1,6 +1,6 @@
 /* Other staged edits of the same files, which a commit would strand or leave out. */
 #include "base/mounts.h"
-#include "format/companion_names.h"
+#include "format/companions/names.h"
 #include "review/rules.h"
 #include "workspace/other_stages.h"
 

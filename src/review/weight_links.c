@@ -1,5 +1,5 @@
 /* What a commit over a model would reach through symlinks, which the mount does not show. */
-#include "base/relay_link.h"
+#include "base/switched_file.h"
 #include "format/component.h"
 #include "review/places.h"
 #include "review/rules.h"

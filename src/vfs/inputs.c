@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "tensor/selector.h"
-#include "vfs/sighting.h"
+#include "vfs/capture.h"
 
 static const struct view_format *const formats[] = {&npy_view, &txt_view, &stats_view, &png_view,
                                                     &bin_view};

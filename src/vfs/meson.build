@@ -1,5 +1,6 @@
 vfs_sources = files(
   'attributes.c',
+  'capture.c',
   'habits.c',
   'handles.c',
   'inode.c',
@@ -7,7 +8,6 @@ vfs_sources = files(
   'janitor.c',
   'raw.c',
   'read_ahead.c',
-  'sighting.c',
   'sink.c',
   'snapshot.c',
   'stand_ins.c',

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "bytes/bytes.h"
+#include "expr/expr.h"
 
 struct read_sink {
     /* Offered a range that lies in one file, to take it without a copy. May decline. */

@@ -1,9 +1,9 @@
 #include "vfs/snapshot.h"
 
 #include "base/clock.h"
-#include "bytes/leaves.h"
 #include "draft/mirror.h"
 #include "draft/plan_files.h"
+#include "expr/leaves.h"
 #include "format/tamper.h"
 #include "listing/inventory.h"
 

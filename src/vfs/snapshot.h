@@ -1,8 +1,8 @@
 /* The whole model as it is staged at one moment, worked out by the code that a commit uses. */
 #pragma once
 
-#include "format/companions.h"
-#include "format/folder.h"
+#include "format/companions/companions.h"
+#include "format/locate/folder.h"
 #include "review/review.h"
 #include "vfs/views.h"
 

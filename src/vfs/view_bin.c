@@ -1,5 +1,5 @@
 /* .as/bin: a tensor or a part of one as the two files that the root would have for it. */
-#include "format/entry.h"
+#include "format/safetensors/entry.h"
 #include "vfs/inputs.h"
 
 static bool data_size(const struct spec *spec, uint64_t *size)

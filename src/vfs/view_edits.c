@@ -1,6 +1,6 @@
 /* Making, removing and renaming files in a view's folder. See inputs.h. */
 #include "base/clock.h"
-#include "bytes/overlay.h"
+#include "expr/overlay.h"
 #include "vfs/raw.h"
 #include "vfs/view_import.h"
 #include "vfs/view_part.h"

@@ -2,13 +2,13 @@
  * .as/model and .as/tensors.jsonl. An unchanged shard is a regular file here too, not a symlink:
  * through a symlink, a careless save would overwrite the source, and `cp -r` would copy nothing.
  */
+#include "arch/config.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "draft/companion_edits.h"
 #include "draft/names.h"
 #include "draft/plan_files.h"
 #include "format/component.h"
-#include "format/config.h"
 #include "format/shard.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"

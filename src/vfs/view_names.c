@@ -5,8 +5,8 @@
 #include "base/hash.h"
 #include "base/report.h"
 #include "draft/roles.h"
+#include "vfs/capture.h"
 #include "vfs/raw.h"
-#include "vfs/sighting.h"
 #include "vfs/view_part.h"
 #include "vfs/views.h"
 

@@ -1,7 +1,7 @@
 #include "vfs/view_part.h"
 
-#include "bytes/scatter.h"
 #include "draft/roles.h"
+#include "expr/scatter.h"
 
 bool sighting_select(struct sighting *sighting, const char *selector, struct slice *slice)
 {

@@ -1,9 +1,9 @@
 /* NAME@SELECTOR in a view's folder: a part of a tensor, which is found by name and never listed. */
 #pragma once
 
-#include "bytes/part.h"
+#include "expr/part.h"
+#include "vfs/capture.h"
 #include "vfs/inputs.h"
-#include "vfs/sighting.h"
 #include "workspace/intake.h"
 
 /* The part of a tensor that has been read. A NULL `selector` takes all of it. */

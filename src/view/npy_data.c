@@ -1,6 +1,6 @@
 #include "view/npy_data.h"
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "view/element_sink.h"
 
 /*

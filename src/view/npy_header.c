@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "base/text.h"
 #include "tensor/convert.h"
 #include "view/elements.h"

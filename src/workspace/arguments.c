@@ -1,7 +1,7 @@
 #include "workspace/arguments.h"
 
-#include "base/relay_link.h"
 #include "base/shell.h"
+#include "base/switched_file.h"
 
 void buf_opening_options(struct buf *list, struct source_options options)
 {

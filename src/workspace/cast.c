@@ -1,9 +1,9 @@
 #include "workspace/cast.h"
 
 #include "base/report.h"
-#include "bytes/cast.h"
-#include "bytes/leaves.h"
 #include "draft/edits.h"
+#include "expr/cast.h"
+#include "expr/leaves.h"
 #include "format/component.h"
 #include "tensor/convert.h"
 #include "workspace/cast_harm.h"

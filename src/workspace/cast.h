@@ -1,7 +1,7 @@
 /* Converting many tensors: in a plan alone, or as one staged step. */
 #pragma once
 
-#include "format/cast_report.h"
+#include "workspace/cast_report.h"
 #include "workspace/choice.h"
 
 /* Start with the report's `to`, and zeros. */

@@ -1,7 +1,7 @@
 #include "workspace/cast_harm.h"
 
-#include "bytes/cast.h"
-#include "bytes/merged.h"
+#include "expr/cast.h"
+#include "expr/merged.h"
 #include "workspace/kept_change.h"
 
 #define HARM(what) \

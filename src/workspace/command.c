@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/text.h"
-#include "bytes/layer_state.h"
+#include "stage/staged_state.h"
 #include "workspace/steps.h"
 
 #define WRITER_PATIENCE SECOND

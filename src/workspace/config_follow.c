@@ -2,16 +2,16 @@
 
 #include <unistd.h>
 
+#include "arch/config.h"
 #include "base/report.h"
-#include "bytes/leaves.h"
 #include "draft/companion_edits.h"
 #include "draft/plan_files.h"
-#include "format/companion_names.h"
+#include "expr/leaves.h"
+#include "format/companions/names.h"
 #include "format/component.h"
-#include "format/config.h"
-#include "format/folder.h"
-#include "format/safetensors.h"
-#include "format/shard_set.h"
+#include "format/locate/folder.h"
+#include "format/locate/shard_set.h"
+#include "format/safetensors/header.h"
 
 static const char *const torch_names[] = {[DTYPE_F16] = "float16",
                                           [DTYPE_BF16] = "bfloat16",

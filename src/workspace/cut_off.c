@@ -1,16 +1,16 @@
 #include "workspace/cut_off.h"
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/sys.h"
-#include "format/commit_mark.h"
+#include "format/safetensors/commit_mark.h"
 #include "journal/head.h"
-#include "store/intent.h"
-#include "store/lease.h"
-#include "store/lock.h"
+#include "stage/lock.h"
+#include "swap/intent.h"
+#include "swap/lease.h"
+#include "swap/overwrite.h"
 #include "workspace/other_name.h"
-#include "workspace/overwrite.h"
 
 /* The marks are written right after the note, give or take a slow sync or a coarse clock. */
 #define MARKING_TIME (60 * SECOND)

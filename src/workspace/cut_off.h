@@ -1,7 +1,7 @@
 /* Recovering from a commit in place that was cut off. overwrite.h has the invariants. */
 #pragma once
 
-#include "store/stage.h"
+#include "stage/stage.h"
 
 /* Finishes or drops the one that the stage has a note of, if any. Needs the model's lock. */
 MUST_CHECK bool cut_off_recover(struct stage *stage, const char *anchor);

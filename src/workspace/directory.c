@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "bytes/overlay.h"
 #include "draft/edits.h"
+#include "expr/overlay.h"
 #include "workspace/steps.h"
 
 bool directory_apply(struct workspace *ws, struct change *change)

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/report.h"
-#include "bytes/layer_state.h"
-#include "bytes/overlay.h"
 #include "draft/roles.h"
+#include "expr/overlay.h"
+#include "stage/staged_state.h"
 #include "workspace/steps.h"
 
 static bool open_locked(struct draft *draft, struct node *node)

@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "bytes/leaves.h"
-#include "bytes/overlay.h"
+#include "expr/leaves.h"
+#include "expr/overlay.h"
 #include "workspace/directory.h"
 #include "workspace/intake.h"
 

@@ -3,8 +3,8 @@
 #include <assert.h>
 
 #include "base/report.h"
-#include "bytes/layer_state.h"
-#include "bytes/overlay.h"
+#include "expr/overlay.h"
+#include "stage/staged_state.h"
 #include "workspace/steps.h"
 
 bool intake_begin(struct intake *intake, struct workspace *ws)

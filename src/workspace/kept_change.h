@@ -1,7 +1,7 @@
 /* How much of a change outlasts rounding: the change that is stored, projected on the one meant. */
 #pragma once
 
-#include "bytes/bytes.h"
+#include "expr/expr.h"
 
 #define LEAST_KEPT 0.5
 

@@ -1,6 +1,6 @@
 #include "workspace/other_name.h"
 
-#include "base/relay_link.h"
+#include "base/switched_file.h"
 
 bool other_name_find(struct other_name *other, const struct stage *stage, const char *model)
 {

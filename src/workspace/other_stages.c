@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/relay_link.h"
 #include "base/report.h"
-#include "format/pipeline.h"
-#include "format/shard_set.h"
+#include "base/switched_file.h"
+#include "format/locate/pipeline.h"
+#include "format/locate/shard_set.h"
 #include "journal/head.h"
-#include "store/stage_list.h"
+#include "stage/stage_list.h"
 #include "workspace/stage_note.h"
 
 enum { STAGES_TOLD = 5 };

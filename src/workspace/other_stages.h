@@ -1,7 +1,7 @@
 /*
  * Finding the staged edits that stand on a model's files, whatever options they were staged with.
  *
- * A stage is found by its name beside the model, by the user's list (store/stage_list.h), or by a
+ * A stage is found by its name beside the model, by the user's list (stage/stage_list.h), or by a
  * look into the folders nearby. One that its source has changed under does not count.
  */
 #pragma once

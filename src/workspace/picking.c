@@ -1,8 +1,8 @@
 #include "workspace/picking.h"
 
-#include "format/folder.h"
-#include "format/pipeline.h"
-#include "format/weights_name.h"
+#include "format/locate/folder.h"
+#include "format/locate/pipeline.h"
+#include "format/locate/weights_name.h"
 #include "journal/head.h"
 #include "workspace/warnings.h"
 

@@ -4,11 +4,11 @@
 
 #include "base/report.h"
 #include "base/sys.h"
-#include "bytes/copy.h"
-#include "bytes/layer_state.h"
-#include "bytes/overlay.h"
 #include "draft/roles.h"
-#include "draft/travel.h"
+#include "draft/undo_effects.h"
+#include "expr/copy.h"
+#include "expr/overlay.h"
+#include "stage/staged_state.h"
 #include "workspace/steps.h"
 
 static void node_list_free(node_list *nodes)

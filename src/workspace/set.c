@@ -1,11 +1,11 @@
 #include "workspace/set.h"
 
 #include "base/report.h"
-#include "bytes/overlay.h"
-#include "bytes/part.h"
 #include "draft/edits.h"
 #include "draft/globs.h"
 #include "draft/roles.h"
+#include "expr/overlay.h"
+#include "expr/part.h"
 #include "tensor/selector.h"
 #include "workspace/command.h"
 #include "workspace/template.h"

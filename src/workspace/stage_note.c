@@ -4,12 +4,12 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/relay_link.h"
 #include "base/report.h"
-#include "bytes/borrowed.h"
+#include "base/switched_file.h"
+#include "expr/borrowed.h"
 #include "format/tamper.h"
 #include "journal/head.h"
-#include "store/stage_list.h"
+#include "stage/stage_list.h"
 
 /* An inode's number alone will not do: the next new folder often gets that of a removed one. */
 static uint64_t folder_id_of(const char *path)

@@ -1,9 +1,9 @@
 #include "workspace/stage_owner.h"
 
-#include "base/relay_link.h"
 #include "base/report.h"
+#include "base/switched_file.h"
 #include "journal/head.h"
-#include "store/stage_list.h"
+#include "stage/stage_list.h"
 #include "workspace/stage_note.h"
 
 static bool was_made_on_these_bytes(const struct workspace *ws, const struct stage *stage)

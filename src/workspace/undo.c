@@ -1,7 +1,7 @@
 #include "workspace/undo.h"
 
 #include "base/report.h"
-#include "draft/travel.h"
+#include "draft/undo_effects.h"
 #include "workspace/command.h"
 #include "workspace/scratch.h"
 #include "workspace/steps.h"

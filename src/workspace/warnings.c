@@ -2,7 +2,7 @@
 
 #include "base/mounts.h"
 #include "base/report.h"
-#include "format/folder.h"
+#include "format/locate/folder.h"
 #include "workspace/other_stages.h"
 
 enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };

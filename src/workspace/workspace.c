@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "base/relay_link.h"
-#include "format/safetensors.h"
+#include "base/switched_file.h"
+#include "format/safetensors/header.h"
 
 #define DEFAULT_HISTORY_LIMIT (8192 * MIB)
 

@@ -10,9 +10,9 @@
 #include "draft/history.h"
 #include "draft/ties.h"
 #include "draft/warning.h"
-#include "format/companions.h"
+#include "format/companions/companions.h"
 #include "journal/journal.h"
-#include "store/lock.h"
+#include "stage/lock.h"
 
 struct model_options {
     bool read_only, tree, backup, repair;

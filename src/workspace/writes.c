@@ -5,10 +5,10 @@
 #include "workspace/writes.h"
 
 #include "base/clock.h"
-#include "bytes/layer_state.h"
-#include "bytes/overlay.h"
-#include "bytes/weave.h"
 #include "draft/roles.h"
+#include "expr/overlay.h"
+#include "expr/weave.h"
+#include "stage/staged_state.h"
 #include "workspace/steps.h"
 
 /* Deeper bytes are copied for real, which leaves room for the edits that follow. */

@@ -1,5 +1,5 @@
 /* The safetensors reader. What it accepts must be written and read back the same. */
-#include "format/safetensors.h"
+#include "format/safetensors/header.h"
 #include "harness.h"
 
 static void write_again(struct buf *file, const struct source *source)

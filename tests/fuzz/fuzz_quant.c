@@ -2,12 +2,12 @@
  * Quantised models, each a config, a NUL and a safetensors file. What is accepted must be readable
  * to its end, and give the same bytes in pieces and on both paths.
  */
+#include "format/locate/weights_hint.h"
 #include "format/quant/config.h"
 #include "format/quant/dense.h"
 #include "format/quant/module_lists.h"
 #include "format/quant/summary.h"
-#include "format/safetensors.h"
-#include "format/weights_hint.h"
+#include "format/safetensors/header.h"
 #include "harness.h"
 #include "tensor/convert.h"
 

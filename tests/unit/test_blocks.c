@@ -1,4 +1,4 @@
-#include "store/blocks.h"
+#include "stage/blocks.h"
 #include "support/harness.h"
 
 enum { BLOCKS_MAX = 300 };

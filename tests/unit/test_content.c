@@ -1,5 +1,5 @@
 /* A file's content and its staging, against a flat array of bytes. */
-#include "bytes/copy.h"
+#include "expr/copy.h"
 #include "support/actions.h"
 #include "support/harness.h"
 #include "support/injections.h"

@@ -1,7 +1,7 @@
 /* Reading a header, and its entries as NAME.json. */
 #include "base/text.h"
 #include "draft/names.h"
-#include "format/entry.h"
+#include "format/safetensors/entry.h"
 #include "format/source.h"
 #include "support/harness.h"
 #include "support/models.h"

@@ -1,7 +1,7 @@
 /* Piles of overlays, against a plain buffer for each. */
-#include "bytes/copy.h"
-#include "bytes/leaves.h"
-#include "bytes/overlay.h"
+#include "expr/copy.h"
+#include "expr/leaves.h"
+#include "expr/overlay.h"
 #include "support/harness.h"
 #include "support/seam.h"
 

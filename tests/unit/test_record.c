@@ -1,4 +1,4 @@
-#include "store/record.h"
+#include "base/record.h"
 #include "support/harness.h"
 
 static struct buf line_with(const char *word, uint64_t number)

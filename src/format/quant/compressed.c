@@ -2,7 +2,7 @@
  * The formats of compressed-tensors. Its config assigns settings to modules by their class and by
  * Python's regular expressions, so a weight gets those that fit its tensors, if only one kind does.
  */
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "format/quant/scheme.h"
 #include "format/stored.h"
 

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "format/config.h"
+#include "arch/config.h"
 #include "format/quant/dense.h"
 
 /* Where makers put their settings if config.json has none. */

@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "arch/config.h"
 #include "base/hash.h"
-#include "format/config.h"
 #include "format/quant/config.h"
 
 /* A regular expression costs about as much as this many globs. */

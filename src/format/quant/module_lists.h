@@ -2,7 +2,7 @@
  * out. */
 #pragma once
 
-#include "format/module_patterns.h"
+#include "arch/module_patterns.h"
 #include "format/quant/settings.h"
 
 /* How the lists treat one module. */

@@ -1,7 +1,7 @@
 /* All that is needed to decode a rectangle of a dense tensor, in memory and row by row. */
 #pragma once
 
-#include "base/keep.h"
+#include "base/cache.h"
 #include "format/quant/plane.h"
 
 struct tile {

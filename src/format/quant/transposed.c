@@ -1,6 +1,6 @@
 #include "format/quant/transposed.h"
 
-#include "base/keep.h"
+#include "base/cache.h"
 
 /* Some rows of a dense tensor. They cost a read for each column, however few they are. */
 struct band {

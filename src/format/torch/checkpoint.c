@@ -1,7 +1,7 @@
 #include "format/torch/checkpoint.h"
 
 #include "base/text.h"
-#include "format/safetensors.h"
+#include "format/safetensors/header.h"
 #include "format/torch/flatten.h"
 #include "format/torch/strided.h"
 #include "format/torch/torch_file.h"

@@ -1,6 +1,6 @@
 #include "format/torch/cursor.h"
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 
 static bool check_left(const struct cursor *cursor, uint64_t size)
 {

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "format/shard.h"
 
 /* A transpose costs a read per column however few rows are wanted, so many are gathered at once. */

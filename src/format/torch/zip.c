@@ -4,7 +4,7 @@
  */
 #include "format/torch/zip.h"
 
-#include "base/bytes.h"
+#include "base/byte_order.h"
 #include "format/torch/cursor.h"
 
 #define NAMES_LIMIT (16 * MIB)

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
+#include "arch/config.h"
 #include "base/path.h"
-#include "format/config.h"
 
 /* No setting that concerns tensors lies deeper or has a longer key, and labels can be many. */
 enum { KEY_SIZE = 256, LIST_LIMIT = 4096 };

@@ -1,0 +1,6 @@
+adapter_sources = files(
+  'config.c',
+  'fields.c',
+  'names.c',
+  'scale.c',
+)

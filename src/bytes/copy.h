@@ -1,8 +1,0 @@
-/* Writing an expression to a file, by cloning or copying what lies in a file already. */
-#pragma once
-
-#include "bytes/bytes.h"
-
-/* Copies a range into one that reads as zeros, as copy_range() does. Holds `bytes` meanwhile. */
-MUST_CHECK bool bytes_copy(struct bytes *bytes, uint64_t offset, uint64_t size, struct file to,
-                           uint64_t to_offset);

@@ -1,9 +1,0 @@
-/* A stretch of another expression. */
-#pragma once
-
-#include "bytes/bytes.h"
-
-extern const struct bytes_kind excerpt_kind;
-
-/* Fails with EINVAL unless the range lies inside `whole`. */
-MUST_CHECK struct bytes *bytes_excerpt(struct bytes *whole, uint64_t offset, uint64_t size);

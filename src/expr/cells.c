@@ -1,0 +1,73 @@
+#include "expr/cells.h"
+
+bool cells_fit(struct cells cells, uint64_t limit)
+{
+    uint64_t reach;
+    if (!cells.count || !cells.size || cells.offset > limit || cells.size > limit - cells.offset)
+        return false;
+    if (cells.count > 1 && cells_distance(cells) < cells.size)
+        return false;
+    if (!mul_u64(cells.count - 1, cells_distance(cells), &reach))
+        return false;
+    return reach <= (cells.stride < 0 ? cells.offset : limit - cells.offset - cells.size);
+}
+
+static inline __attribute__((always_inline)) void copy_each(char *to, const char *from,
+                                                            struct cells cells, size_t size)
+{
+    for (uint64_t i = 0; i < cells.count; i++)
+        memcpy(to + i * size, from + cell_offset(cells, i), size);
+}
+
+void cells_copy(char *to, const char *from, struct cells cells)
+{
+    /* With a constant size, a copy is one instruction. */
+    switch (cells.size) {
+    case 1:
+        copy_each(to, from, cells, 1);
+        break;
+    case 2:
+        copy_each(to, from, cells, 2);
+        break;
+    case 4:
+        copy_each(to, from, cells, 4);
+        break;
+    case 8:
+        copy_each(to, from, cells, 8);
+        break;
+    default:
+        copy_each(to, from, cells, (size_t)cells.size);
+    }
+}
+
+/* Reads all from the first cell to the last, and keeps the cells. */
+static bool read_with_gaps(const struct bytes *input, struct cells cells, char *data)
+{
+    uint64_t start = cells_start(cells);
+    size_t size = (size_t)cells_extent(cells);
+    AUTO_FREE char *all = mem_alloc(size);
+    if (!all || !bytes_read(input, all, size, start))
+        return false;
+    cells.offset -= start;
+    cells_copy(data, all, cells);
+    return true;
+}
+
+bool cells_read(const struct bytes *input, struct cells cells, char *data, size_t size,
+                uint64_t offset)
+{
+    uint64_t distance = cells_distance(cells);
+    if (cells.count == 1 || cells.stride == (int64_t)cells.size)
+        return bytes_read(input, data, size, cells.offset + offset);
+    uint64_t batch = distance <= READ_COST ? CELL_BATCH / distance : 0;
+    for (size_t part; size; data += part, size -= part, offset += part) {
+        uint64_t start = cell_offset(cells, offset / cells.size), skipped = offset % cells.size;
+        uint64_t count = skipped ? 0 : min_u64(size / cells.size, batch);
+        part = count > 1 ? (size_t)(count * cells.size) : bytes_within(cells.size, skipped, size);
+        if (count > 1 ? !read_with_gaps(
+                            input, (struct cells){start, cells.size, count, cells.stride}, data)
+                      : !bytes_read(input, data, part, start + skipped))
+            return false;
+    }
+    return true;
+}

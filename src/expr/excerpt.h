@@ -1,0 +1,9 @@
+/* A stretch of another expression. */
+#pragma once
+
+#include "expr/expr.h"
+
+extern const struct bytes_kind excerpt_kind;
+
+/* Fails with EINVAL unless the range lies inside `whole`. */
+MUST_CHECK struct bytes *bytes_excerpt(struct bytes *whole, uint64_t offset, uint64_t size);

@@ -1,0 +1,185 @@
+#include "expr/part.h"
+
+#include <assert.h>
+
+#include "expr/nibbles.h"
+#include "expr/transposed.h"
+#include "expr/weave.h"
+
+/* The elements that the axes from `axis` on make. */
+static uint64_t count_from(const struct spec *spec, size_t axis)
+{
+    return spec_count(&(struct spec){spec->dtype, spec->shape + axis, spec->rank - axis});
+}
+
+static bool axis_keeps_bytes_whole(const struct slice *slice, size_t axis)
+{
+    const struct axis_choice *choice = &slice->axes[axis];
+    uint64_t unit = count_from(slice->whole, axis + 1) * slice->whole->dtype->bits;
+    if (unit % 8 == 0)
+        return true;
+    if (unit * slice->whole->shape[axis] % 8)
+        return false;
+    for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count; run++)
+        if (run->step != 1 || run->first * unit % 8 || run->count * unit % 8)
+            return false;
+    return true;
+}
+
+bool part_keeps_bytes_whole(const struct slice *slice)
+{
+    if (slice->whole->dtype->bits % 8 == 0)
+        return true;
+    for (size_t axis = 0; axis < slice->whole->rank; axis++)
+        if (!slice_takes_axis_whole(slice, axis) && !axis_keeps_bytes_whole(slice, axis))
+            return false;
+    return !slice->rows;
+}
+
+/* The axes before this one have been taken already, and left `rows` rows. */
+static struct bytes *take_axis(struct bytes *input, const struct slice *slice, size_t axis,
+                               uint64_t rows, unsigned bits)
+{
+    const struct axis_choice *choice = &slice->axes[axis];
+    uint64_t unit = count_from(slice->whole, axis + 1) * bits;
+    AUTO_LOOM struct loom loom = {rows};
+    for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count;
+         run++) {
+        struct cells cells = {run->first * unit / 8, unit / 8, run->count,
+                              run->step * (int64_t)(unit / 8)};
+        if (run->step == 1)
+            cells = (struct cells){cells.offset, run->count * unit / 8, 1};
+        if (!loom_add(&loom, input, cells))
+            return NULL;
+    }
+    return loom_finish(&loom);
+}
+
+static void replace(struct bytes **bytes, struct bytes *next)
+{
+    bytes_unref(*bytes);
+    *bytes = next;
+}
+
+static struct bytes *take_axes(struct bytes *whole, const struct slice *slice, unsigned bits)
+{
+    struct bytes *bytes = bytes_ref(whole);
+    uint64_t rows = 1;
+    for (size_t axis = 0; bytes && axis < slice->whole->rank; axis++) {
+        if (!slice_takes_axis_whole(slice, axis))
+            replace(&bytes, take_axis(bytes, slice, axis, rows, bits));
+        rows *= slice->axes[axis].count;
+    }
+    return bytes;
+}
+
+/* What the last two axes were transposed from, if the slice leaves matrices of them. Else NULL. */
+static struct bytes *find_untransposed(const struct bytes *whole, const struct slice *slice,
+                                       unsigned bits)
+{
+    size_t rank = slice->whole->rank;
+    if (rank < 2 || slice->axes[rank - 2].count < 2 || slice->axes[rank - 1].count < 2)
+        return NULL;
+    const uint64_t *last = slice->whole->shape + rank - 2;
+    return bytes_untransposed(whole, (struct matrix_size){last[0], last[1], bits / 8});
+}
+
+/* A transposition is quick only in order, so the axes are taken first and the part is turned. */
+static struct bytes *take_axes_before_turning(struct bytes *plain, const struct slice *slice,
+                                              unsigned bits)
+{
+    AUTO_ARENA struct arena arena = {0};
+    size_t rank = slice->whole->rank, row = rank - 2, column = rank - 1;
+    uint64_t *shape = arena_copy(&arena, slice->whole->shape, rank * sizeof *shape);
+    struct axis_choice *axes = arena_copy(&arena, slice->axes, rank * sizeof *axes);
+    if (!shape || !axes)
+        return NULL;
+    shape[row] = slice->whole->shape[column];
+    shape[column] = slice->whole->shape[row];
+    axes[row] = slice->axes[column];
+    axes[column] = slice->axes[row];
+    struct spec whole = {slice->whole->dtype, shape, rank};
+    AUTO_BYTES struct bytes *taken = take_axes(plain, &(struct slice){&whole, axes}, bits);
+    struct matrix_size matrix = {axes[row].count, axes[column].count, bits / 8};
+    return taken ? bytes_transposed(taken, matrix) : NULL;
+}
+
+/* The part is not empty. With `spread`, each of its elements gets a byte. */
+static struct bytes *take_part(const struct part *part, bool spread)
+{
+    const struct slice *slice = &part->slice;
+    unsigned bits = spread ? 8 : slice->whole->dtype->bits;
+    AUTO_BYTES struct bytes *whole = spread ? bytes_spread(part->tensor) : bytes_ref(part->tensor);
+    if (!whole)
+        return NULL;
+    struct bytes *plain = find_untransposed(whole, slice, bits);
+    struct bytes *bytes =
+        plain ? take_axes_before_turning(plain, slice, bits) : take_axes(whole, slice, bits);
+    struct matrix_size matrix = {slice->rows, slice->columns, bits / 8};
+    if (bytes && matrix.rows)
+        replace(&bytes, bytes_transposed(bytes, matrix));
+    return bytes;
+}
+
+static struct bytes *join(const struct part *parts, size_t count, size_t axis, bool spread)
+{
+    AUTO_LOOM struct loom loom = {1};
+    for (const struct part *part = parts; part < parts + count; part++) {
+        const struct spec *spec = &part->slice.part;
+        if (!spec_count(spec))
+            continue;
+        AUTO_BYTES struct bytes *bytes = take_part(part, spread);
+        if (!bytes || count == 1)
+            return bytes_ref(bytes);
+        loom.rows = spec_count(spec) / count_from(spec, axis);
+        if (!loom_add(&loom, bytes, (struct cells){0, bytes_size(bytes) / loom.rows, 1}))
+            return NULL;
+    }
+    return loom_finish(&loom);
+}
+
+static bool must_spread(const struct slice *slice, size_t axis)
+{
+    const struct spec *spec = &slice->part;
+    if (!spec_count(spec))
+        return false;
+    return !part_keeps_bytes_whole(slice) || count_from(spec, axis) * spec->dtype->bits % 8;
+}
+
+static bool check_spreadable(const struct dtype *dtype)
+{
+    if (dtype->id == DTYPE_F4)
+        return true;
+    return FAIL(EINVAL,
+                "the format does not say how %s is packed, so its elements can be moved only in "
+                "whole groups of four",
+                dtype->name);
+}
+
+bool part_check(const struct slice *slice)
+{
+    uint64_t size;
+    if (!spec_size(&slice->part, &size))
+        return false;
+    return !must_spread(slice, 0) || check_spreadable(slice->part.dtype);
+}
+
+struct bytes *bytes_of_parts(const struct part *parts, size_t count, size_t axis)
+{
+    assert(count > 0);
+    bool spread = false, is_odd = false;
+    for (const struct part *part = parts; part < parts + count; part++) {
+        spread |= must_spread(&part->slice, axis);
+        is_odd ^= spec_count(&part->slice.part) % 2;
+    }
+    if (!spread)
+        return join(parts, count, axis, false);
+    if (!check_spreadable(parts->slice.part.dtype))
+        return NULL;
+    if (is_odd) {
+        error_set(EINVAL, "an odd number of F4 elements does not fill whole bytes");
+        return NULL;
+    }
+    AUTO_BYTES struct bytes *joined = join(parts, count, axis, true);
+    return joined ? bytes_packed(joined) : NULL;
+}

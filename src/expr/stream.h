@@ -1,0 +1,13 @@
+/* Reading a long range in order, while another thread computes what comes next. */
+#pragma once
+
+#include "expr/expr.h"
+
+#define RELAY_CHUNK MIB
+
+/* `done` counts the bytes that came before these. */
+typedef bool chunk_taker(void *context, const char *data, size_t size, uint64_t done);
+
+/* Calls `take`, on this thread, for each chunk of a range of held bytes. Stops at a failure. */
+MUST_CHECK bool bytes_relay(const struct bytes *bytes, uint64_t offset, uint64_t size,
+                            chunk_taker *take, void *context);

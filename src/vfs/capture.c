@@ -1,0 +1,50 @@
+#include "vfs/capture.h"
+
+#include "base/hash.h"
+#include "draft/roles.h"
+
+static uint64_t version_of(const struct draft *draft, const struct face *data,
+                           const struct face *spec)
+{
+    uint64_t parts[] = {draft->source_generation, face_version(data), face_version(spec)};
+    return hash_bytes(parts, sizeof parts, 0);
+}
+
+uint64_t tensor_version(const struct draft *draft, struct node *data)
+{
+    data = tree_follow(&draft->tree, data);
+    if (!data || node_role(draft, data) != ROLE_DATA)
+        return 0;
+    const struct node *spec =
+        tree_follow(&draft->tree, tree_sibling(&draft->tree, data, SPEC_SUFFIX));
+    return version_of(draft, &data->face, node_is(spec, FACE_FILE) ? &spec->face : &NO_FACE);
+}
+
+bool sighting_take(struct sighting *sighting, const struct draft *draft, const struct node *data)
+{
+    struct slot *slot = &sighting->slot;
+    sighting->source = source_ref(draft->source);
+    if (!slot_capture(slot, draft, data, &sighting->arena))
+        return false;
+    sighting->version = version_of(draft, &slot->data, &slot->spec);
+    /* Tools that go by size and time must see a change of dtype or shape too. */
+    bool spec_is_newer = slot->spec.kind == FACE_FILE && slot->spec.mtime > slot->data.mtime;
+    sighting->mtime = spec_is_newer ? slot->spec.mtime : slot->data.mtime;
+    return true;
+}
+
+bool sighting_read(struct sighting *sighting, const struct draft *draft)
+{
+    struct description *found = &sighting->found;
+    if (slot_describe(&sighting->slot, draft, sighting->source, found, &sighting->arena))
+        return true;
+    return FAIL_IN("%s", path_name(found->culprit ? found->culprit : sighting->slot.path));
+}
+
+void sighting_free(struct sighting *sighting)
+{
+    slot_release(&sighting->slot);
+    source_unref(sighting->source);
+    arena_free(&sighting->arena);
+    *sighting = (struct sighting){0};
+}
