@@ -5,7 +5,7 @@
 #define KEPT_EACH(each, keep) \
     for (struct keep_entry * (each) = (keep)->list; (each) < (keep)->list + KEPT_AT_MOST; (each)++)
 
-void kept_unref(struct kept_block *block)
+void block_unref(struct cached_block *block)
 {
     if (!block || atomic_fetch_sub(&block->references, 1) > 1)
         return;
@@ -15,16 +15,16 @@ void kept_unref(struct kept_block *block)
         free(block);
 }
 
-static struct kept_block *use(struct keep *keep, struct keep_entry *entry)
+static struct cached_block *use(struct keep *keep, struct keep_entry *entry)
 {
     entry->last_use = ++keep->uses;
     atomic_fetch_add(&entry->block->references, 1);
     return entry->block;
 }
 
-static struct kept_block *find(struct keep *keep, struct wanted_block wanted)
+static struct cached_block *find(struct keep *keep, struct wanted_block wanted)
 {
-    struct kept_block *found = NULL;
+    struct cached_block *found = NULL;
     pthread_mutex_lock(&keep->lock);
     KEPT_EACH (each, keep) {
         if (each->owner != wanted.owner || !each->block)
@@ -41,7 +41,7 @@ static struct kept_block *find(struct keep *keep, struct wanted_block wanted)
 static void drop(struct keep *keep, struct keep_entry *entry)
 {
     keep->size -= entry->block ? entry->block->size : 0;
-    kept_unref(entry->block);
+    block_unref(entry->block);
     entry->block = NULL;
 }
 
@@ -87,9 +87,9 @@ static uint64_t prepare(struct keep *keep, struct wanted_block wanted)
     return size;
 }
 
-static struct kept_block *load(struct keep *keep, struct wanted_block wanted)
+static struct cached_block *load(struct keep *keep, struct wanted_block wanted)
 {
-    struct kept_block *block =
+    struct cached_block *block =
         wanted.kind->load(wanted.owner, wanted.position, prepare(keep, wanted));
     if (!block)
         return NULL;
@@ -104,9 +104,9 @@ static struct kept_block *load(struct keep *keep, struct wanted_block wanted)
     return block;
 }
 
-struct kept_block *keep_take(struct keep *keep, struct wanted_block wanted)
+struct cached_block *cache_take(struct keep *keep, struct wanted_block wanted)
 {
-    struct kept_block *block = find(keep, wanted);
+    struct cached_block *block = find(keep, wanted);
     if (block)
         return block;
     pthread_mutex_lock(wanted.loading);
@@ -117,7 +117,7 @@ struct kept_block *keep_take(struct keep *keep, struct wanted_block wanted)
     return block;
 }
 
-void keep_forget(struct keep *keep, const void *owner)
+void cache_forget(struct keep *keep, const void *owner)
 {
     pthread_mutex_lock(&keep->lock);
     KEPT_EACH (each, keep) {

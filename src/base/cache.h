@@ -10,32 +10,32 @@
 
 #include "base/mem.h"
 
-struct kept_block;
+struct cached_block;
 
-struct kept_kind {
+struct block_kind {
     uint64_t largest; /* a power of two */
-    bool (*holds)(const struct kept_block *block, uint64_t position);
+    bool (*holds)(const struct cached_block *block, uint64_t position);
     /* Makes a block of about `size` bytes that holds the position. */
-    struct kept_block *(*load)(const void *owner, uint64_t position, uint64_t size);
-    void (*destroy)(struct kept_block *block); /* NULL for one that only needs freeing */
+    struct cached_block *(*load)(const void *owner, uint64_t position, uint64_t size);
+    void (*destroy)(struct cached_block *block); /* NULL for one that only needs freeing */
 };
 
 /* Each kind's own struct starts with this. Only `references` and `is_spent` ever change. */
-struct kept_block {
-    const struct kept_kind *kind;
+struct cached_block {
+    const struct block_kind *kind;
     uint64_t size;
     atomic_uint references;
     atomic_bool is_spent; /* a reader has come to its end, so it is the first to go */
 };
 
 /* Takes NULL too. */
-void kept_unref(struct kept_block *block);
+void block_unref(struct cached_block *block);
 
-static inline void kept_unref_pointee(struct kept_block **block)
+static inline void block_unref_pointee(struct cached_block **block)
 {
-    kept_unref(*block);
+    block_unref(*block);
 }
-#define AUTO_KEPT CLEANUP(kept_unref_pointee)
+#define AUTO_BLOCK CLEANUP(block_unref_pointee)
 
 enum { KEPT_AT_MOST = 256 };
 
@@ -43,7 +43,7 @@ enum { KEPT_AT_MOST = 256 };
 struct keep_entry {
     const void *owner;
     uint64_t last_use;
-    struct kept_block *block;
+    struct cached_block *block;
 };
 
 /* Start with an initialised lock, and zeros. */
@@ -54,13 +54,13 @@ struct keep {
 };
 
 struct wanted_block {
-    const struct kept_kind *kind;
+    const struct block_kind *kind;
     const void *owner;
     uint64_t position;
     pthread_mutex_t *loading; /* held for a load, so that a second reader waits for that block */
 };
 
 /* A new reference to a block that holds the position. */
-MUST_CHECK struct kept_block *keep_take(struct keep *keep, struct wanted_block wanted);
+MUST_CHECK struct cached_block *cache_take(struct keep *keep, struct wanted_block wanted);
 /* Drops the blocks of an owner that is going away. */
-void keep_forget(struct keep *keep, const void *owner);
+void cache_forget(struct keep *keep, const void *owner);

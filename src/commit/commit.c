@@ -164,7 +164,7 @@ static bool secure(struct commit *commit)
 static void make_room(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
-    uint64_t superseded = ws->journal.layers.superseded, needed = 0;
+    uint64_t superseded = ws->journal.staged_files.superseded, needed = 0;
     char folder[PATH_MAX];
     struct stat here, stage;
     struct statvfs disk;
@@ -199,10 +199,10 @@ static bool produce(struct commit *commit)
     commit->review.layout.umask = commit->request.umask;
     commit->swap.keep = what_to_keep(commit);
     int64_t start = clock_steady();
-    bool written = form == FORM_IN_PLACE   ? output_in_place(layout, &commit->swap, companions)
-                   : form == FORM_ONE_FILE ? output_new_file(layout, &commit->swap)
-                                           : output_new_folder(layout, &commit->swap, companions,
-                                                               &commit->review.carried);
+    bool written = form == FORM_OVER_SOURCE ? output_over_source(layout, &commit->swap, companions)
+                   : form == FORM_ONE_FILE  ? output_new_file(layout, &commit->swap)
+                                            : output_new_folder(layout, &commit->swap, companions,
+                                                                &commit->review.carried);
     progress_end();
     if (written && !commit->to.output && !commit->to.room && !keeps_backup(commit))
         in_place_suggest(layout, clock_steady() - start);
@@ -272,8 +272,8 @@ static bool prepare(struct commit *commit)
         return true;
     if (!swap_prepare(swap))
         return false;
-    /* A relay that could not be built has linked the originals and let go of them again. */
-    return swap->files.count == 1 || swap->relayed || source_mark_unchanged(ws->draft.source);
+    /* A switch link that could not be built has linked the originals and let go of them again. */
+    return swap->files.count == 1 || swap->is_linked || source_mark_unchanged(ws->draft.source);
 }
 
 static bool flip(struct commit *commit)
@@ -370,7 +370,7 @@ static bool drop_old_stage(struct workspace *ws)
     /* A journal that is not attached is another mount's. */
     if (!stage_is_attached(&ws->stage))
         return true;
-    layers_forget_unused(&ws->journal.layers);
+    staged_forget_unused(&ws->journal.staged_files);
     if (!stage_is_stranded(&ws->stage))
         return stage_destroy(&ws->stage);
     notice("the edits also stay in %s, which cannot be written; once it can, `stfs discard` drops "
@@ -407,7 +407,7 @@ static bool rebase(struct commit *commit)
     if (!commit->request.last && source_is_pipeline(ws->draft.source))
         stop_if_unwritable(commit);
     if (!commit->elsewhere)
-        return !commit->swap.stage || layers_sweep(&ws->journal.layers);
+        return !commit->swap.stage || staged_sweep(&ws->journal.staged_files);
     if (!commit->request.last && !commit->request.ends_mount && !ws->frozen)
         notice("any further edits in this mount go to %s too", commit->to.output);
     return drop_old_stage(ws) && workspace_locate_stage(ws);
@@ -511,7 +511,7 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(ws)))
         return false;
     /* Browsing leaves nothing to review. */
-    if (!commit.to.output && !stage_is_attached(&ws->stage) && !ws->journal.layers.placed &&
+    if (!commit.to.output && !stage_is_attached(&ws->stage) && !ws->journal.staged_files.placed &&
         !ws->draft.source->fault_counts[FAULT_REPAIRABLE])
         return command_check_no_writer(ws);
 

@@ -54,8 +54,8 @@ static bool copy_tensor(const struct plan *plan, const struct planned *tensor, s
     /* Some storage takes writes only in order. */
     if (!copy_run(run, out))
         return false;
-    AUTO_BYTES struct bytes *bytes = planned_bytes(plan, tensor);
-    return bytes && bytes_copy(bytes, 0, tensor->size, out, to);
+    AUTO_EXPR struct expr *bytes = planned_expr(plan, tensor);
+    return bytes && expr_copy(bytes, 0, tensor->size, out, to);
 }
 
 static bool fill(const struct layout *layout, const struct laid_file *file, struct file out)
@@ -96,7 +96,7 @@ static bool narrow_by_borrowed(const struct plan *plan, struct access *access)
 {
     char folder[PATH_MAX], previous[PATH_MAX] = "";
     VEC_EACH (tensor, &plan->tensors) {
-        const char *path = tensor->bytes ? bytes_as_file(tensor->bytes) : NULL;
+        const char *path = tensor->bytes ? expr_as_file(tensor->bytes) : NULL;
         if (!path)
             continue;
         if (!access_narrow_by_path(access, path))
@@ -254,7 +254,8 @@ static bool check_outside_cache(const struct swap *swap)
     return true;
 }
 
-bool output_in_place(const struct layout *layout, struct swap *swap, struct companions *companions)
+bool output_over_source(const struct layout *layout, struct swap *swap,
+                        struct companions *companions)
 {
     CLEANUP(replacement_list_free) replacement_list list = {0};
     if (companions && !companions_list_changes(layout->plan, swap))

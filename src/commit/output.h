@@ -11,8 +11,8 @@
  * The files that differ from the source's, and with `companions` those too. Leaves the swap without
  * files if none does.
  */
-MUST_CHECK bool output_in_place(const struct layout *layout, struct swap *swap,
-                                struct companions *companions);
+MUST_CHECK bool output_over_source(const struct layout *layout, struct swap *swap,
+                                   struct companions *companions);
 
 /* All of it, as the new file or folder `swap->anchor`. A folder also gets companions. */
 MUST_CHECK bool output_new_file(const struct layout *layout, struct swap *swap);

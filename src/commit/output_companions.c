@@ -41,10 +41,10 @@ static bool write_planned(struct companion_output output, const struct planned_f
                           const char *path, struct file *out)
 {
     struct access access;
-    uint64_t size = bytes_size(file->bytes);
+    uint64_t size = expr_size(file->bytes);
     if (!find_access(output, file, &access) || !access_create_file(access, out, path))
         return false;
-    return file_presize(*out, size) && bytes_copy(file->bytes, 0, size, *out, 0);
+    return file_presize(*out, size) && expr_copy(file->bytes, 0, size, *out, 0);
 }
 
 bool companions_write_changes(struct companion_output output, const struct swap *swap)
@@ -102,7 +102,7 @@ static bool carry_file(struct companion_output output, const char *path, const c
         return false;
     if (!text.data)
         return copy_file(from, to, false);
-    AUTO_BYTES struct bytes *bytes = bytes_of_text(&text);
+    AUTO_EXPR struct expr *bytes = expr_of_text(&text);
     struct planned_file file = {.path = path, .bytes = bytes};
     return bytes && write_planned(output, &file, to, &out) && file_sync(out);
 }

@@ -23,7 +23,7 @@ static bool apply(struct loader *loader, struct change *change)
 
 /* With NULL bytes, a folder. */
 static bool add_node(struct loader *loader, struct node *folder, const char *name,
-                     struct bytes *bytes)
+                     struct expr *bytes)
 {
     AUTO_CHANGE struct change change = {0};
     if (!edit_create(&change, &loader->ws->draft, folder, name, bytes ? FILE_MODE : FOLDER_MODE,
@@ -77,7 +77,7 @@ static bool load_file(struct loader *loader, struct node *folder, const char *pa
         return FAIL_ERRNO("cannot examine %s", path);
     if (!S_ISREG(status.st_mode))
         return FAIL(EINVAL, "%s is not a regular file", path);
-    AUTO_BYTES struct bytes *bytes = bytes_of_file(path, (uint64_t)status.st_size);
+    AUTO_EXPR struct expr *bytes = expr_of_file(path, (uint64_t)status.st_size);
     return bytes && add_node(loader, folder, path_name(path), bytes);
 }
 

@@ -54,14 +54,14 @@ static bool visit(struct walk *walk, uint64_t offset, uint64_t size, uint64_t da
 }
 
 /* The id of the stage's data file that a span lies in, or 0. The log copies all other bytes. */
-static uint64_t data_id_of(const struct bytes *bytes, const struct span *span)
+static uint64_t data_id_of(const struct expr *bytes, const struct span *span)
 {
     if (!bytes || span->shard || span->file.fd < 0)
         return 0;
-    for (size_t i = 0; i < bytes->layer_count; i++) {
-        const struct layer *layer = bytes->layers[i];
-        if (layer->path && str_eq(layer->path, span->file.path))
-            return layer->id;
+    for (size_t i = 0; i < bytes->staged_count; i++) {
+        const struct staged_file *staged = bytes->staged_files[i];
+        if (staged->path && str_eq(staged->path, span->file.path))
+            return staged->id;
     }
     return 0;
 }
@@ -71,7 +71,7 @@ static bool walk_tensor(struct walk *walk, const struct placed *placed)
     const struct planned *tensor = placed->tensor;
     const struct shard *shard = walk->file->shard;
     uint64_t start = walk->file->data_start + placed->offset;
-    AUTO_HELD struct bytes *held = bytes_hold(tensor->bytes);
+    AUTO_HELD struct expr *held = expr_hold(tensor->bytes);
     struct span span;
     for (uint64_t done = 0; done < tensor->size; done += span.size) {
         if (!planned_span(walk->layout->plan, tensor, done, tensor->size - done, &span))

@@ -8,7 +8,7 @@
 #include "expr/leaves.h"
 
 /* A folder has no shards to leave their own keys in, so they merge, as into a one-file output. */
-static struct bytes *merged_metadata(const struct source *source)
+static struct expr *merged_metadata(const struct source *source)
 {
     CLEANUP(metadata_free) struct metadata merged = {0};
     VEC_EACH (shard, &source->shards) {
@@ -30,7 +30,7 @@ static struct bytes *merged_metadata(const struct source *source)
         return NULL;
     AUTO_BUF struct buf text = {0};
     buf_metadata(&text, &merged, true);
-    return bytes_of_text(&text);
+    return expr_of_text(&text);
 }
 
 static bool unpack_file(struct workspace *ws, const struct node *node, const char *path,
@@ -38,12 +38,12 @@ static bool unpack_file(struct workspace *ws, const struct node *node, const cha
 {
     AUTO_CLOSE struct file out = NO_FILE;
     struct source *source = ws->draft.source;
-    AUTO_BYTES struct bytes *bytes = node->face.nature == NATURE_METADATA && source->index
-                                         ? merged_metadata(source)
-                                         : face_bytes(&node->face, source);
+    AUTO_EXPR struct expr *bytes = node->face.nature == NATURE_METADATA && source->index
+                                       ? merged_metadata(source)
+                                       : face_expr(&node->face, source);
     if (!bytes || !access_create_file(access, &out, path))
         return false;
-    if (!file_presize(out, bytes_size(bytes)) || !bytes_copy(bytes, 0, bytes_size(bytes), out, 0))
+    if (!file_presize(out, expr_size(bytes)) || !expr_copy(bytes, 0, expr_size(bytes), out, 0))
         return false;
     /* NFS and FUSE filesystems report a failed write at the close. */
     int fd = out.fd;

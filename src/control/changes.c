@@ -13,11 +13,11 @@ static bool has_other_values(const struct plan *plan, const struct planned *tens
 {
     if (!tensor->bytes)
         return tensor->unedited != tensor->was;
-    const struct bytes *bytes = tensor->bytes;
+    const struct expr *bytes = tensor->bytes;
     bool is_retyped = tensor->spec && !spec_same_dtype(tensor->spec, &tensor->was->spec);
     while (is_retyped && bytes->kind == &cast_kind)
         bytes = bytes->inputs[0];
-    return bytes_as_tensor(bytes, plan->source) != tensor->was;
+    return expr_as_tensor(bytes, plan->source) != tensor->was;
 }
 
 static struct aspects aspects_of(const struct plan *plan, const struct planned *tensor)

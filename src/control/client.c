@@ -70,7 +70,7 @@ static enum exit_status report_silence(void)
     return EXIT_EDITS_KEPT;
 }
 
-static enum exit_status relay_answer(struct wire *wire, struct buf *answer)
+static enum exit_status forward_answer(struct wire *wire, struct buf *answer)
 {
     for (struct record record; wire_receive(wire, &record);) {
         if (str_eq(record.verb, "exit"))
@@ -95,12 +95,12 @@ static enum exit_status ask(struct wire *wire, const struct request *request, st
     if (!wire_send_request(wire, request))
         return report_silence();
     if (positional_can_carry(request))
-        return relay_answer(wire, answer);
+        return forward_answer(wire, answer);
     struct record greeting;
     if (!wire_receive(wire, &greeting))
         return report_silence();
     if (str_eq(greeting.verb, "hello"))
-        return relay_answer(wire, answer);
+        return forward_answer(wire, answer);
     /* Its own refusal is not passed on, since that advises an unmount which commits. */
     notice("this mount is served by an older version of stfs, which cannot take this command or "
            "one of its options; nothing was changed, and a new mount will take it");
@@ -151,5 +151,5 @@ enum exit_status client_await_end(struct wire *wire)
 {
     /* The daemon may have noticed the unmount, and answered, already. */
     wire_send_word(wire, "unmounted", "");
-    return relay_answer(wire, NULL);
+    return forward_answer(wire, NULL);
 }

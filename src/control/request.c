@@ -166,14 +166,15 @@ static enum exit_status list_steps(struct workspace *ws, const struct request *r
     return EXIT_OK;
 }
 
-static enum exit_status travel(struct workspace *ws, const struct request *request, struct buf *out)
+static enum exit_status undo(struct workspace *ws, const struct request *request, struct buf *out)
 {
     CLEANUP(step_log_free) struct step_log moved = {0};
-    struct travel travel = {request->verb == VERB_UNDO ? EFFECT_UNDO : EFFECT_REDO, request->count,
-                            request->has_to_step, request->to_step, request->dry_run};
-    if (!undo_travel(ws, travel, &moved))
+    struct undo_request undo = {request->verb == VERB_UNDO ? EFFECT_UNDO : EFFECT_REDO,
+                                request->count, request->has_to_step, request->to_step,
+                                request->dry_run};
+    if (!undo_or_redo(ws, undo, &moved))
         return fail(last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT);
-    buf_travel_result(out, request, &moved);
+    buf_undo_result(out, request, &moved);
     return EXIT_OK;
 }
 
@@ -239,7 +240,7 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
         return list_steps(ws, request, out);
     case VERB_UNDO:
     case VERB_REDO:
-        return travel(ws, request, out);
+        return undo(ws, request, out);
     case VERB_CONVERT:
         return request_convert(ws, request, (struct commit_request){.is_copy = true}, out);
     case VERB_LIVE_MODEL:

@@ -138,7 +138,7 @@ void buf_step_log(struct buf *out, const struct request *request, const struct s
         add_step_line(out, step);
 }
 
-void buf_travel_result(struct buf *out, const struct request *request, const struct step_log *moved)
+void buf_undo_result(struct buf *out, const struct request *request, const struct step_log *moved)
 {
     bool undoing = request->verb == VERB_UNDO;
     const listed_steps *steps = undoing ? &moved->undone : &moved->done;

@@ -15,5 +15,4 @@ void buf_saved_json(struct buf *out, const struct buf *path);
 /* The same, with what was cast on the way, unless `cast` is NULL. */
 void buf_conversion_json(struct buf *out, const struct buf *path, const struct cast_result *cast);
 void buf_step_log(struct buf *out, const struct request *request, const struct step_log *log);
-void buf_travel_result(struct buf *out, const struct request *request,
-                       const struct step_log *moved);
+void buf_undo_result(struct buf *out, const struct request *request, const struct step_log *moved);

@@ -26,10 +26,10 @@ struct effect {
 enum change_kind {
     CHANGE_NEW_STEP,
     CHANGE_SAME_STEP,
-    CHANGE_ASIDE,  /* it concerns scratch files alone, and joins the next step */
-    CHANGE_QUIET,  /* it is none of the user's, as when bytes are stored another way */
-    CHANGE_TRAVEL, /* it is made of undos or redos */
-    CHANGE_UNKEPT, /* the history is off, so no step before it can be undone */
+    CHANGE_ASIDE,     /* it concerns scratch files alone, and joins the next step */
+    CHANGE_QUIET,     /* it is none of the user's, as when bytes are stored another way */
+    CHANGE_UNDO_REDO, /* it is made of undos or redos */
+    CHANGE_UNKEPT,    /* the history is off, so no step before it can be undone */
     CHANGE_KINDS,
 };
 

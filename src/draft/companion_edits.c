@@ -39,7 +39,7 @@ bool companion_look(struct shown *shown, const struct draft *draft, struct compa
     return true;
 }
 
-static void put(struct change *change, const char *path, struct bytes *bytes, mode_t mode)
+static void put(struct change *change, const char *path, struct expr *bytes, mode_t mode)
 {
     struct face face = {.bytes = bytes,
                         .kind = bytes ? FACE_FILE : FACE_FOLDER,
@@ -54,7 +54,7 @@ const char *companion_node_path(struct change *change, const char *path)
     return arena_printf(&change->arena, COMPANIONS_FOLDER "/%s", path);
 }
 
-void companion_put(struct change *change, const char *path, struct bytes *bytes, mode_t mode)
+void companion_put(struct change *change, const char *path, struct expr *bytes, mode_t mode)
 {
     put(change, companion_node_path(change, path), bytes, mode);
 }
@@ -71,7 +71,7 @@ bool companion_cover(struct change *change, const struct companions *companions,
         buf_str(&text, "folder");
     else if (!companion_path(companions, path, real) || !companion_fingerprint(real, &text))
         return false;
-    AUTO_BYTES struct bytes *fingerprint = bytes_of_text(&text);
+    AUTO_EXPR struct expr *fingerprint = expr_of_text(&text);
     if (!fingerprint)
         return false;
     const char *cover = arena_printf(&change->arena, COVERS_FOLDER "/%s%s", path,

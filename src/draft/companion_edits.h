@@ -38,7 +38,7 @@ MUST_CHECK bool companion_look(struct shown *shown, const struct draft *draft,
 MUST_CHECK bool companion_cover(struct change *change, const struct companions *companions,
                                 const char *path, const struct shown *shown);
 /* Adds the effect that puts a file with these bytes there, or with NULL a folder. */
-void companion_put(struct change *change, const char *path, struct bytes *bytes, mode_t mode);
+void companion_put(struct change *change, const char *path, struct expr *bytes, mode_t mode);
 /* The path of its node, kept in the change. */
 const char *companion_node_path(struct change *change, const char *path);
 

@@ -40,16 +40,16 @@ void draft_unlock(struct draft *draft)
     memset(&draft->retired, 0, sizeof draft->retired);
     lock_leave(&draft->guard);
     VEC_EACH (held, &retired)
-        bytes_release(*held);
+        expr_release(*held);
     free(retired.items);
 }
 
-void draft_retire(struct draft *draft, struct bytes *held)
+void draft_retire(struct draft *draft, struct expr *held)
 {
     assert(thread_has_lock_exclusively());
     struct error kept = *last_error();
     if (!VEC_PUSH(&draft->retired, held))
-        bytes_release(held);
+        expr_release(held);
     *last_error() = kept;
 }
 
@@ -79,7 +79,7 @@ static bool size_of_text(const struct draft *draft, const struct face *face, uin
 static bool file_size(const struct draft *draft, const struct face *face, uint64_t *size)
 {
     if (face->bytes) {
-        *size = bytes_size(face->bytes);
+        *size = expr_size(face->bytes);
     } else if (face->nature == NATURE_TENSOR) {
         *size = face_origin(face, draft->source)->size;
     } else if (face->nature == NATURE_METADATA && !source_is_pipeline(draft->source)) {
@@ -101,7 +101,7 @@ bool draft_node_size(const struct draft *draft, const struct node *node, uint64_
     if (node->parent)
         *size = strlen(node->face.detail->target);
     else if (node->face.kind == FACE_FILE && node->open)
-        *size = bytes_size(node->open->bytes);
+        *size = expr_size(node->open->bytes);
     else
         return FAIL_CODE(ESTALE);
     return true;

@@ -28,7 +28,7 @@ struct draft {
     uint64_t source_generation;  /* counts the sources that it has had */
 
     stale_list stale;
-    VEC(struct bytes *) retired; /* held, and to be released once the lock is left */
+    VEC(struct expr *) retired; /* held, and to be released once the lock is left */
 };
 
 MUST_CHECK bool draft_init(struct draft *draft);
@@ -39,7 +39,7 @@ void draft_free(struct draft *draft);
 void draft_lock(struct draft *draft);
 void draft_unlock(struct draft *draft);
 /* Releases held bytes at the next draft_unlock(). */
-void draft_retire(struct draft *draft, struct bytes *held);
+void draft_retire(struct draft *draft, struct expr *held);
 
 /* Hands over the stale names. The caller frees each name and the list. Takes the lock. */
 stale_list draft_take_stale(struct draft *draft);

@@ -29,7 +29,7 @@ static bool add_new(struct change *change, const struct draft *draft, const stru
 }
 
 bool edit_create(struct change *change, const struct draft *draft, const struct node *folder,
-                 const char *name, mode_t mode, struct bytes *bytes)
+                 const char *name, mode_t mode, struct expr *bytes)
 {
     struct face face = {.bytes = bytes,
                         .kind = bytes ? FACE_FILE : FACE_FOLDER,
@@ -160,7 +160,7 @@ bool edit_set_tensor(struct change *change, const struct draft *draft, const cha
         return false;
 
     bool is_tensor = data && data->face.nature == NATURE_TENSOR;
-    struct detail fields = {.spec = value.spec, .size = bytes_size(value.bytes)};
+    struct detail fields = {.spec = value.spec, .size = expr_size(value.bytes)};
     fields.true_name = value.name && name_needs_stand_in(value.name) ? value.name : NULL;
     struct face face = {.kind = FACE_FILE,
                         .nature = NATURE_SPEC,
@@ -174,7 +174,7 @@ bool edit_set_tensor(struct change *change, const struct draft *draft, const cha
             return false;
         change_set_with(change, spec_path, face, &fields, in_place);
     }
-    bytes_seal(value.bytes);
+    expr_seal(value.bytes);
     face.bytes = value.bytes;
     face.nature = NATURE_TENSOR;
     face.mode = node_is(data, FACE_FILE) ? data->face.mode : FILE_MODE;

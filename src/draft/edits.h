@@ -9,7 +9,7 @@
 /* A file with these bytes, or with NULL a folder. */
 MUST_CHECK bool edit_create(struct change *change, const struct draft *draft,
                             const struct node *folder, const char *name, mode_t mode,
-                            struct bytes *bytes);
+                            struct expr *bytes);
 MUST_CHECK bool edit_make_link(struct change *change, const struct draft *draft,
                                struct node *folder, const char *name, const char *target);
 MUST_CHECK bool edit_remove(struct change *change, const struct draft *draft,
@@ -22,7 +22,7 @@ MUST_CHECK bool edit_rename(struct change *change, const struct draft *draft,
 struct tensor_value {
     const char *name;
     const struct spec *spec;
-    struct bytes *bytes;
+    struct expr *bytes;
     const char *notes; /* see draft/warning.h; may be NULL */
 };
 

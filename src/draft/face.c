@@ -90,7 +90,7 @@ struct detail face_detail(const struct face *face)
 
 struct face face_copy(const struct face *face)
 {
-    bytes_ref(face->bytes);
+    expr_ref(face->bytes);
     if (face->detail)
         atomic_fetch_add(&face->detail->references, 1);
     return *face;
@@ -98,7 +98,7 @@ struct face face_copy(const struct face *face)
 
 void face_release(struct face *face)
 {
-    bytes_unref(face->bytes);
+    expr_unref(face->bytes);
     detail_unref(face->detail);
     face->bytes = NULL;
     face->detail = NULL;
@@ -125,21 +125,21 @@ bool face_equal(const struct face *a, const struct face *b)
 uint64_t face_version(const struct face *face)
 {
     uint64_t parts[] = {face->kind, face->nature, face->origin,
-                        face->bytes ? bytes_version(face->bytes) : 0,
+                        face->bytes ? expr_version(face->bytes) : 0,
                         face->detail ? face->detail->serial : 0};
     return hash_bytes(parts, sizeof parts, 0);
 }
 
-void face_add_use(const struct face *face, enum layer_use use)
+void face_add_use(const struct face *face, enum staged_use use)
 {
-    for (size_t i = 0; face->bytes && i < face->bytes->layer_count; i++)
-        layer_add_use(face->bytes->layers[i], use);
+    for (size_t i = 0; face->bytes && i < face->bytes->staged_count; i++)
+        staged_add_use(face->bytes->staged_files[i], use);
 }
 
-void face_remove_use(const struct face *face, enum layer_use use)
+void face_remove_use(const struct face *face, enum staged_use use)
 {
-    for (size_t i = 0; face->bytes && i < face->bytes->layer_count; i++)
-        layer_remove_use(face->bytes->layers[i], use);
+    for (size_t i = 0; face->bytes && i < face->bytes->staged_count; i++)
+        staged_remove_use(face->bytes->staged_files[i], use);
 }
 
 const struct tensor *face_origin(const struct face *face, const struct source *source)
@@ -184,23 +184,23 @@ void buf_untouched_file(struct buf *text, const struct face *face, const struct 
         buf_entry_file(text, face_spec(face, source), face_true_name(face, source));
 }
 
-struct bytes *face_bytes(const struct face *face, struct source *source)
+struct expr *face_expr(const struct face *face, struct source *source)
 {
     assert(face->kind == FACE_FILE);
     if (face->bytes)
-        return bytes_ref(face->bytes);
+        return expr_ref(face->bytes);
     if (face->nature == NATURE_TENSOR)
-        return bytes_of_tensor(source, face_origin(face, source));
+        return expr_of_tensor(source, face_origin(face, source));
     AUTO_BUF struct buf text = {0};
     buf_untouched_file(&text, face, source);
-    return bytes_of_text(&text);
+    return expr_of_text(&text);
 }
 
 bool face_check_whole(const struct face *face)
 {
-    if (!bytes_are_suspect(face->bytes))
+    if (!expr_is_suspect(face->bytes))
         return true;
-    const struct layer *lost = bytes_find_lost(face->bytes);
+    const struct staged_file *lost = expr_find_lost(face->bytes);
     if (lost)
         return FAIL(
             EINVAL,
@@ -215,10 +215,10 @@ bool face_check_whole(const struct face *face)
 bool face_read_text(const struct face *face, struct source *source, struct buf *text)
 {
     assert(!thread_has_lock());
-    AUTO_BYTES struct bytes *bytes = face_check_whole(face) ? face_bytes(face, source) : NULL;
+    AUTO_EXPR struct expr *bytes = face_check_whole(face) ? face_expr(face, source) : NULL;
     if (!bytes)
         return false;
-    uint64_t size = bytes_size(bytes);
+    uint64_t size = expr_size(bytes);
     /* The limit is doubled, since indentation does not reach the header. */
     if (size > 2 * HEADER_LIMIT)
         return FAIL(EINVAL, "it has %" PRIu64 " bytes, and a header is limited to %" PRIu64, size,
@@ -227,6 +227,6 @@ bool face_read_text(const struct face *face, struct source *source, struct buf *
     buf_fill(text, '\0', (size_t)size);
     if (!buf_ok(text))
         return false;
-    AUTO_HELD struct bytes *held = bytes_hold(bytes);
-    return bytes_read(held, text->data + start, (size_t)size, 0);
+    AUTO_HELD struct expr *held = expr_hold(bytes);
+    return expr_read(held, text->data + start, (size_t)size, 0);
 }

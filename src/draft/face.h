@@ -45,7 +45,7 @@ struct detail {
 };
 
 struct face {
-    struct bytes *bytes; /* NULL while a file is as its nature makes it */
+    struct expr *bytes; /* NULL while a file is as its nature makes it */
     struct detail *detail;
     int64_t mtime;
     /* The source's tensor that it is, describes, or as a tie was made for; or NO_ORIGIN. */
@@ -79,8 +79,8 @@ bool face_equal(const struct face *a, const struct face *b);
 uint64_t face_version(const struct face *face);
 
 /* Counts the face among the users of its staged files, or no longer. These need the gate. */
-void face_add_use(const struct face *face, enum layer_use use);
-void face_remove_use(const struct face *face, enum layer_use use);
+void face_add_use(const struct face *face, enum staged_use use);
+void face_remove_use(const struct face *face, enum staged_use use);
 
 const struct tensor *face_origin(const struct face *face, const struct source *source);
 /* The dtype and shape that a tensor or a NAME.json was made with. NULL for any other face. */
@@ -97,7 +97,7 @@ static inline bool face_is_untouched_spec(const struct face *face)
 /* Input that a crash has cut off counts again, since its tensor may have only a part of it. */
 static inline bool face_is_spent_input(const struct face *face)
 {
-    return face->nature == NATURE_SPENT_INPUT && !bytes_are_suspect(face->bytes);
+    return face->nature == NATURE_SPENT_INPUT && !expr_is_suspect(face->bytes);
 }
 
 /* The metadata that a `__metadata__.json` of the source was made from. */
@@ -106,7 +106,7 @@ const struct metadata *face_metadata(const struct face *face, const struct sourc
 void buf_untouched_file(struct buf *text, const struct face *face, const struct source *source);
 
 /* A new reference to a file's bytes. */
-MUST_CHECK struct bytes *face_bytes(const struct face *face, struct source *source);
+MUST_CHECK struct expr *face_expr(const struct face *face, struct source *source);
 /* Appends a whole file. Fails with EINVAL if it is too long for a header, or may be torn. */
 MUST_CHECK bool face_read_text(const struct face *face, struct source *source, struct buf *text);
 /* Fails with EINVAL if the writing of a file was cut off, or its bytes are lost. */

@@ -124,8 +124,9 @@ static bool is_not_in_memo(const struct memo_entry *entry, const void *memo)
 }
 
 /* Moves the last step of `from` to `to`, with a memo of the way back. */
-static bool travel_one(struct history *history, struct draft *draft, const struct change *change,
-                       size_t *next, step_list *from, step_list *to)
+static bool undo_or_redo_one(struct history *history, struct draft *draft,
+                             const struct change *change, size_t *next, step_list *from,
+                             step_list *to)
 {
     if (!VEC_RESERVE(to, 1))
         return false;
@@ -148,7 +149,8 @@ static bool note_overtaken(struct memo *overtaken, const struct memo *aside, con
     return true;
 }
 
-static bool apply_travel(struct history *history, struct draft *draft, const struct change *change)
+static bool apply_undo_or_redo(struct history *history, struct draft *draft,
+                               const struct change *change)
 {
     CLEANUP(memo_free) struct memo overtaken = {0};
     for (size_t next = 0; next < change->effects.count;) {
@@ -158,7 +160,7 @@ static bool apply_travel(struct history *history, struct draft *draft, const str
             return FAIL(EINVAL, "no step to undo or redo");
         step_list *from = undoing ? &history->done : &history->undone;
         step_list *to = undoing ? &history->undone : &history->done;
-        if (!travel_one(history, draft, change, &next, from, to))
+        if (!undo_or_redo_one(history, draft, change, &next, from, to))
             return false;
         if (!note_overtaken(&overtaken, &history->aside, to))
             return false;
@@ -183,8 +185,8 @@ static bool apply_locked(struct history *history, struct draft *draft, const str
         return apply_to_last_step(history, draft, change);
     case CHANGE_ASIDE:
         return apply_aside(history, draft, change);
-    case CHANGE_TRAVEL:
-        return apply_travel(history, draft, change);
+    case CHANGE_UNDO_REDO:
+        return apply_undo_or_redo(history, draft, change);
     case CHANGE_UNKEPT:
         return apply_unkept(history, draft, change);
     default:
@@ -195,7 +197,7 @@ static bool apply_locked(struct history *history, struct draft *draft, const str
 bool history_apply(struct history *history, struct draft *draft, const struct change *change)
 {
     assert(thread_has_gate() && !change->failed);
-    bool ends_step = change->kind == CHANGE_NEW_STEP || change->kind == CHANGE_TRAVEL;
+    bool ends_step = change->kind == CHANGE_NEW_STEP || change->kind == CHANGE_UNDO_REDO;
     if (ends_step && !close_last_step(history, draft))
         return false;
     bool touches_model = change_touches_model(change, draft);

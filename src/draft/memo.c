@@ -5,8 +5,8 @@ enum { ENTRY_WEIGHT = 512, BYTES_PER_MAP_BYTE = STAGED_BLOCK * 8 };
 
 static uint64_t weight_of(const struct face *face)
 {
-    const struct layer *layer = face->bytes ? face->bytes->layer : NULL;
-    return ENTRY_WEIGHT + (layer ? min_u64(layer->limit / BYTES_PER_MAP_BYTE, MIB) : 0);
+    const struct staged_file *staged = face->bytes ? face->bytes->staged : NULL;
+    return ENTRY_WEIGHT + (staged ? min_u64(staged->limit / BYTES_PER_MAP_BYTE, MIB) : 0);
 }
 
 bool memo_has(const struct memo *memo, const char *path)
@@ -28,7 +28,7 @@ bool memo_note(struct memo *memo, const char *path, const struct face *face)
         free(copy);
         return false;
     }
-    bytes_seal(face->bytes);
+    expr_seal(face->bytes);
     face_add_use(face, USE_KEPT);
     memo->entries.items[memo->entries.count++] = (struct memo_entry){copy, face_copy(face)};
     memo->weight += weight_of(face);

@@ -48,11 +48,11 @@ bool node_set_face(struct draft *draft, struct node *node, const struct face *fa
 {
     assert(may_change_nodes() && face != &node->face);
     if (face->kind == FACE_FILE && node->open) {
-        AUTO_BYTES struct bytes *bytes = face_bytes(face, draft->source);
+        AUTO_EXPR struct expr *bytes = face_expr(face, draft->source);
         if (!bytes)
             return false;
-        struct bytes *before = node->open->bytes;
-        node->open->bytes = bytes_hold(bytes);
+        struct expr *before = node->open->bytes;
+        node->open->bytes = expr_hold(bytes);
         draft_retire(draft, before);
     }
     struct face old = take_off_face(draft, node);

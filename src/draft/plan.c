@@ -5,9 +5,9 @@
 void plan_free(struct plan *plan)
 {
     VEC_EACH (tensor, &plan->tensors)
-        bytes_unref(tensor->bytes);
+        expr_unref(tensor->bytes);
     VEC_EACH (file, &plan->files)
-        bytes_unref(file->bytes);
+        expr_unref(file->bytes);
     free(plan->files.items);
     source_unref(plan->source);
     metadata_free(&plan->metadata);
@@ -110,17 +110,16 @@ bool plan_has_changes(const struct plan *plan)
     return plan_changes_tensors(plan) || plan->metadata_changed || plan->files.count;
 }
 
-struct bytes *planned_bytes(const struct plan *plan, const struct planned *tensor)
+struct expr *planned_expr(const struct plan *plan, const struct planned *tensor)
 {
-    return tensor->bytes ? bytes_ref(tensor->bytes)
-                         : bytes_of_tensor(plan->source, tensor->unedited);
+    return tensor->bytes ? expr_ref(tensor->bytes) : expr_of_tensor(plan->source, tensor->unedited);
 }
 
 bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
                   uint64_t size, struct span *span)
 {
     if (tensor->bytes)
-        return bytes_locate(tensor->bytes, offset, size, span);
+        return expr_locate(tensor->bytes, offset, size, span);
     *span = span_of_tensor(plan->source, tensor->unedited, offset, size);
     return true;
 }
@@ -129,6 +128,6 @@ bool planned_read(const struct plan *plan, const struct planned *tensor, void *d
                   uint64_t offset)
 {
     if (tensor->bytes)
-        return bytes_read(tensor->bytes, data, size, offset);
+        return expr_read(tensor->bytes, data, size, offset);
     return source_read(plan->source, tensor->unedited, data, size, offset);
 }

@@ -18,13 +18,13 @@ struct planned {
 
     /* Its bytes: the sealed `bytes`, or else all of `unedited`. */
     const struct tensor *unedited;
-    struct bytes *bytes;
+    struct expr *bytes;
 };
 
 /* A companion that has been written or removed. */
 struct planned_file {
     const char *path, *shown_as; /* below the model's folder, and below the mount's root */
-    struct bytes *bytes;         /* sealed; NULL if it is removed */
+    struct expr *bytes;          /* sealed; NULL if it is removed */
     const char *was;             /* the fingerprint of the disk's file; NULL if it is added */
     mode_t mode;
 };
@@ -96,8 +96,8 @@ bool plan_changes_tensors(const struct plan *plan);
 bool plan_has_changes(const struct plan *plan);
 
 /* A new reference to its bytes. */
-MUST_CHECK struct bytes *planned_bytes(const struct plan *plan, const struct planned *tensor);
-/* As bytes_locate() and bytes_read(), for a tensor whose `bytes`, if any, are held. */
+MUST_CHECK struct expr *planned_expr(const struct plan *plan, const struct planned *tensor);
+/* As expr_locate() and expr_read(), for a tensor whose `bytes`, if any, are held. */
 MUST_CHECK bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
                              uint64_t size, struct span *span);
 MUST_CHECK bool planned_read(const struct plan *plan, const struct planned *tensor, void *data,

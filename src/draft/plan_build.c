@@ -1,4 +1,4 @@
-/* Reading a census into a plan. */
+/* Reading a copy of the tree into a plan. */
 #include "draft/metadata_file.h"
 #include "draft/tree_copy.h"
 #include "expr/leaves.h"
@@ -11,9 +11,9 @@ static bool take_bytes(struct plan *plan, struct planned *tensor, const struct f
         tensor->unedited = face_origin(data, plan->source);
         return true;
     }
-    if (data->bytes && (tensor->unedited = bytes_as_tensor(data->bytes, plan->source)))
+    if (data->bytes && (tensor->unedited = expr_as_tensor(data->bytes, plan->source)))
         return true;
-    tensor->bytes = face_bytes(data, plan->source);
+    tensor->bytes = face_expr(data, plan->source);
     return tensor->bytes;
 }
 
@@ -66,11 +66,11 @@ static bool match_with_source(struct plan *plan, const claim_list *claims)
     return true;
 }
 
-static bool add_tensors(struct plan *plan, const struct draft *draft, struct census *census)
+static bool add_tensors(struct plan *plan, const struct draft *draft, struct tree_copy *copy)
 {
     claim_list claims = {0};
     bool ok = true;
-    VEC_EACH (slot, &census->slots) {
+    VEC_EACH (slot, &copy->slots) {
         ok = ok && add_tensor(plan, draft, slot, &claims);
         /* Each edited NAME.json is closed before the next is opened. */
         slot_release(slot);
@@ -101,11 +101,11 @@ static bool check_room(struct plan *plan, struct draft *draft)
 
 bool plan_build(struct plan *plan, struct draft *draft)
 {
-    CLEANUP(census_free) struct census census;
+    CLEANUP(tree_copy_free) struct tree_copy copy;
     *plan = (struct plan){0};
-    if (!census_take(&census, plan, draft) || !add_tensors(plan, draft, &census))
+    if (!tree_copy_take(&copy, plan, draft) || !add_tensors(plan, draft, &copy))
         return false;
-    if (!plan_metadata(plan, &census))
+    if (!plan_metadata(plan, &copy))
         return false;
-    return !census.has_folders || check_room(plan, draft);
+    return !copy.has_folders || check_room(plan, draft);
 }

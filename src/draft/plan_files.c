@@ -15,14 +15,14 @@ const struct planned_file *plan_find_file(const struct plan *plan, const char *p
                    compare_with_file);
 }
 
-bool read_companion_text(struct bytes *bytes, struct buf *text)
+bool read_companion_text(struct expr *bytes, struct buf *text)
 {
-    uint64_t size = bytes_size(bytes);
+    uint64_t size = expr_size(bytes);
     if (size > CONFIG_LIMIT)
         return FAIL(EINVAL, "it is too large to be read as JSON");
     buf_fill(text, '\0', (size_t)size);
-    AUTO_HELD struct bytes *held = bytes_hold(bytes);
-    return buf_ok(text) && bytes_read(held, text->data, (size_t)size, 0);
+    AUTO_HELD struct expr *held = expr_hold(bytes);
+    return buf_ok(text) && expr_read(held, text->data, (size_t)size, 0);
 }
 
 static bool check_free(const struct companions *companions, const char *path)

@@ -14,4 +14,4 @@ MUST_CHECK bool plan_check_files_in_place(const struct plan *plan,
                                           const struct companions *companions);
 
 /* Appends a whole companion, whose bytes are sealed. Fails with EINVAL past CONFIG_LIMIT. */
-MUST_CHECK bool read_companion_text(struct bytes *bytes, struct buf *text);
+MUST_CHECK bool read_companion_text(struct expr *bytes, struct buf *text);

@@ -37,7 +37,7 @@ static bool file_says(const struct merge *merge, const char *key, const char *va
 }
 
 /* Fails with EINVAL if the symlink is a problem. */
-static bool read_tie(struct merge *merge, const struct census_tie *tie)
+static bool read_tie(struct merge *merge, const struct copied_tie *tie)
 {
     struct plan *plan = merge->plan;
     const struct detail *link = tie->face.detail;
@@ -76,13 +76,13 @@ static bool read_tie(struct merge *merge, const struct census_tie *tie)
     return metadata_set(&plan->ties, name, tensor);
 }
 
-static bool read_ties(struct merge *merge, const struct census *census)
+static bool read_ties(struct merge *merge, const struct tree_copy *copy)
 {
     struct plan *plan = merge->plan;
-    for (size_t i = 0; census->ties.count && i < plan->tensors.count; i++)
+    for (size_t i = 0; copy->ties.count && i < plan->tensors.count; i++)
         if (!map_add(&merge->tensor_by_path, plan->tensors.items[i].path, i, NULL))
             return false;
-    VEC_EACH (tie, &census->ties)
+    VEC_EACH (tie, &copy->ties)
         if (!read_tie(merge, tie) && !plan_blame(plan, tie->path))
             return false;
     return true;
@@ -145,9 +145,9 @@ static bool take_ties(struct plan *plan)
     return true;
 }
 
-static bool merge_ties(struct merge *merge, const struct census *census)
+static bool merge_ties(struct merge *merge, const struct tree_copy *copy)
 {
-    if (!read_ties(merge, census))
+    if (!read_ties(merge, copy))
         return false;
     VEC_EACH (pair, &merge->file->pairs)
         if (!take_entry(merge->plan, pair))
@@ -182,14 +182,14 @@ static bool read_component(struct merge *merge, size_t component, struct metadat
     return true;
 }
 
-bool plan_metadata(struct plan *plan, const struct census *census)
+bool plan_metadata(struct plan *plan, const struct tree_copy *copy)
 {
     CLEANUP(metadata_free) struct metadata said = {0};
-    struct merge merge = {plan, &said, census->metadata.items};
-    for (size_t i = 0; i < census->metadata.count; i++)
+    struct merge merge = {plan, &said, copy->metadata.items};
+    for (size_t i = 0; i < copy->metadata.count; i++)
         if (!read_component(&merge, i, &said))
             return false;
-    bool ok = merge_ties(&merge, census);
+    bool ok = merge_ties(&merge, copy);
     map_free(&merge.tensor_by_path);
     plan->metadata_changed |= !metadata_equal(&plan->metadata, &plan->source->metadata);
     return ok;

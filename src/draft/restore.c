@@ -309,7 +309,7 @@ static bool restore_tie_entries(struct restoring *restoring, size_t component, c
     if (!metadata_equal(&own, face_metadata(face, source))) {
         AUTO_BUF struct buf text = {0};
         buf_metadata(&text, &own, true);
-        face->bytes = bytes_of_text(&text);
+        face->bytes = expr_of_text(&text);
         if (!face->bytes)
             return false;
         face->mtime = clock_now();

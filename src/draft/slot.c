@@ -16,7 +16,7 @@ bool slot_capture(struct slot *slot, const struct draft *draft, const struct nod
     if (!node_is(file, FACE_FILE))
         return slot->path;
     slot->spec = face_copy(&file->face);
-    bytes_seal(bytes_hold(slot->spec.bytes));
+    expr_seal(expr_hold(slot->spec.bytes));
     if (file != beside && !(slot->spec_path = node_path(file, arena)))
         return false;
     return slot->path;
@@ -24,7 +24,7 @@ bool slot_capture(struct slot *slot, const struct draft *draft, const struct nod
 
 void slot_release(struct slot *slot)
 {
-    bytes_release(slot->spec.bytes);
+    expr_release(slot->spec.bytes);
     face_release(&slot->spec);
     face_release(&slot->data);
 }
@@ -191,10 +191,10 @@ bool slot_describe(const struct slot *slot, const struct draft *draft, struct so
     if (!slot->data.bytes && slot->data.nature == NATURE_TENSOR) {
         found->size = face_origin(&slot->data, source)->size;
     } else {
-        AUTO_BYTES struct bytes *bytes = face_bytes(&slot->data, source);
+        AUTO_EXPR struct expr *bytes = face_expr(&slot->data, source);
         if (!bytes)
             return false;
-        found->size = bytes_size(bytes);
+        found->size = expr_size(bytes);
     }
     if (!find_spec(&describing)) {
         /* The name is still worth having, to tell a broken tensor from a removed one. */
@@ -205,7 +205,7 @@ bool slot_describe(const struct slot *slot, const struct draft *draft, struct so
     }
     if (!find_name(&describing) || !face_check_whole(&slot->data))
         return false;
-    return bytes_check_borrowed(slot->data.bytes) && check_size(&describing);
+    return expr_check_borrowed(slot->data.bytes) && check_size(&describing);
 }
 
 static void grant(struct claim *claim, uint32_t tensor, bool *taken)

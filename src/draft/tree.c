@@ -104,7 +104,7 @@ void node_unref(struct node *node, uint64_t count)
         free(node->folder->children.items);
         free(node->folder);
     } else if (node->face.kind == FACE_FILE && node->open) {
-        bytes_release(node->open->bytes);
+        expr_release(node->open->bytes);
         free(node->open);
     }
     face_release(&node->face);

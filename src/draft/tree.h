@@ -19,7 +19,7 @@ struct folder {
 
 /* It outlasts the file's name, so that an open file keeps its bytes. */
 struct open_file {
-    struct bytes *bytes; /* held */
+    struct expr *bytes; /* held */
     unsigned opens, writers;
     int64_t closed_at; /* when its only writer seemed to close it, or 0; see files_flush() */
 };

@@ -4,27 +4,27 @@
 #include "draft/metadata_file.h"
 #include "draft/roles.h"
 
-static bool add_slot(struct census *census, struct plan *plan, const struct draft *draft,
+static bool add_slot(struct tree_copy *copy, struct plan *plan, const struct draft *draft,
                      const struct node *node)
 {
-    if (!VEC_RESERVE(&census->slots, 1))
+    if (!VEC_RESERVE(&copy->slots, 1))
         return false;
-    bytes_seal(node->face.bytes);
-    return slot_capture(&census->slots.items[census->slots.count++], draft, node, &plan->arena);
+    expr_seal(node->face.bytes);
+    return slot_capture(&copy->slots.items[copy->slots.count++], draft, node, &plan->arena);
 }
 
-static bool add_tie(struct census *census, struct plan *plan, const struct draft *draft,
+static bool add_tie(struct tree_copy *copy, struct plan *plan, const struct draft *draft,
                     struct node *link)
 {
     const struct node *target = tree_follow(&draft->tree, link);
-    struct census_tie tie = {node_path(link, &plan->arena)};
-    if (!tie.path || !VEC_RESERVE(&census->ties, 1))
+    struct copied_tie tie = {node_path(link, &plan->arena)};
+    if (!tie.path || !VEC_RESERVE(&copy->ties, 1))
         return false;
     if (target && node_role(draft, target) == ROLE_DATA &&
         !(tie.data_path = node_path(target, &plan->arena)))
         return false;
     tie.face = face_copy(&link->face);
-    census->ties.items[census->ties.count++] = tie;
+    copy->ties.items[copy->ties.count++] = tie;
     return true;
 }
 
@@ -68,7 +68,7 @@ static bool check_view_input(struct plan *plan, const struct node *node)
         return blame(plan, node);
     }
     const char *cause = face_detail(&node->face).note;
-    if (bytes_are_suspect(node->face.bytes))
+    if (expr_is_suspect(node->face.bytes))
         cause = "it may be half written";
     error_set(EINVAL,
               "%s; it has not been read into the tensor, so write this file again or remove it",
@@ -78,9 +78,9 @@ static bool check_view_input(struct plan *plan, const struct node *node)
 
 static const char *cover_text(const struct node *cover, struct arena *arena)
 {
-    size_t size = (size_t)bytes_size(cover->face.bytes);
+    size_t size = (size_t)expr_size(cover->face.bytes);
     char *text = arena_alloc(arena, size + 1);
-    if (!text || !bytes_read(cover->face.bytes, text, size, 0))
+    if (!text || !expr_read(cover->face.bytes, text, size, 0))
         return NULL;
     text[size] = '\0';
     return text;
@@ -105,26 +105,26 @@ static bool add_file(struct plan *plan, const struct draft *draft, const struct 
     if (node_is(cover, FACE_FILE) && !(file.was = cover_text(cover, &plan->arena)))
         return false;
     if (node == written) {
-        bytes_seal(node->face.bytes);
-        file.bytes = bytes_ref(node->face.bytes);
+        expr_seal(node->face.bytes);
+        file.bytes = expr_ref(node->face.bytes);
         file.mode = node->face.mode;
     }
     plan->files.items[plan->files.count++] = file;
     return true;
 }
 
-static bool add_node(struct census *census, struct plan *plan, const struct draft *draft,
+static bool add_node(struct tree_copy *copy, struct plan *plan, const struct draft *draft,
                      struct node *node)
 {
     const char *path;
     if (node->face.kind == FACE_FOLDER) {
-        census->has_folders = true;
+        copy->has_folders = true;
         return true;
     }
     switch (node_role(draft, node)) {
     case ROLE_DATA:
-        return node->face.kind == FACE_LINK ? add_tie(census, plan, draft, node)
-                                            : add_slot(census, plan, draft, node);
+        return node->face.kind == FACE_LINK ? add_tie(copy, plan, draft, node)
+                                            : add_slot(copy, plan, draft, node);
     case ROLE_SPEC:
         return check_spec_file(plan, draft, node);
     case ROLE_SCRATCH:
@@ -141,44 +141,44 @@ static bool add_node(struct census *census, struct plan *plan, const struct draf
     return true;
 }
 
-static bool add_metadata_files(struct census *census, const struct draft *draft)
+static bool add_metadata_files(struct tree_copy *copy, const struct draft *draft)
 {
-    if (!VEC_RESERVE(&census->metadata, component_count(draft->source)))
+    if (!VEC_RESERVE(&copy->metadata, component_count(draft->source)))
         return false;
     for (size_t i = 0; i < component_count(draft->source); i++) {
         const struct node *file = draft_find(draft, metadata_path(draft->source, i).text);
         struct face face = file ? face_copy(&file->face) : NO_FACE;
-        bytes_seal(bytes_hold(face.bytes));
-        census->metadata.items[census->metadata.count++] = face;
+        expr_seal(expr_hold(face.bytes));
+        copy->metadata.items[copy->metadata.count++] = face;
     }
     return true;
 }
 
-bool census_take(struct census *census, struct plan *plan, struct draft *draft)
+bool tree_copy_take(struct tree_copy *copy, struct plan *plan, struct draft *draft)
 {
-    *census = (struct census){.has_folders = draft->nested};
+    *copy = (struct tree_copy){.has_folders = draft->nested};
     lock_shared(&draft->guard);
     plan->source = source_ref(draft->source);
     plan->generation = draft->generation;
-    bool ok = add_metadata_files(census, draft);
+    bool ok = add_metadata_files(copy, draft);
     TREE_EACH (node, &draft->tree)
-        ok = ok && add_node(census, plan, draft, node);
+        ok = ok && add_node(copy, plan, draft, node);
     lock_leave(&draft->guard);
     plan_sort_files(plan);
     return ok;
 }
 
-void census_free(struct census *census)
+void tree_copy_free(struct tree_copy *copy)
 {
-    VEC_EACH (slot, &census->slots)
+    VEC_EACH (slot, &copy->slots)
         slot_release(slot);
-    VEC_EACH (tie, &census->ties)
+    VEC_EACH (tie, &copy->ties)
         face_release(&tie->face);
-    VEC_EACH (file, &census->metadata) {
-        bytes_release(file->bytes);
+    VEC_EACH (file, &copy->metadata) {
+        expr_release(file->bytes);
         face_release(file);
     }
-    free(census->metadata.items);
-    free(census->slots.items);
-    free(census->ties.items);
+    free(copy->metadata.items);
+    free(copy->slots.items);
+    free(copy->ties.items);
 }

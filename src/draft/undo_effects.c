@@ -77,13 +77,13 @@ static bool check_way(const struct change *change, const struct effect *effect,
     return true;
 }
 
-bool travel_effects(struct change *change, const struct history *history, const struct draft *draft,
-                    enum effect_type direction, size_t count)
+bool undo_effects(struct change *change, const struct history *history, const struct draft *draft,
+                  enum effect_type direction, size_t count)
 {
     bool undoing = direction == EFFECT_UNDO;
     const step_list *steps = undoing ? &history->done : &history->undone;
     assert(count <= (undoing ? history_undoable(history) : steps->count));
-    change->kind = CHANGE_TRAVEL;
+    change->kind = CHANGE_UNDO_REDO;
     for (size_t i = 1; i <= count; i++) {
         change_mark(change, direction);
         if (!add_memo(change, &steps->items[steps->count - i].memo))
@@ -98,8 +98,8 @@ bool travel_effects(struct change *change, const struct history *history, const 
 
 static int compare_pointers(const void *a, const void *b)
 {
-    return compare_u64((uintptr_t) * (struct bytes *const *)a,
-                       (uintptr_t) * (struct bytes *const *)b);
+    return compare_u64((uintptr_t) * (struct expr *const *)a,
+                       (uintptr_t) * (struct expr *const *)b);
 }
 
 static bool touches_scratch(const struct change *change, const struct draft *draft)
@@ -111,26 +111,26 @@ static bool touches_scratch(const struct change *change, const struct draft *dra
     return false;
 }
 
-bool travel_lost_scratch(const struct change *change, const struct draft *draft, node_list *lost)
+bool undo_lost_scratch(const struct change *change, const struct draft *draft, node_list *lost)
 {
     if (!touches_scratch(change, draft))
         return true;
     AUTO_MAP struct map last = {0};
-    AUTO_FREE struct bytes **arriving = mem_zeroed(change->effects.count, sizeof(struct bytes *));
+    AUTO_FREE struct expr **arriving = mem_zeroed(change->effects.count, sizeof(struct expr *));
     if (!arriving || !map_effects(change, &last))
         return false;
     size_t count = change->effects.count;
     for (size_t i = 0; i < count; i++)
         if (map_get(&last, change->effects.items[i].path) == i)
             arriving[i] = change->effects.items[i].face.bytes;
-    qsort(arriving, count, sizeof(struct bytes *), compare_pointers);
+    qsort(arriving, count, sizeof(struct expr *), compare_pointers);
     for (size_t i = 0; i < count; i++) {
         const char *path = change->effects.items[i].path;
         struct node *node = map_get(&last, path) == i ? draft_find(draft, path) : NULL;
         /* A file without bytes of its own is the source's, under another name. */
         if (!node || !node->face.bytes || node_role(draft, node) != ROLE_SCRATCH)
             continue;
-        if (bsearch(&node->face.bytes, arriving, count, sizeof(struct bytes *), compare_pointers))
+        if (bsearch(&node->face.bytes, arriving, count, sizeof(struct expr *), compare_pointers))
             continue;
         if (!VEC_PUSH(lost, node))
             return false;

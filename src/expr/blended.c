@@ -6,15 +6,15 @@ enum { CHUNK_ELEMENTS = 1 << 16 };
 
 static const char *const rule_words[BLEND_RULES] = {"sum", "deltas", "ties", "mean"};
 
-struct blended_bytes {
-    struct bytes bytes;
+struct blended_expr {
+    struct expr expr;
     struct blend blend;
     struct blend_term terms[];
 };
 
-static const struct blend *blend_of(const struct bytes *bytes)
+static const struct blend *blend_of(const struct expr *expr)
 {
-    return &((const struct blended_bytes *)bytes)->blend;
+    return &((const struct blended_expr *)expr)->blend;
 }
 
 static size_t width_of(const struct blend *blend, size_t term)
@@ -22,23 +22,23 @@ static size_t width_of(const struct blend *blend, size_t term)
     return blend->terms[term].dtype->bits / 8;
 }
 
-static bool read_terms(const struct bytes *bytes, char *const *data, uint64_t first, size_t count)
+static bool read_terms(const struct expr *expr, char *const *data, uint64_t first, size_t count)
 {
-    const struct blend *blend = blend_of(bytes);
+    const struct blend *blend = blend_of(expr);
     for (size_t i = 0; i < blend->count; i++) {
         size_t width = width_of(blend, i);
         /* The base is often the first term, and reading that twice would double with each merge. */
-        if (i && bytes->inputs[i] == bytes->inputs[0])
+        if (i && expr->inputs[i] == expr->inputs[0])
             memcpy(data[i], data[0], count * width);
-        else if (!bytes_read(bytes->inputs[i], data[i], count * width, first * width))
+        else if (!expr_read(expr->inputs[i], data[i], count * width, first * width))
             return false;
     }
     return true;
 }
 
-static bool read_elements(const struct bytes *bytes, char *out, uint64_t first, size_t count)
+static bool read_elements(const struct expr *expr, char *out, uint64_t first, size_t count)
 {
-    const struct blend *blend = blend_of(bytes);
+    const struct blend *blend = blend_of(expr);
     size_t room = (size_t)min_u64(count, CHUNK_ELEMENTS), size = blend->count * sizeof(char *);
     for (size_t i = 1; i < blend->count; i++)
         size += room * width_of(blend, i);
@@ -52,21 +52,21 @@ static bool read_elements(const struct bytes *bytes, char *out, uint64_t first, 
     for (size_t done = 0, part; done < count; done += part) {
         part = (size_t)min_u64(count - done, room);
         data[0] = out + done * width_of(blend, 0);
-        if (!read_terms(bytes, data, first + done, part))
+        if (!read_terms(expr, data, first + done, part))
             return false;
         blend_elements(blend, data, first + done, part);
     }
     return true;
 }
 
-static bool read_blended(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+static bool read_blended(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    return read_by_elements(bytes, read_elements, width_of(blend_of(bytes), 0), data, size, offset);
+    return read_by_elements(expr, read_elements, width_of(blend_of(expr), 0), data, size, offset);
 }
 
-static void describe_blended(const struct bytes *bytes, struct buf *record)
+static void describe_blended(const struct expr *expr, struct buf *record)
 {
-    const struct blend *blend = blend_of(bytes);
+    const struct blend *blend = blend_of(expr);
     record_word(record, rule_words[blend->rule]);
     for (const struct blend_term *term = blend->terms; term < blend->terms + blend->count; term++) {
         record_word(record, term->dtype->name);
@@ -78,7 +78,7 @@ static void describe_blended(const struct bytes *bytes, struct buf *record)
     }
 }
 
-static struct bytes *restore_blended(const struct stored_bytes *stored)
+static struct expr *restore_blended(const struct stored_expr *stored)
 {
     AUTO_FREE struct blend_term *terms = mem_zeroed(stored->input_count, sizeof *terms);
     if (!terms)
@@ -95,47 +95,47 @@ static struct bytes *restore_blended(const struct stored_bytes *stored)
         term->trim.least = record_next_number(stored->words) & INT32_MAX;
         term->trim.end = record_next_number(stored->words);
     }
-    return bytes_blended(&blend, stored->inputs);
+    return expr_blended(&blend, stored->inputs);
 }
 
-const struct bytes_kind blended_kind = {"blend", read_blended, NULL, describe_blended,
-                                        restore_blended};
+const struct expr_kind blended_kind = {"blend", read_blended, NULL, describe_blended,
+                                       restore_blended};
 
-static bool is_sound(const struct blend *blend, struct bytes *const *inputs)
+static bool is_sound(const struct blend *blend, struct expr *const *inputs)
 {
     if (blend->rule >= BLEND_RULES || blend->count < 2)
         return false;
-    uint64_t count = bytes_size(inputs[0]) / width_of(blend, 0), size;
+    uint64_t count = expr_size(inputs[0]) / width_of(blend, 0), size;
     for (size_t i = 0; i < blend->count; i++)
-        if (!mul_u64(count, width_of(blend, i), &size) || size != bytes_size(inputs[i]))
+        if (!mul_u64(count, width_of(blend, i), &size) || size != expr_size(inputs[i]))
             return false;
     return true;
 }
 
-struct bytes *bytes_blended(const struct blend *blend, struct bytes *const *inputs)
+struct expr *expr_blended(const struct blend *blend, struct expr *const *inputs)
 {
     if (!is_sound(blend, inputs)) {
         error_set(EINVAL, "a malformed blend");
         return NULL;
     }
     size_t terms_size = blend->count * sizeof *blend->terms;
-    struct bytes *bytes =
-        bytes_new((struct bytes_recipe){&blended_kind, sizeof(struct blended_bytes) + terms_size,
-                                        bytes_size(inputs[0]), inputs, blend->count});
-    if (!bytes)
+    struct expr *expr =
+        expr_new((struct expr_recipe){&blended_kind, sizeof(struct blended_expr) + terms_size,
+                                      expr_size(inputs[0]), inputs, blend->count});
+    if (!expr)
         return NULL;
-    struct blended_bytes *self = (struct blended_bytes *)bytes;
+    struct blended_expr *self = (struct blended_expr *)expr;
     memcpy(self->terms, blend->terms, terms_size);
     self->blend = (struct blend){blend->rule, self->terms, blend->count};
-    return bytes;
+    return expr;
 }
 
-struct bytes *bytes_blended_over(const struct bytes *blended, struct bytes *first,
-                                 const struct dtype *dtype)
+struct expr *expr_blended_over(const struct expr *blended, struct expr *first,
+                               const struct dtype *dtype)
 {
     struct blend blend = *blend_of(blended);
     AUTO_FREE struct blend_term *terms = mem_zeroed(blend.count, sizeof *terms);
-    AUTO_FREE struct bytes **inputs = mem_zeroed(blend.count, sizeof(struct bytes *));
+    AUTO_FREE struct expr **inputs = mem_zeroed(blend.count, sizeof(struct expr *));
     if (!terms || !inputs)
         return NULL;
     for (size_t i = 0; i < blend.count; i++) {
@@ -144,5 +144,5 @@ struct bytes *bytes_blended_over(const struct bytes *blended, struct bytes *firs
     }
     terms->dtype = dtype;
     blend.terms = terms;
-    return bytes_blended(&blend, inputs);
+    return expr_blended(&blend, inputs);
 }

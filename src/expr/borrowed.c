@@ -5,7 +5,7 @@
 #include "base/sys.h"
 #include "format/shard.h"
 
-/* What the file was when it was borrowed. Its size and mtime are the layer's. */
+/* What the file was when it was borrowed. Its size and mtime are the staged file's. */
 struct loan {
     uint64_t samples;
     _Atomic uint64_t sampled_state; /* the file's identity and ctime when they last agreed */
@@ -33,19 +33,19 @@ static bool fail_as_changed(const struct loan *loan)
 }
 
 /* A moved ctime proves nothing, as each link moves it, but it is a reason to look closer. */
-static bool check_unchanged(const struct layer *layer, struct file file)
+static bool check_unchanged(const struct staged_file *staged, struct file file)
 {
-    struct loan *loan = layer->loan;
+    struct loan *loan = staged->loan;
     struct stat now;
     if (!file_stat(file, &now))
         return false;
-    if ((uint64_t)now.st_size != layer->size || time_from_spec(now.st_mtim) != layer->mtime)
+    if ((uint64_t)now.st_size != staged->size || time_from_spec(now.st_mtim) != staged->mtime)
         return fail_as_changed(loan);
     uint64_t parts[] = {now.st_dev, now.st_ino, (uint64_t)time_from_spec(now.st_ctim)};
     uint64_t state = hash_bytes(parts, sizeof parts, 0), samples;
     if (state == loan->sampled_state)
         return true;
-    if (!hash_samples(file, layer->size, &samples))
+    if (!hash_samples(file, staged->size, &samples))
         return false;
     if (samples != loan->samples)
         return fail_as_changed(loan);
@@ -53,39 +53,39 @@ static bool check_unchanged(const struct layer *layer, struct file file)
     return true;
 }
 
-/* The layer is held. With a size of 0, this only checks. */
-static bool read_checked(struct layer *layer, void *data, size_t size, uint64_t offset)
+/* The staged file is held. With a size of 0, this only checks. */
+static bool read_checked(struct staged_file *staged, void *data, size_t size, uint64_t offset)
 {
     AUTO_CLOSE struct file original = NO_FILE;
     struct file file;
     struct stat ignored;
-    bool opened = layer->path ? layer_file(layer, &file)
-                              : file_open_regular(&original, layer->loan->original, &ignored);
+    bool opened = staged->path ? staged_open(staged, &file)
+                               : file_open_regular(&original, staged->loan->original, &ignored);
     if (!opened) {
         last_error()->code = EIO;
-        return FAIL_IN("%s was merged in, and is out of reach", layer->loan->original);
+        return FAIL_IN("%s was merged in, and is out of reach", staged->loan->original);
     }
-    if (!layer->path)
+    if (!staged->path)
         file = original;
     bool read = !size || file_read(file, data, size, offset);
     /* The check comes afterwards, so that a change during the read is caught too. */
-    return check_unchanged(layer, file) && read;
+    return check_unchanged(staged, file) && read;
 }
 
-static bool read_borrowed(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+static bool read_borrowed(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    return read_checked(bytes->layer, data, size, offset);
+    return read_checked(expr->staged, data, size, offset);
 }
 
-bool bytes_check_borrowed(const struct bytes *bytes)
+bool expr_check_borrowed(const struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++) {
-        struct layer *layer = bytes->layers[i];
-        if (!layer->loan)
+    for (size_t i = 0; expr && i < expr->staged_count; i++) {
+        struct staged_file *staged = expr->staged_files[i];
+        if (!staged->loan)
             continue;
-        layer_hold(layer);
-        bool is_intact = read_checked(layer, NULL, 0, 0);
-        layer_release(layer);
+        staged_hold(staged);
+        bool is_intact = read_checked(staged, NULL, 0, 0);
+        staged_release(staged);
         if (is_intact)
             continue;
         if (last_error()->code != ENOMEM)
@@ -95,36 +95,36 @@ bool bytes_check_borrowed(const struct bytes *bytes)
     return true;
 }
 
-static struct bytes *bytes_of_loan(struct layer *layer, const char *original, uint64_t samples)
+static struct expr *expr_of_loan(struct staged_file *staged, const char *original, uint64_t samples)
 {
-    if (!layer->loan) {
+    if (!staged->loan) {
         size_t size = strlen(original) + 1;
-        if (!(layer->loan = mem_zeroed(1, sizeof *layer->loan + size)))
+        if (!(staged->loan = mem_zeroed(1, sizeof *staged->loan + size)))
             return NULL;
-        layer->loan->samples = samples;
-        memcpy(layer->loan->original, original, size);
+        staged->loan->samples = samples;
+        memcpy(staged->loan->original, original, size);
     }
-    return bytes_new((struct bytes_recipe){&borrowed_kind, sizeof(struct bytes), .layer = layer});
+    return expr_new((struct expr_recipe){&borrowed_kind, sizeof(struct expr), .staged = staged});
 }
 
-static void describe_borrowed(const struct bytes *bytes, struct buf *record)
+static void describe_borrowed(const struct expr *expr, struct buf *record)
 {
-    record_word(record, bytes->layer->loan->original);
-    record_number(record, bytes->layer->loan->samples);
+    record_word(record, expr->staged->loan->original);
+    record_number(record, expr->staged->loan->samples);
 }
 
-static struct bytes *restore_borrowed(const struct stored_bytes *stored)
+static struct expr *restore_borrowed(const struct stored_expr *stored)
 {
     const char *original = record_next_word(stored->words);
-    if (!stored->layer || !stored->layer->borrowed || stored->input_count) {
+    if (!stored->staged || !stored->staged->borrowed || stored->input_count) {
         error_set(EINVAL, "a malformed borrowed file");
         return NULL;
     }
-    return bytes_of_loan(stored->layer, original, record_next_number(stored->words));
+    return expr_of_loan(stored->staged, original, record_next_number(stored->words));
 }
 
-const struct bytes_kind borrowed_kind = {"borrowed", read_borrowed, NULL, describe_borrowed,
-                                         restore_borrowed};
+const struct expr_kind borrowed_kind = {"borrowed", read_borrowed, NULL, describe_borrowed,
+                                        restore_borrowed};
 
 static bool try_clone(const struct shard *shard, const char *path)
 {
@@ -139,50 +139,50 @@ static bool try_clone(const struct shard *shard, const char *path)
     return false;
 }
 
-/* Leaves the layer without a file if the filesystem can neither clone nor link this one. */
-static bool keep_in_stage(struct layer *layer, const struct shard *shard, bool may_link)
+/* Leaves the staged file without a file if the filesystem can neither clone nor link this one. */
+static bool keep_in_stage(struct staged_file *staged, const struct shard *shard, bool may_link)
 {
-    struct stage *stage = layer->store->stage;
+    struct stage *stage = staged->store->stage;
     char path[PATH_MAX], real[PATH_MAX];
-    if (!stage_create(stage) || !stage_borrowed_path(stage, layer->id, path) || !io_remove(path))
+    if (!stage_create(stage) || !stage_borrowed_path(stage, staged->id, path) || !io_remove(path))
         return false;
     if (!path_real(real, shard->file.path))
         return false;
     stage->names_synced = false;
     if (!try_clone(shard, path) && !(may_link && sys_link(real, path) == 0))
         return true;
-    layer->synced = false;
-    if ((layer->path = mem_strdup(path)))
+    staged->synced = false;
+    if ((staged->path = mem_strdup(path)))
         return true;
     sys_remove(path);
     return false;
 }
 
-struct bytes *bytes_borrow(struct layer_store *store, const struct shard *shard, bool may_link)
+struct expr *expr_borrow(struct staged_store *store, const struct shard *shard, bool may_link)
 {
     uint64_t size = (uint64_t)shard->status.st_size, samples;
     if (!hash_samples(shard->file, size, &samples) || !shard_check_intact(shard))
         return NULL;
-    struct layer *layer = layer_new(store, ++store->last_id, size, 0);
-    if (!layer)
+    struct staged_file *staged = staged_new(store, ++store->last_id, size, 0);
+    if (!staged)
         return NULL;
-    layer->borrowed = true;
-    layer->sealed = true;
-    layer->mtime = time_from_spec(shard->status.st_mtim);
-    AUTO_BYTES struct bytes *bytes = NULL;
-    if (keep_in_stage(layer, shard, may_link))
-        bytes = bytes_of_loan(layer, shard->file.path, samples);
-    layer_unref(layer);
+    staged->borrowed = true;
+    staged->sealed = true;
+    staged->mtime = time_from_spec(shard->status.st_mtim);
+    AUTO_EXPR struct expr *expr = NULL;
+    if (keep_in_stage(staged, shard, may_link))
+        expr = expr_of_loan(staged, shard->file.path, samples);
+    staged_unref(staged);
     /* The name may have led to another file by the time that it was linked. */
-    return bytes && bytes_check_borrowed(bytes) ? bytes_ref(bytes) : NULL;
+    return expr && expr_check_borrowed(expr) ? expr_ref(expr) : NULL;
 }
 
-bool borrowed_is_kept(const struct bytes *borrowed)
+bool borrowed_is_kept(const struct expr *borrowed)
 {
-    return borrowed->layer->path;
+    return borrowed->staged->path;
 }
 
-const char *borrowed_in_place(const struct layer *layer)
+const char *borrowed_in_place(const struct staged_file *staged)
 {
-    return layer->loan && !layer->path ? layer->loan->original : NULL;
+    return staged->loan && !staged->path ? staged->loan->original : NULL;
 }

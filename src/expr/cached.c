@@ -18,25 +18,25 @@ static void put_first(struct cached *cached, size_t position)
     cached->references++;
 }
 
-struct cached *cached_find(const struct bytes *bytes)
+struct cached *cached_find(const struct expr *expr)
 {
     struct cached *found = NULL;
     pthread_mutex_lock(&cached_lock);
     for (size_t i = 0; !found && i < SLOTS && slots[i]; i++)
-        if (slots[i]->serial == bytes->serial)
+        if (slots[i]->serial == expr->serial)
             put_first(found = slots[i], i);
     pthread_mutex_unlock(&cached_lock);
     return found;
 }
 
-struct cached *cached_new(const struct bytes *bytes, size_t count)
+struct cached *cached_new(const struct expr *expr, size_t count)
 {
     struct cached *cached = mem_zeroed(1, sizeof *cached + CACHE_LINE + count * sizeof(float));
     if (!cached)
         return NULL;
     char *behind = (char *)(cached + 1);
     void *values = behind + -(uintptr_t)behind % CACHE_LINE;
-    *cached = (struct cached){bytes->serial, count, 1, values};
+    *cached = (struct cached){expr->serial, count, 1, values};
     return cached;
 }
 

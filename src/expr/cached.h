@@ -14,9 +14,9 @@ struct cached {
 };
 
 /* NULL if the expression has none. */
-struct cached *cached_find(const struct bytes *bytes);
+struct cached *cached_find(const struct expr *expr);
 /* Zeros, which the caller fills in and then shares. */
-MUST_CHECK struct cached *cached_new(const struct bytes *bytes, size_t count);
+MUST_CHECK struct cached *cached_new(const struct expr *expr, size_t count);
 void cached_share(struct cached *cached);
 /* Takes NULL too. */
 void cached_release(struct cached *cached);

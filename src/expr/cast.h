@@ -3,8 +3,8 @@
 
 #include "expr/expr.h"
 
-extern const struct bytes_kind cast_kind;
+extern const struct expr_kind cast_kind;
 
 /* Fails with EINVAL unless both dtypes can be cast and `input` holds whole elements. */
-MUST_CHECK struct bytes *bytes_cast(struct bytes *input, const struct dtype *from,
-                                    const struct dtype *to);
+MUST_CHECK struct expr *expr_cast(struct expr *input, const struct dtype *from,
+                                  const struct dtype *to);

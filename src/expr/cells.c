@@ -41,24 +41,24 @@ void cells_copy(char *to, const char *from, struct cells cells)
 }
 
 /* Reads all from the first cell to the last, and keeps the cells. */
-static bool read_with_gaps(const struct bytes *input, struct cells cells, char *data)
+static bool read_with_gaps(const struct expr *input, struct cells cells, char *data)
 {
     uint64_t start = cells_start(cells);
     size_t size = (size_t)cells_extent(cells);
     AUTO_FREE char *all = mem_alloc(size);
-    if (!all || !bytes_read(input, all, size, start))
+    if (!all || !expr_read(input, all, size, start))
         return false;
     cells.offset -= start;
     cells_copy(data, all, cells);
     return true;
 }
 
-bool cells_read(const struct bytes *input, struct cells cells, char *data, size_t size,
+bool cells_read(const struct expr *input, struct cells cells, char *data, size_t size,
                 uint64_t offset)
 {
     uint64_t distance = cells_distance(cells);
     if (cells.count == 1 || cells.stride == (int64_t)cells.size)
-        return bytes_read(input, data, size, cells.offset + offset);
+        return expr_read(input, data, size, cells.offset + offset);
     uint64_t batch = distance <= READ_COST ? CELL_BATCH / distance : 0;
     for (size_t part; size; data += part, size -= part, offset += part) {
         uint64_t start = cell_offset(cells, offset / cells.size), skipped = offset % cells.size;
@@ -66,7 +66,7 @@ bool cells_read(const struct bytes *input, struct cells cells, char *data, size_
         part = count > 1 ? (size_t)(count * cells.size) : bytes_within(cells.size, skipped, size);
         if (count > 1 ? !read_with_gaps(
                             input, (struct cells){start, cells.size, count, cells.stride}, data)
-                      : !bytes_read(input, data, part, start + skipped))
+                      : !expr_read(input, data, part, start + skipped))
             return false;
     }
     return true;

@@ -41,5 +41,5 @@ bool cells_fit(struct cells cells, uint64_t limit);
 /* Puts the cells of `from` end to end. */
 void cells_copy(char *to, const char *from, struct cells cells);
 /* Reads a range of the cells of `input`, as if they lay end to end. */
-MUST_CHECK bool cells_read(const struct bytes *input, struct cells cells, char *data, size_t size,
+MUST_CHECK bool cells_read(const struct expr *input, struct cells cells, char *data, size_t size,
                            uint64_t offset);

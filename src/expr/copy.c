@@ -22,10 +22,10 @@ static bool write_chunk(void *context, const char *data, size_t size, uint64_t d
     return true;
 }
 
-static bool copy_computed(const struct bytes *bytes, uint64_t offset, uint64_t size, struct file to,
+static bool copy_computed(const struct expr *expr, uint64_t offset, uint64_t size, struct file to,
                           uint64_t to_offset)
 {
-    return bytes_relay(bytes, offset, size, write_chunk, &(struct destination){to, to_offset});
+    return expr_stream(expr, offset, size, write_chunk, &(struct destination){to, to_offset});
 }
 
 static bool copy_user_file(const char *path, uint64_t offset, uint64_t size, struct file to,
@@ -37,16 +37,16 @@ static bool copy_user_file(const char *path, uint64_t offset, uint64_t size, str
     return copy_range(file, offset, to, to_offset, size);
 }
 
-bool bytes_copy(struct bytes *bytes, uint64_t offset, uint64_t size, struct file to,
-                uint64_t to_offset)
+bool expr_copy(struct expr *expr, uint64_t offset, uint64_t size, struct file to,
+               uint64_t to_offset)
 {
-    if (bytes_as_file(bytes))
-        return copy_user_file(bytes_as_file(bytes), offset, size, to, to_offset);
-    AUTO_HELD struct bytes *held = bytes_hold(bytes);
+    if (expr_as_file(expr))
+        return copy_user_file(expr_as_file(expr), offset, size, to, to_offset);
+    AUTO_HELD struct expr *held = expr_hold(expr);
     struct span span;
     uint64_t previous = UINT64_MAX;
     for (uint64_t done = 0; done < size; done += span.size) {
-        if (!bytes_locate(held, offset + done, size - done, &span))
+        if (!expr_locate(held, offset + done, size - done, &span))
             return false;
         /* Scattered edits leave many short spans, which are cheaper to gather and write as one. */
         bool scattered = span.size < SHORT_SPAN && previous < SHORT_SPAN;

@@ -3,6 +3,6 @@
 
 #include "expr/expr.h"
 
-/* Copies a range into one that reads as zeros, as copy_range() does. Holds `bytes` meanwhile. */
-MUST_CHECK bool bytes_copy(struct bytes *bytes, uint64_t offset, uint64_t size, struct file to,
-                           uint64_t to_offset);
+/* Copies a range into one that reads as zeros, as copy_range() does. Holds `expr` meanwhile. */
+MUST_CHECK bool expr_copy(struct expr *expr, uint64_t offset, uint64_t size, struct file to,
+                          uint64_t to_offset);

@@ -5,7 +5,7 @@
 
 #include "tensor/convert.h"
 
-bool read_by_elements(const struct bytes *bytes, element_reader *read, size_t width, void *data,
+bool read_by_elements(const struct expr *expr, element_reader *read, size_t width, void *data,
                       size_t size, uint64_t offset)
 {
     for (size_t done = 0, part; done < size; done += part) {
@@ -14,12 +14,12 @@ bool read_by_elements(const struct bytes *bytes, element_reader *read, size_t wi
         size_t skipped = (offset + done) % width;
         if (!skipped && size - done >= width) {
             part = (size - done) / width * width;
-            if (!read(bytes, to, first, part / width))
+            if (!read(expr, to, first, part / width))
                 return false;
             continue;
         }
         char element[sizeof(double)];
-        if (!read(bytes, element, first, 1))
+        if (!read(expr, element, first, 1))
             return false;
         part = (size_t)min_u64(size - done, width - skipped);
         memcpy(to, element + skipped, part);

@@ -3,10 +3,10 @@
 
 #include "expr/expr.h"
 
-typedef bool element_reader(const struct bytes *bytes, char *data, uint64_t first, size_t count);
+typedef bool element_reader(const struct expr *expr, char *data, uint64_t first, size_t count);
 
 /* Reads a range that can start or end inside an element of `width` bytes, which is at most 8. */
-MUST_CHECK bool read_by_elements(const struct bytes *bytes, element_reader *read, size_t width,
+MUST_CHECK bool read_by_elements(const struct expr *expr, element_reader *read, size_t width,
                                  void *data, size_t size, uint64_t offset);
 
 /* Words for the journal. A word that is no castable dtype, or no finite number, is malformed. */

@@ -1,48 +1,48 @@
 #include "expr/excerpt.h"
 
-struct excerpt_bytes {
-    struct bytes bytes;
+struct excerpt_expr {
+    struct expr expr;
     uint64_t offset;
 };
 
-static uint64_t start_of(const struct bytes *bytes)
+static uint64_t start_of(const struct expr *expr)
 {
-    return ((const struct excerpt_bytes *)bytes)->offset;
+    return ((const struct excerpt_expr *)expr)->offset;
 }
 
-static bool read_excerpt(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+static bool read_excerpt(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    return bytes_read(bytes->inputs[0], data, size, start_of(bytes) + offset);
+    return expr_read(expr->inputs[0], data, size, start_of(expr) + offset);
 }
 
-static void describe_excerpt(const struct bytes *bytes, struct buf *record)
+static void describe_excerpt(const struct expr *expr, struct buf *record)
 {
-    record_number(record, start_of(bytes));
-    record_number(record, bytes_size(bytes));
+    record_number(record, start_of(expr));
+    record_number(record, expr_size(expr));
 }
 
-static struct bytes *restore_excerpt(const struct stored_bytes *stored)
+static struct expr *restore_excerpt(const struct stored_expr *stored)
 {
     uint64_t offset = record_next_number(stored->words);
     if (stored->input_count != 1) {
         error_set(EINVAL, "a malformed excerpt");
         return NULL;
     }
-    return bytes_excerpt(stored->inputs[0], offset, record_next_number(stored->words));
+    return expr_excerpt(stored->inputs[0], offset, record_next_number(stored->words));
 }
 
-const struct bytes_kind excerpt_kind = {"excerpt", read_excerpt, NULL, describe_excerpt,
-                                        restore_excerpt};
+const struct expr_kind excerpt_kind = {"excerpt", read_excerpt, NULL, describe_excerpt,
+                                       restore_excerpt};
 
-struct bytes *bytes_excerpt(struct bytes *whole, uint64_t offset, uint64_t size)
+struct expr *expr_excerpt(struct expr *whole, uint64_t offset, uint64_t size)
 {
-    if (offset > bytes_size(whole) || size > bytes_size(whole) - offset) {
+    if (offset > expr_size(whole) || size > expr_size(whole) - offset) {
         error_set(EINVAL, "an excerpt reaches past the end of its input");
         return NULL;
     }
-    struct bytes *bytes = bytes_new(
-        (struct bytes_recipe){&excerpt_kind, sizeof(struct excerpt_bytes), size, &whole, 1});
-    if (bytes)
-        ((struct excerpt_bytes *)bytes)->offset = offset;
-    return bytes;
+    struct expr *expr =
+        expr_new((struct expr_recipe){&excerpt_kind, sizeof(struct excerpt_expr), size, &whole, 1});
+    if (expr)
+        ((struct excerpt_expr *)expr)->offset = offset;
+    return expr;
 }

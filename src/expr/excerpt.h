@@ -3,7 +3,7 @@
 
 #include "expr/expr.h"
 
-extern const struct bytes_kind excerpt_kind;
+extern const struct expr_kind excerpt_kind;
 
 /* Fails with EINVAL unless the range lies inside `whole`. */
-MUST_CHECK struct bytes *bytes_excerpt(struct bytes *whole, uint64_t offset, uint64_t size);
+MUST_CHECK struct expr *expr_excerpt(struct expr *whole, uint64_t offset, uint64_t size);

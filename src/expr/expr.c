@@ -6,42 +6,42 @@
 #include "base/hash.h"
 #include "stage/staged_state.h"
 
-static int compare_layers(const void *left, const void *right)
+static int compare_staged_files(const void *left, const void *right)
 {
-    struct layer *const *a = left, *const *b = right;
+    struct staged_file *const *a = left, *const *b = right;
     return compare_u64((uintptr_t)*a, (uintptr_t)*b);
 }
 
 /* A flat list spares every question about staged files a walk through shared inputs. */
-static bool gather_layers(struct bytes *bytes)
+static bool gather_staged_files(struct expr *expr)
 {
-    size_t count = bytes->layer ? 1 : 0;
-    for (size_t i = 0; i < bytes->input_count; i++)
-        count += bytes->inputs[i]->layer_count;
+    size_t count = expr->staged ? 1 : 0;
+    for (size_t i = 0; i < expr->input_count; i++)
+        count += expr->inputs[i]->staged_count;
     if (!count)
         return true;
-    struct layer **all = mem_zeroed(count, sizeof(struct layer *));
+    struct staged_file **all = mem_zeroed(count, sizeof(struct staged_file *));
     if (!all)
         return false;
     count = 0;
-    if (bytes->layer)
-        all[count++] = bytes->layer;
-    for (size_t i = 0; i < bytes->input_count; i++)
-        for (size_t j = 0; j < bytes->inputs[i]->layer_count; j++)
-            all[count++] = bytes->inputs[i]->layers[j];
-    qsort(all, count, sizeof(struct layer *), compare_layers);
+    if (expr->staged)
+        all[count++] = expr->staged;
+    for (size_t i = 0; i < expr->input_count; i++)
+        for (size_t j = 0; j < expr->inputs[i]->staged_count; j++)
+            all[count++] = expr->inputs[i]->staged_files[j];
+    qsort(all, count, sizeof(struct staged_file *), compare_staged_files);
     for (size_t i = 0; i < count; i++)
         if (!i || all[i] != all[i - 1])
-            all[bytes->layer_count++] = all[i];
-    bytes->layers = all;
+            all[expr->staged_count++] = all[i];
+    expr->staged_files = all;
     return true;
 }
 
-static struct effort inherit_effort(const struct bytes *bytes)
+static struct effort inherit_effort(const struct expr *expr)
 {
-    struct effort effort = {bytes_size(bytes), 1};
-    for (size_t i = 0; i < bytes->input_count; i++) {
-        struct effort input = bytes->inputs[i]->effort;
+    struct effort effort = {expr_size(expr), 1};
+    for (size_t i = 0; i < expr->input_count; i++) {
+        struct effort input = expr->inputs[i]->effort;
         effort.reach = max_u64(effort.reach, input.reach);
         effort.passes = fmaxf(effort.passes, input.passes);
         effort.is_turned |= input.is_turned;
@@ -49,177 +49,177 @@ static struct effort inherit_effort(const struct bytes *bytes)
     return effort;
 }
 
-struct bytes *bytes_new(struct bytes_recipe recipe)
+struct expr *expr_new(struct expr_recipe recipe)
 {
     static atomic_uint_least64_t last_serial;
-    assert(recipe.struct_size >= sizeof(struct bytes));
+    assert(recipe.struct_size >= sizeof(struct expr));
     unsigned depth = 0;
     for (size_t i = 0; i < recipe.input_count; i++)
         depth = (unsigned)max_u64(depth, recipe.inputs[i]->depth + 1);
-    if (depth > BYTES_MAX_DEPTH) {
+    if (depth > EXPR_MAX_DEPTH) {
         error_set(ELOOP, "over %d edits are stacked on one tensor; commit, or undo some",
-                  BYTES_MAX_DEPTH);
+                  EXPR_MAX_DEPTH);
         return NULL;
     }
 
     /* The list of inputs lies behind the kind's struct, in the same block. */
     size_t list_at = div_round_up(recipe.struct_size, sizeof(void *)) * sizeof(void *);
-    struct bytes *bytes = mem_zeroed(1, list_at + recipe.input_count * sizeof(struct bytes *));
-    if (!bytes)
+    struct expr *expr = mem_zeroed(1, list_at + recipe.input_count * sizeof(struct expr *));
+    if (!expr)
         return NULL;
-    *bytes = (struct bytes){.kind = recipe.kind,
-                            .references = 1,
-                            .depth = depth,
-                            .serial = ++last_serial,
-                            .fixed_size = recipe.size,
-                            .inputs = (struct bytes **)((char *)bytes + list_at),
-                            .input_count = recipe.input_count,
-                            .layer = recipe.layer};
+    *expr = (struct expr){.kind = recipe.kind,
+                          .references = 1,
+                          .depth = depth,
+                          .serial = ++last_serial,
+                          .fixed_size = recipe.size,
+                          .inputs = (struct expr **)((char *)expr + list_at),
+                          .input_count = recipe.input_count,
+                          .staged = recipe.staged};
     for (size_t i = 0; i < recipe.input_count; i++)
-        bytes->inputs[i] = recipe.inputs[i];
-    bytes->effort = inherit_effort(bytes);
-    if (!gather_layers(bytes)) {
-        free(bytes);
+        expr->inputs[i] = recipe.inputs[i];
+    expr->effort = inherit_effort(expr);
+    if (!gather_staged_files(expr)) {
+        free(expr);
         return NULL;
     }
     for (size_t i = 0; i < recipe.input_count; i++)
-        bytes_seal(bytes_ref(bytes->inputs[i]));
-    if (bytes->layer)
-        layer_ref(bytes->layer);
-    return bytes;
+        expr_seal(expr_ref(expr->inputs[i]));
+    if (expr->staged)
+        staged_ref(expr->staged);
+    return expr;
 }
 
-struct bytes *bytes_ref(struct bytes *bytes)
+struct expr *expr_ref(struct expr *expr)
 {
-    if (bytes)
-        atomic_fetch_add(&bytes->references, 1);
-    return bytes;
+    if (expr)
+        atomic_fetch_add(&expr->references, 1);
+    return expr;
 }
 
-void bytes_unref(struct bytes *bytes)
+void expr_unref(struct expr *expr)
 {
-    if (!bytes || atomic_fetch_sub(&bytes->references, 1) > 1)
+    if (!expr || atomic_fetch_sub(&expr->references, 1) > 1)
         return;
-    if (bytes->kind->destroy)
-        bytes->kind->destroy(bytes);
-    for (size_t i = 0; i < bytes->input_count; i++)
-        bytes_unref(bytes->inputs[i]);
-    layer_unref(bytes->layer);
-    free(bytes->layers);
-    free(bytes);
+    if (expr->kind->destroy)
+        expr->kind->destroy(expr);
+    for (size_t i = 0; i < expr->input_count; i++)
+        expr_unref(expr->inputs[i]);
+    staged_unref(expr->staged);
+    free(expr->staged_files);
+    free(expr);
 }
 
-struct bytes *bytes_hold(struct bytes *bytes)
+struct expr *expr_hold(struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-        layer_hold(bytes->layers[i]);
-    return bytes_ref(bytes);
+    for (size_t i = 0; expr && i < expr->staged_count; i++)
+        staged_hold(expr->staged_files[i]);
+    return expr_ref(expr);
 }
 
-void bytes_release(struct bytes *bytes)
+void expr_release(struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-        layer_release(bytes->layers[i]);
-    bytes_unref(bytes);
+    for (size_t i = 0; expr && i < expr->staged_count; i++)
+        staged_release(expr->staged_files[i]);
+    expr_unref(expr);
 }
 
-void bytes_pin(struct bytes *bytes)
+void expr_pin(struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-        layer_pin(bytes->layers[i]);
-    bytes_ref(bytes);
+    for (size_t i = 0; expr && i < expr->staged_count; i++)
+        staged_pin(expr->staged_files[i]);
+    expr_ref(expr);
 }
 
-void bytes_unpin(struct bytes *bytes)
+void expr_unpin(struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-        layer_unpin(bytes->layers[i]);
-    bytes_unref(bytes);
+    for (size_t i = 0; expr && i < expr->staged_count; i++)
+        staged_unpin(expr->staged_files[i]);
+    expr_unref(expr);
 }
 
-void bytes_seal(struct bytes *bytes)
+void expr_seal(struct expr *expr)
 {
-    if (bytes && bytes->layer)
-        bytes->layer->sealed = true;
+    if (expr && expr->staged)
+        expr->staged->sealed = true;
 }
 
-void bytes_await_write(const struct bytes *bytes)
+void expr_await_write(const struct expr *expr)
 {
-    if (!bytes->layer)
+    if (!expr->staged)
         return;
-    pthread_rwlock_rdlock(&bytes->layer->lock);
-    pthread_rwlock_unlock(&bytes->layer->lock);
+    pthread_rwlock_rdlock(&expr->staged->lock);
+    pthread_rwlock_unlock(&expr->staged->lock);
 }
 
-uint64_t bytes_size(const struct bytes *bytes)
+uint64_t expr_size(const struct expr *expr)
 {
-    return bytes->layer ? bytes->layer->size : bytes->fixed_size;
+    return expr->staged ? expr->staged->size : expr->fixed_size;
 }
 
-uint64_t bytes_version(const struct bytes *bytes)
+uint64_t expr_version(const struct expr *expr)
 {
-    /* An overlay goes by its layer, since dropping a base that it hides changes no byte. */
-    uint64_t parts[] = {bytes->serial, 0, 0};
-    if (bytes->layer) {
+    /* An overlay goes by its staged file, since dropping a base that it hides changes no byte. */
+    uint64_t parts[] = {expr->serial, 0, 0};
+    if (expr->staged) {
         parts[0] = 0;
-        parts[1] = bytes->layer->id;
-        parts[2] = bytes->layer->version;
+        parts[1] = expr->staged->id;
+        parts[2] = expr->staged->version;
     }
     return hash_bytes(parts, sizeof parts, 0);
 }
 
-bool bytes_sync(const struct bytes *bytes)
+bool expr_sync(const struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-        if (!layer_sync(bytes->layers[i]))
+    for (size_t i = 0; expr && i < expr->staged_count; i++)
+        if (!staged_sync(expr->staged_files[i]))
             return false;
     return true;
 }
 
-bool bytes_are_suspect(const struct bytes *bytes)
+bool expr_is_suspect(const struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-        if (bytes->layers[i]->suspect)
+    for (size_t i = 0; expr && i < expr->staged_count; i++)
+        if (expr->staged_files[i]->suspect)
             return true;
     return false;
 }
 
-const struct layer *bytes_find_lost(const struct bytes *bytes)
+const struct staged_file *expr_find_lost(const struct expr *expr)
 {
-    for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-        if (bytes->layers[i]->lost)
-            return bytes->layers[i];
+    for (size_t i = 0; expr && i < expr->staged_count; i++)
+        if (expr->staged_files[i]->lost)
+            return expr->staged_files[i];
     return NULL;
 }
 
-bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size)
+bool expr_is_too_dear(const struct expr *expr, uint64_t usual_size)
 {
     enum { PASSES_BORNE = 16, SMALLEST_READ = 4 * KIB };
-    double cost = (double)bytes->effort.passes * (double)max_u64(bytes_size(bytes), SMALLEST_READ);
-    uint64_t usual = max_u64(max_u64(usual_size, bytes->effort.reach), MIB);
+    double cost = (double)expr->effort.passes * (double)max_u64(expr_size(expr), SMALLEST_READ);
+    uint64_t usual = max_u64(max_u64(usual_size, expr->effort.reach), MIB);
     return cost > PASSES_BORNE * (double)usual;
 }
 
-bool bytes_read(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+bool expr_read(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
     /* An overlay checks the range itself, since a write under way may still shrink it. */
-    assert(bytes->layer || bytes_within(bytes->fixed_size, offset, size) == size);
-    return !size || bytes->kind->read(bytes, data, size, offset);
+    assert(expr->staged || bytes_within(expr->fixed_size, offset, size) == size);
+    return !size || expr->kind->read(expr, data, size, offset);
 }
 
-bool bytes_locate(const struct bytes *bytes, uint64_t offset, uint64_t size, struct span *span)
+bool expr_locate(const struct expr *expr, uint64_t offset, uint64_t size, struct span *span)
 {
     assert(size > 0);
     *span = (struct span){size, NO_FILE};
-    return !bytes->kind->locate || bytes->kind->locate(bytes, offset, span);
+    return !expr->kind->locate || expr->kind->locate(expr, offset, span);
 }
 
 static bool read_for_reader(void *context, void *data, size_t size, uint64_t offset)
 {
-    return bytes_read(context, data, size, offset);
+    return expr_read(context, data, size, offset);
 }
 
-struct byte_reader bytes_reader(struct bytes *bytes)
+struct byte_reader expr_reader(struct expr *expr)
 {
-    return (struct byte_reader){read_for_reader, bytes, bytes_size(bytes)};
+    return (struct byte_reader){read_for_reader, expr, expr_size(expr)};
 }

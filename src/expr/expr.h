@@ -12,39 +12,39 @@
 #include "format/source.h"
 
 /* Reading recurses, so expressions nest no deeper than this. */
-enum { BYTES_MAX_DEPTH = 256 };
+enum { EXPR_MAX_DEPTH = 256 };
 
 /* A stretch of an expression that lies in one place. */
 struct span {
     uint64_t size;
-    struct file file; /* NO_FILE if the bytes are computed; bytes_read() then gives them */
+    struct file file; /* NO_FILE if the bytes are computed; expr_read() then gives them */
     uint64_t offset;
     const struct shard *shard; /* set if the file is a source's, which others could change */
 };
 
-struct bytes;
-struct layer;
+struct expr;
+struct staged_file;
 
 /* What the journal has stored of one expression. */
-struct stored_bytes {
+struct stored_expr {
     struct source *source;
-    struct bytes *const *inputs;
+    struct expr *const *inputs;
     size_t input_count;
-    struct layer *layer;
+    struct staged_file *staged;
     struct record *words; /* what the kind's `describe` appended */
 };
 
 /* Each kind is one file, and a row in journal/words.c. A range lies inside the expression. */
-struct bytes_kind {
+struct expr_kind {
     const char *name; /* in the journal, so it never changes */
-    bool (*read)(const struct bytes *bytes, void *data, size_t size, uint64_t offset);
+    bool (*read)(const struct expr *expr, void *data, size_t size, uint64_t offset);
     /* Optional. Says where the range of `span->size` bytes starts, and may shorten it. */
-    bool (*locate)(const struct bytes *bytes, uint64_t offset, struct span *span);
-    /* Optional. Appends the words that `restore` needs besides the inputs and the layer. */
-    void (*describe)(const struct bytes *bytes, struct buf *record);
-    struct bytes *(*restore)(const struct stored_bytes *stored);
+    bool (*locate)(const struct expr *expr, uint64_t offset, struct span *span);
+    /* Optional. Appends the words that `restore` needs besides the inputs and the staged file. */
+    void (*describe)(const struct expr *expr, struct buf *record);
+    struct expr *(*restore)(const struct stored_expr *stored);
     /* Optional. Frees what the kind has added to the struct. */
-    void (*destroy)(struct bytes *bytes);
+    void (*destroy)(struct expr *expr);
 };
 
 /* An estimate of what reading costs. Rearranging bytes that are rearranged multiplies it. */
@@ -60,87 +60,87 @@ static inline bool effort_is_raised(struct effort effort)
 }
 
 /* Each kind's own struct starts with this. */
-struct bytes {
-    const struct bytes_kind *kind;
+struct expr {
+    const struct expr_kind *kind;
     atomic_uint references;
     unsigned depth;
     uint64_t serial;     /* no other expression of this process has it */
-    uint64_t fixed_size; /* use bytes_size() */
-    struct bytes **inputs;
+    uint64_t fixed_size; /* use expr_size() */
+    struct expr **inputs;
     size_t input_count;
     struct effort effort; /* that of its dearest input, unless its kind raises it */
 
-    struct layer *layer;   /* the staged file that it reads itself, or NULL */
-    struct layer **layers; /* that one and those of all its inputs, each once */
-    size_t layer_count;
+    struct staged_file *staged;        /* the staged file that it reads itself, or NULL */
+    struct staged_file **staged_files; /* that one and those of all its inputs, each once */
+    size_t staged_count;
 
     /* These two belong to the journal, and need the gate. */
     uint64_t number, journal_stamp;
 };
 
-struct bytes_recipe {
-    const struct bytes_kind *kind;
+struct expr_recipe {
+    const struct expr_kind *kind;
     size_t struct_size; /* of the kind's own struct, whose other fields start as zeros */
     uint64_t size;
-    struct bytes *const *inputs; /* each is sealed, and gets a reference */
+    struct expr *const *inputs; /* each is sealed, and gets a reference */
     size_t input_count;
-    struct layer *layer;
+    struct staged_file *staged;
 };
 
-/* For the kinds. Fails with ELOOP past BYTES_MAX_DEPTH. */
-MUST_CHECK struct bytes *bytes_new(struct bytes_recipe recipe);
+/* For the kinds. Fails with ELOOP past EXPR_MAX_DEPTH. */
+MUST_CHECK struct expr *expr_new(struct expr_recipe recipe);
 
 /* These take NULL too. */
-struct bytes *bytes_ref(struct bytes *bytes);
-void bytes_unref(struct bytes *bytes);
+struct expr *expr_ref(struct expr *expr);
+void expr_unref(struct expr *expr);
 
-static inline void bytes_unref_pointee(struct bytes **bytes)
+static inline void expr_unref_pointee(struct expr **expr)
 {
-    bytes_unref(*bytes);
+    expr_unref(*expr);
 }
-#define AUTO_BYTES CLEANUP(bytes_unref_pointee)
+#define AUTO_EXPR CLEANUP(expr_unref_pointee)
 
 /*
  * A reference that allows reading. Staged files stay open while they are held, and so stay readable
  * after the stage has let go of them. These take NULL too.
  */
-struct bytes *bytes_hold(struct bytes *bytes);
-void bytes_release(struct bytes *bytes);
+struct expr *expr_hold(struct expr *expr);
+void expr_release(struct expr *expr);
 
 /*
  * A reference that allows holding at any later time. It takes no descriptors until the stage lets
  * go of the files, so it suits a reader of a whole model. These take NULL too.
  */
-void bytes_pin(struct bytes *bytes);
-void bytes_unpin(struct bytes *bytes);
+void expr_pin(struct expr *expr);
+void expr_unpin(struct expr *expr);
 
-static inline void bytes_release_pointee(struct bytes **bytes)
+static inline void expr_release_pointee(struct expr **expr)
 {
-    bytes_release(*bytes);
+    expr_release(*expr);
 }
 /* The hold itself is often all that is wanted of the variable. */
-#define AUTO_HELD CLEANUP(bytes_release_pointee) __attribute__((unused))
+#define AUTO_HELD CLEANUP(expr_release_pointee) __attribute__((unused))
 
 /* Makes an overlay immutable, so that the next write to its file starts another. Never waits. */
-void bytes_seal(struct bytes *bytes);
+void expr_seal(struct expr *expr);
 /* Waits for a write that was under way when it was sealed, so that its size is final too. */
-void bytes_await_write(const struct bytes *bytes);
+void expr_await_write(const struct expr *expr);
 
-uint64_t bytes_size(const struct bytes *bytes);
+uint64_t expr_size(const struct expr *expr);
 /* A value that differs whenever the bytes may. */
-uint64_t bytes_version(const struct bytes *bytes);
-/* As layer_sync(), for each of its layers. Takes NULL too. */
-MUST_CHECK bool bytes_sync(const struct bytes *bytes);
+uint64_t expr_version(const struct expr *expr);
+/* As staged_sync(), for each of its staged files. Takes NULL too. */
+MUST_CHECK bool expr_sync(const struct expr *expr);
 /* Whether a write to a staged file that it depends on was cut off or failed. Takes NULL too. */
-bool bytes_are_suspect(const struct bytes *bytes);
+bool expr_is_suspect(const struct expr *expr);
 /* A staged file that it depends on and that cannot be read, or NULL. Takes NULL too. */
-const struct layer *bytes_find_lost(const struct bytes *bytes);
+const struct staged_file *expr_find_lost(const struct expr *expr);
 /* Whether reading all of it costs many times more than reading plain bytes of `usual_size`. */
-bool bytes_are_too_dear(const struct bytes *bytes, uint64_t usual_size);
+bool expr_is_too_dear(const struct expr *expr, uint64_t usual_size);
 
 /* The expression is held, and the range lies inside it. Any number of threads may read at once. */
-MUST_CHECK bool bytes_read(const struct bytes *bytes, void *data, size_t size, uint64_t offset);
+MUST_CHECK bool expr_read(const struct expr *expr, void *data, size_t size, uint64_t offset);
 /* The span at `offset`, at most `size` long. Its file is open for as long as the hold lasts. */
-MUST_CHECK bool bytes_locate(const struct bytes *bytes, uint64_t offset, uint64_t size,
-                             struct span *span);
-struct byte_reader bytes_reader(struct bytes *bytes);
+MUST_CHECK bool expr_locate(const struct expr *expr, uint64_t offset, uint64_t size,
+                            struct span *span);
+struct byte_reader expr_reader(struct expr *expr);

@@ -9,48 +9,48 @@ enum { CHUNK_ELEMENTS = 1 << 17, CHUNK_ROWS = 1024 };
 
 static const char *const axis_words[GAIN_AXES] = {"none", "rows", "columns"};
 
-struct low_rank_bytes {
-    struct bytes bytes;
+struct low_rank_expr {
+    struct expr expr;
     struct low_rank low_rank;
 };
 
-static const struct low_rank *low_rank_of(const struct bytes *bytes)
+static const struct low_rank *low_rank_of(const struct expr *expr)
 {
-    return &((const struct low_rank_bytes *)bytes)->low_rank;
+    return &((const struct low_rank_expr *)expr)->low_rank;
 }
 
-static bool read_floats(const struct bytes *input, const struct dtype *dtype, uint64_t first,
+static bool read_floats(const struct expr *input, const struct dtype *dtype, uint64_t first,
                         size_t count, float *values)
 {
     size_t width = dtype->bits / 8;
     if (dtype->id == DTYPE_F32)
-        return bytes_read(input, values, count * width, first * width);
+        return expr_read(input, values, count * width, first * width);
     AUTO_FREE char *raw = mem_alloc(count * width);
-    if (!raw || !bytes_read(input, raw, count * width, first * width))
+    if (!raw || !expr_read(input, raw, count * width, first * width))
         return false;
     convert_floats(dtype, raw, &dtypes[DTYPE_F32], values, count);
     return true;
 }
 
 /* What every row needs: the packed right factor, and behind it any gains of the columns. */
-static struct cached *prepare_columns(const struct bytes *bytes)
+static struct cached *prepare_columns(const struct expr *expr)
 {
-    const struct low_rank *self = low_rank_of(bytes);
+    const struct low_rank *self = low_rank_of(expr);
     size_t columns = self->product.columns, packed = product_packed_count(&self->product);
-    struct cached *cached = cached_find(bytes);
+    struct cached *cached = cached_find(expr);
     if (cached)
         return cached;
-    cached = cached_new(bytes, packed + columns);
+    cached = cached_new(expr, packed + columns);
     if (!cached)
         return NULL;
     float *row = cached->values + packed;
     bool ok = true;
     for (size_t k = 0; ok && k < self->product.rank; k++) {
-        ok = read_floats(bytes->inputs[LOW_RANK_RIGHT], self->right, k * columns, columns, row);
+        ok = read_floats(expr->inputs[LOW_RANK_RIGHT], self->right, k * columns, columns, row);
         product_pack_row(&self->product, k, row, cached->values);
     }
     if (ok && self->product.axis == GAINS_BY_COLUMN)
-        ok = read_floats(bytes->inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], 0, columns, row);
+        ok = read_floats(expr->inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], 0, columns, row);
     if (!ok) {
         cached_release(cached);
         return NULL;
@@ -59,35 +59,35 @@ static struct cached *prepare_columns(const struct bytes *bytes)
     return cached;
 }
 
-static bool read_chunk(const struct bytes *bytes, const float *packed, char *data, uint64_t first,
+static bool read_chunk(const struct expr *expr, const float *packed, char *data, uint64_t first,
                        size_t count)
 {
-    const struct low_rank *self = low_rank_of(bytes);
+    const struct low_rank *self = low_rank_of(expr);
     const struct product *product = &self->product;
     size_t width = product->dtype->bits / 8, rank = product->rank;
     uint64_t row = first / product->columns;
     size_t column = first % product->columns, rows = div_round_up(column + count, product->columns);
     AUTO_FREE float *left = mem_alloc(rows * (rank + 1) * sizeof *left);
     if (!left ||
-        !read_floats(bytes->inputs[LOW_RANK_LEFT], self->left, row * rank, rows * rank, left))
+        !read_floats(expr->inputs[LOW_RANK_LEFT], self->left, row * rank, rows * rank, left))
         return false;
     const float *gains = packed + product_packed_count(product);
     if (product->axis == GAINS_BY_ROW) {
         float *row_gains = left + rows * rank;
-        if (!read_floats(bytes->inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], row, rows, row_gains))
+        if (!read_floats(expr->inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], row, rows, row_gains))
             return false;
         gains = row_gains;
     }
-    if (!bytes_read(bytes->inputs[LOW_RANK_MATRIX], data, count * width, first * width))
+    if (!expr_read(expr->inputs[LOW_RANK_MATRIX], data, count * width, first * width))
         return false;
     product_add(product, (struct product_run){data, column, count, left, packed, gains});
     return true;
 }
 
-static bool read_elements(const struct bytes *bytes, char *data, uint64_t first, size_t count)
+static bool read_elements(const struct expr *expr, char *data, uint64_t first, size_t count)
 {
-    const struct product *product = &low_rank_of(bytes)->product;
-    AUTO_CACHED struct cached *columns = prepare_columns(bytes);
+    const struct product *product = &low_rank_of(expr)->product;
+    AUTO_CACHED struct cached *columns = prepare_columns(expr);
     if (!columns)
         return false;
     /* Chunks end with a row, since whole rows are multiplied several at a time. */
@@ -95,21 +95,21 @@ static bool read_elements(const struct bytes *bytes, char *data, uint64_t first,
     for (size_t done = 0, part; done < count; done += part) {
         part = min_u64(count - done, rows * product->columns - (first + done) % product->columns);
         char *to = data + done * (product->dtype->bits / 8);
-        if (!read_chunk(bytes, columns->values, to, first + done, part))
+        if (!read_chunk(expr, columns->values, to, first + done, part))
             return false;
     }
     return true;
 }
 
-static bool read_low_rank(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+static bool read_low_rank(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    size_t width = low_rank_of(bytes)->product.dtype->bits / 8;
-    return read_by_elements(bytes, read_elements, width, data, size, offset);
+    size_t width = low_rank_of(expr)->product.dtype->bits / 8;
+    return read_by_elements(expr, read_elements, width, data, size, offset);
 }
 
-static void describe_low_rank(const struct bytes *bytes, struct buf *record)
+static void describe_low_rank(const struct expr *expr, struct buf *record)
 {
-    const struct low_rank *self = low_rank_of(bytes);
+    const struct low_rank *self = low_rank_of(expr);
     record_word(record, self->product.dtype->name);
     record_word(record, self->left->name);
     record_word(record, self->right->name);
@@ -125,7 +125,7 @@ static size_t count_inputs(const struct product *product)
     return product->axis == GAINS_NONE ? LOW_RANK_GAINS : LOW_RANK_INPUTS;
 }
 
-static struct bytes *restore_low_rank(const struct stored_bytes *stored)
+static struct expr *restore_low_rank(const struct stored_expr *stored)
 {
     struct low_rank self = {0};
     self.product.dtype = record_next_dtype(stored->words);
@@ -142,27 +142,27 @@ static struct bytes *restore_low_rank(const struct stored_bytes *stored)
         error_set(EINVAL, "a malformed low-rank sum");
         return NULL;
     }
-    return bytes_low_rank(&self, stored->inputs);
+    return expr_low_rank(&self, stored->inputs);
 }
 
-const struct bytes_kind low_rank_kind = {"low-rank", read_low_rank, NULL, describe_low_rank,
-                                         restore_low_rank};
+const struct expr_kind low_rank_kind = {"low-rank", read_low_rank, NULL, describe_low_rank,
+                                        restore_low_rank};
 
-static bool holds(const struct bytes *input, const struct dtype *dtype, uint64_t rows,
+static bool holds(const struct expr *input, const struct dtype *dtype, uint64_t rows,
                   uint64_t columns)
 {
     uint64_t size;
     if (!mul_u64(rows, columns, &size) || !mul_u64(size, dtype->bits / 8, &size))
         return false;
-    return size && size == bytes_size(input);
+    return size && size == expr_size(input);
 }
 
-static bool is_sound(const struct low_rank *self, struct bytes *const *inputs)
+static bool is_sound(const struct low_rank *self, struct expr *const *inputs)
 {
     const struct product *product = &self->product;
     if (!holds(inputs[LOW_RANK_RIGHT], self->right, product->rank, product->columns))
         return false;
-    uint64_t rows = bytes_size(inputs[LOW_RANK_LEFT]) / (self->left->bits / 8) / product->rank;
+    uint64_t rows = expr_size(inputs[LOW_RANK_LEFT]) / (self->left->bits / 8) / product->rank;
     uint64_t gains = product->axis == GAINS_BY_ROW ? rows : product->columns;
     if (product->axis != GAINS_NONE && !holds(inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], gains, 1))
         return false;
@@ -170,27 +170,27 @@ static bool is_sound(const struct low_rank *self, struct bytes *const *inputs)
            holds(inputs[LOW_RANK_MATRIX], product->dtype, rows, product->columns);
 }
 
-struct bytes *bytes_low_rank(const struct low_rank *low_rank, struct bytes *const *inputs)
+struct expr *expr_low_rank(const struct low_rank *low_rank, struct expr *const *inputs)
 {
     if (!is_sound(low_rank, inputs)) {
         error_set(EINVAL, "the factors of a low-rank sum do not fit its matrix");
         return NULL;
     }
-    struct bytes *bytes = bytes_new((struct bytes_recipe){
-        &low_rank_kind, sizeof(struct low_rank_bytes), bytes_size(inputs[LOW_RANK_MATRIX]), inputs,
-        count_inputs(&low_rank->product)});
-    if (bytes)
-        ((struct low_rank_bytes *)bytes)->low_rank = *low_rank;
-    return bytes;
+    struct expr *expr = expr_new((struct expr_recipe){&low_rank_kind, sizeof(struct low_rank_expr),
+                                                      expr_size(inputs[LOW_RANK_MATRIX]), inputs,
+                                                      count_inputs(&low_rank->product)});
+    if (expr)
+        ((struct low_rank_expr *)expr)->low_rank = *low_rank;
+    return expr;
 }
 
-struct bytes *bytes_low_rank_over(const struct bytes *sum, struct bytes *matrix,
-                                  const struct dtype *dtype)
+struct expr *expr_low_rank_over(const struct expr *sum, struct expr *matrix,
+                                const struct dtype *dtype)
 {
     struct low_rank low_rank = *low_rank_of(sum);
-    struct bytes *inputs[LOW_RANK_INPUTS] = {matrix};
+    struct expr *inputs[LOW_RANK_INPUTS] = {matrix};
     for (size_t i = LOW_RANK_LEFT; i < sum->input_count; i++)
         inputs[i] = sum->inputs[i];
     low_rank.product.dtype = dtype;
-    return bytes_low_rank(&low_rank, inputs);
+    return expr_low_rank(&low_rank, inputs);
 }

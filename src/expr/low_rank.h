@@ -4,7 +4,7 @@
 #include "expr/expr.h"
 #include "tensor/product.h"
 
-extern const struct bytes_kind low_rank_kind;
+extern const struct expr_kind low_rank_kind;
 
 enum low_rank_input {
     LOW_RANK_MATRIX, /* [rows, columns] */
@@ -20,8 +20,7 @@ struct low_rank {
 };
 
 /* Fails with EINVAL unless the sizes of the inputs fit. */
-MUST_CHECK struct bytes *bytes_low_rank(const struct low_rank *low_rank,
-                                        struct bytes *const *inputs);
+MUST_CHECK struct expr *expr_low_rank(const struct low_rank *low_rank, struct expr *const *inputs);
 /* The same product, added to another matrix, which has that dtype. */
-MUST_CHECK struct bytes *bytes_low_rank_over(const struct bytes *sum, struct bytes *matrix,
-                                             const struct dtype *dtype);
+MUST_CHECK struct expr *expr_low_rank_over(const struct expr *sum, struct expr *matrix,
+                                           const struct dtype *dtype);

@@ -5,7 +5,7 @@
 #include "expr/low_rank.h"
 
 /* Takes NULL too. */
-static inline bool bytes_are_merged(const struct bytes *bytes)
+static inline bool expr_is_merged(const struct expr *expr)
 {
-    return bytes && (bytes->kind == &blended_kind || bytes->kind == &low_rank_kind);
+    return expr && (expr->kind == &blended_kind || expr->kind == &low_rank_kind);
 }

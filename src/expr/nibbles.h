@@ -3,8 +3,8 @@
 
 #include "expr/expr.h"
 
-extern const struct bytes_kind spread_kind, packed_kind;
+extern const struct expr_kind spread_kind, packed_kind;
 
-MUST_CHECK struct bytes *bytes_spread(struct bytes *input);
+MUST_CHECK struct expr *expr_spread(struct expr *input);
 /* The input has an even size. */
-MUST_CHECK struct bytes *bytes_packed(struct bytes *input);
+MUST_CHECK struct expr *expr_packed(struct expr *input);

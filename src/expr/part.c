@@ -37,56 +37,56 @@ bool part_keeps_bytes_whole(const struct slice *slice)
 }
 
 /* The axes before this one have been taken already, and left `rows` rows. */
-static struct bytes *take_axis(struct bytes *input, const struct slice *slice, size_t axis,
-                               uint64_t rows, unsigned bits)
+static struct expr *take_axis(struct expr *input, const struct slice *slice, size_t axis,
+                              uint64_t rows, unsigned bits)
 {
     const struct axis_choice *choice = &slice->axes[axis];
     uint64_t unit = count_from(slice->whole, axis + 1) * bits;
-    AUTO_LOOM struct loom loom = {rows};
+    AUTO_WEAVE_BUILDER struct weave_builder builder = {rows};
     for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count;
          run++) {
         struct cells cells = {run->first * unit / 8, unit / 8, run->count,
                               run->step * (int64_t)(unit / 8)};
         if (run->step == 1)
             cells = (struct cells){cells.offset, run->count * unit / 8, 1};
-        if (!loom_add(&loom, input, cells))
+        if (!weave_add(&builder, input, cells))
             return NULL;
     }
-    return loom_finish(&loom);
+    return weave_finish(&builder);
 }
 
-static void replace(struct bytes **bytes, struct bytes *next)
+static void replace(struct expr **expr, struct expr *next)
 {
-    bytes_unref(*bytes);
-    *bytes = next;
+    expr_unref(*expr);
+    *expr = next;
 }
 
-static struct bytes *take_axes(struct bytes *whole, const struct slice *slice, unsigned bits)
+static struct expr *take_axes(struct expr *whole, const struct slice *slice, unsigned bits)
 {
-    struct bytes *bytes = bytes_ref(whole);
+    struct expr *expr = expr_ref(whole);
     uint64_t rows = 1;
-    for (size_t axis = 0; bytes && axis < slice->whole->rank; axis++) {
+    for (size_t axis = 0; expr && axis < slice->whole->rank; axis++) {
         if (!slice_takes_axis_whole(slice, axis))
-            replace(&bytes, take_axis(bytes, slice, axis, rows, bits));
+            replace(&expr, take_axis(expr, slice, axis, rows, bits));
         rows *= slice->axes[axis].count;
     }
-    return bytes;
+    return expr;
 }
 
 /* What the last two axes were transposed from, if the slice leaves matrices of them. Else NULL. */
-static struct bytes *find_untransposed(const struct bytes *whole, const struct slice *slice,
-                                       unsigned bits)
+static struct expr *find_untransposed(const struct expr *whole, const struct slice *slice,
+                                      unsigned bits)
 {
     size_t rank = slice->whole->rank;
     if (rank < 2 || slice->axes[rank - 2].count < 2 || slice->axes[rank - 1].count < 2)
         return NULL;
     const uint64_t *last = slice->whole->shape + rank - 2;
-    return bytes_untransposed(whole, (struct matrix_size){last[0], last[1], bits / 8});
+    return expr_untransposed(whole, (struct matrix_size){last[0], last[1], bits / 8});
 }
 
 /* A transposition is quick only in order, so the axes are taken first and the part is turned. */
-static struct bytes *take_axes_before_turning(struct bytes *plain, const struct slice *slice,
-                                              unsigned bits)
+static struct expr *take_axes_before_turning(struct expr *plain, const struct slice *slice,
+                                             unsigned bits)
 {
     AUTO_ARENA struct arena arena = {0};
     size_t rank = slice->whole->rank, row = rank - 2, column = rank - 1;
@@ -99,43 +99,43 @@ static struct bytes *take_axes_before_turning(struct bytes *plain, const struct 
     axes[row] = slice->axes[column];
     axes[column] = slice->axes[row];
     struct spec whole = {slice->whole->dtype, shape, rank};
-    AUTO_BYTES struct bytes *taken = take_axes(plain, &(struct slice){&whole, axes}, bits);
+    AUTO_EXPR struct expr *taken = take_axes(plain, &(struct slice){&whole, axes}, bits);
     struct matrix_size matrix = {axes[row].count, axes[column].count, bits / 8};
-    return taken ? bytes_transposed(taken, matrix) : NULL;
+    return taken ? expr_transposed(taken, matrix) : NULL;
 }
 
 /* The part is not empty. With `spread`, each of its elements gets a byte. */
-static struct bytes *take_part(const struct part *part, bool spread)
+static struct expr *take_part(const struct part *part, bool spread)
 {
     const struct slice *slice = &part->slice;
     unsigned bits = spread ? 8 : slice->whole->dtype->bits;
-    AUTO_BYTES struct bytes *whole = spread ? bytes_spread(part->tensor) : bytes_ref(part->tensor);
+    AUTO_EXPR struct expr *whole = spread ? expr_spread(part->tensor) : expr_ref(part->tensor);
     if (!whole)
         return NULL;
-    struct bytes *plain = find_untransposed(whole, slice, bits);
-    struct bytes *bytes =
+    struct expr *plain = find_untransposed(whole, slice, bits);
+    struct expr *expr =
         plain ? take_axes_before_turning(plain, slice, bits) : take_axes(whole, slice, bits);
     struct matrix_size matrix = {slice->rows, slice->columns, bits / 8};
-    if (bytes && matrix.rows)
-        replace(&bytes, bytes_transposed(bytes, matrix));
-    return bytes;
+    if (expr && matrix.rows)
+        replace(&expr, expr_transposed(expr, matrix));
+    return expr;
 }
 
-static struct bytes *join(const struct part *parts, size_t count, size_t axis, bool spread)
+static struct expr *join(const struct part *parts, size_t count, size_t axis, bool spread)
 {
-    AUTO_LOOM struct loom loom = {1};
+    AUTO_WEAVE_BUILDER struct weave_builder builder = {1};
     for (const struct part *part = parts; part < parts + count; part++) {
         const struct spec *spec = &part->slice.part;
         if (!spec_count(spec))
             continue;
-        AUTO_BYTES struct bytes *bytes = take_part(part, spread);
-        if (!bytes || count == 1)
-            return bytes_ref(bytes);
-        loom.rows = spec_count(spec) / count_from(spec, axis);
-        if (!loom_add(&loom, bytes, (struct cells){0, bytes_size(bytes) / loom.rows, 1}))
+        AUTO_EXPR struct expr *expr = take_part(part, spread);
+        if (!expr || count == 1)
+            return expr_ref(expr);
+        builder.rows = spec_count(spec) / count_from(spec, axis);
+        if (!weave_add(&builder, expr, (struct cells){0, expr_size(expr) / builder.rows, 1}))
             return NULL;
     }
-    return loom_finish(&loom);
+    return weave_finish(&builder);
 }
 
 static bool must_spread(const struct slice *slice, size_t axis)
@@ -164,7 +164,7 @@ bool part_check(const struct slice *slice)
     return !must_spread(slice, 0) || check_spreadable(slice->part.dtype);
 }
 
-struct bytes *bytes_of_parts(const struct part *parts, size_t count, size_t axis)
+struct expr *expr_of_parts(const struct part *parts, size_t count, size_t axis)
 {
     assert(count > 0);
     bool spread = false, is_odd = false;
@@ -180,6 +180,6 @@ struct bytes *bytes_of_parts(const struct part *parts, size_t count, size_t axis
         error_set(EINVAL, "an odd number of F4 elements does not fill whole bytes");
         return NULL;
     }
-    AUTO_BYTES struct bytes *joined = join(parts, count, axis, true);
-    return joined ? bytes_packed(joined) : NULL;
+    AUTO_EXPR struct expr *joined = join(parts, count, axis, true);
+    return joined ? expr_packed(joined) : NULL;
 }

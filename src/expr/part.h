@@ -5,7 +5,7 @@
 #include "tensor/slice.h"
 
 struct part {
-    struct bytes *tensor;
+    struct expr *tensor;
     struct slice slice;
 };
 
@@ -13,7 +13,7 @@ struct part {
  * Parts of one dtype, joined along `axis`; their other axes agree. Fails with EINVAL unless the
  * result fills whole bytes, or if it would take a guess at how the dtype is packed.
  */
-MUST_CHECK struct bytes *bytes_of_parts(const struct part *parts, size_t count, size_t axis);
+MUST_CHECK struct expr *expr_of_parts(const struct part *parts, size_t count, size_t axis);
 /* Fails as that would for this part alone. */
 MUST_CHECK bool part_check(const struct slice *slice);
 

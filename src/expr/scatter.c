@@ -13,7 +13,7 @@ struct scattering {
     const struct byte_writer *output;
     unsigned bits;
 
-    struct bytes *values;
+    struct expr *values;
     uint64_t values_read;
     size_t taken, available;
     unsigned char batch[WINDOW_SIZE];
@@ -62,9 +62,9 @@ static bool refill(struct scattering *self)
         return true;
     uint64_t offset = self->values_read;
     self->taken = 0;
-    self->available = bytes_within(bytes_size(self->values), offset, sizeof self->batch);
+    self->available = bytes_within(expr_size(self->values), offset, sizeof self->batch);
     self->values_read += self->available;
-    return bytes_read(self->values, self->batch, self->available, offset);
+    return expr_read(self->values, self->batch, self->available, offset);
 }
 
 static bool set_nibbles(void *context, uint64_t first, uint64_t count)
@@ -99,22 +99,22 @@ static bool set_bytes(void *context, uint64_t first, uint64_t count)
 }
 
 /* The values in the order of slice_walk(). */
-static struct bytes *arrange(const struct slice *slice, struct bytes *values, bool spread)
+static struct expr *arrange(const struct slice *slice, struct expr *values, bool spread)
 {
-    AUTO_BYTES struct bytes *plain = spread ? bytes_spread(values) : bytes_ref(values);
+    AUTO_EXPR struct expr *plain = spread ? expr_spread(values) : expr_ref(values);
     if (!plain || !slice->rows)
-        return bytes_ref(plain);
+        return expr_ref(plain);
     uint64_t width = spread ? 1 : slice->part.dtype->bits / 8;
-    return bytes_transposed(plain, (struct matrix_size){slice->columns, slice->rows, width});
+    return expr_transposed(plain, (struct matrix_size){slice->columns, slice->rows, width});
 }
 
-bool part_scatter(const struct slice *slice, struct bytes *values, const struct byte_reader *tensor,
+bool part_scatter(const struct slice *slice, struct expr *values, const struct byte_reader *tensor,
                   const struct byte_writer *output)
 {
-    if (!bytes_size(values))
+    if (!expr_size(values))
         return true;
     bool spread = !part_keeps_bytes_whole(slice);
-    AUTO_BYTES struct bytes *arranged = arrange(slice, values, spread);
+    AUTO_EXPR struct expr *arranged = arrange(slice, values, spread);
     AUTO_FREE struct scattering *self = arranged ? mem_zeroed(1, sizeof *self) : NULL;
     if (!self)
         return false;

@@ -1,7 +1,7 @@
 #include "expr/leaves.h"
 
-struct source_bytes {
-    struct bytes bytes;
+struct source_expr {
+    struct expr expr;
     struct source *source;
     const struct tensor *tensor;
 };
@@ -14,25 +14,25 @@ struct span span_of_tensor(const struct source *source, const struct tensor *ten
                          tensor->offset + offset, shard};
 }
 
-static bool read_tensor(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+static bool read_tensor(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    const struct source_bytes *self = (const struct source_bytes *)bytes;
+    const struct source_expr *self = (const struct source_expr *)expr;
     return source_read(self->source, self->tensor, data, size, offset);
 }
 
-static bool locate_tensor(const struct bytes *bytes, uint64_t offset, struct span *span)
+static bool locate_tensor(const struct expr *expr, uint64_t offset, struct span *span)
 {
-    const struct source_bytes *self = (const struct source_bytes *)bytes;
+    const struct source_expr *self = (const struct source_expr *)expr;
     *span = span_of_tensor(self->source, self->tensor, offset, span->size);
     return true;
 }
 
-static void describe_tensor(const struct bytes *bytes, struct buf *record)
+static void describe_tensor(const struct expr *expr, struct buf *record)
 {
-    record_word(record, ((const struct source_bytes *)bytes)->tensor->name);
+    record_word(record, ((const struct source_expr *)expr)->tensor->name);
 }
 
-static struct bytes *restore_tensor(const struct stored_bytes *stored)
+static struct expr *restore_tensor(const struct stored_expr *stored)
 {
     const char *name = record_next_word(stored->words);
     const struct tensor *tensor = source_find(stored->source, name);
@@ -40,39 +40,39 @@ static struct bytes *restore_tensor(const struct stored_bytes *stored)
         error_set(EINVAL, "the source has no tensor \"%s\"", name);
         return NULL;
     }
-    return bytes_of_tensor(stored->source, tensor);
+    return expr_of_tensor(stored->source, tensor);
 }
 
-static void destroy_tensor(struct bytes *bytes)
+static void destroy_tensor(struct expr *expr)
 {
-    source_unref(((struct source_bytes *)bytes)->source);
+    source_unref(((struct source_expr *)expr)->source);
 }
 
-const struct bytes_kind source_tensor_kind = {
+const struct expr_kind source_tensor_kind = {
     "tensor", read_tensor, locate_tensor, describe_tensor, restore_tensor, destroy_tensor,
 };
 
-struct bytes *bytes_of_tensor(struct source *source, const struct tensor *tensor)
+struct expr *expr_of_tensor(struct source *source, const struct tensor *tensor)
 {
-    struct bytes *bytes = bytes_new(
-        (struct bytes_recipe){&source_tensor_kind, sizeof(struct source_bytes), tensor->size});
-    if (!bytes)
+    struct expr *expr = expr_new(
+        (struct expr_recipe){&source_tensor_kind, sizeof(struct source_expr), tensor->size});
+    if (!expr)
         return NULL;
-    struct source_bytes *self = (struct source_bytes *)bytes;
+    struct source_expr *self = (struct source_expr *)expr;
     self->source = source_ref(source);
     self->tensor = tensor;
-    return bytes;
+    return expr;
 }
 
-const struct tensor *bytes_as_tensor(const struct bytes *bytes, const struct source *source)
+const struct tensor *expr_as_tensor(const struct expr *expr, const struct source *source)
 {
-    const struct source_bytes *self = (const struct source_bytes *)bytes;
-    return bytes->kind == &source_tensor_kind && self->source == source ? self->tensor : NULL;
+    const struct source_expr *self = (const struct source_expr *)expr;
+    return expr->kind == &source_tensor_kind && self->source == source ? self->tensor : NULL;
 }
 
-bool bytes_are_same(const struct bytes *a, const struct bytes *b)
+bool expr_is_same(const struct expr *a, const struct expr *b)
 {
     if (a->kind != &source_tensor_kind || b->kind != &source_tensor_kind)
         return a == b;
-    return ((const struct source_bytes *)a)->tensor == ((const struct source_bytes *)b)->tensor;
+    return ((const struct source_expr *)a)->tensor == ((const struct source_expr *)b)->tensor;
 }

@@ -5,10 +5,10 @@
 /* Some kinds compute in bursts, which these must outlast. */
 enum { SLOTS = 8 };
 /* A shorter range is done before a thread would pay off. */
-#define WORTH_A_THREAD (4 * RELAY_CHUNK)
+#define WORTH_A_THREAD (4 * STREAM_CHUNK)
 
-struct relay {
-    const struct bytes *bytes;
+struct stream {
+    const struct expr *expr;
     uint64_t offset, size;
     char *slots;
 
@@ -19,88 +19,88 @@ struct relay {
     struct error cause;       /* of the worker's */
 };
 
-static char *slot_at(const struct relay *relay, uint64_t done)
+static char *slot_at(const struct stream *stream, uint64_t done)
 {
-    return relay->slots + done % (SLOTS * RELAY_CHUNK);
+    return stream->slots + done % (SLOTS * STREAM_CHUNK);
 }
 
 /* Waits until `*counter` has reached `wanted`. False if it never will. */
-static bool await(struct relay *relay, const uint64_t *counter, uint64_t wanted)
+static bool await(struct stream *stream, const uint64_t *counter, uint64_t wanted)
 {
-    pthread_mutex_lock(&relay->lock);
-    while (*counter < wanted && !relay->stopped)
-        pthread_cond_wait(&relay->changed, &relay->lock);
-    bool goes_on = !relay->stopped;
-    pthread_mutex_unlock(&relay->lock);
+    pthread_mutex_lock(&stream->lock);
+    while (*counter < wanted && !stream->stopped)
+        pthread_cond_wait(&stream->changed, &stream->lock);
+    bool goes_on = !stream->stopped;
+    pthread_mutex_unlock(&stream->lock);
     return goes_on;
 }
 
-static void report(struct relay *relay, uint64_t *counter, bool succeeded)
+static void report(struct stream *stream, uint64_t *counter, bool succeeded)
 {
-    pthread_mutex_lock(&relay->lock);
-    *counter += succeeded ? RELAY_CHUNK : 0;
-    relay->stopped |= !succeeded;
-    pthread_mutex_unlock(&relay->lock);
-    pthread_cond_broadcast(&relay->changed);
+    pthread_mutex_lock(&stream->lock);
+    *counter += succeeded ? STREAM_CHUNK : 0;
+    stream->stopped |= !succeeded;
+    pthread_mutex_unlock(&stream->lock);
+    pthread_cond_broadcast(&stream->changed);
 }
 
 static void *compute(void *context)
 {
-    struct relay *relay = context;
-    for (uint64_t done = 0; done < relay->size; done += RELAY_CHUNK) {
-        if (!await(relay, &relay->taken, done - min_u64(done, (SLOTS - 1) * RELAY_CHUNK)))
+    struct stream *stream = context;
+    for (uint64_t done = 0; done < stream->size; done += STREAM_CHUNK) {
+        if (!await(stream, &stream->taken, done - min_u64(done, (SLOTS - 1) * STREAM_CHUNK)))
             break;
         bool computed =
-            bytes_read(relay->bytes, slot_at(relay, done),
-                       bytes_within(relay->size, done, RELAY_CHUNK), relay->offset + done);
+            expr_read(stream->expr, slot_at(stream, done),
+                      bytes_within(stream->size, done, STREAM_CHUNK), stream->offset + done);
         if (!computed)
-            relay->cause = *last_error();
-        report(relay, &relay->computed, computed);
+            stream->cause = *last_error();
+        report(stream, &stream->computed, computed);
     }
     return NULL;
 }
 
-static bool take_computed(struct relay *relay, chunk_taker *take, void *context)
+static bool take_computed(struct stream *stream, chunk_taker *take, void *context)
 {
-    for (uint64_t done = 0; done < relay->size; done += RELAY_CHUNK) {
-        if (!await(relay, &relay->computed, done + RELAY_CHUNK)) {
-            *last_error() = relay->cause;
+    for (uint64_t done = 0; done < stream->size; done += STREAM_CHUNK) {
+        if (!await(stream, &stream->computed, done + STREAM_CHUNK)) {
+            *last_error() = stream->cause;
             return false;
         }
-        bool taken =
-            take(context, slot_at(relay, done), bytes_within(relay->size, done, RELAY_CHUNK), done);
-        report(relay, &relay->taken, taken);
+        bool taken = take(context, slot_at(stream, done),
+                          bytes_within(stream->size, done, STREAM_CHUNK), done);
+        report(stream, &stream->taken, taken);
         if (!taken)
             return false;
     }
     return true;
 }
 
-static bool take_alone(const struct relay *relay, chunk_taker *take, void *context)
+static bool take_alone(const struct stream *stream, chunk_taker *take, void *context)
 {
-    for (uint64_t done = 0; done < relay->size; done += RELAY_CHUNK) {
-        size_t part = bytes_within(relay->size, done, RELAY_CHUNK);
-        if (!bytes_read(relay->bytes, relay->slots, part, relay->offset + done) ||
-            !take(context, relay->slots, part, done))
+    for (uint64_t done = 0; done < stream->size; done += STREAM_CHUNK) {
+        size_t part = bytes_within(stream->size, done, STREAM_CHUNK);
+        if (!expr_read(stream->expr, stream->slots, part, stream->offset + done) ||
+            !take(context, stream->slots, part, done))
             return false;
     }
     return true;
 }
 
-bool bytes_relay(const struct bytes *bytes, uint64_t offset, uint64_t size, chunk_taker *take,
+bool expr_stream(const struct expr *expr, uint64_t offset, uint64_t size, chunk_taker *take,
                  void *context)
 {
     bool is_long = size >= WORTH_A_THREAD;
     AUTO_FREE char *slots =
-        mem_alloc((size_t)(is_long ? SLOTS * RELAY_CHUNK : min_u64(size, RELAY_CHUNK)));
-    struct relay relay = {
-        bytes, offset, size, slots, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+        mem_alloc((size_t)(is_long ? SLOTS * STREAM_CHUNK : min_u64(size, STREAM_CHUNK)));
+    struct stream stream = {
+        expr, offset, size, slots, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     pthread_t worker;
     if (!slots)
         return false;
-    if (!is_long || pthread_create(&worker, NULL, compute, &relay) != 0)
-        return take_alone(&relay, take, context);
-    bool ok = take_computed(&relay, take, context);
+    if (!is_long || pthread_create(&worker, NULL, compute, &stream) != 0)
+        return take_alone(&stream, take, context);
+    bool ok = take_computed(&stream, take, context);
     pthread_join(worker, NULL);
     return ok;
 }

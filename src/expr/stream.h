@@ -3,11 +3,11 @@
 
 #include "expr/expr.h"
 
-#define RELAY_CHUNK MIB
+#define STREAM_CHUNK MIB
 
 /* `done` counts the bytes that came before these. */
 typedef bool chunk_taker(void *context, const char *data, size_t size, uint64_t done);
 
 /* Calls `take`, on this thread, for each chunk of a range of held bytes. Stops at a failure. */
-MUST_CHECK bool bytes_relay(const struct bytes *bytes, uint64_t offset, uint64_t size,
+MUST_CHECK bool expr_stream(const struct expr *expr, uint64_t offset, uint64_t size,
                             chunk_taker *take, void *context);

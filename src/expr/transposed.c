@@ -10,7 +10,7 @@
 #define SMALL_MATRIX (16 * KIB)
 
 struct transposed {
-    struct bytes bytes;
+    struct expr expr;
     struct matrix_size matrix;
     uint64_t line_size;
     pthread_mutex_t loading_lock; /* those of its inputs come after it */
@@ -18,13 +18,13 @@ struct transposed {
 
 /* A line costs a read for each row of the input, so its neighbours are read with it, and kept. */
 struct band {
-    struct kept_block block;
+    struct cached_block block;
     uint64_t first, count; /* its lines, counted through all matrices */
     char data[];           /* as the input has them */
 };
 
 static struct keep bands = {PTHREAD_MUTEX_INITIALIZER};
-static const struct kept_kind band_kind;
+static const struct block_kind band_kind;
 
 /* Where the input has the elements of `count` lines from `first` on, which are of one matrix. */
 static struct cells cells_of_lines(const struct transposed *self, uint64_t first, uint64_t count)
@@ -36,14 +36,14 @@ static struct cells cells_of_lines(const struct transposed *self, uint64_t first
                           (int64_t)(matrix.columns * matrix.width)};
 }
 
-static bool band_holds(const struct kept_block *block, uint64_t line)
+static bool band_holds(const struct cached_block *block, uint64_t line)
 {
     const struct band *band = (const struct band *)block;
     return line >= band->first && line - band->first < band->count;
 }
 
 /* Bands lie on a grid, so that they serve a reader who goes backwards too. */
-static struct kept_block *load_band(const void *owner, uint64_t line, uint64_t size)
+static struct cached_block *load_band(const void *owner, uint64_t line, uint64_t size)
 {
     const struct transposed *self = owner;
     uint64_t usual_count = max_u64(size / self->line_size, 1);
@@ -54,14 +54,13 @@ static struct kept_block *load_band(const void *owner, uint64_t line, uint64_t s
     if (!band)
         return NULL;
     *band = (struct band){{&band_kind, length, 1}, first, count};
-    if (cells_read(self->bytes.inputs[0], cells_of_lines(self, first, count), band->data, length,
-                   0))
+    if (cells_read(self->expr.inputs[0], cells_of_lines(self, first, count), band->data, length, 0))
         return &band->block;
     free(band);
     return NULL;
 }
 
-static const struct kept_kind band_kind = {BAND_SIZE, band_holds, load_band};
+static const struct block_kind band_kind = {BAND_SIZE, band_holds, load_band};
 
 /* Gives the start of a range that begins in the band, and returns how much that was. */
 static size_t serve(const struct transposed *self, const struct band *band, char *data, size_t size,
@@ -88,7 +87,7 @@ static bool read_by_bands(struct transposed *self, char *data, size_t size, uint
     while (size) {
         struct wanted_block wanted = {&band_kind, self, offset / self->line_size,
                                       &self->loading_lock};
-        AUTO_KEPT struct kept_block *block = keep_take(&bands, wanted);
+        AUTO_BLOCK struct cached_block *block = cache_take(&bands, wanted);
         const struct band *band = (const struct band *)block;
         if (!band)
             return false;
@@ -108,7 +107,7 @@ static bool read_line_by_line(const struct transposed *self, char *data, size_t 
     for (size_t part; size; data += part, size -= part, offset += part) {
         uint64_t skipped = offset % self->line_size;
         part = bytes_within(self->line_size, skipped, size);
-        if (!cells_read(self->bytes.inputs[0], cells_of_lines(self, offset / self->line_size, 1),
+        if (!cells_read(self->expr.inputs[0], cells_of_lines(self, offset / self->line_size, 1),
                         data, part, skipped))
             return false;
     }
@@ -129,7 +128,7 @@ static bool read_whole_matrices(const struct transposed *self, char *data, size_
     for (size_t part; size; data += part, size -= part, offset += part) {
         size_t skipped = (size_t)(offset % each);
         size_t length = (size_t)min_u64(batch, div_round_up(skipped + size, each) * each);
-        if (!bytes_read(self->bytes.inputs[0], plain, length, offset - skipped))
+        if (!expr_read(self->expr.inputs[0], plain, length, offset - skipped))
             return false;
         for (size_t at = 0; at < length; at += each) {
             struct matrix_view view = {plain + at, (size_t)(matrix.columns * matrix.width),
@@ -148,9 +147,9 @@ static bool is_small(const struct transposed *self)
     return self->line_size * self->matrix.columns <= SMALL_MATRIX;
 }
 
-static bool read_transposed(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+static bool read_transposed(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    struct transposed *self = (struct transposed *)bytes;
+    struct transposed *self = (struct transposed *)expr;
     if (is_small(self))
         return read_whole_matrices(self, data, size, offset);
     if (self->line_size > BAND_SIZE / 2)
@@ -158,9 +157,9 @@ static bool read_transposed(const struct bytes *bytes, void *data, size_t size, 
     return read_by_bands(self, data, size, offset);
 }
 
-static void describe_transposed(const struct bytes *bytes, struct buf *record)
+static void describe_transposed(const struct expr *expr, struct buf *record)
 {
-    struct matrix_size matrix = ((const struct transposed *)bytes)->matrix;
+    struct matrix_size matrix = ((const struct transposed *)expr)->matrix;
     record_number(record, matrix.rows);
     record_number(record, matrix.columns);
     record_number(record, matrix.width);
@@ -174,28 +173,28 @@ static void raise_effort(struct effort *effort, uint64_t matrix_size)
     effort->is_turned = true;
 }
 
-static struct bytes *new_transposed(struct bytes *input, struct matrix_size matrix)
+static struct expr *new_transposed(struct expr *input, struct matrix_size matrix)
 {
     uint64_t line_size, each;
-    bytes_seal(input);
+    expr_seal(input);
     if (matrix.width > sizeof(uint64_t) || matrix.width & (matrix.width - 1) ||
         !mul_u64(matrix.rows, matrix.width, &line_size) ||
-        !mul_u64(line_size, matrix.columns, &each) || !each || bytes_size(input) % each) {
+        !mul_u64(line_size, matrix.columns, &each) || !each || expr_size(input) % each) {
         error_set(EINVAL, "the bytes are no matrices of that size");
         return NULL;
     }
-    struct transposed *self = (struct transposed *)bytes_new((struct bytes_recipe){
-        &transposed_kind, sizeof(struct transposed), bytes_size(input), &input, 1});
+    struct transposed *self = (struct transposed *)expr_new((struct expr_recipe){
+        &transposed_kind, sizeof(struct transposed), expr_size(input), &input, 1});
     if (!self)
         return NULL;
     self->matrix = matrix;
     self->line_size = line_size;
-    raise_effort(&self->bytes.effort, each);
+    raise_effort(&self->expr.effort, each);
     self->loading_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    return &self->bytes;
+    return &self->expr;
 }
 
-static struct bytes *restore_transposed(const struct stored_bytes *stored)
+static struct expr *restore_transposed(const struct stored_expr *stored)
 {
     struct matrix_size matrix;
     matrix.rows = record_next_number(stored->words);
@@ -207,29 +206,29 @@ static struct bytes *restore_transposed(const struct stored_bytes *stored)
     return NULL;
 }
 
-static void destroy_transposed(struct bytes *bytes)
+static void destroy_transposed(struct expr *expr)
 {
-    if (!is_small((const struct transposed *)bytes))
-        keep_forget(&bands, bytes);
+    if (!is_small((const struct transposed *)expr))
+        cache_forget(&bands, expr);
 }
 
-const struct bytes_kind transposed_kind = {
+const struct expr_kind transposed_kind = {
     "transposed",        read_transposed,    NULL,
     describe_transposed, restore_transposed, destroy_transposed,
 };
 
-struct bytes *bytes_untransposed(const struct bytes *bytes, struct matrix_size matrix)
+struct expr *expr_untransposed(const struct expr *expr, struct matrix_size matrix)
 {
-    if (bytes->kind != &transposed_kind)
+    if (expr->kind != &transposed_kind)
         return NULL;
-    struct matrix_size before = ((const struct transposed *)bytes)->matrix;
+    struct matrix_size before = ((const struct transposed *)expr)->matrix;
     bool turns_back = before.rows == matrix.columns && before.columns == matrix.rows &&
                       before.width == matrix.width;
-    return turns_back ? bytes->inputs[0] : NULL;
+    return turns_back ? expr->inputs[0] : NULL;
 }
 
-struct bytes *bytes_transposed(struct bytes *input, struct matrix_size matrix)
+struct expr *expr_transposed(struct expr *input, struct matrix_size matrix)
 {
-    struct bytes *plain = bytes_untransposed(input, matrix);
-    return plain ? bytes_ref(plain) : new_transposed(input, matrix);
+    struct expr *plain = expr_untransposed(input, matrix);
+    return plain ? expr_ref(plain) : new_transposed(input, matrix);
 }

@@ -5,25 +5,25 @@
 /* A shorter piece is cheaper to gather with its neighbours than to copy from file to file. */
 #define WORTH_LOCATING MIB
 
-static bool locate_weave(const struct bytes *bytes, uint64_t offset, struct span *span)
+static bool locate_weave(const struct expr *expr, uint64_t offset, struct span *span)
 {
-    const struct weave *weave = (const struct weave *)bytes;
+    const struct weave *weave = (const struct weave *)expr;
     uint64_t column = offset % weave->row_size;
     const struct strand *strand = weave_strand_at(weave, column);
     struct cells cells = weave_cells_in_row(weave, strand, offset / weave->row_size);
     uint64_t inside = column - strand->start, skipped = inside % cells.size;
     uint64_t size = min_u64(span->size, cells.size - skipped);
     if (size == span->size || cells.size >= WORTH_LOCATING)
-        return bytes_locate(bytes->inputs[strand->input],
-                            cell_offset(cells, inside / cells.size) + skipped, size, span);
+        return expr_locate(expr->inputs[strand->input],
+                           cell_offset(cells, inside / cells.size) + skipped, size, span);
     if (weave->longest_cell >= WORTH_LOCATING)
         span->size = min_u64(span->size, WORTH_LOCATING);
     return true;
 }
 
-static void describe_weave(const struct bytes *bytes, struct buf *record)
+static void describe_weave(const struct expr *expr, struct buf *record)
 {
-    const struct weave *weave = (const struct weave *)bytes;
+    const struct weave *weave = (const struct weave *)expr;
     record_number(record, weave->rows);
     for (size_t i = 0; i < weave->strand_count; i++) {
         const struct strand *strand = &weave->strands[i];
@@ -35,49 +35,49 @@ static void describe_weave(const struct bytes *bytes, struct buf *record)
     }
 }
 
-void loom_free(struct loom *loom)
+void weave_builder_free(struct weave_builder *builder)
 {
-    VEC_EACH (input, &loom->inputs)
-        bytes_unref(*input);
-    free(loom->inputs.items);
-    free(loom->strands.items);
+    VEC_EACH (input, &builder->inputs)
+        expr_unref(*input);
+    free(builder->inputs.items);
+    free(builder->strands.items);
 }
 
-bool loom_add_strand(struct loom *loom, size_t input, struct cells cells)
+bool weave_add_strand(struct weave_builder *builder, size_t input, struct cells cells)
 {
-    uint64_t start = loom->row_size, size = bytes_size(loom->inputs.items[input]);
-    if (size % loom->rows || !cells_fit(cells, size / loom->rows))
+    uint64_t start = builder->row_size, size = expr_size(builder->inputs.items[input]);
+    if (size % builder->rows || !cells_fit(cells, size / builder->rows))
         return FAIL(EINVAL, "a piece lies outside the bytes that it is taken from");
-    if (!add_u64(start, cells.size * cells.count, &loom->row_size))
+    if (!add_u64(start, cells.size * cells.count, &builder->row_size))
         return FAIL_CODE(EFBIG);
-    struct strand *last = start ? &loom->strands.items[loom->strands.count - 1] : NULL;
+    struct strand *last = start ? &builder->strands.items[builder->strands.count - 1] : NULL;
     if (!last || last->input != input || last->cells.count > 1 || cells.count > 1 ||
         last->cells.offset + last->cells.size != cells.offset)
-        return VEC_PUSH(&loom->strands, (struct strand){input, cells, start});
+        return VEC_PUSH(&builder->strands, (struct strand){input, cells, start});
     last->cells.size += cells.size;
     return true;
 }
 
 /*
  * Earlier releases could define a weave before they recorded how far an open file had grown. The
- * next state of its layer has the size. Without one, the layer stays in doubt.
+ * next state of its staged file has the size. Without one, the staged file stays in doubt.
  */
-static void allow_for_growth(const struct bytes *input, struct cells cells)
+static void allow_for_growth(const struct expr *input, struct cells cells)
 {
-    struct layer *layer = input->layer;
-    if (layer && layer->suspect && !layer->borrowed && cells.count == 1 &&
+    struct staged_file *staged = input->staged;
+    if (staged && staged->suspect && !staged->borrowed && cells.count == 1 &&
         cells_fit(cells, INT64_MAX))
-        layer->size = max_u64(layer->size, cells.offset + cells.size);
+        staged->size = max_u64(staged->size, cells.offset + cells.size);
 }
 
-static bool restore_strands(struct loom *loom, const struct stored_bytes *stored)
+static bool restore_strands(struct weave_builder *builder, const struct stored_expr *stored)
 {
     for (size_t i = 0; i < stored->input_count; i++) {
-        if (!VEC_PUSH(&loom->inputs, stored->inputs[i]))
+        if (!VEC_PUSH(&builder->inputs, stored->inputs[i]))
             return false;
-        bytes_ref(stored->inputs[i]);
+        expr_ref(stored->inputs[i]);
     }
-    if (!(loom->rows = record_next_number(stored->words)))
+    if (!(builder->rows = record_next_number(stored->words)))
         return FAIL(EINVAL, "a malformed weave");
     while (record_has_more(stored->words)) {
         struct cells cells;
@@ -89,20 +89,20 @@ static bool restore_strands(struct loom *loom, const struct stored_bytes *stored
         if (stored->words->malformed || input >= stored->input_count)
             return FAIL(EINVAL, "a malformed weave");
         allow_for_growth(stored->inputs[input], cells);
-        if (!loom_add_strand(loom, (size_t)input, cells))
+        if (!weave_add_strand(builder, (size_t)input, cells))
             return false;
     }
     return true;
 }
 
-static struct bytes *restore_weave(const struct stored_bytes *stored)
+static struct expr *restore_weave(const struct stored_expr *stored)
 {
-    AUTO_LOOM struct loom loom = {0};
-    return restore_strands(&loom, stored) ? weave_new(&loom) : NULL;
+    AUTO_WEAVE_BUILDER struct weave_builder builder = {0};
+    return restore_strands(&builder, stored) ? weave_new(&builder) : NULL;
 }
 
-const struct bytes_kind weave_kind = {"weave", weave_read, locate_weave, describe_weave,
-                                      restore_weave};
+const struct expr_kind weave_kind = {"weave", weave_read, locate_weave, describe_weave,
+                                     restore_weave};
 
 static int compare_inputs(const void *left, const void *right, void *context)
 {
@@ -112,31 +112,31 @@ static int compare_inputs(const void *left, const void *right, void *context)
     return order ? order : compare_u64(a, b);
 }
 
-struct bytes *weave_new(const struct loom *loom)
+struct expr *weave_new(const struct weave_builder *builder)
 {
-    size_t count = loom->strands.count;
+    size_t count = builder->strands.count;
     uint64_t size;
-    if (!mul_u64(loom->rows, loom->row_size, &size) || size > INT64_MAX) {
+    if (!mul_u64(builder->rows, builder->row_size, &size) || size > INT64_MAX) {
         (void)FAIL_CODE(EFBIG);
         return NULL;
     }
     /* Both lists lie behind the struct, in the same block. */
     size_t struct_size = sizeof(struct weave) + count * (sizeof(struct strand) + sizeof(size_t));
-    struct weave *weave = (struct weave *)bytes_new((struct bytes_recipe){
-        &weave_kind, struct_size, size, loom->inputs.items, loom->inputs.count});
+    struct weave *weave = (struct weave *)expr_new((struct expr_recipe){
+        &weave_kind, struct_size, size, builder->inputs.items, builder->inputs.count});
     if (!weave)
         return NULL;
-    weave->rows = loom->rows;
-    weave->row_size = loom->row_size;
+    weave->rows = builder->rows;
+    weave->row_size = builder->row_size;
     weave->strand_count = count;
     weave->strands = (struct strand *)(weave + 1);
     weave->by_input = (size_t *)(weave->strands + count);
     for (size_t i = 0; i < count; i++) {
-        weave->strands[i] = loom->strands.items[i];
+        weave->strands[i] = builder->strands.items[i];
         weave->by_input[i] = i;
         weave->longest_cell = max_u64(weave->longest_cell, weave->strands[i].cells.size);
     }
     qsort_r(weave->by_input, count, sizeof(size_t), compare_inputs, weave->strands);
-    weave->bytes.effort.passes = weave_estimate_passes(weave);
-    return &weave->bytes;
+    weave->expr.effort.passes = weave_estimate_passes(weave);
+    return &weave->expr;
 }

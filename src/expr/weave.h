@@ -7,7 +7,7 @@
 
 #include "expr/cells.h"
 
-extern const struct bytes_kind weave_kind;
+extern const struct expr_kind weave_kind;
 
 struct strand {
     size_t input;
@@ -16,36 +16,36 @@ struct strand {
 };
 
 /* A weave in the making. Start with `rows`, which is at least 1, and zeros. */
-struct loom {
+struct weave_builder {
     uint64_t rows, row_size;
-    VEC(struct bytes *) inputs; /* each has a reference */
+    VEC(struct expr *) inputs; /* each has a reference */
     VEC(struct strand) strands;
 };
 
 /* Appends cells of each row of `input`, which is sealed. Empty ones are left out. */
-MUST_CHECK bool loom_add(struct loom *loom, struct bytes *input, struct cells cells);
+MUST_CHECK bool weave_add(struct weave_builder *builder, struct expr *input, struct cells cells);
 /* The weave, or an input if it would be all of that. */
-MUST_CHECK struct bytes *loom_finish(const struct loom *loom);
-void loom_free(struct loom *loom);
-#define AUTO_LOOM CLEANUP(loom_free)
+MUST_CHECK struct expr *weave_finish(const struct weave_builder *builder);
+void weave_builder_free(struct weave_builder *builder);
+#define AUTO_WEAVE_BUILDER CLEANUP(weave_builder_free)
 
-/* For weave.c, weave_read.c and loom.c alone. */
+/* For weave.c, weave_read.c and builder.c alone. */
 struct weave {
-    struct bytes bytes;
+    struct expr expr;
     uint64_t rows, row_size;
     uint64_t longest_cell;
     size_t strand_count;
     struct strand *strands;
     size_t *by_input; /* the strands' positions, those of one input together */
 };
-MUST_CHECK struct bytes *weave_new(const struct loom *loom);
+MUST_CHECK struct expr *weave_new(const struct weave_builder *builder);
 /* The strand that has this byte of a row. */
 const struct strand *weave_strand_at(const struct weave *weave, uint64_t column);
 /* Where the strand's input has its cells for that row. */
 struct cells weave_cells_in_row(const struct weave *weave, const struct strand *strand,
                                 uint64_t row);
-MUST_CHECK bool weave_read(const struct bytes *bytes, void *data, size_t size, uint64_t offset);
+MUST_CHECK bool weave_read(const struct expr *expr, void *data, size_t size, uint64_t offset);
 /* For its effort. */
 float weave_estimate_passes(const struct weave *weave);
-/* Appends cells of an input that the loom has, as they are. */
-MUST_CHECK bool loom_add_strand(struct loom *loom, size_t input, struct cells cells);
+/* Appends cells of an input that the builder has, as they are. */
+MUST_CHECK bool weave_add_strand(struct weave_builder *builder, size_t input, struct cells cells);

@@ -8,7 +8,7 @@
 
 static uint64_t input_row_size(const struct weave *weave, size_t input)
 {
-    return bytes_size(weave->bytes.inputs[input]) / weave->rows;
+    return expr_size(weave->expr.inputs[input]) / weave->rows;
 }
 
 struct cells weave_cells_in_row(const struct weave *weave, const struct strand *strand,
@@ -40,7 +40,7 @@ const struct strand *weave_strand_at(const struct weave *weave, uint64_t column)
 static bool read_strand(const struct weave *weave, const struct strand *strand, uint64_t row,
                         char *data, size_t size, uint64_t skipped)
 {
-    return cells_read(weave->bytes.inputs[strand->input], weave_cells_in_row(weave, strand, row),
+    return cells_read(weave->expr.inputs[strand->input], weave_cells_in_row(weave, strand, row),
                       data, size, skipped);
 }
 
@@ -86,7 +86,7 @@ static bool read_stretches(const struct share *share, struct cells stretch)
         return false;
     for (size_t row = 0; row < share->rows; row++) {
         uint64_t start = (share->row + row) * input_row_size(weave, share->input) + stretch.offset;
-        if (!bytes_read(weave->bytes.inputs[share->input], all, (size_t)stretch.size, start))
+        if (!expr_read(weave->expr.inputs[share->input], all, (size_t)stretch.size, start))
             return false;
         for (const size_t *at = share->first; at < share->end; at++) {
             struct cells cells = weave->strands[*at].cells;
@@ -136,7 +136,7 @@ static bool read_strands(const struct weave *weave, const struct strand *first,
 {
     struct share share = {weave, .row = row, .rows = 1, .column = first->start};
     share.data = data;
-    for (; share.input < weave->bytes.input_count; share.input++) {
+    for (; share.input < weave->expr.input_count; share.input++) {
         share.first = find_by_input(weave, share.input, first);
         share.end = find_by_input(weave, share.input, end);
         if (share.first < share.end && !read_row_by_row(&share))
@@ -154,7 +154,7 @@ static bool read_in_row(const struct weave *weave, char *data, size_t size, uint
     uint64_t skipped = column - strand->start;
     for (size_t part; size; data += part, size -= part, skipped = 0) {
         bool ok;
-        if (!skipped && (size_t)(last - strand) > weave->bytes.input_count) {
+        if (!skipped && (size_t)(last - strand) > weave->expr.input_count) {
             part = (size_t)(last->start - strand->start);
             ok = read_strands(weave, strand, last, row, data);
             strand = last;
@@ -171,7 +171,7 @@ static bool read_in_row(const struct weave *weave, char *data, size_t size, uint
 static bool read_in_batches(const struct share *share)
 {
     const struct weave *weave = share->weave;
-    const struct bytes *input = weave->bytes.inputs[share->input];
+    const struct expr *input = weave->expr.inputs[share->input];
     size_t row_size = (size_t)input_row_size(weave, share->input);
     assert(row_size > 0);
     size_t batch = (size_t)min_u64(share->rows, CELL_BATCH / row_size);
@@ -180,8 +180,8 @@ static bool read_in_batches(const struct share *share)
         return false;
     for (size_t row = 0; row < share->rows; row++) {
         if (row % batch == 0 &&
-            !bytes_read(input, rows, bytes_within(share->rows, row, batch) * row_size,
-                        (share->row + row) * row_size))
+            !expr_read(input, rows, bytes_within(share->rows, row, batch) * row_size,
+                       (share->row + row) * row_size))
             return false;
         for (const size_t *at = share->first; at < share->end; at++)
             cells_copy(place_for(share, row, &weave->strands[*at]), rows + row % batch * row_size,
@@ -219,9 +219,9 @@ static bool read_rows(const struct weave *weave, void *data, uint64_t row, size_
     return true;
 }
 
-bool weave_read(const struct bytes *bytes, void *data, size_t size, uint64_t offset)
+bool weave_read(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    const struct weave *weave = (const struct weave *)bytes;
+    const struct weave *weave = (const struct weave *)expr;
     for (size_t done = 0, part; done < size; done += part) {
         uint64_t at = offset + done, column = at % weave->row_size;
         size_t rows = column ? 0 : (size_t)((size - done) / weave->row_size);
@@ -254,7 +254,7 @@ static double bytes_read_for(const struct share *share)
                 (double)(has_gaps_read ? cells_extent(cells) / CELL_BATCH : cells.count - 1);
         reached = cells_start(cells) + cells_extent(cells);
     }
-    bool is_turned = share->weave->bytes.inputs[share->input]->effort.is_turned;
+    bool is_turned = share->weave->expr.inputs[share->input]->effort.is_turned;
     return is_turned ? size + restarts * row_size : size;
 }
 
@@ -262,6 +262,6 @@ float weave_estimate_passes(const struct weave *weave)
 {
     double work = 0;
     for (struct share share = {weave, .end = weave->by_input}; next_share(&share);)
-        work += bytes_read_for(&share) * weave->bytes.inputs[share.input]->effort.passes;
+        work += bytes_read_for(&share) * weave->expr.inputs[share.input]->effort.passes;
     return weave->row_size ? (float)(work / (double)weave->row_size) : 1;
 }

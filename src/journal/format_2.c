@@ -10,19 +10,19 @@
 
 struct reader {
     const struct resuming *resuming;
-    struct numbered layers, expressions; /* each has a reference */
-    struct bytes *lost; /* only past damage: it stands for any expression that is not defined */
+    struct numbered staged_files, expressions; /* each has a reference */
+    struct expr *lost; /* only past damage: it stands for any expression that is not defined */
 };
 
-static struct bytes *make_lost_bytes(struct journal *journal)
+static struct expr *make_lost_bytes(struct journal *journal)
 {
-    struct layer *layer = layer_new(&journal->layers, 0, 0, 0);
-    if (!layer)
+    struct staged_file *staged = staged_new(&journal->staged_files, 0, 0, 0);
+    if (!staged)
         return NULL;
-    layer->lost = true;
-    layer->suspect = true;
-    struct bytes *bytes = overlay_of_layer(layer, NULL);
-    layer_unref(layer);
+    staged->lost = true;
+    staged->suspect = true;
+    struct expr *bytes = overlay_of_staged(staged, NULL);
+    staged_unref(staged);
     return bytes;
 }
 
@@ -42,12 +42,12 @@ static void end(void *context)
 {
     struct reader *reader = context;
     VEC_EACH (bytes, &reader->expressions.items)
-        bytes_unref(*bytes);
-    VEC_EACH (layer, &reader->layers.items)
-        layer_unref(*layer);
-    bytes_unref(reader->lost);
+        expr_unref(*bytes);
+    VEC_EACH (staged, &reader->staged_files.items)
+        staged_unref(*staged);
+    expr_unref(reader->lost);
     numbered_free(&reader->expressions);
-    numbered_free(&reader->layers);
+    numbered_free(&reader->staged_files);
     free(reader);
 }
 
@@ -55,48 +55,48 @@ static bool read_state(struct reader *reader, struct record *record, bool same_b
 {
     struct journal *journal = reader->resuming->journal;
     uint64_t id = record_next_number(record);
-    struct layer_state state = layer_state_read(record);
-    struct layer *layer = numbered_find(&reader->layers, id);
-    if (!layer) {
-        if (!(layer = layer_new(&journal->layers, id, state.size, state.limit)))
+    struct staged_state state = staged_state_read(record);
+    struct staged_file *staged = numbered_find(&reader->staged_files, id);
+    if (!staged) {
+        if (!(staged = staged_new(&journal->staged_files, id, state.size, state.limit)))
             return false;
-        layer->journal.stamp = journal->stamp;
-        if (!numbered_add(&reader->layers, id, layer)) {
-            layer_unref(layer);
+        staged->journal.stamp = journal->stamp;
+        if (!numbered_add(&reader->staged_files, id, staged)) {
+            staged_unref(staged);
             return false;
         }
-        journal->layers.last_id = max_u64(journal->layers.last_id, id);
+        journal->staged_files.last_id = max_u64(journal->staged_files.last_id, id);
     }
-    return layer_replay(layer, state, record, same_boot);
+    return staged_replay(staged, state, record, same_boot);
 }
 
-static struct bytes *find_bytes(const struct reader *reader, uint64_t number)
+static struct expr *find_bytes(const struct reader *reader, uint64_t number)
 {
-    struct bytes *bytes = numbered_find(&reader->expressions, number);
+    struct expr *bytes = numbered_find(&reader->expressions, number);
     if (!bytes)
         error_set(EINVAL, "no expression has the number %" PRIu64, number);
     return bytes;
 }
 
-static struct bytes *restore_bytes(const struct reader *reader, struct record *record)
+static struct expr *restore_bytes(const struct reader *reader, struct record *record)
 {
     const char *name = record_next_word(record);
-    const struct bytes_kind *kind = bytes_kind_named(name);
+    const struct expr_kind *kind = expr_kind_named(name);
     if (!kind) {
         error_set(ENOTSUP, "this stfs does not know \"%s\"; use a newer one", name);
         return NULL;
     }
-    struct stored_bytes stored = {reader->resuming->draft->source, .words = record};
-    stored.layer = numbered_find(&reader->layers, record_next_number(record));
-    VEC(struct bytes *) inputs = {0};
+    struct stored_expr stored = {reader->resuming->draft->source, .words = record};
+    stored.staged = numbered_find(&reader->staged_files, record_next_number(record));
+    VEC(struct expr *) inputs = {0};
     bool ok = true;
     for (uint64_t left = record_next_number(record); ok && left; left--) {
-        struct bytes *input = find_bytes(reader, record_next_number(record));
+        struct expr *input = find_bytes(reader, record_next_number(record));
         ok = input && VEC_PUSH(&inputs, input);
     }
     stored.inputs = inputs.items;
     stored.input_count = inputs.count;
-    struct bytes *bytes = ok ? kind->restore(&stored) : NULL;
+    struct expr *bytes = ok ? kind->restore(&stored) : NULL;
     free(inputs.items);
     return bytes;
 }
@@ -107,9 +107,9 @@ static bool read_bytes(struct reader *reader, struct record *record)
     uint64_t number = record_next_number(record);
     if (numbered_find(&reader->expressions, number))
         return true;
-    struct bytes *bytes = restore_bytes(reader, record);
+    struct expr *bytes = restore_bytes(reader, record);
     if (!bytes || !numbered_add(&reader->expressions, number, bytes)) {
-        bytes_unref(bytes);
+        expr_unref(bytes);
         /* The files that it belongs to are named in the end, if any are left. */
         return reader->lost && last_error()->code == EINVAL;
     }
@@ -176,7 +176,7 @@ static bool read_field(const struct reader *reader, struct face_words *words, co
         if (words->face.origin == NO_ORIGIN)
             return FAIL(EINVAL, "the source has no tensor \"%s\"", value);
     } else if ((value = value_of(word, "bytes")) && parse_u64(value, &number)) {
-        struct bytes *bytes = find_bytes(reader, number);
+        struct expr *bytes = find_bytes(reader, number);
         return (words->face.bytes = bytes ? bytes : reader->lost);
     } else if ((value = value_of(word, "spec"))) {
         words->fields.spec = &words->entry.spec;

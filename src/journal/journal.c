@@ -10,7 +10,7 @@
 
 void journal_init(struct journal *journal, struct stage *stage)
 {
-    *journal = (struct journal){stage, .layers.stage = stage, .stamp = 1};
+    *journal = (struct journal){stage, .staged_files.stage = stage, .stamp = 1};
 }
 
 void journal_restart(struct journal *journal)
@@ -26,18 +26,18 @@ struct encoding {
     struct buf word;
 };
 
-static bool check_storable(const struct encoding *encoding, const struct bytes *bytes)
+static bool check_storable(const struct encoding *encoding, const struct expr *bytes)
 {
-    assert(bytes_kind_named(bytes->kind->name) == bytes->kind);
-    if (bytes->kind == &source_tensor_kind && !bytes_as_tensor(bytes, encoding->source))
+    assert(expr_kind_named(bytes->kind->name) == bytes->kind);
+    if (bytes->kind == &source_tensor_kind && !expr_as_tensor(bytes, encoding->source))
         return FAIL(ESTALE, "the file has been replaced");
-    for (size_t i = 0; i < bytes->layer_count; i++)
-        if (!layer_check_usable(bytes->layers[i]))
+    for (size_t i = 0; i < bytes->staged_count; i++)
+        if (!staged_check_usable(bytes->staged_files[i]))
             return false;
     return true;
 }
 
-static bool define_bytes(struct encoding *encoding, struct bytes *bytes)
+static bool define_expr(struct encoding *encoding, struct expr *bytes)
 {
     struct journal *journal = encoding->journal;
     if (!check_storable(encoding, bytes))
@@ -45,11 +45,11 @@ static bool define_bytes(struct encoding *encoding, struct bytes *bytes)
     if (bytes->journal_stamp == journal->stamp)
         return true;
     for (size_t i = 0; i < bytes->input_count; i++)
-        if (!define_bytes(encoding, bytes->inputs[i]))
+        if (!define_expr(encoding, bytes->inputs[i]))
             return false;
-    if (bytes->layer && bytes->layer->journal.stamp != journal->stamp) {
-        layer_describe(encoding->out, bytes->layer);
-        bytes->layer->journal.stamp = journal->stamp;
+    if (bytes->staged && bytes->staged->journal.stamp != journal->stamp) {
+        staged_describe(encoding->out, bytes->staged);
+        bytes->staged->journal.stamp = journal->stamp;
     }
     if (!bytes->number)
         bytes->number = ++journal->last_number;
@@ -59,7 +59,7 @@ static bool define_bytes(struct encoding *encoding, struct bytes *bytes)
     size_t begin = record_begin(out, "bytes");
     record_number(out, bytes->number);
     record_word(out, bytes->kind->name);
-    record_number(out, bytes->layer ? bytes->layer->id : 0);
+    record_number(out, bytes->staged ? bytes->staged->id : 0);
     record_number(out, bytes->input_count);
     for (size_t i = 0; i < bytes->input_count; i++)
         record_number(out, bytes->inputs[i]->number);
@@ -169,7 +169,7 @@ static bool encode(struct journal *journal, const struct source *source,
     VEC_EACH (effect, &change->effects) {
         if (!check_effect(effect))
             return false;
-        if (effect->face.bytes && !define_bytes(&encoding, effect->face.bytes))
+        if (effect->face.bytes && !define_expr(&encoding, effect->face.bytes))
             return false;
     }
     size_t begin = record_begin(out, "change");
@@ -201,24 +201,24 @@ static bool bind(struct journal *journal, const struct journal_head *head,
     return journal->bound;
 }
 
-/* The layers that the change would have brought give their disk space back at once. */
-static void disown_new_layers(const struct change *change)
+/* The staged files that the change would have brought give their disk space back at once. */
+static void disown_new_staged_files(const struct change *change)
 {
     VEC_EACH (effect, &change->effects) {
-        const struct bytes *bytes = effect->face.bytes;
-        for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-            if (!bytes->layers[i]->placed)
-                bytes->layers[i]->journal.stamp = 0;
+        const struct expr *bytes = effect->face.bytes;
+        for (size_t i = 0; bytes && i < bytes->staged_count; i++)
+            if (!bytes->staged_files[i]->placed)
+                bytes->staged_files[i]->journal.stamp = 0;
     }
 }
 
 /* A replay checks each expression against the sizes that the journal has given its inputs. */
-static bool record_layers(const struct change *change)
+static bool record_staged_files(const struct change *change)
 {
     VEC_EACH (effect, &change->effects) {
-        const struct bytes *bytes = effect->face.bytes;
-        for (size_t i = 0; bytes && i < bytes->layer_count; i++)
-            if (!layer_record(bytes->layers[i]))
+        const struct expr *bytes = effect->face.bytes;
+        for (size_t i = 0; bytes && i < bytes->staged_count; i++)
+            if (!staged_record(bytes->staged_files[i]))
                 return false;
     }
     return true;
@@ -229,14 +229,14 @@ bool journal_append(struct journal *journal, const struct journal_head *head,
 {
     assert(thread_has_gate() && !thread_has_lock());
     AUTO_BUF struct buf records = {0};
-    if (!record_layers(change) || !bind(journal, head, source))
+    if (!record_staged_files(change) || !bind(journal, head, source))
         return false;
     if (encode(journal, source, change, &records) && stage_append(journal->stage, &records))
         return true;
     journal->stamp++;
     /* If the journal could not be cut back, it may name them after all. */
     if (!journal->stage->sync_failed)
-        disown_new_layers(change);
+        disown_new_staged_files(change);
     return false;
 }
 

@@ -17,12 +17,12 @@ struct journal_head {
 
 struct journal {
     struct stage *stage;
-    struct layer_store layers;
+    struct staged_store staged_files;
     bool bound;           /* it names the source's fingerprint, or is about to */
     uint64_t last_number; /* of the expressions */
     /*
-     * An expression or a layer that bears this stamp is defined in the journal already. A new stamp
-     * makes each be defined again when it is next used, which a replay tolerates.
+     * An expression or a staged file that bears this stamp is defined in the journal already. A new
+     * stamp makes each be defined again when it is next used, which a replay tolerates.
      */
     uint64_t stamp;
 };

@@ -34,7 +34,7 @@ static enum record_outcome apply(const struct replay *replay, struct record *rec
 static void count_loss(const struct resuming *resuming)
 {
     ++*resuming->losses;
-    resuming->journal->layers.gaps++;
+    resuming->journal->staged_files.gaps++;
 }
 
 static bool replay_record(void *context, struct record *record, bool same_boot, bool *stop)
@@ -82,27 +82,27 @@ static bool replay_all(struct replay *replay)
     return !replay->format->finish || replay->format->finish(replay->reader);
 }
 
-static void show_times_of_layers(struct draft *draft)
+static void show_times_of_staged_files(struct draft *draft)
 {
     draft_lock(draft);
     TREE_EACH (node, &draft->tree)
-        if (node->face.bytes && node->face.bytes->layer &&
-            node->face.bytes->layer->mtime > node->face.mtime)
-            node->face.mtime = node->face.bytes->layer->mtime;
+        if (node->face.bytes && node->face.bytes->staged &&
+            node->face.bytes->staged->mtime > node->face.mtime)
+            node->face.mtime = node->face.bytes->staged->mtime;
     draft_unlock(draft);
 }
 
 static bool settle(struct journal *journal)
 {
-    struct layer_store *store = &journal->layers;
-    layers_forget_unused(store);
-    for (struct layer *layer = store->placed; layer; layer = layer->next)
-        if (!layer_settle(layer))
+    struct staged_store *store = &journal->staged_files;
+    staged_forget_unused(store);
+    for (struct staged_file *staged = store->placed; staged; staged = staged->next)
+        if (!staged_settle(staged))
             return false;
     if (journal->stage->read_only)
         return true;
     /* The removals must be durable before the data goes. */
-    return stage_sync(journal->stage) && layers_sweep(store);
+    return stage_sync(journal->stage) && staged_sweep(store);
 }
 
 bool journal_resume(const struct resuming *resuming)
@@ -116,7 +116,7 @@ bool journal_resume(const struct resuming *resuming)
     replay.format->end(replay.reader);
     if (!ok)
         return false;
-    show_times_of_layers(resuming->draft);
+    show_times_of_staged_files(resuming->draft);
     return settle(resuming->journal);
 }
 

@@ -12,12 +12,12 @@
 #include "expr/weave.h"
 
 const char *const change_kind_words[CHANGE_KINDS] = {
-    [CHANGE_NEW_STEP] = "step", [CHANGE_SAME_STEP] = "more", [CHANGE_ASIDE] = "aside",
-    [CHANGE_QUIET] = "quiet",   [CHANGE_TRAVEL] = "travel",  [CHANGE_UNKEPT] = "unkept",
+    [CHANGE_NEW_STEP] = "step", [CHANGE_SAME_STEP] = "more",   [CHANGE_ASIDE] = "aside",
+    [CHANGE_QUIET] = "quiet",   [CHANGE_UNDO_REDO] = "travel", [CHANGE_UNKEPT] = "unkept",
 };
 
 // clang-format off
-static const struct bytes_kind *const kinds[] = {
+static const struct expr_kind *const kinds[] = {
     &blended_kind,
     &borrowed_kind,
     &cast_kind,
@@ -33,7 +33,7 @@ static const struct bytes_kind *const kinds[] = {
 };
 // clang-format on
 
-const struct bytes_kind *bytes_kind_named(const char *name)
+const struct expr_kind *expr_kind_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (str_eq(kinds[i]->name, name))

@@ -6,7 +6,7 @@
 extern const char *const change_kind_words[CHANGE_KINDS];
 
 /* NULL if this release has no such kind of expression. */
-const struct bytes_kind *bytes_kind_named(const char *name);
+const struct expr_kind *expr_kind_named(const char *name);
 
 /*
  * The rest of stfs relies on these rules, so the reader refuses a record that breaks them. The

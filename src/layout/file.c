@@ -121,10 +121,10 @@ static bool keeps_labels(const struct laid_file *file)
 /* The source's tensor whose blocks this one still has wherever it has not been written, or NULL. */
 static const struct tensor *tensor_underneath(const struct plan *plan, const struct planned *tensor)
 {
-    const struct bytes *bytes = tensor->bytes;
+    const struct expr *bytes = tensor->bytes;
     while (bytes && bytes->kind == &overlay_kind)
         bytes = overlay_base(bytes);
-    return bytes ? bytes_as_tensor(bytes, plan->source) : tensor->unedited;
+    return bytes ? expr_as_tensor(bytes, plan->source) : tensor->unedited;
 }
 
 /* The start of the data, modulo `block`, at which the most bytes can be cloned, and how many. */

@@ -219,7 +219,7 @@ static bool split_into_files(struct portion *portion, struct layout_goal goal)
         return reshard(portion, goal.form == FORM_FOLDER ? goal.shard_size : 0);
     if (model->index && !(goal.form == FORM_FOLDER && goal.shard_size))
         return keep_shards(portion, goal.form);
-    if (goal.form == FORM_IN_PLACE)
+    if (goal.form == FORM_OVER_SOURCE)
         return add_only_file(portion, path_name(model->path));
     return reshard(portion, goal.shard_size);
 }
@@ -327,18 +327,18 @@ bool layout_read(const struct layout *layout, const struct laid_file *file, void
         const struct placed *placed = placed_at(file, offset + done - file->data_start);
         uint64_t inside = offset + done - file->data_start - placed->offset;
         part = bytes_within(placed->tensor->size, inside, size - done);
-        AUTO_HELD struct bytes *held = bytes_hold(placed->tensor->bytes);
+        AUTO_HELD struct expr *held = expr_hold(placed->tensor->bytes);
         if (!planned_read(layout->plan, placed->tensor, (char *)data + done, part, inside))
             return false;
     }
     return true;
 }
 
-struct bytes *layout_hold_at(const struct laid_file *file, uint64_t offset)
+struct expr *layout_hold_at(const struct laid_file *file, uint64_t offset)
 {
     if (offset < file->data_start)
         return NULL;
-    return bytes_hold(placed_at(file, offset - file->data_start)->tensor->bytes);
+    return expr_hold(placed_at(file, offset - file->data_start)->tensor->bytes);
 }
 
 bool layout_span(const struct layout *layout, const struct laid_file *file, uint64_t offset,

@@ -3,7 +3,7 @@
 
 #include "draft/plan.h"
 
-enum layout_form { FORM_IN_PLACE, FORM_ONE_FILE, FORM_FOLDER };
+enum layout_form { FORM_OVER_SOURCE, FORM_ONE_FILE, FORM_FOLDER };
 
 /* Spare room in a header, so that a later commit can change it in place. */
 enum header_room {
@@ -88,7 +88,7 @@ MUST_CHECK bool layout_write_index(const struct layout *layout, const struct lai
 MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file *file, void *data,
                             size_t size, uint64_t offset);
 /* Holds the staged bytes, if any, that such a read starts in. */
-struct bytes *layout_hold_at(const struct laid_file *file, uint64_t offset);
+struct expr *layout_hold_at(const struct laid_file *file, uint64_t offset);
 /* The span that it starts with, which lasts as long as that hold. */
 MUST_CHECK bool layout_span(const struct layout *layout, const struct laid_file *file,
                             uint64_t offset, uint64_t size, struct span *span);

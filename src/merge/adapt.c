@@ -118,28 +118,28 @@ static bool copy_patches(struct adapting *adapting)
     return ok && copies_finish(&adapting->copies);
 }
 
-static struct bytes *bytes_of_part(const struct adapting *adapting, const struct patch *patch,
-                                   enum patch_part part)
+static struct expr *expr_of_part(const struct adapting *adapting, const struct patch *patch,
+                                 enum patch_part part)
 {
     return copies_bytes(&adapting->copies, copied_of(adapting, patch)->parts[part],
                         patch->parts[part]->size);
 }
 
-static struct bytes *with_whole(const struct adapting *adapting, const struct patch *patch)
+static struct expr *with_whole(const struct adapting *adapting, const struct patch *patch)
 {
     const struct dtype *own = adapting->merging->outcomes[patch->position].spec.dtype;
     const struct dtype *given = patch->parts[PART_WHOLE]->spec.dtype;
-    AUTO_BYTES struct bytes *before = merging_bytes(adapting->merging, patch->position);
-    AUTO_BYTES struct bytes *whole = bytes_of_part(adapting, patch, PART_WHOLE);
+    AUTO_EXPR struct expr *before = merging_bytes(adapting->merging, patch->position);
+    AUTO_EXPR struct expr *whole = expr_of_part(adapting, patch, PART_WHOLE);
     if (!before || !whole)
         return NULL;
     bool replaces = patch->kind == PATCH_REPLACE;
     if (replaces && adapting->weight == 1)
-        return given == own ? bytes_ref(whole) : bytes_cast(whole, given, own);
+        return given == own ? expr_ref(whole) : expr_cast(whole, given, own);
     struct blend_term terms[] = {{own, replaces ? 1 - adapting->weight : 1},
                                  {given, adapting->weight * patch->scale}};
     struct blend blend = {replaces ? BLEND_MEAN : BLEND_SUM, terms, 2};
-    return bytes_blended(&blend, (struct bytes *[]){before, whole});
+    return expr_blended(&blend, (struct expr *[]){before, whole});
 }
 
 static struct product product_of(const struct adapting *adapting, const struct patch *patch)
@@ -149,26 +149,26 @@ static struct product product_of(const struct adapting *adapting, const struct p
                             (float)patch->scale};
 }
 
-static struct bytes *add_product(const struct adapting *adapting, const struct patch *patch,
-                                 struct product product, struct bytes *matrix, struct bytes *gains)
+static struct expr *add_product(const struct adapting *adapting, const struct patch *patch,
+                                struct product product, struct expr *matrix, struct expr *gains)
 {
     enum patch_part left_part = patch->transposed ? PART_DOWN : PART_UP;
     enum patch_part right_part = patch->transposed ? PART_UP : PART_DOWN;
-    AUTO_BYTES struct bytes *left = bytes_of_part(adapting, patch, left_part);
-    AUTO_BYTES struct bytes *right = bytes_of_part(adapting, patch, right_part);
+    AUTO_EXPR struct expr *left = expr_of_part(adapting, patch, left_part);
+    AUTO_EXPR struct expr *right = expr_of_part(adapting, patch, right_part);
     if (!matrix || !left || !right)
         return NULL;
     struct low_rank low_rank = {product, patch->parts[left_part]->spec.dtype,
                                 patch->parts[right_part]->spec.dtype};
-    return bytes_low_rank(&low_rank, (struct bytes *[]){matrix, left, right, gains});
+    return expr_low_rank(&low_rank, (struct expr *[]){matrix, left, right, gains});
 }
 
 /* DoRA's change is all that differs from W, so the weight goes into the gains and not the sum. */
-static struct bytes *with_factors(const struct adapting *adapting, const struct patch *patch)
+static struct expr *with_factors(const struct adapting *adapting, const struct patch *patch)
 {
     struct product product = product_of(adapting, patch);
-    AUTO_BYTES struct bytes *before = merging_bytes(adapting->merging, patch->position);
-    AUTO_BYTES struct bytes *gains = NULL;
+    AUTO_EXPR struct expr *before = merging_bytes(adapting->merging, patch->position);
+    AUTO_EXPR struct expr *gains = NULL;
     product.axis = patch_gain_axis(patch);
     if (product.axis == GAINS_NONE) {
         product.scale = (float)(patch->scale * adapting->weight);
@@ -184,11 +184,11 @@ static struct bytes *with_factors(const struct adapting *adapting, const struct 
 static double *norms_of_sum(const struct adapting *adapting, const struct patch *patch)
 {
     struct product product = product_of(adapting, patch);
-    AUTO_BYTES struct bytes *before = merging_bytes(adapting->merging, patch->position);
-    AUTO_BYTES struct bytes *wide =
-        before ? bytes_cast(before, product.dtype, &dtypes[DTYPE_F32]) : NULL;
+    AUTO_EXPR struct expr *before = merging_bytes(adapting->merging, patch->position);
+    AUTO_EXPR struct expr *wide =
+        before ? expr_cast(before, product.dtype, &dtypes[DTYPE_F32]) : NULL;
     product.dtype = &dtypes[DTYPE_F32];
-    AUTO_BYTES struct bytes *sum = add_product(adapting, patch, product, wide, NULL);
+    AUTO_EXPR struct expr *sum = add_product(adapting, patch, product, wide, NULL);
     return sum ? measure_norms(sum, product.columns, patch_gain_axis(patch)) : NULL;
 }
 
@@ -254,7 +254,7 @@ static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
         if (kind == PATCH_REPLACE &&
             !replacing_judge(adapting->merging, adapting->adapter, patch, &is_base))
             return false;
-        struct bytes *bytes =
+        struct expr *bytes =
             is_base ? merging_bytes(adapting->merging, patch->position)
                     : (kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
         if (!merging_set(adapting->merging, patch->position, bytes))

@@ -35,9 +35,9 @@ bool copies_finish(struct copies *copies)
     return !copies->intake.bytes || intake_finish(&copies->intake, false);
 }
 
-struct bytes *copies_bytes(const struct copies *copies, uint64_t offset, uint64_t size)
+struct expr *copies_bytes(const struct copies *copies, uint64_t offset, uint64_t size)
 {
-    return bytes_excerpt(copies->intake.bytes, offset, size);
+    return expr_excerpt(copies->intake.bytes, offset, size);
 }
 
 void copies_free(struct copies *copies)

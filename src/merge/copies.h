@@ -1,4 +1,4 @@
-/* Tensors that are copied into the stage, one behind the other in a single layer. */
+/* Tensors that are copied into the stage, one behind the other in a single staged file. */
 #pragma once
 
 #include "workspace/intake.h"
@@ -16,6 +16,6 @@ MUST_CHECK bool copies_add(struct copies *copies, struct workspace *ws, const vo
                            size_t size, uint64_t *offset);
 /* After the last copy, and before the first call of copies_bytes(). */
 MUST_CHECK bool copies_finish(struct copies *copies);
-MUST_CHECK struct bytes *copies_bytes(const struct copies *copies, uint64_t offset, uint64_t size);
+MUST_CHECK struct expr *copies_bytes(const struct copies *copies, uint64_t offset, uint64_t size);
 
 void copies_free(struct copies *copies);

@@ -58,7 +58,7 @@ static bool add_alias(struct merging *merging, uint32_t stored, const char *name
     if (!alias.path || !map_add(&plan->by_name, name, plan->tensors.count, NULL) ||
         !VEC_PUSH(&plan->tensors, alias))
         return false;
-    bytes_ref(alias.bytes);
+    expr_ref(alias.bytes);
     return true;
 }
 
@@ -71,8 +71,8 @@ static bool start_alike(const struct plan *plan, const struct planned *a, const 
     *are_alike = spec_equal(a->spec, b->spec);
     if (!*are_alike)
         return true;
-    AUTO_HELD struct bytes *held_a = bytes_hold(a->bytes);
-    AUTO_HELD struct bytes *held_b = bytes_hold(b->bytes);
+    AUTO_HELD struct expr *held_a = expr_hold(a->bytes);
+    AUTO_HELD struct expr *held_b = expr_hold(b->bytes);
     if (!planned_read(plan, a, first, size, 0) || !planned_read(plan, b, second, size, 0))
         return false;
     *are_alike = memcmp(first, second, size) == 0;

@@ -135,7 +135,7 @@ bool merge_into(struct workspace *ws, struct recipe *recipe, const struct choice
         return false;
     bool ok = merge_in_gate(&merging, choice);
     for (size_t i = 0; merging.outcomes && i < merging.plan.tensors.count; i++)
-        bytes_unref(merging.outcomes[i].bytes);
+        expr_unref(merging.outcomes[i].bytes);
     VEC_EACH (source, &merging.opened)
         source_unref(*source);
     free(merging.opened.items);

@@ -81,18 +81,18 @@ bool have_same_bytes(const struct source *source, const struct tensor *a, const 
     return true;
 }
 
-struct bytes *merging_bytes(const struct merging *merging, size_t position)
+struct expr *merging_bytes(const struct merging *merging, size_t position)
 {
-    struct bytes *bytes = merging->outcomes[position].bytes;
-    return bytes ? bytes_ref(bytes)
-                 : planned_bytes(&merging->plan, &merging->plan.tensors.items[position]);
+    struct expr *bytes = merging->outcomes[position].bytes;
+    return bytes ? expr_ref(bytes)
+                 : planned_expr(&merging->plan, &merging->plan.tensors.items[position]);
 }
 
-bool merging_set(struct merging *merging, size_t position, struct bytes *bytes)
+bool merging_set(struct merging *merging, size_t position, struct expr *bytes)
 {
     if (!bytes)
         return FAIL_IN("%s", merging->plan.tensors.items[position].path);
-    bytes_unref(merging->outcomes[position].bytes);
+    expr_unref(merging->outcomes[position].bytes);
     merging->outcomes[position].bytes = bytes;
     return true;
 }

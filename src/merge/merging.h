@@ -7,7 +7,7 @@
 
 /* What a tensor becomes. */
 struct outcome {
-    struct bytes *bytes; /* NULL while it is as it was */
+    struct expr *bytes; /* NULL while it is as it was */
     struct spec spec;
     const char *notes;  /* what the merge adds to them */
     bool may_be_ruined; /* by Inf or NaN, so it has to be read */
@@ -69,6 +69,6 @@ MUST_CHECK bool have_same_bytes(const struct source *source, const struct tensor
                                 const struct tensor *b, bool *same);
 
 /* A new reference to a tensor's bytes as they are by now. */
-MUST_CHECK struct bytes *merging_bytes(const struct merging *merging, size_t position);
+MUST_CHECK struct expr *merging_bytes(const struct merging *merging, size_t position);
 /* Takes over the reference. Fails if it is NULL. */
-MUST_CHECK bool merging_set(struct merging *merging, size_t position, struct bytes *bytes);
+MUST_CHECK bool merging_set(struct merging *merging, size_t position, struct expr *bytes);

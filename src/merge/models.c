@@ -19,7 +19,7 @@ struct models {
 
     /* The tensor at hand: TARGET's, then the base's if the method has one, then the OTHERs'. */
     struct blend_term *terms;
-    struct bytes **inputs;
+    struct expr **inputs;
     size_t term_count, first_other;
     enum blend_rule rule;
 };
@@ -33,7 +33,7 @@ static bool has_base(const struct recipe *recipe)
 static struct tensor_reader reader_of(const struct models *models, size_t term, struct spec *spec)
 {
     spec->dtype = models->terms[term].dtype;
-    return (struct tensor_reader){spec, bytes_reader(models->inputs[term])};
+    return (struct tensor_reader){spec, expr_reader(models->inputs[term])};
 }
 
 static bool weigh_on_sphere(struct models *models, struct spec spec)
@@ -111,12 +111,12 @@ static bool measure(struct models *models, struct spec spec, bool *is_safe)
 {
     enum merge_method method = models->merging->recipe->method;
     for (size_t i = 0; i < models->term_count; i++)
-        bytes_hold(models->inputs[i]);
+        expr_hold(models->inputs[i]);
     bool ok = method == METHOD_SLERP ? weigh_on_sphere(models, spec)
                                      : method != METHOD_TIES || find_trims(models, spec);
     ok = ok && bound_result(models, spec, is_safe);
     for (size_t i = 0; i < models->term_count; i++)
-        bytes_release(models->inputs[i]);
+        expr_release(models->inputs[i]);
     return ok;
 }
 
@@ -132,7 +132,7 @@ static bool merge_one(struct models *models, size_t position)
     struct merging *merging = models->merging;
     const struct recipe *recipe = merging->recipe;
     struct spec spec = merging->outcomes[position].spec;
-    AUTO_BYTES struct bytes *own = merging_bytes(merging, position);
+    AUTO_EXPR struct expr *own = merging_bytes(merging, position);
     if (!own)
         return false;
     for (size_t i = 0; i < models->first_other; i++) {
@@ -152,7 +152,7 @@ static bool merge_one(struct models *models, size_t position)
         return false;
     struct blend blend = {models->rule, models->terms, models->term_count};
     merging->outcomes[position].may_be_ruined = !is_safe;
-    return merging_set(merging, position, bytes_blended(&blend, models->inputs));
+    return merging_set(merging, position, expr_blended(&blend, models->inputs));
 }
 
 /* What measure() counts as progress. */
@@ -273,7 +273,7 @@ bool merge_models(struct merging *merging)
     size_t first_other = has_base(recipe) ? 2 : 1, term_count = first_other + recipe->inputs.count;
     AUTO_FREE struct other *others = mem_zeroed(count, sizeof *others);
     AUTO_FREE struct blend_term *terms = mem_zeroed(term_count, sizeof *terms);
-    AUTO_FREE struct bytes **inputs = mem_zeroed(term_count, sizeof(struct bytes *));
+    AUTO_FREE struct expr **inputs = mem_zeroed(term_count, sizeof(struct expr *));
     if (!others || !terms || !inputs)
         return false;
     bool ok = open_and_merge(

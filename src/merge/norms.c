@@ -40,13 +40,13 @@ static void add_squares(void *state, struct scan_block block)
     }
 }
 
-double *measure_norms(struct bytes *matrix, uint64_t columns, enum gain_axis axis)
+double *measure_norms(struct expr *matrix, uint64_t columns, enum gain_axis axis)
 {
-    AUTO_HELD struct bytes *held = bytes_hold(matrix);
-    uint64_t elements = bytes_size(held) / sizeof(float);
+    AUTO_HELD struct expr *held = expr_hold(matrix);
+    uint64_t elements = expr_size(held) / sizeof(float);
     size_t count = axis == GAINS_BY_ROW ? elements / columns : columns;
     struct spec spec = {&dtypes[DTYPE_F32], &elements, 1};
-    struct tensor_reader reader = {&spec, bytes_reader(held)};
+    struct tensor_reader reader = {&spec, expr_reader(held)};
     double *norms = mem_zeroed(2 * count, sizeof *norms);
     if (!norms)
         return NULL;

@@ -5,4 +5,4 @@
 #include "tensor/product.h"
 
 /* `matrix` holds F32 values, whose bytes count as progress. The caller frees the result. */
-MUST_CHECK double *measure_norms(struct bytes *matrix, uint64_t columns, enum gain_axis axis);
+MUST_CHECK double *measure_norms(struct expr *matrix, uint64_t columns, enum gain_axis axis);

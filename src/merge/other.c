@@ -120,7 +120,7 @@ bool other_open(struct other *other, struct merging *merging, const char *path)
     if (!other->source)
         return false;
     other->matches = mem_zeroed(count, sizeof(const struct tensor *));
-    other->bytes = mem_zeroed(count, sizeof(struct bytes *));
+    other->bytes = mem_zeroed(count, sizeof(struct expr *));
     if (!other->matches || !other->bytes)
         return false;
     match_names(other, merging);
@@ -132,7 +132,7 @@ bool other_open(struct other *other, struct merging *merging, const char *path)
 void other_free(struct other *other, const struct merging *merging)
 {
     for (size_t i = 0; other->bytes && i < merging->plan.tensors.count; i++)
-        bytes_unref(other->bytes[i]);
+        expr_unref(other->bytes[i]);
     free(other->bytes);
     free(other->matches);
     source_unref(other->source);

@@ -7,7 +7,7 @@ struct other {
     struct source *source;
     /* For each tensor of the plan that is chosen: */
     const struct tensor **matches;
-    struct bytes **bytes; /* after other_secure() */
+    struct expr **bytes; /* after other_secure() */
 };
 
 /* Refuses it unless it has every chosen tensor, in floating point and in the same shape. */

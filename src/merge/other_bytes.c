@@ -13,7 +13,7 @@ struct lender {
     const struct shard *shard;
     const struct shard *own; /* set if it is a file of TARGET's source too */
     bool is_in_mount;        /* so its bytes are gone with the next edit there */
-    struct bytes *borrowed;
+    struct expr *borrowed;
 };
 
 struct securing {
@@ -94,10 +94,10 @@ static bool make_copies(struct securing *securing)
 static bool borrow(struct securing *securing, struct lender *lender)
 {
     struct merge_result *result = securing->merging->result;
-    struct layer_store *store = &securing->merging->ws->journal.layers;
+    struct staged_store *store = &securing->merging->ws->journal.staged_files;
     /* A link that comes and goes moves the ctime, which the file's mount takes for tampering. */
     bool may_link = !locks_are_taken(lender->shard->file.path);
-    if (!(lender->borrowed = bytes_borrow(store, lender->shard, may_link)))
+    if (!(lender->borrowed = expr_borrow(store, lender->shard, may_link)))
         return false;
     if (borrowed_is_kept(lender->borrowed))
         return true;
@@ -105,18 +105,18 @@ static bool borrow(struct securing *securing, struct lender *lender)
     return path && VEC_PUSH(&result->must_stay, path);
 }
 
-static struct bytes *secure_one(struct securing *securing, size_t position)
+static struct expr *secure_one(struct securing *securing, size_t position)
 {
     const struct tensor *tensor = securing->other->matches[position];
     const struct tensor *own = find_own(securing, tensor);
     struct lender *lender = &securing->lenders[tensor->shard];
     if (own)
-        return bytes_of_tensor(securing->merging->plan.source, own);
+        return expr_of_tensor(securing->merging->plan.source, own);
     if (needs_copy(securing, position))
         return copies_bytes(&securing->copies, securing->offsets[position], tensor->size);
     if (!lender->borrowed && !borrow(securing, lender))
         return NULL;
-    return bytes_excerpt(lender->borrowed, tensor->offset, tensor->size);
+    return expr_excerpt(lender->borrowed, tensor->offset, tensor->size);
 }
 
 static bool secure_all(struct securing *securing)
@@ -141,6 +141,6 @@ bool other_secure(struct other *other, struct merging *merging)
     bool ok = secure_all(&securing);
     copies_free(&securing.copies);
     for (size_t i = 0; i < shards; i++)
-        bytes_unref(lenders[i].borrowed);
+        expr_unref(lenders[i].borrowed);
     return ok;
 }

@@ -43,13 +43,13 @@ static bool count_in(struct merging *merging, size_t position)
 {
     const struct planned *tensor = &merging->plan.tensors.items[position];
     struct outcome *outcome = &merging->outcomes[position];
-    AUTO_BYTES struct bytes *unmerged = planned_bytes(&merging->plan, tensor);
+    AUTO_EXPR struct expr *unmerged = planned_expr(&merging->plan, tensor);
     if (!unmerged)
         return false;
-    AUTO_HELD struct bytes *held_before = bytes_hold(unmerged);
-    AUTO_HELD struct bytes *held_after = bytes_hold(outcome->bytes);
-    struct tensor_reader before = {tensor->spec, bytes_reader(held_before)};
-    struct tensor_reader after = {&outcome->spec, bytes_reader(held_after)};
+    AUTO_HELD struct expr *held_before = expr_hold(unmerged);
+    AUTO_HELD struct expr *held_after = expr_hold(outcome->bytes);
+    struct tensor_reader before = {tensor->spec, expr_reader(held_before)};
+    struct tensor_reader after = {&outcome->spec, expr_reader(held_after)};
     struct tally earlier = {outcome->spec.dtype, spec_same_shape(before.spec, after.spec)};
     struct tally later = earlier;
     struct scan scan = {&after, earlier.has_before ? &before : NULL, tally_block, &earlier, &later};
@@ -83,7 +83,7 @@ bool merging_count_overflows(struct merging *merging)
     size_t count = merging->plan.tensors.count;
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
-        total += merging->outcomes[i].may_be_ruined ? bytes_size(merging->outcomes[i].bytes) : 0;
+        total += merging->outcomes[i].may_be_ruined ? expr_size(merging->outcomes[i].bytes) : 0;
     bool ok = true;
     progress_begin("checking the range", total);
     for (size_t i = 0; ok && i < count; i++)

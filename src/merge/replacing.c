@@ -9,15 +9,15 @@
 static const struct tensor *find_root(const struct plan *plan, const struct planned *tensor,
                                       bool *is_merged)
 {
-    const struct bytes *bytes = tensor->bytes;
+    const struct expr *bytes = tensor->bytes;
     *is_merged = false;
     if (!bytes)
         return tensor->unedited;
     for (;; bytes = bytes->inputs[0]) {
-        bool merges = bytes_are_merged(bytes);
+        bool merges = expr_is_merged(bytes);
         *is_merged |= merges;
         if (!merges && bytes->kind != &cast_kind)
-            return bytes_as_tensor(bytes, plan->source);
+            return expr_as_tensor(bytes, plan->source);
     }
 }
 

@@ -12,16 +12,15 @@
 #include "workspace/kept_change.h"
 
 /* The same merge of `unmerged`, in F64. */
-static struct bytes *unrounded(struct bytes *merged, const struct bytes *unmerged,
-                               const struct dtype *dtype)
+static struct expr *unrounded(struct expr *merged, const struct expr *unmerged,
+                              const struct dtype *dtype)
 {
     const struct dtype *wide = &dtypes[DTYPE_F64];
     bool is_blend = merged->kind == &blended_kind;
-    if (bytes_are_same(merged, unmerged) || !bytes_are_merged(merged))
-        return bytes_cast(merged, dtype, wide);
-    AUTO_BYTES struct bytes *first = unrounded(merged->inputs[0], unmerged, dtype);
-    return first ? (is_blend ? bytes_blended_over : bytes_low_rank_over)(merged, first, wide)
-                 : NULL;
+    if (expr_is_same(merged, unmerged) || !expr_is_merged(merged))
+        return expr_cast(merged, dtype, wide);
+    AUTO_EXPR struct expr *first = unrounded(merged->inputs[0], unmerged, dtype);
+    return first ? (is_blend ? expr_blended_over : expr_low_rank_over)(merged, first, wide) : NULL;
 }
 
 /* The tensors of one dtype. */
@@ -45,10 +44,10 @@ static bool measure(const void *context, size_t position, double *kept)
     const struct rounding *rounding = context;
     const struct merging *merging = rounding->merging;
     const struct dtype *dtype = rounding->dtype;
-    struct bytes *merged = merging->outcomes[position].bytes;
-    AUTO_BYTES struct bytes *unmerged =
-        planned_bytes(&merging->plan, &merging->plan.tensors.items[position]);
-    AUTO_BYTES struct bytes *exact = unmerged ? unrounded(merged, unmerged, dtype) : NULL;
+    struct expr *merged = merging->outcomes[position].bytes;
+    AUTO_EXPR struct expr *unmerged =
+        planned_expr(&merging->plan, &merging->plan.tensors.items[position]);
+    AUTO_EXPR struct expr *exact = unmerged ? unrounded(merged, unmerged, dtype) : NULL;
     struct value_change meant = {{unmerged, dtype}, {exact, &dtypes[DTYPE_F64]}};
     struct value_change stored = {{unmerged, dtype}, {merged, dtype}};
     return exact && kept_of_tensor(meant, stored, kept);

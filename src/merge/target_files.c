@@ -32,14 +32,14 @@ bool target_read(struct merging *merging, const char *path, struct buf *text)
     return text->data || (io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text));
 }
 
-static struct bytes *store(struct merging *merging, const struct buf *text)
+static struct expr *store(struct merging *merging, const struct buf *text)
 {
     CLEANUP(copies_free) struct copies copies = {0};
     uint64_t offset;
     if (!copies_add(&copies, merging->ws, text->data, text->length, &offset) ||
         !copies_finish(&copies))
         return NULL;
-    return bytes_ref(copies.intake.bytes);
+    return expr_ref(copies.intake.bytes);
 }
 
 bool target_write(struct merging *merging, const char *path, const struct buf *text)
@@ -59,10 +59,10 @@ bool target_write(struct merging *merging, const char *path, const struct buf *t
             change_remove(change, companion_node_path(change, path));
         return change_ok(change);
     }
-    AUTO_BYTES struct bytes *bytes = store(merging, text);
+    AUTO_EXPR struct expr *bytes = store(merging, text);
     if (!bytes)
         return false;
-    bytes_seal(bytes);
+    expr_seal(bytes);
     companion_put(change, path, bytes, shown.node ? shown.node->face.mode : FILE_MODE);
     return change_ok(change);
 }

@@ -101,11 +101,11 @@ static bool read_alpha(const struct plan *plan, const struct lora_layer *layer, 
     *alpha = NAN;
     if (!tensor->name)
         return true;
-    AUTO_BYTES struct bytes *bytes = planned_bytes(plan, tensor);
+    AUTO_EXPR struct expr *bytes = planned_expr(plan, tensor);
     if (!bytes)
         return false;
-    AUTO_HELD struct bytes *held = bytes_hold(bytes);
-    return adapter_read_alpha(&(struct tensor_reader){tensor->spec, bytes_reader(held)}, alpha) ||
+    AUTO_HELD struct expr *held = expr_hold(bytes);
+    return adapter_read_alpha(&(struct tensor_reader){tensor->spec, expr_reader(held)}, alpha) ||
            last_error()->code == EINVAL;
 }
 

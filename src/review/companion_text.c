@@ -28,7 +28,7 @@ bool companion_text_after(struct review *review, const char *path, struct buf *t
     const struct planned_file *file = plan_find_file(&review->plan, path);
     if (!file)
         return companion_text_before(review, path, text);
-    return !file->bytes || bytes_size(file->bytes) > CONFIG_LIMIT ||
+    return !file->bytes || expr_size(file->bytes) > CONFIG_LIMIT ||
            read_companion_text(file->bytes, text);
 }
 
@@ -47,12 +47,12 @@ bool companion_text_set(struct review *review, const char *path, struct buf *tex
     const char *shown_as = arena_printf(&plan->arena, COMPANIONS_FOLDER "/%s", path);
     if (!shown_as || !VEC_RESERVE(&plan->files, 1) || !VEC_PUSH(&review->rewritten, path))
         return false;
-    struct bytes *bytes = bytes_of_text(text);
+    struct expr *bytes = expr_of_text(text);
     const struct planned_file *edited = plan_find_file(plan, path);
     if (!bytes)
         return false;
     if (edited) {
-        bytes_unref(edited->bytes);
+        expr_unref(edited->bytes);
         plan->files.items[edited - plan->files.items].bytes = bytes;
         return true;
     }

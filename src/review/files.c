@@ -15,21 +15,21 @@
 #include "review/rules.h"
 #include "workspace/config_follow.h"
 
-static bool compare_bytes(struct bytes *bytes, const char *real, bool *same)
+static bool compare_bytes(struct expr *bytes, const char *real, bool *same)
 {
     AUTO_CLOSE struct file file = NO_FILE;
-    AUTO_HELD struct bytes *held = bytes_hold(bytes);
+    AUTO_HELD struct expr *held = expr_hold(bytes);
     struct stat status;
     if (!file_open_regular(&file, real, &status))
         return false;
-    uint64_t size = bytes_size(held);
+    uint64_t size = expr_size(held);
     *same = size == (uint64_t)status.st_size;
     AUTO_FREE char *buffer = mem_alloc(2 * MIB);
     if (!buffer)
         return false;
     for (uint64_t at = 0, part; *same && at < size; at += part) {
         part = bytes_within(size, at, MIB);
-        if (!bytes_read(held, buffer, (size_t)part, at) ||
+        if (!expr_read(held, buffer, (size_t)part, at) ||
             !file_read(file, buffer + MIB, (size_t)part, at))
             return false;
         *same = memcmp(buffer, buffer + MIB, (size_t)part) == 0;
@@ -37,10 +37,10 @@ static bool compare_bytes(struct bytes *bytes, const char *real, bool *same)
     return true;
 }
 
-static bool compare_text(struct bytes *bytes, const struct buf *shown, bool *same)
+static bool compare_text(struct expr *bytes, const struct buf *shown, bool *same)
 {
     AUTO_BUF struct buf text = {0};
-    if (bytes_size(bytes) != shown->length)
+    if (expr_size(bytes) != shown->length)
         return true;
     if (!read_companion_text(bytes, &text))
         return false;
@@ -57,7 +57,7 @@ static bool is_as_on_disk(const struct planned_file *file, struct companions *co
         return false;
     bool is_there = found.fate == FATE_CARRIED && S_ISREG(found.status.st_mode);
     *same = !file->bytes && !is_there;
-    if (!file->bytes || !is_there || bytes_are_suspect(file->bytes))
+    if (!file->bytes || !is_there || expr_is_suspect(file->bytes))
         return true;
     AUTO_BUF struct buf shown = {0};
     if (!companion_rewrite(companions, file->path, &shown))
@@ -109,8 +109,8 @@ static bool review_basis(struct plan *plan, const struct planned_file *file,
 /* A pipeline does not open if one component is broken. */
 static bool review_weights(struct plan *plan, const struct planned_file *file)
 {
-    AUTO_HELD struct bytes *held = bytes_hold(file->bytes);
-    struct byte_reader reader = bytes_reader(held);
+    AUTO_HELD struct expr *held = expr_hold(file->bytes);
+    struct byte_reader reader = expr_reader(held);
     if (safetensors_check_whole(&reader))
         return true;
     if (last_error()->code != EINVAL)
@@ -142,7 +142,7 @@ static bool review_bytes(struct plan *plan, const struct planned_file *file,
         return plan_blame(plan, file->shown_as);
     if (ends_with(file->path, SAFETENSORS_SUFFIX))
         return review_weights(plan, file);
-    if (!ends_with(file->path, ".json") || bytes_size(file->bytes) > CONFIG_LIMIT)
+    if (!ends_with(file->path, ".json") || expr_size(file->bytes) > CONFIG_LIMIT)
         return true;
     if (!read_companion_text(file->bytes, &text))
         return false;
@@ -173,7 +173,7 @@ static bool has_only_followed(struct review *review, const struct planned_file *
     AUTO_BUF struct buf after = {0};
     AUTO_BUF struct buf old_rest = {0};
     AUTO_BUF struct buf new_rest = {0};
-    if (!str_eq(file->path, CONFIG_FILE) || !file->bytes || bytes_are_suspect(file->bytes))
+    if (!str_eq(file->path, CONFIG_FILE) || !file->bytes || expr_is_suspect(file->bytes))
         return true;
     if (!companion_text_before(review, file->path, &before) ||
         !read_companion_text(file->bytes, &after))
@@ -203,7 +203,7 @@ static bool drop_unchanged(struct review *review)
         bool same = false;
         ok = ok && is_no_edit(review, file, &same);
         if (ok && same)
-            bytes_unref(file->bytes);
+            expr_unref(file->bytes);
         else
             plan->files.items[kept++] = *file;
     }

@@ -19,12 +19,12 @@ static struct lineage of_tensor(struct tracing *tracing, const struct tensor *te
     return (struct lineage){tensor};
 }
 
-static bool trace(struct tracing *tracing, struct bytes *bytes, struct lineage *lineage)
+static bool trace(struct tracing *tracing, struct expr *bytes, struct lineage *lineage)
 {
     bytes = overlay_skip_unwritten(bytes);
-    const struct tensor *tensor = bytes_as_tensor(bytes, tracing->source);
+    const struct tensor *tensor = expr_as_tensor(bytes, tracing->source);
     *lineage = tensor ? of_tensor(tracing, tensor)
-                      : (struct lineage){.is_written = bytes->layer || !bytes->input_count};
+                      : (struct lineage){.is_written = bytes->staged || !bytes->input_count};
     if (!bytes->input_count)
         return true;
     const char *key = arena_printf(&tracing->arena, "%" PRIx64, bytes->serial);

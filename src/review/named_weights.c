@@ -102,7 +102,7 @@ static bool check_component(struct naming_check *check)
     if (!check->path || !check->shown_as)
         return false;
     const struct planned_file *edited = plan_find_file(&check->review->plan, check->path);
-    if (edited ? bytes_are_suspect(edited->bytes) : !moves_weights(check->review))
+    if (edited ? expr_is_suspect(edited->bytes) : !moves_weights(check->review))
         return true;
     if (!companion_text_before(check->review, check->path, &before) ||
         !companion_text_after(check->review, check->path, &check->text))

@@ -6,7 +6,7 @@
 #include "tensor/measure.h"
 
 /* Only a write or a slice can have taken values out, so a plain cast or merge is not read again. */
-static bool may_be_mended(const struct bytes *bytes)
+static bool may_be_mended(const struct expr *bytes)
 {
     for (; bytes; bytes = bytes->input_count ? bytes->inputs[0] : NULL)
         if (bytes->kind == &overlay_kind || bytes->kind == &weave_kind)
@@ -21,8 +21,8 @@ static bool find_nonfinite(const struct planned *tensor, bool *has_any)
     if (!tensor->spec || !may_be_mended(tensor->bytes) ||
         !convert_check_decodable(tensor->spec->dtype))
         return true;
-    AUTO_HELD struct bytes *held = bytes_hold(tensor->bytes);
-    if (!measure_stats(&(struct tensor_reader){tensor->spec, bytes_reader(held)}, &stats))
+    AUTO_HELD struct expr *held = expr_hold(tensor->bytes);
+    if (!measure_stats(&(struct tensor_reader){tensor->spec, expr_reader(held)}, &stats))
         return false;
     *has_any = stats.nan || stats.inf;
     return true;

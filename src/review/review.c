@@ -23,7 +23,7 @@ struct destination review_destination(const struct workspace *ws)
 enum layout_form review_form(const char *output)
 {
     if (!output)
-        return FORM_IN_PLACE;
+        return FORM_OVER_SOURCE;
     return ends_with(output, SAFETENSORS_SUFFIX) ? FORM_ONE_FILE : FORM_FOLDER;
 }
 

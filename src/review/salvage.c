@@ -15,8 +15,8 @@ enum { ROUNDS_MAX = 8 };
 
 static void set_aside(struct change *change, const struct draft *draft, const struct node *node)
 {
-    if (!node || !node->face.bytes || bytes_find_lost(node->face.bytes) ||
-        !bytes_check_borrowed(node->face.bytes) || strlen(node->name) == NAME_MAX)
+    if (!node || !node->face.bytes || expr_find_lost(node->face.bytes) ||
+        !expr_check_borrowed(node->face.bytes) || strlen(node->name) == NAME_MAX)
         return;
     const char *path = node_path(node, &change->arena);
     path = path ? arena_printf(&change->arena, "%s~", path) : NULL;
@@ -85,7 +85,7 @@ static const char *take_back(struct change *change, const struct draft *draft,
 static void drop(struct workspace *ws, struct change *change, const struct node *node,
                  const char *path, const char *problem)
 {
-    if (bytes_find_lost(node->face.bytes))
+    if (expr_find_lost(node->face.bytes))
         problem = "its staged bytes cannot be read";
     const char *outcome = take_back(change, &ws->draft, node, path);
     notice("lost: the edits of %s, since %.*s; %s", path, (int)strcspn(problem, ";"), problem,
@@ -105,7 +105,7 @@ static bool drop_unreviewed(struct workspace *ws)
     AUTO_CHANGE struct change change = {0};
     TREE_EACH (node, &ws->draft.tree) {
         enum role role = node_role(&ws->draft, node);
-        if (!bytes_find_lost(node->face.bytes) || (role != ROLE_SCRATCH && role != ROLE_COVER))
+        if (!expr_find_lost(node->face.bytes) || (role != ROLE_SCRATCH && role != ROLE_COVER))
             continue;
         const char *path = node_path(node, &change.arena);
         if (!path)

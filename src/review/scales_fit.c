@@ -14,7 +14,7 @@ enum { RANK_LIMIT = 8, CODES_TRACED = 1 << 19, FEWEST_ALONG_AXIS = 64, CHUNK = 1
 struct grid {
     uint64_t shape[RANK_LIMIT]; /* 1 behind its last axis */
     size_t rank, width;
-    struct bytes *bytes; /* for a planned tensor */
+    struct expr *bytes; /* for a planned tensor */
 };
 
 /* Index i of a weight's axis has the scale at i * times / over. */
@@ -44,7 +44,7 @@ static bool has_same_values(const struct scaling *scaling, struct scaled_pair pa
     *same = spec_same_dtype(new->spec, &old->spec) && new->size == old->size &&
             (spec_count(&old->spec) == 1 || spec_same_shape(new->spec, &old->spec) ||
              spec_count(&old->spec) == *old->spec.shape);
-    AUTO_HELD struct bytes *held = bytes_hold(new->bytes);
+    AUTO_HELD struct expr *held = expr_hold(new->bytes);
     for (uint64_t at = 0; *same && new->unedited != old &&at < old->size; at += CHUNK) {
         size_t size = bytes_within(old->size, at, CHUNK);
         if (!planned_read(plan, new, ours, size, at) ||
@@ -77,8 +77,8 @@ static bool turn_back(struct grid *grid)
     if (grid->rank < 2)
         return false;
     const uint64_t *last = grid->shape + grid->rank - 2;
-    struct bytes *plain =
-        bytes_untransposed(grid->bytes, (struct matrix_size){last[0], last[1], grid->width});
+    struct expr *plain =
+        expr_untransposed(grid->bytes, (struct matrix_size){last[0], last[1], grid->width});
     if (!plain)
         return false;
     grid->bytes = plain;
@@ -225,7 +225,7 @@ static bool check_code(const struct fitting *fitting, const uint64_t *index, boo
             scale * fitting->scale.shape[axis] + scale_index(fitting->ratios[axis], index[axis]);
     }
     struct span span;
-    if (!bytes_locate(fitting->weight.bytes, code * fitting->weight.width, 1, &span))
+    if (!expr_locate(fitting->weight.bytes, code * fitting->weight.width, 1, &span))
         return false;
     const struct tensor *weight = weight_at(fitting->scaling, span);
     if (!weight)
@@ -233,12 +233,12 @@ static bool check_code(const struct fitting *fitting, const uint64_t *index, boo
     struct element old =
         old_scale_of(fitting, (struct element){weight, span.offset - weight->offset});
     *fits = old.tensor;
-    if (!old.tensor || !bytes_locate(fitting->scale.bytes, scale * width, 1, &span))
+    if (!old.tensor || !expr_locate(fitting->scale.bytes, scale * width, 1, &span))
         return !old.tensor;
     if (span.shard == &source->shards.items[old.tensor->shard] &&
         span.offset == old.tensor->offset + old.offset)
         return true;
-    if (!bytes_read(fitting->scale.bytes, &ours, width, scale * width) ||
+    if (!expr_read(fitting->scale.bytes, &ours, width, scale * width) ||
         !source_read(source, old.tensor, &theirs, width, old.offset))
         return false;
     *fits = ours == theirs;
@@ -273,10 +273,10 @@ static bool check_grid(struct scaling *scaling, struct scaled_pair pair, bool *f
         *fits = spec_count(pair.old_scale->spec) == 1 || !is_as_stored(pair.scale);
         return true;
     }
-    AUTO_BYTES struct bytes *weight = planned_bytes(plan, pair.weight->tensor);
-    AUTO_BYTES struct bytes *scale = planned_bytes(plan, pair.scale->tensor);
-    AUTO_HELD struct bytes *held_weight = fitting.weight.bytes = bytes_hold(weight);
-    AUTO_HELD struct bytes *held_scale = fitting.scale.bytes = bytes_hold(scale);
+    AUTO_EXPR struct expr *weight = planned_expr(plan, pair.weight->tensor);
+    AUTO_EXPR struct expr *scale = planned_expr(plan, pair.scale->tensor);
+    AUTO_HELD struct expr *held_weight = fitting.weight.bytes = expr_hold(weight);
+    AUTO_HELD struct expr *held_scale = fitting.scale.bytes = expr_hold(scale);
     if (!weight || !scale || (!scaling->by_place.count && !sort_weights(scaling)))
         return false;
     *fits = turn_both_back(&fitting) && keeps_ratios(&fitting, &old_weight, &old_scale);

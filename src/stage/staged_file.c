@@ -9,166 +9,168 @@
 /* Keeps a last release, which closes the data file, apart from a first hold. */
 static pthread_mutex_t holders_lock = PTHREAD_MUTEX_INITIALIZER;
 
-struct layer *layer_new(struct layer_store *store, uint64_t id, uint64_t size, uint64_t limit)
+struct staged_file *staged_new(struct staged_store *store, uint64_t id, uint64_t size,
+                               uint64_t limit)
 {
     assert(limit <= size);
-    struct layer *layer = mem_alloc(sizeof *layer);
-    if (!layer)
+    struct staged_file *staged = mem_alloc(sizeof *staged);
+    if (!staged)
         return NULL;
-    *layer = (struct layer){.references = 1,
-                            .store = store,
-                            .id = id,
-                            /* A steady stream of reads must not keep a write waiting for ever. */
-                            .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                            .size = size,
-                            .limit = limit,
-                            .staged.count = div_round_up(limit, STAGED_BLOCK),
-                            .fd = -1,
-                            .mtime = clock_now(),
-                            .synced = true,
-                            .journal.gaps = store->gaps};
-    return layer;
+    *staged =
+        (struct staged_file){.references = 1,
+                             .store = store,
+                             .id = id,
+                             /* A steady stream of reads must not keep a write waiting for ever. */
+                             .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                             .size = size,
+                             .limit = limit,
+                             .blocks.count = div_round_up(limit, STAGED_BLOCK),
+                             .fd = -1,
+                             .mtime = clock_now(),
+                             .synced = true,
+                             .journal.gaps = store->gaps};
+    return staged;
 }
 
-struct layer *layer_ref(struct layer *layer)
+struct staged_file *staged_ref(struct staged_file *staged)
 {
-    atomic_fetch_add(&layer->references, 1);
-    return layer;
+    atomic_fetch_add(&staged->references, 1);
+    return staged;
 }
 
-void layer_unref(struct layer *layer)
+void staged_unref(struct staged_file *staged)
 {
-    if (!layer || atomic_fetch_sub(&layer->references, 1) > 1)
+    if (!staged || atomic_fetch_sub(&staged->references, 1) > 1)
         return;
-    assert(!layer->placed);
-    struct file file = {layer->fd, NULL};
+    assert(!staged->placed);
+    struct file file = {staged->fd, NULL};
     file_close(&file);
     /* A failure only leaves the file for the next sweep. */
-    if (layer->path && !layer->dropped && !layer->journal.stamp)
-        sys_remove(layer->path);
-    pthread_rwlock_destroy(&layer->lock);
-    blocks_free(&layer->staged);
-    free(layer->journal.new_runs.items);
-    free(layer->path);
-    free(layer->loan);
-    free(layer);
+    if (staged->path && !staged->dropped && !staged->journal.stamp)
+        sys_remove(staged->path);
+    pthread_rwlock_destroy(&staged->lock);
+    blocks_free(&staged->blocks);
+    free(staged->journal.new_runs.items);
+    free(staged->path);
+    free(staged->loan);
+    free(staged);
 }
 
-void layer_hold(struct layer *layer)
+void staged_hold(struct staged_file *staged)
 {
     pthread_mutex_lock(&holders_lock);
-    layer->holders++;
+    staged->holders++;
     pthread_mutex_unlock(&holders_lock);
 }
 
-void layer_release(struct layer *layer)
+void staged_release(struct staged_file *staged)
 {
     struct file file = NO_FILE;
     pthread_mutex_lock(&holders_lock);
-    assert(layer->holders > 0);
-    if (--layer->holders == 0 && !(layer->pins && layer->dropped))
-        file.fd = atomic_exchange(&layer->fd, -1);
+    assert(staged->holders > 0);
+    if (--staged->holders == 0 && !(staged->pins && staged->dropped))
+        file.fd = atomic_exchange(&staged->fd, -1);
     pthread_mutex_unlock(&holders_lock);
     file_close(&file);
 }
 
-void layer_pin(struct layer *layer)
+void staged_pin(struct staged_file *staged)
 {
-    layer->pins++;
+    staged->pins++;
 }
 
-void layer_unpin(struct layer *layer)
+void staged_unpin(struct staged_file *staged)
 {
-    layer_hold(layer);
-    layer->pins--;
-    layer_release(layer);
+    staged_hold(staged);
+    staged->pins--;
+    staged_release(staged);
 }
 
-bool layer_create_file(struct layer *layer)
+bool staged_create_file(struct staged_file *staged)
 {
-    assert(layer->holders > 0 && !layer->borrowed);
-    if (layer->path)
+    assert(staged->holders > 0 && !staged->borrowed);
+    if (staged->path)
         return true;
-    struct stage *stage = layer->store->stage;
+    struct stage *stage = staged->store->stage;
     char path[PATH_MAX];
     AUTO_CLOSE struct file file = NO_FILE;
-    if (!stage_create(stage) || !stage_data_path(stage, layer->id, path))
+    if (!stage_create(stage) || !stage_data_path(stage, staged->id, path))
         return false;
     if (!file_open(&file, path, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600))
         return false;
     stage->names_synced = false;
-    char *copy = file_resize(file, layer->size) ? mem_strdup(path) : NULL;
-    if (!copy || layer->dropped)
+    char *copy = file_resize(file, staged->size) ? mem_strdup(path) : NULL;
+    if (!copy || staged->dropped)
         sys_remove(path);
     if (!copy)
         return false;
-    pthread_rwlock_wrlock(&layer->lock);
-    layer->path = copy;
-    layer->fd = file.fd;
-    pthread_rwlock_unlock(&layer->lock);
+    pthread_rwlock_wrlock(&staged->lock);
+    staged->path = copy;
+    staged->fd = file.fd;
+    pthread_rwlock_unlock(&staged->lock);
     file.fd = -1;
     return true;
 }
 
-bool layer_is_shared(const struct layer *layer)
+bool staged_is_shared(const struct staged_file *staged)
 {
     struct stat status;
-    return layer->path && lstat(layer->path, &status) == 0 && status.st_nlink > 1;
+    return staged->path && lstat(staged->path, &status) == 0 && status.st_nlink > 1;
 }
 
-static bool open_data_file(const struct layer *layer, struct file *file)
+static bool open_data_file(const struct staged_file *staged, struct file *file)
 {
-    bool may_write = !layer->sealed && !layer->store->stage->read_only;
-    if (file_open(file, layer->path, (may_write ? O_RDWR : O_RDONLY) | O_NOFOLLOW, 0))
+    bool may_write = !staged->sealed && !staged->store->stage->read_only;
+    if (file_open(file, staged->path, (may_write ? O_RDWR : O_RDONLY) | O_NOFOLLOW, 0))
         return true;
     /* The disk may have gone read-only under the mount, and the edits must still get out. */
     if (may_write && last_error()->code == EROFS)
-        return file_open(file, layer->path, O_RDONLY | O_NOFOLLOW, 0);
+        return file_open(file, staged->path, O_RDONLY | O_NOFOLLOW, 0);
     return false;
 }
 
-bool layer_file(struct layer *layer, struct file *file)
+bool staged_open(struct staged_file *staged, struct file *file)
 {
-    assert(layer->holders > 0);
-    *file = (struct file){layer->fd, layer->path};
-    if (layer->lost)
+    assert(staged->holders > 0);
+    *file = (struct file){staged->fd, staged->path};
+    if (staged->lost)
         return FAIL(EIO, "the staged bytes of this file are lost");
-    if (file->fd >= 0 || !layer->path)
+    if (file->fd >= 0 || !staged->path)
         return true;
-    if (layer->dropped || !open_data_file(layer, file)) {
-        if (layer->dropped)
+    if (staged->dropped || !open_data_file(staged, file)) {
+        if (staged->dropped)
             return FAIL(ESTALE, "the file has been replaced");
         last_error()->code = EIO;
         return false;
     }
     /* Several readers can get here at once. */
     int first = -1;
-    if (!atomic_compare_exchange_strong(&layer->fd, &first, file->fd)) {
+    if (!atomic_compare_exchange_strong(&staged->fd, &first, file->fd)) {
         close(file->fd);
         file->fd = first;
     }
     return true;
 }
 
-bool layer_owns(const struct layer *layer, uint64_t offset, uint64_t *size)
+bool staged_owns(const struct staged_file *staged, uint64_t offset, uint64_t *size)
 {
-    if (offset >= layer->limit)
+    if (offset >= staged->limit)
         return true;
-    uint64_t end = offset + min_u64(*size, layer->limit - offset);
+    uint64_t end = offset + min_u64(*size, staged->limit - offset);
     uint64_t block = offset / STAGED_BLOCK;
-    uint64_t run_end = blocks_run_end(&layer->staged, block, div_round_up(end, STAGED_BLOCK));
+    uint64_t run_end = blocks_run_end(&staged->blocks, block, div_round_up(end, STAGED_BLOCK));
     *size = min_u64(end, run_end * STAGED_BLOCK) - offset;
-    return blocks_has(&layer->staged, block);
+    return blocks_has(&staged->blocks, block);
 }
 
-uint64_t layer_usage(const struct layer *layer)
+uint64_t staged_usage(const struct staged_file *staged)
 {
     uint64_t usage = 0;
-    if (layer->borrowed)
+    if (staged->borrowed)
         return 0;
-    for (uint64_t at = 0, part; layer->path && at < layer->size; at += part) {
-        part = layer->size - at;
-        if (layer_owns(layer, at, &part))
+    for (uint64_t at = 0, part; staged->path && at < staged->size; at += part) {
+        part = staged->size - at;
+        if (staged_owns(staged, at, &part))
             usage += part;
     }
     return div_round_up(usage, STAGED_BLOCK) * STAGED_BLOCK;

@@ -1,12 +1,12 @@
 /*
- * A layer is one sparse data file of the stage, with the map of what it holds. A byte is the
- * layer's own if it lies at or past `limit`, or if its block is in `staged`. For any other byte the
- * overlay asks its base. So a write copies at most two blocks, and truncating only lowers the
- * limit.
+ * A staged file is one sparse data file of the stage, with the map of what it holds. A byte is the
+ * staged file's own if it lies at or past `limit`, or if its block is in `blocks`. For any other
+ * byte the overlay asks its base. So a write copies at most two blocks, and truncating only lowers
+ * the limit.
  *
- * A layer is *placed* from the first time that the directory shows it until neither the directory
- * nor the history has it. Only then does the journal hear of it. It is *dropped* afterwards: its
- * file has lost its name, and only those who were holding it can go on reading.
+ * A staged file is *placed* from the first time that the directory shows it until neither the
+ * directory nor the history has it. Only then does the journal hear of it. It is *dropped*
+ * afterwards: its file has lost its name, and only those who were holding it can go on reading.
  */
 #pragma once
 
@@ -18,33 +18,33 @@
 
 #define STAGED_BLOCK (4 * KIB)
 
-enum layer_use { USE_SHOWN, USE_KEPT, LAYER_USES };
+enum staged_use { USE_SHOWN, USE_KEPT, STAGED_USES };
 
-/* All layers of one stage. It needs the gate. */
-struct layer_store {
+/* All staged files of one stage. It needs the gate. */
+struct staged_store {
     struct stage *stage;
     uint64_t last_id;
-    uint64_t last_swept_id; /* a layer up to this that is not placed has lost its file */
-    uint64_t superseded;    /* the bytes that only the history keeps */
-    uint64_t gaps;          /* the damaged stretches that a replay has passed over */
-    struct layer *placed;   /* a list that holds a reference to each */
-    struct layer *unused;   /* those of them whose uses have fallen to none */
+    uint64_t last_swept_id;     /* a staged file up to this that is not placed has lost its file */
+    uint64_t superseded;        /* the bytes that only the history keeps */
+    uint64_t gaps;              /* the damaged stretches that a replay has passed over */
+    struct staged_file *placed; /* a list that holds a reference to each */
+    struct staged_file *unused; /* those of them whose uses have fallen to none */
 };
 
 struct block_run {
     uint64_t first, end;
 };
 
-struct layer {
+struct staged_file {
     atomic_uint references;
-    struct layer_store *store;
+    struct staged_store *store;
     uint64_t id; /* names the data file and the journal's records */
 
     /* A read holds this shared and a write exclusively, as with the lock of an inode. */
     pthread_rwlock_t lock;
     _Atomic uint64_t size;
     uint64_t limit;
-    struct blocks staged;
+    struct blocks blocks;
     char *path; /* NULL until there is a data file */
 
     /* Its file is another model's, and is never written. Only borrowed.c knows the loan. */
@@ -59,7 +59,8 @@ struct layer {
     atomic_uint holders;
     atomic_uint pins; /* they count as holders once it is dropped */
 
-    /* All the rest needs the gate, or a layer that is not placed and that only the caller has. */
+    /* All the rest needs the gate, or a staged file that is not placed and that only the caller
+     * has. */
     int64_t mtime;
     bool open;             /* its writer may not have finished */
     bool synced;           /* the data file is on disk */
@@ -71,48 +72,48 @@ struct layer {
         bool open;        /* the last record says that it is open */
         bool synced;      /* a record that may be on disk says that it is synced */
         bool ever_synced; /* the user was once told that it is safe */
-        uint64_t stamp;   /* see struct journal; 0 until a journal names the layer */
+        uint64_t stamp;   /* see struct journal; 0 until a journal names the staged file */
         uint64_t gaps;    /* the store's, when its last record was replayed */
     } journal;
 
     bool placed, listed_unused;
-    size_t uses[LAYER_USES];
+    size_t uses[STAGED_USES];
     uint64_t counted; /* its share of `store->superseded` */
-    struct layer *previous, *next, *next_unused;
+    struct staged_file *previous, *next, *next_unused;
 };
 
-/* A layer that holds nothing below `limit`, and zeros from there to `size`. */
-MUST_CHECK struct layer *layer_new(struct layer_store *store, uint64_t id, uint64_t size,
-                                   uint64_t limit);
-struct layer *layer_ref(struct layer *layer);
-/* Takes NULL too. The last reference to a layer that no journal names removes its file. */
-void layer_unref(struct layer *layer);
+/* A staged file that holds nothing below `limit`, and zeros from there to `size`. */
+MUST_CHECK struct staged_file *staged_new(struct staged_store *store, uint64_t id, uint64_t size,
+                                          uint64_t limit);
+struct staged_file *staged_ref(struct staged_file *staged);
+/* Takes NULL too. The last reference to a staged file that no journal names removes its file. */
+void staged_unref(struct staged_file *staged);
 
-void layer_hold(struct layer *layer);
-void layer_release(struct layer *layer);
-void layer_pin(struct layer *layer);
-void layer_unpin(struct layer *layer);
+void staged_hold(struct staged_file *staged);
+void staged_release(struct staged_file *staged);
+void staged_pin(struct staged_file *staged);
+void staged_unpin(struct staged_file *staged);
 
-/* Makes the data file unless there is one. The layer is held, and the caller has the gate. */
-MUST_CHECK bool layer_create_file(struct layer *layer);
+/* Makes the data file unless there is one. The staged file is held, and the caller has the gate. */
+MUST_CHECK bool staged_create_file(struct staged_file *staged);
 /* Whether its data file has another name, as after `cp -al` of the stage. */
-bool layer_is_shared(const struct layer *layer);
-/* The data file of a layer that is held, or NO_FILE if it has none. */
-MUST_CHECK bool layer_file(struct layer *layer, struct file *file);
+bool staged_is_shared(const struct staged_file *staged);
+/* The data file of a staged file that is held, or NO_FILE if it has none. */
+MUST_CHECK bool staged_open(struct staged_file *staged, struct file *file);
 
-/* Whether the byte at `offset` is the layer's own. Shortens `*size` to the bytes like it. */
-bool layer_owns(const struct layer *layer, uint64_t offset, uint64_t *size);
+/* Whether the byte at `offset` is the staged file's own. Shortens `*size` to the bytes like it. */
+bool staged_owns(const struct staged_file *staged, uint64_t offset, uint64_t *size);
 /* About how much of the disk it takes. */
-uint64_t layer_usage(const struct layer *layer);
+uint64_t staged_usage(const struct staged_file *staged);
 
-/* layer_store.c: these need the gate. Counting does no I/O, so the lock may be held too. */
-void layer_add_use(struct layer *layer, enum layer_use use);
-void layer_remove_use(struct layer *layer, enum layer_use use);
-/* Fails with ESTALE if the layer has lost its file, so that no edit may use it. */
-MUST_CHECK bool layer_check_usable(const struct layer *layer);
-/* Drops the layers that nothing uses, and removes their files. */
-void layers_collect(struct layer_store *store);
-/* Drops them, and then removes every data file that is not a placed layer's. */
-MUST_CHECK bool layers_sweep(struct layer_store *store);
+/* staged_store.c: these need the gate. Counting does no I/O, so the lock may be held too. */
+void staged_add_use(struct staged_file *staged, enum staged_use use);
+void staged_remove_use(struct staged_file *staged, enum staged_use use);
+/* Fails with ESTALE if the staged file has lost its file, so that no edit may use it. */
+MUST_CHECK bool staged_check_usable(const struct staged_file *staged);
+/* Drops the staged files that nothing uses, and removes their files. */
+void staged_collect(struct staged_store *store);
+/* Drops them, and then removes every data file that is not a placed staged file's. */
+MUST_CHECK bool staged_sweep(struct staged_store *store);
 /* Drops them and leaves their files, for a stage that is closed or removed as a whole. */
-void layers_forget_unused(struct layer_store *store);
+void staged_forget_unused(struct staged_store *store);

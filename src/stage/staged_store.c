@@ -1,109 +1,109 @@
-/* Which layers the stage still needs, and how much of that is only for the history. */
+/* Which staged files the stage still needs, and how much of that is only for the history. */
 #include <assert.h>
 
 #include "stage/staged_file.h"
 
-static void place(struct layer *layer)
+static void place(struct staged_file *staged)
 {
-    struct layer_store *store = layer->store;
-    layer->placed = true;
-    layer->next = store->placed;
+    struct staged_store *store = staged->store;
+    staged->placed = true;
+    staged->next = store->placed;
     if (store->placed)
-        store->placed->previous = layer;
-    store->placed = layer_ref(layer);
+        store->placed->previous = staged;
+    store->placed = staged_ref(staged);
 }
 
-static void recount(struct layer *layer)
+static void recount(struct staged_file *staged)
 {
-    bool superseded = layer->uses[USE_KEPT] && !layer->uses[USE_SHOWN];
-    if (superseded && layer->counted)
+    bool superseded = staged->uses[USE_KEPT] && !staged->uses[USE_SHOWN];
+    if (superseded && staged->counted)
         return;
-    layer->store->superseded -= layer->counted;
-    layer->counted = superseded ? layer_usage(layer) : 0;
-    layer->store->superseded += layer->counted;
+    staged->store->superseded -= staged->counted;
+    staged->counted = superseded ? staged_usage(staged) : 0;
+    staged->store->superseded += staged->counted;
 }
 
-static bool is_unused(const struct layer *layer)
+static bool is_unused(const struct staged_file *staged)
 {
-    return !layer->uses[USE_SHOWN] && !layer->uses[USE_KEPT];
+    return !staged->uses[USE_SHOWN] && !staged->uses[USE_KEPT];
 }
 
-void layer_add_use(struct layer *layer, enum layer_use use)
+void staged_add_use(struct staged_file *staged, enum staged_use use)
 {
-    assert(!layer->dropped);
-    if (!layer->placed)
-        place(layer);
-    layer->uses[use]++;
-    recount(layer);
+    assert(!staged->dropped);
+    if (!staged->placed)
+        place(staged);
+    staged->uses[use]++;
+    recount(staged);
 }
 
-void layer_remove_use(struct layer *layer, enum layer_use use)
+void staged_remove_use(struct staged_file *staged, enum staged_use use)
 {
-    assert(layer->placed && layer->uses[use] > 0);
-    layer->uses[use]--;
-    recount(layer);
+    assert(staged->placed && staged->uses[use] > 0);
+    staged->uses[use]--;
+    recount(staged);
     /* The same change may use it again, so it is dropped only once that is over. */
-    if (is_unused(layer) && !layer->listed_unused) {
-        layer->listed_unused = true;
-        layer->next_unused = layer->store->unused;
-        layer->store->unused = layer;
+    if (is_unused(staged) && !staged->listed_unused) {
+        staged->listed_unused = true;
+        staged->next_unused = staged->store->unused;
+        staged->store->unused = staged;
     }
 }
 
-bool layer_check_usable(const struct layer *layer)
+bool staged_check_usable(const struct staged_file *staged)
 {
-    if (layer->placed || (!layer->dropped && layer->id > layer->store->last_swept_id))
+    if (staged->placed || (!staged->dropped && staged->id > staged->store->last_swept_id))
         return true;
     return FAIL(ESTALE, "the file has been replaced");
 }
 
-/* Takes the next unused layer off both lists. The caller gets the list's reference. */
-static struct layer *drop_next(struct layer_store *store)
+/* Takes the next unused staged file off both lists. The caller gets the list's reference. */
+static struct staged_file *drop_next(struct staged_store *store)
 {
-    struct layer *layer;
+    struct staged_file *staged;
     do {
-        if (!(layer = store->unused))
+        if (!(staged = store->unused))
             return NULL;
-        store->unused = layer->next_unused;
-        layer->listed_unused = false;
-    } while (!is_unused(layer));
+        store->unused = staged->next_unused;
+        staged->listed_unused = false;
+    } while (!is_unused(staged));
 
-    if (layer->previous)
-        layer->previous->next = layer->next;
+    if (staged->previous)
+        staged->previous->next = staged->next;
     else
-        store->placed = layer->next;
-    if (layer->next)
-        layer->next->previous = layer->previous;
-    layer->placed = false;
+        store->placed = staged->next;
+    if (staged->next)
+        staged->next->previous = staged->previous;
+    staged->placed = false;
 
     /* Its holders need the file open before the name goes. If that fails, their reads do. */
     struct file ignored;
-    layer_hold(layer);
-    if (layer->holders > 1 || layer->pins)
-        (void)!layer_file(layer, &ignored);
-    layer->dropped = true;
-    layer_release(layer);
-    return layer;
+    staged_hold(staged);
+    if (staged->holders > 1 || staged->pins)
+        (void)!staged_open(staged, &ignored);
+    staged->dropped = true;
+    staged_release(staged);
+    return staged;
 }
 
-void layers_collect(struct layer_store *store)
+void staged_collect(struct staged_store *store)
 {
     struct error kept = *last_error();
-    for (struct layer *layer; (layer = drop_next(store));) {
+    for (struct staged_file *staged; (staged = drop_next(store));) {
         /* Safe bytes may go only once the record that replaced them is safe too. */
-        bool may_go = layer->path && (!layer->journal.ever_synced || stage_sync(store->stage));
+        bool may_go = staged->path && (!staged->journal.ever_synced || stage_sync(store->stage));
         /* A failure only leaves the file for the next sweep. */
         if (may_go)
-            (void)!io_remove(layer->path);
-        layer_unref(layer);
+            (void)!io_remove(staged->path);
+        staged_unref(staged);
     }
     *last_error() = kept;
 }
 
-void layers_forget_unused(struct layer_store *store)
+void staged_forget_unused(struct staged_store *store)
 {
-    for (struct layer *layer; (layer = drop_next(store));)
-        layer_unref(layer);
+    for (struct staged_file *staged; (staged = drop_next(store));)
+        staged_unref(staged);
     store->last_swept_id = store->last_id;
 }
 
@@ -120,13 +120,13 @@ static bool is_listed(void *context, uint64_t id)
     return ids->count && bsearch(&id, ids->items, ids->count, sizeof id, compare_ids);
 }
 
-bool layers_sweep(struct layer_store *store)
+bool staged_sweep(struct staged_store *store)
 {
     id_list ids = {0};
     bool ok = true;
-    layers_forget_unused(store);
-    for (const struct layer *layer = store->placed; ok && layer; layer = layer->next)
-        ok = VEC_PUSH(&ids, layer->id);
+    staged_forget_unused(store);
+    for (const struct staged_file *staged = store->placed; ok && staged; staged = staged->next)
+        ok = VEC_PUSH(&ids, staged->id);
     VEC_SORT(&ids, compare_ids);
     if (ok)
         ok = stage_sweep(store->stage, is_listed, &ids);

@@ -11,9 +11,9 @@ static void add_stamp(struct buf *text, struct stamp stamp)
 /* stfs 0.1.0 knows only "swap", and refuses a note of the others. */
 static const char *verb_of(const struct swap *swap)
 {
-    if (swap->relayed)
+    if (swap->is_linked)
         return "relay";
-    if (swap->has_trail)
+    if (swap->has_manifest)
         return "trail";
     return swap->is_of_release_1 ? "swap" : "lone";
 }
@@ -99,8 +99,8 @@ bool intent_read_from(struct swap *swap, const char *path, bool *found)
     while (record_has_more(&record))
         if (!read_name(swap, &record))
             return false;
-    swap->relayed = str_eq(record.verb, "relay");
-    swap->has_trail = swap->relayed || str_eq(record.verb, "trail");
+    swap->is_linked = str_eq(record.verb, "relay");
+    swap->has_manifest = swap->is_linked || str_eq(record.verb, "trail");
     swap->is_of_release_1 = str_eq(record.verb, "swap");
     *found = true;
     bool is_known = str_eq(record.verb, verb_of(swap)) && keep <= KEEP_AS_DAMAGED;

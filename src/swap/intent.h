@@ -14,6 +14,6 @@ bool intent_exists(const struct stage *stage);
 /* Whether a path from the model's folder stays inside it. */
 bool intent_may_name(const char *name);
 
-/* The same note in another place, as a trail. The caller syncs its folder. */
+/* The same note in another place, as a manifest. The caller syncs its folder. */
 MUST_CHECK bool intent_write_to(const struct swap *swap, const char *path, mode_t mode);
 MUST_CHECK bool intent_read_from(struct swap *swap, const char *path, bool *found);

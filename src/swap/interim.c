@@ -26,7 +26,7 @@ static bool interim_paths(const struct swap *swap, size_t file, PATH_OUT(home), 
 static bool needs_interim_name(const struct swap *swap, size_t file)
 {
     const struct swap_file *listed = &swap->files.items[file];
-    return !swap->relayed && file != pivot_of(swap) && !listed->drop && !listed->follows;
+    return !swap->is_linked && file != pivot_of(swap) && !listed->drop && !listed->follows;
 }
 
 bool swap_needs_interim(const struct swap *swap)

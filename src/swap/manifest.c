@@ -35,7 +35,7 @@ static bool check_own_home(struct swap *swap, size_t file, struct map *homes)
                 swap->files.items[twin].name, swap->files.items[file].name);
 }
 
-bool trail_begin(struct swap *swap)
+bool manifest_begin(struct swap *swap)
 {
     char path[PATH_MAX];
     AUTO_MAP struct map folders = {0};
@@ -44,8 +44,8 @@ bool trail_begin(struct swap *swap)
         if (!check_own_home(swap, file, &homes) ||
             !list_folders_of(swap, &swap->files.items[file], &folders))
             return false;
-    swap->has_trail = true;
-    if (!trail_path(swap->anchor, path) || !intent_write_to(swap, path, 0644) ||
+    swap->has_manifest = true;
+    if (!manifest_path(swap->anchor, path) || !intent_write_to(swap, path, 0644) ||
         !io_sync_parent(path))
         return false;
     VEC_EACH (name, &swap->folders) {
@@ -74,34 +74,34 @@ static bool remove_empty_folders(const struct swap *swap)
     return true;
 }
 
-bool trail_end(const struct swap *swap)
+bool manifest_end(const struct swap *swap)
 {
     char path[PATH_MAX];
-    enum relay_side side;
-    if (!relay_find_side(swap, &side))
+    enum switch_side side;
+    if (!switch_link_side(swap, &side))
         return false;
-    if (side != RELAY_ABSENT && !relay_settle(swap, side))
+    if (side != SWITCH_ABSENT && !switch_link_settle(swap, side))
         return false;
     if (!for_each_folder(swap, remove_temporaries) || !sync_folders(swap) ||
         !remove_empty_folders(swap))
         return false;
-    return trail_path(swap->anchor, path) && io_remove(path) && io_sync_parent(path);
+    return manifest_path(swap->anchor, path) && io_remove(path) && io_sync_parent(path);
 }
 
-bool trail_end_earlier(const char *anchor)
+bool manifest_end_earlier(const char *anchor)
 {
     CLEANUP(swap_free) struct swap swap = {.anchor = anchor};
     char path[PATH_MAX];
     bool found;
-    if (!trail_path(anchor, path))
+    if (!manifest_path(anchor, path))
         return false;
     if (!path_exists(path))
         return true;
     if (!intent_read_from(&swap, path, &found))
         return false;
-    /* Nothing is hidden until the trail is whole. */
+    /* Nothing is hidden until the manifest is whole. */
     if (!found)
         return io_remove(path) && io_sync_parent(path);
-    /* After a kill, the turn of the relay may not have been synced. */
-    return io_sync_parent(path) && trail_end(&swap);
+    /* After a kill, the turn of the switch link may not have been synced. */
+    return io_sync_parent(path) && manifest_end(&swap);
 }

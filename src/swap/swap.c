@@ -45,35 +45,36 @@ static bool same_stamp(struct stamp a, struct stamp b)
     return a.size == b.size && a.mtime == b.mtime;
 }
 
-/* The swap has no relay of its own by now, so such a symlink leads through another model's. */
-static bool check_not_relayed(const struct swap *swap, size_t file)
+/* The swap has no switch link of its own by now, so such a symlink leads through another model's.
+ */
+static bool check_not_switched(const struct swap *swap, size_t file)
 {
-    char home[PATH_MAX], relay[PATH_MAX];
-    if (!home_path(swap, file, home) || !path_copy(relay, home))
+    char home[PATH_MAX], switch_link[PATH_MAX];
+    if (!home_path(swap, file, home) || !path_copy(switch_link, home))
         return false;
-    if (!is_relay_link(home, NULL))
+    if (!is_switched_file(home, NULL))
         return true;
-    if (!path_follow_once(relay))
+    if (!path_follow_once(switch_link))
         return FAIL(EBUSY, "a commit of %s was cut off, and the folder that it began in is gone",
                     home);
-    path_folder(relay, relay);
-    path_folder(relay, relay);
+    path_folder(switch_link, switch_link);
+    path_folder(switch_link, switch_link);
     return FAIL(EBUSY, "a commit of %s was cut off; run `stfs status` on the model in %s first",
-                home, relay);
+                home, switch_link);
 }
 
 static bool find_outcome(const struct swap *swap, enum outcome *outcome)
 {
     char pivot[PATH_MAX];
     struct stamp now;
-    enum relay_side side = RELAY_ABSENT;
-    if (swap->relayed && !relay_find_side(swap, &side))
+    enum switch_side side = SWITCH_ABSENT;
+    if (swap->is_linked && !switch_link_side(swap, &side))
         return false;
-    if (side != RELAY_ABSENT) {
-        *outcome = side == RELAY_AFTER ? ALL_NEW : STILL_OLD;
+    if (side != SWITCH_ABSENT) {
+        *outcome = side == SWITCH_AFTER ? ALL_NEW : STILL_OLD;
         return true;
     }
-    if (swap->relayed && !for_each_file(swap, check_not_relayed))
+    if (swap->is_linked && !for_each_file(swap, check_not_switched))
         return false;
     if (!listed_path(swap, pivot_of(swap), pivot) || !read_stamp(pivot, &now))
         return false;
@@ -88,7 +89,7 @@ static bool find_outcome(const struct swap *swap, enum outcome *outcome)
     return true;
 }
 
-static bool needs_trail(const struct swap *swap, bool *is_needed)
+static bool needs_manifest(const struct swap *swap, bool *is_needed)
 {
     char beside[PATH_MAX], own[PATH_MAX];
     *is_needed = swap->files.count > 1 || strchr(swap->files.items[0].name, '/');
@@ -104,13 +105,13 @@ static bool needs_trail(const struct swap *swap, bool *is_needed)
 
 bool swap_begin(struct swap *swap)
 {
-    bool leaves_trail;
+    bool leaves_manifest;
     swap->token = (uint32_t)random_u64();
-    if (!trail_end_earlier(swap->anchor) || !remove_litter(swap, true))
+    if (!manifest_end_earlier(swap->anchor) || !remove_litter(swap, true))
         return false;
-    if (!for_each_file(swap, check_not_relayed) || !needs_trail(swap, &leaves_trail))
+    if (!for_each_file(swap, check_not_switched) || !needs_manifest(swap, &leaves_manifest))
         return false;
-    return !leaves_trail || trail_begin(swap);
+    return !leaves_manifest || manifest_begin(swap);
 }
 
 /* Recovery tells new from old by the time, which a coarse clock could leave the same. */
@@ -178,7 +179,7 @@ static bool take_stamps(struct swap *swap)
     return !swap_needs_interim(swap) || stamp_temporary(swap, SWAP_INTERIM_INDEX, &swap->interim);
 }
 
-static void report_no_relay(const struct swap *swap, const char *cause)
+static void report_no_switch_link(const struct swap *swap, const char *cause)
 {
     size_t followers = 0;
     for (size_t file = 0; file < pivot_of(swap); file++)
@@ -195,11 +196,11 @@ static void report_no_relay(const struct swap *swap, const char *cause)
 
 bool swap_prepare(struct swap *swap)
 {
-    if (swap->files.count > 1 && !relay_build(swap))
+    if (swap->files.count > 1 && !switch_link_build(swap))
         return false;
-    if (swap->files.count > 1 && !swap->relayed)
-        report_no_relay(swap, last_error()->message);
-    if (swap->keep && !swap->relayed && !for_each_file(swap, hold_original))
+    if (swap->files.count > 1 && !swap->is_linked)
+        report_no_switch_link(swap, last_error()->message);
+    if (swap->keep && !swap->is_linked && !for_each_file(swap, hold_original))
         return false;
     if (!take_stamps(swap))
         return false;
@@ -214,7 +215,7 @@ bool swap_prepare(struct swap *swap)
 static bool sync_pivot(const struct swap *swap)
 {
     char home[PATH_MAX];
-    if (swap->relayed)
+    if (swap->is_linked)
         return io_sync_parent(swap->anchor);
     if (!home_path(swap, pivot_of(swap), home))
         return false;
@@ -261,14 +262,14 @@ static bool fail_to_replace(const struct swap *swap)
 
 static bool decide(const struct swap *swap)
 {
-    if (swap->relayed)
-        return relay_turn(swap);
+    if (swap->is_linked)
+        return switch_link_turn(swap);
     return replace_pivot(swap, swap_needs_interim(swap) ? SWAP_INTERIM_INDEX : pivot_of(swap));
 }
 
 bool swap_switch(struct swap *swap)
 {
-    if (swap->relayed && !relay_connect(swap))
+    if (swap->is_linked && !switch_link_connect(swap))
         return fail_to_replace(swap);
     swap->switched = true;
     if (decide(swap))
@@ -294,7 +295,7 @@ static bool follow_pivot(const struct swap *swap, size_t file)
     return !path_exists(written) || io_rename(written, home);
 }
 
-static bool finish_without_relay(const struct swap *swap, enum outcome outcome)
+static bool finish_without_switch_link(const struct swap *swap, enum outcome outcome)
 {
     if (!for_each_file(swap, follow_pivot))
         return false;
@@ -310,8 +311,8 @@ static bool finish_without_relay(const struct swap *swap, enum outcome outcome)
 
 static bool clear_away(const struct swap *swap)
 {
-    if (swap->has_trail)
-        return trail_end(swap);
+    if (swap->has_manifest)
+        return manifest_end(swap);
     if (!swap->files.count)
         return remove_litter(swap, false);
     return for_each_folder(swap, remove_temporaries) && remove_litter(swap, false) &&
@@ -320,9 +321,9 @@ static bool clear_away(const struct swap *swap)
 
 static bool finish_from(struct swap *swap, enum outcome outcome)
 {
-    if (!swap->relayed && !finish_without_relay(swap, outcome))
+    if (!swap->is_linked && !finish_without_switch_link(swap, outcome))
         return false;
-    if ((swap->has_trail || swap_links_originals(swap)) && !clear_away(swap))
+    if ((swap->has_manifest || swap_links_originals(swap)) && !clear_away(swap))
         return false;
     return !swap->stage || (stage_advance(swap->stage) && intent_remove(swap->stage));
 }
@@ -349,8 +350,8 @@ bool swap_recover(struct stage *stage, const char *anchor)
     bool found;
     if (!intent_read(&swap, &found) || (found && !find_outcome(&swap, &outcome)))
         return false;
-    /* The note may be of an attempt before the one that left the trail. */
-    if ((!found || outcome == STILL_OLD) && !trail_end_earlier(anchor))
+    /* The note may be of an attempt before the one that left the manifest. */
+    if ((!found || outcome == STILL_OLD) && !manifest_end_earlier(anchor))
         return false;
     if (!found || outcome == STILL_OLD)
         return swap_undo(&swap);

@@ -3,7 +3,8 @@
  * instant and after any crash. One rename decides:
  *
  *   - Where only one file changes, it is the rename of that file.
- *   - Where several do, it is the rename of a symlink that they all lead through; see relay.h.
+ *   - Where several do, it is the rename of a symlink that they all lead through; see
+ * switch_link.h.
  *   - Where the storage has no links for that, it is the rename of the last file, the pivot. An
  *     index takes its shards along; see interim.h. Any other file follows at once, or by recovery.
  *
@@ -35,9 +36,9 @@ struct swap {
     VEC(struct swap_file) files; /* the pivot is the last */
 
     uint64_t token;
-    bool has_trail;       /* see trail.h */
+    bool has_manifest;    /* see manifest.h */
     bool is_of_release_1; /* stfs 0.1.0 began it, and named its hidden files after the anchor */
-    bool relayed;         /* from swap_prepare() on */
+    bool is_linked;       /* from swap_prepare() on */
     string_list folders;  /* those that go if the swap leaves them empty, parents first */
     struct stamp old, interim, new;
     bool switched; /* the deciding rename has been made, or may have been: there is no way back */
@@ -53,7 +54,7 @@ bool swap_can_create(const char *path);
 
 /* Once `files` and `keep` are filled in: removes what earlier attempts left behind. */
 MUST_CHECK bool swap_begin(struct swap *swap);
-/* Whether the caller must write an interim index too, in case the storage cannot relay. */
+/* Whether the caller must write an interim index too, in case the storage has no links. */
 bool swap_needs_interim(const struct swap *swap);
 MUST_CHECK bool swap_interim_name(const struct swap *swap, const char *name, PATH_OUT(interim));
 

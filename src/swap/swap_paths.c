@@ -41,12 +41,12 @@ bool anchor_home(const char *anchor, PATH_OUT(home))
 bool hidden_name(const struct swap *swap, const char *role, PATH_OUT(name))
 {
     char namesake[PATH_MAX];
-    bool is_lone = !swap->has_trail && !swap->is_of_release_1;
+    bool is_lone = !swap->has_manifest && !swap->is_of_release_1;
     if (!(is_lone ? anchor_home(swap->anchor, namesake) : path_copy(namesake, swap->anchor)))
         return false;
     return anchor_prefix(namesake, name) &&
-           path_format(name, "%s%c%08" PRIx64 "-%s", name, swap->has_trail ? '.' : '-', swap->token,
-                       role);
+           path_format(name, "%s%c%08" PRIx64 "-%s", name, swap->has_manifest ? '.' : '-',
+                       swap->token, role);
 }
 
 bool hidden_path(const struct swap *swap, const char *role, PATH_OUT(path))
@@ -69,7 +69,7 @@ bool swap_temporary(const struct swap *swap, size_t file, PATH_OUT(path))
                                       : temporary_path(swap, file, "new", path);
 }
 
-bool trail_path(const char *anchor, PATH_OUT(path))
+bool manifest_path(const char *anchor, PATH_OUT(path))
 {
     char name[PATH_MAX];
     return anchor_prefix(anchor, name) && path_format(name, "%s.trail", name) &&

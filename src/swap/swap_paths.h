@@ -23,8 +23,8 @@ MUST_CHECK bool hidden_path(const struct swap *swap, const char *role, PATH_OUT(
 /* Such a name beside a file's home. The role is "new" for its new version, "old" for the other. */
 MUST_CHECK bool temporary_path(const struct swap *swap, size_t file, const char *role,
                                PATH_OUT(path));
-/* The hidden file that every swap of this anchor uses for its trail. */
-MUST_CHECK bool trail_path(const char *anchor, PATH_OUT(path));
+/* The hidden file that every swap of this anchor uses for its manifest. */
+MUST_CHECK bool manifest_path(const char *anchor, PATH_OUT(path));
 
 typedef bool file_step(const struct swap *swap, size_t file);
 typedef bool folder_step(const struct swap *swap, const char *folder);
@@ -37,8 +37,8 @@ MUST_CHECK bool sync_folders(const struct swap *swap);
 /* The swap's own hidden files. */
 MUST_CHECK bool remove_temporaries(const struct swap *swap, const char *folder);
 /*
- * Those of earlier swaps that had no trail. They lie beside the anchor's home and are named after
- * it, so they cannot be another model's. A backup that has yet to get its name stays.
+ * Those of earlier swaps that had no manifest. They lie beside the anchor's home and are named
+ * after it, so they cannot be another model's. A backup that has yet to get its name stays.
  */
 MUST_CHECK bool remove_litter(const struct swap *swap, bool names_backups);
 /* Gives the old version, if it is still held, the name that `keep` asks for. */

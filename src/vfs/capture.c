@@ -20,31 +20,31 @@ uint64_t tensor_version(const struct draft *draft, struct node *data)
     return version_of(draft, &data->face, node_is(spec, FACE_FILE) ? &spec->face : &NO_FACE);
 }
 
-bool sighting_take(struct sighting *sighting, const struct draft *draft, const struct node *data)
+bool capture_take(struct capture *capture, const struct draft *draft, const struct node *data)
 {
-    struct slot *slot = &sighting->slot;
-    sighting->source = source_ref(draft->source);
-    if (!slot_capture(slot, draft, data, &sighting->arena))
+    struct slot *slot = &capture->slot;
+    capture->source = source_ref(draft->source);
+    if (!slot_capture(slot, draft, data, &capture->arena))
         return false;
-    sighting->version = version_of(draft, &slot->data, &slot->spec);
+    capture->version = version_of(draft, &slot->data, &slot->spec);
     /* Tools that go by size and time must see a change of dtype or shape too. */
     bool spec_is_newer = slot->spec.kind == FACE_FILE && slot->spec.mtime > slot->data.mtime;
-    sighting->mtime = spec_is_newer ? slot->spec.mtime : slot->data.mtime;
+    capture->mtime = spec_is_newer ? slot->spec.mtime : slot->data.mtime;
     return true;
 }
 
-bool sighting_read(struct sighting *sighting, const struct draft *draft)
+bool capture_read(struct capture *capture, const struct draft *draft)
 {
-    struct description *found = &sighting->found;
-    if (slot_describe(&sighting->slot, draft, sighting->source, found, &sighting->arena))
+    struct description *found = &capture->found;
+    if (slot_describe(&capture->slot, draft, capture->source, found, &capture->arena))
         return true;
-    return FAIL_IN("%s", path_name(found->culprit ? found->culprit : sighting->slot.path));
+    return FAIL_IN("%s", path_name(found->culprit ? found->culprit : capture->slot.path));
 }
 
-void sighting_free(struct sighting *sighting)
+void capture_free(struct capture *capture)
 {
-    slot_release(&sighting->slot);
-    source_unref(sighting->source);
-    arena_free(&sighting->arena);
-    *sighting = (struct sighting){0};
+    slot_release(&capture->slot);
+    source_unref(capture->source);
+    arena_free(&capture->arena);
+    *capture = (struct capture){0};
 }

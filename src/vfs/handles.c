@@ -59,10 +59,10 @@ static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node,
                           : takeover_open_reader(vfs, node)))
         return false;
     handle->node = node;
-    AUTO_HELD struct bytes *held = files_hold_bytes(ws, node);
-    *size = bytes_size(held);
-    if (!handle->writing && (!held->layer || held->layer->sealed))
-        handle->fixed = bytes_hold(held);
+    AUTO_HELD struct expr *held = files_hold_bytes(ws, node);
+    *size = expr_size(held);
+    if (!handle->writing && (!held->staged || held->staged->sealed))
+        handle->fixed = expr_hold(held);
     if (!(flags & O_TRUNC) || writer_truncate(ws, &handle->writer, 0))
         return true;
     struct error cause = *last_error();
@@ -115,7 +115,7 @@ static void uncache_failed_write(struct vfs *vfs, struct handle *handle,
 static void free_handle(struct handle *handle)
 {
     read_ahead_free(&handle->ahead);
-    bytes_release(handle->fixed);
+    expr_release(handle->fixed);
     free(handle);
 }
 
@@ -177,16 +177,16 @@ bool vfs_expect_small_reads(struct vfs *vfs, struct handle *handle)
     return habits_begin(&vfs->habits, &handle->reading);
 }
 
-static bool read_bytes(struct handle *handle, struct bytes *held, uint64_t offset,
+static bool read_bytes(struct handle *handle, struct expr *held, uint64_t offset,
                        struct read_sink *sink)
 {
     struct span span;
     sink_free(sink);
-    if (!bytes_locate(held, offset, sink->size, &span) || !sink_offer(sink, &span))
+    if (!expr_locate(held, offset, sink->size, &span) || !sink_offer(sink, &span))
         return false;
     if (sink->taken)
         return true;
-    struct byte_reader reader = bytes_reader(held);
+    struct byte_reader reader = expr_reader(held);
     if (span.file.fd < 0 && held == handle->fixed)
         return read_ahead_fill(&handle->ahead, &reader, offset, sink);
     return sink_fill(sink, &reader, offset);
@@ -200,14 +200,14 @@ bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t si
         sink->size = bytes_within((uint64_t)handle->view->inode->attributes.st_size, offset, size);
         return !sink->size || handle->view->read(handle->view, offset, sink);
     }
-    AUTO_HELD struct bytes *held = files_hold_bytes(vfs->ws, handle->node);
+    AUTO_HELD struct expr *held = files_hold_bytes(vfs->ws, handle->node);
     for (;;) {
-        uint64_t version = bytes_version(held);
-        sink->size = bytes_within(bytes_size(held), offset, size);
+        uint64_t version = expr_version(held);
+        sink->size = bytes_within(expr_size(held), offset, size);
         if (!sink->size || read_bytes(handle, held, offset, sink))
             return true;
         /* A writer may have shortened the file meanwhile. */
-        if (sink->taken || bytes_version(held) == version)
+        if (sink->taken || expr_version(held) == version)
             return false;
     }
 }
@@ -231,19 +231,19 @@ bool vfs_write(struct vfs *vfs, struct handle *handle, const void *data, size_t 
 bool vfs_copy(struct vfs *vfs, struct handle *from, uint64_t from_offset, struct handle *to,
               uint64_t to_offset, uint64_t *size)
 {
-    AUTO_HELD struct bytes *held =
-        from->view ? bytes_hold(from->view->bytes) : files_hold_bytes(vfs->ws, from->node);
+    AUTO_HELD struct expr *held =
+        from->view ? expr_hold(from->view->bytes) : files_hold_bytes(vfs->ws, from->node);
     if (!held || !to->writing)
         return FAIL_CODE(ENOTSUP);
-    if (!bytes_within(bytes_size(held), from_offset, 1)) {
+    if (!bytes_within(expr_size(held), from_offset, 1)) {
         *size = 0;
         return true;
     }
     /* A reference takes more room than a block would. */
-    if (min_u64(*size, bytes_size(held) - from_offset) < STAGED_BLOCK)
+    if (min_u64(*size, expr_size(held) - from_offset) < STAGED_BLOCK)
         return FAIL_CODE(ENOTSUP);
-    bytes_seal(held);
-    *size = bytes_within(bytes_size(held), from_offset, (size_t)*size);
+    expr_seal(held);
+    *size = bytes_within(expr_size(held), from_offset, (size_t)*size);
     to->flushed = false;
     to->written_since_import = true;
     return !*size || writer_refer(vfs->ws, &to->writer, (struct borrowed){held, from_offset, *size},

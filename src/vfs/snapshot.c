@@ -43,7 +43,7 @@ bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws)
     return is_current;
 }
 
-struct bytes *snapshot_rewritten(const struct snapshot *snapshot, const char *path)
+struct expr *snapshot_rewritten(const struct snapshot *snapshot, const char *path)
 {
     VEC_EACH (each, &snapshot->review.rewritten)
         if (str_eq(*each, path))

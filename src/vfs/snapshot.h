@@ -24,7 +24,7 @@ void snapshot_unref(struct snapshot *snapshot);
 bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws);
 
 /* The text that a commit would give a config in place of its own, or NULL. It is borrowed. */
-struct bytes *snapshot_rewritten(const struct snapshot *snapshot, const char *path);
+struct expr *snapshot_rewritten(const struct snapshot *snapshot, const char *path);
 
 static inline void snapshot_unref_pointee(struct snapshot **snapshot)
 {

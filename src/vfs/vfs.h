@@ -38,7 +38,7 @@ struct handle {
     atomic_bool flushed;      /* a close has come since the last write */
 
     struct reading reading;
-    struct bytes *fixed; /* held: what a real file had at the open, if that can never change */
+    struct expr *fixed; /* held: what a real file had at the open, if that can never change */
     struct read_ahead ahead;
     struct handle *previous, *next;
 };

@@ -21,7 +21,7 @@ static bool check_name_writable(const struct view_inode *folder, const char *nam
     return place_in(folder, name).format->import || FAIL_CODE(EROFS);
 }
 
-static struct face input_face(struct bytes *bytes, mode_t mode)
+static struct face input_face(struct expr *bytes, mode_t mode)
 {
     return (struct face){.bytes = bytes,
                          .kind = FACE_FILE,
@@ -49,7 +49,7 @@ static bool create_input(struct vfs *vfs, struct view_place place, mode_t mode,
     if (!place_check_part(&ws->draft, place))
         return false;
     const char *path = place_input_path(&ws->draft, place, &change.arena);
-    AUTO_BYTES struct bytes *empty = path ? overlay_new(&ws->journal.layers, NULL) : NULL;
+    AUTO_EXPR struct expr *empty = path ? overlay_new(&ws->journal.staged_files, NULL) : NULL;
     if (!empty)
         return false;
     struct face face = input_face(empty, mode);
@@ -181,7 +181,7 @@ struct moving {
     struct vfs *vfs;
     vfs_id id; /* a lookup, or 0 */
     struct node *input;
-    struct bytes *held;
+    struct expr *held;
     struct view_file *view;
     struct byte_reader reader;
 };
@@ -194,8 +194,8 @@ static bool open_moving(struct moving *moving, struct view_inode *folder, const 
     moving->id = entry.id;
     if (!is_view(entry.id)) {
         moving->input = node_of(moving->vfs, entry.id);
-        moving->held = bytes_hold(moving->input->face.bytes);
-        moving->reader = bytes_reader(moving->held);
+        moving->held = expr_hold(moving->input->face.bytes);
+        moving->reader = expr_reader(moving->held);
         return true;
     }
     struct view_inode *inode = view_of(entry.id);
@@ -209,7 +209,7 @@ static bool open_moving(struct moving *moving, struct view_inode *folder, const 
 
 static void close_moving(struct moving *moving)
 {
-    bytes_release(moving->held);
+    expr_release(moving->held);
     if (moving->view)
         moving->view->close(moving->view);
     if (moving->id)
@@ -263,7 +263,7 @@ static bool move(const struct moving *moving, struct view_place to, struct vfs_c
     char data_name[PATH_MAX];
     bool is_view_name = view_data_name(to.format, to.name, data_name);
     /* What may be half written is not read, and `status` says so. */
-    if (!is_view_name || bytes_are_suspect(moving->held))
+    if (!is_view_name || expr_is_suspect(moving->held))
         return arrive(&change, moving, to, NATURE_PLAIN, NULL) && directory_apply(vfs->ws, &change);
 
     enum import_result result = import_effects(&change, vfs, to, &moving->reader);

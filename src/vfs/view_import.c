@@ -16,7 +16,7 @@ static bool check_not_being_written(const struct node *node)
 }
 
 /* Even a tensor with a problem has a dtype to keep, if its NAME.json can be read. */
-static bool look_at_existing(struct sighting *existing, struct workspace *ws, struct node *named)
+static bool look_at_existing(struct capture *existing, struct workspace *ws, struct node *named)
 {
     const struct draft *draft = &ws->draft;
     if (!named)
@@ -31,9 +31,9 @@ static bool look_at_existing(struct sighting *existing, struct workspace *ws, st
     const struct node *data = tree_follow(&draft->tree, named);
     if (!data || node_role(draft, data) != ROLE_DATA)
         return true;
-    if (!sighting_take(existing, draft, data))
+    if (!capture_take(existing, draft, data))
         return false;
-    if (!sighting_read(existing, draft) && last_error()->code != EINVAL)
+    if (!capture_read(existing, draft) && last_error()->code != EINVAL)
         return false;
     if (data != named)
         existing->found.name = NULL;
@@ -43,7 +43,7 @@ static bool look_at_existing(struct sighting *existing, struct workspace *ws, st
 static enum import_result import_whole(struct change *change, struct workspace *ws,
                                        struct view_place place, const struct byte_reader *input)
 {
-    AUTO_SIGHTING struct sighting existing = {0};
+    AUTO_CAPTURE struct capture existing = {0};
     AUTO_INTAKE struct intake intake = {0};
     AUTO_DOUBTS struct doubts doubts = {0};
     char data_name[PATH_MAX];
@@ -81,13 +81,13 @@ static enum import_result import_into_part(struct change *change, struct workspa
                                            struct part_import import, struct node *data,
                                            const char *selector)
 {
-    AUTO_SIGHTING struct sighting existing = {0};
+    AUTO_CAPTURE struct capture existing = {0};
     AUTO_INTAKE struct intake result = {0};
     AUTO_DOUBTS struct doubts doubts = {0};
     if (!look_at_existing(&existing, ws, data) ||
-        !sighting_select(&existing, selector, &import.part.slice))
+        !capture_select(&existing, selector, &import.part.slice))
         return IMPORT_FAILED;
-    AUTO_BYTES struct bytes *before = face_bytes(&data->face, ws->draft.source);
+    AUTO_EXPR struct expr *before = face_expr(&data->face, ws->draft.source);
     if (!before)
         return IMPORT_FAILED;
     import.part.tensor = before;
@@ -167,8 +167,8 @@ static enum import_result import_once(const struct pending *pending)
         return IMPORT_FAILED;
     }
     AUTO_CHANGE struct change change = {0};
-    AUTO_HELD struct bytes *held = bytes_hold(face->bytes);
-    struct byte_reader reader = bytes_reader(held);
+    AUTO_HELD struct expr *held = expr_hold(face->bytes);
+    struct byte_reader reader = expr_reader(held);
     enum import_result result = import_effects(&change, pending->vfs, pending->place, &reader);
     if (result != IMPORT_DONE)
         return result;
@@ -200,7 +200,7 @@ static bool import_in_gate(struct pending *pending, struct vfs_changes *changes)
     const struct draft *draft = &pending->vfs->ws->draft;
     const struct node *input = pending->input;
     AUTO_ARENA struct arena arena = {0};
-    if (node_role(draft, input) != ROLE_VIEW_INPUT || bytes_are_suspect(input->face.bytes))
+    if (node_role(draft, input) != ROLE_VIEW_INPUT || expr_is_suspect(input->face.bytes))
         return true;
     bool is_spent = input->face.nature == NATURE_SPENT_INPUT;
     if (!place_of_input(&pending->place, draft, input))

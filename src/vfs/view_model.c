@@ -288,14 +288,14 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
 static void pin_contents(struct model_file *file)
 {
     for (size_t i = 0; file->laid && i < file->laid->count; i++)
-        bytes_pin(file->laid->tensors[i].tensor->bytes);
+        expr_pin(file->laid->tensors[i].tensor->bytes);
     file->is_pinned = file->laid != NULL;
 }
 
 static void unpin_contents(struct model_file *file)
 {
     for (size_t i = 0; file->is_pinned && i < file->laid->count; i++)
-        bytes_unpin(file->laid->tensors[i].tensor->bytes);
+        expr_unpin(file->laid->tensors[i].tensor->bytes);
 }
 
 static void close_file(struct view_file *base)
@@ -318,7 +318,7 @@ static bool read_layout(void *context, void *data, size_t size, uint64_t offset)
 static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink *sink)
 {
     const struct layout *layout = &file->snapshot->review.layout;
-    AUTO_HELD struct bytes *held = layout_hold_at(file->laid, offset);
+    AUTO_HELD struct expr *held = layout_hold_at(file->laid, offset);
     struct span span;
     if (!layout_span(layout, file->laid, offset, sink->size, &span) || !sink_offer(sink, &span))
         return false;

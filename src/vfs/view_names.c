@@ -63,12 +63,12 @@ bool views_read_link(struct vfs *vfs, struct view_inode *link, PATH_OUT(target))
 /* What a node of the model looks like in a view. A tensor's size is found without the lock. */
 struct mirrored {
     struct view_inode inode; /* its node has a reference */
-    struct sighting tensor;
+    struct capture tensor;
 };
 
 static void mirrored_free(struct mirrored *mirrored)
 {
-    sighting_free(&mirrored->tensor);
+    capture_free(&mirrored->tensor);
     if (mirrored->inode.node)
         node_unref(mirrored->inode.node, 1);
 }
@@ -91,7 +91,7 @@ static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
         mirrored->inode = mirror_of(vfs, VIEW_TIE, format, node, hash_string(target, 0),
                                     S_IFLNK | 0777, strlen(target));
     } else {
-        if (!sighting_take(&mirrored->tensor, draft, node))
+        if (!capture_take(&mirrored->tensor, draft, node))
             return false;
         mirrored->inode =
             mirror_of(vfs, VIEW_TENSOR, format, node, mirrored->tensor.version, S_IFREG | 0644, 0);
@@ -109,7 +109,7 @@ static bool mirror_part(struct mirrored *mirrored, struct vfs *vfs,
     const struct node *data = tree_follow(&draft->tree, named);
     if (!data || node_role(draft, data) != ROLE_DATA || node_role(draft, named) != ROLE_DATA)
         return FAIL_CODE(ENOENT);
-    if (!sighting_take(&mirrored->tensor, draft, data))
+    if (!capture_take(&mirrored->tensor, draft, data))
         return false;
     uint64_t identity = hash_string(selector, identity_of(format, named));
     mirrored->inode =
@@ -122,14 +122,14 @@ static bool mirror_part(struct mirrored *mirrored, struct vfs *vfs,
 
 static bool measure(struct mirrored *mirrored, struct vfs *vfs)
 {
-    struct sighting *tensor = &mirrored->tensor;
+    struct capture *tensor = &mirrored->tensor;
     struct slice slice;
     uint64_t size;
     if (mirrored->inode.kind != VIEW_TENSOR)
         return true;
-    if (!sighting_read(tensor, &vfs->ws->draft))
+    if (!capture_read(tensor, &vfs->ws->draft))
         return false;
-    if (!sighting_select(tensor, mirrored->inode.name, &slice)) {
+    if (!capture_select(tensor, mirrored->inode.name, &slice)) {
         /* The log gets the cause. Creating the file is refused, so no tensor gets such a name. */
         if (last_error()->code == EINVAL)
             last_error()->code = ENOENT;

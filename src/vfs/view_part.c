@@ -3,17 +3,17 @@
 #include "draft/roles.h"
 #include "expr/scatter.h"
 
-bool sighting_select(struct sighting *sighting, const char *selector, struct slice *slice)
+bool capture_select(struct capture *capture, const char *selector, struct slice *slice)
 {
-    const struct spec *whole = sighting->found.spec;
-    if (!slice_make(slice, whole, selector, &sighting->arena))
-        return FAIL_IN("%s@%.200s, of %s", sighting->found.name, selector, spec_label(whole).text);
-    return !selector || part_check(slice) || FAIL_IN("%s@%.200s", sighting->found.name, selector);
+    const struct spec *whole = capture->found.spec;
+    if (!slice_make(slice, whole, selector, &capture->arena))
+        return FAIL_IN("%s@%.200s, of %s", capture->found.name, selector, spec_label(whole).text);
+    return !selector || part_check(slice) || FAIL_IN("%s@%.200s", capture->found.name, selector);
 }
 
 bool place_check_part(const struct draft *draft, struct view_place place)
 {
-    AUTO_SIGHTING struct sighting sighting = {0};
+    AUTO_CAPTURE struct capture capture = {0};
     struct slice slice;
     char selector[PATH_MAX];
     struct node *named = place_part(draft, place, selector);
@@ -22,8 +22,8 @@ bool place_check_part(const struct draft *draft, struct view_place place)
     const struct node *data = tree_follow(&draft->tree, named);
     if (!data || node_role(draft, data) != ROLE_DATA)
         return FAIL(EINVAL, "%s is a tie that leads to no tensor", named->name);
-    return sighting_take(&sighting, draft, data) && sighting_read(&sighting, draft) &&
-           sighting_select(&sighting, selector, &slice);
+    return capture_take(&capture, draft, data) && capture_read(&capture, draft) &&
+           capture_select(&capture, selector, &slice);
 }
 
 static enum import_result read_values(const struct part_import *import, struct intake *values)
@@ -53,7 +53,7 @@ enum import_result import_part(struct workspace *ws, const struct part_import *i
         return outcome;
     if (!intake_begin_over(result, ws, import->part.tensor))
         return IMPORT_FAILED;
-    struct byte_reader tensor = bytes_reader(result->bytes);
+    struct byte_reader tensor = expr_reader(result->bytes);
     struct byte_writer output = intake_writer(result);
     bool written = part_scatter(&import->part.slice, values.bytes, &tensor, &output);
     return written ? IMPORT_DONE : IMPORT_FAILED;

@@ -7,8 +7,7 @@
 #include "workspace/intake.h"
 
 /* The part of a tensor that has been read. A NULL `selector` takes all of it. */
-MUST_CHECK bool sighting_select(struct sighting *sighting, const char *selector,
-                                struct slice *slice);
+MUST_CHECK bool capture_select(struct capture *capture, const char *selector, struct slice *slice);
 
 /* The rest needs the gate. */
 /* Fails with EINVAL if the place names a part that its tensor does not have. */

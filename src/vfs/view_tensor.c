@@ -10,9 +10,9 @@
 
 struct tensor_file {
     struct view_file file;
-    struct sighting sighting;
+    struct capture capture;
     struct slice slice;
-    struct bytes *held;
+    struct expr *held;
     struct tensor_reader tensor;
 };
 
@@ -63,8 +63,8 @@ static void close_view(struct view_file *file)
             buf_free(&inode->rendered);
         pthread_mutex_unlock(&inode->render_lock);
     }
-    bytes_release(open->held);
-    sighting_free(&open->sighting);
+    expr_release(open->held);
+    capture_free(&open->capture);
     free(open);
 }
 
@@ -77,26 +77,26 @@ static bool capture(struct tensor_file *open, const struct draft *draft)
     const struct node *data = tree_follow(&draft->tree, inode->node);
     if (!data || node_role(draft, data) != ROLE_DATA)
         return FAIL_CODE(ESTALE);
-    bytes_seal(data->face.bytes);
-    if (!sighting_take(&open->sighting, draft, data))
+    expr_seal(data->face.bytes);
+    if (!capture_take(&open->capture, draft, data))
         return false;
-    if (open->sighting.version != inode->version)
+    if (open->capture.version != inode->version)
         return FAIL_CODE(ESTALE);
-    AUTO_BYTES struct bytes *bytes = face_bytes(&data->face, draft->source);
-    open->held = bytes_hold(bytes);
+    AUTO_EXPR struct expr *bytes = face_expr(&data->face, draft->source);
+    open->held = expr_hold(bytes);
     return bytes;
 }
 
 static bool narrow_to_part(struct tensor_file *open)
 {
     const char *selector = open->file.inode->name;
-    if (!sighting_select(&open->sighting, selector, &open->slice))
+    if (!capture_select(&open->capture, selector, &open->slice))
         return false;
     if (!selector)
         return true;
-    AUTO_HELD struct bytes *whole = open->held;
-    AUTO_BYTES struct bytes *part = bytes_of_parts(&(struct part){whole, open->slice}, 1, 0);
-    open->held = bytes_hold(part);
+    AUTO_HELD struct expr *whole = open->held;
+    AUTO_EXPR struct expr *part = expr_of_parts(&(struct part){whole, open->slice}, 1, 0);
+    open->held = expr_hold(part);
     return part;
 }
 
@@ -112,12 +112,12 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
     workspace_unlock_shared(vfs->ws);
     /* A copy from the view can bring its part into the journal, where it must fit the file. */
     if (captured)
-        bytes_await_write(open->held);
-    if (!captured || !sighting_read(&open->sighting, &vfs->ws->draft) || !narrow_to_part(open)) {
+        expr_await_write(open->held);
+    if (!captured || !capture_read(&open->capture, &vfs->ws->draft) || !narrow_to_part(open)) {
         close_view(&open->file);
         return NULL;
     }
-    open->tensor = (struct tensor_reader){&open->slice.part, bytes_reader(open->held)};
+    open->tensor = (struct tensor_reader){&open->slice.part, expr_reader(open->held)};
     open->file.bytes = inode->format == &bin_view ? open->held : NULL;
     return &open->file;
 }

@@ -130,7 +130,7 @@ struct view_file {
     struct vfs *vfs;
     struct view_inode *inode;
     const struct shard *whole; /* set if the view is all of this file */
-    struct bytes *bytes;       /* set, and held, if the view is just these */
+    struct expr *bytes;        /* set, and held, if the view is just these */
     bool has_small_parts;      /* so readers will take a little at a time */
 };
 

@@ -62,25 +62,25 @@ static bool cast_one(struct casting *casting, size_t position)
 {
     struct planned *tensor = &casting->plan->tensors.items[position];
     struct cast_result *result = casting->result;
-    AUTO_BYTES struct bytes *before = planned_bytes(casting->plan, tensor);
-    AUTO_HELD struct bytes *held = bytes_hold(before);
+    AUTO_EXPR struct expr *before = planned_expr(casting->plan, tensor);
+    AUTO_HELD struct expr *held = expr_hold(before);
     struct losses losses;
     if (!held ||
-        !cast_report_add(&result->report, &casting->named[position], bytes_reader(held), &losses))
+        !cast_report_add(&result->report, &casting->named[position], expr_reader(held), &losses))
         return false;
 
     struct spec *spec = spec_copy(tensor->spec, &casting->plan->arena);
     if (!spec || !cast_harm_note(&casting->harm, position, &losses, &tensor->notes))
         return false;
     spec->dtype = result->report.to;
-    AUTO_BYTES struct bytes *after = bytes_cast(before, tensor->spec->dtype, spec->dtype);
+    AUTO_EXPR struct expr *after = expr_cast(before, tensor->spec->dtype, spec->dtype);
     if (!after)
         return FAIL_IN("%s", tensor->path);
-    bytes_unref(tensor->bytes);
-    tensor->unedited = bytes_as_tensor(after, casting->plan->source);
-    tensor->bytes = tensor->unedited ? NULL : bytes_ref(after);
+    expr_unref(tensor->bytes);
+    tensor->unedited = expr_as_tensor(after, casting->plan->source);
+    tensor->bytes = tensor->unedited ? NULL : expr_ref(after);
     tensor->spec = spec;
-    tensor->size = bytes_size(after);
+    tensor->size = expr_size(after);
     const char *name = arena_strdup(&result->arena, tensor->name);
     return name && VEC_PUSH(&result->names, name);
 }
@@ -128,7 +128,7 @@ bool cast_plan(struct plan *plan, const struct draft *draft, const struct choice
 static bool add_effects(struct change *change, const struct draft *draft, const struct plan *plan,
                         const struct planned *tensor)
 {
-    AUTO_BYTES struct bytes *bytes = planned_bytes(plan, tensor);
+    AUTO_EXPR struct expr *bytes = planned_expr(plan, tensor);
     struct tensor_value value = {tensor->name, tensor->spec, bytes, tensor->notes};
     return bytes && edit_set_tensor(change, draft, tensor->path, value, false);
 }

@@ -84,7 +84,7 @@ bool command_apply(struct workspace *ws, struct change *change, const char *summ
         return true;
     /* A file that goes out of the user's reach under the new bytes can be synced only now. */
     VEC_EACH (effect, &change->effects)
-        if (!bytes_sync(effect->face.bytes))
+        if (!expr_sync(effect->face.bytes))
             return false;
     if (work_is_cancelled())
         return FAIL(EINTR, "interrupted");

@@ -77,7 +77,7 @@ static bool read_shown(const struct shown *shown, const char *real, struct buf *
 {
     if (!shown->node)
         return io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text);
-    bytes_seal(shown->node->face.bytes);
+    expr_seal(shown->node->face.bytes);
     return face_check_whole(&shown->node->face) &&
            read_companion_text(shown->node->face.bytes, text);
 }
@@ -117,7 +117,7 @@ static bool stage_config(struct following *following, const char *path)
         return true;
     if (!check_savable(following->ws, &shown, real))
         return false;
-    AUTO_BYTES struct bytes *bytes = bytes_of_text(&new);
+    AUTO_EXPR struct expr *bytes = expr_of_text(&new);
     if (!bytes)
         return false;
     VEC_EACH (effect, &cover.effects)

@@ -49,9 +49,9 @@ struct node *directory_make(struct workspace *ws, struct node *folder, const cha
 {
     assert(thread_has_gate());
     AUTO_CHANGE struct change change = {0};
-    AUTO_BYTES struct bytes *empty = NULL;
+    AUTO_EXPR struct expr *empty = NULL;
     if (!S_ISDIR(mode)) {
-        empty = overlay_new(&ws->journal.layers, NULL);
+        empty = overlay_new(&ws->journal.staged_files, NULL);
         if (!empty)
             return NULL;
     }

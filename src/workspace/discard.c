@@ -66,7 +66,7 @@ static bool drop_everything(struct workspace *ws)
     steps_forget_all(ws);
     if (!mirror_source(draft, draft->source, MIRROR_AFRESH))
         return workspace_freeze(ws);
-    layers_forget_unused(&ws->journal.layers);
+    staged_forget_unused(&ws->journal.staged_files);
     journal_restart(&ws->journal);
     return stage_destroy(&ws->stage) || workspace_freeze(ws);
 }
@@ -75,7 +75,7 @@ static bool discard_all(struct workspace *ws, bool dry_run, struct discard_resul
 {
     if (!workspace_check_usable(ws) || !command_check_no_writer(ws))
         return false;
-    if (!stage_is_attached(&ws->stage) && !ws->journal.layers.placed)
+    if (!stage_is_attached(&ws->stage) && !ws->journal.staged_files.placed)
         return true;
     return list_every_edit(ws, result) && (dry_run || drop_everything(ws));
 }

@@ -15,13 +15,13 @@ static bool open_locked(struct draft *draft, struct node *node)
     if (!node->open) {
         if (!node->parent)
             return FAIL_CODE(ESTALE);
-        AUTO_BYTES struct bytes *bytes = face_bytes(&node->face, draft->source);
+        AUTO_EXPR struct expr *bytes = face_expr(&node->face, draft->source);
         if (!bytes)
             return false;
         node->open = mem_zeroed(1, sizeof *node->open);
         if (!node->open)
             return false;
-        node->open->bytes = bytes_hold(bytes);
+        node->open->bytes = expr_hold(bytes);
     }
     node_ref(node)->open->opens++;
     return true;
@@ -53,10 +53,10 @@ void files_close(struct workspace *ws, struct node *node)
     draft_unlock(&ws->draft);
 }
 
-struct bytes *files_hold_bytes(struct workspace *ws, const struct node *node)
+struct expr *files_hold_bytes(struct workspace *ws, const struct node *node)
 {
     workspace_lock_shared(ws);
-    struct bytes *held = bytes_hold(node->open->bytes);
+    struct expr *held = expr_hold(node->open->bytes);
     workspace_unlock_shared(ws);
     return held;
 }
@@ -86,11 +86,11 @@ bool files_open_writer(struct workspace *ws, struct node *node, struct writer *w
         return false;
     steps_end_if_paused(ws);
     ws->writers.items[ws->writers.count++] = writer;
-    const struct layer *layer = node->open->bytes->layer;
-    if (layer && !layer->sealed && layer_is_shared(layer))
-        bytes_seal(node->open->bytes);
-    if (layer && node->parent && steps_cover(ws, node, &writer->process))
-        writer->layer_id = layer->id;
+    const struct staged_file *staged = node->open->bytes->staged;
+    if (staged && !staged->sealed && staged_is_shared(staged))
+        expr_seal(node->open->bytes);
+    if (staged && node->parent && steps_cover(ws, node, &writer->process))
+        writer->staged_id = staged->id;
     return true;
 }
 
@@ -99,17 +99,17 @@ bool files_open_first_writer(struct workspace *ws, struct node *node, struct wri
     if (!files_open_writer(ws, node, writer))
         return false;
     /* If this fails, the first write tries again before it touches a byte. */
-    (void)!layer_set_open(node->face.bytes->layer, true);
+    (void)!staged_set_open(node->face.bytes->staged, true);
     return true;
 }
 
 /* A frozen workspace's journal may belong to the next model already. */
-static bool record_layer(struct workspace *ws, const struct node *node, bool is_whole)
+static bool record_staged(struct workspace *ws, const struct node *node, bool is_whole)
 {
-    struct layer *layer = node->open->bytes->layer;
-    if (!layer || ws->frozen)
+    struct staged_file *staged = node->open->bytes->staged;
+    if (!staged || ws->frozen)
         return true;
-    while (!layer_set_open(layer, layer->open && !is_whole))
+    while (!staged_set_open(staged, staged->open && !is_whole))
         if (!steps_make_room(ws))
             return false;
     return true;
@@ -120,7 +120,7 @@ static void drop_hidden_bytes(struct workspace *ws, const struct node *node)
 {
     if (!node->face.bytes || node->face.bytes->kind != &overlay_kind)
         return;
-    AUTO_BYTES struct bytes *tidy = overlay_without_hidden(node->face.bytes);
+    AUTO_EXPR struct expr *tidy = overlay_without_hidden(node->face.bytes);
     if (!tidy || tidy == node->face.bytes)
         return;
     AUTO_CHANGE struct change change = {0};
@@ -135,7 +135,7 @@ void files_close_writer(struct workspace *ws, struct writer *writer)
     struct node *node = writer->node;
     workspace_enter_gate(ws);
     bool is_last = node->open->writers == 1;
-    if (!record_layer(ws, node, is_last))
+    if (!record_staged(ws, node, is_last))
         notice_last_error();
     else if (is_last)
         drop_hidden_bytes(ws, node);
@@ -169,10 +169,10 @@ bool files_flush(struct workspace *ws, struct writer *writer, bool *seems_last)
         return false;
     /* A shell empties a file, duplicates the descriptor and closes it, before anything is written.
      */
-    *seems_last = by_opener && node->open->writers == 1 && bytes_size(node->open->bytes);
+    *seems_last = by_opener && node->open->writers == 1 && expr_size(node->open->bytes);
     if (*seems_last)
         set_closed_at(ws, node, clock_steady());
-    bool recorded = record_layer(ws, node, *seems_last);
+    bool recorded = record_staged(ws, node, *seems_last);
     workspace_leave_gate(ws);
     return recorded;
 }
@@ -185,7 +185,7 @@ bool files_reopen_unreleased(struct workspace *ws, int64_t patience)
     workspace_enter_gate(ws);
     VEC_EACH (writer, &ws->writers) {
         const struct node *node = (*writer)->node;
-        struct layer *layer = node->open->bytes->layer;
+        struct staged_file *staged = node->open->bytes->staged;
         if (!node->open->closed_at)
             continue;
         if (node->open->closed_at > closed_before) {
@@ -194,8 +194,8 @@ bool files_reopen_unreleased(struct workspace *ws, int64_t patience)
         }
         set_closed_at(ws, node, 0);
         /* If this fails, the next write tries again before it touches a byte. */
-        if (layer && layer->id == (*writer)->layer_id && !ws->frozen)
-            (void)!layer_set_open(layer, true);
+        if (staged && staged->id == (*writer)->staged_id && !ws->frozen)
+            (void)!staged_set_open(staged, true);
     }
     workspace_leave_gate(ws);
     return any_left;
@@ -208,7 +208,7 @@ bool files_sync(struct workspace *ws, struct node *node)
     if (!workspace_await_gate(ws))
         return false;
     bool synced =
-        workspace_check_writable(ws) && bytes_sync(node->face.bytes) && stage_sync(&ws->stage);
+        workspace_check_writable(ws) && expr_sync(node->face.bytes) && stage_sync(&ws->stage);
     workspace_leave_gate(ws);
     return synced;
 }
@@ -218,8 +218,9 @@ bool files_sync_all(struct workspace *ws)
     assert(thread_has_gate());
     if (ws->stage.read_only)
         return true;
-    for (struct layer *layer = ws->journal.layers.placed; layer; layer = layer->next)
-        if (layer->uses[USE_SHOWN] && !layer_sync(layer))
+    for (struct staged_file *staged = ws->journal.staged_files.placed; staged;
+         staged = staged->next)
+        if (staged->uses[USE_SHOWN] && !staged_sync(staged))
             return false;
     return stage_sync(&ws->stage);
 }
@@ -229,8 +230,8 @@ static bool record_flags(struct workspace *ws)
 {
     AUTO_CHANGE struct change change = {0};
     TREE_EACH (node, &ws->draft.tree) {
-        const struct layer *layer = node->face.bytes ? node->face.bytes->layer : NULL;
-        if (layer && layer->suspect && !layer->journal.stamp)
+        const struct staged_file *staged = node->face.bytes ? node->face.bytes->staged : NULL;
+        if (staged && staged->suspect && !staged->journal.stamp)
             change_set_in_place(&change, node_path(node, &change.arena), &node->face);
     }
     return steps_apply_quietly(ws, &change);
@@ -240,25 +241,26 @@ bool files_sync_history(struct workspace *ws)
 {
     if (!record_flags(ws) || !files_sync_all(ws))
         return false;
-    for (struct layer *layer = ws->journal.layers.placed; layer; layer = layer->next)
-        if (!ws->stage.read_only && layer->uses[USE_KEPT] && !layer_sync(layer))
+    for (struct staged_file *staged = ws->journal.staged_files.placed; staged;
+         staged = staged->next)
+        if (!ws->stage.read_only && staged->uses[USE_KEPT] && !staged_sync(staged))
             return false;
     return stage_sync(&ws->stage);
 }
 
 static bool vouch_for(struct workspace *ws, const struct node *node)
 {
-    const struct bytes *bytes = node->face.bytes;
+    const struct expr *bytes = node->face.bytes;
     /* Input to a view could undo later edits of its tensor, so it has to be written again. */
-    if (!bytes_are_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT)
+    if (!expr_is_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT)
         return true;
-    if (bytes_find_lost(bytes))
+    if (expr_find_lost(bytes))
         return true;
     if (!workspace_check_writable(ws))
         return false;
     bool recorded = true;
-    for (size_t i = 0; recorded && i < bytes->layer_count; i++)
-        recorded = layer_trust(bytes->layers[i]);
+    for (size_t i = 0; recorded && i < bytes->staged_count; i++)
+        recorded = staged_trust(bytes->staged_files[i]);
     draft_lock(&ws->draft);
     ws->draft.generation++;
     draft_unlock(&ws->draft);

@@ -7,7 +7,7 @@
 MUST_CHECK bool files_open(struct workspace *ws, struct node *node);
 void files_close(struct workspace *ws, struct node *node);
 /* The bytes that an open file has now, held. */
-struct bytes *files_hold_bytes(struct workspace *ws, const struct node *node);
+struct expr *files_hold_bytes(struct workspace *ws, const struct node *node);
 
 /* The caller has the gate. `writer` must stay where it is until it has been closed. */
 MUST_CHECK bool files_open_writer(struct workspace *ws, struct node *node, struct writer *writer);

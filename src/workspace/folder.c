@@ -47,10 +47,10 @@ static bool check_parent(struct model_folder folder, const char *path)
 static bool put_empty(struct change *change, struct workspace *ws, const char *path, mode_t mode,
                       bool is_open)
 {
-    AUTO_BYTES struct bytes *empty = overlay_new(&ws->journal.layers, NULL);
+    AUTO_EXPR struct expr *empty = overlay_new(&ws->journal.staged_files, NULL);
     if (!empty)
         return false;
-    empty->layer->open = is_open;
+    empty->staged->open = is_open;
     companion_put(change, path, empty, mode);
     return true;
 }
@@ -73,13 +73,13 @@ struct node *folder_make(struct model_folder folder, const char *path, mode_t mo
 }
 
 /* The copy is synced, since the user has written nothing that power loss could excuse. */
-static bool put_bytes(struct change *change, struct workspace *ws, struct bytes *original,
+static bool put_bytes(struct change *change, struct workspace *ws, struct expr *original,
                       mode_t mode, const char *to)
 {
     AUTO_INTAKE struct intake intake = {0};
     if (!intake_begin(&intake, ws))
         return false;
-    struct byte_reader reader = bytes_reader(original);
+    struct byte_reader reader = expr_reader(original);
     if (!intake_copy(&intake, &reader) || !intake_finish(&intake, true))
         return false;
     companion_put(change, to, intake.bytes, mode | S_IWUSR);
@@ -94,12 +94,12 @@ static bool put_copy(struct change *change, struct model_folder folder, const ch
     if (!companion_path(folder.companions, from, real) ||
         !companion_rewrite(folder.companions, from, &text))
         return false;
-    AUTO_BYTES struct bytes *original =
-        text.data ? bytes_of_text(&text) : bytes_of_file(real, (uint64_t)status->st_size);
+    AUTO_EXPR struct expr *original =
+        text.data ? expr_of_text(&text) : expr_of_file(real, (uint64_t)status->st_size);
     return original && put_bytes(change, folder.ws, original, status->st_mode, to);
 }
 
-bool folder_take_over(struct model_folder folder, const char *path, struct bytes *shown_bytes,
+bool folder_take_over(struct model_folder folder, const char *path, struct expr *shown_bytes,
                       bool keep_bytes, struct node *spare)
 {
     AUTO_CHANGE struct change change = {0};

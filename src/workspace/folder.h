@@ -19,7 +19,7 @@ MUST_CHECK struct node *folder_make(struct model_folder folder, const char *path
  * `shown_bytes`, if set, stand for those of the disk's file, or of one that has been written.
  */
 MUST_CHECK bool folder_take_over(struct model_folder folder, const char *path,
-                                 struct bytes *shown_bytes, bool keep_bytes, struct node *spare);
+                                 struct expr *shown_bytes, bool keep_bytes, struct node *spare);
 MUST_CHECK bool folder_remove(struct model_folder folder, const char *path);
 MUST_CHECK bool folder_rename(struct model_folder folder, const char *from, const char *to);
 

@@ -12,26 +12,26 @@ bool intake_begin(struct intake *intake, struct workspace *ws)
     return intake_begin_over(intake, ws, NULL);
 }
 
-bool intake_begin_over(struct intake *intake, struct workspace *ws, struct bytes *base)
+bool intake_begin_over(struct intake *intake, struct workspace *ws, struct expr *base)
 {
     *intake = (struct intake){ws};
     if (!workspace_check_writable(ws))
         return false;
-    AUTO_BYTES struct bytes *overlay = overlay_on_pile(&ws->journal.layers, base);
-    intake->bytes = bytes_hold(overlay);
+    AUTO_EXPR struct expr *overlay = overlay_on_pile(&ws->journal.staged_files, base);
+    intake->bytes = expr_hold(overlay);
     return overlay;
 }
 
 void intake_free(struct intake *intake)
 {
-    bytes_release(intake->bytes);
+    expr_release(intake->bytes);
     intake->bytes = NULL;
 }
 
 static bool write_bytes(void *context, const void *data, size_t size, uint64_t offset)
 {
     struct intake *intake = context;
-    assert(!intake->bytes->layer->sealed);
+    assert(!intake->bytes->staged->sealed);
     while (overlay_write(intake->bytes, data, size, offset) != WRITE_DONE)
         if (!steps_make_room(intake->ws))
             return false;
@@ -60,7 +60,7 @@ bool intake_copy(struct intake *intake, const struct byte_reader *reader)
 
 bool intake_finish(struct intake *intake, bool durably)
 {
-    if (!layer_set_open(intake->bytes->layer, false))
+    if (!staged_set_open(intake->bytes->staged, false))
         return false;
-    return !durably || bytes_sync(intake->bytes);
+    return !durably || expr_sync(intake->bytes);
 }

@@ -5,13 +5,13 @@
 
 struct intake {
     struct workspace *ws;
-    struct bytes *bytes; /* held */
+    struct expr *bytes; /* held */
 };
 
 /* Free it either way. Unless a change has put its bytes to use by then, they are removed. */
 MUST_CHECK bool intake_begin(struct intake *intake, struct workspace *ws);
 /* The same, but it starts as `base`, and stages only the blocks that are written. */
-MUST_CHECK bool intake_begin_over(struct intake *intake, struct workspace *ws, struct bytes *base);
+MUST_CHECK bool intake_begin_over(struct intake *intake, struct workspace *ws, struct expr *base);
 void intake_free(struct intake *intake);
 #define AUTO_INTAKE CLEANUP(intake_free)
 

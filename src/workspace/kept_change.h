@@ -6,7 +6,7 @@
 #define LEAST_KEPT 0.5
 
 struct typed_bytes {
-    struct bytes *bytes;
+    struct expr *bytes;
     const struct dtype *dtype;
 };
 

@@ -201,7 +201,7 @@ static bool recover_stage(struct workspace *ws, struct journal_head *head)
     if (!stage_probe(&ws->stage, &exists))
         return false;
     if (!exists)
-        return *ws->output || trail_end_earlier(ws->model);
+        return *ws->output || manifest_end_earlier(ws->model);
     if (!stage_attach(&ws->stage) || !head_read(&ws->stage, head))
         return false;
     if (ws->stage.read_only && !intent_exists(&ws->stage))

@@ -34,7 +34,7 @@ static bool replace_journal(struct workspace *ws, const struct change *change)
         return false;
     if (!stage_prepare_next(&ws->stage, &records) || !stage_advance(&ws->stage))
         return false;
-    return layers_sweep(&ws->journal.layers);
+    return staged_sweep(&ws->journal.staged_files);
 }
 
 static bool write_afresh(struct workspace *ws, const struct opening *opening)
@@ -143,7 +143,7 @@ static bool salvage(struct workspace *ws, struct resuming resuming)
     history_free(&ws->history);
     if (!mirror_source(&ws->draft, ws->draft.source, MIRROR_AFRESH))
         return false;
-    layers_forget_unused(&ws->journal.layers);
+    staged_forget_unused(&ws->journal.staged_files);
     ws->stage.read_only = ws->is_salvaged = true;
     resuming.losses = &ws->losses;
     if (!journal_resume(&resuming))

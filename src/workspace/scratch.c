@@ -50,25 +50,25 @@ static bool make_folders(PATH_OUT(path), const struct node *folder)
 }
 
 /* A link takes no room, which matters when the disk is full. Nothing else may need the file. */
-static bool link_out(struct bytes *bytes, const char *path)
+static bool link_out(struct expr *bytes, const char *path)
 {
-    const struct layer *layer = bytes->layer;
-    if (bytes->kind != &overlay_kind || overlay_base(bytes) || !layer->path)
+    const struct staged_file *staged = bytes->staged;
+    if (bytes->kind != &overlay_kind || overlay_base(bytes) || !staged->path)
         return false;
-    if (layer->uses[USE_SHOWN] > 1 || layer->uses[USE_KEPT] || layer_is_shared(layer) ||
-        layer->store->stage->read_only)
+    if (staged->uses[USE_SHOWN] > 1 || staged->uses[USE_KEPT] || staged_is_shared(staged) ||
+        staged->store->stage->read_only)
         return false;
-    bytes_seal(bytes);
-    return bytes_sync(bytes) && sys_link(layer->path, path) == 0;
+    expr_seal(bytes);
+    return expr_sync(bytes) && sys_link(staged->path, path) == 0;
 }
 
-static bool copy_out(struct bytes *bytes, const char *path)
+static bool copy_out(struct expr *bytes, const char *path)
 {
     AUTO_CLOSE struct file out = NO_FILE;
-    uint64_t size = bytes_size(bytes);
+    uint64_t size = expr_size(bytes);
     if (!file_open(&out, path, O_WRONLY | O_CREAT | O_EXCL, 0600))
         return false;
-    if (file_resize(out, size) && bytes_copy(bytes, 0, size, out, 0) && file_sync(out))
+    if (file_resize(out, size) && expr_copy(bytes, 0, size, out, 0) && file_sync(out))
         return true;
     sys_remove(path);
     return false;
@@ -81,7 +81,7 @@ struct rescue {
     bool stage_keeps_it; /* so the copy must not share its file */
 };
 
-static bool write_out(const struct rescue *rescue, const struct node *node, struct bytes *bytes,
+static bool write_out(const struct rescue *rescue, const struct node *node, struct expr *bytes,
                       const char *path)
 {
     if (!bytes)
@@ -102,17 +102,17 @@ static bool place_in_unsaved(PATH_OUT(path), const struct node *folder, const ch
 
 static bool save_if_of_worth(const struct rescue *rescue, const struct node *node)
 {
-    AUTO_BYTES struct bytes *bytes = NULL;
+    AUTO_EXPR struct expr *bytes = NULL;
     if (node->face.kind == FACE_FILE) {
-        bytes = face_bytes(&node->face, rescue->ws->draft.source);
+        bytes = face_expr(&node->face, rescue->ws->draft.source);
         if (!bytes)
             return false;
-        if (!bytes_size(bytes) || (rescue->source_stays && !node->face.bytes))
+        if (!expr_size(bytes) || (rescue->source_stays && !node->face.bytes))
             return true;
     }
     if (is_swap_file(node->name))
         return true;
-    if (bytes_find_lost(bytes)) {
+    if (expr_find_lost(bytes)) {
         notice("%s is no part of the model, and its staged bytes are lost", node->name);
         return true;
     }
@@ -122,7 +122,7 @@ static bool save_if_of_worth(const struct rescue *rescue, const struct node *nod
     if (!write_out(rescue, node, bytes, path) || !io_sync_parent(path))
         return false;
     notice("%s is no part of the model, so it is kept as %s%s", node->name, path,
-           bytes_are_suspect(bytes) ? "; it may be half written" : "");
+           expr_is_suspect(bytes) ? "; it may be half written" : "");
     return true;
 }
 
@@ -153,12 +153,12 @@ bool scratch_evacuate(struct workspace *ws, const char *target, bool source_stay
     return true;
 }
 
-bool scratch_rescue(struct workspace *ws, const struct change *travel)
+bool scratch_rescue(struct workspace *ws, const struct change *undo)
 {
     AUTO_NODES node_list nodes = {0};
     char target[PATH_MAX];
     struct rescue rescue = {ws, target, .source_stays = true, .stage_keeps_it = true};
-    if (!travel_lost_scratch(travel, &ws->draft, &nodes) || !workspace_target(ws, target))
+    if (!undo_lost_scratch(undo, &ws->draft, &nodes) || !workspace_target(ws, target))
         return false;
     VEC_EACH (node, &nodes)
         if (!save_if_of_worth(&rescue, *node))
@@ -194,8 +194,8 @@ bool scratch_evacuate_stage(struct workspace *ws)
 static bool flatten(struct workspace *ws, const struct node *node)
 {
     struct source *source = ws->draft.source;
-    AUTO_BYTES struct bytes *bytes = face_bytes(&node->face, source);
-    AUTO_BYTES struct bytes *flat = bytes ? overlay_flatten(&ws->journal.layers, bytes) : NULL;
+    AUTO_EXPR struct expr *bytes = face_expr(&node->face, source);
+    AUTO_EXPR struct expr *flat = bytes ? overlay_flatten(&ws->journal.staged_files, bytes) : NULL;
     if (!flat)
         return false;
     struct face face = node->face;
@@ -221,7 +221,7 @@ bool scratch_flatten(struct workspace *ws)
     if (!list_scratch(&ws->draft, &nodes))
         return false;
     VEC_EACH (node, &nodes) {
-        if (bytes_find_lost((*node)->face.bytes))
+        if (expr_find_lost((*node)->face.bytes))
             return FAIL(EIO, "the staged bytes of %s are lost; remove it", (*node)->name);
         while ((*node)->face.kind == FACE_FILE && !flatten(ws, *node))
             if (!steps_make_room(ws))

@@ -10,7 +10,7 @@
  */
 MUST_CHECK bool scratch_evacuate(struct workspace *ws, const char *target, bool source_stays);
 /* Copies there those that an undo or a redo is about to take away. */
-MUST_CHECK bool scratch_rescue(struct workspace *ws, const struct change *travel);
+MUST_CHECK bool scratch_rescue(struct workspace *ws, const struct change *undo);
 /* Copies there the companions of a plan, for a model that is saved as one file. */
 MUST_CHECK bool scratch_keep_companions(struct workspace *ws, const struct plan *plan,
                                         const char *target);

@@ -12,7 +12,7 @@
 
 struct setting {
     struct draft *draft;
-    struct layer_store *layers;
+    struct staged_store *staged_files;
     const struct set_request *request;
     struct set_result *result;
     struct plan plan;
@@ -44,7 +44,7 @@ void set_result_free(struct set_result *result)
 static void assembly_free(struct assembly *assembly)
 {
     VEC_EACH (part, &assembly->parts)
-        bytes_unref(part->tensor);
+        expr_unref(part->tensor);
     free(assembly->parts.items);
     free(assembly->origins.items);
     arena_free(&assembly->arena);
@@ -137,7 +137,7 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
     if (!VEC_PUSH(&assembly->origins, (size_t)(named.tensor - setting->plan.tensors.items)))
         return false;
     if (!VEC_RESERVE(&assembly->parts, 1) ||
-        !(part.tensor = planned_bytes(&setting->plan, named.tensor)))
+        !(part.tensor = planned_expr(&setting->plan, named.tensor)))
         return false;
     assembly->parts.items[assembly->parts.count++] = part;
     if (!notes_join(&assembly->notes, named.tensor->notes, &setting->plan.arena))
@@ -189,36 +189,36 @@ static bool is_all_of(const struct assembly *assembly, const struct planned *ten
     return spec_same_shape(&slice->part, slice->whole);
 }
 
-static struct bytes *join_parts(const struct assembly *assembly)
+static struct expr *join_parts(const struct assembly *assembly)
 {
-    return bytes_of_parts(assembly->parts.items, assembly->parts.count, assembly->axis);
+    return expr_of_parts(assembly->parts.items, assembly->parts.count, assembly->axis);
 }
 
-static bool is_too_dear(const struct bytes *joined)
+static bool is_too_dear(const struct expr *joined)
 {
     uint64_t size = 0;
     for (size_t i = 0; i < joined->input_count; i++)
-        if (!add_u64(size, bytes_size(joined->inputs[i]), &size))
+        if (!add_u64(size, expr_size(joined->inputs[i]), &size))
             return false;
-    return bytes_are_too_dear(joined, size);
+    return expr_is_too_dear(joined, size);
 }
 
 /* The plan gets the copy, so that every later part of this tensor is taken from that too. */
 static bool store_tensor(struct setting *setting, struct planned *tensor)
 {
     progress_begin("storing", tensor->size);
-    struct bytes *stored = overlay_flatten(setting->layers, tensor->bytes);
+    struct expr *stored = overlay_flatten(setting->staged_files, tensor->bytes);
     progress_end();
     if (!stored)
         return false;
     setting->result->stored_size += tensor->size;
-    bytes_unref(tensor->bytes);
+    expr_unref(tensor->bytes);
     tensor->bytes = stored;
     return true;
 }
 
 /* Reading the result would take hours after enough edits, and a commit would have to read it. */
-static bool keep_cheap(struct setting *setting, struct assembly *assembly, struct bytes **joined)
+static bool keep_cheap(struct setting *setting, struct assembly *assembly, struct expr **joined)
 {
     if (setting->request->choice.dry_run || !is_too_dear(*joined))
         return true;
@@ -228,10 +228,10 @@ static bool keep_cheap(struct setting *setting, struct assembly *assembly, struc
             continue;
         if (effort_is_raised(tensor->bytes->effort) && !store_tensor(setting, tensor))
             return false;
-        bytes_unref(assembly->parts.items[i].tensor);
-        assembly->parts.items[i].tensor = bytes_ref(tensor->bytes);
+        expr_unref(assembly->parts.items[i].tensor);
+        assembly->parts.items[i].tensor = expr_ref(tensor->bytes);
     }
-    bytes_unref(*joined);
+    expr_unref(*joined);
     *joined = join_parts(assembly);
     return *joined;
 }
@@ -243,7 +243,7 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
     if (!before && !is_tie && !check_new_name(setting, name, &assembly->arena))
         return false;
     uint64_t size;
-    AUTO_BYTES struct bytes *bytes = NULL;
+    AUTO_EXPR struct expr *bytes = NULL;
     if (spec_size(&assembly->spec, &size))
         bytes = join_parts(assembly);
     if (!bytes) {
@@ -312,7 +312,7 @@ static bool set_in_gate(struct workspace *ws, struct setting *setting)
 
 bool set_tensors(struct workspace *ws, const struct set_request *request, struct set_result *result)
 {
-    struct setting setting = {&ws->draft, &ws->journal.layers, request, result};
+    struct setting setting = {&ws->draft, &ws->journal.staged_files, request, result};
     if (!command_begin(ws))
         return false;
     bool ok = set_in_gate(ws, &setting);

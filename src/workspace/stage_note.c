@@ -113,9 +113,10 @@ static bool describe(struct writing *writing, const struct workspace *ws)
         if (shard->file.fd >= 0 && !add_file(writing, file))
             return false;
     }
-    for (const struct layer *layer = ws->journal.layers.placed; layer; layer = layer->next) {
-        struct noted_file file = {borrowed_in_place(layer), .size = layer->size,
-                                  .mtime = layer->mtime, .is_merged_in = true};
+    for (const struct staged_file *staged = ws->journal.staged_files.placed; staged;
+         staged = staged->next) {
+        struct noted_file file = {borrowed_in_place(staged), .size = staged->size,
+                                  .mtime = staged->mtime, .is_merged_in = true};
         if (file.path && !add_file(writing, file))
             return false;
     }

@@ -22,18 +22,18 @@ static void forget_down_to(struct workspace *ws, uint64_t superseded)
 {
     assert(thread_has_gate());
     struct error kept = *last_error();
-    struct layer_store *store = &ws->journal.layers;
+    struct staged_store *store = &ws->journal.staged_files;
     while (store->superseded > superseded || ws->history.weight > WEIGHT_LIMIT)
         if (!forget_one(ws))
             break;
     if (!ws->frozen)
-        layers_collect(store);
+        staged_collect(store);
     *last_error() = kept;
 }
 
 void steps_trim(struct workspace *ws)
 {
-    const struct layer_store *store = &ws->journal.layers;
+    const struct staged_store *store = &ws->journal.staged_files;
     /* An undo takes no more room, so it must cost no steps. The next step frees what it undid. */
     bool keeps_redo = ws->history.undone.count && ws->options.history_limit;
     uint64_t limit = keeps_redo ? UINT64_MAX : ws->options.history_limit;
@@ -43,17 +43,17 @@ void steps_trim(struct workspace *ws)
 
 void steps_give_way(struct workspace *ws, uint64_t size)
 {
-    uint64_t superseded = ws->journal.layers.superseded;
+    uint64_t superseded = ws->journal.staged_files.superseded;
     forget_down_to(ws, superseded - min_u64(size, superseded));
 }
 
 bool steps_make_room(struct workspace *ws)
 {
-    uint64_t before = ws->journal.layers.superseded;
+    uint64_t before = ws->journal.staged_files.superseded;
     if (last_error()->code != ENOSPC && last_error()->code != EDQUOT)
         return false;
     steps_give_way(ws, 1);
-    return ws->journal.layers.superseded < before;
+    return ws->journal.staged_files.superseded < before;
 }
 
 void steps_forget_all(struct workspace *ws)
@@ -73,7 +73,7 @@ bool steps_apply(struct workspace *ws, struct change *change)
     struct journal_head head = workspace_head(ws);
     /* An undo must not lose the very steps that it is about to take back. */
     while (!journal_append(&ws->journal, &head, ws->draft.source, change))
-        if (change->kind == CHANGE_TRAVEL || !steps_make_room(ws))
+        if (change->kind == CHANGE_UNDO_REDO || !steps_make_room(ws))
             return false;
     uint64_t generation = ws->draft.generation;
     if (!history_apply(&ws->history, &ws->draft, change))
@@ -146,7 +146,7 @@ void steps_end(struct workspace *ws)
     ws->step.open = false;
     ended_tie_free(&ws->ended_tie);
     VEC_EACH (writer, &ws->writers)
-        bytes_seal((*writer)->node->face.bytes);
+        expr_seal((*writer)->node->face.bytes);
 }
 
 void steps_end_if_paused(struct workspace *ws)

@@ -71,43 +71,42 @@ static bool fail_as_too_far_back(const struct workspace *ws)
                          : "the history is off");
 }
 
-static bool count_steps(const struct workspace *ws, struct travel *travel)
+static bool count_steps(const struct workspace *ws, struct undo_request *undo)
 {
     const struct history *history = &ws->history;
     uint64_t last = history_last_number(history);
     size_t undone = history->undone.count;
-    if (travel->direction == EFFECT_REDO) {
+    if (undo->direction == EFFECT_REDO) {
         if (!undone)
             return FAIL(ERANGE, "there is no undone step to redo");
-        return travel->count <= undone ||
+        return undo->count <= undone ||
                FAIL(ERANGE, "only %zu step%s can be redone", undone, plural(undone));
     }
-    if (travel->has_to_step) {
-        if (travel->to_step > last)
+    if (undo->has_to_step) {
+        if (undo->to_step > last)
             return FAIL(ERANGE, "there is no step %" PRIu64 " to go back to; `stfs log` lists them",
-                        travel->to_step);
-        travel->count = last - travel->to_step;
+                        undo->to_step);
+        undo->count = last - undo->to_step;
     }
-    return travel->count <= history_undoable(history) || fail_as_too_far_back(ws);
+    return undo->count <= history_undoable(history) || fail_as_too_far_back(ws);
 }
 
-static bool travel_in_gate(struct workspace *ws, struct travel travel, struct step_log *moved)
+static bool undo_in_gate(struct workspace *ws, struct undo_request undo, struct step_log *moved)
 {
     AUTO_CHANGE struct change change = {.announce = true};
-    if (!count_steps(ws, &travel))
+    if (!count_steps(ws, &undo))
         return false;
-    if (!travel.count)
+    if (!undo.count)
         return true;
-    bool undoing = travel.direction == EFFECT_UNDO;
-    uint64_t after = history_last_number(&ws->history) - (undoing ? travel.count : 0);
-    if (!list_steps(ws, after, travel.count, undoing ? &moved->undone : &moved->done,
-                    &moved->arena))
+    bool undoing = undo.direction == EFFECT_UNDO;
+    uint64_t after = history_last_number(&ws->history) - (undoing ? undo.count : 0);
+    if (!list_steps(ws, after, undo.count, undoing ? &moved->undone : &moved->done, &moved->arena))
         return false;
     if (!command_check_may_edit(ws))
         return false;
-    if (!travel_effects(&change, &ws->history, &ws->draft, travel.direction, travel.count))
+    if (!undo_effects(&change, &ws->history, &ws->draft, undo.direction, undo.count))
         return false;
-    if (travel.dry_run)
+    if (undo.dry_run)
         return true;
     if (!scratch_rescue(ws, &change))
         return false;
@@ -118,11 +117,11 @@ static bool travel_in_gate(struct workspace *ws, struct travel travel, struct st
     return stage_sync(&ws->stage) || FAIL_IN("it was done, but may not survive power loss");
 }
 
-bool undo_travel(struct workspace *ws, struct travel travel, struct step_log *moved)
+bool undo_or_redo(struct workspace *ws, struct undo_request undo, struct step_log *moved)
 {
     if (!command_begin(ws))
         return false;
-    bool ok = travel_in_gate(ws, travel, moved);
+    bool ok = undo_in_gate(ws, undo, moved);
     command_end(ws);
     return ok;
 }

@@ -20,7 +20,7 @@ void step_log_free(struct step_log *log);
 
 MUST_CHECK bool undo_list(struct workspace *ws, struct step_log *log);
 
-struct travel {
+struct undo_request {
     enum effect_type direction; /* EFFECT_UNDO or EFFECT_REDO */
     uint64_t count;
     bool has_to_step; /* for an undo, in place of the count */
@@ -32,4 +32,5 @@ struct travel {
  * Lists the steps that it has undone as `undone`, or those that it has redone as `done`. Fails with
  * ERANGE if the history does not reach that far.
  */
-MUST_CHECK bool undo_travel(struct workspace *ws, struct travel travel, struct step_log *moved);
+MUST_CHECK bool undo_or_redo(struct workspace *ws, struct undo_request undo,
+                             struct step_log *moved);

@@ -33,7 +33,7 @@ void workspace_free(struct workspace *ws)
     typed_ties_free(&ws->typed_ties);
     ended_tie_free(&ws->ended_tie);
     draft_free(&ws->draft);
-    layers_forget_unused(&ws->journal.layers);
+    staged_forget_unused(&ws->journal.staged_files);
     stage_close(&ws->stage);
     locks_release(&ws->locks);
     free(ws->writers.items);

@@ -39,7 +39,7 @@ struct viewed_model {
 struct writer {
     struct node *node;
     struct process process; /* the one that opened it, whose step its writes are */
-    uint64_t layer_id;      /* of the layer that it has been writing, or 0 */
+    uint64_t staged_id;     /* of the staged file that it has been writing, or 0 */
 };
 
 struct workspace {

@@ -12,7 +12,7 @@
 #include "workspace/steps.h"
 
 /* Deeper bytes are copied for real, which leaves room for the edits that follow. */
-enum { REFERENCE_DEPTH_MAX = BYTES_MAX_DEPTH / 4 };
+enum { REFERENCE_DEPTH_MAX = EXPR_MAX_DEPTH / 4 };
 
 struct alteration {
     enum { WRITE, TRUNCATE, ALLOCATE } type;
@@ -25,13 +25,13 @@ static bool empties(const struct alteration *alteration)
     return alteration->type == TRUNCATE && !alteration->size;
 }
 
-static bool can_use_layer(const struct workspace *ws, const struct writer *writer, bool emptying)
+static bool can_use_staged(const struct workspace *ws, const struct writer *writer, bool emptying)
 {
     const struct node *node = writer->node;
-    const struct bytes *top = node->open->bytes;
-    if (top->kind != &overlay_kind || top->layer->sealed || (emptying && overlay_base(top)))
+    const struct expr *top = node->open->bytes;
+    if (top->kind != &overlay_kind || top->staged->sealed || (emptying && overlay_base(top)))
         return false;
-    if (!node->parent || top->layer->open || top->layer->id == writer->layer_id)
+    if (!node->parent || top->staged->open || top->staged->id == writer->staged_id)
         return true;
     return steps_cover(ws, node, &writer->process);
 }
@@ -50,14 +50,14 @@ static bool face_must_change(const struct face *face, bool emptying)
            (emptying && detail.basis);
 }
 
-static bool show_bytes(struct workspace *ws, const struct writer *writer, struct bytes *bytes,
+static bool show_bytes(struct workspace *ws, const struct writer *writer, struct expr *bytes,
                        bool emptying)
 {
     struct node *node = writer->node;
     if (!node->parent) {
         draft_lock(&ws->draft);
         draft_retire(&ws->draft, node->open->bytes);
-        node->open->bytes = bytes_hold(bytes);
+        node->open->bytes = expr_hold(bytes);
         draft_unlock(&ws->draft);
         return true;
     }
@@ -76,37 +76,38 @@ static bool show_bytes(struct workspace *ws, const struct writer *writer, struct
 }
 
 /* With a NULL `base`, the file is emptied. */
-static bool lay_overlay(struct workspace *ws, struct writer *writer, struct bytes *base)
+static bool lay_overlay(struct workspace *ws, struct writer *writer, struct expr *base)
 {
-    AUTO_HELD struct bytes *below = bytes_hold(writer->node->open->bytes);
-    AUTO_BYTES struct bytes *overlay = overlay_on_pile(&ws->journal.layers, base);
+    AUTO_HELD struct expr *below = expr_hold(writer->node->open->bytes);
+    AUTO_EXPR struct expr *overlay = overlay_on_pile(&ws->journal.staged_files, base);
     if (!overlay)
         return false;
-    AUTO_HELD struct bytes *held = bytes_hold(overlay);
+    AUTO_HELD struct expr *held = expr_hold(overlay);
     /* Its first record then says all that the write needs, and a full disk changes nothing. */
-    if (!layer_begin_change(overlay->layer) || !show_bytes(ws, writer, overlay, !base))
+    if (!staged_begin_change(overlay->staged) || !show_bytes(ws, writer, overlay, !base))
         return false;
-    /* Nobody writes to the layer below any more. If that goes unrecorded, it is only doubted. */
-    if (below->layer && below->layer->open)
-        (void)!layer_set_open(below->layer, false);
+    /* Nobody writes to the staged file below any more. If that goes unrecorded, it is only doubted.
+     */
+    if (below->staged && below->staged->open)
+        (void)!staged_set_open(below->staged, false);
     return true;
 }
 
 static bool prepare(struct workspace *ws, struct writer *writer, bool emptying)
 {
     struct node *node = writer->node;
-    if (!can_use_layer(ws, writer, emptying)) {
+    if (!can_use_staged(ws, writer, emptying)) {
         if (!lay_overlay(ws, writer, emptying ? NULL : node->open->bytes))
             return false;
     } else if (face_must_change(&node->face, emptying)) {
         if (!show_bytes(ws, writer, node->open->bytes, emptying))
             return false;
     }
-    writer->layer_id = node->open->bytes->layer->id;
+    writer->staged_id = node->open->bytes->staged->id;
     return true;
 }
 
-static enum write_outcome perform(struct bytes *overlay, const struct alteration *alteration)
+static enum write_outcome perform(struct expr *overlay, const struct alteration *alteration)
 {
     switch (alteration->type) {
     case WRITE:
@@ -132,11 +133,11 @@ static bool perform_with_retries(struct workspace *ws, struct writer *writer,
     }
 }
 
-static void note_write(struct workspace *ws, struct node *node, const struct layer *layer)
+static void note_write(struct workspace *ws, struct node *node, const struct staged_file *staged)
 {
     bool is_of_model = node_feeds_model(&ws->draft, node);
     draft_lock(&ws->draft);
-    node->face.mtime = layer->mtime;
+    node->face.mtime = staged->mtime;
     node->open->closed_at = 0;
     ws->draft.generation += is_of_model;
     draft_unlock(&ws->draft);
@@ -148,12 +149,12 @@ static bool alter(struct workspace *ws, struct writer *writer, struct alteration
     if (!workspace_check_writable(ws))
         return false;
     bool done = perform_with_retries(ws, writer, &alteration);
-    struct layer *layer = writer->node->open->bytes->layer;
-    if (!layer || layer->id != writer->layer_id)
+    struct staged_file *staged = writer->node->open->bytes->staged;
+    if (!staged || staged->id != writer->staged_id)
         return done;
     if (!done && alteration.type == WRITE)
-        layer_distrust(layer);
-    note_write(ws, writer->node, layer);
+        staged_distrust(staged);
+    note_write(ws, writer->node, staged);
     return done;
 }
 
@@ -167,15 +168,16 @@ bool writer_write(struct workspace *ws, struct writer *writer, const void *data,
     return written;
 }
 
-/* A layer without a file takes no room, and the flag must hold even if its record finds none. */
+/* A staged file without a file takes no room, and the flag must hold even if its record finds none.
+ */
 static bool lay_flag(struct workspace *ws, struct writer *writer)
 {
     struct node *node = writer->node;
-    AUTO_BYTES struct bytes *flag = overlay_new(&ws->journal.layers, node->open->bytes);
+    AUTO_EXPR struct expr *flag = overlay_new(&ws->journal.staged_files, node->open->bytes);
     if (!flag)
         return false;
-    layer_distrust(flag->layer);
-    bytes_seal(flag);
+    staged_distrust(flag->staged);
+    expr_seal(flag);
     if (show_bytes(ws, writer, flag, false))
         return true;
     AUTO_CHANGE struct change change = {.kind = CHANGE_QUIET};
@@ -189,7 +191,7 @@ void writer_flag(struct workspace *ws, struct writer *writer)
 {
     struct error cause = *last_error();
     workspace_enter_gate(ws);
-    const struct layer *top = writer->node->open->bytes->layer;
+    const struct staged_file *top = writer->node->open->bytes->staged;
     bool is_flagged = top && top->suspect && !top->rewritten_to;
     if (!is_flagged && writer->node->parent && !ws->frozen && !lay_flag(ws, writer))
         workspace_freeze(ws);
@@ -202,8 +204,8 @@ static bool truncate_in_gate(struct workspace *ws, struct writer *writer, uint64
     const struct node *node = writer->node;
     /* Emptying a file is how a program begins to write it again, which lifts any doubt of it. */
     bool renews =
-        !size && (bytes_are_suspect(node->open->bytes) || face_must_change(&node->face, true));
-    if (bytes_size(node->open->bytes) == size && !renews)
+        !size && (expr_is_suspect(node->open->bytes) || face_must_change(&node->face, true));
+    if (expr_size(node->open->bytes) == size && !renews)
         return true;
     return alter(ws, writer, (struct alteration){TRUNCATE, .size = size});
 }
@@ -226,29 +228,29 @@ bool writer_allocate(struct workspace *ws, struct writer *writer, uint64_t offse
     if (!workspace_await_gate(ws))
         return false;
     bool allocated = alter(ws, writer, (struct alteration){ALLOCATE, NULL, offset, size});
-    if (allocated && !keep_size && end > bytes_size(writer->node->open->bytes))
+    if (allocated && !keep_size && end > expr_size(writer->node->open->bytes))
         allocated = truncate_in_gate(ws, writer, end);
     workspace_leave_gate(ws);
     return allocated;
 }
 
-static struct bytes *splice_in(struct bytes *file, uint64_t offset, struct borrowed range)
+static struct expr *splice_in(struct expr *file, uint64_t offset, struct borrowed range)
 {
-    AUTO_LOOM struct loom loom = {1};
-    uint64_t size = bytes_size(file), end = min_u64(offset + range.size, size);
-    if (!loom_add(&loom, file, (struct cells){0, offset, 1}) ||
-        !loom_add(&loom, overlay_skip_unwritten(range.bytes),
-                  (struct cells){range.offset, range.size, 1}) ||
-        !loom_add(&loom, file, (struct cells){end, size - end, 1}))
+    AUTO_WEAVE_BUILDER struct weave_builder builder = {1};
+    uint64_t size = expr_size(file), end = min_u64(offset + range.size, size);
+    if (!weave_add(&builder, file, (struct cells){0, offset, 1}) ||
+        !weave_add(&builder, overlay_skip_unwritten(range.bytes),
+                   (struct cells){range.offset, range.size, 1}) ||
+        !weave_add(&builder, file, (struct cells){end, size - end, 1}))
         return NULL;
-    return loom_finish(&loom);
+    return weave_finish(&builder);
 }
 
 /* A crash would put a file that is being written in doubt, and with it every reference to it. */
-static bool is_unfinished(const struct bytes *bytes)
+static bool is_unfinished(const struct expr *bytes)
 {
-    for (size_t i = 0; i < bytes->layer_count; i++)
-        if (bytes->layers[i]->open)
+    for (size_t i = 0; i < bytes->staged_count; i++)
+        if (bytes->staged_files[i]->open)
             return true;
     return false;
 }
@@ -257,21 +259,21 @@ static bool is_unfinished(const struct bytes *bytes)
 static bool refer_in_gate(struct workspace *ws, struct writer *writer, struct borrowed range,
                           uint64_t offset)
 {
-    struct bytes *file = writer->node->open->bytes;
+    struct expr *file = writer->node->open->bytes;
     if (!workspace_check_writable(ws))
         return false;
-    if (offset > bytes_size(file) || is_unfinished(range.bytes) || bytes_are_suspect(file) ||
-        bytes_are_suspect(range.bytes))
+    if (offset > expr_size(file) || is_unfinished(range.bytes) || expr_is_suspect(file) ||
+        expr_is_suspect(range.bytes))
         return FAIL_CODE(ENOTSUP);
-    AUTO_BYTES struct bytes *spliced = splice_in(overlay_skip_unwritten(file), offset, range);
-    if (!spliced || spliced->depth > REFERENCE_DEPTH_MAX || bytes_are_too_dear(spliced, 0))
+    AUTO_EXPR struct expr *spliced = splice_in(overlay_skip_unwritten(file), offset, range);
+    if (!spliced || spliced->depth > REFERENCE_DEPTH_MAX || expr_is_too_dear(spliced, 0))
         return FAIL_CODE(ENOTSUP);
-    AUTO_HELD struct bytes *held = bytes_hold(spliced);
+    AUTO_HELD struct expr *held = expr_hold(spliced);
     if (!lay_overlay(ws, writer, spliced))
         return FAIL_CODE(ENOTSUP);
-    const struct layer *layer = writer->node->open->bytes->layer;
-    writer->layer_id = layer->id;
-    note_write(ws, writer->node, layer);
+    const struct staged_file *staged = writer->node->open->bytes->staged;
+    writer->staged_id = staged->id;
+    note_write(ws, writer->node, staged);
     return true;
 }
 

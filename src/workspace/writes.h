@@ -13,7 +13,7 @@ MUST_CHECK bool writer_allocate(struct workspace *ws, struct writer *writer, uin
 
 /* A range that lies inside sealed and held bytes. */
 struct borrowed {
-    struct bytes *bytes;
+    struct expr *bytes;
     uint64_t offset, size;
 };
 /*

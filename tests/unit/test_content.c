@@ -37,32 +37,31 @@ static struct action random_step(uint64_t *random, const struct item *file)
     }
 }
 
-static void compare_range(struct bytes *content, const struct buf *expected, uint64_t *random)
+static void compare_range(struct expr *content, const struct buf *expected, uint64_t *random)
 {
     size_t offset = random_position(random, expected->length + 1);
     size_t size = random_position(random, expected->length - offset + 1);
     AUTO_FREE char *bytes = mem_alloc(size);
-    AUTO_HELD struct bytes *held = bytes_hold(content);
-    SUCCEEDS(bytes && bytes_read(held, bytes, size, offset));
+    AUTO_HELD struct expr *held = expr_hold(content);
+    SUCCEEDS(bytes && expr_read(held, bytes, size, offset));
     REQUIRE(!size || memcmp(bytes, expected->data + offset, size) == 0);
 }
 
-static void compare_copy(struct bytes *content, const struct buf *expected)
+static void compare_copy(struct expr *content, const struct buf *expected)
 {
     AUTO_CLOSE struct file file = NO_FILE;
     AUTO_BUF struct buf copy = {0};
     SUCCEEDS(file_open(&file, "copy", O_WRONLY | O_CREAT | O_TRUNC, 0600) &&
-             file_resize(file, bytes_size(content)) &&
-             bytes_copy(content, 0, bytes_size(content), file, 0) && read_file("copy", &copy));
+             file_resize(file, expr_size(content)) &&
+             expr_copy(content, 0, expr_size(content), file, 0) && read_file("copy", &copy));
     REQUIRE(same_bytes(&copy, expected));
 }
 
 static void compare(struct workspace *ws, const struct item *file, uint64_t *random)
 {
-    AUTO_BYTES struct bytes *content =
-        face_bytes(&find_node(ws, file->path)->face, ws->draft.source);
+    AUTO_EXPR struct expr *content = face_expr(&find_node(ws, file->path)->face, ws->draft.source);
     SUCCEEDS(content);
-    REQUIRE(bytes_size(content) == file->bytes.length && !bytes_are_suspect(content));
+    REQUIRE(expr_size(content) == file->bytes.length && !expr_is_suspect(content));
     compare_range(content, &file->bytes, random);
     compare_copy(content, &file->bytes);
 }

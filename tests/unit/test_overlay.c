@@ -8,14 +8,14 @@
 enum { SIZE_LIMIT = 6 * STAGED_BLOCK, ROUNDS = 120 };
 
 struct version {
-    struct bytes *bytes; /* held */
+    struct expr *bytes; /* held */
     struct buf plain;
 };
 
 struct pile {
     uint64_t random;
     struct stage stage;
-    struct layer_store store;
+    struct staged_store store;
     struct version top;
     VEC(struct version) sealed; /* these must never change again */
 };
@@ -38,9 +38,9 @@ static size_t random_position(struct pile *pile, size_t limit)
 static void check_range(const struct version *version, size_t offset, size_t size)
 {
     static char found[2 * SIZE_LIMIT];
-    REQUIRE(bytes_size(version->bytes) == version->plain.length);
-    REQUIRE(!bytes_are_suspect(version->bytes));
-    SUCCEEDS(bytes_read(version->bytes, found, size, offset));
+    REQUIRE(expr_size(version->bytes) == version->plain.length);
+    REQUIRE(!expr_is_suspect(version->bytes));
+    SUCCEEDS(expr_read(version->bytes, found, size, offset));
     REQUIRE(!size || memcmp(found, version->plain.data + offset, size) == 0);
 }
 
@@ -51,25 +51,25 @@ static void check_copy(const struct version *version)
     AUTO_BUF struct buf copy = {0};
     SUCCEEDS(file_open(&file, "copy", O_WRONLY | O_CREAT | O_TRUNC, 0600));
     SUCCEEDS(file_resize(file, version->plain.length));
-    SUCCEEDS(bytes_copy(version->bytes, 0, version->plain.length, file, 0));
+    SUCCEEDS(expr_copy(version->bytes, 0, version->plain.length, file, 0));
     SUCCEEDS(read_file("copy", &copy));
     REQUIRE(same_bytes(&copy, &version->plain));
 }
 
 /* Takes over the reference, and says whether it is another expression. */
-static bool show(struct pile *pile, struct bytes *bytes)
+static bool show(struct pile *pile, struct expr *bytes)
 {
     SUCCEEDS(bytes);
-    AUTO_HELD struct bytes *before = pile->top.bytes;
-    pile->top.bytes = bytes_hold(bytes);
-    bytes_unref(bytes);
+    AUTO_HELD struct expr *before = pile->top.bytes;
+    pile->top.bytes = expr_hold(bytes);
+    expr_unref(bytes);
     return bytes != before;
 }
 
 static void seal(struct pile *pile)
 {
-    struct version kept = {bytes_hold(pile->top.bytes)};
-    bytes_seal(kept.bytes);
+    struct version kept = {expr_hold(pile->top.bytes)};
+    expr_seal(kept.bytes);
     buf_add(&kept.plain, pile->top.plain.data, pile->top.plain.length);
     SUCCEEDS(buf_ok(&kept.plain) && VEC_PUSH(&pile->sealed, kept));
 }
@@ -77,11 +77,11 @@ static void seal(struct pile *pile)
 /* A sealed overlay must refuse a change, which then goes to a new one. */
 static void make_writable(struct pile *pile)
 {
-    struct bytes *top = pile->top.bytes;
-    if (top->layer && !top->layer->sealed)
+    struct expr *top = pile->top.bytes;
+    if (top->staged && !top->staged->sealed)
         return;
-    REQUIRE(!top->layer || overlay_write(top, "x", 1, 0) == WRITE_SEALED);
-    REQUIRE(!top->layer || overlay_truncate(top, 0) == WRITE_SEALED);
+    REQUIRE(!top->staged || overlay_write(top, "x", 1, 0) == WRITE_SEALED);
+    REQUIRE(!top->staged || overlay_truncate(top, 0) == WRITE_SEALED);
     tally.squashed += show(pile, overlay_squash(&pile->store, top));
     show(pile, overlay_new(&pile->store, pile->top.bytes));
 }
@@ -117,7 +117,7 @@ static void flatten(struct pile *pile)
 {
     seal(pile);
     tally.flattened += show(pile, overlay_flatten(&pile->store, pile->top.bytes));
-    REQUIRE(pile->top.bytes->layer_count == 1 && !overlay_base(pile->top.bytes));
+    REQUIRE(pile->top.bytes->staged_count == 1 && !overlay_base(pile->top.bytes));
 }
 
 /* Tidying keeps a pile low, so only one that is left alone grows enough to be squashed. */
@@ -134,7 +134,7 @@ static void change_randomly(struct pile *pile, bool tidies)
         seal(pile);
     else if (choice == 16)
         flatten(pile);
-    else if (pile->top.bytes->layer)
+    else if (pile->top.bytes->staged)
         tally.unhidden += show(pile, overlay_without_hidden(pile->top.bytes));
 }
 
@@ -142,7 +142,7 @@ static void check_and_free(struct version *version)
 {
     check_range(version, 0, version->plain.length);
     check_copy(version);
-    bytes_release(version->bytes);
+    expr_release(version->bytes);
     buf_free(&version->plain);
 }
 
@@ -154,7 +154,7 @@ static void try_seed(uint64_t seed)
     seam.filesystem = (enum filesystem)random_below(&pile.random, BARE + 1);
     SUCCEEDS(stage_locate(&pile.stage, "./model", NULL) && stage_create(&pile.stage));
     buf_random(&pile.top.plain, random_position(&pile, SIZE_LIMIT), seed);
-    show(&pile, bytes_of_text(&pile.top.plain));
+    show(&pile, expr_of_text(&pile.top.plain));
     for (int round = 0; round < ROUNDS; round++) {
         change_randomly(&pile, seed % 2);
         size_t size = pile.top.plain.length, offset = random_position(&pile, size);

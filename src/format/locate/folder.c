@@ -27,7 +27,7 @@ static bool is_visible_file(const char *folder, const char *name)
 {
     char path[PATH_MAX];
     return name[0] != '.' && path_join(path, folder, name) && !mounts_lie_behind(path) &&
-           !path_is_folder(path) && !is_relay_gap(path);
+           !path_is_folder(path) && !is_switched_gap(path);
 }
 
 /* A variant's name goes before or behind the word: *.fp16.index.json or *.index.fp16.json. */

@@ -6,24 +6,25 @@ enum { RENAMES_SHOWN = 8 };
 
 /* The symlink of file number N leads to PREFIX-now/N. Its versions are PREFIX-oldN and -newN. */
 struct stranded {
-    char relay[PATH_MAX], prefix[PATH_MAX], number[PATH_MAX];
+    char switch_link[PATH_MAX], prefix[PATH_MAX], number[PATH_MAX];
 };
 
 static bool is_stranded(const char *path, struct stranded *link)
 {
     char target[PATH_MAX];
     /* A hidden symlink has yet to take the place of its file. */
-    if (starts_with(path_name(path), ".stfs-") || !is_relay_link(path, NULL) ||
+    if (starts_with(path_name(path), ".stfs-") || !is_switched_file(path, NULL) ||
         !path_read_link(path, target))
         return false;
-    if (!path_sibling(link->relay, path, target) || !path_copy(link->number, path_name(target)))
+    if (!path_sibling(link->switch_link, path, target) ||
+        !path_copy(link->number, path_name(target)))
         return false;
-    path_folder(link->relay, link->relay);
-    const char *name = path_name(link->relay);
-    if (!path_format(link->prefix, "%.*s", (int)(strlen(name) - strlen(RELAY_ENDING)), name))
+    path_folder(link->switch_link, link->switch_link);
+    const char *name = path_name(link->switch_link);
+    if (!path_format(link->prefix, "%.*s", (int)(strlen(name) - strlen(SWITCH_ENDING)), name))
         return false;
-    /* A commit that is running settles its symlinks before it removes the relay. */
-    return !path_exists(link->relay) && is_relay_link(path, NULL);
+    /* A commit that is running settles its symlinks before it removes the switch link. */
+    return !path_exists(link->switch_link) && is_switched_file(path, NULL);
 }
 
 /* Once a new version has taken its name, the others must follow it. */
@@ -67,7 +68,7 @@ static bool check_folder(const char *folder)
         if (!path_format(path, "%s-%s%s", link.prefix, side, link.number) ||
             !listing_has(&listing, path))
             continue;
-        path_folder(began_in, link.relay);
+        path_folder(began_in, link.switch_link);
         if (++count <= RENAMES_SHOWN)
             buf_printf(&renames, "%s%s to %s", count > 1 ? ", " : "", path, *name);
         else
@@ -88,6 +89,6 @@ bool check_no_stranded_links(const char *path)
     if (path_is_folder(path))
         return check_folder(path);
     path_folder(folder, path);
-    bool may_have_one = ends_with(path, ".json") || is_relay_link(path, NULL);
+    bool may_have_one = ends_with(path, ".json") || is_switched_file(path, NULL);
     return !may_have_one || check_folder(folder);
 }

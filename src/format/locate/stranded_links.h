@@ -1,7 +1,7 @@
 /*
- * A commit of a folder of symlinks leads the files behind them through a relay in that folder; see
- * base/switched_file.h. If the commit is cut off and the folder then goes, those files lead
- * nowhere, and their bytes lie hidden beside them.
+ * A commit of a folder of symlinks leads the files behind them through a switch link in that
+ * folder; see base/switched_file.h. If the commit is cut off and the folder then goes, those files
+ * lead nowhere, and their bytes lie hidden beside them.
  */
 #pragma once
 

@@ -11,7 +11,7 @@
  */
 static struct keep tiles = {PTHREAD_MUTEX_INITIALIZER};
 static pthread_mutex_t tile_loading_lock = PTHREAD_MUTEX_INITIALIZER;
-static const struct kept_kind tile_kind;
+static const struct block_kind tile_kind;
 
 /* The place of an element, as a rectangle without a size. */
 static struct rect place_of(const struct group *group, uint64_t element)
@@ -36,7 +36,7 @@ static struct rect rect_for_read(const struct group *group, struct rect at, uint
     return at;
 }
 
-static bool tile_holds(const struct kept_block *block, uint64_t element)
+static bool tile_holds(const struct cached_block *block, uint64_t element)
 {
     const struct tile *tile = (const struct tile *)block;
     struct rect rect = tile->rect, at = place_of(tile->group, element);
@@ -45,7 +45,7 @@ static bool tile_holds(const struct kept_block *block, uint64_t element)
 }
 
 /* Tiles that are kept lie on a grid, so that they serve a reader who goes backwards too. */
-static struct kept_block *load_kept_tile(const void *owner, uint64_t element, uint64_t size)
+static struct cached_block *load_kept_tile(const void *owner, uint64_t element, uint64_t size)
 {
     enum { PADDING = 64 };
     const struct group *group = owner;
@@ -61,10 +61,10 @@ static struct kept_block *load_kept_tile(const void *owner, uint64_t element, ui
     struct tile *tile = tile_load(group, at, &tile_kind);
     if (tile)
         tile->block.size = at.rows * row_size;
-    return (struct kept_block *)tile;
+    return (struct cached_block *)tile;
 }
 
-static const struct kept_kind tile_kind = {8 * MIB, tile_holds, load_kept_tile, tile_destroy};
+static const struct block_kind tile_kind = {8 * MIB, tile_holds, load_kept_tile, tile_destroy};
 
 bool group_check_intact(const struct group *group)
 {
@@ -73,18 +73,19 @@ bool group_check_intact(const struct group *group)
 
 void group_forget(const struct group *group)
 {
-    keep_forget(&tiles, group);
+    cache_forget(&tiles, group);
 }
 
-static struct kept_block *take_tile(const struct group *group, uint64_t element, uint64_t count)
+static struct cached_block *take_tile(const struct group *group, uint64_t element, uint64_t count)
 {
     if (!plane_is_scattered(&group->codes)) {
         struct rect rect = rect_for_read(group, place_of(group, element), count);
-        return (struct kept_block *)tile_load(group, rect, &tile_kind);
+        return (struct cached_block *)tile_load(group, rect, &tile_kind);
     }
     if (!group_check_intact(group))
         return NULL;
-    return keep_take(&tiles, (struct wanted_block){&tile_kind, group, element, &tile_loading_lock});
+    return cache_take(&tiles,
+                      (struct wanted_block){&tile_kind, group, element, &tile_loading_lock});
 }
 
 /* Returns how many elements from `at` on the tile had, at most `count`. */
@@ -110,7 +111,7 @@ static bool read_elements(const struct group *group, char *data, uint64_t first,
 {
     size_t width = group->spec.dtype->bits / 8;
     for (size_t done = 0; done < count;) {
-        AUTO_KEPT struct kept_block *block = take_tile(group, first + done, count - done);
+        AUTO_BLOCK struct cached_block *block = take_tile(group, first + done, count - done);
         const struct tile *tile = (const struct tile *)block;
         if (!tile)
             return false;

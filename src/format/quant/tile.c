@@ -119,7 +119,7 @@ static bool fill(const struct source *source, struct tile *tile)
            load_scales(source, tile);
 }
 
-struct tile *tile_load(const struct group *group, struct rect rect, const struct kept_kind *kind)
+struct tile *tile_load(const struct group *group, struct rect rect, const struct block_kind *kind)
 {
     struct tile *tile = mem_alloc(sizeof *tile);
     if (!tile)
@@ -141,7 +141,7 @@ static void free_parts(struct tile *tile)
     free(tile->slots);
 }
 
-void tile_destroy(struct kept_block *block)
+void tile_destroy(struct cached_block *block)
 {
     free_parts((struct tile *)block);
     free(block);

@@ -5,7 +5,7 @@
 #include "format/quant/plane.h"
 
 struct tile {
-    struct kept_block block; /* counted, whether it is kept or not */
+    struct cached_block block; /* counted, whether it is kept or not */
     const struct group *group;
     struct rect rect;
     struct rect blocks; /* those that `rect` touches, in the grid of scales */
@@ -17,9 +17,9 @@ struct tile {
 
 /* `rect` is aligned as for plane_read_packed(). The tile is a block of `kind`. */
 MUST_CHECK struct tile *tile_load(const struct group *group, struct rect rect,
-                                  const struct kept_kind *kind);
+                                  const struct block_kind *kind);
 /* For the `destroy` of that kind. */
-void tile_destroy(struct kept_block *block);
+void tile_destroy(struct cached_block *block);
 
 /* A size that no value of the rectangle passes, unless the file has Inf or NaN. Reads no codes. */
 MUST_CHECK bool tile_bound(const struct group *group, struct rect rect, double *bound);

@@ -4,16 +4,16 @@
 
 /* Some rows of a dense tensor. They cost a read for each column, however few they are. */
 struct band {
-    struct kept_block block;
+    struct cached_block block;
     uint64_t start; /* in bytes of that tensor */
     char data[];
 };
 
 static struct keep bands = {PTHREAD_MUTEX_INITIALIZER};
 static pthread_mutex_t band_loading_lock = PTHREAD_MUTEX_INITIALIZER;
-static const struct kept_kind band_kind;
+static const struct block_kind band_kind;
 
-static bool band_holds(const struct kept_block *block, uint64_t offset)
+static bool band_holds(const struct cached_block *block, uint64_t offset)
 {
     uint64_t start = ((const struct band *)block)->start;
     return offset >= start && offset - start < block->size;
@@ -36,7 +36,7 @@ static bool fill_band(struct band *band, const struct group *group, struct rect 
 }
 
 /* Takes whole rows, or a piece of one that is longer than a band. */
-static struct kept_block *load_band(const void *owner, uint64_t offset, uint64_t size)
+static struct cached_block *load_band(const void *owner, uint64_t offset, uint64_t size)
 {
     const struct group *group = owner;
     size_t width = group->spec.dtype->bits / 8;
@@ -52,7 +52,7 @@ static struct kept_block *load_band(const void *owner, uint64_t offset, uint64_t
     struct band *band = mem_alloc(sizeof *band + length);
     if (!band)
         return NULL;
-    band->block = (struct kept_block){&band_kind, length, 1};
+    band->block = (struct cached_block){&band_kind, length, 1};
     band->start = (rect.row * all_columns + rect.column) * width;
     if (fill_band(band, group, rect))
         return &band->block;
@@ -60,18 +60,18 @@ static struct kept_block *load_band(const void *owner, uint64_t offset, uint64_t
     return NULL;
 }
 
-static const struct kept_kind band_kind = {8 * MIB, band_holds, load_band};
+static const struct block_kind band_kind = {8 * MIB, band_holds, load_band};
 
 void transposed_forget(const struct group *group)
 {
-    keep_forget(&bands, group);
+    cache_forget(&bands, group);
 }
 
 bool transposed_read(const struct group *group, void *data, size_t size, uint64_t offset)
 {
     for (size_t done = 0, part; done < size; done += part) {
         struct wanted_block wanted = {&band_kind, group, offset + done, &band_loading_lock};
-        AUTO_KEPT struct kept_block *block = keep_take(&bands, wanted);
+        AUTO_BLOCK struct cached_block *block = cache_take(&bands, wanted);
         const struct band *band = (const struct band *)block;
         if (!band)
             return false;

@@ -15,8 +15,8 @@ enum { STATE_SPENT = 16, STATE_HAS_BASIS = 32 };
 /* The staged bytes of one file. */
 struct content {
     uint64_t id, flags;
-    struct bytes *bytes; /* an overlay, or a cast that nothing has been written to */
-    struct node *node;   /* for such a cast: the file that it was made for */
+    struct expr *bytes; /* an overlay, or a cast that nothing has been written to */
+    struct node *node;  /* for such a cast: the file that it was made for */
 };
 
 struct reader {
@@ -46,7 +46,7 @@ static void end(void *context)
     struct reader *reader = context;
     VEC_EACH (item, &reader->contents.items) {
         struct content *content = *item;
-        bytes_unref(content->bytes);
+        expr_unref(content->bytes);
         if (content->node)
             node_unref(content->node, 1);
     }
@@ -108,26 +108,27 @@ static struct content *take_new_content(struct reader *reader)
     *content = (struct content){record_next_number(reader->record)};
     if (!numbered_add(&reader->contents, content->id, content))
         return NULL;
-    struct layer_store *store = &reader->journal->layers;
+    struct staged_store *store = &reader->journal->staged_files;
     store->last_id = max_u64(store->last_id, content->id);
     return content;
 }
 
-/* Lays the content's layer over its bytes, if it has any. */
-static bool add_layer(struct reader *reader, struct content *content)
+/* Lays the content's staged file over its bytes, if it has any. */
+static bool add_staged(struct reader *reader, struct content *content)
 {
-    uint64_t size = content->bytes ? bytes_size(content->bytes) : 0;
-    struct layer *layer = layer_new(&reader->journal->layers, content->id, size, size);
-    if (!layer)
+    uint64_t size = content->bytes ? expr_size(content->bytes) : 0;
+    struct staged_file *staged =
+        staged_new(&reader->journal->staged_files, content->id, size, size);
+    if (!staged)
         return false;
-    layer->journal.stamp = reader->journal->stamp;
-    AUTO_BYTES struct bytes *base = content->bytes;
-    content->bytes = overlay_of_layer(layer, base);
-    layer_unref(layer);
+    staged->journal.stamp = reader->journal->stamp;
+    AUTO_EXPR struct expr *base = content->bytes;
+    content->bytes = overlay_of_staged(staged, base);
+    staged_unref(staged);
     return content->bytes;
 }
 
-static bool show(struct reader *reader, struct node *node, struct bytes *bytes)
+static bool show(struct reader *reader, struct node *node, struct expr *bytes)
 {
     CLEANUP(face_release) struct face kept = face_copy(&node->face);
     struct face face = kept;
@@ -148,7 +149,7 @@ static bool read_create(struct reader *reader)
         return false;
     struct face face = new_face(FACE_FILE, record_next_number(reader->record));
     struct content *content = take_new_content(reader);
-    if (!content || !add_layer(reader, content))
+    if (!content || !add_staged(reader, content))
         return false;
     face.bytes = content->bytes;
     return old_create(reader->draft, place.folder, place.name, face);
@@ -197,9 +198,9 @@ static bool read_edit(struct reader *reader)
 {
     struct node *node = take_file(reader);
     struct content *content = node ? take_new_content(reader) : NULL;
-    if (!content || !(content->bytes = face_bytes(&node->face, reader->draft->source)))
+    if (!content || !(content->bytes = face_expr(&node->face, reader->draft->source)))
         return false;
-    return add_layer(reader, content) && show(reader, node, content->bytes);
+    return add_staged(reader, content) && show(reader, node, content->bytes);
 }
 
 static bool read_state(struct reader *reader)
@@ -207,16 +208,16 @@ static bool read_state(struct reader *reader)
     struct content *content = numbered_find(&reader->contents, record_next_number(reader->record));
     if (!content)
         return FAIL(EINVAL, "a bad file number");
-    if (!content->bytes->layer) {
+    if (!content->bytes->staged) {
         bool is_shown = content->node->face.bytes == content->bytes;
-        if (!add_layer(reader, content))
+        if (!add_staged(reader, content))
             return false;
         if (is_shown && !show(reader, content->node, content->bytes))
             return false;
     }
-    struct layer_state state = layer_state_read(reader->record);
+    struct staged_state state = staged_state_read(reader->record);
     content->flags = state.flags;
-    return layer_replay(content->bytes->layer, state, reader->record, reader->same_boot);
+    return staged_replay(content->bytes->staged, state, reader->record, reader->same_boot);
 }
 
 static bool read_restore(struct reader *reader)
@@ -233,7 +234,7 @@ static bool read_spec(struct reader *reader)
     if (!node->face.bytes)
         return FAIL(EINVAL, "%s is no staged file", node->name);
     AUTO_DETAIL struct detail *detail =
-        detail_new(&(struct detail){spec, .size = bytes_size(node->face.bytes)});
+        detail_new(&(struct detail){spec, .size = expr_size(node->face.bytes)});
     struct face face = node->face;
     face.nature = NATURE_TENSOR;
     face.detail = detail;
@@ -250,8 +251,8 @@ static bool read_cast(struct reader *reader)
     struct spec to = *from;
     if (!(to.dtype = dtype_find(record_next_word(reader->record))))
         return FAIL(EINVAL, "an unknown dtype");
-    AUTO_BYTES struct bytes *uncast = face_bytes(&data->face, reader->draft->source);
-    if (!uncast || !(content->bytes = bytes_cast(uncast, from->dtype, to.dtype)))
+    AUTO_EXPR struct expr *uncast = face_expr(&data->face, reader->draft->source);
+    if (!uncast || !(content->bytes = expr_cast(uncast, from->dtype, to.dtype)))
         return false;
     content->node = node_ref(data);
     return old_set_tensor(reader->draft, data->parent, data->name, content->bytes, &to);
@@ -264,7 +265,7 @@ static bool read_assign(struct reader *reader)
     const struct spec *spec = work && take_place(reader, &to) ? take_spec(reader) : NULL;
     if (!spec)
         return false;
-    AUTO_BYTES struct bytes *bytes = bytes_ref(work->face.bytes);
+    AUTO_EXPR struct expr *bytes = expr_ref(work->face.bytes);
     if (!bytes)
         return FAIL(EINVAL, "%s is no staged file", work->name);
     node_remove(reader->draft, work);
@@ -304,16 +305,16 @@ static enum record_outcome apply(void *context, struct record *record, bool same
 /* Moves into a file's face what format 1 kept with its content. */
 static bool finish_file(struct reader *reader, struct node *node)
 {
-    struct layer *layer = node->face.bytes->layer;
-    const struct content *content = numbered_find(&reader->contents, layer->id);
+    struct staged_file *staged = node->face.bytes->staged;
+    const struct content *content = numbered_find(&reader->contents, staged->id);
     AUTO_DETAIL struct detail *detail = NULL;
-    AUTO_BYTES struct bytes *bytes =
-        layer->limit ? bytes_ref(node->face.bytes) : overlay_of_layer(layer, NULL);
+    AUTO_EXPR struct expr *bytes =
+        staged->limit ? expr_ref(node->face.bytes) : overlay_of_staged(staged, NULL);
     struct face face = node->face;
     if (!(face.bytes = bytes))
         return false;
     if (node_role(reader->draft, node) == ROLE_VIEW_INPUT) {
-        if (content->flags & STATE_SPENT && !layer->suspect)
+        if (content->flags & STATE_SPENT && !staged->suspect)
             face.nature = NATURE_SPENT_INPUT;
         /* Versions of views end with their mount, so this one matches none. */
         if (content->flags & STATE_HAS_BASIS) {
@@ -331,7 +332,7 @@ static bool finish(void *context)
     bool ok = true;
     draft_lock(reader->draft);
     TREE_EACH (node, &reader->draft->tree)
-        if (ok && node->face.bytes && node->face.bytes->layer)
+        if (ok && node->face.bytes && node->face.bytes->staged)
             ok = finish_file(reader, node);
     draft_unlock(reader->draft);
     return ok;

@@ -240,7 +240,7 @@ bool old_restore(struct draft *draft, const char *name)
 }
 
 struct node *old_set_tensor(struct draft *draft, struct node *folder, const char *name,
-                            struct bytes *bytes, const struct spec *spec)
+                            struct expr *bytes, const struct spec *spec)
 {
     char spec_name[PATH_MAX];
     if (!ends_with(name, DATA_SUFFIX)) {
@@ -260,7 +260,7 @@ struct node *old_set_tensor(struct draft *draft, struct node *folder, const char
         face.origin = before->face.origin;
     if (node_is(before, FACE_FILE))
         face.mode = before->face.mode;
-    struct detail fields = {spec, face_true_name(&face, draft->source), bytes_size(bytes)};
+    struct detail fields = {spec, face_true_name(&face, draft->source), expr_size(bytes)};
     struct node *data = put(draft, folder, name, face, &fields);
     if (!data)
         return NULL;

@@ -17,5 +17,5 @@ MUST_CHECK bool old_rename(struct draft *draft, struct node *node, struct node *
 MUST_CHECK bool old_restore(struct draft *draft, const char *name);
 /* Sets the NAME.bin `name` and its NAME.json together. */
 MUST_CHECK struct node *old_set_tensor(struct draft *draft, struct node *folder, const char *name,
-                                       struct bytes *bytes, const struct spec *spec);
+                                       struct expr *bytes, const struct spec *spec);
 MUST_CHECK bool old_switch_layout(struct draft *draft);

@@ -46,13 +46,13 @@ static bool compare(struct tensor_reader a, struct tensor_reader b, bool *same)
 static bool compare_planned(const struct plan *plan, const struct planned *a,
                             const struct planned *b, bool *same)
 {
-    AUTO_BYTES struct bytes *bytes_a = planned_bytes(plan, a);
-    AUTO_BYTES struct bytes *bytes_b = planned_bytes(plan, b);
-    AUTO_HELD struct bytes *held_a = bytes_hold(bytes_a);
-    AUTO_HELD struct bytes *held_b = bytes_hold(bytes_b);
+    AUTO_EXPR struct expr *bytes_a = planned_expr(plan, a);
+    AUTO_EXPR struct expr *bytes_b = planned_expr(plan, b);
+    AUTO_HELD struct expr *held_a = expr_hold(bytes_a);
+    AUTO_HELD struct expr *held_b = expr_hold(bytes_b);
     return held_a && held_b &&
-           compare((struct tensor_reader){a->spec, bytes_reader(held_a)},
-                   (struct tensor_reader){b->spec, bytes_reader(held_b)}, same);
+           compare((struct tensor_reader){a->spec, expr_reader(held_a)},
+                   (struct tensor_reader){b->spec, expr_reader(held_b)}, same);
 }
 
 /* Whether the source had a head of its own in spite of its config. */

@@ -33,7 +33,7 @@ void check_file(struct workspace *ws, const char *path, const char *expected, bo
     REQUIRE(node);
     AUTO_BUF struct buf text = read_face(ws, &node->face);
     REQUIRE(text.length == strlen(expected) && str_eq(text.data, expected));
-    REQUIRE(bytes_are_suspect(node->face.bytes) == flagged);
+    REQUIRE(expr_is_suspect(node->face.bytes) == flagged);
 }
 
 static struct buf bytes_to_write(const struct action *action)
@@ -88,7 +88,7 @@ static bool run_command(struct workspace *ws, const struct action *action)
     }
     CLEANUP(step_log_free) struct step_log moved = {0};
     enum effect_type direction = action->verb == UNDO ? EFFECT_UNDO : EFFECT_REDO;
-    return undo_travel(ws, (struct travel){direction, action->size}, &moved);
+    return undo_or_redo(ws, (struct undo_request){direction, action->size}, &moved);
 }
 
 static bool perform(struct workspace *ws, const struct action *action, const struct buf *bytes)

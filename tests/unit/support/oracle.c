@@ -25,7 +25,7 @@ static void discard(struct snapshot *state, const struct snapshot *source, const
     }
 }
 
-static void travel(struct timeline *timeline, const struct action *action)
+static void undo(struct timeline *timeline, const struct action *action)
 {
     size_t *from = action->verb == UNDO ? &timeline->done : &timeline->undone;
     size_t *to = action->verb == UNDO ? &timeline->undone : &timeline->done;
@@ -56,7 +56,7 @@ void predict(struct prediction *prediction, const struct action *actions)
         struct timeline *timeline = &prediction->timelines[now];
         *timeline = timeline[-1];
         if (action->verb == UNDO || action->verb == REDO) {
-            travel(timeline, action);
+            undo(timeline, action);
             *state = snapshot_copy(&prediction->states[timeline->state_after[timeline->done]]);
         } else {
             enter(timeline, action, now);

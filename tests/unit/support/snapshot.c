@@ -100,11 +100,11 @@ struct snapshot snapshot_of_folder(void)
 struct buf read_face(struct workspace *ws, const struct face *face)
 {
     struct buf text = {0};
-    AUTO_BYTES struct bytes *bytes = face_bytes(face, ws->draft.source);
+    AUTO_EXPR struct expr *bytes = face_expr(face, ws->draft.source);
     SUCCEEDS(bytes);
-    AUTO_HELD struct bytes *held = bytes_hold(bytes);
-    buf_fill(&text, '\0', bytes_size(held));
-    SUCCEEDS(buf_ok(&text) && bytes_read(held, text.data, text.length, 0));
+    AUTO_HELD struct expr *held = expr_hold(bytes);
+    buf_fill(&text, '\0', expr_size(held));
+    SUCCEEDS(buf_ok(&text) && expr_read(held, text.data, text.length, 0));
     return text;
 }
 
@@ -115,9 +115,9 @@ struct snapshot snapshot_of_workspace(struct workspace *ws)
     TREE_EACH (node, &ws->draft.tree) {
         REQUIRE(node_is(node, FACE_FILE));
         struct item *item = snapshot_add(&snapshot, "%s", node->name);
-        if (!bytes_find_lost(node->face.bytes))
+        if (!expr_find_lost(node->face.bytes))
             item->bytes = read_face(ws, &node->face);
-        item->flagged = bytes_are_suspect(node->face.bytes);
+        item->flagged = expr_is_suspect(node->face.bytes);
     }
     workspace_leave_gate(ws);
     return snapshot;

@@ -74,7 +74,7 @@ static void predict_states(struct trial *trial)
 
 static size_t height_of_pile(struct workspace *ws)
 {
-    return find_node(ws, "a.bin")->face.bytes->layer_count;
+    return find_node(ws, "a.bin")->face.bytes->staged_count;
 }
 
 static void act(struct workspace *ws, const struct scenario *scenario, const struct action *action)

@@ -179,7 +179,7 @@ static bool has_steps_of(const struct inquiry *inquiry, size_t state)
                       wanted->done, wanted->undone);
     if (history->forgotten > trial->forgotten[inquiry->allowance.latest] && !gives_way)
         return BROKEN("%" PRIu64 " steps have been forgotten", history->forgotten);
-    return inquiry->ws->journal.layers.superseded <= inquiry->ws->options.history_limit ||
+    return inquiry->ws->journal.staged_files.superseded <= inquiry->ws->options.history_limit ||
            BROKEN("the history is over its bound");
 }
 
