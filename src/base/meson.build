@@ -8,6 +8,7 @@ base_sources = files(
   'hash.c',
   'io.c',
   'json.c',
+  'json_writer.c',
   'killed.c',
   'map.c',
   'mem.c',
