@@ -106,7 +106,7 @@ bool adapter_read_alpha(const struct tensor_reader *tensor, double *alpha)
     const struct dtype *dtype = tensor->spec->dtype;
     if (spec_count(tensor->spec) != 1 || dtype->bits < 8 || dtype->kind == KIND_COMPLEX)
         return FAIL(EINVAL, "it should be a single number");
-    if (!tensor->bytes.read(tensor->bytes.context, raw, dtype->bits / 8, 0))
+    if (!tensor->bytes.read(tensor->bytes.context, raw, dtype_width(dtype), 0))
         return false;
     decode_f64(dtype, raw, 1, alpha);
     return isfinite((float)*alpha) || FAIL(EINVAL, "it is not finite");

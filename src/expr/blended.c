@@ -19,7 +19,7 @@ static const struct blend *blend_of(const struct expr *expr)
 
 static size_t width_of(const struct blend *blend, size_t term)
 {
-    return blend->terms[term].dtype->bits / 8;
+    return dtype_width(blend->terms[term].dtype);
 }
 
 static bool read_terms(const struct expr *expr, char *const *data, uint64_t first, size_t count)

@@ -13,7 +13,7 @@ struct cast_expr {
 static bool read_elements(const struct expr *expr, char *data, uint64_t first, size_t count)
 {
     const struct cast_expr *self = (const struct cast_expr *)expr;
-    size_t from_size = self->from->bits / 8, to_size = self->to->bits / 8;
+    size_t from_size = dtype_width(self->from), to_size = dtype_width(self->to);
     AUTO_FREE char *raw = mem_alloc((size_t)min_u64(count, CHUNK_ELEMENTS) * from_size);
     if (!raw)
         return false;
@@ -29,7 +29,7 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
 static bool read_cast(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
     const struct cast_expr *self = (const struct cast_expr *)expr;
-    return read_by_elements(expr, read_elements, self->to->bits / 8, data, size, offset);
+    return read_by_elements(expr, read_elements, dtype_width(self->to), data, size, offset);
 }
 
 static void describe_cast(const struct expr *expr, struct buf *record)
@@ -56,8 +56,8 @@ struct expr *expr_cast(struct expr *input, const struct dtype *from, const struc
 {
     uint64_t size;
     if (!convert_is_castable(from) || !convert_is_castable(to) ||
-        expr_size(input) % (from->bits / 8) != 0 ||
-        !mul_u64(expr_size(input) / (from->bits / 8), to->bits / 8, &size)) {
+        expr_size(input) % dtype_width(from) != 0 ||
+        !mul_u64(expr_size(input) / dtype_width(from), dtype_width(to), &size)) {
         error_set(EINVAL, "%" PRIu64 " bytes of %s cannot be cast to %s", expr_size(input),
                   from->name, to->name);
         return NULL;

@@ -22,7 +22,7 @@ static const struct low_rank *low_rank_of(const struct expr *expr)
 static bool read_floats(const struct expr *input, const struct dtype *dtype, uint64_t first,
                         size_t count, float *values)
 {
-    size_t width = dtype->bits / 8;
+    size_t width = dtype_width(dtype);
     if (dtype->id == DTYPE_F32)
         return expr_read(input, values, count * width, first * width);
     AUTO_FREE char *raw = mem_alloc(count * width);
@@ -64,7 +64,7 @@ static bool read_chunk(const struct expr *expr, const float *packed, char *data,
 {
     const struct low_rank *self = low_rank_of(expr);
     const struct product *product = &self->product;
-    size_t width = product->dtype->bits / 8, rank = product->rank;
+    size_t width = dtype_width(product->dtype), rank = product->rank;
     uint64_t row = first / product->columns;
     size_t column = first % product->columns, rows = div_round_up(column + count, product->columns);
     AUTO_FREE float *left = mem_alloc(rows * (rank + 1) * sizeof *left);
@@ -94,7 +94,7 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
     uint64_t rows = min_u64(div_round_up(CHUNK_ELEMENTS / 8, product->columns) * 8, CHUNK_ROWS);
     for (size_t done = 0, part; done < count; done += part) {
         part = min_u64(count - done, rows * product->columns - (first + done) % product->columns);
-        char *to = data + done * (product->dtype->bits / 8);
+        char *to = data + done * dtype_width(product->dtype);
         if (!read_chunk(expr, columns->values, to, first + done, part))
             return false;
     }
@@ -103,7 +103,7 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
 
 static bool read_low_rank(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    size_t width = low_rank_of(expr)->product.dtype->bits / 8;
+    size_t width = dtype_width(low_rank_of(expr)->product.dtype);
     return read_by_elements(expr, read_elements, width, data, size, offset);
 }
 
@@ -152,7 +152,7 @@ static bool holds(const struct expr *input, const struct dtype *dtype, uint64_t 
                   uint64_t columns)
 {
     uint64_t size;
-    if (!mul_u64(rows, columns, &size) || !mul_u64(size, dtype->bits / 8, &size))
+    if (!mul_u64(rows, columns, &size) || !mul_u64(size, dtype_width(dtype), &size))
         return false;
     return size && size == expr_size(input);
 }
@@ -162,7 +162,7 @@ static bool is_sound(const struct low_rank *self, struct expr *const *inputs)
     const struct product *product = &self->product;
     if (!holds(inputs[LOW_RANK_RIGHT], self->right, product->rank, product->columns))
         return false;
-    uint64_t rows = expr_size(inputs[LOW_RANK_LEFT]) / (self->left->bits / 8) / product->rank;
+    uint64_t rows = expr_size(inputs[LOW_RANK_LEFT]) / dtype_width(self->left) / product->rank;
     uint64_t gains = product->axis == GAINS_BY_ROW ? rows : product->columns;
     if (product->axis != GAINS_NONE && !holds(inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], gains, 1))
         return false;

@@ -28,7 +28,7 @@ static bool axis_keeps_bytes_whole(const struct slice *slice, size_t axis)
 
 bool part_keeps_bytes_whole(const struct slice *slice)
 {
-    if (slice->whole->dtype->bits % 8 == 0)
+    if (slice->whole->dtype->block == 1)
         return true;
     for (size_t axis = 0; axis < slice->whole->rank; axis++)
         if (!slice_takes_axis_whole(slice, axis) && !axis_keeps_bytes_whole(slice, axis))

@@ -42,7 +42,7 @@ static bool check_finite(const struct tensor *tensor, const char *data, float *l
     for (uint64_t done = 0; done < count; done += BLOCK) {
         size_t part = (size_t)min_u64(count - done, BLOCK);
         bool is_finite = true;
-        convert_floats(dtype, data + done * (dtype->bits / 8), &dtypes[DTYPE_F32], values, part);
+        convert_floats(dtype, data + done * dtype_width(dtype), &dtypes[DTYPE_F32], values, part);
         for (size_t i = 0; i < part; i++) {
             is_finite &= isfinite(values[i]);
             if (fabsf(values[i]) > *largest)
@@ -70,7 +70,8 @@ static char *read_factor(const struct adapting *adapting, const struct patch *pa
 
 static void transpose(const struct spec *spec, const char *from, char *to)
 {
-    size_t width = spec->dtype->bits / 8, rows = spec->shape[0], columns = spec_count(spec) / rows;
+    size_t width = dtype_width(spec->dtype), rows = spec->shape[0],
+           columns = spec_count(spec) / rows;
     for (size_t row = 0; row < rows; row++)
         for (size_t column = 0; column < columns; column++)
             memcpy(to + (column * rows + row) * width, from + (row * columns + column) * width,

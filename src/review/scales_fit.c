@@ -58,7 +58,8 @@ static bool has_same_values(const struct scaling *scaling, struct scaled_pair pa
 /* Returns false for a tensor whose elements cannot be followed. */
 static bool make_grid(struct grid *grid, const struct spec *spec)
 {
-    *grid = (struct grid){.rank = spec->rank, .width = spec->dtype->bits / 8};
+    size_t width = spec->dtype->block == 1 ? dtype_width(spec->dtype) : 0;
+    *grid = (struct grid){.rank = spec->rank, .width = width};
     for (size_t axis = 0; axis < RANK_LIMIT; axis++)
         grid->shape[axis] = axis < spec->rank ? spec->shape[axis] : 1;
     return spec->rank <= RANK_LIMIT && grid->width && spec_count(spec) &&

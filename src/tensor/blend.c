@@ -14,7 +14,7 @@ struct block {
 
 static char *elements_of(const struct block *block, size_t term)
 {
-    return block->data[term] + block->skipped * (block->blend->terms[term].dtype->bits / 8);
+    return block->data[term] + block->skipped * dtype_width(block->blend->terms[term].dtype);
 }
 
 /* Fills up the last lanes with zeros. */
@@ -152,7 +152,7 @@ static double double_at(const struct block *block, size_t term, size_t index)
 {
     const struct dtype *dtype = block->blend->terms[term].dtype;
     double value;
-    decode_f64(dtype, elements_of(block, term) + index * (dtype->bits / 8), 1, &value);
+    decode_f64(dtype, elements_of(block, term) + index * dtype_width(dtype), 1, &value);
     return value;
 }
 

@@ -2,7 +2,9 @@
 
 #include <strings.h>
 
-#define DTYPE(name, kind, bits, alias) [DTYPE_##name] = {DTYPE_##name, kind, bits, #name, alias}
+#define PACKED(name, kind, bits, block, alias) \
+    [DTYPE_##name] = {DTYPE_##name, kind, bits, #name, alias, block, (block) * (bits) / 8}
+#define DTYPE(name, kind, bits, alias) PACKED(name, kind, bits, 1, alias)
 
 const struct dtype dtypes[DTYPE_COUNT] = {
     DTYPE(U64, KIND_UNSIGNED, 64, "uint64"),
@@ -23,9 +25,9 @@ const struct dtype dtypes[DTYPE_COUNT] = {
     DTYPE(F8_E5M2, KIND_FLOAT, 8, "float8_e5m2"),
     DTYPE(I8, KIND_SIGNED, 8, "int8"),
     DTYPE(U8, KIND_UNSIGNED, 8, "uint8"),
-    DTYPE(F6_E3M2, KIND_FLOAT, 6, "float6_e3m2fn"),
-    DTYPE(F6_E2M3, KIND_FLOAT, 6, "float6_e2m3fn"),
-    DTYPE(F4, KIND_FLOAT, 4, "float4_e2m1fn"),
+    PACKED(F6_E3M2, KIND_FLOAT, 6, 4, "float6_e3m2fn"),
+    PACKED(F6_E2M3, KIND_FLOAT, 6, 4, "float6_e2m3fn"),
+    PACKED(F4, KIND_FLOAT, 4, 2, "float4_e2m1fn"),
     DTYPE(BOOL, KIND_BOOL, 8, "bool"),
 };
 
@@ -58,11 +60,11 @@ const struct dtype *dtype_find_loosely(const char *name)
 
 const struct dtype *dtype_unknown(const char *name, struct arena *arena)
 {
-    struct dtype dtype = {DTYPE_UNKNOWN, KIND_OPAQUE, 0, name, name};
+    struct dtype dtype = {DTYPE_UNKNOWN, KIND_OPAQUE, 0, name, name, .block = 1};
     return arena_copy(arena, &dtype, sizeof dtype);
 }
 
 unsigned dtype_alignment(const struct dtype *dtype)
 {
-    return dtype->bits > 8 ? dtype->bits / 8 : 1;
+    return dtype->block == 1 && dtype->block_size ? dtype->block_size : 1;
 }

@@ -1,6 +1,8 @@
 /* The element types of the safetensors format. */
 #pragma once
 
+#include <assert.h>
+
 #include "base/mem.h"
 
 enum dtype_id {
@@ -35,9 +37,11 @@ enum dtype_kind { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT, KIND_COMPLEX, KIND_BOO
 struct dtype {
     enum dtype_id id;
     enum dtype_kind kind;
-    unsigned bits;     /* 0 for an unknown dtype */
+    unsigned bits;     /* of an element; 0 for an unknown dtype */
     const char *name;  /* as headers spell it */
     const char *alias; /* as PyTorch and NumPy spell it */
+    /* A block is the fewest elements that fill whole bytes by themselves. Sizes go by these two. */
+    unsigned block, block_size;
 };
 
 extern const struct dtype dtypes[DTYPE_COUNT];
@@ -50,5 +54,17 @@ const struct dtype *dtype_find_loosely(const char *name);
 /* A dtype of a newer format version, whose tensors are opaque bytes. Keeps `name`. */
 MUST_CHECK const struct dtype *dtype_unknown(const char *name, struct arena *arena);
 
+/* The bytes of `count` elements, which fill whole blocks. */
+static inline uint64_t dtype_size(const struct dtype *dtype, uint64_t count)
+{
+    assert(count % dtype->block == 0);
+    return count / dtype->block * dtype->block_size;
+}
+/* The bytes of one element, for a dtype in which each has its own. */
+static inline size_t dtype_width(const struct dtype *dtype)
+{
+    assert(dtype->block == 1);
+    return dtype->block_size;
+}
 /* What a tensor's offset should be a multiple of. */
 unsigned dtype_alignment(const struct dtype *dtype);

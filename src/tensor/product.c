@@ -93,7 +93,7 @@ LANES_LOOP void add_tile(const struct tile *tile)
     for (size_t i = 0; i < tile->rows; i++) {
         size_t row = tile->row + i;
         size_t skipped = row * product->columns + tile->column - tile->run->first_column;
-        char *data = tile->run->data + skipped * (product->dtype->bits / 8);
+        char *data = tile->run->data + skipped * dtype_width(product->dtype);
         const float *row_sums = sums + i * STRIP + tile->column % STRIP;
         if (product->dtype->id == DTYPE_F64)
             add_to_doubles(tile, row, row_sums, data);

@@ -18,10 +18,10 @@ bool spec_size(const struct spec *spec, uint64_t *size)
         fits = mul_u64(count, spec->shape[i], &count);
     if (!fits || !mul_u64(count, spec->dtype->bits, &bits))
         return FAIL(EINVAL, "the size of %s overflows 64 bits", spec_label(spec).text);
-    if (bits % 8)
+    if (count % spec->dtype->block)
         return FAIL(EINVAL, "%s takes %" PRIu64 " bits, which do not fill whole bytes",
                     spec_label(spec).text, bits);
-    *size = bits / 8;
+    *size = dtype_size(spec->dtype, count);
     return true;
 }
 

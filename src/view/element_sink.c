@@ -36,7 +36,7 @@ static bool holds_integers(const struct dtype *dtype)
 
 static struct integer held_integer(const struct element_sink *sink, size_t i)
 {
-    return integer_load(sink->from, sink->held + i * sink->from->bits / 8);
+    return integer_load(sink->from, sink->held + i * dtype_width(sink->from));
 }
 
 static bool misfit(const struct element_sink *sink, size_t i, const char *what)
@@ -110,7 +110,7 @@ static bool convert_to_integers(struct element_sink *sink)
                 return real_misfit(sink, i);
             value = (struct integer){sink->widened[i] < 0, (uint64_t)magnitude};
         }
-        if (!integer_store(sink->to, value, sink->converted + i * sink->to->bits / 8))
+        if (!integer_store(sink->to, value, sink->converted + i * dtype_width(sink->to)))
             return integer_misfit(sink, i, value);
     }
     return true;

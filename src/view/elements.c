@@ -1,11 +1,12 @@
 #include "view/elements.h"
 
-const struct dtype complex128 = {DTYPE_UNKNOWN, KIND_COMPLEX, 128, "complex128", "complex128"};
+const struct dtype complex128 = {
+    DTYPE_UNKNOWN, KIND_COMPLEX, 128, "complex128", "complex128", 1, 16};
 
 struct integer integer_load(const struct dtype *dtype, const void *element)
 {
     uint64_t bits = 0, sign = (uint64_t)1 << (dtype->bits - 1);
-    memcpy(&bits, element, dtype->bits / 8);
+    memcpy(&bits, element, dtype_width(dtype));
     if (dtype->kind == KIND_SIGNED && bits & sign)
         return (struct integer){true, sign - (bits ^ sign)};
     return (struct integer){false, dtype->kind == KIND_BOOL ? bits != 0 : bits};
@@ -19,7 +20,7 @@ bool integer_store(const struct dtype *dtype, struct integer value, void *elemen
     else if (value.negative)
         largest = 0;
     uint64_t bits = value.negative ? 0 - value.magnitude : value.magnitude;
-    memcpy(element, &bits, dtype->bits / 8);
+    memcpy(element, &bits, dtype_width(dtype));
     return value.magnitude <= largest;
 }
 

@@ -8,7 +8,7 @@ static bool npy_size(const struct spec *spec, uint64_t *size)
     AUTO_BUF struct buf header = {0};
     if (!npy_header_write(spec, &header))
         return false;
-    if (!mul_u64(spec_count(spec), npy_dtype_for(spec->dtype)->bits / 8, size) ||
+    if (!mul_u64(spec_count(spec), dtype_width(npy_dtype_for(spec->dtype)), size) ||
         !add_u64(*size, header.length, size) || *size > INT64_MAX)
         return FAIL(ENOTSUP, "%s is too large for a .npy file", spec_label(spec).text);
     return true;

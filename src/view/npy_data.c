@@ -151,7 +151,7 @@ bool npy_data_copy(const struct byte_reader *input, const struct npy_header *hea
     AUTO_FREE struct element_sink *sink = sink_new(header->dtype, dtype, output, losses);
     if (!sink)
         return false;
-    struct transfer transfer = {input, header, sink, header->dtype->bits / 8};
+    struct transfer transfer = {input, header, sink, dtype_width(header->dtype)};
     uint64_t count = spec_count(&(struct spec){header->dtype, header->shape, header->rank});
     bool transposed = header->fortran_order && header->rank > 1 && count;
     return (transposed ? copy_transposed(&transfer, dtype) : copy_in_order(&transfer, count)) &&

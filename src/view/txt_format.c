@@ -120,7 +120,7 @@ static void format_floats(const struct dtype *dtype, const char *elements, size_
     double values[2 * DECODE_BATCH];
     for (size_t done = 0; done < count; done += DECODE_BATCH) {
         size_t taken = bytes_within(count, done, DECODE_BATCH);
-        decode_f64(dtype, elements + done * dtype->bits / 8, taken, values);
+        decode_f64(dtype, elements + dtype_size(dtype, done), taken, values);
         for (size_t i = 0; i < taken; i++) {
             char *at = end + (done + i) * cell;
             if (dtype->kind == KIND_COMPLEX) {
@@ -154,5 +154,5 @@ void number_format(const struct dtype *dtype, const void *elements, size_t count
     else
         for (size_t i = 0; i < count; i++)
             put_integer(cells + i * cell + width, dtype,
-                        (const unsigned char *)elements + i * dtype->bits / 8);
+                        (const unsigned char *)elements + i * dtype_width(dtype));
 }

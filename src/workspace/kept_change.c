@@ -10,7 +10,7 @@ enum { TENSORS_SAMPLED = 64, PIECES = 4, PIECE = 1024 };
 static bool read_piece(struct typed_bytes from, uint64_t first, size_t count, double *values)
 {
     char raw[PIECE * sizeof(double)];
-    size_t width = from.dtype->bits / 8;
+    size_t width = dtype_width(from.dtype);
     AUTO_HELD struct expr *held = expr_hold(from.bytes);
     if (!expr_read(held, raw, count * width, first * width))
         return false;
@@ -36,7 +36,7 @@ static bool read_differences(struct value_change change, uint64_t first, size_t 
 
 bool kept_of_tensor(struct value_change meant, struct value_change stored, double *kept)
 {
-    uint64_t total = expr_size(meant.before.bytes) / (meant.before.dtype->bits / 8);
+    uint64_t total = expr_size(meant.before.bytes) / dtype_width(meant.before.dtype);
     uint64_t step = max_u64(div_round_up(total, PIECES), PIECE);
     double along = 0, whole = 0, wanted[PIECE], got[PIECE];
     for (uint64_t first = 0; first < total; first += step) {

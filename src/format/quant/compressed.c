@@ -63,10 +63,11 @@ static bool read_shape(struct finding *finding)
     uint8_t bytes[sizeof shape];
     if (!stored)
         return false;
-    size_t rank = codes->rank, width = stored->spec.dtype->bits / 8;
+    size_t rank = codes->rank;
     if (stored->spec.dtype->kind != KIND_SIGNED || rank > RANK_LIMIT || !rank ||
         spec_count(&stored->spec) != rank)
         return misfit(stored);
+    size_t width = dtype_width(stored->spec.dtype);
     if (!stored_read(finding->source, stored, bytes, rank * width, 0))
         return false;
     for (size_t i = 0; i < rank; i++) {

@@ -30,7 +30,7 @@ static bool replace_tensors(struct source *source, struct dense *dense)
         if (next == dense->survey.groups.count || group->codes.tensor != stored)
             continue;
         /* It takes the place of its codes, which orders it in an output. */
-        uint64_t size = spec_count(&group->spec) * (group->spec.dtype->bits / 8);
+        uint64_t size = spec_count(&group->spec) * dtype_width(group->spec.dtype);
         tensors[count++] = (struct tensor){group->name, group->spec,    stored->offset,
                                            size,        .group = group, .shard = stored->shard};
         next++;

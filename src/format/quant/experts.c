@@ -187,7 +187,7 @@ bool experts_fuse(struct survey *survey, const struct finding *blank)
 bool experts_read(const struct group *group, void *data, size_t size, uint64_t offset)
 {
     const struct spec *piece = &group->pieces->spec;
-    uint64_t rows = piece->shape[0], width = piece->shape[1] * (piece->dtype->bits / 8);
+    uint64_t rows = piece->shape[0], width = piece->shape[1] * dtype_width(piece->dtype);
     for (size_t done = 0, part; done < size; done += part) {
         uint64_t stretch = (offset + done) / width, inside = (offset + done) % width;
         uint64_t row = stretch / group->pieces_across;

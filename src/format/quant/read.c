@@ -92,7 +92,7 @@ static struct cached_block *take_tile(const struct group *group, uint64_t elemen
 static size_t decode_from(const struct tile *tile, struct rect at, size_t count, char *data)
 {
     struct rect rect = tile->rect;
-    size_t done = 0, width = tile->group->spec.dtype->bits / 8;
+    size_t done = 0, width = dtype_width(tile->group->spec.dtype);
     uint64_t end_row = rect.columns == tile->group->columns ? rect.row + rect.rows : at.row + 1;
     for (; done < count && at.row < end_row; at.row++, at.column = 0) {
         size_t part = (size_t)min_u64(count - done, rect.column + rect.columns - at.column);
@@ -109,7 +109,7 @@ static bool is_last_of(struct rect rect, struct rect at)
 
 static bool read_elements(const struct group *group, char *data, uint64_t first, size_t count)
 {
-    size_t width = group->spec.dtype->bits / 8;
+    size_t width = dtype_width(group->spec.dtype);
     for (size_t done = 0; done < count;) {
         AUTO_BLOCK struct cached_block *block = take_tile(group, first + done, count - done);
         const struct tile *tile = (const struct tile *)block;
@@ -124,7 +124,7 @@ static bool read_elements(const struct group *group, char *data, uint64_t first,
 
 bool group_read(const struct group *group, void *data, size_t size, uint64_t offset)
 {
-    size_t width = group->spec.dtype->bits / 8;
+    size_t width = dtype_width(group->spec.dtype);
     char *to = data;
     if (!group->scales.tensor)
         return stored_read(group->source, group->codes.tensor, data, size, offset);

@@ -239,7 +239,7 @@ static bool has_usable_dtype(const struct group *group, const struct plane *plan
 static bool has_right_axes(const struct group *group, const struct plane *plane)
 {
     const struct tensor *tensor = plane->tensor;
-    uint64_t width = plane->stream_size / (tensor->spec.dtype->bits / 8);
+    uint64_t width = plane->stream_size / dtype_width(tensor->spec.dtype);
     if (group->is_refolded || plane == &group->codes || plane->tiled)
         return true;
     if (tensor->spec.rank < 2)

@@ -190,7 +190,7 @@ void tile_decode(const struct tile *tile, uint64_t row, uint64_t column, size_t 
         .divides = group->divides,
         .block = group->block_columns,
     };
-    for (; at < end; at += run.count, to += run.count * (group->spec.dtype->bits / 8)) {
+    for (; at < end; at += run.count, to += run.count * dtype_width(group->spec.dtype)) {
         size_t skipped = at % FIELDS_ALIGNED;
         run.count = (size_t)min_u64(end - at, skipped ? FIELDS_ALIGNED - skipped : CHUNK);
         if (bits < 8)

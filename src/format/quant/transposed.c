@@ -21,7 +21,7 @@ static bool band_holds(const struct cached_block *block, uint64_t offset)
 
 static bool fill_band(struct band *band, const struct group *group, struct rect rect)
 {
-    size_t width = group->spec.dtype->bits / 8;
+    size_t width = dtype_width(group->spec.dtype);
     AUTO_FREE char *line = mem_alloc(rect.rows * width);
     if (!line)
         return false;
@@ -39,7 +39,7 @@ static bool fill_band(struct band *band, const struct group *group, struct rect 
 static struct cached_block *load_band(const void *owner, uint64_t offset, uint64_t size)
 {
     const struct group *group = owner;
-    size_t width = group->spec.dtype->bits / 8;
+    size_t width = dtype_width(group->spec.dtype);
     uint64_t all_rows = group->spec.shape[0], all_columns = group->spec.shape[1];
     uint64_t columns = min_u64(all_columns, size / width), rows = size / width / columns;
     struct rect rect = {0, offset / width / all_columns, offset / width % all_columns};
