@@ -110,7 +110,7 @@ void dialect_add(struct dialect *dialect, const char *key)
 struct dialect dialect_of(const struct source *source)
 {
     struct dialect dialect = {0};
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         dialect_add(&dialect, tensor->name);
     return dialect;
 }

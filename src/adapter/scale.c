@@ -30,7 +30,7 @@ bool adapter_owns_config(const struct source *source, const struct dialect *dial
 {
     char config[PATH_MAX];
     *owns = is_peft_file(source->path);
-    if (*owns || metadata_get(&source->metadata, ADAPTER_CONFIG_KEY))
+    if (*owns || metadata_get(&source->model.metadata, ADAPTER_CONFIG_KEY))
         return true;
     *owns = dialect->is_mlx || (dialect->has_factors && dialect->has_peft_prefix);
     if (*owns || dialect->is_kohya || !dialect_is_adapter(dialect))

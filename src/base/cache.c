@@ -1,9 +1,20 @@
 #include "base/cache.h"
 
 #define ROOM (64 * MIB)
+enum { ENTRIES = 256 };
 
-#define KEPT_EACH(each, keep) \
-    for (struct keep_entry * (each) = (keep)->list; (each) < (keep)->list + KEPT_AT_MOST; (each)++)
+/* An entry outlasts its block, to tell how long ago its owner had a turn. */
+struct entry {
+    const struct block_owner *owner;
+    uint64_t last_use;
+    struct cached_block *block;
+};
+
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct entry entries[ENTRIES];
+static uint64_t cached_size, uses;
+
+#define ENTRY_EACH(each) for (struct entry * (each) = entries; (each) < entries + ENTRIES; (each)++)
 
 void block_unref(struct cached_block *block)
 {
@@ -15,58 +26,56 @@ void block_unref(struct cached_block *block)
         free(block);
 }
 
-static struct cached_block *use(struct keep *keep, struct keep_entry *entry)
+static struct cached_block *use(struct entry *entry)
 {
-    entry->last_use = ++keep->uses;
+    entry->last_use = ++uses;
     atomic_fetch_add(&entry->block->references, 1);
     return entry->block;
 }
 
-static struct cached_block *find(struct keep *keep, struct wanted_block wanted)
+struct cached_block *cache_find(const struct block_owner *owner, uint64_t position)
 {
     struct cached_block *found = NULL;
-    pthread_mutex_lock(&keep->lock);
-    KEPT_EACH (each, keep) {
-        if (each->owner != wanted.owner || !each->block)
-            continue;
-        if (wanted.kind->holds(each->block, wanted.position)) {
-            found = use(keep, each);
+    pthread_mutex_lock(&cache_lock);
+    ENTRY_EACH (each) {
+        if (each->owner == owner && each->block && owner->kind->holds(each->block, position)) {
+            found = use(each);
             break;
         }
     }
-    pthread_mutex_unlock(&keep->lock);
+    pthread_mutex_unlock(&cache_lock);
     return found;
 }
 
-static void drop(struct keep *keep, struct keep_entry *entry)
+static void drop(struct entry *entry)
 {
-    keep->size -= entry->block ? entry->block->size : 0;
+    cached_size -= entry->block ? entry->block->size : 0;
     block_unref(entry->block);
     entry->block = NULL;
 }
 
-static struct keep_entry *oldest(struct keep *keep, bool must_have_block)
+static struct entry *oldest(bool must_have_block)
 {
-    struct keep_entry *found = NULL;
-    KEPT_EACH (each, keep)
+    struct entry *found = NULL;
+    ENTRY_EACH (each)
         if ((each->block || !must_have_block) && (!found || each->last_use < found->last_use))
             found = each;
     return found;
 }
 
-static void make_room(struct keep *keep, uint64_t size)
+static void make_room(uint64_t size)
 {
-    while (keep->size && keep->size + size > ROOM)
-        drop(keep, oldest(keep, true));
+    while (cached_size && cached_size + size > ROOM)
+        drop(oldest(true));
 }
 
-static uint64_t fair_size(struct keep *keep, struct wanted_block wanted)
+static uint64_t fair_size(const struct block_owner *owner)
 {
-    uint64_t last_turn = 0, turns_since = 0, size = wanted.kind->largest;
-    KEPT_EACH (each, keep)
-        if (each->owner == wanted.owner)
+    uint64_t last_turn = 0, turns_since = 0, size = owner->kind->largest;
+    ENTRY_EACH (each)
+        if (each->owner == owner)
             last_turn = max_u64(last_turn, each->last_use);
-    KEPT_EACH (each, keep)
+    ENTRY_EACH (each)
         turns_since += last_turn && each->last_use > last_turn;
     while (size * (turns_since + 1) > ROOM / 2)
         size /= 2;
@@ -74,57 +83,61 @@ static uint64_t fair_size(struct keep *keep, struct wanted_block wanted)
 }
 
 /* Frees memory ahead of a load, and returns the size to load. */
-static uint64_t prepare(struct keep *keep, struct wanted_block wanted)
+static uint64_t prepare(const struct block_owner *owner)
 {
-    pthread_mutex_lock(&keep->lock);
-    /* The latest block stays, since the other thread of a scan may still be behind. */
-    KEPT_EACH (each, keep)
-        if (each->block && each->block->is_spent && each->last_use != keep->uses)
-            drop(keep, each);
-    uint64_t size = fair_size(keep, wanted);
-    make_room(keep, size);
-    pthread_mutex_unlock(&keep->lock);
+    pthread_mutex_lock(&cache_lock);
+    /* The latest block stays, since another thread of a scan may still be behind. */
+    ENTRY_EACH (each)
+        if (each->block && each->block->is_spent && each->last_use != uses)
+            drop(each);
+    uint64_t size = fair_size(owner);
+    make_room(size);
+    pthread_mutex_unlock(&cache_lock);
     return size;
 }
 
-static struct cached_block *load(struct keep *keep, struct wanted_block wanted)
+static struct cached_block *load(const struct block_owner *owner, uint64_t position)
 {
-    struct cached_block *block =
-        wanted.kind->load(wanted.owner, wanted.position, prepare(keep, wanted));
+    struct cached_block *block = owner->kind->load(owner->context, position, prepare(owner));
     if (!block)
         return NULL;
-    pthread_mutex_lock(&keep->lock);
-    make_room(keep, block->size);
-    struct keep_entry *entry = oldest(keep, false);
-    drop(keep, entry);
-    *entry = (struct keep_entry){wanted.owner, .block = block};
-    keep->size += block->size;
-    use(keep, entry);
-    pthread_mutex_unlock(&keep->lock);
+    pthread_mutex_lock(&cache_lock);
+    make_room(block->size);
+    struct entry *entry = oldest(false);
+    drop(entry);
+    *entry = (struct entry){owner, .block = block};
+    cached_size += block->size;
+    use(entry);
+    pthread_mutex_unlock(&cache_lock);
     return block;
 }
 
-struct cached_block *cache_take(struct keep *keep, struct wanted_block wanted)
+struct cached_block *cache_take(const struct block_owner *owner, uint64_t position)
 {
-    struct cached_block *block = find(keep, wanted);
+    struct cached_block *block = cache_find(owner, position);
     if (block)
         return block;
-    pthread_mutex_lock(wanted.loading);
-    block = find(keep, wanted);
+    /* An owner lies in an expression, of which all else is constant. */
+    struct block_owner *loader = (struct block_owner *)owner;
+    pthread_mutex_lock(&loader->loading_lock);
+    loader->has_loaded = true;
+    block = cache_find(owner, position);
     if (!block)
-        block = load(keep, wanted);
-    pthread_mutex_unlock(wanted.loading);
+        block = load(owner, position);
+    pthread_mutex_unlock(&loader->loading_lock);
     return block;
 }
 
-void cache_forget(struct keep *keep, const void *owner)
+void cache_forget(const struct block_owner *owner)
 {
-    pthread_mutex_lock(&keep->lock);
-    KEPT_EACH (each, keep) {
+    if (!owner->has_loaded)
+        return;
+    pthread_mutex_lock(&cache_lock);
+    ENTRY_EACH (each) {
         if (each->owner != owner)
             continue;
-        drop(keep, each);
-        *each = (struct keep_entry){0};
+        drop(each);
+        *each = (struct entry){0};
     }
-    pthread_mutex_unlock(&keep->lock);
+    pthread_mutex_unlock(&cache_lock);
 }

@@ -1,7 +1,7 @@
 /*
- * Keeps blocks that are too dear to make for each read, such as a band of a transposed matrix, in
- * bounded memory. A block serves a stretch of its *owner*. Owners that are read in turn, as the
- * parts of a join are, get smaller blocks, so that all of them fit.
+ * The one cache, for blocks that are too dear to make for each read, such as a band of a transposed
+ * matrix. Its memory is bounded. A block serves a stretch of its *owner*. Owners that are read in
+ * turn, as the parts of a join are, get smaller blocks, so that all of them fit.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct block_kind {
     uint64_t largest; /* a power of two */
     bool (*holds)(const struct cached_block *block, uint64_t position);
     /* Makes a block of about `size` bytes that holds the position. */
-    struct cached_block *(*load)(const void *owner, uint64_t position, uint64_t size);
+    struct cached_block *(*load)(const void *context, uint64_t position, uint64_t size);
     void (*destroy)(struct cached_block *block); /* NULL for one that only needs freeing */
 };
 
@@ -37,30 +37,17 @@ static inline void block_unref_pointee(struct cached_block **block)
 }
 #define AUTO_BLOCK CLEANUP(block_unref_pointee)
 
-enum { KEPT_AT_MOST = 256 };
-
-/* An entry outlasts its block, to tell how long ago its owner had a turn. */
-struct keep_entry {
-    const void *owner;
-    uint64_t last_use;
-    struct cached_block *block;
-};
-
-/* Start with an initialised lock, and zeros. */
-struct keep {
-    pthread_mutex_t lock;
-    uint64_t size, uses;
-    struct keep_entry list[KEPT_AT_MOST];
-};
-
-struct wanted_block {
+struct block_owner {
     const struct block_kind *kind;
-    const void *owner;
-    uint64_t position;
-    pthread_mutex_t *loading; /* held for a load, so that a second reader waits for that block */
+    const void *context;
+    pthread_mutex_t loading_lock; /* so that a second reader waits for the block */
+    bool has_loaded;
 };
+#define BLOCK_OWNER(kind, context) ((struct block_owner){kind, context, PTHREAD_MUTEX_INITIALIZER})
 
-/* A new reference to a block that holds the position. */
-MUST_CHECK struct cached_block *cache_take(struct keep *keep, struct wanted_block wanted);
+/* A new reference to a block that holds the position, which is loaded if need be. */
+MUST_CHECK struct cached_block *cache_take(const struct block_owner *owner, uint64_t position);
+/* The same, but NULL unless the cache has one. Records no error. */
+struct cached_block *cache_find(const struct block_owner *owner, uint64_t position);
 /* Drops the blocks of an owner that is going away. */
-void cache_forget(struct keep *keep, const void *owner);
+void cache_forget(const struct block_owner *owner);

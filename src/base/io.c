@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/sys.h"
 
 bool file_open(struct file *file, const char *path, int flags, mode_t mode)
@@ -40,6 +41,11 @@ void file_close(struct file *file)
 bool file_stat(struct file file, struct stat *status)
 {
     return sys_fstat(file.fd, status) == 0 || FAIL_ERRNO("cannot examine %s", file.path);
+}
+
+bool same_size_and_mtime(const struct stat *a, const struct stat *b)
+{
+    return a->st_size == b->st_size && time_from_spec(a->st_mtim) == time_from_spec(b->st_mtim);
 }
 
 bool file_read_some(struct file file, void *data, size_t size, uint64_t offset, size_t *got)

@@ -22,6 +22,8 @@ void file_close(struct file *file);
 #define AUTO_CLOSE CLEANUP(file_close)
 
 MUST_CHECK bool file_stat(struct file file, struct stat *status);
+/* The ctime does not count: chmod, a hard link and a rename change it, but not the bytes. */
+bool same_size_and_mtime(const struct stat *a, const struct stat *b);
 /* Fails if the file ends early. */
 MUST_CHECK bool file_read(struct file file, void *data, size_t size, uint64_t offset);
 /* Stops at the end of the file. */

@@ -18,6 +18,11 @@ bool is_control_character(uint32_t point);
 size_t bom_length(const char *text, size_t length);
 bool looks_like_utf16(const char *text, size_t length);
 
+static inline const char *skip_space(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit(char c);
 

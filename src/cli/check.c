@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/reading.h"
 #include "cli/target.h"
-#include "format/quant/summary.h"
+#include "format/quant_summary.h"
 #include "format/repair.h"
 #include "format/torch/checksums.h"
 #include "listing/findings.h"
@@ -68,7 +68,7 @@ static bool add_tensor(struct summary *summary, const struct tensor *tensor)
         if (!VEC_PUSH(&summary->by_dtype, (struct tally){dtype->name}))
             return false;
     }
-    bool misaligned = !summary->source->is_checkpoint && !tensor->group && tensor->size &&
+    bool misaligned = source_is_writable(summary->source) && !tensor->recipe && tensor->size &&
                       tensor->offset % dtype_alignment(dtype);
     if (!count_into(&summary->total, tensor) ||
         !count_into(&summary->by_dtype.items[position], tensor))
@@ -85,7 +85,7 @@ static int compare_largest_first(const void *left, const void *right)
 static bool summarise(struct summary *summary)
 {
     const struct source *source = summary->source;
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (!add_tensor(summary, tensor))
             return false;
     if (!quant_summarise(&summary->quantisation, source))
@@ -123,8 +123,7 @@ static bool is_weight_matrix(const struct tensor *tensor)
 
 static bool scan_tensor(struct summary *summary, const struct tensor *tensor)
 {
-    struct source_tensor place = {summary->source, tensor};
-    struct tensor_reader reader = source_reader(&place);
+    struct tensor_reader reader = tensor_reader(tensor);
     struct stats stats;
     if (!measure_stats(&reader, &stats))
         return false;
@@ -155,11 +154,11 @@ static bool verify_checksums(struct summary *summary)
 
 static bool scan_values(struct summary *summary)
 {
-    if (summary->source->is_checkpoint && !verify_checksums(summary))
+    if (summary->source->container->has_checksums && !verify_checksums(summary))
         return false;
     bool ok = summary->values_scanned = true;
     progress_begin("scanning", summary->total.bytes);
-    VEC_EACH (tensor, &summary->source->tensors)
+    VEC_EACH (tensor, &summary->source->model.tensors)
         ok = ok &&
              (can_be_nonfinite(tensor) ? scan_tensor(summary, tensor) : progress_add(tensor->size));
     progress_end();
@@ -201,8 +200,8 @@ static void print_json(struct buf *out, const struct summary *summary)
     buf_str(out, "}, \"misaligned\": ");
     buf_json_list(out, &summary->misaligned);
     buf_str(out, ", \"lost\": ");
-    buf_json_list(out, &summary->source->lost);
-    if (summary->source->is_checkpoint) {
+    buf_json_list(out, &summary->source->model.lost);
+    if (summary->source->container != &safetensors_container) {
         buf_str(out, ", \"notices\": ");
         buf_json_list(out, &summary->notices);
     }
@@ -252,7 +251,7 @@ static const char *verdict(const struct summary *summary)
         return "data is missing; download it again, or save the rest with -o repair,output=PATH";
     if (faults[FAULT_UNREPRESENTABLE])
         return "not all of it can be read or held in safetensors; convert the rest with -o repair";
-    if (faults[FAULT_REPAIRABLE] && summary->source->is_checkpoint)
+    if (faults[FAULT_REPAIRABLE] && !source_is_writable(summary->source))
         return "damaged, but every tensor is intact; convert it with -o repair";
     if (faults[FAULT_REPAIRABLE])
         return "damaged, but every tensor is intact; mount it with -o repair to mend it";
@@ -262,8 +261,8 @@ static const char *verdict(const struct summary *summary)
 static void print_text(struct buf *out, const struct summary *summary, bool fold)
 {
     buf_row(out, "model", summary->source->path, NULL, NULL);
-    if (summary->source->is_checkpoint)
-        buf_row(out, "format", "PyTorch checkpoint", NULL, NULL);
+    if (summary->source->container != &safetensors_container)
+        buf_row(out, "format", summary->source->container->name, NULL, NULL);
     buf_quant_rows(out, &summary->quantisation);
     buf_printf(out, "%-9s %zu\n%-9s ", "shards", summary->source->shards.count, "total");
     add_tally_text(out, &summary->total);
@@ -278,7 +277,7 @@ static void print_text(struct buf *out, const struct summary *summary, bool fold
                     "is all zeros");
     buf_name_rows(out, (struct row_style){"note"}, &summary->notices);
     add_problems(out, summary, fold);
-    buf_first_names(out, (struct row_style){"lost", fold}, &summary->source->lost, NULL);
+    buf_first_names(out, (struct row_style){"lost", fold}, &summary->source->model.lost, NULL);
     buf_row(out, "verdict", verdict(summary), NULL, NULL);
 }
 

@@ -57,7 +57,7 @@ static enum exit_status convert_here(struct invocation *invocation)
         return EXIT_EDITS_KEPT;
     }
     if (original.is_in_mount && ws->options.source.dequantize &&
-        !source_is_dequantised(ws->draft.source)) {
+        !ws->draft.source->is_dequantised) {
         notice("the mount shows dense weights already; leave out -o dequantize, or use --dtype");
         return EXIT_USAGE;
     }

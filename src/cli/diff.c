@@ -1,6 +1,6 @@
 #include "cli/reading.h"
 #include "cli/target.h"
-#include "format/quant/summary.h"
+#include "format/quant_summary.h"
 #include "listing/differences.h"
 #include "workspace/other_stages.h"
 #include "workspace/warnings.h"
@@ -41,13 +41,13 @@ static enum exit_status run(struct invocation *invocation)
 {
     AUTO_SOURCE struct source *before = open_side(invocation, 0);
     AUTO_SOURCE struct source *after = before ? open_side(invocation, 1) : NULL;
-    CLEANUP(differences_free) struct differences found = {before};
+    CLEANUP(differences_free) struct differences found = {before ? &before->model : NULL};
     AUTO_BUF struct buf out = {0};
-    if (!after || !compare_models(&found.by_name, before, after))
+    if (!after || !compare_models(&found.by_name, &before->model, &after->model))
         return exit_with(EXIT_BAD_SOURCE);
     if (invocation->sort)
         comparison_sort(&found.by_name);
-    if (!compare_with_moves(&found.net, &found.by_name, before, after))
+    if (!compare_with_moves(&found.net, &found.by_name, &before->model, &after->model))
         return exit_with(EXIT_BAD_SOURCE);
     if (invocation->json)
         buf_differences_json(&out, &found);

@@ -25,7 +25,7 @@ static bool may_be_checkpoint(const char *given, const char *variant)
     if (names_a_pipeline(model)) {
         AUTO_SOURCE struct source *source =
             source_open_with(model, (struct source_options){.key = "", .variant = variant});
-        return !source || source->is_checkpoint;
+        return !source || source->container->has_views;
     }
     return is_index_of_any_format(path_name(model)) &&
            !strstr(path_name(model), SAFETENSORS_SUFFIX);
@@ -122,7 +122,7 @@ static bool may_be_quantised(const char *given, struct source_options options)
     struct mount_entry mount;
     AUTO_SOURCE struct source *source =
         open_source(find_mount_at(given, &mount) ? mount.source : given, options);
-    return !source || source_is_dequantised(source);
+    return !source || source->is_dequantised;
 }
 
 /* Of several models that are read, one that is quantised is enough. */

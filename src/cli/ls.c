@@ -18,19 +18,19 @@ static bool gather_globs(struct invocation *invocation)
 }
 
 /* A tie that is chosen is shown as such, and its tensor only if that is chosen too. */
-static bool choose(struct inventory *inventory, const struct request *request)
+static bool choose(struct inventory *inventory, const struct source *source,
+                   const struct request *request)
 {
-    const struct source *source = inventory->source;
     AUTO_GLOBS struct globs globs;
     if (!globs_init(&globs, &request->globs, &request->excepts, source) ||
-        !VEC_RESERVE(&inventory->tensors, source->tensors.count))
+        !VEC_RESERVE(&inventory->tensors, source->model.tensors.count))
         return false;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         struct listed_tensor listed = {tensor->name, &tensor->spec, tensor->size};
         if (globs_match(&globs, tensor->name) && !VEC_PUSH(&inventory->tensors, listed))
             return false;
     }
-    VEC_EACH (pair, &source->metadata.pairs) {
+    VEC_EACH (pair, &source->model.metadata.pairs) {
         bool is_tie = tie_target(source, pair->key);
         if (is_tie && globs_match(&globs, pair->key) && !VEC_PUSH(&inventory->ties, *pair))
             return false;
@@ -38,13 +38,12 @@ static bool choose(struct inventory *inventory, const struct request *request)
     return globs_check_used(&globs);
 }
 
-static bool measure_one(struct listed_tensor *listed, const struct source *source,
+static bool measure_one(struct listed_tensor *listed, const struct model *model,
                         struct arena *arena)
 {
     if (!convert_check_decodable(listed->spec->dtype))
         return progress_add(listed->size);
-    struct source_tensor place = {source, source_find(source, listed->name)};
-    struct tensor_reader reader = source_reader(&place);
+    struct tensor_reader reader = tensor_reader(model_find(model, listed->name));
     struct stats *stats = arena_alloc(arena, sizeof *stats);
     listed->stats = stats;
     return stats && measure_stats(&reader, stats);
@@ -59,7 +58,7 @@ static bool measure_all(struct inventory *inventory, struct arena *arena)
     bool ok = true;
     progress_begin("measuring", total.bytes);
     VEC_EACH (listed, &inventory->tensors) {
-        ok = ok && measure_one(listed, inventory->source, arena);
+        ok = ok && measure_one(listed, inventory->model, arena);
         unmeasured += !listed->stats;
     }
     progress_end();
@@ -72,10 +71,10 @@ static bool measure_all(struct inventory *inventory, struct arena *arena)
 static enum exit_status report_unlisted(const struct source *source)
 {
     report_faults(source);
-    if (!source->lost.count && !source->fault_counts[FAULT_DATA_MISSING])
+    if (!source->model.lost.count && !source->fault_counts[FAULT_DATA_MISSING])
         return EXIT_OK;
     notice("the list is incomplete, without %zu tensor%s that `stfs check` names",
-           source->lost.count, plural(source->lost.count));
+           source->model.lost.count, plural(source->model.lost.count));
     return EXIT_FINDINGS;
 }
 
@@ -104,11 +103,11 @@ static enum exit_status run(struct invocation *invocation)
         return exit_unlisted(invocation->operands.items[0]);
     other_stages_tell(source, NULL);
     enum exit_status status = report_unlisted(source);
-    AUTO_INVENTORY struct inventory inventory = {source, .depth = invocation->depth,
+    AUTO_INVENTORY struct inventory inventory = {&source->model, .depth = invocation->depth,
                                                  .fold = !invocation->no_fold,
                                                  .with_stats = invocation->stats};
     AUTO_BUF struct buf out = {0};
-    if (!choose(&inventory, &invocation->request))
+    if (!choose(&inventory, source, &invocation->request))
         return exit_with(last_error()->code == ENOENT ? EXIT_USAGE : EXIT_BAD_SOURCE);
     if (!quant_summarise(&inventory.quantisation, source))
         return exit_with(EXIT_BAD_SOURCE);

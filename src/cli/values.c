@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "format/quant/dense.h"
+#include "quant/dequantise.h"
 
 static bool read_true(struct invocation *invocation, void *field, const char *text)
 {

@@ -318,9 +318,9 @@ static bool matches_plan(const struct source *source, const struct plan *plan)
 {
     /* An edit of a pipeline's index can make a component of what were companions. */
     size_t joined = 0;
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         joined += component_of(plan->source, tensor->name) == NOT_FOUND;
-    bool matches = source->tensors.count - joined == plan->tensors.count;
+    bool matches = source->model.tensors.count - joined == plan->tensors.count;
     VEC_EACH (tensor, &plan->tensors) {
         const struct tensor *found = source_find(source, tensor->name);
         matches = matches && found && found->size == tensor->size;
@@ -384,7 +384,7 @@ static void stop_if_unwritable(const struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     const struct source *source = ws->draft.source;
-    if (!source->is_checkpoint && !source->fault_counts[FAULT_REPAIRABLE] &&
+    if (source_is_writable(source) && !source->fault_counts[FAULT_REPAIRABLE] &&
         !source->fault_counts[FAULT_DATA_MISSING])
         return;
     error_set(EROFS,

@@ -39,7 +39,7 @@ static bool changes_an_index(const struct layout *layout)
 static bool check_shape(const struct laid_file *file)
 {
     const struct shard *shard = file->shard;
-    if (shard->damaged)
+    if (shard->needs_new_header)
         return DECLINE("%s is being repaired", file->name);
     if (file->size - file->data_start != (uint64_t)shard->status.st_size - shard->data_start)
         return DECLINE("the tensors of %s change in size", file->name);

@@ -79,7 +79,7 @@ static bool parse_back(const struct source *source, const struct laid_file *file
     if (!written)
         return FAIL_IN("cannot read back the new %s", file->name);
     size_t prefix = strlen(component_at(source, file->component).prefix);
-    bool agrees = written->tensors.count == file->count &&
+    bool agrees = written->model.tensors.count == file->count &&
                   !written->fault_counts[FAULT_REPAIRABLE] &&
                   !written->fault_counts[FAULT_DATA_MISSING];
     for (const struct placed *at = file->tensors; agrees && at < file->tensors + file->count;

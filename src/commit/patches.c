@@ -56,7 +56,7 @@ static bool visit(struct walk *walk, uint64_t offset, uint64_t size, uint64_t da
 /* The id of the stage's data file that a span lies in, or 0. The log copies all other bytes. */
 static uint64_t data_id_of(const struct expr *bytes, const struct span *span)
 {
-    if (!bytes || span->shard || span->file.fd < 0)
+    if (!bytes || expr_as_source_file(span->origin) || span->file.fd < 0)
         return 0;
     for (size_t i = 0; i < bytes->staged_count; i++) {
         const struct staged_file *staged = bytes->staged_files[i];
@@ -76,7 +76,7 @@ static bool walk_tensor(struct walk *walk, const struct placed *placed)
     for (uint64_t done = 0; done < tensor->size; done += span.size) {
         if (!planned_span(walk->layout->plan, tensor, done, tensor->size - done, &span))
             return false;
-        bool stays = span.shard == shard && span.file.fd >= 0 && span.offset == start + done;
+        bool stays = span.origin == shard->bytes && span.offset == start + done;
         if (!stays && !visit(walk, start + done, span.size, data_id_of(held, &span), span.offset))
             return false;
     }

@@ -14,7 +14,7 @@ static struct expr *merged_metadata(const struct source *source)
     VEC_EACH (shard, &source->shards) {
         VEC_EACH (pair, &shard->metadata.pairs) {
             const char *earlier = metadata_get(&merged, pair->key);
-            if (!earlier && !metadata_set(&merged, pair->key, pair->value))
+            if (!earlier && !metadata_put(&merged, *pair))
                 return NULL;
             if (earlier && !str_eq(earlier, pair->value))
                 notice("the shards disagree on the metadata key \"%.200s\"; the value in %s is "
@@ -23,7 +23,7 @@ static struct expr *merged_metadata(const struct source *source)
         }
     }
     VEC_EACH (tie, &source->index_ties.pairs)
-        if (!metadata_set(&merged, tie->key, tie->value))
+        if (!metadata_put(&merged, *tie))
             return NULL;
     if (merged.pairs.count == source->index_ties.pairs.count && merged.pairs.count &&
         !metadata_set(&merged, "format", "pt"))
@@ -74,7 +74,7 @@ static bool note_unknown_dtypes(const struct source *source, const char *folder,
 {
     AUTO_MAP struct map seen = {0};
     AUTO_BUF struct buf text = {0};
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         const struct dtype *dtype = tensor->spec.dtype;
         if (dtype->id != DTYPE_UNKNOWN || map_get(&seen, dtype->name) != NOT_FOUND)
             continue;
@@ -97,7 +97,7 @@ static bool unpack_all(struct workspace *ws, const char *folder, struct access a
     char path[PATH_MAX];
     AUTO_CLOSE struct file mark = NO_FILE;
     uint64_t bytes = 0;
-    VEC_EACH (tensor, &ws->draft.source->tensors)
+    VEC_EACH (tensor, &ws->draft.source->model.tensors)
         bytes += tensor->size;
     if (!path_join(path, folder, UNFINISHED_MARK) || !access_create_file(access, &mark, path) ||
         !io_sync_folder(folder))

@@ -1,7 +1,7 @@
 #include "control/changes.h"
 
 #include "expr/cast.h"
-#include "expr/leaves.h"
+#include "format/source_tensor.h"
 #include "listing/rows.h"
 
 struct aspects {

@@ -50,7 +50,7 @@ static void add_discard_text(struct buf *out, const struct discard_result *resul
         rows_add(fold && restored->from ? &moved : &plain,
                  (struct fold_entry){restored->name, restored->from});
     buf_rows(out, style, &plain);
-    buf_moves(out, style, &moved, result->source);
+    buf_moves(out, style, &moved, &result->source->model);
     buf_name_rows(out, (struct row_style){"dropped", fold}, &result->names.dropped);
 }
 

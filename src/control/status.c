@@ -12,11 +12,11 @@ static void add_tensors_text(struct buf *out, const struct plan *plan, bool fold
     buf_rows(out, (struct row_style){"added", fold}, &rows);
     VEC_EACH (name, &plan->removed)
         rows_add(&rows, (struct fold_entry){*name});
-    buf_moves(out, (struct row_style){"removed", fold}, &rows, plan->source);
+    buf_moves(out, (struct row_style){"removed", fold}, &rows, &plan->source->model);
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_renamed(tensor))
             rows_add(&rows, (struct fold_entry){tensor->was->name, tensor->name});
-    buf_moves(out, (struct row_style){"renamed", fold, " -> "}, &rows, plan->source);
+    buf_moves(out, (struct row_style){"renamed", fold, " -> "}, &rows, &plan->source->model);
     buf_modified_text(out, plan, fold);
 }
 

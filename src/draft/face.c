@@ -8,6 +8,7 @@
 #include "expr/leaves.h"
 #include "format/safetensors/entry.h"
 #include "format/safetensors/header.h"
+#include "format/source_tensor.h"
 
 /* A cast of 100,000 tensors makes as many details, so each is a single block. */
 struct packed_detail {
@@ -146,8 +147,8 @@ const struct tensor *face_origin(const struct face *face, const struct source *s
 {
     if (face->origin == NO_ORIGIN)
         return NULL;
-    assert(face->origin < source->tensors.count);
-    return &source->tensors.items[face->origin];
+    assert(face->origin < source->model.tensors.count);
+    return &source->model.tensors.items[face->origin];
 }
 
 const struct spec *face_spec(const struct face *face, const struct source *source)
@@ -173,7 +174,7 @@ const struct metadata *face_metadata(const struct face *face, const struct sourc
     static const struct metadata none;
     const char *prefix = face_detail(face).key;
     uint32_t component = component_of(source, prefix ? prefix : "");
-    return component == NOT_FOUND ? &none : &component_at(source, component).model->metadata;
+    return component == NOT_FOUND ? &none : &component_at(source, component).source->model.metadata;
 }
 
 void buf_untouched_file(struct buf *text, const struct face *face, const struct source *source)

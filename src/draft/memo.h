@@ -1,6 +1,7 @@
 /* What some paths held before they were changed: all that it takes to go back. Needs the gate. */
 #pragma once
 
+#include "base/map.h"
 #include "draft/face.h"
 
 struct memo_entry {

@@ -14,7 +14,7 @@ bool metadata_is_untouched(const struct face *face, const struct source *source,
 {
     if (face->nature != NATURE_METADATA || face->bytes)
         return false;
-    return face_metadata(face, source) == &component_at(source, component).model->metadata;
+    return face_metadata(face, source) == &component_at(source, component).source->model.metadata;
 }
 
 static bool read_own(const struct face *face, struct source *source, struct metadata *metadata,
@@ -48,6 +48,6 @@ bool metadata_file_read(const struct face *face, struct source *source, size_t c
 
 bool metadata_entry_is_sources(const struct source *source, const char *key, const char *value)
 {
-    const char *stored = metadata_get(&source->metadata, key);
+    const char *stored = metadata_get(&source->model.metadata, key);
     return stored && str_eq(stored, value);
 }

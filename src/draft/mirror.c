@@ -24,9 +24,9 @@ bool tie_is_possible(const struct source *source, const struct metadata *metadat
 
 const struct tensor *tie_target(const struct source *source, const char *key)
 {
-    if (!tie_is_possible(source, &source->metadata, key) || source_find(source, key))
+    if (!tie_is_possible(source, &source->model.metadata, key) || source_find(source, key))
         return NULL;
-    const char *value = metadata_get(&source->metadata, key);
+    const char *value = metadata_get(&source->model.metadata, key);
     return value ? source_find(source, value) : NULL;
 }
 
@@ -141,13 +141,13 @@ static bool walk_files(struct walk *walk)
     for (size_t i = 0; i < component_count(source); i++)
         if (!walk_metadata(walk, i))
             return false;
-    VEC_EACH (tensor, &source->tensors) {
-        if (source_position(source, tensor) + LOOK_AHEAD < source->tensors.count)
+    VEC_EACH (tensor, &source->model.tensors) {
+        if (source_position(source, tensor) + LOOK_AHEAD < source->model.tensors.count)
             tree_prefetch(tree, tree->root, tensor[LOOK_AHEAD].name);
         if (!walk_tensor(walk, tensor))
             return false;
     }
-    VEC_EACH (pair, &source->metadata.pairs)
+    VEC_EACH (pair, &source->model.metadata.pairs)
         if (!walk_tie(walk, pair->key, DATA_SUFFIX) || !walk_tie(walk, pair->key, SPEC_SUFFIX))
             return false;
     return true;
@@ -289,7 +289,7 @@ static void remove_leftovers(struct mirror *mirror, struct node *folder)
 static bool make_room(const struct mirror *mirror)
 {
     struct draft *draft = mirror->draft;
-    size_t file_count = 2 * draft->source->tensors.count + 1;
+    size_t file_count = 2 * draft->source->model.tensors.count + 1;
     if (!tree_reserve(&draft->tree, file_count))
         return false;
     bool fills_root = !mirror->old && !draft->nested && !source_is_pipeline(draft->source);
@@ -316,7 +316,7 @@ bool mirror_source(struct draft *draft, struct source *source, enum mirror_mode 
 {
     assert(thread_has_gate());
     AUTO_BUF struct buf metadata = {0};
-    buf_metadata(&metadata, &source->metadata, true);
+    buf_metadata(&metadata, &source->model.metadata, true);
     uint64_t last_number = draft->tree.last_number;
     AUTO_FREE uint64_t *settled = mem_zeroed((size_t)(last_number / 64 + 1), sizeof *settled);
     if (!settled || !buf_ok(&metadata))

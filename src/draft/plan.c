@@ -1,6 +1,6 @@
 #include "draft/plan.h"
 
-#include "expr/leaves.h"
+#include "format/source_tensor.h"
 
 void plan_free(struct plan *plan)
 {
@@ -120,8 +120,7 @@ bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_
 {
     if (tensor->bytes)
         return expr_locate(tensor->bytes, offset, size, span);
-    *span = span_of_tensor(plan->source, tensor->unedited, offset, size);
-    return true;
+    return tensor_locate(tensor->unedited, offset, size, span);
 }
 
 bool planned_read(const struct plan *plan, const struct planned *tensor, void *data, size_t size,

@@ -1,7 +1,7 @@
 /* Reading a copy of the tree into a plan. */
 #include "draft/metadata_file.h"
 #include "draft/tree_copy.h"
-#include "expr/leaves.h"
+#include "format/source_tensor.h"
 
 typedef VEC(struct claim) claim_list;
 
@@ -50,17 +50,17 @@ static bool add_tensor(struct plan *plan, const struct draft *draft, const struc
 static bool match_with_source(struct plan *plan, const claim_list *claims)
 {
     const struct source *source = plan->source;
-    AUTO_FREE bool *present = mem_zeroed(source->tensors.count, sizeof *present);
+    AUTO_FREE bool *present = mem_zeroed(source->model.tensors.count, sizeof *present);
     if (!present || !claims_settle(claims->items, claims->count, source))
         return false;
     for (size_t i = 0; i < claims->count; i++) {
         uint32_t identity = claims->items[i].identity;
         if (identity == NO_ORIGIN)
             continue;
-        plan->tensors.items[i].was = &source->tensors.items[identity];
+        plan->tensors.items[i].was = &source->model.tensors.items[identity];
         present[identity] = true;
     }
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (!present[source_position(source, tensor)] && !VEC_PUSH(&plan->removed, tensor->name))
             return false;
     return true;

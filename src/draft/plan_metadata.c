@@ -111,12 +111,12 @@ static bool note_unlinked(struct plan *plan, const struct pair *pair)
 static bool take_entry(struct plan *plan, const struct pair *pair)
 {
     if (metadata_get(&plan->ties, pair->key))
-        return metadata_set(&plan->metadata, pair->key, pair->value);
+        return metadata_put(&plan->metadata, *pair);
     bool link_was_removed = tie_target(plan->source, pair->key) &&
                             metadata_entry_is_sources(plan->source, pair->key, pair->value);
     if (link_was_removed)
         return true;
-    return metadata_set(&plan->metadata, pair->key, pair->value) && note_unlinked(plan, pair);
+    return metadata_put(&plan->metadata, *pair) && note_unlinked(plan, pair);
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -127,7 +127,7 @@ static int compare_keys(const void *a, const void *b)
 /* Ties that the file lacks come in the source's order and then by name, however they were made. */
 static bool take_ties(struct plan *plan)
 {
-    VEC_EACH (pair, &plan->source->metadata.pairs) {
+    VEC_EACH (pair, &plan->source->model.metadata.pairs) {
         const char *tensor = metadata_get(&plan->ties, pair->key);
         if (tensor && !metadata_set(&plan->metadata, pair->key, tensor))
             return false;
@@ -172,12 +172,12 @@ static bool read_component(struct merge *merge, size_t component, struct metadat
     }
     /* There can be millions of keys, so they are copied only where that cannot be helped. */
     if (!source_is_pipeline(source)) {
-        merge->file = &source->metadata;
+        merge->file = &source->model.metadata;
         return true;
     }
-    VEC_EACH (pair, &source->metadata.pairs)
+    VEC_EACH (pair, &source->model.metadata.pairs)
         if (starts_with(pair->key, component_at(source, component).prefix) &&
-            !metadata_set(said, pair->key, pair->value))
+            !metadata_put(said, *pair))
             return false;
     return true;
 }
@@ -191,6 +191,6 @@ bool plan_metadata(struct plan *plan, const struct tree_copy *copy)
             return false;
     bool ok = merge_ties(&merge, copy);
     map_free(&merge.tensor_by_path);
-    plan->metadata_changed |= !metadata_equal(&plan->metadata, &plan->source->metadata);
+    plan->metadata_changed |= !metadata_equal(&plan->metadata, &plan->source->model.metadata);
     return ok;
 }

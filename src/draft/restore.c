@@ -119,8 +119,8 @@ static const char *path_afterwards(const struct restoring *restoring, uint32_t t
     struct arena *arena = &restoring->change->arena;
     const struct named_files *holder = holder_of(restoring, tensor);
     if (!holder || restoring->selection.chosen[tensor])
-        return usual_path(draft->source->tensors.items[tensor].name, draft_naming(draft), suffix,
-                          arena);
+        return usual_path(draft->source->model.tensors.items[tensor].name, draft_naming(draft),
+                          suffix, arena);
     const char *path = node_path(holder->data, arena);
     return path ? sibling_path(path, suffix, arena) : NULL;
 }
@@ -172,7 +172,7 @@ static bool remove_file(struct restoring *restoring, const struct named_files *f
     const struct source *source = restoring->draft->source;
     uint32_t tensor = files->data ? files->identity : node->face.origin;
     if (node->face.kind == FACE_FILE && is_chosen(restoring, tensor))
-        return report(restoring, source->tensors.items[tensor].name, NULL);
+        return report(restoring, source->model.tensors.items[tensor].name, NULL);
     return report(restoring, files->name, NULL);
 }
 
@@ -227,7 +227,7 @@ static bool link_typed_ties(struct restoring *restoring, const struct named_file
         return true;
     const char *home = NULL;
     if (files->identity != NO_ORIGIN) {
-        if (str_eq(files->name, draft->source->tensors.items[files->identity].name))
+        if (str_eq(files->name, draft->source->model.tensors.items[files->identity].name))
             return true;
         if (!(home = path_afterwards(restoring, files->identity, DATA_SUFFIX)))
             return false;
@@ -240,7 +240,7 @@ static bool add_ties_before(const struct restoring *restoring, const string_list
                             const struct metadata *file, struct metadata *merged, size_t *next,
                             uint32_t position)
 {
-    const struct metadata *stored = &restoring->draft->source->metadata;
+    const struct metadata *stored = &restoring->draft->source->model.metadata;
     for (; *next < ties->count && map_get(&stored->by_key, ties->items[*next]) < position;
          ++*next) {
         const char *key = ties->items[*next];
@@ -253,13 +253,13 @@ static bool add_ties_before(const struct restoring *restoring, const string_list
 static bool merge_tie_entries(struct restoring *restoring, const string_list *ties,
                               const struct metadata *file, struct metadata *merged)
 {
-    const struct metadata *stored = &restoring->draft->source->metadata;
+    const struct metadata *stored = &restoring->draft->source->model.metadata;
     size_t next = 0;
     VEC_EACH (pair, &file->pairs) {
         if (!add_ties_before(restoring, ties, file, merged, &next,
                              map_get(&stored->by_key, pair->key)))
             return false;
-        if (!metadata_set(merged, pair->key, pair->value))
+        if (!metadata_put(merged, *pair))
             return false;
     }
     if (!add_ties_before(restoring, ties, file, merged, &next, NOT_FOUND))
@@ -346,7 +346,7 @@ static bool restore_selected(struct restoring *restoring)
     VEC_EACH (effect, &restoring->change->effects)
         if (!map_add(&restoring->linked, effect->path, 0, NULL))
             return false;
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (selection->chosen[source_position(source, tensor)] &&
             !restore_tensor(restoring, tensor))
             return false;

@@ -82,7 +82,7 @@ static bool find_identities(struct selection *selection)
     }
     if (!claims_settle(claims, count, source))
         return false;
-    for (size_t i = 0; i < source->tensors.count; i++)
+    for (size_t i = 0; i < source->model.tensors.count; i++)
         selection->holders[i] = NOT_FOUND;
     for (size_t i = 0; i < count; i++) {
         uint32_t position = map_get(&selection->by_name, claims[i].name);
@@ -104,7 +104,8 @@ static void choose(struct selection *selection, uint32_t tensor)
 static bool is_excepted(const struct selection *selection, struct globs *globs, uint32_t tensor)
 {
     uint32_t holder = selection->holders[tensor];
-    bool by_old_name = globs_except(globs, selection->draft->source->tensors.items[tensor].name);
+    bool by_old_name =
+        globs_except(globs, selection->draft->source->model.tensors.items[tensor].name);
     return (holder != NOT_FOUND && globs_except(globs, selection->names.items[holder].name)) ||
            by_old_name;
 }
@@ -120,7 +121,7 @@ static void match_tensors(struct selection *selection, struct globs *globs)
         if (files->matched && files->identity != NO_ORIGIN)
             choose(selection, files->identity);
     }
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         uint32_t position = source_position(source, tensor);
         bool wanted = globs_want(globs, tensor->name);
         if (!is_excepted(selection, globs, position) && wanted)
@@ -205,7 +206,7 @@ static bool match_ties(struct selection *selection, struct globs *globs)
     AUTO_MAP struct map renamed = {0};
     if (!find_renamed_ties(selection, &renamed))
         return false;
-    VEC_EACH (pair, &source->metadata.pairs) {
+    VEC_EACH (pair, &source->model.metadata.pairs) {
         if (!tie_target(source, pair->key))
             continue;
         bool wanted =
@@ -221,7 +222,7 @@ static bool match_ties(struct selection *selection, struct globs *globs)
 bool selection_make(struct selection *selection, const struct draft *draft, struct globs *globs,
                     struct arena *arena)
 {
-    size_t count = draft->source->tensors.count;
+    size_t count = draft->source->model.tensors.count;
     *selection = (struct selection){draft, .arena = arena};
     selection->holders = mem_zeroed(count, sizeof *selection->holders);
     selection->chosen = mem_zeroed(count, sizeof *selection->chosen);

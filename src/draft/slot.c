@@ -218,13 +218,13 @@ static void grant(struct claim *claim, uint32_t tensor, bool *taken)
 
 bool claims_settle(struct claim *claims, size_t count, const struct source *source)
 {
-    AUTO_FREE bool *taken = mem_zeroed(source->tensors.count, sizeof *taken);
+    AUTO_FREE bool *taken = mem_zeroed(source->model.tensors.count, sizeof *taken);
     if (!taken)
         return false;
     for (struct claim *claim = claims; claim < claims + count; claim++) {
         claim->identity = NO_ORIGIN;
         if (claim->origin != NO_ORIGIN &&
-            str_eq(claim->name, source->tensors.items[claim->origin].name))
+            str_eq(claim->name, source->model.tensors.items[claim->origin].name))
             grant(claim, claim->origin, taken);
     }
     for (struct claim *claim = claims; claim < claims + count; claim++)
@@ -232,6 +232,6 @@ bool claims_settle(struct claim *claims, size_t count, const struct source *sour
     /* `install`, and `mv` from outside, remove a file and create it again. */
     for (struct claim *claim = claims; claim < claims + count; claim++)
         if (claim->identity == NO_ORIGIN)
-            grant(claim, map_get(&source->by_name, claim->name), taken);
+            grant(claim, map_get(&source->model.by_name, claim->name), taken);
     return true;
 }

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"
-#include "format/shard.h"
 
 /* What the file was when it was borrowed. Its size and mtime are the staged file's. */
 struct loan {
@@ -126,30 +125,31 @@ static struct expr *restore_borrowed(const struct stored_expr *stored)
 const struct expr_kind borrowed_kind = {"borrowed", read_borrowed, NULL, describe_borrowed,
                                         restore_borrowed};
 
-static bool try_clone(const struct shard *shard, const char *path)
+static bool try_clone(const struct source_file *original, const char *path)
 {
     AUTO_CLOSE struct file clone = NO_FILE;
     if (!file_open(&clone, path, O_WRONLY | O_CREAT | O_EXCL, 0600))
         return false;
     /* A length of 0 reaches to the end of the file. */
-    if (sys_clone_range(shard->file.fd, 0, clone.fd, 0, 0) == 0 &&
-        sys_set_mtime(clone.fd, shard->status.st_mtim) == 0)
+    if (sys_clone_range(original->file.fd, 0, clone.fd, 0, 0) == 0 &&
+        sys_set_mtime(clone.fd, original->status.st_mtim) == 0)
         return true;
     sys_remove(path);
     return false;
 }
 
 /* Leaves the staged file without a file if the filesystem can neither clone nor link this one. */
-static bool keep_in_stage(struct staged_file *staged, const struct shard *shard, bool may_link)
+static bool keep_in_stage(struct staged_file *staged, const struct source_file *original,
+                          bool may_link)
 {
     struct stage *stage = staged->store->stage;
     char path[PATH_MAX], real[PATH_MAX];
     if (!stage_create(stage) || !stage_borrowed_path(stage, staged->id, path) || !io_remove(path))
         return false;
-    if (!path_real(real, shard->file.path))
+    if (!path_real(real, original->path))
         return false;
     stage->names_synced = false;
-    if (!try_clone(shard, path) && !(may_link && sys_link(real, path) == 0))
+    if (!try_clone(original, path) && !(may_link && sys_link(real, path) == 0))
         return true;
     staged->synced = false;
     if ((staged->path = mem_strdup(path)))
@@ -158,20 +158,21 @@ static bool keep_in_stage(struct staged_file *staged, const struct shard *shard,
     return false;
 }
 
-struct expr *expr_borrow(struct staged_store *store, const struct shard *shard, bool may_link)
+struct expr *expr_borrow(struct staged_store *store, const struct source_file *original,
+                         bool may_link)
 {
-    uint64_t size = (uint64_t)shard->status.st_size, samples;
-    if (!hash_samples(shard->file, size, &samples) || !shard_check_intact(shard))
+    uint64_t size = (uint64_t)original->status.st_size, samples;
+    if (!hash_samples(original->file, size, &samples) || !source_file_check(original))
         return NULL;
     struct staged_file *staged = staged_new(store, ++store->last_id, size, 0);
     if (!staged)
         return NULL;
     staged->borrowed = true;
     staged->sealed = true;
-    staged->mtime = time_from_spec(shard->status.st_mtim);
+    staged->mtime = time_from_spec(original->status.st_mtim);
     AUTO_EXPR struct expr *expr = NULL;
-    if (keep_in_stage(staged, shard, may_link))
-        expr = expr_of_loan(staged, shard->file.path, samples);
+    if (keep_in_stage(staged, original, may_link))
+        expr = expr_of_loan(staged, original->path, samples);
     staged_unref(staged);
     /* The name may have led to another file by the time that it was linked. */
     return expr && expr_check_borrowed(expr) ? expr_ref(expr) : NULL;

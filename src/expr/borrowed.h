@@ -5,13 +5,13 @@
  */
 #pragma once
 
-#include "expr/expr.h"
+#include "expr/source_file.h"
 #include "stage/staged_file.h"
 
 extern const struct expr_kind borrowed_kind;
 
 /* Needs the gate. Without `may_link`, the file's number of links and its ctime stay as they are. */
-MUST_CHECK struct expr *expr_borrow(struct staged_store *store, const struct shard *shard,
+MUST_CHECK struct expr *expr_borrow(struct staged_store *store, const struct source_file *original,
                                     bool may_link);
 /* Whether it outlives the original's name. */
 bool borrowed_is_kept(const struct expr *borrowed);

@@ -3,8 +3,8 @@
 #include "base/copy.h"
 #include "base/report.h"
 #include "expr/leaves.h"
+#include "expr/source_file.h"
 #include "expr/stream.h"
-#include "format/shard.h"
 
 #define SHORT_SPAN (32 * KIB)
 
@@ -56,7 +56,7 @@ bool expr_copy(struct expr *expr, uint64_t offset, uint64_t size, struct file to
         bool copied = span.file.fd >= 0
                           ? copy_range(span.file, span.offset, to, to_offset + done, span.size)
                           : copy_computed(held, offset + done, span.size, to, to_offset + done);
-        if (!copied || (span.shard && !shard_check_intact(span.shard)))
+        if (!copied || !span_check(&span))
             return false;
     }
     return true;

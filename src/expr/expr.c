@@ -100,6 +100,8 @@ void expr_unref(struct expr *expr)
 {
     if (!expr || atomic_fetch_sub(&expr->references, 1) > 1)
         return;
+    if (expr->blocks)
+        cache_forget(expr->blocks);
     if (expr->kind->destroy)
         expr->kind->destroy(expr);
     for (size_t i = 0; i < expr->input_count; i++)
@@ -156,6 +158,11 @@ uint64_t expr_size(const struct expr *expr)
     return expr->staged ? expr->staged->size : expr->fixed_size;
 }
 
+bool expr_is_same(const struct expr *a, const struct expr *b)
+{
+    return a == b || (a->kind == b->kind && a->kind->is_same && a->kind->is_same(a, b));
+}
+
 uint64_t expr_version(const struct expr *expr)
 {
     /* An overlay goes by its staged file, since dropping a base that it hides changes no byte. */
@@ -210,7 +217,7 @@ bool expr_read(const struct expr *expr, void *data, size_t size, uint64_t offset
 bool expr_locate(const struct expr *expr, uint64_t offset, uint64_t size, struct span *span)
 {
     assert(size > 0);
-    *span = (struct span){size, NO_FILE};
+    *span = (struct span){size, NO_FILE, offset, expr};
     return !expr->kind->locate || expr->kind->locate(expr, offset, span);
 }
 

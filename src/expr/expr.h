@@ -8,21 +8,25 @@
  */
 #pragma once
 
+#include "base/cache.h"
+#include "base/io.h"
 #include "base/record.h"
-#include "format/source.h"
+#include "tensor/stream.h"
 
 /* Reading recurses, so expressions nest no deeper than this. */
 enum { EXPR_MAX_DEPTH = 256 };
 
+struct expr;
+
 /* A stretch of an expression that lies in one place. */
 struct span {
     uint64_t size;
-    struct file file; /* NO_FILE if the bytes are computed; expr_read() then gives them */
-    uint64_t offset;
-    const struct shard *shard; /* set if the file is a source's, which others could change */
+    struct file file;          /* NO_FILE if the bytes are computed; expr_read() then gives them */
+    uint64_t offset;           /* in `origin`, and so in the file */
+    const struct expr *origin; /* the deepest expression that has these bytes as they are */
 };
 
-struct expr;
+struct source;
 struct staged_file;
 
 /* What the journal has stored of one expression. */
@@ -45,6 +49,8 @@ struct expr_kind {
     struct expr *(*restore)(const struct stored_expr *stored);
     /* Optional. Frees what the kind has added to the struct. */
     void (*destroy)(struct expr *expr);
+    /* Optional. Whether two expressions of this kind are sure to give the same bytes. */
+    bool (*is_same)(const struct expr *a, const struct expr *b);
 };
 
 /* An estimate of what reading costs. Rearranging bytes that are rearranged multiplies it. */
@@ -73,6 +79,8 @@ struct expr {
     struct staged_file *staged;        /* the staged file that it reads itself, or NULL */
     struct staged_file **staged_files; /* that one and those of all its inputs, each once */
     size_t staged_count;
+
+    struct block_owner *blocks; /* set if its kind puts blocks into the cache */
 
     /* These two belong to the journal, and need the gate. */
     uint64_t number, journal_stamp;
@@ -127,6 +135,7 @@ void expr_seal(struct expr *expr);
 void expr_await_write(const struct expr *expr);
 
 uint64_t expr_size(const struct expr *expr);
+bool expr_is_same(const struct expr *a, const struct expr *b);
 /* A value that differs whenever the bytes may. */
 uint64_t expr_version(const struct expr *expr);
 /* As staged_sync(), for each of its staged files. Takes NULL too. */

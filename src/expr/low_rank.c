@@ -1,18 +1,26 @@
 #include "expr/low_rank.h"
 
-#include "expr/cached.h"
 #include "expr/elements.h"
 #include "tensor/convert.h"
 
 /* A chunk is still in the processor's cache when it is added to. */
-enum { CHUNK_ELEMENTS = 1 << 17, CHUNK_ROWS = 1024 };
+enum { CHUNK_ELEMENTS = 1 << 17, CHUNK_ROWS = 1024, CACHE_LINE = 64 };
 
 static const char *const axis_words[GAIN_AXES] = {"none", "rows", "columns"};
 
 struct low_rank_expr {
     struct expr expr;
     struct low_rank low_rank;
+    struct block_owner columns;
 };
+
+/* What every row needs: the packed right factor, and behind it any gains of the columns. */
+struct columns {
+    struct cached_block block;
+    float *values;
+};
+
+static const struct block_kind columns_kind;
 
 static const struct low_rank *low_rank_of(const struct expr *expr)
 {
@@ -32,32 +40,43 @@ static bool read_floats(const struct expr *input, const struct dtype *dtype, uin
     return true;
 }
 
-/* What every row needs: the packed right factor, and behind it any gains of the columns. */
-static struct cached *prepare_columns(const struct expr *expr)
+static bool fill_columns(const struct expr *expr, float *values)
 {
     const struct low_rank *self = low_rank_of(expr);
-    size_t columns = self->product.columns, packed = product_packed_count(&self->product);
-    struct cached *cached = cached_find(expr);
-    if (cached)
-        return cached;
-    cached = cached_new(expr, packed + columns);
-    if (!cached)
-        return NULL;
-    float *row = cached->values + packed;
-    bool ok = true;
-    for (size_t k = 0; ok && k < self->product.rank; k++) {
-        ok = read_floats(expr->inputs[LOW_RANK_RIGHT], self->right, k * columns, columns, row);
-        product_pack_row(&self->product, k, row, cached->values);
+    size_t columns = self->product.columns;
+    float *row = values + product_packed_count(&self->product);
+    for (size_t k = 0; k < self->product.rank; k++) {
+        if (!read_floats(expr->inputs[LOW_RANK_RIGHT], self->right, k * columns, columns, row))
+            return false;
+        product_pack_row(&self->product, k, row, values);
     }
-    if (ok && self->product.axis == GAINS_BY_COLUMN)
-        ok = read_floats(expr->inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], 0, columns, row);
-    if (!ok) {
-        cached_release(cached);
-        return NULL;
-    }
-    cached_share(cached);
-    return cached;
+    return self->product.axis != GAINS_BY_COLUMN ||
+           read_floats(expr->inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], 0, columns, row);
 }
+
+/* It is all or nothing, whatever size the cache would like. */
+static struct cached_block *load_columns(const void *expr, uint64_t position, uint64_t size)
+{
+    const struct product *product = &low_rank_of(expr)->product;
+    size = (product_packed_count(product) + product->columns) * sizeof(float);
+    struct columns *columns = mem_zeroed(1, sizeof *columns + CACHE_LINE + size);
+    if (!columns)
+        return NULL;
+    char *behind = (char *)(columns + 1);
+    void *aligned = behind + -(uintptr_t)behind % CACHE_LINE;
+    *columns = (struct columns){{&columns_kind, size, 1}, aligned};
+    if (fill_columns(expr, columns->values))
+        return &columns->block;
+    free(columns);
+    return NULL;
+}
+
+static bool columns_hold(const struct cached_block *block, uint64_t position)
+{
+    return true;
+}
+
+static const struct block_kind columns_kind = {MIB, columns_hold, load_columns};
 
 static bool read_chunk(const struct expr *expr, const float *packed, char *data, uint64_t first,
                        size_t count)
@@ -87,7 +106,8 @@ static bool read_chunk(const struct expr *expr, const float *packed, char *data,
 static bool read_elements(const struct expr *expr, char *data, uint64_t first, size_t count)
 {
     const struct product *product = &low_rank_of(expr)->product;
-    AUTO_CACHED struct cached *columns = prepare_columns(expr);
+    AUTO_BLOCK struct cached_block *block = cache_take(expr->blocks, 0);
+    const struct columns *columns = (const struct columns *)block;
     if (!columns)
         return false;
     /* Chunks end with a row, since whole rows are multiplied several at a time. */
@@ -98,6 +118,8 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
         if (!read_chunk(expr, columns->values, to, first + done, part))
             return false;
     }
+    if ((first + count) * dtype_width(product->dtype) == expr_size(expr))
+        block->is_spent = true;
     return true;
 }
 
@@ -179,8 +201,12 @@ struct expr *expr_low_rank(const struct low_rank *low_rank, struct expr *const *
     struct expr *expr = expr_new((struct expr_recipe){&low_rank_kind, sizeof(struct low_rank_expr),
                                                       expr_size(inputs[LOW_RANK_MATRIX]), inputs,
                                                       count_inputs(&low_rank->product)});
-    if (expr)
-        ((struct low_rank_expr *)expr)->low_rank = *low_rank;
+    if (!expr)
+        return NULL;
+    struct low_rank_expr *self = (struct low_rank_expr *)expr;
+    self->low_rank = *low_rank;
+    self->columns = BLOCK_OWNER(&columns_kind, expr);
+    expr->blocks = &self->columns;
     return expr;
 }
 

@@ -56,10 +56,8 @@ static bool locate_locked(const struct expr *overlay, uint64_t offset, struct sp
     const struct expr *base = overlay_base(overlay);
     if (!check_range(overlay->staged, offset, span->size))
         return false;
-    if (staged_owns(overlay->staged, offset, &span->size)) {
-        span->offset = offset;
+    if (staged_owns(overlay->staged, offset, &span->size))
         return staged_open(overlay->staged, &span->file);
-    }
     if (!check_base(base, offset, span->size))
         return false;
     return expr_locate(base, offset, span->size, span);

@@ -1,7 +1,6 @@
 /* A row of the result is a column of the input. Here it is called a line. */
 #include "expr/transposed.h"
 
-#include "base/cache.h"
 #include "expr/cells.h"
 #include "tensor/transpose.h"
 
@@ -13,7 +12,7 @@ struct transposed {
     struct expr expr;
     struct matrix_size matrix;
     uint64_t line_size;
-    pthread_mutex_t loading_lock; /* those of its inputs come after it */
+    struct block_owner bands;
 };
 
 /* A line costs a read for each row of the input, so its neighbours are read with it, and kept. */
@@ -23,7 +22,6 @@ struct band {
     char data[];           /* as the input has them */
 };
 
-static struct keep bands = {PTHREAD_MUTEX_INITIALIZER};
 static const struct block_kind band_kind;
 
 /* Where the input has the elements of `count` lines from `first` on, which are of one matrix. */
@@ -43,9 +41,9 @@ static bool band_holds(const struct cached_block *block, uint64_t line)
 }
 
 /* Bands lie on a grid, so that they serve a reader who goes backwards too. */
-static struct cached_block *load_band(const void *owner, uint64_t line, uint64_t size)
+static struct cached_block *load_band(const void *context, uint64_t line, uint64_t size)
 {
-    const struct transposed *self = owner;
+    const struct transposed *self = context;
     uint64_t usual_count = max_u64(size / self->line_size, 1);
     uint64_t first = line - line % self->matrix.columns % usual_count;
     uint64_t count = min_u64(usual_count, self->matrix.columns - first % self->matrix.columns);
@@ -82,12 +80,10 @@ static size_t serve(const struct transposed *self, const struct band *band, char
     return view.rows * view.columns * width;
 }
 
-static bool read_by_bands(struct transposed *self, char *data, size_t size, uint64_t offset)
+static bool read_by_bands(const struct transposed *self, char *data, size_t size, uint64_t offset)
 {
     while (size) {
-        struct wanted_block wanted = {&band_kind, self, offset / self->line_size,
-                                      &self->loading_lock};
-        AUTO_BLOCK struct cached_block *block = cache_take(&bands, wanted);
+        AUTO_BLOCK struct cached_block *block = cache_take(&self->bands, offset / self->line_size);
         const struct band *band = (const struct band *)block;
         if (!band)
             return false;
@@ -149,7 +145,7 @@ static bool is_small(const struct transposed *self)
 
 static bool read_transposed(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    struct transposed *self = (struct transposed *)expr;
+    const struct transposed *self = (const struct transposed *)expr;
     if (is_small(self))
         return read_whole_matrices(self, data, size, offset);
     if (self->line_size > BAND_SIZE / 2)
@@ -190,7 +186,8 @@ static struct expr *new_transposed(struct expr *input, struct matrix_size matrix
     self->matrix = matrix;
     self->line_size = line_size;
     raise_effort(&self->expr.effort, each);
-    self->loading_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    self->bands = BLOCK_OWNER(&band_kind, self);
+    self->expr.blocks = &self->bands;
     return &self->expr;
 }
 
@@ -206,16 +203,8 @@ static struct expr *restore_transposed(const struct stored_expr *stored)
     return NULL;
 }
 
-static void destroy_transposed(struct expr *expr)
-{
-    if (!is_small((const struct transposed *)expr))
-        cache_forget(&bands, expr);
-}
-
-const struct expr_kind transposed_kind = {
-    "transposed",        read_transposed,    NULL,
-    describe_transposed, restore_transposed, destroy_transposed,
-};
+const struct expr_kind transposed_kind = {"transposed", read_transposed, NULL, describe_transposed,
+                                          restore_transposed};
 
 struct expr *expr_untransposed(const struct expr *expr, struct matrix_size matrix)
 {

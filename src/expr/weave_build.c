@@ -1,7 +1,6 @@
 /* Making weaves, and keeping them flat, so that a tensor that is cut again and again stays fast. */
 #include <assert.h>
 
-#include "expr/leaves.h"
 #include "expr/weave.h"
 
 /* A weave with more is not taken apart, or each edit would repeat a long list in the journal. */

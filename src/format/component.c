@@ -8,12 +8,7 @@ struct component component_at(const struct source *source, size_t position)
 
 uint32_t component_named(const struct source *source, const char *folder, size_t length)
 {
-    for (uint32_t i = 0; source && i < source->components.count; i++) {
-        const char *prefix = source->components.items[i].prefix;
-        if (strncmp(prefix, folder, length) == 0 && prefix[length] == '/')
-            return i;
-    }
-    return NOT_FOUND;
+    return source ? model_component_named(&source->model, folder, length) : NOT_FOUND;
 }
 
 uint32_t component_of(const struct source *source, const char *name)
@@ -26,9 +21,7 @@ uint32_t component_of(const struct source *source, const char *name)
 
 size_t component_prefix_length(const struct source *source, const char *name)
 {
-    if (!source_is_pipeline(source) || component_of(source, name) == NOT_FOUND)
-        return 0;
-    return strcspn(name, "/") + 1;
+    return source ? model_prefix_length(&source->model, name) : 0;
 }
 
 bool component_check_member(const struct source *source, const char *name)
@@ -48,10 +41,10 @@ bool component_set_entry(struct metadata *whole, const char *prefix, struct pair
                          struct arena *arena)
 {
     if (!*prefix)
-        return metadata_set(whole, entry.key, entry.value);
+        return metadata_put(whole, entry);
     const char *key = arena_printf(arena, "%s%s", prefix, entry.key);
     const char *value = arena_printf(arena, "%s%s", prefix, entry.value);
-    return key && value && metadata_set(whole, key, value);
+    return key && value && metadata_put(whole, (struct pair){key, value, entry.type});
 }
 
 bool component_take_entries(struct metadata *own, const struct metadata *whole, const char *prefix)
@@ -59,7 +52,7 @@ bool component_take_entries(struct metadata *own, const struct metadata *whole, 
     size_t length = strlen(prefix);
     VEC_EACH (pair, &whole->pairs)
         if (starts_with(pair->key, prefix) &&
-            !metadata_set(own, pair->key + length, pair->value + length))
+            !metadata_put(own, (struct pair){pair->key + length, pair->value + length, pair->type}))
             return false;
     return true;
 }

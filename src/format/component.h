@@ -1,9 +1,6 @@
 /*
- * The components of a pipeline. Each is a model of its own, and the pipeline is all of them as one
- * source: the names of a component's tensors and shards, and both sides of each entry of its
- * metadata, start with its prefix. So a tie is an entry that names a tensor, as anywhere else.
- *
- * Any other model is its own only component, with an empty prefix.
+ * The components of a pipeline. Each is a source of its own, and joins the whole under its prefix,
+ * as model/model.h says. Any other source is its own only component, with an empty prefix.
  */
 #pragma once
 

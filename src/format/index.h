@@ -1,7 +1,7 @@
 /* The index of a sharded model: {"metadata": {"total_size": ...}, "weight_map": {NAME: SHARD}}. */
 #pragma once
 
-#include "format/metadata.h"
+#include "model/metadata.h"
 
 #define INDEX_SUFFIX ".index.json"
 /* Above a header's limit, so that a model whose header is too long can be split. */

@@ -2,14 +2,11 @@
 #include "format/locate/pipeline.h"
 #include "format/locate/shard_set.h"
 #include "format/pipeline_read.h"
-#include "format/quant/dense.h"
 #include "format/reconcile.h"
-#include "format/safetensors/header.h"
 #include "format/sniff.h"
 #include "format/source.h"
 #include "format/tamper.h"
-#include "format/torch/checkpoint.h"
-#include "format/torch/checksums.h"
+#include "quant/dequantise.h"
 
 static struct shard *add_shard(struct source *source, const char *name)
 {
@@ -19,51 +16,62 @@ static struct shard *add_shard(struct source *source, const char *name)
     return &source->shards.items[source->shards.count - 1];
 }
 
-static bool open_file(struct source *source, struct shard *shard, enum file_kind *kind)
+/* Gives no container for an index. */
+static bool open_file(struct source *source, struct shard *shard,
+                      const struct container **container)
 {
     char path[PATH_MAX];
     if (!path_sibling(path, source->path, shard->name))
         return false;
-    const char *shown = arena_strdup(&source->arena, path);
-    return shown && file_open_regular(&shard->file, shown, &shard->status) &&
-           sniff(shard->file, kind);
-}
-
-static bool read_tensors(struct source *source, struct shard *shard, enum file_kind kind,
-                         const char *key)
-{
-    if (kind != FILE_CHECKPOINT)
-        return safetensors_read(source, shard);
-    if (checkpoint_read(source, shard, key))
-        return true;
-    if (last_error()->code == EINVAL)
-        sniff_advise_on_archive(shard->file, (uint64_t)shard->status.st_size);
-    return false;
-}
-
-static bool read_shard(struct source *source, struct shard *shard, const char *key)
-{
-    enum file_kind kind;
-    if (!open_file(source, shard, &kind))
+    struct source_file *file = source_file_open(path);
+    if (!file || !(shard->bytes = model_own(&source->model, &file->expr)))
         return false;
-    if (kind == FILE_INDEX)
+    shard->file = file->file;
+    shard->status = file->status;
+    return sniff(shard->file, container);
+}
+
+static void give_up_file(struct shard *shard)
+{
+    if (shard->bytes)
+        file_close(&((struct source_file *)shard->bytes)->file);
+    shard->bytes = NULL;
+    shard->file.fd = -1;
+}
+
+static bool read_tensors(struct source *source, struct shard *shard,
+                         const struct container *container, const struct source_options *options)
+{
+    if (container_is_written(source->container))
+        source->container = container;
+    return container->read(source, shard, options);
+}
+
+static bool read_shard(struct source *source, struct shard *shard,
+                       const struct source_options *options)
+{
+    const struct container *container;
+    if (!open_file(source, shard, &container))
+        return false;
+    if (!container)
         return FAIL(EINVAL, "%s is JSON text, not a shard", shard->file.path);
-    return read_tensors(source, shard, kind, key);
+    return read_tensors(source, shard, container, options);
 }
 
 /* A shard that is absent or no model is missing data. Any other failure says nothing about it. */
-static bool read_or_miss_shard(struct source *source, struct shard *shard, const char *key)
+static bool read_or_miss_shard(struct source *source, struct shard *shard,
+                               const struct source_options *options)
 {
-    size_t tensors_before = source->tensors.count;
-    if (read_shard(source, shard, key))
+    size_t tensors_before = source->model.tensors.count;
+    if (read_shard(source, shard, options))
         return true;
     const struct error *error = last_error();
     if (error->code == EMFILE)
         return FAIL_HINT("each shard needs a descriptor, so raise the limit with `ulimit -n`");
     if (error->code != ENOENT && error->code != EINVAL)
         return false;
-    source->tensors.count = tensors_before;
-    file_close(&shard->file);
+    source->model.tensors.count = tensors_before;
+    give_up_file(shard);
     return error->code == ENOENT
                ? source_add_fault(source, FAULT_DATA_MISSING, "the shard %s is missing",
                                   shard->name)
@@ -75,8 +83,7 @@ static int compare_shards(const void *a, const void *b)
     return strverscmp(((const struct shard *)a)->name, ((const struct shard *)b)->name);
 }
 
-/* A shard may be a symlink, as in the Hugging Face cache, but the folders above it may not lead
- * out. */
+/* A shard may be a symlink, as in the Hugging Face cache, but no folder above it may lead out. */
 static bool check_inside_folder(const struct source *source, const char *name)
 {
     char home[PATH_MAX], folder[PATH_MAX];
@@ -94,14 +101,15 @@ static bool check_inside_folder(const struct source *source, const char *name)
                 source->path, name);
 }
 
-static bool read_shards(struct source *source, const string_list *names, const char *key)
+static bool read_shards(struct source *source, const string_list *names,
+                        const struct source_options *options)
 {
     VEC_EACH (name, names)
         if (!check_inside_folder(source, *name) || !add_shard(source, *name))
             return false;
     VEC_SORT(&source->shards, compare_shards);
     VEC_EACH (shard, &source->shards)
-        if (!read_or_miss_shard(source, shard, key))
+        if (!read_or_miss_shard(source, shard, options))
             return false;
     return reconcile_with_index(source);
 }
@@ -138,7 +146,7 @@ static size_t count_present_shards(const struct source *source)
     return present;
 }
 
-static bool read_sharded(struct source *source, const char *key)
+static bool read_sharded(struct source *source, const struct source_options *options)
 {
     if (!read_index(source))
         return advise_on_index(source);
@@ -151,13 +159,13 @@ static bool read_sharded(struct source *source, const char *key)
         return false;
     size_t present = count_present_shards(source);
     if (present && present == named->count)
-        return read_shards(source, named, key);
+        return read_shards(source, named, options);
 
     CLEANUP(listing_free) struct listing set = {0};
     if (!shard_set_find(source->path, &set))
         return false;
     if (!set.names.count)
-        return read_shards(source, named, key);
+        return read_shards(source, named, options);
     /* With some of its shards there, the index may be the newer, and a download unfinished. */
     if (present) {
         if (!source_add_notice(source,
@@ -165,7 +173,7 @@ static bool read_sharded(struct source *source, const char *key)
                                "that is the model, move the index away and add -o repair",
                                set.names.items[0]))
             return false;
-        return read_shards(source, named, key);
+        return read_shards(source, named, options);
     }
     source->index_origin = INDEX_STALE;
     source->index_damaged = true;
@@ -175,10 +183,10 @@ static bool read_sharded(struct source *source, const char *key)
                           path_name(source->path), set.names.items[0],
                           set.names.items[set.names.count - 1]))
         return false;
-    return read_shards(source, &set.names, key);
+    return read_shards(source, &set.names, options);
 }
 
-static bool read_without_index(struct source *source, const char *key)
+static bool read_without_index(struct source *source, const struct source_options *options)
 {
     CLEANUP(listing_free) struct listing set = {0};
     if (!shard_set_find(source->path, &set))
@@ -191,7 +199,7 @@ static bool read_without_index(struct source *source, const char *key)
             source, FAULT_REPAIRABLE, "%s is missing, so the complete set from %s to %s counts",
             path_name(source->path), set.names.items[0], set.names.items[set.names.count - 1]))
         return false;
-    if (!read_shards(source, &set.names, key))
+    if (!read_shards(source, &set.names, options))
         return false;
     /* A mount takes the time of its metadata from here. */
     source->index_status = source->shards.items[0].status;
@@ -201,18 +209,18 @@ static bool read_without_index(struct source *source, const char *key)
 static bool list_tensors(struct source *source)
 {
     size_t kept = 0;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         if (!tensor->lost)
-            source->tensors.items[kept++] = *tensor;
-        else if (!VEC_PUSH(&source->lost, tensor->name))
+            source->model.tensors.items[kept++] = *tensor;
+        else if (!VEC_PUSH(&source->model.lost, tensor->name))
             return false;
     }
-    source->tensors.count = kept;
-    if (source->by_name.count == kept)
+    source->model.tensors.count = kept;
+    if (source->model.by_name.count == kept)
         return true;
-    map_free(&source->by_name);
+    map_free(&source->model.by_name);
     for (size_t i = 0; i < kept; i++)
-        if (!map_add(&source->by_name, source->tensors.items[i].name, i, NULL))
+        if (!map_add(&source->model.by_name, source->model.tensors.items[i].name, i, NULL))
             return false;
     return true;
 }
@@ -231,22 +239,26 @@ static bool gather_metadata(struct source *source)
 {
     /* A lone shard's is shared, since a copy of ten million keys would double the memory. */
     if (!source->index && source->shards.count == 1) {
-        source->metadata = source->shards.items[0].metadata;
+        source->model.metadata = source->shards.items[0].metadata;
         return true;
     }
     VEC_EACH (shard, &source->shards) {
         if (shard->file.fd < 0)
             continue;
         VEC_EACH (pair, &shard->metadata.pairs) {
-            bool counts = source->is_checkpoint || all_shards_agree(source, pair);
-            if (counts && !metadata_set(&source->metadata, pair->key, pair->value))
+            bool counts = source->container->has_views || all_shards_agree(source, pair);
+            if (counts && !metadata_put(&source->model.metadata, *pair))
                 return false;
         }
-        /* The first shard has every key that all agree on. A checkpoint's each bring their own
-         * ties. */
-        if (!source->is_checkpoint)
+        /* The first has every key that all agree on, but each checkpoint has its own ties. */
+        if (!source->container->has_views)
             break;
     }
+    VEC_EACH (shard, &source->shards)
+        VEC_EACH (pair, &shard->metadata.pairs)
+            if (!metadata_has(&source->model.metadata, *pair) &&
+                !VEC_PUSH(&source->model.partial_metadata, *pair))
+                return false;
     return true;
 }
 
@@ -261,16 +273,16 @@ static bool take_index_tie(struct source *source, const struct index_note *note)
         return last_error()->code == EINVAL;
     if (!source_find(source, value) || source_find(source, key) || str_eq(key, "format"))
         return true;
-    const char *in_shards = metadata_get(&source->metadata, key);
+    const char *in_shards = metadata_get(&source->model.metadata, key);
     if (in_shards && !str_eq(in_shards, value))
         return true;
     return metadata_set(&source->index_ties, key, value) &&
-           metadata_set(&source->metadata, key, value);
+           metadata_set(&source->model.metadata, key, value);
 }
 
 static bool gather_index_ties(struct source *source)
 {
-    if (!source->index || source->is_checkpoint || source->as_released)
+    if (!source->index || source->container->has_views || source->as_released)
         return true;
     VEC_EACH (note, &source->index->notes)
         if (!take_index_tie(source, note))
@@ -278,20 +290,63 @@ static bool gather_index_ties(struct source *source)
     return true;
 }
 
-static bool read_model(struct source *source, const char *key)
+static bool read_model(struct source *source, const struct source_options *options)
 {
     if (source->salvaging && !path_exists(source->path))
-        return read_without_index(source, key);
-    enum file_kind kind;
+        return read_without_index(source, options);
+    const struct container *container;
     struct shard *shard = add_shard(source, path_name(source->path));
-    if (!shard || !open_file(source, shard, &kind))
+    if (!shard || !open_file(source, shard, &container))
         return false;
-    if (kind != FILE_INDEX)
-        return read_tensors(source, shard, kind, key);
+    if (container)
+        return read_tensors(source, shard, container, options);
     source->index_status = shard->status;
-    file_close(&shard->file);
+    give_up_file(shard);
     source->shards.count = 0;
-    return read_sharded(source, key);
+    return read_sharded(source, options);
+}
+
+/* A header that tells of the quantisation cannot be kept. */
+static bool outdate_headers(struct source *source, const struct model *dense)
+{
+    VEC_EACH (stored, &source->model.tensors) {
+        const struct tensor *tensor = model_find(dense, stored->name);
+        source->shards.items[stored->shard].needs_new_header |= !tensor || tensor->recipe;
+    }
+    VEC_EACH (shard, &source->shards) {
+        struct metadata rest = {0};
+        bool ok = dequantise_metadata(&rest, &shard->metadata);
+        shard->needs_new_header |= rest.pairs.count != shard->metadata.pairs.count;
+        if (shard->metadata.pairs.items != source->model.metadata.pairs.items)
+            metadata_free(&shard->metadata);
+        shard->metadata = rest;
+        if (!ok)
+            return false;
+    }
+    source->index_damaged = true;
+    return true;
+}
+
+static bool make_dense(struct source *source, const struct source_options *options)
+{
+    AUTO_MODEL struct model dense = {0};
+    enum survey_kind kind = options->unrefined ? SURVEY_UNREFINED : SURVEY_THOROUGH;
+    if (!dequantise(&dense, &source->model, options->dense_dtype, kind)) {
+        if (source->fault_counts[FAULT_DATA_MISSING])
+            error_append("the model is incomplete, so download it again");
+        else if (last_error()->code == EINVAL)
+            error_append("without -o dequantize its tensors show as they are stored");
+        return FAIL_IN("cannot dequantise %s", source->path);
+    }
+    if (!dense.tensors.count)
+        return true;
+    if (!outdate_headers(source, &dense))
+        return false;
+    struct model stored = source->model;
+    source->model = dense;
+    source->is_dequantised = true;
+    dense = stored;
+    return true;
 }
 
 static bool assemble(struct source *source, struct source_options options)
@@ -299,22 +354,29 @@ static bool assemble(struct source *source, struct source_options options)
     if (names_a_pipeline(source->path))
         return pipeline_read(source, options,
                              source->salvaging ? source_salvage : source_open_with);
-    if (!read_model(source, options.key))
+    if (!read_model(source, &options))
         return false;
-    if (source->is_checkpoint && options.verify && !checksums_drop_damaged(source))
-        return false;
-    if (source->is_checkpoint && !checkpoint_finish(source, !options.untie))
+    if (source->container->finish && !source->container->finish(source, &options))
         return false;
     if (!list_tensors(source) || !gather_metadata(source) || !gather_index_ties(source))
         return false;
-    if (!source_mark_unchanged(source))
-        return false;
-    return !options.dequantize || dense_replace_groups(source, options);
+    return source_mark_unchanged(source) && (!options.dequantize || make_dense(source, &options));
 }
 
 struct source *source_open(const char *path)
 {
     return source_open_with(path, (struct source_options){0});
+}
+
+struct source *source_new(const char *path)
+{
+    AUTO_SOURCE struct source *source = mem_zeroed(1, sizeof *source);
+    if (!source)
+        return NULL;
+    atomic_init(&source->references, 1);
+    source->container = &safetensors_container;
+    source->model.path = source->path = arena_strdup(&source->arena, path);
+    return source->path ? source_ref(source) : NULL;
 }
 
 static struct source *open_once(const char *path, struct source_options options, bool salvaging)

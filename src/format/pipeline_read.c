@@ -9,32 +9,31 @@
 
 static bool take_tensors(struct source *source, struct component component)
 {
-    VEC_EACH (shard, &component.model->shards) {
+    VEC_EACH (shard, &component.source->shards) {
         struct shard copy = *shard;
         copy.name = arena_printf(&source->arena, "%s%s", component.prefix, shard->name);
         if (!copy.name || !VEC_PUSH(&source->shards, copy))
             return false;
     }
-    VEC_EACH (tensor, &component.model->tensors) {
+    VEC_EACH (tensor, &component.source->model.tensors) {
         if (!*tensor->name)
             return FAIL(EINVAL, "%s has a tensor without a name; open that model by itself",
-                        component.model->path);
+                        component.source->path);
         struct tensor copy = *tensor;
         copy.name = arena_printf(&source->arena, "%s%s", component.prefix, tensor->name);
         copy.shard += component.first_shard;
-        if (!copy.name || !map_add(&source->by_name, copy.name, source->tensors.count, NULL) ||
-            !VEC_PUSH(&source->tensors, copy))
+        if (!copy.name || !model_add(&source->model, copy))
             return false;
     }
-    VEC_EACH (pair, &component.model->metadata.pairs)
-        if (!component_set_entry(&source->metadata, component.prefix, *pair, &source->arena))
+    VEC_EACH (pair, &component.source->model.metadata.pairs)
+        if (!component_set_entry(&source->model.metadata, component.prefix, *pair, &source->arena))
             return false;
     return true;
 }
 
 static bool take_findings(struct source *source, struct component component, const char *name)
 {
-    const struct source *model = component.model;
+    const struct source *model = component.source;
     size_t before[FAULT_KINDS];
     memcpy(before, source->fault_counts, sizeof before);
     VEC_EACH (fault, &model->faults)
@@ -46,9 +45,9 @@ static bool take_findings(struct source *source, struct component component, con
     VEC_EACH (text, &model->notices)
         if (!source_add_notice(source, "%s: %s", name, *text))
             return false;
-    VEC_EACH (lost, &model->lost) {
+    VEC_EACH (lost, &model->model.lost) {
         const char *whole = arena_printf(&source->arena, "%s%s", component.prefix, *lost);
-        if (!whole || !VEC_PUSH(&source->lost, whole))
+        if (!whole || !VEC_PUSH(&source->model.lost, whole))
             return false;
     }
     return true;
@@ -58,16 +57,17 @@ static bool add_component(struct source *source, const char *name, const char *p
                           struct source_options options, source_opener *open_component)
 {
     const char *prefix = arena_printf(&source->arena, "%s/", name);
-    if (!prefix || !VEC_RESERVE(&source->components, 1))
+    if (!prefix || !VEC_RESERVE(&source->components, 1) ||
+        !VEC_PUSH(&source->model.prefixes, prefix))
         return false;
     const struct source *model = open_component(path, options);
     if (!model)
         return false;
     struct component component = {prefix, model, (uint32_t)source->shards.count};
     source->components.items[source->components.count++] = component;
-    source->is_checkpoint |= model->is_checkpoint;
-    if (model->windows)
-        source->windows = model->windows;
+    source->is_dequantised |= model->is_dequantised;
+    if (container_is_written(source->container))
+        source->container = model->container;
     return take_tensors(source, component) && take_findings(source, component, name);
 }
 

@@ -51,7 +51,7 @@ static bool mark_standing(const struct source *source, unsigned char *standing)
     for (uint32_t entry = 0; entry < source->index->entries.count; entry++)
         if (map_get(&missing, indexed_shard(source->index, entry)) != NOT_FOUND)
             standing[entry] = SHARD_MISSING;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         uint32_t entry = agreeing_entry(source, tensor);
         if (entry != NOT_FOUND)
             standing[entry] = SEEN;
@@ -67,20 +67,20 @@ static bool apply_index(struct source *source, tensor_list *twins)
     if (!standing || !mark_standing(source, standing))
         return false;
     size_t kept = 0;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         bool keep = true;
         if (agreeing_entry(source, tensor) == NOT_FOUND &&
             !judge_stray(source, tensor, standing, &strays, &keep))
             return false;
         if (keep)
-            source->tensors.items[kept++] = *tensor;
+            source->model.tensors.items[kept++] = *tensor;
         else if (!VEC_PUSH(twins, *tensor))
             return false;
     }
-    source->tensors.count = kept;
+    source->model.tensors.count = kept;
     for (uint32_t entry = 0; entry < index->entries.count; entry++) {
         const char *name = index->entries.items[entry].name;
-        if (standing[entry] != SEEN && !VEC_PUSH(&source->lost, name))
+        if (standing[entry] != SEEN && !VEC_PUSH(&source->model.lost, name))
             return false;
         if (standing[entry] == UNSEEN &&
             !source_add_fault(source, FAULT_DATA_MISSING,
@@ -97,22 +97,22 @@ static bool keep_first_of_each_name(struct source *source, tensor_list *twins)
 {
     AUTO_MAP struct map seen = {0};
     size_t kept = 0;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         uint32_t first;
         if (!map_add(&seen, tensor->name, 0, &first))
             return false;
         if (first == NOT_FOUND)
-            source->tensors.items[kept++] = *tensor;
+            source->model.tensors.items[kept++] = *tensor;
         else if (!VEC_PUSH(twins, *tensor))
             return false;
     }
-    source->tensors.count = kept;
+    source->model.tensors.count = kept;
     return true;
 }
 
 static bool map_names(const struct source *source, struct map *by_name)
 {
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (!map_add(by_name, tensor->name, source_position(source, tensor), NULL))
             return false;
     return true;
@@ -144,7 +144,7 @@ static bool report_twin(struct twin_report *report, const struct tensor *twin,
     /* transformers reads every tensor of every shard, so the last one wins. */
     bool overruled = kept && !identical && twin->shard > kept->shard;
     report->overruled += overruled;
-    shard->damaged = true;
+    shard->needs_new_header = true;
     return source_add_fault(source, FAULT_REPAIRABLE,
                             "tensor \"%.200s\" is in two shards; the copy in %s counts, and the "
                             "one in %s is left out%s",
@@ -167,7 +167,8 @@ static bool report_twins(struct source *source, const tensor_list *twins)
             report.budget = UINT64_MAX;
     VEC_EACH (twin, twins) {
         uint32_t kept = map_get(&by_name, twin->name);
-        if (!report_twin(&report, twin, kept == NOT_FOUND ? NULL : &source->tensors.items[kept]))
+        if (!report_twin(&report, twin,
+                         kept == NOT_FOUND ? NULL : &source->model.tensors.items[kept]))
             return false;
     }
     if (!report.overruled)
@@ -201,11 +202,11 @@ static bool report_stale_names(struct source *source)
 
 static bool make_up_index(struct source *source)
 {
-    AUTO_FREE struct index_row *rows = mem_zeroed(source->tensors.count, sizeof *rows);
+    AUTO_FREE struct index_row *rows = mem_zeroed(source->model.tensors.count, sizeof *rows);
     if (!rows)
         return false;
     struct index_update update = {rows};
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         if (tensor->lost)
             continue;
         rows[update.count++] =

@@ -7,14 +7,14 @@
 
 bool repair_check_not_empty(const struct source *source)
 {
-    if (!source->lost.count && !source->fault_counts[FAULT_REPAIRABLE] &&
+    if (!source->model.lost.count && !source->fault_counts[FAULT_REPAIRABLE] &&
         !source->fault_counts[FAULT_DATA_MISSING] && !source->fault_counts[FAULT_UNREPRESENTABLE])
         return true;
-    VEC_EACH (tensor, &source->tensors)
-        if (tensor->size || !source->lost.count)
+    VEC_EACH (tensor, &source->model.tensors)
+        if (tensor->size || !source->model.lost.count)
             return true;
     return FAIL(EINVAL, "%s has no complete tensor that stfs could save; %s", source->path,
-                source->is_checkpoint && !source->fault_counts[FAULT_DATA_MISSING]
+                source->container->has_views && !source->fault_counts[FAULT_DATA_MISSING]
                     ? "load it in PyTorch, and save plain, dense tensors"
                     : "download it again");
 }
@@ -34,7 +34,7 @@ static const struct dtype *meant_dtype(const struct tensor *tensor)
 
 bool repair_spell_dtypes(struct source *source)
 {
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         const struct dtype *meant = meant_dtype(tensor);
         if (!meant)
             continue;
@@ -43,7 +43,7 @@ bool repair_spell_dtypes(struct source *source)
                               tensor->name, tensor->spec.dtype->name, meant->name))
             return false;
         tensor->spec.dtype = meant;
-        source->shards.items[tensor->shard].damaged = true;
+        source->shards.items[tensor->shard].needs_new_header = true;
     }
     return true;
 }
@@ -56,7 +56,7 @@ static bool may_be_a_future_dtype(const char *name)
 
 bool repair_check_dtypes(const struct source *source)
 {
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         const struct dtype *dtype = tensor->spec.dtype;
         if (dtype->id != DTYPE_UNKNOWN || may_be_a_future_dtype(dtype->name))
             continue;

@@ -3,8 +3,16 @@
 
 #include "format/source.h"
 
-bool same_size_and_mtime(const struct stat *a, const struct stat *b);
+/* Fails if the file is missing, or has been written to since it was opened. */
+MUST_CHECK static inline bool shard_check_intact(const struct shard *shard)
+{
+    return shard->bytes ? source_file_check(expr_as_source_file(shard->bytes))
+                        : FAIL(ENOENT, "the shard %s is missing", shard->name);
+}
 
-/* Fails if the open file has been written to since it was opened. */
-MUST_CHECK bool shard_check_intact(const struct shard *shard);
-MUST_CHECK bool shard_read(const struct shard *shard, void *data, size_t size, uint64_t offset);
+/* The range lies inside the file as it was opened. */
+MUST_CHECK static inline bool shard_read(const struct shard *shard, void *data, size_t size,
+                                         uint64_t offset)
+{
+    return expr_read(shard->bytes, data, size, offset);
+}

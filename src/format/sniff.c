@@ -2,10 +2,8 @@
 
 #include <strings.h>
 
-#include "base/byte_order.h"
 #include "base/text.h"
-#include "format/safetensors/commit_mark.h"
-#include "format/torch/zip.h"
+#include "format/torch/checkpoint.h"
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 
@@ -33,42 +31,6 @@ static const struct {
     {MAGIC("/annex/objects/"),
      "a git-annex pointer, not the model itself; fetch that with `git annex get`"},
 };
-
-static const char *skip_space(const char *text)
-{
-    return text + strspn(text, " \t\r\n");
-}
-
-/* A length under 4 GiB, which no text starts with, and then something like JSON. */
-static bool starts_like_safetensors(const char *head, size_t length)
-{
-    if (length <= 8 || memcmp(head + 4, "\0\0\0\0", 4) != 0)
-        return false;
-    const char *json = skip_space(head + 8 + bom_length(head + 8, length - 8));
-    return *json == '{' || *json == '[' || json == head + length;
-}
-
-static bool starts_with_commit_mark(const char *head, size_t length)
-{
-    struct commit_mark mark;
-    if (length <= COMMIT_MARK_SIZE || *skip_space(head + COMMIT_MARK_SIZE) != '{')
-        return false;
-    return commit_mark_decode(load_little_endian(head, COMMIT_MARK_SIZE), &mark);
-}
-
-static bool starts_like_pickle(const char *head, size_t length)
-{
-    return length > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
-}
-
-/* A zip archive, or the legacy format's magic number in any protocol of pickle. */
-static bool starts_like_checkpoint(const char *head, size_t length)
-{
-    enum { MAGIC_REACH = 24 };
-    return starts_with(head, "PK\x03\x04") || starts_with(head, "L119547037146038801333356L") ||
-           (starts_like_pickle(head, length) &&
-            memmem(head, MAGIC_REACH, MAGIC("\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19")));
-}
 
 static const char *verdict_on(const char *head, size_t length)
 {
@@ -99,7 +61,7 @@ static const char *verdict_on(const char *head, size_t length)
            "safetensors file, a PyTorch checkpoint or a model's folder";
 }
 
-bool sniff(struct file file, enum file_kind *kind)
+bool sniff(struct file file, const struct container **container)
 {
     char head[512] = "";
     size_t length;
@@ -107,44 +69,19 @@ bool sniff(struct file file, enum file_kind *kind)
         return false;
     const char *text = skip_space(head + bom_length(head, length));
     bool is_text = strlen(head) == length;
-    if (starts_like_safetensors(head, length) || starts_with_commit_mark(head, length))
-        *kind = FILE_SAFETENSORS;
-    else if (starts_like_checkpoint(head, length))
-        *kind = FILE_CHECKPOINT;
-    else if (is_text && (*text == '{' || starts_with(text, "<<<<<<<")))
-        *kind = FILE_INDEX;
-    else
-        return FAIL(EINVAL, "%s is %s", file.path, verdict_on(head, length));
-    return true;
+    *container = container_of_head(head, length);
+    if (*container || (is_text && (*text == '{' || starts_with(text, "<<<<<<<"))))
+        return true;
+    return FAIL(EINVAL, "%s is %s", file.path, verdict_on(head, length));
 }
 
 bool sniff_checkpoint(const char *path)
 {
     AUTO_CLOSE struct file file = NO_FILE;
     struct stat status;
-    enum file_kind kind;
-    return file_open_regular(&file, path, &status) && sniff(file, &kind) && kind == FILE_CHECKPOINT;
-}
-
-void sniff_advise_on_archive(struct file file, uint64_t size)
-{
-    struct error cause = *last_error();
-    CLEANUP(zip_free) struct zip zip = {0};
-    bool is_zip = zip_list(&zip, file, size);
-    *last_error() = cause;
-    if (!is_zip)
-        return;
-    const struct zip_entry *largest = NULL;
-    VEC_EACH (entry, &zip.entries) {
-        if (str_eq(path_name(entry->name), "data.pkl"))
-            return;
-        if (!largest || entry->size > largest->size)
-            largest = entry;
-    }
-    if (largest && ends_with(largest->name, ".npy"))
-        error_append("it holds NumPy arrays, so save them with safetensors.numpy.save_file");
-    else if (largest)
-        error_append("unzip it, and name the model inside, which may be %.200s", largest->name);
+    const struct container *container;
+    return file_open_regular(&file, path, &status) && sniff(file, &container) &&
+           container == &torch_container;
 }
 
 const char *sniff_folder(const struct listing *listing)

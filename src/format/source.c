@@ -1,28 +1,8 @@
 #include "format/source.h"
 
-#include "format/quant/dense.h"
-#include "format/stored.h"
-#include "format/torch/strided.h"
+#include "format/shard.h"
 
 enum { FAULTS_KEPT_OF_A_KIND = 1000, NOTICES_KEPT = 100 };
-
-int compare_tensor_places(const void *left, const void *right)
-{
-    const struct tensor *a = *(const struct tensor *const *)left;
-    const struct tensor *b = *(const struct tensor *const *)right;
-    return a->shard != b->shard ? compare_u64(a->shard, b->shard)
-                                : compare_u64(a->offset, b->offset);
-}
-
-struct source *source_new(const char *path)
-{
-    AUTO_SOURCE struct source *source = mem_zeroed(1, sizeof *source);
-    if (!source)
-        return NULL;
-    atomic_init(&source->references, 1);
-    source->path = arena_strdup(&source->arena, path);
-    return source->path ? source_ref(source) : NULL;
-}
 
 struct source *source_ref(struct source *source)
 {
@@ -30,47 +10,27 @@ struct source *source_ref(struct source *source)
     return source;
 }
 
-static void close_files(struct source *source)
-{
-    VEC_EACH (component, &source->components)
-        source_unref((struct source *)component->model);
-    if (source->components.count)
-        return;
-    VEC_EACH (shard, &source->shards) {
-        file_close(&shard->file);
-        metadata_free(&shard->metadata);
-    }
-    windows_free(source->windows);
-}
-
 void source_unref(struct source *source)
 {
     if (!source || atomic_fetch_sub(&source->references, 1) > 1)
         return;
-    close_files(source);
+    VEC_EACH (component, &source->components)
+        source_unref((struct source *)component->source);
+    /* A pipeline's shards are its components', and a lone shard lends the model its metadata. */
+    VEC_EACH (shard, &source->shards)
+        if (!source->components.count &&
+            shard->metadata.pairs.items != source->model.metadata.pairs.items)
+            metadata_free(&shard->metadata);
+    model_free(&source->model);
     index_free(source->index);
-    if (source_is_listed(source) || source->shards.count != 1) /* else it is that shard's */
-        metadata_free(&source->metadata);
     metadata_free(&source->index_ties);
-    map_free(&source->by_name);
-    free(source->tensors.items);
     free(source->shards.items);
     free(source->faults.items);
-    free(source->lost.items);
     free(source->notices.items);
     free(source->components.items);
     free(source->listed_folders.items);
-    dense_free(source->dense);
     arena_free(&source->arena);
     free(source);
-}
-
-bool source_is_dequantised(const struct source *source)
-{
-    VEC_EACH (tensor, &source->tensors)
-        if (tensor->group)
-            return true;
-    return false;
 }
 
 VPRINTF(3)
@@ -94,7 +54,7 @@ bool source_add_fault(struct source *source, enum fault_kind kind, const char *f
 bool source_add_unread(struct source *source, const char *name, const char *format, ...)
 {
     const char *copy = arena_printf(&source->arena, "%.300s", name);
-    if (!copy || !VEC_PUSH(&source->lost, copy))
+    if (!copy || !VEC_PUSH(&source->model.lost, copy))
         return false;
     va_list args;
     va_start(args, format);
@@ -153,25 +113,14 @@ bool source_access(const struct source *source, struct access *access)
 bool source_read(const struct source *source, const struct tensor *tensor, void *data, size_t size,
                  uint64_t offset)
 {
-    if (tensor->group)
-        return dense_read(tensor, data, size, offset);
-    return stored_read(source, tensor, data, size, offset);
-}
-
-static bool read_placed(void *context, void *data, size_t size, uint64_t offset)
-{
-    const struct source_tensor *place = context;
-    return source_read(place->source, place->tensor, data, size, offset);
-}
-
-struct tensor_reader source_reader(struct source_tensor *place)
-{
-    return (struct tensor_reader){&place->tensor->spec, {read_placed, place, place->tensor->size}};
+    return tensor_read(tensor, data, size, offset) &&
+           (tensor_lies_in_file(tensor) ||
+            shard_check_intact(&source->shards.items[tensor->shard]));
 }
 
 bool source_looks_like_adapter(const struct source *source)
 {
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (strstr(tensor->name, ".lora_"))
             return true;
     return false;

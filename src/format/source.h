@@ -1,34 +1,15 @@
 /*
- * A model as it lies on disk, whatever its format: a list of tensors, its metadata, and the open
- * files that hold the bytes. What describes the model never changes, so any thread may read it.
+ * A model as it lies on disk, whatever its container: the model, the open files that hold it, and
+ * what is wrong with them. What describes the model never changes, so any thread may read it.
  */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "base/access.h"
+#include "format/container.h"
 #include "format/index.h"
-#include "format/metadata.h"
-#include "tensor/stream.h"
-
-struct tensor {
-    const char *name;
-    struct spec spec;
-    uint64_t offset, size;         /* in its shard's file */
-    const struct strided *strided; /* set if its bytes do not lie there as they are */
-    uint32_t shard;
-    bool lost; /* while opening: its bytes are missing, so it will be left out */
-    bool late; /* stfs 0.1.0 opened its checkpoint without it, so no fingerprint covers it */
-    const struct group *group; /* set if it is dequantised; `offset` is then that of its codes */
-};
-
-static inline bool tensor_lies_in_file(const struct tensor *tensor)
-{
-    return !tensor->strided && !tensor->group;
-}
-
-/* For qsort, over pointers to tensors: by shard, and then by offset. */
-int compare_tensor_places(const void *left, const void *right);
+#include "model/model.h"
 
 /* A file's ctime, and a digest of all that can move it without changing the bytes. */
 struct change_mark {
@@ -39,14 +20,15 @@ struct change_mark {
 /* One file of tensors. A model that is not sharded has one. */
 struct shard {
     const char *name;   /* as the index or the user names it */
-    struct file file;   /* closed if the shard is missing */
-    struct stat status; /* when it was opened */
+    struct expr *bytes; /* of the whole file, or NULL if the shard is missing; the model owns it */
+    struct file file;   /* these two are that expression's */
+    struct stat status;
     struct change_mark mark;
     uint64_t data_start;
     struct metadata metadata;
     bool has_metadata;        /* its header has the key, even if it is empty */
     size_t metadata_position; /* how many tensors the header lists before it */
-    bool damaged;             /* or dequantised: either way, no output keeps its header */
+    bool needs_new_header;    /* its own is damaged, or tells of tensors that the model lacks */
     bool cut_off;             /* it bears the mark of a commit in place */
     bool is_zip;              /* a checkpoint in the format that has checksums */
     bool late;                /* as for a tensor: stfs 0.1.0 could read nothing of it */
@@ -73,27 +55,28 @@ enum index_origin {
 
 /* See format/component.h. */
 struct component {
-    const char *prefix;         /* such as "unet/" */
-    const struct source *model; /* the component by itself, whose names lack the prefix */
+    const char *prefix;          /* such as "unet/" */
+    const struct source *source; /* the component by itself, whose names lack the prefix */
     uint32_t first_shard;
 };
 
 struct source {
     atomic_uint references;
-    const char *path;           /* the file that names the model: the index, or its only file */
-    VEC(struct tensor) tensors; /* shard by shard, in header order */
-    struct map by_name;
+    const char *path; /* the file that names the model: the index, or its only file */
+    /* Its tensors come shard by shard, in header order. It has the metadata that all agree on. */
+    struct model model;
     VEC(struct shard) shards;
-    struct metadata metadata; /* the keys on which all shards agree */
+    /* If its shards differ, that of one which stfs cannot write. */
+    const struct container *container;
 
-    VEC(struct component) components; /* a pipeline's, which own its files and its windows */
+    VEC(struct component) components; /* a pipeline's, which own its files */
     string_list listed_folders;       /* of all its components, with weights or without */
 
     struct index *index; /* NULL unless sharded; a pipeline leaves that to its components */
     struct stat index_status;
     bool index_damaged;
     enum index_origin index_origin;
-    struct metadata index_ties; /* those that the index notes, which `metadata` has too */
+    struct metadata index_ties; /* those that the index notes, which the model's metadata has too */
 
     bool as_released;      /* see struct source_options */
     bool salvaging;        /* see source_salvage() */
@@ -102,14 +85,11 @@ struct source {
 
     VEC(struct fault) faults; /* the first few of each kind */
     size_t fault_counts[FAULT_KINDS];
-    string_list lost; /* the tensors whose bytes are missing, or that cannot be represented */
 
-    bool is_checkpoint;      /* PyTorch's: never written, and no model for an output's files */
-    bool is_verified;        /* see struct source_options */
-    string_list notices;     /* what it holds besides the model, which is no fault */
-    struct windows *windows; /* for strided reads; it has its own lock */
-    struct dense *dense;     /* the groups of its dequantised tensors */
-    const char *misreading;  /* if it is unrefined: why its values are in doubt */
+    bool is_dequantised;    /* so it is never written */
+    bool is_verified;       /* see struct source_options */
+    string_list notices;    /* what it holds besides the model, which is no fault */
+    const char *misreading; /* if it is unrefined: why its values are in doubt */
     struct arena arena;
 };
 
@@ -123,7 +103,7 @@ struct source_options {
     const char *variant; /* such as "fp16", or NULL */
     bool dequantize;
     const struct dtype *dense_dtype; /* for that, or NULL for the config's */
-    bool unrefined;                  /* for that; see format/quant/survey.h */
+    bool unrefined;                  /* for that; see quant/survey.h */
 };
 
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
@@ -145,13 +125,18 @@ static inline void source_unref_pointee(struct source **source)
 
 static inline const struct tensor *source_find(const struct source *source, const char *name)
 {
-    uint32_t position = map_get(&source->by_name, name);
-    return position == NOT_FOUND ? NULL : &source->tensors.items[position];
+    return model_find(&source->model, name);
 }
 
 static inline uint32_t source_position(const struct source *source, const struct tensor *tensor)
 {
-    return (uint32_t)(tensor - source->tensors.items);
+    return model_position(&source->model, tensor);
+}
+
+/* Whether stfs can save it in the container that it has. */
+static inline bool source_is_writable(const struct source *source)
+{
+    return container_is_written(source->container);
 }
 
 /* Whether its path names a file that only lists others. */
@@ -160,22 +145,12 @@ static inline bool source_is_listed(const struct source *source)
     return source->index || source->components.count;
 }
 
-/* Such a source is never written. */
-bool source_is_dequantised(const struct source *source);
-
 /* Who may read all of the model now. */
 MUST_CHECK bool source_access(const struct source *source, struct access *access);
 
-/* Reads a part of a tensor. Fails, never returning other bytes, if its file has been changed. */
+/* As tensor_read(), but fails once its file has changed, even if the bytes are in the cache. */
 MUST_CHECK bool source_read(const struct source *source, const struct tensor *tensor, void *data,
                             size_t size, uint64_t offset);
-
-/* A reader of one tensor, for as long as `place` lives. */
-struct source_tensor {
-    const struct source *source;
-    const struct tensor *tensor;
-};
-struct tensor_reader source_reader(struct source_tensor *place);
 
 /* For the readers of each format. */
 MUST_CHECK bool source_add_fault(struct source *source, enum fault_kind kind, const char *format,

@@ -7,10 +7,9 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"
+#include "expr/strided.h"
 #include "format/component.h"
-#include "format/quant/dense.h"
 #include "format/shard.h"
-#include "format/torch/strided.h"
 
 enum { FUSE_MAGIC = 0x65735546 };
 
@@ -95,7 +94,7 @@ static bool check_names(const struct source *source,
         if (shard->file.fd >= 0 && !check(shard->file.path, &shard->status))
             return false;
     for (size_t i = 0; i < component_count(source); i++) {
-        const struct source *model = component_at(source, i).model;
+        const struct source *model = component_at(source, i).source;
         /* An index that was made up from the shards has no file. */
         bool has_index = model->index && model->index_origin != INDEX_MISSING;
         if (has_index && !check(model->path, &model->index_status))
@@ -139,34 +138,19 @@ static bool mix_shard(const struct shard *shard, bool with_times, uint64_t *hash
 /* Under two keys of one checkpoint, the same names and ranges can be different views and ties. */
 static uint64_t mix_views(const struct source *source, uint64_t hash)
 {
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         if (tensor->late)
             continue;
         hash = hash_string(tensor->spec.dtype->name, hash);
         for (size_t i = 0; i < tensor->spec.rank; i++)
             hash = mix(hash, tensor->spec.shape[i]);
-        for (size_t i = 0; tensor->strided && i < tensor->strided->rank; i++)
-            hash = mix(mix(hash, tensor->strided->axes[i].stride), tensor->strided->changes);
+        const struct strided *view = expr_as_strided(tensor->expr);
+        for (size_t i = 0; view && i < view->rank; i++)
+            hash = mix(mix(hash, view->axes[i].stride), view->changes);
     }
-    VEC_EACH (pair, &source->metadata.pairs)
+    VEC_EACH (pair, &source->model.metadata.pairs)
         hash = hash_string(pair->value, hash_string(pair->key, hash));
     return hash;
-}
-
-/* F16 and BF16 have one size, and a config can change what the same files stand for. */
-static bool mix_recipes(const struct source *source, uint64_t *hash)
-{
-    AUTO_BUF struct buf recipe = {0};
-    VEC_EACH (tensor, &source->tensors) {
-        if (!tensor->group)
-            continue;
-        buf_truncate(&recipe, 0);
-        buf_dense_recipe(&recipe, tensor);
-        if (!buf_ok(&recipe))
-            return false;
-        *hash = hash_string(recipe.data, *hash);
-    }
-    return true;
 }
 
 bool source_fingerprint(const struct source *source, bool with_times, uint64_t *fingerprint)
@@ -175,9 +159,15 @@ bool source_fingerprint(const struct source *source, bool with_times, uint64_t *
     VEC_EACH (shard, &source->shards)
         if (shard->file.fd >= 0 && !shard->late && !mix_shard(shard, with_times, &hash))
             return false;
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (!tensor->late)
             hash = mix(mix(hash_string(tensor->name, hash), tensor->offset), tensor->size);
-    *fingerprint = source->is_checkpoint ? mix_views(source, hash) : hash;
-    return mix_recipes(source, fingerprint);
+    if (source->container->has_views)
+        hash = mix_views(source, hash);
+    /* F16 and BF16 have one size, and a config can change what the same files stand for. */
+    VEC_EACH (tensor, &source->model.tensors)
+        if (tensor->recipe)
+            hash = hash_string(tensor->recipe, hash);
+    *fingerprint = hash;
+    return true;
 }

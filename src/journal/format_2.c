@@ -172,7 +172,7 @@ static bool read_field(const struct reader *reader, struct face_words *words, co
     const char *value;
     uint64_t number;
     if ((value = value_of(word, "origin"))) {
-        words->face.origin = map_get(&source->by_name, value);
+        words->face.origin = map_get(&source->model.by_name, value);
         if (words->face.origin == NO_ORIGIN)
             return FAIL(EINVAL, "the source has no tensor \"%s\"", value);
     } else if ((value = value_of(word, "bytes")) && parse_u64(value, &number)) {

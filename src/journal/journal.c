@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "expr/leaves.h"
 #include "format/safetensors/entry.h"
+#include "format/source_tensor.h"
 #include "journal/head.h"
 #include "journal/words.h"
 #include "stage/staged_state.h"

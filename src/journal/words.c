@@ -8,8 +8,11 @@
 #include "expr/low_rank.h"
 #include "expr/nibbles.h"
 #include "expr/overlay.h"
+#include "expr/strided.h"
 #include "expr/transposed.h"
 #include "expr/weave.h"
+#include "format/source_tensor.h"
+#include "quant/scaled.h"
 
 const char *const change_kind_words[CHANGE_KINDS] = {
     [CHANGE_NEW_STEP] = "step", [CHANGE_SAME_STEP] = "more",   [CHANGE_ASIDE] = "aside",
@@ -25,8 +28,10 @@ static const struct expr_kind *const kinds[] = {
     &low_rank_kind,
     &overlay_kind,
     &packed_kind,
+    &scaled_kind,
     &source_tensor_kind,
     &spread_kind,
+    &strided_kind,
     &text_kind,
     &transposed_kind,
     &weave_kind,

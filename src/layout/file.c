@@ -1,13 +1,11 @@
 #include "layout/file.h"
 
 #include "base/copy.h"
-#include "expr/leaves.h"
 #include "expr/overlay.h"
-#include "format/safetensors/header.h"
+#include "format/source_tensor.h"
 #include "layout/hashes.h"
 #include "layout/metadata.h"
 
-enum { HEADER_ALIGNMENT = 8 };
 /* A file with less than this to share is not worth a block of padding. */
 #define CLONE_WORTHWHILE MIB
 #define LEAST_ROOM (16 * KIB)
@@ -66,7 +64,7 @@ static bool assign_offsets(struct laid_file *file, bool *aligned)
         placed->offset = file->size;
         *aligned &= is_aligned(placed, 0);
         if (!add_u64(file->size, placed->tensor->size, &file->size) ||
-            file->size > INT64_MAX - 2 * HEADER_LIMIT)
+            file->size > INT64_MAX - KIB * MIB)
             return FAIL(EINVAL, "the file would be larger than any filesystem allows");
     }
     return true;
@@ -77,10 +75,11 @@ static size_t count_tensors(const struct source *source, const struct shard *sha
     /* The tensors are listed shard by shard. */
     size_t bounds[2];
     for (size_t side = 0; side < 2; side++) {
-        size_t low = 0, high = source->tensors.count;
+        size_t low = 0, high = source->model.tensors.count;
         while (low < high) {
             size_t middle = low + (high - low) / 2;
-            if (source->tensors.items[middle].shard < (size_t)(shard - source->shards.items) + side)
+            if (source->model.tensors.items[middle].shard <
+                (size_t)(shard - source->shards.items) + side)
                 low = middle + 1;
             else
                 high = middle;
@@ -94,7 +93,7 @@ static size_t count_tensors(const struct source *source, const struct shard *sha
 static bool keeps_places(const struct source *source, const struct laid_file *file)
 {
     const struct shard *shard = file->shard;
-    if (!shard || shard->damaged || count_tensors(source, shard) != file->count ||
+    if (!shard || shard->needs_new_header || count_tensors(source, shard) != file->count ||
         shard->data_start + file->size != (uint64_t)shard->status.st_size)
         return false;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
@@ -128,55 +127,55 @@ static const struct tensor *tensor_underneath(const struct plan *plan, const str
 }
 
 /* The start of the data, modulo `block`, at which the most bytes can be cloned, and how many. */
-static bool find_clone_residue(const struct plan *plan, const struct laid_file *file,
+static bool find_clone_residue(const struct layout *layout, const struct laid_file *file,
                                uint64_t block, uint64_t *residue, uint64_t *shared)
 {
-    AUTO_FREE uint64_t *votes = mem_zeroed((size_t)(block / HEADER_ALIGNMENT), sizeof *votes);
+    uint64_t alignment = layout->container->alignment;
+    AUTO_FREE uint64_t *votes = mem_zeroed((size_t)(block / alignment), sizeof *votes);
     if (!votes)
         return false;
     size_t best = 0;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
-        const struct tensor *from = tensor_underneath(plan, at->tensor);
+        const struct tensor *from = tensor_underneath(layout->plan, at->tensor);
         uint64_t start =
             from && tensor_lies_in_file(from) ? (from->offset - at->offset) % block : 1;
-        if (start % HEADER_ALIGNMENT)
+        if (start % alignment)
             continue;
-        votes[start / HEADER_ALIGNMENT] += min_u64(from->size, at->tensor->size);
-        best = votes[start / HEADER_ALIGNMENT] > votes[best] ? start / HEADER_ALIGNMENT : best;
+        votes[start / alignment] += min_u64(from->size, at->tensor->size);
+        best = votes[start / alignment] > votes[best] ? start / alignment : best;
     }
-    *residue = best * HEADER_ALIGNMENT;
+    *residue = best * alignment;
     *shared = votes[best];
     return true;
 }
 
 /* Enough for a model card in the metadata, or for a prefix on every name. */
-static uint64_t room_after(uint64_t tight)
+static uint64_t room_after(uint64_t tight, uint64_t limit)
 {
-    uint64_t limit = HEADER_PREFIX + HEADER_LIMIT;
     return min_u64(max_u64(LEAST_ROOM, tight / 4), limit - min_u64(tight, limit));
 }
 
-static bool choose_data_start(const struct layout *layout, struct laid_file *file, bool same_places,
-                              uint64_t clone_block)
+static bool choose_data_start(const struct layout *layout, struct laid_file *file, uint64_t tight,
+                              bool same_places, uint64_t clone_block)
 {
-    uint64_t tight = header_tight_size(&file->header);
+    uint64_t alignment = layout->container->alignment, limit = layout->container->last_data_start;
     uint64_t before = file->shard ? file->shard->data_start : 0;
     uint64_t tolerated_slack = max_u64(clone_block, SMALLEST_CLONE_BLOCK);
-    uint64_t room = layout->room ? room_after(tight) : 0;
+    uint64_t room = layout->room ? room_after(tight, limit) : 0;
     uint64_t least_slack = layout->room >= ROOM_MAKE ? room / 2 : 0;
     bool fits = same_places && tight + least_slack <= before;
     if (fits && (layout->room || before - tight < tolerated_slack)) {
         file->data_start = before;
         return true;
     }
-    file->data_start = div_round_up(tight + room, HEADER_ALIGNMENT) * HEADER_ALIGNMENT;
+    file->data_start = div_round_up(tight + room, alignment) * alignment;
     if (!clone_block)
         return true;
     uint64_t residue, shared;
-    if (!find_clone_residue(layout->plan, file, clone_block, &residue, &shared))
+    if (!find_clone_residue(layout, file, clone_block, &residue, &shared))
         return false;
     uint64_t padded = file->data_start + (residue - file->data_start) % clone_block;
-    if (shared >= CLONE_WORTHWHILE && padded <= HEADER_PREFIX + HEADER_LIMIT)
+    if (shared >= CLONE_WORTHWHILE && padded <= limit)
         file->data_start = padded;
     return true;
 }
@@ -189,24 +188,24 @@ static bool write_header(const struct layout *layout, struct laid_file *file,
         metadata->pairs.count || (shard && shard->has_metadata && !shard->metadata.pairs.count);
     size_t metadata_position = shard ? (size_t)min_u64(shard->metadata_position, file->count) : 0;
     AUTO_FREE struct placed *listed = mem_zeroed(file->count, sizeof *listed);
-    if (!listed)
+    AUTO_FREE struct header_entry *entries = mem_zeroed(file->count, sizeof *entries);
+    if (!listed || !entries)
         return false;
     if (file->count)
         memcpy(listed, file->tensors, file->count * sizeof *listed);
     sort(listed, file->count, compare_header_order);
 
     size_t prefix = strlen(component_at(layout->plan->source, file->component).prefix);
-    header_begin(&file->header);
-    for (size_t i = 0; i <= file->count; i++) {
-        if (with_metadata && i == metadata_position)
-            header_add_metadata(&file->header, metadata);
-        if (i < file->count)
-            header_add_tensor(&file->header, listed[i].tensor->name + prefix,
-                              listed[i].tensor->spec, listed[i].offset, listed[i].tensor->size);
+    for (size_t i = 0; i < file->count; i++) {
+        const struct planned *tensor = listed[i].tensor;
+        entries[i] = (struct header_entry){tensor->name + prefix, tensor->spec, listed[i].offset,
+                                           tensor->size};
     }
-    if (!choose_data_start(layout, file, same_places, clone_block))
-        return false;
-    return header_end(&file->header, file->data_start);
+    struct header_contents contents = {entries, file->count, with_metadata ? metadata : NULL,
+                                       metadata_position};
+    uint64_t tight = layout->container->begin_header(&file->header, &contents);
+    return choose_data_start(layout, file, tight, same_places, clone_block) &&
+           layout->container->end_header(&file->header, file->data_start);
 }
 
 bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_block)

@@ -1,7 +1,7 @@
 #include "layout/hashes.h"
 
 #include "format/component.h"
-#include "format/content_hash.h"
+#include "model/content_hash.h"
 
 enum { NOTICES_MAX = 20 };
 
@@ -26,7 +26,7 @@ static bool is_sources_hash(const struct layout *layout, struct component compon
     char key[PATH_MAX];
     if (!is_content_hash(entry))
         return false;
-    const char *old = metadata_get(&component.model->metadata, entry.key);
+    const char *old = metadata_get(&component.source->model.metadata, entry.key);
     if (old)
         return str_eq(old, entry.value);
     /* What the plan lacks comes from a shard that has it by itself. */
@@ -61,17 +61,18 @@ bool layout_drop_stale_hashes(struct layout *layout, const struct laid_file *fil
     if (!has_sources_hash(layout, component, metadata))
         return true;
     /* A hash that every shard has is one of the whole model. */
-    bool model_has_changed = !is_as_before || component.model->lost.count ||
+    bool model_has_changed = !is_as_before || component.source->model.lost.count ||
                              changes_tensors_of(layout->plan, component.prefix);
     struct metadata kept = {0};
     bool ok = true;
     VEC_EACH (pair, &metadata->pairs) {
-        bool is_outdated =
-            metadata_get(&component.model->metadata, pair->key) ? model_has_changed : !is_as_before;
+        bool is_outdated = metadata_get(&component.source->model.metadata, pair->key)
+                               ? model_has_changed
+                               : !is_as_before;
         if (is_outdated && is_sources_hash(layout, component, *pair))
             ok = ok && tell(layout, file, pair->key);
         else
-            ok = ok && metadata_set(&kept, pair->key, pair->value);
+            ok = ok && metadata_put(&kept, *pair);
     }
     metadata_free(metadata);
     *metadata = kept;

@@ -6,9 +6,9 @@ static uint64_t count_parameters(const struct spec *spec)
 }
 
 /* The one that the new index takes after, or NULL. */
-static const struct index *old_index(const struct source *model)
+static const struct index *old_index(const struct source *own)
 {
-    return model->is_checkpoint ? NULL : model->index;
+    return source_is_writable(own) ? own->index : NULL;
 }
 
 static bool add_rows(struct index_update *update, const struct laid_file *file, const char *name,
@@ -30,15 +30,15 @@ bool layout_write_index(const struct layout *layout, const struct laid_index *in
                         const char *const *names, struct buf *out)
 {
     struct component component = component_at(layout->plan->source, index->component);
-    const struct source *model = component.model;
+    const struct source *own = component.source;
     CLEANUP(metadata_free) struct metadata entries = {0};
     AUTO_FREE struct index_row *rows = mem_zeroed(layout->placed.count, sizeof *rows);
     struct index_update update = {rows,
-                                  .recount = model->index_origin != INDEX_READ || model->dense,
-                                  .ties_before = &model->index_ties, .ties_after = &entries};
+                                  .recount = own->index_origin != INDEX_READ || own->is_dequantised,
+                                  .ties_before = &own->index_ties, .ties_after = &entries};
     if (!rows)
         return false;
-    if (model->index_ties.pairs.count &&
+    if (own->index_ties.pairs.count &&
         !component_take_entries(&entries, &layout->plan->metadata, component.prefix))
         return false;
     VEC_EACH (file, &layout->files) {
@@ -47,11 +47,11 @@ bool layout_write_index(const struct layout *layout, const struct laid_index *in
             !add_rows(&update, file, name, strlen(component.prefix)))
             return false;
     }
-    VEC_EACH (tensor, &model->tensors)
+    VEC_EACH (tensor, &own->model.tensors)
         if (!add_u64(update.parameters_before, count_parameters(&tensor->spec),
                      &update.parameters_before))
             return FAIL(EINVAL, "the model's size overflows 64 bits");
-    return index_write(out, old_index(model), update);
+    return index_write(out, old_index(own), update);
 }
 
 static bool keeps_its_row(const struct planned *tensor)
@@ -61,7 +61,7 @@ static bool keeps_its_row(const struct planned *tensor)
 }
 
 static bool is_affected(const struct layout *layout, const struct laid_index *index,
-                        const struct source *model)
+                        const struct source *own)
 {
     size_t count = 0;
     VEC_EACH (file, &layout->files) {
@@ -74,16 +74,16 @@ static bool is_affected(const struct layout *layout, const struct laid_index *in
                 return true;
         count += file->count;
     }
-    if (model->index_ties.pairs.count && layout->plan->metadata_changed)
+    if (own->index_ties.pairs.count && layout->plan->metadata_changed)
         return true;
-    return count != model->tensors.count || model->index_damaged || model->lost.count;
+    return count != own->model.tensors.count || own->index_damaged || own->model.lost.count;
 }
 
 bool layout_index(const struct layout *layout, struct laid_index *index)
 {
-    const struct source *model = component_at(layout->plan->source, index->component).model;
-    const struct index *old = old_index(model);
-    if (old && !is_affected(layout, index, model))
+    const struct source *own = component_at(layout->plan->source, index->component).source;
+    const struct index *old = old_index(own);
+    if (old && !is_affected(layout, index, own))
         buf_add(&index->text, old->text.data, old->text.length);
     else if (!layout_write_index(layout, index, NULL, &index->text))
         return false;

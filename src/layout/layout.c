@@ -98,8 +98,8 @@ static bool add_file(struct portion *portion, const char *name, const struct sha
 
 static bool add_only_file(struct portion *portion, const char *name)
 {
-    const struct source *model = portion->component.model;
-    bool succeeds = model->shards.count == 1 && !model->is_checkpoint;
+    const struct source *own = portion->component.source;
+    bool succeeds = own->shards.count == 1 && own->container == portion->layout->container;
     return add_file(portion, name, succeeds ? shard_at(portion, 0) : NULL, 0, portion->count);
 }
 
@@ -109,22 +109,22 @@ static bool add_only_file(struct portion *portion, const char *name)
  */
 static struct weights_name name_in_folder(const struct portion *portion)
 {
-    const struct source *model = portion->component.model;
+    const struct source *own = portion->component.source;
     const char *former = *portion->component.prefix ? NULL : portion->former.name;
-    const char *own = former ? former : path_name(model->path);
-    bool is_checkpoint = former ? !strstr(former, SAFETENSORS_SUFFIX) : model->is_checkpoint;
+    const char *file = former ? former : path_name(own->path);
+    bool is_checkpoint = former ? !strstr(former, SAFETENSORS_SUFFIX) : !source_is_writable(own);
     struct weights_name name;
-    bool is_parsed = weights_name_parse(&name, own);
+    bool is_parsed = weights_name_parse(&name, file);
     if (is_parsed && name.is_usual && name.is_checkpoint == is_checkpoint)
         return name;
-    if (is_checkpoint && starts_with(own, "diffusion_pytorch_model"))
+    if (is_checkpoint && starts_with(file, "diffusion_pytorch_model"))
         return (struct weights_name){.stem = "diffusion_pytorch_model"};
-    if (is_checkpoint && starts_with(own, "adapter_model"))
+    if (is_checkpoint && starts_with(file, "adapter_model"))
         return (struct weights_name){.stem = "adapter_model"};
-    bool has_a_home = former
-                          ? portion->former.has_a_home || name.is_index
-                          : model->index || model->folder_was_named || *portion->component.prefix;
-    has_a_home |= starts_with(own, "diffusion_pytorch_model") || starts_with(own, "adapter_model");
+    bool has_a_home = former ? portion->former.has_a_home || name.is_index
+                             : own->index || own->folder_was_named || *portion->component.prefix;
+    has_a_home |=
+        starts_with(file, "diffusion_pytorch_model") || starts_with(file, "adapter_model");
     if (is_parsed && has_a_home && !name.is_checkpoint && !is_checkpoint)
         return name;
     return (struct weights_name){.stem = "model"};
@@ -141,13 +141,13 @@ static bool name_index(struct portion *portion, const struct weights_name *name)
 
 static bool keep_shards(struct portion *portion, enum layout_form form)
 {
-    const struct source *model = portion->component.model;
+    const struct source *own = portion->component.source;
     struct weights_name name = name_in_folder(portion);
     size_t end = 0;
-    portion->index_name = path_name(model->path);
+    portion->index_name = path_name(own->path);
     if (form == FORM_FOLDER && name.is_usual && !name_index(portion, &name))
         return false;
-    for (size_t i = 0; i < model->shards.count; i++) {
+    for (size_t i = 0; i < own->shards.count; i++) {
         const struct shard *shard = shard_at(portion, i);
         size_t first = end;
         for (; shard->file.fd >= 0 && end < portion->count; end++) {
@@ -155,7 +155,7 @@ static bool keep_shards(struct portion *portion, enum layout_form form)
             if (anchor && anchor->shard != portion->component.first_shard + i)
                 break;
         }
-        if (!add_file(portion, model->shards.items[i].name, shard, first, end))
+        if (!add_file(portion, own->shards.items[i].name, shard, first, end))
             return false;
     }
     return end == portion->count ||
@@ -212,27 +212,27 @@ static bool reshard(struct portion *portion, uint64_t shard_size)
 
 static bool split_into_files(struct portion *portion, struct layout_goal goal)
 {
-    const struct source *model = portion->component.model;
+    const struct source *own = portion->component.source;
     if (goal.form == FORM_ONE_FILE)
         return add_only_file(portion, goal.file_name);
-    if (model->is_checkpoint)
+    if (own->container != portion->layout->container)
         return reshard(portion, goal.form == FORM_FOLDER ? goal.shard_size : 0);
-    if (model->index && !(goal.form == FORM_FOLDER && goal.shard_size))
+    if (own->index && !(goal.form == FORM_FOLDER && goal.shard_size))
         return keep_shards(portion, goal.form);
     if (goal.form == FORM_OVER_SOURCE)
-        return add_only_file(portion, path_name(model->path));
+        return add_only_file(portion, path_name(own->path));
     return reshard(portion, goal.shard_size);
 }
 
 /* Its index goes as a shard does that has lost all its tensors. */
 static bool drop_files(struct portion *portion)
 {
-    const struct source *model = portion->component.model;
-    portion->index_name = path_name(model->path);
-    for (size_t i = 0; i < model->shards.count; i++)
-        if (!add_file(portion, model->shards.items[i].name, shard_at(portion, i), 0, 0))
+    const struct source *own = portion->component.source;
+    portion->index_name = path_name(own->path);
+    for (size_t i = 0; i < own->shards.count; i++)
+        if (!add_file(portion, own->shards.items[i].name, shard_at(portion, i), 0, 0))
             return false;
-    if (!model->index || !model->shards.count)
+    if (!own->index || !own->shards.count)
         return true;
     return add_file(portion, portion->index_name, shard_at(portion, 0), 0, 0);
 }
@@ -267,9 +267,19 @@ static bool check_form(const struct source *source, enum layout_form form)
                         "of one component as the source");
 }
 
+/* The one that the file's name asks for, or else the source's if stfs can write that. */
+static const struct container *choose_container(const struct source *source,
+                                                struct layout_goal goal)
+{
+    const struct container *named =
+        goal.form == FORM_ONE_FILE ? container_of_name(goal.file_name) : NULL;
+    return named ? named : source_is_writable(source) ? source->container : &safetensors_container;
+}
+
 bool layout_build(struct layout *layout, const struct plan *plan, struct layout_goal goal)
 {
-    *layout = (struct layout){.plan = plan, .room = goal.room};
+    *layout = (struct layout){
+        .plan = plan, .container = choose_container(plan->source, goal), .room = goal.room};
     if (!check_form(plan->source, goal.form) ||
         !VEC_RESERVE(&layout->placed, plan->tensors.count + 1))
         return false;

@@ -58,6 +58,7 @@ struct laid_index {
 
 struct layout {
     const struct plan *plan;
+    const struct container *container;
     enum header_room room;
     mode_t umask; /* beside that of the process which writes it */
     VEC(struct placed) placed;

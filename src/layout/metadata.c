@@ -14,7 +14,7 @@ static bool add_private_keys(const struct gathering *gathering, const struct sha
                              bool with_shared)
 {
     struct layout *layout = gathering->layout;
-    const struct metadata *shared = &gathering->component.model->metadata;
+    const struct metadata *shared = &gathering->component.source->model.metadata;
     VEC_EACH (pair, &shard->metadata.pairs) {
         const char *edited = metadata_get(gathering->planned, pair->key);
         const char *earlier = metadata_get(gathering->metadata, pair->key);
@@ -38,10 +38,10 @@ static bool add_private_keys(const struct gathering *gathering, const struct sha
 /* A tie that only the index notes stays there, for as long as there is one. */
 static bool stays_in_index(const struct gathering *gathering, const char *key)
 {
-    const struct source *model = gathering->component.model;
-    if (!gathering->file->is_indexed || !metadata_get(&model->index_ties, key))
+    const struct source *own = gathering->component.source;
+    if (!gathering->file->is_indexed || !metadata_get(&own->index_ties, key))
         return false;
-    VEC_EACH (shard, &model->shards)
+    VEC_EACH (shard, &own->shards)
         if (shard->file.fd >= 0 && !metadata_get(&shard->metadata, key))
             return true;
     return false;
@@ -50,11 +50,11 @@ static bool stays_in_index(const struct gathering *gathering, const char *key)
 /* accelerate refuses metadata without "format", so stfs adds it where only ties made any. */
 static bool add_format(const struct gathering *gathering)
 {
-    const struct source *model = gathering->component.model;
+    const struct source *own = gathering->component.source;
     CLEANUP(metadata_free) struct metadata ties = {0};
-    if (!gathering->metadata->pairs.count || !model->shards.count || model->as_released)
+    if (!gathering->metadata->pairs.count || !own->shards.count || own->as_released)
         return true;
-    VEC_EACH (shard, &model->shards)
+    VEC_EACH (shard, &own->shards)
         if (shard->metadata.pairs.count)
             return true;
     if (!component_take_entries(&ties, &gathering->layout->plan->ties, gathering->component.prefix))
@@ -69,12 +69,11 @@ static bool gather_entries(const struct gathering *gathering)
 {
     const struct laid_file *file = gathering->file;
     const struct source *source = gathering->layout->plan->source;
-    if (file->shard && gathering->component.model->shards.count > 1 &&
+    if (file->shard && gathering->component.source->shards.count > 1 &&
         !add_private_keys(gathering, file->shard, true))
         return false;
     VEC_EACH (pair, &gathering->planned->pairs)
-        if (!stays_in_index(gathering, pair->key) &&
-            !metadata_set(gathering->metadata, pair->key, pair->value))
+        if (!stays_in_index(gathering, pair->key) && !metadata_put(gathering->metadata, *pair))
             return false;
     uint32_t last = NOT_FOUND;
     for (size_t i = 0; !file->shard && i < file->count; i++) {

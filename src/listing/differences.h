@@ -1,14 +1,14 @@
 /* What `stfs diff` prints. */
 #pragma once
 
-#include "format/compare.h"
+#include "model/compare.h"
 
 /*
  * `by_name` compares the tensors of each name. `net` is the same without what its moves explain.
  * Folded text lists the second, and all else the first.
  */
 struct differences {
-    const struct source *before;
+    const struct model *before;
     struct comparison by_name, net;
 };
 

@@ -1,7 +1,7 @@
 /* What a model holds, as `stfs ls` and .as/summary.txt show it. */
 #pragma once
 
-#include "format/quant/summary.h"
+#include "format/quant_summary.h"
 #include "tensor/measure.h"
 
 struct listed_tensor {
@@ -13,7 +13,7 @@ struct listed_tensor {
 
 /* It owns its lists, but nothing in them. */
 struct inventory {
-    const struct source *source;
+    const struct model *model;
     VEC(struct listed_tensor) tensors;
     VEC(struct pair) ties; /* from each name to its tensor's */
     uint64_t depth;        /* sum by this many parts of the name; 0 for no sums */

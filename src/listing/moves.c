@@ -1,6 +1,6 @@
 #include "listing/moves.h"
 
-#include "format/moved.h"
+#include "model/moved.h"
 
 /* A name, and how it changes: its first `stem` bytes become the first `to_stem` bytes of `to`. */
 struct move {
@@ -131,11 +131,11 @@ void buf_moves_among(struct buf *out, struct row_style style, struct rows *moves
 }
 
 void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
-               const struct source *source)
+               const struct model *model)
 {
     string_list names = {0};
     if (style.fold && moves->entries.count)
-        VEC_EACH (tensor, &source->tensors)
+        VEC_EACH (tensor, &model->tensors)
             moves->failed |= !VEC_PUSH(&names, tensor->name);
     buf_moves_among(out, style, moves, &names);
     free(names.items);

@@ -56,7 +56,7 @@ static bool read_config(struct adapter *adapter)
     bool owns_config;
     if (!adapter_owns_config(source, &dialect, &owns_config) ||
         (owns_config && !adapter_slurp_config(source, &text)) ||
-        !adapter_settings_read(&adapter->config, &text, &source->metadata))
+        !adapter_settings_read(&adapter->config, &text, &source->model.metadata))
         return false;
     if (adapter->config.obstacle)
         return FAIL(ENOTSUP, "%s: %s", text.data ? ADAPTER_CONFIG_FILE : "in its metadata",
@@ -71,7 +71,7 @@ static bool read_config(struct adapter *adapter)
 
 static bool check_metadata(struct adapter *adapter)
 {
-    VEC_EACH (entry, &adapter->source->metadata.pairs)
+    VEC_EACH (entry, &adapter->source->model.metadata.pairs)
         if (!adapter_reads_entry(entry->key) && entry_may_scale(entry->key, entry->value))
             return doubt(adapter, "its metadata has \"%.100s\", which stfs does not read",
                          entry->key);
@@ -111,7 +111,7 @@ static bool find_rank(struct patch *patch)
 /* Converters fold an alpha into the factors, or lose it, and keep kohya's record either way. */
 static bool check_unstated(struct adapter *adapter, const struct patch *patch)
 {
-    const char *trained = metadata_get(&adapter->source->metadata, "ss_network_alpha");
+    const char *trained = metadata_get(&adapter->source->model.metadata, "ss_network_alpha");
     if (adapter->config.settings.count)
         return doubt(adapter, "its settings are for other layers than \"%s\"", patch->module);
     if (trained && is_digit(*trained) && strtod(trained, NULL) != (double)patch->rank)
@@ -123,7 +123,7 @@ static bool check_unstated(struct adapter *adapter, const struct patch *patch)
 static bool find_scale(struct adapter *adapter, struct patch *patch)
 {
     const struct lora_settings *settings = adapter_config_find(&adapter->config, patch->module);
-    struct source_tensor own = {adapter->source, patch->parts[PART_ALPHA]};
+    const struct tensor *own = patch->parts[PART_ALPHA];
     double alpha = NAN;
     bool is_mlx = patch->layout == FACTORS_MLX;
     if (is_mlx && (!settings || !settings->has_mlx_scale))
@@ -132,14 +132,14 @@ static bool find_scale(struct adapter *adapter, struct patch *patch)
         return FAIL(ENOTSUP, "its config has no lora_alpha, so its scale is unknown");
     if (!is_mlx && settings && settings->dora && !patch->parts[PART_MAGNITUDE])
         return FAIL(EINVAL, "it has use_dora, but no magnitudes for \"%s\"", patch->module);
-    if (own.tensor) {
-        struct tensor_reader reader = source_reader(&own);
+    if (own) {
+        struct tensor_reader reader = tensor_reader(own);
         if (!adapter_read_alpha(&reader, &alpha))
-            return FAIL_IN("\"%s\"", own.tensor->name);
+            return FAIL_IN("\"%s\"", own->name);
     }
     patch->scale = adapter_scale(settings, patch->module, (double)patch->rank, alpha);
     patch->said_transposed = settings && settings->fan_in_fan_out;
-    return settings || own.tensor || check_unstated(adapter, patch);
+    return settings || own || check_unstated(adapter, patch);
 }
 
 static bool scale_patches(struct adapter *adapter)
@@ -176,8 +176,7 @@ static bool find_twin(struct adapter *adapter)
     VEC_EACH (patch, &adapter->patches) {
         if (!head || patch == head || patch->kind != PATCH_REPLACE)
             continue;
-        if (!have_same_bytes(adapter->source, head->parts[PART_WHOLE], patch->parts[PART_WHOLE],
-                             &head->is_twin))
+        if (!tensors_are_equal(head->parts[PART_WHOLE], patch->parts[PART_WHOLE], &head->is_twin))
             return false;
         if (head->is_twin) {
             head->is_shared = patch->is_shared = true;

@@ -84,7 +84,7 @@ static bool add_tensor(struct adapter *adapter, const struct tensor *tensor)
 
 bool adapter_sort_tensors(struct adapter *adapter)
 {
-    VEC_EACH (tensor, &adapter->source->tensors)
+    VEC_EACH (tensor, &adapter->source->model.tensors)
         if (!add_tensor(adapter, tensor))
             return false;
     return adapter->patches.count || FAIL(EINVAL, "it has no tensors");

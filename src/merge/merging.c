@@ -64,23 +64,6 @@ bool merging_check_dense(struct merging *merging, bool only_chosen)
     return true;
 }
 
-bool have_same_bytes(const struct source *source, const struct tensor *a, const struct tensor *b,
-                     bool *same)
-{
-    AUTO_FREE char *buffer = mem_alloc(2 * MIB);
-    if (!buffer)
-        return false;
-    *same = spec_same_dtype(&a->spec, &b->spec) && spec_same_shape(&a->spec, &b->spec);
-    for (uint64_t at = 0; *same && at < a->size; at += MIB) {
-        size_t part = bytes_within(a->size, at, MIB);
-        if (!source_read(source, a, buffer, part, at) ||
-            !source_read(source, b, buffer + MIB, part, at))
-            return false;
-        *same = memcmp(buffer, buffer + MIB, part) == 0;
-    }
-    return true;
-}
-
 struct expr *merging_bytes(const struct merging *merging, size_t position)
 {
     struct expr *bytes = merging->outcomes[position].bytes;

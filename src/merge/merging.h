@@ -1,9 +1,9 @@
 /* A merge under way. Private to this layer. All of it needs the gate. */
 #pragma once
 
-#include "format/quantised.h"
 #include "merge/merge.h"
 #include "merge/tie_config.h"
+#include "model/quantised.h"
 
 /* What a tensor becomes. */
 struct outcome {
@@ -64,9 +64,6 @@ MUST_CHECK struct source *merging_open(struct merging *merging, const char *path
                                        struct source_options options);
 /* Refuses a TARGET that has any quantised tensor, or only if that is chosen. */
 MUST_CHECK bool merging_check_dense(struct merging *merging, bool only_chosen);
-
-MUST_CHECK bool have_same_bytes(const struct source *source, const struct tensor *a,
-                                const struct tensor *b, bool *same);
 
 /* A new reference to a tensor's bytes as they are by now. */
 MUST_CHECK struct expr *merging_bytes(const struct merging *merging, size_t position);

@@ -231,7 +231,7 @@ static bool settle_head(struct models *models)
         const struct tensor *stored = other->matches[tie->stored],
                             *alias = other->matches[tie->alias];
         bool same = stored == alias;
-        if (!same && !have_same_bytes(other->source, stored, alias, &same))
+        if (!same && !tensors_are_equal(stored, alias, &same))
             return merging_blame(merging, MERGE_UNREADABLE);
         tie->is_parted = !same;
     }

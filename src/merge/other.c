@@ -5,19 +5,11 @@
 #include "draft/globs.h"
 #include "tensor/convert.h"
 
-/* A tied name stands in the metadata, with the name under which the bytes are stored. */
-static const struct tensor *find_through_tie(const struct source *source, const char *name)
-{
-    const struct tensor *tensor = source_find(source, name);
-    const char *stored_as = tensor ? NULL : metadata_get(&source->metadata, name);
-    return stored_as ? source_find(source, stored_as) : tensor;
-}
-
 static void match_names(struct other *other, const struct merging *merging)
 {
     const struct plan *plan = &merging->plan;
     for (size_t i = 0; i < plan->tensors.count; i++)
-        other->matches[i] = find_through_tie(other->source, plan->tensors.items[i].name);
+        other->matches[i] = model_find_tied(&other->source->model, plan->tensors.items[i].name);
     VEC_EACH (tie, &plan->ties.pairs) {
         const struct tensor **match = &other->matches[map_get(&plan->by_name, tie->value)];
         if (!*match)
@@ -64,15 +56,11 @@ static bool check_matches(const struct other *other, const struct merging *mergi
 static bool check_dense(const struct other *other, const struct merging *merging)
 {
     const struct source *source = other->source;
-    AUTO_FREE struct named_spec *named = mem_zeroed(source->tensors.count, sizeof *named);
+    AUTO_FREE struct named_spec *named = quantised_roles_of(&source->model);
     if (!named)
         return false;
-    VEC_EACH (tensor, &source->tensors)
-        named[source_position(source, tensor)] = (struct named_spec){tensor->name, &tensor->spec};
-    if (!quantised_find_roles(named, source->tensors.count))
-        return false;
     const struct named_spec *example = NULL;
-    for (size_t i = 0; !example && i < source->tensors.count; i++)
+    for (size_t i = 0; !example && i < source->model.tensors.count; i++)
         example = named[i].role == QUANTISED_NOT ? NULL : &named[i];
     for (size_t i = 0; example && i < merging->plan.tensors.count; i++) {
         const struct tensor *match = other->matches[i];
@@ -88,7 +76,7 @@ static bool check_dense(const struct other *other, const struct merging *merging
 static bool report_surplus(const struct other *other, struct merging *merging)
 {
     const struct source *source = other->source;
-    AUTO_FREE bool *matched = mem_zeroed(source->tensors.count, sizeof *matched);
+    AUTO_FREE bool *matched = mem_zeroed(source->model.tensors.count, sizeof *matched);
     AUTO_GLOBS struct globs globs = {0};
     const struct choice *choice = merging->choice;
     if (!matched || !globs_init(&globs, choice->globs, choice->excepts, source))
@@ -98,7 +86,7 @@ static bool report_surplus(const struct other *other, struct merging *merging)
             matched[source_position(source, other->matches[i])] = true;
     size_t count = 0;
     const char *example = NULL;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         if (matched[source_position(source, tensor)])
             continue;
         merging->result->left_out++;

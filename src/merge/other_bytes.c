@@ -3,14 +3,14 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "expr/borrowed.h"
-#include "expr/excerpt.h"
-#include "expr/leaves.h"
+#include "expr/replace_files.h"
+#include "format/source_tensor.h"
 #include "merge/copies.h"
 #include "merge/other.h"
 #include "stage/lock.h"
 
 struct lender {
-    const struct shard *shard;
+    const struct expr *file;
     const struct shard *own; /* set if it is a file of TARGET's source too */
     bool is_in_mount;        /* so its bytes are gone with the next edit there */
     struct expr *borrowed;
@@ -19,7 +19,7 @@ struct lender {
 struct securing {
     struct merging *merging;
     struct other *other;
-    struct lender *lenders; /* one for each shard */
+    struct lender *lenders; /* one for each shard, in the order of compare_lenders() */
     struct copies copies;
     uint64_t *offsets; /* in the copies, for each tensor of the plan */
 };
@@ -30,12 +30,27 @@ static bool meet_lender(struct securing *securing, const struct shard *shard, st
     struct mount_entry mount;
     if (!path_real(real, shard->file.path))
         return false;
-    *lender = (struct lender){shard, .is_in_mount = mounts_find_around(real, &mount)};
+    *lender = (struct lender){shard->bytes, .is_in_mount = mounts_find_around(real, &mount)};
     VEC_EACH (own, &securing->merging->plan.source->shards)
         if (own->status.st_ino == shard->status.st_ino &&
             own->status.st_dev == shard->status.st_dev)
             lender->own = own;
     return true;
+}
+
+static int compare_lenders(const void *a, const void *b)
+{
+    return compare_u64(((const struct lender *)a)->file->serial,
+                       ((const struct lender *)b)->file->serial);
+}
+
+static struct lender *lender_of(const struct securing *securing, const struct source_file *file)
+{
+    struct lender *lender =
+        bsearch(&(struct lender){&file->expr}, securing->lenders,
+                securing->other->source->shards.count, sizeof *lender, compare_lenders);
+    assert(lender);
+    return lender;
 }
 
 static bool meet_lenders(struct securing *securing)
@@ -44,6 +59,7 @@ static bool meet_lenders(struct securing *securing)
     for (size_t i = 0; i < source->shards.count; i++)
         if (!meet_lender(securing, &source->shards.items[i], &securing->lenders[i]))
             return false;
+    qsort(securing->lenders, source->shards.count, sizeof *securing->lenders, compare_lenders);
     return true;
 }
 
@@ -52,19 +68,26 @@ static const struct tensor *find_own(const struct securing *securing, const stru
 {
     const struct source *source = securing->merging->plan.source;
     const struct tensor *own = source_find(source, tensor->name);
-    if (!own || &source->shards.items[own->shard] != securing->lenders[tensor->shard].own)
+    if (!own || !tensor_lies_in_file(own) || !tensor_lies_in_file(tensor))
         return NULL;
-    bool is_same = own->offset == tensor->offset && own->size == tensor->size;
-    return is_same && tensor_lies_in_file(own) && tensor_lies_in_file(tensor) ? own : NULL;
+    const struct lender *lender = lender_of(securing, expr_as_source_file(tensor->expr));
+    bool is_same_file = &source->shards.items[own->shard] == lender->own;
+    return is_same_file && own->start == tensor->start && own->size == tensor->size ? own : NULL;
 }
 
-static bool needs_copy(const struct securing *securing, size_t position)
+/* A commit may write over TARGET's own files, unless it only shows them dequantised. */
+static bool can_lend(void *context, const struct source_file *file)
+{
+    const struct securing *securing = context;
+    const struct lender *lender = lender_of(securing, file);
+    return !lender->is_in_mount && (!lender->own || securing->merging->plan.source->is_dequantised);
+}
+
+static bool needs_copy(struct securing *securing, size_t position)
 {
     const struct tensor *tensor = securing->other->matches[position];
-    if (!securing->merging->chosen[position] || find_own(securing, tensor))
-        return false;
-    const struct lender *lender = &securing->lenders[tensor->shard];
-    return !tensor_lies_in_file(tensor) || lender->is_in_mount || lender->own;
+    return securing->merging->chosen[position] && !find_own(securing, tensor) &&
+           !expr_can_replace_files(tensor->expr, can_lend, securing);
 }
 
 static bool make_copies(struct securing *securing)
@@ -86,37 +109,38 @@ static bool make_copies(struct securing *securing)
     AUTO_BUF struct buf size = {0};
     buf_size(&size, total);
     if (total && buf_ok(&size))
-        notice("copied %s of %s into the stage, since no file holds those tensors as they are",
+        notice("copied %s of %s into the stage, since no lasting file holds those tensors",
                size.data, other->source->path);
     return true;
 }
 
-static bool borrow(struct securing *securing, struct lender *lender)
+static struct expr *borrow(void *context, const struct source_file *file)
 {
+    struct securing *securing = context;
+    struct lender *lender = lender_of(securing, file);
     struct merge_result *result = securing->merging->result;
     struct staged_store *store = &securing->merging->ws->journal.staged_files;
+    if (lender->borrowed)
+        return lender->borrowed;
     /* A link that comes and goes moves the ctime, which the file's mount takes for tampering. */
-    bool may_link = !locks_are_taken(lender->shard->file.path);
-    if (!(lender->borrowed = expr_borrow(store, lender->shard, may_link)))
-        return false;
-    if (borrowed_is_kept(lender->borrowed))
-        return true;
-    const char *path = arena_strdup(&result->arena, lender->shard->file.path);
-    return path && VEC_PUSH(&result->must_stay, path);
+    bool may_link = !lender->own && !locks_are_taken(file->path);
+    lender->borrowed = expr_borrow(store, file, may_link);
+    if (!lender->borrowed || borrowed_is_kept(lender->borrowed))
+        return lender->borrowed;
+    const char *path = arena_strdup(&result->arena, file->path);
+    return path && VEC_PUSH(&result->must_stay, path) ? lender->borrowed : NULL;
 }
 
 static struct expr *secure_one(struct securing *securing, size_t position)
 {
     const struct tensor *tensor = securing->other->matches[position];
     const struct tensor *own = find_own(securing, tensor);
-    struct lender *lender = &securing->lenders[tensor->shard];
     if (own)
         return expr_of_tensor(securing->merging->plan.source, own);
     if (needs_copy(securing, position))
         return copies_bytes(&securing->copies, securing->offsets[position], tensor->size);
-    if (!lender->borrowed && !borrow(securing, lender))
-        return NULL;
-    return expr_excerpt(lender->borrowed, tensor->offset, tensor->size);
+    AUTO_EXPR struct expr *bytes = tensor_expr(tensor);
+    return bytes ? expr_replace_files(bytes, borrow, securing) : NULL;
 }
 
 static bool secure_all(struct securing *securing)

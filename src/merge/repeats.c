@@ -2,6 +2,11 @@
 #include "base/report.h"
 #include "merge/other.h"
 
+struct source_tensor {
+    const struct source *source;
+    const struct tensor *tensor;
+};
+
 static bool lie_in_one_place(struct source_tensor a, struct source_tensor b)
 {
     if (!a.tensor || !b.tensor)

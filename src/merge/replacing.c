@@ -1,8 +1,8 @@
 #include "merge/replacing.h"
 
 #include "expr/cast.h"
-#include "expr/leaves.h"
 #include "expr/merged.h"
+#include "format/source_tensor.h"
 #include "tensor/measure.h"
 
 /* The source's tensor below the casts and merges, or NULL if other edits lie between. */
@@ -26,13 +26,12 @@ bool replacing_judge(struct merging *merging, const struct adapter *adapter,
 {
     bool is_merged;
     const struct planned *tensor = &merging->plan.tensors.items[patch->position];
-    struct source_tensor own = {merging->plan.source,
-                                find_root(&merging->plan, tensor, &is_merged)};
-    struct source_tensor copy = {adapter->source, patch->parts[PART_WHOLE]};
+    const struct tensor *own = find_root(&merging->plan, tensor, &is_merged);
+    const struct tensor *copy = patch->parts[PART_WHOLE];
     *is_base = false;
-    if (patch->is_shared && own.tensor && spec_same_shape(&own.tensor->spec, &copy.tensor->spec) &&
-        spec_same_shape(tensor->spec, &copy.tensor->spec)) {
-        struct tensor_reader a = source_reader(&own), b = source_reader(&copy);
+    if (patch->is_shared && own && spec_same_shape(&own->spec, &copy->spec) &&
+        spec_same_shape(tensor->spec, &copy->spec)) {
+        struct tensor_reader a = tensor_reader(own), b = tensor_reader(copy);
         struct distance distance;
         if (!measure_distance(&a, &b, &distance))
             return false;

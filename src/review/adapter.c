@@ -75,7 +75,7 @@ static bool add_tensor(struct side *side, const struct planned *tensor, struct a
 static bool list_layers(struct comparison *comparison)
 {
     struct plan *plan = comparison->plan;
-    VEC_EACH (tensor, &plan->source->tensors) {
+    VEC_EACH (tensor, &plan->source->model.tensors) {
         struct planned as_it_was = {tensor->name, .spec = &tensor->spec, .size = tensor->size,
                                     .was = tensor, .unedited = tensor};
         if (!add_tensor(&comparison->before, &as_it_was, &plan->arena))
@@ -303,7 +303,7 @@ static bool compare(struct comparison *comparison, bool owns_config)
     /* A commit over the source leaves a file alone that it has not staged, in any folder. */
     is_saved |= !comparison->review->to.output && !plan_find_file(plan, ADAPTER_CONFIG_FILE);
     if ((owns_config && !adapter_slurp_config(plan->source, &old)) ||
-        !adapter_settings_read(&before->config, &old, &plan->source->metadata))
+        !adapter_settings_read(&before->config, &old, &plan->source->model.metadata))
         return old.data && !is_saved ? blame_settings(comparison) : last_error()->code != ENOMEM;
     bool is_read = is_saved && (owns_config || plan_find_file(plan, ADAPTER_CONFIG_FILE));
     if ((is_read && !read_planned_adapter_config(plan, &new)) ||

@@ -74,7 +74,7 @@ static const char *settings_text(struct plan *plan, const struct adapter_config 
 
 static bool user_has_embedded(const struct plan *plan)
 {
-    const char *before = metadata_get(&plan->source->metadata, ADAPTER_CONFIG_KEY);
+    const char *before = metadata_get(&plan->source->model.metadata, ADAPTER_CONFIG_KEY);
     const char *after = metadata_get(&plan->metadata, ADAPTER_CONFIG_KEY);
     return after && (!before || !str_eq(before, after));
 }

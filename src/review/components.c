@@ -32,7 +32,7 @@ static bool review_component(struct plan *plan, const struct listing *listed, ui
                                 " no longer lists this component; remove this folder "
                                 "too, or list it again");
     }
-    if (!is_empty || !component.model->tensors.count || force || !plan->tensors.count)
+    if (!is_empty || !component.source->model.tensors.count || force || !plan->tensors.count)
         return true;
     return plan_add_problem(plan, component.prefix,
                             "every tensor of this component was removed; to drop it, also set it "

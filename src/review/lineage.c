@@ -1,8 +1,8 @@
 #include "review/lineage.h"
 
 #include "expr/cast.h"
-#include "expr/leaves.h"
 #include "expr/overlay.h"
+#include "format/source_tensor.h"
 
 struct tracing {
     const struct source *source;
@@ -52,7 +52,7 @@ static bool trace(struct tracing *tracing, struct expr *bytes, struct lineage *l
 bool lineages_trace(struct lineages *lineages, const struct plan *plan)
 {
     lineages->of = mem_zeroed(plan->tensors.count, sizeof *lineages->of);
-    lineages->is_used = mem_zeroed(plan->source->tensors.count, sizeof *lineages->is_used);
+    lineages->is_used = mem_zeroed(plan->source->model.tensors.count, sizeof *lineages->is_used);
     struct tracing tracing = {plan->source, lineages->is_used};
     bool ok = lineages->of && lineages->is_used;
     for (size_t i = 0; ok && i < plan->tensors.count; i++) {

@@ -1,7 +1,7 @@
 /* Edits that part a quantised weight from its scales. Whatever the user wrote is taken as meant. */
 #include "review/scales.h"
 
-#include "format/quant/dense.h"
+#include "quant/dequantise.h"
 #include "review/rules.h"
 
 #define OR_DEQUANTISE ", or edit the dense model with -o dequantize"
@@ -146,7 +146,7 @@ static bool list_members(struct scaling *scaling)
         if (!tensor)
             continue;
         struct member member = scaling->members[tensor - plan->tensors.items];
-        const char *was_tied_to = metadata_get(&plan->source->metadata, tie->key);
+        const char *was_tied_to = metadata_get(&plan->source->model.metadata, tie->key);
         member.is_old_tie = was_tied_to && tensor->was && str_eq(was_tied_to, tensor->was->name);
         add_member(scaling, tie->key, member);
     }
@@ -157,9 +157,9 @@ static bool check_all(struct scaling *scaling)
 {
     const struct source *source = scaling->review->plan.source;
     bool has_scales = false;
-    if (!(scaling->before = quantised_roles_of(source)))
+    if (!(scaling->before = quantised_roles_of(&source->model)))
         return false;
-    for (size_t i = 0; i < source->tensors.count; i++)
+    for (size_t i = 0; i < source->model.tensors.count; i++)
         has_scales |= scaling->before[i].role != QUANTISED_NOT;
     if (!has_scales)
         return true;

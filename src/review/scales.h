@@ -1,7 +1,7 @@
 /* What the parts of the rule for scales share: scales.c, scales_fit.c and scales_settings.c. */
 #pragma once
 
-#include "format/quantised.h"
+#include "model/quantised.h"
 #include "review/lineage.h"
 #include "review/review.h"
 
@@ -32,7 +32,7 @@ static inline const struct member *member_of(const struct scaling *scaling,
 static inline const struct tensor *tensor_of(const struct scaling *scaling,
                                              const struct named_spec *before)
 {
-    return &scaling->review->plan.source->tensors.items[before - scaling->before];
+    return &scaling->review->plan.source->model.tensors.items[before - scaling->before];
 }
 
 /* A weight and one of its scales as the plan has them, and the scale that its origin had. */

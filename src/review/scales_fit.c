@@ -155,14 +155,22 @@ static bool keeps_ratios(struct fitting *fitting, const struct grid *weight,
     return true;
 }
 
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct tensor *a = *(const struct tensor *const *)left;
+    const struct tensor *b = *(const struct tensor *const *)right;
+    return a->expr != b->expr ? compare_u64(a->expr->serial, b->expr->serial)
+                              : compare_u64(a->start, b->start);
+}
+
 static bool sort_weights(struct scaling *scaling)
 {
     const struct source *source = scaling->review->plan.source;
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (scaling->before[source_position(source, tensor)].scales && tensor->size &&
             !VEC_PUSH(&scaling->by_place, tensor))
             return false;
-    VEC_SORT(&scaling->by_place, compare_tensor_places);
+    VEC_SORT(&scaling->by_place, compare_ranges);
     return true;
 }
 
@@ -170,18 +178,17 @@ static int compare_with_range(const void *key, const void *item)
 {
     const struct tensor *byte = *(const struct tensor *const *)key;
     const struct tensor *tensor = *(const struct tensor *const *)item;
-    bool is_inside = byte->shard == tensor->shard && byte->offset - tensor->offset < tensor->size;
-    return is_inside ? 0 : compare_tensor_places(key, item);
+    bool is_inside = byte->expr == tensor->expr && byte->start - tensor->start < tensor->size;
+    return is_inside ? 0 : compare_ranges(key, item);
 }
 
 /* The quantised weight of the source that a span lies in, or NULL. */
 static const struct tensor *weight_at(const struct scaling *scaling, struct span span)
 {
-    const struct source *source = scaling->review->plan.source;
-    if (!span.shard || !scaling->by_place.count)
+    if (!scaling->by_place.count)
         return NULL;
-    const struct tensor *byte = &(struct tensor){
-        .offset = span.offset, .shard = (uint32_t)(span.shard - source->shards.items)};
+    const struct tensor *byte =
+        &(struct tensor){.expr = (struct expr *)span.origin, .start = span.offset};
     const struct tensor **found = bsearch(&byte, scaling->by_place.items, scaling->by_place.count,
                                           sizeof(const struct tensor *), compare_with_range);
     return found ? *found : NULL;
@@ -232,12 +239,11 @@ static bool check_code(const struct fitting *fitting, const uint64_t *index, boo
     if (!weight)
         return true;
     struct element old =
-        old_scale_of(fitting, (struct element){weight, span.offset - weight->offset});
+        old_scale_of(fitting, (struct element){weight, span.offset - weight->start});
     *fits = old.tensor;
     if (!old.tensor || !expr_locate(fitting->scale.bytes, scale * width, 1, &span))
         return !old.tensor;
-    if (span.shard == &source->shards.items[old.tensor->shard] &&
-        span.offset == old.tensor->offset + old.offset)
+    if (span.origin == old.tensor->expr && span.offset == old.tensor->start + old.offset)
         return true;
     if (!expr_read(fitting->scale.bytes, &ours, width, scale * width) ||
         !source_read(source, old.tensor, &theirs, width, old.offset))

@@ -3,8 +3,8 @@
 #include "arch/config.h"
 #include "draft/roles.h"
 #include "format/component.h"
-#include "format/quant/config.h"
-#include "format/quant/module_lists.h"
+#include "quant/config.h"
+#include "quant/module_lists.h"
 #include "review/companion_text.h"
 #include "review/scales.h"
 
@@ -72,7 +72,7 @@ static bool read_lists(struct renaming *renaming, uint32_t component)
     for (size_t i = 0; review->saves_files && quant_config_file(i); i++)
         if (!add_file(review, lists, prefix, quant_config_file(i)))
             return false;
-    if (!add_comfy_layers(&lists->before, &review->plan.source->metadata, prefix) ||
+    if (!add_comfy_layers(&lists->before, &review->plan.source->model.metadata, prefix) ||
         !add_comfy_layers(&lists->after, &review->plan.metadata, prefix))
         return false;
     module_lists_expect(&lists->before, renaming->count);
@@ -142,7 +142,7 @@ static bool has_own_marker(const struct named_spec *weight)
 static bool check_comfy_entry(const struct scaling *scaling)
 {
     struct plan *plan = &scaling->review->plan;
-    if (!metadata_get(&plan->source->metadata, COMFY_METADATA_KEY) ||
+    if (!metadata_get(&plan->source->model.metadata, COMFY_METADATA_KEY) ||
         metadata_get(&plan->metadata, COMFY_METADATA_KEY))
         return true;
     for (const struct named_spec *at = scaling->after; at < scaling->after + scaling->count; at++)

@@ -1,6 +1,6 @@
 /* Values of the source that must not reach a new model as stfs reads them. */
-#include "format/quant/dense.h"
 #include "format/torch/checksums.h"
+#include "quant/range.h"
 #include "review/lineage.h"
 #include "review/rules.h"
 
@@ -9,7 +9,7 @@ bool review_dequantised(struct review *review)
     struct plan *plan = &review->plan;
     const struct source *source = plan->source;
     AUTO_LINEAGES struct lineages lineages = {0};
-    if (!source_is_dequantised(source))
+    if (!source->is_dequantised)
         return true;
     if (source->misreading &&
         !plan_warn(plan, WARNING_SCALES, source->path,
@@ -20,12 +20,12 @@ bool review_dequantised(struct review *review)
         return false;
     if (!lineages_trace(&lineages, plan))
         return false;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         bool overflows;
-        if (!tensor->group || tensor->spec.dtype->id != DTYPE_F16 ||
+        if (!tensor->recipe || tensor->spec.dtype->id != DTYPE_F16 ||
             !lineages.is_used[source_position(source, tensor)])
             continue;
-        if (!dense_overflows(tensor, &overflows))
+        if (!range_is_passed(tensor->expr, &overflows))
             return false;
         if (overflows && !plan_warn(plan, WARNING_VALUES, source->path,
                                     "\"%.300s\" has values beyond the range of F16, which become "
@@ -41,7 +41,7 @@ bool review_checksums(struct review *review)
     const struct source *source = review->plan.source;
     CLEANUP(checksums_free) struct checksums checksums = {0};
     AUTO_LINEAGES struct lineages lineages = {0};
-    if (!source->is_checkpoint || source->is_verified)
+    if (!source->container->has_checksums || source->is_verified)
         return true;
     if (!lineages_trace(&lineages, &review->plan) ||
         !checksums_verify_tensors(&checksums, source, lineages.is_used))

@@ -1,12 +1,12 @@
 #include "vfs/sink.h"
 
-#include "format/shard.h"
+#include "expr/source_file.h"
 
 bool sink_offer(struct read_sink *sink, const struct span *span)
 {
     sink->taken = span->size == sink->size && span->file.fd >= 0 &&
                   sink->take_range(sink, span->file, span->offset, sink->size);
-    return !sink->taken || !span->shard || shard_check_intact(span->shard);
+    return !sink->taken || span_check(span);
 }
 
 bool sink_fill(struct read_sink *sink, const struct byte_reader *reader, uint64_t offset)

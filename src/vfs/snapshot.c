@@ -67,15 +67,13 @@ static void add_line(struct buf *out, const struct source *source, const struct 
     }
     buf_printf(out, ", \"bytes\": %" PRIu64 ", \"file\": ", tensor->size);
     /* The place of other bytes than the tensor's would only mislead. */
-    struct span span = {.file = NO_FILE};
-    if (tensor->unedited)
-        span = span_of_tensor(source, tensor->unedited, 0, tensor->size);
-    if (span.file.fd < 0) {
+    const struct tensor *stored = tensor->unedited;
+    if (!stored || !tensor_lies_in_file(stored)) {
         buf_str(out, "null, \"offset\": null}\n");
         return;
     }
-    buf_json_string(out, span.shard->name);
-    buf_printf(out, ", \"offset\": %" PRIu64 "}\n", span.offset);
+    buf_json_string(out, source->shards.items[stored->shard].name);
+    buf_printf(out, ", \"offset\": %" PRIu64 "}\n", stored->start);
 }
 
 /* As the source lists them, with new ones last: an edit must not shuffle the lines. */
@@ -105,7 +103,7 @@ static bool list_tensors(const struct snapshot *snapshot, struct buf *out)
 static bool summarise(const struct snapshot *snapshot, struct buf *out)
 {
     const struct plan *plan = &snapshot->review.plan;
-    AUTO_INVENTORY struct inventory inventory = {plan->source, .fold = true};
+    AUTO_INVENTORY struct inventory inventory = {&plan->source->model, .fold = true};
     VEC_EACH (tensor, &plan->tensors)
         if (!VEC_PUSH(&inventory.tensors,
                       (struct listed_tensor){tensor->name, tensor->spec, tensor->size}))

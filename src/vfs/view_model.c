@@ -9,7 +9,6 @@
 #include "draft/names.h"
 #include "draft/plan_files.h"
 #include "format/component.h"
-#include "format/shard.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 
@@ -23,12 +22,10 @@ struct model_file {
     struct snapshot *snapshot;
     const struct laid_file *laid; /* as a commit would write it */
     const struct buf *text;       /* the index, the tensor list or the summary */
-    const struct shard *shard;    /* a file that is on disk as it is */
+    struct expr *on_disk;         /* a source file that is shown as it is */
     struct read_ahead ahead;
-    struct shard companion;
     struct buf rewritten;
-    char companion_path[PATH_MAX];
-    bool is_folder, is_pinned;
+    bool is_folder, is_companion, is_pinned;
 };
 
 /* The path of a file of weights or an index, or NULL past the last. An empty one is no file. */
@@ -37,7 +34,7 @@ static const char *weights_path(const struct snapshot *snapshot, size_t position
     const struct layout *layout = &snapshot->review.layout;
     const struct source *source = snapshot->review.plan.source;
     const string_list *own = &snapshot->review.companions.own_files;
-    if (snapshot->review.plan.problems.count && source->is_checkpoint &&
+    if (snapshot->review.plan.problems.count && !source_is_writable(source) &&
         !source_is_pipeline(source))
         return position ? NULL : CONVERTED_NAME;
     if (snapshot->review.plan.problems.count)
@@ -219,9 +216,12 @@ static bool open_companion(const char *path, struct model_file *file)
         file->text = &file->rewritten;
         return true;
     }
-    file->shard = &file->companion;
-    return companion_path(&file->snapshot->review.companions, path, file->companion_path) &&
-           file_open_regular(&file->companion.file, file->companion_path, &file->companion.status);
+    char on_disk[PATH_MAX];
+    if (!companion_path(&file->snapshot->review.companions, path, on_disk))
+        return false;
+    file->on_disk = (struct expr *)source_file_open(on_disk);
+    file->is_companion = true;
+    return file->on_disk;
 }
 
 /* With problems there is no layout, and the file stays without contents. */
@@ -233,7 +233,7 @@ static void find_laid(const char *name, struct model_file *file)
     VEC_EACH (laid, &layout->files) {
         if (layout_keeps(layout, laid) && str_eq(laid->name, name)) {
             file->laid = laid->changed ? laid : NULL;
-            file->shard = laid->changed ? NULL : laid->shard;
+            file->on_disk = laid->changed ? NULL : expr_ref(laid->shard->bytes);
         }
     }
     VEC_EACH (index, &layout->indexes)
@@ -271,8 +271,8 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
     if (file->rewritten.data)
         version = hash_string(file->rewritten.data, 0);
     /* An edit elsewhere leaves such a file, and the kernel's cache of it, as it is. */
-    if (file->shard) {
-        const struct stat *status = &file->shard->status;
+    if (file->on_disk) {
+        const struct stat *status = &expr_as_source_file(file->on_disk)->status;
         size = (uint64_t)status->st_size;
         mtime = time_from_spec(status->st_mtim);
         uint64_t identity[] = {status->st_dev, status->st_ino, size, (uint64_t)mtime};
@@ -303,7 +303,7 @@ static void close_file(struct view_file *base)
     struct model_file *file = (struct model_file *)base;
     read_ahead_free(&file->ahead);
     unpin_contents(file);
-    file_close(&file->companion.file);
+    expr_unref(file->on_disk);
     buf_free(&file->rewritten);
     snapshot_unref(file->snapshot);
     free(file);
@@ -336,7 +336,7 @@ static bool read_file(struct view_file *base, uint64_t offset, struct read_sink 
     if (file->laid)
         return read_laid(file, offset, sink);
     if (!file->text) {
-        struct span span = {sink->size, file->shard->file, offset, file->shard};
+        struct span span = {sink->size, file->file.whole->file, offset, file->on_disk};
         if (!sink_offer(sink, &span))
             return false;
         if (sink->taken)
@@ -346,7 +346,7 @@ static bool read_file(struct view_file *base, uint64_t offset, struct read_sink 
     if (!sink->bytes)
         return false;
     if (!file->text)
-        return shard_read(file->shard, sink->bytes, sink->size, offset);
+        return expr_read(file->on_disk, sink->bytes, sink->size, offset);
     memcpy(sink->bytes, file->text->data + offset, sink->size);
     return true;
 }
@@ -370,7 +370,6 @@ static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const 
     if (!file)
         return NULL;
     file->file = (struct view_file){read_file, close_file, vfs};
-    file->companion.file = NO_FILE;
     file->kind = kind;
     if (find_contents(vfs, name, file))
         return file;
@@ -440,17 +439,17 @@ static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct mode
     file->file.inode = inode;
     if (inode_of(vfs, inode->name, file).key != inode->key)
         return FAIL_CODE(ESTALE);
-    if (!file->laid && !file->text && !file->shard) {
+    if (!file->laid && !file->text && !file->on_disk) {
         const struct problem *problem = file->snapshot->review.plan.problems.items;
         return FAIL(EINVAL, VIEWS_FOLDER "/model cannot be opened while there are problems: %s: %s",
                     problem->path, problem->message);
     }
-    if (file->shard && !shard_check_intact(file->shard))
+    file->file.whole = expr_as_source_file(file->on_disk);
+    if (file->on_disk && !source_file_check(file->file.whole))
         return false;
-    bool is_companion = file->shard == &file->companion || file->rewritten.data;
+    bool is_companion = file->is_companion || file->rewritten.data;
     if (is_companion && !check_companion(vfs, file->snapshot, inode->name))
         return false;
-    file->file.whole = file->shard;
     file->file.has_small_parts = file->laid && file->laid->size / SMALL_READ < file->laid->count;
     pin_contents(file);
     /* Staged files that went before they were pinned cannot be read any more. */

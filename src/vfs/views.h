@@ -129,9 +129,9 @@ struct view_file {
     void (*close)(struct view_file *file);
     struct vfs *vfs;
     struct view_inode *inode;
-    const struct shard *whole; /* set if the view is all of this file */
-    struct expr *bytes;        /* set, and held, if the view is just these */
-    bool has_small_parts;      /* so readers will take a little at a time */
+    const struct source_file *whole; /* set if the view is all of this file */
+    struct expr *bytes;              /* set, and held, if the view is just these */
+    bool has_small_parts;            /* so readers will take a little at a time */
 };
 
 /* view_edits.c: writing into a view's folder. These need the gate. */

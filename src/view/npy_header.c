@@ -79,14 +79,14 @@ static bool malformed(void)
     return FAIL(EINVAL, "the .npy header is malformed; write the file with numpy.save");
 }
 
-static void skip_space(char **at)
+static void pass_space(char **at)
 {
     *at += strspn(*at, " \t\r\n");
 }
 
 static bool take(char **at, const char *word)
 {
-    skip_space(at);
+    pass_space(at);
     if (!starts_with(*at, word))
         return false;
     *at += strlen(word);
@@ -176,7 +176,7 @@ static bool parse_dict(char *text, size_t length, struct npy_header *header)
         if (!members[i].parse(&at, header))
             return false;
     }
-    skip_space(&at);
+    pass_space(&at);
     if (found != COUNT_OF(members) || at != text + length)
         return malformed();
     return true;

@@ -1,7 +1,7 @@
 /* What a cast of many tensors does to their values, and the words for it. */
 #pragma once
 
-#include "format/quantised.h"
+#include "model/quantised.h"
 #include "tensor/losses.h"
 
 /* Tensors of which the same can be said. Only the first is named, so that reports stay short. */

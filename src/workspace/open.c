@@ -321,12 +321,12 @@ static bool check_checkpoint(struct workspace *ws, const struct opening *opening
 {
     struct source_options options = ws->options.source;
     bool is_own_output = *ws->output && !ws->output_pending;
-    if (!source->is_checkpoint && (options.key || options.untie) && !is_own_output)
+    if (!source->container->has_views && (options.key || options.untie) && !is_own_output)
         notice("%s is no PyTorch checkpoint, so -o key and -o untie do nothing", source->path);
-    bool is_never_written = source->is_checkpoint || source_is_dequantised(source);
+    bool is_never_written = !source_is_writable(source) || source->is_dequantised;
     if (!is_never_written || ws->options.read_only || ws->output_pending)
         return true;
-    if (source->is_checkpoint)
+    if (!source_is_writable(source))
         fail_as_checkpoint(source->path);
     else
         fail_as_dequantised(source->path);

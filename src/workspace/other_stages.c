@@ -89,7 +89,7 @@ static bool add_stages_by_name(struct search *search)
 {
     const struct source *source = search->query.source;
     VEC_EACH (component, &source->components)
-        if (!add_stage_beside(search, component->model->path))
+        if (!add_stage_beside(search, component->source->path))
             return false;
     VEC_EACH (file, &search->files)
         if (!add_stage_beside(search, file->path))

@@ -53,7 +53,7 @@ void warn_of_edits_nearby(const struct workspace *ws)
 static bool could_be_meant(const struct source *source, const char *name)
 {
     struct weights_name parsed;
-    if (source->is_checkpoint || !weights_name_parse(&parsed, name))
+    if (!source_is_writable(source) || !weights_name_parse(&parsed, name))
         return true;
     return parsed.is_usual || parsed.is_index;
 }

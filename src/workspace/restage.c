@@ -5,7 +5,7 @@
 #include "draft/mirror.h"
 #include "draft/relayout.h"
 #include "draft/roles.h"
-#include "format/quant/summary.h"
+#include "format/quant_summary.h"
 #include "journal/resume.h"
 #include "workspace/other_name.h"
 #include "workspace/stage_note.h"
@@ -73,7 +73,7 @@ static bool may_be_dequantised(const struct source *source)
     struct quant_summary summary;
     bool is_quantised = quant_summarise(&summary, source) && summary.is_quantised;
     *last_error() = cause;
-    return is_quantised || source_is_dequantised(source);
+    return is_quantised || source->is_dequantised;
 }
 
 /* Appends the arguments that the stage's note gives, if they read the source in another way. */
@@ -96,7 +96,7 @@ static bool fail_keeping_edits(const struct workspace *ws)
     *last_error() = cause;
     if (last_error()->code == ESTALE && may_be_dequantised(ws->draft.source))
         error_append("or -o dequantize, or its dtype, is not as it was when they were staged");
-    if (ws->draft.source->is_checkpoint && last_error()->code == ESTALE)
+    if (ws->draft.source->container->has_views && last_error()->code == ESTALE)
         error_append("or they were staged under another -o key= or -o untie");
     bool may_have_variants =
         ws->folder_was_named && (*ws->output || source_is_pipeline(ws->draft.source));

@@ -28,12 +28,12 @@ void report_faults(const struct source *source)
 
 void report_lost(const struct source *source)
 {
-    for (size_t i = 0; i < source->lost.count && i < LOST_SHOWN; i++)
-        notice("lost: %s", source->lost.items[i]);
-    notice("%zu tensor%s lost%s; the other %zu are complete", source->lost.count,
-           plural(source->lost.count),
-           source->lost.count > LOST_SHOWN ? " (`stfs check --json` lists them all)" : "",
-           source->tensors.count);
+    for (size_t i = 0; i < source->model.lost.count && i < LOST_SHOWN; i++)
+        notice("lost: %s", source->model.lost.items[i]);
+    notice("%zu tensor%s lost%s; the other %zu are complete", source->model.lost.count,
+           plural(source->model.lost.count),
+           source->model.lost.count > LOST_SHOWN ? " (`stfs check --json` lists them all)" : "",
+           source->model.tensors.count);
 }
 
 void warn_of_lone_shard(const char *model)

@@ -125,7 +125,7 @@ bool workspace_lock_source(struct workspace *ws, const struct source *source)
         if (shard->file.fd >= 0 && !locks_take(&ws->locks, shard->file.path))
             return false;
     VEC_EACH (component, &source->components)
-        if (!locks_take(&ws->locks, component->model->path))
+        if (!locks_take(&ws->locks, component->source->path))
             return false;
     return locks_take(&ws->locks, source->path);
 }

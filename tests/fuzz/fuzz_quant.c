@@ -3,12 +3,12 @@
  * to its end, and give the same bytes in pieces and on both paths.
  */
 #include "format/locate/weights_hint.h"
-#include "format/quant/config.h"
-#include "format/quant/dense.h"
-#include "format/quant/module_lists.h"
-#include "format/quant/summary.h"
+#include "format/quant_summary.h"
 #include "format/safetensors/header.h"
 #include "harness.h"
+#include "quant/config.h"
+#include "quant/dequantise.h"
+#include "quant/module_lists.h"
 #include "tensor/convert.h"
 
 static char folder[] = "/dev/shm/stfs-fuzz-XXXXXX";

@@ -106,13 +106,13 @@ START_TEST(header_gives_tensors_in_its_own_order)
 {
     AUTO_SOURCE struct source *source = open_with(sound_header, 8);
     SUCCEEDS(source);
-    ck_assert(source->tensors.count == 2 && !source->faults.count);
-    const struct tensor *b = source->tensors.items, *a = b + 1;
+    ck_assert(source->model.tensors.count == 2 && !source->faults.count);
+    const struct tensor *b = source->model.tensors.items, *a = b + 1;
     ck_assert_ptr_eq(source_find(source, "a"), a);
     ck_assert_str_eq(spec_label(&b->spec).text, "F16 [2, 1]");
     ck_assert_uint_eq(a->offset, 8 + strlen(sound_header));
     ck_assert(b->offset == a->offset + 4 && b->size == 4);
-    ck_assert_pstr_eq(metadata_get(&source->metadata, "k"), "v");
+    ck_assert_pstr_eq(metadata_get(&source->model.metadata, "k"), "v");
 }
 END_TEST
 
@@ -185,7 +185,7 @@ START_TEST(mutated_header_never_points_outside_the_file)
         if (!source)
             continue;
         opened++;
-        VEC_EACH (tensor, &source->tensors)
+        VEC_EACH (tensor, &source->model.tensors)
             REQUIRE(!tensor->size || tensor->offset + tensor->size <= file.length);
     }
     ck_assert_uint_gt(opened, 100);

@@ -11,8 +11,8 @@
 #include "format/component.h"
 #include "format/locate/folder.h"
 #include "format/locate/shard_set.h"
-#include "format/quant/config.h"
 #include "format/tamper.h"
+#include "quant/config.h"
 
 /* A larger file goes by its time, as weights do. */
 #define HASHED_UP_TO (64 * MIB)
@@ -41,10 +41,10 @@ bool companions_init(struct companions *companions, const char *model, bool fold
             return false;
     for (size_t i = 0; i < component_count(source); i++) {
         struct component component = component_at(source, i);
-        if (!component.model->index)
+        if (!component.source->index)
             continue;
         const char *index = arena_printf(&companions->arena, "%s%s", component.prefix,
-                                         path_name(component.model->path));
+                                         path_name(component.source->path));
         if (!index || !VEC_PUSH(&companions->own_files, index))
             return false;
     }
@@ -88,7 +88,7 @@ static bool lies_beside_dense(const struct companions *companions, const char *p
     if (!source_is_pipeline(companions->source))
         return companions->is_dequantised && !strchr(path, '/');
     VEC_EACH (component, &companions->source->components)
-        if (component->model->dense && starts_with(path, component->prefix) &&
+        if (component->source->is_dequantised && starts_with(path, component->prefix) &&
             !strchr(path + strlen(component->prefix), '/'))
             return true;
     return false;
@@ -157,9 +157,10 @@ static bool shares_most_tensors(const struct source *source, const struct source
                                 bool is_part)
 {
     size_t shared = 0;
-    VEC_EACH (tensor, &other->tensors)
+    VEC_EACH (tensor, &other->model.tensors)
         shared += source_find(source, tensor->name) != NULL;
-    return 2 * shared > other->tensors.count && (is_part || 2 * shared > source->tensors.count);
+    return 2 * shared > other->model.tensors.count &&
+           (is_part || 2 * shared > source->model.tensors.count);
 }
 
 static bool is_shard_of(const struct source *source, const struct source *set)
@@ -356,7 +357,7 @@ static bool is_alias(const struct companions *companions, const char *path,
         if (is_same_name(real, status, shard->file.path, &shard->status))
             return true;
     for (size_t i = 0; i < component_count(source); i++) {
-        const struct source *model = component_at(source, i).model;
+        const struct source *model = component_at(source, i).source;
         if (model->index && is_same_name(real, status, model->path, &model->index_status))
             return true;
     }

@@ -2,8 +2,8 @@
 
 #include "arch/config.h"
 #include "format/index.h"
-#include "format/quant/settings.h"
 #include "format/safetensors/header.h"
+#include "quant/settings.h"
 
 static bool parse(struct weights_hint *hint, struct buf *text)
 {

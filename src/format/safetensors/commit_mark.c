@@ -36,7 +36,7 @@ bool commit_mark_judge(struct source *source, struct shard *shard)
 {
     if (!source->salvaging)
         return refuse(shard);
-    shard->damaged = shard->cut_off = true;
+    shard->needs_new_header = shard->cut_off = true;
     return source_add_fault(source, FAULT_REPAIRABLE, "%s: a commit in place was cut off",
                             shard->name);
 }

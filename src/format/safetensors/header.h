@@ -12,15 +12,8 @@
 #define HEADER_PREFIX ((uint64_t)8)
 #define SAFETENSORS_SUFFIX ".safetensors"
 
-/* Reads the header of an open shard, and appends its tensors and its faults to the source. */
-MUST_CHECK bool safetensors_read(struct source *source, struct shard *shard);
-
-/* Builds a header, prefix included: begin, any number of members, end. */
-void header_begin(struct buf *header);
-void header_add_metadata(struct buf *header, const struct metadata *metadata);
-void header_add_tensor(struct buf *header, const char *name, const struct spec *spec,
-                       uint64_t offset, uint64_t size);
-/* Where the data could start at the earliest if the header ended here. */
-uint64_t header_tight_size(const struct buf *header);
-/* Pads with spaces so that the data starts at `data_start`. Fails past the limit. */
+/* These are as `struct container` says. A header includes the prefix, and is padded with spaces. */
+MUST_CHECK bool safetensors_read(struct source *source, struct shard *shard,
+                                 const struct source_options *options);
+uint64_t header_begin(struct buf *header, const struct header_contents *contents);
 MUST_CHECK bool header_end(struct buf *header, uint64_t data_start);

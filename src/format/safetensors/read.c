@@ -8,7 +8,7 @@
 
 /* Records a fault that a rewrite of the file cures. */
 #define DAMAGE(reader, format, ...)                                                             \
-    ((reader)->shard->damaged = true,                                                           \
+    ((reader)->shard->needs_new_header = true,                                                  \
      source_add_fault((reader)->source, FAULT_REPAIRABLE, "%s: " format, (reader)->shard->name, \
                       __VA_ARGS__))
 
@@ -27,7 +27,7 @@ static bool read_metadata(struct reader *reader, struct json *json)
     if (shard->has_metadata && !DAMAGE(reader, "the header has %s twice", METADATA_KEY))
         return false;
     shard->has_metadata = true;
-    shard->metadata_position = reader->source->tensors.count - reader->first;
+    shard->metadata_position = reader->source->model.tensors.count - reader->first;
     if (json_peek(json) == 'n')
         return json_skip(json, NULL);
     string_list converted = {0};
@@ -100,7 +100,7 @@ static bool read_tensor(struct reader *reader, struct json *json, struct json_sp
     map_prefetch(reader->names, name);
     if (!entry_read(&entry, json, &reader->shapes, &source->arena))
         return FAIL_IN("tensor \"%.200s\"", name);
-    if (!map_add(reader->names, name, source->tensors.count, &twin))
+    if (!map_add(reader->names, name, source->model.tensors.count, &twin))
         return false;
     if (!check_size(reader, name, &entry)) {
         if (twin != NOT_FOUND || comes_again(*json, key))
@@ -110,13 +110,15 @@ static bool read_tensor(struct reader *reader, struct json *json, struct json_sp
     struct tensor tensor = {
         .name = name,
         .spec = entry.spec,
+        .expr = reader->shard->bytes,
+        .start = reader->shard->data_start + entry.begin,
         .offset = reader->shard->data_start + entry.begin,
         .size = entry.end - entry.begin,
         .shard = (uint32_t)(reader->shard - source->shards.items),
     };
     if (twin != NOT_FOUND)
-        return drop_twin(reader, &source->tensors.items[twin], &tensor);
-    return VEC_PUSH(&source->tensors, tensor);
+        return drop_twin(reader, &source->model.tensors.items[twin], &tensor);
+    return VEC_PUSH(&source->model.tensors, tensor);
 }
 
 static bool read_json(struct reader *reader, const char *text, size_t length)
@@ -160,7 +162,8 @@ static bool make_room(struct reader *reader, uint64_t header_length)
 {
     enum { USUAL_ENTRY_LENGTH = 80 };
     size_t expected = (size_t)header_length / USUAL_ENTRY_LENGTH;
-    return VEC_RESERVE(&reader->source->tensors, expected) && map_reserve(reader->names, expected);
+    return VEC_RESERVE(&reader->source->model.tensors, expected) &&
+           map_reserve(reader->names, expected);
 }
 
 static bool read_header(struct reader *reader)
@@ -221,13 +224,13 @@ static bool check_neighbour(struct reader *reader, const struct tensor *tensor,
 static bool check_coverage(struct reader *reader)
 {
     struct source *source = reader->source;
-    size_t count = source->tensors.count - reader->first, lost = 0;
+    size_t count = source->model.tensors.count - reader->first, lost = 0;
     AUTO_FREE struct tensor **order = mem_zeroed(count, sizeof(struct tensor *));
     if (!order)
         return false;
     bool sorted = true;
     for (size_t i = 0; i < count; i++) {
-        order[i] = &source->tensors.items[reader->first + i];
+        order[i] = &source->model.tensors.items[reader->first + i];
         sorted = sorted && (!i || compare_ranges(&order[i - 1], &order[i]) <= 0);
     }
     if (!sorted)
@@ -255,13 +258,14 @@ static bool check_coverage(struct reader *reader)
                                      size - covered, plural(size - covered));
 }
 
-bool safetensors_read(struct source *source, struct shard *shard)
+bool safetensors_read(struct source *source, struct shard *shard,
+                      const struct source_options *options)
 {
     /* A lone file's names are the model's, which saves hashing them twice. */
     AUTO_MAP struct map names = {0};
     bool is_sharded = source->index || source->index_origin == INDEX_MISSING;
-    struct reader reader = {source, shard, source->tensors.count,
-                            is_sharded ? &names : &source->by_name,
+    struct reader reader = {source, shard, source->model.tensors.count,
+                            is_sharded ? &names : &source->model.by_name,
                             (uint64_t)shard->status.st_size};
     return read_header(&reader) && check_coverage(&reader);
 }

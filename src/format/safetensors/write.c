@@ -3,12 +3,6 @@
 #include "base/byte_order.h"
 #include "format/safetensors/entry.h"
 
-void header_begin(struct buf *header)
-{
-    buf_fill(header, '\0', HEADER_PREFIX);
-    buf_char(header, '{');
-}
-
 static void add_key(struct buf *header, const char *key)
 {
     if (header->length > HEADER_PREFIX + 1)
@@ -17,21 +11,21 @@ static void add_key(struct buf *header, const char *key)
     buf_char(header, ':');
 }
 
-void header_add_metadata(struct buf *header, const struct metadata *metadata)
+uint64_t header_begin(struct buf *header, const struct header_contents *contents)
 {
-    add_key(header, METADATA_KEY);
-    buf_metadata(header, metadata, false);
-}
-
-void header_add_tensor(struct buf *header, const char *name, const struct spec *spec,
-                       uint64_t offset, uint64_t size)
-{
-    add_key(header, name);
-    buf_entry(header, spec, offset, offset + size);
-}
-
-uint64_t header_tight_size(const struct buf *header)
-{
+    buf_fill(header, '\0', HEADER_PREFIX);
+    buf_char(header, '{');
+    for (size_t i = 0; i <= contents->count; i++) {
+        if (contents->metadata && i == contents->metadata_position) {
+            add_key(header, METADATA_KEY);
+            buf_metadata(header, contents->metadata, false);
+        }
+        if (i == contents->count)
+            break;
+        const struct header_entry *entry = &contents->entries[i];
+        add_key(header, entry->name);
+        buf_entry(header, entry->spec, entry->offset, entry->offset + entry->size);
+    }
     return header->length + 1;
 }
 

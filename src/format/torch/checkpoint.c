@@ -1,9 +1,10 @@
 #include "format/torch/checkpoint.h"
 
 #include "base/text.h"
+#include "expr/strided.h"
 #include "format/safetensors/header.h"
 #include "format/torch/flatten.h"
-#include "format/torch/strided.h"
+#include "format/torch/latin1.h"
 #include "format/torch/torch_file.h"
 #include "format/torch/torch_tensor.h"
 
@@ -21,7 +22,7 @@ struct reader {
     struct torch_file file;
     struct map names;
     uint64_t renamed, dimensions;
-    VEC(const struct latin1 *) texts; /* many names can share one, which is read once */
+    VEC(struct expr *) texts; /* many names can share one, which is read once */
     struct map texts_by_offset;
 };
 
@@ -90,6 +91,23 @@ static uint64_t end_of(const struct torch_tensor *view)
     return fits ? end : UINT64_MAX;
 }
 
+/* The tensor is not empty. Its elements are in `text`, or with NULL at its offset in the file. */
+static bool place(struct reader *reader, struct tensor *tensor, const struct torch_tensor *view,
+                  unsigned changes, struct expr *text)
+{
+    struct axis axes[AXIS_LIMIT];
+    struct strided strided = {view->dtype, text ? 0 : tensor->offset, changes, view->rank,
+                              view->axes};
+    strided = strided_simplify(strided, axes);
+    if (!text && strided_is_plain(&strided)) {
+        tensor->start = tensor->offset;
+        return true;
+    }
+    tensor->expr = model_own(&reader->source->model,
+                             expr_strided(text ? text : reader->shard->bytes, &strided));
+    return tensor->expr;
+}
+
 static bool place_in_storage(struct reader *reader, const struct torch_tensor *view,
                              struct tensor *tensor)
 {
@@ -111,11 +129,11 @@ static bool place_in_storage(struct reader *reader, const struct torch_tensor *v
     unsigned changes = (reader->file.big_endian && view->dtype->bits > 8 ? STRIDED_SWAP : 0U) |
                        (view->negated ? STRIDED_NEGATE : 0U) |
                        (view->conjugated ? STRIDED_CONJUGATE : 0U);
-    return strided_describe(reader->source, tensor, view->axes, view->rank, changes, NULL);
+    return place(reader, tensor, view, changes, NULL);
 }
 
 /* A text that is damaged is remembered as NULL. */
-static bool find_text(struct reader *reader, struct pickled_bytes bytes, const struct latin1 **text)
+static bool find_text(struct reader *reader, struct pickled_bytes bytes, struct expr **text)
 {
     const char *key = arena_printf(&reader->file.heap.arena, "%" PRIu64, bytes.offset);
     uint32_t position;
@@ -125,7 +143,8 @@ static bool find_text(struct reader *reader, struct pickled_bytes bytes, const s
         *text = reader->texts.items[position];
         return true;
     }
-    *text = latin1_index(&reader->source->arena, reader->shard->file, bytes.offset, bytes.size);
+    *text = model_own(&reader->source->model,
+                      expr_latin1(reader->shard->bytes, bytes.offset, bytes.size));
     if (!*text && last_error()->code != EINVAL)
         return false;
     return VEC_PUSH(&reader->texts, *text);
@@ -134,7 +153,7 @@ static bool find_text(struct reader *reader, struct pickled_bytes bytes, const s
 static bool place_in_pickle(struct reader *reader, const struct torch_tensor *view,
                             struct tensor *tensor)
 {
-    const struct latin1 *text = NULL;
+    struct expr *text = NULL;
     uint64_t size = view->bytes.size;
     tensor->offset = view->bytes.offset;
     if (!tensor->size)
@@ -142,7 +161,7 @@ static bool place_in_pickle(struct reader *reader, const struct torch_tensor *vi
     if (view->bytes.as_latin1) {
         if (!find_text(reader, view->bytes, &text))
             return false;
-        size = text ? text->size : 0;
+        size = text ? expr_size(text) : 0;
     }
     if (size != tensor->size) {
         tensor->lost = true;
@@ -151,7 +170,7 @@ static bool place_in_pickle(struct reader *reader, const struct torch_tensor *vi
                                 reader->shard->name, tensor->name);
     }
     unsigned changes = view->big_endian && view->dtype->bits > 8 ? STRIDED_SWAP : 0U;
-    return strided_describe(reader->source, tensor, view->axes, view->rank, changes, text);
+    return place(reader, tensor, view, changes, text);
 }
 
 /* The last error gives the reason. Any other than EINVAL is a real failure, and stands. */
@@ -171,6 +190,7 @@ static bool take_tensor(void *context, const struct buf *name, struct value *val
     struct source *source = reader->source;
     struct torch_tensor view = {0};
     struct tensor tensor = {.name = claim_name(reader, name->data),
+                            .expr = reader->shard->bytes,
                             .shard = (uint32_t)(reader->shard - source->shards.items)};
     if (!tensor.name)
         return false;
@@ -189,7 +209,7 @@ static bool take_tensor(void *context, const struct buf *name, struct value *val
         ok = place_in_pickle(reader, &view, &tensor);
     else
         ok = place_in_storage(reader, &view, &tensor);
-    return ok && VEC_PUSH(&source->tensors, tensor);
+    return ok && VEC_PUSH(&source->model.tensors, tensor);
 }
 
 /* What the reader cannot account for may be weights, so it counts as lost. */
@@ -197,7 +217,7 @@ static bool tell_of_strays(struct reader *reader)
 {
     const struct torch_file *file = &reader->file;
     const char *name = reader->shard->name;
-    struct span stray = file->stray;
+    struct file_range stray = file->stray;
     VEC_EACH (entry, &file->unused_entries)
         if (!source_add_unread(reader->source, *entry,
                                "%s: its pickle does not use the zip entry %.200s; `unzip` gets it",
@@ -222,7 +242,6 @@ bool checkpoint_read(struct source *source, struct shard *shard, const char *key
 {
     CLEANUP(reader_free) struct reader reader = {source, shard};
     struct flattening job = {source, shard->name, key, take_tensor, &reader};
-    source->is_checkpoint = true;
     shard->late = true;
     if (!torch_file_read(&reader.file, shard->file, (uint64_t)shard->status.st_size) ||
         !flatten(&job, &reader.file.heap, reader.file.root)) {

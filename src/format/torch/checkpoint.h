@@ -8,3 +8,5 @@ MUST_CHECK bool checkpoint_read(struct source *source, struct shard *shard, cons
 
 /* Once all shards are read: sets their metadata and, with `tie`, drops each repeat of a view. */
 MUST_CHECK bool checkpoint_finish(struct source *source, bool tie);
+
+bool starts_like_pickle(const char *head, size_t length);

@@ -1,6 +1,6 @@
 /* Tensors that are the very same view are stored once, as the reference's save_model does. */
+#include "expr/strided.h"
 #include "format/torch/checkpoint.h"
-#include "format/torch/strided.h"
 
 /* A mount shows no tie beyond these limits, so such a tensor is kept in full. */
 enum { METADATA_KEY_LIMIT = 100000, FILE_NAME_ROOM = 240 };
@@ -15,21 +15,22 @@ static bool can_name_a_tie(const char *name)
 
 static int compare_views(const struct tensor *a, const struct tensor *b)
 {
+    const struct strided *one = expr_as_strided(a->expr), *other = expr_as_strided(b->expr);
     const uint64_t keys[][2] = {
         {a->shard, b->shard},
         {a->offset, b->offset},
         {a->spec.dtype->id, b->spec.dtype->id},
         {a->spec.rank, b->spec.rank},
-        {a->strided ? a->strided->rank : 0, b->strided ? b->strided->rank : 0},
-        {a->strided ? a->strided->changes : 0, b->strided ? b->strided->changes : 0},
+        {one ? one->rank : 0, other ? other->rank : 0},
+        {one ? one->changes : 0, other ? other->changes : 0},
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i][0] != keys[i][1])
             return compare_u64(keys[i][0], keys[i][1]);
     int order = memcmp(a->spec.shape, b->spec.shape, a->spec.rank * sizeof *a->spec.shape);
-    return order || !a->strided || !b->strided
+    return order || !one || !other
                ? order
-               : memcmp(a->strided->axes, b->strided->axes, a->strided->rank * sizeof(struct axis));
+               : memcmp(one->axes, other->axes, one->rank * sizeof(struct axis));
 }
 
 static int compare_views_then_places(const void *left, const void *right)
@@ -42,12 +43,13 @@ static int compare_views_then_places(const void *left, const void *right)
 /* Sets `kept_names[i]` for each tensor that repeats an earlier one. */
 static bool find_repeats(const struct source *source, const char **kept_names)
 {
-    AUTO_FREE struct tensor **order = mem_zeroed(source->tensors.count, sizeof(struct tensor *));
+    AUTO_FREE struct tensor **order =
+        mem_zeroed(source->model.tensors.count, sizeof(struct tensor *));
     size_t count = 0;
     if (!order)
         return false;
     /* A late tie would change the metadata under the edits that stfs 0.1.0 staged. */
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (tensor->size && !tensor->lost && !tensor->late)
             order[count++] = tensor;
     qsort(order, count, sizeof(struct tensor *), compare_views_then_places);
@@ -74,15 +76,15 @@ static bool tell_of_ties(struct source *source, size_t count, struct pair first)
 
 static bool tie_repeats(struct source *source)
 {
-    AUTO_FREE const char **kept_names = mem_zeroed(source->tensors.count, sizeof *kept_names);
+    AUTO_FREE const char **kept_names = mem_zeroed(source->model.tensors.count, sizeof *kept_names);
     if (!kept_names || !find_repeats(source, kept_names))
         return false;
     size_t kept = 0, keys = 1;
     struct pair first = {0};
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         const char *kept_name = kept_names[source_position(source, tensor)];
         if (!kept_name || ++keys > METADATA_KEY_LIMIT) {
-            source->tensors.items[kept++] = *tensor;
+            source->model.tensors.items[kept++] = *tensor;
             continue;
         }
         if (!metadata_set(&source->shards.items[tensor->shard].metadata, tensor->name, kept_name))
@@ -90,8 +92,8 @@ static bool tie_repeats(struct source *source)
         if (!first.key)
             first = (struct pair){.key = tensor->name, .value = kept_name};
     }
-    size_t tie_count = source->tensors.count - kept;
-    source->tensors.count = kept;
+    size_t tie_count = source->model.tensors.count - kept;
+    source->model.tensors.count = kept;
     return !tie_count || tell_of_ties(source, tie_count, first);
 }
 
@@ -103,7 +105,7 @@ static void settle_lateness(struct source *source)
             return;
     VEC_EACH (shard, &source->shards)
         shard->late = false;
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         tensor->late = false;
 }
 

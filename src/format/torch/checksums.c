@@ -120,10 +120,10 @@ static bool verify_shards(struct verifying *verifying, const bool *wanted)
 {
     const struct source *source = verifying->source;
     struct checksums *result = verifying->result;
-    result->is_damaged = mem_zeroed(source->tensors.count, sizeof *result->is_damaged);
+    result->is_damaged = mem_zeroed(source->model.tensors.count, sizeof *result->is_damaged);
     if (!result->is_damaged || !(verifying->chunk = mem_alloc(CHUNK_SIZE)))
         return false;
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         bool is_wanted = !wanted || wanted[source_position(source, tensor)];
         if (is_wanted && tensor->size && !tensor->lost && !VEC_PUSH(&verifying->tensors, tensor))
             return false;
@@ -131,7 +131,7 @@ static bool verify_shards(struct verifying *verifying, const bool *wanted)
     VEC_SORT(&verifying->tensors, compare_tensor_places);
     VEC_EACH (shard, &source->shards) {
         struct component owner = component_at(source, component_of(source, shard->name));
-        if (shard->file.fd < 0 || !owner.model->is_checkpoint)
+        if (shard->file.fd < 0 || !owner.source->container->has_checksums)
             continue;
         if (!shard->is_zip)
             result->some_absent = true;
@@ -181,7 +181,7 @@ bool checksums_drop_damaged(struct source *source)
     CLEANUP(checksums_free) struct checksums result = {0};
     if (!checksums_verify_tensors(&result, source, NULL))
         return false;
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         tensor->lost |= result.is_damaged[source_position(source, tensor)];
     VEC_EACH (message, &result.mismatches)
         if (!source_add_fault(source, FAULT_DATA_MISSING, "%s", *message))

@@ -4,13 +4,19 @@
 
 enum { BLOCK_SIZE = 16384 };
 
+struct latin1 {
+    struct expr expr;
+    uint64_t offset, stored_size; /* of the text in its input */
+    uint64_t starts[];            /* where in the text each block of bytes begins */
+};
+
 /* Decodes the block that begins at `*at` in the text, and moves `*at` behind it. */
-static bool decode_block(const struct latin1 *text, struct file file, uint64_t *at,
+static bool decode_block(const struct latin1 *text, uint64_t *at,
                          unsigned char block[static BLOCK_SIZE], size_t *count)
 {
     unsigned char stored[2 * BLOCK_SIZE];
     size_t length = bytes_within(text->stored_size, *at, sizeof stored), used = 0, made = 0;
-    if (!file_read(file, stored, length, text->offset + *at))
+    if (!expr_read(text->expr.inputs[0], stored, length, text->offset + *at))
         return false;
     while (used < length && made < BLOCK_SIZE) {
         unsigned byte = stored[used++];
@@ -26,40 +32,41 @@ static bool decode_block(const struct latin1 *text, struct file file, uint64_t *
     return true;
 }
 
-const struct latin1 *latin1_index(struct arena *arena, struct file file, uint64_t offset,
-                                  uint64_t stored_size)
+static bool read_latin1(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    size_t most_blocks = (size_t)div_round_up(stored_size, BLOCK_SIZE);
-    struct latin1 *text = arena_alloc(arena, sizeof *text + most_blocks * sizeof *text->starts);
-    if (!text)
-        return NULL;
-    *text = (struct latin1){offset, stored_size};
-    for (uint64_t at = 0; at < stored_size;) {
-        unsigned char block[BLOCK_SIZE];
-        size_t count;
-        text->starts[text->size / BLOCK_SIZE] = at;
-        if (!decode_block(text, file, &at, block, &count))
-            return NULL;
-        text->size += count;
-    }
-    return text;
-}
-
-bool latin1_read(const struct latin1 *text, struct file file, void *data, size_t size,
-                 uint64_t offset)
-{
-    assert(bytes_within(text->size, offset, size) == size);
-    for (size_t done = 0; done < size;) {
+    const struct latin1 *text = (const struct latin1 *)expr;
+    for (size_t done = 0, part; done < size; done += part) {
         unsigned char block[BLOCK_SIZE];
         uint64_t at = text->starts[(offset + done) / BLOCK_SIZE];
         size_t skipped = (offset + done) % BLOCK_SIZE, count;
-        if (!decode_block(text, file, &at, block, &count))
+        if (!decode_block(text, &at, block, &count))
             return false;
-        size_t part = bytes_within(count, skipped, size - done);
-        if (!part)
-            return FAIL(EIO, "%s was changed by another program", file.path);
+        if (!(part = bytes_within(count, skipped, size - done)))
+            return FAIL(EIO, "a checkpoint was changed by another program");
         memcpy((char *)data + done, block + skipped, part);
-        done += part;
     }
     return true;
+}
+
+static const struct expr_kind latin1_kind = {"latin1", read_latin1};
+
+struct expr *expr_latin1(struct expr *input, uint64_t offset, uint64_t stored_size)
+{
+    size_t index_size = (size_t)div_round_up(stored_size, BLOCK_SIZE) * sizeof(uint64_t);
+    AUTO_EXPR struct expr *expr = expr_new(
+        (struct expr_recipe){&latin1_kind, sizeof(struct latin1) + index_size, 0, &input, 1});
+    struct latin1 *text = (struct latin1 *)expr;
+    if (!text)
+        return NULL;
+    text->offset = offset;
+    text->stored_size = stored_size;
+    for (uint64_t at = 0; at < stored_size;) {
+        unsigned char block[BLOCK_SIZE];
+        size_t count;
+        text->starts[expr->fixed_size / BLOCK_SIZE] = at;
+        if (!decode_block(text, &at, block, &count))
+            return NULL;
+        expr->fixed_size += count;
+    }
+    return expr_ref(expr);
 }

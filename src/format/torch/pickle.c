@@ -160,11 +160,11 @@ static bool skip_as_span(struct machine *machine, enum value_kind kind, uint64_t
 {
     if (++machine->heap->spans > SPAN_LIMIT)
         return skip_as_other(machine, size);
-    struct span *span = arena_alloc(&machine->heap->arena, sizeof *span);
+    struct file_range *span = arena_alloc(&machine->heap->arena, sizeof *span);
     struct value *value = arena_alloc(&machine->heap->arena, sizeof *value);
     if (!span || !value)
         return false;
-    *span = (struct span){machine->input.at, size};
+    *span = (struct file_range){machine->input.at, size};
     *value = (struct value){(uint8_t)kind, .span = span};
     return cursor_skip(&machine->input, size) && push(machine, value);
 }

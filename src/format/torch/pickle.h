@@ -29,7 +29,7 @@ enum value_kind {
 enum { CALL_FUNCTION, CALL_ARGUMENTS, CALL_STATE, CALL_LIST, CALL_DICT, CALL_ITEMS };
 
 /* A range of the file. */
-struct span {
+struct file_range {
     uint64_t offset, size;
 };
 
@@ -40,7 +40,7 @@ struct value {
     union {
         int64_t integer;
         const char *text;
-        const struct span *span;
+        const struct file_range *span;
         struct value **items;
     };
 };

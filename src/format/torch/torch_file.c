@@ -109,7 +109,7 @@ static bool read_zip(struct torch_file *torch, struct file file, uint64_t size)
     torch->is_joined = torch->zip.is_joined;
     if (!listed)
         return false;
-    torch->stray = (struct span){torch->zip.stray_offset, torch->zip.stray_size};
+    torch->stray = (struct file_range){torch->zip.stray_offset, torch->zip.stray_size};
     const struct zip_entry *found = find_record(&torch->zip, "data.pkl");
     if (!found)
         return FAIL(EINVAL, "it is a zip archive of something else, with no data.pkl");
@@ -126,7 +126,7 @@ static bool read_zip(struct torch_file *torch, struct file file, uint64_t size)
     if (!torch->root)
         return false;
     if (!torch->stray.size)
-        torch->stray = (struct span){offset, end - offset};
+        torch->stray = (struct file_range){offset, end - offset};
     return list_unused_storages(torch);
 }
 
@@ -162,7 +162,7 @@ static bool list_legacy_storages(struct torch_file *torch, const struct value *k
     }
     /* A file that ends before its last storage is truncated, which its tensors tell. */
     if (listed == keys->count)
-        torch->stray = (struct span){input->at, cursor_left(input)};
+        torch->stray = (struct file_range){input->at, cursor_left(input)};
     return true;
 }
 

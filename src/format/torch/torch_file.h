@@ -19,7 +19,7 @@ struct torch_file {
     struct zip zip;
 
     /* What the file has besides the checkpoint. */
-    struct span stray; /* the first such range */
+    struct file_range stray; /* the first such range */
     string_list unused_entries;
     bool is_joined; /* another archive follows; this is set even if reading fails */
 };

@@ -1,7 +1,7 @@
 /* What the records in a PyTorch pickle say about tensors and their storages. */
 #pragma once
 
-#include "format/torch/gather.h"
+#include "expr/gather.h"
 #include "format/torch/pickle.h"
 #include "tensor/dtype.h"
 

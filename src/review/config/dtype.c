@@ -32,7 +32,7 @@ bool fit_dtype(struct fit *fit)
     if (!was || !now || !fit->saves_config || !config_is_its_own(&fit->review->companions))
         return true;
     dtype_set before = 0, after = 0;
-    VEC_EACH (tensor, &plan->source->tensors)
+    VEC_EACH (tensor, &plan->source->model.tensors)
         if (starts_with(tensor->name, fit->prefix))
             before |= set_of(tensor->spec.dtype);
     VEC_EACH (tensor, &plan->tensors)

@@ -30,7 +30,7 @@ const struct planned *fit_find_matrix(const struct fit *fit, enum trait trait)
 const struct tensor *fit_find_old_matrix(const struct fit *fit, enum trait trait)
 {
     const struct tensor *first = NULL;
-    VEC_EACH (tensor, &fit->plan->source->tensors)
+    VEC_EACH (tensor, &fit->plan->source->model.tensors)
         if (is_matrix(fit, tensor->name, &tensor->spec, trait) &&
             (!first || strcmp(tensor->name, first->name) < 0))
             first = tensor;

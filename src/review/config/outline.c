@@ -153,10 +153,10 @@ static bool add_plan(struct building *building, const struct plan *plan)
 
 static bool add_source(struct building *building, const struct source *source)
 {
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (!add_name(building, tensor->name, &tensor->spec, BEFORE, true, NULL))
             return false;
-    VEC_EACH (pair, &source->metadata.pairs) {
+    VEC_EACH (pair, &source->model.metadata.pairs) {
         const struct tensor *target = source_find(source, pair->value);
         if (target && !add_name(building, pair->key, &target->spec, BEFORE, false, NULL))
             return false;
@@ -200,7 +200,7 @@ bool outline_build(struct outline *outline, const struct plan *plan, const char 
                    const char *model_type)
 {
     struct building building = {outline, prefix, model_type};
-    VEC_EACH (tensor, &plan->source->tensors)
+    VEC_EACH (tensor, &plan->source->model.tensors)
         if (starts_with(tensor->name, prefix) && name_is_wrapped(tensor->name + strlen(prefix)))
             building.source_is_wrapped = true;
     /* The plan comes first, so that messages have the names that the mount shows. */

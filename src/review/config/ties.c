@@ -58,11 +58,11 @@ static bool compare_planned(const struct plan *plan, const struct planned *a,
 /* Whether the source had a head of its own in spite of its config. */
 static bool find_old_conflict(const struct fit *fit, bool *conflicts)
 {
-    struct source_tensor embedding = {fit->plan->source, fit_find_old_matrix(fit, IS_EMBEDDING)};
-    struct source_tensor head = {fit->plan->source, fit_find_old_matrix(fit, IS_HEAD)};
+    const struct tensor *embedding = fit_find_old_matrix(fit, IS_EMBEDDING);
+    const struct tensor *head = fit_find_old_matrix(fit, IS_HEAD);
     bool same = true;
-    if (embedding.tensor && head.tensor && tying_of(fit, BEFORE) != UNTIED &&
-        !compare(source_reader(&embedding), source_reader(&head), &same))
+    if (embedding && head && tying_of(fit, BEFORE) != UNTIED &&
+        !compare(tensor_reader(embedding), tensor_reader(head), &same))
         return false;
     *conflicts = !same;
     return true;

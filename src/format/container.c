@@ -1,0 +1,22 @@
+#include "format/container.h"
+
+static const struct container *const containers[] = {
+    &safetensors_container,
+    &torch_container,
+};
+
+const struct container *container_of_head(const char *head, size_t length)
+{
+    for (size_t i = 0; i < COUNT_OF(containers); i++)
+        if (containers[i]->sniff(head, length))
+            return containers[i];
+    return NULL;
+}
+
+const struct container *container_of_name(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(containers); i++)
+        if (containers[i]->suffix && ends_with(name, containers[i]->suffix))
+            return containers[i];
+    return NULL;
+}

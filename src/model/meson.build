@@ -1,0 +1,11 @@
+model_sources = files(
+  'compare.c',
+  'content_hash.c',
+  'metadata.c',
+  'model.c',
+  'moved.c',
+  'moved_along.c',
+  'moved_pair.c',
+  'quantised.c',
+  'tensor.c',
+)

@@ -1,0 +1,7 @@
+/* ComfyUI pads NVFP4 to multiples of 16, and takes the true shape from its own model. */
+#pragma once
+
+#include "quant/scheme.h"
+
+/* Cuts a group that fits to its true shape. Fails if it looks padded and nothing tells how far. */
+MUST_CHECK bool padding_cut(struct finding *finding, const struct settings *layer);
