@@ -44,32 +44,23 @@ static enum exit_status convert_in_daemon(struct request *request, const struct 
 
 static enum exit_status convert_here(struct invocation *invocation)
 {
-    AUTO_ORIGINAL struct original original = {0};
+    AUTO_COPIED struct copied copied = {0};
     AUTO_BUF struct buf out = {0};
     struct request request = invocation->request;
-    enum exit_status status = original_open(&original, invocation, true);
+    enum exit_status status = copied_open(&copied, invocation, true);
     if (status != EXIT_OK)
         return status;
-    struct workspace *ws = original.ws;
-    if (request.dtype && stage_is_attached(&ws->stage)) {
-        notice("%s holds edits that are bound for this output; choose another output",
-               ws->stage.folder);
-        return EXIT_EDITS_KEPT;
-    }
-    if (original.is_in_mount && ws->options.source.dequantize &&
-        !source_is_dequantised(ws->draft.source)) {
+    if (copied.is_in_mount && invocation->model.source.dequantize &&
+        !source_is_dequantised(copied.original.source)) {
         notice("the mount shows dense weights already; leave out -o dequantize, or use --dtype");
         return EXIT_USAGE;
     }
     /* The daemon has matched these against the real folder. */
-    if (workspace_is_whole_view(ws))
+    if (copied.viewed.is_whole)
         request.carry.count = 0;
-    struct commit_request how = {.last = true,
-                                 .unattended = true,
-                                 .check_source = original_check_unedited,
-                                 .context = &original};
     progress_catch_interrupts();
-    status = request_convert(ws, &request, how, &out);
+    status = convert_original(&copied.original, &request,
+                              (struct last_step){copied_check_unedited, &copied}, &out);
     return exit_printing(&out, status);
 }
 

@@ -1,17 +1,31 @@
 #include "base/report.h"
 #include "cli/cli.h"
-#include "commit/commit.h"
+#include "commit/copy.h"
 #include "commit/plain.h"
+
+static bool load(struct draft *draft, const char *folder)
+{
+    gate_enter(&draft->guard);
+    bool loaded = plain_load(draft, folder);
+    gate_leave(&draft->guard);
+    return loaded;
+}
 
 static enum exit_status run(struct invocation *invocation)
 {
-    struct workspace *ws = plain_open(invocation->operands.items[0], &invocation->model);
-    if (!ws)
+    const struct model_options *options = &invocation->model;
+    char output[PATH_MAX];
+    CLEANUP(locks_release) struct locks locks = {0};
+    CLEANUP(draft_free) struct draft draft;
+    if (!draft_init(&draft, options->tree) || !path_in_real_folder(output, options->output) ||
+        !load(&draft, invocation->operands.items[0]))
         return exit_with(EXIT_BAD_SOURCE);
     progress_catch_interrupts();
-    bool packed = commit(ws, (struct commit_request){.last = true});
-    workspace_free(ws);
-    return packed ? exit_saved(invocation, invocation->model.output) : exit_with(EXIT_EDITS_KEPT);
+    struct setup setup = {options, "", .output = output, .output_state = OUTPUT_PENDING};
+    bool packed = locks_take(&locks, output)
+                      ? copy_draft(setup, &draft, (struct copy_request){review_destination(setup)})
+                      : fail_as_unsaved(output);
+    return packed ? exit_saved(invocation, options->output) : exit_with(EXIT_EDITS_KEPT);
 }
 
 const struct command pack_command = {

@@ -80,10 +80,10 @@ bool verify_if_mounted(const char *given)
     return ask_mount(&mount, &request, &answer) == EXIT_OK;
 }
 
-static enum exit_status ask_leave_to_copy(struct original *original, struct invocation *invocation,
+static enum exit_status ask_leave_to_copy(struct copied *copied, struct invocation *invocation,
                                           bool is_a_save)
 {
-    const struct mount_entry *mount = &original->mount;
+    const struct mount_entry *mount = &copied->mount;
     const char *given = invocation->operands.items[1];
     char output[PATH_MAX];
     if (!path_real(output, given) && !path_in_real_folder(output, given))
@@ -95,26 +95,25 @@ static enum exit_status ask_leave_to_copy(struct original *original, struct invo
     struct request request = {VERB_LIVE_MODEL,
                               .force = !is_a_save,
                               .repair = invocation->model.repair,
-                              .is_whole = is_a_save && original->viewed.is_whole,
+                              .is_whole = is_a_save && copied->viewed.is_whole,
                               .output = output,
                               .shard_size = invocation->model.shard_size,
                               .accepted = invocation->model.accepted,
                               .dtype = invocation->request.dtype};
     if (request.is_whole)
         request.carry = invocation->model.carry;
-    enum exit_status status = ask_mount(mount, &request, &original->live.answer);
+    enum exit_status status = ask_mount(mount, &request, &copied->live.answer);
     if (status != EXIT_OK)
         return status;
-    return live_model_parse(&original->live) ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+    return live_model_parse(&copied->live) ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
 }
 
-static bool note_what_to_save(struct original *original, struct arena *arena)
+static bool note_what_to_save(struct copied *copied, struct arena *arena)
 {
-    struct viewed_model *viewed = &original->viewed;
-    snprintf(viewed->saved_as, sizeof viewed->saved_as, "%s", original->live.saved_as);
-    VEC_EACH (file, &original->live.files) {
-        const char *path =
-            arena_printf(arena, "%s/" MODEL_VIEW "/%s", original->mount.point, *file);
+    struct viewed_model *viewed = &copied->viewed;
+    snprintf(viewed->saved_as, sizeof viewed->saved_as, "%s", copied->live.saved_as);
+    VEC_EACH (file, &copied->live.files) {
+        const char *path = arena_printf(arena, "%s/" MODEL_VIEW "/%s", copied->mount.point, *file);
         if (!path || !map_add(&viewed->files, path, 0, NULL))
             return false;
         if (viewed->is_whole && !path_exists(path))
@@ -126,53 +125,52 @@ static bool note_what_to_save(struct original *original, struct arena *arena)
     return true;
 }
 
-enum exit_status original_open(struct original *original, struct invocation *invocation,
-                               bool is_a_save)
+enum exit_status copied_open(struct copied *copied, struct invocation *invocation, bool is_a_save)
 {
     char path[PATH_MAX];
-    struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_CONVERT};
-    *original = (struct original){0};
-    original->is_in_mount = find_mount_of_model(opening.source, &original->mount, path);
-    if (original->is_in_mount) {
-        original->viewed.is_whole = !*path;
-        enum exit_status status = ask_leave_to_copy(original, invocation, is_a_save);
+    const char *given = invocation->operands.items[0];
+    *copied = (struct copied){0};
+    copied->is_in_mount = find_mount_of_model(given, &copied->mount, path);
+    if (copied->is_in_mount) {
+        copied->viewed.is_whole = !*path;
+        enum exit_status status = ask_leave_to_copy(copied, invocation, is_a_save);
         if (status != EXIT_OK)
             return status;
-        if (is_a_save && !note_what_to_save(original, &invocation->arena))
+        if (is_a_save && !note_what_to_save(copied, &invocation->arena))
             return exit_with(EXIT_USAGE);
         if (!*path &&
-            !path_format(path, "%s/" MODEL_VIEW "/%s", original->mount.point, original->live.name))
+            !path_format(path, "%s/" MODEL_VIEW "/%s", copied->mount.point, copied->live.name))
             return exit_with(EXIT_BAD_SOURCE);
-        opening.source = path;
-        opening.viewed = &original->viewed;
+        given = path;
     }
-    original->ws = workspace_open(&opening);
-    if (!original->ws)
-        return original_check_unedited(original) ? exit_unopened(&opening)
-                                                 : exit_with(EXIT_EDITS_KEPT);
+    if (!original_open(&copied->original, given, &invocation->model,
+                       copied->is_in_mount ? &copied->viewed : NULL)) {
+        bool is_bad = copied_check_unedited(copied) && copied->original.failure == FAILED_SOURCE;
+        return exit_with(is_bad ? EXIT_BAD_SOURCE : EXIT_EDITS_KEPT);
+    }
     /* The umask reaches the companions, which keep the modes that the view shows. */
-    umask(umask(0) | original->live.denied);
-    original->ws->draft.source->denied = original->live.denied;
+    umask(umask(0) | copied->live.denied);
+    copied->original.source->denied = copied->live.denied;
     return EXIT_OK;
 }
 
-void original_close(struct original *original)
+void copied_close(struct copied *copied)
 {
-    workspace_close(original->ws);
-    live_model_free(&original->live);
-    map_free(&original->viewed.files);
+    original_free(&copied->original);
+    live_model_free(&copied->live);
+    map_free(&copied->viewed.files);
 }
 
-bool original_check_unedited(void *context)
+bool copied_check_unedited(void *context)
 {
-    const struct original *original = context;
+    const struct copied *copied = context;
     AUTO_LIVE_MODEL struct live_model now = {0};
     struct error kept = *last_error();
-    if (!original->is_in_mount)
+    if (!copied->is_in_mount)
         return true;
-    if (!ask_for_live_model(&now, &original->mount) || now.version != original->live.version)
+    if (!ask_for_live_model(&now, &copied->mount) || now.version != copied->live.version)
         return FAIL(EAGAIN, "%s was edited while it was being read; run the command again",
-                    original->mount.point);
+                    copied->mount.point);
     *last_error() = kept;
     return true;
 }

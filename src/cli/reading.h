@@ -16,8 +16,8 @@ bool find_mount_of_model(const char *given, struct mount_entry *mount, PATH_OUT(
 bool verify_if_mounted(const char *given);
 
 /* The first operand of a command that reads it, and writes a copy to the second. */
-struct original {
-    struct workspace *ws;
+struct copied {
+    struct original original;
     bool is_in_mount;
     struct mount_entry mount;
     struct live_model live;
@@ -28,9 +28,8 @@ struct original {
  * A mount's problems refuse the copy, and with `is_a_save` so do its warnings. It reports a
  * failure. Close it either way.
  */
-enum exit_status original_open(struct original *original, struct invocation *invocation,
-                               bool is_a_save);
-void original_close(struct original *original);
-#define AUTO_ORIGINAL CLEANUP(original_close)
+enum exit_status copied_open(struct copied *copied, struct invocation *invocation, bool is_a_save);
+void copied_close(struct copied *copied);
+#define AUTO_COPIED CLEANUP(copied_close)
 /* Fails if its mount has been edited since, so that what was read may be of two versions. */
-MUST_CHECK bool original_check_unedited(void *original);
+MUST_CHECK bool copied_check_unedited(void *copied);

@@ -4,15 +4,16 @@
 
 static enum exit_status run(struct invocation *invocation)
 {
-    AUTO_ORIGINAL struct original original = {0};
+    AUTO_COPIED struct copied copied = {0};
     invocation->model.read_only = true;
-    enum exit_status status = original_open(&original, invocation, false);
+    enum exit_status status = copied_open(&copied, invocation, false);
     if (status != EXIT_OK)
         return status;
     progress_catch_interrupts();
     /* The files that are open stay as they are, and no others are read. */
-    bool unpacked = original_check_unedited(&original) &&
-                    plain_unpack(original.ws, invocation->operands.items[1]);
+    bool unpacked =
+        copied_check_unedited(&copied) &&
+        plain_unpack(copied.original.source, invocation->model.tree, invocation->operands.items[1]);
     return unpacked ? exit_saved(invocation, invocation->operands.items[1])
                     : exit_with(EXIT_EDITS_KEPT);
 }

@@ -29,7 +29,7 @@
  * With -o inplace, OVERWRITE comes after SECURE. Unless it declines, it stands for all from WRITE
  * to SETTLE, under the invariants of swap/overwrite.h in place of 1 and 4.
  *
- * A copy, which `stfs convert` makes of a mount, does nothing in SECURE and REBASE.
+ * For a new output, CREATE takes the same steps from WRITE to SETTLE, in new_output_save().
  *
  * The gate is held throughout, so edits wait. Reads go on, from the old files, until REBASE.
  */
@@ -42,9 +42,10 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "commit/in_place.h"
+#include "commit/new_output.h"
 #include "commit/output.h"
-#include "commit/output_companions.h"
 #include "draft/mirror.h"
+#include "draft/plan_files.h"
 #include "format/component.h"
 #include "format/tamper.h"
 #include "review/hold.h"
@@ -60,7 +61,7 @@
 /* For indexes, notes, and the filesystem's own blocks. */
 #define ROOM_TO_SPARE MIB
 
-enum state { REVIEW, SECURE, OVERWRITE, WRITE, PREPARE, SWITCH, SETTLE, REBASE, DONE };
+enum state { REVIEW, SECURE, OVERWRITE, CREATE, WRITE, PREPARE, SWITCH, SETTLE, REBASE, DONE };
 
 struct commit {
     struct workspace *ws;
@@ -89,39 +90,19 @@ static struct companions *saved_companions(struct commit *commit)
     return commit->review.saves_files ? &commit->review.companions : NULL;
 }
 
-static bool check_no_other_stage(const struct workspace *ws, const char *output, const char *parent)
-{
-    struct stage other;
-    if (!stage_locate(&other, output, parent))
-        return false;
-    if (str_eq(other.folder, ws->stage.folder) || !path_exists(other.journal_path))
-        return true;
-    return FAIL(EEXIST, "%s holds other edits that are bound for it; choose another output",
-                other.folder);
-}
-
-static bool check_output_is_free(const struct workspace *ws, const char *output)
-{
-    if (!swap_can_create(output))
-        return FAIL(EEXIST, "%s exists; choose another output", output);
-    if (!check_no_other_stage(ws, output, NULL))
-        return false;
-    return !*ws->stage_parent || check_no_other_stage(ws, output, ws->stage_parent);
-}
-
 /* The lock lasts as long as the mount, so a commit that is held must not have taken it. */
 static bool claim_output(const struct commit *commit)
 {
     const char *output = commit->to.output;
-    return !output || commit->request.is_copy ||
-           (locks_take(&commit->ws->locks, output) && check_output_is_free(commit->ws, output));
+    return !output || (locks_take(&commit->ws->locks, output) &&
+                       new_output_check_free(commit->review.setup, output));
 }
 
 static bool review(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     const struct plan *plan = &commit->review.plan;
-    if (commit->to.output && !check_output_is_free(ws, commit->to.output))
+    if (commit->to.output && !new_output_check_free(workspace_setup(ws), commit->to.output))
         return false;
     if (!review_build(&commit->review, ws, commit->to))
         return false;
@@ -132,22 +113,14 @@ static bool review(struct commit *commit)
                     "the edits were resumed from an earlier mount, and this one only browsed");
     if (!hold_for_warnings(plan, ws->options.accepted | commit->request.accepted))
         return false;
-    if (!review_checksums(&commit->review) || !claim_output(commit))
-        return false;
-    VEC_EACH (text, &plan->notices)
-        notice("%s", *text);
-    VEC_EACH (text, &commit->review.layout.notices)
-        notice("%s", *text);
-    return review_form(commit->to.output) != FORM_ONE_FILE ||
-           companions_report_other_weights(&commit->review.companions);
+    return review_checksums(&commit->review) && claim_output(commit) &&
+           announce_saving(&commit->review);
 }
 
 static bool secure(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     char target[PATH_MAX];
-    if (commit->request.is_copy)
-        return true;
     if (!commit->review.saves_files &&
         !scratch_keep_companions(ws, &commit->review.plan, commit->swap.anchor))
         return false;
@@ -155,7 +128,7 @@ static bool secure(struct commit *commit)
         return scratch_evacuate(ws, commit->to.output, false);
     if (!commit->request.last)
         return scratch_flatten(ws) && files_sync_all(ws);
-    if (!workspace_target(ws, target) || !scratch_evacuate(ws, target, false))
+    if (!setup_target(workspace_setup(ws), target) || !scratch_evacuate(ws, target, false))
         return false;
     return !has_work(commit) || files_sync_all(ws);
 }
@@ -182,8 +155,6 @@ static void make_room(struct commit *commit)
 static enum swap_keep what_to_keep(const struct commit *commit)
 {
     const struct workspace *ws = commit->ws;
-    if (commit->to.output)
-        return KEEP_NOTHING;
     if (ws->draft.source->fault_counts[FAULT_REPAIRABLE])
         return KEEP_AS_DAMAGED;
     return keeps_backup(commit) ? KEEP_AS_BAK : KEEP_NOTHING;
@@ -192,19 +163,12 @@ static enum swap_keep what_to_keep(const struct commit *commit)
 static bool produce(struct commit *commit)
 {
     const struct layout *layout = &commit->review.layout;
-    enum layout_form form = review_form(commit->to.output);
-    struct companions *companions = saved_companions(commit);
-    if (!commit->request.is_copy)
-        make_room(commit);
-    commit->review.layout.umask = commit->request.umask;
+    make_room(commit);
     commit->swap.keep = what_to_keep(commit);
     int64_t start = clock_steady();
-    bool written = form == FORM_OVER_SOURCE ? output_over_source(layout, &commit->swap, companions)
-                   : form == FORM_ONE_FILE  ? output_new_file(layout, &commit->swap)
-                                            : output_new_folder(layout, &commit->swap, companions,
-                                                                &commit->review.carried);
+    bool written = output_over_source(layout, &commit->swap, saved_companions(commit));
     progress_end();
-    if (written && !commit->to.output && !commit->to.room && !keeps_backup(commit))
+    if (written && !commit->to.room && !keeps_backup(commit))
         in_place_suggest(layout, clock_steady() - start);
     return written;
 }
@@ -250,21 +214,38 @@ static bool overwrite(struct commit *commit)
     return outcome == IN_PLACE_DONE;
 }
 
-static bool prepare(struct commit *commit)
+static bool prepare_stage(void *context)
 {
+    struct commit *commit = context;
     struct workspace *ws = commit->ws;
     struct swap *swap = &commit->swap;
     AUTO_BUF struct buf next = {0};
     /* Replacing several files needs a note of intent even without edits, as in a repair. */
     bool needs_stage = stage_is_attached(&ws->stage) || (swap->files.count && !swap->creates);
-    if (needs_stage && !commit->elsewhere) {
-        swap->stage = &ws->stage;
-        struct journal_head head = next_head(commit);
-        if (!commit->request.last && !scratch_describe(ws, &head, &next))
-            return false;
-        if (!stage_prepare_next(&ws->stage, &next))
-            return false;
-    }
+    if (!needs_stage || commit->elsewhere)
+        return true;
+    swap->stage = &ws->stage;
+    struct journal_head head = next_head(commit);
+    if (!commit->request.last && !scratch_describe(ws, &head, &next))
+        return false;
+    return stage_prepare_next(&ws->stage, &next);
+}
+
+static bool create(struct commit *commit)
+{
+    if (!commit->to.output)
+        return true;
+    make_room(commit);
+    return new_output_save(&commit->review, &commit->swap,
+                           (struct last_step){prepare_stage, commit});
+}
+
+static bool prepare(struct commit *commit)
+{
+    struct workspace *ws = commit->ws;
+    struct swap *swap = &commit->swap;
+    if (!prepare_stage(commit))
+        return false;
     /* Links to the originals will hide what their ctimes say, so this is the time to look. */
     if (swap_links_originals(swap) && !source_check_in_place(ws->draft.source))
         return false;
@@ -283,10 +264,6 @@ static bool flip(struct commit *commit)
         swap->switched = true;
         return true;
     }
-    const struct commit_request *request = &commit->request;
-    if (swap->creates)
-        return (!request->check_source || request->check_source(request->context)) &&
-               swap_switch(swap);
     struct companions *companions = saved_companions(commit);
     if (companions && !plan_check_files_in_place(&commit->review.plan, companions))
         return false;
@@ -296,8 +273,7 @@ static bool flip(struct commit *commit)
 static void report_outcome(const struct commit *commit)
 {
     VEC_EACH (file, &commit->review.layout.files)
-        if (!commit->swap.creates && file->changed && file->shard &&
-            file->shard->status.st_nlink > 1)
+        if (file->changed && file->shard && file->shard->status.st_nlink > 1)
             notice("%s had other hard links, which keep the old bytes", file->name);
     notice("saved %s", commit->swap.anchor);
 }
@@ -400,7 +376,7 @@ static void stop_if_unwritable(const struct commit *commit)
 static bool rebase(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
-    if (commit->request.is_copy || (!commit->swap.files.count && !commit->swap.stage))
+    if (!commit->swap.files.count && !commit->swap.stage)
         return true;
     if (!commit->request.last && !show_new_model(commit))
         return false;
@@ -418,8 +394,6 @@ static bool handle_failure(struct commit *commit, enum state state)
 {
     struct workspace *ws = commit->ws;
     struct error cause = *last_error();
-    if (commit->swap.switched && commit->request.is_copy)
-        return FAIL_IN("%s is whole, but may not survive power loss", commit->swap.anchor);
     if (commit->swap.switched) {
         if (state == REBASE)
             error_prefix("the model is saved, but tidying up failed");
@@ -449,19 +423,18 @@ static bool handle_failure(struct commit *commit, enum state state)
     if (commit->request.last && cause.code != EINTR && !ws->frozen && !files_sync_history(ws))
         notice_last_error();
     *last_error() = cause;
-    if (cause.code == ENOSPC || cause.code == EDQUOT)
-        error_append("free some space, or save elsewhere with `stfs commit -o output=PATH`");
-    return FAIL_IN("%s was not saved", commit->swap.anchor);
+    return fail_as_unsaved(commit->swap.anchor);
 }
 
 static bool run(struct commit *commit)
 {
     static bool (*const leave[])(struct commit *) = {
-        [REVIEW] = review,   [SECURE] = secure, [OVERWRITE] = overwrite, [WRITE] = produce,
-        [PREPARE] = prepare, [SWITCH] = flip,   [SETTLE] = settle,       [REBASE] = rebase,
+        [REVIEW] = review, [SECURE] = secure, [OVERWRITE] = overwrite,
+        [CREATE] = create, [WRITE] = produce, [PREPARE] = prepare,
+        [SWITCH] = flip,   [SETTLE] = settle, [REBASE] = rebase,
     };
     for (enum state state = REVIEW; state != DONE; state++) {
-        if (commit->overwritten)
+        if (commit->overwritten || commit->swap.creates)
             state = REBASE;
         if (state <= SWITCH && work_is_cancelled()) {
             error_set(EINTR, "interrupted");
@@ -493,8 +466,8 @@ static bool check_not_stranded(const struct workspace *ws)
 static bool commit_inside_gate(struct workspace *ws, struct commit_request request)
 {
     assert(thread_has_gate());
-    struct commit commit = {ws, request, review_destination(ws)};
-    commit.elsewhere = request.is_copy || (request.output && !str_eq(request.output, ws->output));
+    struct commit commit = {ws, request, review_destination(workspace_setup(ws))};
+    commit.elsewhere = request.output && !str_eq(request.output, ws->output);
     if (commit.elsewhere)
         commit.to.output = request.output;
     if (commit.elsewhere || request.shard_size)
@@ -502,11 +475,9 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     if (request.carry.count)
         commit.to.carry = request.carry;
     commit.to.force = request.force;
-    commit.to.cast = request.cast;
-    commit.to.choice = request.choice;
     if (request.in_place)
         commit.to.room = ROOM_KEEP;
-    if (!(request.is_copy && ws->options.read_only) && !workspace_check_usable(ws))
+    if (!workspace_check_usable(ws))
         return false;
     if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(ws)))
         return false;
@@ -518,7 +489,7 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     AUTO_SOURCE struct source *old = source_ref(ws->draft.source);
     commit.swap.anchor = commit.to.output ? commit.to.output : old->path;
     bool was_idle = ws->locks.idle;
-    locks_set_idle(&ws->locks, was_idle && request.is_copy);
+    locks_set_idle(&ws->locks, false);
     bool saved = run(&commit);
     if (saved && request.saved && (commit.swap.files.count || commit.overwritten))
         buf_str(request.saved, commit.swap.anchor);

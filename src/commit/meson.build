@@ -1,7 +1,9 @@
 commit_sources = files(
   'commit.c',
+  'copy.c',
   'in_place.c',
   'new_folder.c',
+  'new_output.c',
   'output.c',
   'output_companions.c',
   'pack.c',

@@ -5,20 +5,21 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "draft/edits.h"
+#include "draft/history.h"
 #include "draft/roles.h"
 #include "expr/leaves.h"
 
 struct loader {
-    struct workspace *ws;
+    struct draft *draft;
     char root[PATH_MAX];
     size_t model_files;
 };
 
-/* The files are their own record, so nothing goes to a journal. */
+/* The files are their own record, so nothing goes to a journal or a history. */
 static bool apply(struct loader *loader, struct change *change)
 {
     change->kind = CHANGE_QUIET;
-    return history_apply(&loader->ws->history, &loader->ws->draft, change);
+    return history_apply(&(struct history){0}, loader->draft, change);
 }
 
 /* With NULL bytes, a folder. */
@@ -26,8 +27,7 @@ static bool add_node(struct loader *loader, struct node *folder, const char *nam
                      struct expr *bytes)
 {
     AUTO_CHANGE struct change change = {0};
-    if (!edit_create(&change, &loader->ws->draft, folder, name, bytes ? FILE_MODE : FOLDER_MODE,
-                     bytes))
+    if (!edit_create(&change, loader->draft, folder, name, bytes ? FILE_MODE : FOLDER_MODE, bytes))
         return false;
     return apply(loader, &change);
 }
@@ -36,7 +36,7 @@ static bool add_link(struct loader *loader, struct node *folder, const char *nam
                      const char *target)
 {
     AUTO_CHANGE struct change change = {0};
-    if (!edit_make_link(&change, &loader->ws->draft, folder, name, target))
+    if (!edit_make_link(&change, loader->draft, folder, name, target))
         return false;
     return apply(loader, &change);
 }
@@ -81,11 +81,11 @@ static bool load_file(struct loader *loader, struct node *folder, const char *pa
     return bytes && add_node(loader, folder, path_name(path), bytes);
 }
 
-static bool load_unknown_dtypes(struct workspace *ws, const char *path)
+static bool load_unknown_dtypes(struct draft *draft, const char *path)
 {
     AUTO_BUF struct buf text = {0};
     return io_slurp(path, 100 * MIB, &text) &&
-           (ws->draft.unpacked_dtypes = arena_strdup(&ws->draft.source->arena, text.data));
+           (draft->unpacked_dtypes = arena_strdup(&draft->source->arena, text.data));
 }
 
 static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path);
@@ -97,12 +97,12 @@ static bool load_entry(struct loader *loader, struct node *folder, const char *p
     if (name[0] != '.' && lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
         if (!add_node(loader, folder, name, NULL))
             return false;
-        return load_folder(loader, tree_child(&loader->ws->draft.tree, folder, name), path);
+        return load_folder(loader, tree_child(&loader->draft->tree, folder, name), path);
     }
-    if (path_role(shown, draft_naming(&loader->ws->draft)) != ROLE_SCRATCH)
+    if (path_role(shown, draft_naming(loader->draft)) != ROLE_SCRATCH)
         return load_file(loader, folder, path);
     if (str_eq(shown, UNKNOWN_DTYPES))
-        return load_unknown_dtypes(loader->ws, path);
+        return load_unknown_dtypes(loader->draft, path);
     if (str_eq(name, UNFINISHED_MARK))
         return FAIL(EINVAL, "%s was not unpacked to the end; unpack it again", loader->root);
     if (name[0] != '.' && ends_with(name, DATA_SUFFIX))
@@ -123,32 +123,13 @@ static bool load_folder(struct loader *loader, struct node *folder, const char *
     return true;
 }
 
-static bool load(struct loader *loader, const char *folder)
+bool plain_load(struct draft *draft, const char *folder)
 {
-    struct workspace *ws = loader->ws;
-    ws->output_pending = true;
-    if (!(ws->draft.source = source_new("")))
+    struct loader loader = {draft};
+    if (!(draft->source = source_new("")) || !path_real(loader.root, folder))
         return false;
-    if (!path_in_real_folder(ws->output, ws->options.output) || !path_real(loader->root, folder))
+    if (!load_folder(&loader, draft->tree.root, loader.root))
         return false;
-    if (!load_folder(loader, ws->draft.tree.root, loader->root))
-        return false;
-    if (!loader->model_files)
-        return FAIL(EINVAL, "%s holds no NAME" DATA_SUFFIX " and NAME" SPEC_SUFFIX " files",
-                    folder);
-    return true;
-}
-
-struct workspace *plain_open(const char *folder, const struct model_options *options)
-{
-    struct loader loader = {workspace_new(options)};
-    if (!loader.ws)
-        return NULL;
-    workspace_enter_gate(loader.ws);
-    bool loaded = load(&loader, folder);
-    workspace_leave_gate(loader.ws);
-    if (loaded)
-        return loader.ws;
-    workspace_free(loader.ws);
-    return NULL;
+    return loader.model_files ||
+           FAIL(EINVAL, "%s holds no NAME" DATA_SUFFIX " and NAME" SPEC_SUFFIX " files", folder);
 }

@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "base/sys.h"
+#include "draft/mirror.h"
 #include "expr/copy.h"
 #include "expr/leaves.h"
 
@@ -33,11 +34,11 @@ static struct expr *merged_metadata(const struct source *source)
     return expr_of_text(&text);
 }
 
-static bool unpack_file(struct workspace *ws, const struct node *node, const char *path,
+static bool unpack_file(const struct draft *draft, const struct node *node, const char *path,
                         struct access access)
 {
     AUTO_CLOSE struct file out = NO_FILE;
-    struct source *source = ws->draft.source;
+    struct source *source = draft->source;
     AUTO_EXPR struct expr *bytes = node->face.nature == NATURE_METADATA && source->index
                                        ? merged_metadata(source)
                                        : face_expr(&node->face, source);
@@ -51,7 +52,7 @@ static bool unpack_file(struct workspace *ws, const struct node *node, const cha
     return close(fd) == 0 || FAIL_ERRNO("cannot write %s", path);
 }
 
-static bool unpack_node(struct workspace *ws, const struct node *node, const char *folder,
+static bool unpack_node(const struct draft *draft, const struct node *node, const char *folder,
                         struct access access)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -60,7 +61,7 @@ static bool unpack_node(struct workspace *ws, const struct node *node, const cha
     if (!relative || !path_join(path, folder, relative))
         return false;
     if (node->face.kind == FACE_FILE)
-        return unpack_file(ws, node, path, access);
+        return unpack_file(draft, node, path, access);
     if (node->face.kind == FACE_FOLDER)
         return access_make_folder(access, path);
     /* Without symlinks a tie is still in the metadata. rclone refuses them with EIO. */
@@ -92,20 +93,20 @@ static bool note_unknown_dtypes(const struct source *source, const char *folder,
     return access_create_file(access, &out, path) && file_write(out, text.data, text.length, 0);
 }
 
-static bool unpack_all(struct workspace *ws, const char *folder, struct access access)
+static bool unpack_all(const struct draft *draft, const char *folder, struct access access)
 {
     char path[PATH_MAX];
     AUTO_CLOSE struct file mark = NO_FILE;
     uint64_t bytes = 0;
-    VEC_EACH (tensor, &ws->draft.source->tensors)
+    VEC_EACH (tensor, &draft->source->tensors)
         bytes += tensor->size;
     if (!path_join(path, folder, UNFINISHED_MARK) || !access_create_file(access, &mark, path) ||
         !io_sync_folder(folder))
         return false;
-    bool ok = note_unknown_dtypes(ws->draft.source, folder, access);
+    bool ok = note_unknown_dtypes(draft->source, folder, access);
     progress_begin("unpacking", bytes);
-    TREE_EACH (node, &ws->draft.tree)
-        ok = ok && unpack_node(ws, node, folder, access);
+    TREE_EACH (node, &draft->tree)
+        ok = ok && unpack_node(draft, node, folder, access);
     progress_end();
     if (ok && syncfs(mark.fd) != 0)
         ok = FAIL_ERRNO("cannot sync %s", folder);
@@ -119,11 +120,11 @@ static bool remove_from(const char *folder, const char *name)
     return path_join(path, folder, name) && io_remove(path);
 }
 
-static bool remove_unpacked(struct workspace *ws, const char *folder, bool with_folder)
+static bool remove_unpacked(const struct draft *draft, const char *folder, bool with_folder)
 {
     char path[PATH_MAX];
     uint64_t cookie = 0;
-    for (const struct node *node; (node = tree_next_child(ws->draft.tree.root, &cookie));)
+    for (const struct node *node; (node = tree_next_child(draft->tree.root, &cookie));)
         if (!path_join(path, folder, node->name) || !io_remove_tree(path))
             return false;
     if (!remove_from(folder, UNKNOWN_DTYPES) || !remove_from(folder, UNFINISHED_MARK))
@@ -131,22 +132,33 @@ static bool remove_unpacked(struct workspace *ws, const char *folder, bool with_
     return !with_folder || io_remove(folder);
 }
 
-bool plain_unpack(struct workspace *ws, const char *folder)
+static bool unpack_into(const struct draft *draft, const char *folder)
 {
     CLEANUP(listing_free) struct listing listing = {0};
     bool is_new = !path_exists(folder);
     struct access access;
-    if (!source_access(ws->draft.source, &access))
+    if (!source_access(draft->source, &access))
         return false;
     if (!access_make_folder(access, folder) || !io_list(folder, &listing))
         return false;
     if (listing.names.count)
         return FAIL(ENOTEMPTY, "%s is not empty; unpack into a new folder", folder);
-    if (unpack_all(ws, folder, access))
+    if (unpack_all(draft, folder, access))
         return true;
     struct error cause = *last_error();
-    if (!remove_unpacked(ws, folder, is_new))
+    if (!remove_unpacked(draft, folder, is_new))
         notice_last_error();
     *last_error() = cause;
     return false;
+}
+
+bool plain_unpack(struct source *source, bool nested, const char *folder)
+{
+    CLEANUP(draft_free) struct draft draft;
+    if (!draft_init(&draft, nested))
+        return false;
+    gate_enter(&draft.guard);
+    bool unpacked = mirror_source(&draft, source, MIRROR_AFRESH) && unpack_into(&draft, folder);
+    gate_leave(&draft.guard);
+    return unpacked;
 }

@@ -6,16 +6,15 @@
 
 bool convert_check_damage(struct workspace *ws, const struct request *request)
 {
-    if (!ws->options.read_only || ws->options.repair || request->repair)
+    AUTO_GLIMPSE struct glimpse now;
+    workspace_glimpse(ws, &now);
+    if (!now.setup.options->read_only || now.setup.options->repair || request->repair)
         return true;
-    workspace_lock_shared(ws);
-    const size_t *faults = ws->draft.source->fault_counts;
-    bool lacks_tensors = faults[FAULT_UNREPRESENTABLE];
-    bool is_damaged = faults[FAULT_REPAIRABLE] && !request->force;
-    workspace_unlock_shared(ws);
+    bool lacks_tensors = now.source->fault_counts[FAULT_UNREPRESENTABLE];
+    bool is_damaged = now.source->fault_counts[FAULT_REPAIRABLE] && !request->force;
     if (!lacks_tensors && !is_damaged)
         return true;
-    return FAIL(EINVAL, "%s %s; add -o repair to write a valid model from it", ws->model,
+    return FAIL(EINVAL, "%s %s; add -o repair to write a valid model from it", now.setup.model,
                 lacks_tensors ? "has tensors that safetensors cannot hold" : "is damaged");
 }
 
@@ -25,30 +24,43 @@ static enum exit_status fail(enum exit_status status)
     return status;
 }
 
-enum exit_status request_convert(struct workspace *ws, const struct request *request,
-                                 struct commit_request how, struct buf *out)
+/* It copies the workspace, or without one the original. */
+static enum exit_status convert(struct workspace *ws, const struct original *original,
+                                const struct request *request, struct last_step last,
+                                struct buf *out)
 {
     CLEANUP(cast_result_free) struct cast_result result = {.report.to = &dtypes[request->dtype]};
     AUTO_BUF struct buf saved = {0};
+    struct destination to = {request->output, request->shard_size, .carry = request->carry,
+                             .cast = request->dtype ? &result : NULL,
+                             .choice = {&request->globs, &request->excepts}};
+    struct copy_request how = {to, request->accepted, (mode_t)request->umask, last};
+    if (!(ws ? copy_workspace(ws, how) : copy_source(original->setup, original->source, how)))
+        return fail(last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT);
+    buf_str(&saved, request->output);
+    if (request->json)
+        buf_conversion_json(out, &saved, to.cast);
+    else if (to.cast)
+        buf_cast_report(out, &result.report, CAST_WRITTEN);
+    if (to.cast)
+        cast_report_warn(&result.report, CAST_WRITTEN);
+    return EXIT_OK;
+}
+
+enum exit_status request_convert(struct workspace *ws, const struct request *request,
+                                 struct buf *out)
+{
     if (!carrying_check_globs(ws, request->output, &request->carry))
         return fail(EXIT_USAGE);
     if (!convert_check_damage(ws, request))
         return fail(EXIT_BAD_SOURCE);
-    how.output = request->output;
-    how.shard_size = request->shard_size;
-    how.umask = (mode_t)request->umask;
-    how.carry = request->carry;
-    how.accepted = request->accepted;
-    how.cast = request->dtype ? &result : NULL;
-    how.choice = (struct choice){&request->globs, &request->excepts};
-    how.saved = &saved;
-    if (!commit(ws, how))
-        return fail(last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT);
-    if (request->json)
-        buf_conversion_json(out, &saved, how.cast);
-    else if (how.cast)
-        buf_cast_report(out, &result.report, CAST_WRITTEN);
-    if (how.cast)
-        cast_report_warn(&result.report, CAST_WRITTEN);
-    return EXIT_OK;
+    return convert(ws, NULL, request, (struct last_step){0}, out);
+}
+
+enum exit_status convert_original(const struct original *original, const struct request *request,
+                                  struct last_step last, struct buf *out)
+{
+    if (!carrying_check(original->setup, original->source, request->output, &request->carry))
+        return fail(EXIT_USAGE);
+    return convert(NULL, original, request, last, out);
 }

@@ -1,12 +1,14 @@
-/* `stfs convert`: a commit to a new output, perhaps with a cast that is never staged. */
+/* `stfs convert`: a copy to a new output, perhaps with a cast that is never staged. */
 #pragma once
 
-#include "commit/commit.h"
+#include "commit/copy.h"
 #include "control/request.h"
+#include "workspace/original.h"
 
-/* `how` says what kind of commit it is, and the request says all else. */
 enum exit_status request_convert(struct workspace *ws, const struct request *request,
-                                 struct commit_request how, struct buf *out);
+                                 struct buf *out);
+enum exit_status convert_original(const struct original *original, const struct request *request,
+                                  struct last_step last, struct buf *out);
 
 /* A read-only mount shows a damaged model, which needs -o repair to be copied. Takes the lock. */
 MUST_CHECK bool convert_check_damage(struct workspace *ws, const struct request *request);

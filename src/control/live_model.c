@@ -55,7 +55,7 @@ static bool hold_for_saving(struct review *review, const struct request *request
     struct plan *plan = &review->plan;
     if (request->dtype && !review_rounding(plan, &dtypes[request->dtype]))
         return false;
-    return hold_for_warnings(plan, review->ws->options.accepted | request->accepted);
+    return hold_for_warnings(plan, review->setup.options->accepted | request->accepted);
 }
 
 /* Appends the words of the answer that need an output. */
@@ -63,7 +63,7 @@ static bool describe_copy(struct workspace *ws, const struct request *request, s
 {
     AUTO_REVIEW struct review review = {0};
     struct destination to = {request->output, request->shard_size, .carry = request->carry,
-                             .former = review_destination(ws).former};
+                             .former = review_destination(workspace_setup(ws)).former};
     mode_t denied;
     if (!review_build(&review, ws, to) || !hold_for_problems(&review.plan))
         return false;

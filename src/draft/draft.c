@@ -4,9 +4,9 @@
 
 #include "format/safetensors/entry.h"
 
-bool draft_init(struct draft *draft)
+bool draft_init(struct draft *draft, bool nested)
 {
-    *draft = (struct draft){0};
+    *draft = (struct draft){.nested = nested};
     guard_init(&draft->guard);
     return tree_init(&draft->tree);
 }

@@ -31,7 +31,7 @@ struct draft {
     VEC(struct expr *) retired; /* held, and to be released once the lock is left */
 };
 
-MUST_CHECK bool draft_init(struct draft *draft);
+MUST_CHECK bool draft_init(struct draft *draft, bool nested);
 /* Afterwards the staged files that it showed are unused. */
 void draft_free(struct draft *draft);
 

@@ -18,6 +18,7 @@ draft_sources = files(
   'plan_build.c',
   'plan_files.c',
   'plan_metadata.c',
+  'plan_source.c',
   'relayout.c',
   'restore.c',
   'roles.c',

@@ -16,4 +16,4 @@ struct format_reader {
     bool (*may_name_scratch)(struct record *record, struct journal_head *head);
 };
 
-extern const struct format_reader format_1_reader, format_2_reader;
+extern const struct format_reader format_2_reader;

@@ -4,7 +4,7 @@ journal_sources = files(
   'journal.c',
   'numbered.c',
   'resume.c',
-  'v1/earlier_reading.c',
+  'v1/opening.c',
   'v1/reader.c',
   'v1/rules.c',
   'words.c',

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "journal/formats.h"
 #include "journal/head.h"
+#include "journal/v1/v1.h"
 #include "stage/replay.h"
 #include "stage/staged_state.h"
 

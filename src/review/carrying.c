@@ -58,34 +58,37 @@ static bool check_glob(struct companions *companions, const char *glob)
                 glob);
 }
 
-static bool are_its_own(const struct workspace *ws, const string_list *globs)
+static bool are_its_own(struct setup setup, const string_list *globs)
 {
     size_t known = 0;
     VEC_EACH (glob, globs) {
         bool is_known = false;
-        VEC_EACH (own, &ws->options.carry)
+        VEC_EACH (own, &setup.options->carry)
             is_known |= str_eq(*glob, *own);
         known += is_known;
     }
     return known == globs->count;
 }
 
-bool carrying_check_globs(struct workspace *ws, const char *output, const string_list *globs)
+static bool makes_folder(struct setup setup, const char *output, const string_list *globs)
+{
+    if (output && !(setup.output && str_eq(output, setup.output)))
+        return !ends_with(output, SAFETENSORS_SUFFIX);
+    if (setup.output_state == OUTPUT_PENDING)
+        return !ends_with(setup.output, SAFETENSORS_SUFFIX);
+    /* An output that has been written has what the model's own GLOBs brought. */
+    return setup.output_state == OUTPUT_IS_FOLDER && are_its_own(setup, globs);
+}
+
+bool carrying_check(struct setup setup, const struct source *source, const char *output,
+                    const string_list *globs)
 {
     if (!globs->count)
         return true;
-    workspace_lock_shared(ws);
-    bool is_own = !output || str_eq(output, ws->output);
-    /* An output that has been written has what the workspace's own GLOBs brought. */
-    bool makes_folder =
-        (!is_own || ws->output_pending || (*ws->output && are_its_own(ws, globs))) &&
-        !ends_with(is_own ? ws->output : output, SAFETENSORS_SUFFIX);
-    AUTO_SOURCE struct source *source = source_ref(ws->draft.source);
-    workspace_unlock_shared(ws);
-    if (!makes_folder)
+    if (!makes_folder(setup, output, globs))
         return FAIL(EINVAL, "-o carry needs a new folder as the output; give one with output=PATH");
     CLEANUP(companions_free) struct companions companions;
-    if (!workspace_companions(ws, source, &companions))
+    if (!setup_companions(setup, source, &companions))
         return false;
     VEC_EACH (glob, globs)
         if (!check_glob(&companions, *glob))
@@ -93,10 +96,17 @@ bool carrying_check_globs(struct workspace *ws, const char *output, const string
     return true;
 }
 
+bool carrying_check_globs(struct workspace *ws, const char *output, const string_list *globs)
+{
+    AUTO_GLIMPSE struct glimpse now;
+    workspace_glimpse(ws, &now);
+    return carrying_check(now.setup, now.source, output, globs);
+}
+
 static bool is_wanted_by_mount(const struct review *review, const char *path)
 {
     char real[PATH_MAX];
-    const struct viewed_model *viewed = review->ws->viewed;
+    const struct viewed_model *viewed = review->setup.viewed;
     return viewed && companion_path(&review->companions, path, real) &&
            map_get(&viewed->files, real) != NOT_FOUND;
 }
@@ -109,7 +119,7 @@ static void add_wishes(const struct review *review, struct needs *needs)
                        companion_path(&review->companions, "", folder) && hub_would_hold(folder);
     VEC_EACH (entry, &needs->entries) {
         bool is_asked_for = any_matches(&review->to.carry, entry->path) ||
-                            any_matches(&review->ws->options.carry, entry->path) ||
+                            any_matches(&review->setup.options->carry, entry->path) ||
                             is_wanted_by_mount(review, entry->path);
         entry->is_needed |= (is_asked_for && fate_can_be_copied(entry->found.fate)) ||
                             (is_download && entry->found.fate == FATE_CARRIED);
@@ -173,7 +183,7 @@ bool review_carrying(struct review *review)
     struct plan *plan = &review->plan;
     CLEANUP(needs_free) struct needs needs;
     bool has_globs =
-        review->to.carry.count || review->ws->options.carry.count || review->ws->viewed;
+        review->to.carry.count || review->setup.options->carry.count || review->setup.viewed;
     if (!needs_find(&needs, plan, &review->companions, has_globs))
         return false;
     add_wishes(review, &needs);
@@ -185,5 +195,5 @@ bool review_carrying(struct review *review)
             return false;
     }
     /* The daemon knows of more files than its view shows, and has named them. */
-    return workspace_is_whole_view(review->ws) || report_left_out(plan, &needs);
+    return setup_is_whole_view(review->setup) || report_left_out(plan, &needs);
 }

@@ -165,7 +165,7 @@ static bool is_clear(const struct choice_of_weights *choice)
 static bool review_choice(struct review *review, const char *folder)
 {
     struct plan *plan = &review->plan;
-    struct choice_of_weights choice = {review->ws->options.source.variant};
+    struct choice_of_weights choice = {review->setup.options->source.variant};
     CLEANUP(listing_free) struct listing on_disk = {0};
     char path[PATH_MAX];
     if (!companion_path(&review->companions, folder, path))

@@ -9,8 +9,8 @@ static bool fits_source(struct review *review)
 {
     const struct workspace *ws = review->ws;
     uint64_t stamp;
-    if (!workspace_has_left_its_folder(ws))
-        return str_eq(review->companions.model, ws->model) &&
+    if (review->setup.output_state != OUTPUT_IS_FILE)
+        return str_eq(review->companions.model, review->setup.model) &&
                source_check_in_place(review->plan.source);
     return ws->old_folder_stamp && companions_stamp(&review->companions, &stamp) &&
            stamp == ws->old_folder_stamp;
@@ -42,7 +42,7 @@ bool review_old_folder(struct review *review)
     bool has_settings = false;
     VEC_EACH (file, &review->carried)
         has_settings |= loaders_read(path_name(file->path));
-    if (!has_settings || !workspace_has_left_its_folder(review->ws) ||
+    if (!has_settings || review->setup.output_state != OUTPUT_IS_FILE ||
         str_eq(review->companions.model, review->plan.source->path) || fits_source(review))
         return true;
     return plan_warn(&review->plan, WARNING_CONFIG, COMPANIONS_FOLDER,

@@ -31,7 +31,8 @@ bool review_cast(struct review *review)
     struct cast_result *cast = review->to.cast;
     if (!cast)
         return true;
-    if (!cast_plan(plan, &review->ws->draft, &review->to.choice, cast))
+    /* Only a plan with problems takes its draft to explain them. */
+    if (!cast_plan(plan, NULL, &review->to.choice, cast))
         return last_error()->code == ENOENT && !choice_is_everything(&review->to.choice) &&
                command_refuse();
     const char *torch_name = config_dtype_name(cast->report.to);

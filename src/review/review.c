@@ -6,18 +6,20 @@
 #include "review/components.h"
 #include "review/rules.h"
 
-static struct former_name former_name_of(const struct workspace *ws)
+static struct former_name former_name_of(struct setup setup)
 {
-    if (workspace_has_left_its_folder(ws))
-        return (struct former_name){path_name(ws->model), ws->folder_was_named};
-    return (struct former_name){workspace_is_whole_view(ws) ? ws->viewed->saved_as : NULL, true};
+    if (setup.output_state == OUTPUT_IS_FILE)
+        return (struct former_name){path_name(setup.model), setup.folder_was_named};
+    return (struct former_name){setup_is_whole_view(setup) ? setup.viewed->saved_as : NULL, true};
 }
 
-struct destination review_destination(const struct workspace *ws)
+struct destination review_destination(struct setup setup)
 {
-    return (struct destination){ws->output_pending ? ws->output : NULL, ws->options.shard_size,
-                                .room = ws->options.in_place ? ROOM_KEEP : ROOM_NONE,
-                                .carry = ws->options.carry, .former = former_name_of(ws)};
+    const struct model_options *options = setup.options;
+    return (struct destination){setup.output_state == OUTPUT_PENDING ? setup.output : NULL,
+                                options->shard_size,
+                                .room = options->in_place ? ROOM_KEEP : ROOM_NONE,
+                                .carry = options->carry, .former = former_name_of(setup)};
 }
 
 enum layout_form review_form(const char *output)
@@ -66,6 +68,7 @@ enum condition {
     WITH_FILES = 1 << 2, /* the companions are saved too */
     WITHOUT_FILES = 1 << 3,
     SOUND = 1 << 4, /* no rule above has found a problem */
+    OF_WORKSPACE = 1 << 5,
 };
 
 // clang-format off
@@ -73,7 +76,7 @@ static const struct {
     review_rule *apply;
     unsigned conditions;
 } rules[] = {
-    {review_writers,          ALWAYS},
+    {review_writers,          OF_WORKSPACE},
     {review_files,            ALWAYS},
     {review_file_links,       OVER_SOURCE | WITH_FILES | SOUND},
     {review_added_components, ALWAYS},
@@ -97,7 +100,7 @@ static const struct {
     {review_copies,           WITH_FILES | SOUND},
     {review_adapter,          SOUND},
     {review_stranded_edits,   OVER_SOURCE | SOUND},
-    {review_omitted_edits,    TO_OUTPUT},
+    {review_omitted_edits,    TO_OUTPUT | OF_WORKSPACE},
 };
 // clang-format on
 
@@ -105,44 +108,46 @@ static unsigned conditions_met(const struct review *review)
 {
     return (review->to.output ? TO_OUTPUT : OVER_SOURCE) |
            (review->saves_files ? WITH_FILES : WITHOUT_FILES) |
-           (review->plan.problems.count ? 0 : SOUND);
+           (review->plan.problems.count ? 0 : SOUND) | (review->ws ? OF_WORKSPACE : 0);
 }
 
-static bool begin_review(struct review *review, struct workspace *ws, struct destination to)
+static bool find_companions(struct review *review)
 {
-    struct plan *plan = &review->plan;
-    *review = (struct review){ws, to};
-    if (!plan_build(plan, &ws->draft) ||
-        !workspace_companions(ws, plan->source, &review->companions))
+    const struct source *source = review->plan.source;
+    if (!setup_companions(review->setup, source, &review->companions))
         return false;
-    review->saves_files = to.output ? review_form(to.output) == FORM_FOLDER
-                                    : str_eq(review->companions.model, plan->source->path);
+    review->saves_files = review->to.output ? review_form(review->to.output) == FORM_FOLDER
+                                            : str_eq(review->companions.model, source->path);
     return true;
 }
 
 bool review_preview(struct review *review, struct workspace *ws)
 {
-    workspace_lock_shared(ws);
-    struct destination to = review_destination(ws);
-    char output[PATH_MAX];
-    to.output = to.output ? memcpy(output, ws->output, sizeof output) : NULL;
-    workspace_unlock_shared(ws);
-    bool ok = begin_review(review, ws, to) && lay_out(review);
+    AUTO_GLIMPSE struct glimpse now;
+    workspace_glimpse(ws, &now);
+    *review = (struct review){now.setup, review_destination(now.setup)};
+    bool ok = plan_build(&review->plan, &ws->draft) && find_companions(review) && lay_out(review);
     /* An edited config that cannot be read shows as it is. */
     if (ok && !review->plan.problems.count && !review_named_weights(review))
         ok = last_error()->code != ENOMEM;
-    review->to = (struct destination){0};
+    review->setup.output = review->to.output = NULL;
     return ok;
 }
 
-bool review_build(struct review *review, struct workspace *ws, struct destination to)
+bool review_plan(struct review *review)
 {
-    if (!begin_review(review, ws, to))
+    if (!find_companions(review))
         return false;
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (!(rules[i].conditions & ~conditions_met(review)) && !rules[i].apply(review))
             return false;
     return true;
+}
+
+bool review_build(struct review *review, struct workspace *ws, struct destination to)
+{
+    *review = (struct review){workspace_setup(ws), to, ws};
+    return plan_build(&review->plan, &ws->draft) && review_plan(review);
 }
 
 void review_free(struct review *review)

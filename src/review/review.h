@@ -17,8 +17,9 @@ struct destination {
 };
 
 struct review {
-    struct workspace *ws;
+    struct setup setup;
     struct destination to;
+    struct workspace *ws; /* NULL if the plan is not that of one */
     struct plan plan;
     struct layout layout; /* built only if the plan has no problems */
     struct companions companions;
@@ -27,13 +28,15 @@ struct review {
     bool saves_files;      /* unless the model goes into one file, away from its folder */
 };
 
-/* Where the workspace's own commits go. Needs the gate or the lock. */
-struct destination review_destination(const struct workspace *ws);
+/* Where the model's own commits go. */
+struct destination review_destination(struct setup setup);
 enum layout_form review_form(const char *output);
 /* Lays out a plan that has no problems, or finds that it has one after all. */
 MUST_CHECK bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to);
 
-/* Needs the gate. Problems are no failure. Free it either way. */
+/* Fills in a review that has its members up to the plan. Problems are no failure. */
+MUST_CHECK bool review_plan(struct review *review);
+/* The same for the plan of a workspace. Needs the gate. Free it either way. */
 MUST_CHECK bool review_build(struct review *review, struct workspace *ws, struct destination to);
 /* Only the model that the workspace's own commit would write, unjudged. Takes the lock instead. */
 MUST_CHECK bool review_preview(struct review *review, struct workspace *ws);

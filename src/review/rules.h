@@ -6,7 +6,7 @@
  *   a notice    for what does no harm.
  *
  * A rule returns false only if it could not look. A new one is a function here and a row in
- * review.c. It needs the gate.
+ * review.c. It has the gate of the workspace, if there is one.
  */
 #pragma once
 

@@ -34,7 +34,7 @@ static bool warn_of_mounts(struct review *review, const bool *shards)
     for (size_t i = 0; i < source->shards.count; i++) {
         const struct shard *shard = &source->shards.items[i];
         if ((shards && !shards[i]) || shard->file.fd < 0 ||
-            !locks_are_shared_by_others(&review->ws->locks, shard->file.path))
+            !locks_are_shared_by_others(review->setup.locks, shard->file.path))
             continue;
         return plan_warn(&review->plan, WARNING_SHARING, shard->name,
                          "a mount with -o output= builds on this file, and would lose its source; "
@@ -65,7 +65,8 @@ static bool warn_of_stage(struct review *review, const struct other_stage *stage
         [STAGE_OF_TWIN] = "other edits to this model, or to a copy,",
     };
     /* Only one process at a time can have edits that go over the model. */
-    bool is_shut_out = stage->relation == STAGE_OF_MODEL && !review->ws->output_pending;
+    bool is_shut_out =
+        stage->relation == STAGE_OF_MODEL && review->setup.output_state != OUTPUT_PENDING;
     return plan_warn(&review->plan, WARNING_SHARING, stage->folder,
                      "%s are staged here, and %s; %s; %s`stfs status %s` lists them",
                      edits[stage->relation], harm, way_on,
@@ -80,7 +81,7 @@ bool review_stranded_edits(struct review *review)
     AUTO_OTHER_STAGES struct other_stages all = {0};
     AUTO_FREE bool *replaced = mem_zeroed(plan->source->shards.count, sizeof *replaced);
     bool has_new_files = review->saves_files && changes_what_loaders_read(plan);
-    struct stage_query query = {plan->source, review->ws, replaced, .looks_around = true};
+    struct stage_query query = {plan->source, review->setup, replaced, .looks_around = true};
     if (!replaced)
         return false;
     mark_replaced_shards(replaced, review);
@@ -107,15 +108,13 @@ bool review_omitted_edits(struct review *review)
 {
     struct plan *plan = &review->plan;
     AUTO_OTHER_STAGES struct other_stages stages = {0};
-    if (review->ws->only_converts)
-        return true;
-    if (!other_stages_find(&stages, (struct stage_query){plan->source, review->ws, NULL, true}))
+    if (!other_stages_find(&stages, (struct stage_query){plan->source, review->setup, NULL, true}))
         return false;
     VEC_EACH (stage, &stages.found) {
         if (stage->relation != STAGE_OF_MODEL)
             continue;
         bool is_told =
-            locks_are_owned_by_others(&review->ws->locks, stage->model)
+            locks_are_owned_by_others(review->setup.locks, stage->model)
                 ? plan_notice(plan, "the edits in the mount of %s are not included", stage->model)
                 : warn_of_stage(review, stage, "are not included in the output", SAVE_OURS);
         if (!is_told)

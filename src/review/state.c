@@ -2,6 +2,7 @@
 #include "format/shard.h"
 #include "format/tamper.h"
 #include "review/rules.h"
+#include "workspace/files.h"
 
 bool review_writers(struct review *review)
 {
@@ -29,7 +30,7 @@ bool review_source(struct review *review)
         return true;
     if (last_error()->code != ESTALE)
         return false;
-    if (stage_has_moved(&review->ws->stage)) {
+    if (stage_has_moved(review->setup.stage)) {
         error_set(ESTALE, "the folder of %s has been moved; " STAGE_MOVED_ADVICE,
                   plan->source->path);
         return plan_add_problem(plan, plan->source->path, last_error()->message);
@@ -44,7 +45,7 @@ bool review_source(struct review *review)
         readable
             ? "save with `stfs commit MOUNTPOINT -o output=PATH` while the old bytes are still open"
             : "unmount with `fusermount3 -u` and see what `stfs status SOURCE` advises");
-    if (readable && *review->ws->stage_parent)
+    if (readable && review->setup.stage_parent)
         error_append("if its folder was only moved, " STAGE_MOVED_ADVICE);
     return plan_add_problem(plan, plan->source->path, last_error()->message);
 }

@@ -9,6 +9,7 @@
 #include "vfs/habits.h"
 #include "vfs/janitor.h"
 #include "vfs/read_ahead.h"
+#include "workspace/files.h"
 
 typedef uint64_t vfs_id;
 #define VFS_ROOT ((vfs_id)1)

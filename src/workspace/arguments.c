@@ -46,18 +46,18 @@ bool buf_stage_arguments(struct buf *out, struct stage_address address)
     return buf_ok(out);
 }
 
-bool buf_own_arguments(struct buf *out, const struct workspace *ws)
+bool buf_own_arguments(struct buf *out, struct setup setup)
 {
     AUTO_BUF struct buf opening = {0};
-    buf_opening_options(&opening, ws->options.source);
-    struct stage_address address = {ws->stage.folder, ws->model, ws->folder_was_named,
-                                    *ws->output ? ws->output : NULL, opening.data};
+    buf_opening_options(&opening, setup.options->source);
+    struct stage_address address = {setup.stage->folder, setup.model, setup.folder_was_named,
+                                    setup.output, opening.data};
     return buf_ok(&opening) && buf_stage_arguments(out, address);
 }
 
-void buf_saving_options(struct buf *out, const struct workspace *ws)
+void buf_saving_options(struct buf *out, struct setup setup)
 {
-    const struct model_options *options = &ws->options;
+    const struct model_options *options = setup.options;
     AUTO_BUF struct buf list = {0};
     if (options->backup)
         buf_option(&list, "backup", NULL);
@@ -67,11 +67,11 @@ void buf_saving_options(struct buf *out, const struct workspace *ws)
         buf_option(&list, "accept", "");
         buf_warning_set(&list, options->accepted);
     }
-    if (ws->output_pending && options->shard_size) {
+    if (setup.output_state == OUTPUT_PENDING && options->shard_size) {
         buf_option(&list, "shard_size", "");
         buf_u64(&list, options->shard_size);
     }
-    for (size_t i = 0; ws->output_pending && i < options->carry.count; i++)
+    for (size_t i = 0; setup.output_state == OUTPUT_PENDING && i < options->carry.count; i++)
         buf_option(&list, "carry", options->carry.items[i]);
     buf_shell_options(out, &list);
 }

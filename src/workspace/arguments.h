@@ -1,7 +1,7 @@
 /* The SOURCE and the options with which a command takes up a stage, spelled for a shell. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "workspace/setup.h"
 
 struct stage_address {
     const char *folder; /* of the stage */
@@ -15,6 +15,6 @@ struct stage_address {
 void buf_opening_options(struct buf *list, struct source_options options);
 
 MUST_CHECK bool buf_stage_arguments(struct buf *out, struct stage_address address);
-MUST_CHECK bool buf_own_arguments(struct buf *out, const struct workspace *ws);
-/* Appends those further options that make a commit save as the workspace's own would. */
-void buf_saving_options(struct buf *out, const struct workspace *ws);
+MUST_CHECK bool buf_own_arguments(struct buf *out, struct setup setup);
+/* Appends those further options that make a commit save as the model's own commit would. */
+void buf_saving_options(struct buf *out, struct setup setup);

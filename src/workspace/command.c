@@ -6,6 +6,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "stage/staged_state.h"
+#include "workspace/files.h"
 #include "workspace/steps.h"
 
 #define WRITER_PATIENCE SECOND

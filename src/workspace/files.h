@@ -3,6 +3,13 @@
 
 #include "workspace/workspace.h"
 
+/* One descriptor that is open for writing. */
+struct writer {
+    struct node *node;
+    struct process process; /* the one that opened it, whose step its writes are */
+    uint64_t staged_id;     /* of the staged file that it has been writing, or 0 */
+};
+
 /* An open file keeps its bytes through an unlink, a rename, an undo, a commit and a discard. */
 MUST_CHECK bool files_open(struct workspace *ws, struct node *node);
 void files_close(struct workspace *ws, struct node *node);

@@ -6,14 +6,12 @@
 #include "draft/mirror.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
-#include "format/locate/shard_set.h"
 #include "format/repair.h"
-#include "format/safetensors/commit_mark.h"
 #include "format/sniff.h"
 #include "format/tamper.h"
 #include "journal/head.h"
 #include "journal/resume.h"
-#include "journal/v1/earlier_reading.h"
+#include "journal/v1/v1.h"
 #include "swap/intent.h"
 #include "swap/manifest.h"
 #include "swap/swap.h"
@@ -26,26 +24,6 @@
 #include "workspace/stage_note.h"
 #include "workspace/stage_owner.h"
 #include "workspace/warnings.h"
-
-static bool names_a_folder(const char *given)
-{
-    return path_is_folder(given) || is_hub_name(given);
-}
-
-struct source *open_source(const char *given, struct source_options options)
-{
-    char path[PATH_MAX];
-    if (!locate_variant(path, given, options.variant))
-        return NULL;
-    locks_wait_for_commit(path);
-    cut_off_recover_model(path, NULL);
-    AUTO_SOURCE struct source *source = source_open_with(path, options);
-    if (!source)
-        return NULL;
-    if (names_a_folder(given) && !note_other_models(source, options.variant))
-        return NULL;
-    return source_ref(source);
-}
 
 static bool is_stage_of_model(const struct workspace *ws)
 {
@@ -84,6 +62,11 @@ static bool find_stage_parent(struct workspace *ws, const char *given)
     return access(folder, W_OK | X_OK) == 0 || FAIL_ERRNO("cannot create %s", ws->stage_parent);
 }
 
+static bool locate_stage(void *ws)
+{
+    return workspace_locate_stage(ws);
+}
+
 static bool find_places(struct workspace *ws, struct opening *opening)
 {
     const struct model_options *options = &opening->options;
@@ -91,17 +74,19 @@ static bool find_places(struct workspace *ws, struct opening *opening)
     ws->folder_was_named = names_a_folder(opening->source);
     /* Edits for an output can have been staged only under -o repair, if the index is missing. */
     bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
-    const char *variant = options->source.variant;
-    bool located = repairing ? locate_model_to_repair(ws->model, opening->source, variant)
-                             : locate_variant(ws->model, opening->source, variant);
-    if (!located)
+    if (!locate_given(ws->model, opening->source, options->source.variant, repairing))
         return false;
     opening->failure = FAILED_PLACE;
     if (options->output && !path_in_real_folder(ws->output, options->output))
         return FAIL_IN("output=%s", options->output);
     if (options->stage && !options->read_only && !find_stage_parent(ws, options->stage))
         return FAIL_IN("stage=%s", options->stage);
-    return workspace_locate_stage(ws) && pick_model_with_edits(ws) && find_stage_of_folder(ws);
+    if (!workspace_locate_stage(ws))
+        return false;
+    bool has_choice = ws->folder_was_named && !options->read_only && !options->source.variant;
+    if (has_choice && !v1_pick_model(ws->model, &ws->stage, locate_stage, ws))
+        return false;
+    return find_stage_of_folder(ws);
 }
 
 static bool fail_as_checkpoint(const char *path)
@@ -160,9 +145,9 @@ static bool check_replaceable(struct workspace *ws, const struct opening *openin
     return is_replaceable || fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
-static bool take_locks(struct workspace *ws, const struct opening *opening)
+static bool take_locks(struct workspace *ws)
 {
-    bool only_reads = ws->options.read_only || opening->purpose == OPEN_TO_CONVERT;
+    bool only_reads = ws->options.read_only;
     bool writes_model = !only_reads && !ws->options.output;
     if (!writes_model || locks_are_shared_by_others(NULL, ws->model))
         locks_wait_for_commit(ws->model);
@@ -218,7 +203,6 @@ static bool recover_stage(struct workspace *ws, struct journal_head *head)
 static bool check_output(struct workspace *ws, const struct opening *opening,
                          const struct journal_head *head)
 {
-    char folder[PATH_MAX];
     if (!*ws->output)
         return true;
     ws->output_pending = swap_can_create(ws->output);
@@ -229,12 +213,8 @@ static bool check_output(struct workspace *ws, const struct opening *opening,
                     "save them elsewhere with `stfs commit SOURCE -o stage=%s,output=PATH`",
                     ws->output, ws->stage.folder);
     if (is_in_the_way && opening->purpose != OPEN_TO_MANAGE)
-        return FAIL(EEXIST, "the output %s exists already; remove it, or choose another",
-                    ws->output);
-    if (is_rescuing(ws, opening))
-        return true;
-    path_folder(folder, ws->output);
-    return access(folder, W_OK) == 0 || FAIL_ERRNO("cannot create %s", ws->output);
+        return fail_as_existing_output(ws->output);
+    return is_rescuing(ws, opening) || output_check_folder(ws->output);
 }
 
 /* Edits can have been staged only under -o repair, which need not be given again. */
@@ -247,10 +227,9 @@ static bool is_repairing(const struct workspace *ws, const struct opening *openi
 static struct source *read_source(struct workspace *ws, const struct opening *opening,
                                   const char *path)
 {
-    struct source_options options = ws->options.source;
-    options.verify = opening->purpose == OPEN_TO_CONVERT && !stage_is_attached(&ws->stage);
-    struct source *source = open_for_edits(
-        &ws->stage, is_repairing(ws, opening) ? source_salvage : source_open_with, path, options);
+    struct source *source =
+        v1_open_source(&ws->stage, is_repairing(ws, opening) ? source_salvage : source_open_with,
+                       path, ws->options.source);
     if (source)
         source->folder_was_named = ws->folder_was_named;
     return source;
@@ -260,8 +239,7 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
 {
     opening->failure = FAILED_SOURCE;
     struct source *source = read_source(ws, opening, path);
-    if (!source || !source_is_listed(source) || ws->options.read_only ||
-        opening->purpose == OPEN_TO_CONVERT)
+    if (!source || !source_is_listed(source) || ws->options.read_only)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
     if (!(ws->output_pending ? workspace_share_source : workspace_lock_source)(ws, source)) {
@@ -275,54 +253,13 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
     return read_source(ws, opening, path);
 }
 
-static bool judge_damage(struct workspace *ws, const struct opening *opening,
-                         const struct source *source)
-{
-    bool managing = opening->purpose == OPEN_TO_MANAGE;
-    bool repair = is_repairing(ws, opening);
-    if (!commit_mark_check_consent(source, ws->options.repair))
-        return false;
-    if (!managing)
-        report_faults(source);
-    /* What is only looked at saves nothing, and staged edits may have brought tensors. */
-    bool may_save = opening->purpose == OPEN_TO_CONVERT || *ws->output ||
-                    (repair && !ws->options.read_only) || source->fault_counts[FAULT_DATA_MISSING];
-    if (may_save && !stage_is_attached(&ws->stage) && !repair_check_not_empty(source))
-        return false;
-    if (source->fault_counts[FAULT_DATA_MISSING]) {
-        if (!repair || !(*ws->output || opening->options.read_only))
-            return FAIL(EINVAL,
-                        "%s is incomplete; download it again, or save the complete tensors with "
-                        "-o repair,output=PATH",
-                        source->path);
-        report_lost(source);
-    }
-    size_t unrepresentable = source->fault_counts[FAULT_UNREPRESENTABLE];
-    if (unrepresentable && (*ws->output || opening->purpose == OPEN_TO_CONVERT) && !managing) {
-        if (!repair)
-            return FAIL(EINVAL,
-                        "%s has %zu tensor%s that safetensors cannot hold; add -o repair to write "
-                        "the others",
-                        source->path, unrepresentable, plural(unrepresentable));
-        if (!source->fault_counts[FAULT_DATA_MISSING])
-            report_lost(source);
-    }
-    if (!source->fault_counts[FAULT_REPAIRABLE] || repair || ws->options.read_only)
-        return true;
-    error_set(EINVAL, "%s is damaged, though every tensor is intact", source->path);
-    if (*ws->output)
-        return FAIL_HINT("add -o repair to write a valid model from it");
-    return fall_back_to_reading(ws, opening, "-o repair mends it");
-}
-
 /* Whatever led here, a commit must have somewhere else to go than such a source. */
 static bool check_checkpoint(struct workspace *ws, const struct opening *opening,
                              const struct source *source)
 {
-    struct source_options options = ws->options.source;
     bool is_own_output = *ws->output && !ws->output_pending;
-    if (!source->is_checkpoint && (options.key || options.untie) && !is_own_output)
-        notice("%s is no PyTorch checkpoint, so -o key and -o untie do nothing", source->path);
+    if (!is_own_output)
+        warn_of_idle_options(source, ws->options.source);
     bool is_never_written = source->is_checkpoint || source_is_dequantised(source);
     if (!is_never_written || ws->options.read_only || ws->output_pending)
         return true;
@@ -335,26 +272,18 @@ static bool check_checkpoint(struct workspace *ws, const struct opening *opening
     return fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
-/* Staged edits refer to the dtypes as they were spelled, so only a conversion changes those. */
-static bool repair_dtypes(struct workspace *ws, const struct opening *opening,
-                          struct source *source)
+static bool judge_damage(struct workspace *ws, const struct opening *opening, struct source *source)
 {
-    if (!ws->options.repair || ws->options.read_only || stage_is_attached(&ws->stage))
-        return true;
-    if (opening->purpose == OPEN_TO_CONVERT && !repair_spell_dtypes(source))
+    struct damage_case use = {.repairs = is_repairing(ws, opening),
+                              .is_copied = *ws->output,
+                              .is_only_shown = opening->options.read_only,
+                              .has_edits = stage_is_attached(&ws->stage),
+                              .is_quiet = opening->purpose == OPEN_TO_MANAGE};
+    bool begins_repair = ws->options.repair && !ws->options.read_only && !use.has_edits;
+    if ((begins_repair && !repair_check_dtypes(source)) || !damage_judge(source, &ws->options, use))
         return false;
-    return repair_check_dtypes(source);
-}
-
-/* A mount shows its source by a real path, so shards that stay without an index go by the first. */
-static bool name_model_by_existing_file(struct workspace *ws)
-{
-    if (path_exists(ws->model))
-        return true;
-    CLEANUP(listing_free) struct listing set = {0};
-    if (!shard_set_find(ws->model, &set))
-        return false;
-    return !set.names.count || path_sibling(ws->model, ws->model, set.names.items[0]);
+    return damage_check_writable(source, &ws->options, use) ||
+           fall_back_to_reading(ws, opening, "-o repair mends it");
 }
 
 static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
@@ -375,18 +304,19 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
         if (source_is_listed(source) && shard->file.fd >= 0 &&
             !check_replaceable(ws, opening, shard->file.path))
             return false;
-    if (!repair_dtypes(ws, opening, source) || !judge_damage(ws, opening, source))
+    if (!judge_damage(ws, opening, source))
         return false;
     /* A commit in place needs an index to replace, and creating one harms nothing. */
     if (source->index_origin == INDEX_MISSING && !ws->options.read_only && !*ws->output)
         return repair_create_index(source) && load(ws, opening, head);
-    if (!name_model_by_existing_file(ws))
+    if (!name_model_by_existing_file(ws->model))
         return false;
     bool writes_model = !ws->options.read_only && !*ws->output;
     if (opening->purpose == OPEN_TO_MOUNT && writes_model && !source_is_listed(source))
         warn_of_lone_shard(ws->model);
-    other_stages_tell(source, ws->options.read_only ? NULL : ws);
-    warn_of_edits_nearby(ws);
+    struct setup setup = workspace_setup(ws);
+    other_stages_tell(source, ws->options.read_only ? NULL : &setup);
+    warn_of_edits_nearby(setup);
 
     bool resuming = head->present && !ws->options.read_only;
     ws->draft.nested = resuming ? head->tree : ws->options.tree;
@@ -396,8 +326,8 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     if (resuming && !restage_edits(ws, opening))
         return false;
     /* Whoever names a stage itself may only be looking, which must not make it theirs. */
-    if (!workspace_names_its_stage(ws))
-        stage_note_update(ws);
+    if (!setup_names_its_stage(setup))
+        stage_note_update(workspace_setup(ws), &ws->journal, ws->draft.source);
     return true;
 }
 
@@ -409,10 +339,11 @@ static bool open_into(struct workspace *ws, struct opening *opening)
     /* These leave the model's usual stage closed. */
     if (ws->options.read_only || ws->options.output || ws->options.stage)
         cut_off_recover_model(ws->model, ws->options.stage);
-    if (!stage_owner_check(ws) || !take_locks(ws, opening))
+    if (!stage_owner_check(workspace_setup(ws)) || !take_locks(ws))
         return false;
     opening->failure = FAILED_STAGED_EDITS;
-    if (!ws->options.read_only && !stage_owner_follow_move(ws))
+    if (!ws->options.read_only &&
+        !stage_owner_follow_move(workspace_setup(ws), &ws->has_edits_elsewhere))
         return false;
     if (!ws->options.read_only && !recover_stage(ws, &head))
         return false;
@@ -432,8 +363,6 @@ struct workspace *workspace_open(struct opening *opening)
     /* The mount that made the steps may have had a larger bound, which a command must not undo. */
     if (opening->purpose == OPEN_TO_MANAGE && !opening->options.has_history_limit)
         ws->options.history_limit = UINT64_MAX;
-    ws->only_converts = opening->purpose == OPEN_TO_CONVERT;
-    ws->viewed = opening->viewed;
     workspace_enter_gate(ws);
     bool opened = open_into(ws, opening);
     workspace_leave_gate(ws);
@@ -459,7 +388,8 @@ bool workspace_has_stage(const struct opening *opening)
     struct workspace *ws = workspace_new(&opening->options);
     char folder[PATH_MAX];
     bool exists = ws && find_places(ws, &copy) &&
-                  (path_exists(ws->stage.folder) || stage_owner_find_left_behind(ws, folder));
+                  (path_exists(ws->stage.folder) ||
+                   stage_owner_find_left_behind(workspace_setup(ws), folder));
     workspace_free(ws);
     return exists;
 }
@@ -467,7 +397,7 @@ bool workspace_has_stage(const struct opening *opening)
 static bool drop_stage(struct workspace *ws, struct opening *opening)
 {
     bool exists;
-    if (!find_places(ws, opening) || !stage_owner_check(ws) || !take_locks(ws, opening))
+    if (!find_places(ws, opening) || !stage_owner_check(workspace_setup(ws)) || !take_locks(ws))
         return false;
     if (!stage_probe(&ws->stage, &exists) || !stage_attach(&ws->stage))
         return false;

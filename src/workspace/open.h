@@ -1,19 +1,12 @@
 /* Opening a model as a workspace: locks, recovery, damage, and the edits left from earlier. */
 #pragma once
 
+#include "workspace/original.h"
 #include "workspace/workspace.h"
 
 enum open_purpose {
     OPEN_TO_MOUNT,
-    OPEN_TO_CONVERT, /* only waits for writers of the source, which it does not change */
-    OPEN_TO_MANAGE,  /* for status, commit and discard: takes the stage as it finds it, quietly */
-};
-
-/* Why it failed, as far as the exit status cares. */
-enum open_failure {
-    FAILED_SOURCE,      /* it cannot be read as a model */
-    FAILED_PLACE,       /* it is in use, or the output or the stage cannot be had */
-    FAILED_STAGED_EDITS /* they cannot be resumed, and are kept */
+    OPEN_TO_MANAGE, /* for status, commit and discard: takes the stage as it finds it, quietly */
 };
 
 struct opening {
@@ -21,7 +14,6 @@ struct opening {
     struct model_options options;
     enum open_purpose purpose;
     enum open_failure failure;
-    const struct viewed_model *viewed; /* if `source` lies in a mount's .as/model */
 };
 
 MUST_CHECK struct workspace *workspace_open(struct opening *opening);
@@ -32,6 +24,3 @@ void workspace_close(struct workspace *ws);
 bool workspace_has_stage(const struct opening *opening);
 /* For edits that cannot be resumed. A stage that may hold scratch files goes to TARGET.unsaved/. */
 MUST_CHECK bool workspace_drop_stage(struct opening *opening);
-
-/* For commands that only read: finds the model, waits for its commit, and opens it. */
-MUST_CHECK struct source *open_source(const char *given, struct source_options options);

@@ -56,19 +56,3 @@ bool other_name_refuse(const struct other_name *other, const struct stage *stage
                 "drop them with `stfs discard`",
                 stage->folder, other->path);
 }
-
-bool other_name_check_same_folder(struct workspace *ws, const char *model)
-{
-    char ours[PATH_MAX], theirs[PATH_MAX];
-    workspace_lock_shared(ws);
-    bool has_folder = ws->folder_was_named || source_is_listed(ws->draft.source);
-    workspace_unlock_shared(ws);
-    path_folder(ours, ws->model);
-    path_folder(theirs, model);
-    if (!has_folder || str_eq(ours, theirs))
-        return true;
-    return FAIL(EBUSY,
-                "%s shares %s with the model in %s, which is mounted; unmount that first, or name "
-                "its mountpoint if you mean it",
-                theirs, path_name(model), ours);
-}

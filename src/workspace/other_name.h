@@ -1,7 +1,8 @@
 /* A stage or a mount that was made through another name of the model's file. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "format/source.h"
+#include "stage/stage.h"
 
 struct other_name {
     char path[PATH_MAX]; /* empty if the edits were made by the name that is open */
@@ -18,6 +19,3 @@ bool other_name_has_own_shards(const struct other_name *other, const struct sour
 /* Fails, saying which name to give. */
 bool other_name_refuse(const struct other_name *other, const struct stage *stage,
                        const char *model);
-
-/* Fails if `model`, which leads to the workspace's file, stands for another folder's model. */
-MUST_CHECK bool other_name_check_same_folder(struct workspace *ws, const char *model);

@@ -117,7 +117,7 @@ static bool add_stages_in(struct search *search, const char *folder)
 
 static bool add_stages_around(struct search *search)
 {
-    const struct workspace *ws = search->query.ws;
+    const char *parent = search->query.own.stage_parent;
     VEC_EACH (file, &search->files) {
         char folder[PATH_MAX], above[PATH_MAX];
         path_folder(folder, file->path);
@@ -125,7 +125,7 @@ static bool add_stages_around(struct search *search)
         if (!add_stages_in(search, folder) || !add_stages_in(search, above))
             return false;
     }
-    return !ws || !*ws->stage_parent || add_stages_in(search, ws->stage_parent);
+    return !parent || add_stages_in(search, parent);
 }
 
 static bool add_found(struct search *search, enum stage_relation relation, const char *model,
@@ -273,7 +273,7 @@ bool other_stages_find(struct other_stages *stages, struct stage_query query)
         return false;
     if (query.looks_around && !add_stages_around(&search))
         return false;
-    if (query.ws && !map_add(&seen, query.ws->stage.folder, 0, NULL))
+    if (query.own.stage && !map_add(&seen, query.own.stage->folder, 0, NULL))
         return false;
     VEC_EACH (folder, &search.candidates.names) {
         uint32_t earlier;
@@ -291,13 +291,13 @@ void other_stages_free(struct other_stages *stages)
     arena_free(&stages->arena);
 }
 
-void other_stages_tell(const struct source *source, const struct workspace *ws)
+void other_stages_tell(const struct source *source, const struct setup *own)
 {
     AUTO_OTHER_STAGES struct other_stages stages = {0};
     /* Whoever makes several outputs of one model knows that each has its own edits. */
-    bool is_one_of_several = ws && ws->output_pending && !ws->only_converts;
+    bool is_one_of_several = own && own->output_state == OUTPUT_PENDING;
     size_t count = 0;
-    if (!other_stages_find(&stages, (struct stage_query){source, ws}))
+    if (!other_stages_find(&stages, (struct stage_query){source, own ? *own : (struct setup){0}}))
         notice_last_error();
     VEC_EACH (stage, &stages.found) {
         bool is_of_model = stage->relation == STAGE_OF_MODEL;
@@ -309,4 +309,22 @@ void other_stages_tell(const struct source *source, const struct workspace *ws)
     if (count > STAGES_TOLD)
         notice("and edits are staged in %zu more place%s", count - STAGES_TOLD,
                plural(count - STAGES_TOLD));
+}
+
+static bool check_unbound_in(struct setup own, const char *output, const char *parent)
+{
+    struct stage other;
+    if (!stage_locate(&other, output, parent))
+        return false;
+    if ((own.stage && str_eq(other.folder, own.stage->folder)) || !path_exists(other.journal_path))
+        return true;
+    return FAIL(EEXIST, "%s holds %s; choose another output", other.folder,
+                own.stage ? "other edits that are bound for it"
+                          : "edits that are bound for this output");
+}
+
+bool output_check_unbound(struct setup own, const char *output)
+{
+    return check_unbound_in(own, output, NULL) &&
+           (!own.stage_parent || check_unbound_in(own, output, own.stage_parent));
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "workspace/setup.h"
 
 enum stage_relation {
     STAGE_OF_MODEL,  /* its edits are to be saved over the files */
@@ -30,9 +30,9 @@ struct other_stages {
 
 struct stage_query {
     const struct source *source;
-    const struct workspace *ws; /* whose own stage is left out; may be NULL */
-    const bool *shards;         /* which of the source's count; NULL for all */
-    bool looks_around;          /* it lists folders, which may be large */
+    struct setup own;   /* its stage, if it has one, is left out */
+    const bool *shards; /* which of the source's count; NULL for all */
+    bool looks_around;  /* it lists folders, which may be large */
     bool wants_sequels;
 };
 
@@ -41,5 +41,8 @@ MUST_CHECK bool other_stages_find(struct other_stages *stages, struct stage_quer
 void other_stages_free(struct other_stages *stages);
 #define AUTO_OTHER_STAGES CLEANUP(other_stages_free)
 
-/* Gives a notice of the edits that a command on `source` leaves out. `ws` may be NULL. */
-void other_stages_tell(const struct source *source, const struct workspace *ws);
+/* Gives a notice of the edits that a command on `source` leaves out. `own` may be NULL. */
+void other_stages_tell(const struct source *source, const struct setup *own);
+
+/* Fails with EEXIST if a stage other than that of `own` has edits that are bound for `output`. */
+MUST_CHECK bool output_check_unbound(struct setup own, const char *output);

@@ -1,51 +1,50 @@
 #include "workspace/picking.h"
 
+#include "base/mounts.h"
+#include "base/report.h"
 #include "format/locate/folder.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/weights_name.h"
-#include "journal/head.h"
-#include "workspace/warnings.h"
+#include "workspace/other_stages.h"
 
-/* The stage of an output, or one that is named, is the same whichever model is opened. */
-static bool stage_is_for(const struct workspace *ws, const char *model)
+void warn_of_lone_shard(const char *model)
 {
-    if (!path_exists(ws->stage.journal_path))
-        return false;
+    char folder[PATH_MAX], path[PATH_MAX];
+    CLEANUP(listing_free) struct listing listing = {0};
+    AUTO_BUF struct buf quoted = {0};
+    buf_json_stored(&quoted, path_name(model));
+    path_folder(folder, model);
+    if (!buf_ok(&quoted) || !io_list(folder, &listing))
+        return;
+    VEC_EACH (name, &listing.names) {
+        AUTO_BUF struct buf text = {0};
+        if (!is_index_of_any_format(*name) || !path_join(path, folder, *name))
+            continue;
+        if (mounts_lie_behind(path) || !io_slurp(path, INDEX_LIMIT, &text))
+            continue;
+        if (strstr(text.data, quoted.data))
+            notice("this is one shard of %s, an index that goes stale if you add, remove, "
+                   "rename or resize tensors here; mount the folder to keep it right",
+                   *name);
+    }
+}
+
+void warn_of_other_edits(const char *model)
+{
     AUTO_SOURCE struct source *source = source_open(model);
-    return source && head_peek_is_for(&ws->stage, source);
+    if (source)
+        other_stages_tell(source, NULL);
 }
 
-bool pick_model_with_edits(struct workspace *ws)
-{
-    char favourite[PATH_MAX], earlier[PATH_MAX];
-    CLEANUP(listing_free) struct listing others = {0};
-    bool was_passed_over;
-    if (!ws->folder_was_named || ws->options.read_only || ws->options.source.variant)
-        return true;
-    if (!list_other_models(ws->model, &others, &was_passed_over))
-        return false;
-    if (!was_passed_over)
-        return true;
-    if (!path_copy(favourite, ws->model) ||
-        !path_sibling(earlier, favourite, others.names.items[0]))
-        return false;
-    bool favourite_has_stage = path_exists(ws->stage.journal_path);
-    if (!path_copy(ws->model, earlier) || !workspace_locate_stage(ws))
-        return false;
-    if (favourite_has_stage ? stage_is_for(ws, earlier) : path_exists(ws->stage.journal_path))
-        return true;
-    return path_copy(ws->model, favourite) && workspace_locate_stage(ws);
-}
-
-void warn_of_edits_nearby(const struct workspace *ws)
+void warn_of_edits_nearby(struct setup setup)
 {
     char path[PATH_MAX];
     CLEANUP(listing_free) struct listing others = {0};
     bool was_passed_over;
-    if (!ws->folder_was_named || !list_other_models(ws->model, &others, &was_passed_over))
+    if (!setup.folder_was_named || !list_other_models(setup.model, &others, &was_passed_over))
         return;
     VEC_EACH (name, &others.names)
-        if (path_sibling(path, ws->model, *name))
+        if (path_sibling(path, setup.model, *name))
             warn_of_other_edits(path);
 }
 

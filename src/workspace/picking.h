@@ -1,16 +1,14 @@
-/* Which model of a folder is opened, where edits that are already staged have a say. */
+/* What the user should know of the files around a model that is being opened. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "workspace/setup.h"
 
-/*
- * Loaders prefer a usual checkpoint to a safetensors file of another name, but stfs 0.1.0 did not.
- * If edits are staged for the file that it took, this makes that the model, and locates its stage.
- */
-MUST_CHECK bool pick_model_with_edits(struct workspace *ws);
-
-/* Tells of edits that are staged for another model of the folder. */
-void warn_of_edits_nearby(const struct workspace *ws);
+/* If an index beside the file names it. */
+void warn_of_lone_shard(const char *model);
+/* If edits are staged for it, for a command that does not take them up and has not opened it. */
+void warn_of_other_edits(const char *model);
+/* If edits are staged for another model of the folder that was named. */
+void warn_of_edits_nearby(struct setup setup);
 
 /* For a source whose folder was named: adds notices of what else the user may have meant. */
 MUST_CHECK bool note_other_models(struct source *source, const char *variant);

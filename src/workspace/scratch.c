@@ -158,7 +158,7 @@ bool scratch_rescue(struct workspace *ws, const struct change *undo)
     AUTO_NODES node_list nodes = {0};
     char target[PATH_MAX];
     struct rescue rescue = {ws, target, .source_stays = true, .stage_keeps_it = true};
-    if (!undo_lost_scratch(undo, &ws->draft, &nodes) || !workspace_target(ws, target))
+    if (!undo_lost_scratch(undo, &ws->draft, &nodes) || !setup_target(workspace_setup(ws), target))
         return false;
     VEC_EACH (node, &nodes)
         if (!save_if_of_worth(&rescue, *node))
@@ -179,8 +179,8 @@ bool scratch_evacuate_stage(struct workspace *ws)
 {
     char path[PATH_MAX];
     /* A stage in a place of its own may be on another disk, so it stays there. */
-    bool located =
-        *ws->stage_parent ? path_copy(path, ws->stage.folder) : workspace_target(ws, path);
+    bool located = *ws->stage_parent ? path_copy(path, ws->stage.folder)
+                                     : setup_target(workspace_setup(ws), path);
     if (!located || !place_in_unsaved(path, ws->draft.tree.root, "stage"))
         return false;
     if (!io_rename_new(ws->stage.folder, path) || !io_sync_parent(path))

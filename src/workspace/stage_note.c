@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/report.h"
 #include "base/switched_file.h"
+#include "draft/guard.h"
 #include "expr/borrowed.h"
 #include "format/tamper.h"
 #include "journal/head.h"
@@ -46,33 +47,33 @@ static void writing_free(struct writing *writing)
     arena_free(&writing->arena);
 }
 
-static bool add_model(struct writing *writing, const struct workspace *ws)
+static bool add_model(struct writing *writing, struct setup setup, const struct source *source)
 {
     char model[PATH_MAX];
     AUTO_BUF struct buf opening = {0};
-    buf_opening_options(&opening, ws->options.source);
+    buf_opening_options(&opening, setup.options->source);
     if (!buf_ok(&opening))
         return false;
-    if (!path_in_real_folder(model, ws->model) && !path_copy(model, ws->model))
+    if (!path_in_real_folder(model, setup.model) && !path_copy(model, setup.model))
         return false;
     struct buf *text = &writing->text;
     size_t begin = record_begin(text, "model");
-    record_word(text, ws->stage.folder);
+    record_word(text, setup.stage->folder);
     record_word(text, model);
     record_number(text, folder_id_of(model));
-    record_word(text, ws->output);
-    record_word(text, workspace_head(ws).on_output ? ws->draft.source->path : "");
-    record_number(text, ws->folder_was_named);
+    record_word(text, setup.output ? setup.output : "");
+    record_word(text, setup_is_on_output(setup) ? source->path : "");
+    record_number(text, setup.folder_was_named);
     record_word(text, opening.data);
     record_end(text, begin);
     return true;
 }
 
 /* Edits to an output that has been written are also found from the model that it was made of. */
-static bool add_origin(struct writing *writing, const struct workspace *ws)
+static bool add_origin(struct writing *writing, struct setup setup)
 {
     struct stat status;
-    if (!workspace_head(ws).on_output || stat(ws->model, &status) != 0)
+    if (!setup_is_on_output(setup) || stat(setup.model, &status) != 0)
         return true;
     const char *key =
         stage_list_key((uint64_t)status.st_size, time_from_spec(status.st_mtim), &writing->arena);
@@ -101,19 +102,20 @@ static bool add_file(struct writing *writing, struct noted_file file)
     return key && VEC_PUSH(&writing->keys, key);
 }
 
-static bool describe(struct writing *writing, const struct workspace *ws)
+static bool describe(struct writing *writing, struct setup setup, const struct journal *journal,
+                     const struct source *source)
 {
-    writing->is_needed = *ws->output || *ws->stage_parent || ws->options.source.variant;
-    path_folder(writing->top, ws->stage.folder);
-    if (!add_model(writing, ws) || !add_origin(writing, ws))
+    writing->is_needed = setup.output || setup.stage_parent || setup.options->source.variant;
+    path_folder(writing->top, setup.stage->folder);
+    if (!add_model(writing, setup, source) || !add_origin(writing, setup))
         return false;
-    VEC_EACH (shard, &ws->draft.source->shards) {
+    VEC_EACH (shard, &source->shards) {
         struct noted_file file = {shard->file.path, .size = (uint64_t)shard->status.st_size,
                                   .mtime = time_from_spec(shard->status.st_mtim)};
         if (shard->file.fd >= 0 && !add_file(writing, file))
             return false;
     }
-    for (const struct staged_file *staged = ws->journal.staged_files.placed; staged;
+    for (const struct staged_file *staged = journal->staged_files.placed; staged;
          staged = staged->next) {
         struct noted_file file = {borrowed_in_place(staged), .size = staged->size,
                                   .mtime = staged->mtime, .is_merged_in = true};
@@ -123,32 +125,34 @@ static bool describe(struct writing *writing, const struct workspace *ws)
     return buf_ok(&writing->text);
 }
 
-static bool update(struct workspace *ws)
+static bool update(struct setup setup, const struct journal *journal, const struct source *source)
 {
     CLEANUP(writing_free) struct writing writing = {0};
     AUTO_BUF struct buf before = {0};
-    if (!describe(&writing, ws) || !stage_read_file(&ws->stage, STAGE_NOTE, &before))
+    if (!describe(&writing, setup, journal, source) ||
+        !stage_read_file(setup.stage, STAGE_NOTE, &before))
         return false;
     if (!writing.is_needed && !before.length)
         return true;
     /* If the model has been moved under a mount, only the old note knows its folder. */
-    if (before.length && !source_check_in_place(ws->draft.source))
+    if (before.length && !source_check_in_place(source))
         return true;
     if (!str_eq(before.data, writing.text.data) &&
-        !stage_write_file(&ws->stage, STAGE_NOTE, writing.text.data))
+        !stage_write_file(setup.stage, STAGE_NOTE, writing.text.data))
         return false;
-    return stage_list_put(ws->stage.folder, &writing.keys);
+    return stage_list_put(setup.stage->folder, &writing.keys);
 }
 
-void stage_note_update(struct workspace *ws)
+void stage_note_update(struct setup setup, const struct journal *journal,
+                       const struct source *source)
 {
     assert(thread_has_gate());
-    struct stage *stage = &ws->stage;
-    if (stage->is_noted || !ws->journal.bound || stage->read_only || stage_has_moved(stage))
+    struct stage *stage = journal->stage;
+    if (stage->is_noted || !journal->bound || stage->read_only || stage_has_moved(stage))
         return;
     struct error kept = *last_error();
     stage->is_noted = true;
-    if (!update(ws))
+    if (!update(setup, journal, source))
         notice("%s; commands without this one's options may overlook the edits in %s",
                last_error()->message, stage->folder);
     *last_error() = kept;

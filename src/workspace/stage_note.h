@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "journal/journal.h"
 #include "workspace/arguments.h"
 
 struct noted_file {
@@ -28,7 +29,8 @@ struct stage_note {
  * Brings the note, and the user's list of stages, up to date unless `stage.is_noted`. A failure is
  * only reported, since the edits themselves are safe. Needs the gate.
  */
-void stage_note_update(struct workspace *ws);
+void stage_note_update(struct setup setup, const struct journal *journal,
+                       const struct source *source);
 
 /* For a stage that may be in use. One that is missing or unreadable is none. Free it either way. */
 MUST_CHECK bool stage_note_read(struct stage_note *note, const struct stage *stage);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "draft/roles.h"
+#include "workspace/files.h"
 #include "workspace/stage_note.h"
 
 #define PAUSE SECOND
@@ -80,7 +81,7 @@ bool steps_apply(struct workspace *ws, struct change *change)
         return workspace_freeze(ws);
     if (ws->draft.generation != generation && change->kind != CHANGE_QUIET)
         ws->resumed = false;
-    stage_note_update(ws);
+    stage_note_update(workspace_setup(ws), &ws->journal, ws->draft.source);
     steps_trim(ws);
     return true;
 }

@@ -1,9 +1,8 @@
 #include "workspace/warnings.h"
 
-#include "base/mounts.h"
 #include "base/report.h"
-#include "format/locate/folder.h"
-#include "workspace/other_stages.h"
+#include "format/repair.h"
+#include "format/safetensors/commit_mark.h"
 
 enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
 
@@ -26,7 +25,7 @@ void report_faults(const struct source *source)
         notice("and %zu more, which `stfs check` lists", total - shown);
 }
 
-void report_lost(const struct source *source)
+static void report_lost(const struct source *source)
 {
     for (size_t i = 0; i < source->lost.count && i < LOST_SHOWN; i++)
         notice("lost: %s", source->lost.items[i]);
@@ -36,31 +35,47 @@ void report_lost(const struct source *source)
            source->tensors.count);
 }
 
-void warn_of_lone_shard(const char *model)
+static bool judge_losses(const struct source *source, struct damage_case use)
 {
-    char folder[PATH_MAX], path[PATH_MAX];
-    CLEANUP(listing_free) struct listing listing = {0};
-    AUTO_BUF struct buf quoted = {0};
-    buf_json_stored(&quoted, path_name(model));
-    path_folder(folder, model);
-    if (!buf_ok(&quoted) || !io_list(folder, &listing))
-        return;
-    VEC_EACH (name, &listing.names) {
-        AUTO_BUF struct buf text = {0};
-        if (!is_index_of_any_format(*name) || !path_join(path, folder, *name))
-            continue;
-        if (mounts_lie_behind(path) || !io_slurp(path, INDEX_LIMIT, &text))
-            continue;
-        if (strstr(text.data, quoted.data))
-            notice("this is one shard of %s, an index that goes stale if you add, remove, "
-                   "rename or resize tensors here; mount the folder to keep it right",
-                   *name);
-    }
+    size_t unrepresentable = source->fault_counts[FAULT_UNREPRESENTABLE];
+    bool is_incomplete = source->fault_counts[FAULT_DATA_MISSING];
+    bool leaves_some_out = unrepresentable && use.is_copied && !use.is_quiet;
+    if (is_incomplete && !(use.repairs && (use.is_copied || use.is_only_shown)))
+        return FAIL(EINVAL,
+                    "%s is incomplete; download it again, or save the complete tensors with "
+                    "-o repair,output=PATH",
+                    source->path);
+    if (leaves_some_out && !use.repairs)
+        return FAIL(EINVAL,
+                    "%s has %zu tensor%s that safetensors cannot hold; add -o repair to write "
+                    "the others",
+                    source->path, unrepresentable, plural(unrepresentable));
+    if (is_incomplete || leaves_some_out)
+        report_lost(source);
+    return true;
 }
 
-void warn_of_other_edits(const char *model)
+bool damage_check_writable(const struct source *source, const struct model_options *options,
+                           struct damage_case use)
 {
-    AUTO_SOURCE struct source *source = source_open(model);
-    if (source)
-        other_stages_tell(source, NULL);
+    return !source->fault_counts[FAULT_REPAIRABLE] || use.repairs || options->read_only ||
+           FAIL(EINVAL, "%s is damaged, though every tensor is intact", source->path);
+}
+
+bool damage_judge(const struct source *source, const struct model_options *options,
+                  struct damage_case use)
+{
+    if (!commit_mark_check_consent(source, options->repair))
+        return false;
+    if (!use.is_quiet)
+        report_faults(source);
+    /* What is only looked at saves nothing, and staged edits may have brought tensors. */
+    bool may_save = use.is_copied || (use.repairs && !options->read_only) ||
+                    source->fault_counts[FAULT_DATA_MISSING];
+    if (may_save && !use.has_edits && !repair_check_not_empty(source))
+        return false;
+    if (!judge_losses(source, use))
+        return false;
+    return !use.is_copied || damage_check_writable(source, options, use) ||
+           FAIL_HINT("add -o repair to write a valid model from it");
 }

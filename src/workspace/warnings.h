@@ -1,13 +1,23 @@
-/* What the user should know about a model that is being opened. All of it goes out as notices. */
+/* Whether a model's damage allows what it is being opened for, and what the user hears of it. */
 #pragma once
 
-#include "format/source.h"
+#include "workspace/setup.h"
 
-/* The first few faults, and what a checkpoint leaves out. */
+/* Gives notices of the first few faults, and of what a checkpoint leaves out. */
 void report_faults(const struct source *source);
-void report_lost(const struct source *source);
 
-/* If an index beside the file names it. */
-void warn_of_lone_shard(const char *model);
-/* If edits are staged for it, for a command that does not take them up and has not opened it. */
-void warn_of_other_edits(const char *model);
+struct damage_case {
+    bool repairs;       /* by -o repair, given now or when the edits were staged */
+    bool is_copied;     /* it is to be written elsewhere */
+    bool is_only_shown; /* the user has asked for a read-only mount */
+    bool has_edits;
+    bool is_quiet; /* the user has heard of it when the edits were staged */
+};
+
+/* Reports the faults and the lost tensors, and fails if they rule the case out. */
+MUST_CHECK bool damage_judge(const struct source *source, const struct model_options *options,
+                             struct damage_case use);
+/* Fails if it needs a repair before it can be saved. A model that is not copied can still be read.
+ */
+MUST_CHECK bool damage_check_writable(const struct source *source,
+                                      const struct model_options *options, struct damage_case use);

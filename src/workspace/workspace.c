@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/switched_file.h"
 #include "format/safetensors/header.h"
 
 #define DEFAULT_HISTORY_LIMIT (8192 * MIB)
@@ -17,11 +16,10 @@ struct workspace *workspace_new(const struct model_options *options)
         ws->options.history_limit = DEFAULT_HISTORY_LIMIT;
     ws->stage.journal = NO_FILE;
     journal_init(&ws->journal, &ws->stage);
-    if (!draft_init(&ws->draft)) {
+    if (!draft_init(&ws->draft, options->tree)) {
         workspace_free(ws);
         return NULL;
     }
-    ws->draft.nested = options->tree;
     return ws;
 }
 
@@ -68,29 +66,51 @@ bool workspace_freeze(struct workspace *ws)
     return false;
 }
 
-static bool output_is_the_source(const struct workspace *ws)
+static enum output_state output_state_of(const struct workspace *ws)
 {
-    return *ws->output && !ws->output_pending;
+    if (!*ws->output)
+        return OUTPUT_NONE;
+    if (ws->output_pending)
+        return OUTPUT_PENDING;
+    return ends_with(ws->output, SAFETENSORS_SUFFIX) ? OUTPUT_IS_FILE : OUTPUT_IS_FOLDER;
 }
 
-bool workspace_has_left_its_folder(const struct workspace *ws)
+struct setup workspace_setup(const struct workspace *ws)
 {
-    return output_is_the_source(ws) && ends_with(ws->output, SAFETENSORS_SUFFIX);
+    return (struct setup){.options = &ws->options,
+                          .model = ws->model,
+                          .folder_was_named = ws->folder_was_named,
+                          .output = *ws->output ? ws->output : NULL,
+                          .output_state = output_state_of(ws),
+                          .stage = &ws->stage,
+                          .locks = &ws->locks,
+                          .stage_parent = *ws->stage_parent ? ws->stage_parent : NULL};
+}
+
+void workspace_glimpse(struct workspace *ws, struct glimpse *glimpse)
+{
+    struct setup *setup = &glimpse->setup;
+    workspace_lock_shared(ws);
+    *setup = workspace_setup(ws);
+    glimpse->source = source_ref(ws->draft.source);
+    if (setup->output)
+        setup->output = memcpy(glimpse->output, ws->output, sizeof glimpse->output);
+    workspace_unlock_shared(ws);
+    setup->stage = NULL;
+    setup->locks = NULL;
+}
+
+void glimpse_free(struct glimpse *glimpse)
+{
+    source_unref(glimpse->source);
 }
 
 struct journal_head workspace_head(const struct workspace *ws)
 {
-    struct journal_head head = {true, output_is_the_source(ws), ws->draft.nested};
+    struct journal_head head = {true, setup_is_on_output(workspace_setup(ws)), ws->draft.nested};
     head.as_released = ws->draft.source->as_released;
     snprintf(head.model, sizeof head.model, "%s", path_name(ws->draft.source->path));
     return head;
-}
-
-bool workspace_target(const struct workspace *ws, PATH_OUT(target))
-{
-    if (*ws->output)
-        return path_copy(target, ws->output);
-    return path_home(target, ws->model) || path_copy(target, ws->model);
 }
 
 static bool find_origin(const struct workspace *ws, const char *target, PATH_OUT(origin))
@@ -108,8 +128,8 @@ bool workspace_locate_stage(struct workspace *ws)
     char target[PATH_MAX];
     struct stage located;
     stage_close(&ws->stage);
-    if (!workspace_target(ws, target) ||
-        !stage_locate(&located, target, *ws->stage_parent ? ws->stage_parent : NULL))
+    struct setup setup = workspace_setup(ws);
+    if (!setup_target(setup, target) || !stage_locate(&located, target, setup.stage_parent))
         return false;
     if (!find_origin(ws, target, located.origin))
         return false;
@@ -141,11 +161,23 @@ bool workspace_share_source(struct workspace *ws, const struct source *source)
 bool workspace_companions(struct workspace *ws, const struct source *source,
                           struct companions *companions)
 {
-    workspace_lock_shared(ws);
-    bool moved = output_is_the_source(ws) && !workspace_has_left_its_folder(ws);
-    workspace_unlock_shared(ws);
-    bool ok = companions_init(companions, moved ? source->path : ws->model,
-                              moved || ws->folder_was_named || workspace_is_whole_view(ws), source);
-    companions->is_dequantised = !moved && ws->options.source.dequantize;
-    return ok;
+    AUTO_GLIMPSE struct glimpse now;
+    workspace_glimpse(ws, &now);
+    return setup_companions(now.setup, source, companions);
+}
+
+bool workspace_check_same_folder(struct workspace *ws, const char *model)
+{
+    char ours[PATH_MAX], theirs[PATH_MAX];
+    AUTO_GLIMPSE struct glimpse now;
+    workspace_glimpse(ws, &now);
+    bool has_folder = ws->folder_was_named || source_is_listed(now.source);
+    path_folder(ours, ws->model);
+    path_folder(theirs, model);
+    if (!has_folder || str_eq(ours, theirs))
+        return true;
+    return FAIL(EBUSY,
+                "%s shares %s with the model in %s, which is mounted; unmount that first, or name "
+                "its mountpoint if you mean it",
+                theirs, path_name(model), ours);
 }

@@ -9,38 +9,8 @@
 #include "base/process.h"
 #include "draft/history.h"
 #include "draft/ties.h"
-#include "draft/warning.h"
-#include "format/companions/companions.h"
 #include "journal/journal.h"
-#include "stage/lock.h"
-
-struct model_options {
-    bool read_only, tree, backup, repair;
-    bool in_place;
-    bool trust_times; /* resume edits although the source's times have changed */
-    bool salvage;     /* take what can be had of a damaged journal, for one commit to a new place */
-    const char *output, *stage;
-    uint64_t shard_size;  /* 0 keeps the shards as they are */
-    string_list carry;    /* GLOBs of the other files that an output folder gets; borrowed */
-    warning_set accepted; /* the kinds of warning that hold no commit */
-    bool has_history_limit;
-    uint64_t history_limit; /* superseded bytes to keep; 0 turns the history off */
-    struct source_options source;
-};
-
-/* What the daemon has said of a model that is read out of its .as/model. */
-struct viewed_model {
-    bool is_whole;               /* it is the mount's model, and so is all else in its folder */
-    char saved_as[NAME_MAX + 1]; /* the file that would name it in the output */
-    struct map files;            /* the paths of the companions that the output must get */
-};
-
-/* One descriptor that is open for writing. */
-struct writer {
-    struct node *node;
-    struct process process; /* the one that opened it, whose step its writes are */
-    uint64_t staged_id;     /* of the staged file that it has been writing, or 0 */
-};
+#include "workspace/setup.h"
 
 struct workspace {
     struct draft draft;
@@ -53,8 +23,6 @@ struct workspace {
     struct model_options options;
     char model[PATH_MAX]; /* the file that names the model that was opened */
     bool folder_was_named;
-    const struct viewed_model *viewed; /* NULL unless the model lies in a mount; borrowed */
-    bool only_converts; /* it is the model on disk that is wanted, whatever is staged for it */
     bool has_edits_elsewhere; /* a stage under another path may have its edits */
 
     /* Changing these two, or the stage's place, takes the lock too, so either allows reading. */
@@ -122,25 +90,23 @@ MUST_CHECK bool workspace_check_writable(const struct workspace *ws);
 /* Stops all editing, for the reason in the last error. Returns false. */
 bool workspace_freeze(struct workspace *ws);
 
-/* Whether the model is an output of one file by now. Needs the gate or the lock. */
-bool workspace_has_left_its_folder(const struct workspace *ws);
+/* Needs the gate or the lock, and so does reading its output or its stage later. */
+struct setup workspace_setup(const struct workspace *ws);
+
+/* Its setup and its source at one moment, for those who do not have the gate. */
+struct glimpse {
+    struct setup setup; /* without the stage and the locks */
+    struct source *source;
+    char output[PATH_MAX];
+};
+/* Takes the lock. */
+void workspace_glimpse(struct workspace *ws, struct glimpse *glimpse);
+void glimpse_free(struct glimpse *glimpse);
+#define AUTO_GLIMPSE CLEANUP(glimpse_free)
 
 /* What a journal that starts now would say first. */
 struct journal_head workspace_head(const struct workspace *ws);
-/* The real path of what a commit writes: the output, or else the file that names the model. */
-MUST_CHECK bool workspace_target(const struct workspace *ws, PATH_OUT(target));
 MUST_CHECK bool workspace_locate_stage(struct workspace *ws);
-
-static inline bool workspace_is_whole_view(const struct workspace *ws)
-{
-    return ws->viewed && ws->viewed->is_whole;
-}
-
-/* Whether -o stage= is a stage itself, and no folder of them. */
-static inline bool workspace_names_its_stage(const struct workspace *ws)
-{
-    return str_eq(ws->stage.folder, ws->stage_parent);
-}
 
 /* Locks the files of a source against other writers. */
 MUST_CHECK bool workspace_lock_source(struct workspace *ws, const struct source *source);
@@ -150,3 +116,6 @@ MUST_CHECK bool workspace_share_source(struct workspace *ws, const struct source
 /* The companions of `source`, which is or was its own. Takes the lock. Free them either way. */
 MUST_CHECK bool workspace_companions(struct workspace *ws, const struct source *source,
                                      struct companions *companions);
+
+/* Fails if `model`, which leads to the workspace's file, stands for another folder's model. */
+MUST_CHECK bool workspace_check_same_folder(struct workspace *ws, const char *model);

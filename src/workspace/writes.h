@@ -1,7 +1,7 @@
 /* Changing the bytes of a file that is open for writing. These take the locks that they need. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "workspace/files.h"
 
 MUST_CHECK bool writer_write(struct workspace *ws, struct writer *writer, const void *data,
                              size_t size, uint64_t offset);

@@ -8,6 +8,7 @@
 #include "journal/formats.h"
 #include "journal/numbered.h"
 #include "journal/v1/rules.h"
+#include "journal/v1/v1.h"
 #include "stage/staged_state.h"
 
 enum { STATE_SPENT = 16, STATE_HAS_BASIS = 32 };

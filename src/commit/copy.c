@@ -1,0 +1,66 @@
+#include "commit/copy.h"
+
+#include "review/hold.h"
+#include "review/rules.h"
+#include "workspace/command.h"
+
+static struct destination destination_of(struct setup setup, struct destination asked)
+{
+    struct destination own = review_destination(setup);
+    asked.room = own.room;
+    asked.former = own.former;
+    if (!asked.carry.count)
+        asked.carry = own.carry;
+    return asked;
+}
+
+static bool passes(struct review *review, warning_set accepted)
+{
+    if (!new_output_check_free(review->setup, review->to.output) || !review_plan(review))
+        return false;
+    return hold_for_problems(&review->plan) &&
+           hold_for_warnings(&review->plan, review->setup.options->accepted | accepted) &&
+           review_checksums(review) && announce_saving(review);
+}
+
+static bool save(struct review *review, struct copy_request how)
+{
+    CLEANUP(swap_free) struct swap swap = {.anchor = how.to.output};
+    if (!passes(review, how.accepted))
+        return fail_as_unsaved(swap.anchor);
+    review->layout.umask = how.umask;
+    if (new_output_save(review, &swap, how.last))
+        return true;
+    return swap.switched ? FAIL_IN("%s is whole, but may not survive power loss", swap.anchor)
+                         : fail_as_unsaved(swap.anchor);
+}
+
+bool copy_source(struct setup setup, struct source *source, struct copy_request how)
+{
+    AUTO_REVIEW struct review review = {setup, destination_of(setup, how.to)};
+    return plan_of_source(&review.plan, source) ? save(&review, how)
+                                                : fail_as_unsaved(how.to.output);
+}
+
+static bool copy_edited(struct setup setup, struct draft *draft, struct workspace *ws,
+                        struct copy_request how)
+{
+    AUTO_REVIEW struct review review = {setup, destination_of(setup, how.to), ws};
+    return plan_build(&review.plan, draft) ? save(&review, how) : fail_as_unsaved(how.to.output);
+}
+
+bool copy_draft(struct setup setup, struct draft *draft, struct copy_request how)
+{
+    return copy_edited(setup, draft, NULL, how);
+}
+
+bool copy_workspace(struct workspace *ws, struct copy_request how)
+{
+    if (!command_begin(ws))
+        return false;
+    struct setup setup = workspace_setup(ws);
+    bool saved = (setup.options->read_only || workspace_check_usable(ws)) &&
+                 copy_edited(setup, &ws->draft, ws, how);
+    command_end(ws);
+    return saved;
+}
