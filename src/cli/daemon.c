@@ -130,8 +130,8 @@ static void tell_of_kept_edits(const struct workspace *ws)
 {
     AUTO_BUF struct buf target = {0};
     AUTO_BUF struct buf saving = {0};
-    buf_saving_options(&saving, ws);
-    if (!buf_own_arguments(&target, ws) || !buf_ok(&saving)) {
+    buf_saving_options(&saving, workspace_setup(ws));
+    if (!buf_own_arguments(&target, workspace_setup(ws)) || !buf_ok(&saving)) {
         notice("the edits stay staged in %s", ws->stage.folder);
         return;
     }

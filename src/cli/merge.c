@@ -6,7 +6,6 @@
 #include "format/locate/hub.h"
 #include "merge/adapter.h"
 #include "workspace/picking.h"
-#include "workspace/warnings.h"
 
 /* A daemon that read its own mount could wait for itself. */
 static bool check_outside_target(const char *given, const struct invocation *invocation)

@@ -9,7 +9,7 @@
 #include "format/locate/hub.h"
 #include "review/salvage.h"
 #include "workspace/other_stages.h"
-#include "workspace/warnings.h"
+#include "workspace/picking.h"
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
 {
@@ -37,7 +37,8 @@ static bool check_saves_something(const struct workspace *ws)
     bool has_work = stage_is_attached(&ws->stage) || ws->output_pending ||
                     ws->draft.source->fault_counts[FAULT_REPAIRABLE];
     AUTO_OTHER_STAGES struct other_stages stages = {0};
-    struct stage_query query = {ws->draft.source, ws, .looks_around = true, .wants_sequels = true};
+    struct stage_query query = {ws->draft.source, workspace_setup(ws), .looks_around = true,
+                                .wants_sequels = true};
     if (has_work)
         return true;
     if (!other_stages_find(&stages, query))

@@ -22,7 +22,7 @@ static bool review_now(struct review *review, struct workspace *ws)
 {
     if (!command_begin(ws))
         return false;
-    bool ok = review_build(review, ws, review_destination(ws));
+    bool ok = review_build(review, ws, review_destination(workspace_setup(ws)));
     if (ok && ws->frozen && !ws->frozen_after_saving)
         ok = plan_add_problem(&review->plan, ".", ws->frozen_cause.message);
     command_end(ws);
@@ -242,7 +242,7 @@ enum exit_status request_run(struct workspace *ws, const struct request *request
     case VERB_REDO:
         return undo(ws, request, out);
     case VERB_CONVERT:
-        return request_convert(ws, request, (struct commit_request){.is_copy = true}, out);
+        return request_convert(ws, request, out);
     case VERB_LIVE_MODEL:
         return request_live_model(ws, request, out);
     case VERB_CONFIRM:

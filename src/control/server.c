@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "workspace/other_name.h"
 
 /* The daemon of a read-only mount that has just ended may still hold the name. */
 #define BIND_PATIENCE (2 * SECOND)
@@ -97,7 +96,7 @@ static enum exit_status answer(struct client *client, struct request *request)
             notice_last_error();
         return EXIT_USAGE;
     }
-    if (request->model && !other_name_check_same_folder(server->ws, request->model)) {
+    if (request->model && !workspace_check_same_folder(server->ws, request->model)) {
         notice_last_error();
         return EXIT_EDITS_KEPT;
     }

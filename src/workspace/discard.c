@@ -61,7 +61,7 @@ static bool drop_everything(struct workspace *ws)
     struct draft *draft = &ws->draft;
     char target[PATH_MAX];
     bool source_stays = source_check_in_place(draft->source);
-    if (!workspace_target(ws, target) || !scratch_evacuate(ws, target, source_stays))
+    if (!setup_target(workspace_setup(ws), target) || !scratch_evacuate(ws, target, source_stays))
         return FAIL_HINT("remove that file if you do not need it");
     steps_forget_all(ws);
     if (!mirror_source(draft, draft->source, MIRROR_AFRESH))
