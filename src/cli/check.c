@@ -8,9 +8,9 @@
 #include "format/repair.h"
 #include "format/torch/checksums.h"
 #include "listing/findings.h"
+#include "open/other_stages.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
-#include "workspace/other_stages.h"
 
 enum { LONGEST_NAME = 200 };
 

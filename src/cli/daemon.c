@@ -8,7 +8,7 @@
 #include "cli/advice.h"
 #include "commit/commit.h"
 #include "control/server.h"
-#include "workspace/arguments.h"
+#include "open/arguments.h"
 #include "workspace/command.h"
 #include "workspace/files.h"
 

@@ -2,8 +2,8 @@
 #include "cli/target.h"
 #include "format/quant/summary.h"
 #include "listing/differences.h"
-#include "workspace/other_stages.h"
-#include "workspace/warnings.h"
+#include "open/damage.h"
+#include "open/other_stages.h"
 
 /* Whoever compares a model with its own mount is asking for just those edits. */
 static bool is_mount_of(const char *given, const struct source *source)

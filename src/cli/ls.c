@@ -4,9 +4,9 @@
 #include "draft/globs.h"
 #include "draft/mirror.h"
 #include "listing/inventory.h"
+#include "open/damage.h"
+#include "open/other_stages.h"
 #include "tensor/convert.h"
-#include "workspace/other_stages.h"
-#include "workspace/warnings.h"
 
 static bool gather_globs(struct invocation *invocation)
 {

@@ -5,7 +5,7 @@
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
 #include "merge/adapter.h"
-#include "workspace/picking.h"
+#include "open/nearby.h"
 
 /* A daemon that read its own mount could wait for itself. */
 static bool check_outside_target(const char *given, const struct invocation *invocation)

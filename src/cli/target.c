@@ -7,9 +7,9 @@
 #include "draft/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
+#include "open/nearby.h"
+#include "open/other_stages.h"
 #include "review/salvage.h"
-#include "workspace/other_stages.h"
-#include "workspace/picking.h"
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
 {

@@ -3,7 +3,7 @@
 #include "base/report.h"
 #include "commit/output.h"
 #include "commit/output_companions.h"
-#include "workspace/other_stages.h"
+#include "open/other_stages.h"
 
 bool new_output_check_free(struct setup own, const char *output)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "commit/new_folder.h"
-#include "draft/plan_files.h"
 #include "layout/layout.h"
+#include "plan/files.h"
 #include "review/carrying.h"
 #include "swap/swap.h"
 

@@ -1,7 +1,7 @@
 /* How each modified tensor of a plan has changed: in its values, its dtype or its shape. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 /* Appends the lines that list the modified tensors. */
 void buf_modified_text(struct buf *out, const struct plan *plan, bool fold);

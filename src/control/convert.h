@@ -3,7 +3,7 @@
 
 #include "commit/copy.h"
 #include "control/request.h"
-#include "workspace/original.h"
+#include "open/original.h"
 
 enum exit_status request_convert(struct workspace *ws, const struct request *request,
                                  struct buf *out);

@@ -1,7 +1,7 @@
 /* Where every byte of a planned model goes: its files, their headers, and their indexes. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 enum layout_form { FORM_OVER_SOURCE, FORM_ONE_FILE, FORM_FOLDER };
 

@@ -1,10 +1,10 @@
 /* An adapter was trained on the tokens and the chat format of the tokenizer that lies beside it. */
 #include "arch/config.h"
 #include "base/report.h"
-#include "draft/plan_files.h"
 #include "merge/adapter_folder.h"
 #include "merge/target_files.h"
 #include "merge/vocabulary.h"
+#include "plan/files.h"
 
 #define SETTINGS_FILE "tokenizer_config.json"
 #define TEMPLATE_FILE "chat_template.jinja"

@@ -1,8 +1,8 @@
 /* Finding the tensor that each patch of an adapter changes, and the way round that it is stored. */
 #pragma once
 
-#include "draft/plan.h"
 #include "merge/adapter.h"
+#include "plan/plan.h"
 
 /* Sets each `position`, which only a twin may lack. Fails with EINVAL, naming a patch. */
 MUST_CHECK bool place_patches(struct adapter *adapter, const struct plan *plan);

@@ -2,9 +2,9 @@
 
 #include "arch/config.h"
 #include "draft/companion_edits.h"
-#include "draft/plan_files.h"
 #include "format/safetensors/header.h"
 #include "merge/copies.h"
+#include "plan/files.h"
 
 bool target_saves_files(struct merging *merging, bool *saves)
 {

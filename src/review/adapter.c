@@ -4,8 +4,8 @@
  */
 #include <math.h>
 
-#include "draft/plan_files.h"
 #include "format/component.h"
+#include "plan/files.h"
 #include "review/adapter_settings.h"
 #include "review/rules.h"
 

@@ -1,6 +1,6 @@
 #include "review/adapter_settings.h"
 
-#include "draft/plan_files.h"
+#include "plan/files.h"
 
 struct dialect dialect_of_plan(const struct plan *plan)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "adapter/scale.h"
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 struct dialect dialect_of_plan(const struct plan *plan);
 

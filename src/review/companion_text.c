@@ -1,9 +1,9 @@
 #include "review/companion_text.h"
 
 #include "arch/config.h"
-#include "draft/plan_files.h"
 #include "draft/roles.h"
 #include "expr/leaves.h"
+#include "plan/files.h"
 
 bool companion_text_before(struct review *review, const char *path, struct buf *text)
 {

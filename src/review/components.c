@@ -2,12 +2,12 @@
 
 #include "arch/config.h"
 #include "base/mounts.h"
-#include "draft/plan_files.h"
 #include "format/component.h"
 #include "format/locate/folder.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/shard_set.h"
 #include "format/locate/weights_name.h"
+#include "plan/files.h"
 #include "review/rules.h"
 
 static bool is_listed(const struct plan *plan, const struct listing *listed, uint32_t position)

@@ -1,6 +1,6 @@
 /* What edits of companions would reach through symlinks, in a commit over the model. */
-#include "draft/plan_files.h"
 #include "format/companions/names.h"
+#include "plan/files.h"
 #include "review/places.h"
 #include "review/rules.h"
 

@@ -1,7 +1,7 @@
 /* Edited companions, held against the files that are on disk. */
+#include "plan/files.h"
 #include "adapter/config.h"
 #include "arch/config.h"
-#include "draft/plan_files.h"
 #include "format/companions/names.h"
 #include "format/component.h"
 #include "format/locate/folder.h"

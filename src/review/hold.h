@@ -1,7 +1,7 @@
 /* Whether what a review has found lets the commit go on. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 /* Both report what is in the way as notices, and then fail with EINVAL. */
 MUST_CHECK bool hold_for_problems(const struct plan *plan);

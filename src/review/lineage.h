@@ -1,7 +1,7 @@
 /* Which tensors of the source the planned ones are made of, and how. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 struct lineage {
     const struct tensor *from; /* the first of them; NULL if all its bytes came from elsewhere */

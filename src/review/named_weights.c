@@ -1,9 +1,9 @@
 /* A config may name the file that transformers loads, and must then name the one that is saved. */
 #include "arch/config.h"
-#include "draft/plan_files.h"
 #include "draft/roles.h"
 #include "format/component.h"
 #include "format/locate/weights_hint.h"
+#include "plan/files.h"
 #include "review/companion_text.h"
 #include "review/rules.h"
 

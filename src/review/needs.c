@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
-#include "draft/plan_files.h"
 #include "format/companions/references.h"
 #include "format/locate/pipeline.h"
+#include "plan/files.h"
 
 #define TEXT_LIMIT (16 * MIB)
 

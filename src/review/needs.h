@@ -1,9 +1,9 @@
 /* Which files of a model's folder its loaders and its card are known to use. */
 #pragma once
 
-#include "draft/plan.h"
 #include "format/companions/companions.h"
 #include "format/companions/names.h"
+#include "plan/plan.h"
 
 /* A file or a folder on disk, or a file that the plan adds. */
 struct entry {

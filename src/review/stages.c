@@ -1,8 +1,8 @@
 /* Other staged edits of the same files, which a commit would strand or leave out. */
 #include "base/mounts.h"
 #include "format/companions/names.h"
+#include "open/other_stages.h"
 #include "review/rules.h"
-#include "workspace/other_stages.h"
 
 static bool changes_what_loaders_read(const struct plan *plan)
 {

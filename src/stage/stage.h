@@ -27,7 +27,7 @@ struct stage {
     bool read_only;      /* its edits can be listed and saved elsewhere, but not added to */
     struct buf preamble; /* records that must precede the next one */
     bool boot_recorded, names_synced, path_synced, journal_synced;
-    bool is_noted;    /* see workspace/stage_note.h */
+    bool is_noted;    /* see open/stage_note.h */
     bool made_parent; /* the folder of -o stage= is new */
     bool sync_failed; /* the kernel may have dropped the pages, so no later sync proves anything */
 };

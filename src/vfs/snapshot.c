@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "draft/mirror.h"
-#include "draft/plan_files.h"
 #include "expr/leaves.h"
 #include "format/tamper.h"
 #include "listing/inventory.h"
+#include "plan/files.h"
 
 void snapshot_unref(struct snapshot *snapshot)
 {

@@ -7,9 +7,9 @@
 #include "base/hash.h"
 #include "draft/companion_edits.h"
 #include "draft/names.h"
-#include "draft/plan_files.h"
 #include "format/component.h"
 #include "format/shard.h"
+#include "plan/files.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 

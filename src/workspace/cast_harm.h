@@ -1,7 +1,7 @@
 /* What a cast ruins, as notes that hold the commit. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 #include "tensor/losses.h"
 
 struct cast_harm {

@@ -1,7 +1,7 @@
 /* Which tensors a command is for. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 #include "workspace/workspace.h"
 
 struct choice {

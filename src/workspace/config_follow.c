@@ -5,13 +5,13 @@
 #include "arch/config.h"
 #include "base/report.h"
 #include "draft/companion_edits.h"
-#include "draft/plan_files.h"
 #include "expr/leaves.h"
 #include "format/companions/names.h"
 #include "format/component.h"
 #include "format/locate/folder.h"
 #include "format/locate/shard_set.h"
 #include "format/safetensors/header.h"
+#include "plan/files.h"
 
 static const char *const torch_names[] = {[DTYPE_F16] = "float16",
                                           [DTYPE_BF16] = "bfloat16",

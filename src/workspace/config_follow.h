@@ -1,7 +1,7 @@
 /* Keeping config.json true to the tensors. Needs the gate. */
 #pragma once
 
-#include "draft/plan_files.h"
+#include "plan/files.h"
 #include "workspace/workspace.h"
 
 /*

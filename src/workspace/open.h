@@ -1,7 +1,7 @@
 /* Opening a model as a workspace: locks, recovery, damage, and the edits left from earlier. */
 #pragma once
 
-#include "workspace/original.h"
+#include "open/original.h"
 #include "workspace/workspace.h"
 
 enum open_purpose {

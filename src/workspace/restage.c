@@ -7,8 +7,8 @@
 #include "draft/roles.h"
 #include "format/quant/summary.h"
 #include "journal/resume.h"
-#include "workspace/other_name.h"
-#include "workspace/stage_note.h"
+#include "open/other_name.h"
+#include "open/stage_note.h"
 #include "workspace/steps.h"
 
 /* Leaves the draft as it was, but as the outcome of `change` alone. */

@@ -1,7 +1,7 @@
 /* What becomes of the files that are no part of the model. Needs the gate. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 #include "workspace/workspace.h"
 
 /*

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "draft/roles.h"
+#include "open/stage_note.h"
 #include "workspace/files.h"
-#include "workspace/stage_note.h"
 
 #define PAUSE SECOND
 /* The memory that the history may keep in use. */

@@ -1,7 +1,7 @@
 /* Names and parts as `stfs set` takes them: NAME or NAME@SELECTOR, with {} for any text. */
 #pragma once
 
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 #define PLACEHOLDER "{}"
 

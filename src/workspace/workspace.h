@@ -10,7 +10,7 @@
 #include "draft/history.h"
 #include "draft/ties.h"
 #include "journal/journal.h"
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 struct workspace {
     struct draft draft;

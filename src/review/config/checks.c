@@ -1,8 +1,8 @@
 /* Reads each component's config, and runs the checks of fit.h on it. */
 #include "arch/config.h"
-#include "draft/plan_files.h"
 #include "format/companions/names.h"
 #include "format/component.h"
+#include "plan/files.h"
 #include "review/config/fit.h"
 #include "review/rules.h"
 #include "workspace/config_follow.h"

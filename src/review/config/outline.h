@@ -5,7 +5,7 @@
 #pragma once
 
 #include "arch/names.h"
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 enum moment { BEFORE, AFTER, MOMENTS };
 

@@ -1,6 +1,6 @@
 /* Every token that the tokenizer or the config names needs a row of the embedding. */
 #include "arch/token_count.h"
-#include "draft/plan_files.h"
+#include "plan/files.h"
 #include "review/config/fit.h"
 
 /* A pipeline keeps the tokenizer of text_encoder_2/ in tokenizer_2/. */

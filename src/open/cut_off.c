@@ -1,4 +1,4 @@
-#include "workspace/cut_off.h"
+#include "open/cut_off.h"
 
 #include "base/byte_order.h"
 #include "base/clock.h"
@@ -6,11 +6,11 @@
 #include "base/sys.h"
 #include "format/safetensors/commit_mark.h"
 #include "journal/head.h"
+#include "open/other_name.h"
 #include "stage/lock.h"
 #include "swap/intent.h"
 #include "swap/lease.h"
 #include "swap/overwrite.h"
-#include "workspace/other_name.h"
 
 /* The marks are written right after the note, give or take a slow sync or a coarse clock. */
 #define MARKING_TIME (60 * SECOND)

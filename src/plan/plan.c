@@ -1,4 +1,4 @@
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 #include "expr/leaves.h"
 

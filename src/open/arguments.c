@@ -1,4 +1,4 @@
-#include "workspace/arguments.h"
+#include "open/arguments.h"
 
 #include "base/shell.h"
 #include "base/switched_file.h"

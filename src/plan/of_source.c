@@ -1,6 +1,6 @@
 /* The plan of a model that has no edits, which takes no tree. */
 #include "draft/mirror.h"
-#include "draft/plan.h"
+#include "plan/plan.h"
 
 static bool add_tensor(struct plan *plan, const struct tensor *tensor)
 {

@@ -1,4 +1,4 @@
-#include "draft/plan_files.h"
+#include "plan/files.h"
 
 #include "arch/config.h"
 

@@ -52,7 +52,7 @@ struct plan {
     struct metadata metadata;
     struct metadata ties; /* those that symlinks make, from each name to its tensor's */
 
-    VEC(struct planned_file) files; /* by path; see plan_files.h */
+    VEC(struct planned_file) files; /* by path; see plan/files.h */
 
     string_list removed;
     struct map dropped_components; /* by prefix; a review finds them */

@@ -1,11 +1,11 @@
-#include "workspace/picking.h"
+#include "open/nearby.h"
 
 #include "base/mounts.h"
 #include "base/report.h"
 #include "format/locate/folder.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/weights_name.h"
-#include "workspace/other_stages.h"
+#include "open/other_stages.h"
 
 void warn_of_lone_shard(const char *model)
 {

@@ -1,4 +1,4 @@
-#include "workspace/original.h"
+#include "open/original.h"
 
 #include <unistd.h>
 
@@ -7,11 +7,11 @@
 #include "format/locate/hub.h"
 #include "format/locate/shard_set.h"
 #include "format/repair.h"
+#include "open/cut_off.h"
+#include "open/damage.h"
+#include "open/nearby.h"
+#include "open/other_stages.h"
 #include "swap/swap.h"
-#include "workspace/cut_off.h"
-#include "workspace/other_stages.h"
-#include "workspace/picking.h"
-#include "workspace/warnings.h"
 
 bool names_a_folder(const char *given)
 {

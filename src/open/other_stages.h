@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 enum stage_relation {
     STAGE_OF_MODEL,  /* its edits are to be saved over the files */

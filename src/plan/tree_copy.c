@@ -1,4 +1,4 @@
-#include "draft/tree_copy.h"
+#include "plan/tree_copy.h"
 
 #include "arch/config.h"
 #include "draft/metadata_file.h"

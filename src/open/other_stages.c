@@ -1,4 +1,4 @@
-#include "workspace/other_stages.h"
+#include "open/other_stages.h"
 
 #include <unistd.h>
 
@@ -8,8 +8,8 @@
 #include "format/locate/pipeline.h"
 #include "format/locate/shard_set.h"
 #include "journal/head.h"
+#include "open/stage_note.h"
 #include "stage/stage_list.h"
-#include "workspace/stage_note.h"
 
 enum { STAGES_TOLD = 5 };
 

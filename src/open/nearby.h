@@ -1,7 +1,7 @@
 /* What the user should know of the files around a model that is being opened. */
 #pragma once
 
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 /* If an index beside the file names it. */
 void warn_of_lone_shard(const char *model);

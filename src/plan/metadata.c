@@ -6,7 +6,7 @@
 #include "draft/metadata_file.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
-#include "draft/tree_copy.h"
+#include "plan/tree_copy.h"
 
 struct merge {
     struct plan *plan;

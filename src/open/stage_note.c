@@ -1,4 +1,4 @@
-#include "workspace/stage_note.h"
+#include "open/stage_note.h"
 
 #include <assert.h>
 

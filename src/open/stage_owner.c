@@ -1,10 +1,10 @@
-#include "workspace/stage_owner.h"
+#include "open/stage_owner.h"
 
 #include "base/report.h"
 #include "base/switched_file.h"
 #include "journal/head.h"
+#include "open/stage_note.h"
 #include "stage/stage_list.h"
-#include "workspace/stage_note.h"
 
 static bool was_made_on_these_bytes(struct setup setup, const struct stage *stage)
 {

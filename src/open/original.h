@@ -1,7 +1,7 @@
 /* Finding a model and opening it as it is on disk, without any edits. */
 #pragma once
 
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 /* Why opening failed, as far as the exit status cares. */
 enum open_failure {

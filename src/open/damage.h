@@ -1,7 +1,7 @@
 /* Whether a model's damage allows what it is being opened for, and what the user hears of it. */
 #pragma once
 
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 /* Gives notices of the first few faults, and of what a checkpoint leaves out. */
 void report_faults(const struct source *source);

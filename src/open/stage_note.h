@@ -5,7 +5,7 @@
 #pragma once
 
 #include "journal/journal.h"
-#include "workspace/arguments.h"
+#include "open/arguments.h"
 
 struct noted_file {
     const char *path;
@@ -20,7 +20,7 @@ struct stage_note {
     const char *source;      /* that, or the model in an output that has been written */
     const char *output;      /* NULL for none */
     bool on_output, folder_was_named;
-    const char *opening; /* see workspace/arguments.h */
+    const char *opening; /* see open/arguments.h */
     VEC(struct noted_file) files;
     struct arena arena;
 };

@@ -1,8 +1,8 @@
 /* A plan's edited companions, held against the files that are on disk. */
 #pragma once
 
-#include "draft/plan.h"
 #include "format/companions/companions.h"
+#include "plan/plan.h"
 
 /* NULL if the plan leaves that path as the disk has it. */
 const struct planned_file *plan_find_file(const struct plan *plan, const char *path);

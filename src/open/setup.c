@@ -1,4 +1,4 @@
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 #include "base/switched_file.h"
 

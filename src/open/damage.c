@@ -1,4 +1,4 @@
-#include "workspace/warnings.h"
+#include "open/damage.h"
 
 #include "base/report.h"
 #include "format/repair.h"

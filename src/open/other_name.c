@@ -1,4 +1,4 @@
-#include "workspace/other_name.h"
+#include "open/other_name.h"
 
 #include "base/switched_file.h"
 

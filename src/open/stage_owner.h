@@ -1,7 +1,7 @@
 /* Whose edits a stage holds, where the options name it and the model's own path does not. */
 #pragma once
 
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 /* Fails with EBUSY, naming that model, if the stage holds the edits of another. */
 MUST_CHECK bool stage_owner_check(struct setup setup);

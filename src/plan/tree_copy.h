@@ -1,8 +1,8 @@
 /* All that a plan needs of the directory, copied in one go under the lock. Private to the plan. */
 #pragma once
 
-#include "draft/plan.h"
 #include "draft/slot.h"
+#include "plan/plan.h"
 
 /* A NAME.bin that is a symlink. */
 struct copied_tie {
@@ -23,5 +23,5 @@ struct tree_copy {
 MUST_CHECK bool tree_copy_take(struct tree_copy *copy, struct plan *plan, struct draft *draft);
 void tree_copy_free(struct tree_copy *copy);
 
-/* plan_metadata.c: fills in the metadata and the ties of a plan that has its tensors. */
+/* metadata.c: fills in the metadata and the ties of a plan that has its tensors. */
 MUST_CHECK bool plan_metadata(struct plan *plan, const struct tree_copy *copy);

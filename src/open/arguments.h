@@ -1,7 +1,7 @@
 /* The SOURCE and the options with which a command takes up a stage, spelled for a shell. */
 #pragma once
 
-#include "workspace/setup.h"
+#include "open/setup.h"
 
 struct stage_address {
     const char *folder; /* of the stage */

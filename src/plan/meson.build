@@ -1,0 +1,8 @@
+plan_sources = files(
+  'files.c',
+  'metadata.c',
+  'of_draft.c',
+  'of_source.c',
+  'plan.c',
+  'tree_copy.c',
+)
