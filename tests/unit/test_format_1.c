@@ -51,6 +51,10 @@ static const char moves_into_view[] = "3f1187c3 mkdir .as 493\n"
                                       "6e4ceaa9 mkdir .as/npy 493\n"
                                       "6562683f rename input .as/npy/z.npy\n";
 
+static const char failed_cast[] = "9a88523a cast v.bin 9 {\"dtype\":\"F16\",\"shape\":[1]} F99\n"
+                                  "10ca2cc9 state 9 4 2 2 5\n"
+                                  "7218d806 synced\n";
+
 /* Of a commit with a backup, which was cut off after it had renamed the model into place. */
 static const char note[] =
     "08971078 swap 305419896 1 0 1 1 0 0 40195 1700000000000000000 write model.safetensors\n";
@@ -131,6 +135,21 @@ START_TEST(input_to_a_view_is_still_spent_and_still_a_copy)
 }
 END_TEST
 
+START_TEST(state_of_a_cast_that_failed_is_damage)
+{
+    AUTO_BUF struct buf records = {0};
+    buf_printf(&records, "%s%s", journal, failed_cast);
+    make_stage();
+    write_file(STAGE "/journal", records.data, records.length);
+    struct workspace *ws =
+        open_workspace("model.safetensors", (struct model_options){.tree = true, .salvage = true});
+    SUCCEEDS(ws);
+    ck_assert(ws->is_salvaged);
+    check_file(ws, "v.bin", "yy", false);
+    workspace_close(ws);
+}
+END_TEST
+
 START_TEST(note_of_a_commit_is_finished)
 {
     AUTO_BUF struct buf backup = {0};
@@ -152,5 +171,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, journal_of_file_edits_is_resumed);
     tcase_add_test(tests, journal_that_changes_dtypes_of_an_output_is_resumed);
     tcase_add_test(tests, input_to_a_view_is_still_spent_and_still_a_copy);
+    tcase_add_test(tests, state_of_a_cast_that_failed_is_damage);
     tcase_add_test(tests, note_of_a_commit_is_finished);
 }

@@ -206,7 +206,8 @@ static bool read_edit(struct reader *reader)
 static bool read_state(struct reader *reader)
 {
     struct content *content = numbered_find(&reader->contents, record_next_number(reader->record));
-    if (!content)
+    /* Past damage, the record that was to give it bytes may have failed. */
+    if (!content || !content->bytes)
         return FAIL(EINVAL, "a bad file number");
     if (!content->bytes->staged) {
         bool is_shown = content->node->face.bytes == content->bytes;
