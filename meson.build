@@ -45,4 +45,5 @@ check = dependency('check', required: false)
 if check.found()
   subdir('tests/unit')
   subdir('tests/numeric')
+  subdir('tests/fuzz')
 endif

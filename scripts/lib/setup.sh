@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Set-up that the scripts share. Sourcing it only defines variables and functions.
+# Set-up that the scripts share. Sourcing it only sets variables and functions.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 venv=$root/build/venv
@@ -9,7 +9,19 @@ makers=$root/build/makers
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev
     libmount-dev libpng-dev zlib1g-dev)
 # shellcheck disable=SC2034
-test_packages=("${build_packages[@]}" check python3 python3-venv ca-certificates strace xfsprogs)
+test_packages=("${build_packages[@]}" ccache check python3 python3-venv ca-certificates strace
+    xfsprogs)
+
+# These halve the time to build, and spare each process the relocation of the checks' data.
+# shellcheck disable=SC2034
+sanitizer_options=(-Doptimization=1 -Ddebug=false -Db_staticpic=false)
+# shellcheck disable=SC2034
+sanitizer_flags='-g1 -fno-pie -fno-sanitize-recover=all'
+
+# Meson uses ccache where it is installed, and names all sources by relative paths. So build folders
+# and checkouts share the objects of equal flags, once the folder is left out of the hash. A miss
+# costs no run of the preprocessor in the depend mode.
+export CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
 
 say() { printf '%s\n' "$*" >&2; }
 

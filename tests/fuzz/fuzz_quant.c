@@ -11,24 +11,6 @@
 #include "harness.h"
 #include "tensor/convert.h"
 
-static char folder[] = "/dev/shm/stfs-fuzz-XXXXXX";
-
-static void remove_folder(void)
-{
-    REQUIRE(io_remove_tree(folder));
-}
-
-static void put_file(PATH_OUT(path), const char *name, const void *data, size_t size)
-{
-    static bool is_made;
-    AUTO_CLOSE struct file file = NO_FILE;
-    REQUIRE(is_made || (mkdtemp(folder) && atexit(remove_folder) == 0));
-    is_made = true;
-    REQUIRE(path_join(path, folder, name));
-    REQUIRE(file_open(&file, path, O_WRONLY | O_CREAT | O_TRUNC, 0600));
-    REQUIRE(file_write(file, data, size, 0));
-}
-
 static void check_tensor(const struct source *source, const struct tensor *tensor, size_t seed)
 {
     size_t size = (size_t)tensor->size;

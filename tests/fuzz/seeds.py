@@ -3,7 +3,9 @@
 usage: python3 tests/fuzz/seeds.py HARNESS FOLDER
 """
 
+import ctypes
 import io
+import itertools
 import json
 import struct
 import sys
@@ -121,6 +123,167 @@ def selector():
     for text in ["-1", "::2", ":,0:64+128:", "...,0", ":,0:7@T", "None,::-3,1+5@T@..., 2:-2,"]:
         for shape in [(9, 100), (3, 0, 7), (2, 160, 4, 6)]:
             yield bytes([len(shape), *shape]) + text.encode()
+
+
+# More than there are, since the harnesses take a dtype's number modulo their count.
+_DTYPE_NUMBERS = range(48)
+
+
+def npy():
+    kinds = ["<f2", ">f4", "<f8", "|b1", "|i1", ">u2", "<i4", "<u8", ">i8", "<c8", ">c16", "|O"]
+    shapes = itertools.cycle([(), (4,), (2, 3), (0, 5), (2, 1, 3, 2), (130, 70)])
+    for number, dtype in enumerate([*_DTYPE_NUMBERS, *range(128, 140)]):
+        for kind in (kinds[number % len(kinds)], "<f4", "<i2"):
+            fields = {"descr": kind, "fortran_order": number % 5 < 2, "shape": next(shapes)}
+            yield bytes([dtype]) + f"{fields}\n".encode() + b"\1\0\0\0\0\0\0\0"
+        next(shapes)
+    for version, length in [(1, "<H"), (2, "<I"), (3, "<I")]:
+        fields = b'{"shape": (2L, ), "fortran_order": False, "descr": "=f4", }  \n'
+        start = b"\x80\x93NUMPY%c\0" % version + struct.pack(length, len(fields))
+        yield start + fields + struct.pack("<2f", 1.5, -3e38)
+    yield b"\x80{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': (1,)}\n"
+    yield b"\x80PK\3\4" + bytes(20)
+
+
+def text():
+    texts = [
+        "1 0 1\n0 1 1\n",
+        "\ufeff1.5, -2e-3, +.5\r\nnan, -inf, 1e400\r\n",
+        "255\t-128\n18446744073709551615\t1.0e1\n0x1p-3\t1e-400",
+        "# rows\n[[True, False, true],\n [0., 1., 0.]]\n",
+        "(1+2j) -1.5e3-nanj 3j\n1 0 (0-0j)\n",
+        "1,5 2,5 3,5\n",
+    ]
+    for dtype in _DTYPE_NUMBERS:
+        for values in texts:
+            yield bytes([dtype, 2, 2, 3]) + values.encode()
+        yield bytes([dtype, 0]) + b"0.50000000000000000001\n"
+    yield b"\4\1\2" + "1 2\n".encode("utf-16")
+
+
+def _recorded_journals():
+    for path in sorted((Path(__file__).parents[1] / "stages").glob("*/*.json")):
+        for name, entry in json.loads(path.read_text())["files"].items():
+            if name.endswith("/journal"):
+                records = [line.partition(" ")[2] for line in entry["lines"]]
+                known = {"source": "source", "boot": "boot now"}
+                lines = [known.get(record.partition(" ")[0], record) for record in records]
+                yield "\n".join(lines)
+
+
+def _samples(content):
+    """What a `borrowed` record says of a file of at most 1 KiB."""
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    xxh3.restype = ctypes.c_uint64
+    return xxh3(content, ctypes.c_size_t(len(content)))
+
+
+def _spec(dtype, *shape):
+    return json.dumps({"dtype": dtype, "shape": shape}, separators=(",", ":"))
+
+
+def _edits_of_format_1():
+    yield "edit a.w.bin 1\nstate 1 12 24 24 5 0 1\nrename a.w.bin z.bin\nrename a.w.json z.json"
+    yield f"cast a.b.bin 1 {_spec('F32', 3)} BF16\nstate 1 4 6 6 5\nrestore a.b\nswitch-layout"
+    yield f"create in 420 1\nstate 1 28 8 0 5 0 1\nassign in c.bin {_spec('F16', 4)}\nremove in"
+    yield f"create s 420 1\nstate 1 9 8 0 5 0 1\nspec s {_spec('U8', 8)}\nmkdir d 493\nrename s d/s"
+    yield "symlink n.bin c.bin\nsymlink n.json c.json\nrename c.bin m.bin\nrestore __metadata__"
+    yield "remove h.w.bin\nremove e.w.bin\nremove e.w.json\nrestore h.w\nrestore e.w"
+
+
+def _edits_of_format_2():
+    # Each list defines the expression 9, of 24 bytes.
+    inputs = "bytes 1 tensor 0 0 a.w\nbytes 2 tensor 0 0 e.w\nbytes 3 tensor 0 0 a.b\n"
+    for expressions in [
+        ["9 text 0 0 " + "x" * 24],
+        ["4 cast 0 1 3 F32 F16", "9 cast 0 1 4 F16 F64"],
+        ["9 weave 0 2 1 2 2 0 8 4 2 18446744073709551612 1 0 4 1 0"],
+        ["4 transposed 0 1 1 2 3 4", "9 transposed 0 1 4 3 4 2"],
+        ["4 tensor 0 0 big", "5 transposed 0 1 4 60 50 4", "9 excerpt 0 1 5 400 24"],
+        ["4 spread 0 1 1", "9 packed 0 1 4"],
+        [f"4 borrowed 2 0 other {_samples(b'2' * 64)}", "9 excerpt 0 1 4 8 24"],
+        ["9 blend 0 2 1 2 sum F32 0.5 F32 0.5"],
+        ["9 blend 0 3 1 2 1 deltas F32 1 F32 0 F32 -2"],
+        ["9 blend 0 3 1 2 1 ties F32 1 0 0 F32 0 0 0 F32 1 5 3"],
+        ["4 excerpt 0 1 3 0 8", "9 low-rank 0 3 1 4 3 F32 F32 F32 3 1 2 0 none"],
+        ["4 excerpt 0 1 3 0 8", "9 low-rank 0 4 1 4 3 4 F32 F32 F32 3 1 2 0.5 rows"],
+        ["9 overlay 1 1 1"],
+    ]:
+        states = "state 1 12 24 24 5 0 1\nstate 2 76 64 0 5\n"
+        defined = "".join(f"bytes {words}\n" for words in expressions)
+        change = f"set a.w.bin 1 1 420 5 origin=a.w bytes=9 spec={_spec('F32', 2, 3)} size=24"
+        yield f"{states}{inputs}{defined}change step stfs edit {change} note=values%09odd"
+    steps = (
+        "change step mv % move c.bin d/c.bin\nchange more remove c.json\n"
+        "change step ln % set n.bin 3 0 511 5 target=a.w.bin key=n entry=a.w\n"
+    )
+    yield steps + "change travel undo remove n.bin\nforget\nchange travel redo set n 2 0 493 5"
+    yield steps + "!damage\nsynced\nchange quiet set x 1 0 420 5 bytes=7 move y z\nsynced"
+    yield (
+        'bytes 1 text 0 0 {"k":"v"}\nchange aside set notes 1 0 420 5 bytes=1\n'
+        "change unkept set __metadata__.json 1 3 420 5 bytes=1 set .as/model/config.json 1 0 420 5"
+        " bytes=1 set .as/txt/c.txt 1 4 420 5 bytes=1 basis=1 set u.json 1 2 420 5 origin=c name=u"
+    )
+
+
+def journal():
+    for recorded in _recorded_journals():
+        yield recorded.encode()
+    for number, edits in [(1, _edits_of_format_1()), (2, _edits_of_format_2())]:
+        for lines in edits:
+            yield f"stfs-stage {number}\nboot now\nmodel source flat\nsource\n{lines}\n".encode()
+
+
+def _sketch(tensors, metadata):
+    lines = [("=", key, value) for key, value in metadata.items()]
+    lines += [(name, "F32", "<", *shape) for name, shape in tensors.items()]
+    return "\n".join("\t".join(map(str, line)) for line in lines)
+
+
+def _adapters():
+    def pair(module, down=(2, 4), up=(4, 2), endings=(".lora_A.weight", ".lora_B.weight")):
+        return {module + endings[0]: down, module + endings[1]: up}
+
+    peft, query = "base_model.model.", "model.layers.0.attn.q_proj"
+    config = {"peft_type": "LORA", "r": 2, "lora_alpha": 4, "target_modules": ["q_proj", "c_fc"]}
+    plain = pair(peft + query)
+    patterns = {"rank_pattern": {r"^model\.layers\.\d+\..*": 2}, "alpha_pattern": {"(q|k)_proj": 8}}
+    yield config | patterns | {"use_rslora": True, "init_lora_weights": "gaussian"}, plain, {}
+    yield config | {"target_modules": r".*\.[a-z]_(?:proj){1,2}$", "bias": "none"}, plain, {}
+    yield config | {"use_dora": True}, plain | {f"{peft}{query}.lora_magnitude_vector": [4]}, {}
+    yield config | {"lora_bias": True}, plain | {f"{peft}{query}.lora_B.bias": [4]}, {}
+    yield config | {"fan_in_fan_out": True}, pair(peft + "layers.0.mlp.c_fc", up=(8, 2)), {}
+    yield config | {"modules_to_save": ["score"]}, plain | {peft + "score.weight": [3, 4]}, {}
+    yield config, pair(peft + "model.conv", (2, 2, 3, 3), (4, 2, 1, 1)), {}
+    yield config, pair(peft + "lm_head", up=(6, 2)), {}
+    embedding = peft + "model.embed_tokens"
+    factors = pair(embedding, (2, 6), endings=(".lora_embedding_A", ".lora_embedding_B"))
+    yield config | {"ensure_weight_tying": True}, factors, {}
+    grown = {f"{embedding}.base_layer.weight": [7, 4], peft + "lm_head.weight": [7, 4]}
+    yield config, plain | grown, {}
+
+    mlx = {"fine_tune_type": "dora", "lora_parameters": {"rank": 2, "scale": 20.0, "keys": ["a"]}}
+    yield mlx, pair(query, (4, 2), (2, 4), (".lora_a", ".lora_b")) | {query + ".m": [4]}, {}
+    kohya = "lora_unet_" + query.replace(".", "_")
+    factors = pair(kohya, endings=(".lora_down.weight", ".lora_up.weight"))
+    yield None, factors | {kohya + ".alpha": [], kohya + ".dora_scale": [1, 4]}, {}
+    yield None, factors | {kohya + ".diff_b": [4]}, {"ss_network_alpha": "1", "ss_dim": "2"}
+    yield None, {"diffusion_model.score.diff": [2, 4], "x.hada_w1_a": [2]}, {}
+    settings = json.dumps({f"transformer.{key}": value for key, value in config.items()})
+    yield None, pair("transformer." + query), {"lora_adapter_metadata": settings}
+    old = "unet.model.layers.1.attn.processor.to_out"
+    yield None, pair(old, endings=("_lora.down.weight", "_lora.up.weight")), {"alpha": "2"}
+
+
+def adapter():
+    for config, tensors, metadata in _adapters():
+        yield f"{json.dumps(config) if config else ''}\0{_sketch(tensors, metadata)}".encode()
+    for vocabulary in [{"a": 0, "b": 1, "d": 2, "c": 3}, [["a", 0.0], ["b", -1.5], ["c", -2]]]:
+        added = [{"id": 4, "content": "<s>"}, {"id": 6, "content": "<unused0>"}]
+        tokenizer = json.dumps({"model": {"vocab": vocabulary}, "added_tokens": added})
+        config, tensors, _ = next(_adapters())
+        tensors["base_model.model.model.embed_tokens.weight"] = [7, 4]
+        yield f"{json.dumps(config)}\0{_sketch(tensors, {})}\0{tokenizer}".encode()
 
 
 if __name__ == "__main__":
