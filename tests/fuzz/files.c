@@ -51,7 +51,7 @@ uint64_t check_files(struct workspace *ws)
     /* A review may read a whole file, and an expression of a few words can have terabytes. */
     if (is_small) {
         AUTO_REVIEW struct review review;
-        if (!review_build(&review, ws, review_destination(ws)))
+        if (!review_build(&review, ws, review_destination(workspace_setup(ws))))
             check_refusal();
     }
     workspace_leave_gate(ws);
