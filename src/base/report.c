@@ -18,6 +18,7 @@ enum { BAR_WIDTH = 30 };
 
 static atomic_bool use_syslog, bar_on_screen, interrupted;
 static _Thread_local const struct reporter *current = &process_reporter;
+static _Thread_local struct progress_sink *diversion;
 static _Thread_local pid_t caller;
 static _Thread_local unsigned cancellation_holds;
 static _Thread_local struct {
@@ -138,8 +139,17 @@ void progress_begin(const char *label, uint64_t total)
     work.redraw_at = clock_steady() + FIRST_REDRAW;
 }
 
+struct progress_sink *progress_divert(struct progress_sink *sink)
+{
+    struct progress_sink *before = diversion;
+    diversion = sink;
+    return before;
+}
+
 bool progress_add(uint64_t amount)
 {
+    if (diversion)
+        return diversion->add(diversion, amount) || FAIL(EINTR, "interrupted");
     work.done += amount;
     if (work.done < work.total && clock_steady() >= work.redraw_at) {
         current->progress(current->context, work.label, work.done, work.total);

@@ -30,6 +30,13 @@ void progress_begin(const char *label, uint64_t total);
 MUST_CHECK bool progress_add(uint64_t amount);
 void progress_end(void);
 
+/* Takes the progress of a task of the pool, and says whether the task should go on. */
+struct progress_sink {
+    bool (*add)(struct progress_sink *sink, uint64_t amount);
+};
+/* Sends this thread's progress_add() there, or with NULL to its own work. Returns the last sink. */
+struct progress_sink *progress_divert(struct progress_sink *sink);
+
 /* Makes SIGINT, SIGTERM and SIGHUP fail progress_add() instead of ending the process. */
 void progress_catch_interrupts(void);
 
