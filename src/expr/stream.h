@@ -1,4 +1,4 @@
-/* Reading a long range in order, while another thread computes what comes next. */
+/* Reading a long range in order, while the pool computes what comes next. */
 #pragma once
 
 #include "expr/expr.h"
