@@ -96,7 +96,7 @@ void convert_counting_losses(const struct dtype *from, const void *data, const s
 struct tally {
     const struct dtype *from, *to;
     struct losses losses;
-} SCAN_STATE;
+};
 
 static void tally_block(void *state, struct scan_block block)
 {
@@ -106,17 +106,22 @@ static void tally_block(void *state, struct scan_block block)
                             &tally->losses);
 }
 
+static void merge_tallies(void *state, const void *later)
+{
+    losses_add(&((struct tally *)state)->losses, &((const struct tally *)later)->losses);
+}
+
 bool losses_of_cast(const struct tensor_reader *tensor, const struct dtype *to,
                     struct losses *losses)
 {
     *losses = (struct losses){0};
     if (!losses_are_possible(tensor->spec->dtype, to))
         return progress_add(tensor->bytes.size);
-    struct tally earlier = {tensor->spec->dtype, to}, later = earlier;
-    if (!scan_run(&(struct scan){tensor, NULL, tally_block, &earlier, &later}))
+    struct tally tally = {tensor->spec->dtype, to};
+    if (!scan_run(&(struct scan){tensor, NULL, tally_block, &tally, SCAN_PARTS, merge_tallies,
+                                 sizeof tally}))
         return false;
-    losses_add(losses, &earlier.losses);
-    losses_add(losses, &later.losses);
+    *losses = tally.losses;
     return true;
 }
 

@@ -27,3 +27,6 @@ struct distance {
  */
 MUST_CHECK bool measure_distance(const struct tensor_reader *a, const struct tensor_reader *b,
                                  struct distance *distance);
+/* The same, for a number that a merge stores: it is rounded as in every release. */
+MUST_CHECK bool measure_stored_distance(const struct tensor_reader *a,
+                                        const struct tensor_reader *b, struct distance *distance);

@@ -23,9 +23,10 @@ struct totals {
 
 struct comparison {
     const struct dtype *a, *b;
+    size_t most_parts;
     bool differs;
     struct totals totals;
-} SCAN_STATE;
+};
 
 /* A value of any dtype, exactly. */
 struct number {
@@ -154,8 +155,24 @@ static void compare_bytes(void *state, struct scan_block block)
     comparison->differs = comparison->differs || memcmp(block.a, block.b, block.count) != 0;
 }
 
+static void merge_comparisons(void *state, const void *later_state)
+{
+    struct comparison *comparison = state;
+    const struct comparison *later = later_state;
+    comparison->differs |= later->differs;
+    merge(&comparison->totals, &later->totals);
+}
+
+static bool compare(const struct tensor_reader *a, const struct tensor_reader *b,
+                    void (*visit)(void *state, struct scan_block block),
+                    struct comparison *comparison)
+{
+    return scan_run(&(struct scan){a, b, visit, comparison, comparison->most_parts,
+                                   merge_comparisons, sizeof *comparison});
+}
+
 static bool compare_opaque(const struct tensor_reader *a, const struct tensor_reader *b,
-                           struct comparison *comparison, struct comparison *later)
+                           struct comparison *comparison)
 {
     if (comparison->differs || a->bytes.size != b->bytes.size) {
         comparison->differs = true;
@@ -163,7 +180,7 @@ static bool compare_opaque(const struct tensor_reader *a, const struct tensor_re
     }
     struct spec bytes = {&dtypes[DTYPE_U8], &a->bytes.size, 1};
     struct tensor_reader a_bytes = {&bytes, a->bytes}, b_bytes = {&bytes, b->bytes};
-    return scan_run(&(struct scan){&a_bytes, &b_bytes, compare_bytes, comparison, later});
+    return compare(&a_bytes, &b_bytes, compare_bytes, comparison);
 }
 
 static struct distance summarise(const struct totals *totals)
@@ -180,18 +197,28 @@ static struct distance summarise(const struct totals *totals)
     return distance;
 }
 
+static bool measure_in_parts(const struct tensor_reader *a, const struct tensor_reader *b,
+                             size_t most_parts, struct distance *distance)
+{
+    struct comparison comparison = {a->spec->dtype, b->spec->dtype, most_parts,
+                                    .differs = !spec_same_dtype(a->spec, b->spec)};
+    bool decodable = convert_check_decodable(comparison.a) && convert_check_decodable(comparison.b);
+    if (decodable ? !compare(a, b, compare_values, &comparison)
+                  : !compare_opaque(a, b, &comparison))
+        return false;
+    *distance =
+        comparison.differs ? summarise(&comparison.totals) : (struct distance){.identical = true};
+    return true;
+}
+
 bool measure_distance(const struct tensor_reader *a, const struct tensor_reader *b,
                       struct distance *distance)
 {
-    struct comparison comparison = {a->spec->dtype, b->spec->dtype,
-                                    .differs = !spec_same_dtype(a->spec, b->spec)};
-    struct comparison later = comparison;
-    bool decodable = convert_check_decodable(comparison.a) && convert_check_decodable(comparison.b);
-    if (decodable ? !scan_run(&(struct scan){a, b, compare_values, &comparison, &later})
-                  : !compare_opaque(a, b, &comparison, &later))
-        return false;
-    merge(&comparison.totals, &later.totals);
-    *distance = comparison.differs || later.differs ? summarise(&comparison.totals)
-                                                    : (struct distance){.identical = true};
-    return true;
+    return measure_in_parts(a, b, SCAN_PARTS, distance);
+}
+
+bool measure_stored_distance(const struct tensor_reader *a, const struct tensor_reader *b,
+                             struct distance *distance)
+{
+    return measure_in_parts(a, b, SCAN_STORED_PARTS, distance);
 }

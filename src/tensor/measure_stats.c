@@ -24,7 +24,7 @@ struct moments {
 struct tally {
     const struct dtype *dtype;
     struct moments moments;
-} SCAN_STATE;
+};
 
 static struct value_sums sum_values(const double *values, size_t count)
 {
@@ -131,13 +131,18 @@ static void add_block(void *state, struct scan_block block)
         add_finite(&tally->moments, values, count, sums);
 }
 
+static void merge_tallies(void *state, const void *later)
+{
+    merge(&((struct tally *)state)->moments, &((const struct tally *)later)->moments);
+}
+
 bool measure_stats(const struct tensor_reader *tensor, struct stats *stats)
 {
-    struct tally tally = {tensor->spec->dtype, {.min = INFINITY, .max = -INFINITY}}, later = tally;
-    if (!scan_run(&(struct scan){tensor, NULL, add_block, &tally, &later}))
+    struct tally tally = {tensor->spec->dtype, {.min = INFINITY, .max = -INFINITY}};
+    if (!scan_run(&(struct scan){tensor, NULL, add_block, &tally, SCAN_PARTS, merge_tallies,
+                                 sizeof tally}))
         return false;
-    struct moments *all = &tally.moments;
-    merge(all, &later.moments);
+    const struct moments *all = &tally.moments;
     *stats = (struct stats){
         spec_count(tensor->spec), all->zeros, all->nan, all->inf, NAN, NAN, NAN, NAN, NAN};
     if (all->finite == 0)

@@ -10,7 +10,7 @@
 struct largest {
     int16_t half;
     int32_t single;
-} SCAN_STATE;
+};
 
 /* A loop of a fixed length becomes vector code, so a short block is filled up with zeros. */
 static void visit_halves(void *state, struct scan_block block)
@@ -39,6 +39,14 @@ static void visit_singles(void *state, struct scan_block block)
     largest->single = most;
 }
 
+static void merge_largest(void *state, const void *later_state)
+{
+    struct largest *largest = state;
+    const struct largest *later = later_state;
+    largest->half = (int16_t)(later->half > largest->half ? later->half : largest->half);
+    largest->single = later->single > largest->single ? later->single : largest->single;
+}
+
 static double value_of(const struct dtype *dtype, const struct largest *largest)
 {
     double value;
@@ -50,14 +58,15 @@ static double value_of(const struct dtype *dtype, const struct largest *largest)
 bool measure_peak(const struct tensor_reader *tensor, double *peak)
 {
     const struct dtype *dtype = tensor->spec->dtype;
-    struct largest earlier = {0}, later = {0};
+    struct largest largest = {0};
     *peak = INFINITY;
     if (dtype->kind != KIND_FLOAT || (dtype->bits != 16 && dtype->bits != 32))
         return progress_add(tensor->bytes.size);
-    struct scan scan = {tensor, NULL, dtype->bits == 16 ? visit_halves : visit_singles, &earlier,
-                        &later};
+    struct scan scan = {tensor,        NULL,       dtype->bits == 16 ? visit_halves : visit_singles,
+                        &largest,      SCAN_PARTS, merge_largest,
+                        sizeof largest};
     if (!scan_run(&scan))
         return false;
-    *peak = fmax(value_of(dtype, &earlier), value_of(dtype, &later));
+    *peak = value_of(dtype, &largest);
     return true;
 }

@@ -1,32 +1,24 @@
 #include "tensor/scan.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <stdatomic.h>
 
+#include "base/pool.h"
 #include "base/report.h"
 #include "tensor/convert.h"
 #include "tensor/element.h"
 
 /* What one read fetches: enough to hide the call, and still in the L2 cache when it is used. */
 #define CHUNK_BYTES (128 * KIB)
-/* With fewer chunks, starting a thread costs more than it saves. */
-enum { CHUNKS_FOR_TWO_THREADS = 8 };
+/* With fewer chunks in a part, waking a thread costs more than it saves. */
+enum { FEWEST_CHUNKS = 4 };
+/* States lie this far apart, so that two threads do not write to one cache line. */
+enum { STATE_GAP = 128 };
 
 struct pass {
     const struct scan *scan;
-    uint64_t chunk;              /* in elements */
-    _Atomic uint64_t unreported; /* progress, which only the calling thread can report */
-    atomic_bool abandoned;
-};
-
-struct part {
-    struct pass *pass;
-    void *state;
-    uint64_t first, end; /* in elements */
-    bool reports;
-    bool failed;
-    struct error error;
+    uint64_t count, chunk; /* in elements */
+    size_t parts, tasks;
+    char *later_states;
 };
 
 static size_t bytes_of(const struct tensor_reader *tensor, uint64_t count)
@@ -41,77 +33,89 @@ static bool read_elements(const struct tensor_reader *tensor, void *data, uint64
                                          element_offset(tensor->spec->dtype->bits, first));
 }
 
-static bool report_progress(struct pass *pass)
+static struct pass plan_pass(const struct scan *scan)
 {
-    return progress_add(atomic_exchange(&pass->unreported, 0));
+    /* The bytes of two elements, as one of F4 is half a byte. */
+    uint64_t pair = max_u64(bytes_of(scan->a, 2), bytes_of(scan->b, 2));
+    struct pass pass = {scan, spec_count(scan->a->spec), CHUNK_BYTES * 2 / max_u64(pair, 1), 1};
+    uint64_t most = min_u64(scan->most_parts, div_round_up(pass.count, pass.chunk) / FEWEST_CHUNKS);
+    /* A power of two is shared evenly on most machines. */
+    while (2 * pass.parts <= most)
+        pass.parts *= 2;
+    return pass;
 }
 
-static bool visit_part(const struct part *part)
+size_t scan_count_parts(const struct scan *scan)
 {
-    struct pass *pass = part->pass;
+    return plan_pass(scan).parts;
+}
+
+static uint64_t start_of(const struct pass *pass, size_t part)
+{
+    uint64_t chunks = div_round_up(pass->count, pass->chunk);
+    return part < pass->parts ? chunks * part / pass->parts * pass->chunk : pass->count;
+}
+
+static size_t state_stride(const struct scan *scan)
+{
+    return (size_t)(div_round_up(scan->state_size, STATE_GAP) + 1) * STATE_GAP;
+}
+
+static void *state_of(const struct pass *pass, size_t part)
+{
+    if (!part || !pass->scan->merge)
+        return pass->scan->state;
+    return pass->later_states + (part - 1) * state_stride(pass->scan);
+}
+
+static bool visit_part(const struct pass *pass, size_t part, uint8_t *a, uint8_t *b)
+{
     const struct scan *scan = pass->scan;
-    uint64_t room = min_u64(pass->chunk, part->end - part->first);
-    AUTO_FREE uint8_t *a = mem_alloc(bytes_of(scan->a, room) + bytes_of(scan->b, room));
-    if (!a)
-        return false;
-    uint8_t *b = a + bytes_of(scan->a, room);
-    for (uint64_t at = part->first; at < part->end && !pass->abandoned; at += room) {
-        uint64_t count = min_u64(room, part->end - at);
+    void *state = state_of(pass, part);
+    for (uint64_t at = start_of(pass, part), end = start_of(pass, part + 1), count; at < end;
+         at += count) {
+        count = min_u64(pass->chunk, end - at);
         if (!read_elements(scan->a, a, at, count) || !read_elements(scan->b, b, at, count))
             return false;
         for (uint64_t i = 0; i < count; i += SCAN_BLOCK)
-            scan->visit(part->state,
+            scan->visit(state,
                         (struct scan_block){a + bytes_of(scan->a, i), b + bytes_of(scan->b, i),
-                                            (size_t)min_u64(SCAN_BLOCK, count - i), at + i});
-        pass->unreported += bytes_of(scan->a, count);
-        if (part->reports && !report_progress(pass))
+                                            (size_t)min_u64(SCAN_BLOCK, count - i), at + i, part});
+        if (!progress_add(bytes_of(scan->a, count)))
             return false;
     }
     return true;
 }
 
-static void *visit_later_part(void *context)
+/* A thread takes parts that follow each other, since much is quick only when read in order. */
+static bool visit_parts(void *context, uint64_t task)
 {
-    struct part *part = context;
-    part->failed = !visit_part(part);
-    if (part->failed)
-        part->error = *last_error();
-    return NULL;
-}
-
-/* A failure in the earlier part wins, as it would on one thread. */
-static bool visit_both(const struct part *earlier, struct part *later)
-{
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, visit_later_part, later) != 0) {
-        later->reports = true;
-        return visit_part(earlier) && visit_part(later);
-    }
-    bool ok = visit_part(earlier);
-    earlier->pass->abandoned = !ok;
-    pthread_join(thread, NULL);
-    if (ok && later->failed) {
-        *last_error() = later->error;
-        return false;
-    }
-    return ok && report_progress(earlier->pass);
+    const struct pass *pass = context;
+    uint64_t room = min_u64(pass->chunk, pass->count);
+    size_t a_size = bytes_of(pass->scan->a, room), end = pass->parts * (task + 1) / pass->tasks;
+    AUTO_FREE uint8_t *data = mem_alloc(a_size + bytes_of(pass->scan->b, room));
+    bool ok = data;
+    for (size_t part = pass->parts * task / pass->tasks; ok && part < end; part++)
+        ok = visit_part(pass, part, data, data + a_size);
+    return ok;
 }
 
 bool scan_run(const struct scan *scan)
 {
-    uint64_t count = spec_count(scan->a->spec);
-    if (count == 0)
-        return true;
-    /* The bytes of two elements, as one of F4 is half a byte. */
-    uint64_t pair = max_u64(bytes_of(scan->a, 2), bytes_of(scan->b, 2));
-    struct pass pass = {scan, CHUNK_BYTES * 2 / max_u64(pair, 1)};
-    struct part earlier = {&pass, scan->state, 0, count, .reports = true};
-    uint64_t chunks = div_round_up(count, pass.chunk);
-    if (!scan->later_state || chunks < CHUNKS_FOR_TWO_THREADS)
-        return visit_part(&earlier);
-    earlier.end = chunks / 2 * pass.chunk;
-    struct part later = {&pass, scan->later_state, earlier.end, count};
-    return visit_both(&earlier, &later);
+    struct pass pass = plan_pass(scan);
+    size_t copies = scan->merge ? pass.parts - 1 : 0;
+    AUTO_FREE char *later_states = NULL;
+    if (copies && !(later_states = mem_alloc(copies * state_stride(scan))))
+        return false;
+    pass.later_states = later_states;
+    for (size_t part = 1; part <= copies; part++)
+        memcpy(state_of(&pass, part), scan->state, scan->state_size);
+    pass.tasks = pass.parts > 1 ? (size_t)min_u64(pass.parts, pool_threads()) : 1;
+    if (pass.count && !parallel_for(pass.tasks, visit_parts, &pass))
+        return false;
+    for (size_t part = 1; part <= copies; part++)
+        scan->merge(scan->state, state_of(&pass, part));
+    return true;
 }
 
 void scan_decode(const struct dtype *dtype, const void *data, size_t count, double *values)

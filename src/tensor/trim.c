@@ -4,6 +4,7 @@
 
 #include <assert.h>
 
+#include "base/pool.h"
 #include "base/report.h"
 #include "tensor/lanes.h"
 #include "tensor/scan.h"
@@ -14,14 +15,12 @@ struct selection {
     const struct tensor_reader *other, *base;
     unsigned digit_bits, shift; /* of the digit that is being counted */
     uint32_t known, known_mask; /* the digits above it */
+    size_t parts;
+    uint64_t *counts; /* of each digit, with a table for each part */
+    /* The last pass counts off elements of the least magnitude, in the part where they run out. */
+    size_t last_part;
+    uint64_t equals_left, end;
 };
-
-/* What one thread has found in its half of the tensor. */
-struct half {
-    const struct selection *selection;
-    uint64_t *counts;
-    uint64_t equals_left, end; /* for the last pass */
-} SCAN_STATE;
 
 /* Clearing a large table would take longer than all passes over a small tensor. */
 static unsigned digit_bits_for(uint64_t count)
@@ -44,43 +43,55 @@ static void find_magnitudes(const struct selection *selection, struct scan_block
         magnitudes[i] = trim_magnitude(values[i], base[i]);
 }
 
+static uint64_t *counts_of(const struct selection *selection, size_t part)
+{
+    return selection->counts + (part << selection->digit_bits);
+}
+
+static uint64_t total_of(const struct selection *selection, size_t digit)
+{
+    uint64_t total = 0;
+    for (size_t part = 0; part < selection->parts; part++)
+        total += counts_of(selection, part)[digit];
+    return total;
+}
+
 static void count_digits(void *state, struct scan_block block)
 {
-    struct half *half = state;
-    const struct selection selection = *half->selection;
+    const struct selection selection = *(const struct selection *)state;
     uint32_t magnitudes[SCAN_BLOCK], digit_mask = (1U << selection.digit_bits) - 1;
+    uint64_t *counts = counts_of(&selection, block.part);
     find_magnitudes(&selection, block, magnitudes);
     for (size_t i = 0; i < block.count; i++)
         if ((magnitudes[i] & selection.known_mask) == selection.known)
-            half->counts[magnitudes[i] >> selection.shift & digit_mask]++;
+            counts[magnitudes[i] >> selection.shift & digit_mask]++;
 }
 
 static void count_off_equals(void *state, struct scan_block block)
 {
-    struct half *half = state;
+    struct selection *selection = state;
     uint32_t magnitudes[SCAN_BLOCK];
-    if (half->equals_left)
-        find_magnitudes(half->selection, block, magnitudes);
-    for (size_t i = 0; half->equals_left && i < block.count; i++)
-        if (magnitudes[i] == half->selection->known && !--half->equals_left)
-            half->end = block.first + i + 1;
-}
-
-static bool run_pass(struct half halves[2], void (*visit)(void *state, struct scan_block block))
-{
-    const struct selection *selection = halves->selection;
-    return scan_run(
-        &(struct scan){selection->other, selection->base, visit, &halves[0], &halves[1]});
+    if (block.part != selection->last_part || !selection->equals_left)
+        return;
+    find_magnitudes(selection, block, magnitudes);
+    for (size_t i = 0; selection->equals_left && i < block.count; i++)
+        if (magnitudes[i] == selection->known && !--selection->equals_left)
+            selection->end = block.first + i + 1;
 }
 
 /* Of the elements that equal the least magnitude, the first `wanted` are kept. */
-static bool find_end(struct half halves[2], uint64_t wanted, uint64_t in_first_half, uint64_t *end)
+static bool find_end(struct scan scan, size_t digit, uint64_t wanted, uint64_t *end)
 {
-    bool is_later = wanted > in_first_half;
-    halves[is_later].equals_left = is_later ? wanted - in_first_half : wanted;
-    if (!run_pass(halves, count_off_equals))
+    struct selection *selection = scan.state;
+    size_t part = 0;
+    for (; part + 1 < selection->parts && counts_of(selection, part)[digit] < wanted; part++)
+        wanted -= counts_of(selection, part)[digit];
+    selection->last_part = part;
+    selection->equals_left = wanted;
+    scan.visit = count_off_equals;
+    if (!scan_run(&scan))
         return false;
-    *end = halves[is_later].end;
+    *end = selection->end;
     return true;
 }
 
@@ -90,23 +101,26 @@ bool trim_find(const struct tensor_reader *other, const struct tensor_reader *ba
     uint64_t count = spec_count(other->spec);
     assert(wanted >= 1 && wanted <= count);
     struct selection selection = {other, base, digit_bits_for(count), MAGNITUDE_BITS};
+    /* Tables are large, and counts do not depend on how many there are. */
+    struct scan scan = {other, base, count_digits, &selection, pool_threads()};
+    selection.parts = scan_count_parts(&scan);
     size_t digits = (size_t)1 << selection.digit_bits, digit = 0;
-    AUTO_FREE uint64_t *counts = mem_alloc(2 * digits * sizeof *counts);
+    AUTO_FREE uint64_t *counts = mem_alloc(selection.parts * digits * sizeof *counts);
     if (!counts)
         return false;
-    struct half halves[2] = {{&selection, counts}, {&selection, counts + digits}};
+    selection.counts = counts;
     while (selection.shift) {
         selection.shift -= selection.digit_bits;
-        memset(counts, 0, 2 * digits * sizeof *counts);
-        if (!run_pass(halves, count_digits))
+        memset(counts, 0, selection.parts * digits * sizeof *counts);
+        if (!scan_run(&scan))
             return false;
-        for (digit = digits - 1; digit && counts[digit] + counts[digits + digit] < wanted; digit--)
-            wanted -= counts[digit] + counts[digits + digit];
+        for (digit = digits - 1; digit && total_of(&selection, digit) < wanted; digit--)
+            wanted -= total_of(&selection, digit);
         selection.known |= (uint32_t)digit << selection.shift;
         selection.known_mask = UINT32_MAX << selection.shift;
     }
     *trim = (struct trim){selection.known, count};
-    if (!selection.known || wanted == counts[digit] + counts[digits + digit])
+    if (!selection.known || wanted == total_of(&selection, digit))
         return progress_add(other->bytes.size);
-    return find_end(halves, wanted, counts[digit], &trim->end);
+    return find_end(scan, digit, wanted, &trim->end);
 }
