@@ -42,7 +42,7 @@ static bool weigh_on_sphere(struct models *models, struct spec spec)
     struct tensor_reader own = reader_of(models, 0, &spec),
                          other = reader_of(models, 1, &other_spec);
     struct distance distance;
-    if (!measure_distance(&own, &other, &distance))
+    if (!measure_stored_distance(&own, &other, &distance))
         return false;
     /* Zeros have no direction, and count as at a right angle to all else. */
     double cosine = distance.identical ? 1 : isnan(distance.cosine) ? 0 : distance.cosine;

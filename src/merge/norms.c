@@ -8,8 +8,9 @@
 struct squares {
     uint64_t columns;
     enum gain_axis axis;
-    double *sums;
-} SCAN_STATE;
+    size_t count;
+    double *sums; /* `count` for each half */
+};
 
 static double sum_of_squares(const double *values, size_t count)
 {
@@ -27,16 +28,16 @@ static double sum_of_squares(const double *values, size_t count)
 static void add_squares(void *state, struct scan_block block)
 {
     const struct squares *squares = state;
-    double values[SCAN_BLOCK];
+    double values[SCAN_BLOCK], *sums = squares->sums + block.part * squares->count;
     decode_f64(&dtypes[DTYPE_F32], block.a, block.count, values);
     for (size_t done = 0, part; done < block.count; done += part) {
         uint64_t row = (block.first + done) / squares->columns;
         uint64_t column = (block.first + done) % squares->columns;
         part = (size_t)min_u64(block.count - done, squares->columns - column);
         if (squares->axis == GAINS_BY_ROW)
-            squares->sums[row] += sum_of_squares(values + done, part);
+            sums[row] += sum_of_squares(values + done, part);
         for (size_t i = 0; squares->axis == GAINS_BY_COLUMN && i < part; i++)
-            squares->sums[column + i] += values[done + i] * values[done + i];
+            sums[column + i] += values[done + i] * values[done + i];
     }
 }
 
@@ -50,8 +51,8 @@ double *measure_norms(struct expr *matrix, uint64_t columns, enum gain_axis axis
     double *norms = mem_zeroed(2 * count, sizeof *norms);
     if (!norms)
         return NULL;
-    struct squares earlier = {columns, axis, norms}, later = {columns, axis, norms + count};
-    if (!scan_run(&(struct scan){&reader, NULL, add_squares, &earlier, &later})) {
+    struct squares squares = {columns, axis, count, norms};
+    if (!scan_run(&(struct scan){&reader, NULL, add_squares, &squares, SCAN_STORED_PARTS})) {
         free(norms);
         return NULL;
     }

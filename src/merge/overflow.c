@@ -11,7 +11,7 @@ struct tally {
     const struct dtype *dtype;
     bool has_before;
     uint64_t ruined;
-} SCAN_STATE;
+};
 
 static int count_nonfinite(const struct dtype *dtype, struct scan_block block)
 {
@@ -39,6 +39,11 @@ static void tally_block(void *state, struct scan_block block)
     }
 }
 
+static void merge_tallies(void *state, const void *later)
+{
+    ((struct tally *)state)->ruined += ((const struct tally *)later)->ruined;
+}
+
 static bool count_in(struct merging *merging, size_t position)
 {
     const struct planned *tensor = &merging->plan.tensors.items[position];
@@ -50,14 +55,16 @@ static bool count_in(struct merging *merging, size_t position)
     AUTO_HELD struct expr *held_after = expr_hold(outcome->bytes);
     struct tensor_reader before = {tensor->spec, expr_reader(held_before)};
     struct tensor_reader after = {&outcome->spec, expr_reader(held_after)};
-    struct tally earlier = {outcome->spec.dtype, spec_same_shape(before.spec, after.spec)};
-    struct tally later = earlier;
-    struct scan scan = {&after, earlier.has_before ? &before : NULL, tally_block, &earlier, &later};
+    struct tally tally = {outcome->spec.dtype, spec_same_shape(before.spec, after.spec)};
+    struct scan scan = {&after,      tally.has_before ? &before : NULL,
+                        tally_block, &tally,
+                        SCAN_PARTS,  merge_tallies,
+                        sizeof tally};
     if (!scan_run(&scan))
         return false;
 
     struct merge_result *result = merging->result;
-    uint64_t ruined = earlier.ruined + later.ruined;
+    uint64_t ruined = tally.ruined;
     if (!ruined)
         return true;
     result->overflowed += ruined;
