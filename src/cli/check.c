@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/json_writer.h"
 #include "base/report.h"
 #include "base/text.h"
 #include "cli/reading.h"
@@ -168,53 +169,52 @@ static bool scan_values(struct summary *summary)
 
 static void add_nonfinite_json(struct buf *out, const struct summary *summary)
 {
-    buf_str(out, ", \"nonfinite\": [");
+    json_begin_list(out, "nonfinite");
     VEC_EACH (found, &summary->nonfinite) {
-        buf_json_separator(out);
-        buf_str(out, "{\"name\": ");
-        buf_json_string(out, found->name);
-        buf_printf(out, ", \"nan\": %" PRIu64 ", \"inf\": %" PRIu64 "}", found->nan, found->inf);
+        json_begin_object(out, NULL);
+        json_put_text(out, "name", found->name);
+        json_put_count(out, "nan", found->nan);
+        json_put_count(out, "inf", found->inf);
+        json_end_object(out);
     }
-    buf_char(out, ']');
+    json_end_list(out);
 }
 
 static void add_tally_json(struct buf *out, const struct tally *tally)
 {
-    buf_printf(out, "\"tensors\": %" PRIu64 ", \"parameters\": %" PRIu64 ", \"bytes\": %" PRIu64,
-               tally->tensors, tally->parameters, tally->bytes);
+    json_put_count(out, "tensors", tally->tensors);
+    json_put_count(out, "parameters", tally->parameters);
+    json_put_count(out, "bytes", tally->bytes);
 }
 
 static void print_json(struct buf *out, const struct summary *summary)
 {
-    buf_str(out, "{\"path\": ");
-    buf_json_string(out, summary->source->path);
-    buf_printf(out, ", \"ok\": %s, ", summary->problems.count ? "false" : "true");
+    json_begin_object(out, NULL);
+    json_put_text(out, "path", summary->source->path);
+    json_put_bool(out, "ok", !summary->problems.count);
     add_tally_json(out, &summary->total);
-    buf_printf(out, ", \"shards\": %zu, \"dtypes\": {", summary->source->shards.count);
+    json_put_count(out, "shards", summary->source->shards.count);
+    json_begin_object(out, "dtypes");
     VEC_EACH (tally, &summary->by_dtype) {
-        buf_str(out, tally == summary->by_dtype.items ? "" : ", ");
-        buf_json_string(out, tally->dtype);
-        buf_str(out, ": {");
+        /* The name of an unknown dtype comes from the model, so it is escaped as a text is. */
+        json_put_text(out, NULL, tally->dtype);
+        buf_str(out, ": ");
+        json_begin_object(out, NULL);
         add_tally_json(out, tally);
-        buf_char(out, '}');
+        json_end_object(out);
     }
-    buf_str(out, "}, \"misaligned\": ");
-    buf_json_list(out, &summary->misaligned);
-    buf_str(out, ", \"lost\": ");
-    buf_json_list(out, &summary->source->lost);
-    if (summary->source->is_checkpoint) {
-        buf_str(out, ", \"notices\": ");
-        buf_json_list(out, &summary->notices);
-    }
+    json_end_object(out);
+    json_put_texts(out, "misaligned", &summary->misaligned);
+    json_put_texts(out, "lost", &summary->source->lost);
+    if (summary->source->is_checkpoint)
+        json_put_texts(out, "notices", &summary->notices);
     buf_quant_json(out, &summary->quantisation);
     if (summary->values_scanned) {
         add_nonfinite_json(out, summary);
-        buf_str(out, ", \"all_zeros\": ");
-        buf_json_list(out, &summary->all_zeros);
+        json_put_texts(out, "all_zeros", &summary->all_zeros);
     }
-    buf_str(out, ", \"problems\": ");
-    buf_json_list(out, &summary->problems);
-    buf_str(out, "}\n");
+    json_put_texts(out, "problems", &summary->problems);
+    json_end_line(out);
 }
 
 static void add_tally_text(struct buf *out, const struct tally *tally)
@@ -314,11 +314,12 @@ static enum exit_status report_unreadable(const struct invocation *invocation, c
     if (invocation->operands.count == 1)
         return exit_with(EXIT_BAD_SOURCE);
     if (invocation->json) {
-        buf_str(&out, "{\"path\": ");
-        buf_json_string(&out, given);
-        buf_str(&out, ", \"ok\": false, \"unreadable\": true, \"problems\": [");
-        buf_json_string(&out, cause);
-        buf_str(&out, "]}\n");
+        json_begin_object(&out, NULL);
+        json_put_text(&out, "path", given);
+        json_put_bool(&out, "ok", false);
+        json_put_bool(&out, "unreadable", true);
+        json_put_texts(&out, "problems", &(string_list){&cause, 1});
+        json_end_line(&out);
     } else {
         size_t length = strlen(given);
         if (starts_with(cause, given) && starts_with(cause + length, ": "))

@@ -1,104 +1,80 @@
-#include <math.h>
-
+#include "base/json_writer.h"
 #include "listing/differences.h"
-
-static void add_text_or_null(struct buf *out, const char *text)
-{
-    if (text)
-        buf_json_string(out, text);
-    else
-        buf_str(out, "null");
-}
 
 static void begin_item(struct buf *out, const char *key, const char *name)
 {
-    buf_json_separator(out);
-    buf_printf(out, "{\"%s\": ", key);
-    buf_json_string(out, name);
+    json_begin_object(out, NULL);
+    json_put_text(out, key, name);
 }
 
-static void add_from_to(struct buf *out, const char *before, const char *after)
+static void end_with_texts(struct buf *out, const char *before, const char *after)
 {
-    buf_str(out, ", \"from\": ");
-    add_text_or_null(out, before);
-    buf_str(out, ", \"to\": ");
-    add_text_or_null(out, after);
-    buf_char(out, '}');
-}
-
-static void add_number(struct buf *out, const char *key, double value)
-{
-    if (isfinite(value))
-        buf_printf(out, ", \"%s\": %.17g", key, value);
-    else
-        buf_printf(out, ", \"%s\": null", key);
+    json_put_text(out, "from", before);
+    json_put_text(out, "to", after);
+    json_end_object(out);
 }
 
 static void add_tensors_json(struct buf *out, const struct comparison *found)
 {
-    buf_str(out, ", \"retyped\": [");
+    json_begin_list(out, "retyped");
     VEC_EACH (tensor, &found->tensors) {
         if (!tensor->retyped)
             continue;
         begin_item(out, "name", tensor->before->name);
-        add_from_to(out, tensor->before->spec.dtype->name, tensor->after->spec.dtype->name);
+        end_with_texts(out, tensor->before->spec.dtype->name, tensor->after->spec.dtype->name);
     }
-    buf_str(out, "], \"reshaped\": [");
+    json_end_list(out);
+    json_begin_list(out, "reshaped");
     VEC_EACH (tensor, &found->tensors) {
         if (!tensor->reshaped)
             continue;
         begin_item(out, "name", tensor->before->name);
-        buf_str(out, ", \"from\": ");
-        buf_shape(out, &tensor->before->spec, ", ");
-        buf_str(out, ", \"to\": ");
-        buf_shape(out, &tensor->after->spec, ", ");
-        buf_char(out, '}');
+        json_put_counts(out, "from", tensor->before->spec.shape, tensor->before->spec.rank);
+        json_put_counts(out, "to", tensor->after->spec.shape, tensor->after->spec.rank);
+        json_end_object(out);
     }
-    buf_str(out, "], \"changed\": [");
+    json_end_list(out);
+    json_begin_list(out, "changed");
     VEC_EACH (tensor, &found->tensors) {
         if (!tensor->changed)
             continue;
         begin_item(out, "name", tensor->before->name);
-        add_number(out, "max_abs", tensor->distance.max_abs);
-        add_number(out, "relative_l2", tensor->distance.relative_l2);
-        add_number(out, "cosine", tensor->distance.cosine);
-        buf_printf(out, ", \"nonfinite\": %" PRIu64 "}", tensor->distance.nonfinite);
+        json_put_real(out, "max_abs", tensor->distance.max_abs);
+        json_put_real(out, "relative_l2", tensor->distance.relative_l2);
+        json_put_real(out, "cosine", tensor->distance.cosine);
+        json_put_count(out, "nonfinite", tensor->distance.nonfinite);
+        json_end_object(out);
     }
-    buf_char(out, ']');
+    json_end_list(out);
 }
 
 static void add_moves_json(struct buf *out, const moved_tensors *moved)
 {
-    buf_str(out, ", \"moved\": [");
+    json_begin_list(out, "moved");
     VEC_EACH (move, moved) {
-        begin_item(out, "from", move->before->name);
-        buf_str(out, ", \"to\": ");
-        buf_json_string(out, move->after->name);
-        buf_char(out, '}');
+        json_begin_object(out, NULL);
+        end_with_texts(out, move->before->name, move->after->name);
     }
-    buf_char(out, ']');
+    json_end_list(out);
 }
 
 void buf_differences_json(struct buf *out, const struct differences *differences)
 {
     const struct comparison *found = &differences->by_name;
-    buf_printf(out,
-               "{\"identical\": %s, \"added\": ", comparison_is_empty(found) ? "true" : "false");
-    buf_json_list(out, &found->added);
-    buf_str(out, ", \"removed\": ");
-    buf_json_list(out, &found->removed);
+    json_begin_object(out, NULL);
+    json_put_bool(out, "identical", comparison_is_empty(found));
+    json_put_texts(out, "added", &found->added);
+    json_put_texts(out, "removed", &found->removed);
     add_tensors_json(out, found);
-    buf_str(out, ", \"metadata\": [");
+    json_begin_list(out, "metadata");
     VEC_EACH (entry, &found->metadata) {
         begin_item(out, "key", entry->key);
-        add_from_to(out, entry->before, entry->after);
+        end_with_texts(out, entry->before, entry->after);
     }
-    buf_char(out, ']');
-    if (found->uncompared.count) {
-        buf_str(out, ", \"unknown\": ");
-        buf_json_list(out, &found->uncompared);
-    }
+    json_end_list(out);
+    if (found->uncompared.count)
+        json_put_texts(out, "unknown", &found->uncompared);
     if (differences->net.moved.count)
         add_moves_json(out, &differences->net.moved);
-    buf_str(out, "}\n");
+    json_end_line(out);
 }

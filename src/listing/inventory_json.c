@@ -1,67 +1,37 @@
-#include <math.h>
-
+#include "base/json_writer.h"
 #include "listing/inventory.h"
-
-static void add_count(struct buf *out, const char *key, uint64_t count)
-{
-    buf_str(out, key);
-    buf_u64(out, count);
-}
-
-static void add_measure(struct buf *out, const char *key, double value)
-{
-    if (isfinite(value))
-        buf_printf(out, ", \"%s\": %.17g", key, value);
-    else
-        buf_printf(out, ", \"%s\": null", key);
-}
 
 static void add_stats(struct buf *out, const struct stats *stats)
 {
     if (!stats->count) {
-        buf_str(out, ", \"stats\": null");
+        json_put_null(out, "stats");
         return;
     }
-    add_count(out, ", \"stats\": {\"count\": ", stats->count);
-    add_measure(out, "min", stats->min);
-    add_measure(out, "max", stats->max);
-    add_measure(out, "mean", stats->mean);
-    add_measure(out, "std", stats->std);
-    add_measure(out, "l2", stats->l2);
-    add_count(out, ", \"zeros\": ", stats->zeros);
-    add_count(out, ", \"nan\": ", stats->nan);
-    add_count(out, ", \"inf\": ", stats->inf);
-    buf_char(out, '}');
+    json_begin_object(out, "stats");
+    json_put_stats(out, stats, json_put_real);
+    json_end_object(out);
 }
 
 static void begin_named(struct buf *out, const char *name)
 {
-    buf_json_separator(out);
-    buf_str(out, "{\"name\": ");
-    buf_json_string(out, name);
+    json_begin_object(out, NULL);
+    json_put_text(out, "name", name);
 }
 
 static void end_with_sum(struct buf *out, const struct tensor_sum *sum, bool with_stats)
 {
-    add_count(out, ", \"parameters\": ", sum->parameters);
-    add_count(out, ", \"bytes\": ", sum->bytes);
+    json_put_count(out, "parameters", sum->parameters);
+    json_put_count(out, "bytes", sum->bytes);
     if (with_stats)
         add_stats(out, &sum->stats);
-    buf_char(out, '}');
+    json_end_object(out);
 }
 
 static void add_tensor(struct buf *out, const struct listed_tensor *tensor, bool with_stats)
 {
     struct tensor_sum one = sum_of_tensor(tensor);
     begin_named(out, tensor->name);
-    buf_str(out, ", \"dtype\": ");
-    if (tensor->spec) {
-        buf_json_string(out, tensor->spec->dtype->name);
-        buf_str(out, ", \"shape\": ");
-        buf_shape(out, tensor->spec, ", ");
-    } else {
-        buf_str(out, "null, \"shape\": null");
-    }
+    json_put_spec(out, tensor->spec);
     end_with_sum(out, &one, with_stats);
 }
 
@@ -70,13 +40,13 @@ static bool add_groups(struct buf *out, const struct inventory *inventory)
     AUTO_ARENA struct arena arena = {0};
     tensor_sums sums = {0};
     bool ok = inventory_sums(inventory, &sums, &arena);
-    buf_str(out, ", \"groups\": [");
+    json_begin_list(out, "groups");
     VEC_EACH (sum, &sums) {
         begin_named(out, sum->name);
-        add_count(out, ", \"tensors\": ", sum->tensors);
+        json_put_count(out, "tensors", sum->tensors);
         end_with_sum(out, sum, inventory->with_stats);
     }
-    buf_char(out, ']');
+    json_end_list(out);
     free(sums.items);
     return ok;
 }
@@ -86,22 +56,24 @@ bool inventory_write_json(const struct inventory *inventory, struct buf *out)
     struct tensor_sum total;
     if (!inventory_total(inventory, &total))
         return false;
-    buf_str(out, "{\"tensors\": [");
+    json_begin_object(out, NULL);
+    json_begin_list(out, "tensors");
     VEC_EACH (tensor, &inventory->tensors)
         add_tensor(out, tensor, inventory->with_stats);
-    buf_str(out, "], \"ties\": [");
+    json_end_list(out);
+    json_begin_list(out, "ties");
     VEC_EACH (tie, &inventory->ties) {
         begin_named(out, tie->key);
-        buf_str(out, ", \"tensor\": ");
-        buf_json_string(out, tie->value);
-        buf_char(out, '}');
+        json_put_text(out, "tensor", tie->value);
+        json_end_object(out);
     }
-    buf_char(out, ']');
+    json_end_list(out);
     if (inventory->depth && !add_groups(out, inventory))
         return false;
-    add_count(out, ", \"total\": {\"tensors\": ", total.tensors);
+    json_begin_object(out, "total");
+    json_put_count(out, "tensors", total.tensors);
     end_with_sum(out, &total, inventory->with_stats);
     buf_quant_json(out, &inventory->quantisation);
-    buf_str(out, "}\n");
+    json_end_line(out);
     return buf_ok(out);
 }

@@ -11,6 +11,9 @@ struct stats {
 
 /* Counts its bytes as progress. The dtype is decodable. */
 MUST_CHECK bool measure_stats(const struct tensor_reader *tensor, struct stats *stats);
+/* As members of an object. */
+void json_put_stats(struct buf *out, const struct stats *stats,
+                    void (*put_real)(struct buf *out, const char *key, double value));
 
 /* Over the places where both values are finite; NaN where that leaves it undefined. */
 struct distance {

@@ -7,6 +7,7 @@
 
 #include <math.h>
 
+#include "base/json_writer.h"
 #include "tensor/scan.h"
 #include "tensor/vector.h"
 
@@ -154,4 +155,18 @@ bool measure_stats(const struct tensor_reader *tensor, struct stats *stats)
     stats->std = (double)sqrtl(fmaxl(all->spread, 0) / (long double)all->finite);
     stats->l2 = (double)sqrtl(all->squares);
     return true;
+}
+
+void json_put_stats(struct buf *out, const struct stats *stats,
+                    void (*put_real)(struct buf *out, const char *key, double value))
+{
+    json_put_count(out, "count", stats->count);
+    put_real(out, "min", stats->min);
+    put_real(out, "max", stats->max);
+    put_real(out, "mean", stats->mean);
+    put_real(out, "std", stats->std);
+    put_real(out, "l2", stats->l2);
+    json_put_count(out, "zeros", stats->zeros);
+    json_put_count(out, "nan", stats->nan);
+    json_put_count(out, "inf", stats->inf);
 }

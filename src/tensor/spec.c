@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/json_writer.h"
+
 uint64_t spec_count(const struct spec *spec)
 {
     uint64_t count = 1;
@@ -73,6 +75,15 @@ void buf_shape(struct buf *buf, const struct spec *spec, const char *separator)
         buf_u64(buf, spec->shape[i]);
     }
     buf_char(buf, ']');
+}
+
+void json_put_spec(struct buf *out, const struct spec *spec)
+{
+    json_put_text(out, "dtype", spec ? spec->dtype->name : NULL);
+    if (spec)
+        json_put_counts(out, "shape", spec->shape, spec->rank);
+    else
+        json_put_null(out, "shape");
 }
 
 struct spec_label spec_label(const struct spec *spec)

@@ -26,6 +26,8 @@ bool spec_equal(const struct spec *a, const struct spec *b);
 
 /* Appends "[2,3]", with `separator` between the dimensions. */
 void buf_shape(struct buf *buf, const struct spec *spec, const char *separator);
+/* The members "dtype" and "shape" of an object, which are null without a spec. */
+void json_put_spec(struct buf *out, const struct spec *spec);
 
 /* "BF16 [2, 3]", cut short if need be, for messages. */
 struct spec_label {

@@ -1,6 +1,7 @@
 #include "vfs/snapshot.h"
 
 #include "base/clock.h"
+#include "base/json_writer.h"
 #include "draft/mirror.h"
 #include "draft/plan_files.h"
 #include "expr/leaves.h"
@@ -53,29 +54,23 @@ struct expr *snapshot_rewritten(const struct snapshot *snapshot, const char *pat
 
 static void add_line(struct buf *out, const struct source *source, const struct planned *tensor)
 {
-    buf_str(out, "{\"name\": ");
-    buf_json_string(out, tensor->name);
-    buf_str(out, ", \"path\": ");
-    buf_json_string(out, tensor->path);
-    buf_str(out, ", \"dtype\": ");
-    if (tensor->spec) {
-        buf_json_string(out, tensor->spec->dtype->name);
-        buf_str(out, ", \"shape\": ");
-        buf_shape(out, tensor->spec, ", ");
-    } else {
-        buf_str(out, "null, \"shape\": null");
-    }
-    buf_printf(out, ", \"bytes\": %" PRIu64 ", \"file\": ", tensor->size);
+    json_begin_object(out, NULL);
+    json_put_text(out, "name", tensor->name);
+    json_put_text(out, "path", tensor->path);
+    json_put_spec(out, tensor->spec);
+    json_put_count(out, "bytes", tensor->size);
     /* The place of other bytes than the tensor's would only mislead. */
     struct span span = {.file = NO_FILE};
     if (tensor->unedited)
         span = span_of_tensor(source, tensor->unedited, 0, tensor->size);
     if (span.file.fd < 0) {
-        buf_str(out, "null, \"offset\": null}\n");
-        return;
+        json_put_null(out, "file");
+        json_put_null(out, "offset");
+    } else {
+        json_put_text(out, "file", span.shard->name);
+        json_put_count(out, "offset", span.offset);
     }
-    buf_json_string(out, span.shard->name);
-    buf_printf(out, ", \"offset\": %" PRIu64 "}\n", span.offset);
+    json_end_line(out);
 }
 
 /* As the source lists them, with new ones last: an edit must not shuffle the lines. */

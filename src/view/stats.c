@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/json_writer.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 
@@ -28,7 +29,8 @@ static void add_number(struct buf *out, const char *key, double value)
     }
     /* Without a point, a parser may take the digits for an integer that no double equals. */
     bool bare = isfinite(value) && !strpbrk(text, ".e");
-    buf_printf(out, ", \"%s\": %s%s", key, text, bare ? ".0" : "");
+    json_put_key(out, key);
+    buf_printf(out, "%s%s", text, bare ? ".0" : "");
 }
 
 static bool stats_render(const struct tensor_reader *tensor, struct buf *out)
@@ -37,14 +39,9 @@ static bool stats_render(const struct tensor_reader *tensor, struct buf *out)
     if (!convert_check_decodable(tensor->spec->dtype) || !measure_stats(tensor, &stats))
         return false;
     size_t start = out->length;
-    buf_printf(out, "{\"count\": %" PRIu64, stats.count);
-    add_number(out, "min", stats.min);
-    add_number(out, "max", stats.max);
-    add_number(out, "mean", stats.mean);
-    add_number(out, "std", stats.std);
-    add_number(out, "l2", stats.l2);
-    buf_printf(out, ", \"zeros\": %" PRIu64 ", \"nan\": %" PRIu64 ", \"inf\": %" PRIu64 "}",
-               stats.zeros, stats.nan, stats.inf);
+    json_begin_object(out, NULL);
+    json_put_stats(out, &stats, add_number);
+    json_end_object(out);
     buf_fill(out, ' ', STATS_SIZE - 1 - (out->length - start));
     buf_char(out, '\n');
     return buf_ok(out);

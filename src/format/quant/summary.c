@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/json_writer.h"
 #include "base/report.h"
 #include "base/text.h"
 #include "format/quant/survey.h"
@@ -86,17 +87,17 @@ void buf_quant_json(struct buf *out, const struct quant_summary *summary)
 {
     if (!summary->is_quantised)
         return;
-    buf_str(out, ", \"quantization\": {\"scheme\": ");
-    buf_json_string(out, summary->schemes);
+    json_begin_object(out, "quantization");
+    json_put_text(out, "scheme", summary->schemes);
     if (*summary->problem) {
-        buf_str(out, ", \"weights\": null, \"dense_parameters\": null, \"refusal\": ");
-        buf_json_string(out, summary->problem);
+        json_put_null(out, "weights");
+        json_put_null(out, "dense_parameters");
     } else {
-        buf_printf(
-            out, ", \"weights\": %" PRIu64 ", \"dense_parameters\": %" PRIu64 ", \"refusal\": null",
-            summary->weights, summary->dense_parameters);
+        json_put_count(out, "weights", summary->weights);
+        json_put_count(out, "dense_parameters", summary->dense_parameters);
     }
-    buf_char(out, '}');
+    json_put_text(out, "refusal", *summary->problem ? summary->problem : NULL);
+    json_end_object(out);
 }
 
 void buf_quant_rows(struct buf *out, const struct quant_summary *summary)
