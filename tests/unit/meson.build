@@ -48,6 +48,7 @@ foreach name : sweeps.keys() + [
   'json',
   'killed',
   'names',
+  'pool',
   'record',
   'request',
 ]

@@ -36,7 +36,8 @@ struct seam seam;
 
 static struct {
     struct injection injection;
-    size_t nth, calls;
+    size_t nth;
+    _Atomic size_t calls; /* the threads of the pool make some */
 } armed;
 
 void seam_arm(struct injection injection, size_t nth)
