@@ -7,6 +7,7 @@
 
 #include <math.h>
 
+#include "base/json_writer.h"
 #include "tensor/scan.h"
 #include "tensor/vector.h"
 
@@ -24,7 +25,7 @@ struct moments {
 struct tally {
     const struct dtype *dtype;
     struct moments moments;
-} SCAN_STATE;
+};
 
 static struct value_sums sum_values(const double *values, size_t count)
 {
@@ -131,13 +132,18 @@ static void add_block(void *state, struct scan_block block)
         add_finite(&tally->moments, values, count, sums);
 }
 
+static void merge_tallies(void *state, const void *later)
+{
+    merge(&((struct tally *)state)->moments, &((const struct tally *)later)->moments);
+}
+
 bool measure_stats(const struct tensor_reader *tensor, struct stats *stats)
 {
-    struct tally tally = {tensor->spec->dtype, {.min = INFINITY, .max = -INFINITY}}, later = tally;
-    if (!scan_run(&(struct scan){tensor, NULL, add_block, &tally, &later}))
+    struct tally tally = {tensor->spec->dtype, {.min = INFINITY, .max = -INFINITY}};
+    if (!scan_run(&(struct scan){tensor, NULL, add_block, &tally, SCAN_PARTS, merge_tallies,
+                                 sizeof tally}))
         return false;
-    struct moments *all = &tally.moments;
-    merge(all, &later.moments);
+    const struct moments *all = &tally.moments;
     *stats = (struct stats){
         spec_count(tensor->spec), all->zeros, all->nan, all->inf, NAN, NAN, NAN, NAN, NAN};
     if (all->finite == 0)
@@ -149,4 +155,18 @@ bool measure_stats(const struct tensor_reader *tensor, struct stats *stats)
     stats->std = (double)sqrtl(fmaxl(all->spread, 0) / (long double)all->finite);
     stats->l2 = (double)sqrtl(all->squares);
     return true;
+}
+
+void json_put_stats(struct buf *out, const struct stats *stats,
+                    void (*put_real)(struct buf *out, const char *key, double value))
+{
+    json_put_count(out, "count", stats->count);
+    put_real(out, "min", stats->min);
+    put_real(out, "max", stats->max);
+    put_real(out, "mean", stats->mean);
+    put_real(out, "std", stats->std);
+    put_real(out, "l2", stats->l2);
+    json_put_count(out, "zeros", stats->zeros);
+    json_put_count(out, "nan", stats->nan);
+    json_put_count(out, "inf", stats->inf);
 }
