@@ -2,6 +2,7 @@ threads = dependency('threads')
 cjson = dependency('libcjson')
 xxhash = dependency('libxxhash', version: '>= 0.8')
 libmount = dependency('mount')
+pcre2 = dependency('libpcre2-8', version: '>= 10.32')
 libpng = dependency('libpng')
 zlib = dependency('zlib')
 libm = cc.find_library('m', required: false)
@@ -17,7 +18,7 @@ endif
 
 # From the bottom up: each layer, the layers that it may use, and the libraries that only it sees.
 layers = [
-  ['base', [], [cjson, libmount, xxhash]],
+  ['base', [], [cjson, libmount, pcre2, xxhash]],
   ['arch', ['base'], []],
   ['tensor', ['base'], []],
   ['stage', ['base'], []],

@@ -7,7 +7,7 @@ torch_env=$root/build/torch
 makers=$root/build/makers
 # shellcheck disable=SC2034  # Read by the scripts.
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev
-    libmount-dev libpng-dev zlib1g-dev)
+    libmount-dev libpcre2-dev libpng-dev zlib1g-dev)
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" check python3 python3-venv ca-certificates strace xfsprogs)
 

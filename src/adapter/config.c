@@ -79,7 +79,7 @@ static bool read_numbers(const struct reading *reading, struct module_patterns *
         const char *text = json_decode(key, &reading->config->arena);
         if (!text || !read_real(json, is_needed ? "an alpha" : "a rank", &value))
             return false;
-        if (module_patterns_add(list, text, value))
+        if (module_patterns_add(list, reading->config->matcher, text, value))
             continue;
         if (last_error()->code != ENOTSUP)
             return false;
@@ -98,9 +98,10 @@ static bool read_module(const struct reading *reading, struct module_patterns *l
     const char *text = read_text(reading->json, &reading->config->arena);
     if (!text)
         return false;
-    if (module_patterns_add(list, text, 1))
+    if (module_patterns_add(list, reading->config->matcher, text, 1))
         return true;
-    return last_error()->code == ENOTSUP && module_patterns_add(list, ".*", 1);
+    reading->settings->may_target_all = true;
+    return last_error()->code == ENOTSUP;
 }
 
 static bool read_modules(const struct reading *reading, struct module_patterns *list)
@@ -249,7 +250,7 @@ static bool list_member(struct adapter_config *config, const char *key, struct j
 
 bool adapter_config_read(struct adapter_config *config, const char *text, size_t length)
 {
-    if (!(text = arena_copy(&config->arena, text, length)))
+    if (!(text = arena_copy(&config->arena, text, length)) || !(config->matcher = matcher_new()))
         return false;
     struct json json = json_open_typed(text, length);
     struct json_span span;
@@ -276,6 +277,7 @@ void adapter_config_free(struct adapter_config *config)
         module_patterns_free(&settings->ranks);
         module_patterns_free(&settings->targets);
     }
+    matcher_free(config->matcher);
     free(config->settings.items);
     free(config->members.items);
     arena_free(&config->arena);
@@ -302,4 +304,12 @@ double settings_look_up(const struct lora_settings *settings, const struct modul
     if (*settings->component)
         module += strlen(settings->component) + 1;
     return module_patterns_find(list, module, otherwise);
+}
+
+bool adapter_config_check_matching(const struct adapter_config *config)
+{
+    if (matcher_ok(config->matcher))
+        return true;
+    error_prefix("stfs cannot follow its alpha_pattern, rank_pattern or target_modules");
+    return FAIL_HINT("name the modules there");
 }

@@ -16,6 +16,7 @@ struct lora_settings {
     bool is_peft, rslora, dora, fan_in_fan_out, keeps_ties;
     struct module_patterns alphas, ranks;
     struct module_patterns targets; /* each with the value 1 */
+    bool may_target_all;            /* one of those cannot be followed */
 };
 
 /* A member of the JSON that bears on the adapter's change. */
@@ -28,11 +29,12 @@ struct config_member {
 struct adapter_config {
     VEC(struct lora_settings) settings;
     VEC(struct config_member) members;
-    const char *obstacle; /* the first cause for which it cannot be merged, or NULL */
+    const char *obstacle;    /* the first cause for which it cannot be merged, or NULL */
+    struct matcher *matcher; /* for all of its lists */
     struct arena arena;
 };
 
-/* Fails with EINVAL if it is malformed. */
+/* Fills an empty one. Fails with EINVAL if the text is malformed. */
 MUST_CHECK bool adapter_config_read(struct adapter_config *config, const char *text, size_t length);
 void adapter_config_free(struct adapter_config *config);
 
@@ -45,3 +47,5 @@ const struct lora_settings *adapter_config_find(const struct adapter_config *con
 /* What one of their lists gives a module, or `otherwise`. */
 double settings_look_up(const struct lora_settings *settings, const struct module_patterns *list,
                         const char *module, double otherwise);
+/* Fails with ENOTSUP if a look-up was cut short, so that its answer means nothing. */
+MUST_CHECK bool adapter_config_check_matching(const struct adapter_config *config);

@@ -1,90 +1,52 @@
 #include "arch/module_patterns.h"
 
-#include <ctype.h>
+#include "base/buf.h"
 
-/* regcomp() writes repetitions out, so a short pattern could take all memory. */
-enum { LENGTH_MAX = 1024, COPIES_MAX = 256 };
+#define OPERATORS "\\^$*+?()[]{}|"
 
-static bool add_escape(struct buf *out, char letter, bool in_set)
+/* Tools that escape a name for a pattern still mean just that name. Other dots are as in a name. */
+static bool spell_name(struct buf *name, const char *text)
 {
-    const char *members = letter == 'd' ? "0-9" : letter == 'w' ? "A-Za-z0-9_" : NULL;
-    if (members)
-        buf_printf(out, in_set ? "%s" : "[%s]", members);
-    else if (!letter || isalnum((unsigned char)letter) || (in_set && !strchr("._", letter)))
-        return false;
-    else
-        buf_printf(out, !in_set && strchr(".[]()*+?{}|^$\\", letter) ? "\\%c" : "%c", letter);
-    return true;
-}
-
-/* The most copies that the quantifier at `at` makes of what it repeats. */
-static uint64_t copies_made_by(const char *at)
-{
-    if (*at != '{')
-        return *at == '+' ? 2 : 1;
-    char *end;
-    uint64_t least = strtoull(at + 1, &end, 10),
-             most = *end == ',' ? strtoull(end + 1, NULL, 10) : 0;
-    return min_u64(max_u64(least, most), COPIES_MAX) + 1;
-}
-
-static bool translate(struct buf *out, const char *text)
-{
-    bool in_set = false;
-    uint64_t copies = 1;
-    for (const char *at = text; *at && copies <= COPIES_MAX; at++) {
-        if (*at == '\\') {
-            if (!add_escape(out, *++at, in_set))
-                return false;
-            continue;
-        }
-        buf_char(out, *at);
-        if (in_set || *at == '[') {
-            in_set = *at != ']';
-        } else if (starts_with(at, "(?:")) {
-            at += 2;
-        } else if (starts_with(at, "(?")) {
+    bool is_escaped = strpbrk(text, OPERATORS);
+    for (; *text && !str_eq(text, "$"); text++) {
+        if (*text == '\\' && text[1] && strchr(".-_", text[1]))
+            text++;
+        else if (strchr(OPERATORS, *text) || (is_escaped && *text == '.'))
             return false;
-        } else if (strchr("*+?}", *at) && at[1] == '?') {
-            /* Whether a repetition is lazy does not change whether the whole matches. */
-            copies *= copies_made_by(at++);
-        } else {
-            copies *= copies_made_by(at);
-        }
+        buf_char(name, *text);
     }
-    return copies <= COPIES_MAX;
+    return true;
 }
 
 static bool add_expression(struct module_patterns *patterns, const char *text, uint32_t position)
 {
-    AUTO_BUF struct buf posix = {0};
-    buf_str(&posix, "^(.*\\.)?(");
-    bool is_known = strlen(text) <= LENGTH_MAX && translate(&posix, text);
-    buf_str(&posix, ")$");
-    if (!buf_ok(&posix) || !VEC_RESERVE(&patterns->expressions, 1))
+    AUTO_BUF struct buf whole = {0};
+    bool is_for_whole_path = *text == '^' && !strchr(text, '|');
+    buf_printf(&whole, "^%s(?:%s)$", is_for_whole_path ? "" : "(?:.*\\.)?", text);
+    const struct regex *regex =
+        buf_ok(&whole) ? regex_compile(patterns->matcher, whole.data, REGEX_PYTHON) : NULL;
+    if (regex)
+        return VEC_PUSH(&patterns->expressions, (struct module_expression){regex, position});
+    if (last_error()->code == ENOMEM)
         return false;
-    regex_t *compiled = mem_alloc(sizeof *compiled);
-    if (!compiled)
-        return false;
-    if (!is_known || regcomp(compiled, posix.data, REG_EXTENDED | REG_NOSUB) != 0) {
-        free(compiled);
-        return FAIL(ENOTSUP, "stfs cannot follow \"%.200s\"; name the modules there", text);
-    }
-    patterns->expressions.items[patterns->expressions.count++] =
-        (struct module_expression){compiled, position};
-    return true;
+    last_error()->code = ENOTSUP;
+    error_prefix("stfs cannot follow \"%.200s\"", text);
+    return FAIL_HINT("name the modules there");
 }
 
-bool module_patterns_add(struct module_patterns *patterns, const char *text, double value)
+bool module_patterns_add(struct module_patterns *patterns, struct matcher *matcher,
+                         const char *text, double value)
 {
+    AUTO_BUF struct buf name = {0};
     uint32_t position = (uint32_t)patterns->values.count;
     bool is_anchored = *text == '^';
+    patterns->matcher = matcher;
     if (!VEC_PUSH(&patterns->values, value))
         return false;
-    if (strpbrk(text + is_anchored, "\\^$*+?()[]{}|"))
+    if (!spell_name(&name, text + is_anchored))
         return add_expression(patterns, text, position);
-    return map_add(is_anchored ? &patterns->paths : &patterns->tails, text + is_anchored, position,
-                   NULL);
+    const char *kept = buf_ok(&name) ? arena_strdup(&patterns->arena, name.data) : NULL;
+    return kept && map_add(is_anchored ? &patterns->paths : &patterns->tails, kept, position, NULL);
 }
 
 double module_patterns_find(const struct module_patterns *patterns, const char *module,
@@ -95,20 +57,20 @@ double module_patterns_find(const struct module_patterns *patterns, const char *
         first = min_u64(first, map_get(&patterns->tails, tail));
         tail = strchrnul(tail, '.');
     }
-    VEC_EACH (expression, &patterns->expressions)
-        if (expression->position < first && regexec(expression->compiled, module, 0, NULL, 0) == 0)
+    VEC_EACH (expression, &patterns->expressions) {
+        if (expression->position > first || !matcher_ok(patterns->matcher))
+            break;
+        if (regex_search(expression->regex, module, NULL))
             first = expression->position;
+    }
     return first == NOT_FOUND ? otherwise : patterns->values.items[first];
 }
 
 void module_patterns_free(struct module_patterns *patterns)
 {
-    VEC_EACH (expression, &patterns->expressions) {
-        regfree(expression->compiled);
-        free(expression->compiled);
-    }
     free(patterns->expressions.items);
     free(patterns->values.items);
     map_free(&patterns->tails);
     map_free(&patterns->paths);
+    arena_free(&patterns->arena);
 }

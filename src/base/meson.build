@@ -16,6 +16,7 @@ base_sources = files(
   'path.c',
   'process.c',
   'record.c',
+  'regex.c',
   'report.c',
   'shell.c',
   'switched_file.c',

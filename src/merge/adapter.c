@@ -138,6 +138,8 @@ static bool find_scale(struct adapter *adapter, struct patch *patch)
             return FAIL_IN("\"%s\"", own.tensor->name);
     }
     patch->scale = adapter_scale(settings, patch->module, (double)patch->rank, alpha);
+    if (!adapter_config_check_matching(&adapter->config))
+        return false;
     patch->said_transposed = settings && settings->fan_in_fan_out;
     return settings || own.tensor || check_unstated(adapter, patch);
 }

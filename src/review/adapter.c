@@ -215,7 +215,7 @@ static bool is_loaded(const struct side *side, const struct lora_settings *setti
 {
     if (side->has_file && settings && settings->is_peft && !key_has_peft_prefix(layer->key))
         return false;
-    return !settings || !settings->targets.values.count ||
+    return !settings || !settings->targets.values.count || settings->may_target_all ||
            settings_look_up(settings, &settings->targets, layer->module, 0) != 0;
 }
 
@@ -260,6 +260,10 @@ static bool compare_layers(struct comparison *comparison)
         if (pair.old->key && !compare_layer(comparison, pair))
             return false;
     }
+    if (!adapter_config_check_matching(&before->config) ||
+        !adapter_config_check_matching(&after->config))
+        return plan_warn(plan, WARNING_ADAPTER, ".", "the adapter's strength is unchecked: %s",
+                         last_error()->message);
     for (enum harm harm = 0; harm < HARMS; harm++) {
         size_t count = comparison->harms[harm].count;
         if (count &&

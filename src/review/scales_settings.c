@@ -17,7 +17,6 @@ struct lists {
 struct renaming {
     struct scaling *scaling;
     struct lists *lists; /* for each component */
-    size_t count;        /* of the modules that have a new name */
 };
 
 static bool has_new_name(const struct scaling *scaling, const struct named_spec *after)
@@ -75,8 +74,6 @@ static bool read_lists(struct renaming *renaming, uint32_t component)
     if (!add_comfy_layers(&lists->before, &review->plan.source->metadata, prefix) ||
         !add_comfy_layers(&lists->after, &review->plan.metadata, prefix))
         return false;
-    module_lists_expect(&lists->before, renaming->count);
-    module_lists_expect(&lists->after, renaming->count);
     return true;
 }
 
@@ -106,11 +103,11 @@ static const char *describe_harm(struct treatment before, struct treatment after
         return "list it among the modules that are dense";
     if (is_quantised && has_other_settings)
         return "no longer give it its own format";
-    if (!is_quantised && before.is_ignored && !after.is_ignored && !after.doubt)
+    if (!is_quantised && before.is_ignored && !after.is_ignored && !after.is_in_doubt)
         return "no longer list it among the modules that are dense";
     if (!is_quantised && has_other_settings && after.settings)
         return "list it among the modules that are quantised";
-    if (before.doubt && after.doubt && before.doubt != after.doubt && !after.is_ignored)
+    if ((before.is_in_doubt || after.is_in_doubt) && !after.is_ignored)
         return "have a pattern that stfs cannot follow, and that may treat it otherwise";
     return NULL;
 }
@@ -160,8 +157,6 @@ bool scales_check_settings(struct scaling *scaling)
     AUTO_FREE struct lists *lists = mem_zeroed(components, sizeof *lists);
     struct renaming renaming = {scaling, lists};
     bool ok = lists && check_comfy_entry(scaling);
-    for (size_t i = 0; i < scaling->count; i++)
-        renaming.count += has_new_name(scaling, &scaling->after[i]);
     for (size_t i = 0; ok && i < scaling->count; i++)
         ok = !has_new_name(scaling, &scaling->after[i]) ||
              check_module(&renaming, &scaling->after[i]);

@@ -253,7 +253,7 @@ REFUSALS = [
     (GOOD, {"use_qalora": True}, "QALoRA", 2),
     (GOOD, {"alora_invocation_tokens": [1]}, "aLoRA", 2),
     (GOOD, {"layer_replication": [[0, 1]]}, "layer_replication", 2),
-    (GOOD, {"alpha_pattern": {"(?!k)q": 1}}, "(?!k)q", 2),
+    (GOOD, {"alpha_pattern": {r"\Qq\E": 1}}, r"\Qq\E", 2),
     (GOOD, {"alpha_pattern": {"((q{999}){999}){999}": 1}}, "alpha_pattern", 2),
 ]
 

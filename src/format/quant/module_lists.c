@@ -1,14 +1,10 @@
 #include "format/quant/module_lists.h"
 
-#include <fnmatch.h>
-
 #include "arch/config.h"
 #include "base/hash.h"
 #include "format/quant/config.h"
 
-/* A regular expression costs about as much as this many globs. */
-enum { REGEX_COST = 8, REGEX_LIMIT = 1024, PARTS_LIMIT = 16, DEPTH_LIMIT = 6 };
-#define WORK_LIMIT (32 * MIB)
+enum { PARTS_LIMIT = 16, DEPTH_LIMIT = 6 };
 
 enum list_kind { NO_LIST, IGNORES_WHOLE, IGNORES_PARTS, TARGETS, BY_NAME, BY_REGEX };
 
@@ -35,54 +31,52 @@ static enum list_kind list_kind_of(const char *key)
     return NO_LIST;
 }
 
-static void give_up(struct module_lists *lists, struct listed_module *pattern)
+static void buf_glob_as_regex(struct buf *out, const char *glob)
 {
-    pattern->kind = MATCH_UNKNOWN;
-    lists->has_unknown = true;
-    lists->has_numbers |= strpbrk(pattern->text, "0123456789") != NULL;
+    for (const char *at = glob; *at; at++) {
+        if (*at == '*' || *at == '?')
+            buf_str(out, *at == '*' ? ".*" : ".");
+        else if (*at == '!' && at > glob && at[-1] == '[')
+            buf_char(out, '^');
+        else
+            buf_printf(out, strchr(".){", *at) ? "\\%c" : "%c", *at);
+    }
 }
 
 /* Every maker matches from the start of the path, and not up to its end. */
-static bool add_pattern(struct module_lists *lists, struct listed_module pattern)
+static bool add_pattern(struct module_lists *lists, const char *text, bool is_glob,
+                        uint64_t settings)
 {
-    bool is_glob = pattern.kind == MATCH_GLOB;
-    pattern.text = arena_printf(&lists->arena, is_glob ? "%s*" : "^(%s).*", pattern.text);
-    if (!pattern.text || !VEC_RESERVE(&lists->patterns, 1))
+    AUTO_BUF struct buf whole = {0};
+    buf_str(&whole, "^(?:");
+    (is_glob ? buf_glob_as_regex : buf_str)(&whole, text);
+    buf_char(&whole, ')');
+    if (!buf_ok(&whole) || (!lists->matcher && !(lists->matcher = matcher_new())))
         return false;
-    if (!is_glob && (lists->patterns.count >= REGEX_LIMIT ||
-                     !module_patterns_add(&pattern.regex, pattern.text, 1))) {
-        module_patterns_free(&pattern.regex);
-        pattern.regex = (struct module_patterns){0};
-        give_up(lists, &pattern);
-    }
-    lists->patterns.items[lists->patterns.count++] = pattern;
-    return true;
+    const struct regex *regex = regex_compile(lists->matcher, whole.data, REGEX_PYTHON);
+    lists->has_unknown |= !regex;
+    return regex ? VEC_PUSH(&lists->patterns, (struct listed_module){settings, regex})
+                 : last_error()->code != ENOMEM;
 }
 
 static bool add_entry(struct module_lists *lists, enum list_kind kind, const char *text,
                       uint64_t settings)
 {
-    struct listed_module entry = {text, settings, MATCH_REGEX};
-    if (starts_with(text, "re:") || (kind == BY_REGEX && *text && text[1] == ':')) {
-        entry.text = strchr(text, ':') + 1;
-        entry.settings = *text == '-' ? 0 : settings;
-        return add_pattern(lists, entry);
-    }
-    if (kind == BY_REGEX || starts_with(text, ".*") || strpbrk(text, "\\^$+(|"))
-        return add_pattern(lists, entry);
-    entry.kind = MATCH_GLOB;
-    if (strchr(text, '*'))
-        return add_pattern(lists, entry);
+    if (starts_with(text, "re:") || (kind == BY_REGEX && *text && text[1] == ':'))
+        return add_pattern(lists, strchr(text, ':') + 1, false, *text == '-' ? 0 : settings);
+    bool is_regex = kind == BY_REGEX || starts_with(text, ".*") || strpbrk(text, "\\^$+(|");
+    if (is_regex || strchr(text, '*'))
+        return add_pattern(lists, text, !is_regex, settings);
     size_t length = strlen(text) - (ends_with(text, ".weight") ? strlen(".weight") : 0);
-    entry.text = arena_copy(&lists->arena, text, length);
+    const char *name = arena_copy(&lists->arena, text, length);
     struct map *map = kind == IGNORES_PARTS ? &lists->partial : &lists->whole;
     uint32_t earlier;
-    if (!entry.text || !map_add(map, entry.text, lists->names.count, &earlier))
+    if (!name || !map_add(map, name, lists->names.count, &earlier))
         return false;
     /* To be ignored overrules being a target. */
     if (earlier != NOT_FOUND && !settings)
         lists->names.items[earlier].settings = 0;
-    return VEC_PUSH(&lists->names, entry);
+    return VEC_PUSH(&lists->names, (struct listed_module){settings});
 }
 
 static bool add_list(struct module_lists *lists, enum list_kind kind, struct json_span list,
@@ -159,20 +153,6 @@ bool module_lists_add(struct module_lists *lists, struct buf *text, bool is_own)
            last_error()->code == EINVAL;
 }
 
-void module_lists_expect(struct module_lists *lists, size_t modules)
-{
-    uint64_t work = 0;
-    VEC_EACH (pattern, &lists->patterns)
-        work += (uint64_t)modules * (pattern->kind == MATCH_REGEX ? REGEX_COST : 1);
-    if (work <= WORK_LIMIT)
-        return;
-    VEC_EACH (pattern, &lists->patterns) {
-        module_patterns_free(&pattern->regex);
-        give_up(lists, pattern);
-    }
-    lists->patterns.count = 0;
-}
-
 uint64_t digest_without_numbers(const char *name)
 {
     uint64_t digest = 1;
@@ -214,21 +194,16 @@ struct treatment module_lists_treat(const struct module_lists *lists, const char
     uint32_t named = map_get(&lists->whole, module);
     if (named != NOT_FOUND)
         apply(&treatment, &lists->names.items[named]);
-    VEC_EACH (pattern, &lists->patterns)
-        if (pattern->kind == MATCH_GLOB    ? fnmatch(pattern->text, module, 0) == 0
-            : pattern->kind == MATCH_REGEX ? module_patterns_find(&pattern->regex, module, 0) > 0
-                                           : false)
-            apply(&treatment, pattern);
-    if (lists->has_unknown)
-        treatment.doubt =
-            lists->has_numbers ? hash_string(module, 0) : digest_without_numbers(module);
+    for (size_t i = 0; i < lists->patterns.count && matcher_ok(lists->matcher); i++)
+        if (regex_search(lists->patterns.items[i].regex, module, NULL))
+            apply(&treatment, &lists->patterns.items[i]);
+    treatment.is_in_doubt = lists->has_unknown || !matcher_ok(lists->matcher);
     return treatment;
 }
 
 void module_lists_free(struct module_lists *lists)
 {
-    VEC_EACH (pattern, &lists->patterns)
-        module_patterns_free(&pattern->regex);
+    matcher_free(lists->matcher);
     free(lists->names.items);
     free(lists->patterns.items);
     map_free(&lists->whole);
