@@ -11,6 +11,9 @@ struct stats {
 
 /* Counts its bytes as progress. The dtype is decodable. */
 MUST_CHECK bool measure_stats(const struct tensor_reader *tensor, struct stats *stats);
+/* As members of an object. */
+void json_put_stats(struct buf *out, const struct stats *stats,
+                    void (*put_real)(struct buf *out, const char *key, double value));
 
 /* Over the places where both values are finite; NaN where that leaves it undefined. */
 struct distance {
@@ -27,3 +30,6 @@ struct distance {
  */
 MUST_CHECK bool measure_distance(const struct tensor_reader *a, const struct tensor_reader *b,
                                  struct distance *distance);
+/* The same, for a number that a merge stores: it is rounded as in every release. */
+MUST_CHECK bool measure_stored_distance(const struct tensor_reader *a,
+                                        const struct tensor_reader *b, struct distance *distance);
