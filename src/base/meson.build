@@ -18,6 +18,7 @@ base_sources = files(
   'process.c',
   'processors.c',
   'record.c',
+  'regex.c',
   'report.c',
   'shell.c',
   'switched_file.c',
