@@ -2,6 +2,7 @@ threads = dependency('threads')
 cjson = dependency('libcjson')
 xxhash = dependency('libxxhash', version: '>= 0.8')
 libmount = dependency('mount')
+pcre2 = dependency('libpcre2-8', version: '>= 10.32')
 libpng = dependency('libpng')
 zlib = dependency('zlib')
 libm = cc.find_library('m', required: false)
@@ -17,7 +18,7 @@ endif
 
 # From the bottom up: each layer, the layers that it may use, and the libraries that only it sees.
 layers = [
-  ['base', [], [cjson, libmount, xxhash]],
+  ['base', [], [cjson, libmount, pcre2, xxhash]],
   ['arch', ['base'], []],
   ['tensor', ['base'], []],
   ['stage', ['base'], []],
@@ -30,8 +31,10 @@ layers = [
   ['swap', ['format'], []],
   ['draft', ['format'], []],
   ['journal', ['draft'], []],
-  ['workspace', ['journal', 'swap'], []],
-  ['layout', ['draft'], []],
+  ['plan', ['draft'], []],
+  ['open', ['journal', 'swap'], []],
+  ['workspace', ['open', 'plan'], []],
+  ['layout', ['plan'], []],
   ['review', ['workspace', 'layout', 'adapter'], []],
   ['commit', ['review'], []],
   ['merge', ['workspace', 'adapter'], []],

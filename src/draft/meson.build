@@ -14,10 +14,6 @@ draft_sources = files(
   'mirror.c',
   'names.c',
   'nodes.c',
-  'plan.c',
-  'plan_build.c',
-  'plan_files.c',
-  'plan_metadata.c',
   'relayout.c',
   'restore.c',
   'roles.c',
@@ -27,7 +23,6 @@ draft_sources = files(
   'summary.c',
   'ties.c',
   'tree.c',
-  'tree_copy.c',
   'undo_effects.c',
   'warning.c',
 )

@@ -2,12 +2,12 @@
 
 #include "arch/config.h"
 #include "base/mounts.h"
-#include "draft/plan_files.h"
 #include "format/component.h"
 #include "format/locate/folder.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/shard_set.h"
 #include "format/locate/weights_name.h"
+#include "plan/files.h"
 #include "review/rules.h"
 
 static bool is_listed(const struct plan *plan, const struct listing *listed, uint32_t position)
@@ -165,7 +165,7 @@ static bool is_clear(const struct choice_of_weights *choice)
 static bool review_choice(struct review *review, const char *folder)
 {
     struct plan *plan = &review->plan;
-    struct choice_of_weights choice = {review->ws->options.source.variant};
+    struct choice_of_weights choice = {review->setup.options->source.variant};
     CLEANUP(listing_free) struct listing on_disk = {0};
     char path[PATH_MAX];
     if (!companion_path(&review->companions, folder, path))

@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "draft/roles.h"
-#include "workspace/stage_note.h"
+#include "open/stage_note.h"
+#include "workspace/files.h"
 
 #define PAUSE SECOND
 /* The memory that the history may keep in use. */
@@ -80,7 +81,7 @@ bool steps_apply(struct workspace *ws, struct change *change)
         return workspace_freeze(ws);
     if (ws->draft.generation != generation && change->kind != CHANGE_QUIET)
         ws->resumed = false;
-    stage_note_update(ws);
+    stage_note_update(workspace_setup(ws), &ws->journal, ws->draft.source);
     steps_trim(ws);
     return true;
 }

@@ -7,27 +7,9 @@
 #include "format/safetensors/header.h"
 #include "harness.h"
 #include "quant/config.h"
-#include "quant/dequantise.h"
 #include "quant/module_lists.h"
+#include "quant/range.h"
 #include "tensor/convert.h"
-
-static char folder[] = "/dev/shm/stfs-fuzz-XXXXXX";
-
-static void remove_folder(void)
-{
-    REQUIRE(io_remove_tree(folder));
-}
-
-static void put_file(PATH_OUT(path), const char *name, const void *data, size_t size)
-{
-    static bool is_made;
-    AUTO_CLOSE struct file file = NO_FILE;
-    REQUIRE(is_made || (mkdtemp(folder) && atexit(remove_folder) == 0));
-    is_made = true;
-    REQUIRE(path_join(path, folder, name));
-    REQUIRE(file_open(&file, path, O_WRONLY | O_CREAT | O_TRUNC, 0600));
-    REQUIRE(file_write(file, data, size, 0));
-}
 
 static void check_tensor(const struct source *source, const struct tensor *tensor, size_t seed)
 {
@@ -43,7 +25,7 @@ static void check_tensor(const struct source *source, const struct tensor *tenso
     convert_use_vectors(true);
     REQUIRE(memcmp(whole, pieces, size) == 0);
     bool overflows;
-    REQUIRE(dense_overflows(tensor, &overflows));
+    REQUIRE(range_is_passed(tensor->expr, &overflows));
 }
 
 static void check_lists(const void *config, size_t size)
@@ -66,14 +48,16 @@ static void check_stripping(const void *config, size_t size)
         REQUIRE(text.length <= size && quant_config_strip(&text));
 }
 
-/* Few mutations of a shape would keep the offsets right, so these change shapes and dtypes alone.
- */
+/* Few mutations of a shape would keep the offsets right, so these change only the specs. */
 static void reshape(struct buf *file, const struct source *source, const uint8_t *choices)
 {
     uint64_t offset = 0, size;
-    header_begin(file);
-    header_add_metadata(file, &source->metadata);
-    VEC_EACH (tensor, &source->tensors) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    AUTO_FREE struct header_entry *entries =
+        mem_zeroed(source->model.tensors.count, sizeof *entries);
+    struct header_contents contents = {entries, 0, &source->model.metadata};
+    REQUIRE(entries);
+    VEC_EACH (tensor, &source->model.tensors) {
         const uint8_t *choice = choices + (size_t)source_position(source, tensor) % 8 * 4;
         uint64_t shape[5] = {1, 1, 1, 1, 1};
         struct spec spec = {tensor->spec.dtype, shape, (size_t)min_u64(tensor->spec.rank, 4)};
@@ -87,10 +71,12 @@ static void reshape(struct buf *file, const struct source *source, const uint8_t
             spec.rank = choice[3];
         if (!spec_size(&spec, &size) || size > MIB / 16)
             continue;
-        header_add_tensor(file, tensor->name, &spec, offset, size);
+        const struct spec *kept = spec_copy(&spec, &arena);
+        REQUIRE(kept);
+        entries[contents.count++] = (struct header_entry){tensor->name, kept, offset, size};
         offset += size;
     }
-    REQUIRE(header_end(file, header_tight_size(file)));
+    REQUIRE(header_end(file, header_begin(file, &contents)));
     buf_fill(file, '\0', (size_t)offset);
     REQUIRE(buf_ok(file));
 }
@@ -105,9 +91,9 @@ static void check_model(const char *path, size_t seed)
         REQUIRE(last_error()->code && *last_error()->message);
         return;
     }
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         REQUIRE(source_find(source, tensor->name) == tensor);
-        if (tensor->group)
+        if (tensor->recipe)
             check_tensor(source, tensor, seed);
     }
 }

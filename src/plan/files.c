@@ -1,0 +1,64 @@
+#include "plan/files.h"
+
+#include "arch/config.h"
+
+static int compare_with_file(const void *path, const void *file)
+{
+    return strcmp(path, ((const struct planned_file *)file)->path);
+}
+
+const struct planned_file *plan_find_file(const struct plan *plan, const char *path)
+{
+    if (!plan->files.count)
+        return NULL;
+    return bsearch(path, plan->files.items, plan->files.count, sizeof *plan->files.items,
+                   compare_with_file);
+}
+
+bool read_companion_text(struct expr *bytes, struct buf *text)
+{
+    uint64_t size = expr_size(bytes);
+    if (size > CONFIG_LIMIT)
+        return FAIL(EINVAL, "it is too large to be read as JSON");
+    buf_fill(text, '\0', (size_t)size);
+    AUTO_HELD struct expr *held = expr_hold(bytes);
+    return buf_ok(text) && expr_read(held, text->data, (size_t)size, 0);
+}
+
+static bool check_free(const struct companions *companions, const char *path)
+{
+    char real[PATH_MAX];
+    for (const char *end = path;; end++) {
+        end = strchrnul(end, '/');
+        if (!path_format(real, "%.*s", (int)(end - path), path) ||
+            !companion_path(companions, real, real))
+            return false;
+        if (!path_exists(real))
+            return true;
+        if (!*end || !path_is_folder(real))
+            return FAIL(ESTALE, "%s is in the way", real);
+    }
+}
+
+bool planned_file_check_in_place(const struct planned_file *file,
+                                 const struct companions *companions)
+{
+    char real[PATH_MAX];
+    AUTO_BUF struct buf now = {0};
+    if (!file->was)
+        return check_free(companions, file->path);
+    if (!companion_path(companions, file->path, real))
+        return false;
+    if (!companion_fingerprint(real, &now))
+        return last_error()->code == ENOENT &&
+               FAIL(ESTALE, "%s was removed by another program", real);
+    return str_eq(now.data, file->was) || FAIL(ESTALE, "%s was changed by another program", real);
+}
+
+bool plan_check_files_in_place(const struct plan *plan, const struct companions *companions)
+{
+    VEC_EACH (file, &plan->files)
+        if (!planned_file_check_in_place(file, companions))
+            return false;
+    return true;
+}
