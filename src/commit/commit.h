@@ -1,7 +1,7 @@
 /* Turning the staged edits into the model. Takes the locks that it needs. */
 #pragma once
 
-#include "workspace/cast.h"
+#include "edit/cast.h"
 
 struct commit_request {
     bool force;      /* allow a model that has lost every tensor */

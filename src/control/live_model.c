@@ -2,11 +2,11 @@
 
 #include "base/report.h"
 #include "control/convert.h"
+#include "edit/cast_harm.h"
+#include "edit/kept_change.h"
 #include "review/hold.h"
 #include "review/rules.h"
-#include "workspace/cast_harm.h"
 #include "workspace/command.h"
-#include "workspace/kept_change.h"
 
 struct narrowing {
     struct companions *companions;

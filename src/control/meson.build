@@ -1,5 +1,4 @@
 control_sources = files(
-  'changes.c',
   'client.c',
   'convert.c',
   'fields.c',
@@ -9,7 +8,6 @@ control_sources = files(
   'request.c',
   'results.c',
   'server.c',
-  'status.c',
   'surgery.c',
   'wire.c',
 )

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "control/request.h"
-#include "workspace/cast.h"
-#include "workspace/discard.h"
-#include "workspace/undo.h"
+#include "edit/cast.h"
+#include "ops/discard.h"
+#include "ops/undo.h"
 
 void buf_cast_result(struct buf *out, const struct request *request,
                      const struct cast_result *result);

@@ -3,8 +3,8 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "listing/moves.h"
-#include "workspace/rename.h"
-#include "workspace/set.h"
+#include "ops/rename.h"
+#include "ops/set.h"
 
 static enum exit_status fail(const struct workspace *ws)
 {

@@ -1,8 +1,8 @@
 /* Staging a merge of an adapter, or of other models, as one step. Takes the locks that it needs. */
 #pragma once
 
+#include "edit/choice.h"
 #include "merge/recipe.h"
-#include "workspace/choice.h"
 
 /* Why it failed, as far as the exit status cares. */
 enum merge_failure {

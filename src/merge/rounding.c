@@ -4,12 +4,12 @@
  */
 #include <math.h>
 
+#include "edit/kept_change.h"
 #include "expr/cast.h"
 #include "expr/leaves.h"
 #include "expr/merged.h"
 #include "merge/merging.h"
 #include "tensor/convert.h"
-#include "workspace/kept_change.h"
 
 /* The same merge of `unmerged`, in F64. */
 static struct expr *unrounded(struct expr *merged, const struct expr *unmerged,

@@ -2,6 +2,7 @@
 #include "adapter/config.h"
 #include "arch/config.h"
 #include "draft/plan_files.h"
+#include "edit/config_follow.h"
 #include "format/companions/names.h"
 #include "format/component.h"
 #include "format/locate/folder.h"
@@ -13,7 +14,6 @@
 #include "review/adapter_settings.h"
 #include "review/companion_text.h"
 #include "review/rules.h"
-#include "workspace/config_follow.h"
 
 static bool compare_bytes(struct expr *bytes, const char *real, bool *same)
 {

@@ -1,10 +1,10 @@
 /* The cast of `convert --dtype`. It changes the plan alone, for the later rules to judge. */
 #include "arch/config.h"
+#include "edit/config_follow.h"
 #include "format/component.h"
 #include "review/companion_text.h"
 #include "review/rules.h"
 #include "workspace/command.h"
-#include "workspace/config_follow.h"
 
 static bool follow(struct review *review, const char *prefix, const char *torch_name)
 {

@@ -1,9 +1,9 @@
 /* Everything that a commit checks before it writes, so that `status` can say the same. */
 #pragma once
 
+#include "edit/cast.h"
 #include "layout/layout.h"
 #include "review/carrying.h"
-#include "workspace/cast.h"
 
 struct destination {
     const char *output; /* a new path or an empty folder; NULL to replace the source */

@@ -9,7 +9,7 @@ foreach name : seam
   wraps += '-Wl,--wrap=sys_' + name
 endforeach
 
-test_dependencies = [commit_layer, cjson, check]
+test_dependencies = [ops_layer, cjson, check]
 test_support = static_library(
   'test_support',
   'support/actions.c',

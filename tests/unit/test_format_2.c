@@ -2,11 +2,11 @@
  * A stage in format 2, which every later release must open. These texts stand for stages on users'
  * disks: if a change breaks this test, it is the change that is wrong.
  */
+#include "ops/undo.h"
 #include "support/actions.h"
 #include "support/harness.h"
 #include "support/models.h"
 #include "workspace/open.h"
-#include "workspace/undo.h"
 
 #define STAGE ".model.safetensors.stfs"
 

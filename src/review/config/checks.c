@@ -1,11 +1,11 @@
 /* Reads each component's config, and runs the checks of fit.h on it. */
 #include "arch/config.h"
 #include "draft/plan_files.h"
+#include "edit/config_follow.h"
 #include "format/companions/names.h"
 #include "format/component.h"
 #include "review/config/fit.h"
 #include "review/rules.h"
-#include "workspace/config_follow.h"
 
 /* The gaps come first, and the counts before the sizes, which leave counted stacks alone. */
 static fit_check *const checks[] = {

@@ -1,6 +1,6 @@
 /* A config's dtype that the edits have left to no tensor, as discarding a cast's can. */
+#include "edit/config_follow.h"
 #include "review/config/fit.h"
-#include "workspace/config_follow.h"
 
 /* A bit for each dtype that a config can name. */
 typedef unsigned dtype_set;

@@ -3,14 +3,14 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "edit/cast.h"
+#include "ops/discard.h"
+#include "ops/undo.h"
 #include "support/harness.h"
-#include "workspace/cast.h"
 #include "workspace/directory.h"
-#include "workspace/discard.h"
 #include "workspace/files.h"
 #include "workspace/open.h"
 #include "workspace/steps.h"
-#include "workspace/undo.h"
 #include "workspace/writes.h"
 
 struct workspace *open_workspace(const char *source, struct model_options options)

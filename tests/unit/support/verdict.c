@@ -1,9 +1,9 @@
 #include "support/verdict.h"
 
 #include "commit/commit.h"
+#include "ops/discard.h"
 #include "support/harness.h"
 #include "support/loader.h"
-#include "workspace/discard.h"
 #include "workspace/files.h"
 #include "workspace/open.h"
 

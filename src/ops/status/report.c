@@ -1,7 +1,7 @@
-#include "control/status.h"
+#include "ops/status/report.h"
 
-#include "control/changes.h"
 #include "listing/moves.h"
+#include "ops/status/changes.h"
 
 static void add_tensors_text(struct buf *out, const struct plan *plan, bool fold)
 {

@@ -1,8 +1,8 @@
-#include "workspace/cast_harm.h"
+#include "edit/cast_harm.h"
 
+#include "edit/kept_change.h"
 #include "expr/cast.h"
 #include "expr/merged.h"
-#include "workspace/kept_change.h"
 
 #define HARM(what) \
     "the cast to %s " what "; take the cast back, and choose a wider dtype or use --except"

@@ -1,14 +1,14 @@
-#include "workspace/cast.h"
+#include "edit/cast.h"
 
 #include "base/report.h"
 #include "draft/edits.h"
+#include "edit/cast_harm.h"
+#include "edit/config_follow.h"
 #include "expr/cast.h"
 #include "expr/leaves.h"
 #include "format/component.h"
 #include "tensor/convert.h"
-#include "workspace/cast_harm.h"
 #include "workspace/command.h"
-#include "workspace/config_follow.h"
 
 struct casting {
     struct plan *plan;

@@ -1,4 +1,4 @@
-#include "workspace/undo.h"
+#include "ops/undo.h"
 
 #include "base/report.h"
 #include "draft/undo_effects.h"

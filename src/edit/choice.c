@@ -1,4 +1,4 @@
-#include "workspace/choice.h"
+#include "edit/choice.h"
 
 #include "draft/globs.h"
 #include "draft/roles.h"

@@ -1,7 +1,7 @@
 /* Renaming many tensors and ties, as one step. Takes the locks that it needs. */
 #pragma once
 
-#include "workspace/choice.h"
+#include "edit/choice.h"
 
 struct rename_request {
     const char *expression, *replacement;

@@ -1,4 +1,4 @@
-#include "workspace/template.h"
+#include "ops/template.h"
 
 #include "tensor/selector.h"
 

@@ -1,4 +1,4 @@
-#include "control/changes.h"
+#include "ops/status/changes.h"
 
 #include "expr/cast.h"
 #include "expr/leaves.h"

@@ -1,4 +1,4 @@
-#include "workspace/cast_report.h"
+#include "edit/cast_report.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "workspace/config_follow.h"
+#include "edit/config_follow.h"
 
 #include <unistd.h>
 

@@ -1,9 +1,9 @@
-#include "workspace/discard.h"
+#include "ops/discard.h"
 
 #include "draft/mirror.h"
 #include "format/tamper.h"
+#include "ops/discard_files.h"
 #include "workspace/command.h"
-#include "workspace/discard_files.h"
 #include "workspace/scratch.h"
 #include "workspace/steps.h"
 

@@ -1,4 +1,4 @@
-#include "workspace/kept_change.h"
+#include "edit/kept_change.h"
 
 #include <math.h>
 

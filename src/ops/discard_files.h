@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "workspace/discard.h"
+#include "ops/discard.h"
 
 /* A choice, sorted by what its patterns name. Free it either way. */
 struct sorted_choice {

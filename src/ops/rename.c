@@ -1,12 +1,12 @@
-#include "workspace/rename.h"
+#include "ops/rename.h"
 
 #include "draft/globs.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
 #include "draft/shuffle.h"
+#include "ops/template.h"
 #include "workspace/command.h"
 #include "workspace/rewrite.h"
-#include "workspace/template.h"
 
 struct renaming {
     struct workspace *ws;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "draft/restore.h"
-#include "workspace/choice.h"
+#include "edit/choice.h"
 
 /* All zeros is an empty one. */
 struct discard_result {

@@ -1,4 +1,4 @@
-#include "workspace/discard_files.h"
+#include "ops/discard_files.h"
 
 #include <fnmatch.h>
 

@@ -1,8 +1,8 @@
 /* Converting many tensors: in a plan alone, or as one staged step. */
 #pragma once
 
-#include "workspace/cast_report.h"
-#include "workspace/choice.h"
+#include "edit/cast_report.h"
+#include "edit/choice.h"
 
 /* Start with the report's `to`, and zeros. */
 struct cast_result {

@@ -1,4 +1,4 @@
-#include "workspace/set.h"
+#include "ops/set.h"
 
 #include "base/report.h"
 #include "draft/edits.h"
@@ -6,9 +6,9 @@
 #include "draft/roles.h"
 #include "expr/overlay.h"
 #include "expr/part.h"
+#include "ops/template.h"
 #include "tensor/selector.h"
 #include "workspace/command.h"
-#include "workspace/template.h"
 
 struct setting {
     struct draft *draft;

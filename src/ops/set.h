@@ -1,7 +1,7 @@
 /* Making tensors of parts of others, as one step. Takes the locks that it needs. */
 #pragma once
 
-#include "workspace/choice.h"
+#include "edit/choice.h"
 
 struct set_request {
     const string_list *operands; /* NAME, then the PARTs */
