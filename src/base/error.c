@@ -44,11 +44,13 @@ void error_set(int code, const char *format, ...)
     compose(NULL, "", NULL, format, args);
     va_end(args);
     last.code = code;
+    last.blame = ERROR_UNCLASSED;
 }
 
 void error_set_errno(const char *format, ...)
 {
     last.code = errno;
+    last.blame = ERROR_UNCLASSED;
     va_list args;
     va_start(args, format);
     compose(NULL, ": ", strerror(last.code), format, args);
@@ -71,4 +73,16 @@ void error_append(const char *format, ...)
     va_start(args, format);
     compose(cause.message, "; ", NULL, format, args);
     va_end(args);
+}
+
+void error_classify(enum error_class blame)
+{
+    if (last.blame == ERROR_UNCLASSED)
+        last.blame = blame;
+}
+
+void error_blame(enum error_class blame)
+{
+    if (last.code != ENOMEM && last.code != EINTR)
+        error_classify(blame);
 }

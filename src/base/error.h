@@ -1,6 +1,6 @@
 /*
  * A function that can fail returns false or NULL and leaves the cause here, per thread, as libc
- * does with errno: a code for the kernel, and a sentence for the user.
+ * does with errno: a code for the kernel, a class for the exit status, and a sentence for the user.
  */
 #pragma once
 
@@ -8,8 +8,17 @@
 
 #include "base/util.h"
 
+/* What is to blame. Only the code that knows says so, and a new failure has no class. */
+enum error_class {
+    ERROR_UNCLASSED,
+    ERROR_REQUEST, /* the command line is wrong, or asks for what does not fit the model */
+    ERROR_SOURCE,  /* an input cannot be read as a model */
+    ERROR_IN_USE,  /* another process has the model */
+};
+
 struct error {
     int code;
+    enum error_class blame;
     char message[2048];
 };
 
@@ -20,9 +29,17 @@ void error_set(int code, const char *format, ...) PRINTF(2);
 void error_set_errno(const char *format, ...) PRINTF(1);
 void error_prefix(const char *format, ...) PRINTF(1);
 void error_append(const char *format, ...) PRINTF(1);
+/* The first class stays, since it was given nearest to the cause. */
+void error_classify(enum error_class blame);
+/* The same, but a lack of memory and an interrupt are nobody's fault. */
+void error_blame(enum error_class blame);
 
 /* Macros, so that the compiler sees that `return FAIL(...)` returns false. */
 #define FAIL(code, ...) (error_set(code, __VA_ARGS__), false)
+/* For a command line that is wrong, or that does not fit the model. */
+#define REFUSE(...) (error_set(EINVAL, __VA_ARGS__), FAIL_AS(ERROR_REQUEST))
+/* Gives the last failure a class. */
+#define FAIL_AS(blame) (error_blame(blame), false)
 /* Appends ": " and the text of errno. */
 #define FAIL_ERRNO(...) (error_set_errno(__VA_ARGS__), false)
 /* For a code that says it all, such as ENOENT from a lookup. */

@@ -65,10 +65,6 @@ extern const struct command mount_command, umount_command;
 MUST_CHECK bool parse_arguments(struct invocation *invocation, char **arguments);
 void invocation_free(struct invocation *invocation);
 
-/* Reports the last error, and returns `status`. */
-enum exit_status exit_with(enum exit_status status);
-/* The same, for a workspace_open() that failed. */
-enum exit_status exit_unopened(const struct opening *opening);
 /* For a command that has written `path`, and says so on standard output only with --json. */
 enum exit_status exit_saved(const struct invocation *invocation, const char *path);
 /* Writes `out` to standard output, and returns `status` if that worked. */

@@ -1,23 +1,7 @@
 #include <stdio.h>
 
-#include "base/report.h"
 #include "cli/cli.h"
 #include "control/results.h"
-
-enum exit_status exit_with(enum exit_status status)
-{
-    notice_last_error();
-    return status;
-}
-
-enum exit_status exit_unopened(const struct opening *opening)
-{
-    if (opening->failure == FAILED_SOURCE)
-        return exit_with(EXIT_BAD_SOURCE);
-    if (opening->purpose == OPEN_TO_MOUNT)
-        return exit_with(EXIT_CANNOT_MOUNT);
-    return exit_with(EXIT_EDITS_KEPT);
-}
 
 enum exit_status exit_saved(const struct invocation *invocation, const char *path)
 {

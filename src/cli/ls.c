@@ -109,7 +109,7 @@ static enum exit_status run(struct invocation *invocation)
                                                  .with_stats = invocation->stats};
     AUTO_BUF struct buf out = {0};
     if (!choose(&inventory, &invocation->request))
-        return exit_with(last_error()->code == ENOENT ? EXIT_USAGE : EXIT_BAD_SOURCE);
+        return exit_with(EXIT_BAD_SOURCE);
     if (!quant_summarise(&inventory.quantisation, source))
         return exit_with(EXIT_BAD_SOURCE);
     if (invocation->stats && !measure_all(&inventory, &invocation->arena))

@@ -103,7 +103,7 @@ static enum exit_status run(struct invocation *invocation)
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_MOUNT};
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
-        return exit_unopened(&opening);
+        return exit_with(EXIT_CANNOT_MOUNT);
     /* A mount that resumes on its own output repeats its options. */
     if (ws->output_pending && !carrying_check_globs(ws, NULL, &invocation->model.carry)) {
         workspace_close(ws);

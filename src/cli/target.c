@@ -19,11 +19,17 @@ enum exit_status run_on_mount(const struct mount_entry *mount, const struct requ
 /* Edits that cannot be resumed must still be possible to drop. */
 static enum exit_status handle_unopened(struct opening *opening, const struct request *request)
 {
-    if (last_error()->code == EBUSY || !workspace_has_stage(opening))
-        return exit_unopened(opening);
-    bool chooses = request->globs.count || request->excepts.count;
-    if (request->verb != VERB_DISCARD || chooses || request->dry_run)
+    struct error cause = *last_error();
+    bool has_edits = cause.code != EBUSY && workspace_has_stage(opening);
+    *last_error() = cause;
+    if (!has_edits)
         return exit_with(EXIT_EDITS_KEPT);
+    bool chooses = request->globs.count || request->excepts.count;
+    if (request->verb != VERB_DISCARD || chooses || request->dry_run) {
+        /* That edits are kept matters more than what is wrong with their source. */
+        notice_last_error();
+        return EXIT_EDITS_KEPT;
+    }
     if (!workspace_drop_stage(opening))
         return exit_with(EXIT_EDITS_KEPT);
     if (request->json)

@@ -85,9 +85,6 @@ static struct source_options opening_of(const struct workspace *ws, const struct
 
 enum exit_status request_merge(struct workspace *ws, const struct request *request, struct buf *out)
 {
-    static const enum exit_status statuses[] = {[MERGE_FAILED] = EXIT_EDITS_KEPT,
-                                                [MERGE_UNREADABLE] = EXIT_BAD_SOURCE,
-                                                [MERGE_REFUSED] = EXIT_USAGE};
     AUTO_RECIPE struct recipe recipe;
     CLEANUP(merge_result_free) struct merge_result result = {0};
     struct choice choice = {&request->globs, &request->excepts, request->dry_run};
@@ -98,8 +95,7 @@ enum exit_status request_merge(struct workspace *ws, const struct request *reque
     if (!merge_into(ws, &recipe, &choice, opening_of(ws, request), &result)) {
         if (ws->options.read_only)
             error_append("to save a merged copy, mount it with -o output=PATH");
-        notice_last_error();
-        return statuses[result.failure];
+        return exit_with(EXIT_EDITS_KEPT);
     }
     (request->json ? add_json : add_text)(out, &recipe, &result, request->dry_run);
     warn(&recipe, &result);

@@ -12,12 +12,6 @@
 #include "review/review.h"
 #include "workspace/command.h"
 
-static enum exit_status fail(enum exit_status status)
-{
-    notice_last_error();
-    return status;
-}
-
 static bool review_now(struct review *review, struct workspace *ws)
 {
     if (!command_begin(ws))
@@ -35,7 +29,7 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
     AUTO_REVIEW struct review review = {0};
     const struct plan *plan = &review.plan;
     if (!review_now(&review, ws))
-        return fail(EXIT_EDITS_KEPT);
+        return exit_with(EXIT_EDITS_KEPT);
     bool staged = plan_has_changes(plan) || plan->problems.count || plan->scratch.count;
     if (request->json)
         buf_status_json(out, plan);
@@ -95,7 +89,7 @@ static enum exit_status save(struct workspace *ws, const struct request *request
 {
     if (!check_shard_size(ws, request) ||
         !carrying_check_globs(ws, request->output, &request->carry))
-        return fail(EXIT_USAGE);
+        return exit_with(EXIT_USAGE);
     AUTO_BUF struct buf saved = {0};
     if (!request->json && !request->has_seen_edits)
         list_resumed_edits(ws, request->fold, out);
@@ -117,18 +111,12 @@ static enum exit_status save(struct workspace *ws, const struct request *request
     if (!ws->options.read_only)
         error_append("the edits are kept%s",
                      request->verb == VERB_UNMOUNT ? ", and the mount stays up" : "");
-    return fail(EXIT_EDITS_KEPT);
+    return exit_with(EXIT_EDITS_KEPT);
 }
 
 static struct choice choice_of(const struct request *request)
 {
     return (struct choice){&request->globs, &request->excepts, request->dry_run};
-}
-
-static enum exit_status fail_on_choice(const struct choice *choice)
-{
-    bool matches_nothing = last_error()->code == ENOENT && !choice_is_everything(choice);
-    return fail(matches_nothing ? EXIT_USAGE : EXIT_EDITS_KEPT);
 }
 
 static enum exit_status discard(struct workspace *ws, const struct request *request,
@@ -137,7 +125,7 @@ static enum exit_status discard(struct workspace *ws, const struct request *requ
     CLEANUP(discard_result_free) struct discard_result result = {0};
     struct choice choice = choice_of(request);
     if (!discard_edits(ws, &choice, &result))
-        return fail_on_choice(&choice);
+        return exit_with(EXIT_EDITS_KEPT);
     buf_discard_result(out, request, &result);
     return EXIT_OK;
 }
@@ -149,7 +137,7 @@ static enum exit_status cast(struct workspace *ws, const struct request *request
     if (!cast_tensors(ws, &choice, &result)) {
         if (ws->options.read_only)
             error_append("to save a cast copy, mount it with -o output=PATH");
-        return fail_on_choice(&choice);
+        return exit_with(EXIT_EDITS_KEPT);
     }
     buf_cast_result(out, request, &result);
     cast_report_warn(&result.report, request->dry_run ? CAST_ONLY_TRIED : CAST_STAGED);
@@ -161,7 +149,7 @@ static enum exit_status list_steps(struct workspace *ws, const struct request *r
 {
     CLEANUP(step_log_free) struct step_log log = {0};
     if (!undo_list(ws, &log))
-        return fail(EXIT_EDITS_KEPT);
+        return exit_with(EXIT_EDITS_KEPT);
     buf_step_log(out, request, &log);
     return EXIT_OK;
 }
@@ -173,7 +161,7 @@ static enum exit_status undo(struct workspace *ws, const struct request *request
                                 request->count, request->has_to_step, request->to_step,
                                 request->dry_run};
     if (!undo_or_redo(ws, undo, &moved))
-        return fail(last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT);
+        return exit_with(EXIT_EDITS_KEPT);
     buf_undo_result(out, request, &moved);
     return EXIT_OK;
 }
@@ -184,7 +172,7 @@ static enum exit_status find_resumed(struct workspace *ws, const struct request 
     AUTO_REVIEW struct review review = {0};
     const struct plan *plan = &review.plan;
     if (!workspace_await_gate(ws))
-        return fail(EXIT_EDITS_KEPT);
+        return exit_with(EXIT_EDITS_KEPT);
     bool may_overwrite = ws->resumed && !ws->output_pending && !ws->frozen;
     workspace_leave_gate(ws);
     /* The commit itself says what is in its way. */

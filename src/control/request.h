@@ -2,16 +2,8 @@
 #pragma once
 
 #include "merge/recipe.h"
+#include "ops/exit.h"
 #include "workspace/workspace.h"
-
-enum exit_status {
-    EXIT_OK = 0,
-    EXIT_FINDINGS = 1,
-    EXIT_USAGE = 2,
-    EXIT_BAD_SOURCE = 3,
-    EXIT_CANNOT_MOUNT = 4,
-    EXIT_EDITS_KEPT = 5,
-};
 
 /* Each verb and each member of a request has a row in fields.c, which takes it to a daemon. */
 enum verb {

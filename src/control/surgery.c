@@ -8,10 +8,9 @@
 
 static enum exit_status fail(const struct workspace *ws)
 {
-    if (ws->options.read_only && last_error()->code != ERANGE)
+    if (ws->options.read_only && last_error()->blame != ERROR_REQUEST)
         error_append("to save an edited copy, mount it with -o output=PATH");
-    notice_last_error();
-    return last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT;
+    return exit_with(EXIT_EDITS_KEPT);
 }
 
 static struct choice choice_of(const struct request *request)
@@ -88,7 +87,7 @@ static bool read_axis(const char *text, int64_t *axis)
 {
     uint64_t number;
     if (!parse_u64(text + (*text == '-'), &number) || number > INT32_MAX)
-        return FAIL(ERANGE, "--axis: \"%.40s\" is not the number of an axis", text);
+        return REFUSE("--axis: \"%.40s\" is not the number of an axis", text);
     *axis = *text == '-' ? -(int64_t)number : (int64_t)number;
     return true;
 }

@@ -13,8 +13,8 @@ bool choice_is_everything(const struct choice *choice);
 
 /*
  * A flag for each tensor of the plan, to be freed. A glob that matches only ties chooses their
- * tensors, and excepting a tie spares its tensor. Fails with ENOENT if a pattern matches nothing,
- * and with EINVAL if a chosen tensor has a problem. Needs the gate.
+ * tensors, and excepting a tie spares its tensor. Refuses a pattern that matches nothing, and
+ * fails with EINVAL if a chosen tensor has a problem. Needs the gate.
  */
 MUST_CHECK bool *choice_resolve(const struct choice *choice, const struct plan *plan,
                                 const struct draft *draft);

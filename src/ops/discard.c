@@ -99,7 +99,7 @@ static bool discard_tensors(struct change *change, struct workspace *ws,
     if (sorted->files.count && !sorted->tensors.count && !sorted->except_tensors.count)
         return true;
     if (sorted->files.count && !sorted->tensors.count)
-        return FAIL(ENOENT, "--except names a tensor, but only files are chosen");
+        return REFUSE("--except names a tensor, but only files are chosen");
     if (!globs_init(&globs, &sorted->tensors, &sorted->except_tensors, ws->draft.source))
         return false;
     if (!restore_matching(change, &ws->draft, &ws->typed_ties, &globs, &done))

@@ -52,7 +52,7 @@ static bool check_used(const string_list *patterns, const struct plan *plan)
         VEC_EACH (file, &plan->files)
             used = used || matches(*pattern, file);
         if (!used)
-            return FAIL(ENOENT, "no edited file matches \"%s\"", *pattern);
+            return REFUSE("no edited file matches \"%s\"", *pattern);
     }
     return true;
 }

@@ -55,8 +55,8 @@ static bool consider(struct renaming *renaming, const char *name)
         !map_add(&renaming->by_new_name, renamed.to, result->names.count, &twin))
         return false;
     if (twin != NOT_FOUND)
-        return FAIL(ERANGE, "\"%.200s\" and \"%.200s\" would both become \"%.200s\"",
-                    result->names.items[twin].from, name, renamed.to);
+        return REFUSE("\"%.200s\" and \"%.200s\" would both become \"%.200s\"",
+                      result->names.items[twin].from, name, renamed.to);
     return VEC_PUSH(&result->names, renamed);
 }
 
@@ -76,10 +76,9 @@ static bool check_typed_ties(struct renaming *renaming)
         if (!find_new_name(renaming, entry->key, &to))
             return false;
         if (to || map_get(&renaming->by_new_name, entry->key) != NOT_FOUND)
-            return FAIL(ERANGE,
-                        "the tie \"%.200s\" has been typed into " METADATA_FILE
-                        "; commit first, or rename it there",
-                        entry->key);
+            return REFUSE("the tie \"%.200s\" has been typed into " METADATA_FILE
+                          "; commit first, or rename it there",
+                          entry->key);
     }
     return true;
 }
@@ -98,16 +97,16 @@ static bool choose_names(struct renaming *renaming, const char *expression)
     if (!check_typed_ties(renaming))
         return false;
     if (!renaming->has_matched)
-        return FAIL(ERANGE, "no tensor matches \"%.200s\"", expression);
-    return globs_check_used(&renaming->globs) || command_refuse();
+        return REFUSE("no tensor matches \"%.200s\"", expression);
+    return globs_check_used(&renaming->globs);
 }
 
 static bool check_new_name(const struct renaming *renaming, const struct renamed *renamed)
 {
     bool is_left = map_get(&renaming->by_old_name, renamed->to) != NOT_FOUND;
     if (!is_left && plan_find_tied(&renaming->plan, renamed->to))
-        return FAIL(ERANGE, "\"%.200s\" would become \"%.200s\", which exists already",
-                    renamed->from, renamed->to);
+        return REFUSE("\"%.200s\" would become \"%.200s\", which exists already", renamed->from,
+                      renamed->to);
     return command_check_new_name(&renaming->ws->draft, renamed->to) ||
            FAIL_IN("cannot rename \"%.200s\"", renamed->from);
 }
@@ -143,8 +142,8 @@ static bool move_tie(struct renaming *renaming, const struct renamed *tie)
     bool key_is_taken =
         metadata_get(&plan->metadata, tie->to) && !metadata_get(&plan->ties, tie->to);
     if (key_is_taken || !tie_is_possible(plan->source, &plan->metadata, tie->to))
-        return FAIL(ERANGE, "the tie \"%.200s\" cannot become \"%.200s\"%s", tie->from, tie->to,
-                    key_is_taken ? ", which is a key of the metadata" : "");
+        return REFUSE("the tie \"%.200s\" cannot become \"%.200s\"%s", tie->from, tie->to,
+                      key_is_taken ? ", which is a key of the metadata" : "");
     return shuffle_add_pair(&renaming->shuffle, metadata_get(&renaming->tie_paths, tie->from),
                             tie->to);
 }
@@ -161,9 +160,8 @@ static bool check_ties_stay_together(const struct renaming *renaming)
     VEC_EACH (tie, &renaming->plan.ties.pairs)
         if (component_of(source, name_after(renaming, tie->key)) !=
             component_of(source, name_after(renaming, tie->value)))
-            return FAIL(ERANGE,
-                        "the tie \"%.200s\" would lead into another component; untie it first",
-                        tie->key);
+            return REFUSE("the tie \"%.200s\" would lead into another component; untie it first",
+                          tie->key);
     return true;
 }
 
@@ -190,7 +188,7 @@ static bool move_files(struct renaming *renaming)
     if (!check_ties_stay_together(renaming))
         return false;
     if (!shuffle_effects(&renaming->shuffle, &renaming->change))
-        return command_refuse();
+        return FAIL_AS(ERROR_REQUEST);
     VEC_EACH (renamed, &renaming->result->names) {
         const struct planned *tensor = plan_find(&renaming->plan, renamed->from);
         if (tensor && !link_typed_ties(renaming, tensor, renamed->to))
@@ -203,7 +201,7 @@ static bool rename_in_gate(struct renaming *renaming, const struct rename_reques
 {
     struct workspace *ws = renaming->ws;
     if (!rewrite_init(&renaming->rewrite, request->expression, request->replacement))
-        return command_refuse();
+        return FAIL_AS(ERROR_REQUEST);
     if (!command_check_may_edit(ws) || !plan_build(&renaming->plan, &ws->draft))
         return false;
     if (!globs_init(&renaming->globs, NULL, request->choice.excepts, ws->draft.source))

@@ -54,13 +54,13 @@ static bool read_operands(struct setting *setting)
 {
     const struct set_request *request = setting->request;
     if (request->operands->count < 2 || request->paths->count != request->operands->count)
-        return FAIL(ERANGE, "set needs a NAME and a PART");
+        return REFUSE("set needs a NAME and a PART");
     for (size_t i = 0; i < request->operands->count; i++) {
         const char *text = request->operands->items[i], *path = request->paths->items[i];
         if (ends_with(path, DATA_SUFFIX) && !plan_find_tied(&setting->plan, text))
             text = name_of_path(path, setting->plan.source, &setting->result->arena);
         if (!text || !VEC_PUSH(&setting->operands, text))
-            return command_refuse();
+            return FAIL_AS(ERROR_REQUEST);
     }
     return true;
 }
@@ -74,12 +74,12 @@ static bool find_texts(struct setting *setting)
         return false;
     if (literal.tensor || !strstr(first, PLACEHOLDER)) {
         if (strstr(setting->operands.items[0], PLACEHOLDER) && !strstr(first, PLACEHOLDER))
-            return FAIL(ERANGE, "NAME has " PLACEHOLDER ", so the first PART needs it too");
+            return REFUSE("NAME has " PLACEHOLDER ", so the first PART needs it too");
         return VEC_PUSH(&setting->texts, NULL);
     }
     if (!template_match(first, &setting->plan, &setting->texts, arena))
         return false;
-    return setting->texts.count || FAIL(ERANGE, "no tensor matches \"%.200s\"", literal.name);
+    return setting->texts.count || REFUSE("no tensor matches \"%.200s\"", literal.name);
 }
 
 static bool take_first(struct assembly *assembly, const struct spec *spec,
@@ -87,8 +87,8 @@ static bool take_first(struct assembly *assembly, const struct spec *spec,
 {
     int64_t rank = (int64_t)spec->rank, axis = request->axis;
     if ((request->has_axis || !is_alone) && (axis < -rank || axis >= rank))
-        return FAIL(ERANGE, "%.200s is %s, which has no axis %" PRId64 " to join along",
-                    assembly->first_text, spec_label(spec).text, axis);
+        return REFUSE("%.200s is %s, which has no axis %" PRId64 " to join along",
+                      assembly->first_text, spec_label(spec).text, axis);
     assembly->axis = (size_t)(axis < 0 ? axis + rank : axis);
     assembly->shape = arena_copy(&assembly->arena, spec->shape, spec->rank * sizeof *spec->shape);
     assembly->spec = (struct spec){spec->dtype, assembly->shape, spec->rank};
@@ -102,8 +102,9 @@ static bool take_next(struct assembly *assembly, const struct spec *spec, const 
     for (size_t i = 0; fits && i < spec->rank; i++)
         fits = i == assembly->axis || spec->shape[i] == first->shape[i];
     if (!fits || !spec_same_dtype(spec, first)) {
-        error_set(ERANGE, "%.200s is %s, but %.200s is %s", assembly->first_text,
+        error_set(EINVAL, "%.200s is %s, but %.200s is %s", assembly->first_text,
                   spec_label(first).text, text, spec_label(spec).text);
+        error_blame(ERROR_REQUEST);
         if (fits)
             return FAIL_HINT("the dtypes must agree, which `stfs cast` can see to");
         if (spec->rank != first->rank)
@@ -113,11 +114,11 @@ static bool take_next(struct assembly *assembly, const struct spec *spec, const 
                          assembly->axis);
     }
     if (!spec->dtype->bits)
-        return FAIL(ERANGE, "stfs does not know the dtype %.40s, so it cannot join such tensors",
-                    spec->dtype->name);
+        return REFUSE("stfs does not know the dtype %.40s, so it cannot join such tensors",
+                      spec->dtype->name);
     uint64_t *length = &assembly->shape[assembly->axis];
     return add_u64(*length, spec->shape[assembly->axis], length) ||
-           FAIL(ERANGE, "the result is too large");
+           REFUSE("the result is too large");
 }
 
 static bool add_part(struct setting *setting, struct assembly *assembly, const char *text)
@@ -127,12 +128,12 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
     if (!template_find_part(&named, &setting->plan, text, &assembly->arena))
         return false;
     if (!named.tensor)
-        return FAIL(ERANGE, "there is no tensor \"%.200s\"; `stfs ls` lists them", named.name);
+        return REFUSE("there is no tensor \"%.200s\"; `stfs ls` lists them", named.name);
     if (!plan_check_sound(&setting->plan, named.tensor))
         return false;
     if (!slice_make(&part.slice, named.tensor->spec, named.selector, &assembly->arena)) {
         error_prefix("%.200s, of %s", text, spec_label(named.tensor->spec).text);
-        return command_refuse();
+        return FAIL_AS(ERROR_REQUEST);
     }
     if (!VEC_PUSH(&assembly->origins, (size_t)(named.tensor - setting->plan.tensors.items)))
         return false;
@@ -155,10 +156,9 @@ static bool check_new_name(struct setting *setting, const char *name, struct are
     if (!template_find_part(&part, &setting->plan, name, arena))
         return false;
     if (part.tensor && looks_like_selector(part.selector))
-        return FAIL(ERANGE,
-                    "NAME must be a whole tensor, and \"%.200s\" is a part; to set a part, write "
-                    "its file in " VIEWS_FOLDER "/bin",
-                    name);
+        return REFUSE("NAME must be a whole tensor, and \"%.200s\" is a part; to set a part, write "
+                      "its file in " VIEWS_FOLDER "/bin",
+                      name);
     return command_check_new_name(setting->draft, name);
 }
 
@@ -171,10 +171,9 @@ static bool note_result(struct setting *setting, struct set_tensor made)
         !map_add(&setting->by_name, made.name, result->tensors.count, &twin))
         return false;
     if (twin != NOT_FOUND)
-        return FAIL(ERANGE,
-                    "the first PART matches several tensors, and each would become \"%.200s\"; "
-                    "put " PLACEHOLDER " into NAME too",
-                    made.name);
+        return REFUSE("the first PART matches several tensors, and each would become \"%.200s\"; "
+                      "put " PLACEHOLDER " into NAME too",
+                      made.name);
     return VEC_PUSH(&result->tensors, made);
 }
 
@@ -248,7 +247,7 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
         bytes = join_parts(assembly);
     if (!bytes) {
         error_prefix("%.200s", name);
-        return command_refuse();
+        return FAIL_AS(ERROR_REQUEST);
     }
     if (!keep_cheap(setting, assembly, &bytes))
         return false;
@@ -299,7 +298,7 @@ static bool set_in_gate(struct workspace *ws, struct setting *setting)
         if (!set_one(setting, *text))
             return false;
     if (!globs_check_used(&setting->globs))
-        return command_refuse();
+        return false;
     if (choice->dry_run)
         return true;
     AUTO_BUF struct buf summary = {0};

@@ -60,9 +60,10 @@ static bool fail_as_too_far_back(const struct workspace *ws)
     const struct history *history = &ws->history;
     size_t kept = history_undoable(history);
     if (kept)
-        error_set(ERANGE, "only %zu step%s can be undone", kept, plural(kept));
+        error_set(EINVAL, "only %zu step%s can be undone", kept, plural(kept));
     else
-        error_set(ERANGE, "there is no step to undo");
+        error_set(EINVAL, "there is no step to undo");
+    error_blame(ERROR_REQUEST);
     if (!history->forgotten)
         return false;
     return FAIL_HINT("%s; `stfs discard` still restores any tensor as the source has it",
@@ -78,14 +79,14 @@ static bool count_steps(const struct workspace *ws, struct undo_request *undo)
     size_t undone = history->undone.count;
     if (undo->direction == EFFECT_REDO) {
         if (!undone)
-            return FAIL(ERANGE, "there is no undone step to redo");
+            return REFUSE("there is no undone step to redo");
         return undo->count <= undone ||
-               FAIL(ERANGE, "only %zu step%s can be redone", undone, plural(undone));
+               REFUSE("only %zu step%s can be redone", undone, plural(undone));
     }
     if (undo->has_to_step) {
         if (undo->to_step > last)
-            return FAIL(ERANGE, "there is no step %" PRIu64 " to go back to; `stfs log` lists them",
-                        undo->to_step);
+            return REFUSE("there is no step %" PRIu64 " to go back to; `stfs log` lists them",
+                          undo->to_step);
         undo->count = last - undo->to_step;
     }
     return undo->count <= history_undoable(history) || fail_as_too_far_back(ws);
