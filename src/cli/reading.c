@@ -147,9 +147,13 @@ enum exit_status original_open(struct original *original, struct invocation *inv
         opening.viewed = &original->viewed;
     }
     original->ws = workspace_open(&opening);
-    if (!original->ws)
-        return original_check_unedited(original) ? exit_unopened(&opening)
-                                                 : exit_with(EXIT_EDITS_KEPT);
+    if (!original->ws) {
+        struct error cause = *last_error();
+        /* An edit meanwhile is the likelier cause. */
+        if (original_check_unedited(original))
+            *last_error() = cause;
+        return exit_with(EXIT_EDITS_KEPT);
+    }
     /* The umask reaches the companions, which keep the modes that the view shows. */
     umask(umask(0) | original->live.denied);
     original->ws->draft.source->denied = original->live.denied;

@@ -19,21 +19,15 @@ bool convert_check_damage(struct workspace *ws, const struct request *request)
                 lacks_tensors ? "has tensors that safetensors cannot hold" : "is damaged");
 }
 
-static enum exit_status fail(enum exit_status status)
-{
-    notice_last_error();
-    return status;
-}
-
 enum exit_status request_convert(struct workspace *ws, const struct request *request,
                                  struct commit_request how, struct buf *out)
 {
     CLEANUP(cast_result_free) struct cast_result result = {.report.to = &dtypes[request->dtype]};
     AUTO_BUF struct buf saved = {0};
     if (!carrying_check_globs(ws, request->output, &request->carry))
-        return fail(EXIT_USAGE);
+        return exit_with(EXIT_USAGE);
     if (!convert_check_damage(ws, request))
-        return fail(EXIT_BAD_SOURCE);
+        return exit_with(EXIT_BAD_SOURCE);
     how.output = request->output;
     how.shard_size = request->shard_size;
     how.umask = (mode_t)request->umask;
@@ -43,7 +37,7 @@ enum exit_status request_convert(struct workspace *ws, const struct request *req
     how.choice = (struct choice){&request->globs, &request->excepts};
     how.saved = &saved;
     if (!commit(ws, how))
-        return fail(last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT);
+        return exit_with(EXIT_EDITS_KEPT);
     if (request->json)
         buf_conversion_json(out, &saved, how.cast);
     else if (how.cast)

@@ -112,8 +112,10 @@ static bool check_set_used(const struct pattern_set *set, const char *option)
     if (set->path.failed)
         return FAIL(ENOMEM, "out of memory");
     for (size_t i = 0; i < set->patterns->count; i++)
-        if (!set->used[i])
-            return FAIL(ENOENT, "no tensor matches %s\"%s\"", option, set->patterns->items[i]);
+        if (!set->used[i]) {
+            error_set(ENOENT, "no tensor matches %s\"%s\"", option, set->patterns->items[i]);
+            return FAIL_AS(ERROR_REQUEST);
+        }
     return true;
 }
 

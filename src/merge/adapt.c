@@ -63,7 +63,7 @@ static char *read_factor(const struct adapting *adapting, const struct patch *pa
     bool is_read = data && source_read(adapting->adapter->source, tensor, data, tensor->size, 0);
     if (is_read && check_finite(tensor, data, &copied_of(adapting, patch)->largest[part]))
         return data;
-    merging_blame(adapting->merging, is_read ? MERGE_REFUSED : MERGE_UNREADABLE);
+    error_blame(is_read ? ERROR_REQUEST : ERROR_SOURCE);
     free(data);
     return NULL;
 }
@@ -289,7 +289,7 @@ static bool check_scale(const struct adapter *adapter, struct merging *merging)
               "%s: %s, so its scale is unknown; give lora_alpha / r as the --weight, or --weight 1 "
               "if the factors are scaled already",
               adapter->source->path, adapter->doubt);
-    return merging_blame(merging, MERGE_REFUSED);
+    return FAIL_AS(ERROR_REQUEST);
 }
 
 bool merge_adapter(struct merging *merging)
@@ -304,8 +304,7 @@ bool merge_adapter(struct merging *merging)
     if (!adapter.source)
         return false;
     if (!adapter_read(&adapter))
-        return merging_blame(merging,
-                             last_error()->code == ENOTSUP ? MERGE_REFUSED : MERGE_UNREADABLE);
+        return FAIL_AS(last_error()->code == ENOTSUP ? ERROR_REQUEST : ERROR_SOURCE);
     if (!fit_adapter(&adapter, merging) || !check_scale(&adapter, merging) ||
         !adapter_survey_folder(merging, adapter.source))
         return false;

@@ -38,7 +38,7 @@ static bool warn_of_trained_files(struct merging *merging, const char *folder, c
 {
     CLEANUP(listing_free) struct listing listing = {0};
     if (!io_list(folder, &listing))
-        return merging_blame(merging, MERGE_UNREADABLE);
+        return FAIL_AS(ERROR_SOURCE);
     VEC_EACH (name, &listing.names) {
         char path[PATH_MAX];
         bool is_harmless;

@@ -141,7 +141,7 @@ bool adapter_take_tokenizer(struct merging *merging, const char *folder)
     CLEANUP(tokenizer_free) struct tokenizer own = {0};
     bool saves_files;
     if (!tokenizer_read(&theirs, (struct reading_place){merging, folder, ""}))
-        return merging_blame(merging, MERGE_UNREADABLE);
+        return FAIL_AS(ERROR_SOURCE);
     /* Whoever takes an adapter away does not want its format either. */
     if (!find_news(&own, &theirs) || *merging->recipe->weights <= 0)
         return true;

@@ -172,7 +172,7 @@ bool fit_adapter(struct adapter *adapter, struct merging *merging)
     CLEANUP(orientations_free) struct orientations orientations = {0};
     /* Most schemes store a weight under another name, which is then the likelier cause. */
     if (!place_patches(adapter, &merging->plan))
-        return merging_check_dense(merging, false) && merging_blame(merging, MERGE_REFUSED);
+        return merging_check_dense(merging, false) && FAIL_AS(ERROR_REQUEST);
     if (!orientations_survey(&orientations, adapter, &merging->plan))
         return false;
     keep_chosen(adapter, merging);
@@ -183,6 +183,6 @@ bool fit_adapter(struct adapter *adapter, struct merging *merging)
         return false;
     for (enum patch_kind kind = 0; kind < PATCH_KINDS; kind++)
         if (!fit_kind(adapter, merging, &orientations, kind))
-            return merging_blame(merging, MERGE_REFUSED);
+            return FAIL_AS(ERROR_REQUEST);
     return true;
 }

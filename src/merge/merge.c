@@ -42,7 +42,7 @@ static bool survey(struct merging *merging, const struct choice *choice)
         return false;
     merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft);
     if (!merging->chosen)
-        return last_error()->code == ENOENT ? merging_blame(merging, MERGE_REFUSED) : false;
+        return false;
     if (!workspace_companions(merging->ws, merging->plan.source, &merging->companions) ||
         !head_find(merging) || !choose_alias(merging))
         return false;
@@ -75,7 +75,7 @@ static bool list_merged(struct merging *merging)
     error_set(EINVAL, "nothing would be merged: no chosen tensor %s",
               merging->recipe->method == METHOD_LORA ? "is one that the adapter changes"
                                                      : "holds floating-point values");
-    return merging_blame(merging, MERGE_REFUSED);
+    return FAIL_AS(ERROR_REQUEST);
 }
 
 static bool apply(struct merging *merging, const struct choice *choice)
@@ -108,7 +108,7 @@ static bool check_inputs_current(struct merging *merging)
         if (source_check_current(*source))
             continue;
         error_append("try again");
-        return merging_blame(merging, MERGE_UNREADABLE);
+        return FAIL_AS(ERROR_SOURCE);
     }
     return true;
 }

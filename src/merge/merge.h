@@ -4,13 +4,6 @@
 #include "edit/choice.h"
 #include "merge/recipe.h"
 
-/* Why it failed, as far as the exit status cares. */
-enum merge_failure {
-    MERGE_FAILED,
-    MERGE_UNREADABLE, /* an input cannot be read */
-    MERGE_REFUSED,    /* an input does not fit TARGET, or is of a kind that cannot be merged */
-};
-
 /* Start with zeros. */
 struct merge_result {
     string_list merged;
@@ -19,7 +12,6 @@ struct merge_result {
     string_list must_stay; /* the files that the stage could not keep for itself */
     uint64_t overflowed;   /* values that became Inf or NaN */
     string_list overflowed_in;
-    enum merge_failure failure;
     struct arena arena;
 };
 void merge_result_free(struct merge_result *result);

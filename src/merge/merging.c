@@ -2,13 +2,6 @@
 
 #include "base/report.h"
 
-bool merging_blame(struct merging *merging, enum merge_failure failure)
-{
-    if (last_error()->code != ENOMEM && last_error()->code != EINTR)
-        merging->result->failure = failure;
-    return false;
-}
-
 bool merging_warn(struct merging *merging, uint32_t position, enum warning_kind kind,
                   const char *format, ...)
 {
@@ -42,7 +35,7 @@ struct source *merging_open(struct merging *merging, const char *path,
     /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
     AUTO_SOURCE struct source *source = source_open_with(path, options);
     if (!source || !check_whole(source)) {
-        merging_blame(merging, MERGE_UNREADABLE);
+        error_blame(ERROR_SOURCE);
         return NULL;
     }
     VEC_EACH (line, &source->notices)
@@ -59,7 +52,7 @@ bool merging_check_dense(struct merging *merging, bool only_chosen)
                   "TARGET is quantised (\"%s\"), and its stored values cannot be merged; open it "
                   "with -o dequantize,output=PATH",
                   merging->named[i].name);
-        return merging_blame(merging, MERGE_REFUSED);
+        return FAIL_AS(ERROR_REQUEST);
     }
     return true;
 }

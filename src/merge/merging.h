@@ -57,8 +57,6 @@ MUST_CHECK bool merging_check_rounding(struct merging *merging);
 MUST_CHECK bool merging_warn(struct merging *merging, uint32_t position, enum warning_kind kind,
                              const char *format, ...) PRINTF(4);
 
-/* Blames the last error on the inputs. Returns false. */
-bool merging_blame(struct merging *merging, enum merge_failure failure);
 /* Opens a model, or an adapter's file, that has all of its tensors. */
 MUST_CHECK struct source *merging_open(struct merging *merging, const char *path,
                                        struct source_options options);

@@ -213,7 +213,7 @@ static bool check_no_adapter(struct merging *merging)
         return true;
     error_set(EINVAL, "TARGET is an adapter, and merging its factors one by one does not merge its "
                       "change; merge each adapter into the base model, with --lora and a --weight");
-    return merging_blame(merging, MERGE_REFUSED);
+    return FAIL_AS(ERROR_REQUEST);
 }
 
 /* TARGET's head stays tied unless another model has one that differs from its embedding. */
@@ -232,7 +232,7 @@ static bool settle_head(struct models *models)
                             *alias = other->matches[tie->alias];
         bool same = stored == alias;
         if (!same && !have_same_bytes(other->source, stored, alias, &same))
-            return merging_blame(merging, MERGE_UNREADABLE);
+            return FAIL_AS(ERROR_SOURCE);
         tie->is_parted = !same;
     }
     merging->chosen[tie->alias] &= tie->is_parted || tie->alias_is_stored;

@@ -125,7 +125,7 @@ bool other_open(struct other *other, struct merging *merging, const char *path)
         return false;
     match_names(other, merging);
     if (!check_dense(other, merging) || !check_matches(other, merging))
-        return merging_blame(merging, MERGE_REFUSED);
+        return FAIL_AS(ERROR_REQUEST);
     return report_surplus(other, merging);
 }
 

@@ -52,7 +52,7 @@ bool others_count_once(const struct other *others, struct merging *merging)
                       "%s is TARGET itself without its staged edits, and would count twice; leave "
                       "it out, or give each OTHER a --weight",
                       path);
-            return merging_blame(merging, MERGE_REFUSED);
+            return FAIL_AS(ERROR_REQUEST);
         }
         for (size_t j = 0; !first && j < i; j++)
             first = repeats(&others[i], &others[j], merging) ? recipe->inputs.items[j] : NULL;

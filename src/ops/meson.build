@@ -1,6 +1,7 @@
 ops_sources = files(
   'discard.c',
   'discard_files.c',
+  'exit.c',
   'rename.c',
   'set.c',
   'status/changes.c',

@@ -4,7 +4,6 @@
 #include "format/component.h"
 #include "review/companion_text.h"
 #include "review/rules.h"
-#include "workspace/command.h"
 
 static bool follow(struct review *review, const char *prefix, const char *torch_name)
 {
@@ -32,8 +31,7 @@ bool review_cast(struct review *review)
     if (!cast)
         return true;
     if (!cast_plan(plan, &review->ws->draft, &review->to.choice, cast))
-        return last_error()->code == ENOENT && !choice_is_everything(&review->to.choice) &&
-               command_refuse();
+        return false;
     const char *torch_name = config_dtype_name(cast->report.to);
     if (!torch_name || !cast->configs_follow || !review->saves_files ||
         !config_is_its_own(&review->companions))

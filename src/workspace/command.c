@@ -56,24 +56,17 @@ bool command_check_may_edit(const struct workspace *ws)
     return workspace_check_writable(ws) && command_check_no_writer(ws);
 }
 
-bool command_refuse(void)
-{
-    if (last_error()->code != ENOMEM)
-        last_error()->code = ERANGE;
-    return false;
-}
-
 bool command_check_new_name(const struct draft *draft, const char *name)
 {
     /* The format allows an empty name, but from a command it is a slip, such as an unset $x. */
     const char *own = name + component_prefix_length(draft->source, name);
     if (!*own)
-        return FAIL(ERANGE, "the new name is empty");
+        return REFUSE("the new name is empty");
     if (!utf8_valid(name))
-        return FAIL(ERANGE, "a tensor's name must be valid UTF-8");
+        return REFUSE("a tensor's name must be valid UTF-8");
     if (str_eq(own, METADATA_KEY))
-        return FAIL(ERANGE, "a tensor cannot be named " METADATA_KEY);
-    return draft_check_room(draft, name) || command_refuse();
+        return REFUSE("a tensor cannot be named " METADATA_KEY);
+    return draft_check_room(draft, name) || FAIL_AS(ERROR_REQUEST);
 }
 
 bool command_apply(struct workspace *ws, struct change *change, const char *summary)

@@ -16,9 +16,7 @@ MUST_CHECK bool command_check_no_writer(const struct workspace *ws);
 /* That, or if the workspace takes no edits. */
 MUST_CHECK bool command_check_may_edit(const struct workspace *ws);
 
-/* Makes the last error one of the request, ERANGE, unless memory ran out. Returns false. */
-bool command_refuse(void);
-/* Fails with ERANGE if no tensor can have this name, or its files have no room. */
+/* Refuses a name that no tensor can have, or whose files have no room. */
 MUST_CHECK bool command_check_new_name(const struct draft *draft, const char *name);
 
 /* Makes the change one step, all or nothing, and safe from power loss. An empty one is no step. */

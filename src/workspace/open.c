@@ -87,16 +87,16 @@ static bool find_stage_parent(struct workspace *ws, const char *given)
 static bool find_places(struct workspace *ws, struct opening *opening)
 {
     const struct model_options *options = &opening->options;
-    opening->failure = FAILED_SOURCE;
     ws->folder_was_named = names_a_folder(opening->source);
     /* Edits for an output can have been staged only under -o repair, if the index is missing. */
     bool repairing = options->repair || (opening->purpose == OPEN_TO_MANAGE && options->output);
     const char *variant = options->source.variant;
     bool located = repairing ? locate_model_to_repair(ws->model, opening->source, variant)
                              : locate_variant(ws->model, opening->source, variant);
-    if (!located)
+    if (!located) {
+        error_classify(ERROR_SOURCE);
         return false;
-    opening->failure = FAILED_PLACE;
+    }
     if (options->output && !path_in_real_folder(ws->output, options->output))
         return FAIL_IN("output=%s", options->output);
     if (options->stage && !options->read_only && !find_stage_parent(ws, options->stage))
@@ -258,14 +258,13 @@ static struct source *read_source(struct workspace *ws, const struct opening *op
 
 static struct source *open_locked(struct workspace *ws, struct opening *opening, const char *path)
 {
-    opening->failure = FAILED_SOURCE;
     struct source *source = read_source(ws, opening, path);
     if (!source || !source_is_listed(source) || ws->options.read_only ||
         opening->purpose == OPEN_TO_CONVERT)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
     if (!(ws->output_pending ? workspace_share_source : workspace_lock_source)(ws, source)) {
-        opening->failure = FAILED_PLACE;
+        error_classify(ERROR_IN_USE);
         source_unref(source);
         return NULL;
     }
@@ -357,13 +356,10 @@ static bool name_model_by_existing_file(struct workspace *ws)
     return !set.names.count || path_sibling(ws->model, ws->model, set.names.items[0]);
 }
 
-static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
+static bool load_source(struct workspace *ws, struct opening *opening,
+                        const struct journal_head *head, const char *path)
 {
-    char path[PATH_MAX];
     bool from_output = *ws->output && !ws->output_pending;
-    bool located = from_output ? locate_output(ws, head, path) : path_copy(path, ws->model);
-    if (!located)
-        return false;
     ws->options.source.as_released = head->as_released;
     AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
     if (!source || !check_checkpoint(ws, opening, source))
@@ -379,7 +375,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
         return false;
     /* A commit in place needs an index to replace, and creating one harms nothing. */
     if (source->index_origin == INDEX_MISSING && !ws->options.read_only && !*ws->output)
-        return repair_create_index(source) && load(ws, opening, head);
+        return repair_create_index(source) && load_source(ws, opening, head, path);
     if (!name_model_by_existing_file(ws))
         return false;
     bool writes_model = !ws->options.read_only && !*ws->output;
@@ -390,9 +386,21 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
 
     bool resuming = head->present && !ws->options.read_only;
     ws->draft.nested = resuming ? head->tree : ws->options.tree;
-    if (!mirror_source(&ws->draft, source, MIRROR_AFRESH))
+    return mirror_source(&ws->draft, source, MIRROR_AFRESH);
+}
+
+static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
+{
+    char path[PATH_MAX];
+    bool from_output = *ws->output && !ws->output_pending;
+    bool located = from_output ? locate_output(ws, head, path) : path_copy(path, ws->model);
+    if (!located)
         return false;
-    opening->failure = FAILED_STAGED_EDITS;
+    if (!load_source(ws, opening, head, path)) {
+        error_classify(ERROR_SOURCE);
+        return false;
+    }
+    bool resuming = head->present && !ws->options.read_only;
     if (resuming && !restage_edits(ws, opening))
         return false;
     /* Whoever names a stage itself may only be looking, which must not make it theirs. */
@@ -411,12 +419,10 @@ static bool open_into(struct workspace *ws, struct opening *opening)
         cut_off_recover_model(ws->model, ws->options.stage);
     if (!stage_owner_check(ws) || !take_locks(ws, opening))
         return false;
-    opening->failure = FAILED_STAGED_EDITS;
     if (!ws->options.read_only && !stage_owner_follow_move(ws))
         return false;
     if (!ws->options.read_only && !recover_stage(ws, &head))
         return false;
-    opening->failure = FAILED_PLACE;
     if (!check_output(ws, opening, &head))
         return false;
     if (!ws->output_pending)

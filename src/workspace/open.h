@@ -9,18 +9,10 @@ enum open_purpose {
     OPEN_TO_MANAGE,  /* for status, commit and discard: takes the stage as it finds it, quietly */
 };
 
-/* Why it failed, as far as the exit status cares. */
-enum open_failure {
-    FAILED_SOURCE,      /* it cannot be read as a model */
-    FAILED_PLACE,       /* it is in use, or the output or the stage cannot be had */
-    FAILED_STAGED_EDITS /* they cannot be resumed, and are kept */
-};
-
 struct opening {
     const char *source;
     struct model_options options;
     enum open_purpose purpose;
-    enum open_failure failure;
     const struct viewed_model *viewed; /* if `source` lies in a mount's .as/model */
 };
 
