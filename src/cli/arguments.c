@@ -1,4 +1,6 @@
-/* Operands and flags. A command names the flags that it takes in its `flags`. */
+/* Operands and flags. A command has the shared flags that it names, and its parameters. */
+#include <unistd.h>
+
 #include "cli/options.h"
 #include "cli/suggest.h"
 #include "cli/values.h"
@@ -7,6 +9,7 @@ static const struct flag {
     const char *name;
     char letter;
     struct setting setting;
+    const string_list *once; /* the values so far, if it may not be repeated */
 } flags[] = {
     {"--help", 'h', SETS(as_true, help)},
     {"--version", 'V', SETS(as_true, version)},
@@ -18,7 +21,6 @@ static const struct flag {
     {"--fold", 0, SETS(as_true, fold)},
     {"--no-fold", 0, SETS(as_true, no_fold)},
     {"--depth", 0, SETS_AND_MARKS(as_count, depth, has_depth)},
-    {"--stats", 0, SETS(as_true, stats)},
     {"--sort", 0, SETS(as_true, sort)},
     {"--dtype", 0, SETS(as_text, dtype)},
     {"--force", 0, SETS(as_true, request.force)},
@@ -28,13 +30,6 @@ static const struct flag {
     {"--dry-run", 'n', SETS(as_true, request.dry_run)},
     {"--only", 0, SETS(as_texts, request.globs)},
     {"--except", 0, SETS(as_texts, request.excepts)},
-    {"--axis", 0, SETS_AND_MARKS(as_text, request.axis, request.has_axis)},
-    {"--lora", 0, SETS(as_texts, request.merge.adapters)},
-    {"--method", 0, SETS(as_texts, request.merge.methods)},
-    {"--weight", 0, SETS(as_texts, request.merge.weights)},
-    {"--base", 0, SETS(as_texts, request.merge.bases)},
-    {"--density", 0, SETS(as_texts, request.merge.densities)},
-    {"--to", 0, SETS_AND_MARKS(as_count, request.to_step, request.has_to_step)},
 };
 
 static bool takes_flag(const struct command *command, const struct flag *flag)
@@ -44,28 +39,51 @@ static bool takes_flag(const struct command *command, const struct flag *flag)
     return command->flags && has_word(command->flags, flag->name);
 }
 
+static struct flag own_flag(const struct invocation *invocation, const struct parameter *parameter)
+{
+    size_t position = (size_t)(parameter - invocation->command->parameters);
+    size_t field = offsetof(struct invocation, request.arguments) + position * sizeof(string_list);
+    if (parameter->kind == PARAMETER_SWITCH)
+        return (struct flag){parameter->name, 0, {&as_switch, field}};
+    return (struct flag){parameter->name,
+                         0,
+                         {&as_texts, field},
+                         parameter->repeats ? NULL : &invocation->request.arguments[position]};
+}
+
 /* Finds a flag by its letter, or if that is 0, by the name that is `typed`. */
-static const struct flag *find_flag(const struct command *command, const char *typed, char letter)
+static bool find_flag(struct flag *found, const struct invocation *invocation, const char *typed,
+                      char letter)
 {
     struct suggestion suggestion = {0};
     for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
-        if (!takes_flag(command, flag))
+        if (!takes_flag(invocation->command, flag))
             continue;
+        *found = *flag;
         if (letter ? letter == flag->letter : str_eq(typed, flag->name))
-            return flag;
+            return true;
         suggest(&suggestion, typed, flag->name);
+    }
+    PARAMETER_EACH (parameter, invocation->command) {
+        if (!parameter_is_flag(parameter))
+            continue;
+        *found = own_flag(invocation, parameter);
+        if (!letter && str_eq(typed, parameter->name))
+            return true;
+        suggest(&suggestion, typed, parameter->name);
     }
     error_set(EINVAL, "unknown option %s", typed);
     if (suggestion.word)
         error_append("did you mean %s?", suggestion.word);
-    return NULL;
+    return false;
 }
 
 /* A flag that needs a value and has none `attached` takes the next argument, whatever it is. */
 static bool set_flag(struct invocation *invocation, const struct flag *flag, const char *attached,
                      char ***next)
 {
-    if (flag->setting.mark && *(bool *)((char *)invocation + flag->setting.mark))
+    bool is_marked = flag->setting.mark && *(bool *)((char *)invocation + flag->setting.mark);
+    if (is_marked || (flag->once && flag->once->count))
         return FAIL(EINVAL, "%s is given twice", flag->name);
     const char *value = attached;
     if (!value && flag->setting.kind->takes != TAKES_NOTHING && **next)
@@ -82,10 +100,10 @@ static bool parse_word(struct invocation *invocation, const char *argument, char
     const char *name = arena_copy(&invocation->arena, argument, length);
     if (!name)
         return false;
-    const struct flag *flag = find_flag(invocation->command, name, 0);
-    if (!flag)
+    struct flag flag;
+    if (!find_flag(&flag, invocation, name, 0))
         return false;
-    return set_flag(invocation, flag, argument[length] ? argument + length + 1 : NULL, next);
+    return set_flag(invocation, &flag, argument[length] ? argument + length + 1 : NULL, next);
 }
 
 /* One argument such as -f, -fs, -o or -otree. */
@@ -98,12 +116,12 @@ static bool parse_letters(struct invocation *invocation, const char *argument, c
                 return FAIL(EINVAL, "-o needs options after it");
             return parse_options(invocation, rest ? rest : *(*next)++);
         }
-        const struct flag *flag = find_flag(invocation->command, argument, *letter);
-        if (!flag)
+        struct flag flag;
+        if (!find_flag(&flag, invocation, argument, *letter))
             return false;
-        if (flag->setting.kind->takes != TAKES_NOTHING)
-            return set_flag(invocation, flag, rest, next);
-        if (!set_flag(invocation, flag, NULL, next))
+        if (flag.setting.kind->takes != TAKES_NOTHING)
+            return set_flag(invocation, &flag, rest, next);
+        if (!set_flag(invocation, &flag, NULL, next))
             return false;
     }
     return true;
@@ -127,6 +145,55 @@ bool parse_arguments(struct invocation *invocation, char **arguments)
             return false;
     }
     return true;
+}
+
+static bool check_operands(const struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    size_t count = invocation->operands.count;
+    if (count > command->max_operands)
+        return FAIL(EINVAL, "unexpected argument \"%s\" (put a path with spaces in quotes)",
+                    invocation->operands.items[command->max_operands]);
+    return count >= command->min_operands || FAIL(EINVAL, "an argument is missing");
+}
+
+static bool assign_operands(struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    struct request *request = &invocation->request;
+    size_t next = 1;
+    PARAMETER_EACH (parameter, command) {
+        if (parameter_is_flag(parameter))
+            continue;
+        string_list *values = parameter->kind == PARAMETER_GLOB
+                                  ? &request->globs
+                                  : &request->arguments[parameter - command->parameters];
+        size_t end = parameter->repeats ? SIZE_MAX : next + 1;
+        for (; next < end && next < invocation->operands.count; next++)
+            if (!VEC_PUSH(values, invocation->operands.items[next]))
+                return false;
+    }
+    return true;
+}
+
+/* Runs of like names are folded on a terminal, or as --fold and --no-fold say. */
+static bool decide_folding(struct invocation *invocation)
+{
+    const char *taken = invocation->command->flags;
+    if (invocation->fold && invocation->no_fold)
+        return FAIL(EINVAL, "give either --fold or --no-fold, not both");
+    if (invocation->fold && invocation->json)
+        return FAIL(EINVAL, "JSON is never folded, so --fold cannot go with --json");
+    bool may_fold = taken && has_word(taken, "--fold") && !invocation->json && !invocation->no_fold;
+    invocation->request.fold = may_fold && (invocation->fold || isatty(STDOUT_FILENO));
+    return true;
+}
+
+bool make_request(struct invocation *invocation)
+{
+    invocation->request.verb = invocation->command->name;
+    invocation->request.json = invocation->json;
+    return check_operands(invocation) && assign_operands(invocation) && decide_folding(invocation);
 }
 
 void invocation_free(struct invocation *invocation)

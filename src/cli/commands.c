@@ -3,38 +3,34 @@
 #include "cli/suggest.h"
 #include "cli/target.h"
 #include "format/locate/folder.h"
+#include "ops/verbs.h"
 
-/* One to a line, in the order of the overview. */
-#define COMMANDS(X) \
-    X(mount)        \
-    X(umount)       \
-    X(status)       \
-    X(commit)       \
-    X(discard)      \
-    X(cast)         \
-    X(set)          \
-    X(rename)       \
-    X(merge)        \
-    X(log)          \
-    X(undo)         \
-    X(redo)         \
-    X(ls)           \
-    X(check)        \
-    X(diff)         \
-    X(convert)      \
-    X(unpack)       \
-    X(pack)
+extern const struct command ls_command, check_command, diff_command, convert_command,
+    unpack_command, pack_command;
 
-#define DECLARE(name) extern const struct command name##_command;
-#define ADDRESS(name) &name##_command,
-COMMANDS(DECLARE)
-static const struct command *const commands[] = {COMMANDS(ADDRESS)};
+/* In the order of the overview, where the verbs come between these two lists. */
+static const struct command *const mounting[] = {&mount_command, &umount_command};
+static const struct command *const others[] = {&ls_command,      &check_command,  &diff_command,
+                                               &convert_command, &unpack_command, &pack_command};
+
+static size_t count_commands(void)
+{
+    return COUNT_OF(mounting) + verb_count + COUNT_OF(others);
+}
+
+static const struct command *command_at(size_t position)
+{
+    if (position < COUNT_OF(mounting))
+        return mounting[position];
+    position -= COUNT_OF(mounting);
+    return position < verb_count ? verbs[position] : others[position - verb_count];
+}
 
 const struct command *find_command(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (str_eq(name, commands[i]->name))
-            return commands[i];
+    for (size_t i = 0; i < count_commands(); i++)
+        if (str_eq(name, command_at(i)->name))
+            return command_at(i);
     return NULL;
 }
 
@@ -44,8 +40,8 @@ void print_overview(FILE *stream)
           "Edits are staged, so you can try and undo them. Unmounting saves them atomically.\n"
           "\nUsage:\n",
           stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  stfs %s\n      %s\n", commands[i]->synopsis, commands[i]->summary);
+    for (size_t i = 0; i < count_commands(); i++)
+        fprintf(stream, "  stfs %s\n      %s\n", command_at(i)->synopsis, command_at(i)->summary);
     fprintf(stream, "\n%s\n`stfs COMMAND --help` explains each of the others.\n",
             mount_command.help);
 }
@@ -54,8 +50,8 @@ void print_overview(FILE *stream)
 static const char *find_similar_command(const char *word)
 {
     struct suggestion best = {0};
-    for (size_t i = COUNT_OF(commands); i--;) {
-        const struct command *command = commands[i];
+    for (size_t i = count_commands(); i--;) {
+        const struct command *command = command_at(i);
         struct suggestion own = {0};
         suggest(&own, word, command->name);
         bool is_grave = command->family == FAMILY_MOUNT || command->family == FAMILY_SAVE;
@@ -72,19 +68,6 @@ static bool is_empty_mountpoint(const char *given)
     if (find_mount_at(given, &mount) || !io_list(given, &listing))
         return false;
     return !listing.names.count;
-}
-
-bool is_released_mount_call(char **arguments)
-{
-    static const char first_commands[] =
-        "mount umount status commit discard cast check diff convert unpack pack";
-    if (has_word(first_commands, *arguments) || !path_exists(*arguments))
-        return false;
-    CLEANUP(invocation_free) struct invocation call = {&mount_command};
-    if (!parse_arguments(&call, arguments) || call.operands.count != 2)
-        return false;
-    /* No command has a use for an empty folder as its only operand, or for -o nonempty. */
-    return call.nonempty || is_empty_mountpoint(call.operands.items[1]);
 }
 
 /* Whether mounting would answer with advice on how to mount, or on how to unmount first. */

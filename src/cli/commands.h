@@ -8,8 +8,5 @@
 const struct command *find_command(const char *name);
 void print_overview(FILE *stream);
 
-/* Whether arguments that begin with a newer command's name mount a model of that name. */
-bool is_released_mount_call(char **arguments);
-
 /* Without a command, the first operand is a source, unless it looks like a mistyped command. */
 MUST_CHECK bool check_for_typo(const string_list *operands);

@@ -1,8 +1,8 @@
 #include "control/convert.h"
 #include "base/report.h"
-#include "cli/cast.h"
 #include "cli/reading.h"
 #include "cli/target.h"
+#include "ops/cast.h"
 
 static bool read_cast_options(struct invocation *invocation)
 {

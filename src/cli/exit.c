@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "control/results.h"
+#include "ops/commit.h"
 
 enum exit_status exit_saved(const struct invocation *invocation, const char *path)
 {

@@ -250,20 +250,28 @@ static bool is_option_for(const char *name, const char *given, struct source_opt
 
 static bool is_only_for_inputs(const struct invocation *invocation, const char *name)
 {
-    const string_list *operands = &invocation->operands;
+    const struct command *command = invocation->command;
     struct source_options options = invocation->request.opening;
     struct mount_entry mount;
     bool is_wanted = false;
-    for (size_t i = 1; i < operands->count; i++)
-        is_wanted = is_wanted || is_option_for(name, operands->items[i], options);
-    VEC_EACH (base, &invocation->request.merge.bases)
-        is_wanted = is_wanted || is_option_for(name, *base, options);
+    PARAMETER_EACH (parameter, command)
+        VEC_EACH (input, &invocation->request.arguments[parameter - command->parameters])
+            if (parameter->kind == PARAMETER_MODEL)
+                is_wanted = is_wanted || is_option_for(name, *input, options);
     if (!is_wanted || find_serving_mount(invocation, &mount))
         return is_wanted;
-    return !is_option_for(name, operands->items[0], options);
+    return !is_option_for(name, invocation->operands.items[0], options);
 }
 
-/* What says how to open a model counts for those that are merged in, and for TARGET if it fits. */
+static bool has_input_models(const struct command *command)
+{
+    PARAMETER_EACH (parameter, command)
+        if (parameter->kind == PARAMETER_MODEL)
+            return true;
+    return false;
+}
+
+/* What says how to open a model counts for the verb's other models, and for TARGET if it fits. */
 static void hand_options_to_inputs(struct invocation *invocation)
 {
     struct source_options *own = &invocation->model.source;
@@ -290,7 +298,7 @@ enum exit_status judge_options(struct invocation *invocation)
 {
     struct situation situation = {invocation->command->family};
     CLEANUP(request_free) struct request question = {VERB_CONFIRM};
-    if (invocation->command->merges_operands)
+    if (has_input_models(invocation->command))
         hand_options_to_inputs(invocation);
     bool has_target = situation.family == FAMILY_SAVE || situation.family == FAMILY_EDIT;
     if (has_target && invocation->command != &umount_command && !check_target_is_clear(invocation))

@@ -8,14 +8,7 @@
 #include "workspace/other_stages.h"
 #include "workspace/warnings.h"
 
-static bool gather_globs(struct invocation *invocation)
-{
-    struct request *request = &invocation->request;
-    for (size_t i = 1; i < invocation->operands.count; i++)
-        if (!VEC_PUSH(&request->globs, invocation->operands.items[i]))
-            return false;
-    return translate_choice_paths(invocation);
-}
+enum { GLOBS, STATS };
 
 /* A tie that is chosen is shown as such, and its tensor only if that is chosen too. */
 static bool choose(struct inventory *inventory, const struct request *request)
@@ -96,7 +89,7 @@ static enum exit_status run(struct invocation *invocation)
         notice("--depth counts the parts of a name, so it starts at 1");
         return EXIT_USAGE;
     }
-    if (!gather_globs(invocation))
+    if (!translate_choice_paths(invocation))
         return exit_with(EXIT_BAD_SOURCE);
     AUTO_SOURCE struct source *source =
         open_as_staged(invocation->operands.items[0], invocation->model.source);
@@ -104,15 +97,15 @@ static enum exit_status run(struct invocation *invocation)
         return exit_unlisted(invocation->operands.items[0]);
     other_stages_tell(source, NULL);
     enum exit_status status = report_unlisted(source);
-    AUTO_INVENTORY struct inventory inventory = {source, .depth = invocation->depth,
-                                                 .fold = !invocation->no_fold,
-                                                 .with_stats = invocation->stats};
+    bool with_stats = request_argument(&invocation->request, STATS);
+    AUTO_INVENTORY struct inventory inventory = {
+        source, .depth = invocation->depth, .fold = !invocation->no_fold, .with_stats = with_stats};
     AUTO_BUF struct buf out = {0};
     if (!choose(&inventory, &invocation->request))
         return exit_with(EXIT_BAD_SOURCE);
     if (!quant_summarise(&inventory.quantisation, source))
         return exit_with(EXIT_BAD_SOURCE);
-    if (invocation->stats && !measure_all(&inventory, &invocation->arena))
+    if (with_stats && !measure_all(&inventory, &invocation->arena))
         return exit_with(EXIT_BAD_SOURCE);
     if (!(invocation->json ? inventory_write_json : inventory_write_table)(&inventory, &out))
         return exit_with(EXIT_BAD_SOURCE);
@@ -141,6 +134,8 @@ const struct command ls_command = {
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .family = FAMILY_READ,
-    .flags = "--json --depth --stats --except --fold --no-fold",
+    .flags = "--json --depth --except --fold --no-fold",
+    .parameters = {[GLOBS] = {"GLOB", PARAMETER_GLOB, .repeats = true},
+                   [STATS] = {"--stats", PARAMETER_SWITCH}},
     .run = run,
 };

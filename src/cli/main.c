@@ -4,25 +4,13 @@
 
 #include "base/report.h"
 #include "cli/commands.h"
-#include "cli/folding.h"
 #include "cli/helpers.h"
 #include "cli/judge.h"
-
-static bool check_operands(const struct invocation *invocation)
-{
-    const struct command *command = invocation->command;
-    size_t count = invocation->operands.count;
-    if (count > command->max_operands)
-        return FAIL(EINVAL, "unexpected argument \"%s\" (put a path with spaces in quotes)",
-                    invocation->operands.items[command->max_operands]);
-    return count >= command->min_operands || FAIL(EINVAL, "an argument is missing");
-}
+#include "cli/target.h"
 
 static enum exit_status run(struct invocation *invocation, char **arguments)
 {
     const struct command *named = *arguments ? find_command(*arguments) : NULL;
-    if (named && is_released_mount_call(arguments))
-        named = NULL;
     const struct command *command = invocation->command = named ? named : &mount_command;
     if (!*arguments) {
         print_overview(stderr);
@@ -46,7 +34,7 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
     if (!named && invocation->operands.count && !check_for_typo(&invocation->operands))
         return exit_with(EXIT_USAGE);
     *last_error() = parse_error;
-    if (!parsed || !check_operands(invocation) || !folding_decide(invocation)) {
+    if (!parsed || !make_request(invocation)) {
         notice_last_error();
         fprintf(stderr, "Usage: stfs %s\nTry `stfs %s --help`.\n", command->synopsis,
                 command->name);
@@ -55,7 +43,9 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
     enum exit_status verdict = judge_options(invocation);
     if (verdict != EXIT_OK)
         return verdict;
-    return command == &mount_command ? run_listed_mount(invocation) : command->run(invocation);
+    if (command == &mount_command)
+        return run_listed_mount(invocation);
+    return command->run ? command->run(invocation) : run_on_target(invocation);
 }
 
 /* Every shard stays open, so that a model can still be saved after its files were replaced. */

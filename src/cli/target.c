@@ -1,14 +1,15 @@
 #include "cli/target.h"
 
+#include "base/json_writer.h"
 #include "base/report.h"
 #include "cli/advice.h"
 #include "cli/glob_paths.h"
-#include "control/client.h"
+#include "cli/inputs.h"
+#include "cli/suggest.h"
 #include "draft/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
-#include "review/salvage.h"
-#include "workspace/other_stages.h"
+#include "ops/verbs.h"
 #include "workspace/warnings.h"
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
@@ -25,46 +26,30 @@ static enum exit_status handle_unopened(struct opening *opening, const struct re
     if (!has_edits)
         return exit_with(EXIT_EDITS_KEPT);
     bool chooses = request->globs.count || request->excepts.count;
-    if (request->verb != VERB_DISCARD || chooses || request->dry_run) {
+    if (!str_eq(request->verb, discard_command.name) || chooses || request->dry_run) {
         /* That edits are kept matters more than what is wrong with their source. */
         notice_last_error();
         return EXIT_EDITS_KEPT;
     }
     if (!workspace_drop_stage(opening))
         return exit_with(EXIT_EDITS_KEPT);
-    if (request->json)
-        puts("{\"dropped_stage\": true}");
-    return EXIT_OK;
-}
-
-/* Whoever commits means the edits that there are, and has only left out their options. */
-static bool check_saves_something(const struct workspace *ws)
-{
-    bool has_work = stage_is_attached(&ws->stage) || ws->output_pending ||
-                    ws->draft.source->fault_counts[FAULT_REPAIRABLE];
-    AUTO_OTHER_STAGES struct other_stages stages = {0};
-    struct stage_query query = {ws->draft.source, ws, .looks_around = true, .wants_sequels = true};
-    if (has_work)
-        return true;
-    if (!other_stages_find(&stages, query))
-        return false;
-    VEC_EACH (stage, &stages.found)
-        if (stage->relation != STAGE_OF_MERGE)
-            return FAIL(ENOENT,
-                        "nothing was saved, since the edits in %s need other arguments; `stfs "
-                        "commit %s` saves them",
-                        stage->folder, stage->target);
-    return !ws->has_edits_elsewhere ||
-           FAIL(ENOENT, "nothing was saved, since those edits need other arguments");
+    if (!request->json)
+        return EXIT_OK;
+    AUTO_BUF struct buf out = {0};
+    json_begin_object(&out, NULL);
+    json_put_bool(&out, "dropped_stage", true);
+    json_end_line(&out);
+    return exit_printing(&out, EXIT_OK);
 }
 
 enum exit_status run_on_source(const char *source, struct model_options options,
                                struct request request)
 {
+    const struct command *verb = request_find_verb(request.verb);
     AUTO_BUF struct buf out = {0};
     struct opening opening = {source, options, OPEN_TO_MANAGE};
     /* An output that a repair failed to write is to be reported, not refused. */
-    opening.options.repair |= request.verb == VERB_STATUS && options.output;
+    opening.options.repair |= verb == &status_command && options.output;
     opening.options.salvage = request.force && request.output;
     /* For a commit, output= names the mount's own output or, failing that, a new place. */
     struct opening plain = opening;
@@ -87,10 +72,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     struct workspace *ws = workspace_open(&opening);
     if (!ws)
         return handle_unopened(&opening, &request);
-    bool is_ready = ws->is_salvaged ? salvage_drop_problems(ws, request.output)
-                                    : request.verb != VERB_COMMIT || check_saves_something(ws);
-    enum exit_status status =
-        is_ready ? request_run(ws, &request, false, &out) : exit_with(EXIT_EDITS_KEPT);
+    enum exit_status status = verb_run(verb, ws, &request, &out);
     if (status == EXIT_OK && ws->losses)
         status = EXIT_FINDINGS;
     workspace_close(ws);
@@ -151,7 +133,7 @@ static bool name_model_for(struct invocation *invocation, const struct mount_ent
     if (path_real(path, target) && mounts_find_around(path, &around))
         return true;
     bool has_folder = is_hub_name(target) || path_is_folder(target) || ends_with(target, ".json");
-    if (!has_folder || !client_finds_named_protocol(mount))
+    if (!has_folder)
         return true;
     if (!locate_variant(path, target, invocation->model.source.variant))
         return false;
@@ -163,7 +145,6 @@ static enum exit_status run_mounted(struct invocation *invocation, const struct 
 {
     if (!translate_for(invocation, mount) || !name_model_for(invocation, mount))
         return exit_with(EXIT_EDITS_KEPT);
-    folding_suit_mount(invocation, mount);
     return run_on_mount(mount, &invocation->request);
 }
 
@@ -171,26 +152,11 @@ static enum exit_status run_unmounted(const struct invocation *invocation)
 {
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_MANAGE};
     enum exit_status status = run_on_source(opening.source, opening.options, invocation->request);
-    if (status != EXIT_OK || !invocation->command->stages_edits || invocation->request.dry_run)
+    if (status != EXIT_OK || !invocation->command->edit || invocation->request.dry_run)
         return status;
     if (workspace_has_stage(&opening))
         advise_commit(invocation);
     return EXIT_OK;
-}
-
-enum exit_status run_on_target(struct invocation *invocation, enum verb verb)
-{
-    struct request *request = &invocation->request;
-    struct mount_entry mount;
-    bool mounted = find_serving_mount(invocation, &mount);
-    request->verb = verb;
-    request->json = invocation->json;
-    if (invocation->command->family == FAMILY_SAVE) {
-        enum exit_status status = prepare_saving(invocation, mounted ? &mount : NULL);
-        if (status != EXIT_OK)
-            return status;
-    }
-    return mounted ? run_mounted(invocation, &mount) : run_unmounted(invocation);
 }
 
 /* Whoever names a folder of tensors means those, but a TARGET stands for the whole mount. */
@@ -208,30 +174,42 @@ static bool check_whole_mount(const char *target)
                 target, mount.point);
 }
 
-enum exit_status run_with_globs(struct invocation *invocation, enum verb verb, size_t first_glob)
-{
-    if (!check_whole_mount(invocation->operands.items[0]))
-        return exit_with(EXIT_USAGE);
-    for (size_t i = first_glob; i < invocation->operands.count; i++)
-        if (!VEC_PUSH(&invocation->request.globs, invocation->operands.items[i]))
-            return exit_with(EXIT_EDITS_KEPT);
-    return run_on_target(invocation, verb);
-}
-
-enum exit_status run_with_operands(struct invocation *invocation, enum verb verb)
+/* `mount` may be NULL, and then no PART is a path. */
+static bool find_part_paths(struct invocation *invocation, const struct mount_entry *mount)
 {
     struct request *request = &invocation->request;
-    struct mount_entry mount;
-    if (!check_whole_mount(invocation->operands.items[0]))
-        return exit_with(EXIT_USAGE);
-    bool takes_paths = verb == VERB_SET && find_serving_mount(invocation, &mount);
-    for (size_t i = 1; i < invocation->operands.count; i++) {
-        const char *operand = invocation->operands.items[i];
-        const char *path =
-            takes_paths ? translate_part_path(operand, mount.point, &invocation->arena) : "";
-        if (!path || !VEC_PUSH(&request->operands, operand) ||
-            !VEC_PUSH(&request->operand_paths, path))
-            return exit_with(EXIT_EDITS_KEPT);
+    PARAMETER_EACH (parameter, invocation->command) {
+        if (parameter->kind != PARAMETER_PART)
+            continue;
+        VEC_EACH (part, &request->arguments[parameter - invocation->command->parameters]) {
+            const char *path =
+                mount ? translate_part_path(*part, mount->point, &invocation->arena) : "";
+            if (!path || !VEC_PUSH(&request->part_paths, path))
+                return false;
+        }
     }
-    return run_on_target(invocation, verb);
+    return true;
+}
+
+enum exit_status run_on_target(struct invocation *invocation)
+{
+    const struct command *verb = invocation->command;
+    if (verb->prepare && !verb->prepare(&invocation->request))
+        return exit_with(EXIT_USAGE);
+    enum exit_status status = locate_inputs(invocation);
+    if (status != EXIT_OK)
+        return status;
+    bool chooses_tensors = has_word(verb->flags, "--except");
+    if (chooses_tensors && !check_whole_mount(invocation->operands.items[0]))
+        return exit_with(EXIT_USAGE);
+
+    struct mount_entry found;
+    const struct mount_entry *mount = find_serving_mount(invocation, &found) ? &found : NULL;
+    if (!find_part_paths(invocation, mount))
+        return exit_with(EXIT_EDITS_KEPT);
+    if (verb->family == FAMILY_SAVE)
+        status = prepare_saving(invocation, mount);
+    if (status != EXIT_OK)
+        return status;
+    return mount ? run_mounted(invocation, mount) : run_unmounted(invocation);
 }

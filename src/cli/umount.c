@@ -5,6 +5,8 @@
 #include "cli/detach.h"
 #include "cli/target.h"
 #include "control/client.h"
+#include "ops/commit.h"
+#include "ops/verbs.h"
 
 static enum exit_status clear_stale_mount(const struct mount_entry *mount,
                                           const struct invocation *invocation)
@@ -21,19 +23,20 @@ static enum exit_status clear_stale_mount(const struct mount_entry *mount,
     notice("cleared the stale mount %s, whose daemon was gone", mount->point);
     if (invocation->request.discard)
         return run_on_source(mount->source, invocation->model,
-                             (struct request){VERB_DISCARD, .json = invocation->json,
+                             (struct request){discard_command.name, .json = invocation->json,
                                               .fold = invocation->request.fold});
+    AUTO_BUF struct buf out = {0};
     if (invocation->json)
-        puts("{\"saved\": null}");
+        buf_saved_json(&out, &(struct buf){0});
     if (mount->read_only)
-        return EXIT_OK;
+        return exit_printing(&out, EXIT_OK);
     if (workspace_has_stage(&opening))
         notice("its edits are still staged: mount %s again to resume them, or use `stfs commit`",
                mount->source);
     else
         notice("nothing was committed; if it had -o stage= or output=, mount with the same again "
                "to resume any edits");
-    return EXIT_OK;
+    return exit_printing(&out, EXIT_OK);
 }
 
 static enum exit_status refuse_non_mountpoint(const char *given)
@@ -68,8 +71,6 @@ static enum exit_status run(struct invocation *invocation)
         return exit_with(EXIT_CANNOT_MOUNT);
     }
     request->verb = VERB_UNMOUNT;
-    request->json = invocation->json;
-    folding_suit_mount(invocation, &mount);
     bool saves = !request->discard && !request->keep;
     enum exit_status status = saves ? prepare_saving(invocation, &mount) : EXIT_OK;
     if (status != EXIT_OK)

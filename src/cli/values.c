@@ -31,6 +31,11 @@ static bool read_texts(struct invocation *invocation, void *field, const char *t
     return VEC_PUSH((string_list *)field, text);
 }
 
+static bool read_switch(struct invocation *invocation, void *field, const char *text)
+{
+    return VEC_PUSH((string_list *)field, "");
+}
+
 /* The shell leaves a ~ after = alone. */
 static bool read_path(struct invocation *invocation, void *field, const char *text)
 {
@@ -127,6 +132,7 @@ const struct value_kind as_path = {read_path, TAKES_VALUE};
 const struct value_kind as_size = {read_size, TAKES_VALUE};
 const struct value_kind as_size_or_zero = {read_size_or_zero, TAKES_VALUE};
 const struct value_kind as_texts = {read_texts, TAKES_VALUE};
+const struct value_kind as_switch = {read_switch, TAKES_NOTHING};
 const struct value_kind as_count = {read_count, TAKES_VALUE};
 const struct value_kind as_id = {read_id, TAKES_VALUE};
 const struct value_kind as_umask = {read_umask, TAKES_VALUE};

@@ -13,7 +13,8 @@ struct value_kind {
 
 extern const struct value_kind as_true, as_false;         /* bool */
 extern const struct value_kind as_text, as_word, as_path; /* const char * */
-extern const struct value_kind as_texts; /* string_list, for a flag that can be repeated */
+extern const struct value_kind as_texts;  /* string_list, for a flag that can be repeated */
+extern const struct value_kind as_switch; /* string_list, which gets an empty text */
 extern const struct value_kind as_size, as_size_or_zero;  /* uint64_t, from 5G or 2GiB */
 extern const struct value_kind as_count, as_id, as_umask; /* uint64_t */
 extern const struct value_kind as_warning_kinds;          /* warning_set */

@@ -24,15 +24,6 @@ bool client_connect(struct wire *wire, const struct mount_entry *mount)
     return FAIL(ECONNREFUSED, "cannot reach the daemon of %s", mount->point);
 }
 
-bool client_finds_named_protocol(const struct mount_entry *mount)
-{
-    CLEANUP(wire_close) struct wire wire = {0};
-    struct record greeting;
-    if (!client_connect(&wire, mount) || !wire_send_request(&wire, &(struct request){VERB_CONFIRM}))
-        return false;
-    return wire_receive(&wire, &greeting) && str_eq(greeting.verb, "hello");
-}
-
 /* How long an interrupted command waits for each word from the daemon. */
 enum { INTERRUPTED_PATIENCE_SECONDS = 2 };
 
@@ -94,17 +85,18 @@ static enum exit_status ask(struct wire *wire, const struct request *request, st
 {
     if (!wire_send_request(wire, request))
         return report_silence();
-    if (positional_can_carry(request))
-        return forward_answer(wire, answer);
     struct record greeting;
     if (!wire_receive(wire, &greeting))
         return report_silence();
-    if (str_eq(greeting.verb, "hello"))
-        return forward_answer(wire, answer);
-    /* Its own refusal is not passed on, since that advises an unmount which commits. */
-    notice("this mount is served by an older version of stfs, which cannot take this command or "
-           "one of its options; nothing was changed, and a new mount will take it");
-    return EXIT_USAGE;
+    if (!str_eq(greeting.verb, "hello")) {
+        notice("this mount is served by another version of stfs; " REMOUNT_ADVICE);
+        return EXIT_USAGE;
+    }
+    bool is_this_version = str_eq(record_next_word(&greeting), STFS_VERSION);
+    enum exit_status status = forward_answer(wire, answer);
+    if (status == EXIT_USAGE && !is_this_version)
+        notice("to have this version of stfs serve the mount, unmount it and mount it again");
+    return status;
 }
 
 static void drop_notice(void *context, const char *line)
@@ -133,8 +125,9 @@ enum exit_status client_ask_into(struct wire *wire, const struct request *reques
     handle_stop_signals(SIG_DFL);
     if (!caught_signal)
         return status;
-    bool is_whole_job = request->verb != VERB_UNMOUNT && request->verb != VERB_CONFIRM &&
-                        request->verb != VERB_RESUMED && !answer;
+    bool is_whole_job = !str_eq(request->verb, VERB_UNMOUNT) &&
+                        !str_eq(request->verb, VERB_CONFIRM) &&
+                        !str_eq(request->verb, VERB_RESUMED) && !answer;
     if (status == EXIT_OK && is_whole_job) {
         notice("the interrupt came too late: the command has done its work");
         return status;

@@ -4,8 +4,6 @@
 #include "control/wire.h"
 
 MUST_CHECK bool client_connect(struct wire *wire, const struct mount_entry *mount);
-/* Whether the daemon takes requests that the first release did not have. It changes nothing. */
-bool client_finds_named_protocol(const struct mount_entry *mount);
 
 /*
  * Sends a request, and passes the answer on to standard output and as notices. Ctrl-C cancels the

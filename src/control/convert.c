@@ -1,7 +1,7 @@
 #include "control/convert.h"
 
 #include "base/report.h"
-#include "control/results.h"
+#include "ops/commit.h"
 #include "review/carrying.h"
 
 bool convert_check_damage(struct workspace *ws, const struct request *request)

@@ -3,24 +3,6 @@
 #include <assert.h>
 
 // clang-format off
-static const char *const verbs[] = {
-    [VERB_STATUS] = "status",
-    [VERB_COMMIT] = "commit",
-    [VERB_DISCARD] = "discard",
-    [VERB_UNMOUNT] = "umount",
-    [VERB_CAST] = "cast",
-    [VERB_SET] = "set",
-    [VERB_RENAME] = "rename",
-    [VERB_MERGE] = "merge",
-    [VERB_LOG] = "log",
-    [VERB_UNDO] = "undo",
-    [VERB_REDO] = "redo",
-    [VERB_RESUMED] = "resumed",
-    [VERB_CONVERT] = "convert",
-    [VERB_LIVE_MODEL] = "live-model",
-    [VERB_CONFIRM] = "confirm",
-};
-
 enum field_type { FLAG, NUMBER, TEXT, TEXTS, DTYPE };
 
 #define FIELD(name)                                                                  \
@@ -28,7 +10,7 @@ enum field_type { FLAG, NUMBER, TEXT, TEXTS, DTYPE };
      _Generic((struct request){0}.name, bool: FLAG, uint64_t: NUMBER,                \
               const char *: TEXT, string_list: TEXTS, enum dtype_id: DTYPE)}
 
-/* Every member of `struct request` but the verb. A name, once released, keeps its meaning. */
+/* The members of `struct request` that all verbs share. A name, once released, keeps its meaning. */
 static const struct field {
     const char *name;
     size_t offset;
@@ -53,33 +35,21 @@ static const struct field {
     FIELD(dtype),
     FIELD(globs),
     FIELD(excepts),
-    FIELD(operands),
-    FIELD(operand_paths),
-    FIELD(has_axis),
-    FIELD(axis),
+    FIELD(part_paths),
     FIELD(dry_run),
-    FIELD(merge.others),
-    FIELD(merge.adapters),
-    FIELD(merge.bases),
-    FIELD(merge.methods),
-    FIELD(merge.weights),
-    FIELD(merge.densities),
     FIELD(opening.key),
     FIELD(opening.untie),
     FIELD(opening.verify),
     FIELD(opening.variant),
     FIELD(opening.dequantize),
-    FIELD(count),
-    FIELD(has_to_step),
-    FIELD(to_step),
     FIELD(options),
     FIELD(model),
 };
 // clang-format on
 
-static void write_text(struct buf *line, const struct field *field, const char *text)
+static void write_text(struct buf *line, const char *name, const char *text)
 {
-    record_word(line, field->name);
+    record_word(line, name);
     record_word(line, text);
 }
 
@@ -102,23 +72,27 @@ static void write_field(struct buf *line, const struct field *field, const void 
         break;
     case TEXT:
         if (*(const char *const *)value)
-            write_text(line, field, *(const char *const *)value);
+            write_text(line, field->name, *(const char *const *)value);
         break;
     case TEXTS:
         VEC_EACH (text, (const string_list *)value)
-            write_text(line, field, *text);
+            write_text(line, field->name, *text);
         break;
     case DTYPE:
         if (*(const enum dtype_id *)value)
-            write_text(line, field, dtypes[*(const enum dtype_id *)value].name);
+            write_text(line, field->name, dtypes[*(const enum dtype_id *)value].name);
         break;
     }
 }
 
 void fields_write(struct buf *line, const struct request *request)
 {
-    assert(request->verb < COUNT_OF(verbs) && verbs[request->verb]);
-    record_word(line, verbs[request->verb]);
+    const struct command *verb = request_find_verb(request->verb);
+    assert(verb);
+    record_word(line, verb->name);
+    PARAMETER_EACH (parameter, verb)
+        VEC_EACH (text, &request->arguments[parameter - verb->parameters])
+            write_text(line, parameter->name, *text);
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
         write_field(line, field, (const char *)request + field->offset);
 }
@@ -126,8 +100,8 @@ void fields_write(struct buf *line, const struct request *request)
 static bool fail_as_unknown(const char *name)
 {
     return FAIL(EINVAL,
-                "this mount is served by an older stfs, which does not know \"%s\"; nothing was "
-                "changed",
+                "this mount is served by another version of stfs, which does not know "
+                "\"%s\"; " REMOUNT_ADVICE,
                 name);
 }
 
@@ -161,39 +135,53 @@ static bool read_value(struct record *record, enum field_type type, void *value)
     return true;
 }
 
-static bool read_field(struct record *record, struct request *request)
+static bool read_field(struct record *record, const struct command *verb, struct request *request)
 {
     const char *name = record_next_word(record);
+    PARAMETER_EACH (parameter, verb)
+        if (str_eq(name, parameter->name))
+            return read_value(record, TEXTS, &request->arguments[parameter - verb->parameters]);
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
         if (str_eq(name, field->name))
             return read_value(record, field->type, (char *)request + field->offset);
     return fail_as_unknown(name);
 }
 
-static bool read_verb(struct record *record, enum verb *verb)
+/* A verb counts on the operands that a command line must have. */
+static bool check_operands(const struct command *verb, const struct request *request)
 {
-    const char *name = record_next_word(record);
-    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
-        if (str_eq(name, verbs[i])) {
-            *verb = (enum verb)i;
-            return true;
-        }
+    size_t position = 1;
+    PARAMETER_EACH (parameter, verb) {
+        if (parameter_is_flag(parameter) || position++ >= verb->min_operands)
+            continue;
+        bool is_glob = parameter->kind == PARAMETER_GLOB;
+        if (is_glob ? !request->globs.count
+                    : !request->arguments[parameter - verb->parameters].count)
+            return FAIL(EINVAL,
+                        "this mount is served by another version of stfs, which needs a "
+                        "%s; " REMOUNT_ADVICE,
+                        parameter->name);
     }
-    return fail_as_unknown(name);
+    return true;
 }
 
 bool fields_read(struct record *record, struct request *request)
 {
-    if (!read_verb(record, &request->verb))
-        return false;
+    const char *name = record_next_word(record);
+    const struct command *verb = request_find_verb(name);
+    if (!verb)
+        return fail_as_unknown(name);
+    request->verb = verb->name;
     while (record_has_more(record))
-        if (!read_field(record, request))
+        if (!read_field(record, verb, request))
             return false;
-    return true;
+    return check_operands(verb, request);
 }
 
 void request_free(struct request *request)
 {
+    for (size_t i = 0; i < PARAMETERS_MAX; i++)
+        free(request->arguments[i].items);
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
         if (field->type == TEXTS)
             free(((string_list *)((char *)request + field->offset))->items);

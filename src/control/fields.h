@@ -4,15 +4,15 @@
 #include "base/record.h"
 #include "control/request.h"
 
+/* A daemon can outlive an upgrade of the command. Any version can be ended in this way. */
+#define REMOUNT_ADVICE \
+    "nothing was changed; unmount it with `fusermount3 -u`, which commits, and mount it again"
+
 /*
- * Protocol 2: the verb's name, then a name and a value for each field that is set. A daemon refuses
- * a name that it does not know, so neither a new verb nor a new field needs a new protocol.
+ * The verb's name, then a name and a value for each argument, and for each field that is set. A
+ * daemon refuses a name that it does not know, so no new verb, parameter or field needs a new
+ * protocol.
  */
 void fields_write(struct buf *line, const struct request *request);
 /* The request points into the record. */
 MUST_CHECK bool fields_read(struct record *record, struct request *request);
-
-/* Protocol 1, which is all that the first release speaks: a few fields, by their position. */
-bool positional_can_carry(const struct request *request);
-void positional_write(struct buf *line, const struct request *request);
-MUST_CHECK bool positional_read(struct record *record, struct request *request);

@@ -3,11 +3,8 @@ control_sources = files(
   'convert.c',
   'fields.c',
   'live_model.c',
-  'merge.c',
-  'positional.c',
   'request.c',
-  'results.c',
   'server.c',
-  'surgery.c',
+  'unmount.c',
   'wire.c',
 )

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "ops/verbs.h"
 #include "workspace/other_name.h"
 
 /* The daemon of a read-only mount that has just ended may still hold the name. */
@@ -97,21 +98,17 @@ static enum exit_status answer(struct client *client, struct request *request)
             notice_last_error();
         return EXIT_USAGE;
     }
-    if (request->model && !other_name_check_same_folder(server->ws, request->model)) {
-        notice_last_error();
-        return EXIT_EDITS_KEPT;
-    }
-    if (request->verb == VERB_CONFIRM)
+    if (request->model && !other_name_check_same_folder(server->ws, request->model))
+        return exit_with(EXIT_EDITS_KEPT);
+    if (str_eq(request->verb, VERB_CONFIRM))
         return confirm_options(server, &request->options);
     client->keeps = request->keep;
     client->working = true;
-    enum exit_status status = request_run(server->ws, request, true, &out);
+    enum exit_status status = verb_run(request_find_verb(request->verb), server->ws, request, &out);
     client->working = false;
     server->hooks.after_request(server->hooks.context);
-    if (!buf_ok(&out)) {
-        notice_last_error();
-        return EXIT_EDITS_KEPT;
-    }
+    if (!buf_ok(&out))
+        return exit_with(EXIT_EDITS_KEPT);
     /* The output goes as one line, so that the client has it all before a pager can stall it. */
     send_text(client, "out", out.data);
     return status;
@@ -128,7 +125,7 @@ static void *serve_client(void *context)
     report_redirect(NULL);
     request_free(&request);
     send_exit(client, status);
-    if (request.verb == VERB_UNMOUNT && status == EXIT_OK) {
+    if (str_eq(request.verb, VERB_UNMOUNT) && status == EXIT_OK) {
         bool confirmed = wire_receive(&client->wire, &record);
         client->awaits_end = confirmed || client->server->draining;
         client->discarded = request.discard;

@@ -6,8 +6,7 @@
 #include "base/hash.h"
 #include "control/fields.h"
 
-/* A daemon can outlive an upgrade of the command. */
-enum { PROTOCOL_POSITIONAL = 1, PROTOCOL_NAMED = 2 };
+enum { PROTOCOL = 2 };
 
 socklen_t wire_address(const struct mount_entry *mount, struct sockaddr_un *address)
 {
@@ -80,30 +79,23 @@ bool wire_send_request(struct wire *wire, const struct request *request)
 {
     struct buf line = {0};
     record_begin(&line, "request");
-    if (positional_can_carry(request)) {
-        record_number(&line, PROTOCOL_POSITIONAL);
-        positional_write(&line, request);
-    } else {
-        record_number(&line, PROTOCOL_NAMED);
-        fields_write(&line, request);
-    }
+    record_number(&line, PROTOCOL);
+    fields_write(&line, request);
     return wire_send(wire, &line) || FAIL(EPIPE, "cannot reach the mount's daemon");
 }
 
 bool wire_receive_request(struct wire *wire, struct request *request)
 {
     struct record record;
-    *request = (struct request){0};
+    *request = (struct request){"", .on_mount = true};
     if (!wire_receive(wire, &record))
         return false;
     uint64_t protocol = str_eq(record.verb, "request") ? record_next_number(&record) : 0;
-    if (protocol != PROTOCOL_POSITIONAL && !wire_send_word(wire, "hello", STFS_VERSION))
+    if (!wire_send_word(wire, "hello", STFS_VERSION))
         return FAIL(EPIPE, "the command went away");
-    if (protocol != PROTOCOL_POSITIONAL && protocol != PROTOCOL_NAMED)
-        return FAIL(EINVAL, "this mount is served by another version of stfs; nothing was changed");
-    bool understood = protocol == PROTOCOL_NAMED ? fields_read(&record, request)
-                                                 : positional_read(&record, request);
-    if (!understood)
+    if (protocol != PROTOCOL)
+        return FAIL(EINVAL, "this mount is served by another version of stfs; " REMOUNT_ADVICE);
+    if (!fields_read(&record, request))
         return false;
     return !record.malformed || FAIL(EINVAL, "the request is malformed");
 }

@@ -2,8 +2,8 @@
  * How a command talks to a mount's daemon: lines as in base/record.h, over an abstract Unix socket
  * that is named after the mount's owner, device number and source.
  *
- *   client  request PROTOCOL ..., as in fields.h, in the oldest protocol that can carry it
- *   daemon  hello VERSION, unless that was protocol 1; the first release refuses instead
+ *   client  request PROTOCOL ..., as in fields.h
+ *   daemon  hello VERSION
  *   daemon  any number of: notice TEXT, progress LABEL DONE TOTAL, out TEXT; then: exit STATUS
  *
  * A client cancels its request by shutting down its sending side, or by going away.

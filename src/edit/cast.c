@@ -1,14 +1,12 @@
 #include "edit/cast.h"
 
+#include "base/json_writer.h"
 #include "base/report.h"
-#include "draft/edits.h"
 #include "edit/cast_harm.h"
-#include "edit/config_follow.h"
 #include "expr/cast.h"
 #include "expr/leaves.h"
 #include "format/component.h"
 #include "tensor/convert.h"
-#include "workspace/command.h"
 
 struct casting {
     struct plan *plan;
@@ -125,43 +123,12 @@ bool cast_plan(struct plan *plan, const struct draft *draft, const struct choice
     return ok;
 }
 
-static bool add_effects(struct change *change, const struct draft *draft, const struct plan *plan,
-                        const struct planned *tensor)
-{
-    AUTO_EXPR struct expr *bytes = planned_expr(plan, tensor);
-    struct tensor_value value = {tensor->name, tensor->spec, bytes, tensor->notes};
-    return bytes && edit_set_tensor(change, draft, tensor->path, value, false);
-}
-
-static bool cast_in_gate(struct workspace *ws, const struct choice *choice,
-                         struct cast_result *result)
+void json_put_cast(struct buf *out, const struct cast_result *result)
 {
     const struct cast_report *report = &result->report;
-    AUTO_PLAN struct plan plan = {0};
-    AUTO_CHANGE struct change change = {0};
-    if (!command_check_may_edit(ws) || !plan_build(&plan, &ws->draft) ||
-        !cast_plan(&plan, &ws->draft, choice, result))
-        return false;
-    VEC_EACH (name, &result->names)
-        if (!add_effects(&change, &ws->draft, &plan, plan_find(&plan, *name)))
-            return false;
-    if (result->configs_follow &&
-        !config_follow_cast(&change, ws, report->to, result->configs_follow, choice->dry_run))
-        return false;
-    if (choice->dry_run)
-        return true;
-    AUTO_BUF struct buf summary = {0};
-    buf_printf(&summary, "cast %s", report->to->name);
-    buf_choice(&summary, choice);
-    buf_printf(&summary, " (%zu tensor%s)", report->cast, plural(report->cast));
-    return buf_ok(&summary) && command_apply(ws, &change, summary.data);
-}
-
-bool cast_tensors(struct workspace *ws, const struct choice *choice, struct cast_result *result)
-{
-    if (!command_begin(ws))
-        return false;
-    bool ok = cast_in_gate(ws, choice, result);
-    command_end(ws);
-    return ok;
+    json_put_texts(out, "cast", &result->names);
+    json_put_text(out, "dtype", report->to->name);
+    json_put_count(out, "overflowed", report->losses.overflowed);
+    json_put_count(out, "underflowed", report->losses.underflowed);
+    json_put_count(out, "left_alone", report->left_alone);
 }

@@ -1,4 +1,4 @@
-/* Converting many tensors: in a plan alone, or as one staged step. */
+/* Converting many tensors of a plan. */
 #pragma once
 
 #include "edit/cast_report.h"
@@ -16,6 +16,5 @@ void cast_result_free(struct cast_result *result);
 /* Casts the floating-point tensors that are chosen, and notes what that ruins. Needs the gate. */
 MUST_CHECK bool cast_plan(struct plan *plan, const struct draft *draft, const struct choice *choice,
                           struct cast_result *result);
-/* Stages that, and the config that follows. Takes the locks that it needs. */
-MUST_CHECK bool cast_tensors(struct workspace *ws, const struct choice *choice,
-                             struct cast_result *result);
+/* Appends the members that describe it to an object. */
+void json_put_cast(struct buf *out, const struct cast_result *result);

@@ -38,8 +38,6 @@ static bool choose_alias(struct merging *merging)
 static bool survey(struct merging *merging, const struct choice *choice)
 {
     static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
-    if (!plan_build(&merging->plan, &merging->ws->draft))
-        return false;
     merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft);
     if (!merging->chosen)
         return false;
@@ -115,7 +113,7 @@ static bool check_inputs_current(struct merging *merging)
 
 static bool merge_in_gate(struct merging *merging, const struct choice *choice)
 {
-    if (!command_check_may_edit(merging->ws) || !survey(merging, choice))
+    if (!survey(merging, choice))
         return false;
     bool merged =
         merging->recipe->method == METHOD_LORA ? merge_adapter(merging) : merge_models(merging);
@@ -127,12 +125,12 @@ static bool merge_in_gate(struct merging *merging, const struct choice *choice)
            apply(merging, choice);
 }
 
-bool merge_into(struct workspace *ws, struct recipe *recipe, const struct choice *choice,
-                struct source_options options, struct merge_result *result)
+bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
+                const struct choice *choice, struct source_options options,
+                struct merge_result *result)
 {
-    struct merging merging = {ws, recipe, options, choice->dry_run, result, choice};
-    if (!command_begin(ws))
-        return false;
+    struct merging merging = {ws, recipe, options, choice->dry_run, result, choice, *plan};
+    *plan = (struct plan){0};
     bool ok = merge_in_gate(&merging, choice);
     for (size_t i = 0; merging.outcomes && i < merging.plan.tensors.count; i++)
         expr_unref(merging.outcomes[i].bytes);
@@ -147,6 +145,5 @@ bool merge_into(struct workspace *ws, struct recipe *recipe, const struct choice
     companions_free(&merging.companions);
     plan_free(&merging.plan);
     arena_free(&merging.arena);
-    command_end(ws);
     return ok;
 }

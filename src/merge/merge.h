@@ -1,4 +1,4 @@
-/* Staging a merge of an adapter, or of other models, as one step. Takes the locks that it needs. */
+/* Staging a merge of an adapter, or of other models, as one step. Needs the gate. */
 #pragma once
 
 #include "edit/choice.h"
@@ -16,6 +16,10 @@ struct merge_result {
 };
 void merge_result_free(struct merge_result *result);
 
-/* `options` say how to open the other models. An input that repeats another loses its weight. */
-MUST_CHECK bool merge_into(struct workspace *ws, struct recipe *recipe, const struct choice *choice,
-                           struct source_options options, struct merge_result *result);
+/*
+ * Takes over the plan of the draft. `options` say how to open the other models. An input that
+ * repeats another loses its weight.
+ */
+MUST_CHECK bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
+                           const struct choice *choice, struct source_options options,
+                           struct merge_result *result);

@@ -1,11 +1,16 @@
 ops_sources = files(
+  'cast.c',
+  'commit.c',
   'discard.c',
-  'discard_files.c',
+  'edit.c',
   'exit.c',
+  'merge.c',
   'rename.c',
   'set.c',
   'status/changes.c',
   'status/report.c',
+  'status/status.c',
   'template.c',
   'undo.c',
+  'verbs.c',
 )

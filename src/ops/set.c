@@ -1,26 +1,36 @@
-#include "ops/set.h"
-
 #include "base/report.h"
+#include "base/text.h"
 #include "draft/edits.h"
 #include "draft/globs.h"
 #include "draft/roles.h"
 #include "expr/overlay.h"
 #include "expr/part.h"
+#include "listing/rows.h"
+#include "ops/edit.h"
 #include "ops/template.h"
 #include "tensor/selector.h"
 #include "workspace/command.h"
 
+enum { NAME_AND_PARTS, AXIS };
+
+struct set_tensor {
+    const char *name;
+    const struct spec *spec;
+    enum { SET_ADDED, SET_REPLACED, SET_UNTIED } outcome;
+    bool is_as_before; /* its one PART is all of itself */
+};
+
 struct setting {
-    struct draft *draft;
-    struct staged_store *staged_files;
-    const struct set_request *request;
-    struct set_result *result;
-    struct plan plan;
+    struct edit *edit;
+    struct plan *plan;
+    int64_t axis;
     string_list operands; /* with each path turned into a name */
     string_list texts;    /* for {}; a single NULL if there is none */
     struct globs globs;
-    struct map by_name; /* of the result */
-    struct change change;
+    VEC(struct set_tensor) made;
+    struct map by_name;   /* of those */
+    uint64_t stored_size; /* of the PARTs that were copied into the stage, to keep reads quick */
+    struct arena arena;
 };
 
 /* One tensor in the making. */
@@ -35,10 +45,14 @@ struct assembly {
     struct arena arena;
 };
 
-void set_result_free(struct set_result *result)
+static void setting_free(struct setting *setting)
 {
-    free(result->tensors.items);
-    arena_free(&result->arena);
+    free(setting->operands.items);
+    free(setting->texts.items);
+    globs_free(&setting->globs);
+    free(setting->made.items);
+    map_free(&setting->by_name);
+    arena_free(&setting->arena);
 }
 
 static void assembly_free(struct assembly *assembly)
@@ -50,15 +64,35 @@ static void assembly_free(struct assembly *assembly)
     arena_free(&assembly->arena);
 }
 
-static bool read_operands(struct setting *setting)
+static bool read_axis(const struct request *request, int64_t *axis)
 {
-    const struct set_request *request = setting->request;
-    if (request->operands->count < 2 || request->paths->count != request->operands->count)
+    const char *text = request_argument(request, AXIS);
+    uint64_t number;
+    if (!text)
+        return true;
+    if (!parse_u64(text + (*text == '-'), &number) || number > INT32_MAX)
+        return REFUSE("--axis: \"%.40s\" is not the number of an axis", text);
+    *axis = *text == '-' ? -(int64_t)number : (int64_t)number;
+    return true;
+}
+
+static bool prepare(struct request *request)
+{
+    int64_t axis;
+    return read_axis(request, &axis);
+}
+
+static bool read_arguments(struct setting *setting, const struct request *request)
+{
+    const string_list *operands = &request->arguments[NAME_AND_PARTS];
+    if (!read_axis(request, &setting->axis))
+        return false;
+    if (operands->count < 2 || request->part_paths.count != operands->count)
         return REFUSE("set needs a NAME and a PART");
-    for (size_t i = 0; i < request->operands->count; i++) {
-        const char *text = request->operands->items[i], *path = request->paths->items[i];
-        if (ends_with(path, DATA_SUFFIX) && !plan_find_tied(&setting->plan, text))
-            text = name_of_path(path, setting->plan.source, &setting->result->arena);
+    for (size_t i = 0; i < operands->count; i++) {
+        const char *text = operands->items[i], *path = request->part_paths.items[i];
+        if (ends_with(path, DATA_SUFFIX) && !plan_find_tied(setting->plan, text))
+            text = name_of_path(path, setting->plan->source, &setting->arena);
         if (!text || !VEC_PUSH(&setting->operands, text))
             return FAIL_AS(ERROR_REQUEST);
     }
@@ -67,26 +101,27 @@ static bool read_operands(struct setting *setting)
 
 static bool find_texts(struct setting *setting)
 {
-    struct arena *arena = &setting->result->arena;
+    struct arena *arena = &setting->arena;
     const char *first = setting->operands.items[1];
     struct named_part literal;
-    if (!template_find_part(&literal, &setting->plan, first, arena))
+    if (!template_find_part(&literal, setting->plan, first, arena))
         return false;
     if (literal.tensor || !strstr(first, PLACEHOLDER)) {
         if (strstr(setting->operands.items[0], PLACEHOLDER) && !strstr(first, PLACEHOLDER))
             return REFUSE("NAME has " PLACEHOLDER ", so the first PART needs it too");
         return VEC_PUSH(&setting->texts, NULL);
     }
-    if (!template_match(first, &setting->plan, &setting->texts, arena))
+    if (!template_match(first, setting->plan, &setting->texts, arena))
         return false;
     return setting->texts.count || REFUSE("no tensor matches \"%.200s\"", literal.name);
 }
 
 static bool take_first(struct assembly *assembly, const struct spec *spec,
-                       const struct set_request *request, bool is_alone)
+                       const struct setting *setting)
 {
-    int64_t rank = (int64_t)spec->rank, axis = request->axis;
-    if ((request->has_axis || !is_alone) && (axis < -rank || axis >= rank))
+    int64_t rank = (int64_t)spec->rank, axis = setting->axis;
+    bool needs_axis = request_argument(setting->edit->request, AXIS) || setting->operands.count > 2;
+    if (needs_axis && (axis < -rank || axis >= rank))
         return REFUSE("%.200s is %s, which has no axis %" PRId64 " to join along",
                       assembly->first_text, spec_label(spec).text, axis);
     assembly->axis = (size_t)(axis < 0 ? axis + rank : axis);
@@ -125,56 +160,55 @@ static bool add_part(struct setting *setting, struct assembly *assembly, const c
 {
     struct named_part named;
     struct part part;
-    if (!template_find_part(&named, &setting->plan, text, &assembly->arena))
+    if (!template_find_part(&named, setting->plan, text, &assembly->arena))
         return false;
     if (!named.tensor)
         return REFUSE("there is no tensor \"%.200s\"; `stfs ls` lists them", named.name);
-    if (!plan_check_sound(&setting->plan, named.tensor))
+    if (!plan_check_sound(setting->plan, named.tensor))
         return false;
     if (!slice_make(&part.slice, named.tensor->spec, named.selector, &assembly->arena)) {
         error_prefix("%.200s, of %s", text, spec_label(named.tensor->spec).text);
         return FAIL_AS(ERROR_REQUEST);
     }
-    if (!VEC_PUSH(&assembly->origins, (size_t)(named.tensor - setting->plan.tensors.items)))
+    if (!VEC_PUSH(&assembly->origins, (size_t)(named.tensor - setting->plan->tensors.items)))
         return false;
     if (!VEC_RESERVE(&assembly->parts, 1) ||
-        !(part.tensor = planned_expr(&setting->plan, named.tensor)))
+        !(part.tensor = planned_expr(setting->plan, named.tensor)))
         return false;
     assembly->parts.items[assembly->parts.count++] = part;
-    if (!notes_join(&assembly->notes, named.tensor->notes, &setting->plan.arena))
+    if (!notes_join(&assembly->notes, named.tensor->notes, &setting->plan->arena))
         return false;
     if (assembly->parts.count > 1)
         return take_next(assembly, &part.slice.part, text);
     assembly->first_tensor = named.tensor;
     assembly->first_text = text;
-    return take_first(assembly, &part.slice.part, setting->request, setting->operands.count == 2);
+    return take_first(assembly, &part.slice.part, setting);
 }
 
 static bool check_new_name(struct setting *setting, const char *name, struct arena *arena)
 {
     struct named_part part;
-    if (!template_find_part(&part, &setting->plan, name, arena))
+    if (!template_find_part(&part, setting->plan, name, arena))
         return false;
     if (part.tensor && looks_like_selector(part.selector))
         return REFUSE("NAME must be a whole tensor, and \"%.200s\" is a part; to set a part, write "
                       "its file in " VIEWS_FOLDER "/bin",
                       name);
-    return command_check_new_name(setting->draft, name);
+    return command_check_new_name(setting->edit->draft, name);
 }
 
 static bool note_result(struct setting *setting, struct set_tensor made)
 {
-    struct set_result *result = setting->result;
     uint32_t twin;
-    if (!(made.name = arena_strdup(&result->arena, made.name)) ||
-        !(made.spec = spec_copy(made.spec, &result->arena)) ||
-        !map_add(&setting->by_name, made.name, result->tensors.count, &twin))
+    if (!(made.name = arena_strdup(&setting->arena, made.name)) ||
+        !(made.spec = spec_copy(made.spec, &setting->arena)) ||
+        !map_add(&setting->by_name, made.name, setting->made.count, &twin))
         return false;
     if (twin != NOT_FOUND)
         return REFUSE("the first PART matches several tensors, and each would become \"%.200s\"; "
                       "put " PLACEHOLDER " into NAME too",
                       made.name);
-    return VEC_PUSH(&result->tensors, made);
+    return VEC_PUSH(&setting->made, made);
 }
 
 static bool is_all_of(const struct assembly *assembly, const struct planned *tensor)
@@ -206,11 +240,11 @@ static bool is_too_dear(const struct expr *joined)
 static bool store_tensor(struct setting *setting, struct planned *tensor)
 {
     progress_begin("storing", tensor->size);
-    struct expr *stored = overlay_flatten(setting->staged_files, tensor->bytes);
+    struct expr *stored = overlay_flatten(setting->edit->staged_files, tensor->bytes);
     progress_end();
     if (!stored)
         return false;
-    setting->result->stored_size += tensor->size;
+    setting->stored_size += tensor->size;
     expr_unref(tensor->bytes);
     tensor->bytes = stored;
     return true;
@@ -219,10 +253,10 @@ static bool store_tensor(struct setting *setting, struct planned *tensor)
 /* Reading the result would take hours after enough edits, and a commit would have to read it. */
 static bool keep_cheap(struct setting *setting, struct assembly *assembly, struct expr **joined)
 {
-    if (setting->request->choice.dry_run || !is_too_dear(*joined))
+    if (setting->edit->request->dry_run || !is_too_dear(*joined))
         return true;
     for (size_t i = 0; i < assembly->parts.count; i++) {
-        struct planned *tensor = &setting->plan.tensors.items[assembly->origins.items[i]];
+        struct planned *tensor = &setting->plan->tensors.items[assembly->origins.items[i]];
         if (!tensor->bytes)
             continue;
         if (effort_is_raised(tensor->bytes->effort) && !store_tensor(setting, tensor))
@@ -237,8 +271,8 @@ static bool keep_cheap(struct setting *setting, struct assembly *assembly, struc
 
 static bool put_in_place(struct setting *setting, struct assembly *assembly, const char *name)
 {
-    const struct planned *before = plan_find(&setting->plan, name);
-    bool is_tie = metadata_get(&setting->plan.ties, name);
+    const struct planned *before = plan_find(setting->plan, name);
+    bool is_tie = metadata_get(&setting->plan->ties, name);
     if (!before && !is_tie && !check_new_name(setting, name, &assembly->arena))
         return false;
     uint64_t size;
@@ -252,9 +286,9 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
     if (!keep_cheap(setting, assembly, &bytes))
         return false;
     assembly->spec.extra = before && before->spec ? before->spec->extra : NULL;
-    const char *path =
-        before ? before->path
-               : usual_path(name, draft_naming(setting->draft), DATA_SUFFIX, &assembly->arena);
+    const char *path = before ? before->path
+                              : usual_path(name, draft_naming(setting->edit->draft), DATA_SUFFIX,
+                                           &assembly->arena);
     struct set_tensor made = {name, &assembly->spec,
                               before   ? SET_REPLACED
                               : is_tie ? SET_UNTIED
@@ -263,7 +297,7 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
     if (!path || !note_result(setting, made))
         return false;
     struct tensor_value value = {name, &assembly->spec, bytes, assembly->notes};
-    return edit_set_tensor(&setting->change, setting->draft, path, value, false);
+    return edit_set_tensor(&setting->edit->change, setting->edit->draft, path, value, false);
 }
 
 static bool set_one(struct setting *setting, const char *text)
@@ -273,7 +307,7 @@ static bool set_one(struct setting *setting, const char *text)
     const char *name = template_fill(operands->items[0], text, &assembly.arena);
     const char *first = template_fill(operands->items[1], text, &assembly.arena);
     struct named_part matched;
-    if (!name || !first || !template_find_part(&matched, &setting->plan, first, &assembly.arena))
+    if (!name || !first || !template_find_part(&matched, setting->plan, first, &assembly.arena))
         return false;
     if (matched.tensor && globs_except(&setting->globs, matched.name))
         return true;
@@ -285,42 +319,103 @@ static bool set_one(struct setting *setting, const char *text)
     return put_in_place(setting, &assembly, name);
 }
 
-static bool set_in_gate(struct workspace *ws, struct setting *setting)
+static const char *const outcome_words[] = {
+    [SET_ADDED] = "added", [SET_REPLACED] = "replaced", [SET_UNTIED] = "untied"};
+
+static void add_json(struct buf *out, const struct setting *setting)
 {
-    const struct choice *choice = &setting->request->choice;
-    if (!command_check_may_edit(ws) || !plan_build(&setting->plan, &ws->draft))
-        return false;
-    if (!globs_init(&setting->globs, NULL, choice->excepts, ws->draft.source))
-        return false;
-    if (!read_operands(setting) || !find_texts(setting))
-        return false;
-    VEC_EACH (text, &setting->texts)
-        if (!set_one(setting, *text))
-            return false;
-    if (!globs_check_used(&setting->globs))
-        return false;
-    if (choice->dry_run)
-        return true;
-    AUTO_BUF struct buf summary = {0};
-    size_t count = setting->result->tensors.count;
-    buf_str(&summary, "set");
-    buf_choice(&summary, &(struct choice){&setting->operands, choice->excepts});
-    buf_printf(&summary, " (%zu tensor%s)", count, plural(count));
-    return buf_ok(&summary) && command_apply(ws, &setting->change, summary.data);
+    json_begin_list(out, "set");
+    VEC_EACH (tensor, &setting->made) {
+        json_begin_object(out, NULL);
+        json_put_text(out, "name", tensor->name);
+        json_put_text(out, "dtype", tensor->spec->dtype->name);
+        json_put_counts(out, "shape", tensor->spec->shape, tensor->spec->rank);
+        json_put_text(out, "outcome", outcome_words[tensor->outcome]);
+        json_end_object(out);
+    }
+    json_end_list(out);
 }
 
-bool set_tensors(struct workspace *ws, const struct set_request *request, struct set_result *result)
+static void add_text(struct buf *out, const struct setting *setting)
 {
-    struct setting setting = {&ws->draft, &ws->journal.staged_files, request, result};
-    if (!command_begin(ws))
-        return false;
-    bool ok = set_in_gate(ws, &setting);
-    change_free(&setting.change);
-    plan_free(&setting.plan);
-    globs_free(&setting.globs);
-    map_free(&setting.by_name);
-    free(setting.operands.items);
-    free(setting.texts.items);
-    command_end(ws);
-    return ok;
+    const struct request *request = setting->edit->request;
+    AUTO_ROWS struct rows rows = {0};
+    for (size_t outcome = 0; outcome < COUNT_OF(outcome_words); outcome++) {
+        VEC_EACH (tensor, &setting->made)
+            if (tensor->outcome == outcome)
+                rows_add(&rows,
+                         (struct fold_entry){tensor->name, NULL, spec_label(tensor->spec).text});
+        buf_rows(out, (struct row_style){outcome_words[outcome], request->fold}, &rows);
+    }
+    size_t count = setting->made.count;
+    buf_printf(out, "%s %zu tensor%s\n", request->dry_run ? "would set" : "set", count,
+               plural(count));
 }
+
+/* A range may reach past the end of its axis, so one on the wrong axis can take everything. */
+static void warn_of_no_change(const struct setting *setting)
+{
+    const struct set_tensor *first = NULL;
+    size_t count = 0;
+    VEC_EACH (tensor, &setting->made)
+        if (tensor->is_as_before && !count++)
+            first = tensor;
+    if (first)
+        notice("warning: %zu tensor%s (\"%s\"%s) did not change, since PART takes all of %s; check "
+               "its axes",
+               count, plural(count), first->name, count > 1 ? " is the first" : "",
+               spec_label(first->spec).text);
+}
+
+static void tell_of_storing(const struct setting *setting)
+{
+    AUTO_BUF struct buf size = {0};
+    buf_size(&size, setting->stored_size);
+    if (setting->stored_size && buf_ok(&size))
+        notice(
+            "a PART had been rearranged so much that the result would be slow to read, so it was "
+            "copied into the stage (%s)",
+            size.data);
+}
+
+static bool set(struct edit *edit)
+{
+    CLEANUP(setting_free) struct setting setting = {edit, &edit->plan};
+    if (!globs_init(&setting.globs, NULL, edit->choice.excepts, edit->plan.source))
+        return false;
+    if (!read_arguments(&setting, edit->request) || !find_texts(&setting))
+        return false;
+    VEC_EACH (text, &setting.texts)
+        if (!set_one(&setting, *text))
+            return false;
+    buf_choice(&edit->summary, &(struct choice){&setting.operands});
+    if (!globs_check_used(&setting.globs) || !edit_apply(edit, setting.made.count, "tensor"))
+        return false;
+    (edit->request->json ? add_json : add_text)(edit->out, &setting);
+    warn_of_no_change(&setting);
+    tell_of_storing(&setting);
+    return true;
+}
+
+const struct command set_command = {
+    .name = "set",
+    .synopsis = "set [-n] [--json] TARGET NAME PART... [--axis N] [--except GLOB]...",
+    .summary = "Stage a tensor, new or not, that is made of parts of others.",
+    .help = "A PART is a tensor, or TENSOR@SELECTOR. A selector is an index as in NumPy (5, 0:8,\n"
+            ":,0:768), ranges joined by + (:,0:64+128:), T for a transpose, or several of these\n"
+            "with @ between them. {} stands for the same text in NAME and all PARTs, for every\n"
+            "tensor that the first PART matches. No bytes are copied until the commit.\n"
+            "  --axis N        join the PARTs along this axis (default 0; -1 is the last)\n"
+            "  --except GLOB   skip the matching tensors of the first PART; it can be repeated\n"
+            "  -n, --dry-run   only say what would change\n" FOLD_HELP "\nExamples:\n"
+            "  stfs set mnt '{}.down_proj.weight' '{}.down_proj.weight@:,0:1024'\n"
+            "  stfs set mnt '{}.qkv.weight' '{}.q.weight' '{}.k.weight' '{}.v.weight'\n",
+    .min_operands = 3,
+    .max_operands = SIZE_MAX,
+    .family = FAMILY_EDIT,
+    .flags = "--dry-run --json --except --fold --no-fold",
+    .parameters =
+        {[NAME_AND_PARTS] = {"PART", PARAMETER_PART, .repeats = true}, [AXIS] = {"--axis"}},
+    .prepare = prepare,
+    .edit = set,
+};

@@ -2,7 +2,6 @@
  * A stage in format 2, which every later release must open. These texts stand for stages on users'
  * disks: if a change breaks this test, it is the change that is wrong.
  */
-#include "ops/undo.h"
 #include "support/actions.h"
 #include "support/harness.h"
 #include "support/models.h"
@@ -103,12 +102,13 @@ END_TEST
 
 START_TEST(history_is_resumed)
 {
-    CLEANUP(step_log_free) struct step_log log = {0};
     struct workspace *ws = resume("");
-    SUCCEEDS(undo_list(ws, &log));
-    ck_assert(log.forgotten == 1 && log.done.count == 3 && log.undone.count == 1);
-    ck_assert_str_eq(log.done.items[0].program, "dd");
-    ck_assert_str_eq(log.done.items[2].summary, "cast it");
+    const struct history *history = &ws->history;
+    ck_assert(history->forgotten == 1 && history_undoable(history) == 3 &&
+              history->undone.count == 1);
+    const struct step *last = &history->done.items[history->done.count - 1];
+    ck_assert_str_eq(last[-2].program, "dd");
+    ck_assert_str_eq(last->summary, "cast it");
 
     SUCCEEDS(act_on_workspace(ws, &(struct action){REDO, .size = 1}));
     ck_assert(!has_file(ws, "v.bin"));

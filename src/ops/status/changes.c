@@ -1,5 +1,6 @@
 #include "ops/status/changes.h"
 
+#include "base/json_writer.h"
 #include "expr/cast.h"
 #include "expr/leaves.h"
 #include "listing/rows.h"
@@ -93,32 +94,35 @@ void buf_modified_text(struct buf *out, const struct plan *plan, bool fold)
 
 static void add_change(struct buf *out, const struct plan *plan, const struct planned *tensor)
 {
+    const struct spec *before = &tensor->was->spec, *now = tensor->spec;
     struct aspects changed = aspects_of(plan, tensor);
-    buf_json_separator(out);
-    buf_str(out, "{\"name\": ");
-    buf_json_string(out, tensor->name);
-    buf_printf(out, ", \"values\": %s, \"dtype\": ", changed.values ? "true" : "false");
+    json_begin_object(out, NULL);
+    json_put_text(out, "name", tensor->name);
+    json_put_bool(out, "values", changed.values);
     if (changed.dtype) {
-        buf_str(out, "{\"from\": ");
-        buf_json_string(out, tensor->was->spec.dtype->name);
-        buf_str(out, ", \"to\": ");
-        buf_json_string(out, tensor->spec->dtype->name);
+        json_begin_object(out, "dtype");
+        json_put_text(out, "from", before->dtype->name);
+        json_put_text(out, "to", now->dtype->name);
+        json_end_object(out);
+    } else {
+        json_put_null(out, "dtype");
     }
-    buf_str(out, changed.dtype ? "}, \"shape\": " : "null, \"shape\": ");
     if (changed.shape) {
-        buf_str(out, "{\"from\": ");
-        buf_shape(out, &tensor->was->spec, ", ");
-        buf_str(out, ", \"to\": ");
-        buf_shape(out, tensor->spec, ", ");
+        json_begin_object(out, "shape");
+        json_put_counts(out, "from", before->shape, before->rank);
+        json_put_counts(out, "to", now->shape, now->rank);
+        json_end_object(out);
+    } else {
+        json_put_null(out, "shape");
     }
-    buf_str(out, changed.shape ? "}}" : "null}");
+    json_end_object(out);
 }
 
-void buf_changes_json(struct buf *out, const struct plan *plan)
+void json_put_changes(struct buf *out, const char *key, const struct plan *plan)
 {
-    buf_char(out, '[');
+    json_begin_list(out, key);
     VEC_EACH (tensor, &plan->tensors)
         if (planned_is_modified(tensor))
             add_change(out, plan, tensor);
-    buf_char(out, ']');
+    json_end_list(out);
 }

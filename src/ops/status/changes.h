@@ -6,4 +6,4 @@
 /* Appends the lines that list the modified tensors. */
 void buf_modified_text(struct buf *out, const struct plan *plan, bool fold);
 /* Appends a list with an object for each. */
-void buf_changes_json(struct buf *out, const struct plan *plan);
+void json_put_changes(struct buf *out, const char *key, const struct plan *plan);

@@ -1,5 +1,6 @@
 #include "ops/status/report.h"
 
+#include "base/json_writer.h"
 #include "listing/moves.h"
 #include "ops/status/changes.h"
 
@@ -37,17 +38,6 @@ static void add_files_text(struct buf *out, const struct plan *plan)
                       (struct fold_entry){file->shown_as});
 }
 
-static void add_files_json(struct buf *out, const struct plan *plan)
-{
-    for (enum file_change change = 0; change < FILE_CHANGES; change++) {
-        buf_printf(out, "%s\"%s\": [", change ? "], " : "{", file_change_words[change]);
-        VEC_EACH (file, &plan->files)
-            if (change_of(file) == change)
-                buf_json_item(out, file->path);
-    }
-    buf_str(out, "]}");
-}
-
 void buf_status_text(struct buf *out, const struct plan *plan, bool fold)
 {
     AUTO_ROWS struct rows rows = {0};
@@ -79,55 +69,69 @@ void buf_status_hold(struct buf *out, warning_set kinds)
     buf_char(out, '\n');
 }
 
-static void add_pair(struct buf *out, const char *first_key, const char *first,
-                     const char *second_key, const char *second)
+static void add_tensors_json(struct buf *out, const struct plan *plan)
 {
-    buf_json_separator(out);
-    buf_printf(out, "{\"%s\": ", first_key);
-    buf_json_string(out, first);
-    buf_printf(out, ", \"%s\": ", second_key);
-    buf_json_string(out, second);
-    buf_char(out, '}');
+    json_begin_list(out, "added");
+    VEC_EACH (tensor, &plan->tensors)
+        if (!tensor->was)
+            json_put_text(out, NULL, tensor->name);
+    json_end_list(out);
+    json_put_texts(out, "removed", &plan->removed);
+    json_begin_list(out, "modified");
+    VEC_EACH (tensor, &plan->tensors)
+        if (planned_is_modified(tensor))
+            json_put_text(out, NULL, tensor->name);
+    json_end_list(out);
+    json_put_changes(out, "changes", plan);
+    json_begin_list(out, "renamed");
+    VEC_EACH (tensor, &plan->tensors) {
+        if (!planned_is_renamed(tensor))
+            continue;
+        json_begin_object(out, NULL);
+        json_put_text(out, "from", tensor->was->name);
+        json_put_text(out, "to", tensor->name);
+        json_end_object(out);
+    }
+    json_end_list(out);
 }
 
-static void add_warning(struct buf *out, const struct warning *warning)
+static void add_finding(struct buf *out, const char *path, const char *message, const char *kind)
 {
-    buf_json_separator(out);
-    buf_str(out, "{\"path\": ");
-    buf_json_string(out, warning->path);
-    buf_str(out, ", \"message\": ");
-    buf_json_string(out, warning->message);
-    buf_printf(out, ", \"kind\": \"%s\"}", warning_name(warning->kind));
+    json_begin_object(out, NULL);
+    json_put_text(out, "path", path);
+    json_put_text(out, "message", message);
+    if (kind)
+        json_put_text(out, "kind", kind);
+    json_end_object(out);
+}
+
+static void add_files_json(struct buf *out, const struct plan *plan)
+{
+    json_begin_object(out, "files");
+    for (enum file_change change = 0; change < FILE_CHANGES; change++) {
+        json_begin_list(out, file_change_words[change]);
+        VEC_EACH (file, &plan->files)
+            if (change_of(file) == change)
+                json_put_text(out, NULL, file->path);
+        json_end_list(out);
+    }
+    json_end_object(out);
 }
 
 void buf_status_json(struct buf *out, const struct plan *plan)
 {
-    buf_str(out, "{\"added\": [");
-    VEC_EACH (tensor, &plan->tensors)
-        if (!tensor->was)
-            buf_json_item(out, tensor->name);
-    buf_str(out, "], \"removed\": ");
-    buf_json_list(out, &plan->removed);
-    buf_str(out, ", \"modified\": [");
-    VEC_EACH (tensor, &plan->tensors)
-        if (planned_is_modified(tensor))
-            buf_json_item(out, tensor->name);
-    buf_str(out, "], \"changes\": ");
-    buf_changes_json(out, plan);
-    buf_str(out, ", \"renamed\": [");
-    VEC_EACH (tensor, &plan->tensors)
-        if (planned_is_renamed(tensor))
-            add_pair(out, "from", tensor->was->name, "to", tensor->name);
-    buf_printf(out, "], \"metadata_changed\": %s, \"problems\": [",
-               plan->metadata_changed ? "true" : "false");
+    json_begin_object(out, NULL);
+    add_tensors_json(out, plan);
+    json_put_bool(out, "metadata_changed", plan->metadata_changed);
+    json_begin_list(out, "problems");
     VEC_EACH (problem, &plan->problems)
-        add_pair(out, "path", problem->path, "message", problem->message);
-    buf_str(out, "], \"warnings\": [");
+        add_finding(out, problem->path, problem->message, NULL);
+    json_end_list(out);
+    json_begin_list(out, "warnings");
     VEC_EACH (warning, &plan->warnings)
-        add_warning(out, warning);
-    buf_str(out, "], \"files\": ");
+        add_finding(out, warning->path, warning->message, warning_name(warning->kind));
+    json_end_list(out);
     add_files_json(out, plan);
-    buf_str(out, ", \"scratch\": ");
-    buf_json_list(out, &plan->scratch);
-    buf_str(out, "}\n");
+    json_put_texts(out, "scratch", &plan->scratch);
+    json_end_line(out);
 }

@@ -3,9 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "edit/cast.h"
-#include "ops/discard.h"
-#include "ops/undo.h"
+#include "ops/edit.h"
 #include "support/harness.h"
 #include "workspace/directory.h"
 #include "workspace/files.h"
@@ -74,21 +72,20 @@ static bool change_names(struct workspace *ws, const struct action *action)
     return directory_remove(ws, find_node(ws, action->path));
 }
 
+extern const struct command cast_command, discard_command, undo_command, redo_command;
+
 static bool run_command(struct workspace *ws, const struct action *action)
 {
-    const char *pattern = action->path;
-    struct choice choice = {&(string_list){.items = &pattern, .count = 1}};
-    if (action->verb == CAST) {
-        CLEANUP(cast_result_free) struct cast_result result = {.report.to = &dtypes[DTYPE_F32]};
-        return cast_tensors(ws, &choice, &result);
-    }
-    if (action->verb == DISCARD) {
-        CLEANUP(discard_result_free) struct discard_result result = {0};
-        return discard_edits(ws, &choice, &result);
-    }
-    CLEANUP(step_log_free) struct step_log moved = {0};
-    enum effect_type direction = action->verb == UNDO ? EFFECT_UNDO : EFFECT_REDO;
-    return undo_or_redo(ws, (struct undo_request){direction, action->size}, &moved);
+    char count[24];
+    const char *pattern = action->path, *operand = action->verb == CAST ? "F32" : count;
+    struct request request = {
+        .json = true, .arguments = {{&operand, 1}}, .globs = {&pattern, pattern != NULL}};
+    AUTO_BUF struct buf out = {0};
+    snprintf(count, sizeof count, "%" PRIu64, (uint64_t)action->size);
+    if (action->verb == CAST || action->verb == DISCARD)
+        return edit_run(action->verb == CAST ? &cast_command : &discard_command, ws, &request,
+                        &out);
+    return edit_run(action->verb == UNDO ? &undo_command : &redo_command, ws, &request, &out);
 }
 
 static bool perform(struct workspace *ws, const struct action *action, const struct buf *bytes)

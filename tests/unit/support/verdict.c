@@ -1,7 +1,8 @@
 #include "support/verdict.h"
 
 #include "commit/commit.h"
-#include "ops/discard.h"
+#include "ops/edit.h"
+#include "ops/verbs.h"
 #include "support/harness.h"
 #include "support/loader.h"
 #include "workspace/files.h"
@@ -302,8 +303,8 @@ bool touch_all(struct workspace *ws)
 
 static bool discard_all(struct workspace *ws)
 {
-    CLEANUP(discard_result_free) struct discard_result result = {0};
-    return discard_edits(ws, &(struct choice){0}, &result);
+    AUTO_BUF struct buf out = {0};
+    return edit_run(&discard_command, ws, &(struct request){0}, &out);
 }
 
 static bool finish(struct inquiry *inquiry)

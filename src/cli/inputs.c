@@ -1,6 +1,8 @@
+#include "cli/inputs.h"
+
 #include "base/report.h"
 #include "cli/reading.h"
-#include "cli/target.h"
+#include "cli/serving.h"
 #include "draft/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
@@ -50,9 +52,9 @@ static bool locate_input(PATH_OUT(path), const char *given, const char *variant,
 }
 
 /* The daemon has another working directory, and other variables for the Hugging Face cache. */
-static enum exit_status locate_all(struct invocation *invocation, string_list *inputs)
+static enum exit_status locate_all(struct invocation *invocation, string_list *inputs,
+                                   bool are_adapters)
 {
-    bool are_adapters = inputs == &invocation->request.merge.adapters;
     const char *variant = invocation->request.opening.variant;
     VEC_EACH (input, inputs) {
         char path[PATH_MAX];
@@ -68,46 +70,15 @@ static enum exit_status locate_all(struct invocation *invocation, string_list *i
     return EXIT_OK;
 }
 
-static enum exit_status run(struct invocation *invocation)
+enum exit_status locate_inputs(struct invocation *invocation)
 {
-    struct merge_words *words = &invocation->request.merge;
-    for (size_t i = 1; i < invocation->operands.count; i++)
-        if (!VEC_PUSH(&words->others, invocation->operands.items[i]))
-            return exit_with(EXIT_EDITS_KEPT);
-    AUTO_RECIPE struct recipe recipe;
-    if (!recipe_read(&recipe, words))
-        return exit_with(EXIT_USAGE);
-    enum exit_status status = locate_all(invocation, &words->adapters);
-    if (status == EXIT_OK)
-        status = locate_all(invocation, &words->others);
-    if (status == EXIT_OK)
-        status = locate_all(invocation, &words->bases);
-    return status == EXIT_OK ? run_with_globs(invocation, VERB_MERGE, SIZE_MAX) : status;
+    const struct command *command = invocation->command;
+    enum exit_status status = EXIT_OK;
+    PARAMETER_EACH (parameter, command) {
+        string_list *inputs = &invocation->request.arguments[parameter - command->parameters];
+        bool are_adapters = parameter->kind == PARAMETER_ADAPTER;
+        if (status == EXIT_OK && (are_adapters || parameter->kind == PARAMETER_MODEL))
+            status = locate_all(invocation, inputs, are_adapters);
+    }
+    return status;
 }
-
-const struct command merge_command = {
-    .name = "merge",
-    .synopsis = "merge [-n] [--json] TARGET (--lora ADAPTER | OTHER...) [--weight X]... [OPTIONS]",
-    .summary = "Stage the merge of an adapter, or of other models. Values are computed when read.",
-    .help =
-        "  --lora ADAPTER  add a LoRA or DoRA by PEFT, kohya, diffusers or MLX: a file or a "
-        "folder\n"
-        "  --method NAME   how to merge OTHERs: mean (default), slerp, task_arithmetic or ties\n"
-        "  --weight X      one for each input: its share of a mean or a slerp (default: equal),\n"
-        "                  or else what its change is multiplied by (default: 1)\n"
-        "  --base BASE     what task_arithmetic and ties subtract from each OTHER (default: "
-        "TARGET)\n"
-        "  --density D     the share of each OTHER's changes that ties keeps\n"
-        "  --only GLOB     merge only the matching tensors; it can be repeated\n" GLOB_HELP
-        "  -o dequantize   open a quantised OTHER, or an unmounted TARGET, as its dense model\n"
-        "\nExamples:\n"
-        "  stfs merge mnt --lora my-adapter --weight 0.8\n"
-        "  stfs merge mnt math code --method ties --density 0.3\n",
-    .min_operands = 1,
-    .max_operands = SIZE_MAX,
-    .family = FAMILY_EDIT,
-    .flags = "--dry-run --json --except --only --lora --method --weight --base --density",
-    .stages_edits = true,
-    .merges_operands = true,
-    .run = run,
-};

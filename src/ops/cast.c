@@ -1,0 +1,79 @@
+#include "ops/cast.h"
+
+#include "draft/edits.h"
+#include "edit/cast.h"
+#include "edit/config_follow.h"
+#include "ops/edit.h"
+#include "tensor/convert.h"
+
+enum { DTYPE, GLOBS };
+
+#define CASTABLE "F64, F32, F16, BF16, F8_E4M3, F8_E5M2, F8_E4M3FNUZ, F8_E5M2FNUZ or F8_E8M0"
+
+const struct dtype *find_cast_dtype(const char *typed)
+{
+    const struct dtype *dtype = dtype_find_loosely(typed);
+    if (dtype && convert_is_castable(dtype))
+        return dtype;
+    error_set(EINVAL, "cannot cast to \"%s\"; choose " CASTABLE, typed);
+    return NULL;
+}
+
+static bool prepare(struct request *request)
+{
+    return find_cast_dtype(request_argument(request, DTYPE));
+}
+
+static bool add_effects(struct edit *edit, const struct planned *tensor)
+{
+    AUTO_EXPR struct expr *bytes = planned_expr(&edit->plan, tensor);
+    struct tensor_value value = {tensor->name, tensor->spec, bytes, tensor->notes};
+    return bytes && edit_set_tensor(&edit->change, edit->draft, tensor->path, value, false);
+}
+
+static bool cast(struct edit *edit)
+{
+    bool dry_run = edit->request->dry_run;
+    const struct dtype *to = find_cast_dtype(request_argument(edit->request, DTYPE));
+    CLEANUP(cast_result_free) struct cast_result result = {.report.to = to};
+    if (!to || !cast_plan(&edit->plan, edit->draft, &edit->choice, &result))
+        return false;
+    VEC_EACH (name, &result.names)
+        if (!add_effects(edit, plan_find(&edit->plan, *name)))
+            return false;
+    if (result.configs_follow &&
+        !config_follow_cast(&edit->change, edit->ws, to, result.configs_follow, dry_run))
+        return false;
+    buf_printf(&edit->summary, " %s", to->name);
+    if (!edit_apply(edit, result.report.cast, "tensor"))
+        return false;
+
+    enum cast_outcome outcome = dry_run ? CAST_ONLY_TRIED : CAST_STAGED;
+    if (edit->request->json)
+        json_put_cast(edit->out, &result);
+    else
+        buf_cast_report(edit->out, &result.report, outcome);
+    cast_report_warn(&result.report, outcome);
+    return true;
+}
+
+const struct command cast_command = {
+    .name = "cast",
+    .synopsis = "cast [-n] [--json] TARGET DTYPE [GLOB...] [--except GLOB]...",
+    .summary = "Stage a conversion of the matching floating-point tensors (default: all of them).",
+    .help =
+        "DTYPE is " CASTABLE ".\n"
+        "Values round to nearest even. Nothing is written until the commit, and the number of\n"
+        "values that overflow or underflow is reported first. Integer tensors are left "
+        "alone.\n"
+        "Without a GLOB, the dtype in .as/model/config.json changes too.\n" GLOB_HELP "\nExample:\n"
+        "  stfs cast mnt bf16 '*.weight'\n",
+    .min_operands = 2,
+    .max_operands = SIZE_MAX,
+    .family = FAMILY_EDIT,
+    .flags = "--dry-run --json --except",
+    .parameters = {[DTYPE] = {"DTYPE"}, [GLOBS] = {"GLOB", PARAMETER_GLOB, .repeats = true}},
+    .prepare = prepare,
+    .edit = cast,
+    .copy = "a cast",
+};

@@ -1,0 +1,81 @@
+#include "ops/edit.h"
+
+#include "base/text.h"
+#include "workspace/command.h"
+
+static bool begin_plan(struct edit *edit, const struct command *verb)
+{
+    if (command_check_may_edit(edit->ws))
+        return plan_build(&edit->plan, edit->draft);
+    if (edit->ws->options.read_only)
+        error_append("to save %s copy, mount it with -o output=PATH",
+                     verb->copy ? verb->copy : "an edited");
+    return false;
+}
+
+static bool edit_in_gate(struct edit *edit, const struct command *verb)
+{
+    bool json = edit->request->json;
+    if (!verb->goes_back && !begin_plan(edit, verb))
+        return false;
+    buf_str(&edit->summary, verb->name);
+    if (json)
+        json_begin_object(edit->out, NULL);
+    if (!verb->edit(edit))
+        return false;
+    if (json) {
+        json_put_bool(edit->out, "dry_run", edit->request->dry_run);
+        json_end_line(edit->out);
+    }
+    return true;
+}
+
+bool edit_run(const struct command *verb, struct workspace *ws, const struct request *request,
+              struct buf *out)
+{
+    struct edit edit = {.request = request,
+                        .ws = ws,
+                        .draft = &ws->draft,
+                        .staged_files = &ws->journal.staged_files,
+                        .typed_ties = &ws->typed_ties,
+                        .choice = {&request->globs, &request->excepts, request->dry_run},
+                        .out = out};
+    if (!command_begin(ws))
+        return false;
+    bool ok = edit_in_gate(&edit, verb);
+    change_free(&edit.change);
+    plan_free(&edit.plan);
+    buf_free(&edit.summary);
+    command_end(ws);
+    if (!ok)
+        buf_truncate(out, 0);
+    return ok;
+}
+
+bool edit_apply(struct edit *edit, size_t count, const char *noun)
+{
+    struct buf *summary = &edit->summary;
+    if (edit->request->dry_run)
+        return true;
+    buf_choice(summary, &edit->choice);
+    if (noun)
+        buf_printf(summary, " (%zu %s%s)", count, noun, plural(count));
+    return buf_ok(summary) && command_apply(edit->ws, &edit->change, summary->data);
+}
+
+/* Whoever sees TARGET as its dense model, or by its key, means the others as such too. */
+struct source_options edit_input_options(const struct edit *edit)
+{
+    const struct request *request = edit->request;
+    const struct source_options *own = &edit->ws->options.source;
+    struct source_options options = request->opening;
+    options.dense_dtype = request->dtype ? &dtypes[request->dtype] : NULL;
+    options.key = options.key ? options.key : own->key;
+    options.variant = options.variant ? options.variant : own->variant;
+    options.untie |= own->untie;
+    if (!options.dequantize) {
+        options.dequantize = own->dequantize;
+        options.dense_dtype = own->dense_dtype;
+    }
+    return options;
+}
