@@ -25,7 +25,7 @@ static bool resolve_mountpoint(const struct invocation *invocation, PATH_OUT(poi
     if (!check_not_mounted(given))
         return false;
     if (path_is_folder(source) && !locate_model(model, source) && locate_model(model, given))
-        return FAIL(EINVAL, "the arguments look swapped; the model comes first: stfs %s %s", given,
+        return REFUSE("the arguments look swapped; the model comes first: stfs %s %s", given,
                     source);
     if (!path_real(point, given))
         return last_error()->code == ENOENT
@@ -92,9 +92,7 @@ static enum exit_status serve(struct vfs *vfs, const struct invocation *invocati
 static enum exit_status run(struct invocation *invocation)
 {
     char point[PATH_MAX], source[PATH_MAX];
-    if (!resolve_mountpoint(invocation, point))
-        return exit_with(last_error()->code == EINVAL ? EXIT_USAGE : EXIT_CANNOT_MOUNT);
-    if (!check_mountpoint(invocation, point))
+    if (!resolve_mountpoint(invocation, point) || !check_mountpoint(invocation, point))
         return exit_with(EXIT_CANNOT_MOUNT);
     bool stays_in_foreground = invocation->foreground || invocation->session.debug;
     if (!stays_in_foreground && !daemon_fork())

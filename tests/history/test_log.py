@@ -134,11 +134,3 @@ def test_names_stay_text_in_the_log(stfs, mnt):
 
 def test_read_only_mount_has_no_steps(stfs, source):
     assert history.steps(stfs.mount(source, "ro")) == []
-
-
-@pytest.mark.parametrize("name", ["log", "undo", "redo"])
-def test_model_with_a_commands_name_still_mounts(stfs, model, folder, name):
-    model.write(folder / name)
-    mountpoint = stfs.mountpoint()
-    stfs.run(name, mountpoint, cwd=folder)
-    assert "embed.bin" in files.names(mountpoint)

@@ -96,17 +96,15 @@ def test_history_takes_zero_and_sizes(stfs, source):
 
 
 @pytest.mark.parametrize("name", ["log", "undo", "redo"])
-def test_a_model_with_the_name_of_a_new_command_still_mounts(stfs, model, tmp_path, name):
+def test_a_commands_name_means_the_command_even_beside_such_a_model(stfs, model, tmp_path, name):
     model.write(tmp_path / name)
     point = stfs.mountpoint()
-    stfs.run(name, point, "-o", "tree")
-    assert (point / "embed/weight.bin").exists()
-    stfs.run("umount", point)
-    (point / "hidden").touch()
     stfs.run(name, point, code=3)
     assert not is_mounted(point)
-    stfs.run(name, "-o", "nonempty", point)
-    assert is_mounted(point)
+    for call in (["mount", name], [f"./{name}"]):
+        stfs.run(*call, point, "-o", "tree")
+        assert (point / "embed/weight.bin").exists()
+        stfs.run("umount", point)
 
 
 def test_a_change_to_a_source_names_the_command_that_saves_it(stfs, floats, tmp_path):
