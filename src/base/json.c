@@ -387,26 +387,6 @@ void buf_json_stored(struct buf *buf, const char *text)
     add_string(buf, text, buf_str);
 }
 
-void buf_json_separator(struct buf *out)
-{
-    if (!out->failed && out->data[out->length - 1] != '[')
-        buf_str(out, ", ");
-}
-
-void buf_json_item(struct buf *out, const char *text)
-{
-    buf_json_separator(out);
-    buf_json_string(out, text);
-}
-
-void buf_json_list(struct buf *out, const string_list *list)
-{
-    buf_char(out, '[');
-    VEC_EACH (text, list)
-        buf_json_item(out, *text);
-    buf_char(out, ']');
-}
-
 void buf_json_compact(struct buf *buf, struct json_span value, bool spaced)
 {
     struct json json = json_open(value.at, value.length);

@@ -71,11 +71,5 @@ void buf_json_string(struct buf *buf, const char *text);
 /* The same for a model's own files, where only what JSON demands is escaped, as other writers do.
  */
 void buf_json_stored(struct buf *buf, const char *text);
-/* Appends ", " unless a list has just been opened. */
-void buf_json_separator(struct buf *out);
-/* Appends the next string of a list. */
-void buf_json_item(struct buf *out, const char *text);
-/* Appends ["a", "b"]. */
-void buf_json_list(struct buf *out, const string_list *list);
 /* Appends sound JSON without its white space, or with just a space after each ':' and ','. */
 void buf_json_compact(struct buf *buf, struct json_span value, bool spaced);

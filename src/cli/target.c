@@ -199,7 +199,7 @@ enum exit_status run_on_target(struct invocation *invocation)
     enum exit_status status = locate_inputs(invocation);
     if (status != EXIT_OK)
         return status;
-    bool chooses_tensors = has_word(verb->flags, "--except");
+    bool chooses_tensors = verb->flags && has_word(verb->flags, "--except");
     if (chooses_tensors && !check_whole_mount(invocation->operands.items[0]))
         return exit_with(EXIT_USAGE);
 

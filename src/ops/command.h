@@ -1,7 +1,7 @@
 /*
  * What a command is. A verb is one that works on a workspace, whether a daemon holds that or the
  * command itself does. A new verb is a `struct command` in a file of this layer, and a row in
- * verbs.c.
+ * verbs.h.
  */
 #pragma once
 

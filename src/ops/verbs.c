@@ -2,21 +2,7 @@
 
 #include "ops/edit.h"
 
-#define VERBS(X) \
-    X(status)    \
-    X(commit)    \
-    X(discard)   \
-    X(cast)      \
-    X(set)       \
-    X(rename)    \
-    X(merge)     \
-    X(log)       \
-    X(undo)      \
-    X(redo)
-
-#define DECLARE(name) extern const struct command name##_command;
 #define ADDRESS(name) &name##_command,
-VERBS(DECLARE)
 const struct command *const verbs[] = {VERBS(ADDRESS)};
 const size_t verb_count = COUNT_OF(verbs);
 

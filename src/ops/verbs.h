@@ -3,9 +3,22 @@
 
 #include "ops/command.h"
 
-extern const struct command status_command, discard_command;
+/* In the order of the overview. Each is NAME_command, in a file of this layer. */
+#define VERBS(X) \
+    X(status)    \
+    X(commit)    \
+    X(discard)   \
+    X(cast)      \
+    X(set)       \
+    X(rename)    \
+    X(merge)     \
+    X(log)       \
+    X(undo)      \
+    X(redo)
 
-/* In the order of the overview. */
+#define DECLARE_VERB(name) extern const struct command name##_command;
+VERBS(DECLARE_VERB)
+
 extern const struct command *const verbs[];
 extern const size_t verb_count;
 

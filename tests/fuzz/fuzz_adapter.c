@@ -4,7 +4,8 @@
  * must change nothing, and a merge must be readable and resume.
  */
 #include "files.h"
-#include "merge/merge.h"
+#include "ops/edit.h"
+#include "ops/verbs.h"
 
 static const char sketch[] = "=\tformat\tpt\n"
                              "model.embed_tokens.weight\tBF16\t<\t6\t4\n"
@@ -24,11 +25,10 @@ static const char tokenizer[] =
 
 static bool merge_adapter(struct workspace *ws, const char *path)
 {
-    struct merge_words words = {.adapters = {.items = &path, .count = 1}};
-    AUTO_RECIPE struct recipe recipe;
-    CLEANUP(merge_result_free) struct merge_result result = {0};
-    REQUIRE(recipe_read(&recipe, &words));
-    return merge_into(ws, &recipe, &(struct choice){0}, (struct source_options){0}, &result);
+    /* --lora is the first of its parameters. */
+    struct request request = {merge_command.name, .arguments = {{.items = &path, .count = 1}}};
+    AUTO_BUF struct buf out = {0};
+    return edit_run(&merge_command, ws, &request, &out);
 }
 
 static struct workspace *open_model(const char *path)
