@@ -9,8 +9,8 @@
 #include "draft/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
+#include "open/nearby.h"
 #include "ops/verbs.h"
-#include "workspace/warnings.h"
 
 enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
 {

@@ -5,16 +5,10 @@
 #include "control/unmount.h"
 #include "ops/verbs.h"
 
-static enum exit_status write_copy(struct workspace *ws, const struct request *request,
-                                   struct buf *out)
-{
-    return request_convert(ws, request, (struct commit_request){.is_copy = true}, out);
-}
-
 static const struct command parts[] = {
     {VERB_UNMOUNT, .answer = prepare_unmount},
     {VERB_RESUMED, .answer = find_resumed},
-    {VERB_CONVERT, .answer = write_copy},
+    {VERB_CONVERT, .answer = request_convert},
     {VERB_LIVE_MODEL, .answer = request_live_model},
     {VERB_CONFIRM},
 };

@@ -2,10 +2,10 @@
 
 #include "base/json_writer.h"
 #include "commit/commit.h"
+#include "open/other_stages.h"
 #include "ops/status/report.h"
 #include "review/carrying.h"
 #include "review/salvage.h"
-#include "workspace/other_stages.h"
 
 void buf_conversion_json(struct buf *out, const struct buf *path, const struct cast_result *cast)
 {
@@ -82,7 +82,8 @@ static bool check_saves_something(const struct workspace *ws)
     bool has_work = stage_is_attached(&ws->stage) || ws->output_pending ||
                     ws->draft.source->fault_counts[FAULT_REPAIRABLE];
     AUTO_OTHER_STAGES struct other_stages stages = {0};
-    struct stage_query query = {ws->draft.source, ws, .looks_around = true, .wants_sequels = true};
+    struct stage_query query = {ws->draft.source, workspace_setup(ws), .looks_around = true,
+                                .wants_sequels = true};
     if (has_work)
         return true;
     if (!other_stages_find(&stages, query))

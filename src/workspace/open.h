@@ -1,19 +1,18 @@
 /* Opening a model as a workspace: locks, recovery, damage, and the edits left from earlier. */
 #pragma once
 
+#include "open/original.h"
 #include "workspace/workspace.h"
 
 enum open_purpose {
     OPEN_TO_MOUNT,
-    OPEN_TO_CONVERT, /* only waits for writers of the source, which it does not change */
-    OPEN_TO_MANAGE,  /* for status, commit and discard: takes the stage as it finds it, quietly */
+    OPEN_TO_MANAGE, /* for status, commit and discard: takes the stage as it finds it, quietly */
 };
 
 struct opening {
     const char *source;
     struct model_options options;
     enum open_purpose purpose;
-    const struct viewed_model *viewed; /* if `source` lies in a mount's .as/model */
 };
 
 MUST_CHECK struct workspace *workspace_open(struct opening *opening);
@@ -24,6 +23,3 @@ void workspace_close(struct workspace *ws);
 bool workspace_has_stage(const struct opening *opening);
 /* For edits that cannot be resumed. A stage that may hold scratch files goes to TARGET.unsaved/. */
 MUST_CHECK bool workspace_drop_stage(struct opening *opening);
-
-/* For commands that only read: finds the model, waits for its commit, and opens it. */
-MUST_CHECK struct source *open_source(const char *given, struct source_options options);

@@ -10,7 +10,7 @@ bool review_now(struct review *review, struct workspace *ws)
 {
     if (!command_begin(ws))
         return false;
-    bool ok = review_build(review, ws, review_destination(ws));
+    bool ok = review_build(review, ws, review_destination(workspace_setup(ws)));
     if (ok && ws->frozen && !ws->frozen_after_saving)
         ok = plan_add_problem(&review->plan, ".", ws->frozen_cause.message);
     command_end(ws);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "ops/edit.h"
+#include "ops/verbs.h"
 #include "support/harness.h"
 #include "workspace/directory.h"
 #include "workspace/files.h"
@@ -71,8 +72,6 @@ static bool change_names(struct workspace *ws, const struct action *action)
         return directory_rename(ws, find_node(ws, action->path), root, action->text);
     return directory_remove(ws, find_node(ws, action->path));
 }
-
-extern const struct command cast_command, discard_command, undo_command, redo_command;
 
 static bool run_command(struct workspace *ws, const struct action *action)
 {
