@@ -1,7 +1,7 @@
 #include "control/convert.h"
 
 #include "base/report.h"
-#include "control/results.h"
+#include "ops/commit.h"
 #include "review/carrying.h"
 
 bool convert_check_damage(struct workspace *ws, const struct request *request)
@@ -18,12 +18,6 @@ bool convert_check_damage(struct workspace *ws, const struct request *request)
                 lacks_tensors ? "has tensors that safetensors cannot hold" : "is damaged");
 }
 
-static enum exit_status fail(enum exit_status status)
-{
-    notice_last_error();
-    return status;
-}
-
 /* It copies the workspace, or without one the original. */
 static enum exit_status convert(struct workspace *ws, const struct original *original,
                                 const struct request *request, struct last_step last,
@@ -36,7 +30,7 @@ static enum exit_status convert(struct workspace *ws, const struct original *ori
                              .choice = {&request->globs, &request->excepts}};
     struct copy_request how = {to, request->accepted, (mode_t)request->umask, last};
     if (!(ws ? copy_workspace(ws, how) : copy_source(original->setup, original->source, how)))
-        return fail(last_error()->code == ERANGE ? EXIT_USAGE : EXIT_EDITS_KEPT);
+        return exit_with(EXIT_EDITS_KEPT);
     buf_str(&saved, request->output);
     if (request->json)
         buf_conversion_json(out, &saved, to.cast);
@@ -51,9 +45,9 @@ enum exit_status request_convert(struct workspace *ws, const struct request *req
                                  struct buf *out)
 {
     if (!carrying_check_globs(ws, request->output, &request->carry))
-        return fail(EXIT_USAGE);
+        return exit_with(EXIT_USAGE);
     if (!convert_check_damage(ws, request))
-        return fail(EXIT_BAD_SOURCE);
+        return exit_with(EXIT_BAD_SOURCE);
     return convert(ws, NULL, request, (struct last_step){0}, out);
 }
 
@@ -61,6 +55,6 @@ enum exit_status convert_original(const struct original *original, const struct 
                                   struct last_step last, struct buf *out)
 {
     if (!carrying_check(original->setup, original->source, request->output, &request->carry))
-        return fail(EXIT_USAGE);
+        return exit_with(EXIT_USAGE);
     return convert(NULL, original, request, last, out);
 }

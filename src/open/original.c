@@ -35,7 +35,8 @@ struct source *open_source(const char *given, struct source_options options)
 
 bool locate_given(PATH_OUT(model), const char *given, const char *variant, bool repairs)
 {
-    return (repairs ? locate_model_to_repair : locate_variant)(model, given, variant);
+    return (repairs ? locate_model_to_repair : locate_variant)(model, given, variant) ||
+           FAIL_AS(ERROR_SOURCE);
 }
 
 bool name_model_by_existing_file(PATH_OUT(model))
@@ -107,12 +108,10 @@ bool original_open(struct original *original, const char *given,
         return false;
     cut_off_recover_model(original->model, NULL);
     locks_wait_for_commit(original->model);
-    if (options->output && !claim_output(original, options->output)) {
-        original->failure = FAILED_PLACE;
+    if (options->output && !claim_output(original, options->output))
         return false;
-    }
     if (!read_original(original))
-        return false;
+        return FAIL_AS(ERROR_SOURCE);
     other_stages_tell(original->source, NULL);
     warn_of_edits_nearby(original->setup);
     return true;

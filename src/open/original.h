@@ -3,13 +3,6 @@
 
 #include "open/setup.h"
 
-/* Why opening failed, as far as the exit status cares. */
-enum open_failure {
-    FAILED_SOURCE,      /* it cannot be read as a model */
-    FAILED_PLACE,       /* it is in use, or the output or the stage cannot be had */
-    FAILED_STAGED_EDITS /* they cannot be resumed, and are kept */
-};
-
 /* For commands that only read: finds the model, waits for its commit, and opens it. */
 MUST_CHECK struct source *open_source(const char *given, struct source_options options);
 
@@ -17,7 +10,6 @@ MUST_CHECK struct source *open_source(const char *given, struct source_options o
 struct original {
     struct setup setup;
     struct source *source;
-    enum open_failure failure;
     char model[PATH_MAX], output[PATH_MAX];
     struct locks locks; /* of the output */
 };

@@ -58,7 +58,7 @@ bool rewrite_name(const struct rewrite *rewrite, const char *name, const char **
     if (!regex_search(rewrite->regex, name, &match)) {
         if (matcher_ok(rewrite->matcher))
             return true;
-        last_error()->code = ERANGE;
+        error_blame(ERROR_REQUEST);
         error_prefix("REGEX was given up at \"%.200s\"", name);
         return FAIL_HINT("write a simpler one");
     }

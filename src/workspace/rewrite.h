@@ -17,8 +17,8 @@ MUST_CHECK bool rewrite_init(struct rewrite *rewrite, const char *expression,
 void rewrite_free(struct rewrite *rewrite);
 
 /*
- * `*result` is the new name, kept in the arena, or NULL if nothing in `name` matches. Fails with
- * ERANGE if this name, or all of them together, take too much work.
+ * `*result` is the new name, kept in the arena, or NULL if nothing in `name` matches. It refuses
+ * if this name, or all of them together, take too much work.
  */
 MUST_CHECK bool rewrite_name(const struct rewrite *rewrite, const char *name, const char **result,
                              struct arena *arena);
