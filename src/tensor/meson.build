@@ -15,6 +15,7 @@ tensor_sources = files(
   'selector.c',
   'slice.c',
   'spec.c',
+  'stream.c',
   'transpose.c',
   'trim.c',
   'vector_avx2.c',

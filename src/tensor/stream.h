@@ -15,6 +15,9 @@ struct byte_writer {
     void *context;
 };
 
+/* Writes all that the reader has, and counts it as progress. */
+MUST_CHECK bool bytes_copy(const struct byte_reader *from, const struct byte_writer *to);
+
 struct tensor_reader {
     const struct spec *spec;
     struct byte_reader bytes;

@@ -10,10 +10,16 @@ static uint64_t version_of(const struct draft *draft, const struct face *data,
     return hash_bytes(parts, sizeof parts, 0);
 }
 
-uint64_t tensor_version(const struct draft *draft, struct node *data)
+const struct node *tensor_behind(const struct draft *draft, struct node *node)
 {
-    data = tree_follow(&draft->tree, data);
-    if (!data || node_role(draft, data) != ROLE_DATA)
+    const struct node *data = tree_follow(&draft->tree, node);
+    return data && node_role(draft, data) == ROLE_DATA ? data : NULL;
+}
+
+uint64_t tensor_version(const struct draft *draft, struct node *node)
+{
+    const struct node *data = tensor_behind(draft, node);
+    if (!data)
         return 0;
     const struct node *spec =
         tree_follow(&draft->tree, tree_sibling(&draft->tree, data, SPEC_SUFFIX));

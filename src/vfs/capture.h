@@ -25,8 +25,11 @@ MUST_CHECK bool capture_read(struct capture *capture, const struct draft *draft)
 void capture_free(struct capture *capture);
 #define AUTO_CAPTURE CLEANUP(capture_free)
 
+/* The NAME.bin that a node is or leads to, or NULL. Takes NULL too. Needs the gate or the lock. */
+const struct node *tensor_behind(const struct draft *draft, struct node *node);
+
 /*
- * A value that differs whenever a view of the tensor may, or 0 if `data` leads to none. Takes NULL
+ * A value that differs whenever a view of the tensor may, or 0 if `node` leads to none. Takes NULL
  * too. Needs the gate or the lock.
  */
-uint64_t tensor_version(const struct draft *draft, struct node *data);
+uint64_t tensor_version(const struct draft *draft, struct node *node);

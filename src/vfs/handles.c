@@ -9,28 +9,6 @@
 #include "workspace/readers.h"
 #include "workspace/writes.h"
 
-static void track(struct vfs *vfs, struct handle *handle)
-{
-    pthread_mutex_lock(&vfs->handles_lock);
-    handle->next = vfs->handles;
-    if (vfs->handles)
-        vfs->handles->previous = handle;
-    vfs->handles = handle;
-    pthread_mutex_unlock(&vfs->handles_lock);
-}
-
-static void untrack(struct vfs *vfs, struct handle *handle)
-{
-    pthread_mutex_lock(&vfs->handles_lock);
-    if (handle->previous)
-        handle->previous->next = handle->next;
-    else
-        vfs->handles = handle->next;
-    if (handle->next)
-        handle->next->previous = handle->previous;
-    pthread_mutex_unlock(&vfs->handles_lock);
-}
-
 static bool open_view(struct vfs *vfs, struct handle *handle, struct view_inode *inode,
                       uint64_t *size)
 {
@@ -42,13 +20,6 @@ static bool open_view(struct vfs *vfs, struct handle *handle, struct view_inode 
         view_ref(vfs, inode);
     *size = (uint64_t)inode->attributes.st_size;
     return handle->view;
-}
-
-static void close_view(struct vfs *vfs, struct view_file *view)
-{
-    struct view_inode *inode = view->inode;
-    view->close(view);
-    view_unref(vfs, inode, 1);
 }
 
 static bool open_node(struct vfs *vfs, struct handle *handle, struct node *node, int flags,
@@ -86,7 +57,9 @@ struct handle *handle_begin(struct vfs *vfs, int flags)
 struct handle *handle_finish(struct vfs *vfs, struct handle *handle, bool opened)
 {
     if (opened) {
-        track(vfs, handle);
+        pthread_mutex_lock(&vfs->handles_lock);
+        LIST_INSERT_HEAD(&vfs->handles, handle, link);
+        pthread_mutex_unlock(&vfs->handles_lock);
         return handle;
     }
     free(handle);
@@ -112,11 +85,20 @@ static void uncache_failed_write(struct vfs *vfs, struct handle *handle,
         changes->ids[0] = vfs_id_of(vfs, handle->node);
 }
 
-static void free_handle(struct handle *handle)
+static void free_handle(struct vfs *vfs, struct handle *handle)
 {
+    pthread_mutex_lock(&vfs->handles_lock);
+    LIST_REMOVE(handle, link);
+    pthread_mutex_unlock(&vfs->handles_lock);
     read_ahead_free(&handle->ahead);
     expr_release(handle->fixed);
+    if (handle->view) {
+        struct view_inode *inode = handle->view->inode;
+        handle->view->close(handle->view);
+        view_unref(vfs, inode, 1);
+    }
     free(handle);
+    readers_leave(vfs->ws);
 }
 
 static void release_writer(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
@@ -133,21 +115,17 @@ static void release_writer(struct vfs *vfs, struct handle *handle, struct vfs_ch
 
 void vfs_release(struct vfs *vfs, struct handle *handle, struct vfs_changes *changes)
 {
-    untrack(vfs, handle);
-    if (handle->view)
-        close_view(vfs, handle->view);
-    else if (handle->writing)
+    if (handle->writing)
         release_writer(vfs, handle, changes);
-    else
+    else if (!handle->view)
         files_close(vfs->ws, handle->node);
-    free_handle(handle);
-    readers_leave(vfs->ws);
+    free_handle(vfs, handle);
 }
 
 void vfs_release_closed(struct vfs *vfs)
 {
-    for (struct handle *handle = vfs->handles, *next; handle; handle = next) {
-        next = handle->next;
+    for (struct handle *handle = LIST_FIRST(&vfs->handles), *next; handle; handle = next) {
+        next = LIST_NEXT(handle, link);
         if (handle->flushed || !handle->writing)
             vfs_release(vfs, handle, &(struct vfs_changes){0});
     }
@@ -155,13 +133,9 @@ void vfs_release_closed(struct vfs *vfs)
 
 void vfs_forget_handles(struct vfs *vfs)
 {
-    while (vfs->handles) {
-        struct handle *handle = vfs->handles;
-        vfs->handles = handle->next;
-        if (handle->view)
-            close_view(vfs, handle->view);
-        readers_leave(vfs->ws);
-        free_handle(handle);
+    for (struct handle *handle = LIST_FIRST(&vfs->handles), *next; handle; handle = next) {
+        next = LIST_NEXT(handle, link);
+        free_handle(vfs, handle);
     }
 }
 

@@ -21,14 +21,6 @@ const struct view_format *view_format_named(const char *folder)
     return NULL;
 }
 
-bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data))
-{
-    if (name[0] == '.' || !ends_with(name, format->suffix))
-        return FAIL_CODE(ENOENT);
-    return path_format(data, "%.*s" DATA_SUFFIX, (int)(strlen(name) - strlen(format->suffix)),
-                       name);
-}
-
 bool view_file_name(const struct view_format *format, const char *data, PATH_OUT(name))
 {
     return path_format(name, "%.*s%s", stem_length(data), data, format->suffix);
@@ -50,6 +42,12 @@ static size_t stem_of(struct view_place place)
     if (place.name[0] == '.' || !ends_with(place.name, place.format->suffix))
         return 0;
     return strlen(place.name) - strlen(place.format->suffix);
+}
+
+bool place_data_name(struct view_place place, PATH_OUT(data))
+{
+    int stem = (int)stem_of(place);
+    return stem ? path_format(data, "%.*s" DATA_SUFFIX, stem, place.name) : FAIL_CODE(ENOENT);
 }
 
 struct node *place_part(const struct draft *draft, struct view_place place, PATH_OUT(selector))

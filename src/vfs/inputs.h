@@ -20,7 +20,7 @@ extern const struct view_format bin_view;
 const struct view_format *view_format_at(size_t position);
 const struct view_format *view_format_named(const char *folder);
 /* The NAME.bin that a name in a view's folder stands for. Fails with ENOENT for any other name. */
-MUST_CHECK bool view_data_name(const struct view_format *format, const char *name, PATH_OUT(data));
+MUST_CHECK bool place_data_name(struct view_place place, PATH_OUT(data));
 /* The other way round. */
 MUST_CHECK bool view_file_name(const struct view_format *format, const char *data, PATH_OUT(name));
 

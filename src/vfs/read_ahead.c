@@ -7,6 +7,8 @@
 #define CHUNK (256 * KIB)
 /* The smallest ring holds two of the kernel's largest requests, and fits a processor's cache. */
 #define LARGEST_REQUEST MIB
+/* More chunks would be computed in vain, since one reader cannot take them as fast. */
+enum { CHUNKS_MAX = 64 };
 enum { STREAK_TO_START = 3, RINGS_MAX = 8 };
 
 /* A byte of the file lies at its offset modulo `size`. */
@@ -31,7 +33,7 @@ static bool compute_chunk(void *context, uint64_t chunk)
 /* NULL if there can be none, which only costs time. */
 static struct ring *ring_new(const struct byte_reader *reader, uint64_t offset)
 {
-    size_t size = (size_t)(pool_window() * CHUNK);
+    size_t size = (size_t)(min_u64(pool_window(), CHUNKS_MAX) * CHUNK);
     struct ring *ring = ++ring_count <= RINGS_MAX ? mem_alloc(sizeof *ring + size) : NULL;
     if (!ring) {
         ring_count--;

@@ -143,7 +143,7 @@ struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text text)
     return snapshot;
 }
 
-void snapshot_drop(struct vfs *vfs)
+void vfs_drop_caches(struct vfs *vfs)
 {
     pthread_mutex_lock(&vfs->views->snapshot_lock);
     snapshot_unref(vfs->views->snapshot);

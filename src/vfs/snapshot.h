@@ -32,8 +32,5 @@ static inline void snapshot_unref_pointee(struct snapshot **snapshot)
 }
 #define AUTO_SNAPSHOT CLEANUP(snapshot_unref_pointee)
 
-/* Lets go of the one that is kept for next time, and so of the files that it holds open. */
-void snapshot_drop(struct vfs *vfs);
-
 /* When the mount begins: notes which companions go with its weights. */
 void snapshot_stamp_companions(struct vfs *vfs);

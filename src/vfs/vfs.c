@@ -31,11 +31,6 @@ void vfs_free(struct vfs *vfs)
     vfs->views = NULL;
 }
 
-void vfs_drop_caches(struct vfs *vfs)
-{
-    snapshot_drop(vfs);
-}
-
 static bool names_the_views(vfs_id folder, const char *name)
 {
     return folder == VFS_ROOT && str_eq(name, VIEWS_FOLDER);

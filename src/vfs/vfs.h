@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <sys/queue.h>
 #include <sys/statvfs.h>
 
 #include "vfs/habits.h"
@@ -40,7 +41,7 @@ struct handle {
     struct reading reading;
     struct expr *fixed; /* held: what a real file had at the open, if that can never change */
     struct read_ahead ahead;
-    struct handle *previous, *next;
+    LIST_ENTRY(handle) link;
 };
 
 struct vfs {
@@ -56,7 +57,7 @@ struct vfs {
     struct habits habits;
     struct janitor janitor; /* whoever serves the kernel starts and stops it */
     pthread_mutex_t handles_lock;
-    struct handle *handles;
+    LIST_HEAD(, handle) handles;
 };
 
 enum {

@@ -14,20 +14,6 @@ static bool read_data(const struct tensor_reader *tensor, void *data, size_t siz
     return tensor->bytes.read(tensor->bytes.context, data, size, offset);
 }
 
-static bool copy_all(const struct byte_reader *input, const struct byte_writer *output)
-{
-    AUTO_FREE char *buffer = mem_alloc(MIB);
-    if (!buffer)
-        return false;
-    for (uint64_t at = 0; at < input->size; at += MIB) {
-        size_t part = bytes_within(input->size, at, MIB);
-        if (!input->read(input->context, buffer, part, at) ||
-            !output->write(output->context, buffer, part, at))
-            return false;
-    }
-    return true;
-}
-
 static enum import_result import_data(const struct byte_reader *input, const struct spec *existing,
                                       const struct byte_writer *output, struct spec *spec,
                                       struct doubts *doubts, struct arena *arena)
@@ -43,7 +29,7 @@ static enum import_result import_data(const struct byte_reader *input, const str
         return IMPORT_FAILED;
     *spec = *copy;
     if (input->size == needed)
-        return copy_all(input, output) ? IMPORT_DONE : IMPORT_FAILED;
+        return bytes_copy(input, output) ? IMPORT_DONE : IMPORT_FAILED;
     error_set(EINVAL, "the file holds %" PRIu64 " byte%s, but %s takes %" PRIu64, input->size,
               plural(input->size), spec_label(existing).text, needed);
     return input->size < needed ? IMPORT_INCOMPLETE : IMPORT_FAILED;

@@ -261,7 +261,7 @@ static bool move(const struct moving *moving, struct view_place to, struct vfs_c
     struct vfs *vfs = moving->vfs;
     AUTO_CHANGE struct change change = {0};
     char data_name[PATH_MAX];
-    bool is_view_name = view_data_name(to.format, to.name, data_name);
+    bool is_view_name = place_data_name(to, data_name);
     /* What may be half written is not read, and `status` says so. */
     if (!is_view_name || expr_is_suspect(moving->held))
         return arrive(&change, moving, to, NATURE_PLAIN, NULL) && directory_apply(vfs->ws, &change);

@@ -28,8 +28,8 @@ static bool look_at_existing(struct capture *existing, struct workspace *ws, str
     if (!is_free)
         return false;
     /* The kernel follows a tie for those who write through it. Replacing its view unties it. */
-    const struct node *data = tree_follow(&draft->tree, named);
-    if (!data || node_role(draft, data) != ROLE_DATA)
+    const struct node *data = tensor_behind(draft, named);
+    if (!data)
         return true;
     if (!capture_take(existing, draft, data))
         return false;
@@ -47,7 +47,7 @@ static enum import_result import_whole(struct change *change, struct workspace *
     AUTO_INTAKE struct intake intake = {0};
     AUTO_DOUBTS struct doubts doubts = {0};
     char data_name[PATH_MAX];
-    if (!view_data_name(place.format, place.name, data_name))
+    if (!place_data_name(place, data_name))
         return IMPORT_FAILED;
     const char *path = child_path(place.folder, data_name, &change->arena);
     if (!path || !look_at_existing(&existing, ws, place_tensor(&ws->draft, place)))

@@ -32,8 +32,10 @@ void views_free(struct views *views)
 }
 
 struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uint64_t identity,
-                                 uint64_t version, mode_t mode)
+                                 uint64_t version)
 {
+    bool is_folder = kind == VIEW_TOP || kind == VIEW_FOLDER || kind == VIEW_MODEL_FOLDER;
+    mode_t mode = is_folder ? S_IFDIR | 0755 : kind == VIEW_TIE ? S_IFLNK | 0777 : S_IFREG | 0644;
     uint64_t number = hash_bytes(&identity, sizeof identity, kind);
     return (struct view_inode){
         .key = hash_bytes(&version, sizeof version, number ^ vfs->ws->draft.tree.seed),

@@ -69,8 +69,7 @@ bool model_view_has_weights_at(const struct snapshot *snapshot, const char *path
 
 static struct view_inode inode_named(struct vfs *vfs, const char *name, uint64_t version)
 {
-    struct view_inode inode =
-        view_inode_for(vfs, VIEW_MODEL_FILE, hash_string(name, 0), version, S_IFREG | 0644);
+    struct view_inode inode = view_inode_for(vfs, VIEW_MODEL_FILE, hash_string(name, 0), version);
     inode.name = name;
     return inode;
 }
@@ -124,8 +123,7 @@ static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, st
 
 static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
 {
-    struct view_inode inode =
-        view_inode_for(vfs, VIEW_MODEL_FOLDER, hash_string(path, 0), 0, S_IFDIR | 0755);
+    struct view_inode inode = view_inode_for(vfs, VIEW_MODEL_FOLDER, hash_string(path, 0), 0);
     inode.name = path;
     vfs_set_size_and_time(&inode.attributes, 0, clock_now());
     return inode;
@@ -278,8 +276,8 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
         uint64_t identity[] = {status->st_dev, status->st_ino, size, (uint64_t)mtime};
         version = hash_bytes(identity, sizeof identity, 0);
     }
-    struct view_inode inode = name ? inode_named(vfs, name, version)
-                                   : view_inode_for(vfs, file->kind, 0, version, S_IFREG | 0644);
+    struct view_inode inode =
+        name ? inode_named(vfs, name, version) : view_inode_for(vfs, file->kind, 0, version);
     vfs_set_size_and_time(&inode.attributes, size, mtime);
     return inode;
 }
@@ -378,8 +376,8 @@ static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const 
     return NULL;
 }
 
-static bool hand_out_file(struct vfs *vfs, enum view_kind kind, const char *path,
-                          struct vfs_entry *entry)
+bool model_view_hand_out(struct vfs *vfs, enum view_kind kind, const char *path,
+                         struct vfs_entry *entry)
 {
     struct model_file *file = find_file(vfs, kind, path);
     if (!file)
@@ -387,11 +385,6 @@ static bool hand_out_file(struct vfs *vfs, enum view_kind kind, const char *path
     struct view_inode inode = inode_of(vfs, path, file);
     close_file(&file->file);
     return view_hand_out(vfs, &inode, entry);
-}
-
-bool model_view_lookup_list(struct vfs *vfs, enum view_kind kind, struct vfs_entry *entry)
-{
-    return hand_out_file(vfs, kind, NULL, entry);
 }
 
 /* Only an output renames the weights, so no other mount needs a plan to find a written file. */
@@ -417,7 +410,7 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
     bool found = is_written && raw_hand_out(vfs, node, entry);
     workspace_unlock_shared(vfs->ws);
     if (!is_written)
-        return hand_out_file(vfs, VIEW_MODEL_FILE, path, entry);
+        return model_view_hand_out(vfs, VIEW_MODEL_FILE, path, entry);
     entry->volatile_name = true;
     return found;
 }

@@ -19,24 +19,23 @@
 
 static struct view_inode fixed_folder(struct vfs *vfs, enum view_kind kind)
 {
-    struct view_inode inode = view_inode_for(vfs, kind, 0, 0, S_IFDIR | 0755);
+    struct view_inode inode = view_inode_for(vfs, kind, 0, 0);
     vfs_set_size_and_time(&inode.attributes, 0, vfs->ws->draft.tree.root->face.mtime);
     return inode;
 }
 
-static uint64_t identity_of(const struct view_format *format, const struct node *node)
-{
-    return hash_string(format->suffix, hash_string(format->folder, node->number));
-}
-
+/* `selector` is NULL but for a part of a tensor. */
 static struct view_inode mirror_of(struct vfs *vfs, enum view_kind kind,
                                    const struct view_format *format, struct node *node,
-                                   uint64_t version, mode_t mode, uint64_t size)
+                                   const char *selector, uint64_t version)
 {
-    struct view_inode inode = view_inode_for(vfs, kind, identity_of(format, node), version, mode);
+    uint64_t identity = hash_string(format->suffix, hash_string(format->folder, node->number));
+    struct view_inode inode =
+        view_inode_for(vfs, kind, selector ? hash_string(selector, identity) : identity, version);
     inode.format = format;
     inode.node = node;
-    vfs_set_size_and_time(&inode.attributes, size, node->face.mtime);
+    inode.name = selector;
+    vfs_set_size_and_time(&inode.attributes, 0, node->face.mtime);
     return inode;
 }
 
@@ -45,8 +44,8 @@ static bool tie_text(const struct draft *draft, const struct view_format *format
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
-    const struct node *data = link->parent ? tree_follow(&draft->tree, link) : NULL;
-    if (!data || node_role(draft, data) != ROLE_DATA)
+    const struct node *data = link->parent ? tensor_behind(draft, link) : NULL;
+    if (!data)
         return FAIL_CODE(ENOENT);
     const char *from = node_path(link, &arena), *to = node_path(data, &arena);
     if (!from || !to)
@@ -74,49 +73,30 @@ static void mirrored_free(struct mirrored *mirrored)
 }
 #define AUTO_MIRRORED CLEANUP(mirrored_free)
 
-/* Fails with ENOENT if the node does not show there. */
+/* Fails with ENOENT if the node does not show there. A part of a tie is a file, and no symlink. */
 static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
-                        const struct view_format *format, struct node *node)
+                        const struct view_format *format, struct node *node, const char *selector)
 {
     assert(thread_has_lock());
     const struct draft *draft = &vfs->ws->draft;
+    const struct node *data = tensor_behind(draft, node);
     char target[PATH_MAX];
     if (node_is(node, FACE_FOLDER) && folder_holds_tensors(draft, node)) {
-        mirrored->inode = mirror_of(vfs, VIEW_FOLDER, format, node, 0, S_IFDIR | 0755, 0);
-    } else if (!node || node_role(draft, node) != ROLE_DATA) {
+        mirrored->inode = mirror_of(vfs, VIEW_FOLDER, format, node, NULL, 0);
+    } else if (!data || node_role(draft, node) != ROLE_DATA) {
         return FAIL_CODE(ENOENT);
-    } else if (node->face.kind == FACE_LINK) {
+    } else if (node != data && !selector) {
         if (!tie_text(draft, format, node, target))
             return false;
-        mirrored->inode = mirror_of(vfs, VIEW_TIE, format, node, hash_string(target, 0),
-                                    S_IFLNK | 0777, strlen(target));
+        mirrored->inode = mirror_of(vfs, VIEW_TIE, format, node, NULL, hash_string(target, 0));
+        vfs_set_size_and_time(&mirrored->inode.attributes, strlen(target), node->face.mtime);
     } else {
-        if (!capture_take(&mirrored->tensor, draft, node))
+        if (!capture_take(&mirrored->tensor, draft, data))
             return false;
         mirrored->inode =
-            mirror_of(vfs, VIEW_TENSOR, format, node, mirrored->tensor.version, S_IFREG | 0644, 0);
+            mirror_of(vfs, VIEW_TENSOR, format, node, selector, mirrored->tensor.version);
     }
     node_ref(node);
-    return true;
-}
-
-/* A part of a tie is a file, and no symlink. */
-static bool mirror_part(struct mirrored *mirrored, struct vfs *vfs,
-                        const struct view_format *format, struct node *named, const char *selector)
-{
-    assert(thread_has_lock());
-    const struct draft *draft = &vfs->ws->draft;
-    const struct node *data = tree_follow(&draft->tree, named);
-    if (!data || node_role(draft, data) != ROLE_DATA || node_role(draft, named) != ROLE_DATA)
-        return FAIL_CODE(ENOENT);
-    if (!capture_take(&mirrored->tensor, draft, data))
-        return false;
-    uint64_t identity = hash_string(selector, identity_of(format, named));
-    mirrored->inode =
-        view_inode_for(vfs, VIEW_TENSOR, identity, mirrored->tensor.version, S_IFREG | 0644);
-    mirrored->inode.format = format;
-    mirrored->inode.node = node_ref(named);
-    mirrored->inode.name = selector;
     return true;
 }
 
@@ -183,13 +163,13 @@ static bool mirror_named(struct mirrored *mirrored, struct vfs *vfs,
     struct view_place place = place_in(folder, name);
     struct node *node = tree_child(&draft->tree, folder->node, name);
     if (node_is(node, FACE_FOLDER))
-        return mirror_node(mirrored, vfs, folder->format, node);
+        return mirror_node(mirrored, vfs, folder->format, node, NULL);
     if (is_hidden(vfs, folder, name))
         return FAIL_CODE(ENOENT);
     node = place_part(draft, place, selector);
     if (node)
-        return mirror_part(mirrored, vfs, place.format, node, selector);
-    return mirror_node(mirrored, vfs, place.format, place_tensor(draft, place));
+        return mirror_node(mirrored, vfs, place.format, node, selector);
+    return mirror_node(mirrored, vfs, place.format, place_tensor(draft, place), NULL);
 }
 
 static bool lookup_in_format(struct vfs *vfs, const struct view_inode *folder, const char *name,
@@ -222,8 +202,7 @@ static bool top_entry(struct vfs *vfs, const char *name, struct view_inode *inod
         return FAIL_CODE(ENOENT);
     workspace_lock_shared(vfs->ws);
     if (format)
-        *inode =
-            mirror_of(vfs, VIEW_FOLDER, format, vfs->ws->draft.tree.root, 0, S_IFDIR | 0755, 0);
+        *inode = mirror_of(vfs, VIEW_FOLDER, format, vfs->ws->draft.tree.root, NULL, 0);
     else
         *inode = fixed_folder(vfs, VIEW_MODEL_FOLDER);
     workspace_unlock_shared(vfs->ws);
@@ -247,9 +226,9 @@ bool views_lookup(struct vfs *vfs, struct view_inode *folder, const char *name,
     if (folder->kind != VIEW_TOP)
         return lookup_in_format(vfs, folder, name, entry);
     if (str_eq(name, TENSOR_LIST))
-        return model_view_lookup_list(vfs, VIEW_TENSOR_LIST, entry);
+        return model_view_hand_out(vfs, VIEW_TENSOR_LIST, NULL, entry);
     if (str_eq(name, SUMMARY))
-        return model_view_lookup_list(vfs, VIEW_SUMMARY, entry);
+        return model_view_hand_out(vfs, VIEW_SUMMARY, NULL, entry);
     return top_entry(vfs, name, &inode) && view_hand_out(vfs, &inode, entry);
 }
 
@@ -270,8 +249,8 @@ static void list_top(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *co
     for (const char *name; (name = top_name(cookie)); cookie++) {
         struct view_inode inode;
         if (!top_entry(vfs, name, &inode))
-            inode = view_inode_for(vfs, str_eq(name, SUMMARY) ? VIEW_SUMMARY : VIEW_TENSOR_LIST, 0,
-                                   0, S_IFREG);
+            inode =
+                view_inode_for(vfs, str_eq(name, SUMMARY) ? VIEW_SUMMARY : VIEW_TENSOR_LIST, 0, 0);
         if (!add(context, name, &(struct vfs_entry){.attributes = inode.attributes}, cookie + 1))
             break;
     }
@@ -289,7 +268,7 @@ static bool mirror_listed(struct mirrored *mirrored, struct vfs *vfs,
         format = format->companion;
         node = tree_sibling(&draft->tree, node, DATA_SUFFIX);
     }
-    if (!mirror_node(mirrored, vfs, format, node))
+    if (!mirror_node(mirrored, vfs, format, node, NULL))
         return false;
     if (node->face.kind == FACE_FOLDER)
         return path_copy(name, node->name);

@@ -1,6 +1,5 @@
 #include "vfs/view_part.h"
 
-#include "draft/roles.h"
 #include "expr/scatter.h"
 
 bool capture_select(struct capture *capture, const char *selector, struct slice *slice)
@@ -19,8 +18,8 @@ bool place_check_part(const struct draft *draft, struct view_place place)
     struct node *named = place_part(draft, place, selector);
     if (!named)
         return true;
-    const struct node *data = tree_follow(&draft->tree, named);
-    if (!data || node_role(draft, data) != ROLE_DATA)
+    const struct node *data = tensor_behind(draft, named);
+    if (!data)
         return FAIL(EINVAL, "%s is a tie that leads to no tensor", named->name);
     return capture_take(&capture, draft, data) && capture_read(&capture, draft) &&
            capture_select(&capture, selector, &slice);

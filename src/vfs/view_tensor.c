@@ -72,10 +72,9 @@ static bool capture(struct tensor_file *open, const struct draft *draft)
 {
     assert(thread_has_lock());
     const struct view_inode *inode = open->file.inode;
-    if (node_role(draft, inode->node) != ROLE_DATA)
-        return FAIL_CODE(ESTALE);
-    const struct node *data = tree_follow(&draft->tree, inode->node);
-    if (!data || node_role(draft, data) != ROLE_DATA)
+    bool is_named = node_role(draft, inode->node) == ROLE_DATA;
+    const struct node *data = is_named ? tensor_behind(draft, inode->node) : NULL;
+    if (!data)
         return FAIL_CODE(ESTALE);
     expr_seal(data->face.bytes);
     if (!capture_take(&open->capture, draft, data))

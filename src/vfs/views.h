@@ -84,7 +84,7 @@ void view_unref(struct vfs *vfs, struct view_inode *inode, uint64_t count);
 void view_describe(const struct view_inode *inode, struct vfs_entry *entry);
 /* An inode that has its key and attributes, the same for the same `identity` and `version`. */
 struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uint64_t identity,
-                                 uint64_t version, mode_t mode);
+                                 uint64_t version);
 
 /* view_names.c: the folders. */
 MUST_CHECK bool views_lookup_top(struct vfs *vfs, struct vfs_entry *entry);
@@ -99,12 +99,13 @@ void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *nam
 MUST_CHECK struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode);
 
 /* view_model.c: .as/tensors.jsonl and .as/model. `folder` is a path below that, or NULL. */
-MUST_CHECK bool model_view_lookup_list(struct vfs *vfs, enum view_kind kind,
-                                       struct vfs_entry *entry);
 MUST_CHECK bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                                   struct vfs_entry *entry);
 MUST_CHECK bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie,
                                 vfs_lister *add, void *context);
+/* A file or folder that is not staged itself, or without a path, the text of that kind. */
+MUST_CHECK bool model_view_hand_out(struct vfs *vfs, enum view_kind kind, const char *path,
+                                    struct vfs_entry *entry);
 MUST_CHECK struct view_file *model_view_open(struct vfs *vfs, struct view_inode *inode);
 MUST_CHECK bool model_view_path(PATH_OUT(path), const char *folder, const char *name);
 /* The kernel takes a removed folder for dead, so one that comes back must be another. */

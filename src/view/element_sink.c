@@ -15,8 +15,8 @@ struct element_sink {
     unsigned char converted[sizeof(double) * ELEMENT_BATCH];
 };
 
-struct element_sink *sink_new(const struct dtype *from, const struct dtype *to,
-                              const struct byte_writer *output, struct losses *losses)
+struct element_sink *element_sink_new(const struct dtype *from, const struct dtype *to,
+                                      const struct byte_writer *output, struct losses *losses)
 {
     struct element_sink *sink = mem_alloc(sizeof *sink);
     if (!sink)
@@ -135,7 +135,7 @@ static bool convert_to_floats(struct element_sink *sink)
     return true;
 }
 
-bool sink_flush(struct element_sink *sink)
+bool element_sink_flush(struct element_sink *sink)
 {
     if (!sink->count)
         return true;
@@ -150,10 +150,10 @@ bool sink_flush(struct element_sink *sink)
                                offset);
 }
 
-bool sink_add(struct element_sink *sink, uint64_t index, const void *elements, size_t count)
+bool element_sink_add(struct element_sink *sink, uint64_t index, const void *elements, size_t count)
 {
     if (index != sink->first + sink->count) {
-        if (!sink_flush(sink))
+        if (!element_sink_flush(sink))
             return false;
         sink->first = index;
     }
@@ -164,7 +164,7 @@ bool sink_add(struct element_sink *sink, uint64_t index, const void *elements, s
                taken * width);
         sink->count += taken;
         done += taken;
-        if (sink->count == ELEMENT_BATCH && !sink_flush(sink))
+        if (sink->count == ELEMENT_BATCH && !element_sink_flush(sink))
             return false;
     }
     return true;

@@ -10,9 +10,10 @@
 struct element_sink;
 
 /* What is lost of the flushed values is added to `losses`. */
-MUST_CHECK struct element_sink *sink_new(const struct dtype *from, const struct dtype *to,
-                                         const struct byte_writer *output, struct losses *losses);
+MUST_CHECK struct element_sink *element_sink_new(const struct dtype *from, const struct dtype *to,
+                                                 const struct byte_writer *output,
+                                                 struct losses *losses);
 /* For F4, a run that does not continue the one before starts and ends on a whole byte. */
-MUST_CHECK bool sink_add(struct element_sink *sink, uint64_t index, const void *elements,
-                         size_t count);
-MUST_CHECK bool sink_flush(struct element_sink *sink);
+MUST_CHECK bool element_sink_add(struct element_sink *sink, uint64_t index, const void *elements,
+                                 size_t count);
+MUST_CHECK bool element_sink_flush(struct element_sink *sink);

@@ -43,7 +43,7 @@ static bool copy_in_order(const struct transfer *transfer, uint64_t count)
     for (uint64_t index = 0; index < count; index += ELEMENT_BATCH) {
         size_t taken = bytes_within(count, index, ELEMENT_BATCH);
         if (!read_run(transfer, index, taken, elements) ||
-            !sink_add(transfer->sink, index, elements, taken))
+            !element_sink_add(transfer->sink, index, elements, taken))
             return false;
     }
     return true;
@@ -88,7 +88,7 @@ static bool write_tile(const struct transfer *transfer, const struct tile *tile)
         }
         for (size_t i = 0; i < length; i++)
             memcpy(row + i * width, tile->elements + (start + i * rows) * width, width);
-        if (!sink_add(transfer->sink, index, row, length))
+        if (!element_sink_add(transfer->sink, index, row, length))
             return false;
     }
     return true;
@@ -148,12 +148,12 @@ bool npy_data_copy(const struct byte_reader *input, const struct npy_header *hea
                    const struct dtype *dtype, const struct byte_writer *output,
                    struct losses *losses)
 {
-    AUTO_FREE struct element_sink *sink = sink_new(header->dtype, dtype, output, losses);
+    AUTO_FREE struct element_sink *sink = element_sink_new(header->dtype, dtype, output, losses);
     if (!sink)
         return false;
     struct transfer transfer = {input, header, sink, dtype_width(header->dtype)};
     uint64_t count = spec_count(&(struct spec){header->dtype, header->shape, header->rank});
     bool transposed = header->fortran_order && header->rank > 1 && count;
     return (transposed ? copy_transposed(&transfer, dtype) : copy_in_order(&transfer, count)) &&
-           sink_flush(sink);
+           element_sink_flush(sink);
 }

@@ -155,7 +155,7 @@ static bool end_word(struct scanner *scanner, uint64_t end)
     if (scanner->count == scanner->needed)
         return fail_on_surplus(scanner);
     scanner->length = 0;
-    return sink_add(scanner->sink, scanner->count++, element, 1);
+    return element_sink_add(scanner->sink, scanner->count++, element, 1);
 }
 
 static bool fail_on_empty_field(const struct scanner *scanner)
@@ -286,7 +286,8 @@ static enum import_result finish(struct scanner *scanner, uint64_t end)
         fail_on_word(scanner, "looks cut off", "; finish the last value and end its line");
         return IMPORT_INCOMPLETE;
     }
-    return scan_separator(scanner, '\r') && sink_flush(scanner->sink) ? IMPORT_DONE : IMPORT_FAILED;
+    return scan_separator(scanner, '\r') && element_sink_flush(scanner->sink) ? IMPORT_DONE
+                                                                              : IMPORT_FAILED;
 }
 
 static enum import_result import(const struct byte_reader *input, const struct spec *existing,
@@ -308,7 +309,7 @@ static enum import_result import(const struct byte_reader *input, const struct s
     }
     struct scanner scanner = {spec, .needed = spec_count(spec), .line.number = 1};
     AUTO_FREE struct element_sink *sink =
-        sink_new(number_parsed_dtype(spec->dtype), spec->dtype, output, &scanner.losses);
+        element_sink_new(number_parsed_dtype(spec->dtype), spec->dtype, output, &scanner.losses);
     scanner.sink = sink;
     if (!sink || !scan_all(&scanner, input))
         return IMPORT_FAILED;

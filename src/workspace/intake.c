@@ -2,7 +2,6 @@
 
 #include <assert.h>
 
-#include "base/report.h"
 #include "expr/overlay.h"
 #include "stage/staged_state.h"
 #include "workspace/steps.h"
@@ -45,17 +44,7 @@ struct byte_writer intake_writer(struct intake *intake)
 
 bool intake_copy(struct intake *intake, const struct byte_reader *reader)
 {
-    AUTO_FREE char *buffer = mem_alloc(MIB);
-    if (!buffer)
-        return false;
-    for (uint64_t at = 0, part; at < reader->size; at += part) {
-        part = bytes_within(reader->size, at, MIB);
-        if (!reader->read(reader->context, buffer, (size_t)part, at))
-            return false;
-        if (!write_bytes(intake, buffer, (size_t)part, at) || !progress_add(part))
-            return false;
-    }
-    return true;
+    return bytes_copy(reader, &(struct byte_writer){write_bytes, intake});
 }
 
 bool intake_finish(struct intake *intake, bool durably)
