@@ -18,6 +18,7 @@ _stfs_options() {
     unpack) names='tree repair untie key= variant= dequantize' ;;
     pack) names='tree shard_size=' ;;
     esac
+    [[ $1 == umount ]] || names+=' threads='
     # Readline replaces only what follows the last =.
     local replaced=${2##*=}
     case $last in

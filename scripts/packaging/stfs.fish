@@ -22,6 +22,7 @@ function __stfs_options
     __stfs_is mount umount commit; and echo inplace
     __stfs_is mount umount commit convert; and printf '%s\n' accept= carry=
     __stfs_is umount pack; or printf '%s\n' untie key= variant= dequantize
+    __stfs_is umount; or echo threads=
     __stfs_is ls check diff; and return
     __stfs_is unpack; or echo shard_size=
     __stfs_is umount convert; or echo tree

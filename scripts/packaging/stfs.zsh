@@ -39,6 +39,7 @@ _stfs_options() {
     pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
     *) choices=(${choices:#(ro|accept|carry|backup|inplace)*}) ;;
   esac
+  [[ $command == umount ]] || choices+=('threads[compute with at most that many threads]:number:')
   _values -s , option $choices
 }
 

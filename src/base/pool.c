@@ -172,6 +172,7 @@ static void start_worker(void)
     sigdelset(&blocked, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     if (pthread_create(&thread, NULL, work, NULL) == 0) {
+        pthread_setname_np(thread, "stfs-pool");
         pthread_detach(thread);
         pool.workers++;
     }

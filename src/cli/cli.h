@@ -40,6 +40,7 @@ struct invocation {
     bool sloppy;    /* `mount -s`: unknown options are left out */
     bool has_owner, has_group, has_umask;
     uint64_t owner, group, umask;
+    uint64_t threads;
     struct arena arena;
 };
 

@@ -2,6 +2,7 @@
 
 #include "cli/option_table.h"
 #include "cli/outputs.h"
+#include "cli/reading.h"
 #include "cli/suggest.h"
 #include "cli/target.h"
 #include "format/locate/folder.h"
@@ -116,6 +117,20 @@ static bool judge_variant(const struct invocation *invocation, const struct situ
                 invocation->operands.items[0], invocation->model.source.variant);
 }
 
+/* A mount's daemon computes its bytes, with the threads that it has. */
+static bool reads_a_mount(const struct invocation *invocation, struct mount_entry *mount)
+{
+    for (size_t i = 0; invocation->command != &mount_command && i < count_models(invocation); i++) {
+        char part[PATH_MAX];
+        struct mount_entry found;
+        if (find_mount_of_model(invocation->operands.items[i], &found, part)) {
+            *mount = found;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* In doubt it may. A mount goes by its source, so one that has the option already passes. */
 static bool may_be_quantised(const char *given, struct source_options options)
 {
@@ -142,13 +157,16 @@ static bool judge_dequantize(const struct invocation *invocation, enum family fa
 }
 
 /* Collects in `repeats` the options that only the mount can judge. */
-static bool judge_one(const struct invocation *invocation, const struct situation *situation,
+static bool judge_one(const struct invocation *invocation, struct situation *situation,
                       const struct given_option *given, string_list *repeats)
 {
     const struct mount_option *option = given->option;
     enum treatment treatment = option_treatment(option, situation->family, situation->on_mount);
     /* A mount's shards can be changed only on the way to an output. */
     if (situation->on_mount && str_eq(option->name, "shard_size") && !invocation->model.output)
+        treatment = IF_REPEATED;
+    if (option->setting.kind == &as_threads && treatment == HONOURED &&
+        reads_a_mount(invocation, &situation->mount))
         treatment = IF_REPEATED;
     bool reads_a_source = treatment == HONOURED || situation->family == FAMILY_READ;
     if (str_eq(option->name, "variant") && reads_a_source)

@@ -3,7 +3,9 @@
 #include <assert.h>
 #include <strings.h>
 
+#include "base/pool.h"
 #include "base/report.h"
+#include "base/text.h"
 #include "cli/suggest.h"
 
 static bool read_nothing(struct invocation *invocation, void *field, const char *text)
@@ -29,6 +31,16 @@ static bool read_tuning(struct invocation *invocation, void *field, const char *
     return true;
 }
 
+static bool read_threads(struct invocation *invocation, void *field, const char *text)
+{
+    uint64_t *count = field;
+    if (!parse_u64(text, count) || !*count || *count > POOL_THREADS_MAX)
+        return FAIL(EINVAL, "\"%s\" is not a whole number from 1 to %d", text, POOL_THREADS_MAX);
+    pool_set_threads((unsigned)*count);
+    return true;
+}
+
+const struct value_kind as_threads = {read_threads, TAKES_VALUE};
 const struct value_kind for_libfuse = {read_nothing, TAKES_ANYTHING};
 static const struct value_kind as_cache_always = {read_cache_always, TAKES_NOTHING};
 static const struct value_kind as_cache_never = {read_cache_never, TAKES_NOTHING};
@@ -68,6 +80,7 @@ static const struct mount_option options[] = {
     {"dequantize",   "q  q= q= qq q  q  - ", SETS_AND_MARKS(as_dense_dtype,
                                                             model.source.dense_dtype,
                                                             model.source.dequantize)},
+    {"threads",      "y  y= y= y= y  y  y ", SETS(as_threads, threads)},
     {"nonempty",     MOUNTING_ONLY, SETS(as_true, nonempty)},
     {"debug",        MOUNTING_ONLY, SETS(as_true, session.debug)},
     {"uid",          MOUNTING_ONLY, SETS_AND_MARKS(as_id, owner, has_owner)},

@@ -12,7 +12,7 @@ static const char *spell(struct invocation *invocation, const struct mount_optio
     struct arena *arena = &invocation->arena;
     if (kind == &as_umask)
         return arena_printf(arena, "%s=%03" PRIo64, option->name, *(const uint64_t *)field);
-    if (kind == &as_size || kind == &as_size_or_zero || kind == &as_id)
+    if (kind == &as_size || kind == &as_size_or_zero || kind == &as_id || kind == &as_threads)
         return arena_printf(arena, "%s=%" PRIu64, option->name, *(const uint64_t *)field);
     const struct dtype *dtype =
         kind == &as_dense_dtype ? *(const struct dtype *const *)field : NULL;

@@ -26,6 +26,7 @@ MODEL_OPTIONS = {
     "history": "history=1G",
     "key": "key=",
     "untie": "untie",
+    "threads": "threads=3",
 }
 MOUNTING_OPTIONS = """
     nonempty debug uid=0 gid=0 umask=002 kernel_cache direct_io max_read=65536 nosymfollow symfollow
@@ -33,7 +34,7 @@ MOUNTING_OPTIONS = """
     fscontext=x defcontext=x rootcontext=x relatime x-note max_threads=4
 """.split()  # noqa: SIM905
 
-NAMES_THE_STAGE = "rw tree repair output stage shard_size history key untie"
+NAMES_THE_STAGE = "rw tree repair output stage shard_size history key untie threads"
 SAVES = "backup inplace accept output shard_size"
 # A call, and what it honours on a SOURCE and on a mount. None: it takes no such target.
 CALLS = {
@@ -51,12 +52,12 @@ CALLS = {
     "log {}": (NAMES_THE_STAGE, ""),
     "undo {}": (NAMES_THE_STAGE, ""),
     "redo {}": (NAMES_THE_STAGE, ""),
-    "ls {}": ("ro key untie", "ro"),
-    "check {}": ("ro key untie", "ro"),
-    "diff {0} {0}": ("ro key untie", "ro"),
-    "convert {} out": ("accept repair shard_size key untie", None),
-    "unpack {} out": ("ro tree repair key untie", None),
-    "pack {} out": ("tree shard_size", None),
+    "ls {}": ("ro key untie threads", "ro"),
+    "check {}": ("ro key untie threads", "ro"),
+    "diff {0} {0}": ("ro key untie threads", "ro"),
+    "convert {} out": ("accept repair shard_size key untie threads", None),
+    "unpack {} out": ("ro tree repair key untie threads", None),
+    "pack {} out": ("tree shard_size threads", None),
 }
 ON_SOURCE = [call for call, (honoured, _) in CALLS.items() if honoured is not None]
 ON_MOUNT = [call for call, (_, honoured) in CALLS.items() if honoured is not None]
@@ -158,7 +159,7 @@ def test_a_mount_refuses_what_it_does_not_have(stfs, scene, mnt, call):
 
 @pytest.mark.parametrize("call", ON_MOUNT)
 def test_a_mount_takes_what_it_has_already(stfs, scene, checkpoint, call):
-    repeated = "tree,backup,repair,key=,untie,rw,noexec,umask=2,history=0"
+    repeated = "tree,backup,repair,key=,untie,rw,noexec,umask=2,history=0,threads=2"
     mnt = stfs.mount(
         checkpoint, repeated, f"output={scene.root}/out,stage={scene.root}/edits,shard_size=1000"
     )
