@@ -1,15 +1,10 @@
 control_sources = files(
-  'changes.c',
   'client.c',
   'convert.c',
   'fields.c',
   'live_model.c',
-  'merge.c',
-  'positional.c',
   'request.c',
-  'results.c',
   'server.c',
-  'status.c',
-  'surgery.c',
+  'unmount.c',
   'wire.c',
 )

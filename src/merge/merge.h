@@ -1,15 +1,8 @@
-/* Staging a merge of an adapter, or of other models, as one step. Takes the locks that it needs. */
+/* Staging a merge of an adapter, or of other models, as one step. Needs the gate. */
 #pragma once
 
+#include "edit/choice.h"
 #include "merge/recipe.h"
-#include "workspace/choice.h"
-
-/* Why it failed, as far as the exit status cares. */
-enum merge_failure {
-    MERGE_FAILED,
-    MERGE_UNREADABLE, /* an input cannot be read */
-    MERGE_REFUSED,    /* an input does not fit TARGET, or is of a kind that cannot be merged */
-};
 
 /* Start with zeros. */
 struct merge_result {
@@ -19,11 +12,14 @@ struct merge_result {
     string_list must_stay; /* the files that the stage could not keep for itself */
     uint64_t overflowed;   /* values that became Inf or NaN */
     string_list overflowed_in;
-    enum merge_failure failure;
     struct arena arena;
 };
 void merge_result_free(struct merge_result *result);
 
-/* `options` say how to open the other models. An input that repeats another loses its weight. */
-MUST_CHECK bool merge_into(struct workspace *ws, struct recipe *recipe, const struct choice *choice,
-                           struct source_options options, struct merge_result *result);
+/*
+ * Takes over the plan of the draft. `options` say how to open the other models. An input that
+ * repeats another loses its weight.
+ */
+MUST_CHECK bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
+                           const struct choice *choice, struct source_options options,
+                           struct merge_result *result);

@@ -1,10 +1,9 @@
 /* The cast of `convert --dtype`. It changes the plan alone, for the later rules to judge. */
 #include "arch/config.h"
+#include "edit/config_follow.h"
 #include "format/component.h"
 #include "review/companion_text.h"
 #include "review/rules.h"
-#include "workspace/command.h"
-#include "workspace/config_follow.h"
 
 static bool follow(struct review *review, const char *prefix, const char *torch_name)
 {
@@ -33,8 +32,7 @@ bool review_cast(struct review *review)
         return true;
     /* Only a plan with problems takes its draft to explain them. */
     if (!cast_plan(plan, NULL, &review->to.choice, cast))
-        return last_error()->code == ENOENT && !choice_is_everything(&review->to.choice) &&
-               command_refuse();
+        return false;
     const char *torch_name = config_dtype_name(cast->report.to);
     if (!torch_name || !cast->configs_follow || !review->saves_files ||
         !config_is_its_own(&review->companions))

@@ -1,0 +1,83 @@
+#include "cli/inputs.h"
+
+#include "base/report.h"
+#include "cli/reading.h"
+#include "cli/serving.h"
+#include "draft/names.h"
+#include "format/locate/folder.h"
+#include "format/locate/hub.h"
+#include "merge/adapter.h"
+#include "open/nearby.h"
+
+/* A daemon that read its own mount could wait for itself. */
+static bool check_outside_target(const char *given, const struct invocation *invocation)
+{
+    char real[PATH_MAX];
+    struct mount_entry mount;
+    if (!find_serving_mount(invocation, &mount) || !path_real(real, given))
+        return true;
+    if (!path_within(real, mount.point))
+        return true;
+    return FAIL(EINVAL, "%s lies in TARGET's own mount; name a model or an adapter outside it",
+                given);
+}
+
+static bool tell_of_other_models(const char *path, const char *variant)
+{
+    AUTO_SOURCE struct source *notes = source_new(path);
+    if (!notes || !note_other_models(notes, variant))
+        return false;
+    VEC_EACH (line, &notes->notices)
+        notice("%s: %s", path, *line);
+    return true;
+}
+
+/* A mountpoint stands for the model that it would commit. */
+static bool locate_input(PATH_OUT(path), const char *given, const char *variant, bool is_adapter)
+{
+    struct mount_entry mount;
+    char view[PATH_MAX];
+    if (find_mount_at(given, &mount)) {
+        if (!path_join(view, mount.point, VIEWS_FOLDER "/model"))
+            return false;
+        return is_adapter ? adapter_locate(path, view) : locate_staged(path, &mount);
+    }
+    if (!(is_adapter ? adapter_locate(path, given) : locate_variant(path, given, variant)))
+        return false;
+    locks_wait_for_commit(path);
+    warn_of_other_edits(path);
+    bool was_chosen = !is_adapter && (path_is_folder(given) || is_hub_name(given));
+    return !was_chosen || tell_of_other_models(path, variant);
+}
+
+/* The daemon has another working directory, and other variables for the Hugging Face cache. */
+static enum exit_status locate_all(struct invocation *invocation, string_list *inputs,
+                                   bool are_adapters)
+{
+    const char *variant = invocation->request.opening.variant;
+    VEC_EACH (input, inputs) {
+        char path[PATH_MAX];
+        if (!check_outside_target(*input, invocation))
+            return exit_with(EXIT_USAGE);
+        if (!locate_input(path, *input, variant, are_adapters))
+            return exit_with(EXIT_BAD_SOURCE);
+        if (!verify_if_mounted(path))
+            return EXIT_BAD_SOURCE;
+        if (!(*input = arena_strdup(&invocation->arena, path)))
+            return exit_with(EXIT_EDITS_KEPT);
+    }
+    return EXIT_OK;
+}
+
+enum exit_status locate_inputs(struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    enum exit_status status = EXIT_OK;
+    PARAMETER_EACH (parameter, command) {
+        string_list *inputs = &invocation->request.arguments[parameter - command->parameters];
+        bool are_adapters = parameter->kind == PARAMETER_ADAPTER;
+        if (status == EXIT_OK && (are_adapters || parameter->kind == PARAMETER_MODEL))
+            status = locate_all(invocation, inputs, are_adapters);
+    }
+    return status;
+}
