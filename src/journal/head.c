@@ -37,12 +37,11 @@ static bool read_first_record(void *context, struct record *record, bool same_bo
 bool head_read(struct stage *stage, struct journal_head *head)
 {
     *head = (struct journal_head){0};
-    if (!stage_replay(stage, read_first_record, head))
-        return last_error()->code == EINVAL &&
-               FAIL_HINT("without its first lines no edit can be saved, and `stfs discard` drops "
-                         "the stage");
-    head->as_released |= head->present && stage->format < 2;
-    return true;
+    if (stage_replay(stage, read_first_record, head))
+        return true;
+    return last_error()->code == EINVAL &&
+           FAIL_HINT(
+               "without its first lines no edit can be saved, and `stfs discard` drops the stage");
 }
 
 /* A second way to the journal, which changes nothing. Close its `journal`. */

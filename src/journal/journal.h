@@ -12,7 +12,7 @@ struct journal_head {
     bool on_output; /* its edits apply to the output, which an earlier commit made */
     bool tree;
     char model[NAME_MAX + 1]; /* with `on_output`: the file that names the model */
-    bool as_released;         /* the source must be opened so; see struct source_options */
+    bool as_released;         /* the edits began in format 1; see journal/v1/v1.h */
 };
 
 struct journal {

@@ -17,7 +17,7 @@ struct replay {
 
 static const struct format_reader *reader_for(const struct stage *stage)
 {
-    return stage->format < 2 ? &format_1_reader : &format_2_reader;
+    return v1_wrote(stage) ? &format_1_reader : &format_2_reader;
 }
 
 static enum record_outcome apply(const struct replay *replay, struct record *record, bool same_boot)

@@ -1,13 +1,14 @@
 #include "open/other_name.h"
 
 #include "base/switched_file.h"
+#include "journal/v1/v1.h"
 
 bool other_name_find(struct other_name *other, const struct stage *stage, const char *model)
 {
     char own[PATH_MAX], target[PATH_MAX], noted[PATH_MAX], home[PATH_MAX];
     *other = (struct other_name){0};
     /* Format 1 notes no origin, and has no companions. */
-    if (stage->format == 1 || !path_exists(model))
+    if (v1_wrote(stage) || !path_exists(model))
         return true;
     if (!path_in_real_folder(own, model) || !path_home(target, model) ||
         !stage_read_origin(stage, noted))

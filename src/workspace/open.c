@@ -225,20 +225,21 @@ static bool is_repairing(const struct workspace *ws, const struct opening *openi
 }
 
 static struct source *read_source(struct workspace *ws, const struct opening *opening,
-                                  const char *path)
+                                  const struct journal_head *head, const char *path)
 {
-    struct source *source =
-        v1_open_source(&ws->stage, is_repairing(ws, opening) ? source_salvage : source_open_with,
-                       path, ws->options.source);
+    struct source *source = v1_open_source(
+        &ws->stage, head, is_repairing(ws, opening) ? source_salvage : source_open_with, path,
+        ws->options.source);
     if (source)
         source->folder_was_named = ws->folder_was_named;
     return source;
 }
 
-static struct source *open_locked(struct workspace *ws, struct opening *opening, const char *path)
+static struct source *open_locked(struct workspace *ws, struct opening *opening,
+                                  const struct journal_head *head, const char *path)
 {
     opening->failure = FAILED_SOURCE;
-    struct source *source = read_source(ws, opening, path);
+    struct source *source = read_source(ws, opening, head, path);
     if (!source || !source_is_listed(source) || ws->options.read_only)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
@@ -250,7 +251,7 @@ static struct source *open_locked(struct workspace *ws, struct opening *opening,
     if (source->index_origin == INDEX_MISSING || source_check_in_place(source))
         return source;
     source_unref(source);
-    return read_source(ws, opening, path);
+    return read_source(ws, opening, head, path);
 }
 
 /* Whatever led here, a commit must have somewhere else to go than such a source. */
@@ -293,8 +294,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     bool located = from_output ? locate_output(ws, head, path) : path_copy(path, ws->model);
     if (!located)
         return false;
-    ws->options.source.as_released = head->as_released;
-    AUTO_SOURCE struct source *source = open_locked(ws, opening, path);
+    AUTO_SOURCE struct source *source = open_locked(ws, opening, head, path);
     if (!source || !check_checkpoint(ws, opening, source))
         return false;
     bool is_loaders_choice = ws->folder_was_named && !from_output && !head->present;

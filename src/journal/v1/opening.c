@@ -31,9 +31,11 @@ bool v1_pick_model(PATH_OUT(model), const struct stage *stage, bool (*locate)(vo
     return path_copy(model, favourite) && locate(context);
 }
 
-struct source *v1_open_source(const struct stage *stage, source_opener *opener, const char *path,
+struct source *v1_open_source(const struct stage *stage, const struct journal_head *head,
+                              source_opener *opener, const char *path,
                               struct source_options options)
 {
+    options.as_released = head->as_released || (head->present && v1_wrote(stage));
     struct source *source = opener(path, options);
     struct error cause = *last_error();
     if (!options.dequantize || !stage_is_attached(stage) ||
