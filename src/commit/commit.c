@@ -335,7 +335,7 @@ static bool show_new_model(struct commit *commit)
     bool named = !commit->elsewhere || path_copy(ws->output, commit->to.output);
     ws->output_pending = false;
     /* The layout of `.as/model` depends on those two. */
-    ws->draft.generation++;
+    draft_count_edit(&ws->draft, REACH_WEIGHTS);
     draft_unlock(&ws->draft);
     old_folder_note(ws, fits_old_folder);
     return named;

@@ -87,47 +87,49 @@ void change_free(struct change *change)
     *change = (struct change){0};
 }
 
-static bool is_of_model(const struct draft *draft, const char *path, const struct face *face)
+static enum reach face_reach(const struct draft *draft, const char *path, const struct face *face)
 {
-    if (face->kind != FACE_FILE && face->kind != FACE_LINK)
-        return false;
-    return !face_is_spent_input(face) && path_feeds_model(draft, path);
+    bool has_contents = face->kind == FACE_FILE || face->kind == FACE_LINK;
+    return has_contents && !face_is_spent_input(face) ? path_reach(draft, path) : REACH_NONE;
 }
 
-static bool folder_move_feeds_model(const struct effect *move, const struct draft *draft)
+static enum reach folder_move_reach(const struct effect *move, const struct draft *draft,
+                                    struct node *top)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct node *top = draft_find(draft, move->path);
+    enum reach reach = draft->nested && top->folder->live ? REACH_COMPANIONS : REACH_NONE;
+    if (reach != REACH_NONE && !path_within(move->path, COMPANIONS_FOLDER))
+        return REACH_WEIGHTS;
     SUBTREE_EACH (node, top) {
         if (node->face.kind == FACE_FOLDER)
             continue;
         const char *from = node_path(node, &arena);
         const char *to =
             from ? arena_printf(&arena, "%s%s", move->to, from + strlen(move->path)) : NULL;
-        if (!to || path_feeds_model(draft, from) || path_feeds_model(draft, to))
-            return true;
+        if (!to)
+            return REACH_WEIGHTS;
+        reach = wider_reach(reach, wider_reach(path_reach(draft, from), path_reach(draft, to)));
     }
-    return false;
+    return reach;
 }
 
-static bool effect_touches_model(const struct effect *effect, const struct draft *draft)
+static enum reach effect_reach(const struct effect *effect, const struct draft *draft)
 {
-    const struct node *node = draft_find(draft, effect->path);
-    if (node && is_of_model(draft, effect->path, &node->face))
-        return true;
+    struct node *node = draft_find(draft, effect->path);
+    enum reach before = node ? face_reach(draft, effect->path, &node->face) : REACH_NONE;
     if (effect->type == EFFECT_SET)
-        return is_of_model(draft, effect->path, &effect->face);
+        return wider_reach(before, face_reach(draft, effect->path, &effect->face));
     if (effect->type != EFFECT_MOVE || !node)
-        return true;
+        return REACH_WEIGHTS;
     if (node->face.kind == FACE_FOLDER)
-        return (draft->nested && node->folder->live) || folder_move_feeds_model(effect, draft);
-    return path_feeds_model(draft, effect->to);
+        return folder_move_reach(effect, draft, node);
+    return wider_reach(before, path_reach(draft, effect->to));
 }
 
-bool change_touches_model(const struct change *change, const struct draft *draft)
+enum reach change_reach(const struct change *change, const struct draft *draft)
 {
-    VEC_EACH (effect, &change->effects)
-        if (effect_touches_model(effect, draft))
-            return true;
-    return false;
+    enum reach reach = REACH_NONE;
+    for (size_t i = 0; reach != REACH_WEIGHTS && i < change->effects.count; i++)
+        reach = wider_reach(reach, effect_reach(&change->effects.items[i], draft));
+    return reach;
 }

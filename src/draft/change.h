@@ -61,5 +61,5 @@ MUST_CHECK bool change_ok(const struct change *change);
 void change_free(struct change *change);
 #define AUTO_CHANGE CLEANUP(change_free)
 
-/* Whether applying it would concern more than scratch files. Needs the gate. */
-bool change_touches_model(const struct change *change, const struct draft *draft);
+/* How much of the model applying it would concern. Needs the gate. */
+enum reach change_reach(const struct change *change, const struct draft *draft);

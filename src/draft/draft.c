@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/clock.h"
 #include "format/safetensors/entry.h"
 
 bool draft_init(struct draft *draft, bool nested)
@@ -51,6 +52,16 @@ void draft_retire(struct draft *draft, struct expr *held)
     if (!VEC_PUSH(&draft->retired, held))
         expr_release(held);
     *last_error() = kept;
+}
+
+void draft_count_edit(struct draft *draft, enum reach reach)
+{
+    assert(thread_has_lock_exclusively());
+    if (reach == REACH_NONE)
+        return;
+    draft->generation++;
+    draft->weights_generation += reach == REACH_WEIGHTS;
+    draft->edited_at = clock_now();
 }
 
 stale_list draft_take_stale(struct draft *draft)

@@ -15,6 +15,13 @@ struct stale_name {
 };
 typedef VEC(struct stale_name) stale_list;
 
+/* How much of the model an edit concerns. Each includes those before it. */
+enum reach {
+    REACH_NONE,       /* scratch files are no part of the model */
+    REACH_COMPANIONS, /* the weights would still be saved as the same files */
+    REACH_WEIGHTS,
+};
+
 struct draft {
     struct guard guard;
     struct tree tree;
@@ -24,7 +31,9 @@ struct draft {
 
     uint64_t metadata_size;      /* of the source's `__metadata__.json`, unless it is a pipeline */
     const char *unpacked_dtypes; /* for pack: the unknown ones that unpack saw, as JSON strings */
-    uint64_t generation;         /* counts changes to the model; scratch files are no part of it */
+    uint64_t generation;         /* counts changes to the model */
+    uint64_t weights_generation; /* counts those that reach the weights */
+    int64_t edited_at;           /* the time of the last change to the model */
     uint64_t source_generation;  /* counts the sources that it has had */
 
     stale_list stale;
@@ -40,6 +49,9 @@ void draft_lock(struct draft *draft);
 void draft_unlock(struct draft *draft);
 /* Releases held bytes at the next draft_unlock(). */
 void draft_retire(struct draft *draft, struct expr *held);
+
+/* Outdates what has been worked out from that much of the model. Needs the exclusive lock. */
+void draft_count_edit(struct draft *draft, enum reach reach);
 
 /* Hands over the stale names. The caller frees each name and the list. Takes the lock. */
 stale_list draft_take_stale(struct draft *draft);

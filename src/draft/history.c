@@ -200,10 +200,10 @@ bool history_apply(struct history *history, struct draft *draft, const struct ch
     bool ends_step = change->kind == CHANGE_NEW_STEP || change->kind == CHANGE_UNDO_REDO;
     if (ends_step && !close_last_step(history, draft))
         return false;
-    bool touches_model = change_touches_model(change, draft);
+    enum reach reach = change_reach(change, draft);
     draft_lock(draft);
     bool ok = apply_locked(history, draft, change);
-    draft->generation += touches_model;
+    draft_count_edit(draft, reach);
     draft_unlock(draft);
     return ok;
 }

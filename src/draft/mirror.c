@@ -327,7 +327,7 @@ bool mirror_source(struct draft *draft, struct source *source, enum mirror_mode 
     draft_lock(draft);
     draft->source = source_ref(source);
     draft->metadata_size = metadata.length;
-    draft->generation++;
+    draft_count_edit(draft, REACH_WEIGHTS);
     draft->source_generation += source != old;
     bool ok = mirror_locked(&mirror);
     draft_unlock(draft);

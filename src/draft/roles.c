@@ -95,36 +95,47 @@ enum role node_role(const struct draft *draft, const struct node *node)
     return role_below(&above, node->name);
 }
 
-static bool node_feeds(const struct draft *draft, const struct node *node, unsigned hops);
+static enum reach reach_of_role(enum role role, const char *name)
+{
+    if (role == ROLE_SCRATCH)
+        return REACH_NONE;
+    bool is_beside = role == ROLE_COMPANION || role == ROLE_COVER;
+    return is_beside && !names_settings_of_layout(name) ? REACH_COMPANIONS : REACH_WEIGHTS;
+}
 
-static bool links_feed(const struct draft *draft, const char *path, unsigned hops)
+static enum reach reach_of_node(const struct draft *draft, const struct node *node, unsigned hops);
+
+/* Widens the reach of a file itself by that of the symlinks which lead to it. */
+static enum reach with_links(const struct draft *draft, const char *path, enum reach reach,
+                             unsigned hops)
 {
     const struct link_entry *entry = link_index_find(&draft->links, path);
-    for (; entry && hops < SYMLINK_LIMIT; entry = entry->next)
-        if (node_feeds(draft, entry->link, hops + 1))
-            return true;
-    return false;
+    for (; entry && reach != REACH_WEIGHTS && hops < SYMLINK_LIMIT; entry = entry->next)
+        reach = wider_reach(reach, reach_of_node(draft, entry->link, hops + 1));
+    return reach;
 }
 
-static bool node_feeds(const struct draft *draft, const struct node *node, unsigned hops)
+static enum reach reach_of_node(const struct draft *draft, const struct node *node, unsigned hops)
 {
     AUTO_BUF struct buf path = {0};
-    if (node_role(draft, node) != ROLE_SCRATCH)
-        return true;
     if (!node->parent)
-        return false;
+        return REACH_NONE;
+    enum reach own = reach_of_role(node_role(draft, node), node->name);
+    if (own == REACH_WEIGHTS)
+        return own;
     buf_node_path(&path, node);
-    return path.failed || links_feed(draft, path.data, hops);
+    return path.failed ? REACH_WEIGHTS : with_links(draft, path.data, own, hops);
 }
 
-bool path_feeds_model(const struct draft *draft, const char *path)
+enum reach path_reach(const struct draft *draft, const char *path)
 {
-    return path_role(path, draft_naming(draft)) != ROLE_SCRATCH || links_feed(draft, path, 0);
+    enum reach own = reach_of_role(path_role(path, draft_naming(draft)), path_name(path));
+    return own == REACH_WEIGHTS ? own : with_links(draft, path, own, 0);
 }
 
-bool node_feeds_model(const struct draft *draft, const struct node *node)
+enum reach node_reach(const struct draft *draft, const struct node *node)
 {
-    return node_feeds(draft, node, 0);
+    return reach_of_node(draft, node, 0);
 }
 
 const char *name_of_path(const char *path, const struct source *source, struct arena *arena)

@@ -20,11 +20,16 @@ bool folder_holds_tensors(const struct draft *draft, const struct node *folder);
 enum role node_role(const struct draft *draft, const struct node *node);
 
 /*
- * Whether the model depends on what a file at `path` holds. It does on a scratch file too, if a
- * NAME.bin or NAME.json is a symlink that leads there. Both need the gate or the lock.
+ * How much of the model depends on what a file at `path` holds. The weights depend on any file to
+ * which a NAME.bin or NAME.json leads as a symlink. Both need the gate or the lock.
  */
-bool path_feeds_model(const struct draft *draft, const char *path);
-bool node_feeds_model(const struct draft *draft, const struct node *node);
+enum reach path_reach(const struct draft *draft, const char *path);
+enum reach node_reach(const struct draft *draft, const struct node *node);
+
+static inline enum reach wider_reach(enum reach a, enum reach b)
+{
+    return a > b ? a : b;
+}
 
 /*
  * The tensor's name that the path of a file of the model spells, kept in the arena. Fails with

@@ -66,6 +66,8 @@ struct plan {
 
 /* Takes the lock, and needs no gate. Problems are no failure. Free the plan either way. */
 MUST_CHECK bool plan_build(struct plan *plan, struct draft *draft);
+/* The same, but it gets only the source and the files, and so takes no time for each tensor. */
+MUST_CHECK bool plan_of_companions(struct plan *plan, struct draft *draft);
 /* What a fresh mirror of the source would give. Free the plan either way. */
 MUST_CHECK bool plan_of_source(struct plan *plan, struct source *source);
 void plan_free(struct plan *plan);

@@ -168,6 +168,20 @@ bool tree_copy_take(struct tree_copy *copy, struct plan *plan, struct draft *dra
     return ok;
 }
 
+bool plan_of_companions(struct plan *plan, struct draft *draft)
+{
+    struct tree_copy unused = {0}; /* nothing below the views' folder is a tensor */
+    bool ok = true;
+    lock_shared(&draft->guard);
+    *plan = (struct plan){source_ref(draft->source), draft->generation};
+    struct node *views = draft_find(draft, VIEWS_FOLDER);
+    SUBTREE_EACH (node, views)
+        ok = ok && add_node(&unused, plan, draft, node);
+    lock_leave(&draft->guard);
+    plan_sort_files(plan);
+    return ok;
+}
+
 void tree_copy_free(struct tree_copy *copy)
 {
     VEC_EACH (slot, &copy->slots)

@@ -113,15 +113,20 @@ static bool check_component(struct naming_check *check)
     return !check->text.length || check_name(check);
 }
 
-bool review_named_weights(struct review *review)
+bool review_named_weights_in(struct review *review, const struct layout *layout)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < component_count(review->plan.source); i++) {
         struct naming_check check = {review, component_at(review->plan.source, i).prefix};
-        const char *saved = saved_name(&review->layout, i);
+        const char *saved = saved_name(layout, i);
         check.own = saved ? saved + strlen(check.prefix) : NULL;
         ok = !saved || check_component(&check);
         buf_free(&check.text);
     }
     return ok;
+}
+
+bool review_named_weights(struct review *review)
+{
+    return review_named_weights_in(review, &review->layout);
 }

@@ -1,7 +1,9 @@
 #include "review/review.h"
 
+#include "arch/config.h"
 #include "base/copy.h"
 #include "format/safetensors/header.h"
+#include "plan/files.h"
 #include "review/adapter_settings.h"
 #include "review/components.h"
 #include "review/rules.h"
@@ -127,11 +129,30 @@ bool review_preview(struct review *review, struct workspace *ws)
     workspace_glimpse(ws, &now);
     *review = (struct review){now.setup, review_destination(now.setup)};
     bool ok = plan_build(&review->plan, &ws->draft) && find_companions(review) && lay_out(review);
-    /* An edited config that cannot be read shows as it is. */
-    if (ok && !review->plan.problems.count && !review_named_weights(review))
-        ok = last_error()->code != ENOMEM;
     review->setup.output = review->to.output = NULL;
     return ok;
+}
+
+bool review_preview_config(const struct review *preview, struct workspace *ws, const char *path,
+                           struct buf *text)
+{
+    bool may_move = preview->setup.output_state != OUTPUT_NONE || !preview->saves_files;
+    if (!may_move || preview->plan.problems.count || !str_eq(path_name(path), CONFIG_FILE))
+        return true;
+    AUTO_GLIMPSE struct glimpse now;
+    workspace_glimpse(ws, &now);
+    AUTO_REVIEW struct review review = {now.setup, review_destination(now.setup)};
+    if (!plan_of_companions(&review.plan, &ws->draft) || !find_companions(&review))
+        return false;
+    if (review.plan.source != preview->plan.source)
+        return FAIL_CODE(ESTALE);
+    /* An edited config that cannot be read shows as it is. */
+    if (!review_named_weights_in(&review, &preview->layout) && last_error()->code == ENOMEM)
+        return false;
+    VEC_EACH (rewritten, &review.rewritten)
+        if (str_eq(*rewritten, path))
+            return read_companion_text(plan_find_file(&review.plan, path)->bytes, text);
+    return true;
 }
 
 bool review_plan(struct review *review)

@@ -40,5 +40,11 @@ MUST_CHECK bool review_plan(struct review *review);
 MUST_CHECK bool review_build(struct review *review, struct workspace *ws, struct destination to);
 /* Only the model that the workspace's own commit would write, unjudged. Takes the lock instead. */
 MUST_CHECK bool review_preview(struct review *review, struct workspace *ws);
+/*
+ * Appends the text that this commit would give the companion at `path` in place of its own, if any.
+ * It goes by the companions as they are now, which may be newer than the preview. Takes the lock.
+ */
+MUST_CHECK bool review_preview_config(const struct review *preview, struct workspace *ws,
+                                      const char *path, struct buf *text);
 void review_free(struct review *review);
 #define AUTO_REVIEW CLEANUP(review_free)

@@ -38,3 +38,6 @@ MUST_CHECK review_rule review_adapter, review_merged_adapter;
 MUST_CHECK review_rule review_scales, review_named_weights;
 /* source_values.c. The second reads whole files, so only a commit applies it, and fails by it. */
 MUST_CHECK review_rule review_dequantised, review_checksums;
+
+/* As review_named_weights(), for a review of the companions alone and another one's layout. */
+MUST_CHECK bool review_named_weights_in(struct review *review, const struct layout *layout);

@@ -6,7 +6,6 @@
 #include "expr/leaves.h"
 #include "format/tamper.h"
 #include "listing/inventory.h"
-#include "plan/files.h"
 
 void snapshot_unref(struct snapshot *snapshot)
 {
@@ -28,7 +27,7 @@ static struct snapshot *build(struct workspace *ws)
 
     /* If an edit comes before the plan is made, this generation makes it count as outdated. */
     workspace_lock_shared(ws);
-    snapshot->generation = ws->draft.generation;
+    snapshot->generation = ws->draft.weights_generation;
     workspace_unlock_shared(ws);
     if (review_preview(&snapshot->review, ws))
         return snapshot;
@@ -39,17 +38,9 @@ static struct snapshot *build(struct workspace *ws)
 bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws)
 {
     workspace_lock_shared(ws);
-    bool is_current = snapshot->generation == ws->draft.generation;
+    bool is_current = snapshot->generation == ws->draft.weights_generation;
     workspace_unlock_shared(ws);
     return is_current;
-}
-
-struct expr *snapshot_rewritten(const struct snapshot *snapshot, const char *path)
-{
-    VEC_EACH (each, &snapshot->review.rewritten)
-        if (str_eq(*each, path))
-            return plan_find_file(&snapshot->review.plan, path)->bytes;
-    return NULL;
 }
 
 static void add_line(struct buf *out, const struct source *source, const struct planned *tensor)

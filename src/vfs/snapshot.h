@@ -1,4 +1,8 @@
-/* The whole model as it is staged at one moment, worked out by the code that a commit uses. */
+/*
+ * The weights as they are staged at one moment, worked out by the code that a commit uses. That
+ * takes time for each tensor, so a snapshot outlasts edits of companions, and its plan's files may
+ * be out of date.
+ */
 #pragma once
 
 #include "format/companions/companions.h"
@@ -17,14 +21,11 @@ struct snapshot {
     struct buf texts[TEXT_KINDS]; /* only those that were asked for */
 };
 
-/* A reference to the present one, which is built if the model has changed. Takes the locks. */
+/* A reference to the present one, which is built if the weights have changed. Takes the locks. */
 MUST_CHECK struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text text);
 void snapshot_unref(struct snapshot *snapshot);
-/* Whether the model is still as it says. Takes the lock. */
+/* Whether the weights are still as it says. Takes the lock. */
 bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws);
-
-/* The text that a commit would give a config in place of its own, or NULL. It is borrowed. */
-struct expr *snapshot_rewritten(const struct snapshot *snapshot, const char *path);
 
 static inline void snapshot_unref_pointee(struct snapshot **snapshot)
 {

@@ -9,7 +9,6 @@
 #include "draft/names.h"
 #include "format/component.h"
 #include "format/shard.h"
-#include "plan/files.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 
@@ -82,14 +81,7 @@ bool model_view_path(PATH_OUT(path), const char *folder, const char *name)
 
 /* What a path is, going by the weights first, then the draft, then the disk. */
 struct seen {
-    enum {
-        SEEN_NOTHING,
-        SEEN_WEIGHTS,
-        SEEN_FOLDER,
-        SEEN_REWRITTEN,
-        SEEN_WRITTEN,
-        SEEN_ON_DISK
-    } kind;
+    enum { SEEN_NOTHING, SEEN_WEIGHTS, SEEN_FOLDER, SEEN_WRITTEN, SEEN_ON_DISK } kind;
     uint64_t number; /* of a written file */
 };
 
@@ -99,10 +91,6 @@ static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, st
     *seen = (struct seen){weights == WEIGHTS_FILE ? SEEN_WEIGHTS : SEEN_FOLDER};
     if (weights != NO_WEIGHTS)
         return true;
-    if (snapshot_rewritten(snapshot, path)) {
-        seen->kind = SEEN_REWRITTEN;
-        return true;
-    }
     workspace_lock_shared(vfs->ws);
     const struct node *node = companion_node(&vfs->ws->draft, path);
     if (node_is(node, FACE_FILE))
@@ -173,6 +161,19 @@ static bool gather_names(struct vfs *vfs, struct snapshot *snapshot, const char 
     return ok;
 }
 
+/* Only an output renames the weights, so no other mount needs a plan to find a written file. */
+static bool shows_rewritten(struct vfs *vfs, const char *path)
+{
+    if (!str_eq(path_name(path), CONFIG_FILE))
+        return false;
+    workspace_lock_shared(vfs->ws);
+    bool has_output = *vfs->ws->output;
+    workspace_unlock_shared(vfs->ws);
+    AUTO_SNAPSHOT struct snapshot *snapshot = has_output ? snapshot_take(vfs, NO_TEXT) : NULL;
+    AUTO_BUF struct buf text = {0};
+    return snapshot && review_preview_config(&snapshot->review, vfs->ws, path, &text) && text.data;
+}
+
 /* It depends on the name alone, so that a listing can resume while files are being removed. */
 static uint64_t cookie_of(const char *name)
 {
@@ -202,7 +203,7 @@ bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_l
             return false;
         struct view_inode inode =
             seen.kind == SEEN_FOLDER ? subfolder_named(vfs, path) : inode_named(vfs, path, 0);
-        if (seen.kind == SEEN_WRITTEN)
+        if (seen.kind == SEEN_WRITTEN && !shows_rewritten(vfs, path))
             inode.attributes.st_ino = seen.number;
         if (seen.kind != SEEN_NOTHING &&
             !add(context, *name, &(struct vfs_entry){.attributes = inode.attributes}, cookie))
@@ -250,9 +251,11 @@ static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
     file->is_folder = seen.kind == SEEN_FOLDER;
     if (seen.kind == SEEN_WEIGHTS)
         find_laid(name, file);
-    if (seen.kind == SEEN_REWRITTEN) {
+    else if (!review_preview_config(&file->snapshot->review, vfs->ws, name, &file->rewritten))
+        return false;
+    if (file->rewritten.data) {
         file->text = &file->rewritten;
-        return read_companion_text(snapshot_rewritten(file->snapshot, name), &file->rewritten);
+        return true;
     }
     if (seen.kind == SEEN_ON_DISK)
         return open_companion(name, file);
@@ -268,8 +271,12 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
     uint64_t version = file->snapshot->generation;
     uint64_t size = file->laid ? file->laid->size : file->text ? file->text->length : 0;
     int64_t mtime = file->snapshot->time;
-    if (file->rewritten.data)
+    if (file->rewritten.data) {
         version = hash_string(file->rewritten.data, 0);
+        workspace_lock_shared(vfs->ws);
+        mtime = vfs->ws->draft.edited_at;
+        workspace_unlock_shared(vfs->ws);
+    }
     /* An edit elsewhere leaves such a file, and the kernel's cache of it, as it is. */
     if (file->shard) {
         const struct stat *status = &file->shard->status;
@@ -394,23 +401,13 @@ bool model_view_lookup_list(struct vfs *vfs, enum view_kind kind, struct vfs_ent
     return hand_out_file(vfs, kind, NULL, entry);
 }
 
-/* Only an output renames the weights, so no other mount needs a plan to find a written file. */
-static bool shows_rewritten(struct vfs *vfs, const char *path)
-{
-    workspace_lock_shared(vfs->ws);
-    bool has_output = *vfs->ws->output;
-    workspace_unlock_shared(vfs->ws);
-    AUTO_SNAPSHOT struct snapshot *snapshot = has_output ? snapshot_take(vfs, NO_TEXT) : NULL;
-    return snapshot && snapshot_rewritten(snapshot, path);
-}
-
 bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                        struct vfs_entry *entry)
 {
     char path[PATH_MAX];
     if (!model_view_path(path, folder, name))
         return false;
-    bool is_rewritten = str_eq(name, CONFIG_FILE) && shows_rewritten(vfs, path);
+    bool is_rewritten = shows_rewritten(vfs, path);
     workspace_lock_shared(vfs->ws);
     struct node *node = companion_node(&vfs->ws->draft, path);
     bool is_written = node_is(node, FACE_FILE) && !is_rewritten;

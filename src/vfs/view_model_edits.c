@@ -1,4 +1,5 @@
 /* Making, removing and renaming files in .as/model. See workspace/folder.h. */
+#include "expr/leaves.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 #include "workspace/folder.h"
@@ -74,6 +75,11 @@ bool model_view_take_over(struct vfs *vfs, const struct view_inode *inode, bool 
     char path[PATH_MAX];
     if (!begin_editing(&editing, vfs) || !find_path(path, &editing, NULL, inode->name))
         return false;
-    return folder_take_over(editing.folder, path, snapshot_rewritten(editing.snapshot, path),
-                            keep_bytes, spare);
+    AUTO_BUF struct buf text = {0};
+    if (!review_preview_config(&editing.snapshot->review, vfs->ws, path, &text))
+        return false;
+    bool is_rewritten = text.data;
+    AUTO_EXPR struct expr *shown = is_rewritten ? expr_of_text(&text) : NULL;
+    return (shown || !is_rewritten) &&
+           folder_take_over(editing.folder, path, shown, keep_bytes, spare);
 }

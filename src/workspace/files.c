@@ -258,11 +258,12 @@ static bool vouch_for(struct workspace *ws, const struct node *node)
         return true;
     if (!workspace_check_writable(ws))
         return false;
+    enum reach reach = node_reach(&ws->draft, node);
     bool recorded = true;
     for (size_t i = 0; recorded && i < bytes->staged_count; i++)
         recorded = staged_trust(bytes->staged_files[i]);
     draft_lock(&ws->draft);
-    ws->draft.generation++;
+    draft_count_edit(&ws->draft, reach);
     draft_unlock(&ws->draft);
     ws->resumed = false;
     return recorded;

@@ -17,7 +17,7 @@ static bool sum_up_as_one_step(struct workspace *ws, struct change *change)
     struct draft *draft = &ws->draft;
     if (!mirror_difference(change, draft) || !mirror_source(draft, draft->source, MIRROR_AFRESH))
         return false;
-    change->kind = change_touches_model(change, draft) ? CHANGE_NEW_STEP : CHANGE_ASIDE;
+    change->kind = change_reach(change, draft) == REACH_NONE ? CHANGE_ASIDE : CHANGE_NEW_STEP;
     change->program = "stfs";
     return history_apply(&ws->history, draft, change);
 }

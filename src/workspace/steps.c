@@ -103,8 +103,9 @@ struct process steps_caller(const struct workspace *ws)
 }
 
 static enum change_kind kind_of_edit(const struct workspace *ws, const struct process *process,
-                                     bool touches_model)
+                                     enum reach reach)
 {
+    bool touches_model = reach != REACH_NONE;
     if (!ws->options.history_limit)
         return touches_model ? CHANGE_UNKEPT : CHANGE_QUIET;
     if (continues_step(ws, process->id))
@@ -116,7 +117,7 @@ bool steps_apply_edit(struct workspace *ws, struct change *change, const struct 
 {
     if (!change->effects.count)
         return change_ok(change);
-    change->kind = kind_of_edit(ws, process, change_touches_model(change, &ws->draft));
+    change->kind = kind_of_edit(ws, process, change_reach(change, &ws->draft));
     change->program = process->name;
     if (!steps_apply(ws, change))
         return false;
@@ -138,7 +139,7 @@ bool steps_cover(const struct workspace *ws, const struct node *node, const stru
 {
     AUTO_BUF struct buf path = {0};
     buf_node_path(&path, node);
-    enum change_kind kind = kind_of_edit(ws, process, node_feeds_model(&ws->draft, node));
+    enum change_kind kind = kind_of_edit(ws, process, node_reach(&ws->draft, node));
     return buf_ok(&path) && history_covers(&ws->history, kind, path.data);
 }
 

@@ -135,13 +135,13 @@ static bool perform_with_retries(struct workspace *ws, struct writer *writer,
 
 static void note_write(struct workspace *ws, struct node *node, const struct staged_file *staged)
 {
-    bool is_of_model = node_feeds_model(&ws->draft, node);
+    enum reach reach = node_reach(&ws->draft, node);
     draft_lock(&ws->draft);
     node->face.mtime = staged->mtime;
     node->open->closed_at = 0;
-    ws->draft.generation += is_of_model;
+    draft_count_edit(&ws->draft, reach);
     draft_unlock(&ws->draft);
-    ws->resumed &= !is_of_model;
+    ws->resumed &= reach == REACH_NONE;
 }
 
 static bool alter(struct workspace *ws, struct writer *writer, struct alteration alteration)

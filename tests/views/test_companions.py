@@ -376,3 +376,34 @@ def test_a_removed_folder_comes_back_although_it_is_in_use(mnt, way_back):
     with (mnt / ".as/model/extra/notes.txt").open():
         mnt.sh(f"F=.as/model/extra; rm -r $F; {way_back}")
         assert companions(mnt / ".as/model") == ORIGINAL
+
+
+def planned_at(mnt):
+    """The list of tensors has the time at which the weights were last planned."""
+    return (mnt / ".as/tensors.jsonl").stat().st_mtime_ns
+
+
+@pytest.mark.parametrize("options", [[], ["tree"], ["output=out,shard_size=32"]])
+def test_edits_of_companions_do_not_plan_the_weights_again(stfs, home, options):
+    mnt = stfs.mount(home, *options)
+    before = planned_at(mnt)
+    for edit in (
+        "echo new > notes.txt; echo more >> notes.txt; mv notes.txt NOTES; ls -l",
+        "mkdir code; echo pass > code/a.py; mv code tools; rm -r tools",
+        "echo >> config.json; sed -i s/float32/bfloat16/ config.json; grep bfloat16 config.json",
+        "rm README.md; mv extra more",
+    ):
+        stfs.sh(edit, cwd=mnt / ".as/model")
+        assert planned_at(mnt) == before, edit
+    stfs.run("cast", mnt, "f16")
+    assert planned_at(mnt) != before
+
+
+def test_the_weights_follow_a_companion_that_describes_a_tensor(stfs, mnt):
+    stfs.sh("""
+        cp model.layers.0.weight.json .as/model/spec.txt
+        ln -sf .as/model/spec.txt model.layers.0.weight.json
+        cat .as/tensors.jsonl
+        echo '{"dtype": "F32", "shape": [1, 4]}' > .as/model/spec.txt
+        grep -F '[1, 4]' .as/tensors.jsonl
+    """, cwd=mnt)  # fmt: skip

@@ -51,6 +51,11 @@ bool names_trainer_state(const char *name, bool is_folder)
                    "events.out.tfevents.*");
 }
 
+bool names_settings_of_layout(const char *name)
+{
+    return MATCHES(name, "model_index.json", "adapter_config.json");
+}
+
 bool names_backup(const char *name)
 {
     return MATCHES(name, "*.@(bak|damaged)?(.+([0-9]))");

@@ -12,6 +12,8 @@ bool names_consolidated_weights(const char *name);
 /* A model for another runtime, such as ONNX or llama.cpp. */
 bool names_export(const char *name, bool is_folder);
 bool names_trainer_state(const char *name, bool is_folder);
+/* Settings that decide which files of weights are saved, or that go into their headers. */
+bool names_settings_of_layout(const char *name);
 /* What a commit with a backup or a repair leaves. */
 bool names_backup(const char *name);
 /* A stage, or the scratch files that came out of one. */
