@@ -145,8 +145,11 @@ enum exit_status copied_open(struct copied *copied, struct invocation *invocatio
     }
     if (!original_open(&copied->original, given, &invocation->model,
                        copied->is_in_mount ? &copied->viewed : NULL)) {
-        bool is_bad = copied_check_unedited(copied) && copied->original.failure == FAILED_SOURCE;
-        return exit_with(is_bad ? EXIT_BAD_SOURCE : EXIT_EDITS_KEPT);
+        struct error cause = *last_error();
+        /* An edit meanwhile is the likelier cause. */
+        if (copied_check_unedited(copied))
+            *last_error() = cause;
+        return exit_with(EXIT_EDITS_KEPT);
     }
     /* The umask reaches the companions, which keep the modes that the view shows. */
     umask(umask(0) | copied->live.denied);

@@ -13,7 +13,6 @@ struct opening {
     const char *source;
     struct model_options options;
     enum open_purpose purpose;
-    enum open_failure failure;
 };
 
 MUST_CHECK struct workspace *workspace_open(struct opening *opening);
