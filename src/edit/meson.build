@@ -5,4 +5,5 @@ edit_sources = files(
   'choice.c',
   'config_follow.c',
   'kept_change.c',
+  'rewrite.c',
 )

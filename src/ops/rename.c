@@ -3,11 +3,11 @@
 #include "draft/mirror.h"
 #include "draft/roles.h"
 #include "draft/shuffle.h"
+#include "edit/rewrite.h"
 #include "listing/moves.h"
 #include "ops/edit.h"
 #include "ops/template.h"
 #include "workspace/command.h"
-#include "workspace/rewrite.h"
 
 enum { REGEX, REPLACEMENT };
 

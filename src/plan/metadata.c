@@ -6,7 +6,7 @@
 #include "draft/metadata_file.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
-#include "plan/tree_copy.h"
+#include "plan/internal.h"
 
 struct merge {
     struct plan *plan;

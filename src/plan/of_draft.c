@@ -1,7 +1,7 @@
 /* Reading a copy of the tree into a plan. */
 #include "draft/metadata_file.h"
 #include "expr/leaves.h"
-#include "plan/tree_copy.h"
+#include "plan/internal.h"
 
 typedef VEC(struct claim) claim_list;
 

@@ -1,4 +1,4 @@
-#include "plan/tree_copy.h"
+#include "plan/internal.h"
 
 #include "arch/config.h"
 #include "draft/metadata_file.h"

@@ -7,7 +7,7 @@
 #include "format/safetensors/entry.h"
 #include "journal/formats.h"
 #include "journal/numbered.h"
-#include "journal/v1/rules.h"
+#include "journal/v1/internal.h"
 #include "journal/v1/v1.h"
 #include "stage/staged_state.h"
 

@@ -1,4 +1,4 @@
-#include "journal/v1/rules.h"
+#include "journal/v1/internal.h"
 
 #include "base/clock.h"
 #include "draft/mirror.h"

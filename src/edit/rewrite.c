@@ -1,4 +1,4 @@
-#include "workspace/rewrite.h"
+#include "edit/rewrite.h"
 
 #include <ctype.h>
 
