@@ -1,3 +1,4 @@
+numeric_support = static_library('numeric_support', 'support.c', dependencies: [tensor_layer, check])
 foreach name, libraries : {
   'convert': [tensor_layer],
   'losses': [tensor_layer],
@@ -9,7 +10,7 @@ foreach name, libraries : {
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
-    'support.c',
+    link_whole: numeric_support,
     dependencies: libraries + [check],
   )
   test(name, program, timeout: 300)
