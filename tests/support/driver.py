@@ -134,8 +134,8 @@ class Stfs:
                 (os.POSIX_SPAWN_OPEN, 1, log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ],
-            # Background jobs ignore SIGINT, and libfuse leaves an ignored signal alone.
-            setsigdef=[signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ],
+            # Background jobs and nohup ignore signals, and libfuse leaves an ignored one alone.
+            setsigdef=[signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ],
         )
         self._daemons.append(Daemon(pid))
         return self._daemons[-1]

@@ -19,12 +19,13 @@ def adopt_orphans():
 
 def children_named(command):
     """The ids of this process's own children that run `command`, zombies included."""
-    pattern = re.compile(rb"(\d+) \(%b\) . %d " % (re.escape(command.encode()), os.getpid()))
     found = set()
-    for entry in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{entry}/stat", "rb") as file:
-            if match := pattern.match(file.read()):
-                found.add(int(match[1]))
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            # This fails for all but a child, and is far quicker than reading each one's parent.
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            if Path(f"/proc/{pid}/comm").read_text() == f"{command}\n":
+                found.add(pid)
     return found
 
 
