@@ -38,6 +38,7 @@ def undo_all(mnt):
 
 @pytest.mark.parametrize("mode", ["wb", "r+b"], ids=["truncated", "in-place"])
 @pytest.mark.parametrize("end", ["live", "killed"])
+@pytest.mark.slow
 def test_hundred_rewrites_stay_within_the_bound(stfs, source, mode, end):
     mnt = stfs.mount(source, "history=2MiB")
     for number in range(1, 101):

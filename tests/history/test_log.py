@@ -76,6 +76,7 @@ def test_any_command_ends_a_step(stfs, mnt, command):
     assert len(history.steps(mnt)) == 2
 
 
+@pytest.mark.slow
 def test_pause_ends_a_step_unless_a_file_is_open_for_writing(mnt):
     (mnt / "h.0.w.bin").unlink()
     time.sleep(PAUSE)

@@ -38,6 +38,7 @@ def states(stfs, mnt):
     return found
 
 
+@pytest.mark.slow
 def test_undo_and_redo_pass_through_every_state(stfs, mnt, states):
     for expected in states[-2::-1]:
         stfs.run("undo", mnt)
@@ -47,6 +48,7 @@ def test_undo_and_redo_pass_through_every_state(stfs, mnt, states):
         assert history.state(mnt) == expected
 
 
+@pytest.mark.slow
 def test_each_undo_and_redo_survives_a_kill(stfs, mnt, source, states):
     moves = [("undo", state) for state in states[-2::-1]] + [("redo", s) for s in states[1:]]
     for command, expected in moves:

@@ -277,6 +277,7 @@ def cast(stfs, folder):
 MIDWAY = 4
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_write_is_finished_by_the_next_command(stfs, cast, folder):
     refused = 0
     for write in itertools.count(1):

@@ -16,6 +16,7 @@ def many(count, ties=0):
     return Model({f"w{n}": ONE for n in range(count)}, {f"t{n}": f"w{n}" for n in range(ties)})
 
 
+@pytest.mark.slow
 def test_kill_leaves_all_of_a_cast_or_none(stfs, folder):
     source = many(20_000).write(folder / "m.safetensors")
     mnt = stfs.mount(source)
@@ -33,6 +34,7 @@ def test_kill_leaves_all_of_a_cast_or_none(stfs, folder):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_casts_keep_no_memory_past_their_commit(stfs, folder):
     mnt = stfs.mount(many(5000).write(folder / "m.safetensors"))
 
@@ -49,6 +51,7 @@ def test_casts_keep_no_memory_past_their_commit(stfs, folder):
 
 # Trying every name on every tensor would take these tests hours, far past the limit for a hang.
 @pytest.mark.large
+@pytest.mark.slow
 def test_long_lists_of_names(stfs, folder):
     mnt = stfs.mount(many(60_000).write(folder / "m.safetensors"))
     names = [f"w{n}" for n in range(0, 60_000, 3)]
@@ -59,6 +62,7 @@ def test_long_lists_of_names(stfs, folder):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_as_many_ties_as_tensors(stfs, folder):
     source = many(40_000, ties=40_000).write(folder / "m.safetensors")
     mnt = stfs.mount(source)

@@ -102,6 +102,7 @@ def test_readers_during_commits_and_discards(stfs, mnt, model, source):
     assert mnt.read() == reference.load(source) == model
 
 
+@pytest.mark.slow
 def test_writes_that_race_with_commits_are_kept(mnt, model, source):
     def write():
         generator = random.Random(0)

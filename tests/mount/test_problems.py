@@ -86,6 +86,7 @@ def test_every_problem_is_reported_and_mending_them_unblocks(stfs, mnt, model, s
     assert reference.load(source) == model
 
 
+@pytest.mark.slow
 def test_header_past_the_limit(mnt, source):
     untouched = files.identity(source)
     with open(mnt / METADATA, "wb") as file:

@@ -184,6 +184,7 @@ class Twins:
 
 @pytest.mark.timeout(60 + OPERATIONS // 50)
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 2))
+@pytest.mark.slow
 def test_mount_behaves_as_a_plain_directory(stfs, folder, seed):
     twins = Twins(stfs, folder, seed)
     try:

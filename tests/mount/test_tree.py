@@ -91,6 +91,7 @@ def test_edits_are_not_misread_under_the_other_layout(stfs, model, source, first
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_hundred_thousand_tensors(stfs, folder):
     names = [f"layers.{i}.experts.{j}.w" for i in range(400) for j in range(250)]
     model = Model(dict.fromkeys(names, Tensor.of_bytes(b"w")))

@@ -64,6 +64,7 @@ def write_matrix(folder, shape):
 
 @pytest.mark.parametrize("shape", [(256, 256), (400, 1700)])
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_random_chains(stfs, folder, shape, seed):
     generator = random.Random(seed)
     source, values = write_matrix(folder, shape)

@@ -193,6 +193,7 @@ def many_parts(count):
     }
 
 
+@pytest.mark.slow
 def test_hundreds_of_shards_under_a_low_soft_limit(stfs, folder):
     assert resource.getrlimit(resource.RLIMIT_NOFILE)[1] >= 1024, "the hard limit is too low"
     parts = many_parts(300)

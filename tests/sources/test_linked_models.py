@@ -41,6 +41,7 @@ def dtype_of(folder):
 
 @pytest.mark.parametrize("is_sharded", [False, True])
 @pytest.mark.parametrize("edited", ["base", "linked"])
+@pytest.mark.slow
 def test_either_name_recovers_a_commit(stfs, folder, is_sharded, edited):
     for number in itertools.count(1):
         base, linked = make_pair(folder / str(number), is_sharded)
@@ -85,6 +86,7 @@ def test_nothing_is_swept_away_when_the_link_is_gone(stfs, folder):
     assert load(base) == shards.merged(shards.sample())
 
 
+@pytest.mark.slow
 def test_a_copied_pair_finishes_its_own_commit_in_place(stfs, folder):
     for number in itertools.count(1):
         _, linked = make_pair(folder / str(number), False)
@@ -244,6 +246,7 @@ def test_an_output_tells_of_a_config_that_was_edited_in_the_other_folder(stfs, f
 
 
 @pytest.mark.parametrize("is_sharded", [False, True])
+@pytest.mark.slow
 def test_the_advice_mends_a_commit_whose_folder_is_gone(stfs, folder, is_sharded):
     outcomes = set()
     for number in itertools.count(1):

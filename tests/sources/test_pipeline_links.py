@@ -172,6 +172,7 @@ def test_a_new_file_behind_a_link_is_warned_of(stfs, pipeline, base):
 
 
 @pytest.mark.parametrize(("first", "second"), [(".", "unet"), ("unet", ".")])
+@pytest.mark.slow
 def test_no_commit_builds_on_one_that_was_cut_off(stfs, pipeline, first, second):
     (pipeline / "unet/config.json").write_text('{"dtype": "float32"}')
     stfs.run("cast", pipeline / first, "F16")

@@ -251,6 +251,7 @@ def stage_copy(stfs, tmp_path, number):
 
 
 @pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.slow
 def test_a_kill_at_any_rename_leaves_a_whole_pipeline(stfs, pipeline, tmp_path, has_links):
     mnt = stfs.mount(pipeline)
     mnt.sh(EDITS)

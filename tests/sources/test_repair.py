@@ -201,6 +201,7 @@ def test_only_a_dtype_that_may_yet_come_is_saved(stfs, folder, dtype, code):
     assert (stfs.root / "out.safetensors").exists() == (code == 0)
 
 
+@pytest.mark.slow
 def test_header_over_the_limit_is_read_for_a_repair(stfs, folder, model):
     header = json.dumps(model.header()).encode().ljust(100_000_008)
     source = folder / "m.safetensors"

@@ -10,6 +10,8 @@ from support.models import MIB, Tensor
 from support.processes import is_mounted, wait_until
 from support.shards import INDEX
 
+pytestmark = pytest.mark.slow
+
 BINDFS = ["bindfs", "-f", "--no-allow-other"]
 FILESYSTEMS = {
     "bindfs": BINDFS,

@@ -189,6 +189,7 @@ def check_commit(walk):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_pipeline_keeps_what_it_shows(stfs, folder, seed):
     walk = Walk(stfs, pipelines.write(folder / "pipeline"), seed)
     for _ in range(PER_SEED):

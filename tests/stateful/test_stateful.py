@@ -33,6 +33,7 @@ def run(session):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_mount_agrees_with_the_oracle(stfs, folder, seed):
     session = Session(stfs, folder, seed)
     try:

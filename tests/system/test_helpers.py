@@ -5,7 +5,7 @@ from system.machine import MODEL
 
 from support import files, reference
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.slow]
 
 FSTAB = "echo '{} /srv/mnt fuse.stfs {} 0 0' >/etc/fstab"
 WAYS_IN = {

@@ -8,7 +8,7 @@ from system.machine import CHECKOUT
 
 from support import reference
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.slow]
 
 # Each prints what the shell offers at the end of the command line in $1.
 COMPLETERS = {

@@ -5,7 +5,7 @@ from system.machine import MODEL, USERS
 
 from support import files, reference
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.slow]
 
 STAGE = "models/.model.safetensors.stfs"
 

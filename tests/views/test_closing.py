@@ -21,6 +21,7 @@ def model():
 
 
 @pytest.mark.parallel
+@pytest.mark.slow
 def test_tensor_is_new_when_either_of_two_closes_returns(mnt):
     generator = random.Random(0)
     for number in range(400):
