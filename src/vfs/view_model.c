@@ -8,7 +8,6 @@
 #include "draft/companion_edits.h"
 #include "draft/names.h"
 #include "format/component.h"
-#include "plan/files.h"
 #include "vfs/raw.h"
 #include "vfs/snapshot.h"
 
@@ -66,8 +65,7 @@ bool model_view_has_weights_at(const struct snapshot *snapshot, const char *path
 
 static struct view_inode inode_named(struct vfs *vfs, const char *name, uint64_t version)
 {
-    struct view_inode inode =
-        view_inode_for(vfs, VIEW_MODEL_FILE, hash_string(name, 0), version, S_IFREG | 0644);
+    struct view_inode inode = view_inode_for(vfs, VIEW_MODEL_FILE, hash_string(name, 0), version);
     inode.name = name;
     return inode;
 }
@@ -79,14 +77,7 @@ bool model_view_path(PATH_OUT(path), const char *folder, const char *name)
 
 /* What a path is, going by the weights first, then the draft, then the disk. */
 struct seen {
-    enum {
-        SEEN_NOTHING,
-        SEEN_WEIGHTS,
-        SEEN_FOLDER,
-        SEEN_REWRITTEN,
-        SEEN_WRITTEN,
-        SEEN_ON_DISK
-    } kind;
+    enum { SEEN_NOTHING, SEEN_WEIGHTS, SEEN_FOLDER, SEEN_WRITTEN, SEEN_ON_DISK } kind;
     uint64_t number; /* of a written file */
 };
 
@@ -96,10 +87,6 @@ static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, st
     *seen = (struct seen){weights == WEIGHTS_FILE ? SEEN_WEIGHTS : SEEN_FOLDER};
     if (weights != NO_WEIGHTS)
         return true;
-    if (snapshot_rewritten(snapshot, path)) {
-        seen->kind = SEEN_REWRITTEN;
-        return true;
-    }
     workspace_lock_shared(vfs->ws);
     const struct node *node = companion_node(&vfs->ws->draft, path);
     if (node_is(node, FACE_FILE))
@@ -121,8 +108,7 @@ static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, st
 
 static struct view_inode subfolder_named(struct vfs *vfs, const char *path)
 {
-    struct view_inode inode =
-        view_inode_for(vfs, VIEW_MODEL_FOLDER, hash_string(path, 0), 0, S_IFDIR | 0755);
+    struct view_inode inode = view_inode_for(vfs, VIEW_MODEL_FOLDER, hash_string(path, 0), 0);
     inode.name = path;
     vfs_set_size_and_time(&inode.attributes, 0, clock_now());
     return inode;
@@ -170,6 +156,19 @@ static bool gather_names(struct vfs *vfs, struct snapshot *snapshot, const char 
     return ok;
 }
 
+/* Only an output renames the weights, so no other mount needs a plan to find a written file. */
+static bool shows_rewritten(struct vfs *vfs, const char *path)
+{
+    if (!str_eq(path_name(path), CONFIG_FILE))
+        return false;
+    workspace_lock_shared(vfs->ws);
+    bool has_output = *vfs->ws->output;
+    workspace_unlock_shared(vfs->ws);
+    AUTO_SNAPSHOT struct snapshot *snapshot = has_output ? snapshot_take(vfs, NO_TEXT) : NULL;
+    AUTO_BUF struct buf text = {0};
+    return snapshot && review_preview_config(&snapshot->review, vfs->ws, path, &text) && text.data;
+}
+
 /* It depends on the name alone, so that a listing can resume while files are being removed. */
 static uint64_t cookie_of(const char *name)
 {
@@ -199,7 +198,7 @@ bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_l
             return false;
         struct view_inode inode =
             seen.kind == SEEN_FOLDER ? subfolder_named(vfs, path) : inode_named(vfs, path, 0);
-        if (seen.kind == SEEN_WRITTEN)
+        if (seen.kind == SEEN_WRITTEN && !shows_rewritten(vfs, path))
             inode.attributes.st_ino = seen.number;
         if (seen.kind != SEEN_NOTHING &&
             !add(context, *name, &(struct vfs_entry){.attributes = inode.attributes}, cookie))
@@ -250,9 +249,11 @@ static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
     file->is_folder = seen.kind == SEEN_FOLDER;
     if (seen.kind == SEEN_WEIGHTS)
         find_laid(name, file);
-    if (seen.kind == SEEN_REWRITTEN) {
+    else if (!review_preview_config(&file->snapshot->review, vfs->ws, name, &file->rewritten))
+        return false;
+    if (file->rewritten.data) {
         file->text = &file->rewritten;
-        return read_companion_text(snapshot_rewritten(file->snapshot, name), &file->rewritten);
+        return true;
     }
     if (seen.kind == SEEN_ON_DISK)
         return open_companion(name, file);
@@ -268,8 +269,12 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
     uint64_t version = file->snapshot->generation;
     uint64_t size = file->laid ? file->laid->size : file->text ? file->text->length : 0;
     int64_t mtime = file->snapshot->time;
-    if (file->rewritten.data)
+    if (file->rewritten.data) {
         version = hash_string(file->rewritten.data, 0);
+        workspace_lock_shared(vfs->ws);
+        mtime = vfs->ws->draft.edited_at;
+        workspace_unlock_shared(vfs->ws);
+    }
     /* An edit elsewhere leaves such a file, and the kernel's cache of it, as it is. */
     if (file->on_disk) {
         const struct stat *status = &expr_as_source_file(file->on_disk)->status;
@@ -278,8 +283,8 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
         uint64_t identity[] = {status->st_dev, status->st_ino, size, (uint64_t)mtime};
         version = hash_bytes(identity, sizeof identity, 0);
     }
-    struct view_inode inode = name ? inode_named(vfs, name, version)
-                                   : view_inode_for(vfs, file->kind, 0, version, S_IFREG | 0644);
+    struct view_inode inode =
+        name ? inode_named(vfs, name, version) : view_inode_for(vfs, file->kind, 0, version);
     vfs_set_size_and_time(&inode.attributes, size, mtime);
     return inode;
 }
@@ -377,8 +382,8 @@ static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const 
     return NULL;
 }
 
-static bool hand_out_file(struct vfs *vfs, enum view_kind kind, const char *path,
-                          struct vfs_entry *entry)
+bool model_view_hand_out(struct vfs *vfs, enum view_kind kind, const char *path,
+                         struct vfs_entry *entry)
 {
     struct model_file *file = find_file(vfs, kind, path);
     if (!file)
@@ -388,35 +393,20 @@ static bool hand_out_file(struct vfs *vfs, enum view_kind kind, const char *path
     return view_hand_out(vfs, &inode, entry);
 }
 
-bool model_view_lookup_list(struct vfs *vfs, enum view_kind kind, struct vfs_entry *entry)
-{
-    return hand_out_file(vfs, kind, NULL, entry);
-}
-
-/* Only an output renames the weights, so no other mount needs a plan to find a written file. */
-static bool shows_rewritten(struct vfs *vfs, const char *path)
-{
-    workspace_lock_shared(vfs->ws);
-    bool has_output = *vfs->ws->output;
-    workspace_unlock_shared(vfs->ws);
-    AUTO_SNAPSHOT struct snapshot *snapshot = has_output ? snapshot_take(vfs, NO_TEXT) : NULL;
-    return snapshot && snapshot_rewritten(snapshot, path);
-}
-
 bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
                        struct vfs_entry *entry)
 {
     char path[PATH_MAX];
     if (!model_view_path(path, folder, name))
         return false;
-    bool is_rewritten = str_eq(name, CONFIG_FILE) && shows_rewritten(vfs, path);
+    bool is_rewritten = shows_rewritten(vfs, path);
     workspace_lock_shared(vfs->ws);
     struct node *node = companion_node(&vfs->ws->draft, path);
     bool is_written = node_is(node, FACE_FILE) && !is_rewritten;
     bool found = is_written && raw_hand_out(vfs, node, entry);
     workspace_unlock_shared(vfs->ws);
     if (!is_written)
-        return hand_out_file(vfs, VIEW_MODEL_FILE, path, entry);
+        return model_view_hand_out(vfs, VIEW_MODEL_FILE, path, entry);
     entry->volatile_name = true;
     return found;
 }

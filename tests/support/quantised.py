@@ -13,6 +13,7 @@ from support.models import Tensor
 
 VECTORS = Path(__file__).parents[1] / "quant" / "vectors"
 _KINDS = {
+    "BF16": ml_dtypes.bfloat16,
     "F32": np.float32,
     "F16": np.float16,
     "F8_E4M3": ml_dtypes.float8_e4m3fn,
