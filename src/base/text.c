@@ -150,3 +150,15 @@ bool parse_u64(const char *text, uint64_t *value)
             return false;
     return at > text && !*at;
 }
+
+bool has_word(const char *words, const char *word)
+{
+    size_t wanted = strlen(word);
+    while (*words) {
+        size_t length = strcspn(words, " ");
+        if (length == wanted && strncmp(words, word, length) == 0)
+            return true;
+        words += length + (words[length] == ' ');
+    }
+    return false;
+}

@@ -38,3 +38,6 @@ void buf_size(struct buf *buf, uint64_t bytes);
 
 /* Whether all of `text` is a decimal number that fits. Records no error. */
 MUST_CHECK bool parse_u64(const char *text, uint64_t *value);
+
+/* Whether `word` is among `words`, which single spaces separate. */
+bool has_word(const char *words, const char *word);

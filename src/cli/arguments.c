@@ -34,9 +34,7 @@ static const struct flag {
 
 static bool takes_flag(const struct command *command, const struct flag *flag)
 {
-    if (has_word("--help --version", flag->name))
-        return true;
-    return command->flags && has_word(command->flags, flag->name);
+    return has_word("--help --version", flag->name) || command_has_flag(command, flag->name);
 }
 
 static struct flag own_flag(const struct invocation *invocation, const struct parameter *parameter)
@@ -179,12 +177,12 @@ static bool assign_operands(struct invocation *invocation)
 /* Runs of like names are folded on a terminal, or as --fold and --no-fold say. */
 static bool decide_folding(struct invocation *invocation)
 {
-    const char *taken = invocation->command->flags;
     if (invocation->fold && invocation->no_fold)
         return FAIL(EINVAL, "give either --fold or --no-fold, not both");
     if (invocation->fold && invocation->json)
         return FAIL(EINVAL, "JSON is never folded, so --fold cannot go with --json");
-    bool may_fold = taken && has_word(taken, "--fold") && !invocation->json && !invocation->no_fold;
+    bool may_fold = command_has_flag(invocation->command, "--fold") && !invocation->json &&
+                    !invocation->no_fold;
     invocation->request.fold = may_fold && (invocation->fold || isatty(STDOUT_FILENO));
     return true;
 }

@@ -72,7 +72,6 @@ static enum exit_status run(struct invocation *invocation)
         return exit_with(EXIT_USAGE);
     bool is_in_mount = find_mount_of_model(invocation->operands.items[0], &mount, part);
     invocation->request.verb = VERB_CONVERT;
-    invocation->request.json = invocation->json;
     enum exit_status status = prepare_saving(invocation, is_in_mount ? &mount : NULL);
     if (status != EXIT_OK)
         return status;

@@ -1,8 +1,8 @@
 #include "cli/judge.h"
 
+#include "base/text.h"
 #include "cli/option_table.h"
 #include "cli/outputs.h"
-#include "cli/suggest.h"
 #include "cli/target.h"
 #include "format/locate/folder.h"
 #include "format/locate/pipeline.h"

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
 #include "cli/suggest.h"
 #include "format/locate/hub.h"
 #include "format/safetensors/header.h"

@@ -31,15 +31,3 @@ void suggest(struct suggestion *best, const char *typed, const char *candidate)
     if (distance <= (length > 4 ? 2u : 1u) && (!best->word || distance < best->distance))
         *best = (struct suggestion){candidate, distance};
 }
-
-bool has_word(const char *words, const char *word)
-{
-    size_t wanted = strlen(word);
-    while (*words) {
-        size_t length = strcspn(words, " ");
-        if (length == wanted && strncmp(words, word, length) == 0)
-            return true;
-        words += length + (words[length] == ' ');
-    }
-    return false;
-}

@@ -9,6 +9,3 @@ struct suggestion {
 };
 
 void suggest(struct suggestion *best, const char *typed, const char *candidate);
-
-/* Whether `word` is among `words`, which single spaces separate. */
-bool has_word(const char *words, const char *word);

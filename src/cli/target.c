@@ -2,10 +2,10 @@
 
 #include "base/json_writer.h"
 #include "base/report.h"
+#include "base/text.h"
 #include "cli/advice.h"
 #include "cli/glob_paths.h"
 #include "cli/inputs.h"
-#include "cli/suggest.h"
 #include "draft/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
@@ -199,7 +199,7 @@ enum exit_status run_on_target(struct invocation *invocation)
     enum exit_status status = locate_inputs(invocation);
     if (status != EXIT_OK)
         return status;
-    bool chooses_tensors = verb->flags && has_word(verb->flags, "--except");
+    bool chooses_tensors = command_has_flag(verb, "--except");
     if (chooses_tensors && !check_whole_mount(invocation->operands.items[0]))
         return exit_with(EXIT_USAGE);
 

@@ -30,6 +30,5 @@ bool globs_match(struct globs *globs, const char *name);
 /* As globs_want(), but only by the patterns that `used` says have matched nothing. */
 bool globs_want_by_unused(struct globs *globs, const bool *used, const char *name);
 
-/* Call this before acting on the matches. Fails with ENOENT, naming it, if a pattern has matched
- * nothing. */
+/* Call this before acting on the matches. Refuses a pattern that has matched nothing. */
 MUST_CHECK bool globs_check_used(const struct globs *globs);

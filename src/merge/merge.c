@@ -2,7 +2,6 @@
 #include "draft/globs.h"
 #include "format/tamper.h"
 #include "merge/head.h"
-#include "workspace/command.h"
 
 void merge_result_free(struct merge_result *result)
 {
@@ -76,9 +75,8 @@ static bool list_merged(struct merging *merging)
     return FAIL_AS(ERROR_REQUEST);
 }
 
-static bool apply(struct merging *merging, const struct choice *choice)
+static bool add_effects(struct merging *merging)
 {
-    struct change *change = &merging->change;
     for (size_t i = 0; i < merging->plan.tensors.count; i++) {
         const struct planned *tensor = &merging->plan.tensors.items[i];
         const struct outcome *outcome = &merging->outcomes[i];
@@ -87,16 +85,10 @@ static bool apply(struct merging *merging, const struct choice *choice)
             continue;
         if (!notes_join(&value.notes, outcome->notes, &merging->arena) ||
             !notes_join(&value.notes, merging->notes, &merging->arena) ||
-            !edit_set_tensor(change, &merging->ws->draft, tensor->path, value, false))
+            !edit_set_tensor(merging->change, &merging->ws->draft, tensor->path, value, false))
             return false;
     }
-    size_t count = merging->result->merged.count;
-    AUTO_BUF struct buf summary = {0};
-    buf_str(&summary, "merge");
-    buf_recipe(&summary, merging->recipe);
-    buf_choice_by_flags(&summary, choice);
-    buf_printf(&summary, " (%zu tensor%s)", count, plural(count));
-    return buf_ok(&summary) && command_apply(merging->ws, change, summary.data);
+    return true;
 }
 
 /* An input's config is read after its weights, and a commit of it may have come between. */
@@ -122,14 +114,15 @@ static bool merge_in_gate(struct merging *merging, const struct choice *choice)
     if (merging->dry_run)
         return true;
     return merging_count_overflows(merging) && merging_check_rounding(merging) &&
-           apply(merging, choice);
+           add_effects(merging);
 }
 
 bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
-                const struct choice *choice, struct source_options options,
+                const struct choice *choice, struct source_options options, struct change *change,
                 struct merge_result *result)
 {
-    struct merging merging = {ws, recipe, options, choice->dry_run, result, choice, *plan};
+    struct merging merging = {ws,     recipe, options, choice->dry_run,
+                              result, choice, *plan,   .change = change};
     *plan = (struct plan){0};
     bool ok = merge_in_gate(&merging, choice);
     for (size_t i = 0; merging.outcomes && i < merging.plan.tensors.count; i++)
@@ -140,7 +133,6 @@ bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
     free(merging.outcomes);
     free(merging.named);
     free(merging.chosen);
-    change_free(&merging.change);
     map_free(&merging.warnings);
     companions_free(&merging.companions);
     plan_free(&merging.plan);

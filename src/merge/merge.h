@@ -17,9 +17,9 @@ struct merge_result {
 void merge_result_free(struct merge_result *result);
 
 /*
- * Takes over the plan of the draft. `options` say how to open the other models. An input that
- * repeats another loses its weight.
+ * Adds the effects to `change`, and takes over the plan of the draft. `options` say how to open the
+ * other models. An input that repeats another loses its weight.
  */
 MUST_CHECK bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
                            const struct choice *choice, struct source_options options,
-                           struct merge_result *result);
+                           struct change *change, struct merge_result *result);

@@ -31,7 +31,7 @@ struct merging {
     struct companions companions;
     struct tie_config tie_config;
     struct head_tie tie;
-    struct change change;
+    struct change *change;
     const char *notes;   /* for every tensor that is merged */
     struct map warnings; /* those that the user has been told */
     struct arena arena;

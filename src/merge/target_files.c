@@ -44,7 +44,7 @@ static struct expr *store(struct merging *merging, const struct buf *text)
 
 bool target_write(struct merging *merging, const char *path, const struct buf *text)
 {
-    struct change *change = &merging->change;
+    struct change *change = merging->change;
     struct shown shown;
     if (merging->dry_run)
         return true;

@@ -35,8 +35,10 @@ struct source *open_source(const char *given, struct source_options options)
 
 bool locate_given(PATH_OUT(model), const char *given, const char *variant, bool repairs)
 {
-    return (repairs ? locate_model_to_repair : locate_variant)(model, given, variant) ||
-           FAIL_AS(ERROR_SOURCE);
+    if ((repairs ? locate_model_to_repair : locate_variant)(model, given, variant))
+        return true;
+    error_classify(ERROR_SOURCE);
+    return false;
 }
 
 bool name_model_by_existing_file(PATH_OUT(model))
@@ -110,8 +112,10 @@ bool original_open(struct original *original, const char *given,
     locks_wait_for_commit(original->model);
     if (options->output && !claim_output(original, options->output))
         return false;
-    if (!read_original(original))
-        return FAIL_AS(ERROR_SOURCE);
+    if (!read_original(original)) {
+        error_classify(ERROR_SOURCE);
+        return false;
+    }
     other_stages_tell(original->source, NULL);
     warn_of_edits_nearby(original->setup);
     return true;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "ops/exit.h"
 #include "ops/request.h"
 
@@ -82,6 +83,11 @@ struct command {
     bool goes_back;   /* its `edit` gets no plan, and checks by itself whether it may edit */
     const char *copy; /* what its `edit` makes of a model, if that is not "an edited" one */
 };
+
+static inline bool command_has_flag(const struct command *command, const char *name)
+{
+    return command->flags && has_word(command->flags, name);
+}
 
 #define PARAMETER_EACH(parameter, command)                            \
     for (const struct parameter *(parameter) = (command)->parameters; \

@@ -3,20 +3,21 @@
 #include "base/text.h"
 #include "workspace/command.h"
 
-static bool begin_plan(struct edit *edit, const struct command *verb)
+static bool begin_plan(struct edit *edit)
 {
     if (command_check_may_edit(edit->ws))
         return plan_build(&edit->plan, edit->draft);
     if (edit->ws->options.read_only)
         error_append("to save %s copy, mount it with -o output=PATH",
-                     verb->copy ? verb->copy : "an edited");
+                     edit->verb->copy ? edit->verb->copy : "an edited");
     return false;
 }
 
-static bool edit_in_gate(struct edit *edit, const struct command *verb)
+static bool edit_in_gate(struct edit *edit)
 {
+    const struct command *verb = edit->verb;
     bool json = edit->request->json;
-    if (!verb->goes_back && !begin_plan(edit, verb))
+    if (!verb->goes_back && !begin_plan(edit))
         return false;
     buf_str(&edit->summary, verb->name);
     if (json)
@@ -33,7 +34,8 @@ static bool edit_in_gate(struct edit *edit, const struct command *verb)
 bool edit_run(const struct command *verb, struct workspace *ws, const struct request *request,
               struct buf *out)
 {
-    struct edit edit = {.request = request,
+    struct edit edit = {.verb = verb,
+                        .request = request,
                         .ws = ws,
                         .draft = &ws->draft,
                         .staged_files = &ws->journal.staged_files,
@@ -42,7 +44,7 @@ bool edit_run(const struct command *verb, struct workspace *ws, const struct req
                         .out = out};
     if (!command_begin(ws))
         return false;
-    bool ok = edit_in_gate(&edit, verb);
+    bool ok = edit_in_gate(&edit);
     change_free(&edit.change);
     plan_free(&edit.plan);
     buf_free(&edit.summary);
@@ -57,10 +59,24 @@ bool edit_apply(struct edit *edit, size_t count, const char *noun)
     struct buf *summary = &edit->summary;
     if (edit->request->dry_run)
         return true;
-    buf_choice(summary, &edit->choice);
+    (command_has_flag(edit->verb, "--only") ? buf_choice_by_flags : buf_choice)(summary,
+                                                                                &edit->choice);
     if (noun)
         buf_printf(summary, " (%zu %s%s)", count, noun, plural(count));
     return buf_ok(summary) && command_apply(edit->ws, &edit->change, summary->data);
+}
+
+bool edit_check_new_name(const struct edit *edit, const char *name)
+{
+    /* The format allows an empty name, but from a command it is a slip, such as an unset $x. */
+    const char *own = name + component_prefix_length(edit->draft->source, name);
+    if (!*own)
+        return REFUSE("the new name is empty");
+    if (!utf8_valid(name))
+        return REFUSE("a tensor's name must be valid UTF-8");
+    if (str_eq(own, METADATA_KEY))
+        return REFUSE("a tensor cannot be named " METADATA_KEY);
+    return draft_check_room(edit->draft, name) || FAIL_AS(ERROR_REQUEST);
 }
 
 /* Whoever sees TARGET as its dense model, or by its key, means the others as such too. */

@@ -11,6 +11,7 @@
 #include "ops/command.h"
 
 struct edit {
+    const struct command *verb;
     const struct request *request;
     struct workspace *ws;
     struct draft *draft;
@@ -32,5 +33,7 @@ MUST_CHECK bool edit_run(const struct command *verb, struct workspace *ws,
  * `noun` is NULL, with the count.
  */
 MUST_CHECK bool edit_apply(struct edit *edit, size_t count, const char *noun);
+/* Refuses a name that no tensor can have, or whose files have no room. */
+MUST_CHECK bool edit_check_new_name(const struct edit *edit, const char *name);
 /* How to open the models among the arguments. */
 struct source_options edit_input_options(const struct edit *edit);

@@ -96,7 +96,10 @@ static bool merge(struct edit *edit)
     CLEANUP(merge_result_free) struct merge_result result = {0};
     if (!read_recipe(&recipe, edit->request) ||
         !merge_into(edit->ws, &edit->plan, &recipe, &edit->choice, edit_input_options(edit),
-                    &result))
+                    &edit->change, &result))
+        return false;
+    buf_recipe(&edit->summary, &recipe);
+    if (!edit_apply(edit, result.merged.count, "tensor"))
         return false;
     if (edit->request->json)
         add_json(edit->out, &recipe, &result);

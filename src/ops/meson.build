@@ -6,6 +6,7 @@ ops_sources = files(
   'exit.c',
   'merge.c',
   'rename.c',
+  'rewrite.c',
   'set.c',
   'status/changes.c',
   'status/report.c',

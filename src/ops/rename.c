@@ -5,9 +5,8 @@
 #include "draft/shuffle.h"
 #include "listing/moves.h"
 #include "ops/edit.h"
+#include "ops/rewrite.h"
 #include "ops/template.h"
-#include "workspace/command.h"
-#include "workspace/rewrite.h"
 
 enum { REGEX, REPLACEMENT };
 
@@ -133,7 +132,7 @@ static bool check_new_name(const struct renaming *renaming, const struct renamed
     if (!is_left && plan_find_tied(renaming->plan, renamed->to))
         return REFUSE("\"%.200s\" would become \"%.200s\", which exists already", renamed->from,
                       renamed->to);
-    return command_check_new_name(renaming->edit->draft, renamed->to) ||
+    return edit_check_new_name(renaming->edit, renamed->to) ||
            FAIL_IN("cannot rename \"%.200s\"", renamed->from);
 }
 

@@ -9,7 +9,6 @@
 #include "ops/edit.h"
 #include "ops/template.h"
 #include "tensor/selector.h"
-#include "workspace/command.h"
 
 enum { NAME_AND_PARTS, AXIS };
 
@@ -194,7 +193,7 @@ static bool check_new_name(struct setting *setting, const char *name, struct are
         return REFUSE("NAME must be a whole tensor, and \"%.200s\" is a part; to set a part, write "
                       "its file in " VIEWS_FOLDER "/bin",
                       name);
-    return command_check_new_name(setting->edit->draft, name);
+    return edit_check_new_name(setting->edit, name);
 }
 
 static bool note_result(struct setting *setting, struct set_tensor made)

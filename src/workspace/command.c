@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/report.h"
-#include "base/text.h"
 #include "stage/staged_state.h"
 #include "workspace/files.h"
 #include "workspace/steps.h"
@@ -55,19 +54,6 @@ bool command_check_no_writer(const struct workspace *ws)
 bool command_check_may_edit(const struct workspace *ws)
 {
     return workspace_check_writable(ws) && command_check_no_writer(ws);
-}
-
-bool command_check_new_name(const struct draft *draft, const char *name)
-{
-    /* The format allows an empty name, but from a command it is a slip, such as an unset $x. */
-    const char *own = name + component_prefix_length(draft->source, name);
-    if (!*own)
-        return REFUSE("the new name is empty");
-    if (!utf8_valid(name))
-        return REFUSE("a tensor's name must be valid UTF-8");
-    if (str_eq(own, METADATA_KEY))
-        return REFUSE("a tensor cannot be named " METADATA_KEY);
-    return draft_check_room(draft, name) || FAIL_AS(ERROR_REQUEST);
 }
 
 bool command_apply(struct workspace *ws, struct change *change, const char *summary)

@@ -16,8 +16,5 @@ MUST_CHECK bool command_check_no_writer(const struct workspace *ws);
 /* That, or if the workspace takes no edits. */
 MUST_CHECK bool command_check_may_edit(const struct workspace *ws);
 
-/* Refuses a name that no tensor can have, or whose files have no room. */
-MUST_CHECK bool command_check_new_name(const struct draft *draft, const char *name);
-
 /* Makes the change one step, all or nothing, and safe from power loss. An empty one is no step. */
 MUST_CHECK bool command_apply(struct workspace *ws, struct change *change, const char *summary);

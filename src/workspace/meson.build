@@ -7,7 +7,6 @@ workspace_sources = files(
   'open.c',
   'readers.c',
   'restage.c',
-  'rewrite.c',
   'scratch.c',
   'steps.c',
   'workspace.c',

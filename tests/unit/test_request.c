@@ -1,4 +1,5 @@
 /* A request reaches a daemon whole, or is refused. */
+#include "control/client.h"
 #include "control/fields.h"
 #include "support/harness.h"
 
@@ -57,9 +58,40 @@ START_TEST(a_missing_operand_is_refused)
 }
 END_TEST
 
+static void open_pair(struct wire *command, struct wire *daemon)
+{
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    ck_assert(wire_open(command, ends[0]) && wire_open(daemon, ends[1]));
+}
+
+START_TEST(a_command_of_another_protocol_is_told_to_remount)
+{
+    CLEANUP(wire_close) struct wire command = {0};
+    CLEANUP(wire_close) struct wire daemon = {0};
+    CLEANUP(request_free) struct request got = {0};
+    open_pair(&command, &daemon);
+    ck_assert(wire_send_word(&command, "request", "1"));
+    ck_assert(!wire_receive_request(&daemon, &got));
+    ck_assert_ptr_nonnull(strstr(last_error()->message, REMOUNT_ADVICE));
+}
+END_TEST
+
+START_TEST(a_daemon_that_does_not_greet_is_not_believed)
+{
+    CLEANUP(wire_close) struct wire command = {0};
+    CLEANUP(wire_close) struct wire daemon = {0};
+    open_pair(&command, &daemon);
+    ck_assert(wire_send_word(&daemon, "exit", "0"));
+    ck_assert_int_eq(client_ask(&command, &(struct request){"commit"}), EXIT_USAGE);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, named_fields_round_trip);
     tcase_add_test(tests, an_unknown_name_is_refused);
     tcase_add_test(tests, a_missing_operand_is_refused);
+    tcase_add_test(tests, a_command_of_another_protocol_is_told_to_remount);
+    tcase_add_test(tests, a_daemon_that_does_not_greet_is_not_believed);
 }

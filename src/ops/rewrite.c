@@ -1,4 +1,4 @@
-#include "workspace/rewrite.h"
+#include "ops/rewrite.h"
 
 #include <ctype.h>
 
