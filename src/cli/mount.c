@@ -26,7 +26,7 @@ static bool resolve_mountpoint(const struct invocation *invocation, PATH_OUT(poi
         return false;
     if (path_is_folder(source) && !locate_model(model, source) && locate_model(model, given))
         return REFUSE("the arguments look swapped; the model comes first: stfs %s %s", given,
-                    source);
+                      source);
     if (!path_real(point, given))
         return last_error()->code == ENOENT
                    ? FAIL(ENOENT, "the mountpoint %s does not exist; create it with `mkdir`", given)
@@ -146,7 +146,7 @@ const struct command mount_command = {
         "\nOptions for mounting:\n"
         "  -f                    stay in the foreground\n"
         "  -d                    the same, and print every FUSE request\n"
-        "  -s                    use a single thread\n"
+        "  -s                    serve requests with a single thread\n"
         "  -o ro                 read-only: take no lock and write nothing\n"
         "  -o tree               show the dots in names as folders\n"
         "  -o output=PATH        commit to a new .safetensors file or model folder\n"
@@ -163,6 +163,7 @@ const struct command mount_command = {
         "  -o untie              show a checkpoint's tied tensors in full, not as symlinks\n"
         "  -o dequantize[=DTYPE]\n"
         "                        show a quantised model as the dense one\n"
+        "  -o threads=N          compute with at most N threads\n"
         "  -o kernel_cache       keep large tensors in the page cache too\n"
         "  -o direct_io          keep no tensor in the page cache\n"
         "  -o nonempty           mount on a folder that has files\n"
