@@ -5,5 +5,4 @@ edit_sources = files(
   'choice.c',
   'config_follow.c',
   'kept_change.c',
-  'rewrite.c',
 )

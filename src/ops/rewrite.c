@@ -1,4 +1,4 @@
-#include "edit/rewrite.h"
+#include "ops/rewrite.h"
 
 #include <ctype.h>
 
