@@ -17,11 +17,10 @@ static const struct flag {
     {"--debug", 'd', SETS(as_true, session.debug)},
     {"--single-thread", 's', SETS(as_true, session.single_thread)},
     {"--read-only", 'r', SETS(as_true, model.read_only)},
-    {"--json", 0, SETS(as_true, json)},
+    {"--json", 0, SETS(as_true, request.json)},
     {"--fold", 0, SETS(as_true, fold)},
     {"--no-fold", 0, SETS(as_true, no_fold)},
     {"--depth", 0, SETS_AND_MARKS(as_count, depth, has_depth)},
-    {"--sort", 0, SETS(as_true, sort)},
     {"--dtype", 0, SETS(as_text, dtype)},
     {"--force", 0, SETS(as_true, request.force)},
     {"--discard", 0, SETS(as_true, request.discard)},
@@ -179,9 +178,9 @@ static bool decide_folding(struct invocation *invocation)
 {
     if (invocation->fold && invocation->no_fold)
         return FAIL(EINVAL, "give either --fold or --no-fold, not both");
-    if (invocation->fold && invocation->json)
+    if (invocation->fold && invocation->request.json)
         return FAIL(EINVAL, "JSON is never folded, so --fold cannot go with --json");
-    bool may_fold = command_has_flag(invocation->command, "--fold") && !invocation->json &&
+    bool may_fold = command_has_flag(invocation->command, "--fold") && !invocation->request.json &&
                     !invocation->no_fold;
     invocation->request.fold = may_fold && (invocation->fold || isatty(STDOUT_FILENO));
     return true;
@@ -190,7 +189,6 @@ static bool decide_folding(struct invocation *invocation)
 bool make_request(struct invocation *invocation)
 {
     invocation->request.verb = invocation->command->name;
-    invocation->request.json = invocation->json;
     return check_operands(invocation) && assign_operands(invocation) && decide_folding(invocation);
 }
 

@@ -312,7 +312,7 @@ static enum exit_status report_unreadable(const struct invocation *invocation, c
     const char *cause = last_error()->message;
     if (invocation->operands.count == 1)
         return exit_with(EXIT_BAD_SOURCE);
-    if (invocation->json) {
+    if (invocation->request.json) {
         json_begin_object(&out, NULL);
         json_put_text(&out, "path", given);
         json_put_bool(&out, "ok", false);
@@ -336,7 +336,7 @@ static enum exit_status check_one(const struct invocation *invocation, const cha
     if (!source || !summarise(&summary) || (invocation->values && !scan_values(&summary)))
         return report_unreadable(invocation, given);
     other_stages_tell(source, NULL);
-    if (invocation->json)
+    if (invocation->request.json)
         print_json(&out, &summary);
     else if (invocation->operands.count > 1)
         print_line(&out, given, &summary);

@@ -14,9 +14,9 @@ struct invocation {
     const struct command *command;
     string_list operands;
     VEC(struct given_option) options;
-    bool json, values, help, version;
+    bool values, help, version;
     bool fold, no_fold; /* as typed; `request.fold` has the outcome */
-    bool sort, has_depth;
+    bool has_depth;
     uint64_t depth;
     const char *dtype;
     struct model_options model;

@@ -1,7 +1,9 @@
+#include <unistd.h>
+
 #include "cli/reading.h"
 #include "cli/target.h"
+#include "control/diff.h"
 #include "format/quant_summary.h"
-#include "listing/differences.h"
 #include "open/damage.h"
 #include "open/other_stages.h"
 
@@ -23,7 +25,7 @@ static struct source *open_side(const struct invocation *invocation, size_t side
     if (!is_mount_of(invocation->operands.items[!side], source))
         other_stages_tell(source, NULL);
     report_faults(source);
-    quant_advise(source, "its codes and scales are compared as they are stored");
+    quant_advise(source, DIFF_OF_CODES);
     if (!source->fault_counts[FAULT_DATA_MISSING])
         return source;
     error_set(EINVAL, "%s is incomplete, so it cannot be compared", source->path);
@@ -31,29 +33,48 @@ static struct source *open_side(const struct invocation *invocation, size_t side
     return NULL;
 }
 
-static void differences_free(struct differences *found)
+/*
+ * A daemon compares its model as it has opened it, with its own rights. It must not read its own
+ * mount, where it could wait for itself.
+ */
+static bool find_daemon(const struct invocation *invocation, size_t side, struct mount_entry *mount)
 {
-    comparison_free(&found->by_name);
-    comparison_free(&found->net);
+    char other[PATH_MAX];
+    if (invocation->model.source.dequantize ||
+        !find_mount_at(invocation->operands.items[side], mount))
+        return false;
+    bool has_both =
+        path_real(other, invocation->operands.items[!side]) && path_within(other, mount->point);
+    return !has_both && mount->owner == geteuid() && !mount_is_stale(mount);
+}
+
+static enum exit_status diff_in_daemon(struct invocation *invocation, size_t other_side,
+                                       const struct mount_entry *mount)
+{
+    struct request *request = &invocation->request;
+    char path[PATH_MAX];
+    /* This tells the user of the other model, and refuses one that is incomplete. */
+    AUTO_SOURCE struct source *other = open_side(invocation, other_side);
+    if (!other || !path_in_real_folder(path, other->path) ||
+        !VEC_PUSH(&request->arguments[other_side ? DIFF_AFTER : DIFF_BEFORE], path))
+        return exit_with(EXIT_BAD_SOURCE);
+    request->opening = invocation->model.source;
+    return run_on_mount(mount, request);
 }
 
 static enum exit_status run(struct invocation *invocation)
 {
+    struct mount_entry mount;
+    for (size_t side = 2; side--;)
+        if (find_daemon(invocation, side, &mount))
+            return diff_in_daemon(invocation, !side, &mount);
     AUTO_SOURCE struct source *before = open_side(invocation, 0);
     AUTO_SOURCE struct source *after = before ? open_side(invocation, 1) : NULL;
-    CLEANUP(differences_free) struct differences found = {before ? &before->model : NULL};
     AUTO_BUF struct buf out = {0};
-    if (!after || !compare_models(&found.by_name, &before->model, &after->model))
+    if (!after)
         return exit_with(EXIT_BAD_SOURCE);
-    if (invocation->sort)
-        comparison_sort(&found.by_name);
-    if (!compare_with_moves(&found.net, &found.by_name, &before->model, &after->model))
-        return exit_with(EXIT_BAD_SOURCE);
-    if (invocation->json)
-        buf_differences_json(&out, &found);
-    else
-        buf_differences_text(&out, &found, invocation->request.fold);
-    return exit_printing(&out, comparison_is_empty(&found.by_name) ? EXIT_OK : EXIT_FINDINGS);
+    return exit_printing(&out,
+                         diff_models(&before->model, &after->model, &invocation->request, &out));
 }
 
 const struct command diff_command = {
@@ -73,6 +94,7 @@ const struct command diff_command = {
     .min_operands = 2,
     .max_operands = 2,
     .family = FAMILY_READ,
-    .flags = "--json --sort --fold --no-fold",
+    .flags = "--json --fold --no-fold",
+    .parameters = {[DIFF_SORT] = {"--sort", PARAMETER_SWITCH}},
     .run = run,
 };

@@ -8,7 +8,7 @@ enum exit_status exit_saved(const struct invocation *invocation, const char *pat
     char absolute[PATH_MAX];
     AUTO_BUF struct buf saved = {0};
     AUTO_BUF struct buf out = {0};
-    if (!invocation->json)
+    if (!invocation->request.json)
         return EXIT_OK;
     buf_str(&saved, path_real(absolute, path) ? absolute : path);
     buf_saved_json(&out, &saved);

@@ -197,14 +197,14 @@ static bool check_together(const struct model_options *model, const struct situa
     if (model->in_place && cannot_write && !situation->on_mount)
         return FAIL(EINVAL, "-o %s never writes the model, so it cannot go with inplace",
                     model->read_only ? "ro" : "dequantize");
-    bool may_make_folder = model->output ? !ends_with(model->output, SAFETENSORS_SUFFIX)
-                                         : situation->family == FAMILY_SAVE;
+    bool may_make_folder =
+        model->output ? !container_of_name(model->output) : situation->family == FAMILY_SAVE;
     if (model->carry.count && !may_make_folder)
         return FAIL(EINVAL, "-o carry needs a folder as the output: a path that does not end "
                             "in " SAFETENSORS_SUFFIX);
     if (!model->shard_size || (situation->on_mount && !model->output))
         return true;
-    if (!model->output || ends_with(model->output, SAFETENSORS_SUFFIX))
+    if (!model->output || container_of_name(model->output))
         return FAIL(EINVAL, "-o shard_size needs a folder as the output: a path that does not end "
                             "in " SAFETENSORS_SUFFIX);
     return true;

@@ -107,7 +107,8 @@ static enum exit_status run(struct invocation *invocation)
         return exit_with(EXIT_BAD_SOURCE);
     if (with_stats && !measure_all(&inventory, &invocation->arena))
         return exit_with(EXIT_BAD_SOURCE);
-    if (!(invocation->json ? inventory_write_json : inventory_write_table)(&inventory, &out))
+    if (!(invocation->request.json ? inventory_write_json : inventory_write_table)(&inventory,
+                                                                                   &out))
         return exit_with(EXIT_BAD_SOURCE);
     return exit_printing(&out, status);
 }

@@ -23,10 +23,11 @@ static enum exit_status clear_stale_mount(const struct mount_entry *mount,
     notice("cleared the stale mount %s, whose daemon was gone", mount->point);
     if (invocation->request.discard)
         return run_on_source(mount->source, invocation->model,
-                             (struct request){discard_command.name, .json = invocation->json,
+                             (struct request){discard_command.name,
+                                              .json = invocation->request.json,
                                               .fold = invocation->request.fold});
     AUTO_BUF struct buf out = {0};
-    if (invocation->json)
+    if (invocation->request.json)
         buf_saved_json(&out, &(struct buf){0});
     if (mount->read_only)
         return exit_printing(&out, EXIT_OK);

@@ -1,6 +1,7 @@
 control_sources = files(
   'client.c',
   'convert.c',
+  'diff.c',
   'fields.c',
   'live_model.c',
   'request.c',

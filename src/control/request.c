@@ -1,6 +1,7 @@
 #include "control/request.h"
 
 #include "control/convert.h"
+#include "control/diff.h"
 #include "control/live_model.h"
 #include "control/unmount.h"
 #include "ops/verbs.h"
@@ -10,6 +11,8 @@ static const struct command parts[] = {
     {VERB_RESUMED, .answer = find_resumed},
     {VERB_CONVERT, .answer = request_convert},
     {VERB_LIVE_MODEL, .answer = request_live_model},
+    {VERB_DIFF, .answer = request_diff,
+     .parameters = {[DIFF_SORT] = {"--sort"}, [DIFF_BEFORE] = {"A"}, [DIFF_AFTER] = {"B"}}},
     {VERB_CONFIRM},
 };
 

@@ -27,7 +27,11 @@ static bool read_own(const struct face *face, struct source *source, struct meta
         return false;
     struct json json = json_open_typed(text.data, text.length);
     string_list ignored = {0};
-    bool ok = metadata_read(metadata, &json, arena, converted ? converted : &ignored);
+    bool is_typed = source && source->container->has_typed_metadata;
+    bool ok = metadata_read(metadata, &json, arena,
+                            is_typed    ? NULL
+                            : converted ? converted
+                                        : &ignored);
     free(ignored.items);
     return ok && json_finish(&json);
 }

@@ -42,20 +42,6 @@ static uint64_t leave_out_uncastable(struct casting *casting)
     return size;
 }
 
-static bool find_roles(struct casting *casting)
-{
-    static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
-    size_t count = casting->plan->tensors.count;
-    if (!(casting->named = mem_zeroed(count, sizeof *casting->named)))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        const struct planned *tensor = &casting->plan->tensors.items[i];
-        casting->named[i] =
-            (struct named_spec){tensor->name, tensor->spec ? tensor->spec : &no_spec};
-    }
-    return quantised_find_roles(casting->named, count);
-}
-
 static bool cast_one(struct casting *casting, size_t position)
 {
     struct planned *tensor = &casting->plan->tensors.items[position];
@@ -118,7 +104,7 @@ bool cast_plan(struct plan *plan, const struct draft *draft, const struct choice
     bool is_of_whole_model = !choice->globs || !choice->globs->count;
     if (is_of_whole_model && !(result->configs_follow = find_chosen_components(&casting)))
         return false;
-    bool ok = find_roles(&casting) && cast_chosen(&casting);
+    bool ok = (casting.named = plan_roles(plan)) && cast_chosen(&casting);
     free(casting.named);
     return ok;
 }

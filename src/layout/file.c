@@ -3,7 +3,6 @@
 #include "base/copy.h"
 #include "expr/overlay.h"
 #include "format/source_tensor.h"
-#include "layout/hashes.h"
 #include "layout/metadata.h"
 
 /* A file with less than this to share is not worth a block of padding. */
@@ -180,6 +179,16 @@ static bool choose_data_start(const struct layout *layout, struct laid_file *fil
     return true;
 }
 
+struct placed *layout_header_order(const struct laid_file *file)
+{
+    struct placed *listed = mem_zeroed(file->count, sizeof *listed);
+    if (listed && file->count) {
+        memcpy(listed, file->tensors, file->count * sizeof *listed);
+        sort(listed, file->count, compare_header_order);
+    }
+    return listed;
+}
+
 static bool write_header(const struct layout *layout, struct laid_file *file,
                          const struct metadata *metadata, bool same_places, uint64_t clone_block)
 {
@@ -187,14 +196,10 @@ static bool write_header(const struct layout *layout, struct laid_file *file,
     bool with_metadata =
         metadata->pairs.count || (shard && shard->has_metadata && !shard->metadata.pairs.count);
     size_t metadata_position = shard ? (size_t)min_u64(shard->metadata_position, file->count) : 0;
-    AUTO_FREE struct placed *listed = mem_zeroed(file->count, sizeof *listed);
+    AUTO_FREE struct placed *listed = layout_header_order(file);
     AUTO_FREE struct header_entry *entries = mem_zeroed(file->count, sizeof *entries);
     if (!listed || !entries)
         return false;
-    if (file->count)
-        memcpy(listed, file->tensors, file->count * sizeof *listed);
-    sort(listed, file->count, compare_header_order);
-
     size_t prefix = strlen(component_at(layout->plan->source, file->component).prefix);
     for (size_t i = 0; i < file->count; i++) {
         const struct planned *tensor = listed[i].tensor;
@@ -213,7 +218,7 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
     CLEANUP(metadata_free) struct metadata metadata = {0};
     bool aligned;
     sort(file->tensors, file->count, compare_data_order);
-    if (!assign_offsets(file, &aligned) || !layout_metadata(layout, file, &metadata))
+    if (!assign_offsets(file, &aligned))
         return false;
     bool same_places = keeps_places(layout->plan->source, file);
     if (!same_places && !aligned) {
@@ -226,7 +231,8 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
     for (size_t i = 0; i < file->count; i++)
         modified |= planned_is_modified(file->tensors[i].tensor);
     bool is_relabelled = !same_places || !keeps_labels(file);
-    if (!layout_drop_stale_hashes(layout, file, !is_relabelled && !modified, &metadata))
+    file->has_same_tensors = !is_relabelled && !modified;
+    if (!layout_metadata(layout, file, &metadata))
         return false;
     bool needs_room = layout->room == ROOM_FOR_ALL || (modified && layout->room == ROOM_MAKE);
     if (!is_relabelled && !needs_room && metadata_equal(&metadata, &file->shard->metadata))

@@ -55,20 +55,20 @@ static bool tell(struct layout *layout, const struct laid_file *file, const char
 }
 
 bool layout_drop_stale_hashes(struct layout *layout, const struct laid_file *file,
-                              bool is_as_before, struct metadata *metadata)
+                              struct metadata *metadata)
 {
     struct component component = component_at(layout->plan->source, file->component);
     if (!has_sources_hash(layout, component, metadata))
         return true;
     /* A hash that every shard has is one of the whole model. */
-    bool model_has_changed = !is_as_before || component.source->model.lost.count ||
+    bool model_has_changed = !file->has_same_tensors || component.source->model.lost.count ||
                              changes_tensors_of(layout->plan, component.prefix);
     struct metadata kept = {0};
     bool ok = true;
     VEC_EACH (pair, &metadata->pairs) {
         bool is_outdated = metadata_get(&component.source->model.metadata, pair->key)
                                ? model_has_changed
-                               : !is_as_before;
+                               : !file->has_same_tensors;
         if (is_outdated && is_sources_hash(layout, component, *pair))
             ok = ok && tell(layout, file, pair->key);
         else

@@ -46,7 +46,8 @@ struct laid_file {
     size_t count;
     struct buf header; /* empty if the shard's own header still fits */
     uint64_t data_start, size;
-    bool changed; /* it differs from the shard */
+    bool changed;          /* it differs from the shard */
+    bool has_same_tensors; /* as the shard, under the same names and in the same places */
 };
 
 struct laid_index {

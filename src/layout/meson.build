@@ -4,4 +4,5 @@ layout_sources = files(
   'index.c',
   'layout.c',
   'metadata.c',
+  'model.c',
 )

@@ -1,5 +1,7 @@
 #include "layout/metadata.h"
 
+#include "layout/hashes.h"
+
 /* Works out one file's metadata. All of it is in the component's own terms, without its prefix. */
 struct gathering {
     struct layout *layout;
@@ -96,5 +98,6 @@ bool layout_metadata(struct layout *layout, const struct laid_file *file, struct
         return false;
     struct gathering gathering = {layout, file, component,
                                   *component.prefix ? &own : &plan->metadata, metadata};
-    return gather_entries(&gathering) && add_format(&gathering);
+    return gather_entries(&gathering) && add_format(&gathering) &&
+           layout_drop_stale_hashes(layout, file, metadata);
 }

@@ -36,7 +36,6 @@ static bool choose_alias(struct merging *merging)
 
 static bool survey(struct merging *merging, const struct choice *choice)
 {
-    static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
     merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft);
     if (!merging->chosen)
         return false;
@@ -44,17 +43,13 @@ static bool survey(struct merging *merging, const struct choice *choice)
         !head_find(merging) || !choose_alias(merging))
         return false;
     size_t count = merging->plan.tensors.count;
-    merging->named = mem_zeroed(count, sizeof *merging->named);
+    merging->named = plan_roles(&merging->plan);
     merging->outcomes = mem_zeroed(count, sizeof *merging->outcomes);
     if (!merging->named || !merging->outcomes)
         return false;
-    for (size_t i = 0; i < count; i++) {
-        const struct planned *tensor = &merging->plan.tensors.items[i];
-        merging->named[i] =
-            (struct named_spec){tensor->name, tensor->spec ? tensor->spec : &no_spec};
+    for (size_t i = 0; i < count; i++)
         merging->outcomes[i].spec = *merging->named[i].spec;
-    }
-    return quantised_find_roles(merging->named, count);
+    return true;
 }
 
 static bool list_merged(struct merging *merging)

@@ -1,5 +1,5 @@
 /*
- * A model as a value, whatever holds it: a source has one, and a plan and a layout each give one.
+ * A model as a value, whatever holds it: a source has one, and a laid-out plan gives one.
  * It never changes once it is built, so any thread may read it. A *transform* makes one model of
  * another, and reads no tensor's bytes until the result's are read.
  *

@@ -110,6 +110,21 @@ bool plan_has_changes(const struct plan *plan)
     return plan_changes_tensors(plan) || plan->metadata_changed || plan->files.count;
 }
 
+struct named_spec *plan_roles(const struct plan *plan)
+{
+    static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
+    struct named_spec *named = mem_zeroed(plan->tensors.count, sizeof *named);
+    if (!named)
+        return NULL;
+    VEC_EACH (tensor, &plan->tensors)
+        named[tensor - plan->tensors.items] =
+            (struct named_spec){tensor->name, tensor->spec ? tensor->spec : &no_spec};
+    if (quantised_find_roles(named, plan->tensors.count))
+        return named;
+    free(named);
+    return NULL;
+}
+
 struct expr *planned_expr(const struct plan *plan, const struct planned *tensor)
 {
     return tensor->bytes ? expr_ref(tensor->bytes) : expr_of_tensor(plan->source, tensor->unedited);

@@ -6,6 +6,7 @@
 
 #include "draft/draft.h"
 #include "draft/warning.h"
+#include "model/quantised.h"
 
 struct planned {
     const char *name;
@@ -98,6 +99,9 @@ bool planned_is_modified(const struct planned *tensor);
 bool plan_has_tensors_of(const struct plan *plan, const char *prefix);
 bool plan_changes_tensors(const struct plan *plan);
 bool plan_has_changes(const struct plan *plan);
+
+/* As quantised_roles_of(). A tensor that has no spec gets one that no weight has. */
+MUST_CHECK struct named_spec *plan_roles(const struct plan *plan);
 
 /* A new reference to its bytes. */
 MUST_CHECK struct expr *planned_expr(const struct plan *plan, const struct planned *tensor);

@@ -2,7 +2,6 @@
 
 #include "arch/config.h"
 #include "base/copy.h"
-#include "format/safetensors/header.h"
 #include "plan/files.h"
 #include "review/adapter_settings.h"
 #include "review/components.h"
@@ -28,7 +27,7 @@ enum layout_form review_form(const char *output)
 {
     if (!output)
         return FORM_OVER_SOURCE;
-    return ends_with(output, SAFETENSORS_SUFFIX) ? FORM_ONE_FILE : FORM_FOLDER;
+    return container_of_name(output) ? FORM_ONE_FILE : FORM_FOLDER;
 }
 
 static struct layout_goal goal_for(const struct source *source, struct destination to)

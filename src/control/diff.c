@@ -1,0 +1,76 @@
+#include "control/diff.h"
+
+#include "format/quant_summary.h"
+#include "layout/model.h"
+#include "listing/differences.h"
+#include "review/hold.h"
+#include "review/review.h"
+#include "workspace/command.h"
+
+static void differences_free(struct differences *found)
+{
+    comparison_free(&found->by_name);
+    comparison_free(&found->net);
+}
+
+enum exit_status diff_models(const struct model *before, const struct model *after,
+                             const struct request *request, struct buf *out)
+{
+    CLEANUP(differences_free) struct differences found = {before};
+    if (!compare_models(&found.by_name, before, after))
+        return exit_with(EXIT_BAD_SOURCE);
+    if (request_argument(request, DIFF_SORT))
+        comparison_sort(&found.by_name);
+    if (!compare_with_moves(&found.net, &found.by_name, before, after))
+        return exit_with(EXIT_BAD_SOURCE);
+    if (request->json)
+        buf_differences_json(out, &found);
+    else
+        buf_differences_text(out, &found, request->fold);
+    return comparison_is_empty(&found.by_name) ? EXIT_OK : EXIT_FINDINGS;
+}
+
+/* Pinned bytes outlast an undo or a commit, so edits need not wait for the comparison. */
+static bool pin_preview(struct review *review, struct workspace *ws)
+{
+    if (!command_begin(ws))
+        return false;
+    bool is_built = review_preview(review, ws);
+    for (size_t i = 0; is_built && i < review->plan.tensors.count; i++)
+        expr_pin(review->plan.tensors.items[i].bytes);
+    command_end(ws);
+    return is_built;
+}
+
+static enum exit_status diff_preview(struct review *review, const struct request *request,
+                                     struct buf *out)
+{
+    const char *before = request_argument(request, DIFF_BEFORE);
+    const char *path = before ? before : request_argument(request, DIFF_AFTER);
+    AUTO_MODEL struct model own = {0};
+    if (!path) {
+        error_set(EINVAL, "no other model was named");
+        return exit_with(EXIT_USAGE);
+    }
+    if (!hold_for_problems(&review->plan)) {
+        error_prefix("the edits do not make a valid model yet");
+        return exit_with(EXIT_BAD_SOURCE);
+    }
+    AUTO_SOURCE struct source *other = source_open_with(path, request->opening);
+    if (!other || !layout_model(&own, &review->layout))
+        return exit_with(EXIT_BAD_SOURCE);
+    quant_advise(review->plan.source, DIFF_OF_CODES);
+    return before ? diff_models(&other->model, &own, request, out)
+                  : diff_models(&own, &other->model, request, out);
+}
+
+enum exit_status request_diff(struct workspace *ws, const struct request *request, struct buf *out)
+{
+    AUTO_REVIEW struct review review = {0};
+    if (!pin_preview(&review, ws))
+        return exit_with(EXIT_BAD_SOURCE);
+    enum exit_status status = diff_preview(&review, request, out);
+    VEC_EACH (tensor, &review.plan.tensors)
+        expr_unpin(tensor->bytes);
+    return status;
+}

@@ -1,0 +1,13 @@
+/* `stfs diff`, in the daemon if one of the models is its own. */
+#pragma once
+
+#include "control/request.h"
+
+/* The parameters of VERB_DIFF. One model is given as a path, and the other is the mount's. */
+enum { DIFF_SORT, DIFF_BEFORE, DIFF_AFTER };
+
+#define DIFF_OF_CODES "its codes and scales are compared as they are stored"
+
+enum exit_status diff_models(const struct model *before, const struct model *after,
+                             const struct request *request, struct buf *out);
+enum exit_status request_diff(struct workspace *ws, const struct request *request, struct buf *out);
