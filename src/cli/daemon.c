@@ -49,7 +49,7 @@ static void detach(void *context)
     struct daemon *daemon = context;
     if (ready_pipe < 0)
         return;
-    advise_first_steps(daemon->invocation, daemon->vfs->ws->options.read_only);
+    advise_first_steps(daemon->invocation, workspace_options(daemon->vfs->ws)->read_only);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (setsid() < 0 || chdir("/") != 0 || null < 0)
         notice("cannot detach from the terminal: %s", strerror(errno));
@@ -83,12 +83,12 @@ static bool has_option(void *context, const char *spelling)
     struct workspace *ws = daemon->vfs->ws;
     /* A mount can fall back to reading, and a commit can give it another output. */
     if (str_eq(spelling, "ro") || str_eq(spelling, "rw"))
-        return ws->options.read_only == str_eq(spelling, "ro");
+        return workspace_options(ws)->read_only == str_eq(spelling, "ro");
     if (str_eq(spelling, "stage="))
-        return !ws->options.stage;
+        return !workspace_options(ws)->stage;
     if (starts_with(spelling, "output=")) {
         workspace_lock_shared(ws);
-        bool same = str_eq(ws->output, spelling + strlen("output="));
+        bool same = setup_has_output(workspace_setup(ws), spelling + strlen("output="));
         workspace_unlock_shared(ws);
         return same;
     }
@@ -126,24 +126,25 @@ static void block_signals(sigset_t *signals)
     signal(SIGPIPE, SIG_IGN);
 }
 
-static void tell_of_kept_edits(const struct workspace *ws)
+static void tell_of_kept_edits(struct setup setup)
 {
     AUTO_BUF struct buf target = {0};
     AUTO_BUF struct buf saving = {0};
-    buf_saving_options(&saving, workspace_setup(ws));
-    if (!buf_own_arguments(&target, workspace_setup(ws)) || !buf_ok(&saving)) {
-        notice("the edits stay staged in %s", ws->stage.folder);
+    buf_saving_options(&saving, setup);
+    if (!buf_own_arguments(&target, setup) || !buf_ok(&saving)) {
+        notice("the edits stay staged in %s", setup.stage->folder);
         return;
     }
     notice("the edits stay staged in %s: `stfs commit %s%s` saves them, `stfs status %s` lists "
            "them, and with those arguments a mount resumes them and `stfs discard` drops them",
-           ws->stage.folder, target.data, saving.data, target.data);
+           setup.stage->folder, target.data, saving.data, target.data);
 }
 
 static bool sync_edits(struct workspace *ws)
 {
     workspace_enter_gate(ws);
-    bool is_synced = ws->frozen || !stage_is_attached(&ws->stage) || files_sync_history(ws);
+    bool is_synced =
+        workspace_standing(ws)->frozen || !workspace_has_journal(ws) || files_sync_history(ws);
     workspace_leave_gate(ws);
     return is_synced;
 }
@@ -152,10 +153,10 @@ static bool keep_edits(struct workspace *ws)
 {
     if (!sync_edits(ws))
         return false;
-    if (stage_is_attached(&ws->stage))
-        tell_of_kept_edits(ws);
-    else if (ws->output_pending)
-        notice("%s has not been written", ws->output);
+    if (workspace_has_journal(ws))
+        tell_of_kept_edits(workspace_setup(ws));
+    else if (setup_awaits_output(workspace_setup(ws)))
+        notice("%s has not been written", workspace_setup(ws).output);
     return true;
 }
 
@@ -163,13 +164,13 @@ static bool end_after_abort(struct workspace *ws)
 {
     if (!sync_edits(ws))
         notice_last_error();
-    return (!stage_is_attached(&ws->stage) && !ws->output_pending) ||
+    return (!workspace_has_journal(ws) && !setup_awaits_output(workspace_setup(ws))) ||
            FAIL(EIO, "the connection to the kernel was aborted, so nothing is committed");
 }
 
 static bool keep_or_commit(struct workspace *ws, enum session_end end, bool wants_to_keep)
 {
-    if (wants_to_keep && !ws->frozen)
+    if (wants_to_keep && !workspace_standing(ws)->frozen)
         return keep_edits(ws);
     if (end == SESSION_ABORTED)
         return end_after_abort(ws);
@@ -183,13 +184,13 @@ static enum exit_status commit_at_last(struct daemon *daemon, enum session_end e
     if (end == SESSION_UNMOUNTED)
         vfs_release_closed(daemon->vfs);
     /* `umount --discard` wants no output either. */
-    if (server_saw_discard(server) && !ws->frozen && !stage_is_attached(&ws->stage))
+    if (server_saw_discard(server) && !workspace_standing(ws)->frozen && !workspace_has_journal(ws))
         return EXIT_OK;
     if (keep_or_commit(ws, end, daemon->has_hung_up || server_saw_keep(server)))
         return EXIT_OK;
     notice_last_error();
-    if (stage_is_attached(&ws->stage))
-        tell_of_kept_edits(ws);
+    if (workspace_has_journal(ws))
+        tell_of_kept_edits(workspace_setup(ws));
     return EXIT_EDITS_KEPT;
 }
 
@@ -202,7 +203,7 @@ static enum exit_status serve(struct daemon *daemon, struct server *server, pthr
     const struct reporter *reporter = server_drain(server);
     pthread_join(watcher, NULL);
 
-    locks_set_idle(&ws->locks, false);
+    locks_set_idle(workspace_locks(ws), false);
     report_redirect(reporter);
     enum exit_status status = commit_at_last(daemon, end, server);
     vfs_free(daemon->vfs);
@@ -230,7 +231,7 @@ enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation
     /* Each command runs in a new thread, and an arena for each would keep all that it has freed. */
     mallopt(M_ARENA_MAX, 1);
     block_signals(&daemon.stop_signals);
-    locks_set_idle(&vfs->ws->locks, true);
+    locks_set_idle(workspace_locks(vfs->ws), true);
     options.on_ready = detach;
     options.context = &daemon;
     daemon.session = session_mount(vfs, &options);

@@ -26,7 +26,7 @@ static bool resolve_mountpoint(const struct invocation *invocation, PATH_OUT(poi
         return false;
     if (path_is_folder(source) && !locate_model(model, source) && locate_model(model, given))
         return REFUSE("the arguments look swapped; the model comes first: stfs %s %s", given,
-                    source);
+                      source);
     if (!path_real(point, given))
         return last_error()->code == ENOENT
                    ? FAIL(ENOENT, "the mountpoint %s does not exist; create it with `mkdir`", given)
@@ -71,7 +71,7 @@ static bool check_mountpoint(const struct invocation *invocation, const char *po
 
 static bool check_shards_not_covered(const struct workspace *ws, const char *point)
 {
-    VEC_EACH (shard, &ws->draft.source->shards)
+    VEC_EACH (shard, &workspace_source(ws)->shards)
         if (!check_not_covered(shard->file.path, point, "source"))
             return false;
     return true;
@@ -81,8 +81,9 @@ static bool check_shards_not_covered(const struct workspace *ws, const char *poi
 static enum exit_status serve(struct vfs *vfs, const struct invocation *invocation)
 {
     char parent[PATH_MAX];
-    memcpy(parent, vfs->ws->stage_parent, sizeof parent);
-    bool is_new = vfs->ws->stage.made_parent;
+    struct setup setup = workspace_setup(vfs->ws);
+    bool is_new =
+        setup.stage->made_parent && setup.stage_parent && path_copy(parent, setup.stage_parent);
     enum exit_status status = daemon_run(vfs, invocation);
     if (status == EXIT_CANNOT_MOUNT && is_new && !io_remove(parent))
         notice_last_error();
@@ -103,7 +104,8 @@ static enum exit_status run(struct invocation *invocation)
     if (!ws)
         return exit_with(EXIT_CANNOT_MOUNT);
     /* A mount that resumes on its own output repeats its options. */
-    if (ws->output_pending && !carrying_check_globs(ws, NULL, &invocation->model.carry)) {
+    if (setup_awaits_output(workspace_setup(ws)) &&
+        !carrying_check_globs(ws, NULL, &invocation->model.carry)) {
         workspace_close(ws);
         return exit_with(EXIT_USAGE);
     }
@@ -113,9 +115,9 @@ static enum exit_status run(struct invocation *invocation)
     vfs.group = invocation->has_group ? (gid_t)invocation->group : vfs.group;
     vfs.has_umask = invocation->has_umask;
     vfs.umask = (mode_t)invocation->umask;
-    if (!ready || !path_copy(vfs.mountpoint, point) || !path_real(source, ws->model) ||
-        !check_shards_not_covered(ws, point) ||
-        (!ws->options.read_only && !stage_make_parent(&ws->stage))) {
+    if (!ready || !path_copy(vfs.mountpoint, point) ||
+        !path_real(source, workspace_setup(ws).model) || !check_shards_not_covered(ws, point) ||
+        (!workspace_options(ws)->read_only && !stage_make_parent(workspace_stage(ws)))) {
         notice_last_error();
         vfs_free(&vfs);
         workspace_close(ws);

@@ -73,7 +73,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     if (!ws)
         return handle_unopened(&opening, &request);
     enum exit_status status = verb_run(verb, ws, &request, &out);
-    if (status == EXIT_OK && ws->losses)
+    if (status == EXIT_OK && workspace_standing(ws)->losses)
         status = EXIT_FINDINGS;
     workspace_close(ws);
     return exit_printing(&out, status);

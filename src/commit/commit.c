@@ -36,7 +36,6 @@
 #include "commit/commit.h"
 
 #include <assert.h>
-#include <stdio.h>
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
@@ -44,7 +43,6 @@
 #include "commit/in_place.h"
 #include "commit/new_output.h"
 #include "commit/output.h"
-#include "draft/mirror.h"
 #include "format/component.h"
 #include "format/tamper.h"
 #include "plan/files.h"
@@ -52,6 +50,7 @@
 #include "review/old_folder.h"
 #include "review/review.h"
 #include "review/rules.h"
+#include "workspace/afresh.h"
 #include "workspace/command.h"
 #include "workspace/files.h"
 #include "workspace/readers.h"
@@ -75,13 +74,13 @@ struct commit {
 
 static bool has_work(const struct commit *commit)
 {
-    return commit->to.output || commit->ws->draft.source->fault_counts[FAULT_REPAIRABLE] ||
+    return commit->to.output || commit->review.plan.source->fault_counts[FAULT_REPAIRABLE] ||
            plan_has_changes(&commit->review.plan);
 }
 
 static bool keeps_backup(const struct commit *commit)
 {
-    return commit->ws->options.backup || commit->request.backup;
+    return workspace_options(commit->ws)->backup || commit->request.backup;
 }
 
 /* Returns NULL if the commit has no folder for the companions. */
@@ -94,7 +93,7 @@ static struct companions *saved_companions(struct commit *commit)
 static bool claim_output(const struct commit *commit)
 {
     const char *output = commit->to.output;
-    return !output || (locks_take(&commit->ws->locks, output) &&
+    return !output || (locks_take(workspace_locks(commit->ws), output) &&
                        new_output_check_free(commit->review.setup, output));
 }
 
@@ -108,10 +107,10 @@ static bool review(struct commit *commit)
         return false;
     if (!hold_for_problems(plan))
         return false;
-    if (commit->request.unattended && ws->resumed && plan_has_changes(plan))
+    if (commit->request.unattended && workspace_standing(ws)->resumed && plan_has_changes(plan))
         return FAIL(EAGAIN,
                     "the edits were resumed from an earlier mount, and this one only browsed");
-    if (!hold_for_warnings(plan, ws->options.accepted | commit->request.accepted))
+    if (!hold_for_warnings(plan, workspace_options(ws)->accepted | commit->request.accepted))
         return false;
     return review_checksums(&commit->review) && claim_output(commit) &&
            announce_saving(&commit->review);
@@ -137,13 +136,14 @@ static bool secure(struct commit *commit)
 static void make_room(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
-    uint64_t superseded = ws->journal.staged_files.superseded, needed = 0;
+    uint64_t superseded = workspace_staged_files(ws)->superseded, needed = 0;
     char folder[PATH_MAX];
     struct stat here, stage;
     struct statvfs disk;
     path_folder(folder, commit->swap.anchor);
-    if (!superseded || stat(folder, &here) != 0 || stat(ws->stage.folder, &stage) != 0 ||
-        here.st_dev != stage.st_dev || statvfs(folder, &disk) != 0)
+    if (!superseded || stat(folder, &here) != 0 ||
+        stat(workspace_setup(ws).stage->folder, &stage) != 0 || here.st_dev != stage.st_dev ||
+        statvfs(folder, &disk) != 0)
         return;
     VEC_EACH (file, &commit->review.layout.files)
         needed += file->changed || commit->to.output ? file->size : 0;
@@ -154,8 +154,7 @@ static void make_room(struct commit *commit)
 
 static enum swap_keep what_to_keep(const struct commit *commit)
 {
-    const struct workspace *ws = commit->ws;
-    if (ws->draft.source->fault_counts[FAULT_REPAIRABLE])
+    if (commit->review.plan.source->fault_counts[FAULT_REPAIRABLE])
         return KEEP_AS_DAMAGED;
     return keeps_backup(commit) ? KEEP_AS_BAK : KEEP_NOTHING;
 }
@@ -173,12 +172,11 @@ static bool produce(struct commit *commit)
     return written;
 }
 
-static struct journal_head next_head(const struct commit *commit)
+/* The journal that takes over once the model is saved. */
+static bool describe_next(const struct commit *commit, struct buf *next)
 {
-    const struct layout *layout = &commit->review.layout;
-    struct journal_head head = {true, *commit->ws->output, commit->ws->draft.nested};
-    snprintf(head.model, sizeof head.model, "%s", layout_model_name(layout));
-    return head;
+    return commit->request.last ||
+           scratch_describe(commit->ws, layout_model_name(&commit->review.layout), next);
 }
 
 /* The files are written anew after all, which is the time to make room in their headers. */
@@ -199,8 +197,7 @@ static bool overwrite(struct commit *commit)
     if (!commit->to.room || commit->to.output || !in_place_has_work(layout))
         return true;
     AUTO_BUF struct buf next = {0};
-    struct journal_head head = next_head(commit);
-    if (!commit->request.last && !scratch_describe(ws, &head, &next))
+    if (!describe_next(commit, &next))
         return false;
     enum in_place_outcome outcome = in_place_commit(ws, layout, &next, keeps_backup(commit));
     if (outcome == IN_PLACE_DECLINED)
@@ -208,7 +205,7 @@ static bool overwrite(struct commit *commit)
     if (outcome == IN_PLACE_FAILED)
         return false;
     commit->overwritten = commit->swap.switched = true;
-    commit->swap.stage = &ws->stage;
+    commit->swap.stage = workspace_stage(ws);
     if (outcome == IN_PLACE_DONE)
         notice("saved %s in place", commit->swap.anchor);
     return outcome == IN_PLACE_DONE;
@@ -221,14 +218,11 @@ static bool prepare_stage(void *context)
     struct swap *swap = &commit->swap;
     AUTO_BUF struct buf next = {0};
     /* Replacing several files needs a note of intent even without edits, as in a repair. */
-    bool needs_stage = stage_is_attached(&ws->stage) || (swap->files.count && !swap->creates);
+    bool needs_stage = workspace_has_journal(ws) || (swap->files.count && !swap->creates);
     if (!needs_stage || commit->elsewhere)
         return true;
-    swap->stage = &ws->stage;
-    struct journal_head head = next_head(commit);
-    if (!commit->request.last && !scratch_describe(ws, &head, &next))
-        return false;
-    return stage_prepare_next(&ws->stage, &next);
+    swap->stage = workspace_stage(ws);
+    return describe_next(commit, &next) && stage_prepare_next(workspace_stage(ws), &next);
 }
 
 static bool create(struct commit *commit)
@@ -247,14 +241,14 @@ static bool prepare(struct commit *commit)
     if (!prepare_stage(commit))
         return false;
     /* Links to the originals will hide what their ctimes say, so this is the time to look. */
-    if (swap_links_originals(swap) && !source_check_in_place(ws->draft.source))
+    if (swap_links_originals(swap) && !source_check_in_place(workspace_source(ws)))
         return false;
     if (!swap->files.count)
         return true;
     if (!swap_prepare(swap))
         return false;
     /* A switch link that could not be built has linked the originals and let go of them again. */
-    return swap->files.count == 1 || swap->is_linked || source_mark_unchanged(ws->draft.source);
+    return swap->files.count == 1 || swap->is_linked || source_mark_unchanged(workspace_source(ws));
 }
 
 static bool flip(struct commit *commit)
@@ -267,7 +261,7 @@ static bool flip(struct commit *commit)
     struct companions *companions = saved_companions(commit);
     if (companions && !plan_check_files_in_place(&commit->review.plan, companions))
         return false;
-    return source_check_in_place(commit->ws->draft.source) && swap_switch(swap);
+    return source_check_in_place(commit->review.plan.source) && swap_switch(swap);
 }
 
 static void report_outcome(const struct commit *commit)
@@ -316,50 +310,24 @@ static bool show_new_model(struct commit *commit)
 {
     struct workspace *ws = commit->ws;
     char path[PATH_MAX];
-    struct source_options options = {.variant = ws->options.source.variant};
+    struct source_options options = {.variant = workspace_options(ws)->source.variant};
     AUTO_SOURCE struct source *source = NULL;
     if (!commit->swap.files.count && !commit->overwritten)
-        source = source_ref(ws->draft.source);
+        source = source_ref(workspace_source(ws));
     else if (locate_saved(commit, path))
         source = source_open_with(path, options);
-    if (!source || !matches_plan(source, &commit->review.plan) ||
-        !workspace_lock_source(ws, source))
+    if (!source || !matches_plan(source, &commit->review.plan))
         return false;
     bool fits_old_folder = !commit->review.saves_files && old_folder_fits_plan(&commit->review);
-    locks_drop_shares(&ws->locks);
-    steps_forget_all(ws);
-    journal_restart(&ws->journal);
-    if (!mirror_source(&ws->draft, source, MIRROR_AFTER_COMMIT))
-        return false;
-    draft_lock(&ws->draft);
-    bool named = !commit->elsewhere || path_copy(ws->output, commit->to.output);
-    ws->output_pending = false;
-    /* The layout of `.as/model` depends on those two. */
-    draft_count_edit(&ws->draft, REACH_WEIGHTS);
-    draft_unlock(&ws->draft);
-    old_folder_note(ws, fits_old_folder);
-    return named;
-}
-
-static bool drop_old_stage(struct workspace *ws)
-{
-    /* A journal that is not attached is another mount's. */
-    if (!stage_is_attached(&ws->stage))
-        return true;
-    staged_forget_unused(&ws->journal.staged_files);
-    if (!stage_is_stranded(&ws->stage))
-        return stage_destroy(&ws->stage);
-    notice("the edits also stay in %s, which cannot be written; once it can, `stfs discard` drops "
-           "them",
-           ws->stage.folder);
-    return true;
+    const char *output = commit->elsewhere ? commit->to.output : NULL;
+    return afresh_show_saved(ws, (struct saved_model){source, output, fits_old_folder});
 }
 
 /* An edit of a pipeline's index can bring in a component that would only mount read-only. */
 static void stop_if_unwritable(const struct commit *commit)
 {
     struct workspace *ws = commit->ws;
-    const struct source *source = ws->draft.source;
+    const struct source *source = workspace_source(ws);
     if (!source->is_checkpoint && !source->fault_counts[FAULT_REPAIRABLE] &&
         !source->fault_counts[FAULT_DATA_MISSING])
         return;
@@ -367,8 +335,7 @@ static void stop_if_unwritable(const struct commit *commit)
               "%s has gained a component that stfs cannot write, so further edits need a "
               "new mount with -o output=PATH",
               source->path);
-    workspace_freeze(ws);
-    ws->frozen_after_saving = true;
+    workspace_freeze_after_saving(ws);
     if (!commit->request.ends_mount)
         notice_last_error();
 }
@@ -380,13 +347,13 @@ static bool rebase(struct commit *commit)
         return true;
     if (!commit->request.last && !show_new_model(commit))
         return false;
-    if (!commit->request.last && source_is_pipeline(ws->draft.source))
+    if (!commit->request.last && source_is_pipeline(workspace_source(ws)))
         stop_if_unwritable(commit);
     if (!commit->elsewhere)
-        return !commit->swap.stage || staged_sweep(&ws->journal.staged_files);
-    if (!commit->request.last && !commit->request.ends_mount && !ws->frozen)
+        return !commit->swap.stage || staged_sweep(workspace_staged_files(ws));
+    if (!commit->request.last && !commit->request.ends_mount && !workspace_standing(ws)->frozen)
         notice("any further edits in this mount go to %s too", commit->to.output);
-    return drop_old_stage(ws) && workspace_locate_stage(ws);
+    return afresh_leave_stage(ws);
 }
 
 /* Leaves the last error saying how things stand. Returns whether the model was saved after all. */
@@ -394,20 +361,20 @@ static bool handle_failure(struct commit *commit, enum state state)
 {
     struct workspace *ws = commit->ws;
     struct error cause = *last_error();
+    if (commit->swap.switched && state == REBASE) {
+        error_prefix("the model is saved, but tidying up failed");
+        workspace_freeze_after_saving(ws);
+        notice_last_error();
+        return true;
+    }
     if (commit->swap.switched) {
-        if (state == REBASE)
-            error_prefix("the model is saved, but tidying up failed");
-        else if (state == OVERWRITE)
+        if (state == OVERWRITE)
             error_prefix("the commit in place was cut off; loaders may refuse the model until the "
                          "next stfs command on it, after any unmount, has finished the commit");
         else
             error_prefix("the commit was cut short; the model is whole, and the next stfs command "
                          "on it will finish the commit or keep the edits");
-        workspace_freeze(ws);
-        ws->frozen_after_saving = state == REBASE;
-        if (state == REBASE)
-            notice_last_error();
-        return state == REBASE;
+        return workspace_freeze(ws);
     }
     if (state >= WRITE && !swap_undo(&commit->swap)) {
         notice_last_error();
@@ -417,10 +384,11 @@ static bool handle_failure(struct commit *commit, enum state state)
     }
     /* Linking the originals, and unlinking them again, has moved their ctimes. */
     if (state >= PREPARE && swap_links_originals(&commit->swap) && cause.code != ESTALE &&
-        !source_mark_unchanged(ws->draft.source))
+        !source_mark_unchanged(workspace_source(ws)))
         notice_last_error();
     /* The edits and their history may now wait for a long time, so they are synced. */
-    if (commit->request.last && cause.code != EINTR && !ws->frozen && !files_sync_history(ws))
+    if (commit->request.last && cause.code != EINTR && !workspace_standing(ws)->frozen &&
+        !files_sync_history(ws))
         notice_last_error();
     *last_error() = cause;
     return fail_as_unsaved(commit->swap.anchor);
@@ -453,21 +421,22 @@ static bool run(struct commit *commit)
 }
 
 /* Syncing on such a disk would fail, and cast doubt on edits that can still be saved elsewhere. */
-static bool check_not_stranded(const struct workspace *ws)
+static bool check_not_stranded(const struct stage *stage)
 {
-    if (!stage_is_stranded(&ws->stage))
+    if (!stage_is_stranded(stage))
         return true;
     return FAIL(EROFS,
                 "the disk of %s has gone read-only; save its edits elsewhere with `stfs commit -o "
                 "output=PATH`",
-                ws->stage.folder);
+                stage->folder);
 }
 
 static bool commit_inside_gate(struct workspace *ws, struct commit_request request)
 {
     assert(thread_has_gate());
-    struct commit commit = {ws, request, review_destination(workspace_setup(ws))};
-    commit.elsewhere = request.output && !str_eq(request.output, ws->output);
+    struct setup setup = workspace_setup(ws);
+    struct commit commit = {ws, request, review_destination(setup)};
+    commit.elsewhere = request.output && !setup_has_output(setup, request.output);
     if (commit.elsewhere)
         commit.to.output = request.output;
     if (commit.elsewhere || request.shard_size)
@@ -479,22 +448,22 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
         commit.to.room = ROOM_KEEP;
     if (!workspace_check_usable(ws))
         return false;
-    if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(ws)))
+    if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(setup.stage)))
         return false;
     /* Browsing leaves nothing to review. */
-    if (!commit.to.output && !stage_is_attached(&ws->stage) && !ws->journal.staged_files.placed &&
-        !ws->draft.source->fault_counts[FAULT_REPAIRABLE])
+    if (!commit.to.output && !workspace_may_have_edits(ws) &&
+        !workspace_source(ws)->fault_counts[FAULT_REPAIRABLE])
         return command_check_no_writer(ws);
 
-    AUTO_SOURCE struct source *old = source_ref(ws->draft.source);
+    AUTO_SOURCE struct source *old = source_ref(workspace_source(ws));
     commit.swap.anchor = commit.to.output ? commit.to.output : old->path;
-    bool was_idle = ws->locks.idle;
-    locks_set_idle(&ws->locks, false);
+    bool was_idle = workspace_locks(ws)->idle;
+    locks_set_idle(workspace_locks(ws), false);
     bool saved = run(&commit);
     if (saved && request.saved && (commit.swap.files.count || commit.overwritten))
         buf_str(request.saved, commit.swap.anchor);
     readers_admit(ws);
-    locks_set_idle(&ws->locks, was_idle);
+    locks_set_idle(workspace_locks(ws), was_idle);
     review_free(&commit.review);
     swap_free(&commit.swap);
     return saved;
@@ -506,7 +475,9 @@ bool commit(struct workspace *ws, struct commit_request request)
         workspace_enter_gate(ws);
     else if (!command_begin(ws))
         return false;
-    bool nothing_to_save = (ws->frozen_after_saving || ws->options.read_only) && !request.output;
+    bool nothing_to_save =
+        (workspace_standing(ws)->frozen_after_saving || workspace_options(ws)->read_only) &&
+        !request.output;
     bool saved = nothing_to_save || commit_inside_gate(ws, request);
     workspace_leave_gate(ws);
     return saved;

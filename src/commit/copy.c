@@ -60,7 +60,7 @@ bool copy_workspace(struct workspace *ws, struct copy_request how)
         return false;
     struct setup setup = workspace_setup(ws);
     bool saved = (setup.options->read_only || workspace_check_usable(ws)) &&
-                 copy_edited(setup, &ws->draft, ws, how);
+                 copy_edited(setup, workspace_draft(ws), ws, how);
     command_end(ws);
     return saved;
 }

@@ -158,7 +158,7 @@ static bool check_possible(struct attempt *attempt, bool backup)
         uint64_t bytes;
         if (!file->changed)
             continue;
-        if (!check_stage_lasts(&attempt->ws->stage, file->shard))
+        if (!check_stage_lasts(workspace_stage(attempt->ws), file->shard))
             return false;
         if (!patches_estimate(layout, file, &bytes) || !open_shard(attempt, file->shard))
             return false;
@@ -186,7 +186,7 @@ static bool write_log(struct attempt *attempt)
 {
     struct redo *redo = &attempt->overwrite.redo;
     size_t position = 0;
-    if (!redo_create(redo, &attempt->ws->stage))
+    if (!redo_create(redo, workspace_stage(attempt->ws)))
         return false;
     VEC_EACH (file, &attempt->layout->files) {
         uint64_t length = redo->length;
@@ -207,7 +207,7 @@ static bool prepare(struct attempt *attempt, struct buf *next)
     progress_begin("comparing", attempt->estimate);
     bool logged = write_log(attempt);
     progress_end();
-    if (!logged || !stage_prepare_next(&attempt->ws->stage, next))
+    if (!logged || !stage_prepare_next(workspace_stage(attempt->ws), next))
         return false;
     if (!overwrite_prepare(&attempt->overwrite))
         return false;
@@ -239,7 +239,7 @@ static bool abandon(struct attempt *attempt)
         workspace_freeze(attempt->ws);
     }
     *last_error() = cause;
-    return !attempt->ws->frozen;
+    return !workspace_standing(attempt->ws)->frozen;
 }
 
 static enum in_place_outcome fail(struct attempt *attempt)
@@ -270,7 +270,7 @@ static enum in_place_outcome run(struct attempt *attempt, struct buf *next, bool
 enum in_place_outcome in_place_commit(struct workspace *ws, const struct layout *layout,
                                       struct buf *next, bool backup)
 {
-    struct attempt attempt = {ws, layout, OVERWRITE_IN(&ws->stage)};
+    struct attempt attempt = {ws, layout, OVERWRITE_IN(workspace_stage(ws))};
     enum in_place_outcome outcome = run(&attempt, next, backup);
     overwrite_free(&attempt.overwrite);
     free(attempt.shards.items);

@@ -12,11 +12,14 @@ enum exit_status find_resumed(struct workspace *ws, const struct request *reques
     const struct plan *plan = &review.plan;
     if (!workspace_await_gate(ws))
         return exit_with(EXIT_EDITS_KEPT);
-    bool may_overwrite = ws->resumed && !ws->output_pending && !ws->frozen;
+    bool may_overwrite = workspace_standing(ws)->resumed &&
+                         !setup_awaits_output(workspace_setup(ws)) &&
+                         !workspace_standing(ws)->frozen;
     workspace_leave_gate(ws);
     /* The commit itself says what is in its way. */
     if (!may_overwrite || !review_now(&review, ws) || !plan_has_changes(plan) ||
-        plan->problems.count || hold_kinds(plan, ws->options.accepted | request->accepted))
+        plan->problems.count ||
+        hold_kinds(plan, workspace_options(ws)->accepted | request->accepted))
         return EXIT_OK;
     if (!request->json)
         buf_status_text(out, plan, request->fold);
@@ -27,7 +30,8 @@ enum exit_status prepare_unmount(struct workspace *ws, const struct request *req
                                  struct buf *out)
 {
     workspace_enter_gate(ws);
-    bool left_to_the_end = ws->frozen || request->keep || (request->unattended && ws->resumed);
+    bool left_to_the_end = workspace_standing(ws)->frozen || request->keep ||
+                           (request->unattended && workspace_standing(ws)->resumed);
     workspace_leave_gate(ws);
     /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
     if (left_to_the_end && !request->output) {

@@ -85,7 +85,7 @@ static bool read_shown(const struct shown *shown, const char *real, struct buf *
 /* The cast must not stage what would then block its commit. */
 static bool check_savable(const struct workspace *ws, const struct shown *shown, const char *real)
 {
-    if (shown->node || ws->output_pending)
+    if (shown->node || setup_awaits_output(workspace_setup(ws)))
         return true;
     if (is_in_hub_cache(real))
         return FAIL(EINVAL, "it is in the Hugging Face cache");
@@ -99,7 +99,7 @@ static bool stage_config(struct following *following, const char *path)
     AUTO_BUF struct buf old = {0};
     AUTO_BUF struct buf new = {0};
     struct shown shown;
-    if (!companion_look(&shown, &following->ws->draft, &following->companions, path) ||
+    if (!companion_look(&shown, workspace_draft(following->ws), &following->companions, path) ||
         !companion_path(&following->companions, path, real))
         return false;
     if (!shown_exists(&shown) || shown_is_folder(&shown))
@@ -154,14 +154,15 @@ bool config_is_its_own(const struct companions *companions)
 bool config_follow_cast(struct change *change, struct workspace *ws, const struct dtype *dtype,
                         const bool *is_cast, bool dry_run)
 {
-    if (!config_dtype_name(dtype) || ends_with(ws->output, SAFETENSORS_SUFFIX))
+    if (!config_dtype_name(dtype) || setup_saves_one_file(workspace_setup(ws)))
         return true;
     struct following following = {change, ws, .torch_name = torch_names[dtype->id],
                                   .dry_run = dry_run};
-    bool ok = workspace_companions(ws, ws->draft.source, &following.companions);
+    bool ok = workspace_companions(ws, workspace_source(ws), &following.companions);
     bool follows = ok && config_is_its_own(&following.companions);
-    for (size_t i = 0; follows && i < component_count(ws->draft.source); i++)
-        ok = ok && (!is_cast[i] || follow(&following, component_at(ws->draft.source, i).prefix));
+    for (size_t i = 0; follows && i < component_count(workspace_source(ws)); i++)
+        ok =
+            ok && (!is_cast[i] || follow(&following, component_at(workspace_source(ws), i).prefix));
     companions_free(&following.companions);
     return ok;
 }

@@ -4,7 +4,7 @@
 void session_announce_changes(struct session *session)
 {
     vfs_drop_caches(session->vfs);
-    stale_list stale = draft_take_stale(&session->vfs->ws->draft);
+    stale_list stale = draft_take_stale(session->vfs->draft);
     pthread_rwlock_rdlock(&session->device_lock);
     VEC_EACH (entry, &stale) {
         /* It fails if the kernel has forgotten the name by itself. */

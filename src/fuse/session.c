@@ -49,7 +49,7 @@ static bool list_options(const struct session *session, char **list)
         return false;
     if (fuse_opt_add_opt(list, "subtype=stfs,default_permissions") != 0)
         return false;
-    if (fuse_opt_add_opt(list, session->vfs->ws->options.read_only ? "ro" : "rw") != 0)
+    if (fuse_opt_add_opt(list, workspace_options(session->vfs->ws)->read_only ? "ro" : "rw") != 0)
         return false;
     if (options->debug && fuse_opt_add_opt(list, "debug") != 0)
         return false;

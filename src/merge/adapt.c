@@ -298,7 +298,7 @@ bool merge_adapter(struct merging *merging)
     merging->options = (struct source_options){0};
     /* A key such as "ema" is the model's, and no adapter has it. */
     struct source_options options = merging->options;
-    options.key = merging->ws->options.source.key ? NULL : options.key;
+    options.key = workspace_options(merging->ws)->source.key ? NULL : options.key;
     const char *path = merging->recipe->inputs.items[0];
     AUTO_ADAPTER struct adapter adapter = {merging_open(merging, path, options)};
     if (!adapter.source)

@@ -53,7 +53,8 @@ static bool add_alias(struct merging *merging, uint32_t stored, const char *name
     struct planned alias = plan->tensors.items[stored];
     alias.name = name;
     alias.was = NULL;
-    alias.path = usual_path(name, draft_naming(&merging->ws->draft), DATA_SUFFIX, &plan->arena);
+    alias.path =
+        usual_path(name, draft_naming(workspace_draft(merging->ws)), DATA_SUFFIX, &plan->arena);
     merging->tie = (struct head_tie){stored, (uint32_t)plan->tensors.count};
     if (!alias.path || !map_add(&plan->by_name, name, plan->tensors.count, NULL) ||
         !VEC_PUSH(&plan->tensors, alias))

@@ -38,7 +38,7 @@ static bool choose_alias(struct merging *merging)
 static bool survey(struct merging *merging, const struct choice *choice)
 {
     static const struct spec no_spec = {&dtypes[DTYPE_BOOL]};
-    merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft);
+    merging->chosen = choice_resolve(choice, &merging->plan, workspace_draft(merging->ws));
     if (!merging->chosen)
         return false;
     if (!workspace_companions(merging->ws, merging->plan.source, &merging->companions) ||
@@ -87,7 +87,7 @@ static bool apply(struct merging *merging, const struct choice *choice)
             continue;
         if (!notes_join(&value.notes, outcome->notes, &merging->arena) ||
             !notes_join(&value.notes, merging->notes, &merging->arena) ||
-            !edit_set_tensor(change, &merging->ws->draft, tensor->path, value, false))
+            !edit_set_tensor(change, workspace_draft(merging->ws), tensor->path, value, false))
             return false;
     }
     size_t count = merging->result->merged.count;

@@ -94,7 +94,7 @@ static bool make_copies(struct securing *securing)
 static bool borrow(struct securing *securing, struct lender *lender)
 {
     struct merge_result *result = securing->merging->result;
-    struct staged_store *store = &securing->merging->ws->journal.staged_files;
+    struct staged_store *store = workspace_staged_files(securing->merging->ws);
     /* A link that comes and goes moves the ctime, which the file's mount takes for tampering. */
     bool may_link = !locks_are_taken(lender->shard->file.path);
     if (!(lender->borrowed = expr_borrow(store, lender->shard, may_link)))

@@ -11,7 +11,7 @@ bool target_saves_files(struct merging *merging, bool *saves)
     struct companion top;
     if (!companion_find(&merging->companions, "", &top))
         return false;
-    *saves = top.fate == FATE_CARRIED && !ends_with(merging->ws->output, SAFETENSORS_SUFFIX);
+    *saves = top.fate == FATE_CARRIED && !setup_saves_one_file(workspace_setup(merging->ws));
     return true;
 }
 
@@ -48,7 +48,7 @@ bool target_write(struct merging *merging, const char *path, const struct buf *t
     struct shown shown;
     if (merging->dry_run)
         return true;
-    if (!companion_look(&shown, &merging->ws->draft, &merging->companions, path))
+    if (!companion_look(&shown, workspace_draft(merging->ws), &merging->companions, path))
         return false;
     if (shown_is_folder(&shown))
         return FAIL(EISDIR, "%s is a folder", path);

@@ -3,6 +3,7 @@
 
 #include "draft/warning.h"
 #include "format/companions/companions.h"
+#include "format/safetensors/header.h"
 #include "stage/lock.h"
 #include "stage/stage.h"
 
@@ -53,6 +54,22 @@ struct setup {
 static inline bool setup_is_on_output(struct setup setup)
 {
     return setup.output_state == OUTPUT_IS_FOLDER || setup.output_state == OUTPUT_IS_FILE;
+}
+
+static inline bool setup_awaits_output(struct setup setup)
+{
+    return setup.output_state == OUTPUT_PENDING;
+}
+
+static inline bool setup_has_output(struct setup setup, const char *path)
+{
+    return setup.output && str_eq(setup.output, path);
+}
+
+/* Whether the model is bound for a single file, or has become one, away from its companions. */
+static inline bool setup_saves_one_file(struct setup setup)
+{
+    return setup.output && ends_with(setup.output, SAFETENSORS_SUFFIX);
 }
 
 static inline bool setup_is_whole_view(struct setup setup)

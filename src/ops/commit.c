@@ -28,7 +28,8 @@ static void list_resumed_edits(struct workspace *ws, bool fold, struct buf *out)
     AUTO_PLAN struct plan plan = {0};
     if (!workspace_await_gate(ws))
         return;
-    if (ws->had_resumed && plan_build(&plan, &ws->draft) && !plan.problems.count)
+    if (workspace_standing(ws)->had_resumed && plan_build(&plan, workspace_draft(ws)) &&
+        !plan.problems.count)
         buf_status_text(out, &plan, fold);
     workspace_leave_gate(ws);
 }
@@ -36,10 +37,12 @@ static void list_resumed_edits(struct workspace *ws, bool fold, struct buf *out)
 /* An output that has been written keeps its shards. */
 static bool check_shard_size(struct workspace *ws, const struct request *request)
 {
-    if (!request->output || !request->shard_size || request->shard_size == ws->options.shard_size)
+    if (!request->output || !request->shard_size ||
+        request->shard_size == workspace_options(ws)->shard_size)
         return true;
     workspace_lock_shared(ws);
-    bool is_written = !ws->output_pending && str_eq(request->output, ws->output);
+    struct setup setup = workspace_setup(ws);
+    bool is_written = setup_is_on_output(setup) && setup_has_output(setup, request->output);
     workspace_unlock_shared(ws);
     if (is_written)
         return FAIL(EINVAL, "%s has been written already; -o shard_size needs a new output",
@@ -71,7 +74,7 @@ enum exit_status save_edits(struct workspace *ws, const struct request *request,
         return EXIT_OK;
     }
     buf_truncate(out, 0);
-    if (!ws->options.read_only)
+    if (!workspace_options(ws)->read_only)
         error_append("the edits are kept%s", ends_mount ? ", and the mount stays up" : "");
     return exit_with(EXIT_EDITS_KEPT);
 }
@@ -79,10 +82,10 @@ enum exit_status save_edits(struct workspace *ws, const struct request *request,
 /* Whoever commits means the edits that there are, and has only left out their options. */
 static bool check_saves_something(const struct workspace *ws)
 {
-    bool has_work = stage_is_attached(&ws->stage) || ws->output_pending ||
-                    ws->draft.source->fault_counts[FAULT_REPAIRABLE];
+    bool has_work = workspace_has_journal(ws) || setup_awaits_output(workspace_setup(ws)) ||
+                    workspace_source(ws)->fault_counts[FAULT_REPAIRABLE];
     AUTO_OTHER_STAGES struct other_stages stages = {0};
-    struct stage_query query = {ws->draft.source, workspace_setup(ws), .looks_around = true,
+    struct stage_query query = {workspace_source(ws), workspace_setup(ws), .looks_around = true,
                                 .wants_sequels = true};
     if (has_work)
         return true;
@@ -94,13 +97,14 @@ static bool check_saves_something(const struct workspace *ws)
                         "nothing was saved, since the edits in %s need other arguments; `stfs "
                         "commit %s` saves them",
                         stage->folder, stage->target);
-    return !ws->has_edits_elsewhere ||
+    return !workspace_standing(ws)->has_edits_elsewhere ||
            FAIL(ENOENT, "nothing was saved, since those edits need other arguments");
 }
 
 static bool ready_source(struct workspace *ws, const struct request *request)
 {
-    return ws->is_salvaged ? salvage_drop_problems(ws, request->output) : check_saves_something(ws);
+    return workspace_standing(ws)->is_salvaged ? salvage_drop_problems(ws, request->output)
+                                               : check_saves_something(ws);
 }
 
 static enum exit_status answer(struct workspace *ws, const struct request *request, struct buf *out)

@@ -1,14 +1,11 @@
 #include <fnmatch.h>
 
 #include "draft/companion_edits.h"
-#include "draft/mirror.h"
 #include "draft/restore.h"
-#include "format/tamper.h"
 #include "listing/moves.h"
 #include "ops/edit.h"
+#include "workspace/afresh.h"
 #include "workspace/command.h"
-#include "workspace/scratch.h"
-#include "workspace/steps.h"
 
 /* The patterns, by what they name. Those for companions start with .as/model/. */
 struct sorted_choice {
@@ -89,30 +86,14 @@ static bool list_every_edit(const struct edit *edit)
     return add_result(edit, &done);
 }
 
-/* The history goes too, and scratch files go to TARGET.unsaved/. */
-static bool drop_everything(struct workspace *ws)
-{
-    struct draft *draft = &ws->draft;
-    char target[PATH_MAX];
-    bool source_stays = source_check_in_place(draft->source);
-    if (!setup_target(workspace_setup(ws), target) || !scratch_evacuate(ws, target, source_stays))
-        return FAIL_HINT("remove that file if you do not need it");
-    steps_forget_all(ws);
-    if (!mirror_source(draft, draft->source, MIRROR_AFRESH))
-        return workspace_freeze(ws);
-    staged_forget_unused(&ws->journal.staged_files);
-    journal_restart(&ws->journal);
-    return stage_destroy(&ws->stage) || workspace_freeze(ws);
-}
-
 static bool discard_all(const struct edit *edit)
 {
     struct workspace *ws = edit->ws;
     if (!workspace_check_usable(ws) || !command_check_no_writer(ws))
         return false;
-    if (!stage_is_attached(&ws->stage) && !edit->staged_files->placed)
+    if (!workspace_may_have_edits(ws))
         return add_result(edit, &(struct restoration){0});
-    return list_every_edit(edit) && (edit->request->dry_run || drop_everything(ws));
+    return list_every_edit(edit) && (edit->request->dry_run || afresh_discard(ws));
 }
 
 static bool sort_patterns(const string_list *patterns, string_list *tensors, string_list *files)
@@ -207,7 +188,7 @@ static bool discard_chosen(struct edit *edit)
 
 static bool discard(struct edit *edit)
 {
-    if (edit->ws->options.read_only)
+    if (workspace_options(edit->ws)->read_only)
         return add_result(edit, &(struct restoration){0});
     return choice_is_everything(&edit->choice) ? discard_all(edit) : discard_chosen(edit);
 }

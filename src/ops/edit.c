@@ -7,7 +7,7 @@ static bool begin_plan(struct edit *edit, const struct command *verb)
 {
     if (command_check_may_edit(edit->ws))
         return plan_build(&edit->plan, edit->draft);
-    if (edit->ws->options.read_only)
+    if (workspace_options(edit->ws)->read_only)
         error_append("to save %s copy, mount it with -o output=PATH",
                      verb->copy ? verb->copy : "an edited");
     return false;
@@ -35,9 +35,9 @@ bool edit_run(const struct command *verb, struct workspace *ws, const struct req
 {
     struct edit edit = {.request = request,
                         .ws = ws,
-                        .draft = &ws->draft,
-                        .staged_files = &ws->journal.staged_files,
-                        .typed_ties = &ws->typed_ties,
+                        .draft = workspace_draft(ws),
+                        .staged_files = workspace_staged_files(ws),
+                        .typed_ties = workspace_typed_ties(ws),
                         .choice = {&request->globs, &request->excepts, request->dry_run},
                         .out = out};
     if (!command_begin(ws))
@@ -67,7 +67,7 @@ bool edit_apply(struct edit *edit, size_t count, const char *noun)
 struct source_options edit_input_options(const struct edit *edit)
 {
     const struct request *request = edit->request;
-    const struct source_options *own = &edit->ws->options.source;
+    const struct source_options *own = &workspace_options(edit->ws)->source;
     struct source_options options = request->opening;
     options.dense_dtype = request->dtype ? &dtypes[request->dtype] : NULL;
     options.key = options.key ? options.key : own->key;

@@ -4,8 +4,6 @@
 #include "draft/undo_effects.h"
 #include "ops/edit.h"
 #include "workspace/command.h"
-#include "workspace/scratch.h"
-#include "workspace/steps.h"
 
 enum { COUNT, TO_STEP };
 
@@ -30,16 +28,16 @@ static void add_step_line(struct buf *out, uint64_t number, const char *program,
 }
 
 /* Appends the `count` steps that follow the step `after`: as lines, or with a key as JSON. */
-static void add_steps(struct buf *out, const char *key, const struct workspace *ws, uint64_t after,
+static void add_steps(struct buf *out, const char *key, struct workspace *ws, uint64_t after,
                       uint64_t count)
 {
     AUTO_BUF struct buf summary = {0};
     if (key)
         json_begin_list(out, key);
     for (uint64_t number = after + 1; number <= after + count; number++) {
-        const struct step *step = step_numbered(&ws->history, number);
+        const struct step *step = step_numbered(workspace_history(ws), number);
         buf_truncate(&summary, 0);
-        buf_step_summary(&summary, step, &ws->draft);
+        buf_step_summary(&summary, step, workspace_draft(ws));
         if (!buf_ok(&summary)) {
             out->failed = true;
         } else if (key) {
@@ -56,9 +54,9 @@ static void add_steps(struct buf *out, const char *key, const struct workspace *
         json_end_list(out);
 }
 
-static void add_log_json(struct buf *out, const struct workspace *ws)
+static void add_log_json(struct buf *out, struct workspace *ws)
 {
-    const struct history *history = &ws->history;
+    const struct history *history = workspace_history(ws);
     json_begin_object(out, NULL);
     add_steps(out, "steps", ws, history->forgotten, history_undoable(history));
     json_put_count(out, "forgotten", history->forgotten);
@@ -66,9 +64,9 @@ static void add_log_json(struct buf *out, const struct workspace *ws)
     json_end_line(out);
 }
 
-static void add_log_text(struct buf *out, const struct workspace *ws)
+static void add_log_text(struct buf *out, struct workspace *ws)
 {
-    const struct history *history = &ws->history;
+    const struct history *history = workspace_history(ws);
     if (history->forgotten)
         buf_printf(out, "the edits up to step %" PRIu64 " are staged, but cannot be undone\n",
                    history->forgotten);
@@ -113,7 +111,7 @@ static bool prepare(struct request *request)
 
 static bool fail_as_too_far_back(const struct workspace *ws)
 {
-    const struct history *history = &ws->history;
+    const struct history *history = workspace_history(ws);
     size_t kept = history_undoable(history);
     if (kept)
         error_set(EINVAL, "only %zu step%s can be undone", kept, plural(kept));
@@ -123,7 +121,7 @@ static bool fail_as_too_far_back(const struct workspace *ws)
     if (!history->forgotten)
         return false;
     return FAIL_HINT("%s; `stfs discard` still restores any tensor as the source has it",
-                     ws->options.history_limit
+                     workspace_options(ws)->history_limit
                          ? "the history has given up the earlier ones to stay within its bound"
                          : "the history is off");
 }
@@ -138,27 +136,18 @@ static bool move_by(struct edit *edit, enum effect_type direction, uint64_t coun
         buf_printf(edit->out, "%s %" PRIu64 " step%s%s\n", dry_run ? would : did, count,
                    plural(count), count ? ":" : "");
     add_steps(edit->out, edit->request->json ? key : NULL, ws,
-              history_last_number(&ws->history) - (undoing ? count : 0), count);
+              history_last_number(workspace_history(ws)) - (undoing ? count : 0), count);
     if (!count)
         return true;
-    edit->change.announce = true;
     if (!buf_ok(edit->out) || !command_check_may_edit(ws) ||
-        !undo_effects(&edit->change, &ws->history, edit->draft, direction, count))
+        !undo_effects(&edit->change, workspace_history(ws), edit->draft, direction, count))
         return false;
-    if (dry_run)
-        return true;
-    if (!scratch_rescue(ws, &edit->change))
-        return false;
-    if (work_is_cancelled())
-        return FAIL(EINTR, "interrupted");
-    if (!steps_apply(ws, &edit->change))
-        return false;
-    return stage_sync(&ws->stage) || FAIL_IN("it was done, but may not survive power loss");
+    return dry_run || command_apply_undo(ws, &edit->change);
 }
 
 static bool undo(struct edit *edit)
 {
-    const struct history *history = &edit->ws->history;
+    const struct history *history = workspace_history(edit->ws);
     uint64_t number, last = history_last_number(history);
     bool is_a_step = request_argument(edit->request, TO_STEP);
     if (!read_number(edit->request, &number))
@@ -173,7 +162,7 @@ static bool undo(struct edit *edit)
 
 static bool redo(struct edit *edit)
 {
-    size_t undone = edit->ws->history.undone.count;
+    size_t undone = workspace_history(edit->ws)->undone.count;
     uint64_t count;
     if (!read_number(edit->request, &count))
         return false;

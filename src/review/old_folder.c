@@ -7,13 +7,12 @@
 
 static bool fits_source(struct review *review)
 {
-    const struct workspace *ws = review->ws;
     uint64_t stamp;
     if (review->setup.output_state != OUTPUT_IS_FILE)
         return str_eq(review->companions.model, review->setup.model) &&
                source_check_in_place(review->plan.source);
-    return ws->old_folder_stamp && companions_stamp(&review->companions, &stamp) &&
-           stamp == ws->old_folder_stamp;
+    uint64_t noted = workspace_standing(review->ws)->old_folder_stamp;
+    return noted && companions_stamp(&review->companions, &stamp) && stamp == noted;
 }
 
 bool old_folder_fits_plan(struct review *review)
@@ -27,14 +26,6 @@ bool old_folder_fits_plan(struct review *review)
             !spec_equal(tensor->spec, &tensor->was->spec))
             return false;
     return fits_source(review);
-}
-
-void old_folder_note(struct workspace *ws, bool fits)
-{
-    CLEANUP(companions_free) struct companions companions = {0};
-    if (!fits || !workspace_companions(ws, ws->draft.source, &companions) ||
-        !companions_stamp(&companions, &ws->old_folder_stamp))
-        ws->old_folder_stamp = 0;
 }
 
 bool review_old_folder(struct review *review)

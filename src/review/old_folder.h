@@ -9,5 +9,3 @@
 
 /* Whether they will go with the reviewed plan, once that is saved without them. */
 bool old_folder_fits_plan(struct review *review);
-/* After such a commit. */
-void old_folder_note(struct workspace *ws, bool fits);

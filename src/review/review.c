@@ -128,7 +128,8 @@ bool review_preview(struct review *review, struct workspace *ws)
     AUTO_GLIMPSE struct glimpse now;
     workspace_glimpse(ws, &now);
     *review = (struct review){now.setup, review_destination(now.setup)};
-    bool ok = plan_build(&review->plan, &ws->draft) && find_companions(review) && lay_out(review);
+    bool ok = plan_build(&review->plan, workspace_draft(ws)) && find_companions(review) &&
+              lay_out(review);
     review->setup.output = review->to.output = NULL;
     return ok;
 }
@@ -142,7 +143,7 @@ bool review_preview_config(const struct review *preview, struct workspace *ws, c
     AUTO_GLIMPSE struct glimpse now;
     workspace_glimpse(ws, &now);
     AUTO_REVIEW struct review review = {now.setup, review_destination(now.setup)};
-    if (!plan_of_companions(&review.plan, &ws->draft) || !find_companions(&review))
+    if (!plan_of_companions(&review.plan, workspace_draft(ws)) || !find_companions(&review))
         return false;
     if (review.plan.source != preview->plan.source)
         return FAIL_CODE(ESTALE);
@@ -168,7 +169,7 @@ bool review_plan(struct review *review)
 bool review_build(struct review *review, struct workspace *ws, struct destination to)
 {
     *review = (struct review){workspace_setup(ws), to, ws};
-    return plan_build(&review->plan, &ws->draft) && review_plan(review);
+    return plan_build(&review->plan, workspace_draft(ws)) && review_plan(review);
 }
 
 void review_free(struct review *review)

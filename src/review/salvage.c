@@ -6,6 +6,7 @@
 #include "draft/roles.h"
 #include "expr/borrowed.h"
 #include "review/review.h"
+#include "workspace/steps.h"
 
 /* Taking a file back can make a tie dangle, and so on, but not for long. */
 enum { ROUNDS_MAX = 8 };
@@ -82,44 +83,40 @@ static const char *take_back(struct change *change, const struct draft *draft,
 }
 
 /* A problem's advice is of no use here, and follows its first semicolon. */
-static void drop(struct workspace *ws, struct change *change, const struct node *node,
+static void drop(const struct draft *draft, struct change *change, const struct node *node,
                  const char *path, const char *problem)
 {
     if (expr_find_lost(node->face.bytes))
         problem = "its staged bytes cannot be read";
-    const char *outcome = take_back(change, &ws->draft, node, path);
+    const char *outcome = take_back(change, draft, node, path);
     notice("lost: the edits of %s, since %.*s; %s", path, (int)strcspn(problem, ";"), problem,
            outcome);
-    ws->losses++;
-}
-
-static bool apply(struct workspace *ws, struct change *change)
-{
-    change->kind = CHANGE_QUIET;
-    return change_ok(change) && history_apply(&ws->history, &ws->draft, change);
 }
 
 /* No review looks at scratch files, and a cover must be read before there can be one. */
 static bool drop_unreviewed(struct workspace *ws)
 {
     AUTO_CHANGE struct change change = {0};
-    TREE_EACH (node, &ws->draft.tree) {
-        enum role role = node_role(&ws->draft, node);
+    const struct draft *draft = workspace_draft(ws);
+    size_t losses = 0;
+    TREE_EACH (node, &draft->tree) {
+        enum role role = node_role(draft, node);
         if (!expr_find_lost(node->face.bytes) || (role != ROLE_SCRATCH && role != ROLE_COVER))
             continue;
         const char *path = node_path(node, &change.arena);
         if (!path)
             return false;
-        drop(ws, &change, node, path, "");
+        drop(draft, &change, node, path, "");
+        losses++;
     }
-    return apply(ws, &change);
+    return steps_apply_losses(ws, &change, losses);
 }
 
 /* A record that sets a file names its tensor, so the old name stays if the rename is lost. */
-static void name_doubles(const struct workspace *ws, const struct plan *plan)
+static void name_doubles(const struct draft *draft, const struct plan *plan)
 {
     VEC_EACH (tensor, &plan->tensors) {
-        const struct node *data = tensor->was ? NULL : draft_find(&ws->draft, tensor->path);
+        const struct node *data = tensor->was ? NULL : draft_find(draft, tensor->path);
         const struct tensor *origin = data ? face_origin(&data->face, plan->source) : NULL;
         if (origin)
             notice("lost: perhaps a rename, since \"%s\" is the second tensor that comes from "
@@ -132,17 +129,21 @@ static bool drop_reviewed(struct workspace *ws, const char *output, bool *is_don
 {
     AUTO_CHANGE struct change change = {0};
     AUTO_REVIEW struct review review;
+    const struct draft *draft = workspace_draft(ws);
+    size_t losses = 0;
     if (!review_build(&review, ws, (struct destination){output, .force = true}))
         return false;
     VEC_EACH (problem, &review.plan.problems) {
-        const struct node *node = draft_find(&ws->draft, problem->path);
-        if (node && node->face.kind != FACE_FOLDER)
-            drop(ws, &change, node, problem->path, problem->message);
+        const struct node *node = draft_find(draft, problem->path);
+        if (!node || node->face.kind == FACE_FOLDER)
+            continue;
+        drop(draft, &change, node, problem->path, problem->message);
+        losses++;
     }
     *is_done = !change.effects.count;
-    if (*is_done && ws->losses)
-        name_doubles(ws, &review.plan);
-    return apply(ws, &change);
+    if (*is_done && (losses || workspace_standing(ws)->losses))
+        name_doubles(draft, &review.plan);
+    return steps_apply_losses(ws, &change, losses);
 }
 
 bool salvage_drop_problems(struct workspace *ws, const char *output)
@@ -153,9 +154,10 @@ bool salvage_drop_problems(struct workspace *ws, const char *output)
     for (int round = 0; ok && !is_done && round < ROUNDS_MAX; round++)
         ok = drop_reviewed(ws, output, &is_done);
     workspace_leave_gate(ws);
-    if (ok && ws->losses)
+    if (ok && workspace_standing(ws)->losses)
         notice("the output may not be the model that you meant, so check it with `stfs diff`");
     if (ok)
-        notice("%s stays as it is, until `stfs discard` drops it", ws->stage.folder);
+        notice("%s stays as it is, until `stfs discard` drops it",
+               workspace_setup(ws).stage->folder);
     return ok;
 }

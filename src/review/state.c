@@ -8,7 +8,7 @@ bool review_writers(struct review *review)
 {
     struct plan *plan = &review->plan;
     AUTO_MAP struct map seen = {0};
-    VEC_EACH (writer, &review->ws->writers) {
+    VEC_EACH (writer, files_writers(review->ws)) {
         uint32_t twin;
         if (!(*writer)->node->parent)
             continue;

@@ -17,7 +17,7 @@ bool raw_describe(const struct vfs *vfs, const struct node *node, struct vfs_ent
     static const mode_t types[] = {
         [FACE_FILE] = S_IFREG, [FACE_FOLDER] = S_IFDIR, [FACE_LINK] = S_IFLNK};
     uint64_t size;
-    if (!draft_node_size(&vfs->ws->draft, node, &size))
+    if (!draft_node_size(vfs->draft, node, &size))
         return false;
     *entry = (struct vfs_entry){
         .id = vfs_id_of(vfs, node),
@@ -27,7 +27,7 @@ bool raw_describe(const struct vfs *vfs, const struct node *node, struct vfs_ent
         /* Untying puts a file in a link's place, and tying again a link in that file's. */
         .volatile_name = node->face.kind == FACE_LINK || is_made_spec(&node->face),
     };
-    entry->attributes.st_nlink = tree_holds(&vfs->ws->draft.tree, node);
+    entry->attributes.st_nlink = tree_holds(&vfs->draft->tree, node);
     vfs_set_size_and_time(&entry->attributes, size, node->face.mtime);
     return true;
 }
@@ -49,7 +49,7 @@ bool raw_read_link(const struct node *link, PATH_OUT(target))
 
 static struct node *child_of(const struct vfs *vfs, const struct node *folder, const char *name)
 {
-    struct node *node = tree_child(&vfs->ws->draft.tree, folder, name);
+    struct node *node = tree_child(&vfs->draft->tree, folder, name);
     if (!node)
         (void)FAIL_CODE(strlen(name) > NAME_MAX ? ENAMETOOLONG : ENOENT);
     return node;
@@ -72,12 +72,12 @@ bool raw_set_attributes(struct vfs *vfs, struct node *node, const struct stat *w
         return false;
     if (!workspace_await_gate(vfs->ws))
         return false;
-    draft_lock(&vfs->ws->draft);
+    draft_lock(vfs->draft);
     if (which & VFS_SET_MODE)
         node->face.mode = wanted->st_mode & 07777;
     if (which & VFS_SET_MTIME)
         node->face.mtime = time_from_spec(wanted->st_mtim);
-    draft_unlock(&vfs->ws->draft);
+    draft_unlock(vfs->draft);
     workspace_leave_gate(vfs->ws);
     return true;
 }
@@ -89,7 +89,7 @@ bool raw_list(struct vfs *vfs, struct node *folder, uint64_t cookie, bool lookin
     bool ok = true;
     workspace_lock_shared(vfs->ws);
     for (struct node *node; (node = tree_next_child(folder, &cookie));) {
-        if (folder == vfs->ws->draft.tree.root && str_eq(node->name, VIEWS_FOLDER))
+        if (folder == vfs->draft->tree.root && str_eq(node->name, VIEWS_FOLDER))
             continue;
         ok = raw_describe(vfs, node, &entry);
         if (!ok || !add(context, node->name, &entry, cookie))

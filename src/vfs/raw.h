@@ -6,7 +6,7 @@
 /* An id is the node's address, which stays valid for as long as the kernel holds a lookup. */
 static inline struct node *node_of(const struct vfs *vfs, vfs_id id)
 {
-    return id == VFS_ROOT ? vfs->ws->draft.tree.root : (struct node *)(uintptr_t)id;
+    return id == VFS_ROOT ? vfs->draft->tree.root : (struct node *)(uintptr_t)id;
 }
 
 /* These need the gate or the lock. */

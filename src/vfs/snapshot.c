@@ -27,7 +27,7 @@ static struct snapshot *build(struct workspace *ws)
 
     /* If an edit comes before the plan is made, this generation makes it count as outdated. */
     workspace_lock_shared(ws);
-    snapshot->generation = ws->draft.weights_generation;
+    snapshot->generation = workspace_draft(ws)->weights_generation;
     workspace_unlock_shared(ws);
     if (review_preview(&snapshot->review, ws))
         return snapshot;
@@ -38,7 +38,7 @@ static struct snapshot *build(struct workspace *ws)
 bool snapshot_is_current(const struct snapshot *snapshot, struct workspace *ws)
 {
     workspace_lock_shared(ws);
-    bool is_current = snapshot->generation == ws->draft.weights_generation;
+    bool is_current = snapshot->generation == workspace_draft(ws)->weights_generation;
     workspace_unlock_shared(ws);
     return is_current;
 }
@@ -146,7 +146,7 @@ void snapshot_stamp_companions(struct vfs *vfs)
 {
     struct companions companions;
     uint64_t stamp;
-    const struct source *source = vfs->ws->draft.source;
+    const struct source *source = vfs->draft->source;
     /* Without a stamp, no companion outlasts its weights. */
     if (workspace_companions(vfs->ws, source, &companions) &&
         companions_stamp(&companions, &stamp) && source_check_current(source))

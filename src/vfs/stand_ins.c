@@ -84,7 +84,7 @@ bool stand_in_place(struct vfs *vfs, struct stand_in *stand_in, struct view_inod
     let_go_of_place(vfs, stand_in);
     const struct stand_in *other = find_at(vfs, folder, stand_in->name);
     stand_in->node =
-        other ? node_ref(other->node) : tree_make_spare(&vfs->ws->draft.tree, stand_in->name);
+        other ? node_ref(other->node) : tree_make_spare(&vfs->draft->tree, stand_in->name);
     if (!stand_in->node)
         return false;
     view_ref(vfs, folder);

@@ -24,10 +24,10 @@ bool takeover_ask_again(struct vfs *vfs, const struct view_inode *view)
     char name[PATH_MAX];
     if (!can_be_written(view))
         return FAIL_CODE(EROFS);
-    draft_lock(&vfs->ws->draft);
+    draft_lock(vfs->draft);
     if (name_view(view, name))
         stand_in_expect(vfs, name);
-    draft_unlock(&vfs->ws->draft);
+    draft_unlock(vfs->draft);
     return FAIL_CODE(ESTALE);
 }
 
@@ -39,25 +39,25 @@ static struct node *find_spare(struct vfs *vfs, struct view_inode *folder, const
     workspace_unlock_shared(vfs->ws);
     if (!is_expected)
         return NULL;
-    draft_lock(&vfs->ws->draft);
+    draft_lock(vfs->draft);
     struct stand_in *stand_in = stand_in_expected(vfs, name);
     bool is_placed = stand_in && stand_in_place(vfs, stand_in, folder);
     struct node *spare = is_placed ? node_ref(stand_in->node) : NULL;
-    draft_unlock(&vfs->ws->draft);
+    draft_unlock(vfs->draft);
     return spare;
 }
 
 static void show_in_place_of_view(struct vfs *vfs, struct node *spare, struct vfs_entry *entry)
 {
     view_unref(vfs, view_of(entry->id), 1);
-    draft_lock(&vfs->ws->draft);
+    draft_lock(vfs->draft);
     VEC_EACH (stand_in, &vfs->stand_ins)
         if ((*stand_in)->node == spare)
             (*stand_in)->attributes = entry->attributes;
     /* vim checks that the file it has opened is the one that it looked at. */
     if (!spare->number)
         spare->number = entry->attributes.st_ino;
-    draft_unlock(&vfs->ws->draft);
+    draft_unlock(vfs->draft);
     *entry = (struct vfs_entry){vfs_id_of(vfs, node_ref(spare)), entry->attributes, true, true};
 }
 
@@ -115,14 +115,14 @@ bool takeover_open_writer(struct vfs *vfs, struct node *node, bool keep_bytes,
     if (!workspace_await_gate(ws))
         return false;
     bool opened = put_in_place(vfs, node, keep_bytes) && files_open_writer(ws, node, writer);
-    draft_lock(&ws->draft);
+    draft_lock(workspace_draft(ws));
     if (node->parent)
         stand_ins_dismiss_node(vfs, node);
     stand_in_dismiss(vfs, node->name);
     /* A commit turns a file that has been written back into a view. */
     if (!opened && last_error()->code == ESTALE)
         stand_in_expect(vfs, node->name);
-    draft_unlock(&ws->draft);
+    draft_unlock(workspace_draft(ws));
     workspace_leave_gate(ws);
     return opened;
 }
@@ -131,8 +131,8 @@ bool takeover_open_reader(struct vfs *vfs, struct node *node)
 {
     if (files_open(vfs->ws, node))
         return true;
-    draft_lock(&vfs->ws->draft);
+    draft_lock(vfs->draft);
     stand_in_dismiss(vfs, node->name);
-    draft_unlock(&vfs->ws->draft);
+    draft_unlock(vfs->draft);
     return false;
 }

@@ -14,7 +14,8 @@ enum { DOT_ENTRIES = 2 };
 
 bool vfs_init(struct vfs *vfs, struct workspace *ws)
 {
-    *vfs = (struct vfs){ws, geteuid(), getegid(), .handles_lock = PTHREAD_MUTEX_INITIALIZER};
+    *vfs = (struct vfs){ws, workspace_draft(ws), geteuid(), getegid(),
+                        .handles_lock = PTHREAD_MUTEX_INITIALIZER};
     vfs->views = views_new();
     if (vfs->views)
         snapshot_stamp_companions(vfs);
@@ -78,18 +79,18 @@ bool vfs_statfs(struct vfs *vfs, struct statvfs *status)
     char folder[PATH_MAX];
     uint64_t used = 0, size;
     workspace_lock_shared(ws);
-    TREE_EACH (node, &ws->draft.tree)
-        if (draft_node_size(&ws->draft, node, &size))
+    TREE_EACH (node, &workspace_draft(ws)->tree)
+        if (draft_node_size(workspace_draft(ws), node, &size))
             used += div_round_up(size, UNIT);
     *status = (struct statvfs){.f_bsize = UNIT,
                                .f_frsize = UNIT,
                                .f_namemax = NAME_MAX,
-                               .f_files = ws->draft.tree.node_count + 1};
-    path_folder(folder, ws->stage.folder);
+                               .f_files = workspace_draft(ws)->tree.node_count + 1};
+    path_folder(folder, workspace_setup(ws).stage->folder);
     workspace_unlock_shared(ws);
 
     struct statvfs disk;
-    if (!ws->options.read_only && statvfs(folder, &disk) == 0) {
+    if (!workspace_options(ws)->read_only && statvfs(folder, &disk) == 0) {
         status->f_bfree = status->f_bavail = disk.f_bavail * disk.f_frsize / UNIT;
         status->f_ffree = status->f_favail = disk.f_files ? disk.f_favail : status->f_bavail;
     }

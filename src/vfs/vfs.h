@@ -46,6 +46,7 @@ struct handle {
 
 struct vfs {
     struct workspace *ws;
+    struct draft *draft; /* the workspace's */
     uid_t owner;
     gid_t group;
     bool has_umask;
@@ -78,7 +79,7 @@ void vfs_set_size_and_time(struct stat *attributes, uint64_t size, int64_t mtime
 
 static inline vfs_id vfs_id_of(const struct vfs *vfs, const struct node *node)
 {
-    return node == vfs->ws->draft.tree.root ? VFS_ROOT : (uintptr_t)node;
+    return node == vfs->draft->tree.root ? VFS_ROOT : (uintptr_t)node;
 }
 
 MUST_CHECK bool vfs_lookup(struct vfs *vfs, vfs_id folder, const char *name,

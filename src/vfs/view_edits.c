@@ -34,7 +34,7 @@ static struct face input_face(struct expr *bytes, mode_t mode)
 static const struct node *find_input(struct workspace *ws, struct view_place place)
 {
     workspace_lock_shared(ws);
-    const struct node *input = place_input(&ws->draft, place);
+    const struct node *input = place_input(workspace_draft(ws), place);
     workspace_unlock_shared(ws);
     return input;
 }
@@ -46,15 +46,16 @@ static bool create_input(struct vfs *vfs, struct view_place place, mode_t mode,
     AUTO_CHANGE struct change change = {0};
     if (find_input(ws, place))
         return FAIL_CODE(EEXIST);
-    if (!place_check_part(&ws->draft, place))
+    if (!place_check_part(workspace_draft(ws), place))
         return false;
-    const char *path = place_input_path(&ws->draft, place, &change.arena);
-    AUTO_EXPR struct expr *empty = path ? overlay_new(&ws->journal.staged_files, NULL) : NULL;
+    const char *path = place_input_path(workspace_draft(ws), place, &change.arena);
+    AUTO_EXPR struct expr *empty = path ? overlay_new(workspace_staged_files(ws), NULL) : NULL;
     if (!empty)
         return false;
     struct face face = input_face(empty, mode);
     change_set(&change, path, &face);
-    if (!directory_apply(ws, &change) || !raw_hand_out(vfs, draft_find(&ws->draft, path), entry))
+    if (!directory_apply(ws, &change) ||
+        !raw_hand_out(vfs, draft_find(workspace_draft(ws), path), entry))
         return false;
     entry->volatile_name = true;
     return true;
@@ -69,7 +70,7 @@ bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mo
     if (!check_name_writable(folder, name))
         return false;
     /* A view's folders are the model's. */
-    if (S_ISDIR(mode) && (!ws->draft.nested || name[0] == '.'))
+    if (S_ISDIR(mode) && (!workspace_draft(ws)->nested || name[0] == '.'))
         return FAIL_CODE(EPERM);
     view_hide(vfs, folder, name, false);
     if (!S_ISDIR(mode))
@@ -137,7 +138,7 @@ static bool copy_input(struct change *change, struct workspace *ws, struct view_
                        const struct byte_reader *reader, const struct detail *fields)
 {
     AUTO_INTAKE struct intake intake = {0};
-    const char *path = place_input_path(&ws->draft, place, &change->arena);
+    const char *path = place_input_path(workspace_draft(ws), place, &change->arena);
     if (!path || !intake_begin(&intake, ws))
         return false;
     if (!intake_copy(&intake, reader) || !intake_finish(&intake, false))
@@ -230,7 +231,7 @@ static bool arrive(struct change *change, const struct moving *moving, struct vi
     if (!moving->input)
         return copy_input(change, ws, to, &moving->reader, &fields);
     const char *from = node_path(moving->input, &change->arena);
-    const char *path = from ? place_input_path(&ws->draft, to, &change->arena) : NULL;
+    const char *path = from ? place_input_path(workspace_draft(ws), to, &change->arena) : NULL;
     if (!path)
         return false;
     if (!str_eq(from, path))

@@ -18,7 +18,7 @@ static bool check_not_being_written(const struct node *node)
 /* Even a tensor with a problem has a dtype to keep, if its NAME.json can be read. */
 static bool look_at_existing(struct capture *existing, struct workspace *ws, struct node *named)
 {
-    const struct draft *draft = &ws->draft;
+    const struct draft *draft = workspace_draft(ws);
     if (!named)
         return true;
     workspace_lock_shared(ws);
@@ -50,7 +50,7 @@ static enum import_result import_whole(struct change *change, struct workspace *
     if (!view_data_name(place.format, place.name, data_name))
         return IMPORT_FAILED;
     const char *path = child_path(place.folder, data_name, &change->arena);
-    if (!path || !look_at_existing(&existing, ws, place_tensor(&ws->draft, place)))
+    if (!path || !look_at_existing(&existing, ws, place_tensor(workspace_draft(ws), place)))
         return IMPORT_FAILED;
     if (!intake_begin(&intake, ws))
         return IMPORT_FAILED;
@@ -71,7 +71,7 @@ static enum import_result import_whole(struct change *change, struct workspace *
     struct tensor_value value = {existing.found.name, &spec, intake.bytes};
     if (!doubts_settle(&doubts, data_name, &value, &change->arena))
         return IMPORT_FAILED;
-    if (!edit_set_tensor(change, &ws->draft, path, value, true))
+    if (!edit_set_tensor(change, workspace_draft(ws), path, value, true))
         return IMPORT_FAILED;
     return IMPORT_DONE;
 }
@@ -87,7 +87,7 @@ static enum import_result import_into_part(struct change *change, struct workspa
     if (!look_at_existing(&existing, ws, data) ||
         !capture_select(&existing, selector, &import.part.slice))
         return IMPORT_FAILED;
-    AUTO_EXPR struct expr *before = face_expr(&data->face, ws->draft.source);
+    AUTO_EXPR struct expr *before = face_expr(&data->face, workspace_source(ws));
     if (!before)
         return IMPORT_FAILED;
     import.part.tensor = before;
@@ -106,7 +106,7 @@ static enum import_result import_into_part(struct change *change, struct workspa
                                  face_detail(&data->face).note};
     if (!doubts_settle(&doubts, data->name, &value, &change->arena))
         return IMPORT_FAILED;
-    if (!edit_set_tensor(change, &ws->draft, existing.slot.path, value, true))
+    if (!edit_set_tensor(change, workspace_draft(ws), existing.slot.path, value, true))
         return IMPORT_FAILED;
     return IMPORT_DONE;
 }
@@ -116,13 +116,13 @@ enum import_result import_effects(struct change *change, struct vfs *vfs, struct
 {
     struct workspace *ws = vfs->ws;
     char selector[PATH_MAX];
-    struct node *named = place_part(&ws->draft, place, selector);
+    struct node *named = place_part(workspace_draft(ws), place, selector);
     if (!named)
         return import_whole(change, ws, place, input);
-    if (!place_check_part(&ws->draft, place))
+    if (!place_check_part(workspace_draft(ws), place))
         return IMPORT_FAILED;
     return import_into_part(change, ws, (struct part_import){place.format, input},
-                            tree_follow(&ws->draft.tree, named), selector);
+                            tree_follow(&workspace_draft(ws)->tree, named), selector);
 }
 
 static void mark_as_spent(struct change *change, const char *path, const struct node *input)
@@ -135,7 +135,7 @@ static void mark_as_spent(struct change *change, const char *path, const struct 
 
 struct vfs_changes import_changes(const struct vfs *vfs, struct view_place place)
 {
-    const struct draft *draft = &vfs->ws->draft;
+    const struct draft *draft = vfs->draft;
     const struct node *data = tree_follow(&draft->tree, place_tensor(draft, place));
     if (!data)
         return (struct vfs_changes){0};
@@ -153,7 +153,7 @@ struct pending {
 
 static uint64_t present_version(const struct pending *pending)
 {
-    const struct draft *draft = &pending->vfs->ws->draft;
+    const struct draft *draft = pending->vfs->draft;
     return tensor_version(draft, place_tensor(draft, pending->place));
 }
 
@@ -197,7 +197,7 @@ static void note_outcome(const struct pending *pending, const char *failure)
 
 static bool import_in_gate(struct pending *pending, struct vfs_changes *changes)
 {
-    const struct draft *draft = &pending->vfs->ws->draft;
+    const struct draft *draft = pending->vfs->draft;
     const struct node *input = pending->input;
     AUTO_ARENA struct arena arena = {0};
     if (node_role(draft, input) != ROLE_VIEW_INPUT || expr_is_suspect(input->face.bytes))
@@ -226,7 +226,7 @@ bool import_written(struct vfs *vfs, struct node *input, const struct process *p
     struct workspace *ws = vfs->ws;
     workspace_lock_shared(ws);
     bool is_input =
-        input->face.kind == FACE_FILE && node_role(&ws->draft, input) == ROLE_VIEW_INPUT;
+        input->face.kind == FACE_FILE && node_role(workspace_draft(ws), input) == ROLE_VIEW_INPUT;
     workspace_unlock_shared(ws);
     if (!is_input)
         return true;

@@ -36,7 +36,7 @@ struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uin
 {
     uint64_t number = hash_bytes(&identity, sizeof identity, kind);
     return (struct view_inode){
-        .key = hash_bytes(&version, sizeof version, number ^ vfs->ws->draft.tree.seed),
+        .key = hash_bytes(&version, sizeof version, number ^ vfs->draft->tree.seed),
         .version = version,
         .kind = kind,
         .attributes = vfs_attributes(vfs, number >> 2 | VIEW_NUMBER_BIT, mode),

@@ -92,11 +92,11 @@ static bool see(struct vfs *vfs, struct snapshot *snapshot, const char *path, st
     if (weights != NO_WEIGHTS)
         return true;
     workspace_lock_shared(vfs->ws);
-    const struct node *node = companion_node(&vfs->ws->draft, path);
+    const struct node *node = companion_node(vfs->draft, path);
     if (node_is(node, FACE_FILE))
         *seen = (struct seen){SEEN_WRITTEN, node->number};
     else if (!node)
-        seen->kind = companion_is_covered(&vfs->ws->draft, path) ? SEEN_NOTHING : SEEN_ON_DISK;
+        seen->kind = companion_is_covered(vfs->draft, path) ? SEEN_NOTHING : SEEN_ON_DISK;
     workspace_unlock_shared(vfs->ws);
     struct companion found;
     if (seen->kind != SEEN_ON_DISK)
@@ -154,7 +154,7 @@ static bool gather_names(struct vfs *vfs, struct snapshot *snapshot, const char 
     bool ok = true;
     uint64_t cookie = 0;
     workspace_lock_shared(vfs->ws);
-    const struct node *written = companion_node(&vfs->ws->draft, folder), *node;
+    const struct node *written = companion_node(vfs->draft, folder), *node;
     while (ok && node_is(written, FACE_FOLDER) && (node = tree_next_child(written, &cookie)))
         ok = add_name(listing, node->name, strlen(node->name));
     workspace_unlock_shared(vfs->ws);
@@ -167,7 +167,7 @@ static bool shows_rewritten(struct vfs *vfs, const char *path)
     if (!str_eq(path_name(path), CONFIG_FILE))
         return false;
     workspace_lock_shared(vfs->ws);
-    bool has_output = *vfs->ws->output;
+    bool has_output = workspace_setup(vfs->ws).output;
     workspace_unlock_shared(vfs->ws);
     AUTO_SNAPSHOT struct snapshot *snapshot = has_output ? snapshot_take(vfs, NO_TEXT) : NULL;
     AUTO_BUF struct buf text = {0};
@@ -274,7 +274,7 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
     if (file->rewritten.data) {
         version = hash_string(file->rewritten.data, 0);
         workspace_lock_shared(vfs->ws);
-        mtime = vfs->ws->draft.edited_at;
+        mtime = vfs->draft->edited_at;
         workspace_unlock_shared(vfs->ws);
     }
     /* An edit elsewhere leaves such a file, and the kernel's cache of it, as it is. */
@@ -409,7 +409,7 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
         return false;
     bool is_rewritten = shows_rewritten(vfs, path);
     workspace_lock_shared(vfs->ws);
-    struct node *node = companion_node(&vfs->ws->draft, path);
+    struct node *node = companion_node(vfs->draft, path);
     bool is_written = node_is(node, FACE_FILE) && !is_rewritten;
     bool found = is_written && raw_hand_out(vfs, node, entry);
     workspace_unlock_shared(vfs->ws);

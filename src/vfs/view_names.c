@@ -20,7 +20,7 @@
 static struct view_inode fixed_folder(struct vfs *vfs, enum view_kind kind)
 {
     struct view_inode inode = view_inode_for(vfs, kind, 0, 0, S_IFDIR | 0755);
-    vfs_set_size_and_time(&inode.attributes, 0, vfs->ws->draft.tree.root->face.mtime);
+    vfs_set_size_and_time(&inode.attributes, 0, vfs->draft->tree.root->face.mtime);
     return inode;
 }
 
@@ -57,7 +57,7 @@ static bool tie_text(const struct draft *draft, const struct view_format *format
 
 bool views_read_link(struct vfs *vfs, struct view_inode *link, PATH_OUT(target))
 {
-    return tie_text(&vfs->ws->draft, link->format, link->node, target);
+    return tie_text(vfs->draft, link->format, link->node, target);
 }
 
 /* What a node of the model looks like in a view. A tensor's size is found without the lock. */
@@ -79,7 +79,7 @@ static bool mirror_node(struct mirrored *mirrored, struct vfs *vfs,
                         const struct view_format *format, struct node *node)
 {
     assert(thread_has_lock());
-    const struct draft *draft = &vfs->ws->draft;
+    const struct draft *draft = vfs->draft;
     char target[PATH_MAX];
     if (node_is(node, FACE_FOLDER) && folder_holds_tensors(draft, node)) {
         mirrored->inode = mirror_of(vfs, VIEW_FOLDER, format, node, 0, S_IFDIR | 0755, 0);
@@ -105,7 +105,7 @@ static bool mirror_part(struct mirrored *mirrored, struct vfs *vfs,
                         const struct view_format *format, struct node *named, const char *selector)
 {
     assert(thread_has_lock());
-    const struct draft *draft = &vfs->ws->draft;
+    const struct draft *draft = vfs->draft;
     const struct node *data = tree_follow(&draft->tree, named);
     if (!data || node_role(draft, data) != ROLE_DATA || node_role(draft, named) != ROLE_DATA)
         return FAIL_CODE(ENOENT);
@@ -127,7 +127,7 @@ static bool measure(struct mirrored *mirrored, struct vfs *vfs)
     uint64_t size;
     if (mirrored->inode.kind != VIEW_TENSOR)
         return true;
-    if (!capture_read(tensor, &vfs->ws->draft))
+    if (!capture_read(tensor, vfs->draft))
         return false;
     if (!capture_select(tensor, mirrored->inode.name, &slice)) {
         /* The log gets the cause. Creating the file is refused, so no tensor gets such a name. */
@@ -179,7 +179,7 @@ static bool mirror_named(struct mirrored *mirrored, struct vfs *vfs,
                          const struct view_inode *folder, const char *name, PATH_OUT(selector))
 {
     assert(thread_has_lock());
-    const struct draft *draft = &vfs->ws->draft;
+    const struct draft *draft = vfs->draft;
     struct view_place place = place_in(folder, name);
     struct node *node = tree_child(&draft->tree, folder->node, name);
     if (node_is(node, FACE_FOLDER))
@@ -198,7 +198,7 @@ static bool lookup_in_format(struct vfs *vfs, const struct view_inode *folder, c
     AUTO_MIRRORED struct mirrored mirrored = {0};
     char selector[PATH_MAX];
     workspace_lock_shared(vfs->ws);
-    struct node *input = place_input(&vfs->ws->draft, place_in(folder, name));
+    struct node *input = place_input(vfs->draft, place_in(folder, name));
     bool found = input ? raw_hand_out(vfs, input, entry)
                        : mirror_named(&mirrored, vfs, folder, name, selector);
     workspace_unlock_shared(vfs->ws);
@@ -222,8 +222,7 @@ static bool top_entry(struct vfs *vfs, const char *name, struct view_inode *inod
         return FAIL_CODE(ENOENT);
     workspace_lock_shared(vfs->ws);
     if (format)
-        *inode =
-            mirror_of(vfs, VIEW_FOLDER, format, vfs->ws->draft.tree.root, 0, S_IFDIR | 0755, 0);
+        *inode = mirror_of(vfs, VIEW_FOLDER, format, vfs->draft->tree.root, 0, S_IFDIR | 0755, 0);
     else
         *inode = fixed_folder(vfs, VIEW_MODEL_FOLDER);
     workspace_unlock_shared(vfs->ws);
@@ -282,7 +281,7 @@ static bool mirror_listed(struct mirrored *mirrored, struct vfs *vfs,
                           const struct view_inode *folder, struct node *node, PATH_OUT(name))
 {
     assert(thread_has_lock());
-    const struct draft *draft = &vfs->ws->draft;
+    const struct draft *draft = vfs->draft;
     const struct view_format *format = folder->format;
     /* A NAME.json stands for the second file of its tensor. */
     if (format->companion && node_role(draft, node) == ROLE_SPEC) {
@@ -295,7 +294,7 @@ static bool mirror_listed(struct mirrored *mirrored, struct vfs *vfs,
         return path_copy(name, node->name);
     if (!view_file_name(format, node->name, name))
         return false;
-    return !place_input(&vfs->ws->draft, place_in(folder, name)) || FAIL_CODE(ENOENT);
+    return !place_input(vfs->draft, place_in(folder, name)) || FAIL_CODE(ENOENT);
 }
 
 static bool list_views(struct vfs *vfs, const struct view_inode *folder, uint64_t cookie,
@@ -322,7 +321,7 @@ static bool list_views(struct vfs *vfs, const struct view_inode *folder, uint64_
 static void list_inputs(struct vfs *vfs, const struct view_inode *folder, uint64_t cookie,
                         vfs_lister *add, void *context)
 {
-    const struct draft *draft = &vfs->ws->draft;
+    const struct draft *draft = vfs->draft;
     workspace_lock_shared(vfs->ws);
     const struct node *written = place_input_folder(draft, place_in(folder, ""));
     for (struct node *node; written && (node = tree_next_child(written, &cookie));) {

@@ -108,12 +108,12 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
     open->file = (struct view_file){read_view, close_view, vfs, inode};
     inode->readers++;
     workspace_lock_shared(vfs->ws);
-    bool captured = capture(open, &vfs->ws->draft);
+    bool captured = capture(open, vfs->draft);
     workspace_unlock_shared(vfs->ws);
     /* A copy from the view can bring its part into the journal, where it must fit the file. */
     if (captured)
         expr_await_write(open->held);
-    if (!captured || !capture_read(&open->capture, &vfs->ws->draft) || !narrow_to_part(open)) {
+    if (!captured || !capture_read(&open->capture, vfs->draft) || !narrow_to_part(open)) {
         close_view(&open->file);
         return NULL;
     }

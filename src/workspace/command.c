@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "stage/staged_state.h"
 #include "workspace/files.h"
+#include "workspace/internal.h"
+#include "workspace/scratch.h"
 #include "workspace/steps.h"
 
 #define WRITER_PATIENCE SECOND
@@ -91,4 +93,16 @@ bool command_apply(struct workspace *ws, struct change *change, const char *summ
     if (!steps_apply(ws, change))
         return false;
     return stage_sync(&ws->stage) || FAIL_IN("the step was made, but may not survive power loss");
+}
+
+bool command_apply_undo(struct workspace *ws, struct change *change)
+{
+    change->announce = true;
+    if (!scratch_rescue(ws, change))
+        return false;
+    if (work_is_cancelled())
+        return FAIL(EINTR, "interrupted");
+    if (!steps_apply(ws, change))
+        return false;
+    return stage_sync(&ws->stage) || FAIL_IN("it was done, but may not survive power loss");
 }

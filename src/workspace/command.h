@@ -21,3 +21,5 @@ MUST_CHECK bool command_check_new_name(const struct draft *draft, const char *na
 
 /* Makes the change one step, all or nothing, and safe from power loss. An empty one is no step. */
 MUST_CHECK bool command_apply(struct workspace *ws, struct change *change, const char *summary);
+/* The same for a change from undo_effects(). Scratch files that it takes away are saved first. */
+MUST_CHECK bool command_apply_undo(struct workspace *ws, struct change *change);

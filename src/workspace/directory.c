@@ -4,6 +4,7 @@
 
 #include "draft/edits.h"
 #include "expr/overlay.h"
+#include "workspace/internal.h"
 #include "workspace/steps.h"
 
 bool directory_apply(struct workspace *ws, struct change *change)

@@ -7,6 +7,7 @@
 #include "draft/roles.h"
 #include "expr/overlay.h"
 #include "stage/staged_state.h"
+#include "workspace/internal.h"
 #include "workspace/steps.h"
 
 static bool open_locked(struct draft *draft, struct node *node)
@@ -107,7 +108,7 @@ bool files_open_first_writer(struct workspace *ws, struct node *node, struct wri
 static bool record_staged(struct workspace *ws, const struct node *node, bool is_whole)
 {
     struct staged_file *staged = node->open->bytes->staged;
-    if (!staged || ws->frozen)
+    if (!staged || ws->standing.frozen)
         return true;
     while (!staged_set_open(staged, staged->open && !is_whole))
         if (!steps_make_room(ws))
@@ -194,7 +195,7 @@ bool files_reopen_unreleased(struct workspace *ws, int64_t patience)
         }
         set_closed_at(ws, node, 0);
         /* If this fails, the next write tries again before it touches a byte. */
-        if (staged && staged->id == (*writer)->staged_id && !ws->frozen)
+        if (staged && staged->id == (*writer)->staged_id && !ws->standing.frozen)
             (void)!staged_set_open(staged, true);
     }
     workspace_leave_gate(ws);
@@ -265,7 +266,7 @@ static bool vouch_for(struct workspace *ws, const struct node *node)
     draft_lock(&ws->draft);
     draft_count_edit(&ws->draft, reach);
     draft_unlock(&ws->draft);
-    ws->resumed = false;
+    ws->standing.resumed = false;
     return recorded;
 }
 
@@ -276,4 +277,9 @@ bool files_touch(struct workspace *ws, struct node *node)
     bool vouched = vouch_for(ws, node);
     workspace_leave_gate(ws);
     return vouched;
+}
+
+const writer_list *files_writers(const struct workspace *ws)
+{
+    return &ws->writers;
 }

@@ -1,6 +1,7 @@
 /* Open files. These functions take the locks that they need. */
 #pragma once
 
+#include "base/process.h"
 #include "workspace/workspace.h"
 
 /* One descriptor that is open for writing. */
@@ -9,6 +10,10 @@ struct writer {
     struct process process; /* the one that opened it, whose step its writes are */
     uint64_t staged_id;     /* of the staged file that it has been writing, or 0 */
 };
+
+typedef VEC(struct writer *) writer_list;
+/* Needs the gate. */
+const writer_list *files_writers(const struct workspace *ws);
 
 /* An open file keeps its bytes through an unlink, a rename, an undo, a commit and a discard. */
 MUST_CHECK bool files_open(struct workspace *ws, struct node *node);

@@ -6,6 +6,7 @@
 #include "expr/overlay.h"
 #include "workspace/directory.h"
 #include "workspace/intake.h"
+#include "workspace/internal.h"
 
 bool fail_as_weights(const char *path)
 {

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "expr/overlay.h"
 #include "stage/staged_state.h"
+#include "workspace/internal.h"
 #include "workspace/steps.h"
 
 bool intake_begin(struct intake *intake, struct workspace *ws)

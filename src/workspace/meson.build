@@ -1,4 +1,5 @@
 workspace_sources = files(
+  'afresh.c',
   'command.c',
   'directory.c',
   'files.c',

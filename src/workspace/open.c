@@ -22,6 +22,7 @@
 #include "swap/intent.h"
 #include "swap/manifest.h"
 #include "swap/swap.h"
+#include "workspace/internal.h"
 #include "workspace/restage.h"
 #include "workspace/scratch.h"
 
@@ -348,7 +349,7 @@ static bool open_into(struct workspace *ws, struct opening *opening)
     if (!stage_owner_check(workspace_setup(ws)) || !take_locks(ws))
         return false;
     if (!ws->options.read_only &&
-        !stage_owner_follow_move(workspace_setup(ws), &ws->has_edits_elsewhere))
+        !stage_owner_follow_move(workspace_setup(ws), &ws->standing.has_edits_elsewhere))
         return false;
     if (!ws->options.read_only && !recover_stage(ws, &head))
         return false;

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/clock.h"
+#include "workspace/internal.h"
 
 enum { BARRED = -1 };
 

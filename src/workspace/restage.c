@@ -9,6 +9,7 @@
 #include "journal/resume.h"
 #include "open/other_name.h"
 #include "open/stage_note.h"
+#include "workspace/internal.h"
 #include "workspace/steps.h"
 
 /* Leaves the draft as it was, but as the outcome of `change` alone. */
@@ -144,8 +145,8 @@ static bool salvage(struct workspace *ws, struct resuming resuming)
     if (!mirror_source(&ws->draft, ws->draft.source, MIRROR_AFRESH))
         return false;
     staged_forget_unused(&ws->journal.staged_files);
-    ws->stage.read_only = ws->is_salvaged = true;
-    resuming.losses = &ws->losses;
+    ws->stage.read_only = ws->standing.is_salvaged = true;
+    resuming.losses = &ws->standing.losses;
     if (!journal_resume(&resuming))
         return false;
     stage_close(&ws->stage);
@@ -214,7 +215,7 @@ bool restage_edits(struct workspace *ws, const struct opening *opening)
         return fail_keeping_edits(ws);
     if (!ws->stage.read_only)
         steps_trim(ws);
-    ws->had_resumed = ws->resumed = true;
+    ws->standing.had_resumed = ws->standing.resumed = true;
     if (!managing)
         notice("resumed the edits staged in %s; `stfs status` lists them", ws->stage.folder);
     return true;

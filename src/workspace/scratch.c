@@ -1,6 +1,7 @@
 #include "workspace/scratch.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 
 #include "base/report.h"
 #include "base/sys.h"
@@ -9,6 +10,7 @@
 #include "expr/copy.h"
 #include "expr/overlay.h"
 #include "stage/staged_state.h"
+#include "workspace/internal.h"
 #include "workspace/steps.h"
 
 static void node_list_free(node_list *nodes)
@@ -133,7 +135,7 @@ static bool remove_saved(struct workspace *ws, const struct node *node)
     if (steps_apply_quietly(ws, &change))
         return true;
     /* A full disk must not stop what would free it, so the file then goes with the stage. */
-    if (ws->frozen || !change_ok(&change))
+    if (ws->standing.frozen || !change_ok(&change))
         return false;
     return history_apply(&ws->history, &ws->draft, &change) || workspace_freeze(ws);
 }
@@ -230,7 +232,7 @@ bool scratch_flatten(struct workspace *ws)
     return true;
 }
 
-bool scratch_describe(struct workspace *ws, const struct journal_head *head, struct buf *records)
+bool scratch_describe(struct workspace *ws, const char *model, struct buf *records)
 {
     AUTO_NODES node_list nodes = {0};
     AUTO_CHANGE struct change change = {.kind = CHANGE_QUIET};
@@ -243,5 +245,7 @@ bool scratch_describe(struct workspace *ws, const struct journal_head *head, str
         face.origin = NO_ORIGIN;
         change_set(&change, node_path(*node, &change.arena), &face);
     }
-    return change_ok(&change) && journal_compose(&ws->journal, head, NULL, &change, records);
+    struct journal_head head = {true, *ws->output, ws->draft.nested};
+    snprintf(head.model, sizeof head.model, "%s", model);
+    return change_ok(&change) && journal_compose(&ws->journal, &head, NULL, &change, records);
 }

@@ -19,6 +19,8 @@ MUST_CHECK bool scratch_evacuate_stage(struct workspace *ws);
 
 /* Frees them from the source, so that they can outlast it. */
 MUST_CHECK bool scratch_flatten(struct workspace *ws);
-/* Appends the journal that holds just them, once they are flat; nothing if there are none. */
-MUST_CHECK bool scratch_describe(struct workspace *ws, const struct journal_head *head,
-                                 struct buf *records);
+/*
+ * Appends the journal that holds just them, once they are flat; nothing if there are none. `model`
+ * is the file that will name the saved model.
+ */
+MUST_CHECK bool scratch_describe(struct workspace *ws, const char *model, struct buf *records);

@@ -7,6 +7,7 @@
 #include "draft/roles.h"
 #include "open/stage_note.h"
 #include "workspace/files.h"
+#include "workspace/internal.h"
 
 #define PAUSE SECOND
 /* The memory that the history may keep in use. */
@@ -14,7 +15,7 @@
 
 static bool forget_one(struct workspace *ws)
 {
-    if (history_is_empty(&ws->history) || ws->frozen || !journal_forget(&ws->journal))
+    if (history_is_empty(&ws->history) || ws->standing.frozen || !journal_forget(&ws->journal))
         return false;
     return history_forget_one(&ws->history);
 }
@@ -27,7 +28,7 @@ static void forget_down_to(struct workspace *ws, uint64_t superseded)
     while (store->superseded > superseded || ws->history.weight > WEIGHT_LIMIT)
         if (!forget_one(ws))
             break;
-    if (!ws->frozen)
+    if (!ws->standing.frozen)
         staged_collect(store);
     *last_error() = kept;
 }
@@ -57,13 +58,6 @@ bool steps_make_room(struct workspace *ws)
     return ws->journal.staged_files.superseded < before;
 }
 
-void steps_forget_all(struct workspace *ws)
-{
-    history_free(&ws->history);
-    ws->step.open = false;
-    ws->had_resumed = ws->resumed = false;
-}
-
 bool steps_apply(struct workspace *ws, struct change *change)
 {
     if (!workspace_check_writable(ws) || !change_ok(change))
@@ -80,7 +74,7 @@ bool steps_apply(struct workspace *ws, struct change *change)
     if (!history_apply(&ws->history, &ws->draft, change))
         return workspace_freeze(ws);
     if (ws->draft.generation != generation && change->kind != CHANGE_QUIET)
-        ws->resumed = false;
+        ws->standing.resumed = false;
     stage_note_update(workspace_setup(ws), &ws->journal, ws->draft.source);
     steps_trim(ws);
     return true;
@@ -133,6 +127,14 @@ bool steps_apply_quietly(struct workspace *ws, struct change *change)
 {
     change->kind = CHANGE_QUIET;
     return change->effects.count ? steps_apply(ws, change) : change_ok(change);
+}
+
+bool steps_apply_losses(struct workspace *ws, struct change *change, size_t losses)
+{
+    assert(ws->standing.is_salvaged);
+    ws->standing.losses += losses;
+    change->kind = CHANGE_QUIET;
+    return change_ok(change) && history_apply(&ws->history, &ws->draft, change);
 }
 
 bool steps_cover(const struct workspace *ws, const struct node *node, const struct process *process)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/process.h"
 #include "workspace/workspace.h"
 
 /* The process of the thread that work_caller() names. */
@@ -16,6 +17,8 @@ MUST_CHECK bool steps_apply_edit(struct workspace *ws, struct change *change,
                                  const struct process *process);
 /* A change that is none of the user's. */
 MUST_CHECK bool steps_apply_quietly(struct workspace *ws, struct change *change);
+/* Takes edits of a salvaged stage back, in memory alone, and counts them as that many losses. */
+MUST_CHECK bool steps_apply_losses(struct workspace *ws, struct change *change, size_t losses);
 
 /* Whether the process could change `node` further without the history's having to note it. */
 bool steps_cover(const struct workspace *ws, const struct node *node,
@@ -34,5 +37,3 @@ void steps_give_way(struct workspace *ws, uint64_t size);
 /* After a failure: whether the disk was full and the history has made room. Keeps the last error.
  */
 bool steps_make_room(struct workspace *ws);
-/* For a commit, or a discard of everything. */
-void steps_forget_all(struct workspace *ws);

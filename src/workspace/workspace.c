@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "format/safetensors/header.h"
+#include "workspace/internal.h"
 
 #define DEFAULT_HISTORY_LIMIT (8192 * MIB)
 
@@ -38,12 +39,92 @@ void workspace_free(struct workspace *ws)
     free(ws);
 }
 
+void workspace_enter_gate(struct workspace *ws)
+{
+    gate_enter(&ws->draft.guard);
+}
+
+bool workspace_await_gate(struct workspace *ws)
+{
+    return gate_enter_unless_cancelled(&ws->draft.guard);
+}
+
+void workspace_leave_gate(struct workspace *ws)
+{
+    gate_leave(&ws->draft.guard);
+}
+
+void workspace_lock_shared(struct workspace *ws)
+{
+    lock_shared(&ws->draft.guard);
+}
+
+void workspace_unlock_shared(struct workspace *ws)
+{
+    lock_leave(&ws->draft.guard);
+}
+
+const struct model_options *workspace_options(const struct workspace *ws)
+{
+    return &ws->options;
+}
+
+struct draft *workspace_draft(struct workspace *ws)
+{
+    return &ws->draft;
+}
+
+struct source *workspace_source(const struct workspace *ws)
+{
+    return ws->draft.source;
+}
+
+const struct standing *workspace_standing(const struct workspace *ws)
+{
+    return &ws->standing;
+}
+
+const struct history *workspace_history(const struct workspace *ws)
+{
+    return &ws->history;
+}
+
+struct staged_store *workspace_staged_files(struct workspace *ws)
+{
+    return &ws->journal.staged_files;
+}
+
+struct typed_ties *workspace_typed_ties(struct workspace *ws)
+{
+    return &ws->typed_ties;
+}
+
+struct stage *workspace_stage(struct workspace *ws)
+{
+    return &ws->stage;
+}
+
+struct locks *workspace_locks(struct workspace *ws)
+{
+    return &ws->locks;
+}
+
+bool workspace_has_journal(const struct workspace *ws)
+{
+    return stage_is_attached(&ws->stage);
+}
+
+bool workspace_may_have_edits(const struct workspace *ws)
+{
+    return workspace_has_journal(ws) || ws->journal.staged_files.placed;
+}
+
 bool workspace_check_usable(const struct workspace *ws)
 {
     if (ws->options.read_only)
         return FAIL(EROFS, "%s is open read-only", ws->model);
-    if (ws->frozen)
-        return FAIL(EIO, "%s; unmount and mount again to go on", ws->frozen_cause.message);
+    if (ws->standing.frozen)
+        return FAIL(EIO, "%s; unmount and mount again to go on", ws->standing.frozen_cause.message);
     return true;
 }
 
@@ -61,9 +142,15 @@ bool workspace_check_writable(const struct workspace *ws)
 
 bool workspace_freeze(struct workspace *ws)
 {
-    ws->frozen = true;
-    ws->frozen_cause = *last_error();
+    ws->standing.frozen = true;
+    ws->standing.frozen_cause = *last_error();
     return false;
+}
+
+void workspace_freeze_after_saving(struct workspace *ws)
+{
+    workspace_freeze(ws);
+    ws->standing.frozen_after_saving = true;
 }
 
 static enum output_state output_state_of(const struct workspace *ws)

@@ -9,6 +9,7 @@
 #include "expr/overlay.h"
 #include "expr/weave.h"
 #include "stage/staged_state.h"
+#include "workspace/internal.h"
 #include "workspace/steps.h"
 
 /* Deeper bytes are copied for real, which leaves room for the edits that follow. */
@@ -141,7 +142,7 @@ static void note_write(struct workspace *ws, struct node *node, const struct sta
     node->open->closed_at = 0;
     draft_count_edit(&ws->draft, reach);
     draft_unlock(&ws->draft);
-    ws->resumed &= reach == REACH_NONE;
+    ws->standing.resumed &= reach == REACH_NONE;
 }
 
 static bool alter(struct workspace *ws, struct writer *writer, struct alteration alteration)
@@ -193,7 +194,7 @@ void writer_flag(struct workspace *ws, struct writer *writer)
     workspace_enter_gate(ws);
     const struct staged_file *top = writer->node->open->bytes->staged;
     bool is_flagged = top && top->suspect && !top->rewritten_to;
-    if (!is_flagged && writer->node->parent && !ws->frozen && !lay_flag(ws, writer))
+    if (!is_flagged && writer->node->parent && !ws->standing.frozen && !lay_flag(ws, writer))
         workspace_freeze(ws);
     workspace_leave_gate(ws);
     *last_error() = cause;

@@ -41,11 +41,11 @@ uint64_t check_files(struct workspace *ws)
     uint64_t digest = 0;
     bool is_small = true;
     workspace_enter_gate(ws);
-    TREE_EACH (node, &ws->draft.tree) {
+    TREE_EACH (node, &workspace_draft(ws)->tree) {
         const char *path = node_path(node, &arena);
         REQUIRE(path);
         bool is_file = node->face.kind == FACE_FILE;
-        digest += hash_string(path, is_file ? digest_file(&node->face, ws->draft.source) : 0);
+        digest += hash_string(path, is_file ? digest_file(&node->face, workspace_source(ws)) : 0);
         is_small &= !node->face.bytes || expr_size(node->face.bytes) < MIB;
     }
     /* A review may read a whole file, and an expression of a few words can have terabytes. */

@@ -4,12 +4,13 @@
 #include "support/harness.h"
 #include "support/injections.h"
 #include "support/verdict.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 /* An action that failed may have been made all the same only if the user hears of it. */
 static bool may_have_been_made(const struct workspace *ws, const struct action *action)
 {
-    return changes_bytes(action) || ws->frozen || ws->stage.sync_failed ||
+    return changes_bytes(action) || ws->standing.frozen || ws->stage.sync_failed ||
            strstr(last_error()->message, "may not survive power loss");
 }
 
@@ -38,7 +39,7 @@ static bool fail_call(const struct trial *trial, size_t done, struct injection i
         .false_alarms = seam.struck_staged_data,
         .gives_way = injection.failure == DISK_FULL || injection.failure == TORN_WRITE,
     };
-    if (!ws->frozen && !allowance.torn_files)
+    if (!ws->standing.frozen && !allowance.torn_files)
         check_mount(trial, ws, allowance);
     /* What was refused must leave nothing behind that spoils a second attempt. */
     if (injection.lasting && allowance.latest == done && !allowance.false_alarms) {

@@ -4,18 +4,19 @@
 #include "support/harness.h"
 #include "support/injections.h"
 #include "support/verdict.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 /* The mount stays up after a failure, and must show the edits and be able to try again. */
 static bool retry_in_place(const struct trial *trial, struct workspace *ws)
 {
     /* Once it has begun to write in place, it can show nothing of the old files. */
-    if (ws->frozen && trial->scenario->options.in_place)
+    if (ws->standing.frozen && trial->scenario->options.in_place)
         return false;
     AUTO_SNAPSHOT struct snapshot mount = snapshot_of_workspace(ws);
     REQUIRE(same_model(&mount, &trial->wanted.states[trial->wanted.action_count]));
     REQUIRE(find_outcome(trial) != BROKEN_MODEL);
-    SUCCEEDS(ws->frozen || touch_all(ws));
+    SUCCEEDS(ws->standing.frozen || touch_all(ws));
     bool saved = commit_scenario(trial->scenario, ws, !trial->scenario->live);
     SUCCEEDS(saved || strstr(last_error()->message, "mount again"));
     return saved;

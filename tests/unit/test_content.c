@@ -4,6 +4,7 @@
 #include "support/harness.h"
 #include "support/injections.h"
 #include "support/models.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 static struct workspace *mount(void)

@@ -5,6 +5,7 @@
 #include "support/actions.h"
 #include "support/harness.h"
 #include "support/models.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 #define STAGE ".model.safetensors.stfs"
@@ -144,7 +145,7 @@ START_TEST(state_of_a_cast_that_failed_is_damage)
     struct workspace *ws =
         open_workspace("model.safetensors", (struct model_options){.tree = true, .salvage = true});
     SUCCEEDS(ws);
-    ck_assert(ws->is_salvaged);
+    ck_assert(ws->standing.is_salvaged);
     check_file(ws, "v.bin", "yy", false);
     workspace_close(ws);
 }

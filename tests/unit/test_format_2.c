@@ -5,6 +5,7 @@
 #include "support/actions.h"
 #include "support/harness.h"
 #include "support/models.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 #define STAGE ".model.safetensors.stfs"

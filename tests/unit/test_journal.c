@@ -3,6 +3,7 @@
 #include "support/harness.h"
 #include "support/models.h"
 #include "support/seam.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 #define JOURNAL "m/.model.safetensors.stfs/journal"

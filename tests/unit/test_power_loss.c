@@ -3,6 +3,7 @@
 
 #include "support/harness.h"
 #include "support/verdict.h"
+#include "workspace/internal.h"
 
 struct sweep {
     struct trial trial;

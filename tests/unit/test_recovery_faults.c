@@ -4,6 +4,7 @@
 #include "support/harness.h"
 #include "support/injections.h"
 #include "support/verdict.h"
+#include "workspace/internal.h"
 
 /* False once the recovery has fewer calls than that. */
 static bool fail_call(struct trial *trial, struct crash crash, struct injection injection,

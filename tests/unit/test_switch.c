@@ -10,6 +10,7 @@
 #include "support/models.h"
 #include "workspace/files.h"
 #include "workspace/folder.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 #define BROKEN(...) FAIL(EINVAL, __VA_ARGS__)

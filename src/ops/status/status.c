@@ -11,8 +11,9 @@ bool review_now(struct review *review, struct workspace *ws)
     if (!command_begin(ws))
         return false;
     bool ok = review_build(review, ws, review_destination(workspace_setup(ws)));
-    if (ok && ws->frozen && !ws->frozen_after_saving)
-        ok = plan_add_problem(&review->plan, ".", ws->frozen_cause.message);
+    const struct standing *standing = workspace_standing(ws);
+    if (ok && standing->frozen && !standing->frozen_after_saving)
+        ok = plan_add_problem(&review->plan, ".", standing->frozen_cause.message);
     command_end(ws);
     return ok;
 }
@@ -31,24 +32,24 @@ static enum exit_status status(struct workspace *ws, const struct request *reque
     else
         buf_str(out, "nothing is staged\n");
     if (!request->json)
-        buf_status_hold(out, hold_kinds(plan, ws->options.accepted));
+        buf_status_hold(out, hold_kinds(plan, workspace_options(ws)->accepted));
     if (request->on_mount)
         return plan->problems.count ? EXIT_FINDINGS : EXIT_OK;
+    struct setup setup = workspace_setup(ws);
     if (staged)
         notice("edits remain staged in %s; `stfs commit` saves them, a mount resumes them, and "
                "`stfs discard` drops them",
-               ws->stage.folder);
-    else if (ws->output_pending)
-        notice("%s has not been written", ws->output);
-    else if (!request->json && !ws->options.output && !ws->options.stage)
+               setup.stage->folder);
+    else if (setup_awaits_output(setup))
+        notice("%s has not been written", setup.output);
+    else if (!request->json && !setup.options->output && !setup.options->stage)
         notice("if its mount had -o output= or -o stage=, ask again with that option");
-    if (staged || ws->output_pending)
+    if (staged || setup_awaits_output(setup))
         return EXIT_EDITS_KEPT;
     /* A repair stages nothing, so this is the only trace of one that failed. */
-    if (!ws->draft.source->fault_counts[FAULT_REPAIRABLE])
+    if (!plan->source->fault_counts[FAULT_REPAIRABLE])
         return EXIT_OK;
-    notice("%s is damaged and has not been repaired; `stfs check` says how",
-           ws->draft.source->path);
+    notice("%s is damaged and has not been repaired; `stfs check` says how", plan->source->path);
     return EXIT_FINDINGS;
 }
 

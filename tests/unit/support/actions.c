@@ -8,6 +8,7 @@
 #include "support/harness.h"
 #include "workspace/directory.h"
 #include "workspace/files.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 #include "workspace/steps.h"
 #include "workspace/writes.h"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "support/harness.h"
+#include "workspace/internal.h"
 
 struct item *snapshot_find(const struct snapshot *snapshot, const char *path)
 {

@@ -4,6 +4,7 @@
 #include "support/format_1.h"
 #include "support/harness.h"
 #include "support/loader.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 bool commit_scenario(const struct scenario *scenario, struct workspace *ws, bool last)

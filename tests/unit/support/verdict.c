@@ -6,6 +6,7 @@
 #include "support/harness.h"
 #include "support/loader.h"
 #include "workspace/files.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 
 #define BROKEN(...) FAIL(EINVAL, __VA_ARGS__)
