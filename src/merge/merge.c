@@ -36,7 +36,7 @@ static bool choose_alias(struct merging *merging)
 
 static bool survey(struct merging *merging, const struct choice *choice)
 {
-    merging->chosen = choice_resolve(choice, &merging->plan, &merging->ws->draft);
+    merging->chosen = choice_resolve(choice, &merging->plan, workspace_draft(merging->ws));
     if (!merging->chosen)
         return false;
     if (!workspace_companions(merging->ws, merging->plan.source, &merging->companions) ||
@@ -80,7 +80,8 @@ static bool add_effects(struct merging *merging)
             continue;
         if (!notes_join(&value.notes, outcome->notes, &merging->arena) ||
             !notes_join(&value.notes, merging->notes, &merging->arena) ||
-            !edit_set_tensor(merging->change, &merging->ws->draft, tensor->path, value, false))
+            !edit_set_tensor(merging->change, workspace_draft(merging->ws), tensor->path, value,
+                             false))
             return false;
     }
     return true;

@@ -18,3 +18,5 @@ MUST_CHECK bool command_check_may_edit(const struct workspace *ws);
 
 /* Makes the change one step, all or nothing, and safe from power loss. An empty one is no step. */
 MUST_CHECK bool command_apply(struct workspace *ws, struct change *change, const char *summary);
+/* The same for a change from undo_effects(). Scratch files that it takes away are saved first. */
+MUST_CHECK bool command_apply_undo(struct workspace *ws, struct change *change);
