@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from listing.reading import floats, lines, on_terminal
 
+from support import pipelines, shards
 from support.models import Model, Tensor
 
 
@@ -112,3 +113,61 @@ def test_long_values_are_cut_but_not_in_json(diff):
 def test_equal_models_are_silent_only_in_a_pipe(stfs, source):
     assert stfs.run("diff", source, source).stdout == ""
     assert lines(on_terminal(stfs, "diff", source, source)) == ["summary 25 the same"]
+
+
+def write_tied_in_index(folder):
+    shards.write(folder, shards.sample())
+    index = shards.read_index(folder)
+    index["metadata"]["head.weight"] = "embed.weight"
+    shards.write_index(folder / shards.INDEX, index)
+
+
+def write_with_private_keys(folder):
+    parts = shards.sample()
+    parts[shards.name(2)].metadata["own"] = "key"
+    shards.write(folder, parts)
+
+
+def write_with_hash(folder):
+    model = shards.merged(shards.sample())
+    model.metadata["modelspec.hash_sha256"] = "0x" + "ab" * 32
+    model.write(folder / "model.safetensors")
+
+
+EDITS = [
+    "head -c $(stat -c %s $first) /dev/zero > $first",
+    "mv $last ${last%.bin}2.bin",
+    "ln -s ${first##*/} ${first%.bin}_tied.bin",
+    "cp $first ${first%.bin}_copy.bin; cp ${first%.bin}.json ${first%.bin}_copy.json",
+    """echo '{"new": "entry"}' > $(dirname $first)/__metadata__.json""",
+    "stfs cast . bf16",
+]
+
+
+@pytest.mark.parametrize(
+    "write", [write_tied_in_index, write_with_private_keys, write_with_hash, pipelines.write]
+)
+def test_a_mount_differs_as_the_model_that_it_shows(stfs, folder, write):
+    write(folder)
+    mnt = stfs.mount(folder)
+    names = sorted(str(path) for path in mnt.path.glob("**/*.bin") if ".as" not in path.parts)
+    first, last = names[0], names[-1]
+    for edit in ["", *EDITS]:
+        mnt.sh(f"first={first} last={last}; {edit}")
+        for order in (1, -1):
+            told, read = (
+                stfs.run("diff", "--json", *[folder, side][::order], code=int(bool(edit))).stdout
+                for side in (mnt, mnt / ".as/model")
+            )
+            assert told == read
+
+
+def test_a_mount_is_compared_without_reading_it(stfs, folder, tmp_path, model):
+    source = model.write(folder / "model.safetensors")
+    mnt = stfs.mount(source)
+    stfs.run("cast", mnt, "f16")
+    # LeakSanitizer cannot work in a process that is being traced.
+    script = 'ASAN_OPTIONS=detect_leaks=0 strace -e trace=%file -o "$1" stfs diff "$2" "$3"'
+    assert "F16" in stfs.sh(script, tmp_path / "trace", source, mnt, code=1).stdout
+    assert source.name in (tmp_path / "trace").read_text()
+    assert ".as" not in (tmp_path / "trace").read_text()

@@ -116,6 +116,26 @@ START_TEST(header_gives_tensors_in_its_own_order)
 }
 END_TEST
 
+START_TEST(metadata_keeps_its_types_unless_they_are_converted)
+{
+    static const char text[] = "{\"t\":\"1\",\"n\":1,\"b\":true,\"l\":[1,\"a\"]}";
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf written = {0};
+    CLEANUP(metadata_free) struct metadata typed = {0}, texts = {0};
+    string_list converted = {0};
+    struct json json = json_open_typed(text, strlen(text)), again = json;
+    SUCCEEDS(metadata_read(&typed, &json, &arena, NULL));
+    SUCCEEDS(metadata_read(&texts, &again, &arena, &converted));
+    buf_metadata(&written, &typed, false);
+    ck_assert_str_eq(written.data, text);
+    ck_assert_uint_eq(converted.count, 3);
+    ck_assert(metadata_has(&typed, (struct pair){"n", "1", METADATA_NUMBER}));
+    ck_assert(metadata_has(&texts, (struct pair){"n", "1", METADATA_TEXT}));
+    ck_assert(!metadata_equal(&typed, &texts));
+    free(converted.items);
+}
+END_TEST
+
 START_TEST(damage_is_told_apart)
 {
     static const struct {
@@ -198,6 +218,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, entry_file_of_a_stand_in_carries_the_name);
     tcase_add_test(tests, broken_entry_file_names_its_fault);
     tcase_add_test(tests, header_gives_tensors_in_its_own_order);
+    tcase_add_test(tests, metadata_keeps_its_types_unless_they_are_converted);
     tcase_add_test(tests, damage_is_told_apart);
     tcase_add_test(tests, header_that_could_be_misread_is_refused);
     tcase_add_test(tests, truncated_file_never_passes_for_whole);
