@@ -1,6 +1,7 @@
 /* Open files: sends each call to a real file or to a view. */
 #include "vfs/handles.h"
 
+#include "expr/source_file.h"
 #include "vfs/raw.h"
 #include "vfs/takeover.h"
 #include "vfs/view_import.h"
@@ -151,19 +152,37 @@ bool vfs_expect_small_reads(struct vfs *vfs, struct handle *handle)
     return habits_begin(&vfs->habits, &handle->reading);
 }
 
+/* `span` is where the read starts. Only bytes that never change can be computed ahead. */
+static bool serve(struct read_sink *sink, const struct span *span, const struct byte_reader *reader,
+                  uint64_t offset, struct read_ahead *ahead)
+{
+    if (span->file.fd < 0)
+        return ahead ? read_ahead_fill(ahead, reader, offset, sink)
+                     : sink_fill(sink, reader, offset);
+    sink->taken =
+        span->size == sink->size && sink->take_range(sink, span->file, span->offset, sink->size);
+    return sink->taken ? span_check(span) : sink_fill(sink, reader, offset);
+}
+
 static bool read_bytes(struct handle *handle, struct expr *held, uint64_t offset,
                        struct read_sink *sink)
 {
     struct span span;
-    sink_free(sink);
-    if (!expr_locate(held, offset, sink->size, &span) || !sink_offer(sink, &span))
-        return false;
-    if (sink->taken)
-        return true;
     struct byte_reader reader = expr_reader(held);
-    if (span.file.fd < 0 && held == handle->fixed)
-        return read_ahead_fill(&handle->ahead, &reader, offset, sink);
-    return sink_fill(sink, &reader, offset);
+    sink_free(sink);
+    return expr_locate(held, offset, sink->size, &span) &&
+           serve(sink, &span, &reader, offset, held == handle->fixed ? &handle->ahead : NULL);
+}
+
+static bool read_view(struct handle *handle, uint64_t offset, struct read_sink *sink)
+{
+    const struct view_file *view = handle->view;
+    AUTO_HELD struct expr *held = NULL;
+    struct span span;
+    if (!view->locate)
+        return sink_fill(sink, &view->reader, offset);
+    return view->locate(view, offset, sink->size, &span, &held) &&
+           serve(sink, &span, &view->reader, offset, &handle->ahead);
 }
 
 bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
@@ -171,8 +190,8 @@ bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t si
 {
     habits_note_read(&handle->reading, size);
     if (handle->view) {
-        sink->size = bytes_within((uint64_t)handle->view->inode->attributes.st_size, offset, size);
-        return !sink->size || handle->view->read(handle->view, offset, sink);
+        sink->size = bytes_within(handle->view->reader.size, offset, size);
+        return !sink->size || read_view(handle, offset, sink);
     }
     AUTO_HELD struct expr *held = files_hold_bytes(vfs->ws, handle->node);
     for (;;) {

@@ -14,8 +14,6 @@ struct read_sink {
     atomic_bool *lender; /* set if they are only lent; it is cleared to give them back */
 };
 
-/* Offers a span to the sink if it is all of the read, and says through `sink->taken` if it went. */
-MUST_CHECK bool sink_offer(struct read_sink *sink, const struct span *span);
 MUST_CHECK bool sink_fill(struct read_sink *sink, const struct byte_reader *reader,
                           uint64_t offset);
 void sink_free(struct read_sink *sink);

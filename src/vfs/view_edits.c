@@ -121,17 +121,6 @@ bool views_remove(struct vfs *vfs, struct view_inode *folder, const char *name)
     return removed;
 }
 
-static bool read_view(void *context, void *data, size_t size, uint64_t offset)
-{
-    struct view_file *file = context;
-    struct read_sink sink = {.size = size};
-    bool ok = file->read(file, offset, &sink);
-    if (ok)
-        memcpy(data, sink.bytes, size);
-    sink_free(&sink);
-    return ok;
-}
-
 /* Adds the effect that puts an input with the reader's bytes in a place. */
 static bool copy_input(struct change *change, struct workspace *ws, struct view_place place,
                        const struct byte_reader *reader, const struct detail *fields)
@@ -155,8 +144,8 @@ static bool copy_view(struct vfs *vfs, struct view_file *file, bool keep_bytes, 
     const struct view_inode *inode = file->inode;
     struct view_place place = {inode->format, inode->node->parent, spare->name};
     AUTO_CHANGE struct change change = {0};
-    struct byte_reader reader = {read_view, file,
-                                 keep_bytes ? (uint64_t)inode->attributes.st_size : 0};
+    struct byte_reader reader = file->reader;
+    reader.size = keep_bytes ? reader.size : 0;
     struct detail fields = {.basis = reader.size ? inode->version : 0};
     if (!copy_input(&change, ws, place, &reader, &fields))
         return false;
@@ -202,8 +191,8 @@ static bool open_moving(struct moving *moving, struct view_inode *folder, const 
     if (inode->kind != VIEW_TENSOR)
         return FAIL_CODE(EPERM);
     moving->view = view_open_tensor(moving->vfs, inode);
-    moving->reader =
-        (struct byte_reader){read_view, moving->view, (uint64_t)inode->attributes.st_size};
+    if (moving->view)
+        moving->reader = moving->view->reader;
     return moving->view;
 }
 

@@ -22,7 +22,6 @@ struct model_file {
     const struct laid_file *laid; /* as a commit would write it */
     const struct buf *text;       /* the index, the tensor list or the summary */
     struct expr *on_disk;         /* a source file that is shown as it is */
-    struct read_ahead ahead;
     struct buf rewritten;
     bool is_folder, is_companion, is_pinned;
 };
@@ -306,7 +305,6 @@ static void unpin_contents(struct model_file *file)
 static void close_file(struct view_file *base)
 {
     struct model_file *file = (struct model_file *)base;
-    read_ahead_free(&file->ahead);
     unpin_contents(file);
     expr_unref(file->on_disk);
     buf_free(&file->rewritten);
@@ -314,46 +312,25 @@ static void close_file(struct view_file *base)
     free(file);
 }
 
-static bool read_layout(void *context, void *data, size_t size, uint64_t offset)
+static bool read_file(void *context, void *data, size_t size, uint64_t offset)
 {
     const struct model_file *file = context;
-    return layout_read(&file->snapshot->review.layout, file->laid, data, size, offset);
-}
-
-static bool read_laid(struct model_file *file, uint64_t offset, struct read_sink *sink)
-{
-    const struct layout *layout = &file->snapshot->review.layout;
-    AUTO_HELD struct expr *held = layout_hold_at(file->laid, offset);
-    struct span span;
-    if (!layout_span(layout, file->laid, offset, sink->size, &span) || !sink_offer(sink, &span))
-        return false;
-    if (sink->taken)
-        return true;
-    struct byte_reader reader = {read_layout, file, file->laid->size};
-    if (span.file.fd < 0)
-        return read_ahead_fill(&file->ahead, &reader, offset, sink);
-    return sink_fill(sink, &reader, offset);
-}
-
-static bool read_file(struct view_file *base, uint64_t offset, struct read_sink *sink)
-{
-    struct model_file *file = (struct model_file *)base;
     if (file->laid)
-        return read_laid(file, offset, sink);
-    if (!file->text) {
-        struct span span = {sink->size, file->file.whole->file, offset, file->on_disk};
-        if (!sink_offer(sink, &span))
-            return false;
-        if (sink->taken)
-            return true;
-    }
-    sink->bytes = mem_alloc(sink->size);
-    if (!sink->bytes)
-        return false;
+        return layout_read(&file->snapshot->review.layout, file->laid, data, size, offset);
     if (!file->text)
-        return expr_read(file->on_disk, sink->bytes, sink->size, offset);
-    memcpy(sink->bytes, file->text->data + offset, sink->size);
+        return expr_read(file->on_disk, data, size, offset);
+    memcpy(data, file->text->data + offset, size);
     return true;
+}
+
+static bool locate_in_file(const struct view_file *base, uint64_t offset, uint64_t size,
+                           struct span *span, struct expr **held)
+{
+    const struct model_file *file = (const struct model_file *)base;
+    if (!file->laid)
+        return expr_locate(file->on_disk, offset, size, span);
+    *held = layout_hold_at(file->laid, offset);
+    return layout_span(&file->snapshot->review.layout, file->laid, offset, size, span);
 }
 
 static bool find_contents(struct vfs *vfs, const char *name, struct model_file *file)
@@ -374,7 +351,7 @@ static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const 
     struct model_file *file = mem_zeroed(1, sizeof *file);
     if (!file)
         return NULL;
-    file->file = (struct view_file){read_file, close_file, vfs};
+    file->file.close = close_file;
     file->kind = kind;
     if (find_contents(vfs, name, file))
         return file;
@@ -427,6 +404,8 @@ static bool check_companion(struct vfs *vfs, struct snapshot *snapshot, const ch
 static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct model_file *file)
 {
     file->file.inode = inode;
+    file->file.reader = (struct byte_reader){read_file, file, (uint64_t)inode->attributes.st_size};
+    file->file.locate = file->text ? NULL : locate_in_file;
     if (inode_of(vfs, inode->name, file).key != inode->key)
         return FAIL_CODE(ESTALE);
     if (!file->laid && !file->text && !file->on_disk) {

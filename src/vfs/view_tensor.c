@@ -26,30 +26,26 @@ static bool render(struct tensor_file *open, struct buf *rendered)
     return true;
 }
 
-static bool read_rendered(struct tensor_file *open, uint64_t offset, struct read_sink *sink)
+static bool read_rendered(struct tensor_file *open, void *data, size_t size, uint64_t offset)
 {
     struct view_inode *inode = open->file.inode;
     struct buf *rendered = &inode->rendered;
     pthread_mutex_lock(&inode->render_lock);
     bool ok = rendered->length || render(open, rendered);
     if (ok)
-        memcpy(sink->bytes, rendered->data + offset, sink->size);
+        memcpy(data, rendered->data + offset, size);
     else
         buf_free(rendered);
     pthread_mutex_unlock(&inode->render_lock);
     return ok;
 }
 
-static bool read_view(struct view_file *file, uint64_t offset, struct read_sink *sink)
+static bool read_view(void *context, void *data, size_t size, uint64_t offset)
 {
-    struct tensor_file *open = (struct tensor_file *)file;
-    const struct view_format *format = file->inode->format;
-    sink->bytes = mem_alloc(sink->size);
-    if (!sink->bytes)
-        return false;
-    if (format->read)
-        return format->read(&open->tensor, sink->bytes, sink->size, offset);
-    return read_rendered(open, offset, sink);
+    struct tensor_file *open = context;
+    const struct view_format *format = open->file.inode->format;
+    return format->read ? format->read(&open->tensor, data, size, offset)
+                        : read_rendered(open, data, size, offset);
 }
 
 static void close_view(struct view_file *file)
@@ -104,7 +100,8 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
     struct tensor_file *open = mem_zeroed(1, sizeof *open);
     if (!open)
         return NULL;
-    open->file = (struct view_file){read_view, close_view, vfs, inode};
+    struct byte_reader reader = {read_view, open, (uint64_t)inode->attributes.st_size};
+    open->file = (struct view_file){reader, NULL, close_view, inode};
     inode->readers++;
     workspace_lock_shared(vfs->ws);
     bool captured = capture(open, &vfs->ws->draft);

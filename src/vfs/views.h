@@ -125,10 +125,12 @@ MUST_CHECK bool model_view_take_over(struct vfs *vfs, const struct view_inode *i
 
 /* A view that is open for reading. Each kind extends this. */
 struct view_file {
-    /* `sink->size` is set, and the range lies inside the file. */
-    bool (*read)(struct view_file *file, uint64_t offset, struct read_sink *sink);
+    struct byte_reader reader; /* its context is this file */
+    /* Optional. As expr_locate(). The span lasts until `*held`, which may stay NULL, is released.
+     */
+    bool (*locate)(const struct view_file *file, uint64_t offset, uint64_t size, struct span *span,
+                   struct expr **held);
     void (*close)(struct view_file *file);
-    struct vfs *vfs;
     struct view_inode *inode;
     const struct source_file *whole; /* set if the view is all of this file */
     struct expr *bytes;              /* set, and held, if the view is just these */
