@@ -38,6 +38,11 @@ static const struct expr_kind *const kinds[] = {
 };
 // clang-format on
 
+const struct expr_kind *expr_kind_at(size_t position)
+{
+    return position < COUNT_OF(kinds) ? kinds[position] : NULL;
+}
+
 const struct expr_kind *expr_kind_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)

@@ -5,7 +5,8 @@
 
 extern const char *const change_kind_words[CHANGE_KINDS];
 
-/* NULL if this release has no such kind of expression. */
+/* NULL if this release has no such kind of expression. Counting up from 0 finds them all. */
+const struct expr_kind *expr_kind_at(size_t position);
 const struct expr_kind *expr_kind_named(const char *name);
 
 /*

@@ -38,6 +38,7 @@ sweeps = {
 }
 foreach name : sweeps.keys() + [
   'content',
+  'expr',
   'overlay',
   'blocks',
   'format_1',
