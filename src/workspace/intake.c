@@ -4,6 +4,7 @@
 
 #include "expr/overlay.h"
 #include "stage/staged_state.h"
+#include "workspace/internal.h"
 #include "workspace/steps.h"
 
 bool intake_begin(struct intake *intake, struct workspace *ws)
