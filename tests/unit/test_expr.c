@@ -25,6 +25,7 @@
 #include "support/actions.h"
 #include "support/harness.h"
 #include "support/models.h"
+#include "workspace/internal.h"
 #include "workspace/open.h"
 #include "workspace/steps.h"
 
@@ -393,7 +394,8 @@ static void compare_all(struct trial trial)
 
 static struct workspace *mount(void)
 {
-    struct workspace *ws = open_workspace("model.safetensors", (struct model_options){.stage = STAGE});
+    struct workspace *ws =
+        open_workspace("model.safetensors", (struct model_options){.stage = STAGE});
     SUCCEEDS(ws);
     return ws;
 }
