@@ -1,4 +1,4 @@
-#include "plan/tree_copy.h"
+#include "plan/internal.h"
 
 #include "arch/config.h"
 #include "draft/metadata_file.h"
@@ -163,6 +163,20 @@ bool tree_copy_take(struct tree_copy *copy, struct plan *plan, struct draft *dra
     bool ok = add_metadata_files(copy, draft);
     TREE_EACH (node, &draft->tree)
         ok = ok && add_node(copy, plan, draft, node);
+    lock_leave(&draft->guard);
+    plan_sort_files(plan);
+    return ok;
+}
+
+bool plan_of_companions(struct plan *plan, struct draft *draft)
+{
+    struct tree_copy unused = {0}; /* nothing below the views' folder is a tensor */
+    bool ok = true;
+    lock_shared(&draft->guard);
+    *plan = (struct plan){source_ref(draft->source), draft->generation};
+    struct node *views = draft_find(draft, VIEWS_FOLDER);
+    SUBTREE_EACH (node, views)
+        ok = ok && add_node(&unused, plan, draft, node);
     lock_leave(&draft->guard);
     plan_sort_files(plan);
     return ok;
