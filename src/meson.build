@@ -19,8 +19,8 @@ endif
 # From the bottom up: each layer, the layers that it may use, and the libraries that only it sees.
 layers = [
   ['base', [], [cjson, libmount, pcre2, xxhash]],
-  ['arch', ['base'], []],
   ['tensor', ['base'], []],
+  ['arch', ['tensor'], []],
   ['stage', ['base'], []],
   ['expr', ['tensor', 'stage'], []],
   ['model', ['expr'], []],

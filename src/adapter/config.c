@@ -3,7 +3,8 @@
 #include <math.h>
 #include <strings.h>
 
-#include "adapter/fields.h"
+#include "arch/adapter_fields.h"
+#include "arch/config.h"
 
 /* PEFT's, for a config that has none. */
 #define DEFAULT_ALPHA 8
@@ -16,20 +17,12 @@ struct reading {
     const char *key;
 };
 
-static bool is_text(struct json_span value, const char *text)
-{
-    return value.length == strlen(text) && memcmp(value.at, text, value.length) == 0;
-}
-
 static bool read_is_on(struct json *json, bool *is_on)
 {
     struct json_span value;
     if (!json_skip(json, &value))
         return false;
-    bool is_container = *value.at == '[' || *value.at == '{';
-    bool is_empty = is_container && strspn(value.at + 1, " \t\r\n") + 2 == value.length;
-    *is_on =
-        !is_empty && !is_text(value, "null") && !is_text(value, "false") && !is_text(value, "\"\"");
+    *is_on = config_value_is_on(value);
     return true;
 }
 
@@ -177,18 +170,6 @@ static bool read_mlx_parameters(struct reading reading)
     return !json->failed;
 }
 
-/* A loader needs these to make room for the tensors, but a merge has the tensors' own names. */
-static bool tensors_tell(const char *key)
-{
-    static const char *const keys[] = {"bias",       "exclude_modules",     "layers_pattern",
-                                       "lora_bias",  "layers_to_transform", "lora_layers",
-                                       "num_layers", "modules_to_save"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (str_eq(key, keys[i]))
-            return true;
-    return false;
-}
-
 static bool read_setting(const struct reading *reading)
 {
     struct lora_settings *settings = reading->settings;
@@ -219,7 +200,7 @@ static bool read_setting(const struct reading *reading)
         return read_flag(json, key, &settings->keeps_ties);
     if (str_eq(key, "lora_parameters"))
         return read_mlx_parameters(*reading);
-    return tensors_tell(key) ? json_skip(json, NULL) : read_other(reading);
+    return field_is_told_by_tensors(key) ? json_skip(json, NULL) : read_other(reading);
 }
 
 struct lora_settings *adapter_config_settings(struct adapter_config *config, const char *component)
@@ -241,18 +222,17 @@ struct lora_settings *adapter_config_settings(struct adapter_config *config, con
 static bool list_member(struct adapter_config *config, const char *key, struct json json)
 {
     struct config_member member = {key};
-    struct json again = json;
-    bool is_on;
-    if (!read_is_on(&json, &is_on) || !json_skip(&again, &member.value))
+    if (!json_skip(&json, &member.value))
         return false;
-    return !is_on || field_is_harmless(key) || VEC_PUSH(&config->members, member);
+    return !config_value_is_on(member.value) || field_is_harmless(key) ||
+           VEC_PUSH(&config->members, member);
 }
 
 bool adapter_config_read(struct adapter_config *config, const char *text, size_t length)
 {
     if (!(text = arena_copy(&config->arena, text, length)) || !(config->matcher = matcher_new()))
         return false;
-    struct json json = json_open_typed(text, length);
+    struct json json = config_open((struct json_span){text, length});
     struct json_span span;
     for (json_enter(&json, '{'); json_member(&json, &span);) {
         const char *key = json_decode(span, &config->arena);

@@ -1,6 +1,4 @@
 adapter_sources = files(
   'config.c',
-  'fields.c',
-  'names.c',
   'scale.c',
 )

@@ -7,6 +7,14 @@
 
 #define ADAPTER_CONFIG_LIMIT (16 * MIB)
 
+struct dialect dialect_of(const struct source *source)
+{
+    struct dialect dialect = {0};
+    VEC_EACH (tensor, &source->model.tensors)
+        dialect_add(&dialect, tensor->name);
+    return dialect;
+}
+
 bool is_peft_file(const char *path)
 {
     return starts_with(path_name(path), "adapter_model.");
@@ -45,7 +53,7 @@ bool adapter_slurp_config(const struct source *source, struct buf *text)
     char path[PATH_MAX];
     if (!path_sibling(path, source->path, ADAPTER_CONFIG_FILE))
         return false;
-    return !path_exists(path) || (io_slurp(path, ADAPTER_CONFIG_LIMIT, text) && buf_ok(text));
+    return !path_exists(path) || io_slurp(path, ADAPTER_CONFIG_LIMIT, text);
 }
 
 /* The length of the component in a key such as "unet.lora_alpha", or SIZE_MAX for any other key. */

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "adapter/config.h"
-#include "adapter/names.h"
+#include "arch/adapter_names.h"
+#include "format/source.h"
+
+struct dialect dialect_of(const struct source *source);
 
 /* The note of a merge whose adapter lies beside the model. It lasts until the config is removed. */
 #define ADAPTER_BESIDE_MODEL                                                                  \

@@ -69,16 +69,15 @@ bool key_places_experts(const char *name)
                        name);
 }
 
-uint64_t period_of_type(const char *model_type)
+bool key_names_architecture(const char *name)
 {
-    return model_type && str_eq(model_type, "gemma2") ? 2 : 0;
+    return matches_any(TYPE_KEY " architecture " CLASSES_KEY " " DIFFUSERS_CLASS_KEY, name);
 }
 
 bool class_has_head(const char *name)
 {
     return matches_any(
-        "*CausalLM* *MaskedLM* *LMHead* *ForConditionalGeneration* *MTModel* *ForPreTraining*",
-        name);
+        "*CausalLM* *MaskedLM* *LMHead* *Generation* *MTModel* *Seq2Seq* *PreTraining*", name);
 }
 
 bool key_speaks_of(const char *key, const char *name)

@@ -3,6 +3,21 @@
 
 #include "base/util.h"
 
+#define TYPE_KEY "model_type"
+#define CLASSES_KEY "architectures"
+#define DIFFUSERS_CLASS_KEY "_class_name"
+/* The object in which a model with several towers has the settings of its language model. */
+#define TEXT_KEY "text_config"
+#define TIE_KEY "tie_word_embeddings"
+#define LABELS_KEY "id2label"
+#define LAYERS_KEY "num_hidden_layers"
+#define LAYER_TYPES_KEY "layer_types"
+/* DeepSeek and GLM number the layers that predict further tokens after the others. */
+#define EXTRA_LAYERS_KEY "num_nextn_predict_layers"
+#define PRUNED_HEADS_KEY "pruned_heads"
+/* Whisper's timestamps come from these pairs of a decoder's layer and a head. */
+#define ALIGNMENT_KEY "alignment_heads"
+
 enum key_role {
     KEY_OTHER,
     /* These give sizes. */
@@ -50,8 +65,8 @@ bool key_lists_layers(const char *name, uint64_t length);
 bool key_lays_out_codes(const char *name);
 /* Whether a setting says which layers have experts, and so which tensors each layer has. */
 bool key_places_experts(const char *name);
-/* The period that a `model_type` has without saying so, or 0. It may be NULL. */
-uint64_t period_of_type(const char *model_type);
+/* Whether a setting at the top tells a loader which model to build. */
+bool key_names_architecture(const char *name);
 /* Whether a class of this name predicts tokens, and so has an output head. */
 bool class_has_head(const char *name);
 /* As use_qk_norm does of q_norm.weight, or vision_config of vision_tower.*: they share a word. */

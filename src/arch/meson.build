@@ -1,8 +1,14 @@
 arch_sources = files(
+  'adapter_fields.c',
+  'adapter_names.c',
+  'architectures.c',
+  'components.c',
   'config.c',
+  'config_dtype.c',
   'keys.c',
   'module_patterns.c',
   'names.c',
   'patterns.c',
-  'token_count.c',
+  'tie_config.c',
+  'tokenizer.c',
 )

@@ -35,14 +35,20 @@ static const char *const traits[] = {
     [HAS_TOKENS] = "*embed_tokens* *word_embed* *tok_embed* *token_embed* *embed_in* *embed_out* "
                    "backbone.embeddings.* *wte* *lm_head* *shared.weight *predictions.bias "
                    "*predictions.decoder* *vocab_projector* proj_out* *logits_bias",
+    [IS_TOKEN_TABLE] = "~embed_tokens.weight ~wte.weight ~word_embeddings.weight ~shared.weight "
+                       "~tok_embeddings.weight ~embed_in.weight ~token_embedding.weight "
+                       "~tokens_embed.weight ~embeddings.weight ~embed_out.weight "
+                       "~lm_head.weight ~lm_head.bias",
+    [IS_PEFT_HEAD] = "*lm_head.weight",
+    [HAS_LABELS] = "*class* *score*",
     [HAS_POSITIONS] = "*position* *pos_emb* *wpe*",
     [HAS_EXPERTS] = "*expert* *router* *moe* *mlp.gate.*",
     [IN_ONE_EXPERT] = "*experts.*.*.weight* *experts.*.*.bias *shared_expert*",
     [IN_FEED_FORWARD] = "*mlp* *fc1* *fc2* *ffn* *feed_forward* *intermediate* *Dense*Dense* *moe*",
     [IN_ATTENTION] = "*attn* *ttention*",
     [IS_GATE_AND_UP] = "*gate_up_proj.weight",
-    [IS_SCALE] =
-        "*weight_scale* *scale_inv *scale_weight *.scales *proj_scales *.qzeros *.absmax *.SCB",
+    [IS_LIKE_CONV1D] = "~c_attn.weight ~q_attn.weight ~c_proj.weight ~c_fc.weight",
+    [IN_GPT2_STACK] = "h.* *.h.*",
     [IS_OPTIONAL] =
         "*position_ids *inv_freq *.attn.bias *.attention.bias *masked_bias *causal_mask "
         "*_float_tensor *predictions.decoder.bias "
@@ -53,6 +59,42 @@ bool name_is(const char *name, enum trait trait)
 {
     return matches_any(traits[trait], name);
 }
+
+const char *find_number(const char *name)
+{
+    enum { DIGITS_MAX = 9 };
+    for (const char *part = name; *part; part++) {
+        size_t digits = strspn(part, "0123456789");
+        if (digits && digits <= DIGITS_MAX && part[digits] == '.')
+            return part;
+        part += strcspn(part, "./");
+        if (!*part)
+            break;
+    }
+    return NULL;
+}
+
+const char *find_expert_number(const char *name)
+{
+    const char *at = strstr(name, ".experts.");
+    return at && is_digit(at[strlen(".experts.")]) ? at + strlen(".experts.") : NULL;
+}
+
+const struct head_pair head_pairs[] = {
+    {"model.embed_tokens.weight", "lm_head.weight"},
+    {"model.language_model.embed_tokens.weight", "lm_head.weight"},
+    {"model.text_model.embed_tokens.weight", "lm_head.weight"},
+    {"language_model.model.embed_tokens.weight", "language_model.lm_head.weight"},
+    {"model.decoder.embed_tokens.weight", "lm_head.weight"},
+    {"decoder.embed_tokens.weight", "lm_head.weight"},
+    {"transformer.wte.weight", "lm_head.weight"},
+    {"transformer.w.weight", "lm_head.weight"},
+    {"wte.weight", "lm_head.weight"},
+    {"transformer.word_embeddings.weight", "lm_head.weight"},
+    {"word_embeddings.weight", "lm_head.weight"},
+    {"backbone.embeddings.weight", "lm_head.weight"},
+    {NULL},
+};
 
 static bool part_is(const char *part, size_t length, const char *word)
 {

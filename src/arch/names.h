@@ -22,20 +22,36 @@ static inline bool scopes_overlap(struct scope a, struct scope b)
 }
 
 enum trait {
-    IS_EMBEDDING, /* the table of the input tokens */
-    IS_HEAD,      /* the matrix that turns a state into a score for each token */
-    HAS_TOKENS,   /* one of its axes goes over the vocabulary */
+    IS_EMBEDDING,   /* the table of the input tokens */
+    IS_HEAD,        /* the matrix that turns a state into a score for each token */
+    HAS_TOKENS,     /* one of its axes goes over the vocabulary */
+    IS_TOKEN_TABLE, /* an embedding or a head in any part of a model, with a row for each token */
+    IS_PEFT_HEAD,   /* a head that PEFT saves with the embedding even if they are tied */
+    HAS_LABELS,     /* it may be a classifier's */
     HAS_POSITIONS,
     HAS_EXPERTS, /* it is an expert, all of them, or their router */
     IN_ONE_EXPERT,
     IN_FEED_FORWARD,
     IN_ATTENTION,
     IS_GATE_AND_UP, /* the two in one matrix */
-    IS_SCALE,       /* of a quantised weight */
+    IS_LIKE_CONV1D, /* as in GPT-2. Models with ordinary layers have copied those names. */
+    IN_GPT2_STACK,  /* which the layers of such names in CLIP and others are not */
     IS_OPTIONAL,    /* a loader does without it: a buffer, or a trainer's addition */
 };
 
 bool name_is(const char *name, enum trait trait);
+
+/* The first part of a name that is a number and has more parts after it, or NULL. */
+const char *find_number(const char *name);
+/* Where the number of its expert starts, or NULL if it is no expert's. */
+const char *find_expert_number(const char *name);
+
+/* A language model's embedding, and the name that its head has, or would have without a tie. */
+struct head_pair {
+    const char *embedding, *head;
+};
+/* The first whose embedding a model has counts. The last has no names. */
+extern const struct head_pair head_pairs[];
 
 /*
  * Appends the name without the parts that loaders add or drop by themselves, such as `model.`.

@@ -234,10 +234,21 @@ static bool skip_digits(struct json *json)
     return json->at > start;
 }
 
+static bool skip_word(struct json *json, const char *word)
+{
+    size_t length = strlen(word);
+    bool found = (size_t)(json->end - json->at) >= length && memcmp(json->at, word, length) == 0;
+    json->at += found ? length : 0;
+    return found;
+}
+
 static bool skip_number(struct json *json)
 {
     const char *start = json->at;
-    skip_one_of(json, "-");
+    bool is_negative = skip_one_of(json, "-");
+    if (json->takes_nonfinite &&
+        (skip_word(json, "Infinity") || (!is_negative && skip_word(json, "NaN"))))
+        return true;
     if (!skip_one_of(json, "0") && !skip_digits(json))
         return expected(json, "a value");
     if (skip_one_of(json, ".") && !skip_digits(json))
@@ -257,14 +268,6 @@ static bool skip_number(struct json *json)
     if (json->failed)
         return false;
     return !isinf(strtod(number.data, NULL)) || json_fail(json, "a number out of range");
-}
-
-static bool skip_word(struct json *json, const char *word)
-{
-    size_t length = strlen(word);
-    bool found = (size_t)(json->end - json->at) >= length && memcmp(json->at, word, length) == 0;
-    json->at += found ? length : 0;
-    return found;
 }
 
 bool json_skip(struct json *json, struct json_span *value)

@@ -19,6 +19,7 @@ struct json {
     unsigned depth;
     bool entered; /* nothing of the innermost container has been read */
     bool failed;
+    bool takes_nonfinite; /* NaN and Infinity are numbers, as in Python */
 };
 
 /* A piece of the document as it is written: a string includes its quotes. */

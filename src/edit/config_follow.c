@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "arch/config.h"
 #include "base/report.h"
 #include "draft/companion_edits.h"
 #include "expr/leaves.h"
@@ -13,11 +12,6 @@
 #include "format/safetensors/header.h"
 #include "plan/files.h"
 
-static const char *const torch_names[] = {[DTYPE_F16] = "float16",
-                                          [DTYPE_BF16] = "bfloat16",
-                                          [DTYPE_F32] = "float32",
-                                          [DTYPE_F64] = "float64"};
-
 struct following {
     struct change *change;
     struct workspace *ws;
@@ -26,57 +20,11 @@ struct following {
     bool dry_run;
 };
 
-const char *config_dtype_name(const struct dtype *dtype)
-{
-    return (size_t)dtype->id < COUNT_OF(torch_names) ? torch_names[dtype->id] : NULL;
-}
-
-const struct dtype *config_dtype_of(struct json_span value)
-{
-    if (!value.at || *value.at != '"')
-        return NULL;
-    const char *name = value.at + (starts_with(value.at, "\"torch.") ? strlen("\"torch.") : 1);
-    for (size_t i = 0; i < COUNT_OF(torch_names); i++)
-        if (torch_names[i] && starts_with(name, torch_names[i]) &&
-            name[strlen(torch_names[i])] == '"')
-            return &dtypes[i];
-    return NULL;
-}
-
-/* The length of the dtype's name at the end of a setting such as "torch.float16", or 0. */
-static size_t dtype_length(const struct buf *text, const struct setting *setting)
-{
-    const char *key = path_name(setting->key);
-    if ((!str_eq(key, "dtype") && !str_eq(key, "torch_dtype")) ||
-        strstr(setting->key, "/quantization"))
-        return 0;
-    const struct dtype *dtype =
-        config_dtype_of((struct json_span){text->data + setting->offset, setting->length});
-    return dtype ? strlen(config_dtype_name(dtype)) : 0;
-}
-
-bool config_set_dtype(struct buf *new, const struct buf *old, const char *torch_name)
-{
-    AUTO_CONFIG struct config config;
-    size_t copied = 0;
-    if (!config_parse(&config, old))
-        return false;
-    VEC_EACH (setting, &config.settings) {
-        size_t length = dtype_length(old, setting), end = setting->offset + setting->length - 1;
-        if (!length)
-            continue;
-        buf_add(new, old->data + copied, end - length - copied);
-        buf_str(new, torch_name);
-        copied = end;
-    }
-    buf_add(new, old->data + copied, old->length - copied);
-    return buf_ok(new);
-}
-
-static bool read_shown(const struct shown *shown, const char *real, struct buf *text)
+static bool read_shown(const struct following *following, const struct shown *shown,
+                       const char *path, struct buf *text)
 {
     if (!shown->node)
-        return io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text);
+        return companion_slurp(&following->companions, path, text);
     expr_seal(shown->node->face.bytes);
     return face_check_whole(&shown->node->face) &&
            read_companion_text(shown->node->face.bytes, text);
@@ -107,11 +55,8 @@ static bool stage_config(struct following *following, const char *path)
     /* The fingerprint is taken before the reading, so that a change in between shows. */
     if (!companion_cover(&cover, &following->companions, path, &shown))
         return false;
-    if (!shown.node && !companion_rewrite(&following->companions, path, &old))
-        return false;
-    if (!old.data && !read_shown(&shown, real, &old))
-        return false;
-    if (!config_set_dtype(&new, &old, following->torch_name))
+    if (!read_shown(following, &shown, path, &old) ||
+        !config_set_dtype(&new, &old, following->torch_name))
         return false;
     if (str_eq(old.data, new.data))
         return true;
@@ -156,7 +101,7 @@ bool config_follow_cast(struct change *change, struct workspace *ws, const struc
 {
     if (!config_dtype_name(dtype) || ends_with(ws->output, SAFETENSORS_SUFFIX))
         return true;
-    struct following following = {change, ws, .torch_name = torch_names[dtype->id],
+    struct following following = {change, ws, .torch_name = config_dtype_name(dtype),
                                   .dry_run = dry_run};
     bool ok = workspace_companions(ws, ws->draft.source, &following.companions);
     bool follows = ok && config_is_its_own(&following.companions);

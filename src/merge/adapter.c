@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-#include "adapter/fields.h"
+#include "arch/adapter_fields.h"
+#include "arch/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
 #include "merge/merging.h"
@@ -173,7 +174,7 @@ static bool find_twin(struct adapter *adapter)
 {
     struct patch *head = NULL;
     VEC_EACH (patch, &adapter->patches)
-        if (patch->kind == PATCH_REPLACE && ends_with(patch->name, "lm_head.weight"))
+        if (patch->kind == PATCH_REPLACE && name_is(patch->name, IS_PEFT_HEAD))
             head = patch;
     VEC_EACH (patch, &adapter->patches) {
         if (!head || patch == head || patch->kind != PATCH_REPLACE)

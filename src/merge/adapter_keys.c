@@ -1,13 +1,6 @@
 /* Sorting an adapter's tensors into patches, by their names. */
+#include "arch/components.h"
 #include "merge/adapter.h"
-
-static const struct {
-    const char *prefix, *component;
-} kohya_prefixes[] = {
-    {"lora_unet_", "unet"},          {"lora_transformer_", "transformer"},
-    {"lora_te_", "text_encoder"},    {"lora_te1_", "text_encoder"},
-    {"lora_te2_", "text_encoder_2"}, {"lora_te3_", "text_encoder_3"},
-};
 
 static bool add_part(struct adapter *adapter, struct patch patch, enum patch_part part,
                      const struct tensor *tensor)
@@ -44,12 +37,7 @@ static bool add_factor(struct adapter *adapter, const struct tensor *tensor,
     if (!(patch.module = key_module(tensor->name, strlen(ending->text), &adapter->arena)))
         return false;
     const char *path = patch.module;
-    for (size_t i = 0; !patch.component && i < COUNT_OF(kohya_prefixes); i++) {
-        if (starts_with(path, kohya_prefixes[i].prefix)) {
-            patch.component = kohya_prefixes[i].component;
-            path += strlen(kohya_prefixes[i].prefix);
-        }
-    }
+    patch.component = take_kohya_component(&path);
     patch.name = arena_printf(&adapter->arena, "%s%c%s", path, patch.component ? '_' : '.',
                               ending->adds_to ? ending->adds_to : "weight");
     return patch.name && add_part(adapter, patch, ending->part, tensor);

@@ -1,35 +1,10 @@
 /* An adapter was trained on the tokens and the chat format of the tokenizer that lies beside it. */
-#include "arch/config.h"
+#include "arch/tokenizer.h"
 #include "base/report.h"
 #include "merge/adapter_folder.h"
 #include "merge/target_files.h"
 #include "merge/vocabulary.h"
 #include "plan/files.h"
-
-#define SETTINGS_FILE "tokenizer_config.json"
-#define TEMPLATE_FILE "chat_template.jinja"
-
-/* When a file of TARGET's that the adapter lacks would override the adapter's, and so must go. */
-enum rivalry { RIVALS_NOTHING, RIVALS_TOKENS, RIVALS_TEMPLATE };
-
-static const struct {
-    const char *name;
-    enum rivalry rivalry;
-} files[] = {
-    {"tokenizer.json"},
-    {SETTINGS_FILE},
-    {"special_tokens_map.json", RIVALS_TOKENS},
-    {"added_tokens.json", RIVALS_TOKENS},
-    {"vocab.json"},
-    {"vocab.txt"},
-    {"merges.txt"},
-    {"tokenizer.model"},
-    {"spiece.model"},
-    {"sentencepiece.bpe.model"},
-    {TEMPLATE_FILE, RIVALS_TEMPLATE},
-    {"chat_template.json"},
-    {"generation_config.json"},
-};
 
 struct tokenizer {
     struct vocabulary vocabulary;
@@ -42,36 +17,27 @@ static void tokenizer_free(struct tokenizer *tokenizer)
 }
 
 /* A string, the "content" of a token, or else the JSON itself, as for a list of templates. */
-static bool read_value(struct json *json, const char **text, struct arena *arena)
+static bool read_value(struct json_span value, const char **text, struct arena *arena)
 {
-    struct json_span key, value;
-    if (json_peek(json) == '{') {
-        for (json_enter(json, '{'); json_member(json, &key);)
-            if (!(json_is(key, "content") ? read_value(json, text, arena) : json_skip(json, NULL)))
-                return false;
-        return !json->failed;
-    }
-    if (!json_skip(json, &value) || *value.at == 'n')
-        return !json->failed;
+    AUTO_SETTINGS struct settings token = {0};
+    if (!value.at)
+        return true;
+    if (*value.at == '{')
+        return settings_read(&token, value) &&
+               read_value(settings_get(&token, "content"), text, arena);
     *text =
         *value.at == '"' ? json_decode(value, arena) : arena_copy(arena, value.at, value.length);
     return *text;
 }
 
-static bool read_settings(struct tokenizer *tokenizer, struct buf *text)
+static bool read_settings(struct tokenizer *tokenizer, const struct buf *text)
 {
     struct arena *arena = &tokenizer->vocabulary.arena;
-    config_mask_nonfinite(text);
-    struct json json = json_open_typed(text->data, text->length);
-    struct json_span key;
-    for (json_enter(&json, '{'); json_member(&json, &key);) {
-        const char **wanted = json_is(key, "chat_template") ? &tokenizer->template
-                              : json_is(key, "eos_token")   ? &tokenizer->end_token
-                                                            : NULL;
-        if (!(wanted ? read_value(&json, wanted, arena) : json_skip(&json, NULL)))
-            return last_error()->code != ENOMEM;
-    }
-    return true;
+    AUTO_SETTINGS struct settings settings = {0};
+    bool ok = settings_read(&settings, config_span(text)) &&
+              read_value(settings_get(&settings, "chat_template"), &tokenizer->template, arena) &&
+              read_value(settings_get(&settings, "eos_token"), &tokenizer->end_token, arena);
+    return ok || last_error()->code != ENOMEM;
 }
 
 static bool tokenizer_read(struct tokenizer *tokenizer, struct reading_place place)
@@ -79,10 +45,10 @@ static bool tokenizer_read(struct tokenizer *tokenizer, struct reading_place pla
     AUTO_BUF struct buf settings = {0};
     AUTO_BUF struct buf template = {0};
     if (!vocabulary_of_tokens(&tokenizer->vocabulary, place) ||
-        !place_read(place, SETTINGS_FILE, &settings) ||
-        !place_read(place, TEMPLATE_FILE, &template))
+        !place_read(place, TOKENIZER_SETTINGS_FILE, &settings) ||
+        !place_read(place, CHAT_TEMPLATE_FILE, &template))
         return false;
-    if (settings.data && !read_settings(tokenizer, &settings))
+    if (!read_settings(tokenizer, &settings))
         return false;
     if (!template.data)
         return true;
@@ -116,12 +82,11 @@ static bool take_files(struct merging *merging, const char *folder, const struct
 {
     const bool overrides[] = {[RIVALS_TOKENS] = theirs->vocabulary.by_id.count && theirs->end_token,
                               [RIVALS_TEMPLATE] = theirs->template};
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
+    for (const struct token_file *file = token_files; file->name; file++) {
         AUTO_BUF struct buf text = {0};
-        if (!input_read(folder, files[i].name, &text))
+        if (!place_read((struct reading_place){merging, folder, ""}, file->name, &text))
             return false;
-        if ((text.data || overrides[files[i].rivalry]) &&
-            !target_write(merging, files[i].name, &text))
+        if ((text.data || overrides[file->rivalry]) && !target_write(merging, file->name, &text))
             return false;
     }
     return true;
@@ -129,8 +94,8 @@ static bool take_files(struct merging *merging, const char *folder, const struct
 
 static bool has_staged_file(const struct plan *plan)
 {
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        if (plan_find_file(plan, files[i].name))
+    for (const struct token_file *file = token_files; file->name; file++)
+        if (plan_find_file(plan, file->name))
             return true;
     return false;
 }

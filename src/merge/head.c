@@ -1,43 +1,9 @@
 #include "merge/head.h"
 
 #include "arch/config.h"
+#include "arch/names.h"
 #include "base/report.h"
 #include "merge/target_files.h"
-
-static const struct {
-    const char *embedding, *head;
-} pairs[] = {
-    {"model.embed_tokens.weight", "lm_head.weight"},
-    {"model.language_model.embed_tokens.weight", "lm_head.weight"},
-    {"model.text_model.embed_tokens.weight", "lm_head.weight"},
-    {"language_model.model.embed_tokens.weight", "language_model.lm_head.weight"},
-    {"model.decoder.embed_tokens.weight", "lm_head.weight"},
-    {"decoder.embed_tokens.weight", "lm_head.weight"},
-    {"transformer.wte.weight", "lm_head.weight"},
-    {"transformer.w.weight", "lm_head.weight"},
-    {"wte.weight", "lm_head.weight"},
-    {"transformer.word_embeddings.weight", "lm_head.weight"},
-    {"word_embeddings.weight", "lm_head.weight"},
-    {"backbone.embeddings.weight", "lm_head.weight"},
-};
-
-bool names_token_rows(const char *name)
-{
-    static const char *const tails[] = {
-        "embed_tokens.weight",   "wte.weight",      "word_embeddings.weight",
-        "tok_embeddings.weight", "embed_in.weight", "token_embedding.weight",
-        "tokens_embed.weight",   "shared.weight",   "embeddings.weight",
-        "embed_out.weight",      "lm_head.weight",  "lm_head.bias",
-    };
-    for (size_t i = 0; i < COUNT_OF(tails); i++) {
-        if (!ends_with(name, tails[i]))
-            continue;
-        size_t before = strlen(name) - strlen(tails[i]);
-        if (!before || strchr("./", name[before - 1]))
-            return true;
-    }
-    return false;
-}
 
 static uint32_t find_stored(const struct plan *plan, const char *name)
 {
@@ -111,9 +77,9 @@ bool head_find(struct merging *merging)
     /* There the key also ties the encoder to the decoder, and in T5 scales the logits. */
     if (merging->tie_config.is_encoder_decoder)
         return true;
-    for (size_t i = 0; i < COUNT_OF(pairs); i++)
-        if (find_stored(&merging->plan, pairs[i].embedding) != NOT_FOUND)
-            return find_pair(merging, pairs[i].embedding, pairs[i].head);
+    for (const struct head_pair *pair = head_pairs; pair->embedding; pair++)
+        if (find_stored(&merging->plan, pair->embedding) != NOT_FOUND)
+            return find_pair(merging, pair->embedding, pair->head);
     return true;
 }
 
@@ -123,7 +89,7 @@ bool head_is_tied_for_good(const struct merging *merging, uint32_t position)
     const struct planned *tensor = &plan->tensors.items[position];
     const struct tie_config *config = &merging->tie_config;
     if (merging->tie.stored != NOT_FOUND || !config_may_tie(config) ||
-        !names_token_rows(tensor->name) || tensor->spec->rank != 2)
+        !name_is(tensor->name, IS_TOKEN_TABLE) || tensor->spec->rank != 2)
         return false;
     if (config->says_tied && config->is_encoder_decoder)
         return true;
@@ -131,7 +97,7 @@ bool head_is_tied_for_good(const struct merging *merging, uint32_t position)
      */
     VEC_EACH (other, &plan->tensors)
         if (other != tensor && other->spec && spec_same_shape(other->spec, tensor->spec) &&
-            (!config->says_tied || names_token_rows(other->name)))
+            (!config->says_tied || name_is(other->name, IS_TOKEN_TABLE)))
             return false;
     return true;
 }

@@ -13,6 +13,3 @@ MUST_CHECK bool head_find(struct merging *merging);
 bool head_is_tied_for_good(const struct merging *merging, uint32_t position);
 /* If the tie `is_parted`, gives the alias bytes of its own, and makes the config say so. */
 MUST_CHECK bool head_untie(struct merging *merging);
-
-/* Whether the name is that of an embedding or a head, which has a row for each token. */
-bool names_token_rows(const char *name);

@@ -1,8 +1,8 @@
 /* A merge under way. Private to this layer. All of it needs the gate. */
 #pragma once
 
+#include "arch/tie_config.h"
 #include "merge/merge.h"
-#include "merge/tie_config.h"
 #include "model/quantised.h"
 
 /* What a tensor becomes. */

@@ -23,6 +23,5 @@ merge_sources = files(
   'replacing.c',
   'rounding.c',
   'target_files.c',
-  'tie_config.c',
   'vocabulary.c',
 )

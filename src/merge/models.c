@@ -1,7 +1,7 @@
 /* The methods that merge whole models. Each comes down to the terms of a blend. */
 #include <math.h>
 
-#include "adapter/names.h"
+#include "arch/adapter_names.h"
 #include "base/report.h"
 #include "expr/blended.h"
 #include "merge/other.h"

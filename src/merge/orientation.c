@@ -3,6 +3,7 @@
  * round. Shapes tell which, except for a square. PEFT's fan_in_fan_out holds only for the last
  * layer that it wrapped, so a square goes by the layers beside it first.
  */
+#include "arch/names.h"
 #include "merge/placement.h"
 
 enum { SEEN_USUAL = 1, SEEN_TRANSPOSED = 2 };
@@ -13,17 +14,6 @@ static size_t parent_length(const char *name)
     const char *last = strrchr(name, '.');
     const char *layer = last ? memrchr(name, '.', (size_t)(last - name)) : NULL;
     return layer ? (size_t)(layer - name) + 1 : 0;
-}
-
-/* Models with ordinary layers have copied these names, so they prove nothing by themselves. */
-static bool is_named_like_conv1d(const char *name)
-{
-    static const char *const layers[] = {"c_attn.weight", "c_proj.weight", "c_fc.weight",
-                                         "q_attn.weight"};
-    for (size_t i = 0; i < COUNT_OF(layers); i++)
-        if (str_eq(name + parent_length(name), layers[i]))
-            return true;
-    return false;
 }
 
 static unsigned judge_by_outputs(const struct spec *weight, uint64_t outputs)
@@ -77,7 +67,7 @@ bool orientations_survey(struct orientations *found, const struct adapter *adapt
             continue;
         const struct planned *weight = &plan->tensors.items[patch->position];
         unsigned seen = judge_by_outputs(weight->spec, patch_outputs(patch));
-        found->has_conv1d |= is_named_like_conv1d(weight->name);
+        found->has_conv1d |= name_is(weight->name, IS_LIKE_CONV1D);
         found->has_usual |= seen == SEEN_USUAL;
         if (!note(found, weight->name, seen))
             return false;
@@ -94,7 +84,7 @@ static bool orient_square(const struct orientations *found, struct patch *patch,
     uint32_t known = map_get(&found->by_parent, parent.data);
     unsigned beside = known == NOT_FOUND ? 0 : found->seen.items[known];
     bool is_clear = beside == SEEN_USUAL || beside == SEEN_TRANSPOSED;
-    if (is_named_like_conv1d(name)) {
+    if (name_is(name, IS_LIKE_CONV1D)) {
         patch->transposed = is_clear ? beside == SEEN_TRANSPOSED : patch->said_transposed;
         return true;
     }

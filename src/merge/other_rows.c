@@ -1,10 +1,9 @@
 /* Rows are merged by their number, so two models must mean the same token or label by each. */
+#include "arch/components.h"
+#include "arch/names.h"
 #include "format/component.h"
-#include "merge/head.h"
 #include "merge/other.h"
 #include "merge/vocabulary.h"
-
-#define TEXT_ENCODER "text_encoder"
 
 struct rows {
     const char *what; /* for messages */
@@ -16,13 +15,13 @@ struct rows {
 static bool has_tokens(const struct named_spec *tensor, size_t count)
 {
     uint64_t rows = tensor->spec->shape[0];
-    return names_token_rows(tensor->name) || (count && rows >= count && rows <= count + count / 16);
+    return name_is(tensor->name, IS_TOKEN_TABLE) ||
+           (count && rows >= count && rows <= count + count / 16);
 }
 
 static bool has_labels(const struct named_spec *tensor, size_t count)
 {
-    return tensor->spec->shape[0] == count &&
-           (strstr(tensor->name, "class") || strstr(tensor->name, "score"));
+    return tensor->spec->shape[0] == count && name_is(tensor->name, HAS_LABELS);
 }
 
 static bool compare_rows(const struct other *other, struct merging *merging, const char *component,
@@ -74,11 +73,11 @@ bool other_compare_rows(const struct other *other, struct merging *merging)
         return compare_rows(other, merging, "", "", &tokens) &&
                compare_rows(other, merging, "", "", &labels);
     VEC_EACH (component, &source->components) {
-        if (!starts_with(component->prefix, TEXT_ENCODER))
+        char prefix[PATH_MAX];
+        if (!is_text_encoder(component->prefix))
             continue;
-        const char *prefix =
-            arena_printf(&merging->arena, "tokenizer%s", component->prefix + strlen(TEXT_ENCODER));
-        if (!prefix || !compare_rows(other, merging, component->prefix, prefix, &tokens))
+        if (!tokenizer_path(prefix, component->prefix, "") ||
+            !compare_rows(other, merging, component->prefix, prefix, &tokens))
             return false;
     }
     return true;

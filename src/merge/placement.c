@@ -5,15 +5,11 @@
  */
 #include "merge/placement.h"
 
+#include "arch/components.h"
 #include "base/report.h"
 
 #define CLASH (NOT_FOUND - 1)
 enum { SWAPS_TRIED_MAX = 256 };
-
-static const char *const components[] = {
-    "unet",           "transformer",    "transformer_2", "text_encoder",
-    "text_encoder_2", "text_encoder_3", "vae",           "controlnet",
-};
 
 struct candidate {
     const char *spelled; /* as the adapter would */
@@ -228,9 +224,10 @@ static bool place_group(struct group *group)
 /* The component that a patch names, or NULL. Outside a pipeline, only kohya's prefixes name one. */
 static const char *component_named_by(const struct patch *patch, bool is_pipeline)
 {
-    for (size_t i = 0; is_pipeline && !patch->component && i < COUNT_OF(components); i++)
-        if (starts_with(patch->name, components[i]) && patch->name[strlen(components[i])] == '.')
-            return components[i];
+    for (size_t i = 0; is_pipeline && !patch->component && pipeline_components[i]; i++)
+        if (starts_with(patch->name, pipeline_components[i]) &&
+            patch->name[strlen(pipeline_components[i])] == '.')
+            return pipeline_components[i];
     return patch->component;
 }
 
@@ -259,27 +256,6 @@ static bool gather_and_place(struct adapter *adapter, const struct plan *plan, b
     return ok;
 }
 
-/* Which text encoder a name or a component says that it is, from 1 on, or 0. */
-static unsigned encoder_named(const char *name)
-{
-    static const struct {
-        const char *prefix;
-        unsigned number;
-    } encoders[] = {
-        {"text_encoder", 1},
-        {"text_encoder_2", 2},
-        {"cond_stage_model", 1},
-        {"conditioner.embedders.0", 1},
-        {"conditioner.embedders.1", 2},
-        {"text_encoders.clip_l", 1},
-        {"text_encoders.clip_g", 2},
-    };
-    for (size_t i = 0; i < COUNT_OF(encoders); i++)
-        if (starts_with(name, encoders[i].prefix) && strchr(".", name[strlen(encoders[i].prefix)]))
-            return encoders[i].number;
-    return 0;
-}
-
 /* Two text encoders name their layers alike, and outside a pipeline a prefix could be swapped. */
 static bool check_encoders(const struct adapter *adapter, const struct plan *plan)
 {
@@ -287,12 +263,12 @@ static bool check_encoders(const struct adapter *adapter, const struct plan *pla
     unsigned unnamed = 0;
     path_folder(folder, plan->source->path);
     VEC_EACH (patch, &adapter->patches) {
-        unsigned meant = encoder_named(patch->component ? patch->component : patch->name);
+        unsigned meant = text_encoder_number(patch->component ? patch->component : patch->name);
         if (!meant || patch->position == NOT_FOUND)
             continue;
         const char *name = plan->tensors.items[patch->position].name;
-        unsigned found = encoder_named(name);
-        found = found ? found : encoder_named(path_name(folder));
+        unsigned found = text_encoder_number(name);
+        found = found ? found : text_encoder_number(path_name(folder));
         /* An encoder that does not say which it is can still be only one of them. */
         unnamed = found || unnamed ? unnamed : meant;
         if (meant != (found ? found : unnamed))
@@ -309,11 +285,11 @@ static bool check_encoders(const struct adapter *adapter, const struct plan *pla
 bool place_patches(struct adapter *adapter, const struct plan *plan)
 {
     bool is_pipeline = false;
-    for (size_t i = 0; i < COUNT_OF(components); i++)
-        is_pipeline |= has_folder(plan, components[i]);
-    for (size_t i = 0; i < COUNT_OF(components); i++)
-        if (!gather_and_place(adapter, plan, is_pipeline, components[i], true) ||
-            !gather_and_place(adapter, plan, is_pipeline, components[i], false))
+    for (size_t i = 0; pipeline_components[i]; i++)
+        is_pipeline |= has_folder(plan, pipeline_components[i]);
+    for (size_t i = 0; pipeline_components[i]; i++)
+        if (!gather_and_place(adapter, plan, is_pipeline, pipeline_components[i], true) ||
+            !gather_and_place(adapter, plan, is_pipeline, pipeline_components[i], false))
             return false;
     return gather_and_place(adapter, plan, is_pipeline, NULL, false) &&
            (is_pipeline || check_encoders(adapter, plan));

@@ -1,6 +1,5 @@
 #include "merge/target_files.h"
 
-#include "arch/config.h"
 #include "draft/companion_edits.h"
 #include "format/safetensors/header.h"
 #include "merge/copies.h"
@@ -17,19 +16,7 @@ bool target_saves_files(struct merging *merging, bool *saves)
 
 bool target_read(struct merging *merging, const char *path, struct buf *text)
 {
-    char real[PATH_MAX];
-    struct companion found;
-    const struct planned_file *edited = plan_find_file(&merging->plan, path);
-    if (edited)
-        return !edited->bytes || read_companion_text(edited->bytes, text);
-    if (!companion_find(&merging->companions, path, &found))
-        return false;
-    if (found.fate != FATE_CARRIED || !S_ISREG(found.status.st_mode))
-        return true;
-    if (!companion_rewrite(&merging->companions, path, text) ||
-        !companion_path(&merging->companions, path, real))
-        return false;
-    return text->data || (io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text));
+    return plan_read_file(&merging->plan, &merging->companions, path, text);
 }
 
 static struct expr *store(struct merging *merging, const struct buf *text)
@@ -65,12 +52,4 @@ bool target_write(struct merging *merging, const char *path, const struct buf *t
     expr_seal(bytes);
     companion_put(change, path, bytes, shown.node ? shown.node->face.mode : FILE_MODE);
     return change_ok(change);
-}
-
-bool input_read(const char *folder, const char *path, struct buf *text)
-{
-    char real[PATH_MAX];
-    if (!path_join(real, folder, path))
-        return false;
-    return !path_exists(real) || (io_slurp(real, CONFIG_LIMIT, text) && buf_ok(text));
 }

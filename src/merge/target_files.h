@@ -9,6 +9,3 @@ MUST_CHECK bool target_saves_files(struct merging *merging, bool *saves);
 MUST_CHECK bool target_read(struct merging *merging, const char *path, struct buf *text);
 /* Adds to the merge's change. A `text` without data removes the file. */
 MUST_CHECK bool target_write(struct merging *merging, const char *path, const struct buf *text);
-
-/* As target_read(), for a file in any folder of the disk. */
-MUST_CHECK bool input_read(const char *folder, const char *path, struct buf *text);

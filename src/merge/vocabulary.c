@@ -1,6 +1,6 @@
 #include "merge/vocabulary.h"
 
-#include "arch/config.h"
+#include "arch/tokenizer.h"
 #include "base/hash.h"
 #include "merge/target_files.h"
 
@@ -10,172 +10,71 @@ enum { IDS_MAX = 1 << 22 };
 bool place_read(struct reading_place place, const char *name, struct buf *text)
 {
     char path[PATH_MAX];
-    if (!path_format(path, "%s%s", place.prefix, name))
-        return false;
-    return place.folder ? input_read(place.folder, path, text)
-                        : target_read(place.merging, path, text);
+    if (place.folder)
+        return path_format(path, "%s/%s%s", place.folder, place.prefix, name) &&
+               config_slurp(path, text);
+    return path_format(path, "%s%s", place.prefix, name) && target_read(place.merging, path, text);
 }
 
-static bool name_id(struct vocabulary *vocabulary, uint64_t id, const char *name)
+static bool add_token(void *context, struct token token)
 {
-    if (!name || id >= IDS_MAX)
-        return name && FAIL(EINVAL, "an id is too large");
-    while (vocabulary->by_id.count <= id)
+    struct vocabulary *vocabulary = context;
+    struct json_span text = token.text;
+    if (!text.at)
+        return true;
+    if (token.id >= IDS_MAX)
+        return FAIL(EINVAL, "an id is too large");
+    /* A token may be a NUL, which no C string holds, so that one stays as it is spelled. */
+    bool is_decoded = token.is_json && !memmem(text.at, text.length, "\\u0000", strlen("\\u0000"));
+    const char *name = is_decoded ? json_decode(text, &vocabulary->arena)
+                                  : arena_copy(&vocabulary->arena, text.at, text.length);
+    while (vocabulary->by_id.count <= token.id)
         if (!VEC_PUSH(&vocabulary->by_id, NULL))
             return false;
-    vocabulary->by_id.items[id] = name;
-    return true;
+    vocabulary->by_id.items[token.id] = name;
+    return name;
 }
-
-/* A token may be a NUL, which no C string holds, so that one stays as it is spelled. */
-static const char *decode(struct vocabulary *vocabulary, struct json_span string)
-{
-    if (memmem(string.at, string.length, "\\u0000", strlen("\\u0000")))
-        return arena_copy(&vocabulary->arena, string.at, string.length);
-    return json_decode(string, &vocabulary->arena);
-}
-
-/* {"token": id} */
-static bool read_ids(struct vocabulary *vocabulary, struct json *json)
-{
-    struct json_span token;
-    uint64_t id;
-    for (json_enter(json, '{'); json_member(json, &token);)
-        if (!json_u64(json, &id) || !name_id(vocabulary, id, decode(vocabulary, token)))
-            return false;
-    return !json->failed;
-}
-
-/* [["token", score]] */
-static bool read_scored(struct vocabulary *vocabulary, struct json *json)
-{
-    struct json_span token;
-    uint64_t id = 0;
-    for (json_enter(json, '['); json_element(json); id++) {
-        if (!json_enter(json, '[') || !json_element(json) || !json_string(json, &token) ||
-            !name_id(vocabulary, id, decode(vocabulary, token)))
-            return false;
-        while (json_element(json))
-            json_skip(json, NULL);
-    }
-    return !json->failed;
-}
-
-/* [{"id": id, "content": "token"}] */
-static bool read_added(struct vocabulary *vocabulary, struct json *json)
-{
-    for (json_enter(json, '['); json_element(json);) {
-        struct json_span key, token = {0};
-        uint64_t id = IDS_MAX;
-        for (json_enter(json, '{'); json_member(json, &key);) {
-            if (json_is(key, "id"))
-                json_u64(json, &id);
-            else if (json_is(key, "content"))
-                json_string(json, &token);
-            else
-                json_skip(json, NULL);
-        }
-        if (token.at && !json->failed && !name_id(vocabulary, id, decode(vocabulary, token)))
-            return false;
-    }
-    return !json->failed;
-}
-
-/* {"id": "label"} */
-static bool read_labels(struct vocabulary *vocabulary, struct json *json)
-{
-    struct json_span id, label;
-    for (json_enter(json, '{'); json_member(json, &id);)
-        if (!json_string(json, &label) ||
-            !name_id(vocabulary, strtoull(id.at + 1, NULL, 10), decode(vocabulary, label)))
-            return false;
-    return !json->failed;
-}
-
-/* Steps to the value of a member. */
-static bool enter_member(struct json *json, const char *name)
-{
-    struct json_span key;
-    for (json_enter(json, '{'); json_member(json, &key); json_skip(json, NULL))
-        if (json_is(key, name))
-            return true;
-    return FAIL(EINVAL, "it has no %s", name);
-}
-
-static bool read_fast_tokenizer(struct vocabulary *vocabulary, struct json *json)
-{
-    struct json added = *json;
-    if (!enter_member(json, "model") || !enter_member(json, "vocab") ||
-        !(json_peek(json) == '[' ? read_scored : read_ids)(vocabulary, json))
-        return false;
-    return !enter_member(&added, "added_tokens") || read_added(vocabulary, &added);
-}
-
-static bool read_config(struct vocabulary *vocabulary, struct json *json)
-{
-    return enter_member(json, "id2label") && read_labels(vocabulary, json);
-}
-
-static bool read_lines(struct vocabulary *vocabulary, struct json *json)
-{
-    for (const char *line = json->at; line < json->end; line += strcspn(line, "\n") + 1)
-        if (!name_id(vocabulary, vocabulary->by_id.count,
-                     arena_copy(&vocabulary->arena, line, strcspn(line, "\r\n"))))
-            return false;
-    return true;
-}
-
-typedef bool list_reader(struct vocabulary *vocabulary, struct json *json);
 
 /* A file that is malformed lists nothing. */
-static bool read_list(struct vocabulary *vocabulary, const struct buf *text, list_reader *read)
+static bool add_file(struct vocabulary *vocabulary, struct reading_place place, const char *name,
+                     token_lister *list)
 {
-    struct json json = json_open_typed(text->data, text->length);
-    if (read(vocabulary, &json))
+    AUTO_BUF struct buf text = {0};
+    if (!place_read(place, name, &text))
+        return false;
+    if (!text.data || list(&text, (struct token_visitor){add_token, vocabulary}))
         return true;
     vocabulary->by_id.count = 0;
     return last_error()->code != ENOMEM;
 }
 
+static bool add_digest(struct vocabulary *vocabulary, struct reading_place place, const char *name)
+{
+    AUTO_BUF struct buf text = {0};
+    if (!place_read(place, name, &text))
+        return false;
+    vocabulary->digest = text.data ? hash_bytes(text.data, text.length, 0) | 1 : 0;
+    return true;
+}
+
 bool vocabulary_of_tokens(struct vocabulary *vocabulary, struct reading_place place)
 {
-    static const struct {
-        const char *name;
-        list_reader *read;
-    } files[] = {
-        {"tokenizer.json", read_fast_tokenizer},
-        {"vocab.json", read_ids},
-        {"vocab.txt", read_lines},
-        {"tokenizer.model"},
-        {"spiece.model"},
-        {"sentencepiece.bpe.model"},
-        {"tekken.json"},
-    };
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        AUTO_BUF struct buf text = {0};
-        if (files[i].read && vocabulary->by_id.count)
-            continue;
-        if (!place_read(place, files[i].name, &text))
-            return false;
-        if (text.data && !files[i].read && !vocabulary->digest)
-            vocabulary->digest = hash_bytes(text.data, text.length, 0) | 1;
-        if (text.data && files[i].read && !read_list(vocabulary, &text, files[i].read))
-            return false;
+    bool ok = true;
+    for (const struct token_file *file = token_files; ok && file->name; file++) {
+        if (file->role == TOKENS_WHOLE && !vocabulary->by_id.count)
+            ok = add_file(vocabulary, place, file->name, file->list);
+        else if (file->role == TOKENS_OPAQUE && !vocabulary->digest)
+            ok = add_digest(vocabulary, place, file->name);
     }
-    AUTO_BUF struct buf added = {0};
-    if (!vocabulary->by_id.count)
-        return true;
-    return place_read(place, "added_tokens.json", &added) &&
-           (!added.data || read_list(vocabulary, &added, read_ids));
+    for (const struct token_file *file = token_files; ok && file->name; file++)
+        if (file->role == TOKENS_ADDED && vocabulary->by_id.count)
+            ok = add_file(vocabulary, place, file->name, file->list);
+    return ok;
 }
 
 bool vocabulary_of_labels(struct vocabulary *vocabulary, struct reading_place place)
 {
-    AUTO_BUF struct buf text = {0};
-    if (!place_read(place, CONFIG_FILE, &text))
-        return false;
-    config_mask_nonfinite(&text);
-    return !text.data || read_list(vocabulary, &text, read_config);
+    return add_file(vocabulary, place, CONFIG_FILE, list_labels);
 }
 
 void vocabulary_free(struct vocabulary *vocabulary)
@@ -186,12 +85,7 @@ void vocabulary_free(struct vocabulary *vocabulary)
 
 static bool is_reserved(const char *name)
 {
-    static const char *const marks[] = {"reserved", "unused", "placeholder", "control_",
-                                        "special_", "dummy",  "extra_id"};
-    for (size_t i = 0; name && (*name == '<' || *name == '[') && i < COUNT_OF(marks); i++)
-        if (strcasestr(name, marks[i]))
-            return true;
-    return !name || starts_with(name, "LABEL_");
+    return !name || token_is_reserved(name);
 }
 
 struct vocabulary_difference vocabulary_compare(const struct vocabulary *first,

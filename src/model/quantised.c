@@ -68,12 +68,60 @@ static const struct pairing {
     {"_zero_point", "_qdata", NARROW_DTYPE},
 };
 
+const struct scale_name scale_names[] = {
+    {"weight_scale", SIGN_OF_GROUP | SIGN_OF_SCALES},
+    {"weight_scale_2", SIGN_OF_GROUP | SIGN_OF_SCALES},
+    {"_scale_inv", SIGN_OF_GROUP | SIGN_OF_SCALES},
+    {"scale_weight", SIGN_OF_GROUP | SIGN_OF_SCALES},
+    {"qscale_weight", SIGN_OF_GROUP | SIGN_OF_SCALES},
+    {"qzeros", SIGN_OF_GROUP | SIGN_OF_SCALES},
+    {"SCB", SIGN_OF_GROUP | SIGN_OF_SCALES},
+    {"scales", SIGN_OF_SCALES},
+    {"_proj_scales", SIGN_OF_SCALES},
+    {"_weight_scale", SIGN_OF_SCALES},
+    {".absmax", SIGN_OF_SCALES},
+    {"weight_global_scale", SIGN_OF_GROUP},
+    {"weight_packed", SIGN_OF_GROUP},
+    {"qweight", SIGN_OF_GROUP},
+    {"g_idx", SIGN_OF_GROUP},
+    {"pre_quant_scale", SIGN_OF_GROUP},
+    {"nested_absmax", SIGN_OF_GROUP},
+    {"quant_map", SIGN_OF_GROUP},
+    {"comfy_quant", SIGN_OF_GROUP},
+    {"input_scale", SIGN_OF_ACTIVATIONS},
+    {"input_global_scale", SIGN_OF_ACTIVATIONS},
+    {"input_zero_point", SIGN_OF_ACTIVATIONS},
+    {"scale_input", SIGN_OF_ACTIVATIONS},
+    {"output_scale", SIGN_OF_ACTIVATIONS},
+    {"output_zero_point", SIGN_OF_ACTIVATIONS},
+    {"activation_scale", SIGN_OF_ACTIVATIONS},
+    {"_activation_scale", SIGN_OF_ACTIVATIONS},
+    {"qscale_act", SIGN_OF_ACTIVATIONS},
+    {NULL},
+};
+
 struct search {
     struct named_spec *tensors;
     size_t count;
     struct map by_name; /* made only once a name looks like a scale's */
     size_t lengths[COUNT_OF(pairings)];
 };
+
+bool has_ending(const char *name, const char *ending)
+{
+    if (!ends_with(name, ending))
+        return false;
+    size_t stem = strlen(name) - strlen(ending);
+    return !stem || name[stem - 1] == '.' || !*ending || *ending == '.' || *ending == '_';
+}
+
+bool quantised_has_sign(const char *name, enum scale_sign sign)
+{
+    for (const struct scale_name *row = scale_names; row->ending; row++)
+        if (row->signs & sign && has_ending(name, row->ending))
+            return true;
+    return false;
+}
 
 bool quantised_is_unrelated(const char *part)
 {

@@ -36,3 +36,21 @@ MUST_CHECK struct named_spec *quantised_roles_of(const struct model *model);
 
 /* Whether a quantised module's tensor with this last part has nothing to do with its weight. */
 bool quantised_is_unrelated(const char *part);
+
+/* What a name tells by itself, whatever other tensors there are. */
+enum scale_sign {
+    SIGN_OF_GROUP = 1 << 0,       /* no dense model has such a tensor */
+    SIGN_OF_SCALES = 1 << 1,      /* a loader applies it as the quantisation's settings say */
+    SIGN_OF_ACTIVATIONS = 1 << 2, /* it goes with a group, but says nothing about its weight */
+};
+
+struct scale_name {
+    const char *ending;
+    unsigned signs;
+};
+/* The last has no ending. */
+extern const struct scale_name scale_names[];
+
+bool quantised_has_sign(const char *name, enum scale_sign sign);
+/* An ending that starts with a letter must be a whole part of the name. */
+bool has_ending(const char *name, const char *ending);

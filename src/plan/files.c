@@ -25,6 +25,15 @@ bool read_companion_text(struct expr *bytes, struct buf *text)
     return buf_ok(text) && expr_read(held, text->data, (size_t)size, 0);
 }
 
+bool plan_read_file(const struct plan *plan, struct companions *companions, const char *path,
+                    struct buf *text)
+{
+    const struct planned_file *edited = plan_find_file(plan, path);
+    if (!edited)
+        return companion_read(companions, path, text);
+    return !edited->bytes || read_companion_text(edited->bytes, text);
+}
+
 static bool check_free(const struct companions *companions, const char *path)
 {
     char real[PATH_MAX];

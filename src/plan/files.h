@@ -15,3 +15,6 @@ MUST_CHECK bool plan_check_files_in_place(const struct plan *plan,
 
 /* Appends a whole companion, whose bytes are sealed. Fails with EINVAL past CONFIG_LIMIT. */
 MUST_CHECK bool read_companion_text(struct expr *bytes, struct buf *text);
+/* A companion with the plan's edit of it. Leaves `text` without data if there is no such file. */
+MUST_CHECK bool plan_read_file(const struct plan *plan, struct companions *companions,
+                               const char *path, struct buf *text);

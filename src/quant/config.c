@@ -2,7 +2,8 @@
 
 #include <ctype.h>
 
-#include "arch/config.h"
+#include "arch/config_dtype.h"
+#include "arch/keys.h"
 #include "quant/group.h"
 
 /* Where makers put their settings if config.json has none. */
@@ -18,28 +19,17 @@ static const struct side_file {
 static const char *const quantisation_keys[] = {"quantization_config", "compression_config",
                                                 "quantization", "expert_dtype"};
 
-static struct json_span span_of(const struct buf *text)
-{
-    return (struct json_span){text->data, text->length};
-}
-
 /* Leaves `*object` without data if there is no such file. */
 static bool read_file(struct quant_config *config, const struct model *model, const char *name,
                       struct settings *settings, struct json_span *object)
 {
     char path[PATH_MAX];
-    *object = (struct json_span){0};
-    if (!path_sibling(path, model->path, name))
-        return false;
-    if (!path_exists(path))
-        return true;
-    if (!VEC_PUSH(&config->texts, (struct buf){0}))
+    if (!path_sibling(path, model->path, name) || !VEC_PUSH(&config->texts, (struct buf){0}))
         return false;
     struct buf *text = &config->texts.items[config->texts.count - 1];
-    if (!io_slurp(path, CONFIG_LIMIT, text) || !buf_ok(text))
+    if (!config_slurp(path, text))
         return false;
-    config_mask_nonfinite(text);
-    *object = span_of(text);
+    *object = config_span(text);
     return settings_read(settings, *object) || FAIL_IN("%s", path);
 }
 
@@ -140,7 +130,7 @@ static bool add_nested_places(struct quant_config *config)
     VEC_EACH (entry, &config->model.entries) {
         AUTO_SETTINGS struct settings part = {0};
         if (*entry->value.at != '{' || !ends_with(entry->key, "_config") ||
-            str_eq(entry->key, "text_config"))
+            str_eq(entry->key, TEXT_KEY))
             continue;
         if (!settings_read(&part, entry->value) ||
             !add_place(config, settings_object(&part, SETTINGS_KEY),
@@ -208,7 +198,7 @@ bool quant_config_read(struct quant_config *config, const struct model *model, b
     bool is_comfy = metadata_get(&model->metadata, COMFY_METADATA_KEY) ||
                     has_tensor_ending(model, "comfy_quant");
     if (!read_file(config, model, CONFIG_FILE, &config->model, &object) ||
-        !settings_read(&config->text_model, settings_object(&config->model, "text_config")) ||
+        !settings_read(&config->text_model, settings_object(&config->model, TEXT_KEY)) ||
         !add_usual_places(config))
         return false;
     for (size_t i = 0; i < COUNT_OF(side_files); i++)
@@ -245,11 +235,11 @@ void quant_config_free(struct quant_config *config)
 const struct dtype *quant_config_dtype(const struct quant_config *config)
 {
     const struct settings *places[] = {&config->model, &config->text_model};
-    static const char *const keys[] = {"dtype", "torch_dtype"};
     for (size_t place = 0; place < COUNT_OF(places); place++)
-        for (size_t key = 0; key < COUNT_OF(keys); key++)
+        for (size_t key = 0; key < DTYPE_KEYS; key++)
             for (const struct dtype *dtype = dtypes; dtype < dtypes + DTYPE_COUNT; dtype++)
-                if (is_dense_dtype(dtype) && settings_is(places[place], keys[key], dtype->alias))
+                if (is_dense_dtype(dtype) &&
+                    settings_is(places[place], dtype_keys[key], dtype->alias))
                     return dtype;
     return &dtypes[DTYPE_BF16];
 }
@@ -284,55 +274,16 @@ bool quant_config_is_key(const char *key)
     return false;
 }
 
-/* The structure is read from the masked text, and the bytes are taken from the real one. */
-struct stripping {
-    const char *masked, *real;
-    struct buf out;
-};
-
-static void keep(struct stripping *stripping, const char *from, const char *to)
+static enum setting_fate strip(const void *context, struct setting_entry setting, bool is_top,
+                               struct buf *value)
 {
-    buf_add(&stripping->out, stripping->real + (from - stripping->masked), (size_t)(to - from));
+    (void)context, (void)is_top, (void)value;
+    if (quant_config_is_key(setting.key))
+        return SETTING_GOES;
+    return ends_with(setting.key, "_config") ? SETTING_IS_ENTERED : SETTING_STAYS;
 }
 
-static bool strip_object(struct stripping *stripping, struct json_span object)
+bool quant_config_strip(struct buf *new, const struct buf *old)
 {
-    struct json json = json_open_typed(object.at, object.length);
-    AUTO_ARENA struct arena arena = {0};
-    struct json_span key, value;
-    const char *done = object.at;
-    bool any_kept = false;
-    for (json_enter(&json, '{'); json_member(&json, &key) && json_skip(&json, &value);) {
-        const char *name = json_decode(key, &arena);
-        if (!name)
-            return false;
-        /* The opening always stays, and a comma only between two members that stay. */
-        bool stays = !quant_config_is_key(name);
-        if (done == object.at || (stays && any_kept))
-            keep(stripping, done, key.at);
-        done = value.at + value.length;
-        any_kept |= stays;
-        bool descends = *value.at == '{' && ends_with(name, "_config");
-        if (stays)
-            keep(stripping, key.at, descends ? value.at : done);
-        if (stays && descends && !strip_object(stripping, value))
-            return false;
-    }
-    keep(stripping, done, object.at + object.length);
-    return json_finish(&json);
-}
-
-bool quant_config_strip(struct buf *text)
-{
-    AUTO_BUF struct buf masked = {0};
-    buf_add(&masked, text->data, text->length);
-    if (!buf_ok(&masked))
-        return false;
-    config_mask_nonfinite(&masked);
-    struct stripping stripping = {masked.data, text->data};
-    bool stripped = strip_object(&stripping, span_of(&masked)) && buf_ok(&stripping.out);
-    buf_free(stripped ? text : &stripping.out);
-    if (stripped)
-        *text = stripping.out;
-    return stripped;
+    return config_edit(new, old, (struct config_editor){strip});
 }

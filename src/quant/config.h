@@ -8,8 +8,6 @@
 #define COMFY_METADATA_KEY "_quantization_metadata"
 /* The key under which config.json, and the metadata of some makers, have the settings. */
 #define SETTINGS_KEY "quantization_config"
-/* Mistral's own config. */
-#define PARAMS_FILE "params.json"
 
 /* Settings as one file or entry has them. */
 struct settings_place {
@@ -52,5 +50,5 @@ bool quant_config_is_model_file(const char *name);
 const char *quant_config_file(size_t position);
 /* Whether a key of config.json speaks of the quantisation. */
 bool quant_config_is_key(const char *key);
-/* Takes the quantisation's keys out of the text of a config.json, and changes no other byte. */
-MUST_CHECK bool quant_config_strip(struct buf *text);
+/* Appends a config.json without the quantisation's keys, and changes no other byte. */
+MUST_CHECK bool quant_config_strip(struct buf *new, const struct buf *old);

@@ -2,9 +2,8 @@
  */
 #pragma once
 
+#include "arch/architectures.h"
 #include "quant/scheme.h"
-
-enum layer_kind { LAYERS_UNKNOWN, LAYERS_LINEAR, LAYERS_CONV1D };
 
 /* What the config says of the model's layers. All zeros is an empty one. */
 struct conv1d {

@@ -2,67 +2,27 @@
 
 #include <fnmatch.h>
 
-#define ANY_EXPERT "*.[0-9]*.*expert*.[0-9]*"
-#define ANY_OF_MOE "*.[0-9]*moe.*.[0-9]*"
-#define GATE "*.mlp.gate_proj.weight"
-
-/* Names that only a quantised model of this type has. */
-static const struct {
-    const char *type, *pattern;
-} unjoined[] = {
-    {"dbrx", ANY_EXPERT},
-    {"diffusion_gemma", ANY_EXPERT},
-    {"gemma4", ANY_EXPERT},
-    {"gemma4_text", ANY_EXPERT},
-    {"gpt_oss", ANY_EXPERT},
-    {"qwen3_vl_moe", ANY_EXPERT},
-    {"granitemoe", ANY_OF_MOE},
-    {"granitemoehybrid", ANY_OF_MOE},
-    {"granitemoeshared", ANY_OF_MOE},
-    {"mixtral", "*.experts.*.gate_proj.weight"},
-    {"dia", GATE},
-    {"glm", GATE},
-    {"glm4", GATE},
-    {"phi3", GATE},
-};
-
-/* Each fused tensor of Llama 4, and the weights of one expert that lie side by side in it. */
-static const struct fusion {
-    const char *name, *pieces[2];
-    size_t across;
-} fusions[] = {
-    {"gate_up_proj", {"gate_proj", "up_proj"}, 2},
-    {"down_proj", {"down_proj"}, 1},
-};
+#include "arch/architectures.h"
+#include "arch/names.h"
 
 struct fusing {
     struct survey *survey;
+    const struct fusion *fusions;
     VEC(struct group) split; /* the survey's groups, and one for each expert that is dense */
     struct map by_name;
     size_t pieces_left;
 };
 
-static bool refuse_unjoined(const struct survey *survey, const struct settings *model)
+static bool refuse_pieces(const struct survey *survey, const struct architecture *architecture)
 {
-    for (size_t i = 0; i < COUNT_OF(unjoined); i++) {
-        if (!settings_is(model, "model_type", unjoined[i].type))
-            continue;
-        VEC_EACH (group, &survey->groups)
-            if (fnmatch(unjoined[i].pattern, group->name, 0) == 0)
-                return FAIL(EINVAL,
-                            "\"%.300s\" is a piece of what a dense %s has as one tensor, and stfs "
-                            "cannot join those; to get the pieces, take \"model_type\" out of a "
-                            "copy of the config",
-                            group->name, unjoined[i].type);
-    }
+    VEC_EACH (group, &survey->groups)
+        if (architecture->pieces && fnmatch(architecture->pieces, group->name, 0) == 0)
+            return FAIL(EINVAL,
+                        "\"%.300s\" is a piece of what a dense %s has as one tensor, and stfs "
+                        "cannot join those; to get the pieces, take \"model_type\" out of a "
+                        "copy of the config",
+                        group->name, architecture->type);
     return true;
-}
-
-/* Where the number of its expert starts, or NULL if it is no expert's. */
-static const char *expert_number(const char *name)
-{
-    const char *at = strstr(name, ".experts.");
-    return at && is_digit(at[strlen(".experts.")]) ? at + strlen(".experts.") : NULL;
 }
 
 static bool list_split(struct fusing *fusing, const struct model *model)
@@ -74,10 +34,10 @@ static bool list_split(struct fusing *fusing, const struct model *model)
         struct group group = {NULL, tensor->name, tensor->spec, .codes.tensor = tensor};
         if (next < survey->groups.count && survey->groups.items[next].codes.tensor == tensor)
             group = survey->groups.items[next++];
-        else if (*taken || !expert_number(tensor->name))
+        else if (*taken || !find_expert_number(tensor->name))
             continue;
         *taken = true;
-        fusing->pieces_left += expert_number(group.name) != NULL;
+        fusing->pieces_left += find_expert_number(group.name) != NULL;
         if (!map_add(&fusing->by_name, group.name, fusing->split.count, NULL) ||
             !VEC_PUSH(&fusing->split, group))
             return false;
@@ -113,7 +73,7 @@ static bool fuse(struct fusing *fusing, const struct group *first, const struct 
 {
     struct arena *arena = &fusing->survey->arena;
     struct group fused = {first->scheme, .codes = first->codes, .pieces_across = fusion->across};
-    fused.name = arena_printf(arena, "%.*s%s", (int)(expert_number(first->name) - first->name),
+    fused.name = arena_printf(arena, "%.*s%s", (int)(find_expert_number(first->name) - first->name),
                               first->name, fusion->name);
     if (!fused.name)
         return false;
@@ -140,10 +100,10 @@ static bool fuse(struct fusing *fusing, const struct group *first, const struct 
 /* A fused tensor takes the place of its first piece. */
 static bool place(struct fusing *fusing, const struct group *group)
 {
-    const char *number = expert_number(group->name);
+    const char *number = find_expert_number(group->name);
     if (!number)
         return VEC_PUSH(&fusing->survey->groups, *group);
-    for (const struct fusion *fusion = fusions; fusion < fusions + COUNT_OF(fusions); fusion++) {
+    for (const struct fusion *fusion = fusing->fusions; fusion->name; fusion++) {
         const char *rest = number + strlen("0.");
         if (starts_with(number, "0.") && starts_with(rest, *fusion->pieces) &&
             str_eq(rest + strlen(*fusion->pieces), ".weight"))
@@ -171,10 +131,10 @@ bool experts_fuse(struct survey *survey, const struct finding *blank)
     /* The dense model of MLX is MLX's own. */
     if (config->method && str_eq(config->method, "mlx"))
         return true;
-    if (!settings_is(&config->model, "model_type", "llama4") &&
-        !settings_is(&config->model, "model_type", "llama4_text"))
-        return refuse_unjoined(survey, &config->model);
-    struct fusing fusing = {survey};
+    const struct architecture *architecture = architecture_of(&config->model);
+    if (!architecture->fusions)
+        return refuse_pieces(survey, architecture);
+    struct fusing fusing = {survey, architecture->fusions};
     bool ok = fuse_all(&fusing, blank->model);
     free(fusing.split.items);
     map_free(&fusing.by_name);

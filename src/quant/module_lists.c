@@ -82,7 +82,7 @@ static bool add_entry(struct module_lists *lists, enum list_kind kind, const cha
 static bool add_list(struct module_lists *lists, enum list_kind kind, struct json_span list,
                      uint64_t settings)
 {
-    struct json json = json_open(list.at, list.length);
+    struct json json = config_open(list);
     struct json_span item;
     for (json_enter(&json, '['); json_element(&json) && json_skip(&json, &item);) {
         if (*item.at != '"')
@@ -147,9 +147,7 @@ bool module_lists_add(struct module_lists *lists, struct buf *text, bool is_own)
 {
     if (!buf_ok(text))
         return false;
-    config_mask_nonfinite(text);
-    return add_object(lists, (struct json_span){text->data, text->length},
-                      (struct position){"", is_own}) ||
+    return add_object(lists, config_span(text), (struct position){"", is_own}) ||
            last_error()->code == EINVAL;
 }
 

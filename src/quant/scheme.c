@@ -6,14 +6,6 @@
 
 #define STATE_LIMIT MIB
 
-bool has_ending(const char *name, const char *ending)
-{
-    if (!ends_with(name, ending))
-        return false;
-    size_t stem = strlen(name) - strlen(ending);
-    return !stem || name[stem - 1] == '.' || !*ending || *ending == '.' || *ending == '_';
-}
-
 const struct tensor *find_beside(const struct finding *finding, const char *ending)
 {
     char name[PATH_MAX];

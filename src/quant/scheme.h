@@ -54,9 +54,6 @@ MUST_CHECK const char *module_name(struct finding *finding);
 /* Names the dense tensor by the stem and this ending. */
 MUST_CHECK bool name_dense(struct finding *finding, const char *ending);
 
-/* Whether a name ends so. An ending that starts with a letter is a whole part of the name. */
-bool has_ending(const char *name, const char *ending);
-
 /* Fails, saying that the tensor's dtype or shape does not fit. */
 bool misfit(const struct tensor *tensor);
 MUST_CHECK bool expect(const struct tensor *tensor, enum dtype_id dtype, size_t rank);

@@ -1,14 +1,5 @@
 #include "quant/strays.h"
 
-/* A tensor with such an ending is a part of a group that is missing or not known. */
-static const char *const telltales[] = {
-    "weight_scale",  "weight_scale_2",  "weight_global_scale",
-    "_scale_inv",    "scale_weight",    "qscale_weight",
-    "weight_packed", "qweight",         "qzeros",
-    "g_idx",         "pre_quant_scale", "nested_absmax",
-    "quant_map",     "comfy_quant",     "SCB",
-};
-
 bool strays_refuse(const struct quant_config *config, const struct tensor *tensor)
 {
     if (config->method)
@@ -24,9 +15,8 @@ bool strays_refuse(const struct quant_config *config, const struct tensor *tenso
 
 static bool looks_quantised(const struct quant_config *config, const struct tensor *tensor)
 {
-    for (size_t i = 0; i < COUNT_OF(telltales); i++)
-        if (has_ending(tensor->name, telltales[i]))
-            return true;
+    if (quantised_has_sign(tensor->name, SIGN_OF_GROUP))
+        return true;
     /* ComfyUI also stores FP8 without a scale. For the others, the scale is then elsewhere. */
     if (!config->method || str_eq(config->method, "comfy"))
         return false;

@@ -51,12 +51,6 @@ static const struct scheme {
     {NULL, "weight", "SCB", describe_bnb_int8, NULL, true},
 };
 
-/* These go with a group but say nothing about its weight. */
-static const char *const extras[] = {
-    "input_scale",       "input_global_scale", "input_zero_point",  "scale_input", "output_scale",
-    "output_zero_point", "activation_scale",   "_activation_scale", "qscale_act",
-};
-
 static bool check_method(const char *name, const struct settings *settings)
 {
     for (const struct method *method = methods; method < methods + COUNT_OF(methods); method++)
@@ -122,8 +116,9 @@ static bool add_group(struct survey *survey, struct finding finding, const struc
         return false;
     take(&finding, scheme->codes);
     take(&finding, scheme->scales);
-    for (size_t i = 0; i < COUNT_OF(extras); i++)
-        take(&finding, extras[i]);
+    for (const struct scale_name *row = scale_names; row->ending; row++)
+        if (row->signs & SIGN_OF_ACTIVATIONS)
+            take(&finding, row->ending);
     if (!scheme->describe(&finding) || !group_fit(&finding.group))
         return FAIL_IN("tensor \"%.300s\"", name);
     finding.makes_linear = scheme->makes_linear;

@@ -15,7 +15,7 @@ bool read_planned_adapter_config(const struct plan *plan, struct buf *text)
     const struct planned_file *edited = plan_find_file(plan, ADAPTER_CONFIG_FILE);
     if (!edited)
         return adapter_slurp_config(plan->source, text);
-    return !edited->bytes || (read_companion_text(edited->bytes, text) && buf_ok(text));
+    return !edited->bytes || read_companion_text(edited->bytes, text);
 }
 
 static bool has_prefix(const struct plan *plan, const char *prefix)
@@ -41,28 +41,14 @@ static bool add_members(struct buf *out, const struct adapter_config *config, co
     return true;
 }
 
-/* diffusers takes the tensors that have one prefix, and only the settings that have it too. */
 static const char *settings_text(struct plan *plan, const struct adapter_config *config)
 {
-    static const struct {
-        const char *of_tensors, *of_settings;
-    } prefixes[] = {
-        {"", ""},
-        {PEFT_PREFIX, PEFT_PREFIX},
-        {"unet.", "unet."},
-        {"text_encoder.", "text_encoder."},
-        {"text_encoder_2.", "text_encoder_2."},
-        {"transformer.", "transformer."},
-        /* Its pipelines rename these. */
-        {"diffusion_model.", "transformer."},
-        {PEFT_PREFIX "transformer_blocks.", "transformer."},
-    };
     AUTO_BUF struct buf text = {0};
     const char *last = NULL;
     buf_char(&text, '{');
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        const char *prefix = prefixes[i].of_settings;
-        if ((last && str_eq(last, prefix)) || !has_prefix(plan, prefixes[i].of_tensors))
+    for (const struct adapter_prefix *row = adapter_prefixes; row->of_tensors; row++) {
+        const char *prefix = row->of_settings;
+        if ((last && str_eq(last, prefix)) || !has_prefix(plan, row->of_tensors))
             continue;
         if (!add_members(&text, config, prefix, &plan->arena))
             return NULL;

@@ -18,6 +18,12 @@ static bool is_listed(const struct plan *plan, const struct listing *listed, uin
     return false;
 }
 
+static bool list_edited(const struct planned_file *index, struct listing *listed)
+{
+    AUTO_BUF struct buf text = {0};
+    return read_companion_text(index->bytes, &text) && pipeline_parse(&text, listed);
+}
+
 /* `listed` is NULL if model_index.json stays as it is. */
 static bool review_component(struct plan *plan, const struct listing *listed, uint32_t position,
                              bool force)
@@ -43,13 +49,11 @@ static bool review_component(struct plan *plan, const struct listing *listed, ui
 bool review_components(struct plan *plan, bool force)
 {
     CLEANUP(listing_free) struct listing listed = {0};
-    AUTO_BUF struct buf text = {0};
     if (!source_is_pipeline(plan->source))
         return true;
     const struct planned_file *index = plan_find_file(plan, PIPELINE_INDEX);
     bool is_edited = index && index->bytes;
-    if (is_edited &&
-        !(read_companion_text(index->bytes, &text) && pipeline_parse(&text, &listed))) {
+    if (is_edited && !list_edited(index, &listed)) {
         /* The review of the files has blamed bad JSON already. */
         if (last_error()->code == EINVAL && plan->problems.count)
             return true;
@@ -77,15 +81,17 @@ static bool check_shards_of(const struct plan *plan, const struct companions *co
                             const struct planned_file *index)
 {
     AUTO_BUF struct buf text = {0};
-    AUTO_CONFIG struct config config = {0};
+    AUTO_SETTINGS struct settings whole = {0};
+    AUTO_SETTINGS struct settings shards = {0};
     AUTO_MAP struct map seen = {0};
-    if (!read_companion_text(index->bytes, &text) || !config_parse(&config, &text))
+    if (!read_companion_text(index->bytes, &text) || !config_check(&text) ||
+        !settings_read(&whole, config_span(&text)) ||
+        !settings_read(&shards, settings_object(&whole, "weight_map")))
         return false;
-    VEC_EACH (setting, &config.settings) {
-        struct json_span value = {text.data + setting->offset, setting->length};
-        if (!starts_with(setting->key, "/weight_map/") || *value.at != '"')
+    VEC_EACH (entry, &shards.entries) {
+        if (*entry->value.at != '"')
             continue;
-        const char *name = json_decode(value, &config.arena);
+        const char *name = json_decode(entry->value, &shards.arena);
         uint32_t earlier;
         if (!name || !map_add(&seen, name, 0, &earlier))
             return false;
@@ -107,14 +113,12 @@ static bool review_new_entries(struct plan *plan, const struct companions *compa
 {
     CLEANUP(listing_free) struct listing before = {0};
     CLEANUP(listing_free) struct listing after = {0};
-    AUTO_BUF struct buf text = {0};
     char folder[PATH_MAX];
     const struct planned_file *index = plan_find_file(plan, PIPELINE_INDEX);
     if (!index || !index->bytes)
         return true;
     /* Other reviews blame an index that is malformed or gone. */
-    if (!read_companion_text(index->bytes, &text) || !pipeline_parse(&text, &after) ||
-        !pipeline_list(plan->source->path, &before))
+    if (!list_edited(index, &after) || !pipeline_list(plan->source->path, &before))
         return last_error()->code == EINVAL || last_error()->code == ENOENT;
     VEC_EACH (name, &after.names) {
         if (!companion_path(companions, *name, folder))
@@ -193,11 +197,9 @@ static bool review_choices(struct review *review)
 {
     const struct plan *plan = &review->plan;
     CLEANUP(listing_free) struct listing listed = {0};
-    AUTO_BUF struct buf text = {0};
     const struct planned_file *index = plan_find_file(plan, PIPELINE_INDEX);
-    bool is_read = index && index->bytes
-                       ? read_companion_text(index->bytes, &text) && pipeline_parse(&text, &listed)
-                       : pipeline_list(review->companions.model, &listed);
+    bool is_read = index && index->bytes ? list_edited(index, &listed)
+                                         : pipeline_list(review->companions.model, &listed);
     if (!is_read)
         return last_error()->code == EINVAL || last_error()->code == ENOENT;
     VEC_EACH (name, &listed.names) {

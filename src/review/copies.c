@@ -79,7 +79,7 @@ static bool sort_copies(struct survey *survey)
 static bool find_named_weights(struct review *review, struct weights_hint *hint)
 {
     AUTO_BUF struct buf text = {0};
-    return companion_text_after(review, CONFIG_FILE, &text) && weights_hint_parse(hint, &text);
+    return companion_text(review, CONFIG_FILE, AFTER, &text) && weights_hint_parse(hint, &text);
 }
 
 bool review_copies(struct review *review)

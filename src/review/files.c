@@ -125,8 +125,7 @@ static bool review_dense_config(struct plan *plan, const struct planned_file *fi
                                 const struct buf *text)
 {
     AUTO_BUF struct buf stripped = {0};
-    buf_add(&stripped, text->data, text->length);
-    if (!buf_ok(&stripped) || !quant_config_strip(&stripped))
+    if (!quant_config_strip(&stripped, text))
         return last_error()->code == EINVAL;
     return stripped.length == text->length ||
            plan_warn(plan, WARNING_CONFIG, file->shown_as,
@@ -175,7 +174,7 @@ static bool has_only_followed(struct review *review, const struct planned_file *
     AUTO_BUF struct buf new_rest = {0};
     if (!str_eq(file->path, CONFIG_FILE) || !file->bytes || expr_is_suspect(file->bytes))
         return true;
-    if (!companion_text_before(review, file->path, &before) ||
+    if (!companion_text(review, file->path, BEFORE, &before) ||
         !read_companion_text(file->bytes, &after))
         return last_error()->code == EINVAL;
     if (!before.length || !after.length)

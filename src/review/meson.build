@@ -24,6 +24,7 @@ review_sources = files(
   'config/ties.c',
   'config/tokens.c',
   'copies.c',
+  'difference.c',
   'file_links.c',
   'files.c',
   'hold.c',

@@ -104,8 +104,8 @@ static bool check_component(struct naming_check *check)
     const struct planned_file *edited = plan_find_file(&check->review->plan, check->path);
     if (edited ? expr_is_suspect(edited->bytes) : !moves_weights(check->review))
         return true;
-    if (!companion_text_before(check->review, check->path, &before) ||
-        !companion_text_after(check->review, check->path, &check->text))
+    if (!companion_text(check->review, check->path, BEFORE, &before) ||
+        !companion_text(check->review, check->path, AFTER, &check->text))
         return false;
     if (!weights_hint_parse(&check->before, &before) ||
         !weights_hint_parse(&check->after, &check->text))

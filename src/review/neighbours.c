@@ -1,5 +1,6 @@
 #include "review/neighbours.h"
 
+#include "adapter/config.h"
 #include "arch/config.h"
 #include "base/mounts.h"
 #include "format/locate/pipeline.h"
@@ -40,8 +41,8 @@ static bool holds_a_model(const char *folder)
         "model.safetensors",
         "model.safetensors" INDEX_SUFFIX,
         "diffusion_pytorch_model.safetensors" INDEX_SUFFIX,
-        "adapter_config.json",
-        "params.json",
+        ADAPTER_CONFIG_FILE,
+        PARAMS_FILE,
     };
     char path[PATH_MAX];
     for (size_t i = 0; i < COUNT_OF(signs); i++)

@@ -3,6 +3,7 @@
 #include "draft/roles.h"
 #include "format/companions/names.h"
 #include "format/tamper.h"
+#include "review/difference.h"
 #include "review/rules.h"
 
 static bool fits_source(struct review *review)
@@ -19,13 +20,10 @@ static bool fits_source(struct review *review)
 bool old_folder_fits_plan(struct review *review)
 {
     const struct plan *plan = &review->plan;
-    if (plan->files.count || plan->removed.count ||
+    struct tensor_difference difference = tensor_difference_of(plan);
+    if (plan->files.count || difference.in_shapes || difference.in_names || difference.in_specs ||
         (plan->metadata_changed && source_looks_like_adapter(plan->source)))
         return false;
-    VEC_EACH (tensor, &plan->tensors)
-        if (!tensor->was || planned_is_renamed(tensor) ||
-            !spec_equal(tensor->spec, &tensor->was->spec))
-            return false;
     return fits_source(review);
 }
 

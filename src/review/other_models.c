@@ -6,6 +6,7 @@
 #include "format/locate/folder.h"
 #include "format/locate/shard_set.h"
 #include "format/safetensors/header.h"
+#include "review/difference.h"
 #include "review/neighbours.h"
 #include "review/rules.h"
 #include "review/tally.h"
@@ -39,18 +40,6 @@ struct other {
     const struct place *hit; /* a file of both that changes or goes */
     bool has_own_index;
 };
-
-static void note_edits(struct survey *survey)
-{
-    const struct plan *plan = &survey->review->plan;
-    survey->changes_shapes = plan->removed.count;
-    VEC_EACH (tensor, &plan->tensors) {
-        const struct tensor *was = tensor->was;
-        survey->changes_shapes |= !was || !spec_same_shape(&was->spec, tensor->spec);
-        survey->changes_index |= planned_is_renamed(tensor) || (was && was->size != tensor->size);
-    }
-    survey->changes_index |= survey->changes_shapes;
-}
 
 static bool index_places(struct survey *survey)
 {
@@ -291,7 +280,9 @@ bool review_other_models(struct review *review)
     if (!places_find(&survey.places, &review->layout) || !index_places(&survey) ||
         !neighbours_find(&neighbours, &survey.places, review->plan.source))
         return false;
-    note_edits(&survey);
+    struct tensor_difference difference = tensor_difference_of(&review->plan);
+    survey.changes_shapes = difference.in_shapes;
+    survey.changes_index = difference.in_shapes || difference.in_names || difference.in_sizes;
     VEC_EACH (neighbour, &neighbours.all)
         if (!review_folder(&survey, neighbour))
             return false;

@@ -11,7 +11,7 @@ static bool follow(struct review *review, const char *prefix, const char *torch_
     AUTO_BUF struct buf old = {0};
     AUTO_BUF struct buf new = {0};
     const char *path = arena_printf(&plan->arena, "%s" CONFIG_FILE, prefix);
-    if (!path || !companion_text_after(review, path, &old))
+    if (!path || !companion_text(review, path, AFTER, &old))
         return false;
     if (!old.data)
         return true;

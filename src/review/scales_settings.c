@@ -41,8 +41,8 @@ static bool add_file(struct review *review, struct lists *lists, const char *pre
     AUTO_BUF struct buf after = {0};
     bool is_own = quant_config_is_side_file(name);
     return path_format(path, "%s%s", prefix, name) &&
-           companion_text_before(review, path, &before) &&
-           companion_text_after(review, path, &after) &&
+           companion_text(review, path, BEFORE, &before) &&
+           companion_text(review, path, AFTER, &after) &&
            module_lists_add(&lists->before, &before, is_own) &&
            module_lists_add(&lists->after, &after, is_own);
 }

@@ -42,10 +42,13 @@ static void check_lists(const void *config, size_t size)
 static void check_stripping(const void *config, size_t size)
 {
     AUTO_BUF struct buf text = {0};
+    AUTO_BUF struct buf once = {0};
+    AUTO_BUF struct buf twice = {0};
     buf_add(&text, config, size);
     REQUIRE(buf_ok(&text));
-    if (quant_config_strip(&text))
-        REQUIRE(text.length <= size && quant_config_strip(&text));
+    if (quant_config_strip(&once, &text))
+        REQUIRE(once.length <= size && quant_config_strip(&twice, &once) &&
+                str_eq(once.data, twice.data));
 }
 
 /* Few mutations of a shape would keep the offsets right, so these change only the specs. */

@@ -118,6 +118,8 @@ EDITS = [
     ("true", {"num_experts_per_tok": 6}, "which is more than num_experts"),
     ("true", {"num_key_value_heads": 3}, "no multiple of num_key_value_heads"),
     ("true", {"num_hidden_layers": 3.0}, "no longer a whole number"),
+    ("true", {"num_hidden_layers": float("nan")}, "no longer a whole number"),
+    ("true", {"time_step_limit": [float("-inf"), float("inf")]}, None),
     ("true", {"num_hidden_layers": GONE}, "num_hidden_layers is gone"),
     ("true", {"tie_word_embeddings": GONE}, "tie_word_embeddings is gone"),
     (r"stfs rename . '^model\.' transformer.", {}, 'looks for it under "model."'),

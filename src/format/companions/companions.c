@@ -99,16 +99,30 @@ bool companion_is_dense_config(const struct companions *companions, const char *
     return quant_config_is_model_file(path_name(path)) && lies_beside_dense(companions, path);
 }
 
-bool companion_rewrite(const struct companions *companions, const char *path, struct buf *text)
+bool companion_slurp(const struct companions *companions, const char *path, struct buf *text)
 {
     char real[PATH_MAX];
-    if (!companion_is_dense_config(companions, path))
-        return true;
-    if (!companion_path(companions, path, real) || !io_slurp(real, CONFIG_LIMIT, text))
+    AUTO_BUF struct buf stored = {0};
+    if (!companion_path(companions, path, real))
         return false;
-    if (!buf_ok(text) || !quant_config_strip(text))
-        return FAIL_IN("%s", real);
-    return true;
+    if (!companion_is_dense_config(companions, path))
+        return io_slurp(real, CONFIG_LIMIT, text);
+    return io_slurp(real, CONFIG_LIMIT, &stored) &&
+           (quant_config_strip(text, &stored) || FAIL_IN("%s", real));
+}
+
+bool companion_rewrite(const struct companions *companions, const char *path, struct buf *text)
+{
+    return !companion_is_dense_config(companions, path) || companion_slurp(companions, path, text);
+}
+
+bool companion_read(struct companions *companions, const char *path, struct buf *text)
+{
+    struct companion found;
+    if (!companion_find(companions, path, &found))
+        return false;
+    return found.fate != FATE_CARRIED || !S_ISREG(found.status.st_mode) ||
+           companion_slurp(companions, path, text);
 }
 
 /* Beside an adapter or a projector, a usual name is that of another model. */
@@ -383,7 +397,7 @@ static bool judge_entry(struct companions *companions, const char *path, struct 
     if (is_folder)
         return judge_once(companions, judge_folder, path, &found->status, &found->fate);
     if (!names_readable_weights(path_name(path)))
-        return !str_eq(path, "params.json") || judge_params(companions, path, &found->fate);
+        return !str_eq(path, PARAMS_FILE) || judge_params(companions, path, &found->fate);
     found->fate = FATE_COPY;
     return is_pipeline_in_one_file(companions, path, (uint64_t)found->status.st_size) ||
            judge_once(companions, judge_weights, path, &found->status, &found->fate);

@@ -69,6 +69,11 @@ bool companion_is_dense_config(const struct companions *companions, const char *
  */
 MUST_CHECK bool companion_rewrite(const struct companions *companions, const char *path,
                                   struct buf *text);
+/* Any file's text as it shows. Fails with EFBIG past CONFIG_LIMIT. */
+MUST_CHECK bool companion_slurp(const struct companions *companions, const char *path,
+                                struct buf *text);
+/* The same, but leaves `text` without data unless the model carries such a file. */
+MUST_CHECK bool companion_read(struct companions *companions, const char *path, struct buf *text);
 /* Whether a new file there would be taken for the model's weights, or a folder holds those. */
 bool companion_is_reserved(const struct companions *companions, const char *path);
 

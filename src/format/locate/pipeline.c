@@ -39,10 +39,9 @@ static bool add_name(struct listing *components, struct json_span key)
     return VEC_PUSH(&components->names, name);
 }
 
-bool pipeline_parse(struct buf *text, struct listing *components)
+bool pipeline_parse(const struct buf *text, struct listing *components)
 {
-    config_mask_nonfinite(text);
-    struct json json = json_open_typed(text->data, text->length);
+    struct json json = config_open(config_span(text));
     struct json_span key, value;
     for (json_enter(&json, '{'); json_member(&json, &key) && json_skip(&json, &value);)
         if (describes_component(value) && !add_name(components, key))
@@ -54,7 +53,7 @@ bool pipeline_parse(struct buf *text, struct listing *components)
 bool pipeline_list(const char *index, struct listing *components)
 {
     AUTO_BUF struct buf text = {0};
-    if (!io_slurp(index, CONFIG_LIMIT, &text) || !buf_ok(&text))
+    if (!io_slurp(index, CONFIG_LIMIT, &text))
         return false;
     if (pipeline_parse(&text, components))
         return true;

@@ -13,4 +13,4 @@ static inline bool names_a_pipeline(const char *model)
 /* The components that the file lists, sorted, whether or not they have weights or a folder. */
 MUST_CHECK bool pipeline_list(const char *index, struct listing *components);
 /* The same, from the file's text. */
-MUST_CHECK bool pipeline_parse(struct buf *text, struct listing *components);
+MUST_CHECK bool pipeline_parse(const struct buf *text, struct listing *components);

@@ -1,18 +1,17 @@
 #include "format/locate/weights_hint.h"
 
 #include "arch/config.h"
+#include "arch/keys.h"
 #include "format/index.h"
 #include "format/safetensors/header.h"
-#include "quant/settings.h"
 
-static bool parse(struct weights_hint *hint, struct buf *text)
+static bool parse(struct weights_hint *hint, const struct buf *text)
 {
     AUTO_SETTINGS struct settings settings = {0};
-    config_mask_nonfinite(text);
-    if (!settings_read(&settings, (struct json_span){text->data, text->length}))
+    if (!settings_read(&settings, config_span(text)))
         return false;
     hint->is_for_diffusers =
-        settings_has(&settings, "_class_name") && !settings_has(&settings, "model_type");
+        settings_has(&settings, DIFFUSERS_CLASS_KEY) && !settings_has(&settings, TYPE_KEY);
     struct json_span value = settings_get(&settings, WEIGHTS_KEY);
     if (!value.at || *value.at != '"')
         return true;
@@ -26,12 +25,8 @@ static bool parse(struct weights_hint *hint, struct buf *text)
 
 bool weights_hint_parse(struct weights_hint *hint, const struct buf *config)
 {
-    AUTO_BUF struct buf text = {0};
     *hint = (struct weights_hint){0};
-    if (!config->length)
-        return true;
-    buf_add(&text, config->data, config->length);
-    return buf_ok(&text) && (parse(hint, &text) || last_error()->code != ENOMEM);
+    return !config->length || parse(hint, config) || last_error()->code != ENOMEM;
 }
 
 bool weights_hint_can_name(const char *name)

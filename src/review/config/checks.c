@@ -5,6 +5,7 @@
 #include "format/component.h"
 #include "plan/files.h"
 #include "review/config/fit.h"
+#include "review/difference.h"
 #include "review/rules.h"
 
 /* The gaps come first, and the counts before the sizes, which leave counted stacks alone. */
@@ -16,21 +17,17 @@ static fit_check *const checks[] = {
 
 static bool names_architecture(const struct statements *statements)
 {
-    static const char *const keys[] = {"model_type", "architectures", "architecture",
-                                       "_class_name"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const struct statement *statement = statement_find(statements, keys[i]);
-        if (statement && statement->before.text.at)
+    VEC_EACH (statement, &statements->list)
+        if (statement->before.text.at && key_names_architecture(statement->key))
             return true;
-    }
     return false;
 }
 
 static bool read_config(struct fit *fit, const char *path)
 {
     struct statements *statements = &fit->statements;
-    if (!fit_read_file(fit, path, BEFORE, &statements->before) ||
-        !fit_read_file(fit, path, AFTER, &statements->after))
+    if (!companion_text(fit->review, path, BEFORE, &statements->before) ||
+        !companion_text(fit->review, path, AFTER, &statements->after))
         return false;
     bool is_removed = statements->before.data && !statements->after.data;
     if (is_removed)
@@ -53,7 +50,7 @@ static bool rebuilds(const struct statement *statement)
         return !statement->before.number != !statement->after.number;
     if (statement->role != KEY_ARCHITECTURE || !statement_has_changed(statement))
         return false;
-    if (str_eq(statement->name, "pruned_heads"))
+    if (str_eq(statement->name, PRUNED_HEADS_KEY))
         return statement->after.number;
     return !statement_home(statement) && statement->before.text.at && statement->after.text.at;
 }
@@ -75,16 +72,13 @@ static void survey(struct fit *fit)
 /* A cast, or a change of values, leaves the structure as it was. */
 static bool changes_structure(const struct plan *plan, const char *config)
 {
-    VEC_EACH (tensor, &plan->tensors)
-        if (!tensor->was || planned_is_renamed(tensor) || !tensor->spec ||
-            !spec_same_shape(tensor->spec, &tensor->was->spec))
-            return true;
-    return plan->removed.count || plan_find_file(plan, config);
+    struct tensor_difference difference = tensor_difference_of(plan);
+    return difference.in_shapes || difference.in_names || plan_find_file(plan, config);
 }
 
 static bool build_outline(struct fit *fit)
 {
-    const struct statement *type = statement_find(&fit->statements, "model_type");
+    const struct statement *type = statement_find(&fit->statements, TYPE_KEY);
     if (type && stated_starts(type->before, '"'))
         fit->model_type =
             arena_copy(&fit->outline.arena, type->before.text.at + 1, type->before.text.length - 2);
@@ -95,7 +89,7 @@ static bool check_component(struct fit *fit)
 {
     char path[PATH_MAX];
     bool is_mistrals = names_consolidated_weights(path_name(fit->review->companions.model));
-    if (!path_format(path, "%s%s", fit->prefix, is_mistrals ? "params.json" : CONFIG_FILE))
+    if (!path_format(path, "%s%s", fit->prefix, is_mistrals ? PARAMS_FILE : CONFIG_FILE))
         return false;
     fit->shown_as = arena_printf(&fit->plan->arena, COMPANIONS_FOLDER "/%s", path);
     if (!fit->shown_as || !read_config(fit, path))
@@ -118,7 +112,6 @@ bool review_config(struct review *review)
     for (size_t i = 0; ok && i < component_count(plan->source); i++) {
         struct fit fit = {review,
                           plan,
-
                           component_at(plan->source, i).prefix,
                           .earlier_warnings = plan->warnings.count,
                           .is_adapter = is_adapter,

@@ -12,17 +12,11 @@ static dtype_set set_of(const struct dtype *dtype)
 
 static const struct dtype *stated_dtype(const struct fit *fit, enum moment moment)
 {
-    static const char *const keys[] = {"dtype", "torch_dtype"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const struct statement *statement = statement_find(&fit->statements, keys[i]);
-        if (!statement)
-            continue;
-        const struct dtype *dtype =
-            config_dtype_of((moment == BEFORE ? statement->before : statement->after).text);
-        if (dtype)
-            return dtype;
-    }
-    return NULL;
+    const struct dtype *dtype = NULL;
+    for (size_t i = 0; !dtype && i < DTYPE_KEYS; i++)
+        dtype = config_dtype_of(
+            stated_at(statement_find(&fit->statements, dtype_keys[i]), moment).text);
+    return dtype;
 }
 
 bool fit_dtype(struct fit *fit)

@@ -1,13 +1,5 @@
 #include "review/config/fit.h"
 
-#include "review/companion_text.h"
-
-bool fit_read_file(const struct fit *fit, const char *path, enum moment moment, struct buf *text)
-{
-    return (moment == BEFORE ? companion_text_before : companion_text_after)(fit->review, path,
-                                                                             text);
-}
-
 static bool is_matrix(const struct fit *fit, const char *name, const struct spec *spec,
                       enum trait trait)
 {

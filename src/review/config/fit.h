@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "review/companion_text.h"
 #include "review/config/outline.h"
 #include "review/config/statements.h"
-#include "review/review.h"
 
 struct fit {
     struct review *review;
@@ -35,9 +35,10 @@ static inline bool fit_has_warned(const struct fit *fit)
     return fit->plan->warnings.count > fit->earlier_warnings;
 }
 
-/* Appends a file of the model's folder. Leaves `text` without data if there is none to read. */
-MUST_CHECK bool fit_read_file(const struct fit *fit, const char *path, enum moment moment,
-                              struct buf *text);
+static inline bool is_untouched(const struct planned *tensor)
+{
+    return tensor->was && !planned_is_modified(tensor);
+}
 
 /* By name, the first matrix that has the trait, in the plan or in the source, or NULL. */
 const struct planned *fit_find_matrix(const struct fit *fit, enum trait trait);

@@ -1,11 +1,6 @@
 /* Layers and experts are numbered without a gap, whatever the config says. */
 #include "review/config/fit.h"
 
-static bool has_gap(struct numbering numbers)
-{
-    return numbers.highest - numbers.lowest >= numbers.count;
-}
-
 static bool check_stack(struct fit *fit, const struct stack *stack)
 {
     struct numbering before = stack->numbers[BEFORE], after = stack->numbers[AFTER];

@@ -102,21 +102,20 @@ static bool check_count(struct fit *fit, const struct counting *counting,
     return true;
 }
 
-/* DeepSeek and GLM number the layers that predict further tokens after the others. */
+/* Without those that predict further tokens. */
 static uint64_t count_own_layers(const struct fit *fit, const struct stack *stack,
                                  enum moment moment)
 {
-    const struct statement *extra = statement_find(&fit->statements, "num_nextn_predict_layers");
-    const struct statement *own = statement_find(&fit->statements, "num_hidden_layers");
+    const struct statement *extra = statement_find(&fit->statements, EXTRA_LAYERS_KEY);
+    const struct statement *own = statement_find(&fit->statements, LAYERS_KEY);
     uint64_t count = stack->numbers[moment].count;
     if (!extra || !own || stack->numbers[BEFORE].count != own->before.number + extra->before.number)
         return count;
     if (moment == BEFORE)
         return own->before.number;
     /* Loaders do without those, but must not take one of them for an ordinary layer. */
-    const struct member *last = outline_member(&fit->outline, stack, stack->numbers[AFTER].highest);
-    bool has_extra = last && last->origin != NOT_FOUND &&
-                     fit->outline.members.items[last->origin].number >= own->before.number;
+    const struct member *last = outline_origin(&fit->outline, stack, stack->numbers[AFTER].highest);
+    bool has_extra = last && last->number >= own->before.number;
     return has_extra ? count - min_u64(count, extra->before.number) : count;
 }
 

@@ -7,10 +7,7 @@ enum { LISTS_MAX = 64 };
 static struct stated entry_at(const struct fit *fit, const struct statement *list, uint64_t index,
                               enum moment moment)
 {
-    const struct statement *entry = statement_entry(&fit->statements, list, index);
-    if (!entry)
-        return (struct stated){0};
-    return moment == BEFORE ? entry->before : entry->after;
+    return stated_at(statement_entry(&fit->statements, list, index), moment);
 }
 
 /* Whether the list starts with the numbers of that many layers. */
@@ -41,11 +38,10 @@ static bool check_order(struct fit *fit, const struct statement *list, const str
     if (!has_moved_layers(&fit->outline, stack))
         return true;
     for (uint64_t i = 0; i < list->after.number; i++) {
-        const struct member *layer = outline_member(&fit->outline, stack, i);
-        if (!layer || layer->origin == NOT_FOUND)
+        const struct member *origin = outline_origin(&fit->outline, stack, i);
+        if (!origin)
             continue;
-        uint64_t origin = fit->outline.members.items[layer->origin].number;
-        struct stated own = entry_at(fit, list, origin, BEFORE),
+        struct stated own = entry_at(fit, list, origin->number, BEFORE),
                       given = entry_at(fit, list, i, AFTER);
         if (!own.text.at || !given.text.at || stated_equal(own, given))
             continue;
@@ -53,7 +49,7 @@ static bool check_order(struct fit *fit, const struct statement *list, const str
                         "%s has %.*s for %s%" PRIu64 ", which was layer %" PRIu64
                         " and had %.*s; let each entry go along with its layer",
                         list->key, (int)min_u64(given.text.length, 80), given.text.at, stack->name,
-                        i, origin, (int)min_u64(own.text.length, 80), own.text.at);
+                        i, origin->number, (int)min_u64(own.text.length, 80), own.text.at);
     }
     return true;
 }
@@ -157,7 +153,7 @@ static setting_check *check_for(const struct fit *fit, const struct statement *s
         return setting->after.is_number ? check_layer_number : NULL;
     if (setting->role == KEY_QUANTISATION)
         return NULL;
-    if (ends_with(setting->key, "layer_types") && !stated_starts(setting->before, '['))
+    if (ends_with(setting->key, LAYER_TYPES_KEY) && !stated_starts(setting->before, '['))
         return stated_starts(setting->after, '[') ? check_new_list : NULL;
     if (!stated_starts(setting->before, '[') || !stated_starts(setting->after, '[') ||
         setting->is_entry || !setting->before.number ||

@@ -1,4 +1,5 @@
 /* Settings that the tensors depend on, and that the edits have taken out or made unreadable. */
+#include "model/quantised.h"
 #include "review/config/fit.h"
 
 /* Tools drop a count that another key repeats, and nested ones that are the default. */
@@ -12,8 +13,10 @@ static bool is_needed(const struct statement *setting, const bool *role_is_left)
 
 static bool is_mistyped(struct stated stated)
 {
-    return stated_starts(stated, '"') || (stated.text.at && is_digit(*stated.text.at) &&
-                                          !stated.is_number && stated.text.length > 1);
+    if (stated_starts(stated, '"') || stated_starts(stated, 'N') || stated_starts(stated, 'I'))
+        return true;
+    return stated.text.at && is_digit(*stated.text.at) && !stated.is_number &&
+           stated.text.length > 1;
 }
 
 bool fit_lost_settings(struct fit *fit)
@@ -39,8 +42,8 @@ bool fit_lost_settings(struct fit *fit)
 static const struct planned *find_untouched_scale(const struct fit *fit)
 {
     VEC_EACH (tensor, &fit->plan->tensors)
-        if (tensor->was && !planned_is_modified(tensor) && starts_with(tensor->name, fit->prefix) &&
-            name_is(tensor->name, IS_SCALE))
+        if (is_untouched(tensor) && starts_with(tensor->name, fit->prefix) &&
+            quantised_has_sign(tensor->name, SIGN_OF_SCALES))
             return tensor;
     return NULL;
 }

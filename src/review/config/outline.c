@@ -3,7 +3,7 @@
 #include "base/path.h"
 
 /* No model nests its numbered parts deeper, and each level costs a copy of the name. */
-enum { DIGITS_MAX = 9, LEVELS_MAX = 6 };
+enum { LEVELS_MAX = 6 };
 
 struct building {
     struct outline *outline;
@@ -11,19 +11,6 @@ struct building {
     bool source_is_wrapped;
     struct buf scratch;
 };
-
-const char *find_number(const char *name)
-{
-    for (const char *part = name; *part; part++) {
-        size_t digits = strspn(part, "0123456789");
-        if (digits && digits <= DIGITS_MAX && part[digits] == '.')
-            return part;
-        part += strcspn(part, "./");
-        if (!*part)
-            break;
-    }
-    return NULL;
-}
 
 /* Finds the start of `text` in the map, or adds it at `next`. `*key` is set only if it was added.
  */
@@ -230,4 +217,11 @@ const struct member *outline_member(const struct outline *outline, const struct 
     buf_printf(&name, "%s%" PRIu64, stack->plain, number);
     uint32_t position = buf_ok(&name) ? map_get(&outline->member_by_name, name.data) : NOT_FOUND;
     return position == NOT_FOUND ? NULL : &outline->members.items[position];
+}
+
+const struct member *outline_origin(const struct outline *outline, const struct stack *stack,
+                                    uint64_t number)
+{
+    const struct member *member = outline_member(outline, stack, number);
+    return member && member->origin != NOT_FOUND ? &outline->members.items[member->origin] : NULL;
 }

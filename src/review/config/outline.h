@@ -6,8 +6,7 @@
 
 #include "arch/names.h"
 #include "plan/plan.h"
-
-enum moment { BEFORE, AFTER, MOMENTS };
+#include "review/moment.h"
 
 /* A name that the source or the plan has, as a tensor or as a tie. */
 struct place {
@@ -33,6 +32,11 @@ struct member {
 struct numbering {
     uint64_t count, lowest, highest;
 };
+
+static inline bool has_gap(struct numbering numbers)
+{
+    return numbers.highest - numbers.lowest >= numbers.count;
+}
 
 /* The members that differ only in their last number, as in model.layers.N.* */
 struct stack {
@@ -60,5 +64,6 @@ void outline_free(struct outline *outline);
 /* NULL if there is none at either moment. */
 const struct member *outline_member(const struct outline *outline, const struct stack *stack,
                                     uint64_t number);
-/* The first part of a name that is a number and has more parts after it, or NULL. */
-const char *find_number(const char *name);
+/* The member that the tensors of that one came from, or NULL. */
+const struct member *outline_origin(const struct outline *outline, const struct stack *stack,
+                                    uint64_t number);

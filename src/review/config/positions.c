@@ -1,15 +1,14 @@
 /* What goes by a layer's number without the config listing it, and so stays when layers move. */
+#include "arch/architectures.h"
 #include "review/config/fit.h"
-
-#define GENERATION_CONFIG "generation_config.json"
 
 static uint64_t find_period(const struct fit *fit, const struct stack *stack)
 {
-    uint64_t period = period_of_type(fit->model_type);
+    uint64_t period = architecture_named(fit->model_type)->period;
     VEC_EACH (setting, &fit->statements.list) {
         if (!scopes_overlap(setting->scope, stack->scope))
             continue;
-        if (str_eq(setting->name, "layer_types") && stated_starts(setting->after, '['))
+        if (str_eq(setting->name, LAYER_TYPES_KEY) && stated_starts(setting->after, '['))
             return 0;
         if (setting->role == KEY_PERIOD)
             period = statement_has_changed(setting) || !setting->after.is_number
@@ -24,28 +23,26 @@ static bool check_period(struct fit *fit, const struct stack *stack)
 {
     uint64_t period = stack->scope.tower == TOWER_VISION ? 0 : find_period(fit, stack);
     for (uint64_t i = 0; period && i < stack->numbers[AFTER].count; i++) {
-        const struct member *layer = outline_member(&fit->outline, stack, i);
-        if (!layer || layer->origin == NOT_FOUND)
+        const struct member *origin = outline_origin(&fit->outline, stack, i);
+        if (!origin)
             continue;
-        uint64_t origin = fit->outline.members.items[layer->origin].number;
-        if (((i + 1) % period == 0) != ((origin + 1) % period == 0))
+        if (((i + 1) % period == 0) != ((origin->number + 1) % period == 0))
             return fit_warn(fit, fit->shown_as,
                             "one layer in %" PRIu64 " has full attention, so %s%" PRIu64
                             " would not get the kind that it had as layer %" PRIu64
                             "; add layer_types, with each layer's own kind",
-                            period, stack->name, i, origin);
+                            period, stack->name, i, origin->number);
     }
     return true;
 }
 
-/* Whisper's timestamps come from pairs of a decoder's layer and a head. */
 static bool check_alignment(struct fit *fit, const struct stack *stack)
 {
     CLEANUP(statements_free) struct statements settings = {0};
     uint64_t layers = stack->numbers[AFTER].count;
     if (stack->scope.side != SIDE_DECODER || layers >= stack->numbers[BEFORE].count || *fit->prefix)
         return true;
-    if (!fit_read_file(fit, GENERATION_CONFIG, AFTER, &settings.after))
+    if (!companion_text(fit->review, GENERATION_CONFIG_FILE, AFTER, &settings.after))
         return false;
     buf_str(&settings.before, "{}");
     if (!settings.after.data)
@@ -53,12 +50,12 @@ static bool check_alignment(struct fit *fit, const struct stack *stack)
     if (!statements_read(&settings))
         return last_error()->code == EINVAL;
     VEC_EACH (pair, &settings.list) {
-        if (!pair->is_entry || !str_eq(pair->name, "alignment_heads") ||
+        if (!pair->is_entry || !str_eq(pair->name, ALIGNMENT_KEY) ||
             !stated_starts(pair->after, '['))
             continue;
         uint64_t layer = strtoull(pair->after.text.at + 1, NULL, 10);
         if (layer >= layers)
-            return fit_warn(fit, COMPANIONS_FOLDER "/" GENERATION_CONFIG,
+            return fit_warn(fit, COMPANIONS_FOLDER "/" GENERATION_CONFIG_FILE,
                             "alignment_heads names layer %" PRIu64 ", but %s* has %" PRIu64
                             " layer%s; name heads that are left, or remove the setting",
                             layer, stack->name, layers, plural(layers));

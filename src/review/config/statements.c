@@ -82,7 +82,7 @@ static bool read_value(struct reading *reading, const struct statement *place)
     bool is_whole = strspn(stated.text.at, "0123456789") == stated.text.length;
     if (is_whole)
         stated.number = strtoull(stated.text.at, NULL, 10);
-    stated.is_number = (is_whole || str_eq(place->name, "id2label")) && stated.number;
+    stated.is_number = (is_whole || str_eq(place->name, LABELS_KEY)) && stated.number;
     return record(reading, place, stated);
 }
 
@@ -90,8 +90,7 @@ static bool read_text(struct statements *statements, struct buf *text, bool is_a
 {
     if (!buf_ok(text))
         return false;
-    config_mask_nonfinite(text);
-    struct reading reading = {statements, json_open(text->data, text->length), is_after};
+    struct reading reading = {statements, config_open(config_span(text)), is_after};
     return read_value(&reading, &(struct statement){"", ""}) && json_finish(&reading.json);
 }
 

@@ -5,6 +5,7 @@
 #include "arch/names.h"
 #include "base/json.h"
 #include "base/map.h"
+#include "review/moment.h"
 
 struct stated {
     struct json_span text; /* without `at` if the config lacks the key */
@@ -44,6 +45,14 @@ bool statements_are_siblings(const struct statement *a, const struct statement *
 
 /* White space does not count. */
 bool stated_equal(struct stated a, struct stated b);
+
+/* The statement may be NULL. */
+static inline struct stated stated_at(const struct statement *statement, enum moment moment)
+{
+    if (!statement)
+        return (struct stated){0};
+    return moment == BEFORE ? statement->before : statement->after;
+}
 
 static inline bool statement_has_changed(const struct statement *statement)
 {

@@ -84,8 +84,7 @@ static bool went_with_its_member(const struct outline *outline, const struct pla
     for (uint32_t at = place->inner; at != NOT_FOUND;) {
         const struct member *member = &outline->members.items[at];
         const struct stack *stack = &outline->stacks.items[member->stack];
-        struct numbering before = stack->numbers[BEFORE];
-        bool is_run = before.highest - before.lowest < before.count;
+        bool is_run = !has_gap(stack->numbers[BEFORE]);
         if (!member->exists[AFTER] && stack->numbers[AFTER].count && (is_run || stack->is_counted))
             return true;
         at = stack->parent;

@@ -6,14 +6,14 @@ enum tying { UNSTATED, TIED, UNTIED };
 
 static enum tying tying_of(const struct fit *fit, enum moment moment)
 {
-    static const char *const keys[] = {"tie_word_embeddings", "text_config/tie_word_embeddings"};
+    static const char *const keys[] = {TIE_KEY, TEXT_KEY "/" TIE_KEY};
     enum tying tying = UNSTATED;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const struct statement *statement = statement_find(&fit->statements, keys[i]);
         /* Loaders differ on which of the two wins, so the one that was edited counts. */
         if (!statement || (tying && !statement_has_changed(statement)))
             continue;
-        struct stated stated = moment == BEFORE ? statement->before : statement->after;
+        struct stated stated = stated_at(statement, moment);
         if (stated_starts(stated, 't') || stated_starts(stated, 'f'))
             tying = stated_starts(stated, 't') ? TIED : UNTIED;
     }
@@ -23,7 +23,7 @@ static enum tying tying_of(const struct fit *fit, enum moment moment)
 /* In doubt it has. */
 static bool class_predicts_tokens(struct fit *fit)
 {
-    const struct statement *classes = statement_find(&fit->statements, "architectures");
+    const struct statement *classes = statement_find(&fit->statements, CLASSES_KEY);
     if (!classes || !classes->after.number)
         return true;
     const char *text =
@@ -66,11 +66,6 @@ static bool find_old_conflict(const struct fit *fit, bool *conflicts)
         return false;
     *conflicts = !same;
     return true;
-}
-
-static bool is_untouched(const struct planned *tensor)
-{
-    return tensor->was && !planned_is_modified(tensor);
 }
 
 /* Some loaders then take the head, and others the embedding in its place. */

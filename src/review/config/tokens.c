@@ -1,14 +1,14 @@
 /* Every token that the tokenizer or the config names needs a row of the embedding. */
-#include "arch/token_count.h"
+#include "arch/components.h"
+#include "arch/tokenizer.h"
 #include "plan/files.h"
 #include "review/config/fit.h"
 
-/* A pipeline keeps the tokenizer of text_encoder_2/ in tokenizer_2/. */
-static bool locate_file(const struct fit *fit, const char *name, PATH_OUT(path))
+static bool include_token(void *context, struct token token)
 {
-    if (!starts_with(fit->prefix, "text_encoder"))
-        return path_format(path, "%s%s", fit->prefix, name);
-    return path_format(path, "tokenizer%s%s", fit->prefix + strlen("text_encoder"), name);
+    uint64_t *rows = context;
+    *rows = max_u64(*rows, min_u64(token.id, UINT64_MAX - 1) + 1);
+    return true;
 }
 
 /* A file that is missing or malformed asks for no rows. */
@@ -16,26 +16,22 @@ static bool count_rows(const struct fit *fit, const struct token_file *file, con
                        enum moment moment, uint64_t *rows)
 {
     AUTO_BUF struct buf text = {0};
-    if (!fit_read_file(fit, path, moment, &text))
+    if (!companion_text(fit->review, path, moment, &text))
         return false;
-    if (!text.data || !file->count(&text, rows))
+    *rows = 0;
+    if (text.data && !file->list(&text, (struct token_visitor){include_token, rows}))
         *rows = 0;
     return true;
-}
-
-static uint64_t rows_of(const struct spec *spec)
-{
-    return spec->shape[0];
 }
 
 static bool is_edited(const struct fit *fit, bool *edited)
 {
     char path[PATH_MAX];
     *edited = false;
-    for (size_t i = 0; i < token_file_count; i++) {
-        if (!locate_file(fit, token_files[i].name, path))
+    for (const struct token_file *file = token_files; file->name; file++) {
+        if (!tokenizer_path(path, fit->prefix, file->name))
             return false;
-        *edited |= plan_find_file(fit->plan, path) != NULL;
+        *edited |= file->list && plan_find_file(fit->plan, path);
     }
     return true;
 }
@@ -44,10 +40,12 @@ static bool check_tokenizer(struct fit *fit, const char *name, uint64_t had, uin
 {
     char path[PATH_MAX], neediest[PATH_MAX] = "";
     uint64_t needed[MOMENTS] = {0};
-    for (const struct token_file *file = token_files; file < token_files + token_file_count;
-         file++) {
+    for (const struct token_file *file = token_files; file->name; file++) {
         uint64_t before, after;
-        if (!locate_file(fit, file->name, path) || !count_rows(fit, file, path, BEFORE, &before))
+        if (!file->list)
+            continue;
+        if (!tokenizer_path(path, fit->prefix, file->name) ||
+            !count_rows(fit, file, path, BEFORE, &before))
             return false;
         after = before;
         if (plan_find_file(fit->plan, path) && !count_rows(fit, file, path, AFTER, &after))
@@ -88,7 +86,7 @@ bool fit_tokens(struct fit *fit)
     bool tokenizer_is_edited;
     if (!embedding || !old)
         return true;
-    uint64_t had = rows_of(&old->spec), has = rows_of(embedding->spec);
+    uint64_t had = old->spec.shape[0], has = embedding->spec->shape[0];
     if (!is_edited(fit, &tokenizer_is_edited) || !check_ids(fit, embedding->name, had, has))
         return false;
     return (has >= had && !tokenizer_is_edited) || check_tokenizer(fit, embedding->name, had, has);

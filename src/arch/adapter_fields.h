@@ -5,6 +5,9 @@
 
 /* Whether a key of the config only tells how the adapter was started, trained or stored. */
 bool field_is_harmless(const char *key);
+/* A loader needs such a key to make room for the tensors, but a merge has the tensors' own names.
+ */
+bool field_is_told_by_tensors(const char *key);
 /* Why a key that is set rules out a merge, or NULL if stfs knows of no such cause. */
 const char *field_obstacle(const char *key);
 /* Whether the way to start a training leaves the base's weights as they are. */

@@ -1,4 +1,4 @@
-#include "adapter/names.h"
+#include "arch/adapter_names.h"
 
 static const struct ending endings[] = {
     /* PEFT and diffusers */
@@ -43,6 +43,19 @@ static const struct stranger strangers[] = {
     {".reshape_weight", "a change of shape"},
     {".trainable_tokens_delta", "trainable tokens"},
     {".ia3_l", "IA3"},
+};
+
+const struct adapter_prefix adapter_prefixes[] = {
+    {"", ""},
+    {PEFT_PREFIX, PEFT_PREFIX},
+    {"unet.", "unet."},
+    {"text_encoder.", "text_encoder."},
+    {"text_encoder_2.", "text_encoder_2."},
+    {"transformer.", "transformer."},
+    /* Its pipelines rename these. */
+    {"diffusion_model.", "transformer."},
+    {PEFT_PREFIX "transformer_blocks.", "transformer."},
+    {NULL},
 };
 
 const struct ending *key_ending(const char *key)
@@ -105,14 +118,6 @@ void dialect_add(struct dialect *dialect, const char *key)
     dialect->has_peft_prefix |= key_has_peft_prefix(key);
     dialect->is_mlx |= is_factor && ending->layout == FACTORS_MLX;
     dialect->is_kohya |= ends_with(key, ".lora_down.weight") || ends_with(key, ".alpha");
-}
-
-struct dialect dialect_of(const struct source *source)
-{
-    struct dialect dialect = {0};
-    VEC_EACH (tensor, &source->model.tensors)
-        dialect_add(&dialect, tensor->name);
-    return dialect;
 }
 
 /* Some whole models have factors of their own, among many other tensors. */

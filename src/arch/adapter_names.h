@@ -1,7 +1,7 @@
 /* What the names of an adapter's tensors say, in each writer's dialect. */
 #pragma once
 
-#include "format/source.h"
+#include "base/mem.h"
 
 #define PEFT_WRAPPER "base_model.model"
 #define PEFT_PREFIX PEFT_WRAPPER "."
@@ -26,6 +26,13 @@ struct stranger {
     const char *mark, *kind;
 };
 
+/* diffusers takes the tensors that have one prefix, and only the settings that have it too. */
+struct adapter_prefix {
+    const char *of_tensors, *of_settings;
+};
+/* The last has neither. */
+extern const struct adapter_prefix adapter_prefixes[];
+
 /* Each returns NULL if the key has none. */
 const struct ending *key_ending(const char *key);
 const struct stranger *key_stranger(const char *key);
@@ -42,5 +49,4 @@ struct dialect {
     bool has_factors, has_peft_prefix, is_mlx, is_kohya;
 };
 void dialect_add(struct dialect *dialect, const char *key);
-struct dialect dialect_of(const struct source *source);
 bool dialect_is_adapter(const struct dialect *dialect);

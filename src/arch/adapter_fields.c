@@ -1,6 +1,8 @@
-#include "adapter/fields.h"
+#include "arch/adapter_fields.h"
 
 #include <fnmatch.h>
+
+#include "arch/patterns.h"
 
 // clang-format off
 static const char *const harmless_fields[] = {
@@ -60,6 +62,13 @@ static bool is_among(const char *text, const char *const *patterns, size_t count
 bool field_is_harmless(const char *key)
 {
     return is_among(key, harmless_fields, COUNT_OF(harmless_fields));
+}
+
+bool field_is_told_by_tensors(const char *key)
+{
+    return matches_any("bias exclude_modules layers_pattern lora_bias layers_to_transform "
+                       "lora_layers num_layers modules_to_save",
+                       key);
 }
 
 const char *field_obstacle(const char *key)
