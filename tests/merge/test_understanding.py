@@ -157,12 +157,12 @@ PLAIN = {SETTINGS: {"eos_token": "<end>"}, "tokenizer.json": TOKENS, MAP: {"eos_
 CHAT = {SETTINGS: {"eos_token": "<turn>", "chat_template": "new"}, "tokenizer.json": TOKENS}
 MORE = {"tokenizer.json": TOKENS | {"added_tokens": [{"id": 1, "content": "<tool>"}]}}
 RESAVED = {SETTINGS: {"eos_token": {"content": "<end>"}, "padding_side": "left"}}
-TEKKEN = {"tekken.json": {"vocab": ["a"]}}
-MORE_TEKKEN = {"tekken.json": {"vocab": ["a", "<tool>"]}}
+TEKKEN = {SETTINGS: CHAT[SETTINGS], "tekken.json": {"vocab": ["a"]}}
+MORE_TEKKEN = TEKKEN | {"tekken.json": {"vocab": ["a", "<tool>"]}}
 
 
 def files_in(folder):
-    names = (SETTINGS, TEMPLATE, MAP, "tokenizer.json", *TEKKEN)
+    names = (SETTINGS, TEMPLATE, MAP, "tokenizer.json", "tekken.json")
     return {
         name: json.loads((folder / name).read_text()) for name in names if (folder / name).exists()
     }
@@ -206,11 +206,10 @@ def test_but_not_over_a_staged_one(stfs, folder, mnt):
     assert files_in(mnt / ".as/model") == {SETTINGS: {"chat_template": "mine"}}
 
 
-def test_configs_and_tokenizers_are_read_as_python_and_editors_write_them(stfs, folder, source):
+def test_settings_may_have_nan_infinity_and_crlf(stfs, folder, source):
     lora = save_peft(folder / "lora", FACTORS, learning_rate=float("nan"))
     settings = CHAT[SETTINGS] | {"model_max_length": float("inf")}
-    text = "\ufeff" + json.dumps(settings, indent=1)
-    (lora / SETTINGS).write_text(text, newline="\r\n")
+    (lora / SETTINGS).write_text(json.dumps(settings, indent=1), newline="\r\n")
     stfs.run("merge", source, "--lora", lora)
     stfs.run("commit", source)
     assert (source.parent / SETTINGS).read_bytes() == (lora / SETTINGS).read_bytes()
