@@ -119,7 +119,7 @@ static struct expr *borrow(void *context, const struct source_file *file)
     struct securing *securing = context;
     struct lender *lender = lender_of(securing, file);
     struct merge_result *result = securing->merging->result;
-    struct staged_store *store = &securing->merging->ws->journal.staged_files;
+    struct staged_store *store = workspace_staged_files(securing->merging->ws);
     if (lender->borrowed)
         return lender->borrowed;
     /* A link that comes and goes moves the ctime, which the file's mount takes for tampering. */
