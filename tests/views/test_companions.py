@@ -383,9 +383,9 @@ def planned_at(mnt):
     return (mnt / ".as/tensors.jsonl").stat().st_mtime_ns
 
 
-@pytest.mark.parametrize("options", [[], ["tree"], ["output=out,shard_size=32"]])
-def test_edits_of_companions_do_not_plan_the_weights_again(stfs, home, options):
-    mnt = stfs.mount(home, *options)
+@pytest.mark.parametrize("options", [[], ["tree"], ["output={}/out,shard_size=32"]])
+def test_edits_of_companions_do_not_plan_the_weights_again(stfs, home, tmp_path, options):
+    mnt = stfs.mount(home, *(option.format(tmp_path) for option in options))
     before = planned_at(mnt)
     for edit in (
         "echo new > notes.txt; echo more >> notes.txt; mv notes.txt NOTES; ls -l",
