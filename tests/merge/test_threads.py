@@ -20,7 +20,9 @@ def source(folder):
 
 
 @pytest.mark.parallel
-@pytest.mark.parametrize("words", ["a --method slerp", "a b --method ties --density 0.3", "--lora dora"])
+@pytest.mark.parametrize(
+    "words", ["a --method slerp", "a b --method ties --density 0.3", "--lora dora"]
+)
 def test_results_are_the_same_with_any_number(stfs, folder, source, words):
     def results(threads):
         output = folder / f"{threads}.safetensors"
