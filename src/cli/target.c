@@ -18,7 +18,8 @@ enum exit_status run_on_mount(const struct mount_entry *mount, const struct requ
 }
 
 /* Edits that cannot be resumed must still be possible to drop. */
-static enum exit_status handle_unopened(struct opening *opening, const struct request *request)
+static enum exit_status handle_unopened(const struct opening *opening,
+                                        const struct request *request)
 {
     struct error cause = *last_error();
     bool has_edits = cause.code != EBUSY && workspace_has_stage(opening);

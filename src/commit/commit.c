@@ -142,7 +142,7 @@ static void make_room(struct commit *commit)
     struct statvfs disk;
     path_folder(folder, commit->swap.anchor);
     if (!superseded || stat(folder, &here) != 0 ||
-        stat(workspace_setup(ws).stage->folder, &stage) != 0 || here.st_dev != stage.st_dev ||
+        stat(commit->review.setup.stage->folder, &stage) != 0 || here.st_dev != stage.st_dev ||
         statvfs(folder, &disk) != 0)
         return;
     VEC_EACH (file, &commit->review.layout.files)
@@ -475,10 +475,9 @@ bool commit(struct workspace *ws, struct commit_request request)
         workspace_enter_gate(ws);
     else if (!command_begin(ws))
         return false;
-    bool nothing_to_save =
-        (workspace_standing(ws)->frozen_after_saving || workspace_options(ws)->read_only) &&
-        !request.output;
-    bool saved = nothing_to_save || commit_inside_gate(ws, request);
+    bool has_no_edits =
+        workspace_standing(ws)->frozen_after_saving || workspace_options(ws)->read_only;
+    bool saved = (has_no_edits && !request.output) || commit_inside_gate(ws, request);
     workspace_leave_gate(ws);
     return saved;
 }

@@ -22,6 +22,10 @@ enum reach {
     REACH_WEIGHTS,
 };
 
+/*
+ * Other layers read the tree on every request, so the members are in view. Once it has a source,
+ * only this layer and the frozen rules of journal/v1 change them.
+ */
 struct draft {
     struct guard guard;
     struct tree tree;

@@ -252,6 +252,6 @@ bool vfs_sync(struct vfs *vfs, vfs_id id, struct vfs_changes *changes)
 {
     struct workspace *ws = vfs->ws;
     if (is_view(id))
-        return files_sync(ws, workspace_draft(ws)->tree.root);
+        return files_sync(ws, vfs->draft->tree.root);
     return import_written(vfs, node_of(vfs, id), NULL, changes) && files_sync(ws, node_of(vfs, id));
 }

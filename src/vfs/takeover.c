@@ -115,14 +115,14 @@ bool takeover_open_writer(struct vfs *vfs, struct node *node, bool keep_bytes,
     if (!workspace_await_gate(ws))
         return false;
     bool opened = put_in_place(vfs, node, keep_bytes) && files_open_writer(ws, node, writer);
-    draft_lock(workspace_draft(ws));
+    draft_lock(vfs->draft);
     if (node->parent)
         stand_ins_dismiss_node(vfs, node);
     stand_in_dismiss(vfs, node->name);
     /* A commit turns a file that has been written back into a view. */
     if (!opened && last_error()->code == ESTALE)
         stand_in_expect(vfs, node->name);
-    draft_unlock(workspace_draft(ws));
+    draft_unlock(vfs->draft);
     workspace_leave_gate(ws);
     return opened;
 }

@@ -74,13 +74,13 @@ bool vfs_statfs(struct vfs *vfs, struct statvfs *status)
     char folder[PATH_MAX];
     uint64_t used = 0, size;
     workspace_lock_shared(ws);
-    TREE_EACH (node, &workspace_draft(ws)->tree)
-        if (draft_node_size(workspace_draft(ws), node, &size))
+    TREE_EACH (node, &vfs->draft->tree)
+        if (draft_node_size(vfs->draft, node, &size))
             used += div_round_up(size, UNIT);
     *status = (struct statvfs){.f_bsize = UNIT,
                                .f_frsize = UNIT,
                                .f_namemax = NAME_MAX,
-                               .f_files = workspace_draft(ws)->tree.node_count + 1};
+                               .f_files = vfs->draft->tree.node_count + 1};
     path_folder(folder, workspace_setup(ws).stage->folder);
     workspace_unlock_shared(ws);
 

@@ -46,16 +46,15 @@ static bool create_input(struct vfs *vfs, struct view_place place, mode_t mode,
     AUTO_CHANGE struct change change = {0};
     if (find_input(ws, place))
         return FAIL_CODE(EEXIST);
-    if (!place_check_part(workspace_draft(ws), place))
+    if (!place_check_part(vfs->draft, place))
         return false;
-    const char *path = place_input_path(workspace_draft(ws), place, &change.arena);
+    const char *path = place_input_path(vfs->draft, place, &change.arena);
     AUTO_EXPR struct expr *empty = path ? overlay_new(workspace_staged_files(ws), NULL) : NULL;
     if (!empty)
         return false;
     struct face face = input_face(empty, mode);
     change_set(&change, path, &face);
-    if (!directory_apply(ws, &change) ||
-        !raw_hand_out(vfs, draft_find(workspace_draft(ws), path), entry))
+    if (!directory_apply(ws, &change) || !raw_hand_out(vfs, draft_find(vfs->draft, path), entry))
         return false;
     entry->volatile_name = true;
     return true;
@@ -64,18 +63,18 @@ static bool create_input(struct vfs *vfs, struct view_place place, mode_t mode,
 bool views_make(struct vfs *vfs, struct view_inode *folder, const char *name, mode_t mode,
                 struct vfs_entry *entry)
 {
-    struct workspace *ws = vfs->ws;
     if (folder->kind == VIEW_MODEL_FOLDER)
         return model_view_make(vfs, folder->name, name, mode, entry);
     if (!check_name_writable(folder, name))
         return false;
     /* A view's folders are the model's. */
-    if (S_ISDIR(mode) && (!workspace_draft(ws)->nested || name[0] == '.'))
+    if (S_ISDIR(mode) && (!vfs->draft->nested || name[0] == '.'))
         return FAIL_CODE(EPERM);
     view_hide(vfs, folder, name, false);
     if (!S_ISDIR(mode))
         return create_input(vfs, place_in(folder, name), mode, entry);
-    return directory_make(ws, folder->node, name, mode) && views_lookup(vfs, folder, name, entry);
+    return directory_make(vfs->ws, folder->node, name, mode) &&
+           views_lookup(vfs, folder, name, entry);
 }
 
 /* `cp -a` and `tar` remove a tie and make it again. Only that works: new ties need a NAME.bin. */

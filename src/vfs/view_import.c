@@ -116,13 +116,13 @@ enum import_result import_effects(struct change *change, struct vfs *vfs, struct
 {
     struct workspace *ws = vfs->ws;
     char selector[PATH_MAX];
-    struct node *named = place_part(workspace_draft(ws), place, selector);
+    struct node *named = place_part(vfs->draft, place, selector);
     if (!named)
         return import_whole(change, ws, place, input);
-    if (!place_check_part(workspace_draft(ws), place))
+    if (!place_check_part(vfs->draft, place))
         return IMPORT_FAILED;
     return import_into_part(change, ws, (struct part_import){place.format, input},
-                            tree_follow(&workspace_draft(ws)->tree, named), selector);
+                            tree_follow(&vfs->draft->tree, named), selector);
 }
 
 static void mark_as_spent(struct change *change, const char *path, const struct node *input)
@@ -226,7 +226,7 @@ bool import_written(struct vfs *vfs, struct node *input, const struct process *p
     struct workspace *ws = vfs->ws;
     workspace_lock_shared(ws);
     bool is_input =
-        input->face.kind == FACE_FILE && node_role(workspace_draft(ws), input) == ROLE_VIEW_INPUT;
+        input->face.kind == FACE_FILE && node_role(vfs->draft, input) == ROLE_VIEW_INPUT;
     workspace_unlock_shared(ws);
     if (!is_input)
         return true;

@@ -68,7 +68,7 @@ static bool locate_stage(void *ws)
     return workspace_locate_stage(ws);
 }
 
-static bool find_places(struct workspace *ws, struct opening *opening)
+static bool find_places(struct workspace *ws, const struct opening *opening)
 {
     const struct model_options *options = &opening->options;
     ws->folder_was_named = names_a_folder(opening->source);
@@ -182,7 +182,8 @@ static bool recover_stage(struct workspace *ws, struct journal_head *head)
 {
     bool exists;
     char anchor[PATH_MAX];
-    if (!stage_probe(&ws->stage, &exists))
+    if (!stage_owner_follow_move(workspace_setup(ws), &ws->standing.has_edits_elsewhere) ||
+        !stage_probe(&ws->stage, &exists))
         return false;
     if (!exists)
         return *ws->output || manifest_end_earlier(ws->model);
@@ -234,7 +235,7 @@ static struct source *read_source(struct workspace *ws, const struct opening *op
     return source;
 }
 
-static struct source *open_locked(struct workspace *ws, struct opening *opening,
+static struct source *open_locked(struct workspace *ws, const struct opening *opening,
                                   const struct journal_head *head, const char *path)
 {
     struct source *source = read_source(ws, opening, head, path);
@@ -285,7 +286,7 @@ static bool judge_damage(struct workspace *ws, const struct opening *opening, st
            fall_back_to_reading(ws, opening, "-o repair mends it");
 }
 
-static bool load_source(struct workspace *ws, struct opening *opening,
+static bool load_source(struct workspace *ws, const struct opening *opening,
                         const struct journal_head *head, const char *path)
 {
     bool from_output = *ws->output && !ws->output_pending;
@@ -318,7 +319,8 @@ static bool load_source(struct workspace *ws, struct opening *opening,
     return mirror_source(&ws->draft, source, MIRROR_AFRESH);
 }
 
-static bool load(struct workspace *ws, struct opening *opening, const struct journal_head *head)
+static bool load(struct workspace *ws, const struct opening *opening,
+                 const struct journal_head *head)
 {
     char path[PATH_MAX];
     bool from_output = *ws->output && !ws->output_pending;
@@ -338,7 +340,7 @@ static bool load(struct workspace *ws, struct opening *opening, const struct jou
     return true;
 }
 
-static bool open_into(struct workspace *ws, struct opening *opening)
+static bool open_into(struct workspace *ws, const struct opening *opening)
 {
     struct journal_head head = {0};
     if (!find_places(ws, opening) || !check_replaceable(ws, opening, ws->model))
@@ -347,9 +349,6 @@ static bool open_into(struct workspace *ws, struct opening *opening)
     if (ws->options.read_only || ws->options.output || ws->options.stage)
         cut_off_recover_model(ws->model, ws->options.stage);
     if (!stage_owner_check(workspace_setup(ws)) || !take_locks(ws))
-        return false;
-    if (!ws->options.read_only &&
-        !stage_owner_follow_move(workspace_setup(ws), &ws->standing.has_edits_elsewhere))
         return false;
     if (!ws->options.read_only && !recover_stage(ws, &head))
         return false;
@@ -360,7 +359,7 @@ static bool open_into(struct workspace *ws, struct opening *opening)
     return load(ws, opening, &head);
 }
 
-struct workspace *workspace_open(struct opening *opening)
+struct workspace *workspace_open(const struct opening *opening)
 {
     struct workspace *ws = workspace_new(&opening->options);
     if (!ws)
@@ -389,17 +388,16 @@ void workspace_close(struct workspace *ws)
 
 bool workspace_has_stage(const struct opening *opening)
 {
-    struct opening copy = *opening;
     struct workspace *ws = workspace_new(&opening->options);
     char folder[PATH_MAX];
-    bool exists = ws && find_places(ws, &copy) &&
+    bool exists = ws && find_places(ws, opening) &&
                   (path_exists(ws->stage.folder) ||
                    stage_owner_find_left_behind(workspace_setup(ws), folder));
     workspace_free(ws);
     return exists;
 }
 
-static bool drop_stage(struct workspace *ws, struct opening *opening)
+static bool drop_stage(struct workspace *ws, const struct opening *opening)
 {
     bool exists;
     if (!find_places(ws, opening) || !stage_owner_check(workspace_setup(ws)) || !take_locks(ws))
@@ -414,7 +412,7 @@ static bool drop_stage(struct workspace *ws, struct opening *opening)
     return stage_destroy(&ws->stage);
 }
 
-bool workspace_drop_stage(struct opening *opening)
+bool workspace_drop_stage(const struct opening *opening)
 {
     struct workspace *ws = workspace_new(&opening->options);
     bool dropped = ws && drop_stage(ws, opening);

@@ -15,11 +15,11 @@ struct opening {
     enum open_purpose purpose;
 };
 
-MUST_CHECK struct workspace *workspace_open(struct opening *opening);
+MUST_CHECK struct workspace *workspace_open(const struct opening *opening);
 /* Removes a stage that nothing was ever recorded in, and frees the workspace. */
 void workspace_close(struct workspace *ws);
 
 /* Whether `opening` names a stage that exists. */
 bool workspace_has_stage(const struct opening *opening);
 /* For edits that cannot be resumed. A stage that may hold scratch files goes to TARGET.unsaved/. */
-MUST_CHECK bool workspace_drop_stage(struct opening *opening);
+MUST_CHECK bool workspace_drop_stage(const struct opening *opening);

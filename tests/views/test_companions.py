@@ -400,10 +400,9 @@ def test_edits_of_companions_do_not_plan_the_weights_again(stfs, home, options):
 
 
 def test_the_weights_follow_a_companion_that_describes_a_tensor(stfs, mnt):
-    stfs.sh("""
-        cp model.layers.0.weight.json .as/model/spec.txt
-        ln -sf .as/model/spec.txt model.layers.0.weight.json
-        cat .as/tensors.jsonl
-        echo '{"dtype": "F32", "shape": [1, 4]}' > .as/model/spec.txt
-        grep -F '[1, 4]' .as/tensors.jsonl
-    """, cwd=mnt)  # fmt: skip
+    spec = mnt / ".as/model/spec.txt"
+    spec.write_text('{"dtype": "F32", "shape": [2, 2]}')
+    stfs.sh("ln -sf .as/model/spec.txt model.layers.0.weight.json", cwd=mnt)
+    assert "[1, 4]" not in (mnt / ".as/tensors.jsonl").read_text()
+    spec.write_text('{"dtype": "F32", "shape": [1, 4]}')
+    assert "[1, 4]" in (mnt / ".as/tensors.jsonl").read_text()
