@@ -51,7 +51,7 @@ static enum exit_status convert_here(struct invocation *invocation)
     if (status != EXIT_OK)
         return status;
     if (copied.is_in_mount && invocation->model.source.dequantize &&
-        !source_is_dequantised(copied.original.source)) {
+        !copied.original.source->is_dequantised) {
         notice("the mount shows dense weights already; leave out -o dequantize, or use --dtype");
         return EXIT_USAGE;
     }

@@ -26,7 +26,7 @@ static bool may_be_checkpoint(const char *given, const char *variant)
     if (names_a_pipeline(model)) {
         AUTO_SOURCE struct source *source =
             source_open_with(model, (struct source_options){.key = "", .variant = variant});
-        return !source || source->is_checkpoint;
+        return !source || source->container->has_views;
     }
     return is_index_of_any_format(path_name(model)) &&
            !strstr(path_name(model), SAFETENSORS_SUFFIX);
@@ -137,7 +137,7 @@ static bool may_be_quantised(const char *given, struct source_options options)
     struct mount_entry mount;
     AUTO_SOURCE struct source *source =
         open_source(find_mount_at(given, &mount) ? mount.source : given, options);
-    return !source || source_is_dequantised(source);
+    return !source || source->is_dequantised;
 }
 
 /* Of several models that are read, one that is quantised is enough. */
@@ -197,14 +197,14 @@ static bool check_together(const struct model_options *model, const struct situa
     if (model->in_place && cannot_write && !situation->on_mount)
         return FAIL(EINVAL, "-o %s never writes the model, so it cannot go with inplace",
                     model->read_only ? "ro" : "dequantize");
-    bool may_make_folder = model->output ? !ends_with(model->output, SAFETENSORS_SUFFIX)
-                                         : situation->family == FAMILY_SAVE;
+    bool may_make_folder =
+        model->output ? !container_of_name(model->output) : situation->family == FAMILY_SAVE;
     if (model->carry.count && !may_make_folder)
         return FAIL(EINVAL, "-o carry needs a folder as the output: a path that does not end "
                             "in " SAFETENSORS_SUFFIX);
     if (!model->shard_size || (situation->on_mount && !model->output))
         return true;
-    if (!model->output || ends_with(model->output, SAFETENSORS_SUFFIX))
+    if (!model->output || container_of_name(model->output))
         return FAIL(EINVAL, "-o shard_size needs a folder as the output: a path that does not end "
                             "in " SAFETENSORS_SUFFIX);
     return true;

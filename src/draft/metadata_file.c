@@ -14,7 +14,7 @@ bool metadata_is_untouched(const struct face *face, const struct source *source,
 {
     if (face->nature != NATURE_METADATA || face->bytes)
         return false;
-    return face_metadata(face, source) == &component_at(source, component).model->metadata;
+    return face_metadata(face, source) == &component_at(source, component).source->model.metadata;
 }
 
 static bool read_own(const struct face *face, struct source *source, struct metadata *metadata,
@@ -27,7 +27,11 @@ static bool read_own(const struct face *face, struct source *source, struct meta
         return false;
     struct json json = json_open_typed(text.data, text.length);
     string_list ignored = {0};
-    bool ok = metadata_read(metadata, &json, arena, converted ? converted : &ignored);
+    bool is_typed = source && source->container->has_typed_metadata;
+    bool ok = metadata_read(metadata, &json, arena,
+                            is_typed    ? NULL
+                            : converted ? converted
+                                        : &ignored);
     free(ignored.items);
     return ok && json_finish(&json);
 }
@@ -48,6 +52,6 @@ bool metadata_file_read(const struct face *face, struct source *source, size_t c
 
 bool metadata_entry_is_sources(const struct source *source, const char *key, const char *value)
 {
-    const char *stored = metadata_get(&source->metadata, key);
+    const char *stored = metadata_get(&source->model.metadata, key);
     return stored && str_eq(stored, value);
 }

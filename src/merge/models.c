@@ -1,7 +1,7 @@
 /* The methods that merge whole models. Each comes down to the terms of a blend. */
 #include <math.h>
 
-#include "adapter/names.h"
+#include "arch/adapter_names.h"
 #include "base/report.h"
 #include "expr/blended.h"
 #include "merge/other.h"
@@ -231,7 +231,7 @@ static bool settle_head(struct models *models)
         const struct tensor *stored = other->matches[tie->stored],
                             *alias = other->matches[tie->alias];
         bool same = stored == alias;
-        if (!same && !have_same_bytes(other->source, stored, alias, &same))
+        if (!same && !tensors_are_equal(stored, alias, &same))
             return FAIL_AS(ERROR_SOURCE);
         tie->is_parted = !same;
     }

@@ -53,7 +53,7 @@ bool name_model_by_existing_file(PATH_OUT(model))
 
 void warn_of_idle_options(const struct source *source, struct source_options options)
 {
-    if (!source->is_checkpoint && (options.key || options.untie))
+    if (!source->container->has_views && (options.key || options.untie))
         notice("%s is no PyTorch checkpoint, so -o key and -o untie do nothing", source->path);
 }
 

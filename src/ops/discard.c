@@ -35,7 +35,7 @@ static void add_text(const struct edit *edit, const struct restoration *done)
         rows_add(fold && restored->from ? &moved : &plain,
                  (struct fold_entry){restored->name, restored->from});
     buf_rows(edit->out, style, &plain);
-    buf_moves(edit->out, style, &moved, edit->draft->source);
+    buf_moves(edit->out, style, &moved, &edit->draft->source->model);
     buf_name_rows(edit->out, (struct row_style){"dropped", fold}, &done->dropped);
 }
 

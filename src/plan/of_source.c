@@ -16,10 +16,10 @@ static bool add_tensor(struct plan *plan, const struct tensor *tensor)
 bool plan_of_source(struct plan *plan, struct source *source)
 {
     *plan = (struct plan){source_ref(source)};
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         if (!add_tensor(plan, tensor))
             return false;
-    VEC_EACH (pair, &source->metadata.pairs) {
+    VEC_EACH (pair, &source->model.metadata.pairs) {
         if (!metadata_set(&plan->metadata, pair->key, pair->value))
             return false;
         if (tie_target(source, pair->key) && !metadata_set(&plan->ties, pair->key, pair->value))

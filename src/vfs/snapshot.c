@@ -51,15 +51,13 @@ static void add_line(struct buf *out, const struct source *source, const struct 
     json_put_spec(out, tensor->spec);
     json_put_count(out, "bytes", tensor->size);
     /* The place of other bytes than the tensor's would only mislead. */
-    struct span span = {.file = NO_FILE};
-    if (tensor->unedited)
-        span = span_of_tensor(source, tensor->unedited, 0, tensor->size);
-    if (span.file.fd < 0) {
+    const struct tensor *stored = tensor->unedited;
+    if (!stored || !tensor_lies_in_file(stored)) {
         json_put_null(out, "file");
         json_put_null(out, "offset");
     } else {
-        json_put_text(out, "file", span.shard->name);
-        json_put_count(out, "offset", span.offset);
+        json_put_text(out, "file", source->shards.items[stored->shard].name);
+        json_put_count(out, "offset", stored->start);
     }
     json_end_line(out);
 }
@@ -91,7 +89,7 @@ static bool list_tensors(const struct snapshot *snapshot, struct buf *out)
 static bool summarise(const struct snapshot *snapshot, struct buf *out)
 {
     const struct plan *plan = &snapshot->review.plan;
-    AUTO_INVENTORY struct inventory inventory = {plan->source, .fold = true};
+    AUTO_INVENTORY struct inventory inventory = {&plan->source->model, .fold = true};
     VEC_EACH (tensor, &plan->tensors)
         if (!VEC_PUSH(&inventory.tensors,
                       (struct listed_tensor){tensor->name, tensor->spec, tensor->size}))

@@ -260,10 +260,10 @@ static bool check_checkpoint(struct workspace *ws, const struct opening *opening
     bool is_own_output = *ws->output && !ws->output_pending;
     if (!is_own_output)
         warn_of_idle_options(source, ws->options.source);
-    bool is_never_written = source->is_checkpoint || source_is_dequantised(source);
+    bool is_never_written = !source_is_writable(source) || source->is_dequantised;
     if (!is_never_written || ws->options.read_only || ws->output_pending)
         return true;
-    if (source->is_checkpoint)
+    if (!source_is_writable(source))
         fail_as_checkpoint(source->path);
     else
         fail_as_dequantised(source->path);

@@ -5,13 +5,16 @@
 static void write_again(struct buf *file, const struct source *source)
 {
     uint64_t offset = 0;
-    header_begin(file);
-    header_add_metadata(file, &source->metadata);
-    VEC_EACH (tensor, &source->tensors) {
-        header_add_tensor(file, tensor->name, &tensor->spec, offset, tensor->size);
+    AUTO_FREE struct header_entry *entries =
+        mem_zeroed(source->model.tensors.count, sizeof *entries);
+    struct header_contents contents = {entries, 0, &source->model.metadata};
+    REQUIRE(entries);
+    VEC_EACH (tensor, &source->model.tensors) {
+        entries[contents.count++] =
+            (struct header_entry){tensor->name, &tensor->spec, offset, tensor->size};
         offset += tensor->size;
     }
-    REQUIRE(header_end(file, header_tight_size(file)));
+    REQUIRE(header_end(file, header_begin(file, &contents)));
     buf_fill(file, '\0', (size_t)offset);
     REQUIRE(buf_ok(file));
 }
@@ -26,9 +29,9 @@ static void check_round_trip(const void *data, size_t size)
     AUTO_SOURCE struct source *again = open_bytes(file.data, file.length);
     REQUIRE(again);
     REQUIRE(!again->fault_counts[FAULT_REPAIRABLE] && !again->fault_counts[FAULT_DATA_MISSING]);
-    REQUIRE(metadata_equal(&again->metadata, &source->metadata));
-    REQUIRE(again->tensors.count == source->tensors.count);
-    VEC_EACH (tensor, &source->tensors) {
+    REQUIRE(metadata_equal(&again->model.metadata, &source->model.metadata));
+    REQUIRE(again->model.tensors.count == source->model.tensors.count);
+    VEC_EACH (tensor, &source->model.tensors) {
         const struct tensor *found = source_find(again, tensor->name);
         REQUIRE(found && found->size == tensor->size && spec_equal(&found->spec, &tensor->spec));
     }

@@ -3,12 +3,12 @@
  * to its end, and give the same bytes in pieces and on both paths.
  */
 #include "format/locate/weights_hint.h"
-#include "format/quant/config.h"
-#include "format/quant/dense.h"
-#include "format/quant/module_lists.h"
-#include "format/quant/summary.h"
+#include "format/quant_summary.h"
 #include "format/safetensors/header.h"
 #include "harness.h"
+#include "quant/config.h"
+#include "quant/module_lists.h"
+#include "quant/range.h"
 #include "tensor/convert.h"
 
 static void check_tensor(const struct source *source, const struct tensor *tensor, size_t seed)
@@ -25,7 +25,7 @@ static void check_tensor(const struct source *source, const struct tensor *tenso
     convert_use_vectors(true);
     REQUIRE(memcmp(whole, pieces, size) == 0);
     bool overflows;
-    REQUIRE(dense_overflows(tensor, &overflows));
+    REQUIRE(range_is_passed(tensor->expr, &overflows));
 }
 
 static void check_lists(const void *config, size_t size)
@@ -42,20 +42,25 @@ static void check_lists(const void *config, size_t size)
 static void check_stripping(const void *config, size_t size)
 {
     AUTO_BUF struct buf text = {0};
+    AUTO_BUF struct buf once = {0};
+    AUTO_BUF struct buf twice = {0};
     buf_add(&text, config, size);
     REQUIRE(buf_ok(&text));
-    if (quant_config_strip(&text))
-        REQUIRE(text.length <= size && quant_config_strip(&text));
+    if (quant_config_strip(&once, &text))
+        REQUIRE(once.length <= size && quant_config_strip(&twice, &once) &&
+                str_eq(once.data, twice.data));
 }
 
-/* Few mutations of a shape would keep the offsets right, so these change shapes and dtypes alone.
- */
+/* Few mutations of a shape would keep the offsets right, so these change only the specs. */
 static void reshape(struct buf *file, const struct source *source, const uint8_t *choices)
 {
     uint64_t offset = 0, size;
-    header_begin(file);
-    header_add_metadata(file, &source->metadata);
-    VEC_EACH (tensor, &source->tensors) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    AUTO_FREE struct header_entry *entries =
+        mem_zeroed(source->model.tensors.count, sizeof *entries);
+    struct header_contents contents = {entries, 0, &source->model.metadata};
+    REQUIRE(entries);
+    VEC_EACH (tensor, &source->model.tensors) {
         const uint8_t *choice = choices + (size_t)source_position(source, tensor) % 8 * 4;
         uint64_t shape[5] = {1, 1, 1, 1, 1};
         struct spec spec = {tensor->spec.dtype, shape, (size_t)min_u64(tensor->spec.rank, 4)};
@@ -69,10 +74,12 @@ static void reshape(struct buf *file, const struct source *source, const uint8_t
             spec.rank = choice[3];
         if (!spec_size(&spec, &size) || size > MIB / 16)
             continue;
-        header_add_tensor(file, tensor->name, &spec, offset, size);
+        const struct spec *kept = spec_copy(&spec, &arena);
+        REQUIRE(kept);
+        entries[contents.count++] = (struct header_entry){tensor->name, kept, offset, size};
         offset += size;
     }
-    REQUIRE(header_end(file, header_tight_size(file)));
+    REQUIRE(header_end(file, header_begin(file, &contents)));
     buf_fill(file, '\0', (size_t)offset);
     REQUIRE(buf_ok(file));
 }
@@ -87,9 +94,9 @@ static void check_model(const char *path, size_t seed)
         REQUIRE(last_error()->code && *last_error()->message);
         return;
     }
-    VEC_EACH (tensor, &source->tensors) {
+    VEC_EACH (tensor, &source->model.tensors) {
         REQUIRE(source_find(source, tensor->name) == tensor);
-        if (tensor->group)
+        if (tensor->recipe)
             check_tensor(source, tensor, seed);
     }
 }

@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!source)
         return 0;
     check_reads_agree(source);
-    if (source->is_checkpoint && !checksums_verify(&checksums, source))
+    if (!source_is_writable(source) && !checksums_verify(&checksums, source))
         REQUIRE(last_error()->code == EINVAL);
     return 0;
 }

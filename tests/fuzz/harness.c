@@ -56,7 +56,7 @@ struct source *open_bytes(const void *data, size_t size)
         check_refusal();
         return NULL;
     }
-    VEC_EACH (tensor, &source->tensors)
+    VEC_EACH (tensor, &source->model.tensors)
         check_tensor(source, tensor);
     return source;
 }
@@ -65,8 +65,8 @@ void check_reads_agree(const struct source *source)
 {
     enum { TENSORS_READ = 16 };
     char whole[1024], pieces[sizeof whole];
-    for (size_t i = 0; i < source->tensors.count && i < TENSORS_READ; i++) {
-        const struct tensor *tensor = &source->tensors.items[i];
+    for (size_t i = 0; i < source->model.tensors.count && i < TENSORS_READ; i++) {
+        const struct tensor *tensor = &source->model.tensors.items[i];
         size_t size = bytes_within(tensor->size, 0, sizeof whole), cut = size / 3;
         REQUIRE(source_read(source, tensor, whole, size, 0));
         REQUIRE(source_read(source, tensor, pieces, cut, 0));

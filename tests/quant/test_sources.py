@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import ml_dtypes
 import numpy as np
@@ -175,6 +176,21 @@ def test_a_merge_with_its_own_dense_model_changes_nothing(
     stfs.run("merge", target, other, "-o", f"{vector.option},{output}")
     stfs.run("commit", target, "-o", f"{vector.option},{output}" if target_is_quantised else output)
     assert reference.load(tmp_path / "merged.safetensors") == dense
+
+
+@pytest.mark.parametrize("scheme", quantised.schemes())
+def test_a_merge_keeps_a_quantised_input_without_a_copy(stfs, folder, tmp_path, scheme):
+    vector = quantised.vector(scheme)
+    dense = convert(stfs, vector.write(folder), vector.option)
+    blank = Model({n: Tensor(t.dtype, t.shape, bytes(len(t.data))) for n, t in dense.tensors.items()})
+    target = blank.write(tmp_path / "target.safetensors")
+    stfs.run("merge", target, folder, "--weight=1", "-o", vector.option)
+    assert not list(tmp_path.rglob("data-*"))
+    assert list(tmp_path.rglob("borrowed-*"))
+    shutil.rmtree(folder)
+    stfs.run("commit", target)
+    merged, expected = reference.load(target)[vector.name], dense[vector.name]
+    assert np.array_equal(quantised.array(merged), quantised.array(expected))
 
 
 def test_convert_can_cast_as_well(stfs, folder, tmp_path, vector):

@@ -11,8 +11,8 @@
 #include "format/component.h"
 #include "format/locate/folder.h"
 #include "format/locate/shard_set.h"
-#include "format/quant/config.h"
 #include "format/tamper.h"
+#include "quant/config.h"
 
 /* A larger file goes by its time, as weights do. */
 #define HASHED_UP_TO (64 * MIB)
@@ -41,10 +41,10 @@ bool companions_init(struct companions *companions, const char *model, bool fold
             return false;
     for (size_t i = 0; i < component_count(source); i++) {
         struct component component = component_at(source, i);
-        if (!component.model->index)
+        if (!component.source->index)
             continue;
         const char *index = arena_printf(&companions->arena, "%s%s", component.prefix,
-                                         path_name(component.model->path));
+                                         path_name(component.source->path));
         if (!index || !VEC_PUSH(&companions->own_files, index))
             return false;
     }
@@ -88,7 +88,7 @@ static bool lies_beside_dense(const struct companions *companions, const char *p
     if (!source_is_pipeline(companions->source))
         return companions->is_dequantised && !strchr(path, '/');
     VEC_EACH (component, &companions->source->components)
-        if (component->model->dense && starts_with(path, component->prefix) &&
+        if (component->source->is_dequantised && starts_with(path, component->prefix) &&
             !strchr(path + strlen(component->prefix), '/'))
             return true;
     return false;
@@ -99,16 +99,30 @@ bool companion_is_dense_config(const struct companions *companions, const char *
     return quant_config_is_model_file(path_name(path)) && lies_beside_dense(companions, path);
 }
 
-bool companion_rewrite(const struct companions *companions, const char *path, struct buf *text)
+bool companion_slurp(const struct companions *companions, const char *path, struct buf *text)
 {
     char real[PATH_MAX];
-    if (!companion_is_dense_config(companions, path))
-        return true;
-    if (!companion_path(companions, path, real) || !io_slurp(real, CONFIG_LIMIT, text))
+    AUTO_BUF struct buf stored = {0};
+    if (!companion_path(companions, path, real))
         return false;
-    if (!buf_ok(text) || !quant_config_strip(text))
-        return FAIL_IN("%s", real);
-    return true;
+    if (!companion_is_dense_config(companions, path))
+        return io_slurp(real, CONFIG_LIMIT, text);
+    return io_slurp(real, CONFIG_LIMIT, &stored) &&
+           (quant_config_strip(text, &stored) || FAIL_IN("%s", real));
+}
+
+bool companion_rewrite(const struct companions *companions, const char *path, struct buf *text)
+{
+    return !companion_is_dense_config(companions, path) || companion_slurp(companions, path, text);
+}
+
+bool companion_read(struct companions *companions, const char *path, struct buf *text)
+{
+    struct companion found;
+    if (!companion_find(companions, path, &found))
+        return false;
+    return found.fate != FATE_CARRIED || !S_ISREG(found.status.st_mode) ||
+           companion_slurp(companions, path, text);
 }
 
 /* Beside an adapter or a projector, a usual name is that of another model. */
@@ -157,9 +171,10 @@ static bool shares_most_tensors(const struct source *source, const struct source
                                 bool is_part)
 {
     size_t shared = 0;
-    VEC_EACH (tensor, &other->tensors)
+    VEC_EACH (tensor, &other->model.tensors)
         shared += source_find(source, tensor->name) != NULL;
-    return 2 * shared > other->tensors.count && (is_part || 2 * shared > source->tensors.count);
+    return 2 * shared > other->model.tensors.count &&
+           (is_part || 2 * shared > source->model.tensors.count);
 }
 
 static bool is_shard_of(const struct source *source, const struct source *set)
@@ -356,7 +371,7 @@ static bool is_alias(const struct companions *companions, const char *path,
         if (is_same_name(real, status, shard->file.path, &shard->status))
             return true;
     for (size_t i = 0; i < component_count(source); i++) {
-        const struct source *model = component_at(source, i).model;
+        const struct source *model = component_at(source, i).source;
         if (model->index && is_same_name(real, status, model->path, &model->index_status))
             return true;
     }
@@ -382,7 +397,7 @@ static bool judge_entry(struct companions *companions, const char *path, struct 
     if (is_folder)
         return judge_once(companions, judge_folder, path, &found->status, &found->fate);
     if (!names_readable_weights(path_name(path)))
-        return !str_eq(path, "params.json") || judge_params(companions, path, &found->fate);
+        return !str_eq(path, PARAMS_FILE) || judge_params(companions, path, &found->fate);
     found->fate = FATE_COPY;
     return is_pipeline_in_one_file(companions, path, (uint64_t)found->status.st_size) ||
            judge_once(companions, judge_weights, path, &found->status, &found->fate);

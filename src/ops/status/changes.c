@@ -2,7 +2,7 @@
 
 #include "base/json_writer.h"
 #include "expr/cast.h"
-#include "expr/leaves.h"
+#include "format/source_tensor.h"
 #include "listing/rows.h"
 
 struct aspects {

@@ -1,13 +1,5 @@
 #include "review/config/fit.h"
 
-#include "review/companion_text.h"
-
-bool fit_read_file(const struct fit *fit, const char *path, enum moment moment, struct buf *text)
-{
-    return (moment == BEFORE ? companion_text_before : companion_text_after)(fit->review, path,
-                                                                             text);
-}
-
 static bool is_matrix(const struct fit *fit, const char *name, const struct spec *spec,
                       enum trait trait)
 {
@@ -30,7 +22,7 @@ const struct planned *fit_find_matrix(const struct fit *fit, enum trait trait)
 const struct tensor *fit_find_old_matrix(const struct fit *fit, enum trait trait)
 {
     const struct tensor *first = NULL;
-    VEC_EACH (tensor, &fit->plan->source->tensors)
+    VEC_EACH (tensor, &fit->plan->source->model.tensors)
         if (is_matrix(fit, tensor->name, &tensor->spec, trait) &&
             (!first || strcmp(tensor->name, first->name) < 0))
             first = tensor;
