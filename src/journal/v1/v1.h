@@ -7,9 +7,8 @@
  *
  *   source_options.as_released  No ties from an index, and no "format" beside new ties.
  *   source_options.unrefined    A quantised model goes by its shapes and usual settings alone.
- *   `late`                      Marks what 0.1.0 missed in a checkpoint, which no fingerprint
- * covers. swap.is_of_release_1        Names the hidden files of a commit that 0.1.0 left
- * unfinished.
+ *   `late`                      Marks what 0.1.0 missed in a checkpoint, and no fingerprint covers.
+ *   swap.is_of_release_1        Names the hidden files of a commit that 0.1.0 left unfinished.
  *
  * Only this folder sets the first two.
  */
