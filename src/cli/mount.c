@@ -110,13 +110,13 @@ static enum exit_status run(struct invocation *invocation)
         return exit_with(EXIT_USAGE);
     }
     struct vfs vfs;
-    bool ready = vfs_init(&vfs, ws);
+    vfs_init(&vfs, ws);
     vfs.owner = invocation->has_owner ? (uid_t)invocation->owner : vfs.owner;
     vfs.group = invocation->has_group ? (gid_t)invocation->group : vfs.group;
     vfs.has_umask = invocation->has_umask;
     vfs.umask = (mode_t)invocation->umask;
-    if (!ready || !path_copy(vfs.mountpoint, point) ||
-        !path_real(source, workspace_setup(ws).model) || !check_shards_not_covered(ws, point) ||
+    if (!path_copy(vfs.mountpoint, point) || !path_real(source, workspace_setup(ws).model) ||
+        !check_shards_not_covered(ws, point) ||
         (!workspace_options(ws)->read_only && !stage_make_parent(workspace_stage(ws)))) {
         notice_last_error();
         vfs_free(&vfs);

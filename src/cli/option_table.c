@@ -27,7 +27,8 @@ static bool read_cache_never(struct invocation *invocation, void *field, const c
 
 static bool read_tuning(struct invocation *invocation, void *field, const char *text)
 {
-    notice("stfs chooses its own threads and cache times, so the option for them has no effect");
+    notice("libfuse's options for threads and cache times have no effect; threads=N sets how many "
+           "threads compute");
     return true;
 }
 

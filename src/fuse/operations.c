@@ -412,10 +412,8 @@ static void on_statfs(fuse_req_t request, fuse_ino_t id)
 {
     struct session *session = begin_request(request);
     struct statvfs status;
-    if (vfs_statfs(session->vfs, &status))
-        fuse_reply_statfs(request, &status);
-    else
-        reply_failure(request);
+    vfs_statfs(session->vfs, &status);
+    fuse_reply_statfs(request, &status);
 }
 
 /* No extended attributes: left out, the kernel asks once; refused, it would ask at every write. */

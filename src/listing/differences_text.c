@@ -76,24 +76,23 @@ static const char *kind_of_change(const struct distance *distance)
 static bool add_folded_changes(struct buf *out, const struct comparison *found)
 {
     AUTO_ROWS struct rows rows = {0};
-    AUTO_FOLDING struct folding folding = {0};
     VEC_EACH (tensor, &found->tensors)
         if (tensor->changed)
             rows_add(&rows, (struct fold_entry){tensor->before->name, NULL,
                                                 kind_of_change(&tensor->distance)});
-    if (rows.failed || !fold_names(&folding, &rows.entries, true))
+    if (!rows_fold(&rows, true))
         return false;
-    AUTO_FREE struct distance *worst = mem_zeroed(folding.folds.count, sizeof *worst);
+    AUTO_FREE struct distance *worst = mem_zeroed(rows.folds.count, sizeof *worst);
     if (!worst)
         return false;
-    for (size_t i = 0; i < folding.folds.count; i++)
+    for (size_t i = 0; i < rows.folds.count; i++)
         worst[i] = (struct distance){.max_abs = NAN, .relative_l2 = NAN, .cosine = NAN};
     size_t entry = 0;
     VEC_EACH (tensor, &found->tensors)
         if (tensor->changed)
-            take_worst(&worst[folding.fold_of[entry++]], &tensor->distance);
-    for (size_t i = 0; i < folding.folds.count; i++)
-        add_changed_row(out, &folding.folds.items[i], &worst[i]);
+            take_worst(&worst[rows.fold_of[entry++]], &tensor->distance);
+    for (size_t i = 0; i < rows.folds.count; i++)
+        add_changed_row(out, &rows.folds.items[i], &worst[i]);
     return true;
 }
 

@@ -1,19 +1,20 @@
 #include "listing/findings.h"
 
+#include <stdio.h>
+
 enum { NAMES_SHOWN = 20 };
 
 void buf_first_names(struct buf *out, struct row_style style, const string_list *names,
                      const char *what)
 {
     AUTO_ROWS struct rows rows = {0};
-    AUTO_FOLDING struct folding folding = {0};
     size_t unshown = names->count;
     VEC_EACH (name, names)
         rows_add(&rows, (struct fold_entry){*name});
-    out->failed |= rows.failed || !fold_names(&folding, &rows.entries, style.fold);
-    for (size_t i = 0; i < folding.folds.count && i < NAMES_SHOWN; i++) {
-        buf_short_row(out, style, (struct fold_entry){folding.folds.items[i].text.name, what});
-        unshown -= folding.folds.items[i].count;
+    out->failed |= !rows_fold(&rows, style.fold);
+    for (size_t i = 0; i < rows.folds.count && i < NAMES_SHOWN; i++) {
+        buf_short_row(out, style, (struct fold_entry){rows.folds.items[i].text.name, what});
+        unshown -= rows.folds.items[i].count;
     }
     if (unshown)
         buf_printf(out, "%-9s and %zu more, which --json lists\n", style.label, unshown);
@@ -34,25 +35,24 @@ void buf_misalignment(struct buf *out, const string_list *names, bool fold)
 
 void buf_folded_nonfinite(struct buf *out, const nonfinite_list *found)
 {
-    AUTO_ROWS struct rows names = {0};
-    AUTO_FOLDING struct folding folding = {0};
+    AUTO_ROWS struct rows rows = {0};
     VEC_EACH (tensor, found)
-        rows_add(&names, (struct fold_entry){tensor->name});
-    bool is_folded = !names.failed && fold_names(&folding, &names.entries, true);
-    AUTO_FREE struct nonfinite *sums = mem_zeroed(folding.folds.count, sizeof *sums);
+        rows_add(&rows, (struct fold_entry){tensor->name});
+    bool is_folded = rows_fold(&rows, true);
+    AUTO_FREE struct nonfinite *sums = mem_zeroed(rows.folds.count, sizeof *sums);
     if (!is_folded || !sums) {
         out->failed = true;
         return;
     }
     for (size_t i = 0; i < found->count; i++) {
-        sums[folding.fold_of[i]].nan += found->items[i].nan;
-        sums[folding.fold_of[i]].inf += found->items[i].inf;
+        sums[rows.fold_of[i]].nan += found->items[i].nan;
+        sums[rows.fold_of[i]].inf += found->items[i].inf;
     }
-    struct rows rows = {0};
-    AUTO_BUF struct buf detail = {0};
-    for (size_t i = 0; i < folding.folds.count; i++) {
-        buf_printf(&detail, "%" PRIu64 " NaN and %" PRIu64 " Inf", sums[i].nan, sums[i].inf);
-        rows_add_detailed(&rows, folding.folds.items[i].text.name, &detail);
+    for (size_t i = 0; i < rows.folds.count; i++) {
+        char detail[64];
+        snprintf(detail, sizeof detail, "%" PRIu64 " NaN and %" PRIu64 " Inf", sums[i].nan,
+                 sums[i].inf);
+        buf_short_row(out, (struct row_style){"problem"},
+                      (struct fold_entry){rows.folds.items[i].text.name, NULL, detail});
     }
-    buf_rows(out, (struct row_style){"problem"}, &rows);
 }

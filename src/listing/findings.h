@@ -9,8 +9,7 @@ struct nonfinite {
 };
 typedef VEC(struct nonfinite) nonfinite_list;
 
-/* The first few lines, each with `what` after the name unless that is NULL; then how many remain.
- */
+/* The first few lines, each with any `what` after the name, and then how many remain. */
 void buf_first_names(struct buf *out, struct row_style style, const string_list *names,
                      const char *what);
 /* Ends with one line on whether it matters. */

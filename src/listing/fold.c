@@ -2,10 +2,8 @@
  * One pass for each place that a number can have in a name, from the last to the first. A pass
  * joins the folds whose texts differ only in that number, so all before it is still plain text.
  */
-#include "listing/fold.h"
-
-#include "base/buf.h"
 #include "base/map.h"
+#include "listing/rows.h"
 
 enum {
     PLACES = 8,       /* later numbers of a name are plain text */
@@ -28,7 +26,7 @@ struct member {
 };
 
 struct pass {
-    struct folding *folding;
+    struct rows *rows;
     VEC(struct member) members;
     struct map groups;
     size_t *joined_to; /* for each fold, the earliest one that it has been joined with */
@@ -82,7 +80,7 @@ static void add_surroundings(struct buf *key, const char *name, struct number nu
 
 static bool enrol(struct pass *pass, size_t position, size_t place)
 {
-    const struct fold_entry *text = &pass->folding->folds.items[position].text;
+    const struct fold_entry *text = &pass->rows->folds.items[position].text;
     struct member member = {position};
     struct buf *key = &pass->text;
     if (!find_number(text->name, place, &member.number))
@@ -150,7 +148,7 @@ static size_t range_length(const struct member *first, const struct member *end)
 static const char *spell(struct pass *pass, const struct member *first, const struct member *end,
                          bool second_name)
 {
-    const struct fold_entry *entry = &pass->folding->folds.items[first->fold].text;
+    const struct fold_entry *entry = &pass->rows->folds.items[first->fold].text;
     const char *name = second_name ? entry->to : entry->name;
     struct number place = second_name ? first->to_number : first->number;
     struct buf *text = &pass->text;
@@ -168,12 +166,12 @@ static const char *spell(struct pass *pass, const struct member *first, const st
     }
     buf_char(text, '}');
     buf_str(text, place.at + place.length);
-    return buf_ok(text) ? arena_strdup(&pass->folding->arena, text->data) : NULL;
+    return buf_ok(text) ? arena_strdup(&pass->rows->arena, text->data) : NULL;
 }
 
 static bool join(struct pass *pass, const struct member *first, const struct member *end)
 {
-    struct fold *folds = pass->folding->folds.items;
+    struct fold *folds = pass->rows->folds.items;
     struct fold joined = {folds[first->fold].text};
     joined.text.name = spell(pass, first, end, false);
     if (!joined.text.name || (joined.text.to && !(joined.text.to = spell(pass, first, end, true))))
@@ -198,7 +196,7 @@ static bool is_whole_part(const char *name, struct number number)
 /* Scattered numbers take several folds, so that no line grows without bound. */
 static bool join_group(struct pass *pass, const struct member *first, const struct member *end)
 {
-    const char *name = pass->folding->folds.items[first->fold].text.name;
+    const char *name = pass->rows->folds.items[first->fold].text.name;
     if (end - first < FEWEST_IN_WORD && !is_whole_part(name, first->number))
         return true;
     for (const struct member *next = first; first < end; first = next) {
@@ -213,19 +211,19 @@ static bool join_group(struct pass *pass, const struct member *first, const stru
 /* Afterwards `joined_to` holds the new position of each fold. */
 static void close_gaps(struct pass *pass, size_t entry_count)
 {
-    struct folding *folding = pass->folding;
+    struct rows *rows = pass->rows;
     size_t kept = 0;
-    for (size_t i = 0; i < folding->folds.count; i++) {
+    for (size_t i = 0; i < rows->folds.count; i++) {
         if (pass->joined_to[i] == i) {
-            folding->folds.items[kept] = folding->folds.items[i];
+            rows->folds.items[kept] = rows->folds.items[i];
             pass->joined_to[i] = kept++;
         } else {
             pass->joined_to[i] = pass->joined_to[pass->joined_to[i]];
         }
     }
-    folding->folds.count = kept;
+    rows->folds.count = kept;
     for (size_t i = 0; i < entry_count; i++)
-        folding->fold_of[i] = pass->joined_to[folding->fold_of[i]];
+        rows->fold_of[i] = pass->joined_to[rows->fold_of[i]];
 }
 
 static void pass_free(struct pass *pass)
@@ -237,13 +235,13 @@ static void pass_free(struct pass *pass)
     arena_free(&pass->keys);
 }
 
-static bool fold_place(struct folding *folding, size_t entry_count, size_t place)
+static bool fold_place(struct rows *rows, size_t entry_count, size_t place)
 {
-    CLEANUP(pass_free) struct pass pass = {folding};
-    pass.joined_to = mem_zeroed(folding->folds.count, sizeof *pass.joined_to);
-    if (!pass.joined_to || !VEC_RESERVE(&pass.members, folding->folds.count))
+    CLEANUP(pass_free) struct pass pass = {rows};
+    pass.joined_to = mem_zeroed(rows->folds.count, sizeof *pass.joined_to);
+    if (!pass.joined_to || !VEC_RESERVE(&pass.members, rows->folds.count))
         return false;
-    for (size_t i = 0; i < folding->folds.count; i++) {
+    for (size_t i = 0; i < rows->folds.count; i++) {
         pass.joined_to[i] = i;
         if (!enrol(&pass, i, place))
             return false;
@@ -260,28 +258,18 @@ static bool fold_place(struct folding *folding, size_t entry_count, size_t place
     return true;
 }
 
-bool fold_names(struct folding *folding, const fold_entries *entries, bool wanted)
+bool rows_fold(struct rows *rows, bool wanted)
 {
-    size_t places = 0;
-    folding->fold_of = mem_zeroed(entries->count, sizeof *folding->fold_of);
-    if (!folding->fold_of || !VEC_RESERVE(&folding->folds, entries->count))
+    size_t places = 0, entry_count = rows->folds.count;
+    if (rows->failed || !(rows->fold_of = mem_zeroed(entry_count, sizeof *rows->fold_of)))
         return false;
-    for (size_t i = 0; i < entries->count; i++) {
-        if (!VEC_PUSH(&folding->folds, (struct fold){entries->items[i], 1}))
-            return false;
-        folding->fold_of[i] = i;
+    for (size_t i = 0; i < entry_count; i++) {
+        rows->fold_of[i] = i;
         if (wanted)
-            places = (size_t)max_u64(places, count_places(entries->items[i].name));
+            places = (size_t)max_u64(places, count_places(rows->folds.items[i].text.name));
     }
     while (places--)
-        if (!fold_place(folding, entries->count, places))
+        if (!fold_place(rows, entry_count, places))
             return false;
     return true;
-}
-
-void folding_free(struct folding *folding)
-{
-    free(folding->folds.items);
-    free(folding->fold_of);
-    arena_free(&folding->arena);
 }

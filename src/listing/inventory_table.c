@@ -32,56 +32,52 @@ static void add_shape(struct buf *out, const struct tensor_sum *sum)
         buf_shape(out, sum->spec, ", ");
 }
 
-static void add_measure(struct table *table, const struct stats *stats, double value)
+static void add_measure(struct buf *table, const struct stats *stats, double value)
 {
     if (!stats->count || isnan(value))
-        buf_char(&table->text, '-');
+        buf_str(table, "\t-");
     else
-        buf_printf(&table->text, fabs(value) >= 1e4 && fabs(value) < 1e7 ? "%.0f" : "%.4g", value);
-    table_end_cell(table);
+        buf_printf(table, fabs(value) >= 1e4 && fabs(value) < 1e7 ? "\t%.0f" : "\t%.4g", value);
 }
 
 /* One NaN among millions must not round to none, nor one value among zeros to all. */
-static void add_share(struct table *table, uint64_t part, uint64_t whole)
+static void add_share(struct buf *table, uint64_t part, uint64_t whole)
 {
     double percent = whole ? 100 * (double)part / (double)whole : 0;
     if (!whole)
-        buf_char(&table->text, '-');
+        buf_str(table, "\t-");
     else if (!part || part == whole)
-        buf_str(&table->text, part ? "100%" : "0%");
+        buf_str(table, part ? "\t100%" : "\t0%");
     else if (percent < 0.1 || percent > 99.9)
-        buf_str(&table->text, percent < 0.1 ? "<0.1%" : ">99.9%");
+        buf_str(table, percent < 0.1 ? "\t<0.1%" : "\t>99.9%");
     else
-        buf_printf(&table->text, "%.1f%%", percent);
-    table_end_cell(table);
+        buf_printf(table, "\t%.1f%%", percent);
 }
 
-/* `each` is one of the like things that `sum` adds up. */
-static void add_row(struct table *table, const struct tensor_sum *sum,
-                    const struct tensor_sum *each, bool with_stats)
+/* `each` is one of the like things that `sum` adds up, or an empty sum. */
+static void add_row(struct buf *table, const struct tensor_sum *sum, const struct tensor_sum *each,
+                    bool with_stats)
 {
     const struct stats *stats = &sum->stats;
-    buf_cut(&table->text, sum->name, LONGEST_NAME, buf_printable);
-    table_end_cell(table);
-    if (each)
-        add_dtypes(&table->text, each);
-    table_end_cell(table);
-    if (each)
-        add_shape(&table->text, each);
-    table_end_cell(table);
-    buf_grouped(&table->text, sum->tensors);
-    table_end_cell(table);
-    buf_grouped(&table->text, sum->parameters);
-    table_end_cell(table);
-    buf_size(&table->text, sum->bytes);
-    table_end_cell(table);
-    if (!with_stats)
-        return;
-    add_measure(table, stats, stats->min);
-    add_measure(table, stats, stats->max);
-    add_measure(table, stats, stats->std);
-    add_share(table, stats->zeros, stats->count);
-    add_share(table, stats->nan + stats->inf, stats->count);
+    buf_cut(table, sum->name, LONGEST_NAME, buf_printable);
+    buf_char(table, '\t');
+    add_dtypes(table, each);
+    buf_char(table, '\t');
+    add_shape(table, each);
+    buf_char(table, '\t');
+    buf_grouped(table, sum->tensors);
+    buf_char(table, '\t');
+    buf_grouped(table, sum->parameters);
+    buf_char(table, '\t');
+    buf_size(table, sum->bytes);
+    if (with_stats) {
+        add_measure(table, stats, stats->min);
+        add_measure(table, stats, stats->max);
+        add_measure(table, stats, stats->std);
+        add_share(table, stats->zeros, stats->count);
+        add_share(table, stats->nan + stats->inf, stats->count);
+    }
+    buf_char(table, '\n');
 }
 
 struct line {
@@ -95,11 +91,10 @@ static int compare_lines(const void *left, const void *right)
                       ((const struct line *)right)->first->name);
 }
 
-static bool fold_sums(struct folding *folding, struct rows *rows, const tensor_sums *sums,
-                      bool wanted)
+static bool fold_sums(struct rows *rows, const tensor_sums *sums, bool wanted)
 {
     AUTO_BUF struct buf likeness = {0};
-    if (!VEC_RESERVE(&rows->entries, sums->count))
+    if (!VEC_RESERVE(&rows->folds, sums->count))
         return false;
     VEC_EACH (sum, sums) {
         add_dtypes(&likeness, sum);
@@ -110,29 +105,27 @@ static bool fold_sums(struct folding *folding, struct rows *rows, const tensor_s
         buf_u64(&likeness, sum->bytes);
         rows_add_detailed(rows, sum->name, &likeness);
     }
-    return !rows->failed && fold_names(folding, &rows->entries, wanted);
+    return rows_fold(rows, wanted);
 }
 
-static bool add_lines(struct table *table, const struct inventory *inventory,
-                      const tensor_sums *sums)
+static bool add_lines(struct buf *table, const struct inventory *inventory, const tensor_sums *sums)
 {
     AUTO_ROWS struct rows rows = {0};
-    AUTO_FOLDING struct folding folding = {0};
-    if (!fold_sums(&folding, &rows, sums, inventory->fold))
+    if (!fold_sums(&rows, sums, inventory->fold))
         return false;
-    AUTO_FREE struct line *lines = mem_zeroed(folding.folds.count, sizeof *lines);
+    AUTO_FREE struct line *lines = mem_zeroed(rows.folds.count, sizeof *lines);
     if (!lines)
         return false;
     for (size_t i = 0; i < sums->count; i++) {
         const struct tensor_sum *sum = &sums->items[i];
-        struct line *line = &lines[folding.fold_of[i]];
-        line->sum.name = folding.folds.items[folding.fold_of[i]].text.name;
+        struct line *line = &lines[rows.fold_of[i]];
+        line->sum.name = rows.folds.items[rows.fold_of[i]].text.name;
         sum_add(&line->sum, sum);
         if (!line->first || strverscmp(sum->name, line->first->name) < 0)
             line->first = sum;
     }
-    qsort(lines, folding.folds.count, sizeof *lines, compare_lines);
-    for (size_t i = 0; i < folding.folds.count; i++)
+    qsort(lines, rows.folds.count, sizeof *lines, compare_lines);
+    for (size_t i = 0; i < rows.folds.count; i++)
         add_row(table, &lines[i].sum, lines[i].first, inventory->with_stats);
     return true;
 }
@@ -147,23 +140,20 @@ static void add_ties(struct buf *out, const struct inventory *inventory)
 
 bool inventory_write_table(const struct inventory *inventory, struct buf *out)
 {
-    static const char *const headings[] = {"NAME",       "DTYPE", "SHAPE",  "TENSORS",
-                                           "PARAMETERS", "BYTES", "MIN",    "MAX",
-                                           "STD",        "ZEROS", "NAN/INF"};
-    CLEANUP(table_free) struct table table = {inventory->with_stats ? "lllrrrrrrrr" : "lllrrr"};
+    AUTO_BUF struct buf table = {0};
     AUTO_ARENA struct arena arena = {0};
     struct tensor_sum total;
     if (!inventory_total(inventory, &total))
         return false;
-    for (size_t i = 0; table.alignments[i]; i++)
-        table_add_cell(&table, headings[i]);
+    buf_str(&table, "NAME\tDTYPE\tSHAPE\tTENSORS\tPARAMETERS\tBYTES");
+    buf_str(&table, inventory->with_stats ? "\tMIN\tMAX\tSTD\tZEROS\tNAN/INF\n" : "\n");
     tensor_sums sums = {0};
     bool ok = inventory_sums(inventory, &sums, &arena) && add_lines(&table, inventory, &sums);
     free(sums.items);
     if (!ok)
         return false;
-    add_row(&table, &total, NULL, inventory->with_stats);
-    buf_table(out, &table);
+    add_row(&table, &total, &(struct tensor_sum){0}, inventory->with_stats);
+    buf_table(out, &table, inventory->with_stats ? "lllrrrrrrrr" : "lllrrr");
     add_ties(out, inventory);
     buf_quant_rows(out, &inventory->quantisation);
     return buf_ok(out);

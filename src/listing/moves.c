@@ -37,9 +37,9 @@ static int compare_names(const void *left, const void *right)
 static bool list_all(move_list *all, const struct rows *moves, const string_list *names)
 {
     AUTO_MAP struct map moved = {0};
-    VEC_EACH (entry, &moves->entries)
-        if (!map_add(&moved, entry->name, 0, NULL) ||
-            !VEC_PUSH(all, describe(entry->name, entry->to)))
+    VEC_EACH (row, &moves->folds)
+        if (!map_add(&moved, row->text.name, 0, NULL) ||
+            !VEC_PUSH(all, describe(row->text.name, row->text.to)))
             return false;
     VEC_EACH (name, names) {
         struct move staying = {*name, .stays = true};
@@ -109,7 +109,7 @@ static void add_stretch(struct rows *rows, const struct stretch *stretch)
 void buf_moves_among(struct buf *out, struct row_style style, struct rows *moves,
                      const string_list *names)
 {
-    if (!style.fold || !moves->entries.count) {
+    if (!style.fold || !moves->folds.count) {
         buf_rows(out, style, moves);
         return;
     }
@@ -134,7 +134,7 @@ void buf_moves(struct buf *out, struct row_style style, struct rows *moves,
                const struct model *model)
 {
     string_list names = {0};
-    if (style.fold && moves->entries.count)
+    if (style.fold && moves->folds.count)
         VEC_EACH (tensor, &model->tensors)
             moves->failed |= !VEC_PUSH(&names, tensor->name);
     buf_moves_among(out, style, moves, &names);

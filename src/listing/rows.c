@@ -7,22 +7,22 @@ enum { LONGEST_TEXT = 4096 };
 
 void rows_free(struct rows *rows)
 {
-    free(rows->entries.items);
+    free(rows->folds.items);
+    free(rows->fold_of);
     arena_free(&rows->arena);
     *rows = (struct rows){0};
 }
 
 void rows_add(struct rows *rows, struct fold_entry entry)
 {
-    size_t count = rows->entries.count;
-    const char *previous = count ? rows->entries.items[count - 1].detail : NULL;
+    size_t count = rows->folds.count;
+    const char *previous = count ? rows->folds.items[count - 1].text.detail : NULL;
     if (entry.detail) {
         bool repeats = previous && str_eq(previous, entry.detail);
         entry.detail = repeats ? previous : arena_strdup(&rows->arena, entry.detail);
         rows->failed |= !entry.detail;
     }
-    if (!VEC_PUSH(&rows->entries, entry))
-        rows->failed = true;
+    rows->failed |= !VEC_PUSH(&rows->folds, (struct fold){entry, 1});
 }
 
 void rows_add_detailed(struct rows *rows, const char *name, struct buf *detail)
@@ -70,10 +70,8 @@ void buf_short_row(struct buf *out, struct row_style style, struct fold_entry en
 
 void buf_rows(struct buf *out, struct row_style style, struct rows *rows)
 {
-    AUTO_FOLDING struct folding folding = {0};
-    if (rows->failed || !fold_names(&folding, &rows->entries, style.fold))
-        out->failed = true;
-    VEC_EACH (fold, &folding.folds)
+    out->failed |= !rows_fold(rows, style.fold);
+    VEC_EACH (fold, &rows->folds)
         buf_short_row(out, style, fold->text);
     rows_free(rows);
 }

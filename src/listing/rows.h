@@ -2,11 +2,22 @@
 #pragma once
 
 #include "base/buf.h"
-#include "listing/fold.h"
+
+struct fold_entry {
+    const char *name;
+    const char *to;     /* a second name, whose numbers must keep step with the first's; or NULL */
+    const char *detail; /* only entries that agree in this are folded together; or NULL */
+};
+
+struct fold {
+    struct fold_entry text;
+    size_t count; /* of the entries that it stands for */
+};
 
 /* Lines that wait to be printed under one label. All zeros is an empty one. */
 struct rows {
-    fold_entries entries;
+    VEC(struct fold) folds; /* one for each entry, until rows_fold() */
+    size_t *fold_of;        /* after that: for each entry, the position of its fold */
     struct arena arena;
     bool failed; /* as in a buf */
 };
@@ -17,6 +28,12 @@ void rows_free(struct rows *rows);
 void rows_add(struct rows *rows, struct fold_entry entry);
 /* The same, with the text of `detail`, which is then emptied for the next. */
 void rows_add_detailed(struct rows *rows, const char *name, struct buf *detail);
+
+/*
+ * After the last entry: if `wanted`, joins those that differ only in their numbers, as in
+ * h.{0..29}.mlp.weight. Braces spell exactly their entries, and a fold has the place of its first.
+ */
+MUST_CHECK bool rows_fold(struct rows *rows, bool wanted);
 
 struct row_style {
     const char *label;

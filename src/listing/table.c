@@ -8,54 +8,40 @@ enum {
     WIDEST_COLUMN = 120, /* a wider cell pushes only its own row aside */
 };
 
-void table_free(struct table *table)
-{
-    buf_free(&table->text);
-}
-
-void table_end_cell(struct table *table)
-{
-    buf_char(&table->text, '\0');
-}
-
-void table_add_cell(struct table *table, const char *text)
-{
-    buf_str(&table->text, text);
-    table_end_cell(table);
-}
-
-static size_t count_characters(const char *text)
+static size_t count_characters(const char *text, size_t length)
 {
     size_t count = 0;
-    for (; *text; text++)
-        count += ((unsigned char)*text & 0xC0) != 0x80;
+    for (size_t i = 0; i < length; i++)
+        count += ((unsigned char)text[i] & 0xC0) != 0x80;
     return count;
 }
 
-void buf_table(struct buf *out, const struct table *table)
+void buf_table(struct buf *out, const struct buf *text, const char *alignments)
 {
-    size_t columns = strlen(table->alignments), widths[MOST_COLUMNS] = {0};
+    size_t columns = strlen(alignments), widths[MOST_COLUMNS] = {0};
     assert(columns && columns <= MOST_COLUMNS);
-    out->failed |= table->text.failed;
-    if (out->failed || !table->text.length)
+    out->failed |= text->failed;
+    if (out->failed || !text->length)
         return;
-    const char *first = table->text.data, *end = first + table->text.length;
-    size_t column = 0, owed = 0;
-    for (const char *cell = first; cell < end; cell += strlen(cell) + 1) {
-        size_t width = count_characters(cell);
+    size_t column = 0, owed = 0, length;
+    for (const char *cell = text->data; *cell; cell += length + 1) {
+        length = strcspn(cell, "\t\n");
+        assert(cell[length] == (column + 1 < columns ? '\t' : '\n'));
+        size_t width = count_characters(cell, length);
         if (width <= WIDEST_COLUMN && width > widths[column])
             widths[column] = width;
         column = (column + 1) % columns;
     }
-    assert(column == 0);
-    for (const char *cell = first; cell < end; cell += strlen(cell) + 1) {
-        size_t padding = widths[column] - (size_t)min_u64(count_characters(cell), widths[column]);
-        bool is_right = table->alignments[column] == 'r';
+    for (const char *cell = text->data; *cell; cell += length + 1) {
+        length = strcspn(cell, "\t\n");
+        size_t padding =
+            widths[column] - (size_t)min_u64(count_characters(cell, length), widths[column]);
+        bool is_right = alignments[column] == 'r';
         /* Spaces wait for the next text, so that no line ends in them. */
         owed += is_right ? padding : 0;
-        if (*cell) {
+        if (length) {
             buf_fill(out, ' ', owed);
-            buf_str(out, cell);
+            buf_add(out, cell, length);
             owed = 0;
         }
         owed += GAP + (is_right ? 0 : padding);

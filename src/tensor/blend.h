@@ -26,6 +26,5 @@ struct blend {
     size_t count;
 };
 
-/* `data` has, for each term, `count` elements from the element `first` on. The first gets the
- * result. */
+/* `data` has `count` elements of each term, from `first` on. The first term gets the result. */
 void blend_elements(const struct blend *blend, char *const *data, uint64_t first, size_t count);

@@ -15,11 +15,6 @@ static pthread_once_t chosen = PTHREAD_ONCE_INIT;
 static const struct vector_kernels *best_kernels;
 static atomic_bool vectors_disabled;
 
-static bool is_decodable(const struct dtype *dtype)
-{
-    return dtype->kind != KIND_OPAQUE && dtype->bits != 6;
-}
-
 static void choose_kernels(void)
 {
     best_kernels = avx2_kernels();
@@ -38,7 +33,7 @@ void convert_use_vectors(bool enabled)
 
 bool convert_check_decodable(const struct dtype *dtype)
 {
-    if (is_decodable(dtype))
+    if (dtype->kind != KIND_OPAQUE && dtype->bits != 6)
         return true;
     return FAIL(ENOTSUP, "%s values cannot be decoded: %s", dtype->name,
                 dtype->kind == KIND_OPAQUE ? "this version of stfs does not know the dtype"
@@ -49,13 +44,6 @@ static float float_from_bits(uint64_t code)
 {
     uint32_t bits = (uint32_t)code;
     float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static double double_from_bits(uint64_t bits)
-{
-    double value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
@@ -100,7 +88,7 @@ static void widen_floats(const struct dtype *dtype, const uint8_t *data, size_t 
     while (done < count) {
         float block[BLOCK];
         size_t step = (size_t)min_u64(BLOCK, count - done);
-        decode_f32(dtype, data + element_offset(dtype->bits, done), step, block);
+        decode_f32(dtype, data + dtype_size(dtype, done), step, block);
         for (size_t i = 0; i < step; i++)
             values[done + i] = block[i];
         done += step;
@@ -111,8 +99,7 @@ void decode_f64(const struct dtype *dtype, const void *data, size_t count, doubl
 {
     unsigned bits = dtype->bits;
     if (dtype->id == DTYPE_F64) {
-        for (size_t i = 0; i < count; i++)
-            values[i] = double_from_bits(element_load(data, 64, i));
+        memcpy(values, data, count * sizeof *values);
     } else if (dtype->kind == KIND_FLOAT) {
         widen_floats(dtype, data, count, values);
     } else if (dtype->kind == KIND_COMPLEX) {
@@ -175,9 +162,8 @@ uint64_t convert_floats(const struct dtype *from, const void *data, const struct
     while (done < count) {
         double block[BLOCK] = {0};
         size_t step = (size_t)min_u64(BLOCK, count - done);
-        decode_f64(from, (const uint8_t *)data + element_offset(from->bits, done), step, block);
-        overflowed +=
-            encode(to, block, step, (uint8_t *)converted + element_offset(to->bits, done));
+        decode_f64(from, (const uint8_t *)data + dtype_size(from, done), step, block);
+        overflowed += encode(to, block, step, (uint8_t *)converted + dtype_size(to, done));
         done += step;
     }
     return overflowed;

@@ -53,9 +53,3 @@ static inline void element_store(void *data, unsigned bits, size_t index, uint64
         memcpy(bytes + index * sizeof u64, &u64, sizeof u64);
     }
 }
-
-/* Where an element starts that starts on a whole byte. */
-static inline uint64_t element_offset(unsigned bits, uint64_t index)
-{
-    return bits < 8 ? index / (8 / bits) : index * (bits / 8);
-}

@@ -5,7 +5,6 @@
 
 #include "base/report.h"
 #include "tensor/convert.h"
-#include "tensor/element.h"
 #include "tensor/float_format.h"
 #include "tensor/scan.h"
 #include "tensor/vector.h"
@@ -70,7 +69,7 @@ static struct extremes count_extremes(const struct dtype *from, const uint8_t *d
     while (done < count) {
         double values[SCAN_BLOCK];
         size_t step = (size_t)min_u64(SCAN_BLOCK, count - done);
-        decode_f64(from, data + element_offset(from->bits, done), step, values);
+        decode_f64(from, data + dtype_size(from, done), step, values);
         for (size_t i = 0; i < step; i++) {
             double size = negatives_underflow ? fabs(values[i]) : values[i];
             found.zeros += size == 0;

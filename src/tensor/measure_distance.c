@@ -23,7 +23,6 @@ struct totals {
 
 struct comparison {
     const struct dtype *a, *b;
-    size_t most_parts;
     bool differs;
     struct totals totals;
 };
@@ -135,7 +134,7 @@ static void compare_values(void *state, struct scan_block block)
     const double *b_values = a_values;
     decode_f64(comparison->a, a, count, a_values);
     if (comparison->a->id != comparison->b->id ||
-        memcmp(a, b, (size_t)element_offset(comparison->a->bits, count)) != 0) {
+        memcmp(a, b, (size_t)dtype_size(comparison->a, count)) != 0) {
         comparison->differs = true;
         decode_f64(comparison->b, b, count, decoded_b);
         b_values = decoded_b;
@@ -163,24 +162,18 @@ static void merge_comparisons(void *state, const void *later_state)
     merge(&comparison->totals, &later->totals);
 }
 
-static bool compare(const struct tensor_reader *a, const struct tensor_reader *b,
-                    void (*visit)(void *state, struct scan_block block),
-                    struct comparison *comparison)
+static bool compare_opaque(struct scan scan)
 {
-    return scan_run(&(struct scan){a, b, visit, comparison, comparison->most_parts,
-                                   merge_comparisons, sizeof *comparison});
-}
-
-static bool compare_opaque(const struct tensor_reader *a, const struct tensor_reader *b,
-                           struct comparison *comparison)
-{
-    if (comparison->differs || a->bytes.size != b->bytes.size) {
-        comparison->differs = true;
-        return progress_add(a->bytes.size);
-    }
-    struct spec bytes = {&dtypes[DTYPE_U8], &a->bytes.size, 1};
-    struct tensor_reader a_bytes = {&bytes, a->bytes}, b_bytes = {&bytes, b->bytes};
-    return compare(&a_bytes, &b_bytes, compare_bytes, comparison);
+    struct comparison *comparison = scan.state;
+    uint64_t size = scan.a->bytes.size;
+    comparison->differs |= size != scan.b->bytes.size;
+    if (comparison->differs)
+        return progress_add(size);
+    struct spec bytes = {&dtypes[DTYPE_U8], &size, 1};
+    scan.a = &(struct tensor_reader){&bytes, scan.a->bytes};
+    scan.b = &(struct tensor_reader){&bytes, scan.b->bytes};
+    scan.visit = compare_bytes;
+    return scan_run(&scan);
 }
 
 static struct distance summarise(const struct totals *totals)
@@ -200,11 +193,12 @@ static struct distance summarise(const struct totals *totals)
 static bool measure_in_parts(const struct tensor_reader *a, const struct tensor_reader *b,
                              size_t most_parts, struct distance *distance)
 {
-    struct comparison comparison = {a->spec->dtype, b->spec->dtype, most_parts,
-                                    .differs = !spec_same_dtype(a->spec, b->spec)};
+    struct comparison comparison = {a->spec->dtype, b->spec->dtype,
+                                    !spec_same_dtype(a->spec, b->spec)};
+    struct scan scan = {
+        a, b, compare_values, &comparison, most_parts, merge_comparisons, sizeof comparison};
     bool decodable = convert_check_decodable(comparison.a) && convert_check_decodable(comparison.b);
-    if (decodable ? !compare(a, b, compare_values, &comparison)
-                  : !compare_opaque(a, b, &comparison))
+    if (!(decodable ? scan_run(&scan) : compare_opaque(scan)))
         return false;
     *distance =
         comparison.differs ? summarise(&comparison.totals) : (struct distance){.identical = true};

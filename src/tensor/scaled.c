@@ -88,5 +88,5 @@ void decode_scaled(const struct scaled_run *run, const struct dtype *to, void *d
     size_t done = vector ? vector->decode_scaled(run, to, data) : 0;
     for (; done < run->count; done += BLOCK)
         decode_block(run, done, (size_t)min_u64(BLOCK, run->count - done), to,
-                     (uint8_t *)data + element_offset(to->bits, done));
+                     (uint8_t *)data + dtype_size(to, done));
 }

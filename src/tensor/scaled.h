@@ -35,8 +35,7 @@ struct scaled_run {
     float factor;
     bool divides;          /* by the scale, instead of multiplying */
     const float *divisors; /* or NULL. The product for element i is divided by divisors[i]. */
-    /* Element i takes its zero, scale and bias from slots[i], or without slots from (first + i) /
-     * block. */
+    /* Element i has the zero, scale and bias at slots[i], or else at (first + i) / block. */
     const uint32_t *slots;
     uint64_t first, block;
 };

@@ -5,7 +5,6 @@
 #include "base/pool.h"
 #include "base/report.h"
 #include "tensor/convert.h"
-#include "tensor/element.h"
 
 /* What one read fetches: enough to hide the call, and still in the L2 cache when it is used. */
 #define CHUNK_BYTES (128 * KIB)
@@ -23,14 +22,14 @@ struct pass {
 
 static size_t bytes_of(const struct tensor_reader *tensor, uint64_t count)
 {
-    return tensor ? (size_t)element_offset(tensor->spec->dtype->bits, count) : 0;
+    return tensor ? (size_t)dtype_size(tensor->spec->dtype, count) : 0;
 }
 
 static bool read_elements(const struct tensor_reader *tensor, void *data, uint64_t first,
                           uint64_t count)
 {
     return !tensor || tensor->bytes.read(tensor->bytes.context, data, bytes_of(tensor, count),
-                                         element_offset(tensor->spec->dtype->bits, first));
+                                         dtype_size(tensor->spec->dtype, first));
 }
 
 static struct pass plan_pass(const struct scan *scan)

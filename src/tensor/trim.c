@@ -1,5 +1,4 @@
-/* A radix selection: each pass counts one more digit of the magnitudes that are still in question.
- */
+/* A radix selection: each pass counts one more digit of the magnitudes still in question. */
 #include "tensor/trim.h"
 
 #include <assert.h>

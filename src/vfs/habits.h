@@ -30,7 +30,6 @@ struct reading {
     _Atomic uint64_t requests, bytes;
 };
 
-/* Starts watching a file that the caller opens. Says whether it should go through the page cache.
- */
+/* Starts watching a file that the caller opens. Says whether it should use the page cache. */
 bool habits_begin(struct habits *habits, struct reading *reading);
 void habits_note_read(struct reading *reading, size_t size);

@@ -5,16 +5,10 @@
 #include "tensor/selector.h"
 #include "vfs/capture.h"
 
-static const struct view_format *const formats[] = {&npy_view, &txt_view, &stats_view, &png_view,
-                                                    &bin_view};
-
-const struct view_format *view_format_at(size_t position)
+/* NULL unless a folder of that name takes inputs. */
+static const struct view_format *writable_format(const char *folder)
 {
-    return position < COUNT_OF(formats) ? formats[position] : NULL;
-}
-
-const struct view_format *view_format_named(const char *folder)
-{
+    static const struct view_format *const formats[] = {&npy_view, &txt_view, &bin_view};
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (str_eq(folder, formats[i]->folder))
             return formats[i];
@@ -134,7 +128,7 @@ static struct node *mirrored_folder(const struct tree *tree, const struct node *
                                     const struct view_format **format)
 {
     if (written->parent->parent == tree->root) {
-        *format = view_format_named(written->name);
+        *format = writable_format(written->name);
         return tree->root;
     }
     struct node *above = mirrored_folder(tree, written->parent, format);
@@ -146,7 +140,7 @@ bool place_of_input(struct view_place *place, const struct draft *draft, const s
 {
     place->name = input->name;
     place->folder = mirrored_folder(&draft->tree, input->parent, &place->format);
-    if (!place->folder || !place->format || !place->format->import)
+    if (!place->folder || !place->format)
         return FAIL(ENOENT, "%s: its folder is gone", input->name);
     return true;
 }

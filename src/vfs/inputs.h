@@ -16,17 +16,13 @@ struct view_place {
 
 extern const struct view_format bin_view;
 
-/* NULL if there is no such format. Counting up from 0 finds them all. */
-const struct view_format *view_format_at(size_t position);
-const struct view_format *view_format_named(const char *folder);
 /* The NAME.bin that a name in a view's folder stands for. Fails with ENOENT for any other name. */
 MUST_CHECK bool place_data_name(struct view_place place, PATH_OUT(data));
 /* The other way round. */
 MUST_CHECK bool view_file_name(const struct view_format *format, const char *data, PATH_OUT(name));
 
 /* The rest needs the gate or the lock. */
-/* If the place is NAME@SELECTOR and no tensor has that name: the NAME.bin, which may be a symlink.
- */
+/* If the place is NAME@SELECTOR and no tensor has that name: the NAME.bin, perhaps a symlink. */
 struct node *place_part(const struct draft *draft, struct view_place place, PATH_OUT(selector));
 /* The NAME.bin that the place stands for, whole or in part. It may be a symlink, or NULL. */
 struct node *place_tensor(const struct draft *draft, struct view_place place);

@@ -117,7 +117,7 @@ static bool write_text(struct snapshot *snapshot, enum snapshot_text text)
 
 struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text text)
 {
-    struct views *views = vfs->views;
+    struct views *views = &vfs->views;
     pthread_mutex_lock(&views->snapshot_lock);
     if (!views->snapshot || !snapshot_is_current(views->snapshot, vfs->ws)) {
         snapshot_unref(views->snapshot);
@@ -134,10 +134,10 @@ struct snapshot *snapshot_take(struct vfs *vfs, enum snapshot_text text)
 
 void vfs_drop_caches(struct vfs *vfs)
 {
-    pthread_mutex_lock(&vfs->views->snapshot_lock);
-    snapshot_unref(vfs->views->snapshot);
-    vfs->views->snapshot = NULL;
-    pthread_mutex_unlock(&vfs->views->snapshot_lock);
+    pthread_mutex_lock(&vfs->views.snapshot_lock);
+    snapshot_unref(vfs->views.snapshot);
+    vfs->views.snapshot = NULL;
+    pthread_mutex_unlock(&vfs->views.snapshot_lock);
 }
 
 void snapshot_stamp_companions(struct vfs *vfs)
@@ -148,6 +148,6 @@ void snapshot_stamp_companions(struct vfs *vfs)
     /* Without a stamp, no companion outlasts its weights. */
     if (workspace_companions(vfs->ws, source, &companions) &&
         companions_stamp(&companions, &stamp) && source_check_current(source))
-        vfs->views->companions_stamp = stamp;
+        vfs->views.companions_stamp = stamp;
     companions_free(&companions);
 }

@@ -12,24 +12,20 @@
 /* "." and ".." come before the children, whose cookies start at 1. */
 enum { DOT_ENTRIES = 2 };
 
-bool vfs_init(struct vfs *vfs, struct workspace *ws)
+void vfs_init(struct vfs *vfs, struct workspace *ws)
 {
-    *vfs = (struct vfs){ws, workspace_draft(ws), geteuid(), getegid(),
-                        .handles_lock = PTHREAD_MUTEX_INITIALIZER};
-    vfs->views = views_new();
-    if (vfs->views)
-        snapshot_stamp_companions(vfs);
-    return vfs->views != NULL;
+    *vfs = (struct vfs){ws, workspace_draft(ws), geteuid(), getegid()};
+    vfs->handles_lock = vfs->views.registry_lock = vfs->views.snapshot_lock =
+        (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    snapshot_stamp_companions(vfs);
 }
 
 void vfs_free(struct vfs *vfs)
 {
     vfs_forget_handles(vfs);
     stand_ins_free(vfs);
-    if (vfs->views)
-        vfs_drop_caches(vfs);
-    views_free(vfs->views);
-    vfs->views = NULL;
+    vfs_drop_caches(vfs);
+    views_free(&vfs->views);
 }
 
 static bool names_the_views(vfs_id folder, const char *name)
@@ -67,7 +63,7 @@ bool vfs_set_attributes(struct vfs *vfs, vfs_id id, const struct stat *wanted, u
 }
 
 /* What is used is the model; what is free is the room for staging edits. */
-bool vfs_statfs(struct vfs *vfs, struct statvfs *status)
+void vfs_statfs(struct vfs *vfs, struct statvfs *status)
 {
     enum { UNIT = 4096 };
     struct workspace *ws = vfs->ws;
@@ -91,7 +87,6 @@ bool vfs_statfs(struct vfs *vfs, struct statvfs *status)
     }
     status->f_blocks = used + status->f_bfree;
     status->f_files += status->f_ffree;
-    return true;
 }
 
 struct shifted_lister {

@@ -45,6 +45,23 @@ struct handle {
     LIST_ENTRY(handle) link;
 };
 
+/* A removed view is hidden from the thread that removed it, for a moment. See views_remove(). */
+struct whiteout {
+    uint64_t key;
+    int64_t until;
+};
+
+struct views {
+    pthread_mutex_t registry_lock;
+    void *registry;
+    struct whiteout whiteouts[64];
+    size_t next_whiteout;
+
+    pthread_mutex_t snapshot_lock; /* taken after the gate, and before the lock */
+    struct snapshot *snapshot;
+    uint64_t companions_stamp; /* see companion_check_version() */
+};
+
 struct vfs {
     struct workspace *ws;
     struct draft *draft; /* the workspace's */
@@ -54,7 +71,7 @@ struct vfs {
     mode_t umask;
     char mountpoint[PATH_MAX];
 
-    struct views *views;
+    struct views views;
     VEC(struct stand_in *) stand_ins; /* they need the lock */
     struct habits habits;
     struct janitor janitor; /* whoever serves the kernel starts and stops it */
@@ -69,7 +86,7 @@ enum {
     VFS_TOUCH = 8, /* the times are set to now, as by `touch` */
 };
 
-MUST_CHECK bool vfs_init(struct vfs *vfs, struct workspace *ws);
+void vfs_init(struct vfs *vfs, struct workspace *ws);
 /* Open handles are not released, so that the journal goes on saying that they were open. */
 void vfs_free(struct vfs *vfs);
 /* Lets go of what may be holding on to files that a commit has replaced. */
@@ -90,7 +107,7 @@ MUST_CHECK bool vfs_get_attributes(struct vfs *vfs, vfs_id id, struct vfs_entry 
 MUST_CHECK bool vfs_set_attributes(struct vfs *vfs, vfs_id id, const struct stat *wanted,
                                    unsigned which);
 MUST_CHECK bool vfs_read_link(struct vfs *vfs, vfs_id id, PATH_OUT(target));
-MUST_CHECK bool vfs_statfs(struct vfs *vfs, struct statvfs *status);
+void vfs_statfs(struct vfs *vfs, struct statvfs *status);
 
 /*
  * Lists a folder from `cookie` on, until `add` says that it is full. With `looking_up`, each entry
@@ -119,8 +136,7 @@ void vfs_release_closed(struct vfs *vfs);
 
 /* The descriptor of a file on disk that has exactly the handle's bytes, or -1. */
 int vfs_whole_file(const struct handle *handle);
-/* Whether the file's contents, or the caller's habits, promise small reads. Ask once, at the open.
- */
+/* Whether its contents, or the caller's habits, promise small reads. Ask once, at the open. */
 bool vfs_expect_small_reads(struct vfs *vfs, struct handle *handle);
 
 MUST_CHECK bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,

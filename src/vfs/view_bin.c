@@ -14,25 +14,19 @@ static bool read_data(const struct tensor_reader *tensor, void *data, size_t siz
     return tensor->bytes.read(tensor->bytes.context, data, size, offset);
 }
 
-static enum import_result import_data(const struct byte_reader *input, const struct spec *existing,
-                                      const struct byte_writer *output, struct spec *spec,
-                                      struct doubts *doubts, struct arena *arena)
+static bool import_data(struct import *import)
 {
-    uint64_t needed;
-    if (!existing) {
-        error_set(EINVAL, "bytes have no dtype or shape, so they cannot add a tensor here; copy "
-                          "the " DATA_SUFFIX " and " SPEC_SUFFIX " files into the mount's root");
-        return IMPORT_FAILED;
-    }
-    const struct spec *copy = spec_copy(existing, arena);
-    if (!copy || !data_size(existing, &needed))
-        return IMPORT_FAILED;
-    *spec = *copy;
-    if (input->size == needed)
-        return bytes_copy(input, output) ? IMPORT_DONE : IMPORT_FAILED;
-    error_set(EINVAL, "the file holds %" PRIu64 " byte%s, but %s takes %" PRIu64, input->size,
-              plural(input->size), spec_label(existing).text, needed);
-    return input->size < needed ? IMPORT_INCOMPLETE : IMPORT_FAILED;
+    uint64_t needed, present = import->input.size;
+    if (!import->spec.dtype)
+        return FAIL(EINVAL, "bytes have no dtype or shape, so they cannot add a tensor here; copy "
+                            "the " DATA_SUFFIX " and " SPEC_SUFFIX " files into the mount's root");
+    if (!data_size(&import->spec, &needed))
+        return false;
+    if (present != needed)
+        return FAIL(present < needed ? IMPORT_INCOMPLETE : EINVAL,
+                    "the file holds %" PRIu64 " byte%s, but %s takes %" PRIu64, present,
+                    plural(present), spec_label(&import->spec).text, needed);
+    return bytes_copy(&import->input, &import->output);
 }
 
 static bool render_spec(const struct tensor_reader *tensor, struct buf *out)
@@ -53,11 +47,5 @@ static bool spec_file_size(const struct spec *spec, uint64_t *size)
 static const struct view_format spec_view = {"bin", SPEC_SUFFIX, spec_file_size,
                                              .render = render_spec};
 
-const struct view_format bin_view = {
-    .folder = "bin",
-    .suffix = DATA_SUFFIX,
-    .size = data_size,
-    .read = read_data,
-    .import = import_data,
-    .companion = &spec_view,
-};
+const struct view_format bin_view = {"bin",     DATA_SUFFIX,           data_size,
+                                     read_data, .import = import_data, .companion = &spec_view};

@@ -7,14 +7,14 @@
 #include "tensor/selector.h"
 
 /* Whoever mistypes the name before a selector would otherwise get a new tensor without a word. */
-void doubts_add_missing_tensor(struct doubts *doubts, const char *data_name)
+void doubts_add_missing_tensor(struct import *import, const char *data_name)
 {
     char stem[PATH_MAX];
     const char *mark = strchr(data_name, SELECTOR_MARK);
     if (!mark || !path_format(stem, "%.*s", stem_length(mark + 1), mark + 1) ||
         !looks_like_selector(stem))
         return;
-    buf_printf(&doubts->misfit,
+    buf_printf(&import->misfit,
                "this is a new tensor and no part of one, since there is no \"%.*s\"",
                (int)(mark - data_name), data_name);
 }
@@ -31,11 +31,11 @@ static void add_losses(struct buf *out, const struct losses *losses, const struc
         buf_str(out, " (to keep such values, cast it to a wider dtype and write them again)");
 }
 
-bool doubts_settle(struct doubts *doubts, const char *data_name, struct tensor_value *value,
+bool doubts_settle(struct import *import, const char *data_name, struct tensor_value *value,
                    struct arena *arena)
 {
-    const struct losses *losses = &doubts->losses;
-    struct buf *text = &doubts->misfit;
+    const struct losses *losses = &import->losses;
+    struct buf *text = &import->misfit;
     const struct dtype *dtype = value->spec->dtype;
     /* A dtype without Inf and NaN stops at its largest value, which no later look could tell. */
     bool is_lasting = text->length || losses_empty_tensor(losses) ||

@@ -205,8 +205,7 @@ static void close_moving(struct moving *moving)
         vfs_forget(moving->vfs, moving->id, 1);
 }
 
-/* Adds the effects that bring the file to its place. It arrives as `nature`, perhaps with a note.
- */
+/* Brings the file to its place, and applies the change. It arrives as `nature`, with any note. */
 static bool arrive(struct change *change, const struct moving *moving, struct view_place to,
                    enum face_nature nature, const char *note)
 {
@@ -214,10 +213,10 @@ static bool arrive(struct change *change, const struct moving *moving, struct vi
     struct detail fields = {.note = note};
     if (!moving->input && nature == NATURE_SPENT_INPUT) {
         remove_input(change, ws, to);
-        return true;
+        return directory_apply(ws, change);
     }
     if (!moving->input)
-        return copy_input(change, ws, to, &moving->reader, &fields);
+        return copy_input(change, ws, to, &moving->reader, &fields) && directory_apply(ws, change);
     const char *from = node_path(moving->input, &change->arena);
     const char *path = from ? place_input_path(workspace_draft(ws), to, &change->arena) : NULL;
     if (!path)
@@ -227,7 +226,7 @@ static bool arrive(struct change *change, const struct moving *moving, struct vi
     struct face face = moving->input->face;
     face.nature = (uint8_t)nature;
     change_set_with(change, path, face, &fields, true);
-    return true;
+    return directory_apply(ws, change);
 }
 
 /* The rename fails, so its source must stay. A copy keeps the mistake from being missed. */
@@ -250,20 +249,16 @@ static bool move(const struct moving *moving, struct view_place to, struct vfs_c
     struct vfs *vfs = moving->vfs;
     AUTO_CHANGE struct change change = {0};
     char data_name[PATH_MAX];
-    bool is_view_name = place_data_name(to, data_name);
     /* What may be half written is not read, and `status` says so. */
-    if (!is_view_name || expr_is_suspect(moving->held))
-        return arrive(&change, moving, to, NATURE_PLAIN, NULL) && directory_apply(vfs->ws, &change);
-
-    enum import_result result = import_effects(&change, vfs, to, &moving->reader);
-    struct error cause = *last_error();
-    if (result == IMPORT_FAILED)
-        return refuse_move(moving, to);
-    if (result == IMPORT_INCOMPLETE)
-        return arrive(&change, moving, to, NATURE_PLAIN, cause.message) &&
-               directory_apply(vfs->ws, &change);
-    if (!arrive(&change, moving, to, NATURE_SPENT_INPUT, NULL) ||
-        !directory_apply(vfs->ws, &change))
+    if (!place_data_name(to, data_name) || expr_is_suspect(moving->held))
+        return arrive(&change, moving, to, NATURE_PLAIN, NULL);
+    if (!import_effects(&change, vfs, to, &moving->reader)) {
+        struct error cause = *last_error();
+        return cause.code == IMPORT_INCOMPLETE
+                   ? arrive(&change, moving, to, NATURE_PLAIN, cause.message)
+                   : refuse_move(moving, to);
+    }
+    if (!arrive(&change, moving, to, NATURE_SPENT_INPUT, NULL))
         return false;
     *changes = import_changes(vfs, to);
     if (moving->input)
@@ -281,9 +276,8 @@ bool views_rename(struct vfs *vfs, struct view_inode *folder, const char *name,
         return model_view_rename(vfs, folder->name, name, new_folder->name, new_name);
     if (!check_name_writable(new_folder, new_name) || !check_name_writable(folder, name))
         return false;
-    bool moved = open_moving(&moving, folder, name);
-    if (moved)
-        moved = move(&moving, place_in(new_folder, new_name), changes);
+    bool moved = open_moving(&moving, folder, name) &&
+                 move(&moving, place_in(new_folder, new_name), changes);
     close_moving(&moving);
     view_hide(vfs, new_folder, new_name, false);
     view_hide(vfs, folder, name, moved);

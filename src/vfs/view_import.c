@@ -40,88 +40,67 @@ static bool look_at_existing(struct capture *existing, struct workspace *ws, str
     return true;
 }
 
-static enum import_result import_whole(struct change *change, struct workspace *ws,
-                                       struct view_place place, const struct byte_reader *input)
+static bool import_whole(struct change *change, struct workspace *ws, struct view_place place,
+                         struct import *import)
 {
     AUTO_CAPTURE struct capture existing = {0};
     AUTO_INTAKE struct intake intake = {0};
-    AUTO_DOUBTS struct doubts doubts = {0};
     char data_name[PATH_MAX];
     if (!place_data_name(place, data_name))
-        return IMPORT_FAILED;
+        return false;
     const char *path = child_path(place.folder, data_name, &change->arena);
     if (!path || !look_at_existing(&existing, ws, place_tensor(workspace_draft(ws), place)))
-        return IMPORT_FAILED;
-    if (!intake_begin(&intake, ws))
-        return IMPORT_FAILED;
-
-    const struct spec *before = existing.found.spec;
-    struct byte_writer writer = intake_writer(&intake);
-    struct spec spec = {0};
-    enum import_result result =
-        place.format->import(input, before, &writer, &spec, &doubts, &change->arena);
-    if (result != IMPORT_DONE)
-        return result;
-    spec.extra = before ? before->extra : NULL;
-    if (!before)
-        doubts_add_missing_tensor(&doubts, data_name);
+        return false;
+    if (existing.found.spec)
+        import->spec = *existing.found.spec;
+    import->output = intake_writer(&intake);
+    if (!intake_begin(&intake, ws) || !place.format->import(import))
+        return false;
+    if (!existing.found.spec)
+        doubts_add_missing_tensor(import, data_name);
+    struct tensor_value value = {existing.found.name, &import->spec, intake.bytes};
     /* The input goes away and may have been synced, so its bytes must be as safe here. */
-    if (!intake_finish(&intake, true))
-        return IMPORT_FAILED;
-    struct tensor_value value = {existing.found.name, &spec, intake.bytes};
-    if (!doubts_settle(&doubts, data_name, &value, &change->arena))
-        return IMPORT_FAILED;
-    if (!edit_set_tensor(change, workspace_draft(ws), path, value, true))
-        return IMPORT_FAILED;
-    return IMPORT_DONE;
+    return intake_finish(&intake, true) &&
+           doubts_settle(import, data_name, &value, &change->arena) &&
+           edit_set_tensor(change, workspace_draft(ws), path, value, true);
 }
 
-/* A part of a tie is a part of the shared tensor, however it is written. */
-static enum import_result import_into_part(struct change *change, struct workspace *ws,
-                                           struct part_import import, struct node *data,
-                                           const char *selector)
+static bool import_into_part(struct change *change, struct workspace *ws,
+                             const struct view_format *format, struct import *import,
+                             struct node *data, const char *selector)
 {
     AUTO_CAPTURE struct capture existing = {0};
     AUTO_INTAKE struct intake result = {0};
-    AUTO_DOUBTS struct doubts doubts = {0};
-    if (!look_at_existing(&existing, ws, data) ||
-        !capture_select(&existing, selector, &import.part.slice))
-        return IMPORT_FAILED;
+    struct slice slice;
+    if (!look_at_existing(&existing, ws, data) || !capture_select(&existing, selector, &slice))
+        return false;
     AUTO_EXPR struct expr *before = face_expr(&data->face, workspace_source(ws));
-    if (!before)
-        return IMPORT_FAILED;
-    import.part.tensor = before;
-    import.doubts = &doubts;
-    enum import_result outcome = import_part(ws, &import, &result);
-    if (outcome != IMPORT_DONE || !spec_count(&import.part.slice.part))
-        return outcome;
-    if (!intake_finish(&result, true))
-        return IMPORT_FAILED;
+    if (!before || !import_part(ws, format, import, &(struct part){before, slice}, &result))
+        return false;
+    uint64_t written = spec_count(&slice.part), all = spec_count(existing.found.spec);
+    if (!written)
+        return true;
     /* The rest of the tensor has lost nothing. */
-    doubts.losses.nonzero +=
-        spec_count(existing.found.spec) -
-        min_u64(spec_count(&import.part.slice.part), spec_count(existing.found.spec));
+    import->losses.nonzero += all - min_u64(written, all);
     /* What an earlier write warned of may lie in another part. */
     struct tensor_value value = {existing.found.name, existing.found.spec, result.bytes,
                                  face_detail(&data->face).note};
-    if (!doubts_settle(&doubts, data->name, &value, &change->arena))
-        return IMPORT_FAILED;
-    if (!edit_set_tensor(change, workspace_draft(ws), existing.slot.path, value, true))
-        return IMPORT_FAILED;
-    return IMPORT_DONE;
+    return intake_finish(&result, true) &&
+           doubts_settle(import, data->name, &value, &change->arena) &&
+           edit_set_tensor(change, workspace_draft(ws), existing.slot.path, value, true);
 }
 
-enum import_result import_effects(struct change *change, struct vfs *vfs, struct view_place place,
-                                  const struct byte_reader *input)
+bool import_effects(struct change *change, struct vfs *vfs, struct view_place place,
+                    const struct byte_reader *input)
 {
-    struct workspace *ws = vfs->ws;
+    AUTO_IMPORT struct import import = {*input};
     char selector[PATH_MAX];
     struct node *named = place_part(vfs->draft, place, selector);
     if (!named)
-        return import_whole(change, ws, place, input);
-    if (!place_check_part(vfs->draft, place))
-        return IMPORT_FAILED;
-    return import_into_part(change, ws, (struct part_import){place.format, input},
+        return import_whole(change, vfs->ws, place, &import);
+    /* A part of a tie is a part of the shared tensor, however it is written. */
+    return place_check_part(vfs->draft, place) &&
+           import_into_part(change, vfs->ws, place.format, &import,
                             tree_follow(&vfs->draft->tree, named), selector);
 }
 
@@ -157,24 +136,20 @@ static uint64_t present_version(const struct pending *pending)
     return tensor_version(draft, place_tensor(draft, pending->place));
 }
 
-static enum import_result import_once(const struct pending *pending)
+static bool import_once(const struct pending *pending)
 {
     const struct face *face = &pending->input->face;
     /* A copy of the tensor as it once was would undo whatever has been done to it since. */
-    if (face_detail(face).basis && face_detail(face).basis != present_version(pending)) {
-        error_set(EINVAL,
-                  "the tensor may have been changed another way since this view was opened");
-        return IMPORT_FAILED;
-    }
+    if (face_detail(face).basis && face_detail(face).basis != present_version(pending))
+        return FAIL(EINVAL,
+                    "the tensor may have been changed another way since this view was opened");
     AUTO_CHANGE struct change change = {0};
     AUTO_HELD struct expr *held = expr_hold(face->bytes);
     struct byte_reader reader = expr_reader(held);
-    enum import_result result = import_effects(&change, pending->vfs, pending->place, &reader);
-    if (result != IMPORT_DONE)
-        return result;
+    if (!import_effects(&change, pending->vfs, pending->place, &reader))
+        return false;
     mark_as_spent(&change, pending->path, pending->input);
-    bool applied = steps_apply_edit(pending->vfs->ws, &change, &pending->process);
-    return applied ? IMPORT_DONE : IMPORT_FAILED;
+    return steps_apply_edit(pending->vfs->ws, &change, &pending->process);
 }
 
 /* If this fails, a later write to the input is refused, or `status` gives a vaguer cause. */
@@ -209,11 +184,11 @@ static bool import_in_gate(struct pending *pending, struct vfs_changes *changes)
     if (!pending->path)
         return is_spent;
     if (!is_spent) {
-        enum import_result result = import_once(pending);
+        bool is_imported = import_once(pending);
         struct error cause = *last_error();
-        note_outcome(pending, result == IMPORT_DONE ? NULL : cause.message);
-        if (result != IMPORT_DONE)
-            return result == IMPORT_INCOMPLETE || FAIL_IN("%s", input->name);
+        note_outcome(pending, is_imported ? NULL : cause.message);
+        if (!is_imported)
+            return cause.code == IMPORT_INCOMPLETE || FAIL_IN("%s", input->name);
     }
     /* Another close may have imported it, but the kernel may not have heard of that yet. */
     *changes = import_changes(pending->vfs, pending->place);

@@ -12,9 +12,9 @@ MUST_CHECK bool import_written(struct vfs *vfs, struct node *input, const struct
                                struct vfs_changes *changes);
 
 /* The rest needs the gate. */
-/* Adds the effects that set a place's tensor from a file. If not done, the last error says why. */
-enum import_result import_effects(struct change *change, struct vfs *vfs, struct view_place place,
-                                  const struct byte_reader *input);
+/* Adds the effects that set a place's tensor from a file. Fails as a format's `import` does. */
+MUST_CHECK bool import_effects(struct change *change, struct vfs *vfs, struct view_place place,
+                               const struct byte_reader *input);
 /* The two files of a place's tensor. */
 struct vfs_changes import_changes(const struct vfs *vfs, struct view_place place);
 /* Removes a file if it is a spent input, and has no writers but the caller's own. */

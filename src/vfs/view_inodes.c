@@ -6,14 +6,6 @@
 /* Above every node's number. */
 #define VIEW_NUMBER_BIT ((uint64_t)1 << 62)
 
-struct views *views_new(void)
-{
-    struct views *views = mem_zeroed(1, sizeof *views);
-    if (views)
-        views->registry_lock = views->snapshot_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    return views;
-}
-
 static void free_inode(void *pointer)
 {
     struct view_inode *inode = pointer;
@@ -26,9 +18,7 @@ static void free_inode(void *pointer)
 
 void views_free(struct views *views)
 {
-    if (views)
-        tdestroy(views->registry, free_inode);
-    free(views);
+    tdestroy(views->registry, free_inode);
 }
 
 struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uint64_t identity,
@@ -79,7 +69,7 @@ static struct view_inode *add_inode(struct views *views, const struct view_inode
 
 bool view_hand_out(struct vfs *vfs, const struct view_inode *wanted, struct vfs_entry *entry)
 {
-    struct views *views = vfs->views;
+    struct views *views = &vfs->views;
     pthread_mutex_lock(&views->registry_lock);
     struct view_inode **found = tfind(wanted, &views->registry, compare_keys);
     struct view_inode *inode = found ? *found : add_inode(views, wanted);
@@ -93,7 +83,7 @@ bool view_hand_out(struct vfs *vfs, const struct view_inode *wanted, struct vfs_
 
 void view_retire(struct vfs *vfs, const struct view_inode *wanted)
 {
-    struct views *views = vfs->views;
+    struct views *views = &vfs->views;
     pthread_mutex_lock(&views->registry_lock);
     struct view_inode **found = tfind(wanted, &views->registry, compare_keys);
     if (found) {
@@ -108,19 +98,19 @@ void view_retire(struct vfs *vfs, const struct view_inode *wanted)
 
 void view_ref(struct vfs *vfs, struct view_inode *inode)
 {
-    pthread_mutex_lock(&vfs->views->registry_lock);
+    pthread_mutex_lock(&vfs->views.registry_lock);
     inode->references++;
-    pthread_mutex_unlock(&vfs->views->registry_lock);
+    pthread_mutex_unlock(&vfs->views.registry_lock);
 }
 
 void view_unref(struct vfs *vfs, struct view_inode *inode, uint64_t count)
 {
-    pthread_mutex_lock(&vfs->views->registry_lock);
+    pthread_mutex_lock(&vfs->views.registry_lock);
     inode->references -= count;
     bool unused = !inode->references;
     if (unused)
-        tdelete(inode, &vfs->views->registry, compare_keys);
-    pthread_mutex_unlock(&vfs->views->registry_lock);
+        tdelete(inode, &vfs->views.registry, compare_keys);
+    pthread_mutex_unlock(&vfs->views.registry_lock);
     if (unused)
         free_inode(inode);
 }

@@ -23,7 +23,8 @@ struct model_file {
     const struct buf *text;       /* the index, the tensor list or the summary */
     struct expr *on_disk;         /* a source file that is shown as it is */
     struct buf rewritten;
-    bool is_folder, is_companion, is_pinned;
+    size_t pinned; /* how many of the laid tensors are */
+    bool is_folder, is_companion;
 };
 
 /* The path of a file of weights or an index, or NULL past the last. An empty one is no file. */
@@ -208,12 +209,6 @@ bool model_view_list(struct vfs *vfs, const char *folder, uint64_t cookie, vfs_l
 
 static bool open_companion(const char *path, struct model_file *file)
 {
-    if (!companion_rewrite(&file->snapshot->review.companions, path, &file->rewritten))
-        return false;
-    if (file->rewritten.data) {
-        file->text = &file->rewritten;
-        return true;
-    }
     char on_disk[PATH_MAX];
     if (!companion_path(&file->snapshot->review.companions, path, on_disk))
         return false;
@@ -246,9 +241,13 @@ static bool resolve(struct vfs *vfs, const char *name, struct model_file *file)
     if (!see(vfs, file->snapshot, name, &seen))
         return false;
     file->is_folder = seen.kind == SEEN_FOLDER;
+    struct review *review = &file->snapshot->review;
     if (seen.kind == SEEN_WEIGHTS)
         find_laid(name, file);
-    else if (!review_preview_config(&file->snapshot->review, vfs->ws, name, &file->rewritten))
+    else if (!review_preview_config(review, vfs->ws, name, &file->rewritten))
+        return false;
+    if (seen.kind == SEEN_ON_DISK && !file->rewritten.data &&
+        !companion_rewrite(&review->companions, name, &file->rewritten))
         return false;
     if (file->rewritten.data) {
         file->text = &file->rewritten;
@@ -288,24 +287,11 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
     return inode;
 }
 
-/* Pinned bytes stay readable through a commit or a discard. */
-static void pin_contents(struct model_file *file)
-{
-    for (size_t i = 0; file->laid && i < file->laid->count; i++)
-        expr_pin(file->laid->tensors[i].tensor->bytes);
-    file->is_pinned = file->laid != NULL;
-}
-
-static void unpin_contents(struct model_file *file)
-{
-    for (size_t i = 0; file->is_pinned && i < file->laid->count; i++)
-        expr_unpin(file->laid->tensors[i].tensor->bytes);
-}
-
 static void close_file(struct view_file *base)
 {
     struct model_file *file = (struct model_file *)base;
-    unpin_contents(file);
+    for (size_t i = 0; i < file->pinned; i++)
+        expr_unpin(file->laid->tensors[i].tensor->bytes);
     expr_unref(file->on_disk);
     buf_free(&file->rewritten);
     snapshot_unref(file->snapshot);
@@ -333,18 +319,6 @@ static bool locate_in_file(const struct view_file *base, uint64_t offset, uint64
     return layout_span(&file->snapshot->review.layout, file->laid, offset, size, span);
 }
 
-static bool find_contents(struct vfs *vfs, const char *name, struct model_file *file)
-{
-    enum snapshot_text text = file->kind == VIEW_SUMMARY ? TEXT_SUMMARY : TEXT_TENSOR_LIST;
-    file->snapshot = snapshot_take(vfs, name ? NO_TEXT : text);
-    if (!file->snapshot)
-        return false;
-    if (name)
-        return resolve(vfs, name, file);
-    file->text = &file->snapshot->texts[text];
-    return true;
-}
-
 /* A file or subfolder of .as/model, or without a name the text of that kind. */
 static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const char *name)
 {
@@ -353,7 +327,11 @@ static struct model_file *find_file(struct vfs *vfs, enum view_kind kind, const 
         return NULL;
     file->file.close = close_file;
     file->kind = kind;
-    if (find_contents(vfs, name, file))
+    enum snapshot_text text = kind == VIEW_SUMMARY ? TEXT_SUMMARY : TEXT_TENSOR_LIST;
+    file->snapshot = snapshot_take(vfs, name ? NO_TEXT : text);
+    if (file->snapshot && !name)
+        file->text = &file->snapshot->texts[text];
+    if (file->snapshot && (!name || resolve(vfs, name, file)))
         return file;
     close_file(&file->file);
     return NULL;
@@ -391,7 +369,7 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
 /* The mount's own commit replaces the weights a moment before the mount shows the new ones. */
 static bool check_companion(struct vfs *vfs, struct snapshot *snapshot, const char *path)
 {
-    if (companion_check_version(&snapshot->review.companions, path, vfs->views->companions_stamp))
+    if (companion_check_version(&snapshot->review.companions, path, vfs->views.companions_stamp))
         return true;
     struct error cause = *last_error();
     if (!workspace_await_gate(vfs->ws))
@@ -420,7 +398,9 @@ static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct mode
     if (is_companion && !check_companion(vfs, file->snapshot, inode->name))
         return false;
     file->file.has_small_parts = file->laid && file->laid->size / SMALL_READ < file->laid->count;
-    pin_contents(file);
+    /* Pinned bytes stay readable through a commit or a discard. */
+    while (file->laid && file->pinned < file->laid->count)
+        expr_pin(file->laid->tensors[file->pinned++].tensor->bytes);
     /* Staged files that went before they were pinned cannot be read any more. */
     if (file->laid && !snapshot_is_current(file->snapshot, vfs->ws))
         return FAIL_CODE(ESTALE);

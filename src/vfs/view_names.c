@@ -10,19 +10,21 @@
 #include "vfs/view_part.h"
 #include "vfs/views.h"
 
-#define TENSOR_LIST "tensors.jsonl"
-#define SUMMARY "summary.txt"
-#define MODEL_FOLDER "model"
 #define WHITEOUT_TIME SECOND
 /* In a listing, the files that have been written come after the tensors. */
 #define WRITTEN_COOKIES ((uint64_t)1 << 56)
 
-static struct view_inode fixed_folder(struct vfs *vfs, enum view_kind kind)
-{
-    struct view_inode inode = view_inode_for(vfs, kind, 0, 0);
-    vfs_set_size_and_time(&inode.attributes, 0, vfs->draft->tree.root->face.mtime);
-    return inode;
-}
+/* What .as holds. */
+static const struct top_name {
+    const char *name;
+    enum view_kind kind;
+    const struct view_format *format;
+} top_names[] = {
+    {"npy", VIEW_FOLDER, &npy_view},     {"txt", VIEW_FOLDER, &txt_view},
+    {"stats", VIEW_FOLDER, &stats_view}, {"png", VIEW_FOLDER, &png_view},
+    {"bin", VIEW_FOLDER, &bin_view},     {"model", VIEW_MODEL_FOLDER},
+    {"tensors.jsonl", VIEW_TENSOR_LIST}, {"summary.txt", VIEW_SUMMARY},
+};
 
 /* `selector` is NULL but for a part of a tensor. */
 static struct view_inode mirror_of(struct vfs *vfs, enum view_kind kind,
@@ -136,7 +138,7 @@ static struct whiteout *find_whiteout(struct views *views, uint64_t key)
 
 void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *name, bool hidden)
 {
-    struct views *views = vfs->views;
+    struct views *views = &vfs->views;
     uint64_t key = whiteout_key(folder, name);
     pthread_mutex_lock(&views->registry_lock);
     struct whiteout *whiteout = find_whiteout(views, key);
@@ -149,9 +151,9 @@ void view_hide(struct vfs *vfs, const struct view_inode *folder, const char *nam
 
 static bool is_hidden(struct vfs *vfs, const struct view_inode *folder, const char *name)
 {
-    pthread_mutex_lock(&vfs->views->registry_lock);
-    bool hidden = find_whiteout(vfs->views, whiteout_key(folder, name));
-    pthread_mutex_unlock(&vfs->views->registry_lock);
+    pthread_mutex_lock(&vfs->views.registry_lock);
+    bool hidden = find_whiteout(&vfs->views, whiteout_key(folder, name));
+    pthread_mutex_unlock(&vfs->views.registry_lock);
     return hidden;
 }
 
@@ -194,64 +196,52 @@ static bool lookup_in_format(struct vfs *vfs, const struct view_inode *folder, c
     return false;
 }
 
-/* ENOENT for tensors.jsonl and summary.txt, which take more than the lock. */
-static bool top_entry(struct vfs *vfs, const char *name, struct view_inode *inode)
+/* .as, or a name in it. `format` is NULL but for the folder of one. */
+static struct view_inode top_inode(struct vfs *vfs, enum view_kind kind,
+                                   const struct view_format *format)
 {
-    const struct view_format *format = view_format_named(name);
-    if (!format && !str_eq(name, MODEL_FOLDER))
-        return FAIL_CODE(ENOENT);
     workspace_lock_shared(vfs->ws);
-    if (format)
-        *inode = mirror_of(vfs, VIEW_FOLDER, format, vfs->draft->tree.root, NULL, 0);
-    else
-        *inode = fixed_folder(vfs, VIEW_MODEL_FOLDER);
+    struct node *root = vfs->draft->tree.root;
+    struct view_inode inode =
+        format ? mirror_of(vfs, kind, format, root, NULL, 0) : view_inode_for(vfs, kind, 0, 0);
+    vfs_set_size_and_time(&inode.attributes, 0, root->face.mtime);
     workspace_unlock_shared(vfs->ws);
-    return true;
+    return inode;
+}
+
+static bool hand_out_top(struct vfs *vfs, enum view_kind kind, const struct view_format *format,
+                         struct vfs_entry *entry)
+{
+    if (kind == VIEW_TENSOR_LIST || kind == VIEW_SUMMARY)
+        return model_view_hand_out(vfs, kind, NULL, entry);
+    struct view_inode inode = top_inode(vfs, kind, format);
+    return view_hand_out(vfs, &inode, entry);
 }
 
 bool views_lookup_top(struct vfs *vfs, struct vfs_entry *entry)
 {
-    workspace_lock_shared(vfs->ws);
-    struct view_inode inode = fixed_folder(vfs, VIEW_TOP);
-    workspace_unlock_shared(vfs->ws);
-    return view_hand_out(vfs, &inode, entry);
+    return hand_out_top(vfs, VIEW_TOP, NULL, entry);
 }
 
 bool views_lookup(struct vfs *vfs, struct view_inode *folder, const char *name,
                   struct vfs_entry *entry)
 {
-    struct view_inode inode;
     if (folder->kind == VIEW_MODEL_FOLDER)
         return model_view_lookup(vfs, folder->name, name, entry);
     if (folder->kind != VIEW_TOP)
         return lookup_in_format(vfs, folder, name, entry);
-    if (str_eq(name, TENSOR_LIST))
-        return model_view_hand_out(vfs, VIEW_TENSOR_LIST, NULL, entry);
-    if (str_eq(name, SUMMARY))
-        return model_view_hand_out(vfs, VIEW_SUMMARY, NULL, entry);
-    return top_entry(vfs, name, &inode) && view_hand_out(vfs, &inode, entry);
-}
-
-/* NULL past the last. */
-static const char *top_name(uint64_t position)
-{
-    static const char *const others[] = {MODEL_FOLDER, TENSOR_LIST, SUMMARY};
-    size_t formats = 0;
-    while (view_format_at(formats))
-        formats++;
-    if (position < formats)
-        return view_format_at((size_t)position)->folder;
-    return position - formats < COUNT_OF(others) ? others[position - formats] : NULL;
+    for (size_t i = 0; i < COUNT_OF(top_names); i++)
+        if (str_eq(name, top_names[i].name))
+            return hand_out_top(vfs, top_names[i].kind, top_names[i].format, entry);
+    return FAIL_CODE(ENOENT);
 }
 
 static void list_top(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context)
 {
-    for (const char *name; (name = top_name(cookie)); cookie++) {
-        struct view_inode inode;
-        if (!top_entry(vfs, name, &inode))
-            inode =
-                view_inode_for(vfs, str_eq(name, SUMMARY) ? VIEW_SUMMARY : VIEW_TENSOR_LIST, 0, 0);
-        if (!add(context, name, &(struct vfs_entry){.attributes = inode.attributes}, cookie + 1))
+    for (; cookie < COUNT_OF(top_names); cookie++) {
+        const struct top_name *top = &top_names[cookie];
+        struct vfs_entry entry = {.attributes = top_inode(vfs, top->kind, top->format).attributes};
+        if (!add(context, top->name, &entry, cookie + 1))
             break;
     }
 }

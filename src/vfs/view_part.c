@@ -25,35 +25,21 @@ bool place_check_part(const struct draft *draft, struct view_place place)
            capture_select(&capture, selector, &slice);
 }
 
-static enum import_result read_values(const struct part_import *import, struct intake *values)
-{
-    AUTO_ARENA struct arena arena = {0};
-    const struct view_format *format = import->format;
-    const struct spec *wanted = &import->part.slice.part;
-    struct byte_writer writer = intake_writer(values);
-    struct spec spec = {0};
-    enum import_result result = (format->import_part ? format->import_part : format->import)(
-        import->input, wanted, &writer, &spec, import->doubts, &arena);
-    if (result != IMPORT_DONE || spec_same_shape(&spec, wanted))
-        return result;
-    error_set(EINVAL, "the file holds %s, but the part is %s", spec_label(&spec).text,
-              spec_label(wanted).text);
-    return IMPORT_FAILED;
-}
-
-enum import_result import_part(struct workspace *ws, const struct part_import *import,
-                               struct intake *result)
+bool import_part(struct workspace *ws, const struct view_format *format, struct import *import,
+                 const struct part *part, struct intake *result)
 {
     AUTO_INTAKE struct intake values = {0};
-    if (!intake_begin(&values, ws))
-        return IMPORT_FAILED;
-    enum import_result outcome = read_values(import, &values);
-    if (outcome != IMPORT_DONE)
-        return outcome;
-    if (!intake_begin_over(result, ws, import->part.tensor))
-        return IMPORT_FAILED;
+    import->spec = part->slice.part;
+    import->is_part = true;
+    import->output = intake_writer(&values);
+    if (!intake_begin(&values, ws) || !format->import(import))
+        return false;
+    if (!spec_same_shape(&import->spec, &part->slice.part))
+        return FAIL(EINVAL, "the file holds %s, but the part is %s", spec_label(&import->spec).text,
+                    spec_label(&part->slice.part).text);
+    if (!intake_begin_over(result, ws, part->tensor))
+        return false;
     struct byte_reader tensor = expr_reader(result->bytes);
     struct byte_writer output = intake_writer(result);
-    bool written = part_scatter(&import->part.slice, values.bytes, &tensor, &output);
-    return written ? IMPORT_DONE : IMPORT_FAILED;
+    return part_scatter(&part->slice, values.bytes, &tensor, &output);
 }

@@ -13,12 +13,6 @@ MUST_CHECK bool capture_select(struct capture *capture, const char *selector, st
 /* Fails with EINVAL if the place names a part that its tensor does not have. */
 MUST_CHECK bool place_check_part(const struct draft *draft, struct view_place place);
 
-/* Writes a file's values over a part of `tensor`, and leaves the whole outcome in `result`. */
-struct part_import {
-    const struct view_format *format;
-    const struct byte_reader *input;
-    struct part part;
-    struct doubts *doubts;
-};
-enum import_result import_part(struct workspace *ws, const struct part_import *import,
-                               struct intake *result);
+/* Writes a file's values over a part, and leaves the whole tensor in `result`. */
+MUST_CHECK bool import_part(struct workspace *ws, const struct view_format *format,
+                            struct import *import, const struct part *part, struct intake *result);

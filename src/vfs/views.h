@@ -34,23 +34,6 @@ struct view_inode {
     atomic_uint readers;
 };
 
-/* A removed view is hidden from the thread that removed it, for a moment. See views_remove(). */
-struct whiteout {
-    uint64_t key;
-    int64_t until;
-};
-
-struct views {
-    pthread_mutex_t registry_lock;
-    void *registry;
-    struct whiteout whiteouts[64];
-    size_t next_whiteout;
-
-    pthread_mutex_t snapshot_lock; /* taken after the gate, and before the lock */
-    struct snapshot *snapshot;
-    uint64_t companions_stamp; /* see companion_check_version() */
-};
-
 /* Addresses are multiples of 8, so this bit tells a view's id from a node's. */
 enum { VIEW_ID_BIT = 2 };
 
@@ -72,7 +55,6 @@ static inline struct view_place place_in(const struct view_inode *folder, const 
 }
 
 /* view_inodes.c: handing out inodes, and freeing them. */
-MUST_CHECK struct views *views_new(void);
 void views_free(struct views *views);
 /* Looks up the inode that has the key of `wanted`, or makes one like it. */
 MUST_CHECK bool view_hand_out(struct vfs *vfs, const struct view_inode *wanted,
@@ -126,8 +108,7 @@ MUST_CHECK bool model_view_take_over(struct vfs *vfs, const struct view_inode *i
 /* A view that is open for reading. Each kind extends this. */
 struct view_file {
     struct byte_reader reader; /* its context is this file */
-    /* Optional. As expr_locate(). The span lasts until `*held`, which may stay NULL, is released.
-     */
+    /* Optional. As expr_locate(). The span lasts until any `*held` is released. */
     bool (*locate)(const struct view_file *file, uint64_t offset, uint64_t size, struct span *span,
                    struct expr **held);
     void (*close)(struct view_file *file);

@@ -1,13 +1,13 @@
 #include "view/element_sink.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "tensor/convert.h"
 
 struct element_sink {
     const struct dtype *from, *to;
-    const struct byte_writer *output;
-    struct losses *losses;
+    struct import *import;
     uint64_t first; /* the index of the first held element */
     size_t count;
     unsigned char held[sizeof(double) * 2 * ELEMENT_BATCH];
@@ -15,16 +15,14 @@ struct element_sink {
     unsigned char converted[sizeof(double) * ELEMENT_BATCH];
 };
 
-struct element_sink *element_sink_new(const struct dtype *from, const struct dtype *to,
-                                      const struct byte_writer *output, struct losses *losses)
+struct element_sink *element_sink_new(const struct dtype *from, struct import *import)
 {
     struct element_sink *sink = mem_alloc(sizeof *sink);
     if (!sink)
         return NULL;
     sink->from = from;
-    sink->to = to;
-    sink->output = output;
-    sink->losses = losses;
+    sink->to = import->spec.dtype;
+    sink->import = import;
     sink->first = sink->count = 0;
     return sink;
 }
@@ -39,25 +37,16 @@ static struct integer held_integer(const struct element_sink *sink, size_t i)
     return integer_load(sink->from, sink->held + i * dtype_width(sink->from));
 }
 
-static bool misfit(const struct element_sink *sink, size_t i, const char *what)
+PRINTF(3) static bool misfit(const struct element_sink *sink, size_t i, const char *format, ...)
 {
+    char value[32];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(value, sizeof value, format, args);
+    va_end(args);
     return FAIL(EINVAL,
                 "the value at flat index %" PRIu64 " is %s, which does not fit the tensor's %s",
-                sink->first + i, what, sink->to->name);
-}
-
-static bool integer_misfit(const struct element_sink *sink, size_t i, struct integer value)
-{
-    AUTO_BUF struct buf text = {0};
-    buf_printf(&text, "%s%" PRIu64, value.negative ? "-" : "", value.magnitude);
-    return buf_ok(&text) && misfit(sink, i, text.data);
-}
-
-static bool real_misfit(const struct element_sink *sink, size_t i)
-{
-    AUTO_BUF struct buf text = {0};
-    buf_printf(&text, "%.17g", sink->widened[i]);
-    return buf_ok(&text) && misfit(sink, i, text.data);
+                sink->first + i, value, sink->to->name);
 }
 
 /* If more rounding follows, the lost bits leave a mark in the last kept one, so it sees no tie. */
@@ -107,11 +96,11 @@ static bool convert_to_integers(struct element_sink *sink)
         } else {
             double magnitude = fabs(sink->widened[i]);
             if (!(magnitude < 0x1p64) || magnitude != floor(magnitude))
-                return real_misfit(sink, i);
+                return misfit(sink, i, "%.17g", sink->widened[i]);
             value = (struct integer){sink->widened[i] < 0, (uint64_t)magnitude};
         }
         if (!integer_store(sink->to, value, sink->converted + i * dtype_width(sink->to)))
-            return integer_misfit(sink, i, value);
+            return misfit(sink, i, "%s%" PRIu64, value.negative ? "-" : "", value.magnitude);
     }
     return true;
 }
@@ -121,17 +110,17 @@ static bool convert_to_floats(struct element_sink *sink)
     bool pairs = sink->to->kind == KIND_COMPLEX, finite_only = sink->to->id == DTYPE_F4;
     if (sink->from->kind == KIND_FLOAT && !pairs && !finite_only) {
         convert_counting_losses(sink->from, sink->held, sink->to, sink->converted, sink->count,
-                                sink->losses);
+                                &sink->import->losses);
         return true;
     }
     if (!widen(sink))
         return false;
     for (size_t i = 0; finite_only && i < sink->count; i++)
         if (!isfinite(sink->widened[i]))
-            return real_misfit(sink, i);
+            return misfit(sink, i, "%.17g", sink->widened[i]);
     convert_counting_losses(&dtypes[DTYPE_F64], sink->widened,
                             pairs ? &dtypes[DTYPE_F32] : sink->to, sink->converted,
-                            pairs ? 2 * sink->count : sink->count, sink->losses);
+                            pairs ? 2 * sink->count : sink->count, &sink->import->losses);
     return true;
 }
 
@@ -146,8 +135,8 @@ bool element_sink_flush(struct element_sink *sink)
     uint64_t offset = sink->first * sink->to->bits / 8;
     sink->first += sink->count;
     sink->count = 0;
-    return sink->output->write(sink->output->context, same ? sink->held : sink->converted, size,
-                               offset);
+    struct byte_writer output = sink->import->output;
+    return output.write(output.context, same ? sink->held : sink->converted, size, offset);
 }
 
 bool element_sink_add(struct element_sink *sink, uint64_t index, const void *elements, size_t count)

@@ -4,15 +4,13 @@
  */
 #pragma once
 
-#include "tensor/losses.h"
 #include "view/elements.h"
+#include "view/view.h"
 
 struct element_sink;
 
-/* What is lost of the flushed values is added to `losses`. */
-MUST_CHECK struct element_sink *element_sink_new(const struct dtype *from, const struct dtype *to,
-                                                 const struct byte_writer *output,
-                                                 struct losses *losses);
+/* It writes to the import's output, in its dtype, and adds to its losses. */
+MUST_CHECK struct element_sink *element_sink_new(const struct dtype *from, struct import *import);
 /* For F4, a run that does not continue the one before starts and ends on a whole byte. */
 MUST_CHECK bool element_sink_add(struct element_sink *sink, uint64_t index, const void *elements,
                                  size_t count);

@@ -15,21 +15,21 @@ enum {
 enum { SCALE_SAMPLES = 16384, OUTLIER_ONE_IN = 100 };
 
 /* The first element of a cell, or the end for the cell after the last. */
-static uint64_t cell_start(const struct axis *axis, uint32_t cell)
+static uint64_t cell_start(const struct picture_axis *axis, uint32_t cell)
 {
     return axis->elements / axis->cells * cell + axis->elements % axis->cells * cell / axis->cells;
 }
 
-static uint64_t cell_length(const struct axis *axis, uint32_t cell)
+static uint64_t cell_length(const struct picture_axis *axis, uint32_t cell)
 {
     return cell_start(axis, cell + 1) - cell_start(axis, cell);
 }
 
-static struct axis make_axis(uint64_t elements, uint64_t zoom)
+static struct picture_axis make_axis(uint64_t elements, uint64_t zoom)
 {
     uint64_t cells = min_u64(elements, MAX_SIDE);
-    return (struct axis){elements, (uint32_t)cells,
-                         (uint32_t)max_u64(zoom, div_round_up(MIN_SIDE, cells))};
+    return (struct picture_axis){elements, (uint32_t)cells,
+                                 (uint32_t)max_u64(zoom, div_round_up(MIN_SIDE, cells))};
 }
 
 /* The leading dimensions make the rows: as many of them as bring the picture nearest a square. */
@@ -56,7 +56,7 @@ struct position {
 };
 
 /* Returns whether that was the end of the axis, where it starts over. */
-static bool advance(struct position *position, const struct axis *axis, uint64_t elements)
+static bool advance(struct position *position, const struct picture_axis *axis, uint64_t elements)
 {
     position->left -= elements;
     if (position->left > 0)
@@ -95,7 +95,7 @@ static void add_to_cells(void *state, struct scan_block block)
 /* Fills zeroed cells with the means of their elements, all times one positive factor. */
 static bool average(const struct tensor_reader *tensor, const struct heat_map *map, double *cells)
 {
-    const struct axis *x = &map->x, *y = &map->y;
+    const struct picture_axis *x = &map->x, *y = &map->y;
     double fullest =
         (double)(div_round_up(x->elements, x->cells) * div_round_up(y->elements, y->cells));
     struct averager averager = {

@@ -9,16 +9,16 @@ enum { MAX_SIDE = 1024 };
 enum { SHADES = 126, WHITE = SHADES, NONFINITE = 2 * SHADES + 1, NOTHING, COLOURS };
 
 /* One direction: its elements are averaged into cells, and each cell is `zoom` pixels across. */
-struct axis {
+struct picture_axis {
     uint64_t elements;
     uint32_t cells, zoom;
 };
 
 struct heat_map {
-    struct axis x, y;
+    struct picture_axis x, y;
 };
 
-static inline uint32_t pixels(const struct axis *axis)
+static inline uint32_t pixels(const struct picture_axis *axis)
 {
     return axis->cells * axis->zoom;
 }

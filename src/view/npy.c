@@ -1,6 +1,6 @@
 /* A tensor as a file for numpy.load, and what numpy.save writes as a tensor. */
 #include "tensor/convert.h"
-#include "view/element_sink.h"
+#include "view/elements.h"
 #include "view/npy_data.h"
 
 static bool npy_size(const struct spec *spec, uint64_t *size)
@@ -17,7 +17,6 @@ static bool npy_size(const struct spec *spec, uint64_t *size)
 static void fill_widened(const struct spec *spec, const void *elements, uint64_t first,
                          size_t count, char *cells)
 {
-    (void)first;
     decode_f32(spec->dtype, elements, count, (void *)cells);
 }
 
@@ -40,56 +39,38 @@ static bool npy_read(const struct tensor_reader *tensor, void *data, size_t size
     return read_cells(tensor, &widened, data, size, offset);
 }
 
-static bool describe_result(const struct npy_header *header, const struct spec *existing,
-                            struct spec *spec, struct arena *arena)
+static bool take_spec(struct import *import, const struct npy_header *header)
 {
-    if (existing && !convert_check_decodable(existing->dtype))
+    struct spec *spec = &import->spec;
+    if (spec->dtype && !convert_check_decodable(spec->dtype))
         return false;
-    if (!existing && header->dtype == &complex128)
+    if (!spec->dtype && header->dtype == &complex128)
         return FAIL(EINVAL, "no tensor has the dtype complex128; convert it with astype('c8')");
-    *spec = existing ? *existing : (struct spec){.dtype = header->dtype};
+    if (!spec->dtype)
+        spec->dtype = header->dtype;
     spec->rank = header->rank;
-    spec->shape = arena_copy(arena, header->shape, header->rank * sizeof *header->shape);
+    spec->shape = memcpy(import->shape, header->shape, sizeof import->shape);
     uint64_t size;
-    return spec->shape && spec_size(spec, &size);
+    return spec_size(spec, &size);
 }
 
-static enum import_result check_length(const struct byte_reader *input,
-                                       const struct npy_header *header)
+static bool check_length(const struct byte_reader *input, const struct npy_header *header)
 {
     struct spec stored = {header->dtype, header->shape, header->rank};
     uint64_t needed, present = input->size - header->data_offset;
     if (!spec_size(&stored, &needed))
-        return IMPORT_FAILED;
-    if (present == needed)
-        return IMPORT_DONE;
-    error_set(EINVAL, "the file holds %" PRIu64 " byte%s of data, but its %s takes %" PRIu64,
-              present, plural(present), spec_label(&stored).text, needed);
-    return present < needed ? IMPORT_INCOMPLETE : IMPORT_FAILED;
+        return false;
+    return present == needed ||
+           FAIL(present < needed ? IMPORT_INCOMPLETE : EINVAL,
+                "the file holds %" PRIu64 " byte%s of data, but its %s takes %" PRIu64, present,
+                plural(present), spec_label(&stored).text, needed);
 }
 
-static enum import_result npy_import(const struct byte_reader *input, const struct spec *existing,
-                                     const struct byte_writer *output, struct spec *spec,
-                                     struct doubts *doubts, struct arena *arena)
+static bool npy_import(struct import *import)
 {
     struct npy_header header;
-    enum import_result result = npy_header_read(input, &header);
-    if (result != IMPORT_DONE)
-        return result;
-    if (!describe_result(&header, existing, spec, arena))
-        return IMPORT_FAILED;
-    result = check_length(input, &header);
-    if (result != IMPORT_DONE)
-        return result;
-    if (!npy_data_copy(input, &header, spec->dtype, output, &doubts->losses))
-        return IMPORT_FAILED;
-    return IMPORT_DONE;
+    return npy_header_read(&import->input, &header) && take_spec(import, &header) &&
+           check_length(&import->input, &header) && npy_data_copy(import, &header);
 }
 
-const struct view_format npy_view = {
-    .folder = "npy",
-    .suffix = ".npy",
-    .size = npy_size,
-    .read = npy_read,
-    .import = npy_import,
-};
+const struct view_format npy_view = {"npy", ".npy", npy_size, npy_read, .import = npy_import};

@@ -144,16 +144,15 @@ static bool copy_transposed(const struct transfer *transfer, const struct dtype 
     return true;
 }
 
-bool npy_data_copy(const struct byte_reader *input, const struct npy_header *header,
-                   const struct dtype *dtype, const struct byte_writer *output,
-                   struct losses *losses)
+bool npy_data_copy(struct import *import, const struct npy_header *header)
 {
-    AUTO_FREE struct element_sink *sink = element_sink_new(header->dtype, dtype, output, losses);
+    AUTO_FREE struct element_sink *sink = element_sink_new(header->dtype, import);
     if (!sink)
         return false;
-    struct transfer transfer = {input, header, sink, dtype_width(header->dtype)};
-    uint64_t count = spec_count(&(struct spec){header->dtype, header->shape, header->rank});
+    struct transfer transfer = {&import->input, header, sink, dtype_width(header->dtype)};
+    uint64_t count = spec_count(&import->spec);
     bool transposed = header->fortran_order && header->rank > 1 && count;
-    return (transposed ? copy_transposed(&transfer, dtype) : copy_in_order(&transfer, count)) &&
-           element_sink_flush(sink);
+    bool copied = transposed ? copy_transposed(&transfer, import->spec.dtype)
+                             : copy_in_order(&transfer, count);
+    return copied && element_sink_flush(sink);
 }

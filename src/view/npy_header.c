@@ -1,7 +1,5 @@
 #include "view/npy_header.h"
 
-#include <ctype.h>
-
 #include "base/byte_order.h"
 #include "base/text.h"
 #include "tensor/convert.h"
@@ -79,14 +77,9 @@ static bool malformed(void)
     return FAIL(EINVAL, "the .npy header is malformed; write the file with numpy.save");
 }
 
-static void pass_space(char **at)
-{
-    *at += strspn(*at, " \t\r\n");
-}
-
 static bool take(char **at, const char *word)
 {
-    pass_space(at);
+    *at = (char *)skip_space(*at);
     if (!starts_with(*at, word))
         return false;
     *at += strlen(word);
@@ -141,7 +134,7 @@ static bool parse_shape(char **at, struct npy_header *header)
     if (!take(at, "("))
         return malformed();
     for (bool more = true; !take(at, ")"); more = take(at, ",")) {
-        if (!more || !isdigit((unsigned char)**at))
+        if (!more || !is_digit(**at))
             return malformed();
         if (header->rank == NPY_MAX_RANK)
             return FAIL(EINVAL, "the array has more than NumPy's %d dimensions", NPY_MAX_RANK);
@@ -176,49 +169,40 @@ static bool parse_dict(char *text, size_t length, struct npy_header *header)
         if (!members[i].parse(&at, header))
             return false;
     }
-    pass_space(&at);
-    if (found != COUNT_OF(members) || at != text + length)
-        return malformed();
-    return true;
+    return (found == COUNT_OF(members) && skip_space(at) == text + length) || malformed();
 }
 
-static enum import_result cut_short(const struct byte_reader *input)
+static bool cut_short(const struct byte_reader *input)
 {
-    error_set(EINVAL, input->size ? "the file ends inside its .npy header" : "the file is empty");
-    return IMPORT_INCOMPLETE;
+    return FAIL(IMPORT_INCOMPLETE,
+                input->size ? "the file ends inside its .npy header" : "the file is empty");
 }
 
-enum import_result npy_header_read(const struct byte_reader *input, struct npy_header *header)
+bool npy_header_read(const struct byte_reader *input, struct npy_header *header)
 {
     unsigned char start[LENGTH_OFFSET + sizeof(uint32_t)] = {0};
     size_t present = bytes_within(input->size, 0, sizeof start);
     if (present && !input->read(input->context, start, present, 0))
-        return IMPORT_FAILED;
-    if (memcmp(start, MAGIC, (size_t)min_u64(present, MAGIC_LENGTH)) != 0) {
-        error_set(EINVAL, "this is %s; write one array with numpy.save",
-                  memcmp(start, "PK", 2) == 0 ? "a zip archive, as from numpy.savez or torch.save"
-                                              : "not a .npy file");
-        return IMPORT_FAILED;
-    }
+        return false;
+    if (memcmp(start, MAGIC, (size_t)min_u64(present, MAGIC_LENGTH)) != 0)
+        return FAIL(EINVAL, "this is %s; write one array with numpy.save",
+                    memcmp(start, "PK", 2) == 0 ? "a zip archive, as from numpy.savez or torch.save"
+                                                : "not a .npy file");
     if (present < sizeof start)
         return cut_short(input);
     unsigned major = start[MAGIC_LENGTH], minor = start[MAGIC_LENGTH + 1];
-    if (major < 1 || major > 3 || minor) {
-        error_set(EINVAL, "the .npy format version is %u.%u, not 1.0, 2.0 or 3.0", major, minor);
-        return IMPORT_FAILED;
-    }
+    if (major < 1 || major > 3 || minor)
+        return FAIL(EINVAL, "the .npy format version is %u.%u, not 1.0, 2.0 or 3.0", major, minor);
     size_t length_size = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
     uint64_t length = load_little_endian(start + LENGTH_OFFSET, length_size);
     uint64_t dict_offset = LENGTH_OFFSET + length_size;
-    if (length > MAX_DICT_LENGTH) {
-        error_set(EINVAL, "the .npy header takes %" PRIu64 " bytes, too many for a tensor", length);
-        return IMPORT_FAILED;
-    }
+    if (length > MAX_DICT_LENGTH)
+        return FAIL(EINVAL, "the .npy header takes %" PRIu64 " bytes, too many for a tensor",
+                    length);
     *header = (struct npy_header){.data_offset = dict_offset + length};
     if (input->size < header->data_offset)
         return cut_short(input);
     AUTO_FREE char *dict = mem_zeroed((size_t)length + 1, 1);
-    bool parsed = dict && input->read(input->context, dict, (size_t)length, dict_offset) &&
-                  parse_dict(dict, (size_t)length, header);
-    return parsed ? IMPORT_DONE : IMPORT_FAILED;
+    return dict && input->read(input->context, dict, (size_t)length, dict_offset) &&
+           parse_dict(dict, (size_t)length, header);
 }

@@ -3,8 +3,6 @@
 
 #include "view/view.h"
 
-enum { NPY_MAX_RANK = 64 }; /* NumPy's own limit */
-
 struct npy_header {
     const struct dtype *dtype; /* may be complex128 */
     bool big_endian, fortran_order;
@@ -19,5 +17,4 @@ const struct dtype *npy_dtype_for(const struct dtype *dtype);
 /* Appends the header that numpy.save would write. Fails with ENOTSUP if there is none. */
 MUST_CHECK bool npy_header_write(const struct spec *spec, struct buf *out);
 
-MUST_CHECK enum import_result npy_header_read(const struct byte_reader *input,
-                                              struct npy_header *header);
+MUST_CHECK bool npy_header_read(const struct byte_reader *input, struct npy_header *header);

@@ -33,11 +33,4 @@ static bool txt_read(const struct tensor_reader *tensor, void *data, size_t size
     return read_cells(tensor, &layout, data, size, offset);
 }
 
-const struct view_format txt_view = {
-    .folder = "txt",
-    .suffix = ".txt",
-    .size = txt_size,
-    .read = txt_read,
-    .import = txt_import,
-    .import_part = txt_import_part,
-};
+const struct view_format txt_view = {"txt", ".txt", txt_size, txt_read, .import = txt_import};

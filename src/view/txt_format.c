@@ -19,22 +19,11 @@ enum { F32_DIGITS = 9, F64_DIGITS = 17, DECODE_BATCH = 256 };
 /* The fewest significant digits that tell all values of a floating-point dtype apart. */
 static int significant_digits(const struct dtype *dtype)
 {
-    switch (dtype->id) {
-    case DTYPE_F64:
-        return F64_DIGITS;
-    case DTYPE_F32:
-    case DTYPE_C64:
-        return F32_DIGITS;
-    case DTYPE_F16:
-        return 5;
-    case DTYPE_BF16:
-        return 4;
-    case DTYPE_F8_E4M3:
-    case DTYPE_F8_E4M3FNUZ:
-        return 3;
-    default:
-        return 2;
-    }
+    static const int digits[DTYPE_COUNT] = {
+        [DTYPE_F64] = F64_DIGITS, [DTYPE_F32] = F32_DIGITS, [DTYPE_C64] = F32_DIGITS,
+        [DTYPE_F16] = 5,          [DTYPE_BF16] = 4,         [DTYPE_F8_E4M3] = 3,
+        [DTYPE_F8_E4M3FNUZ] = 3};
+    return digits[dtype->id] ? digits[dtype->id] : 2;
 }
 
 size_t number_width(const struct dtype *dtype)

@@ -1,6 +1,5 @@
 #include "view/txt_import.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -31,13 +30,13 @@ struct line {
 
 struct scanner {
     const struct spec *spec;
+    struct losses *losses;
     struct element_sink *sink;
     uint64_t count, needed;
     struct line line;
     struct line odd_line; /* the first that holds values, but not one row of them */
     bool saw_whole_row;
     struct text_grid grid;
-    struct losses losses;
     char previous;
     char word[MAX_WORD_LENGTH + 1];
     size_t length;
@@ -107,9 +106,7 @@ static size_t tail_length(const char *word)
 static bool is_spelled_as_integer(const char *word)
 {
     word += *word == '-' || *word == '+';
-    while (isdigit((unsigned char)*word))
-        word++;
-    return !*word;
+    return !word[strspn(word, "0123456789")];
 }
 
 /* How the word that ends at `end` sits among the ones before it. */
@@ -120,16 +117,14 @@ static void note_layout(struct scanner *scanner, uint64_t end)
     bool padded = stride > scanner->length + 1;
     if (line->values && !line->after_comma)
         line->split_by_blank = true;
-    if (line->after_comma && !padded && scanner->last_was_integer &&
-        isdigit((unsigned char)scanner->word[0]))
+    if (line->after_comma && !padded && scanner->last_was_integer && is_digit(scanner->word[0]))
         line->doubtful_comma = scanner->saw_doubtful_comma = true;
     line->values++;
     line->after_comma = false;
 
     scanner->saw_padding |= padded;
     habit_note(&scanner->stride, stride);
-    if (isdigit((unsigned char)scanner->word[scanner->length - 1]) ||
-        scanner->spec->dtype->kind == KIND_COMPLEX)
+    if (is_digit(scanner->word[scanner->length - 1]) || scanner->spec->dtype->kind == KIND_COMPLEX)
         habit_note(&scanner->tail, tail_length(scanner->word));
     scanner->last_end = end + 1;
     scanner->last_was_integer = is_spelled_as_integer(scanner->word);
@@ -146,8 +141,8 @@ static bool end_word(struct scanner *scanner, uint64_t end)
         return fail_on_word(scanner, "is not a number", advice_on(scanner->word));
     if (result == NUMBER_MISFIT)
         return fail_on_word(scanner, "does not fit the tensor's ", scanner->spec->dtype->name);
-    scanner->losses.overflowed += result == NUMBER_OVERFLOWED;
-    scanner->losses.underflowed += result == NUMBER_UNDERFLOWED;
+    scanner->losses->overflowed += result == NUMBER_OVERFLOWED;
+    scanner->losses->underflowed += result == NUMBER_UNDERFLOWED;
     note_layout(scanner, end);
     if (scanner->line.split_by_blank && scanner->line.doubtful_comma)
         return fail_on_line(scanner, "both blanks and commas separate digits, which is ambiguous; "
@@ -260,7 +255,7 @@ static bool is_cut_off(struct scanner *scanner, uint64_t end)
     if (scanner->count + 1 < scanner->needed || !is_number(scanner, ""))
         return true;
     char last = scanner->word[scanner->length - 1];
-    if (!isdigit((unsigned char)last) && last != '.')
+    if (!is_digit(last) && last != '.')
         return false;
     if (scanner->tail.length >= FORMATTED_TAIL &&
         falls_short(&scanner->tail, tail_length(scanner->word)))
@@ -268,74 +263,46 @@ static bool is_cut_off(struct scanner *scanner, uint64_t end)
     return scanner->saw_padding && falls_short(&scanner->stride, end + 1 - scanner->last_end);
 }
 
-static enum import_result finish(struct scanner *scanner, uint64_t end)
+static bool finish(struct scanner *scanner, uint64_t end)
 {
     bool cut_off = is_cut_off(scanner, end);
     if (!cut_off && !end_word(scanner, end))
-        return IMPORT_FAILED;
+        return false;
     uint64_t found = scanner->count + cut_off;
     if (found < scanner->needed) {
-        error_set(EINVAL, "the text holds %" PRIu64 " value%s, but %s has %" PRIu64, found,
-                  plural(found), spec_label(scanner->spec).text, scanner->needed);
+        error_set(IMPORT_INCOMPLETE, "the text holds %" PRIu64 " value%s, but %s has %" PRIu64,
+                  found, plural(found), spec_label(scanner->spec).text, scanner->needed);
         if (scanner->saw_whole_row && scanner->odd_line.values)
             error_append("line %" PRIu64 " has %" PRIu64 ", which is not one row",
                          scanner->odd_line.number, scanner->odd_line.values);
-        return IMPORT_INCOMPLETE;
+        return false;
     }
     if (cut_off) {
         fail_on_word(scanner, "looks cut off", "; finish the last value and end its line");
-        return IMPORT_INCOMPLETE;
+        if (last_error()->code == EINVAL)
+            last_error()->code = IMPORT_INCOMPLETE;
+        return false;
     }
-    return scan_separator(scanner, '\r') && element_sink_flush(scanner->sink) ? IMPORT_DONE
-                                                                              : IMPORT_FAILED;
+    return scan_separator(scanner, '\r') && element_sink_flush(scanner->sink);
 }
 
-static enum import_result import(const struct byte_reader *input, const struct spec *existing,
-                                 const struct byte_writer *output, struct spec *spec,
-                                 struct doubts *doubts, struct arena *arena, bool needs_shape)
+bool txt_import(struct import *import)
 {
-    if (!existing) {
-        error_set(EINVAL, "text has no dtype or shape, so it cannot add a tensor; save a .npy "
-                          "file in .as/npy, or write the tensor's .bin and .json");
-        return IMPORT_FAILED;
-    }
-    if (!convert_check_decodable(existing->dtype))
-        return IMPORT_FAILED;
-    *spec = *existing;
-    if (spec->rank) {
-        spec->shape = arena_copy(arena, spec->shape, spec->rank * sizeof *spec->shape);
-        if (!spec->shape)
-            return IMPORT_FAILED;
-    }
-    struct scanner scanner = {spec, .needed = spec_count(spec), .line.number = 1};
+    const struct spec *spec = &import->spec;
+    if (!spec->dtype)
+        return FAIL(EINVAL, "text has no dtype or shape, so it cannot add a tensor; save a .npy "
+                            "file in .as/npy, or write the tensor's .bin and .json");
+    if (!convert_check_decodable(spec->dtype))
+        return false;
     AUTO_FREE struct element_sink *sink =
-        element_sink_new(number_parsed_dtype(spec->dtype), spec->dtype, output, &scanner.losses);
-    scanner.sink = sink;
-    if (!sink || !scan_all(&scanner, input))
-        return IMPORT_FAILED;
-    enum import_result result = finish(&scanner, input->size);
-    if (result != IMPORT_DONE)
-        return result;
-    buf_grid_mismatch(&doubts->misfit, &scanner.grid, spec);
-    if (needs_shape && doubts->misfit.length) {
-        error_set(EINVAL, "the %" PRIu64 " lines of the text are not the rows of the part, %s",
-                  scanner.grid.lines, spec_label(spec).text);
-        return IMPORT_FAILED;
-    }
-    doubts->losses = scanner.losses;
-    return IMPORT_DONE;
-}
-
-enum import_result txt_import(const struct byte_reader *input, const struct spec *existing,
-                              const struct byte_writer *output, struct spec *spec,
-                              struct doubts *doubts, struct arena *arena)
-{
-    return import(input, existing, output, spec, doubts, arena, false);
-}
-
-enum import_result txt_import_part(const struct byte_reader *input, const struct spec *existing,
-                                   const struct byte_writer *output, struct spec *spec,
-                                   struct doubts *doubts, struct arena *arena)
-{
-    return import(input, existing, output, spec, doubts, arena, true);
+        element_sink_new(number_parsed_dtype(spec->dtype), import);
+    struct scanner scanner = {spec, &import->losses, sink, .needed = spec_count(spec),
+                              .line.number = 1};
+    if (!sink || !scan_all(&scanner, &import->input) || !finish(&scanner, import->input.size))
+        return false;
+    buf_grid_mismatch(&import->misfit, &scanner.grid, spec);
+    if (import->is_part && import->misfit.length)
+        return FAIL(EINVAL, "the %" PRIu64 " lines of the text are not the rows of the part, %s",
+                    scanner.grid.lines, spec_label(spec).text);
+    return true;
 }

@@ -3,6 +3,4 @@
 
 #include "view/view.h"
 
-importer txt_import;
-/* The same, but lines that spell another shape are refused. */
-importer txt_import_part;
+MUST_CHECK bool txt_import(struct import *import);

@@ -168,10 +168,8 @@ static bool parse_bool_word(const char *text, unsigned char *byte)
 static bool store_integer(const struct decimal *number, const struct dtype *dtype, void *element)
 {
     struct integer value = {number->negative, number->significand};
-    if (number->nan || number->inf || number->too_long)
-        return false;
     bool has_fraction = number->exponent < 0 && value.magnitude;
-    if (has_fraction)
+    if (number->nan || number->inf || number->too_long || has_fraction)
         return false;
     return scale_up(&value.magnitude, number->exponent) && integer_store(dtype, value, element);
 }

@@ -3,26 +3,31 @@
 
 #include "tensor/losses.h"
 
-enum import_result {
-    IMPORT_DONE,
-    IMPORT_INCOMPLETE, /* sound so far, but more must follow; the last error says what */
-    IMPORT_FAILED,     /* EINVAL if the input is malformed or does not fit the tensor */
-};
+/* The code of a failure that says: the input is sound so far, but more must follow. */
+enum { IMPORT_INCOMPLETE = EINPROGRESS };
 
-/* Why an imported tensor may not be what the writer meant. It starts as zeros. */
-struct doubts {
+enum { NPY_MAX_RANK = 64 }; /* NumPy's own limit */
+
+/* A file on its way into a tensor. */
+struct import {
+    struct byte_reader input;
+    struct byte_writer output;
+    /* The tensor's, or zeros for a new one. An input that states a shape changes it. */
+    struct spec spec;
+    bool is_part; /* so lines of text that spell another shape are refused */
+
+    /* Why the result may not be what the writer meant. */
     struct buf misfit; /* a clause, if the text has another shape; check it with buf_ok() */
     struct losses losses;
+
+    uint64_t shape[NPY_MAX_RANK]; /* room for the spec's */
 };
 
-/*
- * Turns a file into a tensor's bytes, in constant memory, and fills in its dtype and shape, from
- * `arena`. `existing` is NULL for a new tensor. On IMPORT_DONE every byte has been written;
- * otherwise the caller throws away what was.
- */
-typedef enum import_result importer(const struct byte_reader *input, const struct spec *existing,
-                                    const struct byte_writer *output, struct spec *spec,
-                                    struct doubts *doubts, struct arena *arena);
+static inline void import_free(struct import *import)
+{
+    buf_free(&import->misfit);
+}
+#define AUTO_IMPORT CLEANUP(import_free)
 
 struct view_format {
     const char *folder; /* below .as/ */
@@ -36,8 +41,11 @@ struct view_format {
     /* Or: appends all of it, a few MiB at most. That may read the whole tensor. */
     bool (*render)(const struct tensor_reader *tensor, struct buf *out);
 
-    importer *import;      /* NULL unless writable */
-    importer *import_part; /* for a part of a tensor, if that takes more care */
+    /*
+     * NULL unless writable. Writes every byte of the tensor, in constant memory. Fails with EINVAL
+     * if the input is malformed or does not fit, and the caller then throws away what was written.
+     */
+    bool (*import)(struct import *import);
 
     const struct view_format *companion; /* a second file for each tensor in the same folder */
 };

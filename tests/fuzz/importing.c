@@ -34,17 +34,18 @@ static bool write_memory(void *context, const void *data, size_t size, uint64_t 
     return true;
 }
 
-static bool import(struct imported *tensor, importer *parse, const struct spec *existing,
-                   struct buf *file)
+static bool import(struct imported *tensor, const struct view_format *view,
+                   const struct spec *existing, struct buf *file, bool is_part)
 {
-    struct byte_reader input = {read_memory, file, file->length};
-    struct byte_writer output = {write_memory, tensor};
-    struct doubts doubts = {0};
-    enum import_result result =
-        parse(&input, existing, &output, &tensor->spec, &doubts, &tensor->arena);
-    buf_free(&doubts.misfit);
-    if (result != IMPORT_DONE)
+    AUTO_IMPORT struct import job = {{read_memory, file, file->length},
+                                     {write_memory, tensor},
+                                     existing ? *existing : (struct spec){0},
+                                     is_part};
+    if (!view->import(&job))
         return false;
+    const struct spec *spec = spec_copy(&job.spec, &tensor->arena);
+    REQUIRE(spec);
+    tensor->spec = *spec;
     uint64_t size;
     REQUIRE(spec_size(&tensor->spec, &size) && size == tensor->bytes.length);
     REQUIRE(buf_ok(&tensor->bytes) && buf_ok(&tensor->written));
@@ -74,7 +75,7 @@ static void check_round_trip(const struct view_format *view, struct imported *te
     if (!show(&shown, view, tensor))
         return;
     /* The views are compared and not the bytes, since text does not tell one NaN from another. */
-    REQUIRE(import(&again, view->import, &tensor->spec, &shown));
+    REQUIRE(import(&again, view, &tensor->spec, &shown, false));
     REQUIRE(spec_equal(&again.spec, &tensor->spec) && show(&shown_again, view, &again));
     REQUIRE(shown.length == shown_again.length);
     REQUIRE(memcmp(shown.data, shown_again.data, shown.length) == 0);
@@ -88,12 +89,12 @@ void check_import(const struct view_format *view, const struct spec *existing, c
     buf_add(&file, data, size);
     REQUIRE(buf_ok(&file));
     *last_error() = (struct error){0};
-    bool is_accepted = import(&whole, view->import, existing, &file);
+    bool is_accepted = import(&whole, view, existing, &file, false);
     if (is_accepted)
         check_round_trip(view, &whole);
     else
         check_refusal();
     /* A part takes more care, so it accepts no more than a whole tensor. */
-    if (view->import_part && import(&part, view->import_part, existing, &file))
+    if (existing && import(&part, view, existing, &file, true))
         REQUIRE(is_accepted && memcmp(part.bytes.data, whole.bytes.data, part.bytes.length) == 0);
 }
