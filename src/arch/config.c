@@ -1,5 +1,6 @@
 #include "arch/config.h"
 
+#include <assert.h>
 #include <strings.h>
 
 #include "arch/patterns.h"
@@ -108,6 +109,7 @@ struct json_span settings_object(const struct settings *settings, const char *ke
 
 static void add_between(struct buf *out, const char *from, const char *to)
 {
+    assert(from && from <= to);
     buf_add(out, from, (size_t)(to - from));
 }
 

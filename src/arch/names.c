@@ -39,6 +39,7 @@ static const char *const traits[] = {
                        "~tok_embeddings.weight ~embed_in.weight ~token_embedding.weight "
                        "~tokens_embed.weight ~embeddings.weight ~embed_out.weight "
                        "~lm_head.weight ~lm_head.bias",
+    [IS_EMBEDDING_MODULE] = "*embed_tokens. *embeddings. *wte.",
     [IS_PEFT_HEAD] = "*lm_head.weight",
     [HAS_LABELS] = "*class* *score*",
     [HAS_POSITIONS] = "*position* *pos_emb* *wpe*",

@@ -26,8 +26,9 @@ enum trait {
     IS_HEAD,        /* the matrix that turns a state into a score for each token */
     HAS_TOKENS,     /* one of its axes goes over the vocabulary */
     IS_TOKEN_TABLE, /* an embedding or a head in any part of a model, with a row for each token */
-    IS_PEFT_HEAD,   /* a head that PEFT saves with the embedding even if they are tied */
-    HAS_LABELS,     /* it may be a classifier's */
+    IS_EMBEDDING_MODULE, /* of tokens or positions; the name ends with its dot */
+    IS_PEFT_HEAD,        /* a head that PEFT saves with the embedding even if they are tied */
+    HAS_LABELS,          /* it may be a classifier's */
     HAS_POSITIONS,
     HAS_EXPERTS, /* it is an expert, all of them, or their router */
     IN_ONE_EXPERT,

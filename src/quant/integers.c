@@ -1,4 +1,5 @@
 /* The schemes that pack integers into words: GPTQ, AWQ and MLX. */
+#include "arch/names.h"
 #include "quant/plane.h"
 #include "quant/scheme.h"
 
@@ -87,8 +88,7 @@ bool describe_gptq(struct finding *finding)
         !read_group_size(settings, &group->block_columns))
         return false;
     /* Nothing in the files tells that such a weight is packed the other way round. */
-    if (ends_with(finding->stem, "embed_tokens.") || ends_with(finding->stem, "embeddings.") ||
-        ends_with(finding->stem, "wte."))
+    if (name_is(finding->stem, IS_EMBEDDING_MODULE))
         return FAIL(EINVAL, "stfs does not know the layout of an embedding in GPTQ");
     if (!indices && (has_overrides || settings_has(settings, "desc_act")))
         return take_needed(finding, "g_idx");
