@@ -22,6 +22,8 @@ static inline void free_pointee(void *pointer)
         type *items;            \
         size_t count, capacity; \
     }
+/* For a local one, whose `items` comes first. */
+#define AUTO_VEC CLEANUP(free_pointee)
 #define VEC_RESERVE(vec, extra) \
     vec_reserve(&(vec)->items, &(vec)->capacity, (vec)->count + (extra), VEC_ITEM_SIZE(vec))
 #define VEC_PUSH(vec, ...) \

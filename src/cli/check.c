@@ -49,13 +49,9 @@ static void summary_free(struct summary *summary)
 
 static bool count_into(struct tally *tally, const struct tensor *tensor)
 {
-    bool opaque = tensor->spec.dtype->id == DTYPE_UNKNOWN;
     tally->tensors++;
-    uint64_t parameters = opaque ? 0 : spec_count(&tensor->spec);
-    if (!add_u64(tally->parameters, parameters, &tally->parameters) ||
-        !add_u64(tally->bytes, tensor->size, &tally->bytes))
-        return FAIL(EINVAL, "the model's size overflows 64 bits");
-    return true;
+    return add_to_total(&tally->parameters, count_parameters(&tensor->spec)) &&
+           add_to_total(&tally->bytes, tensor->size);
 }
 
 static bool add_tensor(struct summary *summary, const struct tensor *tensor)

@@ -1,7 +1,7 @@
 /* The index of a sharded model: {"metadata": {"total_size": ...}, "weight_map": {NAME: SHARD}}. */
 #pragma once
 
-#include "model/metadata.h"
+#include "model/model.h"
 
 #define INDEX_SUFFIX ".index.json"
 /* Above a header's limit, so that a model whose header is too long can be split. */
@@ -38,7 +38,8 @@ void index_free(struct index *index);
 
 struct index_row {
     const char *name, *shard;
-    const char *old_name; /* of the tensor whose place it takes or shares, or NULL */
+    const char *old_name;    /* of the tensor whose place it takes or shares, or NULL */
+    uint32_t rank, position; /* for index_write(): its place in the old index, and among the rows */
 };
 
 struct index_update {
@@ -51,5 +52,8 @@ struct index_update {
     bool recount; /* the old totals are those of other shards */
 };
 
+/* `update->rows` has room for it. */
+MUST_CHECK bool index_add_row(struct index_update *update, struct index_row row,
+                              const struct spec *spec, uint64_t size);
 /* Appends `old` with the update applied and all else as it was. NULL gives a new index. */
 MUST_CHECK bool index_write(struct buf *out, const struct index *old, struct index_update update);

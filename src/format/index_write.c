@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#define SPAN(literal) ((struct json_span){literal, sizeof(literal) - 1})
-
 /* What `transformers` writes, with the totals and the map still to be filled in. */
 static const char blank_index[] = "{\n"
                                   "  \"metadata\": {\n"
@@ -13,15 +11,17 @@ static const char blank_index[] = "{\n"
                                   "  \"weight_map\": {}\n"
                                   "}\n";
 
-struct ranked_row {
-    struct index_row row;
-    uint32_t rank; /* its place in the old index, or that of the row it follows */
-    size_t position;
-};
-
-static void add_span(struct buf *out, struct json_span span, struct json_span fallback)
+bool index_add_row(struct index_update *update, struct index_row row, const struct spec *spec,
+                   uint64_t size)
 {
-    buf_add(out, span.at ? span.at : fallback.at, span.at ? span.length : fallback.length);
+    update->rows[update->count++] = row;
+    return add_to_total(&update->total_size, size) &&
+           add_to_total(&update->parameters_after, count_parameters(spec));
+}
+
+static void add_span(struct buf *out, struct json_span span, const char *fallback)
+{
+    buf_add(out, span.at ? span.at : fallback, span.at ? span.length : strlen(fallback));
 }
 
 static bool is_sorted(const struct index *index)
@@ -39,40 +39,32 @@ static int compare_names(const void *a, const void *b)
 
 static int compare_ranks(const void *left, const void *right)
 {
-    const struct ranked_row *a = left, *b = right;
+    const struct index_row *a = left, *b = right;
     return a->rank != b->rank ? compare_u64(a->rank, b->rank)
                               : compare_u64(a->position, b->position);
 }
 
 /* A sorted index stays sorted. Any other keeps its order, with new names by their neighbours. */
-static bool order_rows(const struct index *old, struct index_update *update)
+static void order_rows(const struct index *old, struct index_update *update)
 {
-    if (is_sorted(old)) {
-        if (update->count)
-            qsort(update->rows, update->count, sizeof *update->rows, compare_names);
-        return true;
+    bool by_name = is_sorted(old);
+    for (uint32_t i = 0; !by_name && i < update->count; i++) {
+        struct index_row *row = &update->rows[i];
+        row->position = i;
+        row->rank = row->old_name ? map_get(&old->by_name, row->old_name) : NOT_FOUND;
+        if (row->rank == NOT_FOUND)
+            row->rank = i ? row[-1].rank : 0;
     }
-    AUTO_FREE struct ranked_row *ranked = mem_zeroed(update->count, sizeof *ranked);
-    if (!ranked)
-        return false;
-    for (size_t i = 0; i < update->count; i++) {
-        const char *old_name = update->rows[i].old_name;
-        uint32_t rank = old_name ? map_get(&old->by_name, old_name) : NOT_FOUND;
-        if (rank == NOT_FOUND)
-            rank = i ? ranked[i - 1].rank : 0;
-        ranked[i] = (struct ranked_row){update->rows[i], rank, i};
-    }
-    qsort(ranked, update->count, sizeof *ranked, compare_ranks);
-    for (size_t i = 0; i < update->count; i++)
-        update->rows[i] = ranked[i].row;
-    return true;
+    if (update->count)
+        qsort(update->rows, update->count, sizeof *update->rows,
+              by_name ? compare_names : compare_ranks);
 }
 
 /* An index of one tensor shows no comma, but its other white space tells how one would look. */
 static void add_comma(struct buf *out, const struct index *old)
 {
     if (old->comma.at || !old->opening.at) {
-        add_span(out, old->comma, SPAN(",\n    "));
+        add_span(out, old->comma, ",\n    ");
         return;
     }
     struct json_span model = old->opening.length > 1 ? old->opening : old->colon;
@@ -94,16 +86,16 @@ static void add_weight_map(struct buf *out, const struct index *old,
         if (i)
             add_comma(out, old);
         else
-            add_span(out, old->opening, SPAN("{\n    "));
+            add_span(out, old->opening, "{\n    ");
         uint32_t known = map_get(&old->by_name, row->name);
         if (known == NOT_FOUND)
             buf_json_stored(out, row->name);
         else
-            add_span(out, old->entries.items[known].key, SPAN(""));
-        add_span(out, old->colon, SPAN(": "));
+            add_span(out, old->entries.items[known].key, "");
+        add_span(out, old->colon, ": ");
         buf_json_stored(out, row->shard);
     }
-    add_span(out, old->closing, SPAN("\n  }"));
+    add_span(out, old->closing, "\n  }");
 }
 
 /* Some writers store totals as strings or as 1234.0; each stays in its form. */
@@ -160,8 +152,7 @@ static bool rewrite_tie(struct buf *out, const struct index *old, const struct i
 
 static bool rewrite(struct buf *out, const struct index *old, struct index_update *update)
 {
-    if (!order_rows(old, update))
-        return false;
+    order_rows(old, update);
     const char *at = old->text.data + bom_length(old->text.data, old->text.length);
     const char *end = old->text.data + old->text.length;
     size_t note = update->ties_before ? 0 : old->notes.count;

@@ -146,11 +146,25 @@ static size_t count_present_shards(const struct source *source)
     return present;
 }
 
+/* Takes a complete set of shards for the model, in place of an index that is stale or missing. */
+static bool read_set(struct source *source, const string_list *set,
+                     const struct source_options *options)
+{
+    source->index_origin = source->index ? INDEX_STALE : INDEX_MISSING;
+    source->index_damaged = true;
+    return source_add_fault(source, FAULT_REPAIRABLE,
+                            "%s is %s, so the complete set from %s to %s counts",
+                            path_name(source->path),
+                            source->index ? "stale: none of its shards is there" : "missing",
+                            set->items[0], set->items[set->count - 1]) &&
+           read_shards(source, set, options);
+}
+
 static bool read_sharded(struct source *source, const struct source_options *options)
 {
+    CLEANUP(listing_free) struct listing set = {0};
     if (!read_index(source))
         return advise_on_index(source);
-    const string_list *named = &source->index->shards;
     source->index_damaged = source->index->has_bom;
     if (source->index->has_bom &&
         !source_add_fault(source, FAULT_REPAIRABLE,
@@ -158,32 +172,19 @@ static bool read_sharded(struct source *source, const struct source_options *opt
                           path_name(source->path)))
         return false;
     size_t present = count_present_shards(source);
-    if (present && present == named->count)
-        return read_shards(source, named, options);
-
-    CLEANUP(listing_free) struct listing set = {0};
-    if (!shard_set_find(source->path, &set))
+    bool is_whole = present && present == source->index->shards.count;
+    if (!is_whole && !shard_set_find(source->path, &set))
         return false;
-    if (!set.names.count)
-        return read_shards(source, named, options);
+    if (set.names.count && !present)
+        return read_set(source, &set.names, options);
     /* With some of its shards there, the index may be the newer, and a download unfinished. */
-    if (present) {
-        if (!source_add_notice(source,
-                               "a complete set of shards, such as %s, lies beside the index; if "
-                               "that is the model, move the index away and add -o repair",
-                               set.names.items[0]))
-            return false;
-        return read_shards(source, named, options);
-    }
-    source->index_origin = INDEX_STALE;
-    source->index_damaged = true;
-    if (!source_add_fault(source, FAULT_REPAIRABLE,
-                          "%s is stale: none of its shards is there, so the complete set from %s "
-                          "to %s counts",
-                          path_name(source->path), set.names.items[0],
-                          set.names.items[set.names.count - 1]))
+    if (set.names.count &&
+        !source_add_notice(source,
+                           "a complete set of shards, such as %s, lies beside the index; if "
+                           "that is the model, move the index away and add -o repair",
+                           set.names.items[0]))
         return false;
-    return read_shards(source, &set.names, options);
+    return read_shards(source, &source->index->shards, options);
 }
 
 static bool read_without_index(struct source *source, const struct source_options *options)
@@ -193,13 +194,7 @@ static bool read_without_index(struct source *source, const struct source_option
         return false;
     if (!set.names.count)
         return FAIL(ENOENT, "cannot open %s: %s", source->path, strerror(ENOENT));
-    source->index_origin = INDEX_MISSING;
-    source->index_damaged = true;
-    if (!source_add_fault(
-            source, FAULT_REPAIRABLE, "%s is missing, so the complete set from %s to %s counts",
-            path_name(source->path), set.names.items[0], set.names.items[set.names.count - 1]))
-        return false;
-    if (!read_shards(source, &set.names, options))
+    if (!read_set(source, &set.names, options))
         return false;
     /* A mount takes the time of its metadata from here. */
     source->index_status = source->shards.items[0].status;
@@ -210,6 +205,7 @@ static bool list_tensors(struct source *source)
 {
     size_t kept = 0;
     VEC_EACH (tensor, &source->model.tensors) {
+        source->shards.items[tensor->shard].tensor_count += !tensor->lost;
         if (!tensor->lost)
             source->model.tensors.items[kept++] = *tensor;
         else if (!VEC_PUSH(&source->model.lost, tensor->name))
@@ -227,11 +223,9 @@ static bool list_tensors(struct source *source)
 
 static bool all_shards_agree(const struct source *source, const struct pair *pair)
 {
-    VEC_EACH (shard, &source->shards) {
-        const char *value = metadata_get(&shard->metadata, pair->key);
-        if (shard->file.fd >= 0 && (!value || !str_eq(value, pair->value)))
+    VEC_EACH (shard, &source->shards)
+        if (shard->file.fd >= 0 && !metadata_has(&shard->metadata, *pair))
             return false;
-    }
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "base/json_writer.h"
 #include "base/report.h"
 #include "base/text.h"
+#include "format/component.h"
 #include "format/tamper.h"
 #include "quant/survey.h"
 
@@ -19,13 +20,6 @@ static void add_scheme(struct quant_summary *summary, const char *scheme)
              scheme);
 }
 
-static bool add_parameters(struct quant_summary *summary, const struct spec *spec)
-{
-    uint64_t count = spec->dtype->id == DTYPE_UNKNOWN ? 0 : spec_count(spec);
-    return add_u64(summary->dense_parameters, count, &summary->dense_parameters) ||
-           FAIL(EINVAL, "the model's size overflows 64 bits");
-}
-
 static bool add_up(struct quant_summary *summary, const struct source *source,
                    const struct survey *survey)
 {
@@ -34,12 +28,12 @@ static bool add_up(struct quant_summary *summary, const struct source *source,
     VEC_EACH (group, &survey->groups) {
         if (group->scheme)
             add_scheme(summary, group->scheme);
-        if (!add_parameters(summary, &group->spec))
+        if (!add_to_total(&summary->dense_parameters, count_parameters(&group->spec)))
             return false;
     }
     VEC_EACH (tensor, &source->model.tensors)
         if (!survey->taken[source_position(source, tensor)] &&
-            !add_parameters(summary, &tensor->spec))
+            !add_to_total(&summary->dense_parameters, count_parameters(&tensor->spec)))
             return false;
     return true;
 }
@@ -77,10 +71,10 @@ bool quant_summarise(struct quant_summary *summary, const struct source *source)
     *summary = (struct quant_summary){0};
     if (source->is_dequantised || !has_narrow_tensor(source))
         return true;
-    VEC_EACH (component, &source->components)
-        if (!add_model(summary, component->source))
+    for (size_t i = 0; i < component_count(source); i++)
+        if (!add_model(summary, component_at(source, i).source))
             return false;
-    return (source->components.count || add_model(summary, source)) && source_check_current(source);
+    return source_check_current(source);
 }
 
 void buf_quant_json(struct buf *out, const struct quant_summary *summary)

@@ -14,7 +14,7 @@ struct quant_summary {
 /* A source that was opened with -o dequantize is not quantised. Fails only on I/O or memory. */
 MUST_CHECK bool quant_summarise(struct quant_summary *summary, const struct source *source);
 
-/* These append nothing unless it is quantised: a member after a comma, and lines of a listing. */
+/* These append nothing unless it is quantised: a member of an object, and lines of a listing. */
 void buf_quant_json(struct buf *out, const struct quant_summary *summary);
 void buf_quant_rows(struct buf *out, const struct quant_summary *summary);
 

@@ -12,25 +12,23 @@ static const char *indexed_shard(const struct index *index, uint32_t entry)
 enum standing { UNSEEN, SEEN, SHARD_MISSING };
 
 /* Decides on a tensor that is not where the index says. Returns through `keep` whether it stays. */
-static bool judge_stray(struct source *source, struct tensor *tensor, unsigned char *standing,
-                        struct map *strays, bool *keep)
+static bool judge_stray(struct source *source, const struct tensor *tensor, unsigned char *standing,
+                        bool *keep)
 {
-    struct shard *shard = &source->shards.items[tensor->shard];
-    uint32_t entry = map_get(&source->index->by_name, tensor->name), twin;
-    if (!map_add(strays, tensor->name, tensor->shard, &twin))
-        return false;
-    *keep = twin == NOT_FOUND && (entry == NOT_FOUND || standing[entry] == UNSEEN);
+    const char *shard = source->shards.items[tensor->shard].name;
+    uint32_t entry = map_get(&source->index->by_name, tensor->name);
+    *keep = entry == NOT_FOUND || standing[entry] == UNSEEN;
     if (!*keep)
         return true;
     source->index_damaged = true;
     if (entry == NOT_FOUND)
         return source_add_fault(source, FAULT_REPAIRABLE,
                                 "tensor \"%.200s\" is in %s but not in the index", tensor->name,
-                                shard->name);
+                                shard);
     standing[entry] = SEEN;
     return source_add_fault(source, FAULT_REPAIRABLE,
                             "tensor \"%.200s\" is in %s, but the index says %s", tensor->name,
-                            shard->name, indexed_shard(source->index, entry));
+                            shard, indexed_shard(source->index, entry));
 }
 
 /* The index entry that puts `tensor` where it is, or NOT_FOUND. */
@@ -59,25 +57,32 @@ static bool mark_standing(const struct source *source, unsigned char *standing)
     return true;
 }
 
+/* Without a `standing`, no index decides, and the first of each name stays. */
+static bool keep_one_of_each_name(struct source *source, unsigned char *standing,
+                                  tensor_list *twins)
+{
+    struct model *model = &source->model;
+    size_t count = model->tensors.count;
+    model->tensors.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct tensor tensor = model->tensors.items[i];
+        bool keep = !model_find(model, tensor.name);
+        bool is_stray = standing && agreeing_entry(source, &tensor) == NOT_FOUND;
+        if (keep && is_stray && !judge_stray(source, &tensor, standing, &keep))
+            return false;
+        if (!(keep ? model_add(model, tensor) : VEC_PUSH(twins, tensor)))
+            return false;
+    }
+    return true;
+}
+
 static bool apply_index(struct source *source, tensor_list *twins)
 {
     const struct index *index = source->index;
     AUTO_FREE unsigned char *standing = mem_zeroed(index->entries.count, 1);
-    AUTO_MAP struct map strays = {0};
-    if (!standing || !mark_standing(source, standing))
+    if (!standing || !mark_standing(source, standing) ||
+        !keep_one_of_each_name(source, standing, twins))
         return false;
-    size_t kept = 0;
-    VEC_EACH (tensor, &source->model.tensors) {
-        bool keep = true;
-        if (agreeing_entry(source, tensor) == NOT_FOUND &&
-            !judge_stray(source, tensor, standing, &strays, &keep))
-            return false;
-        if (keep)
-            source->model.tensors.items[kept++] = *tensor;
-        else if (!VEC_PUSH(twins, *tensor))
-            return false;
-    }
-    source->model.tensors.count = kept;
     for (uint32_t entry = 0; entry < index->entries.count; entry++) {
         const char *name = index->entries.items[entry].name;
         if (standing[entry] != SEEN && !VEC_PUSH(&source->model.lost, name))
@@ -92,43 +97,17 @@ static bool apply_index(struct source *source, tensor_list *twins)
     return true;
 }
 
-/* Without an index to decide, the first of each name stays. */
-static bool keep_first_of_each_name(struct source *source, tensor_list *twins)
-{
-    AUTO_MAP struct map seen = {0};
-    size_t kept = 0;
-    VEC_EACH (tensor, &source->model.tensors) {
-        uint32_t first;
-        if (!map_add(&seen, tensor->name, 0, &first))
-            return false;
-        if (first == NOT_FOUND)
-            source->model.tensors.items[kept++] = *tensor;
-        else if (!VEC_PUSH(twins, *tensor))
-            return false;
-    }
-    source->model.tensors.count = kept;
-    return true;
-}
-
-static bool map_names(const struct source *source, struct map *by_name)
-{
-    VEC_EACH (tensor, &source->model.tensors)
-        if (!map_add(by_name, tensor->name, source_position(source, tensor), NULL))
-            return false;
-    return true;
-}
-
 struct twin_report {
     struct source *source;
     uint64_t budget;
     size_t overruled; /* the copies that transformers would load in place of the ones kept */
 };
 
-/* `kept` is NULL if the index puts the tensor in a shard that is missing. */
-static bool report_twin(struct twin_report *report, const struct tensor *twin,
-                        const struct tensor *kept)
+static bool report_twin(struct twin_report *report, const struct tensor *twin)
 {
     struct source *source = report->source;
+    /* There is none if the index puts the tensor in a shard that is missing. */
+    const struct tensor *kept = source_find(source, twin->name);
     struct shard *shard = &source->shards.items[twin->shard];
     const char *winner =
         kept ? source->shards.items[kept->shard].name
@@ -156,21 +135,13 @@ static bool report_twin(struct twin_report *report, const struct tensor *twin,
 
 static bool report_twins(struct source *source, const tensor_list *twins)
 {
-    if (!twins->count)
-        return true;
-    AUTO_MAP struct map by_name = {0};
-    if (!map_names(source, &by_name))
-        return false;
     struct twin_report report = {source};
     VEC_EACH (shard, &source->shards)
         if (!add_u64(report.budget, (uint64_t)shard->status.st_size, &report.budget))
             report.budget = UINT64_MAX;
-    VEC_EACH (twin, twins) {
-        uint32_t kept = map_get(&by_name, twin->name);
-        if (!report_twin(&report, twin,
-                         kept == NOT_FOUND ? NULL : &source->model.tensors.items[kept]))
+    VEC_EACH (twin, twins)
+        if (!report_twin(&report, twin))
             return false;
-    }
     if (!report.overruled)
         return true;
     return source_add_notice(source,
@@ -181,13 +152,10 @@ static bool report_twins(struct source *source, const tensor_list *twins)
 
 static bool report_stale_names(struct source *source)
 {
-    AUTO_MAP struct map by_name = {0};
-    if (!map_names(source, &by_name))
-        return false;
     size_t absent = 0;
     const char *example = NULL;
     VEC_EACH (entry, &source->index->entries) {
-        if (map_get(&by_name, entry->name) != NOT_FOUND)
+        if (source_find(source, entry->name))
             continue;
         example = example ? example : entry->name;
         absent++;
@@ -207,15 +175,9 @@ static bool make_up_index(struct source *source)
         return false;
     struct index_update update = {rows};
     VEC_EACH (tensor, &source->model.tensors) {
-        if (tensor->lost)
-            continue;
-        rows[update.count++] =
-            (struct index_row){tensor->name, source->shards.items[tensor->shard].name, NULL};
-        bool countable = tensor->spec.dtype->id != DTYPE_UNKNOWN;
-        if (!add_u64(update.total_size, tensor->size, &update.total_size) ||
-            !add_u64(update.parameters_after, countable ? spec_count(&tensor->spec) : 0,
-                     &update.parameters_after))
-            return FAIL(EINVAL, "the model's size overflows 64 bits");
+        struct index_row row = {tensor->name, source->shards.items[tensor->shard].name};
+        if (!tensor->lost && !index_add_row(&update, row, &tensor->spec, tensor->size))
+            return false;
     }
     AUTO_BUF struct buf text = {0};
     if (!index_write(&text, NULL, update))
@@ -224,23 +186,12 @@ static bool make_up_index(struct source *source)
     return source->index;
 }
 
-static bool reconcile(struct source *source, tensor_list *twins)
-{
-    bool sorted_out = source->index_origin == INDEX_READ ? apply_index(source, twins)
-                                                         : keep_first_of_each_name(source, twins);
-    if (!sorted_out || !report_twins(source, twins))
-        return false;
-    if (source->index_origin == INDEX_STALE)
-        return report_stale_names(source);
-    if (source->index_origin == INDEX_MISSING)
-        return make_up_index(source);
-    return true;
-}
-
 bool reconcile_with_index(struct source *source)
 {
-    tensor_list twins = {0};
-    bool reconciled = reconcile(source, &twins);
-    free(twins.items);
-    return reconciled;
+    AUTO_VEC tensor_list twins = {0};
+    if (source->index_origin == INDEX_READ)
+        return apply_index(source, &twins) && report_twins(source, &twins);
+    if (!keep_one_of_each_name(source, NULL, &twins) || !report_twins(source, &twins))
+        return false;
+    return source->index_origin == INDEX_STALE ? report_stale_names(source) : make_up_index(source);
 }

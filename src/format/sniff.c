@@ -1,7 +1,5 @@
 #include "format/sniff.h"
 
-#include <strings.h>
-
 #include "base/text.h"
 #include "format/torch/checkpoint.h"
 
@@ -86,39 +84,32 @@ bool sniff_checkpoint(const char *path)
 
 const char *sniff_folder(const struct listing *listing)
 {
-    static const char unfinished[] =
-        "it holds an unfinished download; let that end, or do it again";
-    static const char archived[] = "it holds an archive; unpack that first";
-    static const char foreign[] = "it holds weights in a format that stfs does not read; download "
-                                  "or export the model as safetensors instead";
     static const struct {
-        const char *ending, *verdict;
+        const char *endings[9], *verdict;
     } signs[] = {
-        {"data.pkl", "it is an unzipped PyTorch checkpoint; name the file that it came from, or "
-                     "zip this folder again with `zip -0 -r model.pt FOLDER`"},
-        {".distcp", "it is a distributed checkpoint; join it with `python -m "
-                    "torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt`"},
-        {"snapshots", "it is a repository of the Hugging Face cache; name a folder in snapshots/"},
-        {".incomplete", unfinished},
-        {".part", unfinished},
-        {".crdownload", unfinished},
-        {".gguf", foreign},
-        {".onnx", foreign},
-        {".h5", foreign},
-        {".keras", foreign},
-        {".msgpack", foreign},
-        {".npz", foreign},
-        {".pb", foreign},
-        {".tflite", foreign},
-        {".zip", archived},
-        {".tar", archived},
-        {".gz", archived},
-        {".zst", archived},
-        {"__metadata__.json", "it is an unpacked model; make a file of it with `stfs pack`"},
+        {{"data.pkl"},
+         "it is an unzipped PyTorch checkpoint; name the file that it came from, or "
+         "zip this folder again with `zip -0 -r model.pt FOLDER`"},
+        {{".distcp"},
+         "it is a distributed checkpoint; join it with `python -m "
+         "torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt`"},
+        {{"snapshots"},
+         "it is a repository of the Hugging Face cache; name a folder in snapshots/"},
+        {{".incomplete", ".part", ".crdownload"},
+         "it holds an unfinished download; let that end, or do it again"},
+        {{".gguf", ".onnx", ".h5", ".keras", ".msgpack", ".npz", ".pb", ".tflite"},
+         "it holds weights in a format that stfs does not read; download or export the model as "
+         "safetensors instead"},
+        {{".zip", ".tar", ".gz", ".zst"}, "it holds an archive; unpack that first"},
+        {{"__metadata__.json"}, "it is an unpacked model; make a file of it with `stfs pack`"},
     };
     for (size_t i = 0; i < COUNT_OF(signs); i++)
-        VEC_EACH (name, &listing->names)
-            if (ends_with(*name, signs[i].ending))
-                return signs[i].verdict;
-    return NULL;
+        for (const char *const *ending = signs[i].endings; *ending; ending++)
+            VEC_EACH (name, &listing->names)
+                if (ends_with(*name, *ending))
+                    return signs[i].verdict;
+    if (!listing->names.count)
+        return "it is empty, and nothing is mounted on it; name a model's file or folder";
+    return "no *.safetensors file, no index and no checkpoint; if the weights have another ending, "
+           "name their file";
 }

@@ -9,5 +9,5 @@ MUST_CHECK bool sniff(struct file file, const struct container **container);
 /* Whether the file starts as a PyTorch checkpoint does. False if it cannot be read. */
 bool sniff_checkpoint(const char *path);
 
-/* What a folder without a model holds instead, and what to do, or NULL. */
+/* What a folder without a model holds instead, and what to do. */
 const char *sniff_folder(const struct listing *listing);

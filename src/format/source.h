@@ -25,6 +25,7 @@ struct shard {
     struct stat status;
     struct change_mark mark;
     uint64_t data_start;
+    size_t tensor_count; /* as stored, without the lost ones */
     struct metadata metadata;
     bool has_metadata;        /* its header has the key, even if it is empty */
     size_t metadata_position; /* how many tensors the header lists before it */

@@ -21,29 +21,18 @@ static bool is_renumbered(const char *path, const struct stat *now, const struct
            statfs(path, &filesystem) == 0 && filesystem.f_type == FUSE_MAGIC;
 }
 
-static bool check_inode(const char *path, const struct stat *then, struct stat *now)
+enum scrutiny { NOT_REPLACED, NOT_CHANGED };
+
+static bool check_name(const char *path, const struct stat *then, enum scrutiny scrutiny)
 {
-    if (sys_stat(path, now) != 0)
+    struct stat now;
+    if (sys_stat(path, &now) != 0)
         return errno == ENOENT ? FAIL(ESTALE, "%s was removed by another program", path)
                                : FAIL_ERRNO("cannot examine %s", path);
-    if (now->st_dev != then->st_dev ||
-        (now->st_ino != then->st_ino && !is_renumbered(path, now, then)))
+    if (now.st_dev != then->st_dev ||
+        (now.st_ino != then->st_ino && !is_renumbered(path, &now, then)))
         return FAIL(ESTALE, "%s was replaced by another program", path);
-    return true;
-}
-
-static bool check_not_replaced(const char *path, const struct stat *then)
-{
-    struct stat now;
-    return check_inode(path, then, &now);
-}
-
-static bool check_not_changed(const char *path, const struct stat *then)
-{
-    struct stat now;
-    if (!check_inode(path, then, &now))
-        return false;
-    return same_size_and_mtime(&now, then) ||
+    return scrutiny == NOT_REPLACED || same_size_and_mtime(&now, then) ||
            FAIL(ESTALE, "%s was changed by another program", path);
 }
 
@@ -87,17 +76,16 @@ static bool check_mark(const struct shard *shard)
     return true;
 }
 
-static bool check_names(const struct source *source,
-                        bool (*check)(const char *path, const struct stat *then))
+static bool check_names(const struct source *source, enum scrutiny scrutiny)
 {
     VEC_EACH (shard, &source->shards)
-        if (shard->file.fd >= 0 && !check(shard->file.path, &shard->status))
+        if (shard->file.fd >= 0 && !check_name(shard->file.path, &shard->status, scrutiny))
             return false;
     for (size_t i = 0; i < component_count(source); i++) {
         const struct source *model = component_at(source, i).source;
         /* An index that was made up from the shards has no file. */
         bool has_index = model->index && model->index_origin != INDEX_MISSING;
-        if (has_index && !check(model->path, &model->index_status))
+        if (has_index && !check_name(model->path, &model->index_status, scrutiny))
             return false;
     }
     return true;
@@ -105,12 +93,12 @@ static bool check_names(const struct source *source,
 
 bool source_check_current(const struct source *source)
 {
-    return check_names(source, check_not_replaced);
+    return check_names(source, NOT_REPLACED);
 }
 
 bool source_check_in_place(const struct source *source)
 {
-    if (!check_names(source, check_not_changed))
+    if (!check_names(source, NOT_CHANGED))
         return false;
     VEC_EACH (shard, &source->shards)
         if (shard->file.fd >= 0 && !check_mark(shard))

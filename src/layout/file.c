@@ -24,10 +24,9 @@ static int compare_data_order(const void *left, const void *right)
     const struct tensor *b = ((const struct placed *)right)->tensor->was;
     if (!a || !b)
         return a == b ? compare_header_order(left, right) : a ? -1 : 1;
-    if (a->shard != b->shard)
-        return compare_u64(a->shard, b->shard);
-    if (a->offset != b->offset)
-        return compare_u64(a->offset, b->offset);
+    int order = compare_tensor_places(&a, &b);
+    if (order)
+        return order;
     return a->size != b->size ? compare_u64(a->size, b->size) : compare_header_order(left, right);
 }
 
@@ -69,30 +68,11 @@ static bool assign_offsets(struct laid_file *file, bool *aligned)
     return true;
 }
 
-static size_t count_tensors(const struct source *source, const struct shard *shard)
-{
-    /* The tensors are listed shard by shard. */
-    size_t bounds[2];
-    for (size_t side = 0; side < 2; side++) {
-        size_t low = 0, high = source->model.tensors.count;
-        while (low < high) {
-            size_t middle = low + (high - low) / 2;
-            if (source->model.tensors.items[middle].shard <
-                (size_t)(shard - source->shards.items) + side)
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        bounds[side] = low;
-    }
-    return bounds[1] - bounds[0];
-}
-
 /* Whether every tensor is where the shard has it, so that only bytes and labels can differ. */
 static bool keeps_places(const struct source *source, const struct laid_file *file)
 {
     const struct shard *shard = file->shard;
-    if (!shard || shard->needs_new_header || count_tensors(source, shard) != file->count ||
+    if (!shard || shard->needs_new_header || shard->tensor_count != file->count ||
         shard->data_start + file->size != (uint64_t)shard->status.st_size)
         return false;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {

@@ -1,10 +1,5 @@
 #include "layout/index.h"
 
-static uint64_t count_parameters(const struct spec *spec)
-{
-    return spec->dtype->id == DTYPE_UNKNOWN ? 0 : spec_count(spec);
-}
-
 /* The one that the new index takes after, or NULL. */
 static const struct index *old_index(const struct source *own)
 {
@@ -15,13 +10,10 @@ static bool add_rows(struct index_update *update, const struct laid_file *file, 
                      size_t prefix)
 {
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
-        update->rows[update->count++] =
-            (struct index_row){at->tensor->name + prefix, name + prefix,
-                               at->anchor ? at->anchor->name + prefix : NULL};
-        if (!add_u64(update->total_size, at->tensor->size, &update->total_size) ||
-            !add_u64(update->parameters_after, count_parameters(at->tensor->spec),
-                     &update->parameters_after))
-            return FAIL(EINVAL, "the model's size overflows 64 bits");
+        struct index_row row = {at->tensor->name + prefix, name + prefix,
+                                at->anchor ? at->anchor->name + prefix : NULL};
+        if (!index_add_row(update, row, at->tensor->spec, at->tensor->size))
+            return false;
     }
     return true;
 }
@@ -48,9 +40,8 @@ bool layout_write_index(const struct layout *layout, const struct laid_index *in
             return false;
     }
     VEC_EACH (tensor, &own->model.tensors)
-        if (!add_u64(update.parameters_before, count_parameters(&tensor->spec),
-                     &update.parameters_before))
-            return FAIL(EINVAL, "the model's size overflows 64 bits");
+        if (!add_to_total(&update.parameters_before, count_parameters(&tensor->spec)))
+            return false;
     return index_write(out, old_index(own), update);
 }
 

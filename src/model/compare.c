@@ -40,19 +40,27 @@ static bool compare_tensor(struct comparison *found, const struct model *after,
     return !differs || VEC_PUSH(&found->tensors, difference);
 }
 
-static bool compare_metadata(struct comparison *found, const struct metadata *before,
-                             const struct metadata *after)
+/* The key tells the component, so a value is shown as its file has it. */
+static const char *shown_value(const struct model *model, const char *key)
 {
-    VEC_EACH (pair, &before->pairs) {
-        const char *now = metadata_get(after, pair->key);
-        if (!metadata_has(after, *pair) &&
-            !VEC_PUSH(&found->metadata, (struct metadata_difference){pair->key, pair->value, now}))
+    const char *value = metadata_get(&model->metadata, key);
+    return value ? value + model_prefix_length(model, key) : NULL;
+}
+
+static bool compare_metadata(struct comparison *found, const struct model *before,
+                             const struct model *after)
+{
+    VEC_EACH (pair, &before->metadata.pairs) {
+        struct metadata_difference entry = {pair->key, shown_value(before, pair->key),
+                                            shown_value(after, pair->key)};
+        if (!metadata_has(&after->metadata, *pair) && !VEC_PUSH(&found->metadata, entry))
             return false;
     }
-    VEC_EACH (pair, &after->pairs)
-        if (!metadata_get(before, pair->key) &&
-            !VEC_PUSH(&found->metadata, (struct metadata_difference){pair->key, NULL, pair->value}))
+    VEC_EACH (pair, &after->metadata.pairs) {
+        struct metadata_difference entry = {pair->key, NULL, shown_value(after, pair->key)};
+        if (!metadata_get(&before->metadata, pair->key) && !VEC_PUSH(&found->metadata, entry))
             return false;
+    }
     return true;
 }
 
@@ -86,18 +94,7 @@ bool compare_models(struct comparison *found, const struct model *before, const 
     progress_end();
     VEC_EACH (tensor, &after->tensors)
         ok = ok && (model_find(before, tensor->name) || VEC_PUSH(&found->added, tensor->name));
-    if (!ok || !list_uncompared(found, before, after))
-        return false;
-    if (!compare_metadata(found, &before->metadata, &after->metadata))
-        return false;
-    /* The key tells the component, so the values are shown as the files have them. */
-    VEC_EACH (entry, &found->metadata) {
-        if (entry->before)
-            entry->before += model_prefix_length(before, entry->key);
-        if (entry->after)
-            entry->after += model_prefix_length(after, entry->key);
-    }
-    return true;
+    return ok && list_uncompared(found, before, after) && compare_metadata(found, before, after);
 }
 
 static bool list_unmatched(struct unmatched *side, const string_list *names,
@@ -164,10 +161,8 @@ bool compare_with_moves(struct comparison *net, const struct comparison *by_name
               find_moved(&net->moved, &gone, &come);
     free(gone.tensors.items);
     free(come.tensors.items);
-    if (!ok || !keep_unexplained(net, by_name, before, after) ||
-        !list_uncompared(net, before, after))
-        return false;
-    return compare_metadata(net, &before->metadata, &after->metadata);
+    return ok && keep_unexplained(net, by_name, before, after) &&
+           list_uncompared(net, before, after) && compare_metadata(net, before, after);
 }
 
 static int gravity(const struct difference *difference)

@@ -1,6 +1,6 @@
 #include "model/quantised.h"
 
-#include "base/map.h"
+#include "base/text.h"
 
 enum weight_dtype {
     ANY_DTYPE,
@@ -126,14 +126,9 @@ bool quantised_has_sign(const char *name, enum scale_sign sign)
 bool quantised_is_unrelated(const char *part)
 {
     /* Biases, the scales of a key-value cache, and what routers keep. */
-    static const char *const parts[] = {
-        "bias",    "k_bias",   "v_bias",     "q_scale",     "k_scale",
-        "v_scale", "kv_scale", "prob_scale", "expert_bias", "e_score_correction_bias",
-        "tid2eid"};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        if (str_eq(part, parts[i]))
-            return true;
-    return false;
+    return has_word("bias k_bias v_bias q_scale k_scale v_scale kv_scale prob_scale expert_bias "
+                    "e_score_correction_bias tid2eid",
+                    part);
 }
 
 static bool is_narrow(const struct dtype *dtype)

@@ -26,6 +26,18 @@ static inline bool tensor_lies_in_file(const struct tensor *tensor)
     return expr_as_source_file(tensor->expr);
 }
 
+/* Those of an unknown dtype cannot be counted. */
+static inline uint64_t count_parameters(const struct spec *spec)
+{
+    return spec->dtype->id == DTYPE_UNKNOWN ? 0 : spec_count(spec);
+}
+
+/* For the totals of a model. */
+MUST_CHECK static inline bool add_to_total(uint64_t *total, uint64_t amount)
+{
+    return add_u64(*total, amount, total) || FAIL(EINVAL, "the model's size overflows 64 bits");
+}
+
 /* For qsort, over pointers to tensors: by shard, and then by offset. */
 int compare_tensor_places(const void *left, const void *right);
 

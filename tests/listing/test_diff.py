@@ -162,6 +162,16 @@ def test_a_mount_differs_as_the_model_that_it_shows(stfs, folder, write):
             assert told == read
 
 
+@pytest.mark.parametrize("flags", [["--fold"], []])
+def test_a_pipelines_metadata_is_shown_as_its_files_have_it(stfs, folder, flags):
+    before, after = (pipelines.write(folder / name) for name in "ab")
+    vae = pipelines.sample()["vae"]
+    vae.metadata["note"] = "soft"
+    vae.write(after / "vae" / pipelines.WEIGHTS)
+    shown = lines(stfs.run("diff", before, after, *flags, code=1).stdout)
+    assert shown[0] == 'metadata vae/note: "sharp" -> "soft"'
+
+
 def test_a_mount_is_compared_without_reading_it(stfs, folder, tmp_path, model):
     source = model.write(folder / "model.safetensors")
     mnt = stfs.mount(source)

@@ -1,11 +1,9 @@
 #include "format/locate/folder.h"
 
 #include <assert.h>
-#include <unistd.h>
 
 #include "arch/config.h"
 #include "base/mounts.h"
-#include "base/report.h"
 #include "base/switched_file.h"
 #include "format/locate/hub.h"
 #include "format/locate/pipeline.h"
@@ -146,26 +144,14 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
     VEC_EACH (name, &listing->names) {
         char path[PATH_MAX];
         CLEANUP(listing_free) struct listing inner = {0};
-        string_list found = {0};
+        AUTO_VEC string_list found = {0};
         if (**name != '.' && path_join(path, folder, *name) && is_reachable_folder(path) &&
             find_models(path, &inner, &found))
             VEC_EACH (model, &found)
                 add_candidate(&list, &count, *name, *model);
-        free(found.items);
     }
-    if (!listing->names.count)
-        return FAIL(EINVAL,
-                    "%s holds no model: it is empty, and nothing is mounted on it; name a model's "
-                    "file or folder",
-                    folder);
-    const char *verdict = sniff_folder(listing);
-    if (!count && verdict)
-        return FAIL(EINVAL, "%s holds no model: %s", folder, verdict);
     if (!count)
-        return FAIL(EINVAL,
-                    "%s holds no model: no *.safetensors file, no index and no checkpoint; if the "
-                    "weights have another ending, name their file",
-                    folder);
+        return FAIL(EINVAL, "%s holds no model: %s", folder, sniff_folder(listing));
     if (!buf_ok(&list))
         return false;
     error_set(EINVAL, "%s does not hold exactly one model; name one of these: %s", folder,
@@ -215,47 +201,43 @@ struct search {
     bool is_for_diffusers;
 };
 
+/* diffusers looks only for its own stem, so the others come last for a model of its own. */
+static unsigned rank_for(struct search search, const struct weights_name *name)
+{
+    bool is_foreign = search.is_for_diffusers && !starts_with(name->stem, "diffusion_");
+    return weights_name_rank(name) + (is_foreign ? UINT8_MAX : 0);
+}
+
 /* Among the names that loaders know, the one that they try first. */
 struct favourite {
     const char *name;
     struct weights_name parsed;
     bool is_contested; /* another variant would do too */
-    bool is_for_diffusers;
 };
 
-/* diffusers looks only for its own stem, so the others come last for a model of its own. */
-static unsigned rank_for(const struct favourite *best, const struct weights_name *name)
-{
-    bool is_foreign = best->is_for_diffusers && !starts_with(name->stem, "diffusion_");
-    return weights_name_rank(name) + (is_foreign ? UINT8_MAX : 0);
-}
-
 /* With a NULL variant, any will do. */
-static void consider(struct favourite *best, const char *name, const char *variant)
+static void consider(struct favourite *best, const char *name, struct search search)
 {
     struct weights_name parsed;
     if (!weights_name_parse(&parsed, name) || !parsed.is_usual)
         return;
-    if (variant && !str_eq(parsed.variant, variant))
+    if (search.variant && !str_eq(parsed.variant, search.variant))
         return;
     best->is_contested |= best->name && !str_eq(parsed.variant, best->parsed.variant);
-    if (!best->name || rank_for(best, &parsed) < rank_for(best, &best->parsed)) {
-        best->name = name;
-        best->parsed = parsed;
-    }
+    if (!best->name || rank_for(search, &parsed) < rank_for(search, &best->parsed))
+        *best = (struct favourite){name, parsed, best->is_contested};
 }
 
 static struct favourite find_favourite(const char *folder, const struct listing *listing,
                                        const string_list *models, struct search search)
 {
-    struct favourite best = {.is_for_diffusers = search.is_for_diffusers};
-    const char *variant = search.variant;
+    struct favourite best = {0};
     VEC_EACH (name, models)
-        consider(&best, *name, variant);
+        consider(&best, *name, search);
     /* These are not among the models where there is any safetensors file. */
     VEC_EACH (name, &listing->names)
         if (!strstr(*name, SAFETENSORS_SUFFIX) && is_visible_file(folder, *name))
-            consider(&best, *name, variant);
+            consider(&best, *name, search);
     return best;
 }
 
@@ -371,12 +353,10 @@ static bool locate(PATH_OUT(model), const char *given, struct search search)
         return false;
     if (!path_is_folder(folder))
         return path_in_real_folder(model, given);
-    string_list models = {0};
-    bool found = choose_model(model, given, folder, &models, search);
-    free(models.items);
-    if (!found && !models.count && is_hub_name(given))
-        return hub_advise_download(given);
-    return found;
+    AUTO_VEC string_list models = {0};
+    if (choose_model(model, given, folder, &models, search))
+        return true;
+    return !models.count && is_hub_name(given) && hub_advise_download(given);
 }
 
 bool locate_model(PATH_OUT(model), const char *given)
@@ -396,11 +376,10 @@ bool locate_model_to_repair(PATH_OUT(model), const char *given, const char *vari
 
 bool locate_component(PATH_OUT(model), const char *folder, const char *variant)
 {
-    string_list models = {0};
-    bool found = choose_model(model, folder, folder, &models,
-                              (struct search){variant, .is_component = true});
-    free(models.items);
-    return found || FAIL_HINT("that folder can also be opened by itself");
+    AUTO_VEC string_list models = {0};
+    return choose_model(model, folder, folder, &models,
+                        (struct search){variant, .is_component = true}) ||
+           FAIL_HINT("that folder can also be opened by itself");
 }
 
 bool model_is_of_variant(const char *model, const char *variant)
@@ -421,7 +400,7 @@ bool model_is_of_variant(const char *model, const char *variant)
 bool list_other_models(const char *model, struct listing *others, bool *was_passed_over)
 {
     char folder[PATH_MAX];
-    string_list models = {0};
+    AUTO_VEC string_list models = {0};
     path_folder(folder, model);
     bool listed = find_models(folder, others, &models);
     const char *by_name =
@@ -435,17 +414,16 @@ bool list_other_models(const char *model, struct listing *others, bool *was_pass
             others->names.items[others->names.count++] = *name;
     bool is_only_one = models.count == 1 && others->names.count == 1;
     *was_passed_over = (is_overruled || is_only_one) && !names_a_pipeline(model);
-    free(models.items);
     return listed;
 }
 
-static bool is_hash(const char *name, size_t length)
+static bool is_hash(const char *name)
 {
+    size_t length = strlen(name);
     return strspn(name, "0123456789abcdef") == length && (length == 40 || length == 64);
 }
 
-/* Where there are no symlinks, the cache keeps its files in models--ORG--NAME/snapshots/REVISION.
- */
+/* Without symlinks, the cache keeps its files in models--ORG--NAME/snapshots/REVISION. */
 static bool is_in_snapshot(const char *real)
 {
     static const char marker[] = "/snapshots/";
@@ -453,10 +431,7 @@ static bool is_in_snapshot(const char *real)
         const char *repository = at, *revision = at + strlen(marker);
         while (repository > real && repository[-1] != '/')
             repository--;
-        if (!strchr(revision, '/'))
-            continue;
-        if (starts_with(repository, "models--") || starts_with(repository, "datasets--") ||
-            starts_with(repository, "spaces--"))
+        if (strchr(revision, '/') && hub_names_a_repository(repository))
             return true;
     }
     return false;
@@ -477,8 +452,7 @@ bool is_in_hub_cache(const char *path)
         return true;
     path_folder(blobs, real);
     path_folder(repository, blobs);
-    const char *name = path_name(real);
-    bool named_by_hash = is_hash(name, strlen(name));
+    bool named_by_hash = is_hash(path_name(real));
     if (str_eq(path_name(blobs), "blobs"))
         return named_by_hash || strstr(path_name(repository), "s--");
     return named_by_hash && str_eq(path_name(repository), "blobs");

@@ -209,7 +209,7 @@ bool hub_resolve(PATH_OUT(path), const char *given)
     return find_snapshot(path, real, DEFAULT_REVISION, true);
 }
 
-static bool names_a_repository(const char *name)
+bool hub_names_a_repository(const char *name)
 {
     return starts_with(name, REPOSITORY_PREFIX) || starts_with(name, "datasets--") ||
            starts_with(name, "spaces--");
@@ -218,7 +218,7 @@ static bool names_a_repository(const char *name)
 static bool is_repository(const char *folder)
 {
     char snapshots[PATH_MAX], blobs[PATH_MAX];
-    if (!names_a_repository(path_name(folder)) || !path_join(snapshots, folder, "snapshots") ||
+    if (!hub_names_a_repository(path_name(folder)) || !path_join(snapshots, folder, "snapshots") ||
         !path_join(blobs, folder, "blobs"))
         return false;
     return path_is_folder(snapshots) || path_is_folder(blobs);
@@ -246,7 +246,7 @@ static bool is_in_configured_cache(const char *real)
     if (!path_within(real, cache))
         return false;
     const char *below = real + strlen(cache);
-    return names_a_repository(below + (*below == '/')) || holds_only_the_cache(cache);
+    return hub_names_a_repository(below + (*below == '/')) || holds_only_the_cache(cache);
 }
 
 bool hub_would_hold(const char *path)

@@ -12,5 +12,8 @@ MUST_CHECK bool hub_resolve(PATH_OUT(path), const char *given);
 /* Adds to the last error the command that downloads the model of this name. Returns false. */
 bool hub_advise_download(const char *given);
 
+/* Whether the text starts as the name of a repository's folder in the cache does. */
+bool hub_names_a_repository(const char *name);
+
 /* Whether a new file or folder at `path` would lie in a cache, by whatever symlinks. */
 bool hub_would_hold(const char *path);

@@ -20,6 +20,5 @@ bool commit_mark_decode(uint64_t prefix, struct commit_mark *mark);
 
 /* For the reader of a marked shard. Fails with EUCLEAN, unless the source is being salvaged. */
 MUST_CHECK bool commit_mark_judge(struct source *source, struct shard *shard);
-/* Fails for a source with a marked shard, unless the user has asked for a repair, and then warns.
- */
+/* Fails for a source with a marked shard. If the user has asked for a repair, it only warns. */
 MUST_CHECK bool commit_mark_check_consent(const struct source *source, bool repair);

@@ -50,15 +50,15 @@ static bool read_dtype(struct reader *reader)
     return read_dtype_name(&inner);
 }
 
-/* Keeps the first `room` dimensions, and returns how many there are. */
-static size_t read_dimensions(struct json *json, uint64_t *shape, size_t room)
+/* Keeps the first `room` of a list, and returns how many there are. */
+static size_t read_numbers(struct json *json, uint64_t *numbers, size_t room)
 {
-    size_t rank = 0;
-    uint64_t size;
-    for (json_enter(json, '['); json_element(json) && json_u64(json, &size); rank++)
-        if (rank < room)
-            shape[rank] = size;
-    return rank;
+    size_t count = 0;
+    uint64_t number;
+    for (json_enter(json, '['); json_element(json) && json_u64(json, &number); count++)
+        if (count < room)
+            numbers[count] = number;
+    return count;
 }
 
 static const uint64_t *share_shape(struct reader *reader, struct spec spec)
@@ -79,7 +79,7 @@ static const uint64_t *read_long_shape(struct json json, size_t rank, struct are
 {
     uint64_t *shape = arena_alloc(arena, rank * sizeof *shape);
     if (shape)
-        read_dimensions(&json, shape, rank);
+        read_numbers(&json, shape, rank);
     return shape;
 }
 
@@ -89,7 +89,7 @@ static bool read_shape(struct reader *reader)
     struct json again = *reader->json;
     struct spec *spec = &reader->entry->spec;
     uint64_t usual[8];
-    spec->rank = read_dimensions(reader->json, usual, COUNT_OF(usual));
+    spec->rank = read_numbers(reader->json, usual, COUNT_OF(usual));
     if (reader->json->failed)
         return FAIL_IN("shape");
     if (spec->rank <= COUNT_OF(usual))
@@ -99,25 +99,17 @@ static bool read_shape(struct reader *reader)
     return spec->shape;
 }
 
-static bool read_two_numbers(struct json *json, uint64_t *first, uint64_t *second)
-{
-    if (!json_enter(json, '['))
-        return false;
-    if (!json_element(json) || !json_u64(json, first))
-        return false;
-    if (!json_element(json) || !json_u64(json, second))
-        return false;
-    return !json_element(json);
-}
-
 static bool read_offsets(struct reader *reader)
 {
     struct json *json = reader->json;
     /* People paste whole header entries into NAME.json. The commit chooses the offsets. */
     if (reader->is_file)
         return json_skip(json, NULL);
-    if (!read_two_numbers(json, &reader->entry->begin, &reader->entry->end))
+    uint64_t offsets[2] = {0};
+    if (read_numbers(json, offsets, COUNT_OF(offsets)) != COUNT_OF(offsets))
         json_fail(json, "expected two numbers");
+    reader->entry->begin = offsets[0];
+    reader->entry->end = offsets[1];
     return !json->failed || FAIL_IN("data_offsets");
 }
 

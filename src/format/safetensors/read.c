@@ -30,14 +30,14 @@ static bool read_metadata(struct reader *reader, struct json *json)
     shard->metadata_position = reader->source->model.tensors.count - reader->first;
     if (json_peek(json) == 'n')
         return json_skip(json, NULL);
-    string_list converted = {0};
-    bool ok = metadata_read(&shard->metadata, json, &reader->source->arena, &converted) ||
-              FAIL_IN(METADATA_KEY);
+    AUTO_VEC string_list converted = {0};
+    if (!metadata_read(&shard->metadata, json, &reader->source->arena, &converted))
+        return FAIL_IN(METADATA_KEY);
     VEC_EACH (key, &converted)
-        ok = ok && DAMAGE(reader, "the metadata value of \"%.200s\" is not a string: %.100s", *key,
-                          metadata_get(&shard->metadata, *key));
-    free(converted.items);
-    return ok;
+        if (!DAMAGE(reader, "the metadata value of \"%.200s\" is not a string: %.100s", *key,
+                    metadata_get(&shard->metadata, *key)))
+            return false;
+    return true;
 }
 
 static bool check_size(struct reader *reader, const char *name, const struct entry *entry)

@@ -225,17 +225,14 @@ static bool tell_of_strays(struct reader *reader)
             return false;
     if (!stray.size)
         return true;
-    AUTO_BUF struct buf range = {0};
-    buf_printf(&range, "(%" PRIu64 " byte%s at offset %" PRIu64 " of %s)", stray.size,
-               plural(stray.size), stray.offset, name);
-    if (!buf_ok(&range))
-        return false;
-    return source_add_unread(reader->source, range.data, "%s: %s %s", name,
-                             file->is_joined
-                                 ? "only its first part can be read: " JOINED_ARCHIVES
-                                 : "it has bytes that are no part of the checkpoint; if files were "
-                                   "joined, split them",
-                             range.data);
+    const char *range =
+        arena_printf(&reader->file.heap.arena, "(%" PRIu64 " byte%s at offset %" PRIu64 " of %s)",
+                     stray.size, plural(stray.size), stray.offset, name);
+    const char *what =
+        file->zip.is_joined
+            ? "only its first part can be read: " JOINED_ARCHIVES
+            : "it has bytes that are no part of the checkpoint; if files were joined, split them";
+    return range && source_add_unread(reader->source, range, "%s: %s %s", name, what, range);
 }
 
 bool checkpoint_read(struct source *source, struct shard *shard, const char *key)
@@ -245,7 +242,7 @@ bool checkpoint_read(struct source *source, struct shard *shard, const char *key
     shard->late = true;
     if (!torch_file_read(&reader.file, shard->file, (uint64_t)shard->status.st_size) ||
         !flatten(&job, &reader.file.heap, reader.file.root)) {
-        if (reader.file.is_joined && last_error()->code == EINVAL)
+        if (reader.file.zip.is_joined && last_error()->code == EINVAL)
             error_set(EINVAL, JOINED_ARCHIVES);
         return FAIL_IN("cannot read %s as a PyTorch checkpoint", shard->file.path);
     }

@@ -9,4 +9,5 @@ MUST_CHECK bool checkpoint_read(struct source *source, struct shard *shard, cons
 /* Once all shards are read: sets their metadata and, with `tie`, drops each repeat of a view. */
 MUST_CHECK bool checkpoint_finish(struct source *source, bool tie);
 
+/* Whether the bytes start a pickle of protocol 2 or later. */
 bool starts_like_pickle(const char *head, size_t length);

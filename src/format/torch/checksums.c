@@ -76,14 +76,12 @@ static bool add_mismatch(const struct verifying *verifying, const struct shard *
     if (++result->failed > MISMATCHES_NAMED)
         return true;
     const struct tensor *tensor = run.first < run.end ? verifying->tensors.items[run.first] : NULL;
-    AUTO_BUF struct buf text = {0};
-    buf_printf(&text, "%s: the checksum (CRC-32) of its entry %.200s is wrong", shard->name,
-               entry->name);
-    if (tensor)
-        buf_printf(&text, ", and that holds tensor \"%.200s\"", tensor->name);
-    if (!buf_ok(&text))
-        return false;
-    const char *message = arena_strdup(&result->arena, text.data);
+    const char *message =
+        arena_printf(&result->arena, "%s: the checksum (CRC-32) of its entry %.200s is wrong",
+                     shard->name, entry->name);
+    if (message && tensor)
+        message = arena_printf(&result->arena, "%s, and that holds tensor \"%.200s\"", message,
+                               tensor->name);
     return message && VEC_PUSH(&result->mismatches, message);
 }
 

@@ -238,8 +238,7 @@ static bool visit(struct walk *walk, struct value *value)
         return skip(walk, value, LEFTOVER_TOO_DEEP);
     uint64_t found_before = walk->found;
     value->marks |= ON_PATH | SEEN;
-    bool visited = is_plain ? visit_members(walk, &members) : visit_object(walk, value);
-    if (!visited)
+    if (!(is_plain ? visit_members(walk, &members) : visit_object(walk, value)))
         return false;
     value->marks ^= ON_PATH;
     if (walk->found == found_before)

@@ -1,7 +1,5 @@
 #include "format/torch/latin1.h"
 
-#include <assert.h>
-
 enum { BLOCK_SIZE = 16384 };
 
 struct latin1 {

@@ -1,5 +1,6 @@
 #include "format/torch/leftovers.h"
 
+#include "base/text.h"
 #include "format/torch/numpy.h"
 
 #define NOTE(leftovers, format, ...) \
@@ -43,11 +44,10 @@ static bool push_unseen_items(value_list *pending, const struct value *value)
 
 static bool mark_all_below(const struct value *value)
 {
-    value_list pending = {0};
+    AUTO_VEC value_list pending = {0};
     bool ok = push_unseen_items(&pending, value);
     while (ok && pending.count)
         ok = push_unseen_items(&pending, pending.items[--pending.count]);
-    free(pending.items);
     return ok;
 }
 
@@ -70,29 +70,24 @@ bool mark_tensor(struct value *tensor)
     return mark_values(tensor, &readable);
 }
 
-static bool count_tensor(struct value *tensor, struct hidden *hidden)
-{
-    bool readable;
-    if (!mark_values(tensor, &readable))
-        return false;
-    hidden->count++;
-    hidden->has_weights |= !readable || torch_is_parameter(tensor);
-    return true;
-}
-
 /* It keeps its own stack, so any depth is safe. */
 static bool find_hidden(struct value *holder, struct hidden *hidden)
 {
-    value_list pending = {0};
+    AUTO_VEC value_list pending = {0};
     *hidden = (struct hidden){0};
     holder->marks |= SEEN;
     bool ok = push_unseen_items(&pending, holder);
     while (ok && pending.count) {
         struct value *value = pending.items[--pending.count];
-        ok =
-            is_any_tensor(value) ? count_tensor(value, hidden) : push_unseen_items(&pending, value);
+        if (is_any_tensor(value)) {
+            bool readable;
+            ok = mark_values(value, &readable);
+            hidden->count++;
+            hidden->has_weights |= !readable || torch_is_parameter(value);
+        } else {
+            ok = push_unseen_items(&pending, value);
+        }
     }
-    free(pending.items);
     return ok;
 }
 
@@ -114,14 +109,10 @@ bool leftovers_add(struct leftovers *leftovers, struct value *value, enum leftov
 
 static const char *class_of(const struct value *value)
 {
-    const char *callee = value_callee(value);
-    if (value->kind == VALUE_CALL) {
-        const struct value *arguments = value->items[CALL_ARGUMENTS];
+    if (ends_with(value_callee(value), "._reconstructor") && value_argument(value, 0))
+        value = value_argument(value, 0);
+    else if (value->kind == VALUE_CALL)
         value = value->items[CALL_FUNCTION];
-        if (ends_with(callee, "._reconstructor") && arguments->kind == VALUE_TUPLE &&
-            arguments->count)
-            value = arguments->items[0];
-    }
     /* The legacy format wraps the class of a module: ("module", class, file, source). */
     if (value->kind == VALUE_PERSISTENT && value->items[0]->kind == VALUE_TUPLE &&
         value->items[0]->count > 1)
@@ -132,11 +123,9 @@ static const char *class_of(const struct value *value)
 /* These are no more worth a notice than a number or a string is. */
 static bool is_plain_data(const struct value *value)
 {
-    static const char *const classes[] = {"_codecs.encode", "torch.Size", "torch.device",
-                                          "__builtin__.set", "builtins.set"};
-    for (size_t i = 0; i < COUNT_OF(classes); i++)
-        if (str_eq(value_callee(value), classes[i]))
-            return true;
+    if (has_word("_codecs.encode torch.Size torch.device __builtin__.set builtins.set",
+                 value_callee(value)))
+        return true;
     return value->kind == VALUE_GLOBAL && starts_with(value->text, "torch.") &&
            !strchr(value->text + strlen("torch."), '.');
 }
@@ -215,14 +204,13 @@ bool leftovers_tell(struct leftovers *leftovers, bool in_model)
 
 static bool count_unseen_arrays(struct value *root, uint64_t *count)
 {
-    value_list pending = {0};
+    AUTO_VEC value_list pending = {0};
     bool ok = push_items(&pending, root, SWEPT, SWEPT);
     while (ok && pending.count) {
         const struct value *value = pending.items[--pending.count];
         *count += numpy_is_array(value) && !(value->marks & SEEN);
         ok = push_items(&pending, value, SWEPT, SWEPT);
     }
-    free(pending.items);
     return ok;
 }
 

@@ -1,4 +1,5 @@
 #include "format/torch/numpy.h"
+#include "base/text.h"
 
 /* The pieces that both of NumPy's ways to pickle an array have. */
 struct parts {
@@ -18,13 +19,9 @@ static const struct {
 
 static bool is_foreign(const struct value *value)
 {
-    static const char *const rebuilders[] = {"numpy.ma.core._mareconstruct",
-                                             "jax._src.array._reconstruct_array",
-                                             "array._array_reconstructor", "array.array"};
-    for (size_t i = 0; i < COUNT_OF(rebuilders); i++)
-        if (str_eq(value_callee(value), rebuilders[i]))
-            return true;
-    return false;
+    return has_word("numpy.ma.core._mareconstruct jax._src.array._reconstruct_array "
+                    "array._array_reconstructor array.array",
+                    value_callee(value));
 }
 
 /* NumPy 2 renamed numpy.core to numpy._core. */
@@ -107,12 +104,7 @@ static const struct dtype *find_type(const char *name)
     for (size_t i = 0; i < COUNT_OF(type_codes); i++)
         if (str_eq(name, type_codes[i].code))
             return &dtypes[type_codes[i].id];
-    if (!starts_with(name, "ml_dtypes."))
-        return NULL;
-    for (const struct dtype *dtype = dtypes; dtype < dtypes + DTYPE_COUNT; dtype++)
-        if (dtype->bits >= 8 && str_eq(name + strlen("ml_dtypes."), dtype->alias))
-            return dtype;
-    return NULL;
+    return starts_with(name, "ml_dtypes.") ? torch_dtype_named(name + strlen("ml_dtypes.")) : NULL;
 }
 
 static bool read_type(const struct value *dtype, struct torch_tensor *tensor)

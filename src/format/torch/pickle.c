@@ -526,33 +526,29 @@ static bool step(struct machine *machine, enum opcode opcode, uint64_t operand)
     return FAIL(EINVAL, "the opcode 0x%02x is none that torch.save writes", (unsigned)opcode);
 }
 
-static struct value *run(struct machine *machine)
+static bool run(struct machine *machine)
 {
     machine->none = make(machine, (struct value){VALUE_NONE});
-    if (!machine->none)
-        return NULL;
     machine->other = make(machine, (struct value){VALUE_OTHER});
-    if (!machine->other)
-        return NULL;
+    if (!machine->none || !machine->other)
+        return false;
     for (uint64_t opcode = 0, operand; opcode != STOP;) {
-        if (++machine->heap->opcodes > OPCODE_LIMIT) {
-            error_set(EINVAL, "it has more opcodes than the limit of %d", OPCODE_LIMIT);
-            return NULL;
-        }
+        if (++machine->heap->opcodes > OPCODE_LIMIT)
+            return FAIL(EINVAL, "it has more opcodes than the limit of %d", OPCODE_LIMIT);
         if (!cursor_number(&machine->input, 1, &opcode) ||
             !cursor_number(&machine->input, operand_sizes[opcode], &operand) ||
             !step(machine, (enum opcode)opcode, operand))
-            return NULL;
+            return false;
     }
-    struct value **result = pop(machine, 1);
-    return result ? *result : NULL;
+    return true;
 }
 
 struct value *pickle_read(struct pickle_heap *heap, struct file file, uint64_t *offset,
                           uint64_t end)
 {
     struct machine machine = {heap, {file, *offset, end}};
-    struct value *result = run(&machine);
+    struct value **top = run(&machine) ? pop(&machine, 1) : NULL;
+    struct value *result = top ? *top : NULL;
     if (!result)
         error_prefix("its pickle, at byte %" PRIu64, machine.input.at);
     free(machine.stack.items);

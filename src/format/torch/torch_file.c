@@ -1,8 +1,10 @@
 #include "format/torch/torch_file.h"
 
+#include "base/text.h"
 #include "format/torch/cursor.h"
 #include "format/torch/torch_tensor.h"
 
+#define KNOWN_RECORDS "data.pkl byteorder version .data/version .data/serialization_id"
 enum { LEGACY_VERSION = 1001 };
 
 /* The first mention of a key counts. */
@@ -59,16 +61,6 @@ static bool is_bookkeeping(const struct zip_entry *entry)
     return !entry->size || *path_name(entry->name) == '.';
 }
 
-static bool is_known_record(const char *name)
-{
-    static const char *const names[] = {"data.pkl", "byteorder", "version", ".data/version",
-                                        ".data/serialization_id"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (str_eq(name, names[i]))
-            return true;
-    return false;
-}
-
 static bool list_zipped_storages(struct torch_file *torch)
 {
     size_t folder = folder_length(&torch->zip);
@@ -80,7 +72,7 @@ static bool list_zipped_storages(struct torch_file *torch)
             bytes.entry = is_bookkeeping(entry) ? NULL : entry->name;
             if (!check_plain(entry) || !add_storage(torch, record + strlen("data/"), bytes))
                 return false;
-        } else if (!is_known_record(record) && !is_bookkeeping(entry)) {
+        } else if (!has_word(KNOWN_RECORDS, record) && !is_bookkeeping(entry)) {
             if (!VEC_PUSH(&torch->unused_entries, entry->name))
                 return false;
         }
@@ -105,9 +97,7 @@ static bool list_unused_storages(struct torch_file *torch)
 static bool read_zip(struct torch_file *torch, struct file file, uint64_t size)
 {
     torch->is_zip = true;
-    bool listed = zip_list(&torch->zip, file, size);
-    torch->is_joined = torch->zip.is_joined;
-    if (!listed)
+    if (!zip_list(&torch->zip, file, size))
         return false;
     torch->stray = (struct file_range){torch->zip.stray_offset, torch->zip.stray_size};
     const struct zip_entry *found = find_record(&torch->zip, "data.pkl");
@@ -121,7 +111,7 @@ static bool read_zip(struct torch_file *torch, struct file file, uint64_t size)
     uint64_t offset = found->offset, end = offset + found->size;
     free(torch->zip.entries.items);
     map_free(&torch->zip.by_name);
-    torch->zip = (struct zip){.arena = torch->zip.arena};
+    torch->zip = (struct zip){.arena = torch->zip.arena, .is_joined = torch->zip.is_joined};
     torch->root = pickle_read(&torch->heap, file, &offset, end);
     if (!torch->root)
         return false;

@@ -21,7 +21,6 @@ struct torch_file {
     /* What the file has besides the checkpoint. */
     struct file_range stray; /* the first such range */
     string_list unused_entries;
-    bool is_joined; /* another archive follows; this is set even if reading fails */
 };
 
 /* Free it either way. */

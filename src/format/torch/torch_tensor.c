@@ -155,14 +155,16 @@ bool torch_read_storage(struct value *value, struct torch_storage *storage)
     return FAIL(EINVAL, "its storage is of the unknown type %.100s", type);
 }
 
+const struct dtype *torch_dtype_named(const char *name)
+{
+    const struct dtype *dtype = dtype_find_loosely(name);
+    return dtype && dtype->bits >= 8 && str_eq(name, dtype->alias) ? dtype : NULL;
+}
+
 static bool find_dtype(const char *name, const struct dtype **dtype)
 {
-    for (*dtype = dtypes; *dtype < dtypes + DTYPE_COUNT; ++*dtype)
-        if ((*dtype)->bits >= 8 && str_eq(name, (*dtype)->alias))
-            return true;
-    *dtype = &dtypes[DTYPE_F4];
-    return str_eq(name, "float4_e2m1fn_x2") ||
-           FAIL(EINVAL, "safetensors has no dtype for %.100s", name);
+    *dtype = str_eq(name, "float4_e2m1fn_x2") ? &dtypes[DTYPE_F4] : torch_dtype_named(name);
+    return *dtype || FAIL(EINVAL, "safetensors has no dtype for %.100s", name);
 }
 
 static bool read_dtype(const struct value *value, const struct dtype **dtype)

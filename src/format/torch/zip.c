@@ -19,10 +19,10 @@ struct extent {
 };
 
 struct directory {
+    struct zip *zip;
     struct cursor cursor;
     uint64_t count, name_bytes, file_size;
     VEC(struct extent) extents;
-    bool is_joined;
 };
 
 static void directory_free(struct directory *directory)
@@ -69,7 +69,7 @@ static bool set_range(struct directory *directory, uint64_t count, uint64_t size
 static bool read_end(struct directory *directory, const unsigned char *end, uint64_t position)
 {
     uint64_t size = field(end, 12, 4), offset = field(end, 16, 4);
-    directory->is_joined = offset + size < position;
+    directory->zip->is_joined = offset + size < position;
     return set_range(directory, field(end, 10, 2), size, offset);
 }
 
@@ -77,7 +77,7 @@ static bool read_end64(struct directory *directory, const unsigned char *locator
 {
     unsigned char end64[END64_SIZE];
     uint64_t offset = field(locator, 8, 8);
-    directory->is_joined = offset < position && position - offset > END64_SIZE;
+    directory->zip->is_joined = offset < position && position - offset > END64_SIZE;
     if (!read_record(directory, "PK\6\6", end64, sizeof end64, offset))
         return false;
     if (!cover(directory, offset, END64_SIZE) || !cover(directory, position, LOCATOR_SIZE))
@@ -200,10 +200,8 @@ static void find_stray_bytes(struct zip *zip, struct directory *directory)
 
 bool zip_list(struct zip *zip, struct file file, uint64_t file_size)
 {
-    CLEANUP(directory_free) struct directory directory = {.cursor = {file}, .file_size = file_size};
-    bool found = find_directory(&directory);
-    zip->is_joined = directory.is_joined;
-    if (!found)
+    CLEANUP(directory_free) struct directory directory = {zip, {file}, .file_size = file_size};
+    if (!find_directory(&directory))
         return false;
     uint64_t start = directory.cursor.at;
     if (directory.count > ENTRY_LIMIT)
