@@ -13,8 +13,7 @@ static void fit_data(struct buf *file)
 {
     struct npy_header header;
     uint64_t size;
-    if (npy_header_read(&(struct byte_reader){read_memory, file->data, file->length}, &header) !=
-        IMPORT_DONE)
+    if (!npy_header_read(&(struct byte_reader){read_memory, file->data, file->length}, &header))
         return;
     if (!spec_size(&(struct spec){header.dtype, header.shape, header.rank}, &size) ||
         size > 128 * KIB || file->length == header.data_offset)

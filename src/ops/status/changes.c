@@ -52,19 +52,18 @@ static void describe(struct buf *out, const struct plan *plan, const struct plan
 /* Scripts read the plain lines, so each kind of change gets a line of its own below them. */
 static bool add_kinds(struct buf *out, struct rows *modified)
 {
-    const fold_entries *entries = &modified->entries;
     AUTO_MAP struct map firsts = {0};
-    AUTO_FREE size_t *counts = mem_zeroed(entries->count, sizeof *counts);
+    AUTO_FREE size_t *counts = mem_zeroed(modified->folds.count, sizeof *counts);
     if (!counts || modified->failed)
         return false;
-    for (size_t i = 0; i < entries->count; i++) {
+    for (size_t i = 0; i < modified->folds.count; i++) {
         uint32_t first;
-        if (!map_add(&firsts, entries->items[i].detail, i, &first))
+        if (!map_add(&firsts, modified->folds.items[i].text.detail, i, &first))
             return false;
         counts[first == NOT_FOUND ? i : first]++;
     }
-    for (size_t i = 0; i < entries->count; i++) {
-        struct fold_entry kind = entries->items[i];
+    for (size_t i = 0; i < modified->folds.count; i++) {
+        struct fold_entry kind = modified->folds.items[i].text;
         if (counts[i] > 1 && !(kind.to = arena_printf(&modified->arena, "%zu more", counts[i] - 1)))
             return false;
         if (counts[i])
