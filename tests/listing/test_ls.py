@@ -188,7 +188,7 @@ def test_odd_names_stay_text(stfs, folder):
 def test_a_model_named_ls_still_mounts(stfs, source, tmp_path):
     source.rename(tmp_path / "ls")
     point = stfs.mountpoint()
-    stfs.run("ls", point)
+    stfs.run("mount", "ls", point)
     assert is_mounted(point)
     assert stfs.run("ls", point).stdout == stfs.run("ls", "ls").stdout == TABLE
     stfs.run("umount", point)

@@ -60,3 +60,7 @@ def test_a_copy_of_a_mount_can_only_repeat_its_number(stfs, folder, source, comm
     refusal = stfs.run(command, mnt / inside, folder / "out", "-o", "threads=3", code=2)
     assert "does not have -o threads=3" in refusal.stderr
     stfs.run(command, mnt / inside, folder / "out", "-o", "threads=2")
+
+
+def test_the_option_of_libfuse_points_to_this_one(stfs, source):
+    assert "no effect; threads=N" in stfs.mount(source, "max_threads=4").log
