@@ -1,7 +1,7 @@
 #include "base/cache.h"
 
 #define ROOM (64 * MIB)
-enum { ENTRIES = 256 };
+enum { ENTRIES = 256, CACHE_LINE = 64 };
 
 /* An entry outlasts its block, to tell how long ago its owner had a turn. */
 struct entry {
@@ -16,21 +16,36 @@ static uint64_t cached_size, uses;
 
 #define ENTRY_EACH(each) for (struct entry * (each) = entries; (each) < entries + ENTRIES; (each)++)
 
+struct cached_block *block_new(uint64_t first, uint64_t count, size_t size)
+{
+    struct cached_block *block = mem_alloc(sizeof *block + CACHE_LINE + size);
+    if (!block)
+        return NULL;
+    char *behind = (char *)(block + 1);
+    *block = (struct cached_block){first, count, size, behind + -(uintptr_t)behind % CACHE_LINE,
+                                   .references = 1};
+    return block;
+}
+
+struct cached_block *block_ref(struct cached_block *block)
+{
+    atomic_fetch_add(&block->references, 1);
+    return block;
+}
+
 void block_unref(struct cached_block *block)
 {
     if (!block || atomic_fetch_sub(&block->references, 1) > 1)
         return;
-    if (block->kind->destroy)
-        block->kind->destroy(block);
-    else
-        free(block);
+    if (block->destroy)
+        block->destroy(block->data);
+    free(block);
 }
 
 static struct cached_block *use(struct entry *entry)
 {
     entry->last_use = ++uses;
-    atomic_fetch_add(&entry->block->references, 1);
-    return entry->block;
+    return block_ref(entry->block);
 }
 
 struct cached_block *cache_find(const struct block_owner *owner, uint64_t position)
@@ -38,7 +53,8 @@ struct cached_block *cache_find(const struct block_owner *owner, uint64_t positi
     struct cached_block *found = NULL;
     pthread_mutex_lock(&cache_lock);
     ENTRY_EACH (each) {
-        if (each->owner == owner && each->block && owner->kind->holds(each->block, position)) {
+        if (each->owner == owner && each->block &&
+            position - each->block->first < each->block->count) {
             found = use(each);
             break;
         }
@@ -112,19 +128,17 @@ static struct cached_block *load(const struct block_owner *owner, uint64_t posit
     return block;
 }
 
-struct cached_block *cache_take(const struct block_owner *owner, uint64_t position)
+struct cached_block *cache_take(struct block_owner *owner, uint64_t position)
 {
     struct cached_block *block = cache_find(owner, position);
     if (block)
         return block;
-    /* An owner lies in an expression, of which all else is constant. */
-    struct block_owner *loader = (struct block_owner *)owner;
-    pthread_mutex_lock(&loader->loading_lock);
-    loader->has_loaded = true;
+    pthread_mutex_lock(&owner->loading_lock);
+    owner->has_loaded = true;
     block = cache_find(owner, position);
     if (!block)
         block = load(owner, position);
-    pthread_mutex_unlock(&loader->loading_lock);
+    pthread_mutex_unlock(&owner->loading_lock);
     return block;
 }
 

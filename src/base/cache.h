@@ -10,24 +10,25 @@
 
 #include "base/mem.h"
 
-struct cached_block;
-
-struct block_kind {
-    uint64_t largest; /* a power of two */
-    bool (*holds)(const struct cached_block *block, uint64_t position);
-    /* Makes a block of about `size` bytes that holds the position. */
-    struct cached_block *(*load)(const void *context, uint64_t position, uint64_t size);
-    void (*destroy)(struct cached_block *block); /* NULL for one that only needs freeing */
-};
-
-/* Each kind's own struct starts with this. Only `references` and `is_spent` ever change. */
+/* Once it is loaded, only `references` and `is_spent` change. */
 struct cached_block {
-    const struct block_kind *kind;
-    uint64_t size;
+    uint64_t first, count;       /* the positions that it holds, in a unit of its owner's choice */
+    uint64_t size;               /* the memory that it stands for */
+    void *data;                  /* aligned to a cache line */
+    void (*destroy)(void *data); /* optional; frees what the data points to */
     atomic_uint references;
     atomic_bool is_spent; /* a reader has come to its end, so it is the first to go */
 };
 
+struct block_kind {
+    uint64_t largest; /* a power of two */
+    /* Makes a block of about `size` bytes that holds the position. */
+    struct cached_block *(*load)(const void *context, uint64_t position, uint64_t size);
+};
+
+/* For a `load`, which fills the `size` bytes of its data. */
+MUST_CHECK struct cached_block *block_new(uint64_t first, uint64_t count, size_t size);
+struct cached_block *block_ref(struct cached_block *block);
 /* Takes NULL too. */
 void block_unref(struct cached_block *block);
 
@@ -43,10 +44,9 @@ struct block_owner {
     pthread_mutex_t loading_lock; /* so that a second reader waits for the block */
     bool has_loaded;
 };
-#define BLOCK_OWNER(kind, context) ((struct block_owner){kind, context, PTHREAD_MUTEX_INITIALIZER})
 
 /* A new reference to a block that holds the position, which is loaded if need be. */
-MUST_CHECK struct cached_block *cache_take(const struct block_owner *owner, uint64_t position);
+MUST_CHECK struct cached_block *cache_take(struct block_owner *owner, uint64_t position);
 /* The same, but NULL unless the cache has one. Records no error. */
 struct cached_block *cache_find(const struct block_owner *owner, uint64_t position);
 /* Drops the blocks of an owner that is going away. */

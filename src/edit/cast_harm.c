@@ -16,8 +16,7 @@ static uint64_t merged_count(const void *context, size_t position)
                                                                       : 0;
 }
 
-/* Weights that came from the narrow dtype lie on its grid, and a small change rounds back to them.
- */
+/* Weights from the narrow dtype lie on its grid, and a small change rounds back to them. */
 static bool measure(const void *context, size_t position, double *kept)
 {
     const struct cast_harm *harm = context;
@@ -40,11 +39,6 @@ bool cast_harm_measure(struct cast_harm *harm)
         &harm->kept);
 }
 
-static bool add_note(const char **notes, const char *message, struct arena *arena)
-{
-    return message && notes_add(notes, WARNING_VALUES, message, arena);
-}
-
 bool cast_harm_note(const struct cast_harm *harm, size_t position, const struct losses *losses,
                     const char **notes)
 {
@@ -55,11 +49,10 @@ bool cast_harm_note(const struct cast_harm *harm, size_t position, const struct 
         if (!message || !notes_add_nonfinite(notes, message, arena))
             return false;
     }
-    if (losses_empty_tensor(losses))
-        return add_note(notes, arena_printf(arena, HARM("rounded most of its values to zero"), to),
-                        arena);
-    if (harm->kept < LEAST_KEPT && merged_count(harm, position))
-        return add_note(
-            notes, arena_printf(arena, HARM("rounded most of a merge's change away"), to), arena);
-    return true;
+    bool is_emptied = losses_empty_tensor(losses);
+    if (!is_emptied && !(harm->kept < LEAST_KEPT && merged_count(harm, position)))
+        return true;
+    const char *what = is_emptied ? "its values to zero" : "a merge's change away";
+    const char *message = arena_printf(arena, HARM("rounded most of %s"), to, what);
+    return message && notes_add(notes, WARNING_VALUES, message, arena);
 }

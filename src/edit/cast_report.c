@@ -30,19 +30,15 @@ bool cast_report_add(struct cast_report *report, const struct named_spec *tensor
     return true;
 }
 
-static const char *way_back(enum cast_outcome outcome)
-{
-    static const char *const ways[] = {[CAST_STAGED] = "undo the cast and ",
-                                       [CAST_ONLY_TRIED] = "",
-                                       [CAST_WRITTEN] = "convert again and "};
-    return ways[outcome];
-}
-
-/* Goes before a verb in the past. */
-static const char *mood(enum cast_outcome outcome)
-{
-    return outcome == CAST_ONLY_TRIED ? "would have " : "";
-}
+static const struct wording {
+    const char *deed;
+    const char *mood; /* goes before a verb in the past */
+    const char *way_back;
+} wordings[] = {
+    [CAST_STAGED] = {"staged the cast of", "", "undo the cast and "},
+    [CAST_ONLY_TRIED] = {"would stage the cast of", "would have ", ""},
+    [CAST_WRITTEN] = {"cast", "", "convert again and "},
+};
 
 static void buf_ruined(struct buf *out, const struct tensor_group *group, const char *harm,
                        enum cast_outcome outcome)
@@ -52,18 +48,16 @@ static void buf_ruined(struct buf *out, const struct tensor_group *group, const 
     buf_printf(out, "%zu tensor%s (\"", group->count, plural(group->count));
     buf_printable(out, group->first);
     buf_printf(out, "\"%s) %s%s; to keep the values, %schoose a dtype of a wider range\n",
-               group->count > 1 ? " is the first" : "", mood(outcome), harm, way_back(outcome));
+               group->count > 1 ? " is the first" : "", wordings[outcome].mood, harm,
+               wordings[outcome].way_back);
 }
 
 void buf_cast_report(struct buf *out, const struct cast_report *report, enum cast_outcome outcome)
 {
-    static const char *const deeds[] = {[CAST_STAGED] = "staged the cast of",
-                                        [CAST_ONLY_TRIED] = "would stage the cast of",
-                                        [CAST_WRITTEN] = "cast"};
     struct losses others = report->losses;
-    buf_printf(out, "%s %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n", deeds[outcome],
-               report->cast, plural(report->cast), report->to->name, others.overflowed,
-               plural(others.overflowed));
+    buf_printf(out, "%s %zu tensor%s to %s: %" PRIu64 " value%s overflowed\n",
+               wordings[outcome].deed, report->cast, plural(report->cast), report->to->name,
+               others.overflowed, plural(others.overflowed));
     others.overflowed = 0;
     if (losses_total(&others)) {
         buf_losses(out, &others, report->to);
@@ -86,7 +80,8 @@ static void warn_of(const struct tensor_group *group, const char *noun, const ch
     notice("warning: %zu %s%s (\"%s\"%s) %s%s; to keep the model as it is, %sleave such tensors "
            "out; for the dense model, open it with -o dequantize",
            group->count, noun, plural(group->count), group->first,
-           group->count > 1 ? " is the first" : "", mood(outcome), harm, way_back(outcome));
+           group->count > 1 ? " is the first" : "", wordings[outcome].mood, harm,
+           wordings[outcome].way_back);
 }
 
 void cast_report_warn(const struct cast_report *report, enum cast_outcome outcome)

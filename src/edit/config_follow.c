@@ -103,11 +103,11 @@ bool config_follow_cast(struct change *change, struct workspace *ws, const struc
         return true;
     struct following following = {change, ws, .torch_name = config_dtype_name(dtype),
                                   .dry_run = dry_run};
-    bool ok = workspace_companions(ws, workspace_source(ws), &following.companions);
+    struct source *source = workspace_source(ws);
+    bool ok = workspace_companions(ws, source, &following.companions);
     bool follows = ok && config_is_its_own(&following.companions);
-    for (size_t i = 0; follows && i < component_count(workspace_source(ws)); i++)
-        ok =
-            ok && (!is_cast[i] || follow(&following, component_at(workspace_source(ws), i).prefix));
+    for (size_t i = 0; ok && follows && i < component_count(source); i++)
+        ok = !is_cast[i] || follow(&following, component_at(source, i).prefix);
     companions_free(&following.companions);
     return ok;
 }

@@ -2,20 +2,15 @@
 
 #include <math.h>
 
-#include "tensor/convert.h"
+#include "expr/elements.h"
 
 /* This many pieces of each of at most this many tensors are read. */
 enum { TENSORS_SAMPLED = 64, PIECES = 4, PIECE = 1024 };
 
 static bool read_piece(struct typed_bytes from, uint64_t first, size_t count, double *values)
 {
-    char raw[PIECE * sizeof(double)];
-    size_t width = dtype_width(from.dtype);
     AUTO_HELD struct expr *held = expr_hold(from.bytes);
-    if (!expr_read(held, raw, count * width, first * width))
-        return false;
-    decode_f64(from.dtype, raw, count, values);
-    return true;
+    return read_converted(held, from.dtype, &dtypes[DTYPE_F64], values, first, count);
 }
 
 static bool read_differences(struct value_change change, uint64_t first, size_t count,

@@ -59,11 +59,6 @@ static bool read_elements(const struct expr *expr, char *out, uint64_t first, si
     return true;
 }
 
-static bool read_blended(const struct expr *expr, void *data, size_t size, uint64_t offset)
-{
-    return read_by_elements(expr, read_elements, width_of(blend_of(expr), 0), data, size, offset);
-}
-
 static void describe_blended(const struct expr *expr, struct buf *record)
 {
     const struct blend *blend = blend_of(expr);
@@ -98,8 +93,9 @@ static struct expr *restore_blended(const struct stored_expr *stored)
     return expr_blended(&blend, stored->inputs);
 }
 
-const struct expr_kind blended_kind = {"blend", read_blended, NULL, describe_blended,
-                                       restore_blended};
+const struct expr_kind blended_kind = {
+    "blend",          read_by_elements, NULL,
+    describe_blended, restore_blended,  .read_elements = read_elements};
 
 static bool is_sound(const struct blend *blend, struct expr *const *inputs)
 {
@@ -114,14 +110,12 @@ static bool is_sound(const struct blend *blend, struct expr *const *inputs)
 
 struct expr *expr_blended(const struct blend *blend, struct expr *const *inputs)
 {
-    if (!is_sound(blend, inputs)) {
-        error_set(EINVAL, "a malformed blend");
-        return NULL;
-    }
+    if (!is_sound(blend, inputs))
+        return FAIL_NULL(EINVAL, "a malformed blend");
     size_t terms_size = blend->count * sizeof *blend->terms;
-    struct expr *expr =
-        expr_new((struct expr_recipe){&blended_kind, sizeof(struct blended_expr) + terms_size,
-                                      expr_size(inputs[0]), inputs, blend->count});
+    struct expr *expr = expr_new(
+        (struct expr_recipe){&blended_kind, sizeof(struct blended_expr) + terms_size,
+                             expr_size(inputs[0]), inputs, blend->count, width_of(blend, 0)});
     if (!expr)
         return NULL;
     struct blended_expr *self = (struct blended_expr *)expr;

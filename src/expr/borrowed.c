@@ -115,10 +115,8 @@ static void describe_borrowed(const struct expr *expr, struct buf *record)
 static struct expr *restore_borrowed(const struct stored_expr *stored)
 {
     const char *original = record_next_word(stored->words);
-    if (!stored->staged || !stored->staged->borrowed || stored->input_count) {
-        error_set(EINVAL, "a malformed borrowed file");
-        return NULL;
-    }
+    if (!stored->staged || !stored->staged->borrowed || stored->input_count)
+        return FAIL_NULL(EINVAL, "a malformed borrowed file");
     return expr_of_loan(stored->staged, original, record_next_number(stored->words));
 }
 

@@ -14,32 +14,31 @@ bool cells_fit(struct cells cells, uint64_t limit)
     return reach <= (cells.stride < 0 ? cells.offset : limit - cells.offset - cells.size);
 }
 
-static inline __attribute__((always_inline)) void copy_each(char *to, const char *from,
-                                                            struct cells cells, size_t size)
+static inline __attribute__((always_inline)) void
+copy_each(char *to, size_t pitch, const char *from, struct cells cells, size_t size)
 {
     for (uint64_t i = 0; i < cells.count; i++)
-        memcpy(to + i * size, from + cell_offset(cells, i), size);
+        memcpy(to + i * pitch, from + cell_offset(cells, i), size);
+}
+
+void cells_spread(char *to, size_t pitch, const char *from, struct cells cells)
+{
+    /* With a constant size, a copy is one instruction. */
+    if (cells.size == 1)
+        copy_each(to, pitch, from, cells, 1);
+    else if (cells.size == 2)
+        copy_each(to, pitch, from, cells, 2);
+    else if (cells.size == 4)
+        copy_each(to, pitch, from, cells, 4);
+    else if (cells.size == 8)
+        copy_each(to, pitch, from, cells, 8);
+    else
+        copy_each(to, pitch, from, cells, (size_t)cells.size);
 }
 
 void cells_copy(char *to, const char *from, struct cells cells)
 {
-    /* With a constant size, a copy is one instruction. */
-    switch (cells.size) {
-    case 1:
-        copy_each(to, from, cells, 1);
-        break;
-    case 2:
-        copy_each(to, from, cells, 2);
-        break;
-    case 4:
-        copy_each(to, from, cells, 4);
-        break;
-    case 8:
-        copy_each(to, from, cells, 8);
-        break;
-    default:
-        copy_each(to, from, cells, (size_t)cells.size);
-    }
+    cells_spread(to, (size_t)cells.size, from, cells);
 }
 
 /* Reads all from the first cell to the last, and keeps the cells. */

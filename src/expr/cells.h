@@ -40,6 +40,8 @@ static inline uint64_t cells_extent(struct cells cells)
 bool cells_fit(struct cells cells, uint64_t limit);
 /* Puts the cells of `from` end to end. */
 void cells_copy(char *to, const char *from, struct cells cells);
+/* The same, but `pitch` bytes apart. */
+void cells_spread(char *to, size_t pitch, const char *from, struct cells cells);
 /* Reads a range of the cells of `input`, as if they lay end to end. */
 MUST_CHECK bool cells_read(const struct expr *input, struct cells cells, char *data, size_t size,
                            uint64_t offset);

@@ -5,26 +5,43 @@
 
 #include "tensor/convert.h"
 
-bool read_by_elements(const struct expr *expr, element_reader *read, size_t width, void *data,
-                      size_t size, uint64_t offset)
+bool read_by_elements(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
+    size_t width = expr->width;
     for (size_t done = 0, part; done < size; done += part) {
         char *to = (char *)data + done;
         uint64_t first = (offset + done) / width;
         size_t skipped = (offset + done) % width;
         if (!skipped && size - done >= width) {
             part = (size - done) / width * width;
-            if (!read(expr, to, first, part / width))
+            if (!expr->kind->read_elements(expr, to, first, part / width))
                 return false;
             continue;
         }
         char element[sizeof(double)];
-        if (!read(expr, element, first, 1))
+        if (!expr->kind->read_elements(expr, element, first, 1))
             return false;
         part = (size_t)min_u64(size - done, width - skipped);
         memcpy(to, element + skipped, part);
     }
     return true;
+}
+
+bool read_converted(const struct expr *input, const struct dtype *from, const struct dtype *to,
+                    void *data, uint64_t first, size_t count)
+{
+    enum { CHUNK_ELEMENTS = 1 << 15 };
+    size_t width = dtype_width(from);
+    if (from == to)
+        return expr_read(input, data, count * width, first * width);
+    AUTO_FREE char *raw = mem_alloc((size_t)min_u64(count, CHUNK_ELEMENTS) * width);
+    for (size_t done = 0, part; raw && done < count; done += part) {
+        part = (size_t)min_u64(count - done, CHUNK_ELEMENTS);
+        if (!expr_read(input, raw, part * width, (first + done) * width))
+            return false;
+        convert_floats(from, raw, to, (char *)data + done * dtype_width(to), part);
+    }
+    return raw;
 }
 
 const struct dtype *record_next_dtype(struct record *record)

@@ -24,10 +24,8 @@ static void describe_excerpt(const struct expr *expr, struct buf *record)
 static struct expr *restore_excerpt(const struct stored_expr *stored)
 {
     uint64_t offset = record_next_number(stored->words);
-    if (stored->input_count != 1) {
-        error_set(EINVAL, "a malformed excerpt");
-        return NULL;
-    }
+    if (stored->input_count != 1)
+        return FAIL_NULL(EINVAL, "a malformed excerpt");
     return expr_excerpt(stored->inputs[0], offset, record_next_number(stored->words));
 }
 
@@ -36,10 +34,8 @@ const struct expr_kind excerpt_kind = {"excerpt", read_excerpt, NULL, describe_e
 
 struct expr *expr_excerpt(struct expr *whole, uint64_t offset, uint64_t size)
 {
-    if (offset > expr_size(whole) || size > expr_size(whole) - offset) {
-        error_set(EINVAL, "an excerpt reaches past the end of its input");
-        return NULL;
-    }
+    if (offset > expr_size(whole) || size > expr_size(whole) - offset)
+        return FAIL_NULL(EINVAL, "an excerpt reaches past the end of its input");
     struct expr *expr =
         expr_new((struct expr_recipe){&excerpt_kind, sizeof(struct excerpt_expr), size, &whole, 1});
     if (expr)

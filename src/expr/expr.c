@@ -56,15 +56,14 @@ struct expr *expr_new(struct expr_recipe recipe)
     unsigned depth = 0;
     for (size_t i = 0; i < recipe.input_count; i++)
         depth = (unsigned)max_u64(depth, recipe.inputs[i]->depth + 1);
-    if (depth > EXPR_MAX_DEPTH) {
-        error_set(ELOOP, "over %d edits are stacked on one tensor; commit, or undo some",
-                  EXPR_MAX_DEPTH);
-        return NULL;
-    }
+    if (depth > EXPR_MAX_DEPTH)
+        return FAIL_NULL(ELOOP, "over %d edits are stacked on one tensor; commit, or undo some",
+                         EXPR_MAX_DEPTH);
 
-    /* The list of inputs lies behind the kind's struct, in the same block. */
+    /* The list of inputs, and any owner of blocks, lie behind the kind's struct. */
     size_t list_at = div_round_up(recipe.struct_size, sizeof(void *)) * sizeof(void *);
-    struct expr *expr = mem_zeroed(1, list_at + recipe.input_count * sizeof(struct expr *));
+    size_t owner_at = list_at + recipe.input_count * sizeof(struct expr *);
+    struct expr *expr = mem_zeroed(1, owner_at + (recipe.kind->blocks ? sizeof *expr->blocks : 0));
     if (!expr)
         return NULL;
     *expr = (struct expr){.kind = recipe.kind,
@@ -72,11 +71,16 @@ struct expr *expr_new(struct expr_recipe recipe)
                           .depth = depth,
                           .serial = ++last_serial,
                           .fixed_size = recipe.size,
+                          .width = recipe.width,
                           .inputs = (struct expr **)((char *)expr + list_at),
                           .input_count = recipe.input_count,
                           .staged = recipe.staged};
     for (size_t i = 0; i < recipe.input_count; i++)
         expr->inputs[i] = recipe.inputs[i];
+    if (recipe.kind->blocks) {
+        expr->blocks = (struct block_owner *)((char *)expr + owner_at);
+        *expr->blocks = (struct block_owner){recipe.kind->blocks, expr, PTHREAD_MUTEX_INITIALIZER};
+    }
     expr->effort = inherit_effort(expr);
     if (!gather_staged_files(expr)) {
         free(expr);

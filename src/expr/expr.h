@@ -51,6 +51,10 @@ struct expr_kind {
     void (*destroy)(struct expr *expr);
     /* Optional. Whether two expressions of this kind are sure to give the same bytes. */
     bool (*is_same)(const struct expr *a, const struct expr *b);
+    /* Optional. For a `read` that is read_by_elements(), or calls it. */
+    bool (*read_elements)(const struct expr *expr, char *data, uint64_t first, size_t count);
+    /* Optional. What it puts into the cache. Their context is the expression. */
+    const struct block_kind *blocks;
 };
 
 /* An estimate of what reading costs. Rearranging bytes that are rearranged multiplies it. */
@@ -72,6 +76,7 @@ struct expr {
     unsigned depth;
     uint64_t serial;     /* no other expression of this process has it */
     uint64_t fixed_size; /* use expr_size() */
+    size_t width;        /* of an element, if its kind reads elements; at most 8 */
     struct expr **inputs;
     size_t input_count;
     struct effort effort; /* that of its dearest input, unless its kind raises it */
@@ -80,7 +85,7 @@ struct expr {
     struct staged_file **staged_files; /* that one and those of all its inputs, each once */
     size_t staged_count;
 
-    struct block_owner *blocks; /* set if its kind puts blocks into the cache */
+    struct block_owner *blocks; /* set if its kind has blocks */
 
     /* These two belong to the journal, and need the gate. */
     uint64_t number, journal_stamp;
@@ -92,6 +97,7 @@ struct expr_recipe {
     uint64_t size;
     struct expr *const *inputs; /* each is sealed, and gets a reference */
     size_t input_count;
+    size_t width;
     struct staged_file *staged;
 };
 

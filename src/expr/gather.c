@@ -5,7 +5,8 @@
  */
 #include "expr/gather.h"
 
-#define BUFFER_SIZE (256 * KIB)
+#include "expr/cells.h"
+
 /* Reading across a gap this long costs about as much as another system call. */
 #define GAP_LIMIT (2 * KIB)
 /* Keeps runs of a power of two from competing for the same cache lines. */
@@ -23,37 +24,17 @@ struct box {
     char *buffer;
 };
 
-static inline void copy_elements(char *to, const char *from, const struct side *side, size_t width)
-{
-    uint64_t count = side->count, to_step = side->in_output, from_step = side->in_buffer;
-    for (uint64_t i = 0; i < count; i++)
-        memcpy(to + i * to_step, from + i * from_step, width);
-}
-
-/* A constant width lets the compiler turn each memcpy() into a move. */
-static void copy_line(char *to, const char *from, const struct side *side, size_t width)
-{
-    if (side->in_buffer == width && side->in_output == width)
-        memcpy(to, from, (size_t)side->count * width);
-    else if (width == 1)
-        copy_elements(to, from, side, 1);
-    else if (width == 2)
-        copy_elements(to, from, side, 2);
-    else if (width == 4)
-        copy_elements(to, from, side, 4);
-    else
-        copy_elements(to, from, side, 8);
-}
-
 static void copy_sides(const struct side *side, const struct side *line, char *to, const char *from,
                        size_t width)
 {
-    if (side == line) {
-        copy_line(to, from, line, width);
-        return;
-    }
-    for (uint64_t i = 0; i < side->count; i++)
-        copy_sides(side + 1, line, to + i * side->in_output, from + i * side->in_buffer, width);
+    if (side != line)
+        for (uint64_t i = 0; i < side->count; i++)
+            copy_sides(side + 1, line, to + i * side->in_output, from + i * side->in_buffer, width);
+    else if (side->in_buffer == width && side->in_output == width)
+        memcpy(to, from, (size_t)side->count * width);
+    else
+        cells_spread(to, side->in_output, from,
+                     (struct cells){0, width, side->count, (int64_t)side->in_buffer});
 }
 
 /* Reads a run for each place on the sides from `near` up to, but without, `far`. */
@@ -88,7 +69,7 @@ static bool lay_out_buffer(struct box *box, size_t *near, uint64_t *run)
         if (!mul_u64(size, box->sides[box->by_stride[i]].count, &size))
             return false;
     }
-    return size <= BUFFER_SIZE;
+    return size <= CELL_BATCH;
 }
 
 static bool gather_box(struct box *box, char *to, uint64_t offset)
@@ -153,7 +134,7 @@ static uint64_t shape_box(struct box *box, uint64_t first, uint64_t wanted, uint
 
 bool gather(const struct array *array, void *data, uint64_t first, uint64_t count)
 {
-    AUTO_FREE char *buffer = mem_alloc(BUFFER_SIZE);
+    AUTO_FREE char *buffer = mem_alloc(CELL_BATCH);
     struct box box = {.array = array, .buffer = buffer};
     if (!buffer)
         return false;

@@ -1,26 +1,16 @@
 #include "expr/low_rank.h"
 
 #include "expr/elements.h"
-#include "tensor/convert.h"
 
 /* A chunk is still in the processor's cache when it is added to. */
-enum { CHUNK_ELEMENTS = 1 << 17, CHUNK_ROWS = 1024, CACHE_LINE = 64 };
+enum { CHUNK_ELEMENTS = 1 << 17, CHUNK_ROWS = 1024 };
 
 static const char *const axis_words[GAIN_AXES] = {"none", "rows", "columns"};
 
 struct low_rank_expr {
     struct expr expr;
     struct low_rank low_rank;
-    struct block_owner columns;
 };
-
-/* What every row needs: the packed right factor, and behind it any gains of the columns. */
-struct columns {
-    struct cached_block block;
-    float *values;
-};
-
-static const struct block_kind columns_kind;
 
 static const struct low_rank *low_rank_of(const struct expr *expr)
 {
@@ -30,16 +20,10 @@ static const struct low_rank *low_rank_of(const struct expr *expr)
 static bool read_floats(const struct expr *input, const struct dtype *dtype, uint64_t first,
                         size_t count, float *values)
 {
-    size_t width = dtype_width(dtype);
-    if (dtype->id == DTYPE_F32)
-        return expr_read(input, values, count * width, first * width);
-    AUTO_FREE char *raw = mem_alloc(count * width);
-    if (!raw || !expr_read(input, raw, count * width, first * width))
-        return false;
-    convert_floats(dtype, raw, &dtypes[DTYPE_F32], values, count);
-    return true;
+    return read_converted(input, dtype, &dtypes[DTYPE_F32], values, first, count);
 }
 
+/* What every row needs: the packed right factor, and behind it any gains of the columns. */
 static bool fill_columns(const struct expr *expr, float *values)
 {
     const struct low_rank *self = low_rank_of(expr);
@@ -59,31 +43,18 @@ static struct cached_block *load_columns(const void *expr, uint64_t position, ui
 {
     const struct product *product = &low_rank_of(expr)->product;
     size = (product_packed_count(product) + product->columns) * sizeof(float);
-    struct columns *columns = mem_zeroed(1, sizeof *columns + CACHE_LINE + size);
-    if (!columns)
-        return NULL;
-    char *behind = (char *)(columns + 1);
-    void *aligned = behind + -(uintptr_t)behind % CACHE_LINE;
-    *columns = (struct columns){{&columns_kind, size, 1}, aligned};
-    if (fill_columns(expr, columns->values))
-        return &columns->block;
-    free(columns);
-    return NULL;
+    AUTO_BLOCK struct cached_block *block = block_new(0, 1, size);
+    return block && fill_columns(expr, memset(block->data, 0, size)) ? block_ref(block) : NULL;
 }
 
-static bool columns_hold(const struct cached_block *block, uint64_t position)
-{
-    return true;
-}
-
-static const struct block_kind columns_kind = {MIB, columns_hold, load_columns};
+static const struct block_kind columns_kind = {MIB, load_columns};
 
 static bool read_chunk(const struct expr *expr, const float *packed, char *data, uint64_t first,
                        size_t count)
 {
     const struct low_rank *self = low_rank_of(expr);
     const struct product *product = &self->product;
-    size_t width = dtype_width(product->dtype), rank = product->rank;
+    size_t width = expr->width, rank = product->rank;
     uint64_t row = first / product->columns;
     size_t column = first % product->columns, rows = div_round_up(column + count, product->columns);
     AUTO_FREE float *left = mem_alloc(rows * (rank + 1) * sizeof *left);
@@ -107,26 +78,18 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
 {
     const struct product *product = &low_rank_of(expr)->product;
     AUTO_BLOCK struct cached_block *block = cache_take(expr->blocks, 0);
-    const struct columns *columns = (const struct columns *)block;
-    if (!columns)
+    if (!block)
         return false;
     /* Chunks end with a row, since whole rows are multiplied several at a time. */
     uint64_t rows = min_u64(div_round_up(CHUNK_ELEMENTS / 8, product->columns) * 8, CHUNK_ROWS);
     for (size_t done = 0, part; done < count; done += part) {
         part = min_u64(count - done, rows * product->columns - (first + done) % product->columns);
-        char *to = data + done * dtype_width(product->dtype);
-        if (!read_chunk(expr, columns->values, to, first + done, part))
+        if (!read_chunk(expr, block->data, data + done * expr->width, first + done, part))
             return false;
     }
-    if ((first + count) * dtype_width(product->dtype) == expr_size(expr))
+    if ((first + count) * expr->width == expr_size(expr))
         block->is_spent = true;
     return true;
-}
-
-static bool read_low_rank(const struct expr *expr, void *data, size_t size, uint64_t offset)
-{
-    size_t width = dtype_width(low_rank_of(expr)->product.dtype);
-    return read_by_elements(expr, read_elements, width, data, size, offset);
 }
 
 static void describe_low_rank(const struct expr *expr, struct buf *record)
@@ -160,15 +123,20 @@ static struct expr *restore_low_rank(const struct stored_expr *stored)
     const char *axis = record_next_word(stored->words);
     while (self.product.axis < GAIN_AXES && !str_eq(axis, axis_words[self.product.axis]))
         self.product.axis++;
-    if (self.product.axis == GAIN_AXES || stored->input_count != count_inputs(&self.product)) {
-        error_set(EINVAL, "a malformed low-rank sum");
-        return NULL;
-    }
+    if (self.product.axis == GAIN_AXES || stored->input_count != count_inputs(&self.product))
+        return FAIL_NULL(EINVAL, "a malformed low-rank sum");
     return expr_low_rank(&self, stored->inputs);
 }
 
-const struct expr_kind low_rank_kind = {"low-rank", read_low_rank, NULL, describe_low_rank,
-                                        restore_low_rank};
+const struct expr_kind low_rank_kind = {
+    "low-rank",
+    read_by_elements,
+    NULL,
+    describe_low_rank,
+    restore_low_rank,
+    .read_elements = read_elements,
+    .blocks = &columns_kind,
+};
 
 static bool holds(const struct expr *input, const struct dtype *dtype, uint64_t rows,
                   uint64_t columns)
@@ -194,19 +162,14 @@ static bool is_sound(const struct low_rank *self, struct expr *const *inputs)
 
 struct expr *expr_low_rank(const struct low_rank *low_rank, struct expr *const *inputs)
 {
-    if (!is_sound(low_rank, inputs)) {
-        error_set(EINVAL, "the factors of a low-rank sum do not fit its matrix");
-        return NULL;
-    }
-    struct expr *expr = expr_new((struct expr_recipe){&low_rank_kind, sizeof(struct low_rank_expr),
-                                                      expr_size(inputs[LOW_RANK_MATRIX]), inputs,
-                                                      count_inputs(&low_rank->product)});
-    if (!expr)
-        return NULL;
-    struct low_rank_expr *self = (struct low_rank_expr *)expr;
-    self->low_rank = *low_rank;
-    self->columns = BLOCK_OWNER(&columns_kind, expr);
-    expr->blocks = &self->columns;
+    if (!is_sound(low_rank, inputs))
+        return FAIL_NULL(EINVAL, "the factors of a low-rank sum do not fit its matrix");
+    const struct product *product = &low_rank->product;
+    struct expr *expr = expr_new((struct expr_recipe){
+        &low_rank_kind, sizeof(struct low_rank_expr), expr_size(inputs[LOW_RANK_MATRIX]), inputs,
+        count_inputs(product), dtype_width(product->dtype)});
+    if (expr)
+        ((struct low_rank_expr *)expr)->low_rank = *low_rank;
     return expr;
 }
 

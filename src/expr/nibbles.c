@@ -38,10 +38,8 @@ static bool read_packed(const struct expr *expr, void *data, size_t size, uint64
 static struct expr *wrap(const struct expr_kind *kind, struct expr *const *inputs, size_t count)
 {
     uint64_t size = count == 1 ? expr_size(inputs[0]) : 0;
-    if (count != 1 || (kind == &spread_kind ? size > INT64_MAX / 2 : size % 2)) {
-        error_set(EINVAL, "%" PRIu64 " bytes cannot be %s", size, kind->name);
-        return NULL;
-    }
+    if (count != 1 || (kind == &spread_kind ? size > INT64_MAX / 2 : size % 2))
+        return FAIL_NULL(EINVAL, "%" PRIu64 " bytes cannot be %s", size, kind->name);
     size = kind == &spread_kind ? size * 2 : size / 2;
     return expr_new((struct expr_recipe){kind, sizeof(struct expr), size, inputs, 1});
 }

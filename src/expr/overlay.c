@@ -73,10 +73,8 @@ static bool locate_overlay(const struct expr *overlay, uint64_t offset, struct s
 
 static struct expr *restore_overlay(const struct stored_expr *stored)
 {
-    if (!stored->staged || stored->staged->borrowed || stored->input_count > 1) {
-        error_set(EINVAL, "a malformed overlay");
-        return NULL;
-    }
+    if (!stored->staged || stored->staged->borrowed || stored->input_count > 1)
+        return FAIL_NULL(EINVAL, "a malformed overlay");
     return overlay_of_staged(stored->staged, stored->input_count ? stored->inputs[0] : NULL);
 }
 
@@ -85,8 +83,8 @@ const struct expr_kind overlay_kind = {"overlay", read_overlay, locate_overlay, 
 
 struct expr *overlay_of_staged(struct staged_file *staged, struct expr *base)
 {
-    return expr_new(
-        (struct expr_recipe){&overlay_kind, sizeof(struct expr), 0, &base, base ? 1 : 0, staged});
+    return expr_new((struct expr_recipe){&overlay_kind, sizeof(struct expr), 0, &base, base ? 1 : 0,
+                                         .staged = staged});
 }
 
 struct expr *overlay_new(struct staged_store *store, struct expr *base)

@@ -32,8 +32,7 @@ enum write_outcome overlay_truncate(struct expr *overlay, uint64_t size);
 enum write_outcome overlay_allocate(struct expr *overlay, uint64_t offset, uint64_t size);
 
 /* overlay_tidy.c: each gives the same bytes as its argument, and needs the gate. */
-/* Without the bases that the staged file hides. The staged file is the same, and can still take
- * writes. */
+/* Without the bases that its staged file hides. That file is the same, and still takes writes. */
 MUST_CHECK struct expr *overlay_without_hidden(struct expr *overlay);
 /* If staged files have piled up on `expr`, with the upper ones copied into a single, synced one. */
 MUST_CHECK struct expr *overlay_squash(struct staged_store *store, struct expr *expr);

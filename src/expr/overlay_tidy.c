@@ -109,8 +109,7 @@ struct expr *overlay_squash(struct staged_store *store, struct expr *expr)
     if (height < PILE_HEIGHT_MAX)
         return expr_ref(expr);
 
-    /* A large staged file joins only others as large, so no block is copied more than log n times.
-     */
+    /* A large staged file joins only others as large, so a block is copied at most log n times. */
     struct expr *base = expr;
     usage = 0;
     for (size_t taken = 0; is_overlay(base); base = overlay_base(base), taken++) {

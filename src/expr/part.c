@@ -176,10 +176,8 @@ struct expr *expr_of_parts(const struct part *parts, size_t count, size_t axis)
         return join(parts, count, axis, false);
     if (!check_spreadable(parts->slice.part.dtype))
         return NULL;
-    if (is_odd) {
-        error_set(EINVAL, "an odd number of F4 elements does not fill whole bytes");
-        return NULL;
-    }
+    if (is_odd)
+        return FAIL_NULL(EINVAL, "an odd number of F4 elements does not fill whole bytes");
     AUTO_EXPR struct expr *joined = join(parts, count, axis, true);
     return joined ? expr_packed(joined) : NULL;
 }

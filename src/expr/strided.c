@@ -11,18 +11,8 @@ struct strided_expr {
     struct expr expr;
     struct strided view;
     uint64_t extent; /* from its first element to the end of its last */
-    struct block_owner windows;
     struct axis axes[];
 };
-
-/* A transpose costs a read per column however few rows are wanted, so many are gathered at once. */
-struct window {
-    struct cached_block block;
-    uint64_t start;
-    char data[];
-};
-
-static const struct block_kind window_kind;
 
 static size_t width_of(const struct strided *view)
 {
@@ -95,32 +85,16 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
     return true;
 }
 
-static bool read_directly(const struct expr *expr, void *data, size_t size, uint64_t offset)
-{
-    size_t width = width_of(expr_as_strided(expr));
-    return read_by_elements(expr, read_elements, width, data, size, offset);
-}
-
-static bool window_holds(const struct cached_block *block, uint64_t offset)
-{
-    return offset - ((const struct window *)block)->start < block->size;
-}
-
+/* A transpose costs a read per column however few rows are wanted, so many are gathered at once. */
 static struct cached_block *load_window(const void *expr, uint64_t offset, uint64_t size)
 {
     uint64_t start = offset - offset % size;
     size_t length = bytes_within(expr_size(expr), start, (size_t)size);
-    struct window *window = mem_alloc(sizeof *window + length);
-    if (!window)
-        return NULL;
-    *window = (struct window){{&window_kind, length, 1}, start};
-    if (read_directly(expr, window->data, length, start))
-        return &window->block;
-    free(window);
-    return NULL;
+    AUTO_BLOCK struct cached_block *window = block_new(start, length, length);
+    return window && read_by_elements(expr, window->data, length, start) ? block_ref(window) : NULL;
 }
 
-static const struct block_kind window_kind = {WINDOW_SIZE, window_holds, load_window};
+static const struct block_kind window_kind = {WINDOW_SIZE, load_window};
 
 /* Whether some axis runs through the file in smaller steps than a later one. */
 static bool is_permuted(const struct strided *strided)
@@ -137,18 +111,17 @@ static bool is_permuted(const struct strided *strided)
 static bool read_strided(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
     if (!is_permuted(expr_as_strided(expr)) || size == expr_size(expr))
-        return read_directly(expr, data, size, offset);
+        return read_by_elements(expr, data, size, offset);
     for (size_t done = 0, part; done < size; done += part) {
         char *to = (char *)data + done;
         AUTO_BLOCK struct cached_block *block = cache_find(expr->blocks, offset + done);
         if (!block && size < WORTH_A_WINDOW)
-            return read_directly(expr, to, size - done, offset + done);
+            return read_by_elements(expr, to, size - done, offset + done);
         if (!block && !(block = cache_take(expr->blocks, offset + done)))
             return false;
-        const struct window *window = (const struct window *)block;
-        uint64_t inside = offset + done - window->start;
+        uint64_t inside = offset + done - block->first;
         part = bytes_within(block->size, inside, size - done);
-        memcpy(to, window->data + inside, part);
+        memcpy(to, (const char *)block->data + inside, part);
         if (inside + part == block->size)
             block->is_spent = true;
     }
@@ -177,14 +150,20 @@ static struct expr *restore_strided(const struct stored_expr *stored)
         axes[view.rank].count = record_next_number(stored->words);
         axes[view.rank].stride = record_next_number(stored->words);
     }
-    if (view.dtype && stored->input_count == 1)
-        return expr_strided(stored->inputs[0], &view);
-    error_set(EINVAL, "a malformed view");
-    return NULL;
+    if (!view.dtype || stored->input_count != 1)
+        return FAIL_NULL(EINVAL, "a malformed view");
+    return expr_strided(stored->inputs[0], &view);
 }
 
-const struct expr_kind strided_kind = {"strided", read_strided, NULL, describe_strided,
-                                       restore_strided};
+const struct expr_kind strided_kind = {
+    "strided",
+    read_strided,
+    NULL,
+    describe_strided,
+    restore_strided,
+    .read_elements = read_elements,
+    .blocks = &window_kind,
+};
 
 static bool measure(const struct strided *view, uint64_t *size, uint64_t *extent)
 {
@@ -202,20 +181,16 @@ struct expr *expr_strided(struct expr *input, const struct strided *view)
 {
     uint64_t size, extent, end;
     if (!measure(view, &size, &extent) || !add_u64(view->offset, extent, &end) ||
-        end > expr_size(input)) {
-        error_set(EINVAL, "a view reaches past the bytes that it is taken from");
-        return NULL;
-    }
+        end > expr_size(input))
+        return FAIL_NULL(EINVAL, "a view reaches past the bytes that it is taken from");
     size_t axes_size = view->rank * sizeof *view->axes;
-    struct strided_expr *self = (struct strided_expr *)expr_new(
-        (struct expr_recipe){&strided_kind, sizeof *self + axes_size, size, &input, 1});
+    struct strided_expr *self = (struct strided_expr *)expr_new((struct expr_recipe){
+        &strided_kind, sizeof *self + axes_size, size, &input, 1, width_of(view)});
     if (!self)
         return NULL;
     self->view = *view;
     self->view.axes = memcpy(self->axes, view->axes, axes_size);
     self->extent = extent;
-    self->windows = BLOCK_OWNER(&window_kind, self);
-    self->expr.blocks = &self->windows;
     return &self->expr;
 }
 

@@ -12,17 +12,7 @@ struct transposed {
     struct expr expr;
     struct matrix_size matrix;
     uint64_t line_size;
-    struct block_owner bands;
 };
-
-/* A line costs a read for each row of the input, so its neighbours are read with it, and kept. */
-struct band {
-    struct cached_block block;
-    uint64_t first, count; /* its lines, counted through all matrices */
-    char data[];           /* as the input has them */
-};
-
-static const struct block_kind band_kind;
 
 /* Where the input has the elements of `count` lines from `first` on, which are of one matrix. */
 static struct cells cells_of_lines(const struct transposed *self, uint64_t first, uint64_t count)
@@ -34,13 +24,11 @@ static struct cells cells_of_lines(const struct transposed *self, uint64_t first
                           (int64_t)(matrix.columns * matrix.width)};
 }
 
-static bool band_holds(const struct cached_block *block, uint64_t line)
-{
-    const struct band *band = (const struct band *)block;
-    return line >= band->first && line - band->first < band->count;
-}
-
-/* Bands lie on a grid, so that they serve a reader who goes backwards too. */
+/*
+ * A line costs a read for each row of the input, so a band of its neighbours is read with it, and
+ * kept as the input has it. Lines are counted through all matrices. Bands lie on a grid, so that
+ * they serve a reader who goes backwards too.
+ */
 static struct cached_block *load_band(const void *context, uint64_t line, uint64_t size)
 {
     const struct transposed *self = context;
@@ -48,26 +36,23 @@ static struct cached_block *load_band(const void *context, uint64_t line, uint64
     uint64_t first = line - line % self->matrix.columns % usual_count;
     uint64_t count = min_u64(usual_count, self->matrix.columns - first % self->matrix.columns);
     size_t length = (size_t)(count * self->line_size);
-    struct band *band = mem_alloc(sizeof *band + length);
-    if (!band)
+    struct cells cells = cells_of_lines(self, first, count);
+    AUTO_BLOCK struct cached_block *band = block_new(first, count, length);
+    if (!band || !cells_read(self->expr.inputs[0], cells, band->data, length, 0))
         return NULL;
-    *band = (struct band){{&band_kind, length, 1}, first, count};
-    if (cells_read(self->expr.inputs[0], cells_of_lines(self, first, count), band->data, length, 0))
-        return &band->block;
-    free(band);
-    return NULL;
+    return block_ref(band);
 }
 
-static const struct block_kind band_kind = {BAND_SIZE, band_holds, load_band};
+static const struct block_kind band_kind = {BAND_SIZE, load_band};
 
 /* Gives the start of a range that begins in the band, and returns how much that was. */
-static size_t serve(const struct transposed *self, const struct band *band, char *data, size_t size,
-                    uint64_t offset)
+static size_t serve(const struct transposed *self, const struct cached_block *band, char *data,
+                    size_t size, uint64_t offset)
 {
     size_t width = (size_t)self->matrix.width, pitch = (size_t)band->count * width;
     size_t line = (size_t)(offset / self->line_size - band->first);
     size_t skipped = (size_t)(offset % self->line_size);
-    const char *from = band->data + skipped / width * pitch + line * width;
+    const char *from = (const char *)band->data + skipped / width * pitch + line * width;
     if (skipped % width || size < width) {
         size_t part = bytes_within(width, skipped % width, size);
         memcpy(data, from + skipped % width, part);
@@ -83,15 +68,15 @@ static size_t serve(const struct transposed *self, const struct band *band, char
 static bool read_by_bands(const struct transposed *self, char *data, size_t size, uint64_t offset)
 {
     while (size) {
-        AUTO_BLOCK struct cached_block *block = cache_take(&self->bands, offset / self->line_size);
-        const struct band *band = (const struct band *)block;
+        AUTO_BLOCK struct cached_block *band =
+            cache_take(self->expr.blocks, offset / self->line_size);
         if (!band)
             return false;
         uint64_t end = (band->first + band->count) * self->line_size;
         for (size_t part; size && offset < end; data += part, size -= part, offset += part)
             part = serve(self, band, data, size, offset);
         if (offset == end)
-            block->is_spent = true;
+            band->is_spent = true;
     }
     return true;
 }
@@ -138,15 +123,10 @@ static bool read_whole_matrices(const struct transposed *self, char *data, size_
     return true;
 }
 
-static bool is_small(const struct transposed *self)
-{
-    return self->line_size * self->matrix.columns <= SMALL_MATRIX;
-}
-
 static bool read_transposed(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
     const struct transposed *self = (const struct transposed *)expr;
-    if (is_small(self))
+    if (self->line_size * self->matrix.columns <= SMALL_MATRIX)
         return read_whole_matrices(self, data, size, offset);
     if (self->line_size > BAND_SIZE / 2)
         return read_line_by_line(self, data, size, offset);
@@ -175,10 +155,8 @@ static struct expr *new_transposed(struct expr *input, struct matrix_size matrix
     expr_seal(input);
     if (matrix.width > sizeof(uint64_t) || matrix.width & (matrix.width - 1) ||
         !mul_u64(matrix.rows, matrix.width, &line_size) ||
-        !mul_u64(line_size, matrix.columns, &each) || !each || expr_size(input) % each) {
-        error_set(EINVAL, "the bytes are no matrices of that size");
-        return NULL;
-    }
+        !mul_u64(line_size, matrix.columns, &each) || !each || expr_size(input) % each)
+        return FAIL_NULL(EINVAL, "the bytes are no matrices of that size");
     struct transposed *self = (struct transposed *)expr_new((struct expr_recipe){
         &transposed_kind, sizeof(struct transposed), expr_size(input), &input, 1});
     if (!self)
@@ -186,8 +164,6 @@ static struct expr *new_transposed(struct expr *input, struct matrix_size matrix
     self->matrix = matrix;
     self->line_size = line_size;
     raise_effort(&self->expr.effort, each);
-    self->bands = BLOCK_OWNER(&band_kind, self);
-    self->expr.blocks = &self->bands;
     return &self->expr;
 }
 
@@ -197,14 +173,14 @@ static struct expr *restore_transposed(const struct stored_expr *stored)
     matrix.rows = record_next_number(stored->words);
     matrix.columns = record_next_number(stored->words);
     matrix.width = record_next_number(stored->words);
-    if (stored->input_count == 1)
-        return new_transposed(stored->inputs[0], matrix);
-    error_set(EINVAL, "a malformed transposition");
-    return NULL;
+    if (stored->input_count != 1)
+        return FAIL_NULL(EINVAL, "a malformed transposition");
+    return new_transposed(stored->inputs[0], matrix);
 }
 
-const struct expr_kind transposed_kind = {"transposed", read_transposed, NULL, describe_transposed,
-                                          restore_transposed};
+const struct expr_kind transposed_kind = {
+    "transposed",        read_transposed,    NULL,
+    describe_transposed, restore_transposed, .blocks = &band_kind};
 
 struct expr *expr_untransposed(const struct expr *expr, struct matrix_size matrix)
 {

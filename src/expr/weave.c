@@ -116,10 +116,8 @@ struct expr *weave_new(const struct weave_builder *builder)
 {
     size_t count = builder->strands.count;
     uint64_t size;
-    if (!mul_u64(builder->rows, builder->row_size, &size) || size > INT64_MAX) {
-        (void)FAIL_CODE(EFBIG);
-        return NULL;
-    }
+    if (!mul_u64(builder->rows, builder->row_size, &size) || size > INT64_MAX)
+        return FAIL_NULL(EFBIG, "%s", strerror(EFBIG));
     /* Both lists lie behind the struct, in the same block. */
     size_t struct_size = sizeof(struct weave) + count * (sizeof(struct strand) + sizeof(size_t));
     struct weave *weave = (struct weave *)expr_new((struct expr_recipe){

@@ -29,7 +29,7 @@ MUST_CHECK struct expr *weave_finish(const struct weave_builder *builder);
 void weave_builder_free(struct weave_builder *builder);
 #define AUTO_WEAVE_BUILDER CLEANUP(weave_builder_free)
 
-/* For weave.c, weave_read.c and builder.c alone. */
+/* For weave.c, weave_read.c and weave_build.c alone. */
 struct weave {
     struct expr expr;
     uint64_t rows, row_size;

@@ -78,20 +78,26 @@ static bool stretch_pays(const struct share *share, struct cells stretch)
     return reads > 1 && stretch.size <= min_u64(LONGEST_STRETCH, reads * READ_COST);
 }
 
+/* Reads that stretch of each row, and picks the strands. Whole rows are read in batches. */
 static bool read_stretches(const struct share *share, struct cells stretch)
 {
     const struct weave *weave = share->weave;
-    AUTO_FREE char *all = mem_alloc((size_t)stretch.size);
+    const struct expr *input = weave->expr.inputs[share->input];
+    uint64_t row_size = input_row_size(weave, share->input);
+    size_t size = (size_t)stretch.size;
+    assert(size > 0);
+    size_t batch = size == row_size ? min_u64(share->rows, max_u64(CELL_BATCH / size, 1)) : 1;
+    AUTO_FREE char *all = mem_alloc(batch * size);
     if (!all)
         return false;
     for (size_t row = 0; row < share->rows; row++) {
-        uint64_t start = (share->row + row) * input_row_size(weave, share->input) + stretch.offset;
-        if (!expr_read(weave->expr.inputs[share->input], all, (size_t)stretch.size, start))
+        uint64_t start = (share->row + row) * row_size + stretch.offset;
+        if (row % batch == 0 && !expr_read(input, all, bytes_within(share->rows, row, batch) * size, start))
             return false;
         for (const size_t *at = share->first; at < share->end; at++) {
             struct cells cells = weave->strands[*at].cells;
             cells.offset -= stretch.offset;
-            cells_copy(place_for(share, row, &weave->strands[*at]), all, cells);
+            cells_copy(place_for(share, row, &weave->strands[*at]), all + row % batch * size, cells);
         }
     }
     return true;
@@ -168,28 +174,6 @@ static bool read_in_row(const struct weave *weave, char *data, size_t size, uint
     return true;
 }
 
-static bool read_in_batches(const struct share *share)
-{
-    const struct weave *weave = share->weave;
-    const struct expr *input = weave->expr.inputs[share->input];
-    size_t row_size = (size_t)input_row_size(weave, share->input);
-    assert(row_size > 0);
-    size_t batch = (size_t)min_u64(share->rows, CELL_BATCH / row_size);
-    AUTO_FREE char *rows = mem_alloc(batch * row_size);
-    if (!rows)
-        return false;
-    for (size_t row = 0; row < share->rows; row++) {
-        if (row % batch == 0 &&
-            !expr_read(input, rows, bytes_within(share->rows, row, batch) * row_size,
-                       (share->row + row) * row_size))
-            return false;
-        for (const size_t *at = share->first; at < share->end; at++)
-            cells_copy(place_for(share, row, &weave->strands[*at]), rows + row % batch * row_size,
-                       weave->strands[*at].cells);
-    }
-    return true;
-}
-
 /* Moves on to the next input, if there is one. Start with `end` at the first strand. */
 static bool next_share(struct share *share)
 {
@@ -213,9 +197,11 @@ static bool batching_pays(const struct share *share)
 static bool read_rows(const struct weave *weave, void *data, uint64_t row, size_t rows)
 {
     struct share share = {weave, .end = weave->by_input, .data = data, row, rows};
-    while (next_share(&share))
-        if (!(batching_pays(&share) ? read_in_batches(&share) : read_row_by_row(&share)))
+    while (next_share(&share)) {
+        struct cells whole_row = {0, input_row_size(weave, share.input), 1};
+        if (!(batching_pays(&share) ? read_stretches(&share, whole_row) : read_row_by_row(&share)))
             return false;
+    }
     return true;
 }
 

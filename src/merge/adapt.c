@@ -11,6 +11,7 @@
 #include "merge/norms.h"
 #include "merge/replacing.h"
 #include "tensor/convert.h"
+#include "tensor/transpose.h"
 
 /* Where a patch's parts lie among the copies, and its gains among the gains. */
 struct copied {
@@ -68,16 +69,6 @@ static char *read_factor(const struct adapting *adapting, const struct patch *pa
     return NULL;
 }
 
-static void transpose(const struct spec *spec, const char *from, char *to)
-{
-    size_t width = dtype_width(spec->dtype), rows = spec->shape[0],
-           columns = spec_count(spec) / rows;
-    for (size_t row = 0; row < rows; row++)
-        for (size_t column = 0; column < columns; column++)
-            memcpy(to + (column * rows + row) * width, from + (row * columns + column) * width,
-                   width);
-}
-
 /* A factor is stored the way round that its weight is, so that a run of rows needs one read. */
 static bool copy_factor(struct adapting *adapting, const struct patch *patch, enum patch_part part)
 {
@@ -87,9 +78,12 @@ static bool copy_factor(struct adapting *adapting, const struct patch *patch, en
     AUTO_FREE char *turned = data && turns ? mem_alloc(tensor->size) : NULL;
     if (!data || (turns && !turned))
         return false;
+    size_t width = dtype_width(tensor->spec.dtype), rows = tensor->spec.shape[0];
+    size_t pitch = tensor->size / rows;
     if (turns)
-        transpose(&tensor->spec, data, turned);
-    if (!copies_add(&adapting->copies, adapting->merging->ws, turns ? turned : data, tensor->size,
+        transpose_elements(turned, rows * width,
+                           (struct matrix_view){data, pitch, rows, pitch / width}, width);
+    if (!copies_add(&adapting->copies, turns ? turned : data, tensor->size,
                     &copied_of(adapting, patch)->parts[part]))
         return false;
     return progress_add(tensor->size);
@@ -99,8 +93,7 @@ static bool copy_patch(struct adapting *adapting, const struct patch *patch)
 {
     if (patch->kind == PATCH_LOW_RANK)
         return copy_factor(adapting, patch, PART_DOWN) && copy_factor(adapting, patch, PART_UP);
-    return copies_add_tensor(&adapting->copies, adapting->merging->ws, adapting->adapter->source,
-                             patch->parts[PART_WHOLE],
+    return copies_add_tensor(&adapting->copies, patch->parts[PART_WHOLE],
                              &copied_of(adapting, patch)->parts[PART_WHOLE]);
 }
 
@@ -209,7 +202,7 @@ static bool store_gains(struct adapting *adapting, const struct patch *patch)
         struct copied *copied = copied_of(adapting, patch);
         copied->largest_norm = isfinite(gains[i]) ? fmax(copied->largest_norm, norms[i]) : INFINITY;
     }
-    return copies_add(&adapting->gains, adapting->merging->ws, gains, count * sizeof *gains,
+    return copies_add(&adapting->gains, gains, count * sizeof *gains,
                       &copied_of(adapting, patch)->gains);
 }
 
@@ -294,13 +287,9 @@ static bool check_scale(const struct adapter *adapter, struct merging *merging)
 
 bool merge_adapter(struct merging *merging)
 {
-    /* The options are meant for models. */
-    merging->options = (struct source_options){0};
-    /* A key such as "ema" is the model's, and no adapter has it. */
-    struct source_options options = merging->options;
-    options.key = workspace_options(merging->ws)->source.key ? NULL : options.key;
+    /* The options, such as a key, are meant for models. */
     const char *path = merging->recipe->inputs.items[0];
-    AUTO_ADAPTER struct adapter adapter = {merging_open(merging, path, options)};
+    AUTO_ADAPTER struct adapter adapter = {merging_open(merging, path, (struct source_options){0})};
     if (!adapter.source)
         return false;
     if (!adapter_read(&adapter))
@@ -311,7 +300,12 @@ bool merge_adapter(struct merging *merging)
     if (merging->dry_run)
         return true;
     AUTO_FREE struct copied *copied = mem_zeroed(adapter.patches.count, sizeof *copied);
-    struct adapting adapting = {merging, &adapter, *merging->recipe->weights, copied};
+    struct adapting adapting = {merging,
+                                &adapter,
+                                *merging->recipe->weights,
+                                copied,
+                                .copies.intake.ws = merging->ws,
+                                .gains.intake.ws = merging->ws};
     bool ok = copied && apply_patches(&adapting);
     copies_free(&adapting.copies);
     copies_free(&adapting.gains);

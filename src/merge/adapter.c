@@ -36,8 +36,7 @@ bool adapter_locate(PATH_OUT(file), const char *given)
     return locate_model(file, given);
 }
 
-static bool doubt(struct adapter *adapter, const char *format, ...) PRINTF(2);
-
+PRINTF(2)
 static bool doubt(struct adapter *adapter, const char *format, ...)
 {
     if (adapter->doubt)

@@ -6,8 +6,7 @@
 #include "format/companions/names.h"
 #include "merge/adapter.h"
 
-/* Whether a file has the format of weights, and is not known to repeat others or to serve training.
- */
+/* Whether a file looks like weights, and is not known to repeat others or to serve training. */
 static bool may_hold_trained_part(const char *name)
 {
     bool is_weights = names_readable_weights(name) ||

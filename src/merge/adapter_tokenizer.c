@@ -61,8 +61,7 @@ static bool says_otherwise(const char *theirs, const char *own)
     return theirs && (!own || !str_eq(theirs, own));
 }
 
-/* What the adapter's has that TARGET's lacks, or NULL. Saving alone changes much that is harmless.
- */
+/* What the adapter's has that TARGET's lacks, or NULL. Saving alone makes harmless changes. */
 static const char *find_news(const struct tokenizer *own, const struct tokenizer *theirs)
 {
     struct vocabulary_difference tokens = vocabulary_compare(&own->vocabulary, &theirs->vocabulary);

@@ -1,33 +1,28 @@
 #include "merge/copies.h"
 
-#include "base/report.h"
 #include "expr/excerpt.h"
 
-bool copies_add(struct copies *copies, struct workspace *ws, const void *data, size_t size,
-                uint64_t *offset)
+static bool append(void *context, const void *data, size_t size, uint64_t unused)
 {
-    if (!copies->intake.bytes && !intake_begin(&copies->intake, ws))
+    struct copies *copies = context;
+    if (!copies->intake.bytes && !intake_begin(&copies->intake, copies->intake.ws))
         return false;
     struct byte_writer writer = intake_writer(&copies->intake);
-    *offset = copies->size;
     copies->size += size;
-    return !size || writer.write(writer.context, data, size, *offset);
+    return !size || writer.write(writer.context, data, size, copies->size - size);
 }
 
-bool copies_add_tensor(struct copies *copies, struct workspace *ws, const struct source *source,
-                       const struct tensor *tensor, uint64_t *offset)
+bool copies_add(struct copies *copies, const void *data, size_t size, uint64_t *offset)
 {
-    AUTO_FREE char *buffer = mem_alloc((size_t)min_u64(tensor->size + 1, MIB));
-    if (!buffer || !copies_add(copies, ws, NULL, 0, offset))
-        return false;
-    for (uint64_t at = 0, part, ignored; at < tensor->size; at += part) {
-        part = bytes_within(tensor->size, at, MIB);
-        if (!source_read(source, tensor, buffer, (size_t)part, at))
-            return false;
-        if (!copies_add(copies, ws, buffer, (size_t)part, &ignored) || !progress_add(part))
-            return false;
-    }
-    return true;
+    *offset = copies->size;
+    return append(copies, data, size, 0);
+}
+
+bool copies_add_tensor(struct copies *copies, const struct tensor *tensor, uint64_t *offset)
+{
+    struct tensor_reader reader = tensor_reader(tensor);
+    return copies_add(copies, NULL, 0, offset) &&
+           bytes_copy(&reader.bytes, &(struct byte_writer){append, copies});
 }
 
 bool copies_finish(struct copies *copies)

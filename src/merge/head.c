@@ -94,8 +94,7 @@ bool head_is_tied_for_good(const struct merging *merging, uint32_t position)
         return false;
     if (config->says_tied && config->is_encoder_decoder)
         return true;
-    /* A second tensor of that shape is a head of its own, by its name or if the config is silent.
-     */
+    /* A second one of that shape is a head of its own, by its name or if the config is silent. */
     VEC_EACH (other, &plan->tensors)
         if (other != tensor && other->spec && spec_same_shape(other->spec, tensor->spec) &&
             (!config->says_tied || name_is(other->name, IS_TOKEN_TABLE)))

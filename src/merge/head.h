@@ -1,7 +1,6 @@
 /*
  * A language model's head is often its embedding under another name, which only the config may say.
- * While a merge is worked out, the plan has both as tensors. They are parted if they come to
- * differ.
+ * While a merge is worked out, the plan has both as tensors. They part if they come to differ.
  */
 #pragma once
 

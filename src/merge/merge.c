@@ -34,9 +34,9 @@ static bool choose_alias(struct merging *merging)
     return true;
 }
 
-static bool survey(struct merging *merging, const struct choice *choice)
+static bool survey(struct merging *merging)
 {
-    merging->chosen = choice_resolve(choice, &merging->plan, workspace_draft(merging->ws));
+    merging->chosen = choice_resolve(merging->choice, &merging->plan, workspace_draft(merging->ws));
     if (!merging->chosen)
         return false;
     if (!workspace_companions(merging->ws, merging->plan.source, &merging->companions) ||
@@ -64,10 +64,9 @@ static bool list_merged(struct merging *merging)
     }
     if (result->merged.count)
         return true;
-    error_set(EINVAL, "nothing would be merged: no chosen tensor %s",
-              merging->recipe->method == METHOD_LORA ? "is one that the adapter changes"
-                                                     : "holds floating-point values");
-    return FAIL_AS(ERROR_REQUEST);
+    return REFUSE("nothing would be merged: no chosen tensor %s",
+                  merging->recipe->method == METHOD_LORA ? "is one that the adapter changes"
+                                                         : "holds floating-point values");
 }
 
 static bool add_effects(struct merging *merging)
@@ -99,9 +98,9 @@ static bool check_inputs_current(struct merging *merging)
     return true;
 }
 
-static bool merge_in_gate(struct merging *merging, const struct choice *choice)
+static bool merge_in_gate(struct merging *merging)
 {
-    if (!survey(merging, choice))
+    if (!survey(merging))
         return false;
     bool merged =
         merging->recipe->method == METHOD_LORA ? merge_adapter(merging) : merge_models(merging);
@@ -117,10 +116,10 @@ bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
                 const struct choice *choice, struct source_options options, struct change *change,
                 struct merge_result *result)
 {
-    struct merging merging = {ws,     recipe, options, choice->dry_run,
-                              result, choice, *plan,   .change = change};
+    struct merging merging = {ws, recipe, options, choice->dry_run, result, choice, *plan};
+    merging.change = change;
     *plan = (struct plan){0};
-    bool ok = merge_in_gate(&merging, choice);
+    bool ok = merge_in_gate(&merging);
     for (size_t i = 0; merging.outcomes && i < merging.plan.tensors.count; i++)
         expr_unref(merging.outcomes[i].bytes);
     VEC_EACH (source, &merging.opened)

@@ -45,15 +45,11 @@ struct source *merging_open(struct merging *merging, const char *path,
 
 bool merging_check_dense(struct merging *merging, bool only_chosen)
 {
-    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
-        if (merging->named[i].role == QUANTISED_NOT || (only_chosen && !merging->chosen[i]))
-            continue;
-        error_set(EINVAL,
-                  "TARGET is quantised (\"%s\"), and its stored values cannot be merged; open it "
-                  "with -o dequantize,output=PATH",
-                  merging->named[i].name);
-        return FAIL_AS(ERROR_REQUEST);
-    }
+    for (size_t i = 0; i < merging->plan.tensors.count; i++)
+        if (merging->named[i].role != QUANTISED_NOT && (!only_chosen || merging->chosen[i]))
+            return REFUSE("TARGET is quantised (\"%s\"), and its stored values cannot be merged; "
+                          "open it with -o dequantize,output=PATH",
+                          merging->named[i].name);
     return true;
 }
 

@@ -69,8 +69,7 @@ static bool find_trims(struct models *models, struct spec spec)
     return true;
 }
 
-/* A mean of shares from 0 to 1 cannot push TARGET's own values anywhere that the others' are not.
- */
+/* A mean of shares from 0 to 1 cannot push TARGET's own values to where the others' are not. */
 static bool lies_between_terms(const struct recipe *recipe)
 {
     bool has_negative = recipe->method != METHOD_MEAN || recipe_own_share(recipe) < 0;
@@ -211,9 +210,8 @@ static bool check_no_adapter(struct merging *merging)
     }
     if (!dialect_is_adapter(&all) || !has_part[PART_DOWN] || !has_part[PART_UP])
         return true;
-    error_set(EINVAL, "TARGET is an adapter, and merging its factors one by one does not merge its "
-                      "change; merge each adapter into the base model, with --lora and a --weight");
-    return FAIL_AS(ERROR_REQUEST);
+    return REFUSE("TARGET is an adapter, and merging its factors one by one does not merge its "
+                  "change; merge each adapter into the base model, with --lora and a --weight");
 }
 
 /* TARGET's head stays tied unless another model has one that differs from its embedding. */

@@ -27,18 +27,11 @@ static unsigned judge_by_outputs(const struct spec *weight, uint64_t outputs)
 
 static bool note(struct orientations *found, const char *name, unsigned seen)
 {
-    uint32_t known;
     if (!seen)
         return true;
     const char *parent = arena_copy(&found->arena, name, parent_length(name));
-    if (!parent || !VEC_RESERVE(&found->seen, 1))
-        return false;
-    if (!map_add(&found->by_parent, parent, found->seen.count, &known))
-        return false;
-    if (known == NOT_FOUND)
-        return VEC_PUSH(&found->seen, seen);
-    found->seen.items[known] |= seen;
-    return true;
+    return parent &&
+           map_add(seen == SEEN_USUAL ? &found->usual : &found->transposed, parent, 0, NULL);
 }
 
 /* A bias has an element for each output. */
@@ -81,8 +74,8 @@ static bool orient_square(const struct orientations *found, struct patch *patch,
     buf_add(&parent, name, parent_length(name));
     if (!buf_ok(&parent))
         return false;
-    uint32_t known = map_get(&found->by_parent, parent.data);
-    unsigned beside = known == NOT_FOUND ? 0 : found->seen.items[known];
+    unsigned beside = (map_get(&found->usual, parent.data) != NOT_FOUND ? SEEN_USUAL : 0) |
+                      (map_get(&found->transposed, parent.data) != NOT_FOUND ? SEEN_TRANSPOSED : 0);
     bool is_clear = beside == SEEN_USUAL || beside == SEEN_TRANSPOSED;
     if (name_is(name, IS_LIKE_CONV1D)) {
         patch->transposed = is_clear ? beside == SEEN_TRANSPOSED : patch->said_transposed;
@@ -133,7 +126,7 @@ bool orient_patch(const struct orientations *found, struct patch *patch, const c
 
 void orientations_free(struct orientations *found)
 {
-    map_free(&found->by_parent);
-    free(found->seen.items);
+    map_free(&found->usual);
+    map_free(&found->transposed);
     arena_free(&found->arena);
 }

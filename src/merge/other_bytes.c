@@ -101,8 +101,7 @@ static bool make_copies(struct securing *securing)
     progress_begin("copying into the stage", total);
     for (size_t i = 0; ok && i < count; i++)
         if (needs_copy(securing, i))
-            ok = copies_add_tensor(&securing->copies, securing->merging->ws, other->source,
-                                   other->matches[i], &securing->offsets[i]);
+            ok = copies_add_tensor(&securing->copies, other->matches[i], &securing->offsets[i]);
     progress_end();
     if (!ok || !copies_finish(&securing->copies))
         return false;
@@ -161,7 +160,7 @@ bool other_secure(struct other *other, struct merging *merging)
     AUTO_FREE uint64_t *offsets = mem_zeroed(merging->plan.tensors.count, sizeof *offsets);
     if (!lenders || !offsets)
         return false;
-    struct securing securing = {merging, other, lenders, .offsets = offsets};
+    struct securing securing = {merging, other, lenders, {{merging->ws}}, offsets};
     bool ok = secure_all(&securing);
     copies_free(&securing.copies);
     for (size_t i = 0; i < shards; i++)

@@ -56,10 +56,13 @@ static bool count_in(struct merging *merging, size_t position)
     struct tensor_reader before = {tensor->spec, expr_reader(held_before)};
     struct tensor_reader after = {&outcome->spec, expr_reader(held_after)};
     struct tally tally = {outcome->spec.dtype, spec_same_shape(before.spec, after.spec)};
-    struct scan scan = {&after,      tally.has_before ? &before : NULL,
-                        tally_block, &tally,
-                        SCAN_PARTS,  merge_tallies,
-                        sizeof tally};
+    struct scan scan = {&after,
+                        tally.has_before ? &before : NULL,
+                        tally_block,
+                        &tally,
+                        .most_parts = SCAN_PARTS,
+                        .merge = merge_tallies,
+                        .state_size = sizeof tally};
     if (!scan_run(&scan))
         return false;
 

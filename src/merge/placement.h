@@ -7,12 +7,10 @@
 /* Sets each `position`, which only a twin may lack. Fails with EINVAL, naming a patch. */
 MUST_CHECK bool place_patches(struct adapter *adapter, const struct plan *plan);
 
-/* orientation.c: sets `transposed` for a low-rank patch that is placed, or says why it does not
- * fit. */
+/* orientation.c: sets `transposed` for a placed low-rank patch, or says why it does not fit. */
 struct orientations {
-    struct map by_parent; /* the ways round that the layers of each module were seen to be stored */
-    VEC(unsigned) seen;
-    bool has_conv1d, has_usual; /* among the adapter's layers */
+    struct map usual, transposed; /* the modules that have a layer which is stored that way round */
+    bool has_conv1d, has_usual;   /* among the adapter's layers */
     struct arena arena;
 };
 MUST_CHECK bool orientations_survey(struct orientations *found, const struct adapter *adapter,

@@ -52,13 +52,11 @@ bool others_count_once(const struct other *others, struct merging *merging)
     for (size_t i = 0; i < recipe->inputs.count; i++) {
         const char *path = recipe->inputs.items[i];
         const char *first = repeats(&others[i], NULL, merging) ? "TARGET" : NULL;
-        if (first && is_edited(merging)) {
-            error_set(EINVAL,
-                      "%s is TARGET itself without its staged edits, and would count twice; leave "
-                      "it out, or give each OTHER a --weight",
-                      path);
-            return FAIL_AS(ERROR_REQUEST);
-        }
+        if (first && is_edited(merging))
+            return REFUSE(
+                "%s is TARGET itself without its staged edits, and would count twice; leave "
+                "it out, or give each OTHER a --weight",
+                path);
         for (size_t j = 0; !first && j < i; j++)
             first = repeats(&others[i], &others[j], merging) ? recipe->inputs.items[j] : NULL;
         if (!first)

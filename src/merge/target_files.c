@@ -21,10 +21,9 @@ bool target_read(struct merging *merging, const char *path, struct buf *text)
 
 static struct expr *store(struct merging *merging, const struct buf *text)
 {
-    CLEANUP(copies_free) struct copies copies = {0};
+    CLEANUP(copies_free) struct copies copies = {{merging->ws}};
     uint64_t offset;
-    if (!copies_add(&copies, merging->ws, text->data, text->length, &offset) ||
-        !copies_finish(&copies))
+    if (!copies_add(&copies, text->data, text->length, &offset) || !copies_finish(&copies))
         return NULL;
     return expr_ref(copies.intake.bytes);
 }

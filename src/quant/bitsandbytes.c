@@ -35,10 +35,8 @@ static bool read_state(struct finding *finding, struct settings *state)
     finding->group.scheme = nf4 ? "bnb-nf4" : "bnb-fp4";
     if (!stored)
         return FAIL(EINVAL, "it has no quant_state of bitsandbytes for NF4 or FP4");
-    if (!read_settings_in(finding, stored, state))
-        return false;
-    return settings_is(state, "quant_type", nf4 ? "nf4" : "fp4") ||
-           settings_refuse(state, "quant_type");
+    return read_settings_in(stored, state) &&
+           settings_expect(state, "quant_type", nf4 ? "nf4" : "fp4");
 }
 
 /* Blocks run over the flattened tensor, whose packed bytes may be labelled with any dtype. */

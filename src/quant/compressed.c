@@ -9,14 +9,10 @@ enum { RANK_LIMIT = 8, NV_BLOCK = 16, MX_BLOCK = 32 };
 
 static bool check_format(const struct settings *settings)
 {
-    static const char *const known[] = {
-        "float-quantized", "int-quantized",        "naive-quantized",
-        "pack-quantized",  "nvfp4-pack-quantized", "mxfp4-pack-quantized",
-        "mxfp8-quantized", "mixed-precision",      "dense"};
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (settings_is(settings, "format", known[i]))
-            return true;
-    return !settings_has(settings, "format") || settings_refuse(settings, "format");
+    return settings_allow(settings, "format",
+                          "float-quantized int-quantized naive-quantized pack-quantized "
+                          "nvfp4-pack-quantized mxfp4-pack-quantized mxfp8-quantized "
+                          "mixed-precision dense");
 }
 
 bool check_compressed(const struct settings *settings)
@@ -150,9 +146,8 @@ static bool describe_with(struct finding *finding, const struct settings *weight
 {
     bool is_float = settings_is(weights, "type", "float");
     uint64_t bits, block[2];
-    if (!is_float && !settings_is(weights, "type", "int"))
-        return settings_refuse(weights, "type");
-    if (!settings_count(weights, "num_bits", &bits) || !read_block(weights, block))
+    if (!settings_expect(weights, "type", "float int") ||
+        !settings_count(weights, "num_bits", &bits) || !read_block(weights, block))
         return false;
     if (bits > 8)
         return settings_refuse(weights, "num_bits");

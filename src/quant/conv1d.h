@@ -1,5 +1,4 @@
-/* GPT-2 and its kin keep weights as [inputs, outputs], and makers turn those before they quantise.
- */
+/* GPT-2 and its kin keep weights as [inputs, outputs], which makers turn before they quantise. */
 #pragma once
 
 #include "arch/architectures.h"

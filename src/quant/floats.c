@@ -29,15 +29,12 @@ bool has_inverse_scales(const struct settings *settings)
 
 bool check_fp8(const struct settings *settings)
 {
-    const char *key = "weight_scale_semantics";
-    return !settings_has(settings, key) || settings_is(settings, key, "inverse") ||
-           settings_refuse(settings, key);
+    return settings_allow(settings, "weight_scale_semantics", "inverse");
 }
 
 bool check_mistral(const struct settings *settings)
 {
-    return settings_is(settings, "qformat_weight", "fp8_e4m3") ||
-           settings_refuse(settings, "qformat_weight");
+    return settings_expect(settings, "qformat_weight", "fp8_e4m3");
 }
 
 static bool read_block_size(const struct settings *settings, uint64_t block[static 2])
@@ -116,11 +113,8 @@ bool describe_gpt_oss(struct finding *finding)
 
 static bool check_modelopt_algorithm(const struct settings *settings)
 {
-    static const char *const known[] = {"FP8", "FP8_PER_CHANNEL_PER_TOKEN", "NVFP4", "W4A16_NVFP4"};
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (settings_is(settings, "quant_algo", known[i]))
-            return true;
-    return settings_refuse(settings, "quant_algo");
+    return settings_expect(settings, "quant_algo",
+                           "FP8 FP8_PER_CHANNEL_PER_TOKEN NVFP4 W4A16_NVFP4");
 }
 
 bool check_modelopt(const struct settings *settings)
@@ -146,8 +140,7 @@ bool describe_modelopt(struct finding *finding)
     return describe_nvfp4(finding, "weight_scale_2");
 }
 
-/* It writes its settings into the header whenever it has padded or tiled, but does not say which.
- */
+/* It puts its settings in the header whenever it has padded or tiled, but does not say which. */
 static bool refuse_post_processed(void)
 {
     return FAIL(EINVAL, "ModelOpt has post-processed this NVFP4, and the files do not tell whether "
@@ -168,7 +161,7 @@ static bool read_comfy_layer(struct finding *finding, struct settings *layer)
 {
     const struct tensor *marker = take(finding, "comfy_quant");
     if (marker)
-        return read_settings_in(finding, marker, layer);
+        return read_settings_in(marker, layer);
     const char *module = module_name(finding);
     if (!module)
         return false;
@@ -182,13 +175,11 @@ bool describe_comfy(struct finding *finding)
 {
     struct group *group = &finding->group;
     AUTO_SETTINGS struct settings layer = {0};
-    if (!read_comfy_layer(finding, &layer))
+    if (!read_comfy_layer(finding, &layer) ||
+        !settings_expect(&layer, "format", "float8_e4m3fn float8_e5m2 nvfp4"))
         return false;
-    if (settings_is(&layer, "format", "float8_e4m3fn") ||
-        settings_is(&layer, "format", "float8_e5m2"))
-        return describe_fp8_rows(finding);
     if (!settings_is(&layer, "format", "nvfp4"))
-        return settings_refuse(&layer, "format");
+        return describe_fp8_rows(finding);
     if (!describe_nvfp4(finding, "weight_scale_2"))
         return false;
     group->scheme = "nvfp4";

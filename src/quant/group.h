@@ -21,6 +21,17 @@ static inline bool is_dense_dtype(const struct dtype *dtype)
     return dtype->kind == KIND_FLOAT && dtype->bits >= 16;
 }
 
+/* Whether a plane can hold its values as they are. */
+static inline bool is_plane_float(const struct dtype *dtype)
+{
+    return dtype->kind == KIND_FLOAT && dtype->bits >= 8 && dtype->bits <= 32;
+}
+
+static inline bool is_byte(const struct dtype *dtype)
+{
+    return dtype->id == DTYPE_U8 || dtype->id == DTYPE_I8;
+}
+
 /* A stack of matrices of fields in one tensor. Each row is a stream of bits, padded at its end. */
 struct plane {
     const struct tensor *tensor; /* NULL if the scheme has no such plane */
@@ -71,8 +82,7 @@ struct group {
     enum { RANGE_UNKNOWN, RANGE_KEPT, RANGE_PASSED } range; /* see range.h */
 };
 
-/* Where a group names its tensors, each of which may be NULL. The journal stores them in this
- * order. */
+/* Where a group names its tensors, in the journal's order. Each of them may be NULL. */
 enum { GROUP_TENSORS = 9 };
 static inline const struct tensor **group_tensor(struct group *group, size_t position)
 {

@@ -107,20 +107,10 @@ bool group_restore(struct group *group, struct tensor tensors[static GROUP_TENSO
            FAIL(EINVAL, "a malformed quantised weight");
 }
 
-static bool is_float(const struct dtype *dtype)
-{
-    return dtype->kind == KIND_FLOAT && dtype->bits >= 8 && dtype->bits <= 32;
-}
-
-static bool is_byte(const struct dtype *dtype)
-{
-    return dtype->id == DTYPE_U8 || dtype->id == DTYPE_I8;
-}
-
 /* One that is absent passes. */
 static bool has_floats(const struct tensor *tensor, uint64_t count)
 {
-    return !tensor || (is_float(tensor->spec.dtype) && tensor_count(tensor) >= count);
+    return !tensor || (is_plane_float(tensor->spec.dtype) && tensor_count(tensor) >= count);
 }
 
 static bool has_codes(const struct group *group)
@@ -129,7 +119,7 @@ static bool has_codes(const struct group *group)
     if (!codes->tensor || codes->bits > 8 || codes->tiled ||
         !plane_covers(codes, group->matrices, group->rows, group->columns))
         return false;
-    if (!is_byte(codes->dtype) && !is_float(codes->dtype) && codes->dtype->id != DTYPE_F4)
+    if (!is_byte(codes->dtype) && !is_plane_float(codes->dtype) && codes->dtype->id != DTYPE_F4)
         return false;
     bool fills_words = codes->tensor->spec.dtype->bits == 32 || group->rows % 8 == 0;
     if (codes->by_column &&
@@ -143,8 +133,8 @@ static bool has_grid(const struct group *group, const struct plane *plane)
 {
     if (!plane->tensor)
         return true;
-    bool is_usable = is_byte(plane->dtype) ||
-                     (is_float(plane->dtype) && plane->bits == plane->tensor->spec.dtype->bits);
+    bool is_usable = is_byte(plane->dtype) || (is_plane_float(plane->dtype) &&
+                                               plane->bits == plane->tensor->spec.dtype->bits);
     uint64_t down = div_round_up(group->rows, group->block_rows);
     return is_usable && plane_covers(plane, group->matrices, down, group_blocks_across(group));
 }

@@ -36,11 +36,9 @@ bool is_gptq_v2(const struct settings *settings)
 bool check_gptq(const struct settings *settings)
 {
     static const char *const unknown[] = {"is_marlin_format", "rotation", "adapter"};
-    const char *key = gptq_format_key(settings);
     uint64_t bits;
-    if (settings_has(settings, key) && !settings_is(settings, key, "gptq") &&
-        !settings_is(settings, key, "gptq_v2"))
-        return settings_refuse(settings, key);
+    if (!settings_allow(settings, gptq_format_key(settings), "gptq gptq_v2"))
+        return false;
     for (size_t i = 0; i < COUNT_OF(unknown); i++)
         if (settings_has(settings, unknown[i]))
             return settings_refuse(settings, unknown[i]);
@@ -141,12 +139,11 @@ bool refine_gptq(struct finding *finding)
 
 bool check_awq(const struct settings *settings)
 {
-    static const char *const layout_keys[] = {"version", "format", "checkpoint_format"};
     const char *bits_key = either_key(settings, "bits", "w_bit");
-    for (size_t i = 0; i < COUNT_OF(layout_keys); i++)
-        if (settings_has(settings, layout_keys[i]) &&
-            !settings_is(settings, layout_keys[i], "gemm"))
-            return settings_refuse(settings, layout_keys[i]);
+    if (!settings_allow(settings, "version", "gemm") ||
+        !settings_allow(settings, "format", "gemm") ||
+        !settings_allow(settings, "checkpoint_format", "gemm"))
+        return false;
     if (settings_is(settings, "backend", "llm-awq"))
         return settings_refuse(settings, "backend");
     return settings_is_literal(settings, bits_key, "4") || settings_refuse(settings, bits_key);
@@ -186,9 +183,7 @@ bool refine_awq(struct finding *finding)
 
 bool check_mlx(const struct settings *settings)
 {
-    if (settings_has(settings, "mode") && !settings_is(settings, "mode", "affine"))
-        return settings_refuse(settings, "mode");
-    return true;
+    return settings_allow(settings, "mode", "affine");
 }
 
 /* The shapes give only the product of the width and the group size. */
@@ -224,8 +219,7 @@ bool describe_mlx(struct finding *finding)
     return set_shape_by_codes(finding, row_bits / bits);
 }
 
-/* mlx-lm puts this prefix on a GPT-2 whose weights it has turned, and then wants them to stay so.
- */
+/* mlx-lm puts this prefix on a GPT-2 whose weights it has turned, and wants them to stay so. */
 bool refine_mlx(struct finding *finding)
 {
     finding->makes_linear = !starts_with(finding->stem, "model.h.");

@@ -143,9 +143,7 @@ static bool check_comfy_entry(const char *text)
     if (!settings_read(&whole, (struct json_span){text, strlen(text)}) ||
         !keys_check(&whole, COMFY_METADATA_KEY))
         return FAIL_IN(COMFY_METADATA_KEY);
-    if (!settings_has(&whole, "format_version") || settings_is(&whole, "format_version", "1.0"))
-        return true;
-    return settings_refuse(&whole, "format_version");
+    return settings_allow(&whole, "format_version", "1.0");
 }
 
 /* Settings of the model's own method have been checked, and ModelOpt's are judged by the weight. */

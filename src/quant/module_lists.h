@@ -1,5 +1,4 @@
-/* The lists in which a quantisation's settings name modules: to leave them dense, or to single them
- * out. */
+/* The lists in which a quantisation names modules, to leave them dense or to single them out. */
 #pragma once
 
 #include "base/regex.h"
@@ -20,9 +19,8 @@ struct listed_module {
 /* All zeros is an empty one. */
 struct module_lists {
     VEC(struct listed_module) names, patterns;
-    struct map whole,
-        partial;      /* to `names`, for a module's whole path or for any run of its parts */
-    bool has_unknown; /* a pattern that cannot be read */
+    struct map whole, partial; /* to `names`, for a whole path or for any run of its parts */
+    bool has_unknown;          /* a pattern that cannot be read */
     struct matcher *matcher;
     struct arena arena;
 };

@@ -23,8 +23,7 @@ struct packed_rows {
 };
 const uint8_t *packed_row(const struct packed_rows *rows, size_t row);
 
-/* The first column is a multiple of FIELDS_ALIGNED, as is the first row if the plane is by column.
- */
+/* The first column is a multiple of FIELDS_ALIGNED, as is the first row of a plane by column. */
 MUST_CHECK bool plane_read_packed(const struct plane *plane, struct rect rect,
                                   struct packed_rows *rows);
 /* Returns rows * columns values, which the caller frees. */

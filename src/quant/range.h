@@ -1,5 +1,4 @@
-/* Finding values that are too large for F16, which no other dense dtype is narrow enough to have.
- */
+/* Finding values that are too large for F16. No other dense dtype is narrow enough for that. */
 #pragma once
 
 #include "expr/expr.h"

@@ -10,11 +10,8 @@
 struct scaled {
     struct expr expr;
     struct group group;
-    struct block_owner tiles;
     struct tensor tensors[]; /* those of the group, which outlasts the model that they came from */
 };
-
-static const struct block_kind tile_kind;
 
 /* The place of an element, as a rectangle without a size. */
 static struct rect place_of(const struct group *group, uint64_t element)
@@ -39,46 +36,36 @@ static struct rect rect_for_read(const struct group *group, struct rect at, uint
     return at;
 }
 
-static bool tile_holds(const struct cached_block *block, uint64_t element)
+/* The cache counts rows through each strip of TILE_ELEMENTS columns, and through all matrices. */
+static uint64_t row_in_cache(const struct group *group, struct rect at)
 {
-    const struct tile *tile = (const struct tile *)block;
-    struct rect rect = tile->rect, at = place_of(tile->group, element);
-    bool has_row = at.matrix == rect.matrix && at.row >= rect.row && at.row - rect.row < rect.rows;
-    return has_row && at.column >= rect.column && at.column - rect.column < rect.columns;
+    uint64_t strips = div_round_up(group->columns, TILE_ELEMENTS);
+    return (at.matrix * strips + at.column / TILE_ELEMENTS) * group->rows + at.row;
 }
 
 /* Tiles that are kept lie on a grid, so that they serve a reader who goes backwards too. */
-static struct cached_block *load_kept_tile(const void *context, uint64_t element, uint64_t size)
+static struct cached_block *load_kept_tile(const void *expr, uint64_t row, uint64_t size)
 {
     enum { PADDING = 64 };
-    const struct group *group = context;
+    const struct group *group = expr_as_scaled(expr);
     uint64_t columns = min_u64(group->columns, TILE_ELEMENTS);
     uint64_t block_size = 2 * sizeof(float) * group_blocks_across(group);
     uint64_t row_size = columns * group->codes.bits / 8 + block_size / group->block_rows + PADDING;
     uint64_t rows = max_u64(size / row_size / FIELDS_ALIGNED, 1) * FIELDS_ALIGNED;
-    struct rect at = place_of(group, element);
-    at.row -= at.row % rows;
-    at.column -= at.column % columns;
-    at.rows = (size_t)min_u64(rows, group->rows - at.row);
-    at.columns = (size_t)min_u64(columns, group->columns - at.column);
-    struct tile *tile = tile_load(group, at, &tile_kind);
-    if (tile)
-        tile->block.size = at.rows * row_size;
-    return (struct cached_block *)tile;
+    uint64_t strip = row / group->rows, strips = div_round_up(group->columns, TILE_ELEMENTS);
+    struct rect at = {strip / strips, row % group->rows / rows * rows, strip % strips * columns};
+    at.rows = bytes_within(group->rows, at.row, rows);
+    at.columns = bytes_within(group->columns, at.column, columns);
+    AUTO_BLOCK struct cached_block *block =
+        block_new(row_in_cache(group, at), at.rows, sizeof(struct tile));
+    if (!block)
+        return NULL;
+    block->size = at.rows * row_size;
+    block->destroy = tile_free;
+    return tile_load(block->data, group, at) ? block_ref(block) : NULL;
 }
 
-static const struct block_kind tile_kind = {8 * MIB, tile_holds, load_kept_tile, tile_destroy};
-
-/* Turning codes costs a read for each column however few rows are wanted, so such tiles are kept.
- */
-static struct cached_block *take_tile(const struct expr *expr, uint64_t element, uint64_t count)
-{
-    const struct group *group = expr_as_scaled(expr);
-    if (plane_is_scattered(&group->codes))
-        return cache_take(expr->blocks, element);
-    struct rect rect = rect_for_read(group, place_of(group, element), count);
-    return (struct cached_block *)tile_load(group, rect, &tile_kind);
-}
+static const struct block_kind tile_kind = {8 * MIB, load_kept_tile};
 
 /* Returns how many elements from `at` on the tile had, at most `count`. */
 static size_t decode_from(const struct tile *tile, struct rect at, size_t count, char *data)
@@ -99,26 +86,33 @@ static bool is_last_of(struct rect rect, struct rect at)
     return at.row == rect.row + rect.rows - 1 && at.column == rect.column + rect.columns - 1;
 }
 
-static bool read_elements(const struct expr *expr, char *data, uint64_t first, size_t count)
+/* Returns how many of the elements one tile had, or 0 on failure. */
+static size_t read_from_tile(const struct expr *expr, char *data, uint64_t first, size_t count)
 {
     const struct group *group = expr_as_scaled(expr);
-    size_t width = dtype_width(group->spec.dtype);
-    for (size_t done = 0; done < count;) {
-        AUTO_BLOCK struct cached_block *block = take_tile(expr, first + done, count - done);
-        const struct tile *tile = (const struct tile *)block;
-        if (!tile)
-            return false;
-        done += decode_from(tile, place_of(group, first + done), count - done, data + done * width);
-        if (is_last_of(tile->rect, place_of(group, first + done - 1)))
-            block->is_spent = true;
+    struct rect at = place_of(group, first);
+    if (!plane_is_scattered(&group->codes)) {
+        CLEANUP(tile_free) struct tile tile;
+        bool is_loaded = tile_load(&tile, group, rect_for_read(group, at, count));
+        return is_loaded ? decode_from(&tile, at, count, data) : 0;
     }
-    return true;
+    /* Turning codes costs a read for each column however few rows are wanted, so this is kept. */
+    AUTO_BLOCK struct cached_block *block = cache_take(expr->blocks, row_in_cache(group, at));
+    if (!block)
+        return 0;
+    const struct tile *kept = block->data;
+    size_t done = decode_from(kept, at, count, data);
+    if (is_last_of(kept->rect, place_of(group, first + done - 1)))
+        block->is_spent = true;
+    return done;
 }
 
-static bool read_scaled(const struct expr *expr, void *data, size_t size, uint64_t offset)
+static bool read_elements(const struct expr *expr, char *data, uint64_t first, size_t count)
 {
-    size_t width = dtype_width(expr_as_scaled(expr)->spec.dtype);
-    return read_by_elements(expr, read_elements, width, data, size, offset);
+    for (size_t done = 0, part; done < count; done += part)
+        if (!(part = read_from_tile(expr, data + done * expr->width, first + done, count - done)))
+            return false;
+    return true;
 }
 
 static void describe_scaled(const struct expr *expr, struct buf *record)
@@ -133,7 +127,15 @@ static struct expr *restore_scaled(const struct stored_expr *stored)
     return group_restore(&group, tensors, stored) ? expr_scaled(&group) : NULL;
 }
 
-const struct expr_kind scaled_kind = {"scaled", read_scaled, NULL, describe_scaled, restore_scaled};
+const struct expr_kind scaled_kind = {
+    "scaled",
+    read_by_elements,
+    NULL,
+    describe_scaled,
+    restore_scaled,
+    .read_elements = read_elements,
+    .blocks = &tile_kind,
+};
 
 struct expr *expr_scaled(const struct group *group)
 {
@@ -146,8 +148,9 @@ struct expr *expr_scaled(const struct group *group)
     for (size_t i = 0; i < GROUP_TENSORS; i++)
         if (*group_tensor(&copy, i))
             inputs[count++] = (*group_tensor(&copy, i))->expr;
-    struct scaled *self = (struct scaled *)expr_new((struct expr_recipe){
-        &scaled_kind, sizeof *self + count * sizeof *self->tensors, size, inputs, count});
+    struct scaled *self = (struct scaled *)expr_new(
+        (struct expr_recipe){&scaled_kind, sizeof *self + count * sizeof *self->tensors, size,
+                             inputs, count, dtype_width(group->spec.dtype)});
     if (!self)
         return NULL;
     /* Names and shapes lie in the model, and reading needs neither. */
@@ -162,8 +165,6 @@ struct expr *expr_scaled(const struct group *group)
             (struct tensor){"", {old->spec.dtype}, old->expr, old->start, old->size};
         *tensor = &self->tensors[next++];
     }
-    self->tiles = BLOCK_OWNER(&tile_kind, &self->group);
-    self->expr.blocks = &self->tiles;
     return &self->expr;
 }
 

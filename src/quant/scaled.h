@@ -1,5 +1,4 @@
-/* The dense values of a quantised weight, worked out from its codes and scales when they are read.
- */
+/* The dense values of a quantised weight, worked out from its codes and scales at each read. */
 #pragma once
 
 #include "quant/group.h"

@@ -52,20 +52,14 @@ bool expect(const struct tensor *tensor, enum dtype_id dtype, size_t rank)
     return (tensor->spec.dtype->id == dtype && tensor->spec.rank == rank) || misfit(tensor);
 }
 
-static bool is_float(const struct dtype *dtype)
-{
-    return dtype->kind == KIND_FLOAT && dtype->bits >= 8 && dtype->bits <= 32;
-}
-
 bool expect_floats(const struct tensor *tensor, uint64_t count)
 {
     const struct dtype *dtype = tensor->spec.dtype;
-    return (is_float(dtype) && dtype->bits > 8 && spec_count(&tensor->spec) == count) ||
+    return (is_plane_float(dtype) && dtype->bits > 8 && spec_count(&tensor->spec) == count) ||
            misfit(tensor);
 }
 
-bool read_settings_in(const struct finding *finding, const struct tensor *tensor,
-                      struct settings *settings)
+bool read_settings_in(const struct tensor *tensor, struct settings *settings)
 {
     size_t size = (size_t)tensor->size;
     if (tensor->spec.dtype->id != DTYPE_U8 || !size || tensor->size > STATE_LIMIT)
@@ -138,7 +132,7 @@ bool describe_scaled_blocks(struct finding *finding, uint64_t rows, uint64_t col
     group->scales = plane_of_scales(finding->scales);
     group->block_rows = rows;
     group->block_columns = columns;
-    if (codes->dtype->bits != 8 || !(is_float(codes->dtype) || codes->dtype->id == DTYPE_I8))
+    if (codes->dtype->bits != 8 || !(is_plane_float(codes->dtype) || codes->dtype->id == DTYPE_I8))
         return misfit(finding->codes);
     return set_shape(finding, codes->shape, codes->rank);
 }
@@ -170,7 +164,7 @@ bool describe_fp4(struct finding *finding, uint64_t block)
     group->scales = plane_of_scales(finding->scales);
     group->block_rows = 1;
     group->block_columns = block;
-    if (stored->id != DTYPE_U8 && stored->id != DTYPE_I8)
+    if (!is_byte(stored))
         return misfit(finding->codes);
     return set_shape_by_codes(finding, 2 * axis_from_end(finding->codes, 0));
 }
@@ -218,10 +212,10 @@ static bool has_usable_dtype(const struct group *group, const struct plane *plan
     const struct dtype *stored = plane->tensor->spec.dtype, *dtype = plane->dtype;
     if (stored->bits < 8 || stored->bits > 32)
         return false;
-    if (plane == &group->codes || is_float(dtype))
+    if (plane == &group->codes || is_plane_float(dtype))
         return true;
     bool may_be_integer = plane == &group->zeros || group->outer.codebook;
-    return may_be_integer && (dtype->id == DTYPE_U8 || dtype->id == DTYPE_I8);
+    return may_be_integer && is_byte(dtype);
 }
 
 /* The right size alone would let a transposed grid pass. */

@@ -33,8 +33,7 @@ MUST_CHECK scheme_describer describe_fp8, describe_comfy, describe_gpt_oss, desc
 MUST_CHECK scheme_describer refine_fp8, refine_comfy, refine_modelopt, refine_gptq, refine_awq,
     refine_compressed, refine_bnb_4bit, refine_mlx;
 
-/* Whether the settings say that GPTQ's zeros are stored as they are, or that FP8's scales divide.
- */
+/* Whether GPTQ's zeros are said to be stored as they are, or FP8's scales to divide. */
 bool is_gptq_v2(const struct settings *settings);
 bool has_inverse_scales(const struct settings *settings);
 
@@ -60,8 +59,7 @@ MUST_CHECK bool expect(const struct tensor *tensor, enum dtype_id dtype, size_t 
 /* So many floats of 16 or 32 bits. */
 MUST_CHECK bool expect_floats(const struct tensor *tensor, uint64_t count);
 /* Reads a tensor of bytes that holds a JSON object. The text stays in the settings' arena. */
-MUST_CHECK bool read_settings_in(const struct finding *finding, const struct tensor *tensor,
-                                 struct settings *settings);
+MUST_CHECK bool read_settings_in(const struct tensor *tensor, struct settings *settings);
 
 /* The size of an axis, counted from the last, which is 0. An axis that it lacks has size 1. */
 uint64_t axis_from_end(const struct tensor *tensor, size_t axis);

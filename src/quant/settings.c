@@ -1,5 +1,7 @@
 #include "quant/settings.h"
 
+#include <stdio.h>
+
 static bool read_count(struct json *json, uint64_t *count)
 {
     return json_u64(json, count) && *count >= 1 && *count <= (uint64_t)1 << 32;
@@ -26,6 +28,20 @@ bool settings_counts(const struct settings *settings, const char *key, uint64_t 
         if (*length == limit || !read_count(&json, &counts[(*length)++]))
             return settings_refuse(settings, key);
     return (json_finish(&json) && *length) || settings_refuse(settings, key);
+}
+
+bool settings_expect(const struct settings *settings, const char *key, const char *choices)
+{
+    char choice[32];
+    for (int length; sscanf(choices, "%31s%n", choice, &length) == 1; choices += length)
+        if (settings_is(settings, key, choice))
+            return true;
+    return settings_refuse(settings, key);
+}
+
+bool settings_allow(const struct settings *settings, const char *key, const char *choices)
+{
+    return !settings_has(settings, key) || settings_expect(settings, key, choices);
 }
 
 bool settings_refuse(const struct settings *settings, const char *key)

@@ -20,14 +20,13 @@ static bool looks_quantised(const struct quant_config *config, const struct tens
     /* ComfyUI also stores FP8 without a scale. For the others, the scale is then elsewhere. */
     if (!config->method || str_eq(config->method, "comfy"))
         return false;
-    /* Dense models have vectors of this name, but AWQ's are factors that it took out of a weight.
-     */
+    /* Dense models have vectors of this name, but AWQ's are factors taken out of a weight. */
     if (tensor->spec.rank < 2)
         return str_eq(config->method, "awq") && has_ending(tensor->name, "scales");
     const struct dtype *dtype = tensor->spec.dtype;
     if ((dtype->bits <= 8 && dtype->kind == KIND_FLOAT) || has_ending(tensor->name, "scales"))
         return true;
-    bool is_packed = dtype->id == DTYPE_U8 || dtype->id == DTYPE_I8 || dtype->id == DTYPE_U32;
+    bool is_packed = is_byte(dtype) || dtype->id == DTYPE_U32;
     return is_packed && (has_ending(tensor->name, "weight") || ends_with(tensor->name, "blocks") ||
                          ends_with(tensor->name, "scales"));
 }
@@ -45,8 +44,7 @@ static bool map_owners(const struct survey *survey, struct map *owners, struct a
     return true;
 }
 
-/* A module's tensors follow its name after a dot, and those of a bare weight after an underscore.
- */
+/* A module's tensors follow its name after a dot, and a bare weight's after an underscore. */
 static bool check_not_owned(const struct survey *survey, const struct map *owners, const char *name)
 {
     enum { PARTS_TRIED = 8 };

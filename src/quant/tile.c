@@ -110,39 +110,23 @@ static bool load_scales(struct tile *tile)
     return tile->biases;
 }
 
-static bool fill(struct tile *tile)
+bool tile_load(struct tile *tile, const struct group *group, struct rect rect)
 {
-    if (!plane_read_packed(&tile->group->codes, tile->rect, &tile->codes))
+    *tile = (struct tile){group, rect, blocks_under(group, rect)};
+    if (!plane_read_packed(&group->codes, rect, &tile->codes))
         return false;
     return load_codebook(tile) && load_slots(tile) && load_zeros(tile) && load_scales(tile);
 }
 
-struct tile *tile_load(const struct group *group, struct rect rect, const struct block_kind *kind)
+void tile_free(void *data)
 {
-    struct tile *tile = mem_alloc(sizeof *tile);
-    if (!tile)
-        return NULL;
-    *tile = (struct tile){{kind, .references = 1}, group, rect, blocks_under(group, rect)};
-    if (fill(tile))
-        return tile;
-    tile_destroy(&tile->block);
-    return NULL;
-}
-
-static void free_parts(struct tile *tile)
-{
+    struct tile *tile = data;
     free(tile->codes.data);
     free(tile->scales);
     free(tile->zeros);
     free(tile->biases);
     free(tile->divisors);
     free(tile->slots);
-}
-
-void tile_destroy(struct cached_block *block)
-{
-    free_parts((struct tile *)block);
-    free(block);
 }
 
 /* Of the finite ones, or with `inverts` of their inverses. */
@@ -158,7 +142,7 @@ static double largest(const float *values, size_t count, bool inverts)
 
 bool tile_bound(const struct group *group, struct rect rect, double *bound)
 {
-    CLEANUP(free_parts) struct tile tile = {{0}, group, rect, blocks_under(group, rect)};
+    CLEANUP(tile_free) struct tile tile = {group, rect, blocks_under(group, rect)};
     size_t count = tile.blocks.rows * tile.blocks.columns;
     if (!load_codebook(&tile) || !load_scales(&tile))
         return false;

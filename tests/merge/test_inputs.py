@@ -5,9 +5,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from support import merging
+from support import merging, pipelines, quantised
 from support.merging import assert_merged, noise, save, staged, wide
 
 OWN, OTHER, THIRD = ({"w": noise(300, 50, seed=seed), "b": noise(7, seed=seed)} for seed in "abc")
@@ -74,6 +75,50 @@ def test_a_harmed_input_gives_the_right_values_or_a_problem(stfs, source, mnt, o
     mnt.umount()
     assert_merged(merging.load(source), OWN, {} if problems else MEAN)
     assert (other.read_bytes() if other.exists() else None) == left
+
+
+@pytest.mark.parametrize("harm", ["delete", "change one byte", "truncate"])
+@pytest.mark.parametrize("scheme", ["gptq-v1-4-act-order", "bnb-nf4-nested"])
+def test_so_does_a_quantised_one_whose_config_is_gone(stfs, folder, other, scheme, harm):
+    vector = quantised.vector(scheme)
+    vector.model.write(other)
+    vector.write_config(other.parent)
+    source = folder / "dense.safetensors"
+    stfs.run("convert", other, source, "-o", vector.option)
+    dense = merging.load(source)
+    mnt = stfs.mount(save(source, {name: np.zeros_like(dense[name]) for name in dense}))
+    said = stfs.run("merge", mnt, other, "--weight=1", "-o", vector.option).stderr
+    assert np.array_equal(staged(mnt, source.name)[vector.name], dense[vector.name])
+    mnt.crash()
+    HARMS[harm](other)
+    (other.parent / "config.json").unlink(missing_ok=True)
+
+    mnt = stfs.mount(source)
+    if problems := mnt.problems():
+        assert "must stay" in said or harm != "delete"
+        assert all(str(other) in problem for problem in problems)
+        mnt.commit(code=5)
+    else:
+        assert np.array_equal(staged(mnt, source.name)[vector.name], dense[vector.name])
+
+
+def test_each_component_of_a_quantised_pipeline_lends_its_own_file(stfs, folder):
+    theirs, own = pipelines.write(folder / "theirs"), folder / "pipeline"
+    vectors = {"unet": quantised.vector("awq"), "vae": quantised.vector("fp8-block")}
+    for name, vector in vectors.items():
+        vector.model.write(theirs / name / pipelines.WEIGHTS)
+        vector.write_config(theirs / name)
+    stfs.run("convert", theirs, own, "-o", "dequantize=F32")
+    dense = {name: merging.load(own / name / pipelines.WEIGHTS) for name in vectors}
+    for name, arrays in dense.items():
+        save(own / name / pipelines.WEIGHTS, {key: np.zeros_like(arrays[key]) for key in arrays})
+    said = stfs.run("merge", own, theirs, "--weight=1", "-o", "dequantize=F32").stderr
+    assert "copied" not in said
+    shutil.rmtree(theirs)
+    stfs.run("commit", own)
+    for name, vector in vectors.items():
+        merged = merging.load(own / name / pipelines.WEIGHTS)
+        assert np.array_equal(merged[vector.name], dense[name][vector.name])
 
 
 def test_an_input_that_is_put_back_counts_again(stfs, folder, mnt, other):

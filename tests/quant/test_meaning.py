@@ -183,6 +183,18 @@ def test_the_experts_of_llama_4_are_fused(stfs, folder):
     assert "dequantise to their dtype" in refusal(stfs, folder)
 
 
+def test_fused_experts_are_merged_from_a_file_that_is_gone(stfs, folder):
+    stored, fused = split_experts(11)
+    write(folder, stored, model_type="llama4", quantization_config=BY_CHANNEL)
+    blank = Model({name: tensor(np.zeros_like(values)) for name, values in fused.items()})
+    target = blank.write(stfs.root / "target.safetensors")
+    assert "copied" not in stfs.run("merge", target, folder, "-o", "dequantize=F32").stderr
+    (folder / "model.safetensors").unlink()
+    stfs.run("commit", target)
+    found = reference.load(target)
+    assert all(np.array_equal(array(found[name]), fused[name] / 2) for name in fused)
+
+
 @pytest.mark.parametrize("missing", [".1.", ".2.up", ".0.down"])
 def test_experts_with_a_gap(stfs, folder, missing):
     stored = {name: values for name, values in split_experts(3)[0].items() if missing not in name}

@@ -297,6 +297,16 @@ def test_a_repair_leaves_out_what_has_a_wrong_checksum(stfs, corrupt, output):
     assert contents(output) == {"v": bytes(24)}
 
 
+@pytest.mark.parametrize("writer", [write, write_legacy])
+def test_a_merge_keeps_a_view_without_a_copy(stfs, path, output, writer):
+    stfs.run("convert", write(path, mapping({"w": tensor((3, 2), (2, 1))})), output)
+    writer(path, mapping({"w": tensor((3, 2), (1, 3))}))
+    assert "copied" not in stfs.run("merge", output, path, "--weight=1").stderr
+    path.unlink()
+    stfs.run("commit", output)
+    assert contents(output) == {"w": TRANSPOSED}
+
+
 def test_a_wrong_checksum_is_not_merged(stfs, corrupt, output, tmp_path):
     intact = write(tmp_path / "intact.pt", mapping({"w": tensor()}))
     stfs.run("convert", intact, output)
