@@ -52,38 +52,41 @@ static bool check_unchanged(const struct staged_file *staged, struct file file)
     return true;
 }
 
-/* The staged file is held. With a size of 0, this only checks. */
-static bool read_checked(struct staged_file *staged, void *data, size_t size, uint64_t offset)
+bool borrowed_open(struct staged_file *staged, struct file *file)
 {
-    AUTO_CLOSE struct file original = NO_FILE;
-    struct file file;
     struct stat ignored;
-    bool opened = staged->path ? staged_open(staged, &file)
-                               : file_open_regular(&original, staged->loan->original, &ignored);
-    if (!opened) {
-        last_error()->code = EIO;
-        return FAIL_IN("%s was merged in, and is out of reach", staged->loan->original);
-    }
+    if (staged->path ? staged_open(staged, file) : file_open_regular(file, staged->loan->original, &ignored))
+        return true;
+    last_error()->code = EIO;
+    return FAIL_IN("%s was merged in, and is out of reach", staged->loan->original);
+}
+
+bool borrowed_close(const struct staged_file *staged, struct file file)
+{
+    bool is_unchanged = check_unchanged(staged, file);
     if (!staged->path)
-        file = original;
-    bool read = !size || file_read(file, data, size, offset);
-    /* The check comes afterwards, so that a change during the read is caught too. */
-    return check_unchanged(staged, file) && read;
+        file_close(&file);
+    return is_unchanged;
 }
 
 static bool read_borrowed(const struct expr *expr, void *data, size_t size, uint64_t offset)
 {
-    return read_checked(expr->staged, data, size, offset);
+    struct file file;
+    if (!borrowed_open(expr->staged, &file))
+        return false;
+    bool read = file_read(file, data, size, offset);
+    return borrowed_close(expr->staged, file) && read;
 }
 
 bool expr_check_borrowed(const struct expr *expr)
 {
     for (size_t i = 0; expr && i < expr->staged_count; i++) {
         struct staged_file *staged = expr->staged_files[i];
+        struct file file;
         if (!staged->loan)
             continue;
         staged_hold(staged);
-        bool is_intact = read_checked(staged, NULL, 0, 0);
+        bool is_intact = borrowed_open(staged, &file) && borrowed_close(staged, file);
         staged_release(staged);
         if (is_intact)
             continue;

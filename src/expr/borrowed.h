@@ -18,5 +18,9 @@ bool borrowed_is_kept(const struct expr *borrowed);
 /* The original that a staged file reads, or NULL if it is kept or not borrowed. */
 const char *borrowed_in_place(const struct staged_file *staged);
 
+/* Around reads of a held one. Closing checks the file, so a change during a read is caught too. */
+MUST_CHECK bool borrowed_open(struct staged_file *staged, struct file *file);
+MUST_CHECK bool borrowed_close(const struct staged_file *staged, struct file file);
+
 /* Fails with EINVAL, naming it, if a file that `expr` borrows has changed or gone. Takes NULL. */
 MUST_CHECK bool expr_check_borrowed(const struct expr *expr);
