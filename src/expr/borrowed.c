@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sys.h"
+#include "stage/staged_file.h"
 
 /* What the file was when it was borrowed. Its size and mtime are the staged file's. */
 struct loan {
@@ -55,7 +56,8 @@ static bool check_unchanged(const struct staged_file *staged, struct file file)
 bool borrowed_open(struct staged_file *staged, struct file *file)
 {
     struct stat ignored;
-    if (staged->path ? staged_open(staged, file) : file_open_regular(file, staged->loan->original, &ignored))
+    if (staged->path ? staged_open(staged, file)
+                     : file_open_regular(file, staged->loan->original, &ignored))
         return true;
     last_error()->code = EIO;
     return FAIL_IN("%s was merged in, and is out of reach", staged->loan->original);

@@ -6,7 +6,8 @@
 #pragma once
 
 #include "expr/source_file.h"
-#include "stage/staged_file.h"
+
+struct staged_store;
 
 extern const struct expr_kind borrowed_kind;
 
