@@ -93,9 +93,8 @@ static struct expr *restore_blended(const struct stored_expr *stored)
     return expr_blended(&blend, stored->inputs);
 }
 
-const struct expr_kind blended_kind = {
-    "blend",          read_by_elements, NULL,
-    describe_blended, restore_blended,  .read_elements = read_elements};
+const struct expr_kind blended_kind = {"blend", read_by_elements, .describe = describe_blended,
+                                       .restore = restore_blended, .read_elements = read_elements};
 
 static bool is_sound(const struct blend *blend, struct expr *const *inputs)
 {

@@ -30,8 +30,8 @@ static struct expr *restore_cast(const struct stored_expr *stored)
     return expr_cast(stored->inputs[0], from, to);
 }
 
-const struct expr_kind cast_kind = {
-    "cast", read_by_elements, NULL, describe_cast, restore_cast, .read_elements = read_elements};
+const struct expr_kind cast_kind = {"cast", read_by_elements, .describe = describe_cast,
+                                    .restore = restore_cast, .read_elements = read_elements};
 
 struct expr *expr_cast(struct expr *input, const struct dtype *from, const struct dtype *to)
 {

@@ -131,9 +131,8 @@ static struct expr *restore_low_rank(const struct stored_expr *stored)
 const struct expr_kind low_rank_kind = {
     "low-rank",
     read_by_elements,
-    NULL,
-    describe_low_rank,
-    restore_low_rank,
+    .describe = describe_low_rank,
+    .restore = restore_low_rank,
     .read_elements = read_elements,
     .blocks = &columns_kind,
 };

@@ -158,9 +158,8 @@ static struct expr *restore_strided(const struct stored_expr *stored)
 const struct expr_kind strided_kind = {
     "strided",
     read_strided,
-    NULL,
-    describe_strided,
-    restore_strided,
+    .describe = describe_strided,
+    .restore = restore_strided,
     .read_elements = read_elements,
     .blocks = &window_kind,
 };

@@ -178,9 +178,9 @@ static struct expr *restore_transposed(const struct stored_expr *stored)
     return new_transposed(stored->inputs[0], matrix);
 }
 
-const struct expr_kind transposed_kind = {
-    "transposed",        read_transposed,    NULL,
-    describe_transposed, restore_transposed, .blocks = &band_kind};
+const struct expr_kind transposed_kind = {"transposed", read_transposed,
+                                          .describe = describe_transposed,
+                                          .restore = restore_transposed, .blocks = &band_kind};
 
 struct expr *expr_untransposed(const struct expr *expr, struct matrix_size matrix)
 {

@@ -300,12 +300,8 @@ bool merge_adapter(struct merging *merging)
     if (merging->dry_run)
         return true;
     AUTO_FREE struct copied *copied = mem_zeroed(adapter.patches.count, sizeof *copied);
-    struct adapting adapting = {merging,
-                                &adapter,
-                                *merging->recipe->weights,
-                                copied,
-                                .copies.intake.ws = merging->ws,
-                                .gains.intake.ws = merging->ws};
+    struct adapting adapting = {merging, &adapter, *merging->recipe->weights, copied};
+    adapting.copies = adapting.gains = (struct copies){{merging->ws}};
     bool ok = copied && apply_patches(&adapting);
     copies_free(&adapting.copies);
     copies_free(&adapting.gains);

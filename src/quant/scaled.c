@@ -130,9 +130,8 @@ static struct expr *restore_scaled(const struct stored_expr *stored)
 const struct expr_kind scaled_kind = {
     "scaled",
     read_by_elements,
-    NULL,
-    describe_scaled,
-    restore_scaled,
+    .describe = describe_scaled,
+    .restore = restore_scaled,
     .read_elements = read_elements,
     .blocks = &tile_kind,
 };
