@@ -129,6 +129,13 @@ bool io_slurp(const char *path, uint64_t limit, struct buf *text)
     return buf_ok(text) && file_read(file, text->data + start, (size_t)size, 0);
 }
 
+bool io_write_new(const char *path, mode_t mode, const void *data, size_t size)
+{
+    AUTO_CLOSE struct file file = NO_FILE;
+    return file_open(&file, path, O_WRONLY | O_CREAT | O_EXCL, mode) &&
+           file_write(file, data, size, 0) && file_sync(file);
+}
+
 bool io_sync_folder(const char *folder)
 {
     AUTO_CLOSE struct file file = NO_FILE;

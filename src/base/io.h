@@ -38,6 +38,9 @@ MUST_CHECK bool file_sync(struct file file);
 /* Appends the whole file to `text`, unless it is longer than `limit`. */
 MUST_CHECK bool io_slurp(const char *path, uint64_t limit, struct buf *text);
 
+/* Creates a file with these bytes, and syncs it. The caller syncs its folder. */
+MUST_CHECK bool io_write_new(const char *path, mode_t mode, const void *data, size_t size);
+
 MUST_CHECK bool io_sync_folder(const char *folder);
 MUST_CHECK bool io_sync_parent(const char *path);
 /* A folder that is already there is fine. */

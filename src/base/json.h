@@ -69,8 +69,7 @@ MUST_CHECK char *json_decode(struct json_span string, struct arena *arena);
 
 /* Appends `text` as a string that is safe on a terminal. Malformed UTF-8 becomes U+FFFD. */
 void buf_json_string(struct buf *buf, const char *text);
-/* The same for a model's own files, where only what JSON demands is escaped, as other writers do.
- */
+/* The same for a model's files, where only what JSON demands is escaped, as other writers do. */
 void buf_json_stored(struct buf *buf, const char *text);
 /* Appends sound JSON without its white space, or with just a space after each ':' and ','. */
 void buf_json_compact(struct buf *buf, struct json_span value, bool spaced);

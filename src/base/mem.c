@@ -67,6 +67,14 @@ bool vec_reserve(void *items, size_t *capacity, size_t needed, size_t item_size)
     return true;
 }
 
+bool strings_append(string_list *list, const string_list *more)
+{
+    VEC_EACH (text, more)
+        if (!VEC_PUSH(list, *text))
+            return false;
+    return true;
+}
+
 static bool add_chunk(struct arena *arena, size_t needed)
 {
     size_t usual = FIRST_CHUNK_SIZE;

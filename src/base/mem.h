@@ -22,6 +22,8 @@ static inline void free_pointee(void *pointer)
         type *items;            \
         size_t count, capacity; \
     }
+/* `items` comes first, so it is what this frees. */
+#define AUTO_VEC AUTO_FREE
 #define VEC_RESERVE(vec, extra) \
     vec_reserve(&(vec)->items, &(vec)->capacity, (vec)->count + (extra), VEC_ITEM_SIZE(vec))
 #define VEC_PUSH(vec, ...) \
@@ -36,6 +38,7 @@ static inline void free_pointee(void *pointer)
 MUST_CHECK bool vec_reserve(void *items, size_t *capacity, size_t needed, size_t item_size);
 
 typedef VEC(const char *) string_list;
+MUST_CHECK bool strings_append(string_list *list, const string_list *more);
 
 /* Many small blocks that are freed together; all zeros is an empty one. */
 struct arena {

@@ -9,7 +9,6 @@ base_sources = files(
   'io.c',
   'json.c',
   'json_writer.c',
-  'killed.c',
   'map.c',
   'mem.c',
   'mounts.c',

@@ -117,14 +117,9 @@ bool mounts_list_writers(const char *source, mount_list *mounts)
     return !find(fails_to_gather, &(struct gathering){source, mounts}, &lost);
 }
 
-void mount_list_free(mount_list *mounts)
-{
-    free(mounts->items);
-}
-
 void buf_writers(struct buf *out, const char *source)
 {
-    CLEANUP(mount_list_free) mount_list mounts = {0};
+    AUTO_VEC mount_list mounts = {0};
     out->failed |= !mounts_list_writers(source, &mounts);
     VEC_EACH (mount, &mounts)
         buf_printf(out, "%s%s", mount == mounts.items ? "" : " and ", mount->point);

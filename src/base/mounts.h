@@ -26,7 +26,6 @@ size_t mounts_count(const struct mount_entry *mount);
 /* Several can have one source, if they write to different outputs. A bind mount counts once. */
 typedef VEC(struct mount_entry) mount_list;
 MUST_CHECK bool mounts_list_writers(const char *source, mount_list *mounts);
-void mount_list_free(mount_list *mounts);
 /* Appends their mountpoints, joined by "and". */
 void buf_writers(struct buf *out, const char *source);
 

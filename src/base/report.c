@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/killed.h"
+#include "base/process.h"
 #include "base/text.h"
 
 enum { BAR_WIDTH = 30 };
@@ -172,11 +172,16 @@ static void note_interrupt(int number)
     interrupted = true;
 }
 
-void progress_catch_interrupts(void)
+void handle_stop_signals(void (*handler)(int), int flags)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART}, before;
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART | flags}, before;
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(signals[i], &action, NULL);
+}
+
+void progress_catch_interrupts(void)
+{
+    handle_stop_signals(note_interrupt, 0);
 }

@@ -37,7 +37,9 @@ struct progress_sink {
 /* Sends this thread's progress_add() there, or with NULL to its own work. Returns the last sink. */
 struct progress_sink *progress_divert(struct progress_sink *sink);
 
-/* Makes SIGINT, SIGTERM and SIGHUP fail progress_add() instead of ending the process. */
+/* For SIGINT, SIGTERM and SIGHUP, but not one that is ignored. The flags are sigaction()'s. */
+void handle_stop_signals(void (*handler)(int), int flags);
+/* Makes those fail progress_add() instead of ending the process. */
 void progress_catch_interrupts(void);
 
 /*

@@ -13,8 +13,7 @@
 /* What a shard leads to on the side that lacks it. */
 #define SWITCH_BLANK_ENDING "-blank"
 
-/* Whether `path` is such a symlink. `switch link` is the name of the switch link, or NULL for any.
- */
+/* Whether `path` is such a symlink, through the switch link of that name, or with NULL any. */
 bool is_switched_file(const char *path, const char *switch_link);
 /* Whether it is one for a file that the model does not have just now. */
 bool is_switched_gap(const char *path);

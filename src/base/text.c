@@ -8,12 +8,10 @@ size_t utf8_char_length(const char *at, const char *end)
     size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
     if (bytes[0] < 0xC2 || bytes[0] > 0xF4 || (size_t)(end - at) < length)
         return 0;
-    uint32_t point = bytes[0] & (0x7Fu >> length);
-    for (size_t i = 1; i < length; i++) {
+    for (size_t i = 1; i < length; i++)
         if ((bytes[i] & 0xC0) != 0x80)
             return 0;
-        point = point << 6 | (bytes[i] & 0x3F);
-    }
+    uint32_t point = utf8_code_point(at, length);
     static const uint32_t shortest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     bool surrogate = point >= 0xD800 && point <= 0xDFFF;
     return point < shortest[length] || point > 0x10FFFF || surrogate ? 0 : length;

@@ -7,28 +7,28 @@
 
 static const struct flag {
     const char *name;
-    char letter;
+    char letter; /* only for one that takes no value */
     struct setting setting;
     const string_list *once; /* the values so far, if it may not be repeated */
 } flags[] = {
-    {"--help", 'h', SETS(as_true, help)},
-    {"--version", 'V', SETS(as_true, version)},
-    {"--foreground", 'f', SETS(as_true, foreground)},
-    {"--debug", 'd', SETS(as_true, session.debug)},
-    {"--single-thread", 's', SETS(as_true, session.single_thread)},
-    {"--read-only", 'r', SETS(as_true, model.read_only)},
-    {"--json", 0, SETS(as_true, request.json)},
-    {"--fold", 0, SETS(as_true, fold)},
-    {"--no-fold", 0, SETS(as_true, no_fold)},
-    {"--depth", 0, SETS_AND_MARKS(as_count, depth, has_depth)},
-    {"--dtype", 0, SETS(as_text, dtype)},
-    {"--force", 0, SETS(as_true, request.force)},
-    {"--discard", 0, SETS(as_true, request.discard)},
-    {"--keep", 0, SETS(as_true, request.keep)},
-    {"--values", 0, SETS(as_true, values)},
-    {"--dry-run", 'n', SETS(as_true, request.dry_run)},
-    {"--only", 0, SETS(as_texts, request.globs)},
-    {"--except", 0, SETS(as_texts, request.excepts)},
+    {"--help", 'h', SETS(AS_TRUE, help)},
+    {"--version", 'V', SETS(AS_TRUE, version)},
+    {"--foreground", 'f', SETS(AS_TRUE, foreground)},
+    {"--debug", 'd', SETS(AS_TRUE, session.debug)},
+    {"--single-thread", 's', SETS(AS_TRUE, session.single_thread)},
+    {"--read-only", 'r', SETS(AS_TRUE, model.read_only)},
+    {"--json", 0, SETS(AS_TRUE, request.json)},
+    {"--fold", 0, SETS(AS_TRUE, fold)},
+    {"--no-fold", 0, SETS(AS_TRUE, no_fold)},
+    {"--depth", 0, SETS_AND_MARKS(AS_COUNT, depth, has_depth)},
+    {"--dtype", 0, SETS(AS_TEXT, dtype)},
+    {"--force", 0, SETS(AS_TRUE, request.force)},
+    {"--discard", 0, SETS(AS_TRUE, request.discard)},
+    {"--keep", 0, SETS(AS_TRUE, request.keep)},
+    {"--values", 0, SETS(AS_TRUE, values)},
+    {"--dry-run", 'n', SETS(AS_TRUE, request.dry_run)},
+    {"--only", 0, SETS(AS_TEXTS, request.globs)},
+    {"--except", 0, SETS(AS_TEXTS, request.excepts)},
 };
 
 static bool takes_flag(const struct command *command, const struct flag *flag)
@@ -40,12 +40,11 @@ static struct flag own_flag(const struct invocation *invocation, const struct pa
 {
     size_t position = (size_t)(parameter - invocation->command->parameters);
     size_t field = offsetof(struct invocation, request.arguments) + position * sizeof(string_list);
-    if (parameter->kind == PARAMETER_SWITCH)
-        return (struct flag){parameter->name, 0, {&as_switch, field}};
-    return (struct flag){parameter->name,
-                         0,
-                         {&as_texts, field},
-                         parameter->repeats ? NULL : &invocation->request.arguments[position]};
+    bool is_switch = parameter->kind == PARAMETER_SWITCH;
+    struct flag flag = {parameter->name, 0, {is_switch ? AS_SWITCH : AS_TEXTS, field}};
+    if (!is_switch && !parameter->repeats)
+        flag.once = &invocation->request.arguments[position];
+    return flag;
 }
 
 /* Finds a flag by its letter, or if that is 0, by the name that is `typed`. */
@@ -83,11 +82,9 @@ static bool set_flag(struct invocation *invocation, const struct flag *flag, con
     if (is_marked || (flag->once && flag->once->count))
         return FAIL(EINVAL, "%s is given twice", flag->name);
     const char *value = attached;
-    if (!value && flag->setting.kind->takes != TAKES_NOTHING && **next)
+    if (!value && flag->setting.kind >= FIRST_NEEDING_VALUE && **next)
         value = *(*next)++;
-    if (!setting_apply(flag->setting, invocation, value))
-        return FAIL_IN("%s", flag->name);
-    return true;
+    return setting_apply(flag->setting, invocation, value) || FAIL_IN("%s", flag->name);
 }
 
 /* One argument such as --json or --name=value. `*next` is the argument after it. */
@@ -95,10 +92,8 @@ static bool parse_word(struct invocation *invocation, const char *argument, char
 {
     size_t length = strcspn(argument, "=");
     const char *name = arena_copy(&invocation->arena, argument, length);
-    if (!name)
-        return false;
     struct flag flag;
-    if (!find_flag(&flag, invocation, name, 0))
+    if (!name || !find_flag(&flag, invocation, name, 0))
         return false;
     return set_flag(invocation, &flag, argument[length] ? argument + length + 1 : NULL, next);
 }
@@ -114,11 +109,8 @@ static bool parse_letters(struct invocation *invocation, const char *argument, c
             return parse_options(invocation, rest ? rest : *(*next)++);
         }
         struct flag flag;
-        if (!find_flag(&flag, invocation, argument, *letter))
-            return false;
-        if (flag.setting.kind->takes != TAKES_NOTHING)
-            return set_flag(invocation, &flag, rest, next);
-        if (!set_flag(invocation, &flag, NULL, next))
+        if (!find_flag(&flag, invocation, argument, *letter) ||
+            !set_flag(invocation, &flag, NULL, next))
             return false;
     }
     return true;

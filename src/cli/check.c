@@ -92,9 +92,8 @@ static bool summarise(struct summary *summary)
     if (!quant_summarise(&summary->quantisation, source))
         return false;
     VEC_SORT(&summary->by_dtype, compare_largest_first);
-    VEC_EACH (line, &source->notices)
-        if (!VEC_PUSH(&summary->notices, *line))
-            return false;
+    if (!strings_append(&summary->notices, &source->notices))
+        return false;
     size_t unlisted = 0;
     for (size_t kind = 0; kind < FAULT_KINDS; kind++)
         unlisted += source->fault_counts[kind];
@@ -145,9 +144,8 @@ static bool verify_checksums(struct summary *summary)
     struct checksums *checksums = &summary->checksums;
     if (!checksums_verify(checksums, summary->source))
         return false;
-    VEC_EACH (message, &checksums->mismatches)
-        if (!VEC_PUSH(&summary->problems, *message))
-            return false;
+    if (!strings_append(&summary->problems, &checksums->mismatches))
+        return false;
     if (!checksums->some_absent)
         return true;
     return VEC_PUSH(&summary->notices, "it was saved without checksums, so damage can go unseen");
@@ -304,8 +302,7 @@ static void print_line(struct buf *out, const char *given, const struct summary 
                   (struct fold_entry){given, NULL, detail.data});
 }
 
-/* Among several, a model that cannot be read gets its line too, and the others are still checked.
- */
+/* Among several, an unreadable model gets its line too, and the others are still checked. */
 static enum exit_status report_unreadable(const struct invocation *invocation, const char *given)
 {
     AUTO_BUF struct buf out = {0};

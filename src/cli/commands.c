@@ -8,29 +8,18 @@
 extern const struct command ls_command, check_command, diff_command, convert_command,
     unpack_command, pack_command;
 
-/* In the order of the overview, where the verbs come between these two lists. */
-static const struct command *const mounting[] = {&mount_command, &umount_command};
-static const struct command *const others[] = {&ls_command,      &check_command,  &diff_command,
-                                               &convert_command, &unpack_command, &pack_command};
-
-static size_t count_commands(void)
-{
-    return COUNT_OF(mounting) + verb_count + COUNT_OF(others);
-}
-
-static const struct command *command_at(size_t position)
-{
-    if (position < COUNT_OF(mounting))
-        return mounting[position];
-    position -= COUNT_OF(mounting);
-    return position < verb_count ? verbs[position] : others[position - verb_count];
-}
+/* In the order of the overview. */
+static const struct command *const commands[] = {
+    &mount_command,  &umount_command, VERBS(VERB_ADDRESS) & ls_command,
+    &check_command,  &diff_command,   &convert_command,
+    &unpack_command, &pack_command,
+};
 
 const struct command *find_command(const char *name)
 {
-    for (size_t i = 0; i < count_commands(); i++)
-        if (str_eq(name, command_at(i)->name))
-            return command_at(i);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (str_eq(name, commands[i]->name))
+            return commands[i];
     return NULL;
 }
 
@@ -40,8 +29,8 @@ void print_overview(FILE *stream)
           "Edits are staged, so you can try and undo them. Unmounting saves them atomically.\n"
           "\nUsage:\n",
           stream);
-    for (size_t i = 0; i < count_commands(); i++)
-        fprintf(stream, "  stfs %s\n      %s\n", command_at(i)->synopsis, command_at(i)->summary);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  stfs %s\n      %s\n", commands[i]->synopsis, commands[i]->summary);
     fprintf(stream, "\n%s\n`stfs COMMAND --help` explains each of the others.\n",
             mount_command.help);
 }
@@ -50,8 +39,8 @@ void print_overview(FILE *stream)
 static const char *find_similar_command(const char *word)
 {
     struct suggestion best = {0};
-    for (size_t i = count_commands(); i--;) {
-        const struct command *command = command_at(i);
+    for (size_t i = COUNT_OF(commands); i--;) {
+        const struct command *command = commands[i];
         struct suggestion own = {0};
         suggest(&own, word, command->name);
         bool is_grave = command->family == FAMILY_MOUNT || command->family == FAMILY_SAVE;

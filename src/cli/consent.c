@@ -4,28 +4,15 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/report.h"
 #include "control/client.h"
-
-static void say_nothing(void *context, const char *line)
-{
-}
-
-static void show_no_progress(void *context, const char *label, uint64_t done, uint64_t total)
-{
-}
 
 /* Whatever keeps the daemon from answering, the unmount itself will report it. */
 static bool lists_resumed_edits(const struct mount_entry *mount, const struct request *request)
 {
-    static const struct reporter silent = {say_nothing, show_no_progress};
     CLEANUP(wire_close) struct wire wire = {0};
     struct request question = {VERB_RESUMED, .json = request->json, .fold = request->fold,
                                .accepted = request->accepted};
-    report_redirect(&silent);
-    bool has_some = client_connect(&wire, mount) && client_ask(&wire, &question) == EXIT_FINDINGS;
-    report_redirect(NULL);
-    return has_some;
+    return client_connect(&wire, mount) && client_query(&wire, &question, NULL) == EXIT_FINDINGS;
 }
 
 static bool answers_yes(void)

@@ -22,13 +22,9 @@ static bool read_cast_options(struct invocation *invocation)
 /* A daemon can save its model only as it has opened it. */
 static bool opens_it_otherwise(const struct invocation *invocation, const struct mount_entry *mount)
 {
-    VEC_EACH (given, &invocation->options) {
-        const char *spelling = given->spelling;
-        AUTO_BUF struct buf answer = {0};
-        struct request question = {VERB_CONFIRM, .options = {&spelling, 1}};
-        if (starts_with(spelling, "dequantize") && !mount_answers(mount, &question, &answer))
+    VEC_EACH (given, &invocation->options)
+        if (starts_with(given->spelling, "dequantize") && !mount_has_option(mount, given->spelling))
             return true;
-    }
     return invocation->model.repair;
 }
 
@@ -39,7 +35,7 @@ static enum exit_status convert_in_daemon(struct request *request, const struct 
     request->umask = umask(0);
     if (!locks_take(&locks, request->output))
         return exit_with(EXIT_EDITS_KEPT);
-    return run_on_mount(mount, request);
+    return ask_mount(mount, request, NULL);
 }
 
 static enum exit_status convert_here(struct invocation *invocation)
@@ -51,10 +47,9 @@ static enum exit_status convert_here(struct invocation *invocation)
     if (status != EXIT_OK)
         return status;
     if (copied.is_in_mount && invocation->model.source.dequantize &&
-        !copied.original.source->is_dequantised) {
-        notice("the mount shows dense weights already; leave out -o dequantize, or use --dtype");
-        return EXIT_USAGE;
-    }
+        !copied.original.source->is_dequantised)
+        return exit_refusing(
+            "the mount shows dense weights already; leave out -o dequantize, or use --dtype");
     /* The daemon has matched these against the real folder. */
     if (copied.viewed.is_whole)
         request.carry.count = 0;

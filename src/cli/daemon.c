@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "cli/advice.h"
 #include "commit/commit.h"
 #include "control/server.h"
@@ -215,12 +216,6 @@ static enum exit_status serve(struct daemon *daemon, struct server *server, pthr
     return status;
 }
 
-static bool start_watcher(struct daemon *daemon, pthread_t *watcher)
-{
-    errno = pthread_create(watcher, NULL, await_signal, daemon);
-    return errno == 0 || FAIL_ERRNO("cannot start a thread");
-}
-
 enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation)
 {
     struct daemon daemon = {vfs, invocation};
@@ -237,7 +232,7 @@ enum exit_status daemon_run(struct vfs *vfs, const struct invocation *invocation
     daemon.session = session_mount(vfs, &options);
     if (daemon.session)
         server = server_start(vfs->ws, session_mount_entry(daemon.session), hooks);
-    if (server && start_watcher(&daemon, &watcher))
+    if (server && thread_start(&watcher, await_signal, &daemon))
         return serve(&daemon, server, watcher);
     notice_last_error();
     if (daemon.session)

@@ -73,7 +73,7 @@ bool detach_mount(const struct mount_entry *mount, int flags)
 enum exit_status unmount_and_wait(struct wire *wire, const struct mount_entry *mount,
                                   const struct request *request)
 {
-    enum exit_status status = client_ask(wire, request);
+    enum exit_status status = client_ask(wire, request, NULL);
     if (status != EXIT_OK)
         return status;
     if (detach_mount(mount, 0))

@@ -1,3 +1,4 @@
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "cli/reading.h"
@@ -33,48 +34,50 @@ static struct source *open_side(const struct invocation *invocation, size_t side
     return NULL;
 }
 
-/*
- * A daemon compares its model as it has opened it, with its own rights. It must not read its own
- * mount, where it could wait for itself.
- */
+/* A daemon compares its model as it has opened it, with its own rights. */
 static bool find_daemon(const struct invocation *invocation, size_t side, struct mount_entry *mount)
 {
-    char other[PATH_MAX];
-    if (invocation->model.source.dequantize ||
-        !find_mount_at(invocation->operands.items[side], mount))
-        return false;
-    bool has_both =
-        path_real(other, invocation->operands.items[!side]) && path_within(other, mount->point);
-    return !has_both && mount->owner == geteuid() && !mount_is_stale(mount);
+    return !invocation->model.source.dequantize &&
+           find_mount_at(invocation->operands.items[side], mount) && mount->owner == geteuid() &&
+           !mount_is_stale(mount);
 }
 
-static enum exit_status diff_in_daemon(struct invocation *invocation, size_t other_side,
-                                       const struct mount_entry *mount)
+/* A daemon has another /dev/stdin, and could wait for itself if it read its own mount. */
+static bool name_for_daemon(PATH_OUT(path), const struct source *other,
+                            const struct mount_entry *mount)
 {
-    struct request *request = &invocation->request;
-    char path[PATH_MAX];
-    /* This tells the user of the other model, and refuses one that is incomplete. */
-    AUTO_SOURCE struct source *other = open_side(invocation, other_side);
-    if (!other || !path_in_real_folder(path, other->path) ||
-        !VEC_PUSH(&request->arguments[other_side ? DIFF_AFTER : DIFF_BEFORE], path))
-        return exit_with(EXIT_BAD_SOURCE);
-    request->opening = invocation->model.source;
-    return run_on_mount(mount, request);
+    VEC_EACH (shard, &other->shards)
+        if (shard->status.st_dev == makedev(mount->major, mount->minor))
+            return false;
+    if (!path_real(path, other->path) || path_within(path, mount->point))
+        return false;
+    return path_in_real_folder(path, other->path) && !starts_with(path, "/dev/std");
 }
 
 static enum exit_status run(struct invocation *invocation)
 {
+    struct request *request = &invocation->request;
     struct mount_entry mount;
-    for (size_t side = 2; side--;)
-        if (find_daemon(invocation, side, &mount))
-            return diff_in_daemon(invocation, !side, &mount);
-    AUTO_SOURCE struct source *before = open_side(invocation, 0);
-    AUTO_SOURCE struct source *after = before ? open_side(invocation, 1) : NULL;
-    AUTO_BUF struct buf out = {0};
-    if (!after)
+    char path[PATH_MAX];
+    bool serves_after = find_daemon(invocation, 1, &mount);
+    bool serves_before = !serves_after && find_daemon(invocation, 0, &mount);
+    /* Even where a daemon compares, this tells the user of the other model and checks it. */
+    AUTO_SOURCE struct source *first = open_side(invocation, serves_before ? 1 : 0);
+    if (!first)
         return exit_with(EXIT_BAD_SOURCE);
-    return exit_printing(&out,
-                         diff_models(&before->model, &after->model, &invocation->request, &out));
+    if ((serves_before || serves_after) && name_for_daemon(path, first, &mount)) {
+        request->opening = invocation->model.source;
+        if (!VEC_PUSH(&request->arguments[serves_before ? DIFF_AFTER : DIFF_BEFORE], path))
+            return exit_with(EXIT_BAD_SOURCE);
+        return ask_mount(&mount, request, NULL);
+    }
+    AUTO_SOURCE struct source *second = open_side(invocation, serves_before ? 0 : 1);
+    AUTO_BUF struct buf out = {0};
+    if (!second)
+        return exit_with(EXIT_BAD_SOURCE);
+    const struct source *before = serves_before ? second : first;
+    const struct source *after = serves_before ? first : second;
+    return exit_printing(&out, diff_models(&before->model, &after->model, request, &out));
 }
 
 const struct command diff_command = {

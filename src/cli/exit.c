@@ -6,12 +6,9 @@
 enum exit_status exit_saved(const struct invocation *invocation, const char *path)
 {
     char absolute[PATH_MAX];
-    AUTO_BUF struct buf saved = {0};
     AUTO_BUF struct buf out = {0};
-    if (!invocation->request.json)
-        return EXIT_OK;
-    buf_str(&saved, path_real(absolute, path) ? absolute : path);
-    buf_saved_json(&out, &saved);
+    if (invocation->request.json)
+        buf_saved_json(&out, path_real(absolute, path) ? absolute : path, NULL);
     return exit_printing(&out, EXIT_OK);
 }
 

@@ -12,7 +12,6 @@
 #include "cli/judge.h"
 #include "cli/options.h"
 #include "cli/target.h"
-#include "cli/utab.h"
 #include "control/client.h"
 
 #define MOUNT_HELPER "mount." FILESYSTEM_TYPE
@@ -26,36 +25,24 @@ struct helper_flags {
     string_list options;
 };
 
-enum exit_status run_listed_mount(struct invocation *invocation)
-{
-    struct utab_line line;
-    bool listed = !invocation->model.read_only && utab_add(&line, invocation->operands.items[1]);
-    /* This returns in the daemon only. */
-    enum exit_status status = mount_command.run(invocation);
-    if (listed)
-        utab_remove(&line);
-    return status;
-}
-
 static bool check_not_remount(const char *options)
 {
     AUTO_BUF struct buf list = {0};
     buf_printf(&list, ",%s,", options);
     if (!buf_ok(&list))
         return false;
-    if (strstr(list.data, ",remount,"))
-        return FAIL(EINVAL, "a mount's options cannot be changed; unmount it and mount it again");
-    return true;
+    return !strstr(list.data, ",remount,") ||
+           FAIL(EINVAL, "a mount's options cannot be changed; unmount it and mount it again");
 }
 
 static enum exit_status mount_helper(struct invocation *invocation, char **operands,
                                      const struct helper_flags *flags)
 {
-    char *arguments[] = {"--", operands[0], operands[1], NULL};
     invocation->command = &mount_command;
     invocation->is_helper = true;
     invocation->sloppy = flags->sloppy;
-    if (!parse_arguments(invocation, arguments))
+    if (!VEC_PUSH(&invocation->operands, operands[0]) ||
+        !VEC_PUSH(&invocation->operands, operands[1]))
         return exit_with(EXIT_USAGE);
     VEC_EACH (list, &flags->options)
         if (!check_not_remount(*list) || !parse_options(invocation, *list))
@@ -66,7 +53,7 @@ static enum exit_status mount_helper(struct invocation *invocation, char **opera
         return verdict;
     /* The daemon has one name in `ps`, however it was started. */
     prctl(PR_SET_NAME, "stfs");
-    return flags->fake_or_force ? EXIT_OK : run_listed_mount(invocation);
+    return flags->fake_or_force ? EXIT_OK : mount_command.run(invocation);
 }
 
 static bool shares_mount_namespace(const struct wire *wire)
@@ -133,11 +120,6 @@ static bool parse_flags(struct helper_flags *flags, int count, char **arguments)
     return true;
 }
 
-static void free_flags(struct helper_flags *flags)
-{
-    free(flags->options.items);
-}
-
 static bool enter_namespace(const char *path)
 {
     AUTO_CLOSE struct file namespace = NO_FILE;
@@ -154,7 +136,7 @@ bool is_helper_name(const char *program)
 int run_helper(int count, char **arguments)
 {
     bool mounting = str_eq(path_name(arguments[0]), MOUNT_HELPER);
-    CLEANUP(free_flags) struct helper_flags flags = {0};
+    struct helper_flags flags = {0};
     struct invocation invocation = {0};
     /* The operands come first, where this setting would end the flags. */
     unsetenv("POSIXLY_CORRECT");
@@ -163,6 +145,7 @@ int run_helper(int count, char **arguments)
         fprintf(stderr, "Usage: %s\nSee `man " MOUNT_HELPER "`.\n",
                 mounting ? "mount -t " FILESYSTEM_TYPE " [-o OPTIONS] SOURCE MOUNTPOINT"
                          : "umount [-l] [-f] MOUNTPOINT");
+        free(flags.options.items);
         return HELPER_USAGE;
     }
     enum exit_status status;
@@ -173,6 +156,7 @@ int run_helper(int count, char **arguments)
     else
         status = umount_helper(&invocation, arguments + optind, &flags);
     invocation_free(&invocation);
+    free(flags.options.items);
     if (status == EXIT_OK)
         return 0;
     return status == EXIT_USAGE ? HELPER_USAGE : HELPER_FAILED;

@@ -6,6 +6,3 @@
 bool is_helper_name(const char *program);
 /* Takes the helpers' command line, and returns an exit status as mount(8) defines them. */
 int run_helper(int count, char **arguments);
-
-/* The mount command, with what umount(8) needs to find the helper for as long as it runs. */
-enum exit_status run_listed_mount(struct invocation *invocation);

@@ -141,13 +141,9 @@ static bool may_be_quantised(const char *given, struct source_options options)
 }
 
 /* Of several models that are read, one that is quantised is enough. */
-static bool judge_dequantize(const struct invocation *invocation, enum family family)
+static bool judge_dequantize(const struct invocation *invocation)
 {
-    const struct command *command = invocation->command;
-    size_t models = family == FAMILY_READ ? command->min_operands : 1;
-    if (command->reads_every_operand)
-        models = invocation->operands.count;
-    for (size_t i = 0; i < models; i++)
+    for (size_t i = 0; i < count_models(invocation); i++)
         if (may_be_quantised(invocation->operands.items[i], invocation->model.source))
             return true;
     return FAIL(EINVAL,
@@ -165,7 +161,7 @@ static bool judge_one(const struct invocation *invocation, struct situation *sit
     /* A mount's shards can be changed only on the way to an output. */
     if (situation->on_mount && str_eq(option->name, "shard_size") && !invocation->model.output)
         treatment = IF_REPEATED;
-    if (option->setting.kind == &as_threads && treatment == HONOURED &&
+    if (option->setting.kind == AS_THREADS && treatment == HONOURED &&
         reads_a_mount(invocation, &situation->mount))
         treatment = IF_REPEATED;
     bool reads_a_source = treatment == HONOURED || situation->family == FAMILY_READ;
@@ -180,7 +176,7 @@ static bool judge_one(const struct invocation *invocation, struct situation *sit
         return FAIL(EINVAL, "-o %s is for PyTorch checkpoints, and %s is none; leave it out",
                     option->name, invocation->operands.items[0]);
     case FOR_QUANTISED:
-        return judge_dequantize(invocation, situation->family);
+        return judge_dequantize(invocation);
     case IF_REPEATED:
         return VEC_PUSH(repeats, given->spelling);
     case REFUSED:
@@ -188,6 +184,8 @@ static bool judge_one(const struct invocation *invocation, struct situation *sit
     }
     return refuse(invocation, situation, given);
 }
+
+#define NEEDS_FOLDER "needs a folder as the output: a path that does not end in " SAFETENSORS_SUFFIX
 
 static bool check_together(const struct model_options *model, const struct situation *situation)
 {
@@ -200,14 +198,10 @@ static bool check_together(const struct model_options *model, const struct situa
     bool may_make_folder =
         model->output ? !container_of_name(model->output) : situation->family == FAMILY_SAVE;
     if (model->carry.count && !may_make_folder)
-        return FAIL(EINVAL, "-o carry needs a folder as the output: a path that does not end "
-                            "in " SAFETENSORS_SUFFIX);
+        return FAIL(EINVAL, "-o carry " NEEDS_FOLDER);
     if (!model->shard_size || (situation->on_mount && !model->output))
         return true;
-    if (!model->output || container_of_name(model->output))
-        return FAIL(EINVAL, "-o shard_size needs a folder as the output: a path that does not end "
-                            "in " SAFETENSORS_SUFFIX);
-    return true;
+    return (model->output && may_make_folder) || FAIL(EINVAL, "-o shard_size " NEEDS_FOLDER);
 }
 
 static bool check_pipeline_fits(const struct invocation *invocation,
@@ -326,11 +320,9 @@ enum exit_status judge_options(struct invocation *invocation)
     VEC_EACH (given, &invocation->options)
         if (!judge_one(invocation, &situation, given, &question.options))
             return exit_with(EXIT_USAGE);
-    if (!judge_output(invocation, situation.family))
+    if (!judge_output(invocation, situation.family) ||
+        !check_pipeline_fits(invocation, &situation) ||
+        !check_together(&invocation->model, &situation))
         return exit_with(EXIT_USAGE);
-    if (!check_pipeline_fits(invocation, &situation))
-        return exit_with(EXIT_USAGE);
-    if (!check_together(&invocation->model, &situation))
-        return exit_with(EXIT_USAGE);
-    return question.options.count ? run_on_mount(&situation.mount, &question) : EXIT_OK;
+    return question.options.count ? ask_mount(&situation.mount, &question, NULL) : EXIT_OK;
 }

@@ -84,10 +84,8 @@ static enum exit_status exit_unlisted(const char *given)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    if (invocation->has_depth && !invocation->depth) {
-        notice("--depth counts the parts of a name, so it starts at 1");
-        return EXIT_USAGE;
-    }
+    if (invocation->has_depth && !invocation->depth)
+        return exit_refusing("--depth counts the parts of a name, so it starts at 1");
     if (!translate_choice_paths(invocation))
         return exit_with(EXIT_BAD_SOURCE);
     AUTO_SOURCE struct source *source =
@@ -101,14 +99,12 @@ static enum exit_status run(struct invocation *invocation)
                                                  .fold = !invocation->no_fold,
                                                  .with_stats = with_stats};
     AUTO_BUF struct buf out = {0};
-    if (!choose(&inventory, source, &invocation->request))
+    if (!choose(&inventory, source, &invocation->request) ||
+        !quant_summarise(&inventory.quantisation, source) ||
+        (with_stats && !measure_all(&inventory, &invocation->arena)))
         return exit_with(EXIT_BAD_SOURCE);
-    if (!quant_summarise(&inventory.quantisation, source))
-        return exit_with(EXIT_BAD_SOURCE);
-    if (with_stats && !measure_all(&inventory, &invocation->arena))
-        return exit_with(EXIT_BAD_SOURCE);
-    if (!(invocation->request.json ? inventory_write_json : inventory_write_table)(&inventory,
-                                                                                   &out))
+    if (!(invocation->request.json ? inventory_write_json(&inventory, &out)
+                                   : inventory_write_table(&inventory, &out)))
         return exit_with(EXIT_BAD_SOURCE);
     return exit_printing(&out, status);
 }

@@ -43,8 +43,6 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
     enum exit_status verdict = judge_options(invocation);
     if (verdict != EXIT_OK)
         return verdict;
-    if (command == &mount_command)
-        return run_listed_mount(invocation);
     return command->run ? command->run(invocation) : run_on_target(invocation);
 }
 

@@ -1,6 +1,7 @@
 #include "base/report.h"
 #include "cli/daemon.h"
 #include "cli/target.h"
+#include "cli/utab.h"
 #include "format/locate/folder.h"
 #include "review/carrying.h"
 
@@ -90,7 +91,7 @@ static enum exit_status serve(struct vfs *vfs, const struct invocation *invocati
     return status;
 }
 
-static enum exit_status run(struct invocation *invocation)
+static enum exit_status mount_model(struct invocation *invocation)
 {
     char point[PATH_MAX], source[PATH_MAX];
     if (!resolve_mountpoint(invocation, point) || !check_mountpoint(invocation, point))
@@ -125,6 +126,18 @@ static enum exit_status run(struct invocation *invocation)
     }
     invocation->session.source = source;
     return serve(&vfs, invocation);
+}
+
+/* The mount is listed for as long as it runs, so that umount(8) finds the helper. */
+static enum exit_status run(struct invocation *invocation)
+{
+    struct utab_line line;
+    bool listed = !invocation->model.read_only && utab_add(&line, invocation->operands.items[1]);
+    /* This returns in the daemon only. */
+    enum exit_status status = mount_model(invocation);
+    if (listed)
+        utab_remove(&line);
+    return status;
 }
 
 const struct command mount_command = {

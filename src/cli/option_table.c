@@ -3,49 +3,8 @@
 #include <assert.h>
 #include <strings.h>
 
-#include "base/pool.h"
-#include "base/report.h"
 #include "base/text.h"
 #include "cli/suggest.h"
-
-static bool read_nothing(struct invocation *invocation, void *field, const char *text)
-{
-    return true;
-}
-
-static bool read_cache_always(struct invocation *invocation, void *field, const char *text)
-{
-    *(enum cache_policy *)field = CACHE_ALWAYS;
-    return true;
-}
-
-static bool read_cache_never(struct invocation *invocation, void *field, const char *text)
-{
-    *(enum cache_policy *)field = CACHE_NEVER;
-    return true;
-}
-
-static bool read_tuning(struct invocation *invocation, void *field, const char *text)
-{
-    notice("stfs chooses its own threads and cache times, so the option for them has no effect");
-    return true;
-}
-
-static bool read_threads(struct invocation *invocation, void *field, const char *text)
-{
-    uint64_t *count = field;
-    if (!parse_u64(text, count) || !*count || *count > POOL_THREADS_MAX)
-        return FAIL(EINVAL, "\"%s\" is not a whole number from 1 to %d", text, POOL_THREADS_MAX);
-    pool_set_threads((unsigned)*count);
-    return true;
-}
-
-const struct value_kind as_threads = {read_threads, TAKES_VALUE};
-const struct value_kind for_libfuse = {read_nothing, TAKES_ANYTHING};
-static const struct value_kind as_cache_always = {read_cache_always, TAKES_NOTHING};
-static const struct value_kind as_cache_never = {read_cache_never, TAKES_NOTHING};
-static const struct value_kind as_tuning = {read_tuning, TAKES_ANYTHING};
-static const struct value_kind for_mount_8 = {read_nothing, TAKES_ANYTHING};
 
 /*
  * A row has two cells for each family, in the order of `enum family`: the first is for a SOURCE,
@@ -61,50 +20,50 @@ static const struct mount_option options[] = {
      *                |  |  |  |  convert
      *                |  |  |  |  |  unpack
      *                |  |  |  |  |  |  pack */
-    {"ro",           "y  -= -= yy -  y  - ", SETS(as_true, model.read_only)},
-    {"rw",           "y  y= y= -= -  -  - ", SETS(as_false, model.read_only)},
-    {"tree",         "y  y= y= -= -  y  y ", SETS(as_true, model.tree)},
-    {"backup",       "y  yy -= -= -  -  - ", SETS(as_true, model.backup)},
-    {"inplace",      "y  yy -= -= -  -  - ", SETS(as_true, model.in_place)},
-    {"repair",       "y  y= y= -= y  y  - ", SETS(as_true, model.repair)},
-    {"output",       "y  yy y= -= -  -  - ", SETS(as_path, model.output)},
-    {"stage",        "y  y= y= -= -  -  - ", SETS(as_path, model.stage)},
-    {"shard_size",   "y  yy y= -= y  -  y ", SETS(as_size, model.shard_size)},
-    {"carry",        "y  yy -= -= y  -  - ", SETS(as_texts, model.carry)},
-    {"accept",       "y  yy -= -= y  -  - ", SETS(as_warning_kinds, model.accepted)},
-    {"history",      "y  y= y= -= -  -  - ", SETS_AND_MARKS(as_size_or_zero, model.history_limit,
+    {"ro",           "y  -= -= yy -  y  - ", SETS(AS_TRUE, model.read_only)},
+    {"rw",           "y  y= y= -= -  -  - ", SETS(AS_FALSE, model.read_only)},
+    {"tree",         "y  y= y= -= -  y  y ", SETS(AS_TRUE, model.tree)},
+    {"backup",       "y  yy -= -= -  -  - ", SETS(AS_TRUE, model.backup)},
+    {"inplace",      "y  yy -= -= -  -  - ", SETS(AS_TRUE, model.in_place)},
+    {"repair",       "y  y= y= -= y  y  - ", SETS(AS_TRUE, model.repair)},
+    {"output",       "y  yy y= -= -  -  - ", SETS(AS_PATH, model.output)},
+    {"stage",        "y  y= y= -= -  -  - ", SETS(AS_PATH, model.stage)},
+    {"shard_size",   "y  yy y= -= y  -  y ", SETS(AS_SIZE, model.shard_size)},
+    {"carry",        "y  yy -= -= y  -  - ", SETS(AS_TEXTS, model.carry)},
+    {"accept",       "y  yy -= -= y  -  - ", SETS(AS_WARNING_KINDS, model.accepted)},
+    {"history",      "y  y= y= -= -  -  - ", SETS_AND_MARKS(AS_SIZE_OR_ZERO, model.history_limit,
                                                             model.has_history_limit)},
-    {"key",          "c  c= c= c= c  c  - ", SETS(as_text, model.source.key)},
-    {"untie",        "c  c= c= c= c  c  - ", SETS(as_true, model.source.untie)},
-    {"variant",      "y  y= y= y= y  y  - ", SETS(as_word, model.source.variant)},
-    {"dequantize",   "q  q= q= qq q  q  - ", SETS_AND_MARKS(as_dense_dtype,
+    {"key",          "c  c= c= c= c  c  - ", SETS(AS_TEXT, model.source.key)},
+    {"untie",        "c  c= c= c= c  c  - ", SETS(AS_TRUE, model.source.untie)},
+    {"variant",      "y  y= y= y= y  y  - ", SETS(AS_WORD, model.source.variant)},
+    {"dequantize",   "q  q= q= qq q  q  - ", SETS_AND_MARKS(AS_DENSE_DTYPE,
                                                             model.source.dense_dtype,
                                                             model.source.dequantize)},
-    {"threads",      "y  y= y= y= y  y  y ", SETS(as_threads, threads)},
-    {"nonempty",     MOUNTING_ONLY, SETS(as_true, nonempty)},
-    {"debug",        MOUNTING_ONLY, SETS(as_true, session.debug)},
-    {"uid",          MOUNTING_ONLY, SETS_AND_MARKS(as_id, owner, has_owner)},
-    {"gid",          MOUNTING_ONLY, SETS_AND_MARKS(as_id, group, has_group)},
-    {"umask",        MOUNTING_ONLY, SETS_AND_MARKS(as_umask, umask, has_umask)},
-    {"kernel_cache", MOUNTING_ONLY, SETS(as_cache_always, session.cache)},
-    {"direct_io",    MOUNTING_ONLY, SETS(as_cache_never, session.cache)},
-    {"max_read",     MOUNTING_ONLY, SETS(as_id, session.max_read)},
-    {"nosymfollow",  MOUNTING_ONLY, SETS(as_true, session.follows_no_symlinks)},
-    {"symfollow",    MOUNTING_ONLY, SETS(as_false, session.follows_no_symlinks)},
-    {"allow_other",  MOUNTING_ONLY, {&for_libfuse}},
-    {"allow_root",   MOUNTING_ONLY, {&for_libfuse}},
-    {"auto_unmount", MOUNTING_ONLY, {&for_libfuse}},
-    {"fsname",       MOUNTING_ONLY, {&for_libfuse}},
-    {"exec",         MOUNTING_ONLY, {&for_libfuse}},
-    {"noexec",       MOUNTING_ONLY, {&for_libfuse}},
-    {"sync",         MOUNTING_ONLY, {&for_libfuse}},
-    {"async",        MOUNTING_ONLY, {&for_libfuse}},
-    {"dirsync",      MOUNTING_ONLY, {&for_libfuse}},
-    {"noatime",      MOUNTING_ONLY, {&for_libfuse}},
-    {"context",      MOUNTING_ONLY, {&for_libfuse}},
-    {"fscontext",    MOUNTING_ONLY, {&for_libfuse}},
-    {"defcontext",   MOUNTING_ONLY, {&for_libfuse}},
-    {"rootcontext",  MOUNTING_ONLY, {&for_libfuse}},
+    {"threads",      "y  y= y= y= y  y  y ", SETS(AS_THREADS, threads)},
+    {"nonempty",     MOUNTING_ONLY, SETS(AS_TRUE, nonempty)},
+    {"debug",        MOUNTING_ONLY, SETS(AS_TRUE, session.debug)},
+    {"uid",          MOUNTING_ONLY, SETS_AND_MARKS(AS_ID, owner, has_owner)},
+    {"gid",          MOUNTING_ONLY, SETS_AND_MARKS(AS_ID, group, has_group)},
+    {"umask",        MOUNTING_ONLY, SETS_AND_MARKS(AS_UMASK, umask, has_umask)},
+    {"kernel_cache", MOUNTING_ONLY, SETS(AS_CACHE_ALWAYS, session.cache)},
+    {"direct_io",    MOUNTING_ONLY, SETS(AS_CACHE_NEVER, session.cache)},
+    {"max_read",     MOUNTING_ONLY, SETS(AS_ID, session.max_read)},
+    {"nosymfollow",  MOUNTING_ONLY, SETS(AS_TRUE, session.follows_no_symlinks)},
+    {"symfollow",    MOUNTING_ONLY, SETS(AS_FALSE, session.follows_no_symlinks)},
+    {"allow_other",  MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"allow_root",   MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"auto_unmount", MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"fsname",       MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"exec",         MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"noexec",       MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"sync",         MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"async",        MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"dirsync",      MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"noatime",      MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"context",      MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"fscontext",    MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"defcontext",   MOUNTING_ONLY, {FOR_LIBFUSE}},
+    {"rootcontext",  MOUNTING_ONLY, {FOR_LIBFUSE}},
 
     /* A row can stand for several options, which are then never suggested. */
     /* These speak to mount(8), or ask for what a mount does anyway or has no occasion for. */
@@ -112,9 +71,9 @@ static const struct mount_option options[] = {
      "iversion noiversion mand nomand silent loud dev nodev suid nosuid seclabel defaults auto "
      "noauto user nouser users nousers owner noowner group nogroup nofail _netdev comment helper "
      "uhelper x- subtype default_permissions",
-     MOUNTING_ONLY, {&for_mount_8}},
+     MOUNTING_ONLY, {FOR_MOUNT_8}},
     {"clone_fd max_threads max_idle_threads auto_cache attr_timeout entry_timeout negative_timeout",
-     MOUNTING_ONLY, {&as_tuning}},
+     MOUNTING_ONLY, {FOR_TUNING}},
 };
 // clang-format on
 

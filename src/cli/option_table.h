@@ -23,8 +23,3 @@ enum treatment option_treatment(const struct mount_option *option, enum family f
                                 bool on_mount);
 /* Appends the names of those that are honoured, separated by commas. */
 void buf_honoured_options(struct buf *out, enum family family, bool on_mount);
-
-/* The option goes to libfuse as it was typed. */
-extern const struct value_kind for_libfuse;
-/* A uint64_t, which takes effect as it is read. */
-extern const struct value_kind as_threads;

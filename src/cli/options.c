@@ -7,18 +7,17 @@
 static const char *spell(struct invocation *invocation, const struct mount_option *option,
                          const char *whole)
 {
-    const struct value_kind *kind = option->setting.kind;
+    enum value_kind kind = option->setting.kind;
     const void *field = (char *)invocation + option->setting.field;
     struct arena *arena = &invocation->arena;
-    if (kind == &as_umask)
+    if (kind == AS_UMASK)
         return arena_printf(arena, "%s=%03" PRIo64, option->name, *(const uint64_t *)field);
-    if (kind == &as_size || kind == &as_size_or_zero || kind == &as_id || kind == &as_threads)
+    if (kind >= FIRST_NUMBER)
         return arena_printf(arena, "%s=%" PRIu64, option->name, *(const uint64_t *)field);
-    const struct dtype *dtype =
-        kind == &as_dense_dtype ? *(const struct dtype *const *)field : NULL;
+    const struct dtype *dtype = kind == AS_DENSE_DTYPE ? *(const struct dtype *const *)field : NULL;
     if (dtype)
         return arena_printf(arena, "%s=%s", option->name, dtype->name);
-    if (kind != &as_path)
+    if (kind != AS_PATH)
         return whole;
     char real[PATH_MAX];
     const char *path = *(const char *const *)field;
@@ -39,20 +38,15 @@ static bool apply(struct invocation *invocation, const struct mount_option *opti
                   const char *whole)
 {
     const char *value = strchr(whole, '=');
-    if (value) {
-        value = unquote(value + 1, &invocation->arena);
-        if (!value)
-            return false;
-    }
+    if (value && !(value = unquote(value + 1, &invocation->arena)))
+        return false;
     if (!setting_apply(option->setting, invocation, value))
         return false;
-    if (option->setting.kind == &for_libfuse &&
+    if (option->setting.kind == FOR_LIBFUSE &&
         !VEC_PUSH(&invocation->session.libfuse_options, whole))
         return false;
     const char *spelling = spell(invocation, option, whole);
-    if (!spelling)
-        return false;
-    return VEC_PUSH(&invocation->options, (struct given_option){option, spelling});
+    return spelling && VEC_PUSH(&invocation->options, (struct given_option){option, spelling});
 }
 
 static bool parse_option(struct invocation *invocation, const char *whole, bool follows_path)

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/report.h"
 #include "cli/serving.h"
 #include "control/client.h"
 #include "draft/names.h"
@@ -88,10 +87,9 @@ static enum exit_status ask_leave_to_copy(struct copied *copied, struct invocati
     char output[PATH_MAX];
     if (!path_real(output, given) && !path_in_real_folder(output, given))
         return exit_with(EXIT_EDITS_KEPT);
-    if (path_within(output, mount->point)) {
-        notice("the output %s lies inside the mount; choose a place outside it", output);
-        return EXIT_USAGE;
-    }
+    if (path_within(output, mount->point))
+        return exit_refusing("the output %s lies inside the mount; choose a place outside it",
+                             output);
     struct request request = {VERB_LIVE_MODEL,
                               .force = !is_a_save,
                               .repair = invocation->model.repair,

@@ -1,5 +1,4 @@
-/* Reading a model by any name: a SOURCE as it is on disk, and a mountpoint with its staged edits.
- */
+/* Reading a model by any name: a SOURCE as it is on disk, and a mountpoint with its edits. */
 #pragma once
 
 #include "cli/cli.h"

@@ -2,7 +2,6 @@
 
 #include <sys/statfs.h>
 
-#include "base/report.h"
 #include "base/switched_file.h"
 #include "control/client.h"
 #include "format/locate/folder.h"
@@ -26,7 +25,7 @@ enum exit_status ask_mount(const struct mount_entry *mount, const struct request
 {
     CLEANUP(wire_close) struct wire wire = {0};
     if (client_connect(&wire, mount))
-        return client_ask_into(&wire, request, answer);
+        return client_ask(&wire, request, answer);
     if (mount_is_stale(mount))
         error_set(ENOTCONN,
                   "%s is a stale mount whose daemon is gone; clear it with `stfs umount`, then "
@@ -39,21 +38,23 @@ bool mount_answers(const struct mount_entry *mount, const struct request *reques
                    struct buf *answer)
 {
     CLEANUP(wire_close) struct wire wire = {0};
-    return client_connect(&wire, mount) && client_query(&wire, request, answer);
+    return client_connect(&wire, mount) && client_query(&wire, request, answer) == EXIT_OK;
+}
+
+bool mount_has_option(const struct mount_entry *mount, const char *spelling)
+{
+    return mount_answers(mount, &(struct request){VERB_CONFIRM, .options = {&spelling, 1}}, NULL);
 }
 
 /* An option with an empty value asks whether the mount lacks it. */
-static bool has_option(const struct mount_entry *mount, const char *name, const char *given)
+static bool has_path(const struct mount_entry *mount, const char *name, const char *given)
 {
     char path[PATH_MAX] = "";
     AUTO_BUF struct buf spelling = {0};
-    AUTO_BUF struct buf answer = {0};
     if (given && !path_real(path, given) && !path_in_real_folder(path, given))
         return false;
     buf_printf(&spelling, "%s=%s", name, path);
-    const char *option = spelling.data;
-    struct request question = {VERB_CONFIRM, .options = {&option, 1}};
-    return buf_ok(&spelling) && mount_answers(mount, &question, &answer);
+    return buf_ok(&spelling) && mount_has_option(mount, spelling.data);
 }
 
 enum choice_of_mount { NO_MOUNT, ONE_MOUNT, SEVERAL_MOUNTS };
@@ -66,9 +67,9 @@ static enum choice_of_mount choose(const mount_list *mounts, struct opening open
     bool is_writer = mounts->count == 1 && locks_are_owned_by_others(NULL, mount->source);
     bool has_stage = workspace_has_stage(&opening);
     VEC_EACH (each, mounts) {
-        if (!(is_writer && !output) && !has_option(each, "output", output))
+        if (!(is_writer && !output) && !has_path(each, "output", output))
             continue;
-        if (has_stage && !opening.options.stage && !has_option(each, "stage", NULL))
+        if (has_stage && !opening.options.stage && !has_path(each, "stage", NULL))
             continue;
         *mount = *each;
         return ONE_MOUNT;
@@ -89,7 +90,7 @@ static enum choice_of_mount look_for_mount(const struct invocation *invocation,
 {
     const char *target = invocation->operands.items[0];
     char path[PATH_MAX];
-    CLEANUP(mount_list_free) mount_list mounts = {0};
+    AUTO_VEC mount_list mounts = {0};
     if (find_mount_at(target, mount))
         return ONE_MOUNT;
     if (path_real(path, target) && path_is_folder(path) && mounts_find_around(path, mount))

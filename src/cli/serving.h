@@ -21,3 +21,4 @@ enum exit_status ask_mount(const struct mount_entry *mount, const struct request
 /* The same without a word, for a request that changes nothing. */
 bool mount_answers(const struct mount_entry *mount, const struct request *request,
                    struct buf *answer);
+bool mount_has_option(const struct mount_entry *mount, const char *spelling);

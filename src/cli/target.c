@@ -12,11 +12,6 @@
 #include "open/nearby.h"
 #include "ops/verbs.h"
 
-enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request)
-{
-    return ask_mount(mount, request, NULL);
-}
-
 /* Edits that cannot be resumed must still be possible to drop. */
 static enum exit_status handle_unopened(const struct opening *opening,
                                         const struct request *request)
@@ -88,19 +83,17 @@ enum exit_status prepare_saving(struct invocation *invocation, const struct moun
     request->backup = model->backup;
     request->in_place = model->in_place;
     request->accepted = model->accepted;
-    VEC_EACH (glob, &model->carry)
-        if (!VEC_PUSH(&request->carry, *glob))
-            return exit_with(EXIT_EDITS_KEPT);
+    if (!strings_append(&request->carry, &model->carry))
+        return exit_with(EXIT_EDITS_KEPT);
     if (!model->output)
         return EXIT_OK;
     if (!path_in_real_folder(output, model->output)) {
         error_prefix("output=%s", model->output);
         return exit_with(EXIT_EDITS_KEPT);
     }
-    if (mount && path_within(output, mount->point)) {
-        notice("the output %s lies inside the mount; choose a place outside it", output);
-        return EXIT_USAGE;
-    }
+    if (mount && path_within(output, mount->point))
+        return exit_refusing("the output %s lies inside the mount; choose a place outside it",
+                             output);
     request->shard_size = model->shard_size;
     request->output = arena_strdup(&invocation->arena, output);
     return request->output ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
@@ -118,20 +111,17 @@ bool translate_choice_paths(struct invocation *invocation)
     struct mount_entry mount;
     if (!invocation->request.globs.count && !invocation->request.excepts.count)
         return true;
-    if (!find_serving_mount(invocation, &mount))
-        return true;
-    return translate_for(invocation, &mount);
+    return !find_serving_mount(invocation, &mount) || translate_for(invocation, &mount);
 }
 
 /* Two folders can share a file by a symlink, and only the daemon knows which one it serves. */
-static bool name_model_for(struct invocation *invocation, const struct mount_entry *mount)
+static bool name_model(struct invocation *invocation)
 {
     const char *target = invocation->operands.items[0];
     char path[PATH_MAX];
     struct mount_entry around;
-    if (find_mount_at(target, &around))
-        return true;
-    if (path_real(path, target) && mounts_find_around(path, &around))
+    if (find_mount_at(target, &around) ||
+        (path_real(path, target) && mounts_find_around(path, &around)))
         return true;
     bool has_folder = is_hub_name(target) || path_is_folder(target) || ends_with(target, ".json");
     if (!has_folder)
@@ -140,13 +130,6 @@ static bool name_model_for(struct invocation *invocation, const struct mount_ent
         return false;
     invocation->request.model = arena_strdup(&invocation->arena, path);
     return invocation->request.model;
-}
-
-static enum exit_status run_mounted(struct invocation *invocation, const struct mount_entry *mount)
-{
-    if (!translate_for(invocation, mount) || !name_model_for(invocation, mount))
-        return exit_with(EXIT_EDITS_KEPT);
-    return run_on_mount(mount, &invocation->request);
 }
 
 static enum exit_status run_unmounted(const struct invocation *invocation)
@@ -212,5 +195,9 @@ enum exit_status run_on_target(struct invocation *invocation)
         status = prepare_saving(invocation, mount);
     if (status != EXIT_OK)
         return status;
-    return mount ? run_mounted(invocation, mount) : run_unmounted(invocation);
+    if (!mount)
+        return run_unmounted(invocation);
+    if (!translate_for(invocation, mount) || !name_model(invocation))
+        return exit_with(EXIT_EDITS_KEPT);
+    return ask_mount(mount, &invocation->request, NULL);
 }

@@ -3,7 +3,6 @@
 
 #include "cli/serving.h"
 
-enum exit_status run_on_mount(const struct mount_entry *mount, const struct request *request);
 enum exit_status run_on_source(const char *source, struct model_options options,
                                struct request request);
 /* Runs a verb on its first operand. */

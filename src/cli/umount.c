@@ -12,12 +12,11 @@ static enum exit_status clear_stale_mount(const struct mount_entry *mount,
                                           const struct invocation *invocation)
 {
     struct opening opening = {mount->source, invocation->model, OPEN_TO_MANAGE};
-    if (opening.options.output && !invocation->request.discard && !workspace_has_stage(&opening)) {
-        notice("%s is a stale mount, which cannot save to %s; clear it without -o output=, then "
-               "run `stfs commit %s` with that option",
-               mount->point, opening.options.output, mount->source);
-        return EXIT_USAGE;
-    }
+    if (opening.options.output && !invocation->request.discard && !workspace_has_stage(&opening))
+        return exit_refusing(
+            "%s is a stale mount, which cannot save to %s; clear it without -o output=, then "
+            "run `stfs commit %s` with that option",
+            mount->point, opening.options.output, mount->source);
     if (!detach_mount(mount, MNT_DETACH))
         return exit_with(EXIT_CANNOT_MOUNT);
     notice("cleared the stale mount %s, whose daemon was gone", mount->point);
@@ -28,13 +27,11 @@ static enum exit_status clear_stale_mount(const struct mount_entry *mount,
                                               .fold = invocation->request.fold});
     AUTO_BUF struct buf out = {0};
     if (invocation->request.json)
-        buf_saved_json(&out, &(struct buf){0});
-    if (mount->read_only)
-        return exit_printing(&out, EXIT_OK);
-    if (workspace_has_stage(&opening))
+        buf_saved_json(&out, NULL, NULL);
+    if (!mount->read_only && workspace_has_stage(&opening))
         notice("its edits are still staged: mount %s again to resume them, or use `stfs commit`",
                mount->source);
-    else
+    else if (!mount->read_only)
         notice("nothing was committed; if it had -o stage= or output=, mount with the same again "
                "to resume any edits");
     return exit_printing(&out, EXIT_OK);
@@ -57,11 +54,9 @@ static enum exit_status run(struct invocation *invocation)
     struct mount_entry mount;
     CLEANUP(wire_close) struct wire wire = {0};
     struct request *request = &invocation->request;
-    if (request->keep && (request->discard || request->force)) {
-        notice("--keep neither saves nor drops the edits, so it cannot go with %s",
-               request->discard ? "--discard" : "--force");
-        return EXIT_USAGE;
-    }
+    if (request->keep && (request->discard || request->force))
+        return exit_refusing("--keep neither saves nor drops the edits, so it cannot go with %s",
+                             request->discard ? "--discard" : "--force");
     if (!find_mount_at(invocation->operands.items[0], &mount))
         return refuse_non_mountpoint(invocation->operands.items[0]);
     if (!client_connect(&wire, &mount)) {
@@ -88,12 +83,7 @@ const struct command umount_command = {
     .help = "  --discard            drop the staged edits instead\n"
             "  --keep               leave them staged, for the next mount or `stfs commit`\n"
             "  --force              commit even if every tensor was removed\n"
-            "  -o output=PATH       save there instead; the source stays as it is\n"
-            "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
-            "  -o carry=GLOB        with a folder as the output: also copy the matching files\n"
-            "  -o accept=KINDS      save despite warnings of these kinds, such as config+values\n"
-            "  -o backup            keep each file that this commit replaces as FILE.bak\n"
-            "  -o inplace           write only the changed bytes, into the file itself\n"
+            "  -o output=PATH       save there instead; the source stays as it is\n" SAVING_HELP
             "It also clears a stale mount whose daemon was killed; the edits then stay staged.\n"
             "\nExample:\n"
             "  stfs umount mnt\n",

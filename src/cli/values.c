@@ -2,53 +2,29 @@
 
 #include <strings.h>
 
+#include "base/pool.h"
 #include "base/text.h"
 #include "quant/dequantise.h"
 
-static bool read_true(struct invocation *invocation, void *field, const char *text)
+static bool read_text(const char **value, const char *text)
 {
-    *(bool *)field = true;
-    return true;
-}
-
-static bool read_false(struct invocation *invocation, void *field, const char *text)
-{
-    *(bool *)field = false;
-    return true;
-}
-
-static bool read_text(struct invocation *invocation, void *field, const char *text)
-{
-    const char **value = field;
     if (*value && !str_eq(*value, text))
         return FAIL(EINVAL, "it is given twice, as \"%s\" and as \"%s\"", *value, text);
     *value = text;
     return true;
 }
 
-static bool read_texts(struct invocation *invocation, void *field, const char *text)
-{
-    return VEC_PUSH((string_list *)field, text);
-}
-
-static bool read_switch(struct invocation *invocation, void *field, const char *text)
-{
-    return VEC_PUSH((string_list *)field, "");
-}
-
 /* The shell leaves a ~ after = alone. */
-static bool read_path(struct invocation *invocation, void *field, const char *text)
+static bool read_path(const char **path, const char *text, struct arena *arena)
 {
     const char *home = getenv("HOME");
     if (home && starts_with(text, "~/"))
-        text = arena_printf(&invocation->arena, "%s%s", home, text + 1);
-    if (!text)
-        return false;
-    return read_text(invocation, field, text);
+        text = arena_printf(arena, "%s%s", home, text + 1);
+    return text && read_text(path, text);
 }
 
 /* 5G and 5GB are powers of ten, as for transformers; 5Gi and 5GiB are powers of two. */
-static bool parse_size(uint64_t *size, const char *text, bool may_be_zero)
+static bool read_size(uint64_t *size, const char *text, bool may_be_zero)
 {
     static const char prefixes[] = "kmgt";
     size_t digits = strspn(text, "0123456789.");
@@ -68,21 +44,6 @@ static bool parse_size(uint64_t *size, const char *text, bool may_be_zero)
     return true;
 }
 
-static bool read_size(struct invocation *invocation, void *field, const char *text)
-{
-    return parse_size(field, text, false);
-}
-
-static bool read_size_or_zero(struct invocation *invocation, void *field, const char *text)
-{
-    return parse_size(field, text, true);
-}
-
-static bool read_count(struct invocation *invocation, void *field, const char *text)
-{
-    return parse_u64(text, field) || FAIL(EINVAL, "\"%s\" is not a whole number from 0 up", text);
-}
-
 static bool read_number(uint64_t *number, const char *text, int base, uint64_t largest)
 {
     char *end;
@@ -92,21 +53,16 @@ static bool read_number(uint64_t *number, const char *text, int base, uint64_t l
     return true;
 }
 
-static bool read_id(struct invocation *invocation, void *field, const char *text)
+static bool read_threads(uint64_t *count, const char *text)
 {
-    return read_number(field, text, 10, UINT32_MAX - 1);
+    if (!parse_u64(text, count) || !*count || *count > POOL_THREADS_MAX)
+        return FAIL(EINVAL, "\"%s\" is not a whole number from 1 to %d", text, POOL_THREADS_MAX);
+    pool_set_threads((unsigned)*count);
+    return true;
 }
 
-static bool read_umask(struct invocation *invocation, void *field, const char *text)
+static bool read_dense_dtype(const struct dtype **value, const char *text)
 {
-    return read_number(field, text, 8, 07777);
-}
-
-static bool read_dense_dtype(struct invocation *invocation, void *field, const char *text)
-{
-    const struct dtype **value = field;
-    if (!text)
-        return true;
     const struct dtype *dtype = dtype_find_loosely(text);
     if (!dtype || !is_dense_dtype(dtype))
         return FAIL(EINVAL, "\"%s\" is no dtype for a dense model; choose BF16, F16, F32 or F64",
@@ -117,35 +73,59 @@ static bool read_dense_dtype(struct invocation *invocation, void *field, const c
     return true;
 }
 
-static bool read_warning_kinds(struct invocation *invocation, void *field, const char *text)
+static bool read_value(enum value_kind kind, void *field, const char *text, struct arena *arena)
 {
-    return warning_set_parse(field, text);
+    switch (kind) {
+    case AS_TRUE:
+    case AS_FALSE:
+        *(bool *)field = kind == AS_TRUE;
+        break;
+    case AS_CACHE_ALWAYS:
+    case AS_CACHE_NEVER:
+        *(enum cache_policy *)field = kind == AS_CACHE_ALWAYS ? CACHE_ALWAYS : CACHE_NEVER;
+        break;
+    case FOR_TUNING:
+        notice(
+            "stfs chooses its own threads and cache times, so the option for them has no effect");
+        break;
+    case FOR_LIBFUSE:
+    case FOR_MOUNT_8:
+        break;
+    case AS_DENSE_DTYPE:
+        return !text || read_dense_dtype(field, text);
+    case AS_TEXT:
+    case AS_WORD:
+        return read_text(field, text);
+    case AS_PATH:
+        return read_path(field, text, arena);
+    case AS_SWITCH:
+    case AS_TEXTS:
+        return VEC_PUSH((string_list *)field, text ? text : "");
+    case AS_WARNING_KINDS:
+        return warning_set_parse(field, text);
+    case AS_SIZE:
+    case AS_SIZE_OR_ZERO:
+        return read_size(field, text, kind == AS_SIZE_OR_ZERO);
+    case AS_COUNT:
+        return parse_u64(text, field) ||
+               FAIL(EINVAL, "\"%s\" is not a whole number from 0 up", text);
+    case AS_ID:
+        return read_number(field, text, 10, UINT32_MAX - 1);
+    case AS_UMASK:
+        return read_number(field, text, 8, 07777);
+    case AS_THREADS:
+        return read_threads(field, text);
+    }
+    return true;
 }
-
-const struct value_kind as_warning_kinds = {read_warning_kinds, TAKES_VALUE};
-const struct value_kind as_dense_dtype = {read_dense_dtype, TAKES_ANYTHING};
-const struct value_kind as_true = {read_true, TAKES_NOTHING};
-const struct value_kind as_false = {read_false, TAKES_NOTHING};
-const struct value_kind as_text = {read_text, TAKES_VALUE_OR_EMPTY};
-const struct value_kind as_word = {read_text, TAKES_VALUE};
-const struct value_kind as_path = {read_path, TAKES_VALUE};
-const struct value_kind as_size = {read_size, TAKES_VALUE};
-const struct value_kind as_size_or_zero = {read_size_or_zero, TAKES_VALUE};
-const struct value_kind as_texts = {read_texts, TAKES_VALUE};
-const struct value_kind as_switch = {read_switch, TAKES_NOTHING};
-const struct value_kind as_count = {read_count, TAKES_VALUE};
-const struct value_kind as_id = {read_id, TAKES_VALUE};
-const struct value_kind as_umask = {read_umask, TAKES_VALUE};
 
 bool setting_apply(struct setting setting, struct invocation *invocation, const char *text)
 {
-    const struct value_kind *kind = setting.kind;
-    if (kind->takes == TAKES_NOTHING && text)
+    if (setting.kind < FIRST_WITH_VALUE && text)
         return FAIL(EINVAL, "it takes no value");
-    bool needs_text = kind->takes == TAKES_VALUE || kind->takes == TAKES_VALUE_OR_EMPTY;
-    if ((needs_text && !text) || (kind->takes == TAKES_VALUE && !*text))
+    if (setting.kind >= FIRST_NEEDING_VALUE && (!text || (!*text && setting.kind != AS_TEXT)))
         return FAIL(EINVAL, "it needs a value");
     if (setting.mark)
         *(bool *)((char *)invocation + setting.mark) = true;
-    return kind->read(invocation, (char *)invocation + setting.field, text);
+    return read_value(setting.kind, (char *)invocation + setting.field, text, &invocation->arena);
 }

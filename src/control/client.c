@@ -27,7 +27,6 @@ bool client_connect(struct wire *wire, const struct mount_entry *mount)
 /* How long an interrupted command waits for each word from the daemon. */
 enum { INTERRUPTED_PATIENCE_SECONDS = 2 };
 
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 static volatile sig_atomic_t asking_fd, caught_signal;
 
 /* The answer still comes, so the user learns whether the work was stopped or was done already. */
@@ -40,16 +39,6 @@ static void cancel_request(int number)
     setsockopt(asking_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     shutdown(asking_fd, SHUT_WR);
     errno = kept;
-}
-
-static void handle_stop_signals(void (*handler)(int))
-{
-    struct sigaction action = {.sa_handler = handler, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
-        struct sigaction before;
-        if (sigaction(stop_signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            sigaction(stop_signals[i], &action, NULL);
-    }
 }
 
 static enum exit_status report_silence(void)
@@ -83,15 +72,11 @@ static enum exit_status forward_answer(struct wire *wire, struct buf *answer)
 
 static enum exit_status ask(struct wire *wire, const struct request *request, struct buf *answer)
 {
-    if (!wire_send_request(wire, request))
-        return report_silence();
     struct record greeting;
-    if (!wire_receive(wire, &greeting))
+    if (!wire_send_request(wire, request) || !wire_receive(wire, &greeting))
         return report_silence();
-    if (!str_eq(greeting.verb, "hello")) {
-        notice("this mount is served by another version of stfs; " REMOUNT_ADVICE);
-        return EXIT_USAGE;
-    }
+    if (!str_eq(greeting.verb, "hello"))
+        return exit_refusing("this mount is served by another version of stfs; " REMOUNT_ADVICE);
     bool is_this_version = str_eq(record_next_word(&greeting), STFS_VERSION);
     enum exit_status status = forward_answer(wire, answer);
     if (status == EXIT_USAGE && !is_this_version)
@@ -103,31 +88,23 @@ static void drop_notice(void *context, const char *line)
 {
 }
 
-bool client_query(struct wire *wire, const struct request *request, struct buf *answer)
+enum exit_status client_query(struct wire *wire, const struct request *request, struct buf *answer)
 {
     report_redirect(&(struct reporter){drop_notice, process_reporter.progress});
     enum exit_status status = ask(wire, request, answer);
     report_redirect(NULL);
-    return status == EXIT_OK;
+    return status;
 }
 
-enum exit_status client_ask(struct wire *wire, const struct request *request)
-{
-    return client_ask_into(wire, request, NULL);
-}
-
-enum exit_status client_ask_into(struct wire *wire, const struct request *request,
-                                 struct buf *answer)
+enum exit_status client_ask(struct wire *wire, const struct request *request, struct buf *answer)
 {
     asking_fd = fileno(wire->stream);
-    handle_stop_signals(cancel_request);
+    handle_stop_signals(cancel_request, (int)SA_RESETHAND);
     enum exit_status status = ask(wire, request, answer);
-    handle_stop_signals(SIG_DFL);
+    handle_stop_signals(SIG_DFL, 0);
     if (!caught_signal)
         return status;
-    bool is_whole_job = !str_eq(request->verb, VERB_UNMOUNT) &&
-                        !str_eq(request->verb, VERB_CONFIRM) &&
-                        !str_eq(request->verb, VERB_RESUMED) && !answer;
+    bool is_whole_job = !answer && !has_word(VERB_UNMOUNT " " VERB_CONFIRM, request->verb);
     if (status == EXIT_OK && is_whole_job) {
         notice("the interrupt came too late: the command has done its work");
         return status;

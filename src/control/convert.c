@@ -1,6 +1,5 @@
 #include "control/convert.h"
 
-#include "base/report.h"
 #include "ops/commit.h"
 #include "review/carrying.h"
 
@@ -24,16 +23,14 @@ static enum exit_status convert(struct workspace *ws, const struct original *ori
                                 struct buf *out)
 {
     CLEANUP(cast_result_free) struct cast_result result = {.report.to = &dtypes[request->dtype]};
-    AUTO_BUF struct buf saved = {0};
     struct destination to = {request->output, request->shard_size, .carry = request->carry,
                              .cast = request->dtype ? &result : NULL,
                              .choice = {&request->globs, &request->excepts}};
     struct copy_request how = {to, request->accepted, (mode_t)request->umask, last};
     if (!(ws ? copy_workspace(ws, how) : copy_source(original->setup, original->source, how)))
         return exit_with(EXIT_EDITS_KEPT);
-    buf_str(&saved, request->output);
     if (request->json)
-        buf_conversion_json(out, &saved, to.cast);
+        buf_saved_json(out, request->output, to.cast);
     else if (to.cast)
         buf_cast_report(out, &result.report, CAST_WRITTEN);
     if (to.cast)

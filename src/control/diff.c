@@ -6,6 +6,7 @@
 #include "review/hold.h"
 #include "review/review.h"
 #include "workspace/command.h"
+#include "workspace/readers.h"
 
 static void differences_free(struct differences *found)
 {
@@ -48,10 +49,8 @@ static enum exit_status diff_preview(struct review *review, const struct request
     const char *before = request_argument(request, DIFF_BEFORE);
     const char *path = before ? before : request_argument(request, DIFF_AFTER);
     AUTO_MODEL struct model own = {0};
-    if (!path) {
-        error_set(EINVAL, "no other model was named");
-        return exit_with(EXIT_USAGE);
-    }
+    if (!path)
+        return exit_refusing("no other model was named");
     if (!hold_for_problems(&review->plan)) {
         error_prefix("the edits do not make a valid model yet");
         return exit_with(EXIT_BAD_SOURCE);
@@ -64,13 +63,17 @@ static enum exit_status diff_preview(struct review *review, const struct request
                   : diff_models(&own, &other->model, request, out);
 }
 
+/* It counts as a reader, or a commit in place would take the source from under it. */
 enum exit_status request_diff(struct workspace *ws, const struct request *request, struct buf *out)
 {
     AUTO_REVIEW struct review review = {0};
-    if (!pin_preview(&review, ws))
+    if (!readers_enter(ws))
         return exit_with(EXIT_BAD_SOURCE);
-    enum exit_status status = diff_preview(&review, request, out);
-    VEC_EACH (tensor, &review.plan.tensors)
-        expr_unpin(tensor->bytes);
+    bool is_pinned = pin_preview(&review, ws);
+    enum exit_status status =
+        is_pinned ? diff_preview(&review, request, out) : exit_with(EXIT_BAD_SOURCE);
+    for (size_t i = 0; is_pinned && i < review.plan.tensors.count; i++)
+        expr_unpin(review.plan.tensors.items[i].bytes);
+    readers_leave(ws);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "control/unmount.h"
 #include "ops/verbs.h"
 
+static const struct command *const verbs[] = {VERBS(VERB_ADDRESS)};
 static const struct command parts[] = {
     {VERB_UNMOUNT, .answer = prepare_unmount},
     {VERB_RESUMED, .answer = find_resumed},
@@ -18,7 +19,7 @@ static const struct command parts[] = {
 
 const struct command *request_find_verb(const char *name)
 {
-    for (size_t i = 0; i < verb_count; i++)
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
         if (str_eq(name, verbs[i]->name))
             return verbs[i];
     for (size_t i = 0; i < COUNT_OF(parts); i++)

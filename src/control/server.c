@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "ops/verbs.h"
+#include "base/process.h"
 
 /* The daemon of a read-only mount that has just ended may still hold the name. */
 #define BIND_PATIENCE (2 * SECOND)
@@ -14,7 +14,7 @@ struct client {
     struct server *server;
     struct wire wire;
     pthread_t thread;
-    bool awaits_end, discarded, keeps, gone;
+    bool awaits_end, discarded, keeps;
     atomic_bool working, done;
 };
 
@@ -29,43 +29,30 @@ struct server {
     struct reporter broadcast;
 };
 
-static void send_line(struct client *client, struct buf *line)
-{
-    if (!client->gone)
-        client->gone = !wire_send(&client->wire, line);
-    buf_free(line);
-}
-
-static void send_text(struct client *client, const char *verb, const char *text)
-{
-    if (!client->gone)
-        client->gone = !wire_send_word(&client->wire, verb, text);
-}
-
 static void send_exit(struct client *client, enum exit_status status)
 {
     struct buf line = {0};
     record_begin(&line, "exit");
     record_number(&line, status);
-    send_line(client, &line);
+    wire_send(&client->wire, &line);
 }
 
 static void send_notice(void *context, const char *line)
 {
     struct client *client = context;
-    send_text(client, "notice", line);
-    if (client->gone)
+    if (!wire_send_word(&client->wire, "notice", line))
         process_reporter.notice(NULL, line);
 }
 
 static void send_progress(void *context, const char *label, uint64_t done, uint64_t total)
 {
+    struct client *client = context;
     struct buf line = {0};
     record_begin(&line, "progress");
     record_word(&line, label);
     record_number(&line, done);
     record_number(&line, total);
-    send_line(context, &line);
+    wire_send(&client->wire, &line);
 }
 
 static bool has_cancelled(void *context)
@@ -109,7 +96,7 @@ static enum exit_status answer(struct client *client, struct request *request)
     if (!buf_ok(&out))
         return exit_with(EXIT_EDITS_KEPT);
     /* The output goes as one line, so that the client has it all before a pager can stall it. */
-    send_text(client, "out", out.data);
+    wire_send_word(&client->wire, "out", out.data);
     return status;
 }
 
@@ -165,7 +152,7 @@ static bool start_serving(struct client *client, int fd)
     /* The list gets its room first, since a thread that runs must be joined. */
     if (!VEC_RESERVE(&client->server->clients, 1))
         return false;
-    return pthread_create(&client->thread, NULL, serve_client, client) == 0;
+    return thread_start(&client->thread, serve_client, client);
 }
 
 static void admit(struct server *server, int fd)
@@ -212,12 +199,6 @@ static bool listen_for(struct server *server, const struct mount_entry *mount)
     return listen(server->listener, SOMAXCONN) == 0 || FAIL_ERRNO("cannot listen for commands");
 }
 
-static bool start_acceptor(struct server *server)
-{
-    errno = pthread_create(&server->acceptor, NULL, accept_clients, server);
-    return errno == 0 || FAIL_ERRNO("cannot start a thread");
-}
-
 struct server *server_start(struct workspace *ws, const struct mount_entry *mount,
                             struct server_hooks hooks)
 {
@@ -227,7 +208,7 @@ struct server *server_start(struct workspace *ws, const struct mount_entry *moun
     server->ws = ws;
     server->hooks = hooks;
     server->owner = mount->owner;
-    if (listen_for(server, mount) && start_acceptor(server))
+    if (listen_for(server, mount) && thread_start(&server->acceptor, accept_clients, server))
         return server;
     if (server->listener >= 0)
         close(server->listener);
@@ -241,7 +222,7 @@ static void broadcast_notice(void *context, const char *line)
     process_reporter.notice(NULL, line);
     VEC_EACH (client, &server->clients)
         if ((*client)->awaits_end)
-            send_text(*client, "notice", line);
+            wire_send_word(&(*client)->wire, "notice", line);
 }
 
 static void broadcast_progress(void *context, const char *label, uint64_t done, uint64_t total)

@@ -36,7 +36,7 @@ enum exit_status prepare_unmount(struct workspace *ws, const struct request *req
     /* Unmounting is the only way on from there, and the daemon's last word says how it stands. */
     if (left_to_the_end && !request->output) {
         if (request->json)
-            buf_saved_json(out, &(struct buf){0});
+            buf_saved_json(out, NULL, NULL);
         return EXIT_OK;
     }
     AUTO_BUF struct buf unsaid = {0};

@@ -48,7 +48,7 @@ bool wire_peer_is(const struct wire *wire, uid_t user)
 bool wire_send(struct wire *wire, struct buf *line)
 {
     record_end(line, 0);
-    bool ok = !line->failed;
+    bool ok = !line->failed && !wire->is_broken;
     for (size_t sent = 0; ok && sent < line->length;) {
         ssize_t count =
             send(fileno(wire->stream), line->data + sent, line->length - sent, MSG_NOSIGNAL);
@@ -56,6 +56,7 @@ bool wire_send(struct wire *wire, struct buf *line)
         sent += count > 0 ? (size_t)count : 0;
     }
     buf_free(line);
+    wire->is_broken = !ok;
     return ok;
 }
 

@@ -25,6 +25,7 @@ struct wire {
     FILE *stream; /* for reading; writes go straight to its descriptor */
     char *line;
     size_t capacity;
+    bool is_broken; /* a line could not be sent whole, so no more are */
 };
 
 socklen_t wire_address(const struct mount_entry *mount, struct sockaddr_un *address);

@@ -42,8 +42,7 @@ extern const struct fuse_lowlevel_ops operations;
 
 /* attach.c: -o nosymfollow, for a mount that is in place. */
 MUST_CHECK bool attach_forbid_symlinks(const char *point);
-/* Lets the kernel read this one mount ahead by whole requests. Only root can, and it is optional.
- */
+/* Lets the kernel read this mount ahead by whole requests. Only root can, and it is optional. */
 void attach_widen_read_ahead(const struct mount_entry *mount);
 /* The levels that passing reads through to `source` takes. The kernel has two for a whole stack. */
 uint32_t attach_stack_depth(const char *source);

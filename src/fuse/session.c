@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/report.h"
+#include "base/shell.h"
 
 #define DEVICE "/dev/fuse"
 #define WITHOUT_FUSE \
@@ -40,40 +41,30 @@ static bool check_device(void)
     return FAIL_HINT(WITHOUT_FUSE);
 }
 
-static bool list_options(const struct session *session, char **list)
+static void list_options(struct buf *list, const struct session *session)
 {
     const struct session_options *options = &session->options;
-    AUTO_BUF struct buf source = {0};
-    buf_printf(&source, "fsname=%s", options->source);
-    if (!buf_ok(&source) || fuse_opt_add_opt_escaped(list, source.data) != 0)
-        return false;
-    if (fuse_opt_add_opt(list, "subtype=stfs,default_permissions") != 0)
-        return false;
-    if (fuse_opt_add_opt(list, workspace_options(session->vfs->ws)->read_only ? "ro" : "rw") != 0)
-        return false;
-    if (options->debug && fuse_opt_add_opt(list, "debug") != 0)
-        return false;
-    if (options->max_read) {
-        char limit[sizeof "max_read=18446744073709551615"];
-        snprintf(limit, sizeof limit, "max_read=%" PRIu64, options->max_read);
-        if (fuse_opt_add_opt(list, limit) != 0)
-            return false;
-    }
+    buf_option(list, "fsname", options->source);
+    buf_str(list, ",subtype=stfs,default_permissions");
+    buf_option(list, workspace_options(session->vfs->ws)->read_only ? "ro" : "rw", NULL);
+    if (options->debug)
+        buf_option(list, "debug", NULL);
+    if (options->max_read)
+        buf_printf(list, ",max_read=%" PRIu64, options->max_read);
     VEC_EACH (option, &options->libfuse_options)
-        if (fuse_opt_add_opt_escaped(list, *option) != 0)
-            return false;
-    return true;
+        buf_option(list, *option, NULL);
 }
 
 static bool create(struct session *session)
 {
-    AUTO_FREE char *list = NULL;
-    if (list_options(session, &list)) {
-        char *words[] = {"stfs", "-o", list, NULL};
-        struct fuse_args args = FUSE_ARGS_INIT(COUNT_OF(words) - 1, words);
-        session->fuse = fuse_session_new(&args, &operations, sizeof operations, session);
-        fuse_opt_free_args(&args);
-    }
+    AUTO_BUF struct buf list = {0};
+    list_options(&list, session);
+    if (!buf_ok(&list))
+        return false;
+    char *words[] = {"stfs", "-o", list.data, NULL};
+    struct fuse_args args = FUSE_ARGS_INIT(COUNT_OF(words) - 1, words);
+    session->fuse = fuse_session_new(&args, &operations, sizeof operations, session);
+    fuse_opt_free_args(&args);
     return session->fuse || FAIL(EINVAL, "libfuse refused the options");
 }
 

@@ -41,12 +41,10 @@ bool model_derive(struct model *model, const struct model *other)
     VEC_EACH (expr, &other->owned)
         if (!model_own(model, expr_ref(*expr)))
             return false;
-    VEC_EACH (prefix, &other->prefixes)
-        if (!VEC_PUSH(&model->prefixes, *prefix))
-            return false;
-    VEC_EACH (name, &other->lost)
-        if (!VEC_PUSH(&model->lost, *name))
-            return false;
+    if (!strings_append(&model->prefixes, &other->prefixes))
+        return false;
+    if (!strings_append(&model->lost, &other->lost))
+        return false;
     return true;
 }
 

@@ -84,6 +84,10 @@ struct command {
     const char *copy; /* what its `edit` makes of a model, if that is not "an edited" one */
 };
 
+/* Answers or edits, as the verb does. */
+enum exit_status verb_run(const struct command *verb, struct workspace *ws,
+                          const struct request *request, struct buf *out);
+
 static inline bool command_has_flag(const struct command *command, const char *name)
 {
     return command->flags && has_word(command->flags, name);

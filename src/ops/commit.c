@@ -7,19 +7,13 @@
 #include "review/carrying.h"
 #include "review/salvage.h"
 
-void buf_conversion_json(struct buf *out, const struct buf *path, const struct cast_result *cast)
+void buf_saved_json(struct buf *out, const char *path, const struct cast_result *cast)
 {
-    out->failed |= path->failed;
     json_begin_object(out, NULL);
-    json_put_text(out, "saved", path->length ? path->data : NULL);
+    json_put_text(out, "saved", path);
     if (cast)
         json_put_cast(out, cast);
     json_end_line(out);
-}
-
-void buf_saved_json(struct buf *out, const struct buf *path)
-{
-    buf_conversion_json(out, path, NULL);
 }
 
 /* Whoever saves edits that were made some other time should see what they are. */
@@ -69,8 +63,9 @@ enum exit_status save_edits(struct workspace *ws, const struct request *request,
                                            .carry = request->carry,
                                            .accepted = request->accepted,
                                            .saved = &saved})) {
+        out->failed |= request->json && saved.failed;
         if (request->json)
-            buf_saved_json(out, &saved);
+            buf_saved_json(out, saved.data, NULL);
         return EXIT_OK;
     }
     buf_truncate(out, 0);
@@ -122,12 +117,7 @@ const struct command commit_command = {
     "  --force              commit even if every tensor was removed; with output=, also if\n"
     "                       the source was touched since the edits were staged, or to save\n"
     "                       what can be read of a damaged stage\n"
-    "  -o output=PATH       save there instead, now and from now on; the source stays\n"
-    "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n"
-    "  -o carry=GLOB        with a folder as the output: also copy the matching files\n"
-    "  -o accept=KINDS      save despite warnings of these kinds, such as config+values\n"
-    "  -o backup            keep each file that this commit replaces as FILE.bak\n"
-    "  -o inplace           write only the changed bytes, into the file itself\n"
+    "  -o output=PATH       save there instead, now and from now on; the source stays\n" SAVING_HELP
     "\nExample:\n"
     "  stfs commit mnt -o output=/big/disk/edited.safetensors\n",
     .min_operands = 1,

@@ -4,10 +4,15 @@
 #include "edit/cast.h"
 #include "ops/command.h"
 
+#define SAVING_HELP                                                                        \
+    "  -o shard_size=SIZE   with a folder as the output: reshard it, such as 5G or 500M\n" \
+    "  -o carry=GLOB        with a folder as the output: also copy the matching files\n"   \
+    "  -o accept=KINDS      save despite warnings of these kinds, such as config+values\n" \
+    "  -o backup            keep each file that this commit replaces as FILE.bak\n"        \
+    "  -o inplace           write only the changed bytes, into the file itself\n"
+
 enum exit_status save_edits(struct workspace *ws, const struct request *request, bool ends_mount,
                             struct buf *out);
 
-/* `path` is what a commit has saved, and empty if there was nothing to save. */
-void buf_saved_json(struct buf *out, const struct buf *path);
-/* The same, with what was cast on the way, unless `cast` is NULL. */
-void buf_conversion_json(struct buf *out, const struct buf *path, const struct cast_result *cast);
+/* `path` is NULL if there was nothing to save, and `cast` if nothing was cast on the way. */
+void buf_saved_json(struct buf *out, const char *path, const struct cast_result *cast);

@@ -54,6 +54,14 @@ bool edit_run(const struct command *verb, struct workspace *ws, const struct req
     return ok;
 }
 
+enum exit_status verb_run(const struct command *verb, struct workspace *ws,
+                          const struct request *request, struct buf *out)
+{
+    if (!verb->edit)
+        return verb->answer(ws, request, out);
+    return edit_run(verb, ws, request, out) ? EXIT_OK : exit_with(EXIT_EDITS_KEPT);
+}
+
 bool edit_apply(struct edit *edit, size_t count, const char *noun)
 {
     struct buf *summary = &edit->summary;

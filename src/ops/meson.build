@@ -13,5 +13,4 @@ ops_sources = files(
   'status/status.c',
   'template.c',
   'undo.c',
-  'verbs.c',
 )

@@ -1,5 +1,4 @@
 /* `log`, `undo` and `redo`: listing the steps since the last commit, and moving among them. */
-#include "base/report.h"
 #include "base/text.h"
 #include "draft/undo_effects.h"
 #include "ops/edit.h"

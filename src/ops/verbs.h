@@ -18,10 +18,5 @@
 
 #define DECLARE_VERB(name) extern const struct command name##_command;
 VERBS(DECLARE_VERB)
-
-extern const struct command *const verbs[];
-extern const size_t verb_count;
-
-/* Answers or edits, as the verb does. */
-enum exit_status verb_run(const struct command *verb, struct workspace *ws,
-                          const struct request *request, struct buf *out);
+/* VERBS(VERB_ADDRESS) lists them in an array, each with its comma. */
+#define VERB_ADDRESS(name) &name##_command,

@@ -1,7 +1,6 @@
 #include "stage/blocks.h"
 
-/* A resume has the sets of a whole history in memory, and most hold a few blocks of a large file.
- */
+/* A resume holds the sets of a whole history, and most have a few blocks of a large file. */
 enum { WORD_BITS = 64, PAGE_WORDS = 32, PAGE_BITS = PAGE_WORDS * WORD_BITS };
 
 static size_t page_count(const struct blocks *blocks)

@@ -177,12 +177,9 @@ bool stage_attach(struct stage *stage)
 bool stage_write_file(const struct stage *stage, const char *name, const char *text)
 {
     char path[PATH_MAX], next[PATH_MAX];
-    AUTO_CLOSE struct file file = NO_FILE;
     if (!stage_path(stage, name, path) || !path_format(next, "%s.next", path))
         return false;
-    if (!io_remove(next) || !file_open(&file, next, O_WRONLY | O_CREAT | O_EXCL, 0600))
-        return false;
-    if (!file_write(file, text, strlen(text), 0) || !file_sync(file))
+    if (!io_remove(next) || !io_write_new(next, 0600, text, strlen(text)))
         return false;
     return io_rename(next, path) && io_sync_folder(stage->folder);
 }

@@ -53,8 +53,7 @@ bool stage_has_moved(const struct stage *stage);
 
 /* Makes the folder of -o stage=, if there is one to make. */
 MUST_CHECK bool stage_make_parent(struct stage *stage);
-/* Readies the stage for writing: makes the folder and the journal, or sees that they are its own.
- */
+/* Before writing: makes the folder and the journal, or sees that they are its own. */
 MUST_CHECK bool stage_create(struct stage *stage);
 
 /* Durably replaces a small file of the stage. */

@@ -1,8 +1,7 @@
 /*
- * A staged file is one sparse data file of the stage, with the map of what it holds. A byte is the
- * staged file's own if it lies at or past `limit`, or if its block is in `blocks`. For any other
- * byte the overlay asks its base. So a write copies at most two blocks, and truncating only lowers
- * the limit.
+ * A staged file is one sparse data file of the stage, with the map of what it holds. A byte is its
+ * own if it lies at or past `limit`, or if its block is in `blocks`. For any other byte the overlay
+ * asks its base. So a write copies at most two blocks, and truncating only lowers the limit.
  *
  * A staged file is *placed* from the first time that the directory shows it until neither the
  * directory nor the history has it. Only then does the journal hear of it. It is *dropped*
@@ -59,8 +58,7 @@ struct staged_file {
     atomic_uint holders;
     atomic_uint pins; /* they count as holders once it is dropped */
 
-    /* All the rest needs the gate, or a staged file that is not placed and that only the caller
-     * has. */
+    /* All the rest needs the gate, unless it is not placed and only the caller has it. */
     int64_t mtime;
     bool open;             /* its writer may not have finished */
     bool synced;           /* the data file is on disk */

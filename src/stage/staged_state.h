@@ -13,8 +13,7 @@ enum { STATE_OPEN = 1, STATE_SUSPECT = 2, STATE_SYNCED = 4, STATE_HAS_DATA_FILE 
 /* Format 1 lacks this one, and has other uses for 16 and 32. */
 enum { STATE_BORROWED = 64 };
 
-/* Appends the record that says all there is to say of a staged file, for a journal that is new to
- * it. */
+/* Appends the record that says all of a staged file, for a journal that is new to it. */
 void staged_describe(struct buf *out, struct staged_file *staged);
 /* Brings the journal up to date on a placed staged file, so that it survives a kill. */
 MUST_CHECK bool staged_record(struct staged_file *staged);
@@ -39,7 +38,5 @@ struct staged_state staged_state_read(struct record *record);
 /* Applies a state, and the runs that are left in the record. */
 MUST_CHECK bool staged_replay(struct staged_file *staged, struct staged_state state,
                               struct record *runs, bool same_boot);
-/* After a replay: seals the staged file, and fits the file of one that a crash cut off, or marks it
- * lost.
- */
+/* After a replay: seals it. If a crash cut it off, fits its data file or marks it lost. */
 MUST_CHECK bool staged_settle(struct staged_file *staged);

@@ -122,14 +122,11 @@ static bool is_listed(void *context, uint64_t id)
 
 bool staged_sweep(struct staged_store *store)
 {
-    id_list ids = {0};
-    bool ok = true;
+    AUTO_VEC id_list ids = {0};
     staged_forget_unused(store);
-    for (const struct staged_file *staged = store->placed; ok && staged; staged = staged->next)
-        ok = VEC_PUSH(&ids, staged->id);
+    for (const struct staged_file *staged = store->placed; staged; staged = staged->next)
+        if (!VEC_PUSH(&ids, staged->id))
+            return false;
     VEC_SORT(&ids, compare_ids);
-    if (ok)
-        ok = stage_sweep(store->stage, is_listed, &ids);
-    free(ids.items);
-    return ok;
+    return stage_sweep(store->stage, is_listed, &ids);
 }

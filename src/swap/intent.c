@@ -38,11 +38,7 @@ bool intent_write_to(const struct swap *swap, const char *path, mode_t mode)
         record_word(&text, *folder);
     }
     record_end(&text, begin);
-
-    AUTO_CLOSE struct file note = NO_FILE;
-    if (!buf_ok(&text) || !file_open(&note, path, O_WRONLY | O_CREAT | O_EXCL, mode))
-        return false;
-    return file_write(note, text.data, text.length, 0) && file_sync(note);
+    return buf_ok(&text) && io_write_new(path, mode, text.data, text.length);
 }
 
 bool intent_write(const struct swap *swap)

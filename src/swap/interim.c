@@ -37,17 +37,11 @@ bool swap_needs_interim(const struct swap *swap)
     return false;
 }
 
-static bool for_each_new_shard(const struct swap *swap, file_step *step)
-{
-    for (size_t file = 0; file < swap->files.count; file++)
-        if (needs_interim_name(swap, file) && !step(swap, file))
-            return false;
-    return true;
-}
-
-static bool add_interim(const struct swap *swap, size_t file)
+bool interim_add_shard(const struct swap *swap, size_t file)
 {
     char written[PATH_MAX], home[PATH_MAX], listed[PATH_MAX];
+    if (!needs_interim_name(swap, file))
+        return true;
     if (!swap_temporary(swap, file, written) || !interim_paths(swap, file, home, listed))
         return false;
     if (!io_rename(written, home))
@@ -57,34 +51,23 @@ static bool add_interim(const struct swap *swap, size_t file)
     return sys_symlink(home, listed) == 0 || FAIL_ERRNO("cannot create %s", listed);
 }
 
-static bool remove_interim(const struct swap *swap, size_t file)
+bool interim_remove_shard(const struct swap *swap, size_t file)
 {
     char home[PATH_MAX], listed[PATH_MAX];
+    if (!needs_interim_name(swap, file))
+        return true;
     return interim_paths(swap, file, home, listed) && io_remove(listed) && io_remove(home);
 }
 
-static bool take_usual_name(const struct swap *swap, size_t file)
+bool interim_take_usual_name(const struct swap *swap, size_t file)
 {
     char interim[PATH_MAX], listed[PATH_MAX], twin[PATH_MAX], home[PATH_MAX];
+    if (!needs_interim_name(swap, file))
+        return true;
     if (!interim_paths(swap, file, interim, listed) || !swap_temporary(swap, file, twin) ||
         !home_path(swap, file, home))
         return false;
     if (!io_remove(twin) || !link_or_copy(interim, twin))
         return false;
     return io_rename(twin, home);
-}
-
-bool interim_add_shards(const struct swap *swap)
-{
-    return for_each_new_shard(swap, add_interim);
-}
-
-bool interim_take_usual_names(const struct swap *swap)
-{
-    return for_each_new_shard(swap, take_usual_name);
-}
-
-bool interim_remove_shards(const struct swap *swap)
-{
-    return for_each_new_shard(swap, remove_interim);
 }

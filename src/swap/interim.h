@@ -7,6 +7,7 @@
 
 #include "swap/swap.h"
 
-MUST_CHECK bool interim_add_shards(const struct swap *swap);
-MUST_CHECK bool interim_take_usual_names(const struct swap *swap);
-MUST_CHECK bool interim_remove_shards(const struct swap *swap);
+/* Steps for each file, which pass over all but the new shards. */
+MUST_CHECK bool interim_add_shard(const struct swap *swap, size_t file);
+MUST_CHECK bool interim_take_usual_name(const struct swap *swap, size_t file);
+MUST_CHECK bool interim_remove_shard(const struct swap *swap, size_t file);

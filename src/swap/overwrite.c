@@ -59,15 +59,10 @@ static bool write_note(struct overwrite *overwrite)
     record_end(&text, begin);
 
     char path[PATH_MAX];
-    AUTO_CLOSE struct file note = NO_FILE;
     overwrite->stage->names_synced = false;
     if (!buf_ok(&text) || !stage_path(overwrite->stage, INTENT, path) || !io_remove(path))
         return false;
-    if (!file_open(&note, path, O_WRONLY | O_CREAT | O_EXCL, 0600))
-        return false;
-    if (!file_write(note, text.data, text.length, 0) || !file_sync(note))
-        return false;
-    return stage_sync_names(overwrite->stage);
+    return io_write_new(path, 0600, text.data, text.length) && stage_sync_names(overwrite->stage);
 }
 
 bool overwrite_read_note(struct overwrite *overwrite, bool *found)

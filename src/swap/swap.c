@@ -45,8 +45,7 @@ static bool same_stamp(struct stamp a, struct stamp b)
     return a.size == b.size && a.mtime == b.mtime;
 }
 
-/* The swap has no switch link of its own by now, so such a symlink leads through another model's.
- */
+/* The swap has no switch link by now, so such a symlink leads through another model's. */
 static bool check_not_switched(const struct swap *swap, size_t file)
 {
     char home[PATH_MAX], switch_link[PATH_MAX];
@@ -206,7 +205,7 @@ bool swap_prepare(struct swap *swap)
         return false;
     if (swap->stage && !intent_write(swap))
         return false;
-    if (!interim_add_shards(swap))
+    if (!for_each_file(swap, interim_add_shard))
         return false;
     bool pivot_is_all = !swap->keep && swap->files.count == 1;
     return pivot_is_all || sync_folders(swap);
@@ -300,12 +299,12 @@ static bool finish_without_switch_link(const struct swap *swap, enum outcome out
     if (!for_each_file(swap, follow_pivot))
         return false;
     if (outcome == AT_INTERIM) {
-        if (!interim_take_usual_names(swap) || !sync_folders(swap))
+        if (!for_each_file(swap, interim_take_usual_name) || !sync_folders(swap))
             return false;
         if (!replace_pivot(swap, pivot_of(swap)) || !sync_pivot(swap))
             return false;
     }
-    return interim_remove_shards(swap) && for_each_file(swap, remove_if_dropped) &&
+    return for_each_file(swap, interim_remove_shard) && for_each_file(swap, remove_if_dropped) &&
            for_each_file(swap, keep_original);
 }
 
@@ -335,7 +334,7 @@ bool swap_finish(struct swap *swap)
 
 bool swap_undo(struct swap *swap)
 {
-    if (!interim_remove_shards(swap) || !clear_away(swap))
+    if (!for_each_file(swap, interim_remove_shard) || !clear_away(swap))
         return false;
     if (!swap->stage)
         return true;

@@ -4,7 +4,7 @@
  *
  *   - Where only one file changes, it is the rename of that file.
  *   - Where several do, it is the rename of a symlink that they all lead through; see
- * switch_link.h.
+ *     switch_link.h.
  *   - Where the storage has no links for that, it is the rename of the last file, the pivot. An
  *     index takes its shards along; see interim.h. Any other file follows at once, or by recovery.
  *
@@ -48,8 +48,7 @@ struct swap {
 /* For swap_temporary(): the interim index, in place of a file's position. */
 #define SWAP_INTERIM_INDEX SIZE_MAX
 
-/* Whether an output can go there: nothing has the name, or an empty folder that a model may have.
- */
+/* Whether an output can go there: the name is free, or an empty folder that a model may have. */
 bool swap_can_create(const char *path);
 
 /* Once `files` and `keep` are filled in: removes what earlier attempts left behind. */

@@ -42,12 +42,7 @@ static bool hold_by_link(const struct swap *swap, size_t file)
 static bool write_blank(const char *path)
 {
     static const char no_tensors[] = "\10\0\0\0\0\0\0\0{}      ";
-    AUTO_CLOSE struct file file = NO_FILE;
-    if (path_exists(path))
-        return true;
-    if (!file_open(&file, path, O_WRONLY | O_CREAT | O_EXCL, 0644))
-        return false;
-    return file_write(file, no_tensors, sizeof no_tensors - 1, 0) && file_sync(file);
+    return path_exists(path) || io_write_new(path, 0644, no_tensors, sizeof no_tensors - 1);
 }
 
 static bool add_entry(const struct swap *swap, const struct side *side, size_t file)

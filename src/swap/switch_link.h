@@ -14,7 +14,7 @@
 
 enum switch_side { SWITCH_ABSENT, SWITCH_BEFORE, SWITCH_AFTER };
 
-/* Makes all that is hidden, and sets `relayed`, unless the storage lacks the links for it. */
+/* Makes all that is hidden, and sets `is_linked`, unless the storage lacks the links for it. */
 MUST_CHECK bool switch_link_build(struct swap *swap);
 /* Durably leads every file through the switch link. */
 MUST_CHECK bool switch_link_connect(const struct swap *swap);

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -171,3 +172,22 @@ def test_a_mount_is_compared_without_reading_it(stfs, folder, tmp_path, model):
     assert "F16" in stfs.sh(script, tmp_path / "trace", source, mnt, code=1).stdout
     assert source.name in (tmp_path / "trace").read_text()
     assert ".as" not in (tmp_path / "trace").read_text()
+
+
+def test_a_mount_is_compared_with_standard_input(stfs, source):
+    mnt = stfs.mount(source)
+    stfs.sh('stfs diff "$1" /dev/stdin < "$2"', mnt, source)
+
+
+def test_a_daemon_does_not_read_its_own_mount(stfs, folder, tmp_path):
+    shards.write(folder, shards.sample())
+    mnt = stfs.mount(folder)
+    links = tmp_path / "links"
+    links.mkdir()
+    shutil.copy(folder / shards.INDEX, links)
+    for shard in folder.glob("*.safetensors"):
+        (links / shard.name).symlink_to(mnt / ".as/model" / shard.name)
+    script = 'ASAN_OPTIONS=detect_leaks=0 strace -s 99 -e trace=sendto -o "$1" stfs diff "$2" "$3"'
+    stfs.sh(script, tmp_path / "trace", links / shards.INDEX, mnt)
+    assert " request " in (tmp_path / "trace").read_text()
+    assert " diff " not in (tmp_path / "trace").read_text()

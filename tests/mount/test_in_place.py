@@ -17,7 +17,7 @@ import pytest
 
 from support import models, pipelines, reference, shards
 from support.models import Model, Tensor
-from support.processes import wait_until
+from support.processes import bytes_read_by, wait_until
 
 DECLINED = "not committing in place"
 
@@ -489,3 +489,18 @@ def test_shards_in_the_lower_layer_are_saved(stfs, overlay, option):
     stfs.run("cast", overlay / "sharded", "F16")
     stfs.run("commit", overlay / "sharded", "-o", option)
     assert {tensor.dtype for tensor in shards.load(overlay / "sharded").tensors.values()} == {"F16"}
+
+
+def test_a_comparison_in_the_daemon_counts_as_a_reader(stfs, folder):
+    source, other = folder / "a.safetensors", folder / "b.safetensors"
+    for path in source, other:
+        models.write_sparse(path, {"small": ("U8", [8]), "vast": ("U8", [1 << 39])})
+    mnt = stfs.mount(source, "inplace")
+    (mnt / "small.bin").write_bytes(b"12345678")
+    with subprocess.Popen([stfs.executable, "diff", mnt, other]) as comparison:
+        try:
+            assert wait_until(lambda: bytes_read_by(mnt.daemon) > 1 << 26, 30)
+            assert DECLINED in mnt.commit().stderr
+            assert comparison.poll() is None
+        finally:
+            comparison.terminate()

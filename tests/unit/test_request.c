@@ -83,7 +83,7 @@ START_TEST(a_daemon_that_does_not_greet_is_not_believed)
     CLEANUP(wire_close) struct wire daemon = {0};
     open_pair(&command, &daemon);
     ck_assert(wire_send_word(&daemon, "exit", "0"));
-    ck_assert_int_eq(client_ask(&command, &(struct request){"commit"}), EXIT_USAGE);
+    ck_assert_int_eq(client_ask(&command, &(struct request){"commit"}, NULL), EXIT_USAGE);
 }
 END_TEST
 
