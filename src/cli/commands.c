@@ -9,11 +9,13 @@ extern const struct command ls_command, check_command, diff_command, convert_com
     unpack_command, pack_command;
 
 /* In the order of the overview. */
+// clang-format off
 static const struct command *const commands[] = {
-    &mount_command,  &umount_command, VERBS(VERB_ADDRESS) & ls_command,
-    &check_command,  &diff_command,   &convert_command,
-    &unpack_command, &pack_command,
+    &mount_command, &umount_command,
+    VERBS(VERB_ADDRESS)
+    &ls_command, &check_command, &diff_command, &convert_command, &unpack_command, &pack_command,
 };
+// clang-format on
 
 const struct command *find_command(const char *name)
 {
