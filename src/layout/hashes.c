@@ -19,6 +19,17 @@ static bool changes_tensors_of(const struct plan *plan, const char *prefix)
     return false;
 }
 
+/* The files come component by component, and each may ask. */
+static bool has_changed(struct layout *layout, struct component component)
+{
+    if (layout->searched != component.source) {
+        layout->searched = component.source;
+        layout->has_changed = component.source->model.lost.count ||
+                              changes_tensors_of(layout->plan, component.prefix);
+    }
+    return layout->has_changed;
+}
+
 /* One that the user has typed is taken as computed for the new tensors. */
 static bool is_sources_hash(const struct layout *layout, struct component component,
                             struct pair entry)
@@ -61,8 +72,7 @@ bool layout_drop_stale_hashes(struct layout *layout, const struct laid_file *fil
     if (!has_sources_hash(layout, component, metadata))
         return true;
     /* A hash that every shard has is one of the whole model. */
-    bool model_has_changed = !file->has_same_tensors || component.source->model.lost.count ||
-                             changes_tensors_of(layout->plan, component.prefix);
+    bool model_has_changed = !file->has_same_tensors || has_changed(layout, component);
     struct metadata kept = {0};
     bool ok = true;
     VEC_EACH (pair, &metadata->pairs) {

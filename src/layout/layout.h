@@ -66,6 +66,8 @@ struct layout {
     VEC(struct laid_file) files;    /* a shard that has lost all its tensors has `count` 0 */
     VEC(struct laid_index) indexes; /* one for each component that is sharded */
     string_list notices;
+    const struct source *searched; /* the last component whose hashes were in doubt */
+    bool has_changed;              /* in any of its tensors */
     struct arena arena;
 };
 

@@ -106,8 +106,9 @@ bool adapter_take_tokenizer(struct merging *merging, const char *folder)
     bool saves_files;
     if (!tokenizer_read(&theirs, (struct reading_place){merging, folder, ""}))
         return FAIL_AS(ERROR_SOURCE);
+    bool has_any = theirs.vocabulary.digest || find_news(&own, &theirs);
     /* Whoever takes an adapter away does not want its format either. */
-    if (!find_news(&own, &theirs) || *merging->recipe->weights <= 0)
+    if (!has_any || *merging->recipe->weights <= 0)
         return true;
     if (!tokenizer_read(&own, (struct reading_place){merging, NULL, ""}) ||
         !target_saves_files(merging, &saves_files))

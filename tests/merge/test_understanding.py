@@ -176,6 +176,7 @@ def files_in(folder):
         ({}, CHAT, CHAT),
         (PLAIN, MORE, PLAIN | MORE),
         (TEKKEN, MORE_TEKKEN, MORE_TEKKEN),
+        ({"tekken.json": [1]}, {"tekken.json": [1, 2]}, {"tekken.json": [1, 2]}),
         (PLAIN, RESAVED, PLAIN),
         (CHAT, PLAIN, CHAT),
         (CHAT, PLAIN | MORE, None),
