@@ -38,11 +38,10 @@ static struct source *open_side(const struct invocation *invocation, size_t side
 static bool find_daemon(const struct invocation *invocation, size_t side, struct mount_entry *mount)
 {
     return !invocation->model.source.dequantize &&
-           find_mount_at(invocation->operands.items[side], mount) && mount->owner == geteuid() &&
-           !mount_is_stale(mount);
+           find_mount_at(invocation->operands.items[side], mount) && mount->owner == geteuid();
 }
 
-/* A daemon has another /dev/stdin, and could wait for itself if it read its own mount. */
+/* A daemon could wait for itself if it read its own mount. */
 static bool name_for_daemon(PATH_OUT(path), const struct source *other,
                             const struct mount_entry *mount)
 {
@@ -51,7 +50,20 @@ static bool name_for_daemon(PATH_OUT(path), const struct source *other,
             return false;
     if (!path_real(path, other->path) || path_within(path, mount->point))
         return false;
-    return path_in_real_folder(path, other->path) && !starts_with(path, "/dev/std");
+    return path_in_real_folder(path, other->path);
+}
+
+/* From a container it may be out of reach, or have another file at that path. */
+static bool daemon_finds(const char *path, const struct mount_entry *mount)
+{
+    AUTO_BUF struct buf identity = {0};
+    AUTO_BUF struct buf answer = {0};
+    const char *words[2] = {path};
+    if (!buf_identity(&identity, path))
+        return false;
+    words[1] = identity.data;
+    return mount_answers(mount, &(struct request){VERB_SAME_FILE, .arguments = {{words, 2}}},
+                         &answer);
 }
 
 static enum exit_status run(struct invocation *invocation)
@@ -65,7 +77,8 @@ static enum exit_status run(struct invocation *invocation)
     AUTO_SOURCE struct source *first = open_side(invocation, serves_before ? 1 : 0);
     if (!first)
         return exit_with(EXIT_BAD_SOURCE);
-    if ((serves_before || serves_after) && name_for_daemon(path, first, &mount)) {
+    if ((serves_before || serves_after) && name_for_daemon(path, first, &mount) &&
+        daemon_finds(path, &mount)) {
         request->opening = invocation->model.source;
         if (!VEC_PUSH(&request->arguments[serves_before ? DIFF_AFTER : DIFF_BEFORE], path))
             return exit_with(EXIT_BAD_SOURCE);

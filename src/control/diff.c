@@ -77,3 +77,21 @@ enum exit_status request_diff(struct workspace *ws, const struct request *reques
     readers_leave(ws);
     return status;
 }
+
+bool buf_identity(struct buf *out, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return FAIL_ERRNO("cannot find %s", path);
+    buf_printf(out, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return buf_ok(out);
+}
+
+enum exit_status request_same_file(struct workspace *ws, const struct request *request,
+                                   struct buf *out)
+{
+    const string_list *words = request->arguments;
+    bool is_same = words->count == 2 && buf_identity(out, words->items[0]) &&
+                   str_eq(out->data, words->items[1]);
+    return is_same ? EXIT_OK : EXIT_FINDINGS;
+}

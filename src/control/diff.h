@@ -11,3 +11,9 @@ enum { DIFF_SORT, DIFF_BEFORE, DIFF_AFTER };
 enum exit_status diff_models(const struct model *before, const struct model *after,
                              const struct request *request, struct buf *out);
 enum exit_status request_diff(struct workspace *ws, const struct request *request, struct buf *out);
+
+/* Appends a text that tells the file from any other. */
+MUST_CHECK bool buf_identity(struct buf *out, const char *path);
+/* Given a path and such a text, it succeeds if the daemon finds that file there. */
+enum exit_status request_same_file(struct workspace *ws, const struct request *request,
+                                   struct buf *out);

@@ -14,6 +14,7 @@ static const struct command parts[] = {
     {VERB_LIVE_MODEL, .answer = request_live_model},
     {VERB_DIFF, .answer = request_diff,
      .parameters = {[DIFF_SORT] = {"--sort"}, [DIFF_BEFORE] = {"A"}, [DIFF_AFTER] = {"B"}}},
+    {VERB_SAME_FILE, .answer = request_same_file, .parameters = {{"FILE", .repeats = true}}},
     {VERB_CONFIRM},
 };
 

@@ -7,6 +7,7 @@
 #define VERB_RESUMED "resumed"
 #define VERB_CONVERT "convert"
 #define VERB_DIFF "diff"
+#define VERB_SAME_FILE "same-file"
 #define VERB_LIVE_MODEL "live-model"
 /* Asks whether the mount has `options`. The server answers it by itself. */
 #define VERB_CONFIRM "confirm"

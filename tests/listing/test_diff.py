@@ -201,3 +201,15 @@ def test_a_daemon_does_not_read_its_own_mount(stfs, folder, tmp_path):
     stfs.sh(script, tmp_path / "trace", links / shards.INDEX, mnt)
     assert " request " in (tmp_path / "trace").read_text()
     assert " diff " not in (tmp_path / "trace").read_text()
+
+
+@pytest.mark.parametrize("apart", ["--net", "--mount"])
+def test_a_mount_is_compared_from_a_container(stfs, folder, model, apart):
+    if stfs.sh('unshare "$1" true', apart, code=(0, 1)).returncode:
+        pytest.skip("needs the right to make namespaces")
+    source = model.write(folder / "model.safetensors")
+    other = Model({"other": floats(1)}).write(folder / "other.safetensors")
+    mnt = stfs.mount(source)
+    # Only the command finds the model at that path.
+    hide = 'mount --bind "$1" "$2" && set "$2" "$2" "$3"; ' if apart == "--mount" else ""
+    stfs.sh(f"""unshare {apart} sh -ec '{hide}stfs diff "$1" "$3"' sh "$@" """, source, other, mnt)
