@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -181,3 +182,34 @@ def test_a_mount_is_compared_without_reading_it(stfs, folder, tmp_path, model):
     assert "F16" in stfs.sh(script, tmp_path / "trace", source, mnt, code=1).stdout
     assert source.name in (tmp_path / "trace").read_text()
     assert ".as" not in (tmp_path / "trace").read_text()
+
+
+def test_a_mount_is_compared_with_standard_input(stfs, source):
+    mnt = stfs.mount(source)
+    stfs.sh('stfs diff "$1" /dev/stdin < "$2"', mnt, source)
+
+
+def test_a_daemon_does_not_read_its_own_mount(stfs, folder, tmp_path):
+    shards.write(folder, shards.sample())
+    mnt = stfs.mount(folder)
+    links = tmp_path / "links"
+    links.mkdir()
+    shutil.copy(folder / shards.INDEX, links)
+    for shard in folder.glob("*.safetensors"):
+        (links / shard.name).symlink_to(mnt / ".as/model" / shard.name)
+    script = 'ASAN_OPTIONS=detect_leaks=0 strace -s 99 -e trace=sendto -o "$1" stfs diff "$2" "$3"'
+    stfs.sh(script, tmp_path / "trace", links / shards.INDEX, mnt)
+    assert " request " in (tmp_path / "trace").read_text()
+    assert " diff " not in (tmp_path / "trace").read_text()
+
+
+@pytest.mark.parametrize("apart", ["--net", "--mount"])
+def test_a_mount_is_compared_from_a_container(stfs, folder, model, apart):
+    if stfs.sh('unshare "$1" true', apart, code=(0, 1)).returncode:
+        pytest.skip("needs the right to make namespaces")
+    source = model.write(folder / "model.safetensors")
+    other = Model({"other": floats(1)}).write(folder / "other.safetensors")
+    mnt = stfs.mount(source)
+    # Only the command finds the model at that path.
+    hide = 'mount --bind "$1" "$2" && set "$2" "$2" "$3"; ' if apart == "--mount" else ""
+    stfs.sh(f"""unshare {apart} sh -ec '{hide}stfs diff "$1" "$3"' sh "$@" """, source, other, mnt)
