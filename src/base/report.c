@@ -180,3 +180,8 @@ void progress_catch_interrupts(void)
         if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(signals[i], &action, NULL);
 }
+
+bool work_check_wanted(void)
+{
+    return !work_is_cancelled() || FAIL(EINTR, "interrupted");
+}

@@ -46,6 +46,8 @@ void progress_catch_interrupts(void);
  * For a request it reads /proc, so ask while waiting, and not for every write.
  */
 bool work_is_cancelled(void);
+/* Fails with EINTR if so. */
+MUST_CHECK bool work_check_wanted(void);
 /* This thread now serves a FUSE request of `thread`, or with 0, one that must be seen through. */
 void work_set_caller(pid_t thread);
 pid_t work_caller(void);

@@ -404,10 +404,8 @@ static bool run(struct commit *commit)
     for (enum state state = REVIEW; state != DONE; state++) {
         if (commit->overwritten || commit->swap.creates)
             state = REBASE;
-        if (state <= SWITCH && work_is_cancelled()) {
-            error_set(EINTR, "interrupted");
+        if (state <= SWITCH && !work_check_wanted())
             return handle_failure(commit, state);
-        }
         /* From the switch on, stopping would cost more than going on. */
         if (state >= SWITCH)
             work_hold_cancellation();

@@ -17,6 +17,5 @@ struct commit_request {
     struct buf *saved;    /* if set, it gets the path that was saved, if any was */
 };
 
-/* On failure the edits are still staged, and the problems and warnings have been reported as
- * notices. */
+/* On failure the edits are still staged, and notices have told the problems and warnings. */
 MUST_CHECK bool commit(struct workspace *ws, struct commit_request request);

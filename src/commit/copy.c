@@ -23,10 +23,10 @@ static bool passes(struct review *review, warning_set accepted)
            review_checksums(review) && announce_saving(review);
 }
 
-static bool save(struct review *review, struct copy_request how)
+static bool save(struct review *review, bool has_plan, struct copy_request how)
 {
     CLEANUP(swap_free) struct swap swap = {.anchor = how.to.output};
-    if (!passes(review, how.accepted))
+    if (!has_plan || !passes(review, how.accepted))
         return fail_as_unsaved(swap.anchor);
     review->layout.umask = how.umask;
     if (new_output_save(review, &swap, how.last))
@@ -38,29 +38,21 @@ static bool save(struct review *review, struct copy_request how)
 bool copy_source(struct setup setup, struct source *source, struct copy_request how)
 {
     AUTO_REVIEW struct review review = {setup, destination_of(setup, how.to)};
-    return plan_of_source(&review.plan, source) ? save(&review, how)
-                                                : fail_as_unsaved(how.to.output);
-}
-
-static bool copy_edited(struct setup setup, struct draft *draft, struct workspace *ws,
-                        struct copy_request how)
-{
-    AUTO_REVIEW struct review review = {setup, destination_of(setup, how.to), ws};
-    return plan_build(&review.plan, draft) ? save(&review, how) : fail_as_unsaved(how.to.output);
+    return save(&review, plan_of_source(&review.plan, source), how);
 }
 
 bool copy_draft(struct setup setup, struct draft *draft, struct copy_request how)
 {
-    return copy_edited(setup, draft, NULL, how);
+    AUTO_REVIEW struct review review = {setup, destination_of(setup, how.to)};
+    return save(&review, plan_build(&review.plan, draft), how);
 }
 
 bool copy_workspace(struct workspace *ws, struct copy_request how)
 {
-    if (!command_begin(ws))
+    AUTO_GATE struct workspace *entered = command_begin(ws) ? ws : NULL;
+    if (!entered || (!workspace_options(ws)->read_only && !workspace_check_usable(ws)))
         return false;
     struct setup setup = workspace_setup(ws);
-    bool saved = (setup.options->read_only || workspace_check_usable(ws)) &&
-                 copy_edited(setup, workspace_draft(ws), ws, how);
-    command_end(ws);
-    return saved;
+    AUTO_REVIEW struct review review = {setup, destination_of(setup, how.to), ws};
+    return save(&review, plan_build(&review.plan, workspace_draft(ws)), how);
 }

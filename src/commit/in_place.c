@@ -100,9 +100,8 @@ static bool check_stage_lasts(const struct stage *stage, const struct shard *sha
 /* Lets the shard's descriptor stand for another open file, also for threads that are reading it. */
 static bool redirect(const struct shard *shard, struct file to)
 {
-    if (dup3(to.fd, shard->file.fd, O_CLOEXEC) < 0)
-        return FAIL_ERRNO("cannot reopen %s", shard->file.path);
-    return true;
+    return dup3(to.fd, shard->file.fd, O_CLOEXEC) >= 0 ||
+           FAIL_ERRNO("cannot reopen %s", shard->file.path);
 }
 
 /* The source's own descriptor would stand in the way of a lease, so the two become one. */
@@ -116,9 +115,8 @@ static bool open_shard(struct attempt *attempt, const struct shard *shard)
         return false;
     struct overwritten *file = &overwrite->files.items[overwrite->files.count - 1];
     struct stat status;
-    if (!overwrite_open(overwrite, file, attempt->layout->plan->source->path))
-        return false;
-    if (!file_stat(file->file, &status))
+    if (!overwrite_open(overwrite, file, attempt->layout->plan->source->path) ||
+        !file_stat(file->file, &status))
         return false;
     if (status.st_dev != shard->status.st_dev || status.st_ino != shard->status.st_ino)
         return DECLINE("%s is no longer the file that was opened", shard->name);
@@ -209,9 +207,7 @@ static bool prepare(struct attempt *attempt, struct buf *next)
     progress_end();
     if (!logged || !stage_prepare_next(workspace_stage(attempt->ws), next))
         return false;
-    if (!overwrite_prepare(&attempt->overwrite))
-        return false;
-    return !work_is_cancelled() || FAIL(EINTR, "interrupted");
+    return overwrite_prepare(&attempt->overwrite) && work_check_wanted();
 }
 
 /* Every read checks its file afterwards, so whatever still holds the old source gets an error. */

@@ -2,14 +2,19 @@
 #pragma once
 
 #include "format/companions/companions.h"
+#include "layout/layout.h"
+
+/* What the files of a commit are made of, in such a folder or beside the model. */
+struct writing {
+    const struct layout *layout;
+    struct companions *companions; /* NULL if they are not saved */
+    struct access access;          /* a new file is no more public than the model */
+};
 
 struct new_folder {
+    const struct writing *writing;
     const char *path;
-    struct companions *companions;
-    struct access access; /* of the model */
-    string_list subfolders;
-    struct map made;
-    struct arena arena;
+    struct listing subfolders; /* in the order of their making */
 };
 
 /* Where a file goes. Makes its subfolders, each no more public than the source's of that name. */

@@ -12,21 +12,6 @@ bool new_output_check_free(struct setup own, const char *output)
     return output_check_unbound(own, output);
 }
 
-static bool check_not_cancelled(void)
-{
-    return !work_is_cancelled() || FAIL(EINTR, "interrupted");
-}
-
-static bool write_hidden(struct review *review, struct swap *swap)
-{
-    const struct layout *layout = &review->layout;
-    bool written = review_form(swap->anchor) == FORM_ONE_FILE
-                       ? output_new_file(layout, swap)
-                       : output_new_folder(layout, swap, &review->companions, &review->carried);
-    progress_end();
-    return written;
-}
-
 /* From the switch on, stopping would cost more than going on. */
 static bool give_name(struct swap *swap)
 {
@@ -38,10 +23,11 @@ static bool give_name(struct swap *swap)
 
 bool new_output_save(struct review *review, struct swap *swap, struct last_step last)
 {
-    bool is_written = check_not_cancelled() && write_hidden(review, swap);
-    bool is_ready = is_written && check_not_cancelled() &&
+    bool is_written = work_check_wanted() && output_create(review, swap);
+    progress_end();
+    bool is_ready = is_written && work_check_wanted() &&
                     (!last.take || last.take(last.context)) && swap_prepare(swap);
-    if (is_ready && check_not_cancelled() && give_name(swap)) {
+    if (is_ready && work_check_wanted() && give_name(swap)) {
         notice("saved %s", swap->anchor);
         return true;
     }

@@ -10,11 +10,6 @@
 #include "format/shard.h"
 #include "format/tamper.h"
 
-struct writer {
-    const struct layout *layout;
-    struct access access; /* a new file is no more public than the model that it comes from */
-};
-
 /* Neighbouring stretches of one shard, gathered so that they are copied or cloned in one go. */
 struct run {
     const struct shard *shard;
@@ -110,39 +105,36 @@ static bool narrow_by_borrowed(const struct plan *plan, struct access *access)
     return true;
 }
 
-static bool begin_writing(struct writer *writer, const struct layout *layout)
+static bool find_access(struct writing *writing)
 {
-    writer->layout = layout;
-    if (!source_access(layout->plan->source, &writer->access))
+    const struct layout *layout = writing->layout;
+    if (!source_access(layout->plan->source, &writing->access))
         return false;
-    writer->access.mode &= ~layout->umask;
-    return narrow_by_borrowed(layout->plan, &writer->access);
+    writing->access.mode &= ~layout->umask;
+    return narrow_by_borrowed(layout->plan, &writing->access);
 }
 
 /* Writes `text`, or else `file`. With a swap, it becomes that swap's file number `position`. */
-static bool write_file(const struct writer *writer, const struct laid_file *file,
+static bool write_file(const struct writing *writing, const struct laid_file *file,
                        const struct buf *text, const char *path, const struct swap *swap,
                        size_t position)
 {
     AUTO_CLOSE struct file out = NO_FILE;
-    if (!access_create_file(writer->access, &out, path))
+    if (!access_create_file(writing->access, &out, path))
         return false;
     bool filled =
-        text ? file_write(out, text->data, text->length, 0) : fill(writer->layout, file, out);
-    if (!filled)
+        text ? file_write(out, text->data, text->length, 0) : fill(writing->layout, file, out);
+    if (!filled || !(swap ? swap_seal(swap, position, out) : file_sync(out)))
         return false;
-    bool synced = swap ? swap_seal(swap, position, out) : file_sync(out);
-    if (!synced)
-        return false;
-    return text || parse_back(writer->layout->plan->source, file, path);
+    return text || parse_back(writing->layout->plan->source, file, path);
 }
 
-static bool write_for_swap(const struct writer *writer, const struct laid_file *file,
+static bool write_for_swap(const struct writing *writing, const struct laid_file *file,
                            const struct buf *text, const struct swap *swap, size_t position)
 {
     char path[PATH_MAX];
     return swap_temporary(swap, position, path) &&
-           write_file(writer, file, text, path, swap, position);
+           write_file(writing, file, text, path, swap, position);
 }
 
 static bool is_replaced(const struct layout *layout, const struct laid_file *file)
@@ -157,11 +149,6 @@ struct replacement {
     size_t position;
 };
 typedef VEC(struct replacement) replacement_list;
-
-static void replacement_list_free(replacement_list *list)
-{
-    free(list->items);
-}
 
 static bool list_shard(const struct layout *layout, const struct laid_file *file, struct swap *swap,
                        replacement_list *list)
@@ -201,10 +188,10 @@ static bool list_component(const struct layout *layout, size_t component, struct
     return true;
 }
 
-static bool write_interim_index(const struct writer *writer, const struct swap *swap,
+static bool write_interim_index(const struct writing *writing, const struct swap *swap,
                                 const struct laid_index *index)
 {
-    const struct layout *layout = writer->layout;
+    const struct layout *layout = writing->layout;
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
     const char **names = arena_alloc(&arena, layout->files.count * sizeof *names);
@@ -218,10 +205,10 @@ static bool write_interim_index(const struct writer *writer, const struct swap *
             return false;
     }
     return names && layout_write_index(layout, index, names, &text) &&
-           write_for_swap(writer, NULL, &text, swap, SWAP_INTERIM_INDEX);
+           write_for_swap(writing, NULL, &text, swap, SWAP_INTERIM_INDEX);
 }
 
-static bool write_replacements(const struct writer *writer, const struct swap *swap,
+static bool write_replacements(const struct writing *writing, const struct swap *swap,
                                const replacement_list *list)
 {
     uint64_t bytes = 0;
@@ -230,10 +217,10 @@ static bool write_replacements(const struct writer *writer, const struct swap *s
     progress_begin("writing", bytes);
     VEC_EACH (new, list) {
         const struct buf *text = new->index ? &new->index->text : NULL;
-        if (!write_for_swap(writer, new->file, text, swap, new->position))
+        if (!write_for_swap(writing, new->file, text, swap, new->position))
             return false;
         bool is_pivot = new->position == swap->files.count - 1;
-        if (is_pivot && swap_needs_interim(swap) && !write_interim_index(writer, swap, new->index))
+        if (is_pivot && swap_needs_interim(swap) && !write_interim_index(writing, swap, new->index))
             return false;
     }
     return true;
@@ -257,7 +244,7 @@ static bool check_outside_cache(const struct swap *swap)
 bool output_over_source(const struct layout *layout, struct swap *swap,
                         struct companions *companions)
 {
-    CLEANUP(replacement_list_free) replacement_list list = {0};
+    AUTO_VEC replacement_list list = {0};
     if (companions && !companions_list_changes(layout->plan, swap))
         return false;
     for (size_t i = 0; i < component_count(layout->plan->source); i++)
@@ -265,60 +252,55 @@ bool output_over_source(const struct layout *layout, struct swap *swap,
             return false;
     if (!swap->files.count)
         return true;
-    struct writer writer;
-    if (!check_outside_cache(swap) || !begin_writing(&writer, layout) || !swap_begin(swap))
+    struct writing writing = {layout, companions};
+    if (!check_outside_cache(swap) || !find_access(&writing) || !swap_begin(swap))
         return false;
     /* Removing the links that an earlier attempt left has moved the originals' ctimes. */
     if (!source_mark_unchanged(layout->plan->source))
         return false;
-    struct companion_output output = {layout->plan, companions, writer.access};
-    if (companions && !companions_write_changes(output, swap))
+    if (companions && !companions_write_changes(&writing, swap))
         return false;
-    return write_replacements(&writer, swap, &list);
+    return write_replacements(&writing, swap, &list);
 }
 
-static bool begin_creation(const struct layout *layout, struct swap *swap)
+static bool write_folder(const struct writing *writing, const struct swap *swap,
+                         const carried_list *carried)
 {
-    uint64_t bytes = 0;
-    VEC_EACH (file, &layout->files)
-        bytes += file->size;
-    progress_begin("writing", bytes);
-    swap->creates = true;
-    return VEC_PUSH(&swap->files, (struct swap_file){path_name(swap->anchor), false}) &&
-           swap_begin(swap);
-}
-
-bool output_new_file(const struct layout *layout, struct swap *swap)
-{
-    struct writer writer;
-    if (!begin_writing(&writer, layout) || !begin_creation(layout, swap))
-        return false;
-    return write_for_swap(&writer, layout->files.items, NULL, swap, 0);
-}
-
-bool output_new_folder(const struct layout *layout, struct swap *swap,
-                       struct companions *companions, const carried_list *carried)
-{
+    const struct layout *layout = writing->layout;
     char hidden[PATH_MAX], path[PATH_MAX];
-    struct writer writer;
-    if (!begin_writing(&writer, layout) || !begin_creation(layout, swap))
+    if (!swap_temporary(swap, 0, hidden) || !access_make_folder(writing->access, hidden))
         return false;
-    if (!swap_temporary(swap, 0, hidden) || !access_make_folder(writer.access, hidden))
-        return false;
-    CLEANUP(new_folder_free) struct new_folder folder = {hidden, companions, writer.access};
+    CLEANUP(new_folder_free) struct new_folder folder = {writing, hidden};
     /* These come first: they are read by their names, while the weights are held open. */
-    if (!companions_write_all(layout, carried, &folder))
+    if (!companions_write_all(&folder, carried))
         return false;
     VEC_EACH (file, &layout->files) {
         if (!layout_keeps(layout, file))
             continue;
         if (!new_folder_place(&folder, file->name, path) ||
-            !write_file(&writer, file, NULL, path, NULL, 0))
+            !write_file(writing, file, NULL, path, NULL, 0))
             return false;
     }
     VEC_EACH (index, &layout->indexes)
         if (!new_folder_place(&folder, index->name, path) ||
-            !write_file(&writer, NULL, &index->text, path, NULL, 0))
+            !write_file(writing, NULL, &index->text, path, NULL, 0))
             return false;
     return new_folder_sync(&folder);
+}
+
+bool output_create(struct review *review, struct swap *swap)
+{
+    struct writing writing = {&review->layout, &review->companions};
+    uint64_t bytes = 0;
+    if (!find_access(&writing))
+        return false;
+    VEC_EACH (file, &review->layout.files)
+        bytes += file->size;
+    progress_begin("writing", bytes);
+    swap->creates = true;
+    if (!VEC_PUSH(&swap->files, (struct swap_file){path_name(swap->anchor)}) || !swap_begin(swap))
+        return false;
+    if (review_form(swap->anchor) == FORM_ONE_FILE)
+        return write_for_swap(&writing, review->layout.files.items, NULL, swap, 0);
+    return write_folder(&writing, swap, &review->carried);
 }

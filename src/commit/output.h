@@ -1,10 +1,7 @@
 /* Writing a laid-out model to the temporary names of a swap. */
 #pragma once
 
-#include "format/companions/companions.h"
-#include "format/locate/folder.h"
-#include "layout/layout.h"
-#include "review/carrying.h"
+#include "review/review.h"
 #include "swap/swap.h"
 
 /*
@@ -15,6 +12,4 @@ MUST_CHECK bool output_over_source(const struct layout *layout, struct swap *swa
                                    struct companions *companions);
 
 /* All of it, as the new file or folder `swap->anchor`. A folder also gets companions. */
-MUST_CHECK bool output_new_file(const struct layout *layout, struct swap *swap);
-MUST_CHECK bool output_new_folder(const struct layout *layout, struct swap *swap,
-                                  struct companions *companions, const carried_list *carried);
+MUST_CHECK bool output_create(struct review *review, struct swap *swap);

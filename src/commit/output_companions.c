@@ -18,44 +18,44 @@ bool companions_list_changes(const struct plan *plan, struct swap *swap)
 }
 
 /* An edited file is as public as the one that it replaces, whatever mode an editor gave it. */
-static bool find_access(struct companion_output output, const struct planned_file *file,
+static bool find_access(const struct writing *writing, const struct planned_file *file,
                         struct access *access)
 {
     char real[PATH_MAX];
     struct companion found;
-    if (!companion_find(output.companions, file->path, &found) ||
-        !companion_path(output.companions, file->path, real))
+    if (!companion_find(writing->companions, file->path, &found) ||
+        !companion_path(writing->companions, file->path, real))
         return false;
     if (found.fate == FATE_CARRIED && S_ISREG(found.status.st_mode)) {
         *access =
             (struct access){(found.status.st_mode & ACCESSPERMS) | S_IRUSR | S_IWUSR, ANY_GROUP};
         return access_narrow_by_path(access, real);
     }
-    *access = output.access;
+    *access = writing->access;
     access->mode |= (access->mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
     access->mode &= file->mode | S_IRUSR | S_IWUSR;
     return true;
 }
 
-static bool write_planned(struct companion_output output, const struct planned_file *file,
+static bool write_planned(const struct writing *writing, const struct planned_file *file,
                           const char *path, struct file *out)
 {
     struct access access;
     uint64_t size = expr_size(file->bytes);
-    if (!find_access(output, file, &access) || !access_create_file(access, out, path))
+    if (!find_access(writing, file, &access) || !access_create_file(access, out, path))
         return false;
     return file_presize(*out, size) && expr_copy(file->bytes, 0, size, *out, 0);
 }
 
-bool companions_write_changes(struct companion_output output, const struct swap *swap)
+bool companions_write_changes(const struct writing *writing, const struct swap *swap)
 {
-    for (size_t i = 0; i < output.plan->files.count; i++) {
-        const struct planned_file *file = &output.plan->files.items[i];
+    for (size_t i = 0; i < writing->layout->plan->files.count; i++) {
+        const struct planned_file *file = &writing->layout->plan->files.items[i];
         char path[PATH_MAX];
         AUTO_CLOSE struct file out = NO_FILE;
         if (!file->bytes)
             continue;
-        if (!swap_temporary(swap, i, path) || !write_planned(output, file, path, &out) ||
+        if (!swap_temporary(swap, i, path) || !write_planned(writing, file, path, &out) ||
             !swap_seal(swap, i, out))
             return false;
     }
@@ -87,24 +87,29 @@ static bool carry_if_empty(struct new_folder *folder, const char *name)
 {
     char path[PATH_MAX], inside[PATH_MAX];
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!companion_path(folder->companions, name, path) || !io_list(path, &listing))
+    if (!companion_path(folder->writing->companions, name, path) || !io_list(path, &listing))
         return false;
     return listing.names.count ||
            (path_join(inside, name, ".") && new_folder_place(folder, inside, path));
 }
 
-static bool carry_file(struct companion_output output, const char *path, const char *from,
+static bool write_synced(const struct writing *writing, const struct planned_file *file,
+                         const char *path)
+{
+    AUTO_CLOSE struct file out = NO_FILE;
+    return write_planned(writing, file, path, &out) && file_sync(out);
+}
+
+static bool carry_file(const struct writing *writing, const char *path, const char *from,
                        const char *to)
 {
     AUTO_BUF struct buf text = {0};
-    AUTO_CLOSE struct file out = NO_FILE;
-    if (!companion_rewrite(output.companions, path, &text))
+    if (!companion_rewrite(writing->companions, path, &text))
         return false;
     if (!text.data)
         return copy_file(from, to, false);
     AUTO_EXPR struct expr *bytes = expr_of_text(&text);
-    struct planned_file file = {.path = path, .bytes = bytes};
-    return bytes && write_planned(output, &file, to, &out) && file_sync(out);
+    return bytes && write_synced(writing, &(struct planned_file){path, .bytes = bytes}, to);
 }
 
 /* The review has found the weights in place, so what has not changed since is of their version. */
@@ -117,24 +122,15 @@ static bool check_as_reviewed(const char *real, const struct stat *then)
            FAIL(ESTALE, "%s was changed by another program just now; try again", real);
 }
 
-static bool carry(struct companion_output output, struct new_folder *folder,
+static bool carry(struct new_folder *folder,
                   const struct carried *file)
 {
     char from[PATH_MAX], to[PATH_MAX];
     if (S_ISDIR(file->found.status.st_mode))
         return carry_if_empty(folder, file->path);
-    return companion_path(output.companions, file->path, from) &&
-           new_folder_place(folder, file->path, to) && carry_file(output, file->path, from, to) &&
+    return companion_path(folder->writing->companions, file->path, from) &&
+           new_folder_place(folder, file->path, to) && carry_file(folder->writing, file->path, from, to) &&
            check_as_reviewed(from, &file->found.status);
-}
-
-static bool carry_edited(struct companion_output output, struct new_folder *folder,
-                         const struct planned_file *file)
-{
-    char to[PATH_MAX];
-    AUTO_CLOSE struct file out = NO_FILE;
-    return new_folder_place(folder, file->path, to) && write_planned(output, file, to, &out) &&
-           file_sync(out);
 }
 
 static bool list_weights(const struct layout *layout, struct map *names)
@@ -148,21 +144,21 @@ static bool list_weights(const struct layout *layout, struct map *names)
     return true;
 }
 
-bool companions_write_all(const struct layout *layout, const carried_list *carried,
-                          struct new_folder *folder)
+bool companions_write_all(struct new_folder *folder, const carried_list *carried)
 {
-    struct companion_output output = {layout->plan, folder->companions, folder->access};
+    const struct layout *layout = folder->writing->layout;
+    char to[PATH_MAX];
     AUTO_MAP struct map weights = {0};
     if (!list_weights(layout, &weights))
         return false;
     VEC_EACH (file, carried) {
         if (map_get(&weights, file->path) != NOT_FOUND)
             notice("%s is left out, since the new weights have its name", file->path);
-        else if (!carry(output, folder, file))
+        else if (!carry(folder, file))
             return false;
     }
     VEC_EACH (file, &layout->plan->files)
-        if (file->bytes && !carry_edited(output, folder, file))
+        if (file->bytes && !(new_folder_place(folder, file->path, to) && write_synced(folder->writing, file, to)))
             return false;
     return true;
 }

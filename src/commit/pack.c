@@ -1,7 +1,5 @@
 #include "commit/plain.h"
 
-#include <unistd.h>
-
 #include "base/report.h"
 #include "base/sys.h"
 #include "draft/edits.h"
@@ -16,9 +14,8 @@ struct loader {
 };
 
 /* The files are their own record, so nothing goes to a journal or a history. */
-static bool apply(struct loader *loader, struct change *change)
+static bool apply(struct loader *loader, const struct change *change)
 {
-    change->kind = CHANGE_QUIET;
     return history_apply(&(struct history){0}, loader->draft, change);
 }
 
@@ -26,35 +23,26 @@ static bool apply(struct loader *loader, struct change *change)
 static bool add_node(struct loader *loader, struct node *folder, const char *name,
                      struct expr *bytes)
 {
-    AUTO_CHANGE struct change change = {0};
-    if (!edit_create(&change, loader->draft, folder, name, bytes ? FILE_MODE : FOLDER_MODE, bytes))
-        return false;
-    return apply(loader, &change);
+    AUTO_CHANGE struct change change = {.kind = CHANGE_QUIET};
+    mode_t mode = bytes ? FILE_MODE : FOLDER_MODE;
+    return edit_create(&change, loader->draft, folder, name, mode, bytes) && apply(loader, &change);
 }
 
 static bool add_link(struct loader *loader, struct node *folder, const char *name,
                      const char *target)
 {
-    AUTO_CHANGE struct change change = {0};
-    if (!edit_make_link(&change, loader->draft, folder, name, target))
-        return false;
-    return apply(loader, &change);
+    AUTO_CHANGE struct change change = {.kind = CHANGE_QUIET};
+    return edit_make_link(&change, loader->draft, folder, name, target) && apply(loader, &change);
 }
 
 /* A symlink to another file of the folder is a tie. One that leads outside stands for its file. */
 static bool load_if_tie(struct loader *loader, struct node *folder, const char *path, bool *is_tie)
 {
-    char target[PATH_MAX];
-    ssize_t length = readlink(path, target, sizeof target - 1);
-    *is_tie = length >= 0;
-    if (!*is_tie)
+    char target[PATH_MAX], real[PATH_MAX];
+    if (!(*is_tie = path_read_link(path, target)))
         return true;
-    target[length] = '\0';
     /* One hop only: the tensor's own file may be a symlink that leads outside. */
-    char next[PATH_MAX], real[PATH_MAX];
-    if (!(*target == '/' ? path_copy(next, target) : path_sibling(next, path, target)))
-        return false;
-    if (!path_real(real, path) || !path_in_real_folder(real, next))
+    if (!path_real(real, path) || !path_copy(real, path) || !path_follow_once(real))
         return add_link(loader, folder, path_name(path), target);
     if (!(*is_tie = path_within(real, loader->root) && !str_eq(real, loader->root)))
         return true;
@@ -85,7 +73,7 @@ static bool load_unknown_dtypes(struct draft *draft, const char *path)
 {
     AUTO_BUF struct buf text = {0};
     return io_slurp(path, 100 * MIB, &text) &&
-           (draft->unpacked_dtypes = arena_strdup(&draft->source->arena, text.data));
+           (draft->source->vouched_dtypes = arena_strdup(&draft->source->arena, text.data));
 }
 
 static bool load_folder(struct loader *loader, struct node *folder, const char *folder_path);

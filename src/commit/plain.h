@@ -8,8 +8,7 @@
 /* Lets pack tell a dtype of a newer format version from a typo. */
 #define UNKNOWN_DTYPES ".stfs-dtypes"
 
-/* unpack.c: writes what a mount of the source would show into `folder`, which is made if need be
- * and must be empty. */
+/* unpack.c: writes what a mount of the source would show into a new or empty `folder`. */
 MUST_CHECK bool plain_unpack(struct source *source, bool nested, const char *folder);
 
 /* pack.c: makes `folder` the tree of an empty draft. Needs the gate. */

@@ -117,15 +117,14 @@ static bool unpack_all(const struct draft *draft, const char *folder, struct acc
 static bool remove_from(const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    return path_join(path, folder, name) && io_remove(path);
+    return path_join(path, folder, name) && io_remove_tree(path);
 }
 
 static bool remove_unpacked(const struct draft *draft, const char *folder, bool with_folder)
 {
-    char path[PATH_MAX];
     uint64_t cookie = 0;
     for (const struct node *node; (node = tree_next_child(draft->tree.root, &cookie));)
-        if (!path_join(path, folder, node->name) || !io_remove_tree(path))
+        if (!remove_from(folder, node->name))
             return false;
     if (!remove_from(folder, UNKNOWN_DTYPES) || !remove_from(folder, UNFINISHED_MARK))
         return false;

@@ -10,8 +10,7 @@ struct applying {
     int64_t now;
 };
 
-/* `node` is what the path holds, or NULL. A spent input to a view says nothing, so it is not kept.
- */
+/* `node` is what the path holds, or NULL. Spent input to a view says nothing, and is not kept. */
 static bool note(const struct applying *applying, const char *path, const struct node *node)
 {
     if (!applying->memo)
@@ -90,8 +89,7 @@ static struct node *make_parent(const struct applying *applying, const char *pat
     AUTO_FREE char *copy = mem_strdup(path);
     if (!copy)
         return NULL;
-    struct face face = {
-        .kind = FACE_FOLDER, .mode = FOLDER_MODE, .mtime = applying->now, .origin = NO_ORIGIN};
+    struct face face = new_face(FACE_FOLDER, FOLDER_MODE, NULL);
     for (char *slash = copy; folder && (slash = strchr(slash, '/')); *slash++ = '/') {
         *slash = '\0';
         folder = put(applying, folder, copy, &face, false);

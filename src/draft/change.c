@@ -104,8 +104,7 @@ static enum reach folder_move_reach(const struct effect *move, const struct draf
         if (node->face.kind == FACE_FOLDER)
             continue;
         const char *from = node_path(node, &arena);
-        const char *to =
-            from ? arena_printf(&arena, "%s%s", move->to, from + strlen(move->path)) : NULL;
+        const char *to = moved_path(from, move->path, move->to, &arena);
         if (!to)
             return REACH_WEIGHTS;
         reach = wider_reach(reach, wider_reach(path_reach(draft, from), path_reach(draft, to)));

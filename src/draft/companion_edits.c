@@ -1,6 +1,5 @@
 #include "draft/companion_edits.h"
 
-#include "base/clock.h"
 #include "expr/leaves.h"
 
 static struct node *find_below(const struct draft *draft, const char *top, const char *path)
@@ -41,11 +40,7 @@ bool companion_look(struct shown *shown, const struct draft *draft, struct compa
 
 static void put(struct change *change, const char *path, struct expr *bytes, mode_t mode)
 {
-    struct face face = {.bytes = bytes,
-                        .kind = bytes ? FACE_FILE : FACE_FOLDER,
-                        .mode = mode & 07777,
-                        .mtime = clock_now(),
-                        .origin = NO_ORIGIN};
+    struct face face = new_face(bytes ? FACE_FILE : FACE_FOLDER, mode, bytes);
     change_set(change, path, &face);
 }
 

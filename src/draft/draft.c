@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "base/clock.h"
-#include "format/safetensors/entry.h"
 
 bool draft_init(struct draft *draft, bool nested)
 {
@@ -79,16 +78,9 @@ struct node *draft_find(const struct draft *draft, const char *path)
     return tree_find(&draft->tree, draft->tree.root, path);
 }
 
-static bool size_of_text(const struct draft *draft, const struct face *face, uint64_t *size)
-{
-    AUTO_BUF struct buf text = {0};
-    buf_untouched_file(&text, face, draft->source);
-    *size = text.length;
-    return buf_ok(&text);
-}
-
 static bool file_size(const struct draft *draft, const struct face *face, uint64_t *size)
 {
+    AUTO_BUF struct buf text = {0};
     if (face->bytes) {
         *size = expr_size(face->bytes);
     } else if (face->nature == NATURE_TENSOR) {
@@ -96,9 +88,10 @@ static bool file_size(const struct draft *draft, const struct face *face, uint64
     } else if (face->nature == NATURE_METADATA && !source_is_pipeline(draft->source)) {
         *size = draft->metadata_size;
     } else {
-        return size_of_text(draft, face, size);
+        buf_untouched_file(&text, face, draft->source);
+        *size = text.length;
     }
-    return true;
+    return !text.failed || FAIL(ENOMEM, "out of memory");
 }
 
 bool draft_node_size(const struct draft *draft, const struct node *node, uint64_t *size)

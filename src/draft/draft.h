@@ -34,7 +34,6 @@ struct draft {
     bool nested; /* the dots in names are folders */
 
     uint64_t metadata_size;      /* of the source's `__metadata__.json`, unless it is a pipeline */
-    const char *unpacked_dtypes; /* for pack: the unknown ones that unpack saw, as JSON strings */
     uint64_t generation;         /* counts changes to the model */
     uint64_t weights_generation; /* counts those that reach the weights */
     int64_t edited_at;           /* the time of the last change to the model */
@@ -68,6 +67,5 @@ static inline struct naming draft_naming(const struct draft *draft)
 struct node *draft_find(const struct draft *draft, const char *path);
 /* Fails with ESTALE for a file that is neither there nor open. */
 MUST_CHECK bool draft_node_size(const struct draft *draft, const struct node *node, uint64_t *size);
-/* Fails with EINVAL if a file or folder is in the way of the usual files of `name`, or if
- * a pipeline has no component for it. */
+/* Fails with EINVAL if the usual files of `name` have something in their way, or no component. */
 MUST_CHECK bool draft_check_room(const struct draft *draft, const char *name);

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 
-#include "base/clock.h"
 #include "draft/roles.h"
 
 static bool check_place(const struct draft *draft, const struct node *folder, const char *name)
@@ -16,14 +15,13 @@ static bool check_place(const struct draft *draft, const struct node *folder, co
 }
 
 static bool add_new(struct change *change, const struct draft *draft, const struct node *folder,
-                    const char *name, struct face *face)
+                    const char *name, const struct face *face)
 {
     if (!check_place(draft, folder, name))
         return false;
     if (tree_child(&draft->tree, folder, name))
         return FAIL_CODE(EEXIST);
     const char *path = child_path(folder, name, &change->arena);
-    face->mtime = clock_now();
     change_set(change, path, face);
     return change_ok(change) && ties_match_spec(change, draft, path, face, NULL);
 }
@@ -31,25 +29,18 @@ static bool add_new(struct change *change, const struct draft *draft, const stru
 bool edit_create(struct change *change, const struct draft *draft, const struct node *folder,
                  const char *name, mode_t mode, struct expr *bytes)
 {
-    struct face face = {.bytes = bytes,
-                        .kind = bytes ? FACE_FILE : FACE_FOLDER,
-                        .mode = mode & 07777,
-                        .origin = NO_ORIGIN};
+    struct face face = new_face(bytes ? FACE_FILE : FACE_FOLDER, mode, bytes);
     return add_new(change, draft, folder, name, &face);
 }
 
 bool edit_make_link(struct change *change, const struct draft *draft, struct node *folder,
                     const char *name, const char *target)
 {
-    AUTO_DETAIL struct detail *detail = detail_new(&(struct detail){.target = target});
-    if (!detail)
-        return false;
     const struct node *file = tree_find(&draft->tree, folder, target);
-    struct face face = {.detail = detail,
-                        .kind = FACE_LINK,
-                        .mode = LINK_MODE,
-                        .origin = node_is(file, FACE_FILE) ? file->face.origin : NO_ORIGIN};
-    return add_new(change, draft, folder, name, &face);
+    CLEANUP(face_release) struct face face = new_face(FACE_LINK, LINK_MODE, NULL);
+    face.origin = node_is(file, FACE_FILE) ? file->face.origin : NO_ORIGIN;
+    face.detail = detail_new(&(struct detail){.target = target});
+    return face.detail && add_new(change, draft, folder, name, &face);
 }
 
 static bool check_removable(const struct node *node)
@@ -102,8 +93,7 @@ static bool link_typed_ties(struct change *change, const struct draft *draft,
     SUBTREE_EACH (node, top) {
         if (node_role(draft, node) != ROLE_DATA)
             continue;
-        const char *path = node_path(node, &change->arena);
-        path = path ? arena_printf(&change->arena, "%s%s", to, path + strlen(from)) : NULL;
+        const char *path = moved_path(node_path(node, &change->arena), from, to, &change->arena);
         if (!path || !ties_link_typed(change, draft, typed, node, path))
             return false;
     }
@@ -142,9 +132,7 @@ bool edit_rename(struct change *change, const struct draft *draft, struct typed_
 
 static bool check_replaceable(const struct node *node)
 {
-    if (node_is(node, FACE_FOLDER))
-        return FAIL(EISDIR, "%s is a folder", node->name);
-    return true;
+    return !node_is(node, FACE_FOLDER) || FAIL(EISDIR, "%s is a folder", node->name);
 }
 
 bool edit_set_tensor(struct change *change, const struct draft *draft, const char *path,
@@ -162,11 +150,10 @@ bool edit_set_tensor(struct change *change, const struct draft *draft, const cha
     bool is_tensor = data && data->face.nature == NATURE_TENSOR;
     struct detail fields = {.spec = value.spec, .size = expr_size(value.bytes)};
     fields.true_name = value.name && name_needs_stand_in(value.name) ? value.name : NULL;
-    struct face face = {.kind = FACE_FILE,
-                        .nature = NATURE_SPEC,
-                        .origin = is_tensor ? data->face.origin : NO_ORIGIN,
-                        .mode = node_is(spec, FACE_FILE) ? spec->face.mode : FILE_MODE,
-                        .mtime = clock_now()};
+    struct face face =
+        new_face(FACE_FILE, node_is(spec, FACE_FILE) ? spec->face.mode : FILE_MODE, NULL);
+    face.nature = NATURE_SPEC;
+    face.origin = is_tensor ? data->face.origin : NO_ORIGIN;
     bool spec_fits = spec && face_is_untouched_spec(&spec->face) &&
                      spec_equal(face_spec(&spec->face, draft->source), value.spec);
     if (!spec_fits) {

@@ -9,6 +9,7 @@
 #include "format/safetensors/entry.h"
 #include "format/safetensors/header.h"
 #include "format/source_tensor.h"
+#include "base/clock.h"
 
 /* A cast of 100,000 tensors makes as many details, so each is a single block. */
 struct packed_detail {
@@ -78,6 +79,11 @@ void detail_unref(struct detail *detail)
 {
     if (detail && atomic_fetch_sub(&detail->references, 1) == 1)
         free(detail);
+}
+
+struct face new_face(enum face_kind kind, mode_t mode, struct expr *bytes)
+{
+    return (struct face){bytes, NULL, clock_now(), NO_ORIGIN, mode & 07777, (uint8_t)kind};
 }
 
 struct detail face_detail(const struct face *face)
@@ -213,6 +219,14 @@ bool face_check_whole(const struct face *face)
                         "right as it is");
 }
 
+bool buf_read_expr(struct buf *text, struct expr *bytes)
+{
+    size_t size = (size_t)expr_size(bytes);
+    AUTO_HELD struct expr *held = expr_hold(bytes);
+    char *room = buf_extend(text, size);
+    return buf_ok(text) && expr_read(held, room, size, 0);
+}
+
 bool face_read_text(const struct face *face, struct source *source, struct buf *text)
 {
     assert(!thread_has_lock());
@@ -224,10 +238,5 @@ bool face_read_text(const struct face *face, struct source *source, struct buf *
     if (size > 2 * HEADER_LIMIT)
         return FAIL(EINVAL, "it has %" PRIu64 " bytes, and a header is limited to %" PRIu64, size,
                     HEADER_LIMIT);
-    size_t start = text->length;
-    buf_fill(text, '\0', (size_t)size);
-    if (!buf_ok(text))
-        return false;
-    AUTO_HELD struct expr *held = expr_hold(bytes);
-    return expr_read(held, text->data + start, (size_t)size, 0);
+    return buf_read_expr(text, bytes);
 }

@@ -56,6 +56,9 @@ struct face {
 
 #define NO_FACE ((struct face){.origin = NO_ORIGIN})
 
+/* A plain one of the present time. It borrows the bytes, which only a file has. */
+struct face new_face(enum face_kind kind, mode_t mode, struct expr *bytes);
+
 /* A copy that depends on nothing else. */
 MUST_CHECK struct detail *detail_new(const struct detail *fields);
 /* Takes NULL too. */
@@ -107,6 +110,8 @@ void buf_untouched_file(struct buf *text, const struct face *face, const struct 
 
 /* A new reference to a file's bytes. */
 MUST_CHECK struct expr *face_expr(const struct face *face, struct source *source);
+/* Appends all of the bytes, whose size the caller has limited. */
+MUST_CHECK bool buf_read_expr(struct buf *text, struct expr *bytes);
 /* Appends a whole file. Fails with EINVAL if it is too long for a header, or may be torn. */
 MUST_CHECK bool face_read_text(const struct face *face, struct source *source, struct buf *text);
 /* Fails with EINVAL if the writing of a file was cut off, or its bytes are lost. */

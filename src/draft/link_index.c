@@ -6,7 +6,7 @@
 
 struct link_list {
     const char *path;
-    struct link_entry *first;
+    LIST_HEAD(, link_entry) entries;
     char text[];
 };
 
@@ -30,8 +30,7 @@ static struct link_list *add_list(struct link_index *index, const struct buf *pa
     if (tsearch(list, &index->lists, compare_paths))
         return list;
     free(list);
-    (void)FAIL_CODE(ENOMEM);
-    return NULL;
+    return FAIL_NULL(ENOMEM, "out of memory");
 }
 
 bool link_index_add(struct link_index *index, struct node *link)
@@ -56,10 +55,9 @@ bool link_index_add(struct link_index *index, struct node *link)
         free(entry);
         return false;
     }
-    *entry = (struct link_entry){link, list, NULL, list->first};
-    if (list->first)
-        list->first->previous = entry;
-    list->first = link->indexed = entry;
+    *entry = (struct link_entry){link, list};
+    LIST_INSERT_HEAD(&list->entries, entry, peers);
+    link->indexed = entry;
     return true;
 }
 
@@ -69,22 +67,17 @@ void link_index_remove(struct link_index *index, struct node *link)
     if (!entry)
         return;
     struct link_list *list = entry->list;
-    if (entry->previous)
-        entry->previous->next = entry->next;
-    else
-        list->first = entry->next;
-    if (entry->next)
-        entry->next->previous = entry->previous;
+    LIST_REMOVE(entry, peers);
     link->indexed = NULL;
     free(entry);
-    if (!list->first) {
+    if (LIST_EMPTY(&list->entries)) {
         tdelete(list, &index->lists, compare_paths);
         free(list);
     }
 }
 
-const struct link_entry *link_index_find(const struct link_index *index, const char *path)
+const struct link_entry *link_index_first(const struct link_index *index, const char *path)
 {
     const struct link_list *list = find_list(index, path);
-    return list ? list->first : NULL;
+    return list ? LIST_FIRST(&list->entries) : NULL;
 }

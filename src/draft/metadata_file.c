@@ -26,14 +26,11 @@ static bool read_own(const struct face *face, struct source *source, struct meta
     if (!face_read_text(face, source, &text))
         return false;
     struct json json = json_open_typed(text.data, text.length);
-    string_list ignored = {0};
-    bool is_typed = source && source->container->has_typed_metadata;
-    bool ok = metadata_read(metadata, &json, arena,
-                            is_typed    ? NULL
-                            : converted ? converted
-                                        : &ignored);
-    free(ignored.items);
-    return ok && json_finish(&json);
+    AUTO_VEC string_list ignored = {0};
+    if (!converted)
+        converted = &ignored;
+    bool is_typed = source->container->has_typed_metadata;
+    return metadata_read(metadata, &json, arena, is_typed ? NULL : converted) && json_finish(&json);
 }
 
 bool metadata_file_read(const struct face *face, struct source *source, size_t component,
@@ -48,10 +45,4 @@ bool metadata_file_read(const struct face *face, struct source *source, size_t c
         if (!component_set_entry(metadata, component_at(source, component).prefix, *pair, arena))
             return false;
     return true;
-}
-
-bool metadata_entry_is_sources(const struct source *source, const char *key, const char *value)
-{
-    const char *stored = metadata_get(&source->model.metadata, key);
-    return stored && str_eq(stored, value);
 }

@@ -19,6 +19,3 @@ bool metadata_is_untouched(const struct face *face, const struct source *source,
 MUST_CHECK bool metadata_file_read(const struct face *face, struct source *source, size_t component,
                                    struct metadata *metadata, struct arena *arena,
                                    string_list *converted);
-
-/* Whether the source has this very entry. */
-bool metadata_entry_is_sources(const struct source *source, const char *key, const char *value);

@@ -186,16 +186,6 @@ static bool is_settled(const struct mirror *mirror, const struct node *node)
     return mirror->settled[node->number / 64] >> node->number % 64 & 1;
 }
 
-static void remove_subtree(struct draft *draft, struct node *node)
-{
-    uint64_t cookie = 0;
-    if (node->face.kind == FACE_FOLDER)
-        for (struct node *child; (child = tree_next_child(node, &cookie));)
-            remove_subtree(draft, child);
-    node_announce(draft, node);
-    node_remove(draft, node);
-}
-
 static struct node *make_folder(struct mirror *mirror, struct node *parent, const char *name)
 {
     struct draft *draft = mirror->draft;
@@ -203,12 +193,10 @@ static struct node *make_folder(struct mirror *mirror, struct node *parent, cons
     if (node_is(folder, FACE_FOLDER))
         return folder;
     if (folder)
-        remove_subtree(draft, folder);
-    if (!mirror->old && ++mirror->folder_count > TREE_MAX_FOLDERS) {
-        error_set(EINVAL, "%s would need over %d folders; leave out -o tree", draft->source->path,
-                  TREE_MAX_FOLDERS);
-        return NULL;
-    }
+        node_remove_tree(draft, folder, true);
+    if (!mirror->old && ++mirror->folder_count > TREE_MAX_FOLDERS)
+        return FAIL_NULL(EINVAL, "%s would need over %d folders; leave out -o tree",
+                         draft->source->path, TREE_MAX_FOLDERS);
     struct face face = mirror_face(draft->source, NULL, NATURE_PLAIN);
     face.kind = FACE_FOLDER;
     face.mode = FOLDER_MODE;
@@ -256,7 +244,7 @@ static bool put_file(void *context, char *path, const struct face *face)
         return true;
     }
     if (node)
-        remove_subtree(draft, node);
+        node_remove_tree(draft, node, true);
     struct face fresh = *face;
     /* rsync and make go by times, and must notice that the source's bytes are back. */
     if (mirror->old && mirror->mode == MIRROR_AFRESH)
@@ -282,7 +270,7 @@ static void remove_leftovers(struct mirror *mirror, struct node *folder)
             stays = is_settled(mirror, node);
         }
         if (!stays)
-            remove_subtree(draft, node);
+            node_remove_tree(draft, node, true);
     }
 }
 

@@ -30,6 +30,5 @@ MUST_CHECK bool mirror_metadata_face(struct face *face, const struct source *sou
 MUST_CHECK bool mirror_tie_face(struct face *face, const struct source *source, const char *key,
                                 const char *path, const char *target);
 
-/* Adds the effects that turn a fresh mirror of the draft's source into the draft. Needs the gate.
- */
+/* Adds the effects that turn a fresh mirror of its source into the draft. Needs the gate. */
 MUST_CHECK bool mirror_difference(struct change *change, const struct draft *draft);

@@ -123,6 +123,13 @@ const char *sibling_path(const char *path, const char *suffix, struct arena *are
     return arena_printf(arena, "%.*s%s", stem_length(path), path, suffix);
 }
 
+const char *moved_path(const char *path, const char *from, const char *to, struct arena *arena)
+{
+    if (!path || !path_within(path, from))
+        return path;
+    return arena_printf(arena, "%s%s", to, path + strlen(from));
+}
+
 void buf_relative_path(struct buf *text, const char *link, const char *target)
 {
     size_t common = 0;

@@ -41,6 +41,9 @@ MUST_CHECK const char *usual_path(const char *name, struct naming naming, const 
                                   struct arena *arena);
 /* `path` with another ending. */
 MUST_CHECK const char *sibling_path(const char *path, const char *suffix, struct arena *arena);
+/* Where `path` is once `from` has been moved to `to`. A NULL path, from a failure, stays NULL. */
+MUST_CHECK const char *moved_path(const char *path, const char *from, const char *to,
+                                  struct arena *arena);
 
 /* Appends the text by which a symlink at `link` reaches `target`. Both paths are from the root. */
 void buf_relative_path(struct buf *text, const char *link, const char *target);

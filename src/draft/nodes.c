@@ -32,9 +32,7 @@ struct node *node_add(struct draft *draft, struct node *folder, const char *name
 {
     assert(may_change_nodes());
     struct node *node = tree_add(&draft->tree, folder, name, face->kind);
-    if (!node || !put_on_face(draft, node, face))
-        return NULL;
-    return node;
+    return node && put_on_face(draft, node, face) ? node : NULL;
 }
 
 bool node_add_spare(struct draft *draft, struct node *folder, struct node *spare,
@@ -81,6 +79,17 @@ void node_remove(struct draft *draft, struct node *node)
     struct face face = take_off_face(draft, node);
     face_release(&face);
     tree_remove(&draft->tree, node);
+}
+
+void node_remove_tree(struct draft *draft, struct node *node, bool announce)
+{
+    uint64_t cookie = 0;
+    if (node->face.kind == FACE_FOLDER)
+        for (struct node *child; (child = tree_next_child(node, &cookie));)
+            node_remove_tree(draft, child, announce);
+    if (announce)
+        node_announce(draft, node);
+    node_remove(draft, node);
 }
 
 bool node_move(struct draft *draft, struct node *node, struct node *folder, const char *name)

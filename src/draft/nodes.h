@@ -1,7 +1,7 @@
 /*
  * Changing nodes together with all that depends on their faces: the uses of staged files, the index
  * of symlinks, open files and the kernel's names. These need the gate and the exclusive lock, and
- * are for apply.c and mirror.c alone.
+ * are for apply.c, mirror.c and journal/v1 alone.
  */
 #pragma once
 
@@ -20,6 +20,7 @@ MUST_CHECK struct node *node_replace(struct draft *draft, struct node *old,
                                      const struct face *face);
 /* A folder must be empty. */
 void node_remove(struct draft *draft, struct node *node);
+void node_remove_tree(struct draft *draft, struct node *node, bool announce);
 MUST_CHECK bool node_move(struct draft *draft, struct node *node, struct node *folder,
                           const char *name);
 

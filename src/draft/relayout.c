@@ -55,12 +55,10 @@ static bool add_node(struct relayout *relayout, const struct node *node)
         return false;
     if (role == ROLE_VIEW_INPUT && !face_is_spent_input(&node->face))
         return FAIL(EINVAL, "the view %s has input pending", node->name);
-    if (role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER &&
-        path_role(path, other_naming(draft)) != ROLE_SCRATCH)
+    bool is_scratch_file = role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER;
+    if (is_scratch_file && path_role(path, other_naming(draft)) != ROLE_SCRATCH)
         return FAIL(EINVAL, "the scratch file %s would become a part of the model", node->name);
-    if (role == ROLE_COMPANION || role == ROLE_COVER)
-        return true;
-    if (role == ROLE_METADATA || (role == ROLE_SCRATCH && node->face.kind != FACE_FOLDER))
+    if (is_scratch_file || role == ROLE_COMPANION || role == ROLE_COVER || role == ROLE_METADATA)
         return true;
     change_remove(&relayout->removals, path);
     if (role != ROLE_DATA && role != ROLE_SPEC)
@@ -103,13 +101,10 @@ bool draft_switch_layout(struct draft *draft)
     bool ok = true;
     TREE_EACH (node, &draft->tree)
         ok = ok && add_node(&relayout, node);
-    if (ok && change_ok(&relayout.removals) && change_ok(&relayout.additions)) {
-        draft_lock(draft);
-        ok = apply_switch(&relayout);
-        draft_unlock(draft);
-    } else {
-        ok = false;
-    }
+    draft_lock(draft);
+    ok = ok && change_ok(&relayout.removals) && change_ok(&relayout.additions) &&
+         apply_switch(&relayout);
+    draft_unlock(draft);
     change_free(&relayout.removals);
     change_free(&relayout.additions);
     map_free(&relayout.taken);

@@ -265,10 +265,8 @@ static bool merge_tie_entries(struct restoring *restoring, const string_list *ti
     if (!add_ties_before(restoring, ties, file, merged, &next, NOT_FOUND))
         return false;
     VEC_EACH (key, ties) {
-        const char *said = metadata_get(file, *key), *value = metadata_get(stored, *key);
-        if (said && str_eq(said, value))
-            continue;
-        if (!metadata_set(merged, *key, value) || !report(restoring, *key, NULL))
+        struct pair tie = {*key, metadata_get(stored, *key)};
+        if (!metadata_has(file, tie) && !(metadata_put(merged, tie) && report(restoring, *key, NULL)))
             return false;
     }
     return true;
@@ -366,9 +364,8 @@ bool restore_matching(struct change *change, const struct draft *draft, struct t
                       struct globs *globs, struct restoration *done)
 {
     struct restoring restoring = {change, draft, typed, .done = done};
-    bool ok = selection_make(&restoring.selection, draft, globs, &change->arena);
-    if (ok)
-        ok = restore_selected(&restoring);
+    bool ok = selection_make(&restoring.selection, draft, globs, &change->arena) &&
+              restore_selected(&restoring);
     selection_free(&restoring.selection);
     map_free(&restoring.rewritten);
     map_free(&restoring.linked);

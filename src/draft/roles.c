@@ -105,13 +105,15 @@ static enum reach reach_of_role(enum role role, const char *name)
 
 static enum reach reach_of_node(const struct draft *draft, const struct node *node, unsigned hops);
 
-/* Widens the reach of a file itself by that of the symlinks which lead to it. */
-static enum reach with_links(const struct draft *draft, const char *path, enum reach reach,
-                             unsigned hops)
+/* The reach of a file itself, widened by that of the symlinks which lead to it. */
+static enum reach reach_of_path(const struct draft *draft, const char *path, unsigned hops)
 {
-    const struct link_entry *entry = link_index_find(&draft->links, path);
-    for (; entry && reach != REACH_WEIGHTS && hops < SYMLINK_LIMIT; entry = entry->next)
-        reach = wider_reach(reach, reach_of_node(draft, entry->link, hops + 1));
+    enum reach reach = reach_of_role(path_role(path, draft_naming(draft)), path_name(path));
+    if (reach == REACH_WEIGHTS || hops == SYMLINK_LIMIT)
+        return reach;
+    LINKS_EACH (entry, &draft->links, path)
+        if (reach != REACH_WEIGHTS)
+            reach = wider_reach(reach, reach_of_node(draft, entry->link, hops + 1));
     return reach;
 }
 
@@ -120,17 +122,13 @@ static enum reach reach_of_node(const struct draft *draft, const struct node *no
     AUTO_BUF struct buf path = {0};
     if (!node->parent)
         return REACH_NONE;
-    enum reach own = reach_of_role(node_role(draft, node), node->name);
-    if (own == REACH_WEIGHTS)
-        return own;
     buf_node_path(&path, node);
-    return path.failed ? REACH_WEIGHTS : with_links(draft, path.data, own, hops);
+    return path.failed ? REACH_WEIGHTS : reach_of_path(draft, path.data, hops);
 }
 
 enum reach path_reach(const struct draft *draft, const char *path)
 {
-    enum reach own = reach_of_role(path_role(path, draft_naming(draft)), path_name(path));
-    return own == REACH_WEIGHTS ? own : with_links(draft, path, own, 0);
+    return reach_of_path(draft, path, 0);
 }
 
 enum reach node_reach(const struct draft *draft, const struct node *node)
@@ -147,13 +145,9 @@ const char *name_of_path(const char *path, const struct source *source, struct a
     buf_tensor_name(&name, path, (size_t)stem_length(path), source);
     if (!buf_ok(&name) || !component_check_member(source, path))
         return NULL;
-    if (!utf8_valid(name.data)) {
-        error_set(EINVAL, "a tensor's name must be valid UTF-8");
-        return NULL;
-    }
-    if (str_eq(name.data + component_prefix_length(source, path), METADATA_KEY)) {
-        error_set(EINVAL, "a tensor cannot be named " METADATA_KEY);
-        return NULL;
-    }
+    if (!utf8_valid(name.data))
+        return FAIL_NULL(EINVAL, "a tensor's name must be valid UTF-8");
+    if (str_eq(name.data + component_prefix_length(source, path), METADATA_KEY))
+        return FAIL_NULL(EINVAL, "a tensor cannot be named " METADATA_KEY);
     return arena_strdup(arena, name.data);
 }

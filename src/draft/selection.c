@@ -1,6 +1,5 @@
 #include "draft/selection.h"
 
-#include "draft/metadata_file.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"
 #include "draft/slot.h"
@@ -156,11 +155,16 @@ bool selection_has_metadata_of(const struct selection *selection, const char *na
     return component != NOT_FOUND && selection->metadata[component];
 }
 
+static bool is_sources_entry(const struct selection *selection, struct detail link)
+{
+    return metadata_has(&selection->draft->source->model.metadata,
+                        (struct pair){link.key, link.entry});
+}
+
 static bool is_typed_link(const struct selection *selection, const struct named_files *files)
 {
     struct detail link = files->data ? face_detail(&files->data->face) : (struct detail){0};
-    return link.key && str_eq(link.key, files->name) &&
-           !metadata_entry_is_sources(selection->draft->source, link.key, link.entry);
+    return link.key && str_eq(link.key, files->name) && !is_sources_entry(selection, link);
 }
 
 /* The source's metadata names this tie, so restoring that brings it back where it can. */
@@ -180,7 +184,7 @@ static bool find_renamed_ties(const struct selection *selection, struct map *key
         if (!files->matched || !node_is(files->data, FACE_LINK))
             continue;
         struct detail link = face_detail(&files->data->face);
-        if (!link.key || !metadata_entry_is_sources(selection->draft->source, link.key, link.entry))
+        if (!link.key || !is_sources_entry(selection, link))
             continue;
         const struct named_files *there = selection_find(selection, link.key);
         bool is_free = !there || !there->data || there->cleared;

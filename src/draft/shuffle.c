@@ -1,6 +1,5 @@
 #include "draft/shuffle.h"
 
-#include "base/clock.h"
 #include "draft/roles.h"
 #include "draft/ties.h"
 
@@ -57,14 +56,13 @@ bool shuffle_add_stand_in(struct shuffle *shuffle, const char *path, const char 
     AUTO_DETAIL struct detail *of_data = detail_new(&fields);
     if (!of_spec || !of_data)
         return false;
-    if (data.nature == NATURE_TENSOR)
+    struct face spec_file = new_face(FACE_FILE, FILE_MODE, NULL);
+    spec_file.nature = NATURE_SPEC;
+    spec_file.detail = of_spec;
+    if (data.nature == NATURE_TENSOR) {
         data.detail = of_data;
-    struct face spec_file = {.detail = of_spec,
-                             .mtime = clock_now(),
-                             .origin = data.nature == NATURE_TENSOR ? data.origin : NO_ORIGIN,
-                             .mode = FILE_MODE,
-                             .kind = FACE_FILE,
-                             .nature = NATURE_SPEC};
+        spec_file.origin = data.origin;
+    }
     return add_with_suffix(shuffle, path, name, DATA_SUFFIX, &data) &&
            add_with_suffix(shuffle, path, name, SPEC_SUFFIX, &spec_file);
 }

@@ -31,7 +31,6 @@ void slot_release(struct slot *slot)
 
 struct describing {
     const struct slot *slot;
-    const struct draft *draft;
     struct source *source;
     struct description *found;
     const char *true_name; /* from the NAME.json */
@@ -80,6 +79,11 @@ static bool take_spec_of(const struct describing *describing, const struct face 
     return describing->found->spec;
 }
 
+static bool is_like(const struct spec *known, const struct spec *spec)
+{
+    return spec_same_dtype(known, spec) && spec_same_shape(known, spec);
+}
+
 /* The NAME.json that came with another tensor must not reinterpret this one unasked. */
 static bool check_untouched_spec(const struct describing *describing)
 {
@@ -87,7 +91,7 @@ static bool check_untouched_spec(const struct describing *describing)
     const struct spec *said = describing->found->spec;
     const struct spec *own =
         data->nature == NATURE_TENSOR ? face_spec(data, describing->source) : said;
-    if (own == said || (spec_same_dtype(own, said) && spec_same_shape(own, said)))
+    if (own == said || is_like(own, said))
         return true;
     const char *path = spec_path_of(describing);
     return path && FAIL(EINVAL,
@@ -128,11 +132,6 @@ static bool find_spec(struct describing *describing)
     return take_spec_of(describing, &slot->spec) && check_untouched_spec(describing);
 }
 
-static bool is_like(const struct spec *known, const struct spec *spec)
-{
-    return spec_same_dtype(known, spec) && spec_same_shape(known, spec);
-}
-
 /* Only a source can vouch for an unknown dtype; anywhere else it is more likely a typo. */
 static bool size_of_unknown(const struct describing *describing, uint64_t *size)
 {
@@ -156,8 +155,8 @@ static bool size_of_unknown(const struct describing *describing, uint64_t *size)
     *size = found->size;
     if (!buf_ok(&quoted))
         return false;
-    const char *unpacked = describing->draft->unpacked_dtypes;
-    if (unpacked && strstr(unpacked, quoted.data))
+    const char *vouched = describing->source->vouched_dtypes;
+    if (vouched && strstr(vouched, quoted.data))
         return true;
     return FAIL(EINVAL, "\"%.40s\" is not a dtype; expected one such as F32, BF16, I64 or BOOL",
                 found->spec->dtype->name);
@@ -182,11 +181,11 @@ static bool check_size(const struct describing *describing)
                 found->size, spec_label(found->spec).text, expected);
 }
 
-bool slot_describe(const struct slot *slot, const struct draft *draft, struct source *source,
+bool slot_describe(const struct slot *slot, struct source *source,
                    struct description *found, struct arena *arena)
 {
     assert(!thread_has_lock());
-    struct describing describing = {slot, draft, source, found, .arena = arena};
+    struct describing describing = {slot, source, found, .arena = arena};
     *found = (struct description){.culprit = slot->path};
     if (!slot->data.bytes && slot->data.nature == NATURE_TENSOR) {
         found->size = face_origin(&slot->data, source)->size;

@@ -1,6 +1,5 @@
 #include "draft/ties.h"
 
-#include "base/clock.h"
 #include "base/hash.h"
 #include "draft/metadata_file.h"
 #include "draft/mirror.h"
@@ -39,7 +38,7 @@ static bool add_typed(struct typed_ties *typed, const struct draft *draft, size_
         return last_error()->code == EINVAL;
     VEC_EACH (pair, &metadata.pairs) {
         if (!tie_is_possible(draft->source, &metadata, pair->key) ||
-            metadata_entry_is_sources(draft->source, pair->key, pair->value))
+            metadata_has(&draft->source->model.metadata, *pair))
             continue;
         if (!VEC_PUSH(&typed->by_value, *pair))
             return false;
@@ -99,7 +98,7 @@ static bool is_moved_to(struct change *change, const struct draft *draft, const 
     const struct effect *move = change->effects.items;
     if (!change->effects.count || move->type != EFFECT_MOVE || !path_within(path, move->to))
         return false;
-    const char *from = arena_printf(&change->arena, "%s%s", move->path, path + strlen(move->to));
+    const char *from = moved_path(path, move->to, move->path, &change->arena);
     change->failed |= !from;
     return from && draft_find(draft, from);
 }
@@ -143,10 +142,7 @@ void ties_point(struct change *change, const struct face *link, const char *path
 {
     AUTO_BUF struct buf text = {0};
     buf_relative_path(&text, path, target);
-    if (!buf_ok(&text)) {
-        change->failed = true;
-        return;
-    }
+    change->failed |= !buf_ok(&text);
     struct detail fields = face_detail(link);
     fields.target = text.data;
     change_set_with(change, path, *link, &fields, true);
@@ -157,13 +153,6 @@ struct move {
     const struct draft *draft;
     const char *from, *to;
 };
-
-static const char *path_after(const struct move *move, const char *path)
-{
-    if (!path_within(path, move->from))
-        return path;
-    return arena_printf(&move->change->arena, "%s%s", move->to, path + strlen(move->from));
-}
 
 static bool is_tie_between(const char *link, const char *target)
 {
@@ -184,11 +173,9 @@ static bool follow(const struct move *move, const struct node *link)
     bool is_replaced = str_eq(link_path, move->to) || str_eq(target_path, move->to);
     if (is_replaced)
         return true;
-    link_path = path_after(move, link_path);
-    if (!link_path)
-        return false;
-    target_path = path_after(move, target_path);
-    if (!target_path)
+    link_path = moved_path(link_path, move->from, move->to, arena);
+    target_path = moved_path(target_path, move->from, move->to, arena);
+    if (!link_path || !target_path)
         return false;
     /* vim moves w.bin to w.bin~ and writes a new w.bin, and that tie must stay as it is. */
     if (!is_tie_between(link_path, target_path))
@@ -221,8 +208,7 @@ bool ties_follow_move(struct change *change, const struct draft *draft, struct n
         buf_node_path(&path, moved);
         if (!buf_ok(&path))
             return false;
-        const struct link_entry *entry = link_index_find(&draft->links, path.data);
-        for (; entry; entry = entry->next)
+        LINKS_EACH (entry, &draft->links, path.data)
             if (!lies_in(entry->link, node) && !follow(&move, entry->link))
                 return false;
     }
@@ -247,7 +233,7 @@ bool ties_note_end(struct ended_tie *ended, const struct draft *draft, struct no
     CLEANUP(slot_release) struct slot slot;
     struct description found;
     if (!slot_capture(&slot, draft, data, &arena) ||
-        !slot_describe(&slot, draft, draft->source, &found, &arena))
+        !slot_describe(&slot, draft->source, &found, &arena))
         return last_error()->code != ENOMEM;
     const char *path = node_path(node, &arena);
     ended->detail = path ? detail_new(&(struct detail){found.spec}) : NULL;
@@ -266,12 +252,9 @@ bool ties_hand_on_spec(struct change *change, const struct draft *draft,
     if (file && (!face_is_untouched_spec(&file->face) ||
                  spec_equal(face_spec(&file->face, draft->source), ended->detail->spec)))
         return true;
-    struct face copy = {.detail = ended->detail,
-                        .mtime = clock_now(),
-                        .origin = NO_ORIGIN,
-                        .mode = FILE_MODE,
-                        .kind = FACE_FILE,
-                        .nature = NATURE_SPEC};
+    struct face copy = new_face(FACE_FILE, FILE_MODE, NULL);
+    copy.nature = NATURE_SPEC;
+    copy.detail = ended->detail;
     change_set(change, path, &copy);
     return change_ok(change);
 }
@@ -331,8 +314,7 @@ static bool check_links_to(const struct sharing *sharing, const struct node *nod
     buf_node_path(&path, node);
     if (!buf_ok(&path))
         return false;
-    const struct link_entry *entry = link_index_find(&draft->links, path.data);
-    for (; entry && hops < SYMLINK_LIMIT; entry = entry->next) {
+    LINKS_EACH (entry, &draft->links, path.data) {
         const struct node *data = tree_sibling(&draft->tree, entry->link, DATA_SUFFIX);
         bool is_tensor = node_is(data, FACE_FILE) && node_role(draft, entry->link) == ROLE_SPEC;
         if (is_tensor && !(sharing->is_exempt && sharing->is_exempt(data, sharing->context)))
@@ -340,7 +322,8 @@ static bool check_links_to(const struct sharing *sharing, const struct node *nod
                         "%s is untied, but %s is still a symlink to %s; commit first, or replace "
                         "it with `cp --remove-destination`",
                         data->name, entry->link->name, sharing->spec_file->name);
-        if (entry->link != sharing->spec_file && !check_links_to(sharing, entry->link, hops + 1))
+        bool leads_on = entry->link != sharing->spec_file && hops + 1 < SYMLINK_LIMIT;
+        if (leads_on && !check_links_to(sharing, entry->link, hops + 1))
             return false;
     }
     return true;

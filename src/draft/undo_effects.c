@@ -5,9 +5,9 @@
 #include "draft/roles.h"
 
 /* Files go before their folders do, and folders come before their files. */
-static int compare_entries(const void *left, const void *right)
+static int compare_effects(const void *left, const void *right)
 {
-    const struct memo_entry *a = left, *b = right;
+    const struct effect *a = left, *b = right;
     bool a_goes = a->face.kind == FACE_NONE, b_goes = b->face.kind == FACE_NONE;
     if (a_goes != b_goes)
         return a_goes ? -1 : 1;
@@ -16,16 +16,13 @@ static int compare_entries(const void *left, const void *right)
 
 static bool add_memo(struct change *change, const struct memo *memo)
 {
-    size_t count = memo->entries.count;
-    AUTO_FREE struct memo_entry *sorted = mem_zeroed(count, sizeof *sorted);
-    if (!sorted)
+    size_t first = change->effects.count;
+    VEC_EACH (entry, &memo->entries)
+        change_set(change, entry->path, &entry->face);
+    if (!change_ok(change))
         return false;
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = memo->entries.items[i];
-    qsort(sorted, count, sizeof *sorted, compare_entries);
-    for (size_t i = 0; i < count; i++)
-        change_set(change, sorted[i].path, &sorted[i].face);
-    return change_ok(change);
+    qsort(change->effects.items + first, memo->entries.count, sizeof(struct effect), compare_effects);
+    return true;
 }
 
 /* Maps each path to the position of the last effect on it. */

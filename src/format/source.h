@@ -82,6 +82,7 @@ struct source {
     bool salvaging;        /* see source_salvage() */
     bool folder_was_named; /* so its folder is a part of it, as that of an index is */
     mode_t denied;         /* in a mount: the permissions that the model behind it lacks */
+    const char *vouched_dtypes; /* unknown ones that it has no tensor of, as JSON strings */
 
     VEC(struct fault) faults; /* the first few of each kind */
     size_t fault_counts[FAULT_KINDS];

@@ -73,32 +73,26 @@ static bool read_state(struct reader *reader, struct record *record, bool same_b
 static struct expr *find_bytes(const struct reader *reader, uint64_t number)
 {
     struct expr *bytes = numbered_find(&reader->expressions, number);
-    if (!bytes)
-        error_set(EINVAL, "no expression has the number %" PRIu64, number);
-    return bytes;
+    return bytes ? bytes : FAIL_NULL(EINVAL, "no expression has the number %" PRIu64, number);
 }
 
 static struct expr *restore_bytes(const struct reader *reader, struct record *record)
 {
     const char *name = record_next_word(record);
     const struct expr_kind *kind = expr_kind_named(name);
-    if (!kind) {
-        error_set(ENOTSUP, "this stfs does not know \"%s\"; use a newer one", name);
-        return NULL;
-    }
+    if (!kind)
+        return FAIL_NULL(ENOTSUP, "this stfs does not know \"%s\"; use a newer one", name);
     struct stored_expr stored = {reader->resuming->draft->source, .words = record};
     stored.staged = numbered_find(&reader->staged_files, record_next_number(record));
-    VEC(struct expr *) inputs = {0};
-    bool ok = true;
-    for (uint64_t left = record_next_number(record); ok && left; left--) {
+    AUTO_VEC VEC(struct expr *) inputs = {0};
+    for (uint64_t left = record_next_number(record); left; left--) {
         struct expr *input = find_bytes(reader, record_next_number(record));
-        ok = input && VEC_PUSH(&inputs, input);
+        if (!input || !VEC_PUSH(&inputs, input))
+            return NULL;
     }
     stored.inputs = inputs.items;
     stored.input_count = inputs.count;
-    struct expr *bytes = ok ? kind->restore(&stored) : NULL;
-    free(inputs.items);
-    return bytes;
+    return kind->restore(&stored);
 }
 
 static bool read_bytes(struct reader *reader, struct record *record)
@@ -256,11 +250,10 @@ static bool apply_past_damage(const struct reader *reader, const struct change *
     bool ok = true;
     draft_lock(draft);
     VEC_EACH (effect, &change->effects) {
-        if (effect->type == EFFECT_MOVE && !draft_find(draft, effect->path))
-            ok = ok && apply_effect(draft, &(struct effect){EFFECT_SET, effect->to, "", lost}, NULL,
-                                    false);
-        else if (effect->type == EFFECT_MOVE || effect->type == EFFECT_SET)
-            ok = ok && apply_effect(draft, effect, NULL, false);
+        struct effect loss = {EFFECT_SET, effect->to, "", lost};
+        bool is_lost = effect->type == EFFECT_MOVE && !draft_find(draft, effect->path);
+        if (effect->type == EFFECT_MOVE || effect->type == EFFECT_SET)
+            ok = ok && apply_effect(draft, is_lost ? &loss : effect, NULL, false);
     }
     draft_unlock(draft);
     return ok;

@@ -127,26 +127,16 @@ static void add_face(struct encoding *encoding, const struct face *face)
 
 static void add_effect(struct encoding *encoding, const struct effect *effect)
 {
-    struct buf *out = encoding->out;
-    switch (effect->type) {
-    case EFFECT_SET:
-        record_word(out, effect->face.kind == FACE_NONE ? "remove" : "set");
-        record_word(out, effect->path);
-        if (effect->face.kind != FACE_NONE)
-            add_face(encoding, &effect->face);
-        break;
-    case EFFECT_MOVE:
-        record_word(out, "move");
-        record_word(out, effect->path);
-        record_word(out, effect->to);
-        break;
-    case EFFECT_UNDO:
-        record_word(out, "undo");
-        break;
-    case EFFECT_REDO:
-        record_word(out, "redo");
-        break;
-    }
+    static const char *const words[] = {[EFFECT_SET] = "set", [EFFECT_MOVE] = "move",
+                                        [EFFECT_UNDO] = "undo", [EFFECT_REDO] = "redo"};
+    bool removes = effect->type == EFFECT_SET && effect->face.kind == FACE_NONE;
+    record_word(encoding->out, removes ? "remove" : words[effect->type]);
+    if (effect->type == EFFECT_SET || effect->type == EFFECT_MOVE)
+        record_word(encoding->out, effect->path);
+    if (effect->type == EFFECT_MOVE)
+        record_word(encoding->out, effect->to);
+    if (effect->face.kind != FACE_NONE)
+        add_face(encoding, &effect->face);
 }
 
 static bool check_effect(const struct effect *effect)

@@ -11,8 +11,7 @@ struct resuming {
     bool trust_times; /* the source's times may have changed */
     /*
      * If set, what cannot be replayed is named in a notice and counted here, and the rest goes on
-     * without a history. A file whose bytes depend on it has lost them. The stage must be
-     * read-only.
+     * without a history. A file that depends on it has lost its bytes. The stage must be read-only.
      */
     size_t *losses;
 };

@@ -17,7 +17,6 @@ struct damage_case {
 /* Reports the faults and the lost tensors, and fails if they rule the case out. */
 MUST_CHECK bool damage_judge(const struct source *source, const struct model_options *options,
                              struct damage_case use);
-/* Fails if it needs a repair before it can be saved. A model that is not copied can still be read.
- */
+/* Fails if it needs a repair before it can be saved. Unless it is copied, it can be read. */
 MUST_CHECK bool damage_check_writable(const struct source *source,
                                       const struct model_options *options, struct damage_case use);

@@ -2,27 +2,11 @@
 
 #include "arch/config.h"
 
-static int compare_with_file(const void *path, const void *file)
-{
-    return strcmp(path, ((const struct planned_file *)file)->path);
-}
-
-const struct planned_file *plan_find_file(const struct plan *plan, const char *path)
-{
-    if (!plan->files.count)
-        return NULL;
-    return bsearch(path, plan->files.items, plan->files.count, sizeof *plan->files.items,
-                   compare_with_file);
-}
-
 bool read_companion_text(struct expr *bytes, struct buf *text)
 {
-    uint64_t size = expr_size(bytes);
-    if (size > CONFIG_LIMIT)
+    if (expr_size(bytes) > CONFIG_LIMIT)
         return FAIL(EINVAL, "it is too large to be read as JSON");
-    buf_fill(text, '\0', (size_t)size);
-    AUTO_HELD struct expr *held = expr_hold(bytes);
-    return buf_ok(text) && expr_read(held, text->data, (size_t)size, 0);
+    return buf_read_expr(text, bytes);
 }
 
 bool plan_read_file(const struct plan *plan, struct companions *companions, const char *path,

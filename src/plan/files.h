@@ -4,9 +4,6 @@
 #include "format/companions/companions.h"
 #include "plan/plan.h"
 
-/* NULL if the plan leaves that path as the disk has it. */
-const struct planned_file *plan_find_file(const struct plan *plan, const char *path);
-
 /* Fails with ESTALE if someone else has changed what a commit over the model would replace. */
 MUST_CHECK bool planned_file_check_in_place(const struct planned_file *file,
                                             const struct companions *companions);

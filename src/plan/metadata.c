@@ -18,7 +18,7 @@ struct merge {
 static bool read_file(struct plan *plan, const struct face *face, size_t component,
                       struct metadata *metadata)
 {
-    string_list converted = {0};
+    AUTO_VEC string_list converted = {0};
     bool ok = metadata_file_read(face, plan->source, component, metadata, &plan->arena, &converted);
     VEC_EACH (key, &converted)
         ok = ok &&
@@ -26,14 +26,7 @@ static bool read_file(struct plan *plan, const struct face *face, size_t compone
                  plan,
                  "%s: the value of \"%.200s\" is not a string, so it is saved as its JSON text",
                  metadata_path(plan->source, component).text, *key);
-    free(converted.items);
     return ok;
-}
-
-static bool file_says(const struct merge *merge, const char *key, const char *value)
-{
-    const char *said = metadata_get(merge->file, key);
-    return said && str_eq(said, value);
 }
 
 /* Fails with EINVAL if the symlink is a problem. */
@@ -47,7 +40,7 @@ static bool read_tie(struct merge *merge, const struct copied_tie *tie)
     bool stands_for_entry = link->key && str_eq(link->key, name);
     uint32_t component = component_of(plan->source, name);
     bool has_file = merge->faces[component].kind != FACE_NONE;
-    if (stands_for_entry && has_file && !file_says(merge, name, link->entry))
+    if (stands_for_entry && has_file && !metadata_has(merge->file, (struct pair){name, link->entry}))
         return plan_notice(plan, "the tie \"%.200s\" follows the edit to " METADATA_FILE, name);
     if (!tie->data_path)
         return FAIL(EINVAL,
@@ -67,7 +60,7 @@ static bool read_tie(struct merge *merge, const struct copied_tie *tie)
     if (str_eq(name + component_prefix_length(plan->source, name), "format") ||
         name_needs_stand_in(name))
         return FAIL(EINVAL, "a tie cannot have this name");
-    bool key_is_taken = metadata_get(merge->file, name) && !file_says(merge, name, tensor);
+    bool key_is_taken = metadata_get(merge->file, name) && !metadata_has(merge->file, (struct pair){name, tensor});
     if (key_is_taken && !stands_for_entry && !tie_target(plan->source, name))
         return FAIL(EINVAL,
                     METADATA_FILE " already uses the key \"%s\" for something else; remove that "
@@ -97,7 +90,7 @@ static bool note_unlinked(struct plan *plan, const struct pair *pair)
                            METADATA_FILE " ties \"%.200s\" to \"%.200s\", though no symlink does; "
                                          "to end the tie, remove that entry",
                            pair->key, pair->value);
-    bool is_typed = !metadata_entry_is_sources(plan->source, pair->key, pair->value);
+    bool is_typed = !metadata_has(&plan->source->model.metadata, *pair);
     if (is_typed && source_find(plan->source, pair->value) && !plan_find(plan, pair->value))
         return plan_notice(
             plan,
@@ -112,16 +105,9 @@ static bool take_entry(struct plan *plan, const struct pair *pair)
 {
     if (metadata_get(&plan->ties, pair->key))
         return metadata_put(&plan->metadata, *pair);
-    bool link_was_removed = tie_target(plan->source, pair->key) &&
-                            metadata_entry_is_sources(plan->source, pair->key, pair->value);
-    if (link_was_removed)
-        return true;
-    return metadata_put(&plan->metadata, *pair) && note_unlinked(plan, pair);
-}
-
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(((const struct pair *)a)->key, ((const struct pair *)b)->key);
+    bool link_was_removed =
+        tie_target(plan->source, pair->key) && metadata_has(&plan->source->model.metadata, *pair);
+    return link_was_removed || (metadata_put(&plan->metadata, *pair) && note_unlinked(plan, pair));
 }
 
 /* Ties that the file lacks come in the source's order and then by name, however they were made. */
@@ -132,15 +118,13 @@ static bool take_ties(struct plan *plan)
         if (tensor && !metadata_set(&plan->metadata, pair->key, tensor))
             return false;
     }
-    size_t count = plan->ties.pairs.count;
-    AUTO_FREE struct pair *sorted = mem_zeroed(count, sizeof *sorted);
-    if (!sorted)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = plan->ties.pairs.items[i];
-    qsort(sorted, count, sizeof *sorted, compare_keys);
-    for (size_t i = 0; i < count; i++)
-        if (!metadata_set(&plan->metadata, sorted[i].key, sorted[i].value))
+    AUTO_VEC string_list keys = {0};
+    VEC_EACH (pair, &plan->ties.pairs)
+        if (!VEC_PUSH(&keys, pair->key))
+            return false;
+    VEC_SORT(&keys, compare_strings);
+    VEC_EACH (key, &keys)
+        if (!metadata_set(&plan->metadata, *key, metadata_get(&plan->ties, *key)))
             return false;
     return true;
 }

@@ -1,5 +1,4 @@
 /* Reading a copy of the tree into a plan. */
-#include "draft/metadata_file.h"
 #include "format/source_tensor.h"
 #include "plan/internal.h"
 
@@ -17,12 +16,12 @@ static bool take_bytes(struct plan *plan, struct planned *tensor, const struct f
     return tensor->bytes;
 }
 
-static bool add_tensor(struct plan *plan, const struct draft *draft, const struct slot *slot,
+static bool add_tensor(struct plan *plan, const struct slot *slot,
                        claim_list *claims)
 {
     struct description found;
     uint32_t problem = NOT_FOUND, twin;
-    if (!slot_describe(slot, draft, plan->source, &found, &plan->arena)) {
+    if (!slot_describe(slot, plan->source, &found, &plan->arena)) {
         problem = (uint32_t)plan->problems.count;
         if (!found.culprit || !plan_blame(plan, found.culprit))
             return false;
@@ -66,18 +65,16 @@ static bool match_with_source(struct plan *plan, const claim_list *claims)
     return true;
 }
 
-static bool add_tensors(struct plan *plan, const struct draft *draft, struct tree_copy *copy)
+static bool add_tensors(struct plan *plan, struct tree_copy *copy)
 {
-    claim_list claims = {0};
-    bool ok = true;
+    AUTO_VEC claim_list claims = {0};
     VEC_EACH (slot, &copy->slots) {
-        ok = ok && add_tensor(plan, draft, slot, &claims);
+        if (!add_tensor(plan, slot, &claims))
+            return false;
         /* Each edited NAME.json is closed before the next is opened. */
         slot_release(slot);
     }
-    ok = ok && match_with_source(plan, &claims);
-    free(claims.items);
-    return ok;
+    return match_with_source(plan, &claims);
 }
 
 static bool check_room_for(struct plan *plan, const struct draft *draft, const char *name)
@@ -103,9 +100,8 @@ bool plan_build(struct plan *plan, struct draft *draft)
 {
     CLEANUP(tree_copy_free) struct tree_copy copy;
     *plan = (struct plan){0};
-    if (!tree_copy_take(&copy, plan, draft) || !add_tensors(plan, draft, &copy))
-        return false;
-    if (!plan_metadata(plan, &copy))
+    if (!tree_copy_take(&copy, plan, draft) || !add_tensors(plan, &copy) ||
+        !plan_metadata(plan, &copy))
         return false;
     return !copy.has_folders || check_room(plan, draft);
 }

@@ -20,9 +20,9 @@ bool plan_of_source(struct plan *plan, struct source *source)
         if (!add_tensor(plan, tensor))
             return false;
     VEC_EACH (pair, &source->model.metadata.pairs) {
-        if (!metadata_set(&plan->metadata, pair->key, pair->value))
+        if (!metadata_put(&plan->metadata, *pair))
             return false;
-        if (tie_target(source, pair->key) && !metadata_set(&plan->ties, pair->key, pair->value))
+        if (tie_target(source, pair->key) && !metadata_put(&plan->ties, *pair))
             return false;
     }
     return true;

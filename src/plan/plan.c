@@ -52,9 +52,7 @@ bool plan_notice(struct plan *plan, const char *format, ...)
 
 bool plan_blame(struct plan *plan, const char *path)
 {
-    if (last_error()->code != EINVAL)
-        return false;
-    return plan_add_problem(plan, path, last_error()->message);
+    return last_error()->code == EINVAL && plan_add_problem(plan, path, last_error()->message);
 }
 
 static int compare_files(const void *a, const void *b)
@@ -65,6 +63,14 @@ static int compare_files(const void *a, const void *b)
 void plan_sort_files(struct plan *plan)
 {
     VEC_SORT(&plan->files, compare_files);
+}
+
+const struct planned_file *plan_find_file(const struct plan *plan, const char *path)
+{
+    if (!plan->files.count)
+        return NULL;
+    return bsearch(&(struct planned_file){path}, plan->files.items, plan->files.count,
+                   sizeof *plan->files.items, compare_files);
 }
 
 const struct planned *plan_find(const struct plan *plan, const char *name)

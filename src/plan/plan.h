@@ -84,6 +84,8 @@ MUST_CHECK bool plan_notice(struct plan *plan, const char *format, ...) PRINTF(2
 
 /* Puts `files` in order, after some have been added. */
 void plan_sort_files(struct plan *plan);
+/* NULL if the plan leaves that path as the disk has it. */
+const struct planned_file *plan_find_file(const struct plan *plan, const char *path);
 
 /* NULL if there is none of this name. */
 const struct planned *plan_find(const struct plan *plan, const char *name);

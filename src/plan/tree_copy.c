@@ -78,12 +78,8 @@ static bool check_view_input(struct plan *plan, const struct node *node)
 
 static const char *cover_text(const struct node *cover, struct arena *arena)
 {
-    size_t size = (size_t)expr_size(cover->face.bytes);
-    char *text = arena_alloc(arena, size + 1);
-    if (!text || !expr_read(cover->face.bytes, text, size, 0))
-        return NULL;
-    text[size] = '\0';
-    return text;
+    AUTO_BUF struct buf text = {0};
+    return buf_read_expr(&text, cover->face.bytes) ? arena_strdup(arena, text.data) : NULL;
 }
 
 /* `node` is a written file, or the cover of one that may not be. */

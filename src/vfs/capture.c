@@ -42,7 +42,7 @@ bool capture_take(struct capture *capture, const struct draft *draft, const stru
 bool capture_read(struct capture *capture, const struct draft *draft)
 {
     struct description *found = &capture->found;
-    if (slot_describe(&capture->slot, draft, capture->source, found, &capture->arena))
+    if (slot_describe(&capture->slot, capture->source, found, &capture->arena))
         return true;
     return FAIL_IN("%s", path_name(found->culprit ? found->culprit : capture->slot.path));
 }

@@ -1,5 +1,4 @@
-/* Ending all edits and their history, since they have been saved or are unwanted. Needs the gate.
- */
+/* Ending all edits and their history, which are saved or unwanted. Needs the gate. */
 #pragma once
 
 #include "workspace/workspace.h"

@@ -68,8 +68,8 @@ bool command_apply(struct workspace *ws, struct change *change, const char *summ
     VEC_EACH (effect, &change->effects)
         if (!expr_sync(effect->face.bytes))
             return false;
-    if (work_is_cancelled())
-        return FAIL(EINTR, "interrupted");
+    if (!work_check_wanted())
+        return false;
     change->kind = ws->options.history_limit ? CHANGE_NEW_STEP : CHANGE_UNKEPT;
     change->program = "stfs";
     change->summary = summary;
@@ -84,11 +84,7 @@ bool command_apply(struct workspace *ws, struct change *change, const char *summ
 bool command_apply_undo(struct workspace *ws, struct change *change)
 {
     change->announce = true;
-    if (!scratch_rescue(ws, change))
-        return false;
-    if (work_is_cancelled())
-        return FAIL(EINTR, "interrupted");
-    if (!steps_apply(ws, change))
+    if (!scratch_rescue(ws, change) || !work_check_wanted() || !steps_apply(ws, change))
         return false;
     return stage_sync(&ws->stage) || FAIL_IN("it was done, but may not survive power loss");
 }

@@ -1,5 +1,4 @@
-/* The system calls that change names, made by the thread that work_caller() names. Needs the gate.
- */
+/* The system calls that change names, on behalf of work_caller(). Needs the gate. */
 #pragma once
 
 #include "workspace/workspace.h"

@@ -166,16 +166,14 @@ bool files_flush(struct workspace *ws, struct writer *writer, bool *seems_last)
     pid_t closer = work_caller(), opener = writer->process.id;
     bool by_opener = closer == opener || process_of_thread(closer).id == opener;
     *seems_last = false;
-    if (!workspace_await_gate(ws))
+    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    if (!entered)
         return false;
-    /* A shell empties a file, duplicates the descriptor and closes it, before anything is written.
-     */
+    /* A shell empties a file, duplicates the descriptor and closes it, before any write. */
     *seems_last = by_opener && node->open->writers == 1 && expr_size(node->open->bytes);
     if (*seems_last)
         set_closed_at(ws, node, clock_steady());
-    bool recorded = record_staged(ws, node, *seems_last);
-    workspace_leave_gate(ws);
-    return recorded;
+    return record_staged(ws, node, *seems_last);
 }
 
 bool files_reopen_unreleased(struct workspace *ws, int64_t patience)
@@ -206,24 +204,23 @@ bool files_sync(struct workspace *ws, struct node *node)
 {
     if (ws->options.read_only)
         return true;
-    if (!workspace_await_gate(ws))
-        return false;
-    bool synced =
-        workspace_check_writable(ws) && expr_sync(node->face.bytes) && stage_sync(&ws->stage);
-    workspace_leave_gate(ws);
-    return synced;
+    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    return entered && workspace_check_writable(ws) && expr_sync(node->face.bytes) && stage_sync(&ws->stage);
+}
+
+static bool sync_used(struct workspace *ws, enum staged_use use)
+{
+    assert(thread_has_gate());
+    for (struct staged_file *staged = ws->journal.staged_files.placed; staged;
+         staged = staged->next)
+        if (!ws->stage.read_only && staged->uses[use] && !staged_sync(staged))
+            return false;
+    return stage_sync(&ws->stage);
 }
 
 bool files_sync_all(struct workspace *ws)
 {
-    assert(thread_has_gate());
-    if (ws->stage.read_only)
-        return true;
-    for (struct staged_file *staged = ws->journal.staged_files.placed; staged;
-         staged = staged->next)
-        if (staged->uses[USE_SHOWN] && !staged_sync(staged))
-            return false;
-    return stage_sync(&ws->stage);
+    return ws->stage.read_only || sync_used(ws, USE_SHOWN);
 }
 
 /* Tells the journal of the flags that a full disk has kept out of it. */
@@ -240,22 +237,17 @@ static bool record_flags(struct workspace *ws)
 
 bool files_sync_history(struct workspace *ws)
 {
-    if (!record_flags(ws) || !files_sync_all(ws))
-        return false;
-    for (struct staged_file *staged = ws->journal.staged_files.placed; staged;
-         staged = staged->next)
-        if (!ws->stage.read_only && staged->uses[USE_KEPT] && !staged_sync(staged))
-            return false;
-    return stage_sync(&ws->stage);
+    return record_flags(ws) && files_sync_all(ws) && sync_used(ws, USE_KEPT);
 }
 
-static bool vouch_for(struct workspace *ws, const struct node *node)
+bool files_touch(struct workspace *ws, struct node *node)
 {
+    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    if (!entered)
+        return false;
     const struct expr *bytes = node->face.bytes;
     /* Input to a view could undo later edits of its tensor, so it has to be written again. */
-    if (!expr_is_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT)
-        return true;
-    if (expr_find_lost(bytes))
+    if (!expr_is_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT || expr_find_lost(bytes))
         return true;
     if (!workspace_check_writable(ws))
         return false;
@@ -268,15 +260,6 @@ static bool vouch_for(struct workspace *ws, const struct node *node)
     draft_unlock(&ws->draft);
     ws->standing.resumed = false;
     return recorded;
-}
-
-bool files_touch(struct workspace *ws, struct node *node)
-{
-    if (!workspace_await_gate(ws))
-        return false;
-    bool vouched = vouch_for(ws, node);
-    workspace_leave_gate(ws);
-    return vouched;
 }
 
 const writer_list *files_writers(const struct workspace *ws)

@@ -36,8 +36,7 @@ void files_close_writer(struct workspace *ws, struct writer *writer);
  * as the last, and `*seems_last` says so. Call files_reopen_unreleased() a moment later.
  */
 MUST_CHECK bool files_flush(struct workspace *ws, struct writer *writer, bool *seems_last);
-/* Marks the files as open again whose last close was none. Says whether any are too young to tell.
- */
+/* Reopens the files whose last close was none. Says whether any are too young to tell. */
 bool files_reopen_unreleased(struct workspace *ws, int64_t patience);
 
 /* Makes a file, and every change of names so far, survive power loss. A folder has only names. */

@@ -27,9 +27,7 @@ static bool look(struct shown *shown, struct model_folder folder, const char *pa
 
 static bool look_at_existing(struct shown *shown, struct model_folder folder, const char *path)
 {
-    if (!look(shown, folder, path))
-        return false;
-    return shown_exists(shown) || FAIL_CODE(ENOENT);
+    return look(shown, folder, path) && (shown_exists(shown) || FAIL_CODE(ENOENT));
 }
 
 /* The kernel may still hold a folder that an undo has taken away. */
@@ -62,10 +60,8 @@ struct node *folder_make(struct model_folder folder, const char *path, mode_t mo
     struct shown shown;
     if (!look(&shown, folder, path) || !check_parent(folder, path))
         return NULL;
-    if (shown_exists(&shown)) {
-        (void)FAIL_CODE(EEXIST);
-        return NULL;
-    }
+    if (shown_exists(&shown))
+        return FAIL_NULL(EEXIST, "%s", strerror(EEXIST));
     if (S_ISDIR(mode))
         companion_put(&change, path, NULL, mode);
     else if (!put_empty(&change, folder.ws, path, mode, false))
@@ -151,7 +147,7 @@ bool folder_remove(struct model_folder folder, const char *path)
 struct moving {
     struct model_folder folder;
     const char *from, *to;
-    struct change change;
+    struct change *change;
 };
 
 /* Adds the effects for what the disk shows at `path`, which is `from` or lies below it. */
@@ -161,11 +157,11 @@ static bool move_from_disk(struct moving *moving, const char *path, const struct
     if (!shown->on_disk)
         return true;
     if (!path_format(to, "%s%s", moving->to, path + strlen(moving->from)) ||
-        !companion_cover(&moving->change, moving->folder.companions, path, shown))
+        !companion_cover(moving->change, moving->folder.companions, path, shown))
         return false;
     if (!S_ISDIR(shown->status.st_mode))
-        return put_copy(&moving->change, moving->folder, path, &shown->status, to);
-    companion_put(&moving->change, to, NULL, FOLDER_MODE);
+        return put_copy(moving->change, moving->folder, path, &shown->status, to);
+    companion_put(moving->change, to, NULL, FOLDER_MODE);
     return true;
 }
 
@@ -190,30 +186,24 @@ static bool check_rename(const struct moving *moving, const struct shown *moved,
     return check_removable(moving->folder, moving->to, replaced);
 }
 
-static bool add_rename(struct moving *moving)
-{
-    struct change *change = &moving->change;
-    struct shown moved, replaced;
-    if (!look_at_existing(&moved, moving->folder, moving->from) ||
-        !look(&replaced, moving->folder, moving->to) || !check_rename(moving, &moved, &replaced))
-        return false;
-    if (!companion_cover(change, moving->folder.companions, moving->to, &replaced))
-        return false;
-    if (moved.node)
-        change_move(change, companion_node_path(change, moving->from),
-                    companion_node_path(change, moving->to));
-    if (!move_from_disk(moving, moving->from, &moved))
-        return false;
-    if (!moved.on_disk || !shown_is_folder(&moved))
-        return true;
-    return companions_walk(moving->folder.companions, moving->from, move_inner, moving);
-}
-
 bool folder_rename(struct model_folder folder, const char *from, const char *to)
 {
-    struct moving moving = {folder, from, to};
-    bool ok =
-        str_eq(from, to) || (add_rename(&moving) && directory_apply(folder.ws, &moving.change));
-    change_free(&moving.change);
-    return ok;
+    AUTO_CHANGE struct change change = {0};
+    struct moving moving = {folder, from, to, &change};
+    struct shown moved, replaced;
+    if (str_eq(from, to))
+        return true;
+    if (!look_at_existing(&moved, folder, from) || !look(&replaced, folder, to) ||
+        !check_rename(&moving, &moved, &replaced))
+        return false;
+    if (!companion_cover(&change, folder.companions, to, &replaced))
+        return false;
+    if (moved.node)
+        change_move(&change, companion_node_path(&change, from), companion_node_path(&change, to));
+    if (!move_from_disk(&moving, from, &moved))
+        return false;
+    bool has_inner = moved.on_disk && shown_is_folder(&moved);
+    if (has_inner && !companions_walk(folder.companions, from, move_inner, &moving))
+        return false;
+    return directory_apply(folder.ws, &change);
 }

@@ -88,13 +88,10 @@ static bool find_places(struct workspace *ws, const struct opening *opening)
     return find_stage_of_folder(ws);
 }
 
-static bool fail_as_checkpoint(const char *path)
+static bool fail_as_never_written(const char *path, bool is_checkpoint)
 {
-    return FAIL(EROFS, "%s is a PyTorch checkpoint, which stfs never writes", path);
-}
-
-static bool fail_as_dequantised(const char *path)
-{
+    if (is_checkpoint)
+        return FAIL(EROFS, "%s is a PyTorch checkpoint, which stfs never writes", path);
     return FAIL(EROFS, "%s is opened with -o dequantize, so stfs never writes it", path);
 }
 
@@ -102,7 +99,7 @@ static bool may_replace(const char *path, bool has_edits)
 {
     char real[PATH_MAX], folder[PATH_MAX];
     if (sniff_checkpoint(path))
-        return fail_as_checkpoint(path);
+        return fail_as_never_written(path, true);
     /* Edits that are staged there already can be listed and saved elsewhere. */
     if (!has_edits && is_in_hub_cache(path))
         return FAIL(EROFS, "%s is in the Hugging Face cache, which stfs never rewrites", path);
@@ -139,7 +136,7 @@ static bool check_replaceable(struct workspace *ws, const struct opening *openin
     bool has_edits = opening->purpose == OPEN_TO_MANAGE && path_exists(ws->stage.journal_path);
     if (ws->options.read_only || *ws->output || is_rescuing(ws, opening))
         return true;
-    bool is_replaceable = ws->options.source.dequantize ? fail_as_dequantised(ws->model)
+    bool is_replaceable = ws->options.source.dequantize ? fail_as_never_written(ws->model, false)
                                                         : may_replace(path, has_edits);
     return is_replaceable || fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
@@ -193,9 +190,7 @@ static bool recover_stage(struct workspace *ws, struct journal_head *head)
         return true;
     if (!find_anchor(ws, head, anchor) || !cut_off_recover(&ws->stage, anchor))
         return false;
-    if (!swap_recover(&ws->stage, anchor))
-        return false;
-    if (!head_read(&ws->stage, head))
+    if (!swap_recover(&ws->stage, anchor) || !head_read(&ws->stage, head))
         return false;
     return head->present || stage_destroy(&ws->stage);
 }
@@ -257,19 +252,14 @@ static struct source *open_locked(struct workspace *ws, const struct opening *op
 static bool check_checkpoint(struct workspace *ws, const struct opening *opening,
                              const struct source *source)
 {
-    bool is_own_output = *ws->output && !ws->output_pending;
+    bool is_own_output = setup_is_on_output(workspace_setup(ws));
     if (!is_own_output)
         warn_of_idle_options(source, ws->options.source);
     bool is_never_written = !source_is_writable(source) || source->is_dequantised;
     if (!is_never_written || ws->options.read_only || ws->output_pending)
         return true;
-    if (!source_is_writable(source))
-        fail_as_checkpoint(source->path);
-    else
-        fail_as_dequantised(source->path);
-    if (is_own_output)
-        return false;
-    return fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
+    fail_as_never_written(source->path, !source_is_writable(source));
+    return !is_own_output && fall_back_to_reading(ws, opening, "to edit it, add -o output=PATH");
 }
 
 static bool judge_damage(struct workspace *ws, const struct opening *opening, struct source *source)
@@ -289,7 +279,7 @@ static bool judge_damage(struct workspace *ws, const struct opening *opening, st
 static bool load_source(struct workspace *ws, const struct opening *opening,
                         const struct journal_head *head, const char *path)
 {
-    bool from_output = *ws->output && !ws->output_pending;
+    bool from_output = setup_is_on_output(workspace_setup(ws));
     AUTO_SOURCE struct source *source = open_locked(ws, opening, head, path);
     if (!source || !check_checkpoint(ws, opening, source))
         return false;
@@ -323,7 +313,7 @@ static bool load(struct workspace *ws, const struct opening *opening,
                  const struct journal_head *head)
 {
     char path[PATH_MAX];
-    bool from_output = *ws->output && !ws->output_pending;
+    bool from_output = setup_is_on_output(workspace_setup(ws));
     bool located = from_output ? locate_output(ws, head, path) : path_copy(path, ws->model);
     if (!located)
         return false;

@@ -70,11 +70,8 @@ static bool switch_layout(struct workspace *ws)
 
 static bool may_be_dequantised(const struct source *source)
 {
-    struct error cause = *last_error();
     struct quant_summary summary;
-    bool is_quantised = quant_summarise(&summary, source) && summary.is_quantised;
-    *last_error() = cause;
-    return is_quantised || source->is_dequantised;
+    return source->is_dequantised || (quant_summarise(&summary, source) && summary.is_quantised);
 }
 
 /* Appends the arguments that the stage's note gives, if they read the source in another way. */
@@ -91,22 +88,23 @@ static bool find_other_arguments(const struct workspace *ws, struct buf *target)
 
 static bool fail_keeping_edits(const struct workspace *ws)
 {
+    const struct source *source = ws->draft.source;
     AUTO_BUF struct buf target = {0};
     struct error cause = *last_error();
-    bool needs_other_options = cause.code == ESTALE && find_other_arguments(ws, &target);
+    bool is_stale = cause.code == ESTALE;
+    bool needs_other_options = is_stale && find_other_arguments(ws, &target);
+    bool may_need_dequantize = is_stale && may_be_dequantised(source);
     *last_error() = cause;
-    if (last_error()->code == ESTALE && may_be_dequantised(ws->draft.source))
+    if (may_need_dequantize)
         error_append("or -o dequantize, or its dtype, is not as it was when they were staged");
-    if (ws->draft.source->container->has_views && last_error()->code == ESTALE)
+    if (is_stale && source->container->has_views)
         error_append("or they were staged under another -o key= or -o untie");
-    bool may_have_variants =
-        ws->folder_was_named && (*ws->output || source_is_pipeline(ws->draft.source));
-    if (may_have_variants && last_error()->code == ESTALE)
+    if (is_stale && ws->folder_was_named && (*ws->output || source_is_pipeline(source)))
         error_append("or they were staged under another -o variant=");
     if (needs_other_options)
         return FAIL_HINT("they are kept, and were staged with the arguments of `stfs status %s`",
                          target.data);
-    if (last_error()->code == ENOSPC || last_error()->code == EDQUOT)
+    if (cause.code == ENOSPC || cause.code == EDQUOT)
         return FAIL_HINT("free some space; the edits are kept in %s", ws->stage.folder);
     return FAIL_HINT("they are kept in %s, and `stfs discard` drops them", ws->stage.folder);
 }
@@ -158,7 +156,7 @@ static bool salvage(struct workspace *ws, struct resuming resuming)
 
 static void advise_salvage(const struct workspace *ws, const struct opening *opening)
 {
-    bool is_on_output = *ws->output && !ws->output_pending;
+    bool is_on_output = setup_is_on_output(workspace_setup(ws));
     AUTO_BUF struct buf options = {0};
     AUTO_BUF struct buf arguments = {0};
     if (!is_on_output)

@@ -13,12 +13,6 @@
 #include "workspace/internal.h"
 #include "workspace/steps.h"
 
-static void node_list_free(node_list *nodes)
-{
-    free(nodes->items);
-}
-#define AUTO_NODES CLEANUP(node_list_free)
-
 static bool list_scratch(const struct draft *draft, node_list *found)
 {
     TREE_EACH (node, &draft->tree)
@@ -42,10 +36,8 @@ static bool is_swap_file(const char *name)
 /* Makes, below `path`, the folders that lead to `folder`, and leaves the last of them in `path`. */
 static bool make_folders(PATH_OUT(path), const struct node *folder)
 {
-    if (folder->parent) {
-        if (!make_folders(path, folder->parent) || !path_join(path, path, folder->name))
-            return false;
-    }
+    if (folder->parent && !(make_folders(path, folder->parent) && path_join(path, path, folder->name)))
+        return false;
     if (path_is_folder(path))
         return true;
     return path_unused(path, path) && io_make_folder(path, 0700) && io_sync_parent(path);
@@ -89,9 +81,7 @@ static bool write_out(const struct rescue *rescue, const struct node *node, stru
     if (!bytes)
         return sys_symlink(node->face.detail->target, path) == 0 ||
                FAIL_ERRNO("cannot create %s", path);
-    if (!rescue->stage_keeps_it && link_out(bytes, path))
-        return true;
-    return copy_out(bytes, path);
+    return (!rescue->stage_keeps_it && link_out(bytes, path)) || copy_out(bytes, path);
 }
 
 /* Turns `path` into a free place for `name` in the folder PATH.unsaved, and makes its folders. */
@@ -142,7 +132,7 @@ static bool remove_saved(struct workspace *ws, const struct node *node)
 
 bool scratch_evacuate(struct workspace *ws, const char *target, bool source_stays)
 {
-    AUTO_NODES node_list nodes = {0};
+    AUTO_VEC node_list nodes = {0};
     struct rescue rescue = {ws, target, source_stays};
     if (!list_scratch(&ws->draft, &nodes))
         return false;
@@ -157,7 +147,7 @@ bool scratch_evacuate(struct workspace *ws, const char *target, bool source_stay
 
 bool scratch_rescue(struct workspace *ws, const struct change *undo)
 {
-    AUTO_NODES node_list nodes = {0};
+    AUTO_VEC node_list nodes = {0};
     char target[PATH_MAX];
     struct rescue rescue = {ws, target, .source_stays = true, .stage_keeps_it = true};
     if (!undo_lost_scratch(undo, &ws->draft, &nodes) || !setup_target(workspace_setup(ws), target))
@@ -219,7 +209,7 @@ static bool flatten(struct workspace *ws, const struct node *node)
 
 bool scratch_flatten(struct workspace *ws)
 {
-    AUTO_NODES node_list nodes = {0};
+    AUTO_VEC node_list nodes = {0};
     if (!list_scratch(&ws->draft, &nodes))
         return false;
     VEC_EACH (node, &nodes) {
@@ -234,7 +224,7 @@ bool scratch_flatten(struct workspace *ws)
 
 bool scratch_describe(struct workspace *ws, const char *model, struct buf *records)
 {
-    AUTO_NODES node_list nodes = {0};
+    AUTO_VEC node_list nodes = {0};
     AUTO_CHANGE struct change change = {.kind = CHANGE_QUIET};
     if (!list_scratch(&ws->draft, &nodes))
         return false;

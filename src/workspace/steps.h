@@ -34,6 +34,5 @@ void steps_begin_pause(struct workspace *ws);
 void steps_trim(struct workspace *ws);
 /* Forgets the oldest steps until they have given up this many bytes, or all that they keep. */
 void steps_give_way(struct workspace *ws, uint64_t size);
-/* After a failure: whether the disk was full and the history has made room. Keeps the last error.
- */
+/* After a failure: whether the disk was full and the history has made room. Keeps the error. */
 bool steps_make_room(struct workspace *ws);

@@ -44,14 +44,20 @@ void workspace_enter_gate(struct workspace *ws)
     gate_enter(&ws->draft.guard);
 }
 
-bool workspace_await_gate(struct workspace *ws)
+struct workspace *workspace_await_gate(struct workspace *ws)
 {
-    return gate_enter_unless_cancelled(&ws->draft.guard);
+    return gate_enter_unless_cancelled(&ws->draft.guard) ? ws : NULL;
 }
 
 void workspace_leave_gate(struct workspace *ws)
 {
     gate_leave(&ws->draft.guard);
+}
+
+void workspace_leave_awaited(struct workspace **entered)
+{
+    if (*entered)
+        workspace_leave_gate(*entered);
 }
 
 void workspace_lock_shared(struct workspace *ws)

@@ -12,9 +12,11 @@ struct workspace;
 
 /* These are the draft's. See draft/guard.h. */
 void workspace_enter_gate(struct workspace *ws);
-/* For work that somebody waits for. Fails with EINTR if they give up. */
-MUST_CHECK bool workspace_await_gate(struct workspace *ws);
+/* For work that somebody waits for. Returns `ws`, or fails with EINTR if they give up. */
+MUST_CHECK struct workspace *workspace_await_gate(struct workspace *ws);
 void workspace_leave_gate(struct workspace *ws);
+void workspace_leave_awaited(struct workspace **entered);
+#define AUTO_GATE CLEANUP(workspace_leave_awaited)
 void workspace_lock_shared(struct workspace *ws);
 void workspace_unlock_shared(struct workspace *ws);
 

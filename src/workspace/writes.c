@@ -87,8 +87,7 @@ static bool lay_overlay(struct workspace *ws, struct writer *writer, struct expr
     /* Its first record then says all that the write needs, and a full disk changes nothing. */
     if (!staged_begin_change(overlay->staged) || !show_bytes(ws, writer, overlay, !base))
         return false;
-    /* Nobody writes to the staged file below any more. If that goes unrecorded, it is only doubted.
-     */
+    /* Nobody writes to the file below any more. If that goes unrecorded, it is only doubted. */
     if (below->staged && below->staged->open)
         (void)!staged_set_open(below->staged, false);
     return true;
@@ -162,15 +161,11 @@ static bool alter(struct workspace *ws, struct writer *writer, struct alteration
 bool writer_write(struct workspace *ws, struct writer *writer, const void *data, size_t size,
                   uint64_t offset)
 {
-    if (!workspace_await_gate(ws))
-        return false;
-    bool written = alter(ws, writer, (struct alteration){WRITE, data, offset, size});
-    workspace_leave_gate(ws);
-    return written;
+    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    return entered && alter(ws, writer, (struct alteration){WRITE, data, offset, size});
 }
 
-/* A staged file without a file takes no room, and the flag must hold even if its record finds none.
- */
+/* A staged file without a file takes no room, and the flag must hold even without its record. */
 static bool lay_flag(struct workspace *ws, struct writer *writer)
 {
     struct node *node = writer->node;
@@ -200,8 +195,11 @@ void writer_flag(struct workspace *ws, struct writer *writer)
     *last_error() = cause;
 }
 
-static bool truncate_in_gate(struct workspace *ws, struct writer *writer, uint64_t size)
+bool writer_truncate(struct workspace *ws, struct writer *writer, uint64_t size)
 {
+    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    if (!entered)
+        return false;
     const struct node *node = writer->node;
     /* Emptying a file is how a program begins to write it again, which lifts any doubt of it. */
     bool renews =
@@ -211,28 +209,17 @@ static bool truncate_in_gate(struct workspace *ws, struct writer *writer, uint64
     return alter(ws, writer, (struct alteration){TRUNCATE, .size = size});
 }
 
-bool writer_truncate(struct workspace *ws, struct writer *writer, uint64_t size)
-{
-    if (!workspace_await_gate(ws))
-        return false;
-    bool truncated = truncate_in_gate(ws, writer, size);
-    workspace_leave_gate(ws);
-    return truncated;
-}
-
 bool writer_allocate(struct workspace *ws, struct writer *writer, uint64_t offset, uint64_t size,
                      bool keep_size)
 {
     uint64_t end;
     if (!add_u64(offset, size, &end) || end > INT64_MAX)
         return FAIL_CODE(EFBIG);
-    if (!workspace_await_gate(ws))
+    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    if (!entered || !alter(ws, writer, (struct alteration){ALLOCATE, NULL, offset, size}))
         return false;
-    bool allocated = alter(ws, writer, (struct alteration){ALLOCATE, NULL, offset, size});
-    if (allocated && !keep_size && end > expr_size(writer->node->open->bytes))
-        allocated = truncate_in_gate(ws, writer, end);
-    workspace_leave_gate(ws);
-    return allocated;
+    bool grows = !keep_size && end > expr_size(writer->node->open->bytes);
+    return !grows || alter(ws, writer, (struct alteration){TRUNCATE, .size = end});
 }
 
 static struct expr *splice_in(struct expr *file, uint64_t offset, struct borrowed range)
@@ -257,12 +244,13 @@ static bool is_unfinished(const struct expr *bytes)
 }
 
 /* The overlay on top marks the file as being written, as any other write does. */
-static bool refer_in_gate(struct workspace *ws, struct writer *writer, struct borrowed range,
+bool writer_refer(struct workspace *ws, struct writer *writer, struct borrowed range,
                           uint64_t offset)
 {
-    struct expr *file = writer->node->open->bytes;
-    if (!workspace_check_writable(ws))
+    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    if (!entered || !workspace_check_writable(ws))
         return false;
+    struct expr *file = writer->node->open->bytes;
     if (offset > expr_size(file) || is_unfinished(range.bytes) || expr_is_suspect(file) ||
         expr_is_suspect(range.bytes))
         return FAIL_CODE(ENOTSUP);
@@ -276,14 +264,4 @@ static bool refer_in_gate(struct workspace *ws, struct writer *writer, struct bo
     writer->staged_id = staged->id;
     note_write(ws, writer->node, staged);
     return true;
-}
-
-bool writer_refer(struct workspace *ws, struct writer *writer, struct borrowed range,
-                  uint64_t offset)
-{
-    if (!workspace_await_gate(ws))
-        return false;
-    bool referred = refer_in_gate(ws, writer, range, offset);
-    workspace_leave_gate(ws);
-    return referred;
 }

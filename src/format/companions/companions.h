@@ -77,14 +77,11 @@ MUST_CHECK bool companion_read(struct companions *companions, const char *path, 
 /* Whether a new file there would be taken for the model's weights, or a folder holds those. */
 bool companion_is_reserved(const struct companions *companions, const char *path);
 
-/* Visits all that is in `folder`, "" for the top, and goes down into the folders that it carries.
- */
 typedef bool companion_visitor(void *context, const char *path, const struct companion *found);
+/* Visits all that is in `folder`, "" for the top, and in the folders that it carries. */
 MUST_CHECK bool companions_walk(struct companions *companions, const char *folder,
                                 companion_visitor *visit, void *context);
-
-/* The same from the top, but it also goes into folders that are left out, whose fate all in them
- * has. */
+/* The same from the top, and also in folders that are left out, whose fate all in them has. */
 MUST_CHECK bool companions_walk_all(struct companions *companions, companion_visitor *visit,
                                     void *context);
 

@@ -41,8 +41,7 @@ static bool visit_target(const char *at, size_t length, reference_visitor *visit
     return buf_ok(&path) && (!path.length || visit(context, path.data));
 }
 
-/* Moves `*at` from the start of a target to its end. In YAML, one may have spaces without quotes.
- */
+/* Moves `*at` over a target. In YAML, one may have spaces without quotes. */
 static bool read_target(const char **at, bool is_yaml, reference_visitor *visit, void *context)
 {
     const char *start = *at + strspn(*at, SPACE);

@@ -1,5 +1,4 @@
 /* The records of format 1, which stfs 0.1.0 wrote. What they mean must never change. */
-#include "base/clock.h"
 #include "draft/nodes.h"
 #include "draft/roles.h"
 #include "expr/cast.h"
@@ -78,18 +77,15 @@ static struct node *take_node(struct reader *reader)
     if (!take_place(reader, &place))
         return NULL;
     struct node *node = tree_child(&reader->draft->tree, place.folder, place.name);
-    if (!node)
-        error_set(EINVAL, "no file %s", place.name);
-    return node;
+    return node ? node : FAIL_NULL(EINVAL, "no file %s", place.name);
 }
 
 static struct node *take_file(struct reader *reader)
 {
     struct node *node = take_node(reader);
-    if (!node || node->face.kind == FACE_FILE)
-        return node;
-    error_set(EINVAL, "%s is no file", node->name);
-    return NULL;
+    if (node && node->face.kind != FACE_FILE)
+        return FAIL_NULL(EINVAL, "%s is no file", node->name);
+    return node;
 }
 
 static const struct spec *take_spec(struct reader *reader)
@@ -137,18 +133,12 @@ static bool show(struct reader *reader, struct node *node, struct expr *bytes)
     return node_set_face(reader->draft, node, &face);
 }
 
-static struct face new_face(enum face_kind kind, uint64_t mode)
-{
-    return (struct face){
-        .kind = (uint8_t)kind, .mode = mode & 07777, .mtime = clock_now(), .origin = NO_ORIGIN};
-}
-
 static bool read_create(struct reader *reader)
 {
     struct place place;
     if (!take_place(reader, &place))
         return false;
-    struct face face = new_face(FACE_FILE, record_next_number(reader->record));
+    struct face face = new_face(FACE_FILE, (mode_t)record_next_number(reader->record), NULL);
     struct content *content = take_new_content(reader);
     if (!content || !add_staged(reader, content))
         return false;
@@ -164,7 +154,7 @@ static bool read_mkdir(struct reader *reader)
     /* A journal that a commit wrote lists the folders around its scratch files, old or new. */
     if (tree_child(&reader->draft->tree, place.folder, place.name))
         return true;
-    struct face face = new_face(FACE_FOLDER, record_next_number(reader->record));
+    struct face face = new_face(FACE_FOLDER, (mode_t)record_next_number(reader->record), NULL);
     return old_create(reader->draft, place.folder, place.name, face);
 }
 
@@ -174,7 +164,7 @@ static bool read_symlink(struct reader *reader)
     if (!take_place(reader, &place))
         return false;
     const char *target = record_next_word(reader->record);
-    CLEANUP(face_release) struct face face = new_face(FACE_LINK, LINK_MODE);
+    CLEANUP(face_release) struct face face = new_face(FACE_LINK, LINK_MODE, NULL);
     if (!(face.detail = detail_new(&(struct detail){.target = target})))
         return false;
     return old_create(reader->draft, place.folder, place.name, face);

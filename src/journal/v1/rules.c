@@ -1,6 +1,5 @@
 #include "journal/v1/internal.h"
 
-#include "base/clock.h"
 #include "draft/mirror.h"
 #include "draft/nodes.h"
 
@@ -12,15 +11,6 @@ static bool is_model_file(const struct node *node, bool nested)
         if (at->name[0] == '.')
             return false;
     return ends_with(node->name, DATA_SUFFIX) || ends_with(node->name, SPEC_SUFFIX);
-}
-
-static void remove_subtree(struct draft *draft, struct node *node)
-{
-    uint64_t cookie = 0;
-    if (node->face.kind == FACE_FOLDER)
-        for (struct node *child; (child = tree_next_child(node, &cookie));)
-            remove_subtree(draft, child);
-    node_remove(draft, node);
 }
 
 /* Gives a name the face, with a detail of `fields` if those are given. */
@@ -37,7 +27,7 @@ static struct node *put(struct draft *draft, struct node *folder, const char *na
     if (node_is(node, face.kind))
         return node_set_face(draft, node, &kept) ? node : NULL;
     if (node)
-        remove_subtree(draft, node);
+        node_remove_tree(draft, node, false);
     return node_add(draft, folder, own_name, &kept);
 }
 
@@ -102,10 +92,8 @@ static bool is_free(const struct draft *draft, const struct node *node)
 struct node *old_create(struct draft *draft, struct node *folder, const char *name,
                         struct face face)
 {
-    if (!is_free(draft, tree_child(&draft->tree, folder, name))) {
-        (void)FAIL_CODE(EEXIST);
-        return NULL;
-    }
+    if (!is_free(draft, tree_child(&draft->tree, folder, name)))
+        return FAIL_NULL(EEXIST, "%s", strerror(EEXIST));
     struct node *node = put(draft, folder, name, face, NULL);
     return node && match_spec(draft, node) ? node : NULL;
 }
@@ -143,8 +131,7 @@ static bool find_followers(const struct draft *draft, struct node *moving,
         buf_node_path(&path, node);
         if (!buf_ok(&path))
             return false;
-        const struct link_entry *entry = link_index_find(&draft->links, path.data);
-        for (; entry; entry = entry->next)
+        LINKS_EACH (entry, &draft->links, path.data)
             if (!add_follower(draft, found, entry->link, replaced))
                 return false;
     }
@@ -185,17 +172,16 @@ static bool inherit_identity(struct draft *draft, struct node *node, const struc
 static bool move(struct draft *draft, struct node *node, struct node *folder, const char *name)
 {
     struct node *replaced = tree_child(&draft->tree, folder, name);
-    follower_list followers = {0};
-    bool ok = inherit_identity(draft, node, replaced) &&
-              find_followers(draft, node, replaced, &followers);
-    if (ok && replaced)
-        ok = old_remove(draft, replaced);
-    if (ok)
-        ok = node_move(draft, node, folder, name);
+    AUTO_VEC follower_list followers = {0};
+    if (!inherit_identity(draft, node, replaced) ||
+        !find_followers(draft, node, replaced, &followers))
+        return false;
+    if ((replaced && !old_remove(draft, replaced)) || !node_move(draft, node, folder, name))
+        return false;
     VEC_EACH (follower, &followers)
-        ok = ok && follow(draft, follower->link, follower->target);
-    free(followers.items);
-    return ok;
+        if (!follow(draft, follower->link, follower->target))
+            return false;
+    return true;
 }
 
 bool old_rename(struct draft *draft, struct node *node, struct node *folder, const char *name)
@@ -243,19 +229,13 @@ struct node *old_set_tensor(struct draft *draft, struct node *folder, const char
                             struct expr *bytes, const struct spec *spec)
 {
     char spec_name[PATH_MAX];
-    if (!ends_with(name, DATA_SUFFIX)) {
-        error_set(EINVAL, "%s is no tensor", name);
-        return NULL;
-    }
+    if (!ends_with(name, DATA_SUFFIX))
+        return FAIL_NULL(EINVAL, "%s is no tensor", name);
     if (!path_format(spec_name, "%.*s" SPEC_SUFFIX, stem_length(name), name))
         return NULL;
     const struct node *before = tree_child(&draft->tree, folder, name);
-    struct face face = {bytes,
-                        .mtime = clock_now(),
-                        .origin = NO_ORIGIN,
-                        .mode = FILE_MODE,
-                        .kind = FACE_FILE,
-                        .nature = NATURE_TENSOR};
+    struct face face = new_face(FACE_FILE, FILE_MODE, bytes);
+    face.nature = NATURE_TENSOR;
     if (before && before->face.nature == NATURE_TENSOR)
         face.origin = before->face.origin;
     if (node_is(before, FACE_FILE))
@@ -312,7 +292,7 @@ static void remove_empty_folders(struct draft *draft, struct node *folder)
 
 bool old_switch_layout(struct draft *draft)
 {
-    node_list files = {0};
+    AUTO_VEC node_list files = {0};
     bool ok = true;
     const struct node *metadata = draft_find(draft, METADATA_FILE);
     TREE_EACH (node, &draft->tree)
@@ -321,7 +301,6 @@ bool old_switch_layout(struct draft *draft)
     draft->nested = !draft->nested;
     VEC_EACH (node, &files)
         ok = ok && move_to_usual_path(draft, *node);
-    free(files.items);
     remove_empty_folders(draft, draft->tree.root);
     return ok;
 }
