@@ -36,6 +36,8 @@ void error_blame(enum error_class blame);
 
 /* Macros, so that the compiler sees that `return FAIL(...)` returns false. */
 #define FAIL(code, ...) (error_set(code, __VA_ARGS__), false)
+/* For a function that returns a pointer. */
+#define FAIL_NULL(code, ...) (error_set(code, __VA_ARGS__), NULL)
 /* For a command line that is wrong, or that does not fit the model. */
 #define REFUSE(...) (error_set(EINVAL, __VA_ARGS__), FAIL_AS(ERROR_REQUEST))
 /* Gives the last failure a class. */

@@ -44,23 +44,23 @@ bool head_read(struct stage *stage, struct journal_head *head)
                "without its first lines no edit can be saved, and `stfs discard` drops the stage");
 }
 
-/* A second way to the journal, which changes nothing. Close its `journal`. */
-static bool open_copy(struct stage *copy, const struct stage *stage)
+/* Reads the journal through a descriptor of its own, and changes nothing. */
+static bool peek(const struct stage *stage, stage_visitor *visit, void *context)
 {
     struct stat status;
-    *copy = *stage;
-    copy->read_only = true;
-    return file_open_regular(&copy->journal, copy->journal_path, &status);
+    struct stage copy = *stage;
+    copy.read_only = true;
+    if (!file_open_regular(&copy.journal, copy.journal_path, &status))
+        return false;
+    bool ok = stage_replay(&copy, visit, context);
+    file_close(&copy.journal);
+    return ok;
 }
 
 bool head_peek(const struct stage *stage, struct journal_head *head)
 {
-    struct stage copy;
-    if (!open_copy(&copy, stage))
-        return false;
-    bool ok = head_read(&copy, head);
-    file_close(&copy.journal);
-    return ok;
+    *head = (struct journal_head){0};
+    return peek(stage, read_first_record, head);
 }
 
 struct source_search {
@@ -79,13 +79,8 @@ static bool find_source_record(void *context, struct record *record, bool same_b
 
 bool head_peek_is_for(const struct stage *stage, const struct source *source)
 {
-    struct stage copy;
     struct source_search search = {source};
-    if (!open_copy(&copy, stage))
-        return false;
-    bool ok = stage_replay(&copy, find_source_record, &search);
-    file_close(&copy.journal);
-    return ok && search.matches;
+    return peek(stage, find_source_record, &search) && search.matches;
 }
 
 bool head_describe_source(struct buf *out, const struct source *source)
