@@ -182,7 +182,9 @@ def test_a_merge_with_its_own_dense_model_changes_nothing(
 def test_a_merge_keeps_a_quantised_input_without_a_copy(stfs, folder, tmp_path, scheme):
     vector = quantised.vector(scheme)
     dense = convert(stfs, vector.write(folder), vector.option)
-    blank = Model({n: Tensor(t.dtype, t.shape, bytes(len(t.data))) for n, t in dense.tensors.items()})
+    blank = Model(
+        {n: Tensor(t.dtype, t.shape, bytes(len(t.data))) for n, t in dense.tensors.items()}
+    )
     target = blank.write(tmp_path / "target.safetensors")
     stfs.run("merge", target, folder, "--weight=1", "-o", vector.option)
     assert not list(tmp_path.rglob("data-*"))
