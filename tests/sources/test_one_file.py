@@ -67,6 +67,18 @@ def test_that_hold_lasts_through_a_resume(stfs, adapter, tmp_path):
     assert "accept=config" in stfs.mount(adapter, own).umount(FOLDER, code=5).stderr
 
 
+def test_the_view_of_the_file_follows_the_settings(stfs, adapter, tmp_path):
+    mnt = stfs.mount(adapter, f"output={tmp_path}/one.safetensors")
+    for alpha, edit in [
+        (16, ":"),
+        (32, "sed -i s/16/32/ adapter_config.json"),
+        (64, "sed s/32/64/ adapter_config.json > new; cat new > adapter_config.json"),
+        (16, "stfs discard ../.. adapter_config.json"),
+    ]:
+        stfs.sh(edit, cwd=mnt / ".as/model")
+        assert embedded_alpha(mnt / ".as/model/one.safetensors") == alpha, edit
+
+
 def test_settings_that_the_file_would_not_get_hold_its_commit(stfs, adapter, tmp_path):
     mnt = stfs.mount(adapter)
     mnt.commit(ONE_FILE)
