@@ -6,6 +6,7 @@
 #include "control/unmount.h"
 #include "ops/verbs.h"
 
+static const struct command *const verbs[] = {VERBS(VERB_ADDRESS)};
 static const struct command parts[] = {
     {VERB_UNMOUNT, .answer = prepare_unmount},
     {VERB_RESUMED, .answer = find_resumed},
@@ -13,12 +14,13 @@ static const struct command parts[] = {
     {VERB_LIVE_MODEL, .answer = request_live_model},
     {VERB_DIFF, .answer = request_diff,
      .parameters = {[DIFF_SORT] = {"--sort"}, [DIFF_BEFORE] = {"A"}, [DIFF_AFTER] = {"B"}}},
+    {VERB_SAME_FILE, .answer = request_same_file, .parameters = {{"FILE", .repeats = true}}},
     {VERB_CONFIRM},
 };
 
 const struct command *request_find_verb(const char *name)
 {
-    for (size_t i = 0; i < verb_count; i++)
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
         if (str_eq(name, verbs[i]->name))
             return verbs[i];
     for (size_t i = 0; i < COUNT_OF(parts); i++)
