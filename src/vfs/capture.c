@@ -39,7 +39,7 @@ bool capture_take(struct capture *capture, const struct draft *draft, const stru
     return true;
 }
 
-bool capture_read(struct capture *capture, const struct draft *draft)
+bool capture_read(struct capture *capture)
 {
     struct description *found = &capture->found;
     if (slot_describe(&capture->slot, capture->source, found, &capture->arena))

@@ -20,7 +20,7 @@ struct capture {
 MUST_CHECK bool capture_take(struct capture *capture, const struct draft *draft,
                              const struct node *data);
 /* As slot_describe(), but the message names the file. */
-MUST_CHECK bool capture_read(struct capture *capture, const struct draft *draft);
+MUST_CHECK bool capture_read(struct capture *capture);
 /* The lock must not be held. */
 void capture_free(struct capture *capture);
 #define AUTO_CAPTURE CLEANUP(capture_free)

@@ -33,7 +33,7 @@ static bool look_at_existing(struct capture *existing, struct workspace *ws, str
         return true;
     if (!capture_take(existing, draft, data))
         return false;
-    if (!capture_read(existing, draft) && last_error()->code != EINVAL)
+    if (!capture_read(existing) && last_error()->code != EINVAL)
         return false;
     if (data != named)
         existing->found.name = NULL;

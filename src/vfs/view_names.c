@@ -107,7 +107,7 @@ static bool measure(struct mirrored *mirrored, struct vfs *vfs)
     uint64_t size;
     if (mirrored->inode.kind != VIEW_TENSOR)
         return true;
-    if (!capture_read(tensor, vfs->draft))
+    if (!capture_read(tensor))
         return false;
     if (!capture_select(tensor, mirrored->inode.name, &slice)) {
         /* The log gets the cause. Creating the file is refused, so no tensor gets such a name. */

@@ -21,7 +21,7 @@ bool place_check_part(const struct draft *draft, struct view_place place)
     const struct node *data = tensor_behind(draft, named);
     if (!data)
         return FAIL(EINVAL, "%s is a tie that leads to no tensor", named->name);
-    return capture_take(&capture, draft, data) && capture_read(&capture, draft) &&
+    return capture_take(&capture, draft, data) && capture_read(&capture) &&
            capture_select(&capture, selector, &slice);
 }
 

@@ -109,7 +109,7 @@ struct view_file *view_open_tensor(struct vfs *vfs, struct view_inode *inode)
     /* A copy from the view can bring its part into the journal, where it must fit the file. */
     if (captured)
         expr_await_write(open->held);
-    if (!captured || !capture_read(&open->capture, vfs->draft) || !narrow_to_part(open)) {
+    if (!captured || !capture_read(&open->capture) || !narrow_to_part(open)) {
         close_view(&open->file);
         return NULL;
     }
