@@ -181,6 +181,11 @@ void handle_stop_signals(void (*handler)(int), int flags)
             sigaction(signals[i], &action, NULL);
 }
 
+bool work_check_wanted(void)
+{
+    return !work_is_cancelled() || FAIL(EINTR, "interrupted");
+}
+
 void progress_catch_interrupts(void)
 {
     handle_stop_signals(note_interrupt, 0);

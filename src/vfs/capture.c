@@ -39,10 +39,10 @@ bool capture_take(struct capture *capture, const struct draft *draft, const stru
     return true;
 }
 
-bool capture_read(struct capture *capture, const struct draft *draft)
+bool capture_read(struct capture *capture)
 {
     struct description *found = &capture->found;
-    if (slot_describe(&capture->slot, draft, capture->source, found, &capture->arena))
+    if (slot_describe(&capture->slot, capture->source, found, &capture->arena))
         return true;
     return FAIL_IN("%s", path_name(found->culprit ? found->culprit : capture->slot.path));
 }
