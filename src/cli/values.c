@@ -85,8 +85,8 @@ static bool read_value(enum value_kind kind, void *field, const char *text, stru
         *(enum cache_policy *)field = kind == AS_CACHE_ALWAYS ? CACHE_ALWAYS : CACHE_NEVER;
         break;
     case FOR_TUNING:
-        notice(
-            "libfuse's options for threads and cache times have no effect; threads=N sets how many threads compute");
+        notice("libfuse's options for threads and cache times have no effect; "
+               "threads=N sets how many threads compute");
         break;
     case FOR_LIBFUSE:
     case FOR_MOUNT_8:
