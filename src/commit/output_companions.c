@@ -122,14 +122,14 @@ static bool check_as_reviewed(const char *real, const struct stat *then)
            FAIL(ESTALE, "%s was changed by another program just now; try again", real);
 }
 
-static bool carry(struct new_folder *folder,
-                  const struct carried *file)
+static bool carry(struct new_folder *folder, const struct carried *file)
 {
     char from[PATH_MAX], to[PATH_MAX];
     if (S_ISDIR(file->found.status.st_mode))
         return carry_if_empty(folder, file->path);
     return companion_path(folder->writing->companions, file->path, from) &&
-           new_folder_place(folder, file->path, to) && carry_file(folder->writing, file->path, from, to) &&
+           new_folder_place(folder, file->path, to) &&
+           carry_file(folder->writing, file->path, from, to) &&
            check_as_reviewed(from, &file->found.status);
 }
 
@@ -158,7 +158,8 @@ bool companions_write_all(struct new_folder *folder, const carried_list *carried
             return false;
     }
     VEC_EACH (file, &layout->plan->files)
-        if (file->bytes && !(new_folder_place(folder, file->path, to) && write_synced(folder->writing, file, to)))
+        if (file->bytes &&
+            !(new_folder_place(folder, file->path, to) && write_synced(folder->writing, file, to)))
             return false;
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "draft/guard.h"
 #include "draft/names.h"
@@ -9,7 +10,6 @@
 #include "format/safetensors/entry.h"
 #include "format/safetensors/header.h"
 #include "format/source_tensor.h"
-#include "base/clock.h"
 
 /* A cast of 100,000 tensors makes as many details, so each is a single block. */
 struct packed_detail {

@@ -22,6 +22,6 @@ void link_index_remove(struct link_index *index, struct node *link);
 
 /* The symlinks whose text spells `path`. */
 const struct link_entry *link_index_first(const struct link_index *index, const char *path);
-#define LINKS_EACH(each, index, path)                                              \
+#define LINKS_EACH(each, index, path)                                             \
     for (const struct link_entry *(each) = link_index_first(index, path); (each); \
          (each) = LIST_NEXT(each, peers))

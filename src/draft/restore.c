@@ -266,7 +266,8 @@ static bool merge_tie_entries(struct restoring *restoring, const string_list *ti
         return false;
     VEC_EACH (key, ties) {
         struct pair tie = {*key, metadata_get(stored, *key)};
-        if (!metadata_has(file, tie) && !(metadata_put(merged, tie) && report(restoring, *key, NULL)))
+        if (!metadata_has(file, tie) &&
+            !(metadata_put(merged, tie) && report(restoring, *key, NULL)))
             return false;
     }
     return true;

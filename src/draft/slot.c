@@ -181,8 +181,8 @@ static bool check_size(const struct describing *describing)
                 found->size, spec_label(found->spec).text, expected);
 }
 
-bool slot_describe(const struct slot *slot, struct source *source,
-                   struct description *found, struct arena *arena)
+bool slot_describe(const struct slot *slot, struct source *source, struct description *found,
+                   struct arena *arena)
 {
     assert(!thread_has_lock());
     struct describing describing = {slot, source, found, .arena = arena};

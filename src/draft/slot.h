@@ -33,9 +33,8 @@ struct description {
  * another code if they cannot be read. `source` was the draft's at the capture. What it fills in
  * lives in `arena` or in the source. The lock must not be held.
  */
-MUST_CHECK bool slot_describe(const struct slot *slot,
-                              struct source *source, struct description *found,
-                              struct arena *arena);
+MUST_CHECK bool slot_describe(const struct slot *slot, struct source *source,
+                              struct description *found, struct arena *arena);
 
 /* A NAME.bin's claim to be one of the source's tensors. */
 struct claim {

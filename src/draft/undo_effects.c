@@ -21,7 +21,8 @@ static bool add_memo(struct change *change, const struct memo *memo)
         change_set(change, entry->path, &entry->face);
     if (!change_ok(change))
         return false;
-    qsort(change->effects.items + first, memo->entries.count, sizeof(struct effect), compare_effects);
+    qsort(change->effects.items + first, memo->entries.count, sizeof(struct effect),
+          compare_effects);
     return true;
 }
 

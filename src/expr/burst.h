@@ -40,6 +40,7 @@ MUST_CHECK static inline bool burst_read(const struct burst *burst, void *data, 
 /* `has_read` says whether all reads worked. A change of the file explains one that did not. */
 MUST_CHECK static inline bool burst_end(const struct burst *burst, bool has_read)
 {
-    bool is_unchanged = burst->borrowed ? borrowed_close(burst->borrowed, burst->span.file) : span_check(&burst->span);
+    bool is_unchanged = burst->borrowed ? borrowed_close(burst->borrowed, burst->span.file)
+                                        : span_check(&burst->span);
     return is_unchanged && has_read;
 }

@@ -92,12 +92,14 @@ static bool read_stretches(const struct share *share, struct cells stretch)
         return false;
     for (size_t row = 0; row < share->rows; row++) {
         uint64_t start = (share->row + row) * row_size + stretch.offset;
-        if (row % batch == 0 && !expr_read(input, all, bytes_within(share->rows, row, batch) * size, start))
+        if (row % batch == 0 &&
+            !expr_read(input, all, bytes_within(share->rows, row, batch) * size, start))
             return false;
         for (const size_t *at = share->first; at < share->end; at++) {
             struct cells cells = weave->strands[*at].cells;
             cells.offset -= stretch.offset;
-            cells_copy(place_for(share, row, &weave->strands[*at]), all + row % batch * size, cells);
+            cells_copy(place_for(share, row, &weave->strands[*at]), all + row % batch * size,
+                       cells);
         }
     }
     return true;

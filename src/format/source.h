@@ -79,10 +79,10 @@ struct source {
     enum index_origin index_origin;
     struct metadata index_ties; /* those that the index notes, which the model's metadata has too */
 
-    bool as_released;      /* see struct source_options */
-    bool salvaging;        /* see source_salvage() */
-    bool folder_was_named; /* so its folder is a part of it, as that of an index is */
-    mode_t denied;         /* in a mount: the permissions that the model behind it lacks */
+    bool as_released;           /* see struct source_options */
+    bool salvaging;             /* see source_salvage() */
+    bool folder_was_named;      /* so its folder is a part of it, as that of an index is */
+    mode_t denied;              /* in a mount: the permissions that the model behind it lacks */
     const char *vouched_dtypes; /* unknown ones that it has no tensor of, as JSON strings */
 
     VEC(struct fault) faults; /* the first few of each kind */

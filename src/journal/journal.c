@@ -127,8 +127,10 @@ static void add_face(struct encoding *encoding, const struct face *face)
 
 static void add_effect(struct encoding *encoding, const struct effect *effect)
 {
-    static const char *const words[] = {[EFFECT_SET] = "set", [EFFECT_MOVE] = "move",
-                                        [EFFECT_UNDO] = "undo", [EFFECT_REDO] = "redo"};
+    static const char *const words[] = {[EFFECT_SET] = "set",
+                                        [EFFECT_MOVE] = "move",
+                                        [EFFECT_UNDO] = "undo",
+                                        [EFFECT_REDO] = "redo"};
     bool removes = effect->type == EFFECT_SET && effect->face.kind == FACE_NONE;
     record_word(encoding->out, removes ? "remove" : words[effect->type]);
     if (effect->type == EFFECT_SET || effect->type == EFFECT_MOVE)

@@ -40,7 +40,8 @@ static bool read_tie(struct merge *merge, const struct copied_tie *tie)
     bool stands_for_entry = link->key && str_eq(link->key, name);
     uint32_t component = component_of(plan->source, name);
     bool has_file = merge->faces[component].kind != FACE_NONE;
-    if (stands_for_entry && has_file && !metadata_has(merge->file, (struct pair){name, link->entry}))
+    if (stands_for_entry && has_file &&
+        !metadata_has(merge->file, (struct pair){name, link->entry}))
         return plan_notice(plan, "the tie \"%.200s\" follows the edit to " METADATA_FILE, name);
     if (!tie->data_path)
         return FAIL(EINVAL,
@@ -60,7 +61,8 @@ static bool read_tie(struct merge *merge, const struct copied_tie *tie)
     if (str_eq(name + component_prefix_length(plan->source, name), "format") ||
         name_needs_stand_in(name))
         return FAIL(EINVAL, "a tie cannot have this name");
-    bool key_is_taken = metadata_get(merge->file, name) && !metadata_has(merge->file, (struct pair){name, tensor});
+    bool key_is_taken =
+        metadata_get(merge->file, name) && !metadata_has(merge->file, (struct pair){name, tensor});
     if (key_is_taken && !stands_for_entry && !tie_target(plan->source, name))
         return FAIL(EINVAL,
                     METADATA_FILE " already uses the key \"%s\" for something else; remove that "

@@ -16,8 +16,7 @@ static bool take_bytes(struct plan *plan, struct planned *tensor, const struct f
     return tensor->bytes;
 }
 
-static bool add_tensor(struct plan *plan, const struct slot *slot,
-                       claim_list *claims)
+static bool add_tensor(struct plan *plan, const struct slot *slot, claim_list *claims)
 {
     struct description found;
     uint32_t problem = NOT_FOUND, twin;

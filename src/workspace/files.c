@@ -205,7 +205,8 @@ bool files_sync(struct workspace *ws, struct node *node)
     if (ws->options.read_only)
         return true;
     AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
-    return entered && workspace_check_writable(ws) && expr_sync(node->face.bytes) && stage_sync(&ws->stage);
+    return entered && workspace_check_writable(ws) && expr_sync(node->face.bytes) &&
+           stage_sync(&ws->stage);
 }
 
 static bool sync_used(struct workspace *ws, enum staged_use use)
@@ -247,7 +248,8 @@ bool files_touch(struct workspace *ws, struct node *node)
         return false;
     const struct expr *bytes = node->face.bytes;
     /* Input to a view could undo later edits of its tensor, so it has to be written again. */
-    if (!expr_is_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT || expr_find_lost(bytes))
+    if (!expr_is_suspect(bytes) || node_role(&ws->draft, node) == ROLE_VIEW_INPUT ||
+        expr_find_lost(bytes))
         return true;
     if (!workspace_check_writable(ws))
         return false;

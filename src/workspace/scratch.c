@@ -36,7 +36,8 @@ static bool is_swap_file(const char *name)
 /* Makes, below `path`, the folders that lead to `folder`, and leaves the last of them in `path`. */
 static bool make_folders(PATH_OUT(path), const struct node *folder)
 {
-    if (folder->parent && !(make_folders(path, folder->parent) && path_join(path, path, folder->name)))
+    if (folder->parent &&
+        !(make_folders(path, folder->parent) && path_join(path, path, folder->name)))
         return false;
     if (path_is_folder(path))
         return true;

@@ -245,7 +245,7 @@ static bool is_unfinished(const struct expr *bytes)
 
 /* The overlay on top marks the file as being written, as any other write does. */
 bool writer_refer(struct workspace *ws, struct writer *writer, struct borrowed range,
-                          uint64_t offset)
+                  uint64_t offset)
 {
     AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
     if (!entered || !workspace_check_writable(ws))
