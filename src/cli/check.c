@@ -4,7 +4,6 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "cli/reading.h"
-#include "cli/target.h"
 #include "format/quant_summary.h"
 #include "format/repair.h"
 #include "format/torch/checksums.h"

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "cli/serving.h"
-#include "control/client.h"
 #include "draft/names.h"
 #include "format/locate/folder.h"
 

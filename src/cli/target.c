@@ -2,7 +2,6 @@
 
 #include "base/json_writer.h"
 #include "base/report.h"
-#include "base/text.h"
 #include "cli/advice.h"
 #include "cli/glob_paths.h"
 #include "cli/inputs.h"

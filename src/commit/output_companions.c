@@ -6,7 +6,6 @@
 #include "expr/copy.h"
 #include "expr/leaves.h"
 #include "format/companions/names.h"
-#include "format/shard.h"
 #include "review/tally.h"
 
 bool companions_list_changes(const struct plan *plan, struct swap *swap)

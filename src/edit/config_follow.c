@@ -9,8 +9,6 @@
 #include "format/component.h"
 #include "format/locate/folder.h"
 #include "format/locate/shard_set.h"
-#include "format/safetensors/header.h"
-#include "plan/files.h"
 
 struct following {
     struct change *change;

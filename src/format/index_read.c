@@ -2,8 +2,6 @@
 
 #include <limits.h>
 
-#include "base/text.h"
-
 void index_free(struct index *index)
 {
     if (!index)

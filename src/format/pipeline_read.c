@@ -5,7 +5,6 @@
 #include "format/locate/folder.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/stranded_links.h"
-#include "format/shard.h"
 
 static bool take_tensors(struct source *source, struct component component)
 {

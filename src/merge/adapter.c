@@ -7,7 +7,6 @@
 #include "arch/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
-#include "merge/merging.h"
 
 static const char *const usual_names[] = {
     "adapter_model.safetensors", "adapters.safetensors",     "pytorch_lora_weights.safetensors",

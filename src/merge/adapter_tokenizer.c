@@ -4,7 +4,6 @@
 #include "merge/adapter_folder.h"
 #include "merge/target_files.h"
 #include "merge/vocabulary.h"
-#include "plan/files.h"
 
 struct tokenizer {
     struct vocabulary vocabulary;

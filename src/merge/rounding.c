@@ -6,7 +6,6 @@
 
 #include "edit/kept_change.h"
 #include "expr/cast.h"
-#include "expr/leaves.h"
 #include "expr/merged.h"
 #include "merge/merging.h"
 #include "tensor/convert.h"

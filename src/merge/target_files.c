@@ -1,7 +1,6 @@
 #include "merge/target_files.h"
 
 #include "draft/companion_edits.h"
-#include "format/safetensors/header.h"
 #include "merge/copies.h"
 #include "plan/files.h"
 

@@ -8,7 +8,6 @@
 #include "journal/head.h"
 #include "open/other_name.h"
 #include "stage/lock.h"
-#include "swap/intent.h"
 #include "swap/lease.h"
 #include "swap/overwrite.h"
 

@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "draft/globs.h"
 #include "draft/mirror.h"
 #include "draft/roles.h"

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/json_writer.h"
 #include "draft/mirror.h"
-#include "expr/leaves.h"
 #include "format/tamper.h"
 #include "listing/inventory.h"
 

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "format/companions/companions.h"
 #include "format/locate/folder.h"
 #include "review/review.h"
 #include "vfs/views.h"

@@ -1,7 +1,6 @@
 #include "vfs/view_doubts.h"
 
 #include "base/report.h"
-#include "draft/roles.h"
 #include "draft/warning.h"
 #include "tensor/convert.h"
 #include "tensor/selector.h"

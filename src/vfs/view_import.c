@@ -1,9 +1,7 @@
 #include "vfs/view_import.h"
 
-#include "base/report.h"
 #include "draft/edits.h"
 #include "draft/roles.h"
-#include "tensor/selector.h"
 #include "vfs/view_doubts.h"
 #include "vfs/view_part.h"
 #include "workspace/steps.h"

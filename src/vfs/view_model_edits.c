@@ -1,6 +1,5 @@
 /* Making, removing and renaming files in .as/model. See workspace/folder.h. */
 #include "expr/leaves.h"
-#include "vfs/raw.h"
 #include "vfs/snapshot.h"
 #include "workspace/folder.h"
 

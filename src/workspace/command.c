@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/report.h"
-#include "stage/staged_state.h"
 #include "workspace/files.h"
 #include "workspace/internal.h"
 #include "workspace/scratch.h"

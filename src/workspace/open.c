@@ -5,7 +5,6 @@
 #include "base/report.h"
 #include "draft/mirror.h"
 #include "format/locate/folder.h"
-#include "format/locate/hub.h"
 #include "format/repair.h"
 #include "format/sniff.h"
 #include "format/tamper.h"

@@ -9,7 +9,6 @@
 #include "draft/undo_effects.h"
 #include "expr/copy.h"
 #include "expr/overlay.h"
-#include "stage/staged_state.h"
 #include "workspace/internal.h"
 #include "workspace/steps.h"
 

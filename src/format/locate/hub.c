@@ -4,8 +4,6 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "base/text.h"
-
 #define SCHEME "hf:"
 #define REPOSITORY_PREFIX "models--"
 #define DEFAULT_REVISION "main"
