@@ -1,6 +1,5 @@
 #include "base/json.h"
 
-#include <assert.h>
 #include <cJSON.h>
 #include <endian.h>
 #include <math.h>

@@ -7,7 +7,7 @@
 void json_put_key(struct buf *out, const char *key)
 {
     /* No value ends in one of these, so the text itself tells whether a comma is due. */
-    char last = out->length && !out->failed ? out->data[out->length - 1] : '\n';
+    int last = out->length && !out->failed ? (unsigned char)out->data[out->length - 1] : '\n';
     if (last != '\n' && last != '{' && last != '[' && last != ' ')
         buf_add(out, ", ", 2);
     if (!key)

@@ -1,6 +1,5 @@
 #include "base/pool.h"
 
-#include <assert.h>
 #include <signal.h>
 
 #include "base/clock.h"

@@ -1,6 +1,5 @@
 #include "base/report.h"
 
-#include <assert.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>

@@ -1,6 +1,7 @@
 /* Attributes, checked arithmetic and one-line string tests that every layer uses. */
 #pragma once
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stddef.h>

@@ -209,8 +209,7 @@ static bool check_pipeline_fits(const struct invocation *invocation,
 {
     const char *given = invocation->operands.items[0], *output = invocation->model.output;
     bool unpacks = situation->family == FAMILY_UNPACK;
-    bool writes_one_file =
-        output && ends_with(output, SAFETENSORS_SUFFIX) && situation->family != FAMILY_PACK;
+    bool writes_one_file = output && container_of_name(output) && situation->family != FAMILY_PACK;
     char model[PATH_MAX];
     struct mount_entry mount;
     bool copies = unpacks || situation->family == FAMILY_CONVERT;

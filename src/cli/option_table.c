@@ -1,6 +1,5 @@
 #include "cli/option_table.h"
 
-#include <assert.h>
 #include <strings.h>
 
 #include "base/text.h"

@@ -76,7 +76,7 @@ bool check_output_name(const char *given)
         return FAIL(EINVAL, "the output's name is empty");
     if (!check_outside_cache(given))
         return false;
-    if (ends_with(given, SAFETENSORS_SUFFIX))
+    if (container_of_name(given))
         return true;
     if (ends_with(given, SAFETENSORS_SUFFIX "/"))
         return FAIL(EINVAL,

@@ -35,7 +35,6 @@
  */
 #include "commit/commit.h"
 
-#include <assert.h>
 #include <sys/statvfs.h>
 
 #include "base/clock.h"

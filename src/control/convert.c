@@ -17,7 +17,7 @@ bool convert_check_damage(struct workspace *ws, const struct request *request)
                 lacks_tensors ? "has tensors that safetensors cannot hold" : "is damaged");
 }
 
-/* It copies the workspace, or without one the original. */
+/* It copies the original, or without one the workspace. */
 static enum exit_status convert(struct workspace *ws, const struct original *original,
                                 const struct request *request, struct last_step last,
                                 struct buf *out)
@@ -27,7 +27,7 @@ static enum exit_status convert(struct workspace *ws, const struct original *ori
                              .cast = request->dtype ? &result : NULL,
                              .choice = {&request->globs, &request->excepts}};
     struct copy_request how = {to, request->accepted, (mode_t)request->umask, last};
-    if (!(ws ? copy_workspace(ws, how) : copy_source(original->setup, original->source, how)))
+    if (!(original ? copy_source(original->setup, original->source, how) : copy_workspace(ws, how)))
         return exit_with(EXIT_EDITS_KEPT);
     if (request->json)
         buf_saved_json(out, request->output, to.cast);

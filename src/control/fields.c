@@ -1,7 +1,5 @@
 #include "control/fields.h"
 
-#include <assert.h>
-
 // clang-format off
 enum field_type { FLAG, NUMBER, TEXT, TEXTS, DTYPE };
 

@@ -1,7 +1,5 @@
 #include "draft/change.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "draft/roles.h"
 

@@ -1,7 +1,5 @@
 #include "draft/draft.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 
 bool draft_init(struct draft *draft, bool nested)

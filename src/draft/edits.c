@@ -1,7 +1,5 @@
 #include "draft/edits.h"
 
-#include <assert.h>
-
 #include "draft/roles.h"
 
 static bool check_place(const struct draft *draft, const struct node *folder, const char *name)

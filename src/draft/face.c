@@ -1,7 +1,5 @@
 #include "draft/face.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "base/hash.h"
 #include "draft/guard.h"

@@ -1,7 +1,5 @@
 #include "draft/guard.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "base/report.h"
 

@@ -1,7 +1,5 @@
 #include "draft/history.h"
 
-#include <assert.h>
-
 #include "draft/summary.h"
 
 static void free_step(struct history *history, struct step *step)

@@ -1,7 +1,5 @@
 #include "draft/mirror.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "draft/metadata_file.h"
 #include "draft/nodes.h"

@@ -1,7 +1,5 @@
 #include "draft/nodes.h"
 
-#include <assert.h>
-
 static bool may_change_nodes(void)
 {
     return thread_has_gate() && thread_has_lock_exclusively();

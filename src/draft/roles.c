@@ -1,7 +1,5 @@
 #include "draft/roles.h"
 
-#include <assert.h>
-
 #include "base/text.h"
 #include "format/companions/names.h"
 

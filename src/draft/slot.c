@@ -1,7 +1,5 @@
 #include "draft/slot.h"
 
-#include <assert.h>
-
 #include "draft/roles.h"
 #include "expr/borrowed.h"
 #include "format/safetensors/entry.h"

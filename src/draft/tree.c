@@ -1,7 +1,5 @@
 #include "draft/tree.h"
 
-#include <assert.h>
-
 #include "base/hash.h"
 #include "draft/names.h"
 

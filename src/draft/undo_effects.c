@@ -1,7 +1,5 @@
 #include "draft/undo_effects.h"
 
-#include <assert.h>
-
 #include "draft/roles.h"
 
 /* Files go before their folders do, and folders come before their files. */

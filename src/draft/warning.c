@@ -1,7 +1,5 @@
 #include "draft/warning.h"
 
-#include <assert.h>
-
 #include "base/text.h"
 
 static const char *const names[WARNING_KINDS] = {

@@ -1,6 +1,5 @@
 #include "expr/expr.h"
 
-#include <assert.h>
 #include <math.h>
 
 #include "base/hash.h"

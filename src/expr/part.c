@@ -1,7 +1,5 @@
 #include "expr/part.h"
 
-#include <assert.h>
-
 #include "expr/nibbles.h"
 #include "expr/transposed.h"
 #include "expr/weave.h"

@@ -1,5 +1,4 @@
 /* Making weaves, and keeping them flat, so that a tensor that is cut again and again stays fast. */
-#include <assert.h>
 
 #include "expr/weave.h"
 

@@ -1,5 +1,4 @@
 /* Reading a weave with few reads of its inputs, and estimating what that costs. */
-#include <assert.h>
 
 #include "expr/weave.h"
 

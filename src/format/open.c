@@ -346,8 +346,7 @@ static bool make_dense(struct source *source, const struct source_options *optio
 static bool assemble(struct source *source, struct source_options options)
 {
     if (names_a_pipeline(source->path))
-        return pipeline_read(source, options,
-                             source->salvaging ? source_salvage : source_open_with);
+        return pipeline_read(source, options, source_open_with);
     if (!read_model(source, &options))
         return false;
     if (source->container->finish && !source->container->finish(source, &options))
@@ -373,34 +372,24 @@ struct source *source_new(const char *path)
     return source->path ? source_ref(source) : NULL;
 }
 
-static struct source *open_once(const char *path, struct source_options options, bool salvaging)
+static struct source *open_once(const char *path, struct source_options options)
 {
     AUTO_SOURCE struct source *source = source_new(path);
     if (!source)
         return NULL;
-    source->salvaging = salvaging;
+    source->salvaging = options.for_repair;
     source->is_verified = options.verify;
     source->as_released = options.as_released;
     return assemble(source, options) && source_check_current(source) ? source_ref(source) : NULL;
 }
 
 /* A commit may come between the reading of two files. */
-static struct source *open_model(const char *path, struct source_options options, bool salvaging)
+struct source *source_open_with(const char *path, struct source_options options)
 {
     enum { ATTEMPTS = 3 };
     for (unsigned attempt = 1;; attempt++) {
-        struct source *source = open_once(path, options, salvaging);
+        struct source *source = open_once(path, options);
         if (source || last_error()->code != ESTALE || attempt == ATTEMPTS)
             return source;
     }
-}
-
-struct source *source_open_with(const char *path, struct source_options options)
-{
-    return open_model(path, options, false);
-}
-
-struct source *source_salvage(const char *path, struct source_options options)
-{
-    return open_model(path, options, true);
 }

@@ -1,7 +1,5 @@
 #include "format/repair.h"
 
-#include <assert.h>
-
 #include "base/hash.h"
 #include "base/report.h"
 

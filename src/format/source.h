@@ -80,7 +80,7 @@ struct source {
     struct metadata index_ties; /* those that the index notes, which the model's metadata has too */
 
     bool as_released;           /* see struct source_options */
-    bool salvaging;             /* see source_salvage() */
+    bool salvaging;             /* see struct source_options */
     bool folder_was_named;      /* so its folder is a part of it, as that of an index is */
     mode_t denied;              /* in a mount: the permissions that the model behind it lacks */
     const char *vouched_dtypes; /* unknown ones that it has no tensor of, as JSON strings */
@@ -99,7 +99,8 @@ struct source {
 struct source_options {
     const char *key; /* the top-level key of the model; "" for all, NULL for any state_dict */
     bool untie;
-    bool verify; /* the checksums of a checkpoint, whose damaged tensors are then lost */
+    bool for_repair; /* also shards whose index is missing, and a header over the limit */
+    bool verify;     /* the checksums of a checkpoint, whose damaged tensors are then lost */
     /* For edits that stfs 0.1.0 staged: it knew no tie in an index, and added no "format". */
     bool as_released;
     const char *variant; /* such as "fp16", or NULL */
@@ -111,8 +112,6 @@ struct source_options {
 /* Opens the file that locate_model() found. Damage is listed in `faults`; a non-model fails. */
 MUST_CHECK struct source *source_open(const char *path);
 MUST_CHECK struct source *source_open_with(const char *path, struct source_options options);
-/* For -o repair: also opens shards whose index is missing, and a header over the limit. */
-MUST_CHECK struct source *source_salvage(const char *path, struct source_options options);
 bool source_looks_like_adapter(const struct source *source);
 /* One with no files and no tensors. */
 MUST_CHECK struct source *source_new(const char *path);

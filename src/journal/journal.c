@@ -1,7 +1,5 @@
 #include "journal/journal.h"
 
-#include <assert.h>
-
 #include "format/safetensors/entry.h"
 #include "format/source_tensor.h"
 #include "journal/head.h"

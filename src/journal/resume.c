@@ -1,7 +1,5 @@
 #include "journal/resume.h"
 
-#include <assert.h>
-
 #include "base/report.h"
 #include "journal/formats.h"
 #include "journal/head.h"

@@ -116,9 +116,8 @@ static bool find_clone_residue(const struct layout *layout, const struct laid_fi
     size_t best = 0;
     for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
         const struct tensor *from = tensor_underneath(layout->plan, at->tensor);
-        uint64_t start =
-            from && tensor_lies_in_file(from) ? (from->offset - at->offset) % block : 1;
-        if (start % alignment)
+        uint64_t start = from ? (from->start - at->offset) % block : 0;
+        if (!from || !tensor_lies_in_file(from) || start % alignment)
             continue;
         votes[start / alignment] += min_u64(from->size, at->tensor->size);
         best = votes[start / alignment] > votes[best] ? start / alignment : best;

@@ -1,7 +1,5 @@
 #include "layout/layout.h"
 
-#include <assert.h>
-
 #include "format/locate/weights_name.h"
 #include "format/safetensors/header.h"
 #include "format/shard.h"

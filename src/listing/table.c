@@ -1,7 +1,5 @@
 #include "listing/table.h"
 
-#include <assert.h>
-
 enum {
     MOST_COLUMNS = 16,
     GAP = 2,

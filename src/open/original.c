@@ -86,8 +86,8 @@ static bool read_original(struct original *original)
     const struct model_options *options = original->setup.options;
     struct source_options reading = options->source;
     reading.verify = true;
-    struct source *source = original->source =
-        (options->repair ? source_salvage : source_open_with)(original->model, reading);
+    reading.for_repair = options->repair;
+    struct source *source = original->source = source_open_with(original->model, reading);
     if (!source)
         return false;
     source->folder_was_named = original->setup.folder_was_named;

@@ -3,7 +3,6 @@
 
 #include "draft/warning.h"
 #include "format/companions/companions.h"
-#include "format/safetensors/header.h"
 #include "stage/lock.h"
 #include "stage/stage.h"
 
@@ -69,7 +68,7 @@ static inline bool setup_has_output(struct setup setup, const char *path)
 /* Whether the model is bound for a single file, or has become one, away from its companions. */
 static inline bool setup_saves_one_file(struct setup setup)
 {
-    return setup.output && ends_with(setup.output, SAFETENSORS_SUFFIX);
+    return setup.output && container_of_name(setup.output);
 }
 
 static inline bool setup_is_whole_view(struct setup setup)

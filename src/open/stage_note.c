@@ -1,7 +1,5 @@
 #include "open/stage_note.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/report.h"

@@ -65,9 +65,10 @@ struct command {
     const char *help; /* options and an example */
     size_t min_operands, max_operands;
     enum family family;
+    bool reads_every_operand; /* in FAMILY_READ, not just the required ones */
+    bool goes_back;    /* its `edit` gets no plan, and checks by itself whether it may edit */
     const char *flags; /* the shared ones that it takes, from cli/arguments.c, between spaces */
     struct parameter parameters[PARAMETERS_MAX];
-    bool reads_every_operand; /* in FAMILY_READ, not just the required ones */
 
     /* If set, it refuses wrong arguments in the command's process, before TARGET is opened. */
     bool (*prepare)(struct request *request);
@@ -80,7 +81,6 @@ struct command {
     /* For one that is no verb. The options have passed judge_options() by then. */
     enum exit_status (*run)(struct invocation *invocation);
 
-    bool goes_back;   /* its `edit` gets no plan, and checks by itself whether it may edit */
     const char *copy; /* what its `edit` makes of a model, if that is not "an edited" one */
 };
 

@@ -1,6 +1,5 @@
 #include "quant/plane.h"
 
-#include <assert.h>
 #include <endian.h>
 
 #include "expr/cells.h"

@@ -1,6 +1,5 @@
 #include "stage/staged_file.h"
 
-#include <assert.h>
 #include <unistd.h>
 
 #include "base/clock.h"

@@ -1,5 +1,4 @@
 /* Which staged files the stage still needs, and how much of that is only for the history. */
-#include <assert.h>
 
 #include "stage/staged_file.h"
 

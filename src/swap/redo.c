@@ -1,7 +1,5 @@
 #include "swap/redo.h"
 
-#include <assert.h>
-
 #include "base/byte_order.h"
 #include "base/copy.h"
 #include "base/hash.h"

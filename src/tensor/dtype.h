@@ -1,8 +1,6 @@
 /* The element types of the safetensors format. */
 #pragma once
 
-#include <assert.h>
-
 #include "base/mem.h"
 
 enum dtype_id {

@@ -1,7 +1,5 @@
 #include "tensor/slice.h"
 
-#include <assert.h>
-
 #include "tensor/selector.h"
 
 /* These bound the time and the memory that a selector can ask for. */

@@ -1,6 +1,5 @@
 #include "tensor/transpose.h"
 
-#include <assert.h>
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif

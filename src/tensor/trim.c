@@ -1,8 +1,6 @@
 /* A radix selection: each pass counts one more digit of the magnitudes still in question. */
 #include "tensor/trim.h"
 
-#include <assert.h>
-
 #include "base/pool.h"
 #include "base/report.h"
 #include "tensor/lanes.h"

@@ -1,7 +1,5 @@
 #include "vfs/inputs.h"
 
-#include <assert.h>
-
 #include "tensor/selector.h"
 #include "vfs/capture.h"
 

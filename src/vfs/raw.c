@@ -1,7 +1,5 @@
 #include "vfs/raw.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "workspace/directory.h"
 #include "workspace/files.h"

@@ -1,5 +1,4 @@
 /* Looking up and listing the names below .as, but for those of the whole model. */
-#include <assert.h>
 
 #include "base/clock.h"
 #include "base/hash.h"

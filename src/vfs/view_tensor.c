@@ -1,5 +1,4 @@
 /* Reading one tensor's view. An open view keeps the bytes that the tensor had then. */
-#include <assert.h>
 
 #include "draft/roles.h"
 #include "vfs/view_part.h"

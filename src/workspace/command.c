@@ -1,7 +1,5 @@
 #include "workspace/command.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "base/report.h"
 #include "workspace/files.h"

@@ -1,7 +1,5 @@
 #include "workspace/directory.h"
 
-#include <assert.h>
-
 #include "draft/edits.h"
 #include "expr/overlay.h"
 #include "workspace/internal.h"

@@ -1,7 +1,5 @@
 #include "workspace/files.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "base/report.h"
 #include "draft/roles.h"

@@ -1,7 +1,5 @@
 #include "workspace/folder.h"
 
-#include <assert.h>
-
 #include "expr/leaves.h"
 #include "expr/overlay.h"
 #include "workspace/directory.h"

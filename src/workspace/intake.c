@@ -1,7 +1,5 @@
 #include "workspace/intake.h"
 
-#include <assert.h>
-
 #include "expr/overlay.h"
 #include "stage/staged_state.h"
 #include "workspace/internal.h"

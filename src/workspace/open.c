@@ -221,9 +221,9 @@ static bool is_repairing(const struct workspace *ws, const struct opening *openi
 static struct source *read_source(struct workspace *ws, const struct opening *opening,
                                   const struct journal_head *head, const char *path)
 {
-    struct source *source = v1_open_source(
-        &ws->stage, head, is_repairing(ws, opening) ? source_salvage : source_open_with, path,
-        ws->options.source);
+    struct source_options options = ws->options.source;
+    options.for_repair = is_repairing(ws, opening);
+    struct source *source = v1_open_source(&ws->stage, head, path, options);
     if (source)
         source->folder_was_named = ws->folder_was_named;
     return source;

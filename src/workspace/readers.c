@@ -1,7 +1,5 @@
 #include "workspace/readers.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "workspace/internal.h"
 

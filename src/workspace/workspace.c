@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "format/safetensors/header.h"
 #include "workspace/internal.h"
 
 #define DEFAULT_HISTORY_LIMIT (8192 * MIB)
@@ -165,7 +164,7 @@ static enum output_state output_state_of(const struct workspace *ws)
         return OUTPUT_NONE;
     if (ws->output_pending)
         return OUTPUT_PENDING;
-    return ends_with(ws->output, SAFETENSORS_SUFFIX) ? OUTPUT_IS_FILE : OUTPUT_IS_FOLDER;
+    return container_of_name(ws->output) ? OUTPUT_IS_FILE : OUTPUT_IS_FOLDER;
 }
 
 struct setup workspace_setup(const struct workspace *ws)

@@ -1,7 +1,5 @@
 #include "format/locate/folder.h"
 
-#include <assert.h>
-
 #include "arch/config.h"
 #include "base/mounts.h"
 #include "base/switched_file.h"

@@ -1,7 +1,5 @@
 #include "format/safetensors/commit_mark.h"
 
-#include <assert.h>
-
 #include "base/report.h"
 
 /* From the lowest bit: 24 of token, 8 of signature, 27 of length, and 5 more of signature. */

@@ -1,6 +1,5 @@
 #include "format/torch/checksums.h"
 
-#include <assert.h>
 #include <zlib.h>
 
 #include "base/report.h"

@@ -32,17 +32,16 @@ bool v1_pick_model(PATH_OUT(model), const struct stage *stage, bool (*locate)(vo
 }
 
 struct source *v1_open_source(const struct stage *stage, const struct journal_head *head,
-                              source_opener *opener, const char *path,
-                              struct source_options options)
+                              const char *path, struct source_options options)
 {
     options.as_released = head->as_released || (head->present && v1_wrote(stage));
-    struct source *source = opener(path, options);
+    struct source *source = source_open_with(path, options);
     struct error cause = *last_error();
     if (!options.dequantize || !stage_is_attached(stage) ||
         (source && head_peek_is_for(stage, source)))
         return source;
     options.unrefined = true;
-    AUTO_SOURCE struct source *earlier = opener(path, options);
+    AUTO_SOURCE struct source *earlier = source_open_with(path, options);
     if (!earlier || !head_peek_is_for(stage, earlier)) {
         *last_error() = cause;
         return source;

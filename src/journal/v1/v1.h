@@ -14,7 +14,6 @@
  */
 #pragma once
 
-#include "format/pipeline_read.h"
 #include "journal/journal.h"
 
 /* Whether the journal that has been read is of format 1. */
@@ -38,5 +37,4 @@ MUST_CHECK bool v1_pick_model(PATH_OUT(model), const struct stage *stage,
  * or be refused, and then `misreading` says so.
  */
 MUST_CHECK struct source *v1_open_source(const struct stage *stage, const struct journal_head *head,
-                                         source_opener *opener, const char *path,
-                                         struct source_options options);
+                                         const char *path, struct source_options options);
