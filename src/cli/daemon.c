@@ -89,7 +89,8 @@ static bool has_option(void *context, const char *spelling)
         return !workspace_options(ws)->stage;
     if (starts_with(spelling, "output=")) {
         workspace_lock_shared(ws);
-        bool same = setup_has_output(workspace_setup(ws), spelling + strlen("output="));
+        const char *output = workspace_setup(ws).output;
+        bool same = str_eq(output ? output : "", spelling + strlen("output="));
         workspace_unlock_shared(ws);
         return same;
     }

@@ -58,6 +58,12 @@ const struct dtype *dtype_find_loosely(const char *name)
     return NULL;
 }
 
+const struct dtype *dtype_find_alias(const char *name)
+{
+    const struct dtype *dtype = dtype_find_loosely(name);
+    return dtype && dtype->bits >= 8 && str_eq(name, dtype->alias) ? dtype : NULL;
+}
+
 const struct dtype *dtype_unknown(const char *name, struct arena *arena)
 {
     struct dtype dtype = {DTYPE_UNKNOWN, KIND_OPAQUE, 0, name, name, .block = 1};

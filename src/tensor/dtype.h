@@ -46,6 +46,8 @@ extern const struct dtype dtypes[DTYPE_COUNT];
 
 /* By its exact name in a header; NULL if there is none. */
 const struct dtype *dtype_find(const char *name);
+/* By its exact alias, among those of whole bytes; NULL if there is none. */
+const struct dtype *dtype_find_alias(const char *name);
 /* As people type it: "bf16", "bfloat16", "torch.bfloat16". NULL if there is none. */
 const struct dtype *dtype_find_loosely(const char *name);
 

@@ -1,4 +1,5 @@
 #include "format/torch/numpy.h"
+
 #include "base/text.h"
 
 /* The pieces that both of NumPy's ways to pickle an array have. */
@@ -104,7 +105,7 @@ static const struct dtype *find_type(const char *name)
     for (size_t i = 0; i < COUNT_OF(type_codes); i++)
         if (str_eq(name, type_codes[i].code))
             return &dtypes[type_codes[i].id];
-    return starts_with(name, "ml_dtypes.") ? torch_dtype_named(name + strlen("ml_dtypes.")) : NULL;
+    return starts_with(name, "ml_dtypes.") ? dtype_find_alias(name + strlen("ml_dtypes.")) : NULL;
 }
 
 static bool read_type(const struct value *dtype, struct torch_tensor *tensor)

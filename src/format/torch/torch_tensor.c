@@ -155,15 +155,9 @@ bool torch_read_storage(struct value *value, struct torch_storage *storage)
     return FAIL(EINVAL, "its storage is of the unknown type %.100s", type);
 }
 
-const struct dtype *torch_dtype_named(const char *name)
-{
-    const struct dtype *dtype = dtype_find_loosely(name);
-    return dtype && dtype->bits >= 8 && str_eq(name, dtype->alias) ? dtype : NULL;
-}
-
 static bool find_dtype(const char *name, const struct dtype **dtype)
 {
-    *dtype = str_eq(name, "float4_e2m1fn_x2") ? &dtypes[DTYPE_F4] : torch_dtype_named(name);
+    *dtype = str_eq(name, "float4_e2m1fn_x2") ? &dtypes[DTYPE_F4] : dtype_find_alias(name);
     return *dtype || FAIL(EINVAL, "safetensors has no dtype for %.100s", name);
 }
 

@@ -32,8 +32,6 @@ bool torch_is_storage(const struct value *value);
 /* NULL if it is no storage, or names none. */
 const char *torch_storage_key(const struct value *value);
 bool torch_is_parameter(const struct value *value);
-/* The dtype of whole bytes that PyTorch and ml_dtypes spell just so, or NULL. */
-const struct dtype *torch_dtype_named(const char *name);
 
 static inline bool fail_as_malformed(void)
 {
