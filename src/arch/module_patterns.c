@@ -22,7 +22,7 @@ static bool add_expression(struct module_patterns *patterns, const char *text, u
 {
     AUTO_BUF struct buf whole = {0};
     bool is_for_whole_path = *text == '^' && !strchr(text, '|');
-    buf_printf(&whole, "^%s(?:%s)$", is_for_whole_path ? "" : "(?:.*\\.)?", text);
+    buf_printf(&whole, "^(?:%s(?:%s)$)", is_for_whole_path ? "" : "(?:.*\\.)?", text);
     const struct regex *regex =
         buf_ok(&whole) ? regex_compile(patterns->matcher, whole.data, REGEX_PYTHON) : NULL;
     if (regex)

@@ -6,17 +6,19 @@
 
 #include "base/buf.h"
 
-enum { PATTERN_MAX = 4096, NESTING_MAX = 70, DEPTH_MAX = 100000, HEAP_KIB_MAX = 16384 };
-/* Work is counted in steps, not timed, so that a busy machine gives the same answers. */
+enum { PATTERN_MAX = 4096, HEAP_KIB_MAX = 16384, PAIRS_MAX = 1 << 27 };
+/*
+ * Work is counted in steps, not timed, so that a busy machine gives the same answers. PCRE2's own
+ * count starts afresh at each place of a name, and is never told, so it cannot bound a job.
+ */
 enum { SEARCH_STEPS = 1 << 22, JOB_STEPS = 1 << 27, STEPS_TO_START = 8, STEPS_PER_CODE_BYTE = 4 };
-enum { PAIRS_MAX = 1 << 27 };
 
 struct regex {
     struct matcher *matcher;
     pcre2_code *code;
     const char *pattern; /* as PCRE2 got it */
-    size_t length, size; /* of that, and of its code */
-    size_t counts_end;   /* before it, one place may stand for several copies of a counted group */
+    size_t length;
+    size_t counts_end; /* before it, one place may stand for several copies of a counted group */
     uint32_t groups;
     bool takes_longest;
 };
@@ -24,7 +26,6 @@ struct regex {
 struct matcher {
     VEC(pcre2_code *) codes;
     struct arena arena;
-    pcre2_compile_context *compiling;
     pcre2_match_context *matching;
     pcre2_match_data *found;
     uint64_t steps;
@@ -36,18 +37,12 @@ struct matcher *matcher_new(void)
     struct matcher *matcher = mem_zeroed(1, sizeof *matcher);
     if (!matcher)
         return NULL;
-    matcher->compiling = pcre2_compile_context_create(NULL);
     matcher->matching = pcre2_match_context_create(NULL);
     matcher->found = pcre2_match_data_create(1, NULL);
-    if (!matcher->compiling || !matcher->matching || !matcher->found) {
+    if (!matcher->matching || !matcher->found) {
         matcher_free(matcher);
-        error_set(ENOMEM, "%s", strerror(ENOMEM));
-        return NULL;
+        return FAIL_NULL(ENOMEM, "out of memory");
     }
-    pcre2_set_newline(matcher->compiling, PCRE2_NEWLINE_LF);
-    pcre2_set_parens_nest_limit(matcher->compiling, NESTING_MAX);
-    pcre2_set_match_limit(matcher->matching, SEARCH_STEPS);
-    pcre2_set_depth_limit(matcher->matching, DEPTH_MAX);
     pcre2_set_heap_limit(matcher->matching, HEAP_KIB_MAX);
     return matcher;
 }
@@ -60,7 +55,6 @@ void matcher_free(struct matcher *matcher)
         pcre2_code_free(*code);
     free(matcher->codes.items);
     arena_free(&matcher->arena);
-    pcre2_compile_context_free(matcher->compiling);
     pcre2_match_context_free(matcher->matching);
     pcre2_match_data_free(matcher->found);
     free(matcher);
@@ -173,7 +167,7 @@ static void take_repetition(struct spelling *self)
 static bool respell(struct spelling *self)
 {
     bool ok = true;
-    buf_str(self->out, "(?:");
+    buf_str(self->out, "(*LF)(?:");
     while (ok && *self->at) {
         char c = *self->at;
         if (c == '\\' || c == '[' || c == '(') {
@@ -193,49 +187,36 @@ static bool respell(struct spelling *self)
     return ok && buf_ok(self->out);
 }
 
-static bool compile(struct regex *regex)
-{
-    uint32_t options =
-        regex->takes_longest ? PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY : PCRE2_UTF | PCRE2_UCP;
-    int error;
-    size_t offset;
-    regex->code =
-        pcre2_compile((PCRE2_SPTR)regex->pattern, regex->length, options | PCRE2_AUTO_CALLOUT,
-                      &error, &offset, regex->matcher->compiling);
-    if (!regex->code) {
-        char cause[128] = "";
-        pcre2_get_error_message(error, (PCRE2_UCHAR *)cause, sizeof cause);
-        return FAIL(error == PCRE2_ERROR_HEAP_FAILED ? ENOMEM : EINVAL, "%s", cause);
-    }
-    pcre2_pattern_info(regex->code, PCRE2_INFO_SIZE, &regex->size);
-    pcre2_pattern_info(regex->code, PCRE2_INFO_CAPTURECOUNT, &regex->groups);
-    return true;
-}
-
 const struct regex *regex_compile(struct matcher *matcher, const char *pattern,
                                   enum regex_dialect dialect)
 {
     AUTO_BUF struct buf spelled = {0};
     struct spelling spelling = {pattern, &spelled, dialect == REGEX_SED};
-    size_t length = strnlen(pattern, PATTERN_MAX + 1);
-    if (!matcher_ok(matcher) || !VEC_RESERVE(&matcher->codes, 1))
+    if (strnlen(pattern, PATTERN_MAX + 1) > PATTERN_MAX)
+        return FAIL_NULL(EINVAL, "it is longer than %d bytes", PATTERN_MAX);
+    if (!matcher_ok(matcher) || !VEC_RESERVE(&matcher->codes, 1) || !respell(&spelling))
         return NULL;
-    if (length > PATTERN_MAX) {
-        error_set(EINVAL, "it is longer than %d bytes", PATTERN_MAX);
-        return NULL;
-    }
-    if (!respell(&spelling))
-        return NULL;
-    struct regex regex = {matcher, .pattern = arena_strdup(&matcher->arena, spelled.data),
-                          .length = spelled.length, .counts_end = spelling.counts_end,
+    struct regex regex = {matcher, .length = spelled.length, .counts_end = spelling.counts_end,
                           .takes_longest = spelling.is_sed && !spelling.needs_python};
-    bool is_compiled = regex.pattern && compile(&regex);
-    /* This also bounds the memory of all codes together. */
-    spend(matcher, STEPS_PER_CODE_BYTE * (uint64_t)(length + regex.size));
-    if (!is_compiled)
-        return NULL;
+    uint32_t options =
+        regex.takes_longest ? PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY : PCRE2_UTF | PCRE2_UCP;
+    int error;
+    size_t offset, size;
+    spend(matcher, STEPS_PER_CODE_BYTE * (uint64_t)strlen(pattern));
+    regex.code = pcre2_compile((PCRE2_SPTR)spelled.data, spelled.length,
+                               options | PCRE2_AUTO_CALLOUT, &error, &offset, NULL);
+    if (!regex.code) {
+        char cause[128] = "";
+        pcre2_get_error_message(error, (PCRE2_UCHAR *)cause, sizeof cause);
+        return FAIL_NULL(error == PCRE2_ERROR_HEAP_FAILED ? ENOMEM : EINVAL, "%s", cause);
+    }
     matcher->codes.items[matcher->codes.count++] = regex.code;
-    return arena_copy(&matcher->arena, &regex, sizeof regex);
+    pcre2_pattern_info(regex.code, PCRE2_INFO_CAPTURECOUNT, &regex.groups);
+    pcre2_pattern_info(regex.code, PCRE2_INFO_SIZE, &size);
+    /* This also bounds the memory of all codes together. */
+    spend(matcher, STEPS_PER_CODE_BYTE * (uint64_t)size);
+    regex.pattern = arena_strdup(&matcher->arena, spelled.data);
+    return regex.pattern ? arena_copy(&matcher->arena, &regex, sizeof regex) : NULL;
 }
 
 size_t regex_group_count(const struct regex *regex)

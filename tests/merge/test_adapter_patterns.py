@@ -26,6 +26,7 @@ def merged_alphas(stfs, base, lora):
 def test_each_module_gets_the_alpha_that_python_finds(stfs, folder):
     modules = ["l.0.q", "l.1.q", "l.1.k", "l.12.v", "l.é.v", "m.l.0.q", "d]", "7", "o", "oo", "l_1"]
     keys = [r"^l\.0\.q$", r"(?<!m\.)l\.\d\.(?!k)\w", r"\w\.v", "[[:digit:]]", r"o{,1}\Z", r"l.1$"]
+    keys.append("z)|(k")  # It breaks out of PEFT's group, but still matches only from the start.
     patterns = {key: i + 2 for i, key in enumerate(keys)}
     expected = {
         module: next((patterns[key] for key in keys if re.match(rf"(.*\.)?({key})$", module)), 1)
