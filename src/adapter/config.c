@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "arch/adapter_fields.h"
-#include "arch/config.h"
 
 /* PEFT's, for a config that has none. */
 #define DEFAULT_ALPHA 8
@@ -17,21 +16,13 @@ struct reading {
     const char *key;
 };
 
-static bool read_is_on(struct json *json, bool *is_on)
-{
-    struct json_span value;
-    if (!json_skip(json, &value))
-        return false;
-    *is_on = config_value_is_on(value);
-    return true;
-}
-
 static bool read_flag(struct json *json, const char *key, bool *flag)
 {
     char first = json_peek(json);
     if (first && !strchr("tfn", first))
         return json_fail(json, "%s should be true or false", key);
-    return read_is_on(json, flag);
+    *flag = first == 't';
+    return json_skip(json, NULL);
 }
 
 static bool read_real(struct json *json, const char *key, double *number)
@@ -134,10 +125,10 @@ static bool read_start(const struct reading *reading)
 /* Any other key must be harmless, or off. */
 static bool read_other(const struct reading *reading)
 {
-    bool is_on;
-    if (!read_is_on(reading->json, &is_on))
+    struct json_span value;
+    if (!json_skip(reading->json, &value))
         return false;
-    if (!is_on || field_is_harmless(reading->key))
+    if (!config_value_is_on(value) || field_is_harmless(reading->key))
         return true;
     const char *cause = field_obstacle(reading->key);
     error_set(ENOTSUP, "it has %.100s: %s", reading->key,
@@ -209,10 +200,8 @@ struct lora_settings *adapter_config_settings(struct adapter_config *config, con
     VEC_EACH (settings, &config->settings)
         if (str_eq(settings->component, component))
             return settings;
-    if (config->settings.count == COMPONENTS_MAX) {
-        error_set(EINVAL, "it has settings for over %d components", COMPONENTS_MAX);
-        return NULL;
-    }
+    if (config->settings.count == COMPONENTS_MAX)
+        return FAIL_NULL(EINVAL, "it has settings for over %d components", COMPONENTS_MAX);
     if (!VEC_PUSH(&config->settings, (struct lora_settings){component, DEFAULT_ALPHA}))
         return NULL;
     return &config->settings.items[config->settings.count - 1];
@@ -221,7 +210,7 @@ struct lora_settings *adapter_config_settings(struct adapter_config *config, con
 /* `json` is a copy of the cursor, at the member's value. */
 static bool list_member(struct adapter_config *config, const char *key, struct json json)
 {
-    struct config_member member = {key};
+    struct setting_entry member = {key};
     if (!json_skip(&json, &member.value))
         return false;
     return !config_value_is_on(member.value) || field_is_harmless(key) ||

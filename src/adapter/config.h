@@ -1,9 +1,8 @@
-/* The JSON of an adapter's settings: PEFT's and MLX's adapter_config.json, or diffusers' metadata.
- */
+/* An adapter's settings as JSON: PEFT's and MLX's adapter_config.json, or diffusers' metadata. */
 #pragma once
 
+#include "arch/config.h"
 #include "arch/module_patterns.h"
-#include "base/json.h"
 
 #define ADAPTER_CONFIG_FILE "adapter_config.json"
 #define ADAPTER_CONFIG_KEY "lora_adapter_metadata"
@@ -19,18 +18,12 @@ struct lora_settings {
     bool may_target_all;            /* one of those cannot be followed */
 };
 
-/* A member of the JSON that bears on the adapter's change. */
-struct config_member {
-    const char *key;
-    struct json_span value;
-};
-
 /* All zeros is an empty one. */
 struct adapter_config {
     VEC(struct lora_settings) settings;
-    VEC(struct config_member) members;
-    const char *obstacle;    /* the first cause for which it cannot be merged, or NULL */
-    struct matcher *matcher; /* for all of its lists */
+    VEC(struct setting_entry) members; /* those that bear on the adapter's change */
+    const char *obstacle;              /* the first cause for which it cannot be merged, or NULL */
+    struct matcher *matcher;           /* for all of its lists */
     struct arena arena;
 };
 

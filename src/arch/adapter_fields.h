@@ -5,8 +5,7 @@
 
 /* Whether a key of the config only tells how the adapter was started, trained or stored. */
 bool field_is_harmless(const char *key);
-/* A loader needs such a key to make room for the tensors, but a merge has the tensors' own names.
- */
+/* A loader needs such a key to make room for the tensors, but a merge has their own names. */
 bool field_is_told_by_tensors(const char *key);
 /* Why a key that is set rules out a merge, or NULL if stfs knows of no such cause. */
 const char *field_obstacle(const char *key);

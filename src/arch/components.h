@@ -7,8 +7,7 @@
 extern const char *const pipeline_components[];
 
 bool is_text_encoder(const char *prefix);
-/* A file of the tokenizer of the model under `prefix`: that of text_encoder_2/ is in tokenizer_2/.
- */
+/* A tokenizer's file for the model under `prefix`: that of text_encoder_2/ is in tokenizer_2/. */
 MUST_CHECK bool tokenizer_path(PATH_OUT(path), const char *prefix, const char *name);
 /* Which text encoder a name or a component says that it is, from 1 on, or 0. */
 unsigned text_encoder_number(const char *name);

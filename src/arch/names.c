@@ -149,8 +149,7 @@ void buf_plain_name(struct buf *out, const char *name, const char *model_type, b
 
 const char *axis_twin_word(const char *layer, size_t length, size_t axis)
 {
-    /* GPT-2 stores its matrices the other way round, so there only the sizes tell the axes apart.
-     */
+    /* GPT-2 stores its matrices the other way round, so only the sizes tell its axes apart. */
     enum { ROWS = 1, COLUMNS = 2, EITHER = ROWS | COLUMNS };
     static const struct {
         const char *layer;

@@ -6,14 +6,9 @@
 static bool add_tensors(struct model *model, const struct laid_file *file)
 {
     AUTO_FREE struct placed *listed = layout_header_order(file);
-    for (size_t i = 0; listed && i < file->count; i++) {
-        const struct planned *planned = listed[i].tensor;
-        const struct tensor *stored = planned->bytes ? NULL : planned->unedited;
-        if (!model_add(model, (struct tensor){planned->name, *planned->spec,
-                                              stored ? stored->expr : planned->bytes,
-                                              stored ? stored->start : 0, planned->size}))
+    for (size_t i = 0; listed && i < file->count; i++)
+        if (!model_add(model, planned_tensor(listed[i].tensor)))
             return false;
-    }
     return listed;
 }
 

@@ -24,10 +24,13 @@ void plan_free(struct plan *plan)
     *plan = (struct plan){0};
 }
 
-bool plan_add_problem(struct plan *plan, const char *path, const char *message)
+bool plan_add_problem(struct plan *plan, const char *path, const char *format, ...)
 {
+    va_list args;
+    va_start(args, format);
     struct problem problem = {arena_strdup(&plan->arena, path),
-                              arena_strdup(&plan->arena, message)};
+                              arena_vprintf(&plan->arena, format, args)};
+    va_end(args);
     return problem.path && problem.message && VEC_PUSH(&plan->problems, problem);
 }
 
@@ -52,7 +55,8 @@ bool plan_notice(struct plan *plan, const char *format, ...)
 
 bool plan_blame(struct plan *plan, const char *path)
 {
-    return last_error()->code == EINVAL && plan_add_problem(plan, path, last_error()->message);
+    return last_error()->code == EINVAL &&
+           plan_add_problem(plan, path, "%s", last_error()->message);
 }
 
 static int compare_files(const void *a, const void *b)
@@ -129,6 +133,13 @@ struct named_spec *plan_roles(const struct plan *plan)
         return named;
     free(named);
     return NULL;
+}
+
+struct tensor planned_tensor(const struct planned *planned)
+{
+    const struct tensor *old = planned->bytes ? NULL : planned->unedited;
+    return (struct tensor){planned->name, *planned->spec, old ? old->expr : planned->bytes,
+                           old ? old->start : 0, planned->size};
 }
 
 struct expr *planned_expr(const struct plan *plan, const struct planned *tensor)

@@ -76,8 +76,9 @@ void plan_free(struct plan *plan);
 
 /* Adds the last error as a problem if it is one (EINVAL); any other stays a failure. */
 MUST_CHECK bool plan_blame(struct plan *plan, const char *path);
-MUST_CHECK bool plan_add_problem(struct plan *plan, const char *path, const char *message);
-/* The message says what is wrong, and how to mend it. */
+/* The messages say what is wrong, and how to mend it. */
+MUST_CHECK bool plan_add_problem(struct plan *plan, const char *path, const char *format, ...)
+    PRINTF(3);
 MUST_CHECK bool plan_warn(struct plan *plan, enum warning_kind kind, const char *path,
                           const char *format, ...) PRINTF(4);
 MUST_CHECK bool plan_notice(struct plan *plan, const char *format, ...) PRINTF(2);
@@ -105,6 +106,8 @@ bool plan_has_changes(const struct plan *plan);
 /* As quantised_roles_of(). A tensor that has no spec gets one that no weight has. */
 MUST_CHECK struct named_spec *plan_roles(const struct plan *plan);
 
+/* It has a spec. The result lasts as long as the plan, and needs a hold to be read. */
+struct tensor planned_tensor(const struct planned *planned);
 /* A new reference to its bytes. */
 MUST_CHECK struct expr *planned_expr(const struct plan *plan, const struct planned *tensor);
 /* As expr_locate() and expr_read(), for a tensor whose `bytes`, if any, are held. */

@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "format/component.h"
-#include "plan/files.h"
 #include "review/adapter_settings.h"
 #include "review/rules.h"
 
@@ -95,18 +94,15 @@ static double rank_of(const struct lora_layer *layer, enum patch_part part)
 }
 
 /* NAN if it has none that can be read. */
-static bool read_alpha(const struct plan *plan, const struct lora_layer *layer, double *alpha)
+static bool read_alpha(const struct lora_layer *layer, double *alpha)
 {
-    const struct planned *tensor = &layer->parts[PART_ALPHA];
     *alpha = NAN;
-    if (!tensor->name)
+    if (!layer->parts[PART_ALPHA].name)
         return true;
-    AUTO_EXPR struct expr *bytes = planned_expr(plan, tensor);
-    if (!bytes)
-        return false;
-    AUTO_HELD struct expr *held = expr_hold(bytes);
-    return adapter_read_alpha(&(struct tensor_reader){tensor->spec, expr_reader(held)}, alpha) ||
-           last_error()->code == EINVAL;
+    struct tensor tensor = planned_tensor(&layer->parts[PART_ALPHA]);
+    struct tensor_reader reader = tensor_reader(&tensor);
+    AUTO_HELD struct expr *held = expr_hold(tensor.expr);
+    return adapter_read_alpha(&reader, alpha) || last_error()->code == EINVAL;
 }
 
 /* One layer before the edits and after them, with the settings that hold for it. */
@@ -115,9 +111,7 @@ struct pairing {
     const struct lora_settings *old_settings, *new_settings;
 };
 
-static bool add_harm(struct comparison *comparison, enum harm harm, const struct lora_layer *layer,
-                     const char *format, ...) PRINTF(4);
-
+PRINTF(4)
 static bool add_harm(struct comparison *comparison, enum harm harm, const struct lora_layer *layer,
                      const char *format, ...)
 {
@@ -189,8 +183,7 @@ static bool compare_scales(struct comparison *comparison, struct pairing pair)
 {
     const struct lora_layer *old = pair.old, *new = pair.new;
     double old_alpha, new_alpha, rank = rank_of(new, PART_DOWN);
-    if (!read_alpha(comparison->plan, old, &old_alpha) ||
-        !read_alpha(comparison->plan, new, &new_alpha))
+    if (!read_alpha(old, &old_alpha) || !read_alpha(new, &new_alpha))
         return false;
     if (rank == 0 || rank_of(old, PART_DOWN) == 0)
         return isnan(old_alpha) || !isnan(new_alpha) ||

@@ -18,14 +18,6 @@ bool read_planned_adapter_config(const struct plan *plan, struct buf *text)
     return !edited->bytes || read_companion_text(edited->bytes, text);
 }
 
-static bool has_prefix(const struct plan *plan, const char *prefix)
-{
-    VEC_EACH (tensor, &plan->tensors)
-        if (starts_with(tensor->name, prefix))
-            return true;
-    return false;
-}
-
 static bool add_members(struct buf *out, const struct adapter_config *config, const char *prefix,
                         struct arena *arena)
 {
@@ -48,7 +40,7 @@ static const char *settings_text(struct plan *plan, const struct adapter_config 
     buf_char(&text, '{');
     for (const struct adapter_prefix *row = adapter_prefixes; row->of_tensors; row++) {
         const char *prefix = row->of_settings;
-        if ((last && str_eq(last, prefix)) || !has_prefix(plan, row->of_tensors))
+        if ((last && str_eq(last, prefix)) || !plan_has_tensors_of(plan, row->of_tensors))
             continue;
         if (!add_members(&text, config, prefix, &plan->arena))
             return NULL;

@@ -6,8 +6,7 @@
 
 struct dialect dialect_of_plan(const struct plan *plan);
 
-/* The text of the config beside the source, with the plan's edit. It has no data if none is there.
- */
+/* The config beside the source, with the plan's edit. It has no data if none is there. */
 MUST_CHECK bool read_planned_adapter_config(const struct plan *plan, struct buf *text);
 
 /*

@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 
 #include "format/locate/hub.h"
-#include "format/safetensors/header.h"
 #include "review/needs.h"
 #include "review/rules.h"
 #include "review/tally.h"
@@ -60,22 +59,22 @@ static bool check_glob(struct companions *companions, const char *glob)
 
 static bool are_its_own(struct setup setup, const string_list *globs)
 {
-    size_t known = 0;
     VEC_EACH (glob, globs) {
         bool is_known = false;
         VEC_EACH (own, &setup.options->carry)
             is_known |= str_eq(*glob, *own);
-        known += is_known;
+        if (!is_known)
+            return false;
     }
-    return known == globs->count;
+    return true;
 }
 
 static bool makes_folder(struct setup setup, const char *output, const string_list *globs)
 {
     if (output && !(setup.output && str_eq(output, setup.output)))
-        return !ends_with(output, SAFETENSORS_SUFFIX);
+        return review_form(output) == FORM_FOLDER;
     if (setup.output_state == OUTPUT_PENDING)
-        return !ends_with(setup.output, SAFETENSORS_SUFFIX);
+        return review_form(setup.output) == FORM_FOLDER;
     /* An output that has been written has what the model's own GLOBs brought. */
     return setup.output_state == OUTPUT_IS_FOLDER && are_its_own(setup, globs);
 }

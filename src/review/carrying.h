@@ -1,5 +1,4 @@
-/* What an output folder gets from the source's folder: what is needed, and what -o carry matches.
- */
+/* What an output folder gets from the source's: what is needed, and what -o carry matches. */
 #pragma once
 
 #include "workspace/workspace.h"

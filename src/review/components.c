@@ -1,5 +1,4 @@
-#include "review/components.h"
-
+/* A pipeline's components, held against the model_index.json that a commit would leave. */
 #include "arch/config.h"
 #include "base/mounts.h"
 #include "format/component.h"
@@ -125,11 +124,11 @@ static bool review_new_entries(struct plan *plan, const struct companions *compa
             return false;
         if (listing_has(&before, *name) || gets_a_file(plan, *name) || path_is_folder(folder))
             continue;
-        error_set(EINVAL,
-                  "it now lists %.200s, which has no folder; copy that into " COMPANIONS_FOLDER
-                  ", or take the entry out",
-                  *name);
-        if (!plan_blame(plan, index->shown_as))
+        if (!plan_add_problem(
+                plan, index->shown_as,
+                "it now lists %.200s, which has no folder; copy that into " COMPANIONS_FOLDER
+                ", or take the entry out",
+                *name))
             return false;
     }
     return true;
@@ -210,8 +209,7 @@ static bool review_choices(struct review *review)
     return true;
 }
 
-/* A component that has been listed or copied in must be complete, or the pipeline would not open.
- */
+/* A component that was listed or copied in must be complete, or the pipeline would not open. */
 bool review_added_components(struct review *review)
 {
     struct plan *plan = &review->plan;

@@ -76,20 +76,15 @@ static bool sort_copies(struct survey *survey)
     return true;
 }
 
-static bool find_named_weights(struct review *review, struct weights_hint *hint)
-{
-    AUTO_BUF struct buf text = {0};
-    return companion_text(review, CONFIG_FILE, AFTER, &text) && weights_hint_parse(hint, &text);
-}
-
 bool review_copies(struct review *review)
 {
     struct plan *plan = &review->plan;
     CLEANUP(survey_free) struct survey survey = {review, layout_model_name(&review->layout)};
+    AUTO_BUF struct buf config = {0};
     struct weights_hint hint;
     if (!plan_changes_tensors(plan))
         return true;
-    if (!find_named_weights(review, &hint))
+    if (!companion_text(review, CONFIG_FILE, AFTER, &config) || !weights_hint_parse(&hint, &config))
         return false;
     survey.named = *hint.name ? hint.name : NULL;
     if (!sort_copies(&survey) || !buf_ok(&survey.preferred.names) || !buf_ok(&survey.others.names))

@@ -1,6 +1,5 @@
 /* What edits of companions would reach through symlinks, in a commit over the model. */
 #include "format/companions/names.h"
-#include "plan/files.h"
 #include "review/places.h"
 #include "review/rules.h"
 
@@ -19,11 +18,11 @@ static bool review_removal(const struct link_review *review, const struct planne
         return false;
     if (str_eq(entry, plain))
         return true;
-    error_set(EINVAL,
-              "its folder is a symlink, so this would delete %s; save with `stfs commit -o "
-              "output=PATH`, or keep it with `stfs discard TARGET %s`",
-              entry, edit->shown_as);
-    return plan_add_problem(review->plan, edit->shown_as, last_error()->message);
+    return plan_add_problem(
+        review->plan, edit->shown_as,
+        "its folder is a symlink, so this would delete %s; save with `stfs commit -o "
+        "output=PATH`, or keep it with `stfs discard TARGET %s`",
+        entry, edit->shown_as);
 }
 
 /* The edit of the file at a real path, if that lies in the model's folder and has one. */
@@ -66,13 +65,12 @@ static bool review_shared_edit(const struct link_review *review, const char *pat
     const struct planned_file *target = edit_at(review, real);
     if (edit == target)
         return true;
-    if (edit && target) {
-        error_set(EINVAL,
-                  "a symlink makes it one file with %s, so only one of them can change; drop this "
-                  "edit with `stfs discard TARGET %s`",
-                  target->path, edit->shown_as);
-        return plan_add_problem(review->plan, edit->shown_as, last_error()->message);
-    }
+    if (edit && target)
+        return plan_add_problem(
+            review->plan, edit->shown_as,
+            "a symlink makes it one file with %s, so only one of them can change; drop this "
+            "edit with `stfs discard TARGET %s`",
+            target->path, edit->shown_as);
     if (edit)
         error_set(EINVAL, "it is a symlink, so the edit is saved in %s, which others may share",
                   real);
@@ -100,11 +98,11 @@ static bool review_link(void *context, const char *path, const struct companion 
     const struct planned_file *removed = find_removed_on_way(review, real);
     if (!removed)
         return review_shared_edit(review, path, real);
-    error_set(EINVAL,
-              "%s is a symlink to it, and would be lost; remove that too, or keep this with `stfs "
-              "discard TARGET %s`",
-              path, removed->shown_as);
-    return plan_add_problem(review->plan, removed->shown_as, last_error()->message);
+    return plan_add_problem(
+        review->plan, removed->shown_as,
+        "%s is a symlink to it, and would be lost; remove that too, or keep this with `stfs "
+        "discard TARGET %s`",
+        path, removed->shown_as);
 }
 
 static bool review_addition(const struct link_review *review, const struct planned_file *edit)
@@ -116,10 +114,10 @@ static bool review_addition(const struct link_review *review, const struct plann
         path_folder(folder, folder);
     if (!path_real(folder, folder) || path_within(folder, review->top))
         return true;
-    error_set(EINVAL, "its folder is a symlink, so it is saved in %s, which others may share",
-              folder);
-    return plan_warn(review->plan, WARNING_SHARING, edit->shown_as, "%s; " SAVE_ELSEWHERE,
-                     last_error()->message);
+    return plan_warn(
+        review->plan, WARNING_SHARING, edit->shown_as,
+        "its folder is a symlink, so it is saved in %s, which others may share; " SAVE_ELSEWHERE,
+        folder);
 }
 
 bool review_file_links(struct review *whole)

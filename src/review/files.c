@@ -3,6 +3,7 @@
 #include "adapter/config.h"
 #include "arch/config.h"
 #include "edit/config_follow.h"
+#include "expr/leaves.h"
 #include "format/companions/names.h"
 #include "format/component.h"
 #include "format/locate/folder.h"
@@ -15,37 +16,9 @@
 #include "review/companion_text.h"
 #include "review/rules.h"
 
-static bool compare_bytes(struct expr *bytes, const char *real, bool *same)
+static struct tensor as_tensor(struct expr *bytes)
 {
-    AUTO_CLOSE struct file file = NO_FILE;
-    AUTO_HELD struct expr *held = expr_hold(bytes);
-    struct stat status;
-    if (!file_open_regular(&file, real, &status))
-        return false;
-    uint64_t size = expr_size(held);
-    *same = size == (uint64_t)status.st_size;
-    AUTO_FREE char *buffer = mem_alloc(2 * MIB);
-    if (!buffer)
-        return false;
-    for (uint64_t at = 0, part; *same && at < size; at += part) {
-        part = bytes_within(size, at, MIB);
-        if (!expr_read(held, buffer, (size_t)part, at) ||
-            !file_read(file, buffer + MIB, (size_t)part, at))
-            return false;
-        *same = memcmp(buffer, buffer + MIB, (size_t)part) == 0;
-    }
-    return true;
-}
-
-static bool compare_text(struct expr *bytes, const struct buf *shown, bool *same)
-{
-    AUTO_BUF struct buf text = {0};
-    if (expr_size(bytes) != shown->length)
-        return true;
-    if (!read_companion_text(bytes, &text))
-        return false;
-    *same = memcmp(text.data, shown->data, text.length) == 0;
-    return true;
+    return (struct tensor){.spec = {&dtypes[DTYPE_U8]}, .expr = bytes, .size = expr_size(bytes)};
 }
 
 static bool is_as_on_disk(const struct planned_file *file, struct companions *companions,
@@ -60,11 +33,15 @@ static bool is_as_on_disk(const struct planned_file *file, struct companions *co
     if (!file->bytes || !is_there || expr_is_suspect(file->bytes))
         return true;
     AUTO_BUF struct buf shown = {0};
-    if (!companion_rewrite(companions, file->path, &shown))
+    if (!companion_rewrite(companions, file->path, &shown) ||
+        !companion_path(companions, file->path, real))
         return false;
-    if (shown.data)
-        return compare_text(file->bytes, &shown, same);
-    return companion_path(companions, file->path, real) && compare_bytes(file->bytes, real, same);
+    AUTO_EXPR struct expr *on_disk =
+        shown.data ? expr_of_text(&shown) : expr_of_file(real, (uint64_t)found.status.st_size);
+    if (!on_disk)
+        return false;
+    struct tensor ours = as_tensor(file->bytes), theirs = as_tensor(on_disk);
+    return tensors_are_equal(&ours, &theirs, same);
 }
 
 static bool review_place(struct plan *plan, const struct planned_file *file,
@@ -79,10 +56,10 @@ static bool review_place(struct plan *plan, const struct planned_file *file,
         return true;
     if (last_error()->code != ESTALE)
         return false;
-    error_append("stfs will not overwrite it, so save with `stfs commit -o output=PATH`, or drop "
-                 "this edit with `stfs discard TARGET %s`",
-                 file->shown_as);
-    return plan_add_problem(plan, file->shown_as, last_error()->message);
+    return plan_add_problem(plan, file->shown_as,
+                            "%s; stfs will not overwrite it, so save with `stfs commit -o "
+                            "output=PATH`, or drop this edit with `stfs discard TARGET %s`",
+                            last_error()->message, file->shown_as);
 }
 
 /* The last error says what is wrong with the file, which harms only if loaders read it. */

@@ -7,7 +7,6 @@ review_sources = files(
   'config/checks.c',
   'config/dtype.c',
   'config/extents.c',
-  'config/fit.c',
   'config/gaps.c',
   'config/layer_counts.c',
   'config/lists.c',

@@ -3,7 +3,6 @@
 #include "draft/roles.h"
 #include "format/component.h"
 #include "format/locate/weights_hint.h"
-#include "plan/files.h"
 #include "review/companion_text.h"
 #include "review/rules.h"
 

@@ -4,7 +4,6 @@
 #include "format/companions/names.h"
 #include "format/component.h"
 #include "format/locate/folder.h"
-#include "format/locate/shard_set.h"
 #include "format/safetensors/header.h"
 #include "review/difference.h"
 #include "review/neighbours.h"
@@ -119,11 +118,10 @@ static bool changes_an_index(const struct survey *survey, uint32_t component)
     return survey->changes_index;
 }
 
-static bool warn(const struct survey *survey, const struct other *other, const char *harm,
-                 const char *advice)
+static bool warn(const struct survey *survey, const struct other *other, const char *harm)
 {
     return plan_warn(&survey->review->plan, WARNING_SHARING, other->hit->name,
-                     "%s uses this file too, and %s; %s", other->path, harm, advice);
+                     "%s uses this file too, and %s; " LEAVES_IT, other->path, harm);
 }
 
 /* Whoever opens one shard means its set, so only an index that no longer fits is harm. */
@@ -156,12 +154,11 @@ static bool judge_other(struct survey *survey, const struct other *other, bool i
     bool is_alias = !is_component && other->shared == other->shards &&
                     other->shards == survey->shard_counts[other->hit->component];
     if (other->hit->goes && (!is_alias || index_breaks || other->shards == 1))
-        return warn(survey, other, "would lose it", LEAVES_IT);
+        return warn(survey, other, "would lose it");
     if (!is_alias || index_breaks)
-        return warn(survey, other, index_breaks ? "may no longer fit it" : "would change with it",
-                    LEAVES_IT);
+        return warn(survey, other, index_breaks ? "may no longer fit it" : "would change with it");
     if (survey->changes_shapes && has_own_config(survey, other))
-        return warn(survey, other, "its own config may no longer fit it", LEAVES_IT);
+        return warn(survey, other, "its own config may no longer fit it");
     tally_add(&survey->aliases, other->path);
     return true;
 }

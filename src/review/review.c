@@ -4,7 +4,6 @@
 #include "base/copy.h"
 #include "plan/files.h"
 #include "review/adapter_settings.h"
-#include "review/components.h"
 #include "review/rules.h"
 
 static struct former_name former_name_of(struct setup setup)
@@ -50,10 +49,7 @@ bool review_lay_out(struct plan *plan, struct layout *layout, struct destination
         return false;
     if (plan->problems.count || layout_build(layout, plan, goal_for(plan->source, to)))
         return true;
-    if (last_error()->code != EINVAL)
-        return false;
-    return plan_add_problem(plan, plan->metadata_changed ? METADATA_FILE : ".",
-                            last_error()->message);
+    return plan_blame(plan, plan->metadata_changed ? METADATA_FILE : ".");
 }
 
 static bool lay_out(struct review *review)

@@ -39,5 +39,7 @@ MUST_CHECK review_rule review_scales, review_named_weights;
 /* source_values.c. The second reads whole files, so only a commit applies it, and fails by it. */
 MUST_CHECK review_rule review_dequantised, review_checksums;
 
+/* Finds the components that the plan drops, and blames one that is only half removed. */
+MUST_CHECK bool review_components(struct plan *plan, bool force);
 /* As review_named_weights(), for a review of the companions alone and another one's layout. */
 MUST_CHECK bool review_named_weights_in(struct review *review, const struct layout *layout);

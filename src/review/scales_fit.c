@@ -5,11 +5,10 @@
  */
 #include <assert.h>
 
-#include "expr/leaves.h"
 #include "expr/transposed.h"
 #include "review/scales.h"
 
-enum { RANK_LIMIT = 8, CODES_TRACED = 1 << 19, FEWEST_ALONG_AXIS = 64, CHUNK = 1 << 14 };
+enum { RANK_LIMIT = 8, CODES_TRACED = 1 << 19, FEWEST_ALONG_AXIS = 64 };
 
 struct grid {
     uint64_t shape[RANK_LIMIT]; /* 1 behind its last axis */
@@ -37,22 +36,14 @@ static bool is_as_stored(const struct member *member)
 
 static bool has_same_values(const struct scaling *scaling, struct scaled_pair pair, bool *same)
 {
-    const struct plan *plan = &scaling->review->plan;
     const struct tensor *old = tensor_of(scaling, pair.old_scale);
-    const struct planned *new = pair.scale->tensor;
-    char ours[CHUNK], theirs[CHUNK];
-    *same = spec_same_dtype(new->spec, &old->spec) && new->size == old->size &&
-            (spec_count(&old->spec) == 1 || spec_same_shape(new->spec, &old->spec) ||
-             spec_count(&old->spec) == *old->spec.shape);
-    AUTO_HELD struct expr *held = expr_hold(new->bytes);
-    for (uint64_t at = 0; *same && new->unedited != old &&at < old->size; at += CHUNK) {
-        size_t size = bytes_within(old->size, at, CHUNK);
-        if (!planned_read(plan, new, ours, size, at) ||
-            !source_read(plan->source, old, theirs, size, at))
-            return false;
-        *same = memcmp(ours, theirs, size) == 0;
+    struct tensor new = planned_tensor(pair.scale->tensor);
+    /* A single value or a vector may have another shape. */
+    if (spec_count(&old->spec) == 1 || spec_count(&old->spec) == *old->spec.shape) {
+        new.spec.rank = old->spec.rank;
+        new.spec.shape = old->spec.shape;
     }
-    return true;
+    return tensors_are_equal(&new, old, same);
 }
 
 /* Returns false for a tensor whose elements cannot be followed. */

@@ -1,6 +1,4 @@
-/* Loaders build a module dense or quantised by its name, so a new name must be listed as the old
- * was. */
-#include "arch/config.h"
+/* Loaders quantise a module or not by its name, so a new name must be listed as the old was. */
 #include "draft/roles.h"
 #include "format/component.h"
 #include "quant/config.h"
@@ -8,15 +6,15 @@
 #include "review/companion_text.h"
 #include "review/scales.h"
 
-/* One component's lists, before the edits and after them. */
+/* One component's, before the edits or after them. */
 struct lists {
-    struct module_lists before, after;
+    struct module_lists modules;
     bool are_read;
 };
 
 struct renaming {
     struct scaling *scaling;
-    struct lists *lists; /* for each component */
+    struct lists (*lists)[MOMENTS]; /* for each component */
 };
 
 static bool has_new_name(const struct scaling *scaling, const struct named_spec *after)
@@ -33,66 +31,48 @@ static bool has_new_name(const struct scaling *scaling, const struct named_spec 
             digest_without_numbers(after->name) == digest_without_numbers(origin->name));
 }
 
-static bool add_file(struct review *review, struct lists *lists, const char *prefix,
-                     const char *name)
+static bool read_lists(struct module_lists *lists, struct review *review, const char *prefix,
+                       enum moment moment)
 {
+    const struct plan *plan = &review->plan;
     char path[PATH_MAX];
-    AUTO_BUF struct buf before = {0};
-    AUTO_BUF struct buf after = {0};
-    bool is_own = quant_config_is_side_file(name);
-    return path_format(path, "%s%s", prefix, name) &&
-           companion_text(review, path, BEFORE, &before) &&
-           companion_text(review, path, AFTER, &after) &&
-           module_lists_add(&lists->before, &before, is_own) &&
-           module_lists_add(&lists->after, &after, is_own);
-}
-
-static bool add_comfy_layers(struct module_lists *lists, const struct metadata *whole,
-                             const char *prefix)
-{
-    char key[PATH_MAX];
-    AUTO_BUF struct buf text = {0};
-    if (!path_format(key, "%s" COMFY_METADATA_KEY, prefix))
-        return false;
-    const char *value = metadata_get(whole, key);
-    if (value && starts_with(value, prefix))
-        buf_str(&text, value + strlen(prefix));
-    return module_lists_add(lists, &text, true);
-}
-
-static bool read_lists(struct renaming *renaming, uint32_t component)
-{
-    struct review *review = renaming->scaling->review;
-    struct lists *lists = &renaming->lists[component];
-    const char *prefix = component_at(review->plan.source, component).prefix;
-    if (lists->are_read)
-        return true;
-    lists->are_read = true;
-    for (size_t i = 0; review->saves_files && quant_config_file(i); i++)
-        if (!add_file(review, lists, prefix, quant_config_file(i)))
+    for (size_t i = 0; review->saves_files && quant_config_file(i); i++) {
+        AUTO_BUF struct buf text = {0};
+        const char *name = quant_config_file(i);
+        if (!path_format(path, "%s%s", prefix, name) ||
+            !companion_text(review, path, moment, &text) ||
+            !module_lists_add(lists, &text, quant_config_is_side_file(name)))
             return false;
-    if (!add_comfy_layers(&lists->before, &review->plan.source->model.metadata, prefix) ||
-        !add_comfy_layers(&lists->after, &review->plan.metadata, prefix))
+    }
+    AUTO_BUF struct buf comfy = {0};
+    if (!path_format(path, "%s" COMFY_METADATA_KEY, prefix))
         return false;
-    return true;
+    const char *value =
+        metadata_get(moment == AFTER ? &plan->metadata : &plan->source->model.metadata, path);
+    if (value && starts_with(value, prefix))
+        buf_str(&comfy, value + strlen(prefix));
+    return module_lists_add(lists, &comfy, true);
 }
 
-static bool find_treatment(struct renaming *renaming, const char *name, bool is_after,
+static bool find_treatment(struct renaming *renaming, const char *name, enum moment moment,
                            struct treatment *treatment)
 {
-    const struct source *source = renaming->scaling->review->plan.source;
-    uint32_t component = component_of(source, name);
+    struct review *review = renaming->scaling->review;
+    uint32_t component = component_of(review->plan.source, name);
     AUTO_BUF struct buf module = {0};
     *treatment = (struct treatment){0};
     if (component == NOT_FOUND)
         return true;
-    name += component_prefix_length(source, name);
+    struct lists *lists = &renaming->lists[component][moment];
+    const char *prefix = component_at(review->plan.source, component).prefix;
+    name += strlen(prefix);
     const char *dot = strrchr(name, '.');
     buf_add(&module, name, dot && strstr(dot, "weight") ? (size_t)(dot - name) : strlen(name));
-    if (!buf_ok(&module) || !read_lists(renaming, component))
+    if (!buf_ok(&module) ||
+        (!lists->are_read && !read_lists(&lists->modules, review, prefix, moment)))
         return false;
-    const struct lists *lists = &renaming->lists[component];
-    *treatment = module_lists_treat(is_after ? &lists->after : &lists->before, module.data);
+    lists->are_read = true;
+    *treatment = module_lists_treat(&lists->modules, module.data);
     return true;
 }
 
@@ -116,8 +96,8 @@ static bool check_module(struct renaming *renaming, const struct named_spec *wei
 {
     const struct member *member = member_of(renaming->scaling, weight);
     struct treatment before, after;
-    if (!find_treatment(renaming, member->origin->name, false, &before) ||
-        !find_treatment(renaming, weight->name, true, &after))
+    if (!find_treatment(renaming, member->origin->name, BEFORE, &before) ||
+        !find_treatment(renaming, weight->name, AFTER, &after))
         return false;
     const char *harm = describe_harm(before, after, weight->scales);
     return !harm ||
@@ -154,15 +134,15 @@ static bool check_comfy_entry(const struct scaling *scaling)
 bool scales_check_settings(struct scaling *scaling)
 {
     size_t components = component_count(scaling->review->plan.source);
-    AUTO_FREE struct lists *lists = mem_zeroed(components, sizeof *lists);
+    AUTO_FREE struct lists(*lists)[MOMENTS] = mem_zeroed(components, sizeof *lists);
     struct renaming renaming = {scaling, lists};
     bool ok = lists && check_comfy_entry(scaling);
     for (size_t i = 0; ok && i < scaling->count; i++)
         ok = !has_new_name(scaling, &scaling->after[i]) ||
              check_module(&renaming, &scaling->after[i]);
     for (size_t i = 0; lists && i < components; i++) {
-        module_lists_free(&lists[i].before);
-        module_lists_free(&lists[i].after);
+        module_lists_free(&lists[i][BEFORE].modules);
+        module_lists_free(&lists[i][AFTER].modules);
     }
     return ok;
 }

@@ -30,11 +30,10 @@ bool review_source(struct review *review)
         return true;
     if (last_error()->code != ESTALE)
         return false;
-    if (stage_has_moved(review->setup.stage)) {
-        error_set(ESTALE, "the folder of %s has been moved; " STAGE_MOVED_ADVICE,
-                  plan->source->path);
-        return plan_add_problem(plan, plan->source->path, last_error()->message);
-    }
+    if (stage_has_moved(review->setup.stage))
+        return plan_add_problem(plan, plan->source->path,
+                                "the folder of %s has been moved; " STAGE_MOVED_ADVICE,
+                                plan->source->path);
     struct error cause = *last_error();
     bool readable = true;
     VEC_EACH (shard, &plan->source->shards)
@@ -47,7 +46,7 @@ bool review_source(struct review *review)
             : "unmount with `fusermount3 -u` and see what `stfs status SOURCE` advises");
     if (readable && review->setup.stage_parent)
         error_append("if its folder was only moved, " STAGE_MOVED_ADVICE);
-    return plan_add_problem(plan, plan->source->path, last_error()->message);
+    return plan_add_problem(plan, plan->source->path, "%s", last_error()->message);
 }
 
 bool review_emptiness(struct review *review)

@@ -4,16 +4,6 @@
 #include "review/places.h"
 #include "review/rules.h"
 
-struct survey {
-    struct plan *plan;
-    struct places places;
-};
-
-static void survey_free(struct survey *survey)
-{
-    places_free(&survey->places);
-}
-
 /* Whether what the commit does to `one` would also happen to `other`. */
 static bool reaches(const struct place *one, const struct place *other)
 {
@@ -45,32 +35,30 @@ static bool review_sharers(struct plan *plan, const struct place *first, const s
         for (const struct place *other = first; other < end; other++) {
             if (one == other || !reaches(one, other))
                 continue;
-            error_set(EINVAL,
-                      "a symlink makes %s and %s one file, so both would %s; " SAVE_ELSEWHERE,
-                      one->name, other->name, one->goes ? "be lost" : "change");
-            const char *prefix = component_at(plan->source, one->component).prefix;
-            return plan_add_problem(plan, prefix, last_error()->message);
+            return plan_add_problem(
+                plan, component_at(plan->source, one->component).prefix,
+                "a symlink makes %s and %s one file, so both would %s; " SAVE_ELSEWHERE, one->name,
+                other->name, one->goes ? "be lost" : "change");
         }
     }
     return true;
 }
 
-static bool review_shared_files(struct survey *survey)
+static bool review_shared_files(struct plan *plan, struct places *places)
 {
-    VEC_SORT(&survey->places.all, compare_homes);
-    const struct place *places = survey->places.all.items;
-    for (size_t first = 0, end = 0; first < survey->places.all.count; first = end) {
-        while (end < survey->places.all.count && str_eq(places[end].home, places[first].home))
+    VEC_SORT(&places->all, compare_homes);
+    const struct place *all = places->all.items;
+    for (size_t first = 0, end = 0; first < places->all.count; first = end) {
+        while (end < places->all.count && str_eq(all[end].home, all[first].home))
             end++;
-        if (!review_sharers(survey->plan, places + first, places + end))
+        if (!review_sharers(plan, all + first, all + end))
             return false;
     }
     return true;
 }
 
-static bool review_drop(const struct survey *survey, const char *prefix)
+static bool review_drop(struct plan *plan, const char *prefix)
 {
-    struct plan *plan = survey->plan;
     char entry[PATH_MAX], real[PATH_MAX];
     if (!path_format(entry, "%.*s", (int)strlen(prefix) - 1, prefix) ||
         !path_sibling(entry, plan->source->path, entry))
@@ -79,98 +67,97 @@ static bool review_drop(const struct survey *survey, const char *prefix)
         return false;
     if (str_eq(entry, real))
         return true;
-    error_set(EINVAL,
-              "it is a symlink, so dropping it would delete the weights in %s; " SAVE_ELSEWHERE,
-              real);
-    return plan_add_problem(plan, prefix, last_error()->message);
+    return plan_add_problem(
+        plan, prefix,
+        "it is a symlink, so dropping it would delete the weights in %s; " SAVE_ELSEWHERE, real);
 }
 
-static bool warn_of_edit(const struct survey *survey, const char *name, const char *home)
+static bool warn_of_edit(struct plan *plan, const char *name, const char *home)
 {
     /* Naming the model that shares it has said more. */
-    VEC_EACH (warning, &survey->plan->warnings)
+    VEC_EACH (warning, &plan->warnings)
         if (warning->kind == WARNING_SHARING && str_eq(warning->path, name))
             return true;
-    return plan_warn(survey->plan, WARNING_SHARING, name,
+    return plan_warn(plan, WARNING_SHARING, name,
                      "a symlink takes this edit to %s, which others may share; " SAVE_ELSEWHERE,
                      home);
 }
 
-static bool warn_of_edit_outside(const struct survey *survey, uint32_t component)
+static bool warn_of_edit_outside(struct plan *plan, const struct places *places, uint32_t component)
 {
-    VEC_EACH (place, &survey->places.all) {
+    VEC_EACH (place, &places->all) {
         if (place->component == component && place->changes && !place->is_index &&
-            !path_within(place->home, survey->places.top))
-            return warn_of_edit(survey, place->name, place->home);
+            !path_within(place->home, places->top))
+            return warn_of_edit(plan, place->name, place->home);
     }
     return true;
 }
 
-static bool review_emptied_shards(const struct survey *survey, uint32_t component)
+static bool review_emptied_shards(struct plan *plan, const struct places *places,
+                                  uint32_t component)
 {
-    VEC_EACH (place, &survey->places.all) {
-        if (place->component != component || !place->goes ||
-            path_within(place->entry, survey->places.top))
+    VEC_EACH (place, &places->all) {
+        if (place->component != component || !place->goes || path_within(place->entry, places->top))
             continue;
-        error_set(EINVAL,
-                  "its folder is a symlink, so emptying it would delete %s; " SAVE_ELSEWHERE,
-                  place->entry);
-        return plan_add_problem(survey->plan, place->name, last_error()->message);
+        return plan_add_problem(
+            plan, place->name,
+            "its folder is a symlink, so emptying it would delete %s; " SAVE_ELSEWHERE,
+            place->entry);
     }
     return true;
 }
 
-static bool review_component(const struct survey *survey, uint32_t component)
+static bool review_component(struct plan *plan, const struct places *places, uint32_t component)
 {
-    const char *prefix = component_at(survey->plan->source, component).prefix;
-    if (map_get(&survey->plan->dropped_components, prefix) != NOT_FOUND)
-        return review_drop(survey, prefix);
-    return review_emptied_shards(survey, component) && warn_of_edit_outside(survey, component);
+    const char *prefix = component_at(plan->source, component).prefix;
+    if (map_get(&plan->dropped_components, prefix) != NOT_FOUND)
+        return review_drop(plan, prefix);
+    return review_emptied_shards(plan, places, component) &&
+           warn_of_edit_outside(plan, places, component);
 }
 
 /* An index that is a symlink also describes the shards that lie beside the file itself. */
-static bool review_index(const struct survey *survey, const struct laid_index *index)
+static bool review_index(struct plan *plan, const struct places *places,
+                         const struct laid_index *index)
 {
-    struct plan *plan = survey->plan;
     size_t prefix_length = strlen(component_at(plan->source, index->component).prefix);
     char home[PATH_MAX], theirs[PATH_MAX];
     if (!path_sibling(home, plan->source->path, index->name))
         return false;
     if (!path_home(home, home))
         return last_error()->code == ENOENT;
-    VEC_EACH (place, &survey->places.all) {
+    VEC_EACH (place, &places->all) {
         if (place->component != index->component || place->is_index)
             continue;
         if (!path_sibling(theirs, home, place->name + prefix_length))
             return false;
         if (!path_home(theirs, theirs) || str_eq(theirs, place->home))
             continue;
-        error_set(
-            EINVAL,
+        return plan_add_problem(
+            plan, index->name,
             "it is a symlink to %s, which would no longer fit its own shards; " SAVE_ELSEWHERE,
             home);
-        return plan_add_problem(plan, index->name, last_error()->message);
     }
-    return path_within(home, survey->places.top) || warn_of_edit(survey, index->name, home);
+    return path_within(home, places->top) || warn_of_edit(plan, index->name, home);
 }
 
 bool review_weight_links(struct review *review)
 {
     struct plan *plan = &review->plan;
     const struct layout *layout = &review->layout;
-    CLEANUP(survey_free) struct survey survey = {plan};
+    CLEANUP(places_free) struct places places = {0};
     /* Whoever names a symlink to one file means that file. */
     if (!source_is_listed(plan->source) && !plan->source->folder_was_named)
         return true;
-    if (!places_find(&survey.places, layout))
+    if (!places_find(&places, layout))
         return false;
-    if (!survey.places.all.count)
+    if (!places.all.count)
         return true;
     for (uint32_t i = 0; i < component_count(plan->source); i++)
-        if (!review_component(&survey, i))
+        if (!review_component(plan, &places, i))
             return false;
     VEC_EACH (index, &layout->indexes)
-        if (index->changed && !review_index(&survey, index))
+        if (index->changed && !review_index(plan, &places, index))
             return false;
-    return !source_is_pipeline(plan->source) || review_shared_files(&survey);
+    return !source_is_pipeline(plan->source) || review_shared_files(plan, &places);
 }

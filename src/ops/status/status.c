@@ -13,7 +13,7 @@ bool review_now(struct review *review, struct workspace *ws)
     bool ok = review_build(review, ws, review_destination(workspace_setup(ws)));
     const struct standing *standing = workspace_standing(ws);
     if (ok && standing->frozen && !standing->frozen_after_saving)
-        ok = plan_add_problem(&review->plan, ".", standing->frozen_cause.message);
+        ok = plan_add_problem(&review->plan, ".", "%s", standing->frozen_cause.message);
     command_end(ws);
     return ok;
 }

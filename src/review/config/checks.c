@@ -3,7 +3,6 @@
 #include "edit/config_follow.h"
 #include "format/companions/names.h"
 #include "format/component.h"
-#include "plan/files.h"
 #include "review/config/fit.h"
 #include "review/difference.h"
 #include "review/rules.h"
@@ -39,8 +38,7 @@ static bool read_config(struct fit *fit, const char *path)
     if (!is_read || is_removed)
         statements_free(statements);
     return !is_removed || !is_needed ||
-           fit_warn(fit, fit->shown_as,
-                    "no loader builds the model without this file; put it back");
+           fit_warn(fit, "no loader builds the model without this file; put it back");
 }
 
 /* Tools rewrite `architectures` and add keys that were left out, and mean no change by that. */
@@ -64,9 +62,31 @@ static void survey(struct fit *fit)
              statement->role == KEY_QUANTISATION) &&
             statement_has_changed(statement);
     }
-    fit->is_strict = fit->saves_config && !fit->is_rebuilt &&
+    fit->is_strict = fit->review->saves_files && !fit->is_rebuilt &&
                      config_is_its_own(&fit->review->companions) &&
                      names_architecture(&fit->statements);
+}
+
+/* Whether it is such a matrix, and comes before `first`, which may be NULL. */
+static bool is_first(const struct fit *fit, const char *name, const struct spec *spec,
+                     enum trait trait, const char *first)
+{
+    if (!spec || spec->rank != 2 || !starts_with(name, fit->prefix))
+        return false;
+    /* Those inside layers are no part of the model's own input or output. */
+    return !find_number(name) && name_is(name + strlen(fit->prefix), trait) &&
+           (!first || strcmp(name, first) < 0);
+}
+
+static void find_matrix(const struct fit *fit, enum trait trait, const struct planned **new,
+                        const struct tensor **old)
+{
+    VEC_EACH (tensor, &fit->plan->tensors)
+        if (is_first(fit, tensor->name, tensor->spec, trait, *new ? (*new)->name : NULL))
+            *new = tensor;
+    VEC_EACH (tensor, &fit->plan->source->model.tensors)
+        if (is_first(fit, tensor->name, &tensor->spec, trait, *old ? (*old)->name : NULL))
+            *old = tensor;
 }
 
 /* A cast, or a change of values, leaves the structure as it was. */
@@ -95,6 +115,8 @@ static bool check_component(struct fit *fit)
     if (!fit->shown_as || !read_config(fit, path))
         return false;
     survey(fit);
+    find_matrix(fit, IS_EMBEDDING, &fit->embedding, &fit->old_embedding);
+    find_matrix(fit, IS_HEAD, &fit->head, &fit->old_head);
     if (changes_structure(fit->plan, path) && !build_outline(fit))
         return false;
     for (size_t i = 0; i < COUNT_OF(checks); i++)
@@ -110,12 +132,8 @@ bool review_config(struct review *review)
         return true;
     bool ok = true, is_adapter = source_looks_like_adapter(plan->source);
     for (size_t i = 0; ok && i < component_count(plan->source); i++) {
-        struct fit fit = {review,
-                          plan,
-                          component_at(plan->source, i).prefix,
-                          .earlier_warnings = plan->warnings.count,
-                          .is_adapter = is_adapter,
-                          .saves_config = review->saves_files};
+        struct fit fit = {review, plan, component_at(plan->source, i).prefix,
+                          .earlier_warnings = plan->warnings.count, .is_adapter = is_adapter};
         ok = !plan_has_tensors_of(plan, fit.prefix) || check_component(&fit);
         statements_free(&fit.statements);
         outline_free(&fit.outline);

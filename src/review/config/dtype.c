@@ -23,7 +23,7 @@ bool fit_dtype(struct fit *fit)
 {
     struct plan *plan = fit->plan;
     const struct dtype *was = stated_dtype(fit, BEFORE), *now = stated_dtype(fit, AFTER);
-    if (!was || !now || !fit->saves_config || !config_is_its_own(&fit->review->companions))
+    if (!was || !now || !fit->review->saves_files || !config_is_its_own(&fit->review->companions))
         return true;
     dtype_set before = 0, after = 0;
     VEC_EACH (tensor, &plan->source->model.tensors)
@@ -43,6 +43,5 @@ bool fit_dtype(struct fit *fit)
     /* A loader that widens the values loses none. */
     bool widens =
         now->id == DTYPE_F64 || (now->id == DTYPE_F32 && !(after & set_of(&dtypes[DTYPE_F64])));
-    return widens ? plan_notice(plan, "%s: %s", fit->shown_as, fact)
-                  : fit_warn(fit, fit->shown_as, "%s", fact);
+    return widens ? plan_notice(plan, "%s: %s", fit->shown_as, fact) : fit_warn(fit, "%s", fact);
 }

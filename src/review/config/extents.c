@@ -9,43 +9,42 @@ static const struct spec *expected_spec(const struct fit *fit, const struct plac
     return place->spec[BEFORE];
 }
 
-static bool visit_axes(const struct fit *fit, const struct place *place, extent_visitor *visit,
-                       void *context)
+static bool take_axis(const struct fit *fit, const struct place *place, size_t axis,
+                      struct extent *extent)
 {
     const struct spec *before = expected_spec(fit, place), *after = place->spec[AFTER];
-    if (!before || !after || !place->is_stored[AFTER] || before->rank != after->rank)
-        return true;
-    struct extent extent = {place->name, place->own, place->plain, .rank = after->rank,
-                            .scope = place->scope};
-    bool is_ignored = place->is_optional && !name_is(place->own, HAS_TOKENS);
-    for (; !is_ignored && extent.axis < after->rank; extent.axis++) {
-        extent.shift = (struct shift){before->shape[extent.axis], after->shape[extent.axis]};
-        if (!visit(context, &extent))
-            return false;
-    }
+    if (!before || !after || !place->is_stored[AFTER] || before->rank != after->rank ||
+        axis == after->rank || (place->is_optional && !name_is(place->own, HAS_TOKENS)))
+        return false;
+    struct shift shift = {before->shape[axis], after->shape[axis]};
+    *extent = (struct extent){extent->next, place->name, place->own,   place->plain,
+                              place->scope, shift,       .axis = axis, .rank = after->rank};
     return true;
 }
 
-bool extents_visit(const struct fit *fit, extent_visitor *visit, void *context)
+static bool take_stack(const struct fit *fit, const struct stack *stack, struct extent *extent)
 {
+    struct shift shift = {stack->numbers[BEFORE].count, stack->numbers[AFTER].count};
+    *extent = (struct extent){extent->next, stack->name,  stack->name + strlen(fit->prefix),
+                              stack->plain, stack->scope, shift};
+    extent->is_stack = true;
+    extent->is_counted = stack->is_counted;
     /* An adapter may leave out any layers. */
-    bool has_stacks = !fit->is_adapter || fit->is_strict;
-    VEC_EACH (stack, &fit->outline.stacks) {
-        struct extent extent = {
-            stack->name,
-            stack->name + strlen(fit->prefix),
-            stack->plain,
-            true,
-            stack->is_counted,
-            .scope = stack->scope,
-            .shift = {stack->numbers[BEFORE].count, stack->numbers[AFTER].count}};
-        if (has_stacks && extent.shift.before && extent.shift.after && !visit(context, &extent))
-            return false;
-    }
-    VEC_EACH (place, &fit->outline.places)
-        if (!visit_axes(fit, place, visit, context))
-            return false;
-    return true;
+    return shift.before && shift.after && (!fit->is_adapter || fit->is_strict);
+}
+
+bool extent_next(const struct fit *fit, struct extent *extent)
+{
+    const struct outline *outline = &fit->outline;
+    size_t stacks = outline->stacks.count;
+    while (extent->next < stacks)
+        if (take_stack(fit, &outline->stacks.items[extent->next++], extent))
+            return true;
+    for (size_t axis = extent->rank ? extent->axis + 1 : 0;
+         extent->next - stacks < outline->places.count; extent->next++, axis = 0)
+        if (take_axis(fit, &outline->places.items[extent->next - stacks], axis, extent))
+            return true;
+    return false;
 }
 
 const char *extent_describe(const struct extent *extent, struct arena *arena)

@@ -18,16 +18,30 @@ struct fit {
     struct statements statements; /* none if there is no config, or it is another model's */
     struct outline outline;       /* empty if no name, shape or setting has changed */
 
+    /* By name, the first such matrix of the plan and of the source, or NULL. */
+    const struct planned *embedding, *head;
+    const struct tensor *old_embedding, *old_head;
+
     const char *model_type;  /* the source's, if there is an outline; may be NULL */
     size_t earlier_warnings; /* the plan had as many before this component */
     bool is_adapter;
-    bool saves_config; /* unless the model goes into one file, away from its folder */
-    bool is_rebuilt;   /* the edits name another architecture, so the source is no sample of it */
-    bool is_strict;    /* a loader builds the model from this config, and expects each tensor */
+    bool is_rebuilt; /* the edits name another architecture, so the source is no sample of it */
+    bool is_strict;  /* a loader builds the model from this config, and expects each tensor */
     bool has_new_placement; /* the config gives layers other kinds than it did */
 };
 
-#define fit_warn(fit, path, ...) plan_warn((fit)->plan, WARNING_CONFIG, path, __VA_ARGS__)
+#define fit_warn_at(fit, path, ...) plan_warn((fit)->plan, WARNING_CONFIG, path, __VA_ARGS__)
+#define fit_warn(fit, ...) fit_warn_at(fit, (fit)->shown_as, __VA_ARGS__)
+
+/* For what a model has few of. It drops the rest, so that comparing all with all stays quick. */
+#define FEW(type, most)   \
+    struct {              \
+        type items[most]; \
+        size_t count;     \
+    }
+#define FEW_ADD(few, ...)                                                                         \
+    ((few)->count < COUNT_OF((few)->items) ? (void)((few)->items[(few)->count++] = (__VA_ARGS__)) \
+                                           : (void)0)
 
 /* Some checks would only repeat in other words what others have found. */
 static inline bool fit_has_warned(const struct fit *fit)
@@ -39,10 +53,6 @@ static inline bool is_untouched(const struct planned *tensor)
 {
     return tensor->was && !planned_is_modified(tensor);
 }
-
-/* By name, the first matrix that has the trait, in the plan or in the source, or NULL. */
-const struct planned *fit_find_matrix(const struct fit *fit, enum trait trait);
-const struct tensor *fit_find_old_matrix(const struct fit *fit, enum trait trait);
 
 /* Each is in a file here, and has a row in checks.c. */
 typedef bool fit_check(struct fit *fit);

@@ -14,10 +14,11 @@ static bool check_stack(struct fit *fit, const struct stack *stack)
         missing++;
     const char *path = arena_printf(&fit->outline.arena, "%s%" PRIu64, stack->name, missing);
     return path &&
-           fit_warn(fit, path,
-                    "this %s is missing, though they go on to %" PRIu64
-                    "; a loader would fill the gap with random weights, so renumber the later ones",
-                    ends_with(stack->plain, "experts.") ? "expert" : "layer", after.highest);
+           fit_warn_at(
+               fit, path,
+               "this %s is missing, though they go on to %" PRIu64
+               "; a loader would fill the gap with random weights, so renumber the later ones",
+               ends_with(stack->plain, "experts.") ? "expert" : "layer", after.highest);
 }
 
 bool fit_gaps(struct fit *fit)

@@ -1,9 +1,6 @@
 /* The counts of layers in a config, held against the stacks that they agreed with. */
 #include "review/config/fit.h"
 
-/* A model has a few of each. The limits keep the comparison of all with all quick. */
-enum { COUNTS_MAX = 64, STACKS_MAX = 256 };
-
 struct measure {
     struct stack *stack;
     uint64_t before, after;
@@ -11,8 +8,8 @@ struct measure {
 };
 
 struct counting {
-    VEC(const struct statement *) counts;
-    VEC(struct measure) measures;
+    FEW(const struct statement *, 64) counts;
+    FEW(struct measure, 256) measures;
 };
 
 static bool could_state(const struct statement *count, const struct measure *measure)
@@ -94,8 +91,7 @@ static bool check_count(struct fit *fit, const struct counting *counting,
         const char *remedy = is_shared ? "the decoder needs a count of its own, such as "
                                          "num_decoder_layers, or as many layers as the encoder"
                                        : "change one of them";
-        return fit_warn(fit, fit->shown_as,
-                        "%s is %" PRIu64 ", but %s* has %" PRIu64 " layer%s; %s", count->key,
+        return fit_warn(fit, "%s is %" PRIu64 ", but %s* has %" PRIu64 " layer%s; %s", count->key,
                         count->after.number, measure->stack->name, measure->after,
                         plural(measure->after), remedy);
     }
@@ -119,29 +115,19 @@ static uint64_t count_own_layers(const struct fit *fit, const struct stack *stac
     return has_extra ? count - min_u64(count, extra->before.number) : count;
 }
 
-static bool gather(struct counting *counting, struct fit *fit)
+static void gather(struct counting *counting, struct fit *fit)
 {
-    VEC_EACH (statement, &fit->statements.list) {
-        bool is_count =
-            statement->role == KEY_LAYERS && statement->after.is_number && !statement->is_entry;
-        if (is_count && counting->counts.count < COUNTS_MAX &&
-            !VEC_PUSH(&counting->counts, statement))
-            return false;
-    }
-    VEC_EACH (stack, &fit->outline.stacks) {
-        if (stack->parent != NOT_FOUND || !stack->numbers[AFTER].count ||
-            counting->measures.count == STACKS_MAX)
-            continue;
-        struct measure measure = {stack, count_own_layers(fit, stack, BEFORE),
-                                  count_own_layers(fit, stack, AFTER)};
-        if (!VEC_PUSH(&counting->measures, measure))
-            return false;
-    }
-    return true;
+    VEC_EACH (statement, &fit->statements.list)
+        if (statement->role == KEY_LAYERS && statement->after.is_number && !statement->is_entry)
+            FEW_ADD(&counting->counts, statement);
+    VEC_EACH (stack, &fit->outline.stacks)
+        if (stack->parent == NOT_FOUND && stack->numbers[AFTER].count)
+            FEW_ADD(&counting->measures,
+                    (struct measure){stack, count_own_layers(fit, stack, BEFORE),
+                                     count_own_layers(fit, stack, AFTER)});
 }
 
-/* A count that agreed with no stack speaks for any, since the source was at odds with it already.
- */
+/* A count that agreed with no stack speaks for any, as the source was at odds with it already. */
 static void mark_counted(const struct counting *counting, const struct statement *count)
 {
     bool has_stack = false;
@@ -156,13 +142,12 @@ static void mark_counted(const struct counting *counting, const struct statement
 bool fit_layer_counts(struct fit *fit)
 {
     struct counting counting = {0};
-    bool ok = gather(&counting, fit);
+    gather(&counting, fit);
     find_own_counts(&counting);
     VEC_EACH (count, &counting.counts) {
         mark_counted(&counting, *count);
-        ok = ok && check_count(fit, &counting, *count);
+        if (!check_count(fit, &counting, *count))
+            return false;
     }
-    free(counting.counts.items);
-    free(counting.measures.items);
-    return ok;
+    return true;
 }

@@ -45,7 +45,7 @@ static bool check_order(struct fit *fit, const struct statement *list, const str
                       given = entry_at(fit, list, i, AFTER);
         if (!own.text.at || !given.text.at || stated_equal(own, given))
             continue;
-        return fit_warn(fit, fit->shown_as,
+        return fit_warn(fit,
                         "%s has %.*s for %s%" PRIu64 ", which was layer %" PRIu64
                         " and had %.*s; let each entry go along with its layer",
                         list->key, (int)min_u64(given.text.length, 80), given.text.at, stack->name,
@@ -78,7 +78,7 @@ static bool could_concern(const struct statement *statement, const struct stack 
 static bool blame_length(struct fit *fit, const struct statement *list, const struct stack *stack)
 {
     uint64_t layers = stack->numbers[AFTER].count;
-    return fit_warn(fit, fit->shown_as,
+    return fit_warn(fit,
                     "%s has %" PRIu64 " entr%s, but %s* has %" PRIu64
                     " layer%s; give it one for each layer",
                     list->key, list->after.number, list->after.number == 1 ? "y" : "ies",
@@ -110,7 +110,7 @@ static bool check_still_every_layer(struct fit *fit, const struct statement *lis
         if (!could_concern(list, stack) || before != list->before.number || before == after)
             continue;
         if (!names_every_layer(fit, list, AFTER, after))
-            return fit_warn(fit, fit->shown_as,
+            return fit_warn(fit,
                             "%s named every layer, but not all %" PRIu64
                             " that %s* has now; list them from 0 up",
                             list->key, after, stack->name);
@@ -124,10 +124,9 @@ static bool check_layer_number(struct fit *fit, const struct statement *setting)
         uint64_t number = setting->after.number, after = stack->numbers[AFTER].count;
         if (could_concern(setting, stack) && stack->is_counted && number > after &&
             number <= stack->numbers[BEFORE].count)
-            return fit_warn(fit, fit->shown_as,
-                            "%s is %" PRIu64 ", but %s* has %" PRIu64
-                            " layer%s; name one that is left",
-                            setting->key, number, stack->name, after, plural(after));
+            return fit_warn(
+                fit, "%s is %" PRIu64 ", but %s* has %" PRIu64 " layer%s; name one that is left",
+                setting->key, number, stack->name, after, plural(after));
     }
     return true;
 }

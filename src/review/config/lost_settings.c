@@ -28,12 +28,11 @@ bool fit_lost_settings(struct fit *fit)
         if (!fit->is_strict || !key_gives_size(setting->role) || !setting->before.is_number)
             continue;
         if (is_mistyped(setting->after))
-            return fit_warn(fit, fit->shown_as,
+            return fit_warn(fit,
                             "%s is no longer a whole number; write it without quotes or a point",
                             setting->key);
         if (!setting->after.text.at && is_needed(setting, role_is_left))
-            return fit_warn(fit, fit->shown_as,
-                            "%s is gone, so a loader would take its own default; put it back",
+            return fit_warn(fit, "%s is gone, so a loader would take its own default; put it back",
                             setting->key);
     }
     return true;
@@ -62,7 +61,7 @@ static bool rereads_codes(const struct statement *setting)
 bool fit_quantisation(struct fit *fit)
 {
     VEC_EACH (setting, &fit->statements.list) {
-        if (!fit->saves_config || !rereads_codes(setting))
+        if (!fit->review->saves_files || !rereads_codes(setting))
             continue;
         const struct planned *scale = find_untouched_scale(fit);
         return !scale ||

@@ -1,7 +1,5 @@
 #include "review/config/outline.h"
 
-#include "base/path.h"
-
 /* No model nests its numbered parts deeper, and each level costs a copy of the name. */
 enum { LEVELS_MAX = 6 };
 
@@ -12,8 +10,7 @@ struct building {
     struct buf scratch;
 };
 
-/* Finds the start of `text` in the map, or adds it at `next`. `*key` is set only if it was added.
- */
+/* Finds the start of `text` in the map, or adds it at `next`. `*key` is NULL if it was there. */
 static bool find_or_add(struct building *building, struct map *map, const char *text,
                         const char *end, size_t next, uint32_t *position, const char **key)
 {

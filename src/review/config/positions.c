@@ -27,7 +27,7 @@ static bool check_period(struct fit *fit, const struct stack *stack)
         if (!origin)
             continue;
         if (((i + 1) % period == 0) != ((origin->number + 1) % period == 0))
-            return fit_warn(fit, fit->shown_as,
+            return fit_warn(fit,
                             "one layer in %" PRIu64 " has full attention, so %s%" PRIu64
                             " would not get the kind that it had as layer %" PRIu64
                             "; add layer_types, with each layer's own kind",
@@ -55,10 +55,10 @@ static bool check_alignment(struct fit *fit, const struct stack *stack)
             continue;
         uint64_t layer = strtoull(pair->after.text.at + 1, NULL, 10);
         if (layer >= layers)
-            return fit_warn(fit, COMPANIONS_FOLDER "/" GENERATION_CONFIG_FILE,
-                            "alignment_heads names layer %" PRIu64 ", but %s* has %" PRIu64
-                            " layer%s; name heads that are left, or remove the setting",
-                            layer, stack->name, layers, plural(layers));
+            return fit_warn_at(fit, COMPANIONS_FOLDER "/" GENERATION_CONFIG_FILE,
+                               "alignment_heads names layer %" PRIu64 ", but %s* has %" PRIu64
+                               " layer%s; name heads that are left, or remove the setting",
+                               layer, stack->name, layers, plural(layers));
     }
     return true;
 }
@@ -80,7 +80,7 @@ static bool check_experts_places(struct fit *fit)
             !statement_has_changed(setting))
             continue;
         return changes_names_in_layers(&fit->outline) ||
-               fit_warn(fit, fit->shown_as,
+               fit_warn(fit,
                         "%s now puts the experts into other layers, but every layer has the "
                         "tensors that it had; change one of them",
                         setting->key);

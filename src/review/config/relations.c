@@ -21,8 +21,8 @@ static bool check_chosen_experts(struct fit *fit, const struct statement *chosen
     if (!experts || chosen->after.number <= experts->after.number ||
         chosen->before.number > experts->before.number)
         return true;
-    return fit_warn(fit, fit->shown_as, "%s is %" PRIu64 ", which is more than %s; lower it",
-                    chosen->key, chosen->after.number, experts->key);
+    return fit_warn(fit, "%s is %" PRIu64 ", which is more than %s; lower it", chosen->key,
+                    chosen->after.number, experts->key);
 }
 
 static bool divides(struct stated part, struct stated whole)
@@ -36,63 +36,48 @@ static bool check_divides(struct fit *fit, const struct statement *part,
     if (!part || !whole || divides(part->after, whole->after) ||
         !divides(part->before, whole->before))
         return true;
-    return fit_warn(fit, fit->shown_as,
-                    "%s is %" PRIu64 ", which is no multiple of %s; change one of them", whole->key,
-                    whole->after.number, part->key);
+    return fit_warn(fit, "%s is %" PRIu64 ", which is no multiple of %s; change one of them",
+                    whole->key, whole->after.number, part->key);
 }
 
-/* Looks for an axis of the attention in one tower. */
-struct attention {
-    struct scope scope;
-    uint64_t width;
-    const char *narrowed; /* a tensor that had this width, and no longer has */
-    bool has_width;       /* some tensor has it now */
-};
-
-static bool look_at_axis(void *context, const struct extent *extent)
+static bool is_in_attention(const struct extent *extent, const struct statement *heads)
 {
-    struct attention *attention = context;
-    struct shift shift = extent->shift;
-    if (extent->is_stack || (shift.before != attention->width && shift.after != attention->width) ||
-        !scopes_overlap(extent->scope, attention->scope) || !name_is(extent->own, IN_ATTENTION))
-        return true;
-    if (shift.after == attention->width)
-        attention->has_width = true;
-    else
-        attention->narrowed = extent->name;
-    return true;
+    return !extent->is_stack && scopes_overlap(extent->scope, heads->scope) &&
+           name_is(extent->own, IN_ATTENTION);
 }
 
 /* Without a width of their own, the heads share the model's among them. */
 static bool check_shared_width(struct fit *fit, const struct statement *heads)
 {
     const struct statement *hidden = find_beside(fit, heads, KEY_HIDDEN);
-    if (!hidden)
-        return true;
-    struct attention attention = {heads->scope, hidden->after.number};
-    if (!check_divides(fit, heads, hidden) || !extents_visit(fit, look_at_axis, &attention))
+    const char *narrowed = NULL;
+    if (!check_divides(fit, heads, hidden))
         return false;
-    if (!attention.narrowed || statement_has_changed(hidden) || !statement_has_changed(heads))
+    if (!hidden || statement_has_changed(hidden) || !statement_has_changed(heads))
         return true;
-    return fit_warn(fit, fit->shown_as,
+    EXTENT_EACH (extent, fit)
+        if (extent->shift.before == hidden->after.number &&
+            extent->shift.after != hidden->after.number && is_in_attention(extent, heads))
+            narrowed = extent->name;
+    return !narrowed ||
+           fit_warn(fit,
                     "a loader makes all heads together as wide as %s, but %s is not; add head_dim "
                     "if this architecture has that setting",
-                    hidden->key, attention.narrowed);
+                    hidden->key, narrowed);
 }
 
 static bool check_new_width(struct fit *fit, const struct statement *heads,
                             const struct statement *width)
 {
-    struct attention attention = {heads->scope};
-    if (!mul_u64(heads->after.number, width->after.number, &attention.width))
-        attention.width = UINT64_MAX;
-    if (!extents_visit(fit, look_at_axis, &attention))
-        return false;
-    return attention.has_width ||
-           fit_warn(fit, fit->shown_as,
-                    "%s times %s is %" PRIu64
-                    ", which no tensor of the attention has; change one of them",
-                    width->key, heads->key, attention.width);
+    uint64_t total;
+    if (!mul_u64(heads->after.number, width->after.number, &total))
+        total = UINT64_MAX;
+    EXTENT_EACH (extent, fit)
+        if (extent->shift.after == total && is_in_attention(extent, heads))
+            return true;
+    return fit_warn(
+        fit, "%s times %s is %" PRIu64 ", which no tensor of the attention has; change one of them",
+        width->key, heads->key, total);
 }
 
 static bool had_role(const struct fit *fit, const struct statement *one)
@@ -114,26 +99,16 @@ static bool check_heads(struct fit *fit, const struct statement *heads)
     return had_role(fit, width) || check_new_width(fit, heads, width);
 }
 
-static bool look_for_width(void *context, const struct extent *extent)
-{
-    struct attention *search = context;
-    search->has_width |= !extent->is_stack && extent->shift.after == search->width;
-    return true;
-}
-
-/* The source left this size to the loader's default, so it tells nothing of the axes that take it.
- */
+/* The source left this size to the loader's default, so no axis is known to take it. */
 static bool check_new_inner_width(struct fit *fit, const struct statement *inner)
 {
-    struct attention search = {.width = inner->after.number};
     if (had_role(fit, inner))
         return true;
-    if (!extents_visit(fit, look_for_width, &search))
-        return false;
-    return search.has_width ||
-           fit_warn(fit, fit->shown_as,
-                    "%s is %" PRIu64 ", which no tensor has; change one of them", inner->key,
-                    search.width);
+    EXTENT_EACH (extent, fit)
+        if (!extent->is_stack && extent->shift.after == inner->after.number)
+            return true;
+    return fit_warn(fit, "%s is %" PRIu64 ", which no tensor has; change one of them", inner->key,
+                    inner->after.number);
 }
 
 bool fit_relations(struct fit *fit)

@@ -1,8 +1,7 @@
 /* The widths and counts that a config states, held against the axes and stacks that had them. */
 #include "review/config/extents.h"
 
-/* A config has a few dozen. The limits keep the comparison with every axis quick. */
-enum { SIZES_MAX = 256, CHANGES_MAX = 8, WARNINGS_MAX = 3 };
+enum { WARNINGS_MAX = 3 };
 
 struct size {
     const struct statement *statement;
@@ -14,8 +13,8 @@ struct size {
 
 struct sizing {
     struct fit *fit;
-    VEC(struct size) sizes;
-    VEC(struct size *) changed;
+    FEW(struct size, 256) sizes;
+    FEW(struct size *, 8) changed;
     size_t warnings;
 };
 
@@ -86,7 +85,7 @@ struct sources {
     bool are_sure, one_stays, one_fits;
 };
 
-static struct sources find_sources(const struct sizing *sizing, const struct extent *extent)
+static struct sources find_sources(struct sizing *sizing, const struct extent *extent)
 {
     struct sources found = {0};
     VEC_EACH (size, &sizing->sizes) {
@@ -129,7 +128,7 @@ static bool is_product_of_steady_sizes(const struct sizing *sizing, const struct
 }
 
 /* Marks every changed size that accounts for the change of the extent, alone or with another. */
-static bool follows_sizes(const struct sizing *sizing, const struct extent *extent)
+static bool follows_sizes(struct sizing *sizing, const struct extent *extent)
 {
     bool follows = false;
     VEC_EACH (size, &sizing->sizes) {
@@ -180,9 +179,9 @@ static bool blame_size(struct sizing *sizing, struct size *size, const struct ex
     size->is_blamed = true;
     const char *fact = extent_describe(extent, &fit->outline.arena);
     bool is_length = !is_digit(*size->statement->after.text.at);
-    return fact && fit_warn(fit, fit->shown_as, "%s %s %" PRIu64 "%s, but %s; change one of them",
-                            size->statement->key, is_length ? "has" : "is", size->shift.after,
-                            is_length ? " entries" : "", fact);
+    return fact &&
+           fit_warn(fit, "%s %s %" PRIu64 "%s, but %s; change one of them", size->statement->key,
+                    is_length ? "has" : "is", size->shift.after, is_length ? " entries" : "", fact);
 }
 
 static bool blame_extent(struct sizing *sizing, const struct extent *extent)
@@ -192,15 +191,14 @@ static bool blame_extent(struct sizing *sizing, const struct extent *extent)
         return true;
     const char *fact = extent_describe(extent, &fit->outline.arena);
     return fact &&
-           fit_warn(fit, fit->shown_as,
+           fit_warn(fit,
                     "%s where it had %" PRIu64
                     ", and no setting has changed to match; change the one that gives that size",
                     fact, extent->shift.before);
 }
 
-static bool find_uses(void *context, const struct extent *extent)
+static void find_uses(struct sizing *sizing, const struct extent *extent)
 {
-    struct sizing *sizing = context;
     VEC_EACH (size, &sizing->sizes) {
         uint64_t own = size->shift.before, its = extent->shift.before;
         if (size->is_used || !own)
@@ -208,12 +206,10 @@ static bool find_uses(void *context, const struct extent *extent)
         bool is_multiple = extent->is_stack ? its == own : its % own == 0;
         size->is_used = (is_multiple || role_of(size) == KEY_GRID) && could_concern(size, extent);
     }
-    return true;
 }
 
-static bool check_extent(void *context, const struct extent *extent)
+static bool check_extent(struct sizing *sizing, const struct extent *extent)
 {
-    struct sizing *sizing = context;
     bool is_changed = has_changed(extent->shift);
     if (!is_changed && !sizing->changed.count)
         return true;
@@ -248,7 +244,7 @@ static bool check_followed(struct sizing *sizing)
         if (!is_idle || size->is_blamed || role_of(size) == KEY_LAYERS ||
             role_of(size) == KEY_PLACEMENT)
             continue;
-        if (!fit_warn(sizing->fit, sizing->fit->shown_as,
+        if (!fit_warn(sizing->fit,
                       "%s went from %" PRIu64 " to %" PRIu64
                       ", but no tensor has changed to match; change one of them",
                       size->statement->key, size->shift.before, size->shift.after))
@@ -273,32 +269,23 @@ static struct shift shift_of(const struct statement *statement)
                           statement->after.is_number ? statement->after.number : 0};
 }
 
-static bool gather(struct sizing *sizing)
-{
-    VEC_EACH (statement, &sizing->fit->statements.list) {
-        struct size size = {statement, shift_of(statement)};
-        if ((!size.shift.before && !size.shift.after) || sizing->sizes.count == SIZES_MAX)
-            continue;
-        if (!VEC_PUSH(&sizing->sizes, size))
-            return false;
-    }
-    VEC_EACH (size, &sizing->sizes)
-        if (has_changed(size->shift) && sizing->changed.count < CHANGES_MAX &&
-            !VEC_PUSH(&sizing->changed, size))
-            return false;
-    return true;
-}
-
 bool fit_sizes(struct fit *fit)
 {
     struct sizing sizing = {fit};
     if (!fit->statements.list.count)
         return true;
-    bool ok = gather(&sizing) && extents_visit(fit, find_uses, &sizing) &&
-              extents_visit(fit, check_extent, &sizing);
-    if (ok && fit->is_strict && !fit_has_warned(fit))
-        ok = check_followed(&sizing);
-    free(sizing.sizes.items);
-    free(sizing.changed.items);
-    return ok;
+    VEC_EACH (statement, &fit->statements.list) {
+        struct size size = {statement, shift_of(statement)};
+        if (size.shift.before || size.shift.after)
+            FEW_ADD(&sizing.sizes, size);
+    }
+    VEC_EACH (size, &sizing.sizes)
+        if (has_changed(size->shift))
+            FEW_ADD(&sizing.changed, size);
+    EXTENT_EACH (extent, fit)
+        find_uses(&sizing, extent);
+    EXTENT_EACH (extent, fit)
+        if (!check_extent(&sizing, extent))
+            return false;
+    return !fit->is_strict || fit_has_warned(fit) || check_followed(&sizing);
 }

@@ -33,9 +33,8 @@ static bool check_flip(struct fit *fit, const struct statement *statement, bool 
 {
     if (find_only_at(&fit->outline, statement->name, goes_on ? AFTER : BEFORE))
         return true;
-    return fit_warn(fit, fit->shown_as,
-                    "%s is now %.*s, but no such tensor was %s; change one of them", statement->key,
-                    (int)statement->after.text.length, statement->after.text.at,
+    return fit_warn(fit, "%s is now %.*s, but no such tensor was %s; change one of them",
+                    statement->key, (int)statement->after.text.length, statement->after.text.at,
                     goes_on ? "added" : "removed");
 }
 
@@ -46,7 +45,7 @@ static bool check_none_added(struct fit *fit, const struct statement *statement)
         (added->tensor && added->tensor->was))
         return true;
     return fit_warn(
-        fit, fit->shown_as,
+        fit,
         "no setting such as %s turns biases on, so a loader would ignore %s; change the one for it",
         statement->key, added->name);
 }

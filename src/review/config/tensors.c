@@ -10,14 +10,12 @@ struct family {
 
 struct search {
     struct fit *fit;
-    uint32_t *family_of; /* for each place */
-    VEC(struct family) families;
+    uint32_t *family_of;     /* for each place, the first of its family */
+    struct family *families; /* at those positions */
     /* For each member, a sum over the families that it has. Layers of one kind have the same. */
     uint64_t (*kinds)[MOMENTS];
     VEC(uint64_t) old_kinds; /* sorted */
-    string_list changed_keys;
-    const struct spec *embedding; /* as it was, if the model still has one */
-    struct arena arena;
+    FEW(const char *, 256) keys_gone_off;
 };
 
 static bool find_families(struct search *search)
@@ -28,20 +26,15 @@ static bool find_families(struct search *search)
         const struct place *place = &outline->places.items[i];
         const char *name = place->plain, *digits = find_number(name);
         if (digits)
-            name = arena_printf(&search->arena, "%.*s*%s", (int)(digits - name), name,
+            name = arena_printf(&search->fit->outline.arena, "%.*s*%s", (int)(digits - name), name,
                                 strchr(digits, '.'));
         uint32_t position;
-        if (!name || !VEC_RESERVE(&search->families, 1) ||
-            !map_add(&by_name, name, search->families.count, &position))
+        if (!name || !map_add(&by_name, name, i, &position))
             return false;
-        if (position == NOT_FOUND) {
-            position = (uint32_t)search->families.count++;
-            search->families.items[position] = (struct family){0};
-        }
+        position = position == NOT_FOUND ? (uint32_t)i : position;
         search->family_of[i] = position;
-        search->families.items[position].members[BEFORE] += place->spec[BEFORE] != NULL;
-        search->families.items[position].members[AFTER] +=
-            place->spec[AFTER] || place->is_stored[AFTER];
+        search->families[position].members[BEFORE] += place->spec[BEFORE] != NULL;
+        search->families[position].members[AFTER] += place->spec[AFTER] || place->is_stored[AFTER];
     }
     return true;
 }
@@ -56,7 +49,7 @@ static bool find_kinds(struct search *search)
     const struct outline *outline = &search->fit->outline;
     for (size_t i = 0; i < outline->places.count; i++) {
         const struct place *place = &outline->places.items[i];
-        const struct family *family = &search->families.items[search->family_of[i]];
+        const struct family *family = &search->families[search->family_of[i]];
         if (place->outer == NOT_FOUND || !family->members[BEFORE] || !family->members[AFTER])
             continue;
         uint64_t share = hash_bytes(&search->family_of[i], sizeof *search->family_of, 0);
@@ -104,28 +97,19 @@ static bool has_gone_off(const struct statement *setting)
            (stated_starts(setting->before, '{') && !after.number);
 }
 
-static bool find_changed_keys(struct search *search)
-{
-    enum { KEYS_MAX = 256 };
-    VEC_EACH (setting, &search->fit->statements.list)
-        if (has_gone_off(setting) && search->changed_keys.count < KEYS_MAX &&
-            !VEC_PUSH(&search->changed_keys, setting->name))
-            return false;
-    return true;
-}
-
 static bool was_turned_off(const struct search *search, const struct place *place)
 {
-    VEC_EACH (key, &search->changed_keys)
+    VEC_EACH (key, &search->keys_gone_off)
         if (key_speaks_of(*key, place->plain))
             return true;
     return false;
 }
 
 /* Loaders fill each name of the tokens' table from any other. ties.c judges the head. */
-static bool has_stand_in(const struct search *search, const struct place *place)
+static bool has_stand_in(const struct fit *fit, const struct place *place)
 {
-    return search->embedding && spec_same_shape(search->embedding, place->spec[BEFORE]) &&
+    return fit->embedding && fit->old_embedding &&
+           spec_same_shape(&fit->old_embedding->spec, place->spec[BEFORE]) &&
            (name_is(place->own, IS_HEAD) || name_is(place->own, IS_EMBEDDING));
 }
 
@@ -138,30 +122,31 @@ static bool check_place(struct search *search, size_t position)
 {
     struct fit *fit = search->fit;
     const struct place *place = &fit->outline.places.items[position];
-    struct family *family = &search->families.items[search->family_of[position]];
+    struct family *family = &search->families[search->family_of[position]];
     if (!place->is_stored[BEFORE] || place->is_stored[AFTER] || family->is_judged)
         return true;
     if (went_with_its_member(&fit->outline, place) || place->is_optional)
         return true;
     if (place->spec[AFTER])
-        return !fit->is_strict || has_stand_in(search, place) ||
-               fit_warn(fit, place->name,
-                        "it is now a tie, which loaders do not restore; untie it");
+        return !fit->is_strict || has_stand_in(fit, place) ||
+               fit_warn_at(fit, place->name,
+                           "it is now a tie, which loaders do not restore; untie it");
     if (!fit->is_strict &&
         (place->outer == NOT_FOUND || !is_in_counted_stack(&fit->outline, place->outer)))
         return true;
     if (family->members[AFTER])
         return (fit->has_new_placement && is_of_old_kind(search, place->outer)) ||
-               fit_warn(fit, place->name,
-                        "the other layers still have this tensor, and a loader would fill it with "
-                        "random weights; put it back, or fill it with zeros to switch it off");
+               fit_warn_at(
+                   fit, place->name,
+                   "the other layers still have this tensor, and a loader would fill it with "
+                   "random weights; put it back, or fill it with zeros to switch it off");
     family->is_judged = true;
-    if (!fit->is_strict || was_turned_off(search, place) || has_stand_in(search, place))
+    if (!fit->is_strict || was_turned_off(search, place) || has_stand_in(fit, place))
         return true;
-    return fit_warn(fit, place->name,
-                    "the config still asks for it%s, and a loader would fill it with random "
-                    "weights; put it back under this name, or change the config",
-                    place->outer == NOT_FOUND ? "" : " in each layer");
+    return fit_warn_at(fit, place->name,
+                       "the config still asks for it%s, and a loader would fill it with random "
+                       "weights; put it back under this name, or change the config",
+                       place->outer == NOT_FOUND ? "" : " in each layer");
 }
 
 static bool check_new_layers(const struct search *search)
@@ -173,7 +158,7 @@ static bool check_new_layers(const struct search *search)
         if (layer->exists[BEFORE] || !search->kinds[i][AFTER] || is_of_old_kind(search, i) ||
             !(fit->is_strict || stack->is_counted))
             continue;
-        if (!fit_warn(fit, fit->shown_as,
+        if (!fit_warn(fit,
                       "the new layer %s%" PRIu64
                       " lacks tensors that the other layers have; copy those too",
                       stack->name, layer->number))
@@ -187,22 +172,22 @@ static bool check_new_bias(struct search *search, size_t position)
 {
     struct fit *fit = search->fit;
     const struct place *bias = &fit->outline.places.items[position];
-    struct family *family = &search->families.items[search->family_of[position]];
+    struct family *family = &search->families[search->family_of[position]];
     if (!fit->is_strict || family->members[BEFORE] || family->is_judged ||
         !ends_with(bias->plain, ".bias"))
         return true;
     family->is_judged = true;
-    const char *name = arena_printf(&search->arena, "%.*sweight",
+    const char *name = arena_printf(&fit->outline.arena, "%.*sweight",
                                     (int)(strlen(bias->plain) - strlen("bias")), bias->plain);
     if (!name)
         return false;
     uint32_t weight = map_get(&fit->outline.place_by_name, name);
     if (weight == NOT_FOUND ||
-        search->families.items[search->family_of[weight]].members[AFTER] == family->members[AFTER])
+        search->families[search->family_of[weight]].members[AFTER] == family->members[AFTER])
         return true;
-    return fit_warn(fit, bias->name,
-                    "only some layers have this new bias, and a loader expects it in all or in "
-                    "none; give the others one of zeros");
+    return fit_warn_at(fit, bias->name,
+                       "only some layers have this new bias, and a loader expects it in all or in "
+                       "none; give the others one of zeros");
 }
 
 /* A loader adds or drops its own prefix, but knows no other architecture's. */
@@ -217,7 +202,7 @@ static bool check_prefixes(struct fit *fit)
                has = base_prefix_length(place->own, fit->model_type);
         if (had && has && strncmp(old, place->own, had + 1) != 0 &&
             !base_prefix_length(old + had + 1, fit->model_type))
-            return fit_warn(
+            return fit_warn_at(
                 fit, place->name,
                 "a loader looks for it under \"%.*s\"; give it that prefix again, or none",
                 (int)had + 1, old);
@@ -231,22 +216,21 @@ bool fit_tensors(struct fit *fit)
     if (!fit->statements.list.count || fit->is_rebuilt || (fit->is_adapter && !fit->is_strict))
         return true;
     struct search search = {fit, mem_zeroed(outline->places.count, sizeof *search.family_of),
-                            .kinds = mem_zeroed(outline->members.count, sizeof *search.kinds)};
-    const struct tensor *embedding = fit_find_old_matrix(fit, IS_EMBEDDING);
-    if (embedding && fit_find_matrix(fit, IS_EMBEDDING))
-        search.embedding = &embedding->spec;
-    bool ok = search.family_of && search.kinds && find_families(&search) && find_kinds(&search) &&
-              find_changed_keys(&search);
+                            mem_zeroed(outline->places.count, sizeof *search.families),
+                            mem_zeroed(outline->members.count, sizeof *search.kinds)};
+    bool ok = search.family_of && search.families && search.kinds && find_families(&search) &&
+              find_kinds(&search);
+    VEC_EACH (setting, &fit->statements.list)
+        if (has_gone_off(setting))
+            FEW_ADD(&search.keys_gone_off, setting->name);
     for (size_t i = 0; ok && i < outline->places.count; i++)
         ok = check_place(&search, i);
     for (size_t i = 0; ok && i < outline->places.count; i++)
         ok = check_new_bias(&search, i);
     ok = ok && check_new_layers(&search) && (!fit->is_strict || check_prefixes(fit));
     free(search.family_of);
-    free(search.families.items);
+    free(search.families);
     free(search.kinds);
     free(search.old_kinds.items);
-    free(search.changed_keys.items);
-    arena_free(&search.arena);
     return ok;
 }

@@ -1,7 +1,6 @@
 /* Every token that the tokenizer or the config names needs a row of the embedding. */
 #include "arch/components.h"
 #include "arch/tokenizer.h"
-#include "plan/files.h"
 #include "review/config/fit.h"
 
 static bool include_token(void *context, struct token token)
@@ -59,10 +58,10 @@ static bool check_tokenizer(struct fit *fit, const char *name, uint64_t had, uin
     uint64_t spare = needed[BEFORE] > had ? needed[BEFORE] - had : 0;
     if (needed[AFTER] <= has || needed[AFTER] - has <= spare)
         return true;
-    return fit_warn(fit, neediest,
-                    "it has a token with the id %" PRIu64 ", but %s has %" PRIu64
-                    " row%s; add rows for the tokens, or take them out",
-                    needed[AFTER] - 1, name, has, plural(has));
+    return fit_warn_at(fit, neediest,
+                       "it has a token with the id %" PRIu64 ", but %s has %" PRIu64
+                       " row%s; add rows for the tokens, or take them out",
+                       needed[AFTER] - 1, name, has, plural(has));
 }
 
 static bool check_ids(struct fit *fit, const char *name, uint64_t had, uint64_t has)
@@ -72,8 +71,7 @@ static bool check_ids(struct fit *fit, const char *name, uint64_t had, uint64_t 
             continue;
         if (id->before.is_number && id->before.number >= had)
             continue;
-        return fit_warn(fit, fit->shown_as,
-                        "%s is %" PRIu64 ", but %s has %" PRIu64 " row%s; change one of them",
+        return fit_warn(fit, "%s is %" PRIu64 ", but %s has %" PRIu64 " row%s; change one of them",
                         id->key, id->after.number, name, has, plural(has));
     }
     return true;
@@ -81,13 +79,12 @@ static bool check_ids(struct fit *fit, const char *name, uint64_t had, uint64_t 
 
 bool fit_tokens(struct fit *fit)
 {
-    const struct planned *embedding = fit_find_matrix(fit, IS_EMBEDDING);
-    const struct tensor *old = fit_find_old_matrix(fit, IS_EMBEDDING);
     bool tokenizer_is_edited;
-    if (!embedding || !old)
+    if (!fit->embedding || !fit->old_embedding)
         return true;
-    uint64_t had = old->spec.shape[0], has = embedding->spec->shape[0];
-    if (!is_edited(fit, &tokenizer_is_edited) || !check_ids(fit, embedding->name, had, has))
+    const char *name = fit->embedding->name;
+    uint64_t had = fit->old_embedding->spec.shape[0], has = fit->embedding->spec->shape[0];
+    if (!is_edited(fit, &tokenizer_is_edited) || !check_ids(fit, name, had, has))
         return false;
-    return (has >= had && !tokenizer_is_edited) || check_tokenizer(fit, embedding->name, had, has);
+    return (has >= had && !tokenizer_is_edited) || check_tokenizer(fit, name, had, has);
 }
