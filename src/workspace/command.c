@@ -1,10 +1,7 @@
 #include "workspace/command.h"
 
-#include <assert.h>
-
 #include "base/clock.h"
 #include "base/report.h"
-#include "stage/staged_state.h"
 #include "workspace/files.h"
 #include "workspace/internal.h"
 #include "workspace/scratch.h"
