@@ -42,12 +42,12 @@ struct block_owner {
     const struct block_kind *kind;
     const void *context;
     pthread_mutex_t loading_lock; /* so that a second reader waits for the block */
-    bool has_loaded;
+    atomic_bool has_loaded;
 };
 
 /* A new reference to a block that holds the position, which is loaded if need be. */
 MUST_CHECK struct cached_block *cache_take(struct block_owner *owner, uint64_t position);
 /* The same, but NULL unless the cache has one. Records no error. */
 struct cached_block *cache_find(const struct block_owner *owner, uint64_t position);
-/* Drops the blocks of an owner that is going away. */
+/* Drops the blocks of an owner that is going away, or that nobody will read soon. */
 void cache_forget(const struct block_owner *owner);

@@ -46,6 +46,10 @@ bool kept_of_tensor(struct value_change meant, struct value_change stored, doubl
             whole += wanted[i] * wanted[i];
         }
     }
+    /* Samples never reach a tensor's end, where the cache would let go of its factors. */
+    for (const struct expr *expr = stored.after.bytes; expr->input_count; expr = expr->inputs[0])
+        if (expr->blocks)
+            cache_forget(expr->blocks);
     *kept = whole > 0 ? along / whole : NAN;
     return true;
 }
