@@ -22,13 +22,6 @@ struct destination review_destination(struct setup setup)
                                 .carry = options->carry, .former = former_name_of(setup)};
 }
 
-enum layout_form review_form(const char *output)
-{
-    if (!output)
-        return FORM_OVER_SOURCE;
-    return container_of_name(output) ? FORM_ONE_FILE : FORM_FOLDER;
-}
-
 static struct layout_goal goal_for(const struct source *source, struct destination to)
 {
     char folder[PATH_MAX];

@@ -30,7 +30,14 @@ struct review {
 
 /* Where the model's own commits go. */
 struct destination review_destination(struct setup setup);
-enum layout_form review_form(const char *output);
+
+static inline enum layout_form review_form(const char *output)
+{
+    if (!output)
+        return FORM_OVER_SOURCE;
+    return container_of_name(output) ? FORM_ONE_FILE : FORM_FOLDER;
+}
+
 /* Lays out a plan that has no problems, or finds that it has one after all. */
 MUST_CHECK bool review_lay_out(struct plan *plan, struct layout *layout, struct destination to);
 
