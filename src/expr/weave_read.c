@@ -192,7 +192,10 @@ static bool next_share(struct share *share)
 static bool batching_pays(const struct share *share)
 {
     uint64_t reads = (uint64_t)(share->end - share->first);
-    return input_row_size(share->weave, share->input) <= min_u64(CELL_BATCH, reads * READ_COST);
+    uint64_t row_size = input_row_size(share->weave, share->input);
+    /* A damaged journal can shrink a staged input. Reading the strands themselves then fails. */
+    return row_size <= min_u64(CELL_BATCH, reads * READ_COST) &&
+           cells_fit(stretch_of(share), row_size);
 }
 
 static bool read_rows(const struct weave *weave, void *data, uint64_t row, size_t rows)

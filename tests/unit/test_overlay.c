@@ -2,6 +2,7 @@
 #include "expr/copy.h"
 #include "expr/leaves.h"
 #include "expr/overlay.h"
+#include "expr/weave.h"
 #include "support/harness.h"
 #include "support/seam.h"
 
@@ -176,7 +177,33 @@ START_TEST(every_version_of_a_pile_keeps_its_bytes)
 }
 END_TEST
 
+/* Only a damaged journal can do that to a sealed file. */
+START_TEST(a_weave_of_a_file_that_has_shrunk_cannot_be_read)
+{
+    struct pile pile = {.store.stage = &pile.stage};
+    AUTO_WEAVE_BUILDER struct weave_builder builder = {1};
+    char found[8];
+    empty_folder();
+    SUCCEEDS(stage_locate(&pile.stage, "./model", NULL) && stage_create(&pile.stage));
+    buf_str(&pile.top.plain, "12345678");
+    AUTO_EXPR struct expr *text = expr_of_text(&pile.top.plain);
+    show(&pile, overlay_new(&pile.store, text));
+    SUCCEEDS(weave_add(&builder, pile.top.bytes, (struct cells){7, 1, 8, -1}));
+    AUTO_EXPR struct expr *reversed = weave_finish(&builder);
+    SUCCEEDS(reversed && expr_read(reversed, found, sizeof found, 0));
+    ck_assert_mem_eq(found, "87654321", sizeof found);
+    for (uint64_t size = 0; size < sizeof found; size++) {
+        pile.top.bytes->staged->size = size;
+        ck_assert(!expr_read(reversed, found, sizeof found, 0));
+    }
+    pile.top.bytes->staged->size = sizeof found;
+    check_and_free(&pile.top);
+    stage_close(&pile.stage);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, every_version_of_a_pile_keeps_its_bytes);
+    tcase_add_test(tests, a_weave_of_a_file_that_has_shrunk_cannot_be_read);
 }
