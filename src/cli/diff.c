@@ -57,13 +57,10 @@ static bool name_for_daemon(PATH_OUT(path), const struct source *other,
 static bool daemon_finds(const char *path, const struct mount_entry *mount)
 {
     AUTO_BUF struct buf identity = {0};
-    AUTO_BUF struct buf answer = {0};
-    const char *words[2] = {path};
     if (!buf_identity(&identity, path))
         return false;
-    words[1] = identity.data;
-    return mount_answers(mount, &(struct request){VERB_SAME_FILE, .arguments = {{words, 2}}},
-                         &answer);
+    const char *words[] = {path, identity.data};
+    return mount_answers(mount, &(struct request){VERB_SAME_FILE, .arguments = {{words, 2}}}, NULL);
 }
 
 static enum exit_status run(struct invocation *invocation)

@@ -77,7 +77,7 @@ static bool check_layout(const struct layout *layout)
     if (layout->plan->files.count)
         return DECLINE("%s changes too", layout->plan->files.items[0].path);
     VEC_EACH (file, &layout->files) {
-        if (!file->shard || !layout_keeps(layout, file))
+        if (!file->shard || !layout_keeps(file))
             return DECLINE("%s is added or removed", file->name);
         if (file->changed && !(check_shape(file) && check_storage(file->shard)))
             return false;
@@ -276,7 +276,7 @@ enum in_place_outcome in_place_commit(struct workspace *ws, const struct layout 
 bool in_place_has_work(const struct layout *layout)
 {
     VEC_EACH (file, &layout->files)
-        if (file->changed || !layout_keeps(layout, file))
+        if (file->changed || !layout_keeps(file))
             return true;
     return changes_an_index(layout);
 }

@@ -137,9 +137,9 @@ static bool write_for_swap(const struct writing *writing, const struct laid_file
            write_file(writing, file, text, path, swap, position);
 }
 
-static bool is_replaced(const struct layout *layout, const struct laid_file *file)
+static bool is_replaced(const struct laid_file *file)
 {
-    return file->changed || !layout_keeps(layout, file);
+    return file->changed || !layout_keeps(file);
 }
 
 /* A file of a swap that is weights or an index. */
@@ -150,15 +150,14 @@ struct replacement {
 };
 typedef VEC(struct replacement) replacement_list;
 
-static bool list_shard(const struct layout *layout, const struct laid_file *file, struct swap *swap,
-                       replacement_list *list)
+static bool list_shard(const struct laid_file *file, struct swap *swap, replacement_list *list)
 {
     char path[PATH_MAX];
     if (!path_sibling(path, swap->anchor, file->name))
         return false;
     if (!file->shard && path_exists(path))
         return FAIL(EEXIST, "%s is in the way; move it away", path);
-    struct swap_file listed = {file->name, !layout_keeps(layout, file), .is_shard = true};
+    struct swap_file listed = {file->name, !layout_keeps(file), .is_shard = true};
     if (!listed.drop && !VEC_PUSH(list, (struct replacement){file, NULL, swap->files.count}))
         return false;
     return VEC_PUSH(&swap->files, listed);
@@ -170,8 +169,7 @@ static bool list_component(const struct layout *layout, size_t component, struct
 {
     size_t first = swap->files.count;
     VEC_EACH (file, &layout->files)
-        if (file->component == component && is_replaced(layout, file) &&
-            !list_shard(layout, file, swap, list))
+        if (file->component == component && is_replaced(file) && !list_shard(file, swap, list))
             return false;
     size_t count = swap->files.count - first;
     bool switches_shards = count > 1 || (count && swap->files.items[first].drop);
@@ -275,7 +273,7 @@ static bool write_folder(const struct writing *writing, const struct swap *swap,
     if (!companions_write_all(&folder, carried))
         return false;
     VEC_EACH (file, &layout->files) {
-        if (!layout_keeps(layout, file))
+        if (!layout_keeps(file))
             continue;
         if (!new_folder_place(&folder, file->name, path) ||
             !write_file(writing, file, NULL, path, NULL, 0))

@@ -135,7 +135,7 @@ static bool carry(struct new_folder *folder, const struct carried *file)
 static bool list_weights(const struct layout *layout, struct map *names)
 {
     VEC_EACH (file, &layout->files)
-        if (layout_keeps(layout, file) && !map_add(names, file->name, 0, NULL))
+        if (layout_keeps(file) && !map_add(names, file->name, 0, NULL))
             return false;
     VEC_EACH (index, &layout->indexes)
         if (!map_add(names, index->name, 0, NULL))

@@ -74,7 +74,7 @@ static bool walk_tensor(struct walk *walk, const struct placed *placed)
     AUTO_HELD struct expr *held = expr_hold(tensor->bytes);
     struct span span;
     for (uint64_t done = 0; done < tensor->size; done += span.size) {
-        if (!planned_span(walk->layout->plan, tensor, done, tensor->size - done, &span))
+        if (!planned_span(tensor, done, tensor->size - done, &span))
             return false;
         bool stays = span.origin == shard->bytes && span.offset == start + done;
         if (!stays && !visit(walk, start + done, span.size, data_id_of(held, &span), span.offset))

@@ -91,7 +91,8 @@ enum exit_status request_same_file(struct workspace *ws, const struct request *r
                                    struct buf *out)
 {
     const string_list *words = request->arguments;
-    bool is_same = words->count == 2 && buf_identity(out, words->items[0]) &&
-                   str_eq(out->data, words->items[1]);
+    AUTO_BUF struct buf own = {0};
+    bool is_same = words->count == 2 && buf_identity(&own, words->items[0]) &&
+                   str_eq(own.data, words->items[1]);
     return is_same ? EXIT_OK : EXIT_FINDINGS;
 }

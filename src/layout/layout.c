@@ -246,7 +246,7 @@ static bool lay_component(struct layout *layout, uint32_t position, struct layou
         return false;
     for (size_t i = portion.first_file; i < layout->files.count; i++) {
         struct laid_file *file = &layout->files.items[i];
-        if (layout_keeps(layout, file) && !layout_file(layout, file, goal.clone_block))
+        if (layout_keeps(file) && !layout_file(layout, file, goal.clone_block))
             return FAIL_IN("%s", file->name);
     }
     if (!portion.index_name)
@@ -349,14 +349,12 @@ struct expr *layout_hold_at(const struct laid_file *file, uint64_t offset)
     return expr_hold(placed_at(file, offset - file->data_start)->tensor->bytes);
 }
 
-bool layout_span(const struct layout *layout, const struct laid_file *file, uint64_t offset,
-                 uint64_t size, struct span *span)
+bool layout_span(const struct laid_file *file, uint64_t offset, uint64_t size, struct span *span)
 {
     *span = (struct span){size, NO_FILE};
     if (offset < file->data_start)
         return true;
     const struct placed *placed = placed_at(file, offset - file->data_start);
     uint64_t inside = offset - file->data_start - placed->offset;
-    return planned_span(layout->plan, placed->tensor, inside,
-                        min_u64(size, placed->tensor->size - inside), span);
+    return planned_span(placed->tensor, inside, min_u64(size, placed->tensor->size - inside), span);
 }

@@ -76,7 +76,7 @@ MUST_CHECK bool layout_build(struct layout *layout, const struct plan *plan,
                              struct layout_goal goal);
 void layout_free(struct layout *layout);
 
-static inline bool layout_keeps(const struct layout *layout, const struct laid_file *file)
+static inline bool layout_keeps(const struct laid_file *file)
 {
     return file->count || !file->is_indexed;
 }
@@ -94,5 +94,5 @@ MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file 
 /* Holds the staged bytes, if any, that such a read starts in. */
 struct expr *layout_hold_at(const struct laid_file *file, uint64_t offset);
 /* The span that it starts with, which lasts as long as that hold. */
-MUST_CHECK bool layout_span(const struct layout *layout, const struct laid_file *file,
-                            uint64_t offset, uint64_t size, struct span *span);
+MUST_CHECK bool layout_span(const struct laid_file *file, uint64_t offset, uint64_t size,
+                            struct span *span);

@@ -33,7 +33,7 @@ static bool add_component(struct model *model, struct layout *layout, uint32_t p
     CLEANUP(metadata_free) struct metadata common = {0};
     size_t files = 0;
     VEC_EACH (file, &layout->files) {
-        if (file->component != position || !layout_keeps(layout, file))
+        if (file->component != position || !layout_keeps(file))
             continue;
         if (!add_tensors(model, file) || !(files++ ? narrow_metadata(&common, layout, file)
                                                    : layout_metadata(layout, file, &common)))

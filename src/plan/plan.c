@@ -147,8 +147,7 @@ struct expr *planned_expr(const struct plan *plan, const struct planned *tensor)
     return tensor->bytes ? expr_ref(tensor->bytes) : expr_of_tensor(plan->source, tensor->unedited);
 }
 
-bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
-                  uint64_t size, struct span *span)
+bool planned_span(const struct planned *tensor, uint64_t offset, uint64_t size, struct span *span)
 {
     if (tensor->bytes)
         return expr_locate(tensor->bytes, offset, size, span);

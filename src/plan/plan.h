@@ -111,7 +111,7 @@ struct tensor planned_tensor(const struct planned *planned);
 /* A new reference to its bytes. */
 MUST_CHECK struct expr *planned_expr(const struct plan *plan, const struct planned *tensor);
 /* As expr_locate() and expr_read(), for a tensor whose `bytes`, if any, are held. */
-MUST_CHECK bool planned_span(const struct plan *plan, const struct planned *tensor, uint64_t offset,
-                             uint64_t size, struct span *span);
+MUST_CHECK bool planned_span(const struct planned *tensor, uint64_t offset, uint64_t size,
+                             struct span *span);
 MUST_CHECK bool planned_read(const struct plan *plan, const struct planned *tensor, void *data,
                              size_t size, uint64_t offset);

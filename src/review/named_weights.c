@@ -21,7 +21,7 @@ static const char *saved_name(const struct layout *layout, size_t component)
         if (index->component == component)
             return index->name;
     VEC_EACH (file, &layout->files)
-        if (file->component == component && layout_keeps(layout, file))
+        if (file->component == component && layout_keeps(file))
             return file->name;
     return NULL;
 }

@@ -21,7 +21,7 @@ bool places_find(struct places *places, const struct layout *layout)
     if (!path_real(places->top, places->top))
         return last_error()->code == ENOENT;
     VEC_EACH (file, &layout->files) {
-        bool stays = layout_keeps(layout, file);
+        bool stays = layout_keeps(file);
         if (!add_place(places, (struct place){file->name, file->component,
                                               .changes = stays && file->changed, .goes = !stays}))
             return false;

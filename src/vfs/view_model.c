@@ -44,7 +44,7 @@ static const char *weights_path(const struct snapshot *snapshot, size_t position
     if (position >= layout->files.count)
         return NULL;
     const struct laid_file *file = &layout->files.items[position];
-    return layout_keeps(layout, file) ? file->name : "";
+    return layout_keeps(file) ? file->name : "";
 }
 
 enum weights_at { NO_WEIGHTS, WEIGHTS_FILE, WEIGHTS_FOLDER };
@@ -224,7 +224,7 @@ static void find_laid(const char *name, struct model_file *file)
     if (file->snapshot->review.plan.problems.count)
         return;
     VEC_EACH (laid, &layout->files) {
-        if (layout_keeps(layout, laid) && str_eq(laid->name, name)) {
+        if (layout_keeps(laid) && str_eq(laid->name, name)) {
             file->laid = laid->changed ? laid : NULL;
             file->on_disk = laid->changed ? NULL : expr_ref(laid->shard->bytes);
         }
@@ -316,7 +316,7 @@ static bool locate_in_file(const struct view_file *base, uint64_t offset, uint64
     if (!file->laid)
         return expr_locate(file->on_disk, offset, size, span);
     *held = layout_hold_at(file->laid, offset);
-    return layout_span(&file->snapshot->review.layout, file->laid, offset, size, span);
+    return layout_span(file->laid, offset, size, span);
 }
 
 /* A file or subfolder of .as/model, or without a name the text of that kind. */
