@@ -276,7 +276,7 @@ enum in_place_outcome in_place_commit(struct workspace *ws, const struct layout 
 bool in_place_has_work(const struct layout *layout)
 {
     VEC_EACH (file, &layout->files)
-        if (file->changed || !layout_keeps(file))
+        if (layout_replaces(file))
             return true;
     return changes_an_index(layout);
 }

@@ -137,11 +137,6 @@ static bool write_for_swap(const struct writing *writing, const struct laid_file
            write_file(writing, file, text, path, swap, position);
 }
 
-static bool is_replaced(const struct laid_file *file)
-{
-    return file->changed || !layout_keeps(file);
-}
-
 /* A file of a swap that is weights or an index. */
 struct replacement {
     const struct laid_file *file;
@@ -169,7 +164,7 @@ static bool list_component(const struct layout *layout, size_t component, struct
 {
     size_t first = swap->files.count;
     VEC_EACH (file, &layout->files)
-        if (file->component == component && is_replaced(file) && !list_shard(file, swap, list))
+        if (file->component == component && layout_replaces(file) && !list_shard(file, swap, list))
             return false;
     size_t count = swap->files.count - first;
     bool switches_shards = count > 1 || (count && swap->files.items[first].drop);

@@ -81,6 +81,12 @@ static inline bool layout_keeps(const struct laid_file *file)
     return file->count || !file->is_indexed;
 }
 
+/* Whether a commit writes the file anew or removes it. */
+static inline bool layout_replaces(const struct laid_file *file)
+{
+    return file->changed || !layout_keeps(file);
+}
+
 /* The name of the file that will name the whole model. */
 const char *layout_model_name(const struct layout *layout);
 

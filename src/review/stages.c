@@ -15,7 +15,7 @@ static bool changes_what_loaders_read(const struct plan *plan)
 static void mark_replaced_shards(bool *replaced, const struct review *review)
 {
     VEC_EACH (file, &review->layout.files)
-        if (file->shard && (file->changed || !layout_keeps(file)))
+        if (file->shard && layout_replaces(file))
             replaced[file->shard - review->plan.source->shards.items] = true;
 }
 
