@@ -5,6 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 venv=$root/build/venv
 torch_env=$root/build/torch
 makers=$root/build/makers
+llama=$root/build/llama
 # shellcheck disable=SC2034  # Read by the scripts.
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev
     libmount-dev libpcre2-dev libpng-dev zlib1g-dev)
@@ -109,6 +110,24 @@ install_makers() {
         quietly "$torch_env/bin/python" -m pip install --disable-pip-version-check --no-compile \
             --no-deps --no-build-isolation --target "$makers" -r "$wanted"
         cp "$wanted" "$makers/requirements.txt"
+    fi
+}
+
+# install_llama: puts conda-forge's llama.cpp into build/llama, and tests/requirements-llama.txt into
+# build/llama/python. That build has no fused multiply-add, which would change what it quantises.
+install_llama() {
+    local wanted=$root/tests/requirements-llama.txt
+    if [[ ! -x $llama/bin/llama-quantize ]]; then
+        command -v micromamba >/dev/null || die "llama.cpp comes from conda-forge: install micromamba"
+        say "Installing llama.cpp into build/llama"
+        quietly micromamba create --yes --prefix "$llama" --override-channels \
+            --channel conda-forge 'llama.cpp=9222=cpu_*'
+    fi
+    if ! cmp -s "$wanted" "$llama/python/requirements.txt"; then
+        say "Installing tests/requirements-llama.txt into build/llama/python"
+        quietly "$torch_env/bin/python" -m pip install --disable-pip-version-check --no-deps \
+            --upgrade --target "$llama/python" -r "$wanted"
+        cp "$wanted" "$llama/python/requirements.txt"
     fi
 }
 
