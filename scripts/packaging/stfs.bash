@@ -41,7 +41,7 @@ _stfs() {
     cast | discard) flags='-n --dry-run --json --except -o' ;;
     set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;
     rename) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
-    merge) flags='-n --dry-run --json --lora --method --weight --base --density --only --except -o' ;;
+    merge) flags='-n --dry-run --json --lora --method --weight --base --density --seed --overlap --only --except -o' ;;
     undo) flags='-n --dry-run --json --to -o' ;;
     redo) flags='-n --dry-run --json -o' ;;
     commit) flags='--force --json -o' ;;
@@ -65,9 +65,7 @@ _stfs() {
         _stfs_offer -W 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0' \
             -- "${current^^}"
     elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --method ]]; then
-        _stfs_offer -W 'mean slerp task_arithmetic ties' -- "$current"
-    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --method ]]; then
-        _stfs_offer -W 'mean slerp task_arithmetic ties' -- "$current"
+        _stfs_offer -W 'mean slerp task_arithmetic ties dare_linear dare_ties' -- "$current"
     elif ((COMP_CWORD == 1)); then
         _stfs_offer -W "$commands" -- "$current"
         if ((${#COMPREPLY[@]})); then

@@ -101,10 +101,12 @@ _stfs() {
     cast) arguments=($staging $target
       ':dtype:('$dtypes')' $globs) ;;
     merge) arguments=($staging $globs[1] '--lora=[add this adapter]:adapter:_files'
-      '--method=[how to merge models]:method:(mean slerp task_arithmetic ties)'
+      '--method=[how to merge models]:method:(mean slerp task_arithmetic ties dare_linear dare_ties)'
       '*--weight=[how much of an input to take]:weight:'
       '--base=[subtract this model from the others]:model:_files'
-      '--density=[the share of the changes that ties keeps]:density:'
+      '--density=[the share of the changes that ties and DARE keep]:density:'
+      '--seed=[which changes DARE drops]:seed:'
+      '--overlap[merge the rows and channels that all shapes have]'
       '*--only=[merge just these tensors]:tensor:' $target '*:model:_files') ;;
     ls) arguments=($list $json '--depth=[sum by this many parts of the name]:parts:'
       '--stats[add ranges, deviations, zeros and NaN]' $target $globs) ;;

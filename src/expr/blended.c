@@ -4,7 +4,8 @@
 
 enum { CHUNK_ELEMENTS = 1 << 16 };
 
-static const char *const rule_words[BLEND_RULES] = {"sum", "deltas", "ties", "mean"};
+static const char *const rule_words[BLEND_RULES] = {"sum",  "deltas", "ties",
+                                                    "mean", "dare",   "dare-ties"};
 
 struct blended_expr {
     struct expr expr;
@@ -66,6 +67,10 @@ static void describe_blended(const struct expr *expr, struct buf *record)
     for (const struct blend_term *term = blend->terms; term < blend->terms + blend->count; term++) {
         record_word(record, term->dtype->name);
         record_real(record, term->weight);
+        if (blend_drops(blend->rule)) {
+            record_number(record, term->drop.seed);
+            record_number(record, term->drop.bound);
+        }
         if (blend->rule != BLEND_TIES)
             continue;
         record_number(record, term->trim.least);
@@ -85,6 +90,10 @@ static struct expr *restore_blended(const struct stored_expr *stored)
     for (struct blend_term *term = terms; term < terms + blend.count; term++) {
         term->dtype = record_next_dtype(stored->words);
         term->weight = record_next_real(stored->words);
+        if (blend_drops(blend.rule)) {
+            term->drop.seed = record_next_number(stored->words);
+            term->drop.bound = (uint32_t)record_next_number(stored->words);
+        }
         if (blend.rule != BLEND_TIES)
             continue;
         term->trim.least = record_next_number(stored->words) & INT32_MAX;

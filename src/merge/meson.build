@@ -17,6 +17,7 @@ merge_sources = files(
   'other_bytes.c',
   'other_rows.c',
   'overflow.c',
+  'overlap.c',
   'placement.c',
   'recipe.c',
   'repeats.c',

@@ -2,9 +2,11 @@
 #include <math.h>
 
 #include "arch/adapter_names.h"
+#include "base/hash.h"
 #include "base/report.h"
 #include "expr/blended.h"
 #include "merge/other.h"
+#include "merge/overlap.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 #include "tensor/peak.h"
@@ -19,15 +21,19 @@ struct models {
 
     /* The tensor at hand: TARGET's, then the base's if the method has one, then the OTHERs'. */
     struct blend_term *terms;
-    struct expr **inputs;
+    struct expr **inputs; /* each has a reference */
     size_t term_count, first_other;
     enum blend_rule rule;
 };
 
-static bool has_base(const struct recipe *recipe)
-{
-    return recipe->method == METHOD_TASK_ARITHMETIC || recipe->method == METHOD_TIES;
-}
+static const enum blend_rule rules[] = {
+    [METHOD_MEAN] = BLEND_MEAN,
+    [METHOD_SLERP] = BLEND_MEAN,
+    [METHOD_TASK_ARITHMETIC] = BLEND_DELTAS,
+    [METHOD_TIES] = BLEND_TIES,
+    [METHOD_DARE_LINEAR] = BLEND_DARE,
+    [METHOD_DARE_TIES] = BLEND_DARE_TIES,
+};
 
 /* `spec` and a hold on the input must outlive the reader. */
 static struct tensor_reader reader_of(const struct models *models, size_t term, struct spec *spec)
@@ -69,6 +75,25 @@ static bool find_trims(struct models *models, struct spec spec)
     return true;
 }
 
+/* The choice goes by the tensor's name, so that it is the same whatever else is merged. */
+static bool find_drops(struct models *models, struct spec spec, const char *name)
+{
+    const struct recipe *recipe = models->merging->recipe;
+    struct spec base_spec = spec;
+    struct tensor_reader base = reader_of(models, 1, &base_spec);
+    uint64_t seed = recipe->seed;
+    for (size_t i = models->first_other; i < models->term_count; i++) {
+        struct tensor_reader other = reader_of(models, i, &spec);
+        double gain;
+        seed = hash_string(name, seed);
+        models->terms[i].drop = drop_keeping(recipe->density, seed);
+        if (!drop_find_gain(&other, &base, models->terms[i].drop, &gain))
+            return false;
+        models->terms[i].weight *= gain;
+    }
+    return true;
+}
+
 /* A mean of shares from 0 to 1 cannot push TARGET's own values to where the others' are not. */
 static bool lies_between_terms(const struct recipe *recipe)
 {
@@ -83,7 +108,7 @@ static bool needs_peak(const struct recipe *recipe, size_t term)
 {
     if (term == 0)
         return !lies_between_terms(recipe);
-    return term != 1 || !has_base(recipe) || recipe->base;
+    return term != 1 || !method_has_base(recipe->method) || recipe->base;
 }
 
 /* Reading the inputs' bits is several times cheaper than computing the result. */
@@ -102,56 +127,98 @@ static bool bound_result(const struct models *models, struct spec spec, bool *is
     /* A difference can be twice as large as its terms, and TIES's weights can cancel each other. */
     for (size_t i = 0; recipe->method == METHOD_TIES && i < recipe->inputs.count; i++)
         gain = recipe->weights[i] < 0 ? INFINITY : gain;
-    *is_safe = merging_fits(peak * gain * (has_base(recipe) ? 2 : 1), models->terms[0].dtype);
+    *is_safe = merging_fits(peak * gain * (method_has_base(recipe->method) ? 2 : 1),
+                            models->terms[0].dtype);
     return true;
 }
 
-static bool measure(struct models *models, struct spec spec, bool *is_safe)
+static bool measure(struct models *models, const char *name, uint64_t count, bool *is_safe)
 {
     enum merge_method method = models->merging->recipe->method;
+    struct spec spec = {.shape = &count, .rank = 1};
     for (size_t i = 0; i < models->term_count; i++)
         expr_hold(models->inputs[i]);
-    bool ok = method == METHOD_SLERP ? weigh_on_sphere(models, spec)
-                                     : method != METHOD_TIES || find_trims(models, spec);
+    bool ok = method == METHOD_SLERP  ? weigh_on_sphere(models, spec)
+              : method == METHOD_TIES ? find_trims(models, spec)
+                                      : !method_is_dare(method) || find_drops(models, spec, name);
     ok = ok && bound_result(models, spec, is_safe);
     for (size_t i = 0; i < models->term_count; i++)
         expr_release(models->inputs[i]);
     return ok;
 }
 
-static void set_term(struct models *models, size_t term, const struct other *other, size_t position,
-                     double weight)
+/* All of the tensor, unless --overlap has let in another shape. */
+static struct overlap shared_part(const struct models *models, size_t position)
 {
-    models->terms[term] = (struct blend_term){other->matches[position]->spec.dtype, weight};
-    models->inputs[term] = other->bytes[position];
+    struct overlap shared = overlap_of(models->merging->named[position].spec);
+    for (size_t i = 0; i < models->count; i++)
+        overlap_narrow(&shared, &models->others[i].matches[position]->spec);
+    return shared;
+}
+
+static bool set_terms(struct models *models, size_t position, struct expr *own)
+{
+    const struct recipe *recipe = models->merging->recipe;
+    struct overlap shared = shared_part(models, position);
+    for (size_t i = 0; i < models->term_count; i++) {
+        const struct other *other = NULL;
+        double weight = method_has_base(recipe->method) ? 1 : recipe_own_share(recipe);
+        if (i >= models->first_other) {
+            other = &models->others[i - models->first_other];
+            weight = recipe->weights[i - models->first_other];
+        } else if (i && recipe->base) {
+            other = &models->others[models->count - 1];
+        }
+        const struct spec *spec =
+            other ? &other->matches[position]->spec : models->merging->named[position].spec;
+        models->terms[i] = (struct blend_term){spec->dtype, weight};
+        expr_unref(models->inputs[i]);
+        models->inputs[i] = i && !other
+                                ? expr_ref(models->inputs[0])
+                                : overlap_cut(shared, other ? other->bytes[position] : own, spec);
+        if (!models->inputs[i])
+            return false;
+    }
+    return true;
 }
 
 static bool merge_one(struct models *models, size_t position)
 {
     struct merging *merging = models->merging;
-    const struct recipe *recipe = merging->recipe;
-    struct spec spec = merging->outcomes[position].spec;
+    struct outcome *outcome = &merging->outcomes[position];
+    struct overlap shared = shared_part(models, position);
+    uint64_t count = overlap_count(shared, &outcome->spec);
     AUTO_EXPR struct expr *own = merging_bytes(merging, position);
-    if (!own)
-        return false;
-    for (size_t i = 0; i < models->first_other; i++) {
-        double weight = has_base(recipe) ? 1 : recipe_own_share(recipe);
-        models->terms[i] = (struct blend_term){spec.dtype, weight};
-        models->inputs[i] = own;
-    }
-    if (recipe->base)
-        set_term(models, 1, &models->others[models->count - 1], position, 1);
-    for (size_t i = 0; i < recipe->inputs.count; i++)
-        set_term(models, models->first_other + i, &models->others[i], position, recipe->weights[i]);
     bool is_safe;
-    models->rule = recipe->method == METHOD_TIES ? BLEND_TIES
-                   : has_base(recipe)            ? BLEND_DELTAS
-                                                 : BLEND_MEAN;
-    if (!measure(models, spec, &is_safe))
+    models->rule = rules[merging->recipe->method];
+    if (!own || !set_terms(models, position, own) ||
+        !measure(models, merging->named[position].name, count, &is_safe))
         return false;
     struct blend blend = {models->rule, models->terms, models->term_count};
-    merging->outcomes[position].may_be_ruined = !is_safe;
-    return merging_set(merging, position, expr_blended(&blend, models->inputs));
+    AUTO_EXPR struct expr *part = expr_blended(&blend, models->inputs);
+    outcome->may_be_ruined = !is_safe;
+    outcome->part = count < spec_count(&outcome->spec) ? part : NULL;
+    return merging_set(merging, position,
+                       part ? overlap_paste(shared, own, &outcome->spec, part) : NULL);
+}
+
+static void tell_of_parts(const struct models *models)
+{
+    const struct merging *merging = models->merging;
+    const char *example = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < merging->plan.tensors.count; i++) {
+        const struct named_spec *own = &merging->named[i];
+        bool differs = false;
+        for (size_t j = 0; merging->chosen[i] && j < models->count; j++)
+            differs |= !spec_same_shape(own->spec, &models->others[j].matches[i]->spec);
+        if (differs && !count++)
+            example = own->name;
+    }
+    if (count)
+        notice("the shapes of %zu tensor%s differ, such as that of \"%s\"; beyond the rows and "
+               "channels that all models have, TARGET's stay as they are",
+               count, plural(count), example);
 }
 
 /* What measure() counts as progress. */
@@ -164,6 +231,7 @@ static uint64_t work_for(const struct models *models, size_t position)
     work += recipe->method == METHOD_SLERP ? tensor->size : 0;
     for (size_t i = 0; i < models->count; i++) {
         uint64_t passes = trims && i < recipe->inputs.count ? 1 + trim_passes(count) : 1;
+        passes += method_is_dare(recipe->method) && i < recipe->inputs.count;
         work += passes * models->others[i].matches[position]->size;
     }
     return work;
@@ -256,6 +324,7 @@ static bool open_and_merge(struct models *models)
         if (counts && !other_compare_rows(&models->others[i], merging))
             return false;
     }
+    tell_of_parts(models);
     if (merging->dry_run)
         return true;
     for (size_t i = 0; i < models->count; i++)
@@ -268,7 +337,8 @@ bool merge_models(struct merging *merging)
 {
     const struct recipe *recipe = merging->recipe;
     size_t count = recipe->inputs.count + (recipe->base != NULL);
-    size_t first_other = has_base(recipe) ? 2 : 1, term_count = first_other + recipe->inputs.count;
+    size_t first_other = method_has_base(recipe->method) ? 2 : 1,
+           term_count = first_other + recipe->inputs.count;
     AUTO_FREE struct other *others = mem_zeroed(count, sizeof *others);
     AUTO_FREE struct blend_term *terms = mem_zeroed(term_count, sizeof *terms);
     AUTO_FREE struct expr **inputs = mem_zeroed(term_count, sizeof(struct expr *));
@@ -278,5 +348,7 @@ bool merge_models(struct merging *merging)
         &(struct models){merging, others, count, terms, inputs, term_count, first_other});
     for (size_t i = 0; i < count; i++)
         other_free(&others[i], merging);
+    for (size_t i = 0; i < term_count; i++)
+        expr_unref(inputs[i]);
     return ok;
 }

@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "draft/globs.h"
+#include "merge/overlap.h"
 #include "tensor/convert.h"
 
 static void match_names(struct other *other, const struct merging *merging)
@@ -24,14 +25,17 @@ static void match_names(struct other *other, const struct merging *merging)
 }
 
 static bool check_match(const struct source *source, const struct tensor *match,
-                        const struct named_spec *own)
+                        const struct named_spec *own, bool overlap)
 {
     if (!match)
         return FAIL(EINVAL, "%s has no tensor \"%s\"", source->path, own->name);
-    if (spec_same_shape(&match->spec, own->spec) && convert_is_castable(match->spec.dtype))
+    bool is_float = convert_is_castable(match->spec.dtype);
+    bool overlaps = is_float && specs_overlap(&match->spec, own->spec);
+    if ((is_float && spec_same_shape(&match->spec, own->spec)) || (overlap && overlaps))
         return true;
-    return FAIL(EINVAL, "\"%s\" is %s in %s, but %s in TARGET", own->name,
-                spec_label(&match->spec).text, source->path, spec_label(own->spec).text);
+    return FAIL(EINVAL, "\"%s\" is %s in %s, but %s in TARGET%s", own->name,
+                spec_label(&match->spec).text, source->path, spec_label(own->spec).text,
+                overlaps ? " (--overlap merges the part that both have)" : "");
 }
 
 static bool check_matches(const struct other *other, const struct merging *merging)
@@ -40,7 +44,9 @@ static bool check_matches(const struct other *other, const struct merging *mergi
     size_t misfits = 0;
     for (size_t i = 0; i < merging->plan.tensors.count; i++)
         if (merging->chosen[i] &&
-            !check_match(other->source, other->matches[i], &merging->named[i]) && !misfits++)
+            !check_match(other->source, other->matches[i], &merging->named[i],
+                         merging->recipe->overlap) &&
+            !misfits++)
             first = *last_error();
     if (!misfits)
         return true;

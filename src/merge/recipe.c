@@ -1,13 +1,17 @@
 #include "merge/recipe.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <strings.h>
+
+#include "base/text.h"
 
 enum { INPUTS_SHOWN = 3 };
 /* Far above any use, and far below what F32 cannot hold. */
 #define WEIGHT_MAX 1e9
 
-static const char *const method_names[] = {"mean", "slerp", "task_arithmetic", "ties", "lora"};
+static const char *const method_names[] = {
+    "mean", "slerp", "task_arithmetic", "ties", "dare_linear", "dare_ties", "lora"};
 
 const char *method_name(enum merge_method method)
 {
@@ -35,12 +39,16 @@ static bool read_method(const char *text, enum merge_method *method)
     *method = METHOD_MEAN;
     if (!text || strcasecmp(text, "linear") == 0)
         return true;
-    if (strcasecmp(text, "task-arithmetic") == 0)
-        text = method_names[METHOD_TASK_ARITHMETIC];
+    char name[sizeof "task_arithmetic" + 1];
+    snprintf(name, sizeof name, "%s", text);
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
     for (; *method < METHOD_LORA; ++*method)
-        if (strcasecmp(text, method_names[*method]) == 0)
+        if (strcasecmp(name, method_names[*method]) == 0)
             return true;
-    return FAIL(EINVAL, "\"%.40s\" is no method; choose mean, slerp, task_arithmetic or ties",
+    return FAIL(EINVAL,
+                "\"%.40s\" is no method; choose mean, slerp, task_arithmetic, ties, "
+                "dare_linear or dare_ties",
                 text);
 }
 
@@ -95,24 +103,42 @@ static bool read_density(struct recipe *recipe, const string_list *given)
     const char *text;
     if (!take_one(given, "--density", &text))
         return false;
-    if (recipe->method != METHOD_TIES)
-        return !text || FAIL(EINVAL, "--density is only for --method ties");
+    if (!method_has_density(recipe->method))
+        return !text ||
+               FAIL(EINVAL, "--density is only for --method ties, dare_linear and dare_ties");
     if (text && !read_number(text, "--density", &recipe->density))
         return false;
     if (recipe->density <= 0 || recipe->density > 1)
-        return FAIL(EINVAL, "ties needs a --density above 0 and up to 1: the share of each "
-                            "model's changes to keep");
+        return FAIL(EINVAL,
+                    "%s needs a --density above 0 and up to 1: the share of each "
+                    "model's changes to keep",
+                    method_name(recipe->method));
     return true;
+}
+
+static bool read_seed(struct recipe *recipe, const string_list *given)
+{
+    const char *text;
+    if (!take_one(given, "--seed", &text))
+        return false;
+    if (text && !method_is_dare(recipe->method))
+        return FAIL(EINVAL, "--seed is only for --method dare_linear and dare_ties");
+    return !text || parse_u64(text, &recipe->seed) ||
+           FAIL(EINVAL, "--seed needs a whole number such as 7, not \"%.40s\"", text);
 }
 
 bool recipe_read(struct recipe *recipe, const struct merge_words *words)
 {
-    *recipe = (struct recipe){0};
+    *recipe = (struct recipe){.overlap = words->overlap};
     if (!read_inputs(recipe, words) || !take_one(&words->bases, "--base", &recipe->base))
         return false;
-    if (recipe->base && recipe->method != METHOD_TASK_ARITHMETIC && recipe->method != METHOD_TIES)
-        return FAIL(EINVAL, "--base is only for --method task_arithmetic and ties");
-    return read_weights(recipe, &words->weights) && read_density(recipe, &words->densities);
+    if (recipe->base && !method_has_base(recipe->method))
+        return FAIL(EINVAL, "--base is only for --method task_arithmetic, ties, dare_linear and "
+                            "dare_ties");
+    if (recipe->overlap && recipe->method == METHOD_LORA)
+        return FAIL(EINVAL, "--overlap is for models, and not for --lora");
+    return read_weights(recipe, &words->weights) && read_density(recipe, &words->densities) &&
+           read_seed(recipe, &words->seeds);
 }
 
 void recipe_free(struct recipe *recipe)
@@ -151,6 +177,10 @@ void buf_recipe(struct buf *out, const struct recipe *recipe)
         buf_printf(out, " --method %s", method_name(recipe->method));
     if (recipe->base)
         buf_printf(out, " --base %.200s", recipe->base);
-    if (recipe->method == METHOD_TIES)
+    if (method_has_density(recipe->method))
         buf_printf(out, " --density %g", recipe->density);
+    if (method_is_dare(recipe->method))
+        buf_printf(out, " --seed %" PRIu64, recipe->seed);
+    if (recipe->overlap)
+        buf_str(out, " --overlap");
 }

@@ -6,7 +6,8 @@
 /* Each list holds what was given with one flag, so that a repetition can be refused. */
 struct merge_words {
     string_list others, adapters, bases; /* absolute, by the time that a workspace sees them */
-    string_list methods, weights, densities;
+    string_list methods, weights, densities, seeds;
+    bool overlap;
 };
 
 enum merge_method {
@@ -14,9 +15,27 @@ enum merge_method {
     METHOD_SLERP,
     METHOD_TASK_ARITHMETIC,
     METHOD_TIES,
+    METHOD_DARE_LINEAR,
+    METHOD_DARE_TIES,
     METHOD_LORA,
 };
 const char *method_name(enum merge_method method);
+
+static inline bool method_is_dare(enum merge_method method)
+{
+    return method == METHOD_DARE_LINEAR || method == METHOD_DARE_TIES;
+}
+
+static inline bool method_has_density(enum merge_method method)
+{
+    return method == METHOD_TIES || method_is_dare(method);
+}
+
+/* Whether it works on each model's differences from a base. */
+static inline bool method_has_base(enum merge_method method)
+{
+    return method == METHOD_TASK_ARITHMETIC || method_has_density(method);
+}
 
 struct recipe {
     enum merge_method method;
@@ -25,6 +44,8 @@ struct recipe {
     double *weights;    /* one for each input */
     bool has_weights;   /* they were given */
     double density;
+    uint64_t seed;
+    bool overlap;
 };
 
 /* Fails with EINVAL, saying what to type instead. Free the recipe either way. */

@@ -43,9 +43,11 @@ static bool measure(const void *context, size_t position, double *kept)
     const struct rounding *rounding = context;
     const struct merging *merging = rounding->merging;
     const struct dtype *dtype = rounding->dtype;
-    struct expr *merged = merging->outcomes[position].bytes;
+    struct expr *part = merging->outcomes[position].part;
+    struct expr *merged = part ? part : merging->outcomes[position].bytes;
     AUTO_EXPR struct expr *unmerged =
-        planned_expr(&merging->plan, &merging->plan.tensors.items[position]);
+        part ? expr_ref(part->inputs[0])
+             : planned_expr(&merging->plan, &merging->plan.tensors.items[position]);
     AUTO_EXPR struct expr *exact = unmerged ? unrounded(merged, unmerged, dtype) : NULL;
     struct value_change meant = {{unmerged, dtype}, {exact, &dtypes[DTYPE_F64]}};
     struct value_change stored = {{unmerged, dtype}, {merged, dtype}};

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "ops/edit.h"
 
-enum { ADAPTER, OTHERS, BASE, METHOD, WEIGHTS, DENSITY };
+enum { ADAPTER, OTHERS, BASE, METHOD, WEIGHTS, DENSITY, SEED, OVERLAP };
 
 static bool read_recipe(struct recipe *recipe, const struct request *request)
 {
@@ -14,7 +14,9 @@ static bool read_recipe(struct recipe *recipe, const struct request *request)
                                 .bases = given[BASE],
                                 .methods = given[METHOD],
                                 .weights = given[WEIGHTS],
-                                .densities = given[DENSITY]};
+                                .densities = given[DENSITY],
+                                .seeds = given[SEED],
+                                .overlap = given[OVERLAP].count};
     return recipe_read(recipe, &words) || FAIL_AS(ERROR_REQUEST);
 }
 
@@ -116,12 +118,14 @@ const struct command merge_command = {
     .help =
         "  --lora ADAPTER  add a LoRA or DoRA by PEFT, kohya, diffusers or MLX: a file or a "
         "folder\n"
-        "  --method NAME   how to merge OTHERs: mean (default), slerp, task_arithmetic or ties\n"
+        "  --method NAME   how to merge OTHERs: mean (default), slerp, task_arithmetic, ties,\n"
+        "                  dare_linear or dare_ties\n"
         "  --weight X      one for each input: its share of a mean or a slerp (default: equal),\n"
         "                  or else what its change is multiplied by (default: 1)\n"
-        "  --base BASE     what task_arithmetic and ties subtract from each OTHER (default: "
-        "TARGET)\n"
-        "  --density D     the share of each OTHER's changes that ties keeps\n"
+        "  --base BASE     what the last four subtract from each OTHER (default: TARGET)\n"
+        "  --density D     the share of each OTHER's changes that ties and DARE keep\n"
+        "  --seed N        which changes DARE drops (default: 0)\n"
+        "  --overlap       where shapes differ, merge the rows and channels that all models have\n"
         "  --only GLOB     merge only the matching tensors; it can be repeated\n" GLOB_HELP
         "  -o dequantize   open a quantised OTHER, or an unmounted TARGET, as its dense model\n"
         "\nExamples:\n"
@@ -140,6 +144,8 @@ const struct command merge_command = {
             [METHOD] = {"--method", .repeats = true},
             [WEIGHTS] = {"--weight", .repeats = true},
             [DENSITY] = {"--density", .repeats = true},
+            [SEED] = {"--seed", .repeats = true},
+            [OVERLAP] = {"--overlap", PARAMETER_SWITCH},
         },
     .prepare = prepare,
     .edit = merge,

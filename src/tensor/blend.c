@@ -65,6 +65,8 @@ LANES_LOOP void load_deltas(const struct block *block, size_t term, const float 
         lanes value = LANES_AT(deltas + i), from = LANES_AT(base + i);
         LANES_AT(deltas + i) = LANES_WHERE(value != from, value - from);
     }
+    if (blend_drops(block->blend->rule))
+        drop_values(block->blend->terms[term].drop, block->first, count, deltas);
 }
 
 LANES_LOOP void add_deltas(const struct block *block, float *values)
@@ -94,8 +96,9 @@ struct election {
 LANES_LOOP void cast_votes(const struct block *block, const struct blend_term *term,
                            const float *deltas, struct election *election)
 {
-    uint64_t equals_left = term->trim.end - min_u64(term->trim.end, block->first);
-    int32_t equals_end = (int32_t)min_u64(equals_left, BLOCK), least = (int32_t)term->trim.least;
+    struct trim trim = block->blend->rule == BLEND_TIES ? term->trim : (struct trim){0};
+    uint64_t equals_left = trim.end - min_u64(trim.end, block->first);
+    int32_t equals_end = (int32_t)min_u64(equals_left, BLOCK), least = (int32_t)trim.least;
     lanes weight = (lanes){0} + (float)term->weight;
     lane_bits index = {0, 1, 2, 3, 4, 5, 6, 7};
     for (size_t i = 0; i < block->count; i += LANES, index += LANES) {
@@ -127,7 +130,9 @@ LANES_LOOP void add_elected(const struct block *block, float *values)
         lanes weight = LANES_WHERE(rises, LANES_AT(election.rise_weights + i)) +
                        LANES_WHERE(~rises, LANES_AT(election.fall_weights + i));
         weight += LANES_WHERE(weight == 0, (lanes){0} + 1);
-        LANES_AT(values + i) += sum / weight;
+        if (block->blend->rule == BLEND_TIES)
+            sum /= weight;
+        LANES_AT(values + i) += sum;
     }
 }
 
@@ -136,7 +141,7 @@ LANES_LOOP void blend_floats(const struct block *block)
     _Alignas(sizeof(lanes)) float values[BLOCK];
     if (block->blend->rule == BLEND_SUM || block->blend->rule == BLEND_MEAN)
         sum_terms(block, values, block->blend->rule == BLEND_MEAN);
-    else if (block->blend->rule == BLEND_DELTAS)
+    else if (block->blend->rule == BLEND_DELTAS || block->blend->rule == BLEND_DARE)
         add_deltas(block, values);
     else
         add_elected(block, values);
@@ -184,11 +189,15 @@ static double change_of_doubles(const struct block *block, size_t index)
             continue;
         if (elects && !trim_keeps(term->trim, magnitude, block->first + index))
             continue;
+        if (blend_drops(block->blend->rule) && !drop_keeps(term->drop, block->first + index))
+            continue;
         total += vote;
         sums[vote > 0] += vote;
         weights[vote > 0] += term->weight;
     }
     bool rises = total >= 0;
+    if (block->blend->rule == BLEND_DARE_TIES)
+        return sums[rises];
     return elects ? sums[rises] / (weights[rises] != 0 ? weights[rises] : 1) : total;
 }
 

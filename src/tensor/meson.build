@@ -1,6 +1,7 @@
 tensor_sources = files(
   'blend.c',
   'convert.c',
+  'drop.c',
   'dtype.c',
   'float_format.c',
   'losses.c',

@@ -230,6 +230,8 @@ static struct expr *make_blended(struct maker *maker, uint64_t size)
         uint64_t count = div_round_up(size, dtype_width(terms[0].dtype));
         terms[i].trim.least = (uint32_t)between(maker, 0, INT32_MAX);
         terms[i].trim.end = between(maker, 0, count);
+        terms[i].drop =
+            (struct drop){between(maker, 0, INT64_MAX), (uint32_t)between(maker, 0, UINT32_MAX)};
         inputs[i] = any_elements(maker, terms[i].dtype, count);
     }
     return expr_blended(&blend, inputs);

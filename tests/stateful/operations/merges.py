@@ -45,12 +45,25 @@ def merge_a_model(s):
     glob, arrays = pick_floats(s)
     others = {name: small_numbers(s, array.shape) for name, array in arrays.items()}
     if s.chance(0.5):
-        method, results = "mean", {name: arrays[name] / 2 + others[name] / 2 for name in arrays}
+        method, results = ["mean"], {name: arrays[name] / 2 + others[name] / 2 for name in arrays}
     else:
-        method = "task_arithmetic"
+        # At this density DARE drops nothing, so the oracle needs no copy of its hash.
+        dare = [s.random.choice(["dare_linear", "dare_ties"]), "--density", "1"]
+        method = s.random.choice([["task_arithmetic"], dare])
         results = {name: own + (others[name] - own) / 2 for name, own in arrays.items()}
+    if s.chance(0.3):
+        method.append("--overlap")
+        for name, own in arrays.items():
+            if own.ndim and own.size:
+                shared = tuple(slice(s.random.randint(1, size)) for size in own.shape[:2])
+                others[name], merged, results[name] = (
+                    others[name][shared],
+                    results[name],
+                    own.copy(),
+                )
+                results[name][shared] = merged[shared]
     path = merging.save(s.folder.parent / "other.safetensors", others)
-    merge(s, results, path, path, "--method", method, "--weight", "0.5", "--only", glob)
+    merge(s, results, path, path, "--method", *method, "--weight", "0.5", "--only", glob)
 
 
 @operation(4, atomic=True)
