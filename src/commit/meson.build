@@ -1,6 +1,7 @@
 commit_sources = files(
   'commit.c',
   'copy.c',
+  'fill.c',
   'in_place.c',
   'new_folder.c',
   'new_output.c',

@@ -1,71 +1,18 @@
 #include "commit/output.h"
 
-#include "base/copy.h"
+#include "base/pool.h"
 #include "base/report.h"
+#include "commit/fill.h"
 #include "commit/output_companions.h"
-#include "expr/copy.h"
 #include "expr/leaves.h"
 #include "format/component.h"
 #include "format/locate/folder.h"
-#include "format/shard.h"
 #include "format/tamper.h"
 
-/* Neighbouring stretches of one shard, gathered so that they are copied or cloned in one go. */
-struct run {
-    const struct shard *shard;
-    uint64_t from, to, size;
-};
-
-static bool copy_run(struct run *run, struct file out)
-{
-    struct run done = *run;
-    *run = (struct run){0};
-    if (!done.shard || !done.size)
-        return true;
-    bool copied = copy_range(done.shard->file, done.from, out, done.to, done.size);
-    return shard_check_intact(done.shard) && copied;
-}
-
-static bool extend_run(struct run *run, struct run next, struct file out)
-{
-    if (next.shard == run->shard && next.from == run->from + run->size &&
-        next.to == run->to + run->size) {
-        run->size += next.size;
-        return true;
-    }
-    bool copied = copy_run(run, out);
-    *run = next;
-    return copied;
-}
-
-static bool copy_tensor(const struct plan *plan, const struct planned *tensor, struct run *run,
-                        struct file out, uint64_t to)
-{
-    const struct tensor *from = tensor->unedited;
-    if (from && tensor_lies_in_file(from)) {
-        const struct shard *shard = &plan->source->shards.items[from->shard];
-        return extend_run(run, (struct run){shard, from->offset, to, from->size}, out);
-    }
-    /* Some storage takes writes only in order. */
-    if (!copy_run(run, out))
-        return false;
-    AUTO_EXPR struct expr *bytes = planned_expr(plan, tensor);
-    return bytes && expr_copy(bytes, 0, tensor->size, out, to);
-}
-
-static bool fill(const struct layout *layout, const struct laid_file *file, struct file out)
-{
-    struct run run = {file->shard, 0, 0, file->header.length ? 0 : file->data_start};
-    if (!file_presize(out, file->size) ||
-        !file_write(out, file->header.data, file->header.length, 0) ||
-        !progress_add(file->header.length))
-        return false;
-    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++)
-        if (at->tensor->size &&
-            !copy_tensor(layout->plan, at->tensor, &run, out, file->data_start + at->offset))
-            return false;
-    return copy_run(&run, out);
-}
+/* A smaller file is written before a thread would pay off. */
+#define WORTH_A_THREAD (4 * MIB)
+/* More writers than this only make a disk seek. */
+enum { SIDE_BY_SIDE_MAX = 16 };
 
 /* The last line of defence against a fault in the layout: the strict reader must agree with it. */
 static bool parse_back(const struct source *source, const struct laid_file *file, const char *path)
@@ -114,38 +61,86 @@ static bool find_access(struct writing *writing)
     return narrow_by_borrowed(layout->plan, &writing->access);
 }
 
-/* Writes `text`, or else `file`. With a swap, it becomes that swap's file number `position`. */
-static bool write_file(const struct writing *writing, const struct laid_file *file,
-                       const struct buf *text, const char *path, const struct swap *swap,
-                       size_t position)
-{
-    AUTO_CLOSE struct file out = NO_FILE;
-    if (!access_create_file(writing->access, &out, path))
-        return false;
-    bool filled =
-        text ? file_write(out, text->data, text->length, 0) : fill(writing->layout, file, out);
-    if (!filled || !(swap ? swap_seal(swap, position, out) : file_sync(out)))
-        return false;
-    return text || parse_back(writing->layout->plan->source, file, path);
-}
-
-static bool write_for_swap(const struct writing *writing, const struct laid_file *file,
-                           const struct buf *text, const struct swap *swap, size_t position)
-{
-    char path[PATH_MAX];
-    return swap_temporary(swap, position, path) &&
-           write_file(writing, file, text, path, swap, position);
-}
-
-/* A file of a swap that is weights or an index. */
-struct replacement {
+/* A file of weights or an index that is to be written. */
+struct new_file {
     const struct laid_file *file;
     const struct laid_index *index;
-    size_t position;
+    size_t position; /* in the swap, if it is a file of one */
 };
-typedef VEC(struct replacement) replacement_list;
+typedef VEC(struct new_file) new_file_list;
 
-static bool list_shard(const struct laid_file *file, struct swap *swap, replacement_list *list)
+/* They go into the folder if there is one, and else they are the swap's. */
+struct new_files {
+    const struct writing *writing;
+    const struct swap *swap;
+    const char *folder;
+    const struct new_file *items;
+    size_t count;
+    struct begun_file {
+        struct file file;
+        char path[PATH_MAX];
+    } * open; /* a file has the place of its number, modulo SIDE_BY_SIDE_MAX */
+};
+
+static bool begin_file(void *context, uint64_t number)
+{
+    const struct new_files *files = context;
+    const struct new_file *new = &files->items[number];
+    struct begun_file *out = &files->open[number % SIDE_BY_SIDE_MAX];
+    const char *name = new->file ? new->file->name : new->index->name;
+    bool has_path = files->folder ? path_join(out->path, files->folder, name)
+                                  : swap_temporary(files->swap, new->position, out->path);
+    if (!has_path || !access_create_file(files->writing->access, &out->file, out->path))
+        return false;
+    if (new->file)
+        return fill_file(files->writing->layout, new->file, out->file);
+    return file_write(out->file, new->index->text.data, new->index->text.length, 0);
+}
+
+/* This is no task of the pool, since sealing may have notices for the user. */
+static bool finish_file(const struct new_files *files, size_t number)
+{
+    const struct new_file *new = &files->items[number];
+    struct begun_file *out = &files->open[number % SIDE_BY_SIDE_MAX];
+    if (!(files->folder ? file_sync(out->file) : swap_seal(files->swap, new->position, out->file)))
+        return false;
+    file_close(&out->file);
+    return !new->file || parse_back(files->writing->layout->plan->source, new->file, out->path);
+}
+
+static uint64_t count_side_by_side(const struct new_files *files)
+{
+    uint64_t large = 0;
+    for (size_t i = 0; i < files->count; i++)
+        large += files->items[i].file && files->items[i].file->size >= WORTH_A_THREAD;
+    /* A thread that is done early can start on a further file. */
+    uint64_t most = pool_threads() > 1 ? min_u64(pool_window(), SIDE_BY_SIDE_MAX) : 1;
+    return max_u64(min_u64(large, most), 1);
+}
+
+/* One file takes only one writer at a time, so several are written side by side. */
+static bool write_files(struct new_files files)
+{
+    AUTO_FREE struct begun_file *open = mem_alloc(SIDE_BY_SIDE_MAX * sizeof *open);
+    if (!open)
+        return false;
+    for (size_t i = 0; i < SIDE_BY_SIDE_MAX; i++)
+        open[i].file = NO_FILE;
+    files.open = open;
+    struct job job = {begin_file, &files, files.count, count_side_by_side(&files)};
+    bool ok = true;
+    job_begin(&job, 0);
+    for (size_t i = 0; ok && i < files.count; i++) {
+        job_move(&job, i);
+        ok = job_await(&job, i + 1) && finish_file(&files, i);
+    }
+    job_end(&job);
+    for (size_t i = 0; i < SIDE_BY_SIDE_MAX; i++)
+        file_close(&open[i].file);
+    return ok;
+}
+
+static bool list_shard(const struct laid_file *file, struct swap *swap, new_file_list *list)
 {
     char path[PATH_MAX];
     if (!path_sibling(path, swap->anchor, file->name))
@@ -153,14 +148,14 @@ static bool list_shard(const struct laid_file *file, struct swap *swap, replacem
     if (!file->shard && path_exists(path))
         return FAIL(EEXIST, "%s is in the way; move it away", path);
     struct swap_file listed = {file->name, !layout_keeps(file), .is_shard = true};
-    if (!listed.drop && !VEC_PUSH(list, (struct replacement){file, NULL, swap->files.count}))
+    if (!listed.drop && !VEC_PUSH(list, (struct new_file){file, NULL, swap->files.count}))
         return false;
     return VEC_PUSH(&swap->files, listed);
 }
 
 /* Its index comes last, also unchanged if it may have to switch the shards. */
 static bool list_component(const struct layout *layout, size_t component, struct swap *swap,
-                           replacement_list *list)
+                           new_file_list *list)
 {
     size_t first = swap->files.count;
     VEC_EACH (file, &layout->files)
@@ -171,7 +166,7 @@ static bool list_component(const struct layout *layout, size_t component, struct
     VEC_EACH (index, &layout->indexes) {
         if (index->component != component || !(index->changed || switches_shards))
             continue;
-        if (!VEC_PUSH(list, (struct replacement){NULL, index, swap->files.count}) ||
+        if (!VEC_PUSH(list, (struct new_file){NULL, index, swap->files.count}) ||
             !VEC_PUSH(&swap->files, (struct swap_file){index->name}))
             return false;
     }
@@ -197,26 +192,25 @@ static bool write_interim_index(const struct writing *writing, const struct swap
         if (!names[i])
             return false;
     }
-    return names && layout_write_index(layout, index, names, &text) &&
-           write_for_swap(writing, NULL, &text, swap, SWAP_INTERIM_INDEX);
+    if (!names || !layout_write_index(layout, index, names, &text))
+        return false;
+    struct new_file new = {NULL, &(struct laid_index){.text = text}, SWAP_INTERIM_INDEX};
+    return write_files((struct new_files){writing, swap, NULL, &new, 1});
 }
 
 static bool write_replacements(const struct writing *writing, const struct swap *swap,
-                               const replacement_list *list)
+                               const new_file_list *list)
 {
     uint64_t bytes = 0;
     VEC_EACH (new, list)
         bytes += new->file ? new->file->size : 0;
     progress_begin("writing", bytes);
-    VEC_EACH (new, list) {
-        const struct buf *text = new->index ? &new->index->text : NULL;
-        if (!write_for_swap(writing, new->file, text, swap, new->position))
-            return false;
-        bool is_pivot = new->position == swap->files.count - 1;
-        if (is_pivot && swap_needs_interim(swap) && !write_interim_index(writing, swap, new->index))
-            return false;
-    }
-    return true;
+    if (!write_files((struct new_files){writing, swap, NULL, list->items, list->count}))
+        return false;
+    const struct new_file *last = list->count ? &list->items[list->count - 1] : NULL;
+    bool is_pivot = last && last->position == swap->files.count - 1;
+    return !is_pivot || !swap_needs_interim(swap) ||
+           write_interim_index(writing, swap, last->index);
 }
 
 static bool check_outside_cache(const struct swap *swap)
@@ -237,7 +231,7 @@ static bool check_outside_cache(const struct swap *swap)
 bool output_over_source(const struct layout *layout, struct swap *swap,
                         struct companions *companions)
 {
-    AUTO_VEC replacement_list list = {0};
+    AUTO_VEC new_file_list list = {0};
     if (companions && !companions_list_changes(layout->plan, swap))
         return false;
     for (size_t i = 0; i < component_count(layout->plan->source); i++)
@@ -267,18 +261,20 @@ static bool write_folder(const struct writing *writing, const struct swap *swap,
     /* These come first: they are read by their names, while the weights are held open. */
     if (!companions_write_all(&folder, carried))
         return false;
+    AUTO_VEC new_file_list list = {0};
     VEC_EACH (file, &layout->files) {
         if (!layout_keeps(file))
             continue;
         if (!new_folder_place(&folder, file->name, path) ||
-            !write_file(writing, file, NULL, path, NULL, 0))
+            !VEC_PUSH(&list, (struct new_file){file}))
             return false;
     }
     VEC_EACH (index, &layout->indexes)
         if (!new_folder_place(&folder, index->name, path) ||
-            !write_file(writing, NULL, &index->text, path, NULL, 0))
+            !VEC_PUSH(&list, (struct new_file){NULL, index}))
             return false;
-    return new_folder_sync(&folder);
+    return write_files((struct new_files){writing, swap, hidden, list.items, list.count}) &&
+           new_folder_sync(&folder);
 }
 
 bool output_create(struct review *review, struct swap *swap)
@@ -293,7 +289,8 @@ bool output_create(struct review *review, struct swap *swap)
     swap->creates = true;
     if (!VEC_PUSH(&swap->files, (struct swap_file){path_name(swap->anchor)}) || !swap_begin(swap))
         return false;
-    if (review_form(swap->anchor) == FORM_ONE_FILE)
-        return write_for_swap(&writing, review->layout.files.items, NULL, swap, 0);
-    return write_folder(&writing, swap, &review->carried);
+    if (review_form(swap->anchor) != FORM_ONE_FILE)
+        return write_folder(&writing, swap, &review->carried);
+    struct new_file only = {review->layout.files.items};
+    return write_files((struct new_files){&writing, swap, NULL, &only, 1});
 }

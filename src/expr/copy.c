@@ -22,10 +22,10 @@ static bool write_chunk(void *context, const char *data, size_t size, uint64_t d
     return true;
 }
 
-static bool copy_computed(const struct expr *expr, uint64_t offset, uint64_t size, struct file to,
-                          uint64_t to_offset)
+bool copy_computed(struct byte_reader from, uint64_t offset, uint64_t size, struct file to,
+                   uint64_t to_offset)
 {
-    return expr_stream(expr, offset, size, write_chunk, &(struct destination){to, to_offset});
+    return bytes_stream(from, offset, size, write_chunk, &(struct destination){to, to_offset});
 }
 
 static bool copy_user_file(const char *path, uint64_t offset, uint64_t size, struct file to,
@@ -53,9 +53,10 @@ bool expr_copy(struct expr *expr, uint64_t offset, uint64_t size, struct file to
         previous = span.size;
         if (scattered)
             span = (struct span){min_u64(size - done, MIB), NO_FILE};
-        bool copied = span.file.fd >= 0
-                          ? copy_range(span.file, span.offset, to, to_offset + done, span.size)
-                          : copy_computed(held, offset + done, span.size, to, to_offset + done);
+        bool copied =
+            span.file.fd >= 0
+                ? copy_range(span.file, span.offset, to, to_offset + done, span.size)
+                : copy_computed(expr_reader(held), offset + done, span.size, to, to_offset + done);
         if (!copied || !span_check(&span))
             return false;
     }
