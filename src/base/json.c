@@ -332,6 +332,61 @@ char *json_decode(struct json_span string, struct arena *arena)
     return text;
 }
 
+/* The characters that have a short escape, and those escapes. */
+static const char escaped[] = "\"\\\b\f\n\r\t/", escapes[] = "\"\\bfnrt/";
+
+static void add_code_point(struct buf *bytes, uint32_t point)
+{
+    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    buf_char(bytes, (char)((more ? 0xFF80U >> more : 0) | point >> 6 * more));
+    while (more--)
+        buf_char(bytes, (char)(0x80 | (point >> 6 * more & 0x3F)));
+}
+
+void json_decode_bytes(struct json_span string, struct buf *bytes)
+{
+    const char *at = string.at + 1, *end = string.at + string.length - 1;
+    for (const char *escape; (escape = memchr(at, '\\', (size_t)(end - at)));) {
+        buf_add(bytes, at, (size_t)(escape - at));
+        size_t length = escape_length(escape, end);
+        uint32_t point = length == 2 ? (uint32_t)escaped[strchr(escapes, escape[1]) - escapes]
+                                     : (uint32_t)unit_at(escape, end);
+        if (length == 12)
+            point =
+                0x10000 + ((point & 0x3FF) << 10 | ((uint32_t)unit_at(escape + 6, end) & 0x3FF));
+        add_code_point(bytes, point);
+        at = escape + length;
+    }
+    buf_add(bytes, at, (size_t)(end - at));
+}
+
+bool buf_json_bytes(struct buf *buf, const char *bytes, size_t size)
+{
+    size_t start = buf->length;
+    const char *end = bytes + size, *unwritten = bytes;
+    buf_char(buf, '"');
+    for (const char *at = bytes; (at = skip_plain(at, end)) < end;) {
+        size_t length = utf8_char_length(at, end);
+        if (!length) {
+            buf_truncate(buf, start);
+            return false;
+        }
+        if (length == 1 && *at != 0x7F) {
+            const char *known = *at ? strchr(escaped, *at) : NULL;
+            buf_add(buf, unwritten, (size_t)(at - unwritten));
+            if (known)
+                buf_add(buf, (char[]){'\\', escapes[known - escaped]}, 2);
+            else
+                buf_printf(buf, "\\u%04x", (unsigned)*at);
+            unwritten = at + 1;
+        }
+        at += length;
+    }
+    buf_add(buf, unwritten, (size_t)(end - unwritten));
+    buf_char(buf, '"');
+    return true;
+}
+
 static void add_without_controls(struct buf *buf, const char *json)
 {
     const char *end = json + strlen(json);

@@ -66,10 +66,14 @@ static inline bool json_is(struct json_span string, const char *text)
 }
 /* The text of a string. Fails on \u0000, which C strings and file names cannot hold. */
 MUST_CHECK char *json_decode(struct json_span string, struct arena *arena);
+/* Appends the bytes of a string, NULs too. */
+void json_decode_bytes(struct json_span string, struct buf *bytes);
 
 /* Appends `text` as a string that is safe on a terminal. Malformed UTF-8 becomes U+FFFD. */
 void buf_json_string(struct buf *buf, const char *text);
 /* The same for a model's files, where only what JSON demands is escaped, as other writers do. */
 void buf_json_stored(struct buf *buf, const char *text);
+/* The same for bytes that may hold NULs. If they are no UTF-8, it appends nothing and says so. */
+MUST_CHECK bool buf_json_bytes(struct buf *buf, const char *bytes, size_t size);
 /* Appends sound JSON without its white space, or with just a space after each ':' and ','. */
 void buf_json_compact(struct buf *buf, struct json_span value, bool spaced);

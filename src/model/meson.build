@@ -8,4 +8,6 @@ model_sources = files(
   'moved_pair.c',
   'quantised.c',
   'tensor.c',
+  'typed.c',
+  'value.c',
 )

@@ -1,9 +1,23 @@
 #include "model/metadata.h"
 
-const char *metadata_get(const struct metadata *metadata, const char *key)
+const char *value_type_name(enum value_type type)
+{
+    static const char *const names[VALUE_TYPES] = {"",     "u8",  "i8",  "u16",  "i16",
+                                                   "u32",  "i32", "f32", "bool", "string",
+                                                   "list", "u64", "i64", "f64"};
+    return names[type];
+}
+
+const struct pair *metadata_find(const struct metadata *metadata, const char *key)
 {
     uint32_t at = map_get(&metadata->by_key, key);
-    return at == NOT_FOUND ? NULL : metadata->pairs.items[at].value;
+    return at == NOT_FOUND ? NULL : &metadata->pairs.items[at];
+}
+
+const char *metadata_get(const struct metadata *metadata, const char *key)
+{
+    const struct pair *pair = metadata_find(metadata, key);
+    return pair ? pair->value : NULL;
 }
 
 bool metadata_put(struct metadata *metadata, struct pair pair)
@@ -20,7 +34,8 @@ bool metadata_put(struct metadata *metadata, struct pair pair)
 
 static bool is_same_pair(struct pair a, struct pair b)
 {
-    return a.type == b.type && str_eq(a.key, b.key) && str_eq(a.value, b.value);
+    return a.type == b.type && a.exact == b.exact && str_eq(a.key, b.key) &&
+           (a.value == b.value || str_eq(a.value, b.value));
 }
 
 bool metadata_has(const struct metadata *metadata, struct pair pair)
@@ -66,18 +81,35 @@ static enum metadata_type type_of(char first)
                                           : METADATA_OTHER;
 }
 
+bool pair_of_json(struct pair *pair, const char *key, struct json_span value, struct arena *arena)
+{
+    *pair = (struct pair){key, text_of(value, arena), type_of(*value.at)};
+    /* A string that holds a NUL stays JSON. */
+    if (!pair->value && last_error()->code == EINVAL)
+        *pair = (struct pair){key, arena_copy(arena, value.at, value.length), METADATA_OTHER};
+    return pair->value;
+}
+
+static bool add_text(struct metadata *metadata, const char *key, struct json_span value,
+                     struct arena *arena, string_list *converted)
+{
+    const char *text = text_of(value, arena);
+    return text && metadata_set(metadata, key, text) &&
+           (*value.at == '"' || VEC_PUSH(converted, key));
+}
+
 bool metadata_read(struct metadata *metadata, struct json *json, struct arena *arena,
                    string_list *converted)
 {
     struct json_span key_span, value_span;
     for (json_enter(json, '{'); json_member(json, &key_span) && json_skip(json, &value_span);) {
         const char *key = json_decode(key_span, arena);
-        const char *value = key ? text_of(value_span, arena) : NULL;
-        enum metadata_type type = type_of(*value_span.at);
-        if (!value ||
-            !metadata_put(metadata, (struct pair){key, value, converted ? METADATA_TEXT : type}))
+        struct pair pair;
+        if (!key)
             return false;
-        if (converted && type != METADATA_TEXT && !VEC_PUSH(converted, key))
+        if (converted
+                ? !add_text(metadata, key, value_span, arena, converted)
+                : !pair_of_json(&pair, key, value_span, arena) || !metadata_put(metadata, pair))
             return false;
     }
     return !json->failed;
@@ -91,7 +123,11 @@ void buf_metadata(struct buf *buf, const struct metadata *metadata, bool indente
         buf_str(buf, indented ? "\n  " : "");
         buf_json_stored(buf, pair->key);
         buf_str(buf, indented ? ": " : ":");
+        if (pair->names_type)
+            buf_printf(buf, "{\"type\": \"%s\", \"value\": ",
+                       value_type_name(pair->exact ? pair->exact : VALUE_STRING));
         (pair->type == METADATA_TEXT ? buf_json_stored : buf_str)(buf, pair->value);
+        buf_str(buf, pair->names_type ? "}" : "");
     }
     buf_str(buf, !indented ? "}" : metadata->pairs.count ? "\n}\n" : "}\n");
 }

@@ -154,7 +154,7 @@ static bool visit_member(struct walk *walk, const struct members *members, size_
     uint64_t found_before = walk->found;
     if (!take_steps(walk, 1))
         return false;
-    bool is_trivial = value->kind < VALUE_GLOBAL && !is_long_bytes(value);
+    bool is_trivial = value->kind < PICKLED_GLOBAL && !is_long_bytes(value);
     if (is_trivial || value->marks & barren_mark(walk))
         return true;
     if (walk->depth)
@@ -229,7 +229,7 @@ static bool visit(struct walk *walk, struct value *value)
         return visit_cycle(walk);
     if (is_long_bytes(value))
         return skip(walk, value, LEFTOVER_OBJECT);
-    if (value->kind < VALUE_GLOBAL || (walk->stage == WALK_OUTSIDE && value->marks & SEEN))
+    if (value->kind < PICKLED_GLOBAL || (walk->stage == WALK_OUTSIDE && value->marks & SEEN))
         return true;
     bool is_plain = find_plain_members(value, &members);
     if (!is_plain && walk->stage == WALK_PLAIN)

@@ -111,13 +111,13 @@ static const char *class_of(const struct value *value)
 {
     if (ends_with(value_callee(value), "._reconstructor") && value_argument(value, 0))
         value = value_argument(value, 0);
-    else if (value->kind == VALUE_CALL)
+    else if (value->kind == PICKLED_CALL)
         value = value->items[CALL_FUNCTION];
     /* The legacy format wraps the class of a module: ("module", class, file, source). */
-    if (value->kind == VALUE_PERSISTENT && value->items[0]->kind == VALUE_TUPLE &&
+    if (value->kind == PICKLED_PERSISTENT && value->items[0]->kind == PICKLED_TUPLE &&
         value->items[0]->count > 1)
         value = value->items[0]->items[1];
-    return value->kind == VALUE_GLOBAL ? value->text : "an object";
+    return value->kind == PICKLED_GLOBAL ? value->text : "an object";
 }
 
 /* These are no more worth a notice than a number or a string is. */
@@ -126,7 +126,7 @@ static bool is_plain_data(const struct value *value)
     if (has_word("_codecs.encode torch.Size torch.device __builtin__.set builtins.set",
                  value_callee(value)))
         return true;
-    return value->kind == VALUE_GLOBAL && starts_with(value->text, "torch.") &&
+    return value->kind == PICKLED_GLOBAL && starts_with(value->text, "torch.") &&
            !strchr(value->text + strlen("torch."), '.');
 }
 

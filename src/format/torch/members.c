@@ -2,9 +2,9 @@
 
 static bool use_items(const struct value *items, struct members *members)
 {
-    if (!items || (items->kind != VALUE_DICT && !value_is_sequence(items)))
+    if (!items || (items->kind != PICKLED_DICT && !value_is_sequence(items)))
         return false;
-    bool keyed = items->kind == VALUE_DICT;
+    bool keyed = items->kind == PICKLED_DICT;
     *members = (struct members){.items = items, .keyed = keyed, .count = items->count};
     if (keyed)
         members->count /= 2;
@@ -29,7 +29,7 @@ bool find_plain_members(const struct value *value, struct members *members)
 
 bool find_subclass_members(const struct value *value, struct members *members)
 {
-    if (value->kind != VALUE_CALL)
+    if (value->kind != PICKLED_CALL)
         return false;
     if (use_items(value->items[CALL_DICT], members) || use_items(value->items[CALL_LIST], members))
         return true;
@@ -42,12 +42,12 @@ void add_member_name(struct buf *name, const struct value *key, size_t position)
 {
     if (!key)
         buf_u64(name, position);
-    else if (key->kind == VALUE_TEXT || key->kind == VALUE_GLOBAL)
+    else if (key->kind == PICKLED_TEXT || key->kind == PICKLED_GLOBAL)
         buf_add(name, key->text, key->count);
-    else if (key->kind == VALUE_INTEGER)
+    else if (key->kind == PICKLED_INTEGER)
         buf_printf(name, "%" PRId64, key->integer);
-    else if (key->kind == VALUE_BOOL || key->kind == VALUE_NONE)
-        buf_str(name, key->kind == VALUE_NONE ? "None" : key->integer ? "True" : "False");
+    else if (key->kind == PICKLED_BOOL || key->kind == PICKLED_NONE)
+        buf_str(name, key->kind == PICKLED_NONE ? "None" : key->integer ? "True" : "False");
     else
         buf_printf(name, "#%zu", position);
 }
@@ -71,13 +71,13 @@ struct value *member_at(const struct members *members, size_t at, const struct v
 
 const struct value *find_attributes(const struct value *value)
 {
-    if (value->kind != VALUE_CALL)
+    if (value->kind != PICKLED_CALL)
         return NULL;
     const struct value *state = value->items[CALL_STATE];
     /* A class with __slots__ has a second dict for those. */
-    if (state->kind == VALUE_TUPLE && state->count == 2)
+    if (state->kind == PICKLED_TUPLE && state->count == 2)
         state = state->items[0];
-    return state->kind == VALUE_DICT ? state : NULL;
+    return state->kind == PICKLED_DICT ? state : NULL;
 }
 
 static const struct value *find_attribute(const struct value *attributes, const char *name)
@@ -99,7 +99,7 @@ bool find_module(const struct value *attributes, struct module *module)
     }
     const struct value *unsaved = find_attribute(attributes, "_non_persistent_buffers_set");
     /* Before protocol 4, a set is a call with a list. */
-    if (unsaved && unsaved->kind == VALUE_CALL)
+    if (unsaved && unsaved->kind == PICKLED_CALL)
         unsaved = value_argument(unsaved, 0);
     use_items(unsaved, &module->unsaved);
     return true;
@@ -107,7 +107,7 @@ bool find_module(const struct value *attributes, struct module *module)
 
 bool module_saves_buffer(const struct module *module, const struct value *name)
 {
-    if (!name || name->kind != VALUE_TEXT)
+    if (!name || name->kind != PICKLED_TEXT)
         return true;
     for (size_t i = 0; i < module->unsaved.count; i++) {
         const struct value *key;

@@ -46,11 +46,11 @@ static bool is_from_buffer(const struct value *value)
 static bool split_state(const struct value *state, struct parts *parts)
 {
     enum { SHAPE, DTYPE, COLUMN_MAJOR, DATA, FIELDS };
-    if (state->kind != VALUE_TUPLE || state->count < FIELDS)
+    if (state->kind != PICKLED_TUPLE || state->count < FIELDS)
         return false;
     struct value *const *items = state->items + state->count - FIELDS;
     const struct value *flag = items[COLUMN_MAJOR];
-    if (flag->kind != VALUE_BOOL && flag->kind != VALUE_INTEGER)
+    if (flag->kind != PICKLED_BOOL && flag->kind != PICKLED_INTEGER)
         return false;
     *parts = (struct parts){items[SHAPE], items[DTYPE], items[DATA], flag->integer != 0};
     return true;
@@ -59,7 +59,7 @@ static bool split_state(const struct value *state, struct parts *parts)
 static bool split_buffer_arguments(const struct value *arguments, struct parts *parts)
 {
     enum { DATA, DTYPE, SHAPE, ORDER, AXIS_ORDER };
-    if (arguments->kind != VALUE_TUPLE || arguments->count <= ORDER)
+    if (arguments->kind != PICKLED_TUPLE || arguments->count <= ORDER)
         return false;
     struct value *const *items = arguments->items;
     *parts =
@@ -82,7 +82,7 @@ static const char *type_name(const struct value *dtype)
     if (!str_eq(value_callee(dtype), "numpy.dtype"))
         return "";
     const struct value *type = value_argument(dtype, 0);
-    return type && (type->kind == VALUE_TEXT || type->kind == VALUE_GLOBAL) ? type->text : "";
+    return type && (type->kind == PICKLED_TEXT || type->kind == PICKLED_GLOBAL) ? type->text : "";
 }
 
 /* The codes of objects, strings, dates and durations are a letter and a size. */
@@ -115,7 +115,7 @@ static bool read_type(const struct value *dtype, struct torch_tensor *tensor)
     if (!tensor->dtype)
         return FAIL(EINVAL, "safetensors has no dtype for NumPy's \"%.100s\"", type_name(dtype));
     const struct value *state = dtype->items[CALL_STATE];
-    if (state->kind != VALUE_TUPLE || state->count <= BYTE_ORDER_FIELD)
+    if (state->kind != PICKLED_TUPLE || state->count <= BYTE_ORDER_FIELD)
         return fail_as_malformed();
     tensor->big_endian = value_is_text(state->items[BYTE_ORDER_FIELD], ">");
     return true;
@@ -131,7 +131,7 @@ static bool read_shape(const struct parts *parts, struct torch_tensor *tensor)
     for (size_t i = 0; i < tensor->rank; i++) {
         size_t axis = parts->column_major ? i : tensor->rank - 1 - i;
         const struct value *count = parts->shape->items[axis];
-        if (count->kind != VALUE_INTEGER || count->integer < 0)
+        if (count->kind != PICKLED_INTEGER || count->integer < 0)
             return fail_as_malformed();
         tensor->axes[axis] = (struct axis){(uint64_t)count->integer, size};
         if (!mul_u64(size, (uint64_t)count->integer, &size))
@@ -150,7 +150,7 @@ static bool permute(const struct value *order, struct torch_tensor *tensor)
     memcpy(stored, tensor->axes, sizeof stored);
     for (size_t i = 0; i < tensor->rank; i++) {
         const struct value *axis = order->items[i];
-        if (axis->kind != VALUE_INTEGER || (uint64_t)axis->integer >= tensor->rank ||
+        if (axis->kind != PICKLED_INTEGER || (uint64_t)axis->integer >= tensor->rank ||
             used[axis->integer])
             return fail_as_malformed();
         used[axis->integer] = true;

@@ -135,7 +135,7 @@ static bool push(struct machine *machine, struct value *value)
 
 static bool push_integer(struct machine *machine, int64_t integer)
 {
-    struct value model = {VALUE_INTEGER, .integer = integer};
+    struct value model = {PICKLED_INTEGER, .integer = integer};
     return push(machine, integer >= 0 && integer < SHARED_INTEGERS
                              ? share(machine, &machine->integers[integer], model)
                              : make(machine, model));
@@ -144,7 +144,7 @@ static bool push_integer(struct machine *machine, int64_t integer)
 static bool push_bool(struct machine *machine, bool truth)
 {
     return push(machine, share(machine, &machine->bools[truth],
-                               (struct value){VALUE_BOOL, .integer = truth}));
+                               (struct value){PICKLED_BOOL, .integer = truth}));
 }
 
 static bool skip_as_other(struct machine *machine, uint64_t size)
@@ -212,11 +212,11 @@ static size_t room_for(size_t count)
 static bool extend(struct machine *machine, struct value *value, struct value *const *items,
                    size_t count)
 {
-    if (value->kind == VALUE_DICT && count % 2)
+    if (value->kind == PICKLED_DICT && count % 2)
         return FAIL(EINVAL, "a key lacks its value");
     size_t total = value->count + count;
     if (total > room_for(value->count)) {
-        bool grows = value->kind == VALUE_LIST || value->kind == VALUE_DICT;
+        bool grows = value->kind == PICKLED_LIST || value->kind == PICKLED_DICT;
         struct value **moved =
             allocate(machine, (grows ? room_for(total) : total) * sizeof(struct value *));
         if (!moved)
@@ -251,9 +251,9 @@ static bool insert(struct machine *machine, enum value_kind kind, struct value *
     struct value **target = items ? peek(machine, 1) : NULL;
     if (!target)
         return false;
-    if ((*target)->kind == VALUE_CALL) {
-        target = &(*target)->items[kind == VALUE_LIST ? CALL_LIST : CALL_DICT];
-        if ((*target)->kind == VALUE_NONE)
+    if ((*target)->kind == PICKLED_CALL) {
+        target = &(*target)->items[kind == PICKLED_LIST ? CALL_LIST : CALL_DICT];
+        if ((*target)->kind == PICKLED_NONE)
             *target = make(machine, (struct value){(uint8_t)kind});
         if (!*target)
             return false;
@@ -274,7 +274,7 @@ static bool push_call(struct machine *machine, struct value *function, struct va
 {
     struct value *none = machine->none;
     struct value *items[CALL_ITEMS] = {function, arguments, none, none, none};
-    return arguments && push(machine, collect(machine, VALUE_CALL, items, CALL_ITEMS));
+    return arguments && push(machine, collect(machine, PICKLED_CALL, items, CALL_ITEMS));
 }
 
 static bool reduce(struct machine *machine, size_t operand_count)
@@ -291,7 +291,7 @@ static bool instantiate_old_class(struct machine *machine)
         return false;
     if (!count)
         return FAIL(EINVAL, "an object lacks its class");
-    return push_call(machine, items[0], collect(machine, VALUE_TUPLE, items + 1, count - 1));
+    return push_call(machine, items[0], collect(machine, PICKLED_TUPLE, items + 1, count - 1));
 }
 
 static bool build(struct machine *machine)
@@ -299,7 +299,7 @@ static bool build(struct machine *machine)
     struct value **operands = peek(machine, 2);
     if (!operands)
         return false;
-    if (operands[0]->kind == VALUE_CALL)
+    if (operands[0]->kind == PICKLED_CALL)
         operands[0]->items[CALL_STATE] = operands[1];
     machine->stack.count--;
     return true;
@@ -307,7 +307,7 @@ static bool build(struct machine *machine)
 
 static bool push_persistent(struct machine *machine)
 {
-    struct value *value = collect(machine, VALUE_PERSISTENT, pop(machine, 1), 1);
+    struct value *value = collect(machine, PICKLED_PERSISTENT, pop(machine, 1), 1);
     return push(machine, value) && add_to(machine, &machine->heap->persistent, value);
 }
 
@@ -324,8 +324,8 @@ static bool push_text(struct machine *machine, uint64_t length, enum value_kind 
         return false;
     text[length] = '\0';
     memcpy(text + length + 1, &offset, sizeof offset);
-    return push(machine,
-                make(machine, (struct value){VALUE_TEXT, .count = (uint32_t)length, .text = text}));
+    return push(machine, make(machine, (struct value){PICKLED_TEXT, .count = (uint32_t)length,
+                                                      .text = text}));
 }
 
 static bool read_line(struct machine *machine, char line[static TEXT_LIMIT])
@@ -349,7 +349,7 @@ static bool push_global(struct machine *machine, const char *module, const char 
     if (!text)
         return false;
     stpcpy(stpcpy(stpcpy(text, module), "."), name);
-    return push(machine, make(machine, (struct value){VALUE_GLOBAL, .count = (uint32_t)length,
+    return push(machine, make(machine, (struct value){PICKLED_GLOBAL, .count = (uint32_t)length,
                                                       .text = text}));
 }
 
@@ -365,7 +365,7 @@ static bool pop_global(struct machine *machine)
     struct value **parts = pop(machine, 2);
     if (!parts)
         return false;
-    if (parts[0]->kind != VALUE_TEXT || parts[1]->kind != VALUE_TEXT)
+    if (parts[0]->kind != PICKLED_TEXT || parts[1]->kind != PICKLED_TEXT)
         return FAIL(EINVAL, "the name of a global is not text");
     return push_global(machine, parts[0]->text, parts[1]->text);
 }
@@ -469,43 +469,43 @@ static bool step(struct machine *machine, enum opcode opcode, uint64_t operand)
     case BINBYTES:
     case BINBYTES8:
     case BYTEARRAY8:
-        return skip_as_span(machine, VALUE_BYTES, operand);
+        return skip_as_span(machine, PICKLED_BYTES, operand);
     case SHORT_BINSTRING:
     case BINSTRING:
-        return push_text(machine, operand, VALUE_BYTES);
+        return push_text(machine, operand, PICKLED_BYTES);
     case SHORT_BINUNICODE:
     case BINUNICODE:
     case BINUNICODE8:
-        return push_text(machine, operand, VALUE_LONG_TEXT);
+        return push_text(machine, operand, PICKLED_LONG_TEXT);
 
     case EMPTY_TUPLE:
-        return push(machine, share(machine, &machine->empty_tuple, (struct value){VALUE_TUPLE}));
+        return push(machine, share(machine, &machine->empty_tuple, (struct value){PICKLED_TUPLE}));
     case EMPTY_LIST:
     case EMPTY_SET:
-        return push(machine, make(machine, (struct value){VALUE_LIST}));
+        return push(machine, make(machine, (struct value){PICKLED_LIST}));
     case EMPTY_DICT:
-        return push(machine, make(machine, (struct value){VALUE_DICT}));
+        return push(machine, make(machine, (struct value){PICKLED_DICT}));
     case TUPLE1:
     case TUPLE2:
     case TUPLE3:
         count = (size_t)opcode - TUPLE1 + 1;
-        return push(machine, collect(machine, VALUE_TUPLE, pop(machine, count), count));
+        return push(machine, collect(machine, PICKLED_TUPLE, pop(machine, count), count));
     case TUPLE:
-        return collect_to_mark(machine, VALUE_TUPLE);
+        return collect_to_mark(machine, PICKLED_TUPLE);
     case LIST:
     case FROZENSET:
-        return collect_to_mark(machine, VALUE_LIST);
+        return collect_to_mark(machine, PICKLED_LIST);
     case DICT:
-        return collect_to_mark(machine, VALUE_DICT);
+        return collect_to_mark(machine, PICKLED_DICT);
     case APPEND:
-        return insert(machine, VALUE_LIST, pop(machine, 1), 1);
+        return insert(machine, PICKLED_LIST, pop(machine, 1), 1);
     case APPENDS:
     case ADDITEMS:
-        return insert_to_mark(machine, VALUE_LIST);
+        return insert_to_mark(machine, PICKLED_LIST);
     case SETITEM:
-        return insert(machine, VALUE_DICT, pop(machine, 2), 2);
+        return insert(machine, PICKLED_DICT, pop(machine, 2), 2);
     case SETITEMS:
-        return insert_to_mark(machine, VALUE_DICT);
+        return insert_to_mark(machine, PICKLED_DICT);
 
     case GLOBAL:
         return read_global(machine);
@@ -528,8 +528,8 @@ static bool step(struct machine *machine, enum opcode opcode, uint64_t operand)
 
 static bool run(struct machine *machine)
 {
-    machine->none = make(machine, (struct value){VALUE_NONE});
-    machine->other = make(machine, (struct value){VALUE_OTHER});
+    machine->none = make(machine, (struct value){PICKLED_NONE});
+    machine->other = make(machine, (struct value){PICKLED_OTHER});
     if (!machine->none || !machine->other)
         return false;
     for (uint64_t opcode = 0, operand; opcode != STOP;) {
@@ -568,12 +568,12 @@ bool value_bytes(const struct value *value, struct pickled_bytes *bytes)
         value = value_argument(value, 0);
     }
     /* Python 2 has one type for texts and bytes. */
-    if (value->kind == VALUE_TEXT) {
+    if (value->kind == PICKLED_TEXT) {
         memcpy(&bytes->offset, value->text + value->count + 1, sizeof bytes->offset);
         bytes->size = value->count;
         return true;
     }
-    if (value->kind != (bytes->as_latin1 ? VALUE_LONG_TEXT : VALUE_BYTES))
+    if (value->kind != (bytes->as_latin1 ? PICKLED_LONG_TEXT : PICKLED_BYTES))
         return false;
     bytes->offset = value->span->offset;
     bytes->size = value->span->size;

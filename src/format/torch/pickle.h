@@ -9,20 +9,20 @@
 enum { TEXT_LIMIT = 4096 };
 
 enum value_kind {
-    VALUE_OTHER, /* of no use here: a float or a huge integer */
-    VALUE_NONE,
-    VALUE_BOOL,
-    VALUE_INTEGER,
-    VALUE_BYTES,     /* left in the file, at its `span` */
-    VALUE_LONG_TEXT, /* so is a text over the limit */
-    VALUE_TEXT,
-    VALUE_GLOBAL, /* its text is "module.name" */
+    PICKLED_OTHER, /* of no use here: a float or a huge integer */
+    PICKLED_NONE,
+    PICKLED_BOOL,
+    PICKLED_INTEGER,
+    PICKLED_BYTES,     /* left in the file, at its `span` */
+    PICKLED_LONG_TEXT, /* so is a text over the limit */
+    PICKLED_TEXT,
+    PICKLED_GLOBAL, /* its text is "module.name" */
     /* The rest have items. */
-    VALUE_TUPLE,
-    VALUE_LIST,       /* or a set */
-    VALUE_DICT,       /* keys and values in turn */
-    VALUE_PERSISTENT, /* one item: the id of something that is stored outside the pickle */
-    VALUE_CALL,
+    PICKLED_TUPLE,
+    PICKLED_LIST,       /* or a set */
+    PICKLED_DICT,       /* keys and values in turn */
+    PICKLED_PERSISTENT, /* one item: the id of something that is stored outside the pickle */
+    PICKLED_CALL,
 };
 
 /* The items of a call. Those that the pickle never sets are None. */
@@ -49,7 +49,7 @@ typedef VEC(struct value *) value_list;
 
 /* Owns the values of any number of pickles, which share its limits. All zeros is an empty one. */
 struct pickle_heap {
-    value_list persistent; /* every VALUE_PERSISTENT, in order */
+    value_list persistent; /* every PICKLED_PERSISTENT, in order */
     uint64_t memory, opcodes, spans;
     struct arena arena;
 };
@@ -70,24 +70,24 @@ bool value_bytes(const struct value *value, struct pickled_bytes *bytes);
 
 static inline bool value_has_items(const struct value *value)
 {
-    return value->kind >= VALUE_TUPLE;
+    return value->kind >= PICKLED_TUPLE;
 }
 
 static inline bool value_is_sequence(const struct value *value)
 {
-    return value->kind == VALUE_TUPLE || value->kind == VALUE_LIST;
+    return value->kind == PICKLED_TUPLE || value->kind == PICKLED_LIST;
 }
 
 static inline bool value_is_text(const struct value *value, const char *text)
 {
-    return value->kind == VALUE_TEXT && value->count == strlen(text) && str_eq(value->text, text);
+    return value->kind == PICKLED_TEXT && value->count == strlen(text) && str_eq(value->text, text);
 }
 
 /* NULL if the call has no such argument. */
 static inline struct value *value_argument(const struct value *call, size_t position)
 {
     const struct value *arguments = call->items[CALL_ARGUMENTS];
-    return arguments->kind == VALUE_TUPLE && position < arguments->count
+    return arguments->kind == PICKLED_TUPLE && position < arguments->count
                ? arguments->items[position]
                : NULL;
 }
@@ -95,7 +95,7 @@ static inline struct value *value_argument(const struct value *call, size_t posi
 /* The name of the global that `value` calls, or "". */
 static inline const char *value_callee(const struct value *value)
 {
-    return value->kind == VALUE_CALL && value->items[CALL_FUNCTION]->kind == VALUE_GLOBAL
+    return value->kind == PICKLED_CALL && value->items[CALL_FUNCTION]->kind == PICKLED_GLOBAL
                ? value->items[CALL_FUNCTION]->text
                : "";
 }

@@ -137,7 +137,7 @@ static bool list_legacy_storages(struct torch_file *torch, const struct value *k
     for (; listed < keys->count && cursor_left(input) >= sizeof(uint64_t); listed++) {
         const struct value *key = keys->items[listed];
         uint32_t position =
-            key->kind == VALUE_TEXT ? map_get(&torch->by_key, key->text) : NOT_FOUND;
+            key->kind == PICKLED_TEXT ? map_get(&torch->by_key, key->text) : NOT_FOUND;
         uint64_t count, size;
         if (position == NOT_FOUND)
             return FAIL(EINVAL, "it lists a storage that its pickle does not describe");
@@ -165,9 +165,9 @@ static bool read_legacy(struct torch_file *torch, struct file file, uint64_t siz
     for (size_t i = 0; i < PICKLES; i++)
         if (!(values[i] = pickle_read(&torch->heap, file, &input.at, size)))
             return false;
-    if (values[VERSION]->kind != VALUE_INTEGER || values[VERSION]->integer != LEGACY_VERSION)
+    if (values[VERSION]->kind != PICKLED_INTEGER || values[VERSION]->integer != LEGACY_VERSION)
         return FAIL(EINVAL, "its format version is unknown");
-    if (values[KEYS]->kind != VALUE_LIST)
+    if (values[KEYS]->kind != PICKLED_LIST)
         return FAIL(EINVAL, "its list of storages is malformed");
     torch->root = values[ROOT];
     return list_legacy_storages(torch, values[KEYS], &input);

@@ -69,7 +69,7 @@ static const struct rebuilder *find_rebuilder(const struct value *function)
 {
     static const struct rebuilder newer = {"", FORM_REFUSED,
                                            "it is of a kind that stfs does not know"};
-    if (function->kind != VALUE_GLOBAL || !starts_with(function->text, "torch."))
+    if (function->kind != PICKLED_GLOBAL || !starts_with(function->text, "torch."))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(rebuilders); i++)
         if (str_eq(function->text, rebuilders[i].name))
@@ -79,8 +79,8 @@ static const struct rebuilder *find_rebuilder(const struct value *function)
 
 bool torch_is_storage(const struct value *value)
 {
-    const struct value *id = value->kind == VALUE_PERSISTENT ? value->items[0] : value;
-    return id != value && id->kind == VALUE_TUPLE && id->count &&
+    const struct value *id = value->kind == PICKLED_PERSISTENT ? value->items[0] : value;
+    return id != value && id->kind == PICKLED_TUPLE && id->count &&
            value_is_text(id->items[0], "storage");
 }
 
@@ -90,26 +90,26 @@ const char *torch_storage_key(const struct value *value)
     if (!torch_is_storage(value))
         return NULL;
     const struct value *id = value->items[0];
-    return id->count > KEY && id->items[KEY]->kind == VALUE_TEXT ? id->items[KEY]->text : NULL;
+    return id->count > KEY && id->items[KEY]->kind == PICKLED_TEXT ? id->items[KEY]->text : NULL;
 }
 
 bool torch_is_tensor(const struct value *value)
 {
-    return value->kind == VALUE_CALL ? find_rebuilder(value->items[CALL_FUNCTION]) != NULL
-                                     : torch_is_storage(value);
+    return value->kind == PICKLED_CALL ? find_rebuilder(value->items[CALL_FUNCTION]) != NULL
+                                       : torch_is_storage(value);
 }
 
 bool torch_is_parameter(const struct value *value)
 {
     const struct rebuilder *rebuilder =
-        value->kind == VALUE_CALL ? find_rebuilder(value->items[CALL_FUNCTION]) : NULL;
+        value->kind == PICKLED_CALL ? find_rebuilder(value->items[CALL_FUNCTION]) : NULL;
     return rebuilder && rebuilder->form == FORM_PARAMETER;
 }
 
 /* A size that overflows is too large for any file, which the check of the bounds then finds. */
 static bool read_size(const struct value *value, uint64_t unit, uint64_t *size)
 {
-    if (value->kind != VALUE_INTEGER || value->integer < 0)
+    if (value->kind != PICKLED_INTEGER || value->integer < 0)
         return fail_as_malformed();
     if (!mul_u64((uint64_t)value->integer, unit, size))
         *size = UINT64_MAX;
@@ -120,7 +120,7 @@ static bool read_size(const struct value *value, uint64_t unit, uint64_t *size)
 static bool narrow_storage(const struct value *part, struct torch_storage *storage)
 {
     uint64_t size, end;
-    if (part->kind != VALUE_TUPLE || part->count != 3)
+    if (part->kind != PICKLED_TUPLE || part->count != 3)
         return fail_as_malformed();
     if (!read_size(part->items[1], storage->width, &storage->start) ||
         !read_size(part->items[2], storage->width, &size))
@@ -137,8 +137,8 @@ bool torch_read_storage(struct value *value, struct torch_storage *storage)
     if (!torch_is_storage(value))
         return FAIL(EINVAL, "its values are not in a storage of the checkpoint");
     const struct value *id = value->items[0];
-    if (id->count <= COUNT || id->items[TYPE]->kind != VALUE_GLOBAL ||
-        id->items[KEY]->kind != VALUE_TEXT)
+    if (id->count <= COUNT || id->items[TYPE]->kind != PICKLED_GLOBAL ||
+        id->items[KEY]->kind != PICKLED_TEXT)
         return fail_as_malformed();
     /* Old versions have the device in the name: torch.cuda.FloatStorage. */
     const char *type = id->items[TYPE]->text, *class_name = strrchr(type, '.') + 1;
@@ -149,7 +149,7 @@ bool torch_read_storage(struct value *value, struct torch_storage *storage)
                                           storage_types[i].width};
         if (!read_size(id->items[COUNT], storage->width, &storage->end))
             return false;
-        bool is_whole = id->count <= PART || id->items[PART]->kind == VALUE_NONE;
+        bool is_whole = id->count <= PART || id->items[PART]->kind == PICKLED_NONE;
         return is_whole || narrow_storage(id->items[PART], storage);
     }
     return FAIL(EINVAL, "its storage is of the unknown type %.100s", type);
@@ -163,7 +163,7 @@ static bool find_dtype(const char *name, const struct dtype **dtype)
 
 static bool read_dtype(const struct value *value, const struct dtype **dtype)
 {
-    return value->kind == VALUE_GLOBAL && starts_with(value->text, "torch.")
+    return value->kind == PICKLED_GLOBAL && starts_with(value->text, "torch.")
                ? find_dtype(value->text + strlen("torch."), dtype)
                : fail_as_malformed();
 }
@@ -173,7 +173,7 @@ static const struct value *without_size_class(const struct value *value)
     if (!str_eq(value_callee(value), "torch.Size"))
         return value;
     const struct value *arguments = value->items[CALL_ARGUMENTS];
-    return arguments->kind == VALUE_TUPLE && arguments->count == 1 ? arguments->items[0] : value;
+    return arguments->kind == PICKLED_TUPLE && arguments->count == 1 ? arguments->items[0] : value;
 }
 
 static bool read_axes(const struct value *shape, const struct value *strides,
@@ -194,9 +194,9 @@ static bool read_axes(const struct value *shape, const struct value *strides,
 /* As in PyTorch, a flag counts by its key alone. */
 static bool read_flags(const struct value *flags, struct torch_tensor *tensor)
 {
-    if (flags->kind == VALUE_NONE)
+    if (flags->kind == PICKLED_NONE)
         return true;
-    if (flags->kind != VALUE_DICT || flags->count > 4)
+    if (flags->kind != PICKLED_DICT || flags->count > 4)
         return fail_as_malformed();
     for (size_t i = 0; i < flags->count; i += 2) {
         if (value_is_text(flags->items[i], "neg"))
@@ -240,7 +240,7 @@ static bool read_wrapped(struct value *value, unsigned depth, struct torch_tenso
 {
     if (numpy_is_array(value))
         return numpy_read_array(value, tensor);
-    if (value->kind != VALUE_CALL)
+    if (value->kind != PICKLED_CALL)
         return fail_as_malformed();
     return read_call(value->items[CALL_FUNCTION], value->items[CALL_ARGUMENTS], depth + 1, tensor);
 }
@@ -268,7 +268,7 @@ static bool read_call(const struct value *function, const struct value *argument
         return FAIL(EINVAL, "it is of a class that stfs does not know");
     if (rebuilder->form == FORM_REFUSED)
         return FAIL(EINVAL, "%s", rebuilder->refusal);
-    if (depth > WRAPPER_LIMIT || arguments->kind != VALUE_TUPLE || !arguments->count)
+    if (depth > WRAPPER_LIMIT || arguments->kind != PICKLED_TUPLE || !arguments->count)
         return fail_as_malformed();
     struct value *const *items = arguments->items;
     switch (rebuilder->form) {
@@ -288,7 +288,7 @@ bool torch_read_tensor(struct value *value, struct torch_tensor *tensor)
 {
     const struct torch_storage *storage = &tensor->storage;
     *tensor = (struct torch_tensor){0};
-    if (value->kind == VALUE_CALL)
+    if (value->kind == PICKLED_CALL)
         return read_wrapped(value, 0, tensor);
     if (!torch_read_storage(value, &tensor->storage))
         return false;
