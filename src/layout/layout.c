@@ -274,11 +274,20 @@ static const struct container *choose_container(const struct source *source,
     return named ? named : source_is_writable(source) ? source->container : &safetensors_container;
 }
 
+static bool check_dtypes(const struct plan *plan)
+{
+    VEC_EACH (tensor, &plan->tensors)
+        if (dtype_has_blocks(tensor->spec->dtype))
+            return FAIL(EINVAL, "tensor \"%.200s\" is %s, which only a GGUF file can hold",
+                        tensor->name, tensor->spec->dtype->name);
+    return true;
+}
+
 bool layout_build(struct layout *layout, const struct plan *plan, struct layout_goal goal)
 {
     *layout = (struct layout){
         .plan = plan, .container = choose_container(plan->source, goal), .room = goal.room};
-    if (!check_form(plan->source, goal.form) ||
+    if (!check_form(plan->source, goal.form) || !check_dtypes(plan) ||
         !VEC_RESERVE(&layout->placed, plan->tensors.count + 1))
         return false;
     for (uint32_t i = 0; i < component_count(plan->source); i++)

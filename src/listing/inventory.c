@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-_Static_assert(DTYPE_UNKNOWN < 32, "each dtype has a bit in a sum");
+_Static_assert(DTYPE_UNKNOWN < 63, "each dtype has a bit in a sum");
 
 void inventory_free(struct inventory *inventory)
 {
@@ -20,7 +20,7 @@ struct tensor_sum sum_of_tensor(const struct listed_tensor *tensor)
         /* As in `stfs check`, an element of an unknown dtype may not be a parameter. */
         .parameters = tensor->spec && id != DTYPE_UNKNOWN ? spec_count(tensor->spec) : 0,
         .bytes = tensor->size,
-        .dtypes = 1U << id,
+        .dtypes = UINT64_C(1) << id,
         .stats = tensor->stats ? *tensor->stats : (struct stats){0},
     };
 }

@@ -34,7 +34,7 @@ struct tensor_sum {
     const char *name;
     const struct spec *spec; /* of the first */
     uint64_t tensors, parameters, bytes;
-    uint32_t dtypes; /* a bit for each dtype_id */
+    uint64_t dtypes; /* a bit for each dtype_id */
     bool shapes_differ;
     struct stats stats; /* of those that were measured */
 };

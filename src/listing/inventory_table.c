@@ -10,12 +10,12 @@ enum { LONGEST_NAME = 1000, LONGEST_DTYPE = 40, MOST_AXES = 16 };
 static void add_dtypes(struct buf *out, const struct tensor_sum *sum)
 {
     size_t start = out->length;
-    if (sum->spec && sum->dtypes == 1U << DTYPE_UNKNOWN && sum->tensors == 1) {
+    if (sum->spec && sum->dtypes == UINT64_C(1) << DTYPE_UNKNOWN && sum->tensors == 1) {
         buf_cut(out, sum->spec->dtype->name, LONGEST_DTYPE, buf_printable);
         return;
     }
     for (unsigned id = 0; sum->dtypes >> id; id++) {
-        if (!(sum->dtypes & 1U << id))
+        if (!(sum->dtypes >> id & 1))
             continue;
         buf_str(out, out->length > start ? "+" : "");
         buf_str(out, id == DTYPE_UNKNOWN ? "?" : dtypes[id].name);

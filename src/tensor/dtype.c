@@ -5,6 +5,8 @@
 #define PACKED(name, kind, bits, block, alias) \
     [DTYPE_##name] = {DTYPE_##name, kind, bits, #name, alias, block, (block) * (bits) / 8}
 #define DTYPE(name, kind, bits, alias) PACKED(name, kind, bits, 1, alias)
+#define BLOCKS(name, block, size) \
+    [DTYPE_##name] = {DTYPE_##name, KIND_BLOCKS, 0, #name, #name, block, size}
 
 const struct dtype dtypes[DTYPE_COUNT] = {
     DTYPE(U64, KIND_UNSIGNED, 64, "uint64"),
@@ -29,11 +31,45 @@ const struct dtype dtypes[DTYPE_COUNT] = {
     PACKED(F6_E2M3, KIND_FLOAT, 6, 4, "float6_e2m3fn"),
     PACKED(F4, KIND_FLOAT, 4, 2, "float4_e2m1fn"),
     DTYPE(BOOL, KIND_BOOL, 8, "bool"),
+    BLOCKS(Q4_0, 32, 18),
+    BLOCKS(Q4_1, 32, 20),
+    BLOCKS(Q5_0, 32, 22),
+    BLOCKS(Q5_1, 32, 24),
+    BLOCKS(Q8_0, 32, 34),
+    BLOCKS(Q8_1, 32, 36),
+    BLOCKS(Q2_K, 256, 84),
+    BLOCKS(Q3_K, 256, 110),
+    BLOCKS(Q4_K, 256, 144),
+    BLOCKS(Q5_K, 256, 176),
+    BLOCKS(Q6_K, 256, 210),
+    BLOCKS(Q8_K, 256, 292),
+    BLOCKS(IQ2_XXS, 256, 66),
+    BLOCKS(IQ2_XS, 256, 74),
+    BLOCKS(IQ3_XXS, 256, 98),
+    BLOCKS(IQ1_S, 256, 50),
+    BLOCKS(IQ4_NL, 32, 18),
+    BLOCKS(IQ3_S, 256, 110),
+    BLOCKS(IQ2_S, 256, 82),
+    BLOCKS(IQ4_XS, 256, 136),
+    BLOCKS(IQ1_M, 256, 56),
+    BLOCKS(TQ1_0, 256, 54),
+    BLOCKS(TQ2_0, 256, 66),
+    BLOCKS(MXFP4, 32, 17),
+    BLOCKS(NVFP4, 64, 36),
+    BLOCKS(Q1_0, 128, 18),
+    BLOCKS(Q2_0, 64, 18),
+};
+
+#define GGML(number, name) [number] = &dtypes[DTYPE_##name]
+
+/* The gaps are numbers that ggml has withdrawn. */
+static const struct dtype *const ggml_dtypes[] = {
+GGML(0, F32), GGML(1, F16), GGML(2, Q4_0), GGML(3, Q4_1), GGML(6, Q5_0), GGML(7, Q5_1), GGML(8, Q8_0), GGML(9, Q8_1), GGML(10, Q2_K), GGML(11, Q3_K), GGML(12, Q4_K), GGML(13, Q5_K), GGML(14, Q6_K), GGML(15, Q8_K), GGML(16, IQ2_XXS), GGML(17, IQ2_XS), GGML(18, IQ3_XXS), GGML(19, IQ1_S), GGML(20, IQ4_NL), GGML(21, IQ3_S), GGML(22, IQ2_S), GGML(23, IQ4_XS), GGML(24, I8), GGML(25, I16), GGML(26, I32), GGML(27, I64), GGML(28, F64), GGML(29, IQ1_M), GGML(30, BF16), GGML(34, TQ1_0), GGML(35, TQ2_0), GGML(39, MXFP4), GGML(40, NVFP4), GGML(41, Q1_0), GGML(42, Q2_0),
 };
 
 const struct dtype *dtype_find(const char *name)
 {
-    for (size_t i = 0; i < DTYPE_COUNT; i++)
+    for (size_t i = 0; i < DTYPE_PLAIN_COUNT; i++)
         if (name[0] == dtypes[i].name[0] && str_eq(name, dtypes[i].name))
             return &dtypes[i];
     return NULL;
@@ -49,7 +85,7 @@ const struct dtype *dtype_find_loosely(const char *name)
                      {"fp16", DTYPE_F16}, {"half", DTYPE_F16},   {"f8_e4m3fn", DTYPE_F8_E4M3}};
     if (starts_with(name, "torch."))
         name += strlen("torch.");
-    for (size_t i = 0; i < DTYPE_COUNT; i++)
+    for (size_t i = 0; i < DTYPE_PLAIN_COUNT; i++)
         if (strcasecmp(name, dtypes[i].name) == 0 || strcasecmp(name, dtypes[i].alias) == 0)
             return &dtypes[i];
     for (size_t i = 0; i < COUNT_OF(nicknames); i++)
@@ -62,6 +98,33 @@ const struct dtype *dtype_find_alias(const char *name)
 {
     const struct dtype *dtype = dtype_find_loosely(name);
     return dtype && dtype->bits >= 8 && str_eq(name, dtype->alias) ? dtype : NULL;
+}
+
+const struct dtype *dtype_find_blocks(const char *name)
+{
+    for (size_t i = DTYPE_PLAIN_COUNT; i < DTYPE_COUNT; i++)
+        if (strcasecmp(name, dtypes[i].name) == 0)
+            return &dtypes[i];
+    return NULL;
+}
+
+const struct dtype *dtype_find_any(const char *name)
+{
+    const struct dtype *plain = dtype_find_loosely(name);
+    return plain ? plain : dtype_find_blocks(name);
+}
+
+const struct dtype *dtype_of_ggml(uint32_t number)
+{
+    return number < COUNT_OF(ggml_dtypes) ? ggml_dtypes[number] : NULL;
+}
+
+bool dtype_to_ggml(const struct dtype *dtype, uint32_t *number)
+{
+    for (*number = 0; *number < COUNT_OF(ggml_dtypes); ++*number)
+        if (ggml_dtypes[*number] == dtype)
+            return true;
+    return false;
 }
 
 const struct dtype *dtype_unknown(const char *name, struct arena *arena)

@@ -1,4 +1,4 @@
-/* The element types of the safetensors format. */
+/* The element types of the safetensors format, and ggml's types that come in blocks. */
 #pragma once
 
 #include "base/mem.h"
@@ -26,16 +26,52 @@ enum dtype_id {
     DTYPE_F6_E2M3,
     DTYPE_F4,
     DTYPE_BOOL,
+    DTYPE_PLAIN_COUNT, /* The rest are ggml's, which only GGUF holds. */
+    DTYPE_Q4_0 = DTYPE_PLAIN_COUNT,
+    DTYPE_Q4_1,
+    DTYPE_Q5_0,
+    DTYPE_Q5_1,
+    DTYPE_Q8_0,
+    DTYPE_Q8_1,
+    DTYPE_Q2_K,
+    DTYPE_Q3_K,
+    DTYPE_Q4_K,
+    DTYPE_Q5_K,
+    DTYPE_Q6_K,
+    DTYPE_Q8_K,
+    DTYPE_IQ2_XXS,
+    DTYPE_IQ2_XS,
+    DTYPE_IQ3_XXS,
+    DTYPE_IQ1_S,
+    DTYPE_IQ4_NL,
+    DTYPE_IQ3_S,
+    DTYPE_IQ2_S,
+    DTYPE_IQ4_XS,
+    DTYPE_IQ1_M,
+    DTYPE_TQ1_0,
+    DTYPE_TQ2_0,
+    DTYPE_MXFP4,
+    DTYPE_NVFP4,
+    DTYPE_Q1_0,
+    DTYPE_Q2_0,
     DTYPE_COUNT,
     DTYPE_UNKNOWN = DTYPE_COUNT,
 };
 
-enum dtype_kind { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT, KIND_COMPLEX, KIND_BOOL, KIND_OPAQUE };
+enum dtype_kind {
+    KIND_UNSIGNED,
+    KIND_SIGNED,
+    KIND_FLOAT,
+    KIND_COMPLEX,
+    KIND_BOOL,
+    KIND_BLOCKS, /* codes with their scales, in blocks along the last axis; see blocks.h */
+    KIND_OPAQUE,
+};
 
 struct dtype {
     enum dtype_id id;
     enum dtype_kind kind;
-    unsigned bits;     /* of an element; 0 for an unknown dtype */
+    unsigned bits;     /* of an element; 0 for an unknown dtype and for KIND_BLOCKS */
     const char *name;  /* as headers spell it */
     const char *alias; /* as PyTorch and NumPy spell it */
     /* A block is the fewest elements that fill whole bytes by themselves. Sizes go by these two. */
@@ -44,12 +80,27 @@ struct dtype {
 
 extern const struct dtype dtypes[DTYPE_COUNT];
 
+/* These three find no dtype of KIND_BLOCKS. */
 /* By its exact name in a header; NULL if there is none. */
 const struct dtype *dtype_find(const char *name);
 /* By its exact alias, among those of whole bytes; NULL if there is none. */
 const struct dtype *dtype_find_alias(const char *name);
 /* As people type it: "bf16", "bfloat16", "torch.bfloat16". NULL if there is none. */
 const struct dtype *dtype_find_loosely(const char *name);
+/* One of KIND_BLOCKS, by its name in either case; NULL if there is none. */
+const struct dtype *dtype_find_blocks(const char *name);
+/* As dtype_find_loosely(), or else dtype_find_blocks(). */
+const struct dtype *dtype_find_any(const char *name);
+
+/* By its number in a GGUF file; NULL if there is none. */
+const struct dtype *dtype_of_ggml(uint32_t number);
+/* False, without an error, if GGUF cannot hold it. */
+bool dtype_to_ggml(const struct dtype *dtype, uint32_t *number);
+
+static inline bool dtype_has_blocks(const struct dtype *dtype)
+{
+    return dtype->kind == KIND_BLOCKS;
+}
 
 /* A dtype of a newer format version, whose tensors are opaque bytes. Keeps `name`. */
 MUST_CHECK const struct dtype *dtype_unknown(const char *name, struct arena *arena);

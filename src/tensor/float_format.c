@@ -53,11 +53,11 @@ double float_format_decode(const struct float_format *format, uint32_t code)
     return copysign(magnitude, code & format->sign ? -1.0 : 1.0);
 }
 
-static float tables[DTYPE_COUNT][256];
+static float tables[DTYPE_PLAIN_COUNT][256];
 
 static void fill_tables(void)
 {
-    for (size_t id = 0; id < DTYPE_COUNT; id++)
+    for (size_t id = 0; id < DTYPE_PLAIN_COUNT; id++)
         if (float_formats[id].largest && dtypes[id].bits <= 8)
             for (uint32_t code = 0; code < 1U << dtypes[id].bits; code++)
                 tables[id][code] = (float)float_format_decode(&float_formats[id], code);

@@ -18,8 +18,13 @@ bool spec_size(const struct spec *spec, uint64_t *size)
     bool fits = true;
     for (size_t i = 0; fits && i < spec->rank; i++)
         fits = mul_u64(count, spec->shape[i], &count);
-    if (!fits || !mul_u64(count, spec->dtype->bits, &bits))
+    /* No element of a block takes more than two bytes. */
+    if (!fits || !mul_u64(count, dtype_has_blocks(spec->dtype) ? 16 : spec->dtype->bits, &bits))
         return FAIL(EINVAL, "the size of %s overflows 64 bits", spec_label(spec).text);
+    if (dtype_has_blocks(spec->dtype) &&
+        (!spec->rank || spec->shape[spec->rank - 1] % spec->dtype->block))
+        return FAIL(EINVAL, "the last axis of %s is no multiple of its block of %u values",
+                    spec_label(spec).text, spec->dtype->block);
     if (count % spec->dtype->block)
         return FAIL(EINVAL, "%s takes %" PRIu64 " bits, which do not fill whole bytes",
                     spec_label(spec).text, bits);

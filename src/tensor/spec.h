@@ -14,7 +14,7 @@ struct spec {
 /* The number of elements. Exact for every spec that spec_size() accepts. */
 uint64_t spec_count(const struct spec *spec);
 
-/* The size in bytes. Fails as the reference does: on overflow, and on half a byte. */
+/* The size in bytes. Fails on overflow, on half a byte, and on a row that ends inside a block. */
 MUST_CHECK bool spec_size(const struct spec *spec, uint64_t *size);
 
 /* A copy that depends on nothing outside the arena. */

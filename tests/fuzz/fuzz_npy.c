@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!size)
         return 0;
     make_file(&file, data + 1, size - 1);
-    struct spec existing = {&dtypes[data[0] % DTYPE_COUNT], (uint64_t[]){0}, 1};
+    struct spec existing = {&dtypes[data[0] % DTYPE_PLAIN_COUNT], (uint64_t[]){0}, 1};
     check_import(&npy_view, data[0] < 128 ? &existing : NULL, file.data, file.length);
     return 0;
 }

@@ -68,7 +68,7 @@ static void reshape(struct buf *file, const struct source *source, const uint8_t
             shape[i] = tensor->spec.shape[i];
         if (choice[0] < 64)
             shape[choice[0] % 4] = choice[1];
-        if (choice[2] < DTYPE_COUNT)
+        if (choice[2] < DTYPE_PLAIN_COUNT)
             spec.dtype = &dtypes[choice[2]];
         if (choice[3] < COUNT_OF(shape))
             spec.rank = choice[3];

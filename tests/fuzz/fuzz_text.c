@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Short axes make it likely that the count of values fits. */
     for (size_t i = 0; i < rank; i++)
         shape[i] = data[2 + i] % 8;
-    struct spec existing = {&dtypes[data[0] % DTYPE_COUNT], shape, rank};
+    struct spec existing = {&dtypes[data[0] % DTYPE_PLAIN_COUNT], shape, rank};
     if (spec_size(&existing, &bytes))
         check_import(&txt_view, &existing, data + start, size - start);
     return 0;

@@ -17,7 +17,7 @@ static bool read_dtype_name(struct reader *reader)
     struct json_span span;
     if (!json_string(reader->json, &span))
         return FAIL_IN("dtype");
-    for (size_t i = 0; i < DTYPE_COUNT; i++) {
+    for (size_t i = 0; i < DTYPE_PLAIN_COUNT; i++) {
         if (json_is(span, dtypes[i].name)) {
             reader->entry->spec.dtype = &dtypes[i];
             return true;
@@ -26,7 +26,7 @@ static bool read_dtype_name(struct reader *reader)
     const char *name = json_decode(span, reader->arena);
     if (!name)
         return false;
-    const struct dtype *dtype = reader->is_file ? dtype_find_loosely(name) : NULL;
+    const struct dtype *dtype = reader->is_file ? dtype_find_any(name) : NULL;
     if (!dtype)
         dtype = dtype_unknown(name, reader->arena);
     reader->entry->spec.dtype = dtype;
