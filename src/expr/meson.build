@@ -14,6 +14,7 @@ expr_sources = files(
   'overlay_tidy.c',
   'overlay_write.c',
   'part.c',
+  'recoded.c',
   'replace_files.c',
   'scatter.c',
   'source_file.c',

@@ -8,6 +8,7 @@
 #include "expr/low_rank.h"
 #include "expr/nibbles.h"
 #include "expr/overlay.h"
+#include "expr/recoded.h"
 #include "expr/strided.h"
 #include "expr/transposed.h"
 #include "expr/weave.h"
@@ -28,6 +29,7 @@ static const struct expr_kind *const kinds[] = {
     &low_rank_kind,
     &overlay_kind,
     &packed_kind,
+    &recoded_kind,
     &scaled_kind,
     &source_tensor_kind,
     &spread_kind,

@@ -60,11 +60,17 @@ const struct dtype dtypes[DTYPE_COUNT] = {
     BLOCKS(Q2_0, 64, 18),
 };
 
-#define GGML(number, name) [number] = &dtypes[DTYPE_##name]
+#define OF(name) (&dtypes[DTYPE_##name])
 
 /* The gaps are numbers that ggml has withdrawn. */
 static const struct dtype *const ggml_dtypes[] = {
-GGML(0, F32), GGML(1, F16), GGML(2, Q4_0), GGML(3, Q4_1), GGML(6, Q5_0), GGML(7, Q5_1), GGML(8, Q8_0), GGML(9, Q8_1), GGML(10, Q2_K), GGML(11, Q3_K), GGML(12, Q4_K), GGML(13, Q5_K), GGML(14, Q6_K), GGML(15, Q8_K), GGML(16, IQ2_XXS), GGML(17, IQ2_XS), GGML(18, IQ3_XXS), GGML(19, IQ1_S), GGML(20, IQ4_NL), GGML(21, IQ3_S), GGML(22, IQ2_S), GGML(23, IQ4_XS), GGML(24, I8), GGML(25, I16), GGML(26, I32), GGML(27, I64), GGML(28, F64), GGML(29, IQ1_M), GGML(30, BF16), GGML(34, TQ1_0), GGML(35, TQ2_0), GGML(39, MXFP4), GGML(40, NVFP4), GGML(41, Q1_0), GGML(42, Q2_0),
+    [0] = OF(F32),     [1] = OF(F16),      [2] = OF(Q4_0),   [3] = OF(Q4_1),    [6] = OF(Q5_0),
+    [7] = OF(Q5_1),    [8] = OF(Q8_0),     [9] = OF(Q8_1),   [10] = OF(Q2_K),   [11] = OF(Q3_K),
+    [12] = OF(Q4_K),   [13] = OF(Q5_K),    [14] = OF(Q6_K),  [15] = OF(Q8_K),   [16] = OF(IQ2_XXS),
+    [17] = OF(IQ2_XS), [18] = OF(IQ3_XXS), [19] = OF(IQ1_S), [20] = OF(IQ4_NL), [21] = OF(IQ3_S),
+    [22] = OF(IQ2_S),  [23] = OF(IQ4_XS),  [24] = OF(I8),    [25] = OF(I16),    [26] = OF(I32),
+    [27] = OF(I64),    [28] = OF(F64),     [29] = OF(IQ1_M), [30] = OF(BF16),   [34] = OF(TQ1_0),
+    [35] = OF(TQ2_0),  [39] = OF(MXFP4),   [40] = OF(NVFP4), [41] = OF(Q1_0),   [42] = OF(Q2_0),
 };
 
 const struct dtype *dtype_find(const char *name)

@@ -1,8 +1,12 @@
 tensor_sources = files(
   'blend.c',
+  'blocks_decode.c',
+  'blocks_encode.c',
   'convert.c',
   'drop.c',
   'dtype.c',
+  'fit_avx2.c',
+  'fit_plain.c',
   'float_format.c',
   'losses.c',
   'measure_distance.c',

@@ -1,5 +1,6 @@
 numeric_support = static_library('numeric_support', 'support.c', dependencies: [tensor_layer, check])
 foreach name, libraries : {
+  'ggml': [tensor_layer],
   'convert': [tensor_layer],
   'losses': [tensor_layer],
   'measure': [tensor_layer],

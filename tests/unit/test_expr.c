@@ -12,6 +12,7 @@
 #include "expr/low_rank.h"
 #include "expr/nibbles.h"
 #include "expr/overlay.h"
+#include "expr/recoded.h"
 #include "expr/stream.h"
 #include "expr/strided.h"
 #include "expr/transposed.h"
@@ -162,6 +163,21 @@ static struct expr *make_cast(struct maker *maker, uint64_t size)
     return expr_cast(any_elements(maker, from, div_round_up(size, dtype_width(to))), from, to);
 }
 
+static struct expr *make_recoded(struct maker *maker, uint64_t size)
+{
+    static const enum dtype_id ids[] = {DTYPE_Q8_0, DTYPE_Q5_1, DTYPE_Q4_K, DTYPE_Q6_K, DTYPE_F32};
+    bool decodes = size > 64 * KIB || one_in(maker, 2);
+    const struct dtype *to = &dtypes[decodes ? DTYPE_F64 : ids[between(maker, 0, 4)]];
+    uint64_t count = div_round_up(size, dtype_size(to, 256)) * 256;
+    if (decodes)
+        return expr_recoded(any_input(maker, dtype_size(&dtypes[DTYPE_Q2_K], count)),
+                            &dtypes[DTYPE_Q2_K], to, NULL);
+    /* Any nibble is a finite F8, which an encoder needs. */
+    const struct dtype *from = &dtypes[DTYPE_F8_E4M3];
+    return expr_recoded(keep(maker, expr_spread(keep(maker, make_text(maker, count / 2)))), from,
+                        to, "made");
+}
+
 static struct expr *make_spread(struct maker *maker, uint64_t size)
 {
     return expr_spread(any_input(maker, div_round_up(size, 2)));
@@ -306,23 +322,12 @@ static const struct row {
     const char *kind;
     generator *make;
 } rows[] = {
-    {"blend", make_blended},
-    {"borrowed", make_borrowed},
-    {"cast", make_cast},
-    {"excerpt", make_excerpt},
-    {"file", make_user_file},
-    {"latin1", make_latin1},
-    {"low-rank", make_low_rank},
-    {"overlay", make_overlay},
-    {"packed", make_packed},
-    {"scaled", make_scaled},
-    {"source file", make_source_file},
-    {"spread", make_spread},
-    {"strided", make_strided},
-    {"tensor", make_tensor},
-    {"text", make_text},
-    {"transposed", make_transposed},
-    {"weave", make_weave},
+    {"blend", make_blended},     {"borrowed", make_borrowed},     {"cast", make_cast},
+    {"excerpt", make_excerpt},   {"file", make_user_file},        {"latin1", make_latin1},
+    {"low-rank", make_low_rank}, {"overlay", make_overlay},       {"packed", make_packed},
+    {"recoded", make_recoded},   {"scaled", make_scaled},         {"source file", make_source_file},
+    {"spread", make_spread},     {"strided", make_strided},       {"tensor", make_tensor},
+    {"text", make_text},         {"transposed", make_transposed}, {"weave", make_weave},
 };
 
 static generator *choose_generator(struct maker *maker, uint64_t size)
@@ -391,7 +396,8 @@ static bool compare_range(void *context, uint64_t index)
 static void compare_all(struct trial trial)
 {
     SUCCEEDS(parallel_for(RANGES, compare_range, &trial));
-    SUCCEEDS(expr_stream(trial.expr, 0, expr_size(trial.expr), compare, &trial));
+    SUCCEEDS(bytes_stream(expr_reader((struct expr *)trial.expr), 0, expr_size(trial.expr), compare,
+                          &trial));
 }
 
 static struct workspace *mount(void)
