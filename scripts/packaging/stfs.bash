@@ -18,6 +18,7 @@ _stfs_options() {
     unpack) names='tree repair untie key= variant= dequantize' ;;
     pack) names='tree shard_size=' ;;
     esac
+    [[ $COMP_LINE != *--commit* ]] || names+=' backup inplace accept= carry='
     [[ $1 == umount ]] || names+=' threads='
     # Readline replaces only what follows the last =.
     local replaced=${2##*=}
@@ -32,6 +33,7 @@ _stfs_options() {
 _stfs() {
     local commands='mount umount status commit discard cast log undo redo check diff convert'
     commands+=' set rename merge ls unpack pack'
+    commands+=' rm meta'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
     case $command in
@@ -40,7 +42,8 @@ _stfs() {
     status | log) flags='--json -o' ;;
     cast | discard) flags='-n --dry-run --json --except -o' ;;
     set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;
-    rename) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
+    meta) flags='-n --dry-run --json --remove -o' ;;
+    rename | rm) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
     merge) flags='-n --dry-run --json --lora --method --weight --base --density --seed --overlap --only --except -o' ;;
     undo) flags='-n --dry-run --json --to -o' ;;
     redo) flags='-n --dry-run --json -o' ;;
@@ -55,6 +58,7 @@ _stfs() {
     case $command in
     ls | status | discard | commit | umount | check | diff) flags+=' --fold --no-fold' ;;
     esac
+    [[ $flags != *--dry-run* ]] || flags+=' --commit'
 
     COMPREPLY=()
     if [[ $line =~ \ -o\ +([^ ]*)$ ]]; then

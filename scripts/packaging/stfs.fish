@@ -3,7 +3,8 @@
 # Whether the command being typed is one of the arguments. Without a command, it is mount.
 function __stfs_is
     set -l word (commandline -opc)[2]
-    contains -- "$word" umount status commit discard cast log undo redo check diff convert \
+    contains -- "$word" rm meta \
+        umount status commit discard cast log undo redo check diff convert \
         set rename merge ls unpack pack
     or set word mount
     contains -- $word $argv
@@ -40,6 +41,8 @@ complete -c stfs -n '__stfs_at 1' -a discard -d 'Drop staged edits'
 complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtype'
 complete -c stfs -n '__stfs_at 1' -a set -d 'Make a tensor of parts of others'
 complete -c stfs -n '__stfs_at 1' -a rename -d 'Rename tensors by a regular expression'
+complete -c stfs -n '__stfs_at 1' -a rm -d 'Remove tensors'
+complete -c stfs -n '__stfs_at 1' -a meta -d 'Print or set metadata'
 complete -c stfs -n '__stfs_at 1' -a merge -d 'Stage the merge of an adapter or of models'
 complete -c stfs -n '__stfs_at 1' -a log -d 'List the steps since the last commit'
 complete -c stfs -n '__stfs_at 1' -a undo -d 'Take back steps'
@@ -63,6 +66,12 @@ complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every 
 complete -c stfs -n '__stfs_is status check diff cast set rename discard log undo redo' -l json -d 'Print JSON'
 complete -c stfs -n '__stfs_is cast set rename discard undo redo' -s n -l dry-run -d 'Change nothing'
 complete -c stfs -n '__stfs_is cast set rename discard' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n 'not __stfs_is mount umount status commit log ls check diff convert unpack pack' \
+    -l commit -d 'Save at once'
+complete -c stfs -n '__stfs_is rm meta' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is rm meta' -s n -l dry-run -d 'Change nothing'
+complete -c stfs -n '__stfs_is rm' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is meta' -l remove -x -d 'Remove the matching keys'
 complete -c stfs -n '__stfs_is set' -l axis -x -d 'Join along this axis'
 complete -c stfs -n '__stfs_is merge' -l json -d 'Print JSON'
 complete -c stfs -n '__stfs_is merge' -s n -l dry-run -d 'Change nothing'
@@ -85,7 +94,7 @@ complete -c stfs -n '__stfs_is diff' -l sort -d 'Put the largest error first'
 complete -c stfs -n '__stfs_is convert' -l only -r -d 'Cast just these tensors'
 complete -c stfs -n '__stfs_is convert' -l dtype -x -d 'Cast on the way' \
     -a 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'
-set -l folds '__stfs_is set rename ls status discard commit umount check diff'
+set -l folds '__stfs_is rm set rename ls status discard commit umount check diff'
 complete -c stfs -n $folds -l fold -d 'Fold runs of like names'
 complete -c stfs -n $folds -l no-fold -d 'List every name'
 complete -c stfs -s o -x -d Options \

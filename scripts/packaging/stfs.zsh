@@ -54,6 +54,8 @@ _stfs() {
     'cast:stage a conversion to another dtype'
     'set:make a tensor of parts of others'
     'rename:rename tensors by a regular expression'
+    'rm:remove tensors'
+    'meta:print or set metadata'
     'merge:stage the merge of an adapter or of models'
     'log:list the steps since the last commit'
     'undo:take back steps'
@@ -80,7 +82,8 @@ _stfs() {
   local force='--force[commit even if every tensor was removed]'
   local dtypes='F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'
   local point=':mountpoint:_directories' target=':mountpoint or source:_files'
-  local -a arguments staging=($list $json {-n,--dry-run}'[change nothing]')
+  local -a arguments staging=($list $json {-n,--dry-run}'[change nothing]'
+    '--commit[save at once]')
   local -a globs=('*--except=[leave these tensors alone]:tensor:_files' '*:tensor:_files')
   case $command in
     mount) arguments=($list $first $point
@@ -93,7 +96,8 @@ _stfs() {
       '--keep[leave the edits staged]' $point) ;;
     status|log) arguments=($list $json $target) ;;
     commit) arguments=($list $json $force $target) ;;
-    discard) arguments=($staging $target $globs) ;;
+    meta) arguments=($staging '*--remove=[remove the matching keys]:pattern:' $target '*:key:') ;;
+    discard|rm) arguments=($staging $target $globs) ;;
     undo) arguments=($staging '--to=[take back all after this step]:step:' $target '::steps:') ;;
     redo) arguments=($staging $target '::steps:') ;;
     set) arguments=($staging '--axis=[join along this axis]:axis:' $target $globs) ;;
@@ -119,7 +123,7 @@ _stfs() {
     unpack) arguments=($list $json $first ':folder:_directories') ;;
     pack) arguments=($list $json ':folder:_directories' ':output:_files') ;;
   esac
-  [[ $command != (set|rename|ls|status|discard|commit|umount|check|diff) ]] ||
+  [[ $command != (rm|set|rename|ls|status|discard|commit|umount|check|diff) ]] ||
     arguments+=('--fold[fold runs of like names]' '--no-fold[list every name]')
   _arguments -s -S {-h,--help}'[show help]' $arguments
 }

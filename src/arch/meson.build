@@ -5,6 +5,7 @@ arch_sources = files(
   'components.c',
   'config.c',
   'config_dtype.c',
+  'config_set.c',
   'keys.c',
   'module_patterns.c',
   'names.c',

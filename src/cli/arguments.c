@@ -27,6 +27,7 @@ static const struct flag {
     {"--keep", 0, SETS(AS_TRUE, request.keep)},
     {"--values", 0, SETS(AS_TRUE, values)},
     {"--dry-run", 'n', SETS(AS_TRUE, request.dry_run)},
+    {"--commit", 0, SETS(AS_TRUE, request.commit)},
     {"--only", 0, SETS(AS_TEXTS, request.globs)},
     {"--except", 0, SETS(AS_TEXTS, request.excepts)},
 };

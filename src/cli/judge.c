@@ -84,7 +84,10 @@ static bool refuse(const struct invocation *invocation, const struct situation *
     buf_honoured_options(&others, situation->family, situation->on_mount);
     error_set(EINVAL, "%s has no use for -o %.*s here", invocation->command->name,
               (int)strcspn(given->spelling, "="), given->spelling);
-    if (others.length && !others.failed)
+    if (invocation->command->edit &&
+        option_treatment(given->option, FAMILY_SAVE, situation->on_mount) == HONOURED)
+        error_append("it goes with --commit");
+    else if (others.length && !others.failed)
         error_append("it takes only %s", others.data);
     return false;
 }
@@ -307,7 +310,8 @@ static void hand_options_to_inputs(struct invocation *invocation)
 
 enum exit_status judge_options(struct invocation *invocation)
 {
-    struct situation situation = {invocation->command->family};
+    struct situation situation = {invocation->request.commit ? FAMILY_SAVE
+                                                             : invocation->command->family};
     CLEANUP(request_free) struct request question = {VERB_CONFIRM};
     if (has_input_models(invocation->command))
         hand_options_to_inputs(invocation);

@@ -21,7 +21,8 @@ static enum exit_status handle_unopened(const struct opening *opening,
     if (!has_edits)
         return exit_with(EXIT_EDITS_KEPT);
     bool chooses = request->globs.count || request->excepts.count;
-    if (!str_eq(request->verb, discard_command.name) || chooses || request->dry_run) {
+    if (!str_eq(request->verb, discard_command.name) || chooses || request->dry_run ||
+        request->commit) {
         /* That edits are kept matters more than what is wrong with their source. */
         notice_last_error();
         return EXIT_EDITS_KEPT;
@@ -49,7 +50,7 @@ enum exit_status run_on_source(const char *source, struct model_options options,
     /* For a commit, output= names the mount's own output or, failing that, a new place. */
     struct opening plain = opening;
     plain.options.output = NULL;
-    if (request.output && !workspace_has_stage(&opening)) {
+    if (request.output && !request.commit && !workspace_has_stage(&opening)) {
         if (!workspace_has_stage(&plain) && (path_exists(source) || is_hub_name(source))) {
             char model[PATH_MAX];
             if (locate_variant(model, source, options.source.variant))
@@ -135,7 +136,9 @@ static enum exit_status run_unmounted(const struct invocation *invocation)
 {
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_MANAGE};
     enum exit_status status = run_on_source(opening.source, opening.options, invocation->request);
-    if (status != EXIT_OK || !invocation->command->edit || invocation->request.dry_run)
+    const struct request *request = &invocation->request;
+    if (status != EXIT_OK || !command_edits(invocation->command, request) || request->dry_run ||
+        request->commit)
         return status;
     if (workspace_has_stage(&opening))
         advise_commit(invocation);
@@ -190,7 +193,7 @@ enum exit_status run_on_target(struct invocation *invocation)
     const struct mount_entry *mount = find_serving_mount(invocation, &found) ? &found : NULL;
     if (!find_part_paths(invocation, mount))
         return exit_with(EXIT_EDITS_KEPT);
-    if (verb->family == FAMILY_SAVE)
+    if (verb->family == FAMILY_SAVE || invocation->request.commit)
         status = prepare_saving(invocation, mount);
     if (status != EXIT_OK)
         return status;

@@ -35,6 +35,7 @@ static const struct field {
     FIELD(excepts),
     FIELD(part_paths),
     FIELD(dry_run),
+    FIELD(commit),
     FIELD(opening.key),
     FIELD(opening.untie),
     FIELD(opening.verify),
@@ -178,6 +179,7 @@ bool fields_read(struct record *record, struct request *request)
 
 void request_free(struct request *request)
 {
+    arena_free(&request->arena);
     for (size_t i = 0; i < PARAMETERS_MAX; i++)
         free(request->arguments[i].items);
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)

@@ -133,15 +133,17 @@ static bool check_replaceable(const struct node *node)
     return !node_is(node, FACE_FOLDER) || FAIL(EISDIR, "%s is a folder", node->name);
 }
 
-bool edit_set_tensor(struct change *change, const struct draft *draft, const char *path,
-                     struct tensor_value value, bool in_place)
+/* Without a draft, nothing is taken to be there. */
+static bool put_tensor(struct change *change, const struct draft *draft, const char *path,
+                       struct tensor_value value, bool in_place)
 {
     const char *spec_path = sibling_path(path, SPEC_SUFFIX, &change->arena);
     if (!spec_path)
         return false;
     if (strlen(path_name(spec_path)) > NAME_MAX)
         return FAIL_CODE(ENAMETOOLONG);
-    const struct node *data = draft_find(draft, path), *spec = draft_find(draft, spec_path);
+    const struct node *data = draft ? draft_find(draft, path) : NULL;
+    const struct node *spec = draft ? draft_find(draft, spec_path) : NULL;
     if (!check_replaceable(data) || !check_replaceable(spec))
         return false;
 
@@ -166,4 +168,15 @@ bool edit_set_tensor(struct change *change, const struct draft *draft, const cha
     fields.note = value.notes;
     change_set_with(change, path, face, &fields, in_place);
     return change_ok(change);
+}
+
+bool edit_set_tensor(struct change *change, const struct draft *draft, const char *path,
+                     struct tensor_value value, bool in_place)
+{
+    return put_tensor(change, draft, path, value, in_place);
+}
+
+bool edit_add_tensor(struct change *change, const char *path, struct tensor_value value)
+{
+    return put_tensor(change, NULL, path, value, false);
 }

@@ -32,3 +32,5 @@ struct tensor_value {
  */
 MUST_CHECK bool edit_set_tensor(struct change *change, const struct draft *draft, const char *path,
                                 struct tensor_value value, bool in_place);
+/* The same for a new tensor, at a path that is free or that the change has just freed. */
+MUST_CHECK bool edit_add_tensor(struct change *change, const char *path, struct tensor_value value);

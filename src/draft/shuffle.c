@@ -15,7 +15,7 @@ void shuffle_free(struct shuffle *shuffle)
 static bool add_file(struct shuffle *shuffle, const char *from, const char *to,
                      const struct face *face)
 {
-    if (!to || !VEC_RESERVE(&shuffle->files, 1))
+    if (!VEC_RESERVE(&shuffle->files, 1))
         return false;
     if (from && !map_add(&shuffle->by_old_path, from, shuffle->files.count, NULL))
         return false;
@@ -23,7 +23,7 @@ static bool add_file(struct shuffle *shuffle, const char *from, const char *to,
     return true;
 }
 
-/* Without a `face`, the file keeps its own, and need not exist. */
+/* Without a `face`, the file keeps its own, and need not exist. Without a `name`, it goes. */
 static bool add_with_suffix(struct shuffle *shuffle, const char *path, const char *name,
                             const char *suffix, const struct face *face)
 {
@@ -35,15 +35,21 @@ static bool add_with_suffix(struct shuffle *shuffle, const char *path, const cha
     bool exists = node && node->face.kind != FACE_FOLDER;
     if (!exists && !face)
         return true;
-    return add_file(shuffle, exists ? from : NULL,
-                    usual_path(name, draft_naming(draft), suffix, &shuffle->arena),
-                    face ? face : &node->face);
+    if (!name)
+        return add_file(shuffle, from, NULL, &NO_FACE);
+    const char *to = usual_path(name, draft_naming(draft), suffix, &shuffle->arena);
+    return to && add_file(shuffle, exists ? from : NULL, to, face ? face : &node->face);
 }
 
 bool shuffle_add_pair(struct shuffle *shuffle, const char *path, const char *name)
 {
     return add_with_suffix(shuffle, path, name, DATA_SUFFIX, NULL) &&
            add_with_suffix(shuffle, path, name, SPEC_SUFFIX, NULL);
+}
+
+bool shuffle_add_removal(struct shuffle *shuffle, const char *path)
+{
+    return shuffle_add_pair(shuffle, path, NULL);
 }
 
 bool shuffle_add_stand_in(struct shuffle *shuffle, const char *path, const char *name,
@@ -99,7 +105,7 @@ static bool follow(struct shuffle *shuffle, struct change *change, const struct 
     const char *target_path = target ? node_path(target, &shuffle->arena) : NULL;
     if (target && !target_path)
         return false;
-    if (target && (moves || is_leaving(shuffle, target_path)))
+    if (target && path_after(shuffle, target_path) && (moves || is_leaving(shuffle, target_path)))
         ties_point(change, &link->face, path, path_after(shuffle, target_path));
     else if (moves)
         change_set(change, path, &link->face);
@@ -135,7 +141,7 @@ static void remove_emptied_folders(const struct shuffle *shuffle, struct change 
 bool shuffle_effects(struct shuffle *shuffle, struct change *change)
 {
     VEC_EACH (file, &shuffle->files) {
-        if (!check_free(shuffle, file->to))
+        if (file->to && !check_free(shuffle, file->to))
             return false;
         if (file->from)
             change_remove(change, file->from);
@@ -143,6 +149,8 @@ bool shuffle_effects(struct shuffle *shuffle, struct change *change)
     if (!mend_staying_links(shuffle, change))
         return false;
     VEC_EACH (file, &shuffle->files) {
+        if (!file->to)
+            continue;
         if (file->face.kind != FACE_LINK)
             change_set(change, file->to, &file->face);
         else if (!follow(shuffle, change, draft_find(shuffle->draft, file->from), file->to, true))

@@ -7,7 +7,7 @@
 #include "draft/change.h"
 
 struct shuffled {
-    const char *from, *to; /* `from` is NULL for a file that is new */
+    const char *from, *to; /* NULL for a file that is new, and for one that goes */
     struct face face;
 };
 
@@ -25,6 +25,8 @@ MUST_CHECK bool shuffle_add_pair(struct shuffle *shuffle, const char *path, cons
 /* The same for a tensor whose old or new path is a stand-in, so that its files hold the name. */
 MUST_CHECK bool shuffle_add_stand_in(struct shuffle *shuffle, const char *path, const char *name,
                                      const struct spec *spec, uint64_t size);
+/* Adds the NAME.bin at `path` and its NAME.json, to be removed. */
+MUST_CHECK bool shuffle_add_removal(struct shuffle *shuffle, const char *path);
 
 /* Adds the effects. Fails with EEXIST if a file that stays is in the way. */
 MUST_CHECK bool shuffle_effects(struct shuffle *shuffle, struct change *change);

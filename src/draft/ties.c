@@ -148,6 +148,31 @@ void ties_point(struct change *change, const struct face *link, const char *path
     change_set_with(change, path, *link, &fields, true);
 }
 
+bool ties_add(struct change *change, const char *path, const char *target)
+{
+    const char *spec = sibling_path(path, SPEC_SUFFIX, &change->arena);
+    const char *target_spec = sibling_path(target, SPEC_SUFFIX, &change->arena);
+    struct face link = new_face(FACE_LINK, LINK_MODE, NULL);
+    if (!spec || !target_spec)
+        return false;
+    ties_point(change, &link, path, target);
+    ties_point(change, &link, spec, target_spec);
+    return change_ok(change);
+}
+
+bool ties_find_paths(struct metadata *paths, const struct draft *draft, struct arena *arena)
+{
+    TREE_EACH (node, &draft->tree) {
+        if (node->face.kind != FACE_LINK || node_role(draft, node) != ROLE_DATA)
+            continue;
+        const char *path = node_path(node, arena);
+        const char *name = path ? name_of_path(path, draft->source, arena) : NULL;
+        if (name ? !metadata_set(paths, name, path) : last_error()->code != EINVAL)
+            return false;
+    }
+    return true;
+}
+
 struct move {
     struct change *change;
     const struct draft *draft;

@@ -29,6 +29,12 @@ MUST_CHECK bool ties_follow_move(struct change *change, const struct draft *draf
 void ties_point(struct change *change, const struct face *link, const char *path,
                 const char *target);
 
+/* Adds the effects that make the NAME.bin at `path`, and its NAME.json, a tie to `target`. */
+MUST_CHECK bool ties_add(struct change *change, const char *path, const char *target);
+/* Sets the path of each tie's NAME.bin under its name. */
+MUST_CHECK bool ties_find_paths(struct metadata *paths, const struct draft *draft,
+                                struct arena *arena);
+
 /* A tie that has just lost its name, as `cp --remove-destination` removes it before it creates. */
 struct ended_tie {
     char *path;

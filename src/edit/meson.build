@@ -4,5 +4,8 @@ edit_sources = files(
   'cast_report.c',
   'choice.c',
   'config_follow.c',
+  'files.c',
   'kept_change.c',
+  'metadata.c',
+  'rework.c',
 )

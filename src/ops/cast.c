@@ -41,8 +41,7 @@ static bool cast(struct edit *edit)
     VEC_EACH (name, &result.names)
         if (!add_effects(edit, plan_find(&edit->plan, *name)))
             return false;
-    if (result.configs_follow &&
-        !config_follow_cast(&edit->change, edit->ws, to, result.configs_follow, dry_run))
+    if (result.configs_follow && !config_follow_cast(&edit->files, to, result.configs_follow))
         return false;
     buf_printf(&edit->summary, " %s", to->name);
     if (!edit_apply(edit, result.report.cast, "tensor"))
@@ -59,14 +58,15 @@ static bool cast(struct edit *edit)
 
 const struct command cast_command = {
     .name = "cast",
-    .synopsis = "cast [-n] [--json] TARGET DTYPE [GLOB...] [--except GLOB]...",
+    .synopsis = "cast [-n] [--json] [--commit] TARGET DTYPE [GLOB...] [--except GLOB]...",
     .summary = "Stage a conversion of the matching floating-point tensors (default: all of them).",
     .help =
         "DTYPE is " CASTABLE ".\n"
         "Values round to nearest even. Nothing is written until the commit, and the number of\n"
         "values that overflow or underflow is reported first. Integer tensors are left "
         "alone.\n"
-        "Without a GLOB, the dtype in .as/model/config.json changes too.\n" GLOB_HELP "\nExample:\n"
+        "Without a GLOB, the dtype in .as/model/config.json changes too.\n" GLOB_HELP COMMIT_HELP
+        "\nExample:\n"
         "  stfs cast mnt bf16 '*.weight'\n",
     .min_operands = 2,
     .max_operands = SIZE_MAX,

@@ -15,6 +15,7 @@
     "A GLOB is a pattern for tensor names, or a tensor's path in the mount.\n" \
     "  --except GLOB   leave the matching tensors alone; it can be repeated\n" \
     "  -n, --dry-run   only say what would change\n"
+#define COMMIT_HELP "  --commit        save at once, and take the options of `stfs commit`\n"
 #define FOLD_HELP \
     "Runs of like names are folded on a terminal, or with --fold; --no-fold lists each.\n"
 
@@ -73,6 +74,9 @@ struct command {
     /* If set, it refuses wrong arguments in the command's process, before TARGET is opened. */
     bool (*prepare)(struct request *request);
 
+    /* If set, it says whether its `edit` would only read the plan, as a read-only model allows. */
+    bool (*only_reads)(const struct request *request);
+
     /* A command has one of these three. The first stages one step; see edit.h. */
     bool (*edit)(struct edit *edit);
     /* Takes the locks that it needs, appends its standard output, and gives all else as notices. */
@@ -90,7 +94,14 @@ enum exit_status verb_run(const struct command *verb, struct workspace *ws,
 
 static inline bool command_has_flag(const struct command *command, const char *name)
 {
+    if (str_eq(name, "--commit"))
+        return command->edit;
     return command->flags && has_word(command->flags, name);
+}
+
+static inline bool command_edits(const struct command *command, const struct request *request)
+{
+    return command->edit && !(command->only_reads && command->only_reads(request));
 }
 
 #define PARAMETER_EACH(parameter, command)                            \

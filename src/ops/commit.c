@@ -44,13 +44,15 @@ static bool check_shard_size(struct workspace *ws, const struct request *request
     return true;
 }
 
-enum exit_status save_edits(struct workspace *ws, const struct request *request, bool ends_mount,
-                            struct buf *out)
+bool check_saving(struct workspace *ws, const struct request *request)
 {
-    if (!check_shard_size(ws, request) ||
-        !carrying_check_globs(ws, request->output, &request->carry))
-        return exit_with(EXIT_USAGE);
-    AUTO_BUF struct buf saved = {0};
+    return check_shard_size(ws, request) &&
+           carrying_check_globs(ws, request->output, &request->carry);
+}
+
+bool commit_edits(struct workspace *ws, const struct request *request, bool ends_mount,
+                  struct buf *out, struct buf *saved)
+{
     if (!request->json && !request->has_seen_edits)
         list_resumed_edits(ws, request->fold, out);
     if (commit(ws, (struct commit_request){.force = request->force,
@@ -62,16 +64,27 @@ enum exit_status save_edits(struct workspace *ws, const struct request *request,
                                            .shard_size = request->shard_size,
                                            .carry = request->carry,
                                            .accepted = request->accepted,
-                                           .saved = &saved})) {
-        out->failed |= request->json && saved.failed;
-        if (request->json)
-            buf_saved_json(out, saved.data, NULL);
-        return EXIT_OK;
-    }
-    buf_truncate(out, 0);
+                                           .saved = saved}))
+        return true;
     if (!workspace_options(ws)->read_only)
         error_append("the edits are kept%s", ends_mount ? ", and the mount stays up" : "");
-    return exit_with(EXIT_EDITS_KEPT);
+    return false;
+}
+
+enum exit_status save_edits(struct workspace *ws, const struct request *request, bool ends_mount,
+                            struct buf *out)
+{
+    AUTO_BUF struct buf saved = {0};
+    if (!check_saving(ws, request))
+        return exit_with(EXIT_USAGE);
+    if (!commit_edits(ws, request, ends_mount, out, &saved)) {
+        buf_truncate(out, 0);
+        return exit_with(EXIT_EDITS_KEPT);
+    }
+    out->failed |= request->json && saved.failed;
+    if (request->json)
+        buf_saved_json(out, saved.data, NULL);
+    return EXIT_OK;
 }
 
 /* Whoever commits means the edits that there are, and has only left out their options. */

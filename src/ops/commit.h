@@ -11,6 +11,13 @@
     "  -o backup            keep each file that this commit replaces as FILE.bak\n"        \
     "  -o inplace           write only the changed bytes, into the file itself\n"
 
+/* Refuses options that the commit could not honour. */
+MUST_CHECK bool check_saving(struct workspace *ws, const struct request *request);
+/* `out` gets a list of edits that were only resumed, and `saved` the path that was saved, if any.
+ */
+MUST_CHECK bool commit_edits(struct workspace *ws, const struct request *request, bool ends_mount,
+                             struct buf *out, struct buf *saved);
+/* Both of those, and the output of `commit`. */
 enum exit_status save_edits(struct workspace *ws, const struct request *request, bool ends_mount,
                             struct buf *out);
 

@@ -8,6 +8,8 @@
 
 #include "base/json_writer.h"
 #include "edit/choice.h"
+#include "edit/files.h"
+#include "edit/rework.h"
 #include "ops/command.h"
 
 struct edit {
@@ -20,11 +22,13 @@ struct edit {
     struct choice choice;
     struct plan plan;
     struct change change;
-    struct buf summary; /* for the log; it begins with the verb's name */
-    struct buf *out;    /* a failure empties it */
+    struct edited_files files;
+    struct rework rework; /* edit_apply() adds its effects */
+    struct buf summary;   /* for the log; it begins with the verb's name */
+    struct buf *out;      /* a failure empties it */
 };
 
-/* Takes the gate. */
+/* Takes the gate. With --json, it leaves the object open. */
 MUST_CHECK bool edit_run(const struct command *verb, struct workspace *ws,
                          const struct request *request, struct buf *out);
 

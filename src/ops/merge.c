@@ -113,7 +113,8 @@ static bool merge(struct edit *edit)
 
 const struct command merge_command = {
     .name = "merge",
-    .synopsis = "merge [-n] [--json] TARGET (--lora ADAPTER | OTHER...) [--weight X]... [OPTIONS]",
+    .synopsis = "merge [-n] [--json] [--commit] TARGET (--lora ADAPTER | OTHER...) [--weight X]... "
+                "[OPTIONS]",
     .summary = "Stage the merge of an adapter, or of other models. Values are computed when read.",
     .help =
         "  --lora ADAPTER  add a LoRA or DoRA by PEFT, kohya, diffusers or MLX: a file or a "
@@ -127,6 +128,7 @@ const struct command merge_command = {
         "  --seed N        which changes DARE drops (default: 0)\n"
         "  --overlap       where shapes differ, merge the rows and channels that all models have\n"
         "  --only GLOB     merge only the matching tensors; it can be repeated\n" GLOB_HELP
+            COMMIT_HELP
         "  -o dequantize   open a quantised OTHER, or an unmounted TARGET, as its dense model\n"
         "\nExamples:\n"
         "  stfs merge mnt --lora my-adapter --weight 0.8\n"

@@ -1,6 +1,5 @@
 #include "draft/globs.h"
 #include "draft/mirror.h"
-#include "draft/roles.h"
 #include "draft/shuffle.h"
 #include "listing/moves.h"
 #include "ops/edit.h"
@@ -145,21 +144,6 @@ static bool move_tensor(struct renaming *renaming, const struct planned *tensor,
     return shuffle_add_pair(&renaming->shuffle, tensor->path, to);
 }
 
-static bool find_tie_paths(struct renaming *renaming)
-{
-    const struct draft *draft = renaming->edit->draft;
-    struct arena *arena = &renaming->plan->arena;
-    TREE_EACH (node, &draft->tree) {
-        if (node->face.kind != FACE_LINK || node_role(draft, node) != ROLE_DATA)
-            continue;
-        const char *path = node_path(node, arena);
-        const char *name = path ? name_of_path(path, draft->source, arena) : NULL;
-        if (name ? !metadata_set(&renaming->tie_paths, name, path) : last_error()->code != EINVAL)
-            return false;
-    }
-    return true;
-}
-
 static bool move_tie(struct renaming *renaming, const struct renamed *tie)
 {
     const struct plan *plan = renaming->plan;
@@ -199,7 +183,7 @@ static bool link_typed_ties(struct renaming *renaming, const struct planned *ten
 
 static bool move_files(struct renaming *renaming)
 {
-    if (!find_tie_paths(renaming))
+    if (!ties_find_paths(&renaming->tie_paths, renaming->edit->draft, &renaming->arena))
         return false;
     VEC_EACH (renamed, &renaming->names) {
         const struct planned *tensor = plan_find(renaming->plan, renamed->from);
@@ -269,14 +253,14 @@ static bool rename_all(struct edit *edit)
 
 const struct command rename_command = {
     .name = "rename",
-    .synopsis = "rename [-n] [--json] TARGET REGEX REPLACEMENT [--except GLOB]...",
+    .synopsis = "rename [-n] [--json] [--commit] TARGET REGEX REPLACEMENT [--except GLOB]...",
     .summary = "Stage new names for all matching tensors and ties at once.",
     .help =
         "The first match of REGEX in each name is replaced, and \\1 stands for its first group.\n"
         "REGEX is as for `sed -E`, with \\d for a digit. If two names would collide, nothing\n"
         "is renamed.\n"
         "  --except GLOB   leave the matching names alone; it can be repeated\n"
-        "  -n, --dry-run   only say what would change\n" FOLD_HELP "\nExamples:\n"
+        "  -n, --dry-run   only say what would change\n" COMMIT_HELP FOLD_HELP "\nExamples:\n"
         "  stfs rename mnt '^_orig_mod\\.' ''\n"
         "  stfs rename mnt '^h\\.(\\d+)\\.' 'model.layers.\\1.'\n",
     .min_operands = 3,

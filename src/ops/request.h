@@ -12,10 +12,12 @@ enum { PARAMETERS_MAX = 12 };
 struct request {
     const char *verb;
     bool on_mount;                         /* a daemon answers it, and not the command itself */
+    struct arena arena;                    /* for what a verb's `prepare` puts into its arguments */
     string_list arguments[PARAMETERS_MAX]; /* the values of each of the verb's parameters */
 
     bool json, dry_run;
-    bool fold; /* runs of like names */
+    bool commit; /* an edit is saved at once */
+    bool fold;   /* runs of like names */
     string_list globs, excepts;
     string_list part_paths;        /* for each PART, the NAME.bin that it is the path of, or "" */
     struct source_options opening; /* for the other models that it reads */

@@ -11,6 +11,8 @@
     X(cast)      \
     X(set)       \
     X(rename)    \
+    X(rm)        \
+    X(meta)      \
     X(merge)     \
     X(log)       \
     X(undo)      \

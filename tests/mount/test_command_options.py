@@ -49,6 +49,8 @@ CALLS = {
     "set -n {} x{} {}@...": (NAMES_THE_STAGE, ""),
     "rename {} ^ x.": (NAMES_THE_STAGE, ""),
     "merge -n {} twin.safetensors": (NAMES_THE_STAGE, ""),
+    "rm -n {} *": (NAMES_THE_STAGE, ""),
+    "meta {} k=v": (NAMES_THE_STAGE, ""),
     "log {}": (NAMES_THE_STAGE, ""),
     "undo {}": (NAMES_THE_STAGE, ""),
     "redo {}": (NAMES_THE_STAGE, ""),

@@ -1,0 +1,324 @@
+#include <fnmatch.h>
+#include <stdio.h>
+
+#include "arch/config.h"
+#include "base/report.h"
+#include "edit/metadata.h"
+#include "listing/rows.h"
+#include "ops/edit.h"
+
+enum { ENTRIES, REMOVE };
+/* A listing has one line for each key, and a vocabulary or a thumbnail would bury the others. */
+enum { LONGEST_LISTED = 400 };
+
+static bool only_reads(const struct request *request)
+{
+    VEC_EACH (entry, &request->arguments[ENTRIES])
+        if (strchr(*entry, '='))
+            return false;
+    return !request->arguments[REMOVE].count;
+}
+
+/* It may be a pipe, as from <(...) or /dev/stdin. */
+static bool read_stream(struct buf *text, const char *path)
+{
+    char block[4096];
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return FAIL_ERRNO("cannot open %s", path);
+    for (size_t got; text->length <= CONFIG_LIMIT && (got = fread(block, 1, sizeof block, stream));)
+        buf_add(text, block, got);
+    bool ok = !ferror(stream) || FAIL_ERRNO("cannot read %s", path);
+    fclose(stream);
+    return ok && buf_ok(text) && (text->length <= CONFIG_LIMIT || REFUSE("%s is too large", path));
+}
+
+static bool add_file_text(struct buf *out, const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    if (!read_stream(&text, path))
+        return false;
+    if (looks_like_utf16(text.data, text.length))
+        return REFUSE("%s is UTF-16; save it as UTF-8", path);
+    if (strlen(text.data) != text.length || !utf8_valid(text.data))
+        return REFUSE("%s is not UTF-8 text, and metadata holds only that", path);
+    for (const char *at = text.data + bom_length(text.data, text.length); *at; at++)
+        if (!starts_with(at, "\r\n"))
+            buf_char(out, *at);
+    return true;
+}
+
+/* Only the command can read the user's files, so it puts their text in the place of @FILE. */
+static bool prepare_entry(struct request *request, const char **entry)
+{
+    AUTO_BUF struct buf whole = {0};
+    const char *value = strchr(*entry, '=');
+    if (!value)
+        return REFUSE("\"%.200s\" has no value; print keys with one command, and set or remove "
+                      "them with another",
+                      *entry);
+    if (value++ == *entry)
+        return REFUSE("the key before = is empty");
+    if (*value != '@')
+        return utf8_valid(*entry) || REFUSE("metadata must be valid UTF-8");
+    buf_add(&whole, *entry, (size_t)(value - *entry));
+    if (value[1] == '@')
+        buf_str(&whole, value + 1);
+    else if (!add_file_text(&whole, value + 1))
+        return false;
+    if (!buf_ok(&whole) || !(*entry = arena_strdup(&request->arena, whole.data)))
+        return false;
+    return utf8_valid(*entry) || REFUSE("metadata must be valid UTF-8");
+}
+
+static bool prepare(struct request *request)
+{
+    if (only_reads(request))
+        return !(request->commit || request->dry_run) ||
+               REFUSE("%s needs a KEY=VALUE or --remove", request->commit ? "--commit" : "-n");
+    VEC_EACH (entry, &request->arguments[ENTRIES])
+        if (!prepare_entry(request, entry))
+            return false;
+    return true;
+}
+
+static const struct pair *find_pair(const struct metadata *metadata, const char *key)
+{
+    uint32_t position = map_get(&metadata->by_key, key);
+    return position == NOT_FOUND ? NULL : &metadata->pairs.items[position];
+}
+
+/* A value keeps its lines and tabs, so that a template can be saved to a file. */
+static void add_lines(struct buf *out, const char *text)
+{
+    AUTO_BUF struct buf piece = {0};
+    for (const char *at = text; *at;) {
+        size_t length = strcspn(at, "\n\t");
+        buf_truncate(&piece, 0);
+        buf_add(&piece, at, length);
+        buf_printable(out, piece.failed ? "" : piece.data);
+        at += length;
+        if (*at)
+            buf_char(out, *at++);
+    }
+    out->failed |= piece.failed;
+    if (!ends_with(text, "\n"))
+        buf_char(out, '\n');
+}
+
+/* JSON has a control character only in a string, where an escape means the same. */
+static void add_safe_json(struct buf *out, const char *json)
+{
+    const char *end = json + strlen(json);
+    for (size_t length; json < end; json += length) {
+        length = (size_t)max_u64(utf8_char_length(json, end), 1);
+        uint32_t point = utf8_code_point(json, length);
+        if (is_control_character(point))
+            buf_printf(out, "\\u%04" PRIx32, point);
+        else
+            buf_add(out, json, length);
+    }
+}
+
+static void show_pair(const struct edit *edit, const struct pair *pair, bool is_listed)
+{
+    struct buf *out = edit->out;
+    const char *value = pair->value + component_prefix_length(edit->plan.source, pair->key);
+    if (edit->request->json) {
+        json_put_key(out, pair->key);
+        (pair->type == METADATA_TEXT ? buf_json_string : add_safe_json)(out, value);
+    } else if (is_listed) {
+        buf_cut(out, pair->key, LONGEST_LISTED, buf_printable);
+        buf_char(out, '=');
+        buf_cut(out, value, LONGEST_LISTED, buf_printable);
+        buf_char(out, '\n');
+    } else {
+        add_lines(out, value);
+    }
+}
+
+static bool show(struct edit *edit)
+{
+    const string_list *keys = &edit->request->arguments[ENTRIES];
+    const struct metadata *metadata = &edit->plan.metadata;
+    if (edit->request->json)
+        json_begin_object(edit->out, "metadata");
+    for (size_t i = 0; i < (keys->count ? keys->count : metadata->pairs.count); i++) {
+        const struct pair *pair =
+            keys->count ? find_pair(metadata, keys->items[i]) : &metadata->pairs.items[i];
+        if (!pair)
+            return REFUSE("the metadata has no key \"%.200s\"", keys->items[i]);
+        show_pair(edit, pair, !keys->count);
+    }
+    if (edit->request->json)
+        json_end_object(edit->out);
+    return true;
+}
+
+struct editing {
+    struct edit *edit;
+    struct metadata edits;
+    string_list set, removed;
+    struct arena arena;
+};
+
+static void editing_free(struct editing *editing)
+{
+    metadata_free(&editing->edits);
+    free(editing->set.items);
+    free(editing->removed.items);
+    arena_free(&editing->arena);
+}
+
+static bool refuse_tie(const char *key)
+{
+    return REFUSE("\"%.200s\" is a tie, and so a name of a tensor; `stfs rm` removes it", key);
+}
+
+/* A pattern passes over ties, since a model that lost one would lack a tensor. */
+static bool remove_matches(struct editing *editing, const char *pattern)
+{
+    const struct plan *plan = &editing->edit->plan;
+    const char *tie = NULL;
+    bool has_matched = false;
+    VEC_EACH (pair, &plan->metadata.pairs) {
+        if (!str_eq(pattern, pair->key) && fnmatch(pattern, pair->key, 0) != 0)
+            continue;
+        if (metadata_get(&plan->ties, pair->key)) {
+            tie = pair->key;
+            continue;
+        }
+        has_matched = true;
+        if (!find_pair(&editing->edits, pair->key) &&
+            !(metadata_set(&editing->edits, pair->key, NULL) &&
+              VEC_PUSH(&editing->removed, pair->key)))
+            return false;
+    }
+    if (!has_matched)
+        return tie ? refuse_tie(tie) : REFUSE("no key matches --remove \"%.200s\"", pattern);
+    if (tie)
+        notice("ties stay, such as \"%.200s\"; `stfs rm` removes one", tie);
+    return true;
+}
+
+/* A value that is no JSON stays as it is. */
+static bool read_as_json(struct pair *pair, struct arena *arena)
+{
+    CLEANUP(metadata_free) struct metadata one = {0};
+    struct json json = json_open(pair->value, strlen(pair->value));
+    if (!json_skip(&json, NULL) || !json_finish(&json))
+        return true;
+    const char *object = arena_printf(arena, "{\"\":%s}", pair->value);
+    if (!object)
+        return false;
+    json = json_open(object, strlen(object));
+    if (!metadata_read(&one, &json, arena, NULL))
+        return FAIL_AS(ERROR_REQUEST);
+    *pair = (struct pair){pair->key, one.pairs.items->value, one.pairs.items->type};
+    return true;
+}
+
+/* A key keeps its type. A new one has that of its value as JSON, or else is a text. */
+static bool give_type(struct editing *editing, struct pair *pair)
+{
+    static const char *const words[] = {[METADATA_NUMBER] = "a number",
+                                        [METADATA_BOOL] = "true or false",
+                                        [METADATA_LIST] = "a list in JSON",
+                                        [METADATA_OTHER] = "JSON"};
+    const struct pair *old = find_pair(&editing->edit->plan.metadata, pair->key);
+    if (!editing->edit->plan.source->container->has_typed_metadata ||
+        (old && old->type == METADATA_TEXT))
+        return true;
+    struct pair typed = *pair;
+    if (!read_as_json(&typed, &editing->arena))
+        return false;
+    if (old && typed.type != old->type)
+        return REFUSE("\"%.200s\" must be %s, which \"%.40s\" is not", pair->key, words[old->type],
+                      pair->value);
+    if (old || typed.type != METADATA_OTHER)
+        *pair = typed;
+    return true;
+}
+
+static bool set_entry(struct editing *editing, const char *entry)
+{
+    const struct plan *plan = &editing->edit->plan;
+    size_t length = strcspn(entry, "=");
+    struct pair pair = {arena_copy(&editing->arena, entry, length),
+                        entry + length + (entry[length] == '=')};
+    if (!pair.key)
+        return false;
+    if (!component_check_member(plan->source, pair.key))
+        return FAIL_AS(ERROR_REQUEST);
+    if (metadata_get(&plan->ties, pair.key))
+        return refuse_tie(pair.key);
+    if (metadata_get(&editing->edits, pair.key))
+        return REFUSE("\"%.200s\" is given twice", pair.key);
+    if (!give_type(editing, &pair))
+        return false;
+    int prefix = (int)component_prefix_length(plan->source, pair.key);
+    pair.value = arena_printf(&editing->arena, "%.*s%s", prefix, pair.key, pair.value);
+    return pair.value && metadata_put(&editing->edits, pair) && VEC_PUSH(&editing->set, pair.key);
+}
+
+static void add_result(const struct editing *editing)
+{
+    const struct request *request = editing->edit->request;
+    struct buf *out = editing->edit->out;
+    size_t count = editing->edits.pairs.count;
+    if (request->json) {
+        json_put_texts(out, "set", &editing->set);
+        json_put_texts(out, "removed", &editing->removed);
+        return;
+    }
+    buf_name_rows(out, (struct row_style){"removed"}, &editing->removed);
+    buf_name_rows(out, (struct row_style){"set"}, &editing->set);
+    buf_printf(out, "%s %zu key%s\n", request->dry_run ? "would edit" : "edited", count,
+               plural(count));
+}
+
+static bool meta(struct edit *edit)
+{
+    const string_list *arguments = edit->request->arguments;
+    CLEANUP(editing_free) struct editing editing = {edit};
+    if (!metadata_check_sound(&edit->plan))
+        return false;
+    if (only_reads(edit->request))
+        return show(edit);
+    VEC_EACH (pattern, &arguments[REMOVE])
+        if (!remove_matches(&editing, *pattern))
+            return false;
+    VEC_EACH (entry, &arguments[ENTRIES])
+        if (!set_entry(&editing, *entry))
+            return false;
+    if (!metadata_stage(&edit->files, &edit->plan, &editing.edits))
+        return false;
+    buf_choice(&edit->summary, &(struct choice){&editing.set});
+    if (editing.removed.count)
+        buf_str(&edit->summary, " --remove");
+    buf_choice(&edit->summary, &(struct choice){&arguments[REMOVE]});
+    if (!edit_apply(edit, editing.edits.pairs.count, "key"))
+        return false;
+    add_result(&editing);
+    return true;
+}
+
+const struct command meta_command = {
+    .name = "meta",
+    .synopsis =
+        "meta [-n] [--json] [--commit] TARGET [KEY | KEY=VALUE | KEY=@FILE]... [--remove GLOB]...",
+    .summary = "Print the metadata or the values of some keys, or stage new ones.",
+    .help = "KEY=@FILE takes the text of a file; write @@ for a value that starts with @.\n"
+            "  --remove GLOB   remove the matching keys, but for ties; it can be repeated\n"
+            "  -n, --dry-run   only say what would change\n" COMMIT_HELP "\nExamples:\n"
+            "  stfs meta model.safetensors\n"
+            "  stfs meta lora.safetensors modelspec.title=Ink --remove 'ss_*' --commit\n",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .family = FAMILY_EDIT,
+    .flags = "--dry-run --json",
+    .parameters = {[ENTRIES] = {"KEY", .repeats = true}, [REMOVE] = {"--remove", .repeats = true}},
+    .prepare = prepare,
+    .only_reads = only_reads,
+    .edit = meta,
+};
