@@ -12,8 +12,7 @@ static uint64_t merged_count(const void *context, size_t position)
     const struct cast_harm *harm = context;
     const struct planned *tensor = &harm->plan->tensors.items[position];
     bool is_chosen = !harm->chosen || harm->chosen[position];
-    return is_chosen && tensor->spec && expr_is_merged(tensor->bytes) ? spec_count(tensor->spec)
-                                                                      : 0;
+    return is_chosen && tensor->spec && expr_unmerged(tensor->bytes) ? spec_count(tensor->spec) : 0;
 }
 
 /* Weights from the narrow dtype lie on its grid, and a small change rounds back to them. */
@@ -23,8 +22,8 @@ static bool measure(const void *context, size_t position, double *kept)
     const struct planned *tensor = &harm->plan->tensors.items[position];
     const struct dtype *from = tensor->spec->dtype;
     struct expr *unmerged = tensor->bytes;
-    while (expr_is_merged(unmerged))
-        unmerged = unmerged->inputs[0];
+    while (expr_unmerged(unmerged))
+        unmerged = expr_unmerged(unmerged);
     AUTO_EXPR struct expr *before = expr_cast(unmerged, from, harm->to);
     AUTO_EXPR struct expr *after = expr_cast(tensor->bytes, from, harm->to);
     struct value_change meant = {{unmerged, from}, {tensor->bytes, from}};

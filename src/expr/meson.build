@@ -9,6 +9,7 @@ expr_sources = files(
   'expr.c',
   'gather.c',
   'low_rank.c',
+  'merged.c',
   'nibbles.c',
   'overlay.c',
   'overlay_tidy.c',

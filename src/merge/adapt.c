@@ -2,9 +2,10 @@
 #include <math.h>
 
 #include "base/report.h"
-#include "expr/blended.h"
 #include "expr/cast.h"
-#include "expr/low_rank.h"
+#include "expr/excerpt.h"
+#include "expr/merged.h"
+#include "expr/weave.h"
 #include "merge/adapter_folder.h"
 #include "merge/copies.h"
 #include "merge/fitting.h"
@@ -25,6 +26,7 @@ struct adapting {
     const struct adapter *adapter;
     double weight;
     struct copied *copied; /* for each patch */
+    struct patch **order;
     struct copies copies;
     struct copies gains; /* apart, since the copies are sealed by the time that these are known */
 };
@@ -61,7 +63,7 @@ static char *read_factor(const struct adapting *adapting, const struct patch *pa
 {
     const struct tensor *tensor = patch->parts[part];
     char *data = mem_alloc(tensor->size);
-    bool is_read = data && source_read(adapting->adapter->source, tensor, data, tensor->size, 0);
+    bool is_read = data && tensor_read(tensor, data, tensor->size, 0);
     if (is_read && check_finite(tensor, data, &copied_of(adapting, patch)->largest[part]))
         return data;
     error_blame(is_read ? ERROR_REQUEST : ERROR_SOURCE);
@@ -119,11 +121,27 @@ static struct expr *expr_of_part(const struct adapting *adapting, const struct p
                         patch->parts[part]->size);
 }
 
+/* Where its run of rows lies in the tensor. */
+static struct cells run_of(const struct patch *patch)
+{
+    uint64_t size = spec_count(&patch->piece) * dtype_width(patch->piece.dtype);
+    return (struct cells){size / patch->rows * patch->first_row, size, 1};
+}
+
+/* What it changes, as that is by now. */
+static struct expr *piece_of(const struct adapting *adapting, const struct patch *patch)
+{
+    AUTO_EXPR struct expr *whole = merging_bytes(adapting->merging, patch->position);
+    if (!whole || !patch->rows)
+        return expr_ref(whole);
+    return expr_excerpt(whole, run_of(patch).offset, run_of(patch).size);
+}
+
 static struct expr *with_whole(const struct adapting *adapting, const struct patch *patch)
 {
-    const struct dtype *own = adapting->merging->outcomes[patch->position].spec.dtype;
+    const struct dtype *own = patch->piece.dtype;
     const struct dtype *given = patch->parts[PART_WHOLE]->spec.dtype;
-    AUTO_EXPR struct expr *before = merging_bytes(adapting->merging, patch->position);
+    AUTO_EXPR struct expr *before = piece_of(adapting, patch);
     AUTO_EXPR struct expr *whole = expr_of_part(adapting, patch, PART_WHOLE);
     if (!before || !whole)
         return NULL;
@@ -136,9 +154,9 @@ static struct expr *with_whole(const struct adapting *adapting, const struct pat
     return expr_blended(&blend, (struct expr *[]){before, whole});
 }
 
-static struct product product_of(const struct adapting *adapting, const struct patch *patch)
+static struct product product_of(const struct patch *patch)
 {
-    const struct spec *spec = &adapting->merging->outcomes[patch->position].spec;
+    const struct spec *spec = &patch->piece;
     return (struct product){spec->dtype, spec_count(spec) / spec->shape[0], patch->rank,
                             (float)patch->scale};
 }
@@ -157,17 +175,23 @@ static struct expr *add_product(const struct adapting *adapting, const struct pa
     return expr_low_rank(&low_rank, (struct expr *[]){matrix, left, right, gains});
 }
 
+static size_t count_gains(const struct patch *patch)
+{
+    return patch_gain_axis(patch) == GAINS_BY_ROW ? patch->piece.shape[0]
+                                                  : product_of(patch).columns;
+}
+
 /* DoRA's change is all that differs from W, so the weight goes into the gains and not the sum. */
 static struct expr *with_factors(const struct adapting *adapting, const struct patch *patch)
 {
-    struct product product = product_of(adapting, patch);
-    AUTO_EXPR struct expr *before = merging_bytes(adapting->merging, patch->position);
+    struct product product = product_of(patch);
+    AUTO_EXPR struct expr *before = piece_of(adapting, patch);
     AUTO_EXPR struct expr *gains = NULL;
     product.axis = patch_gain_axis(patch);
     if (product.axis == GAINS_NONE) {
         product.scale = (float)(patch->scale * adapting->weight);
     } else {
-        uint64_t size = spec_count(&patch->parts[PART_MAGNITUDE]->spec) * sizeof(float);
+        uint64_t size = count_gains(patch) * sizeof(float);
         product.keep = (float)(1 - adapting->weight);
         if (!(gains = copies_bytes(&adapting->gains, copied_of(adapting, patch)->gains, size)))
             return NULL;
@@ -177,8 +201,8 @@ static struct expr *with_factors(const struct adapting *adapting, const struct p
 
 static double *norms_of_sum(const struct adapting *adapting, const struct patch *patch)
 {
-    struct product product = product_of(adapting, patch);
-    AUTO_EXPR struct expr *before = merging_bytes(adapting->merging, patch->position);
+    struct product product = product_of(patch);
+    AUTO_EXPR struct expr *before = piece_of(adapting, patch);
     AUTO_EXPR struct expr *wide =
         before ? expr_cast(before, product.dtype, &dtypes[DTYPE_F32]) : NULL;
     product.dtype = &dtypes[DTYPE_F32];
@@ -186,24 +210,38 @@ static double *norms_of_sum(const struct adapting *adapting, const struct patch 
     return sum ? measure_norms(sum, product.columns, patch_gain_axis(patch)) : NULL;
 }
 
+static double joint_norm(const double *norms, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += norms[i] * norms[i];
+    return count == 1 ? *norms : sqrt(sum);
+}
+
 static bool store_gains(struct adapting *adapting, const struct patch *patch)
 {
-    const struct tensor *tensor = patch->parts[PART_MAGNITUDE];
-    size_t count = spec_count(&tensor->spec);
+    const struct dtype *dtype = patch->parts[PART_MAGNITUDE]->spec.dtype;
+    struct copied *copied = copied_of(adapting, patch);
+    /* The columns of a kernel share their input's magnitude. */
+    size_t count = count_gains(patch);
+    size_t sharers = count / spec_count(&patch->parts[PART_MAGNITUDE]->spec);
     AUTO_FREE char *magnitudes = read_factor(adapting, patch, PART_MAGNITUDE);
     AUTO_FREE double *norms = magnitudes ? norms_of_sum(adapting, patch) : NULL;
     AUTO_FREE float *gains = norms ? mem_alloc(count * sizeof *gains) : NULL;
     if (!gains)
         return false;
-    convert_floats(tensor->spec.dtype, magnitudes, &dtypes[DTYPE_F32], gains, count);
-    /* A row of zeros has no direction to be stretched in. */
-    for (size_t i = 0; i < count; i++) {
-        gains[i] = norms[i] == 0 ? 0 : (float)(adapting->weight * gains[i] / norms[i]);
-        struct copied *copied = copied_of(adapting, patch);
-        copied->largest_norm = isfinite(gains[i]) ? fmax(copied->largest_norm, norms[i]) : INFINITY;
+    for (size_t first = 0; first < count; first += sharers) {
+        float magnitude;
+        convert_floats(dtype, magnitudes + first / sharers * dtype_width(dtype), &dtypes[DTYPE_F32],
+                       &magnitude, 1);
+        /* A row of zeros has no direction to be stretched in. */
+        double norm = joint_norm(norms + first, sharers);
+        float gain = norm == 0 ? 0 : (float)(adapting->weight * magnitude / norm);
+        copied->largest_norm = isfinite(gain) ? fmax(copied->largest_norm, norm) : INFINITY;
+        for (size_t i = 0; i < sharers; i++)
+            gains[first + i] = gain;
     }
-    return copies_add(&adapting->gains, gains, count * sizeof *gains,
-                      &copied_of(adapting, patch)->gains);
+    return copies_add(&adapting->gains, gains, count * sizeof *gains, &copied->gains);
 }
 
 static bool store_all_gains(struct adapting *adapting)
@@ -224,7 +262,7 @@ static bool store_all_gains(struct adapting *adapting)
 /* Whether the factors alone show that no value can overflow, as they do for most adapters. */
 static bool is_safe(const struct adapting *adapting, const struct patch *patch)
 {
-    const struct dtype *dtype = adapting->merging->outcomes[patch->position].spec.dtype;
+    const struct dtype *dtype = patch->piece.dtype;
     const struct copied *copied = copied_of(adapting, patch);
     if (patch->kind != PATCH_LOW_RANK || dtype->bits < 16)
         return false;
@@ -239,22 +277,65 @@ static bool is_safe(const struct adapting *adapting, const struct patch *patch)
            (dtype->id != DTYPE_F16 || weight * change < 15);
 }
 
+static struct expr *patched(const struct adapting *adapting, const struct patch *patch)
+{
+    bool is_base = false;
+    if (patch->kind == PATCH_REPLACE &&
+        !replacing_judge(adapting->merging, adapting->adapter, patch, &is_base))
+        return NULL;
+    if (!is_safe(adapting, patch))
+        adapting->merging->outcomes[patch->position].may_be_ruined = true;
+    if (is_base)
+        return piece_of(adapting, patch);
+    return (patch->kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
+}
+
+/* Takes over the reference. */
+static bool join(struct weave_builder *joined, struct expr *run)
+{
+    AUTO_EXPR struct expr *own = run;
+    return own && weave_add(joined, own, (struct cells){0, expr_size(own), 1});
+}
+
+/* An excerpt keeps the runs of an earlier merge apart from those of this one. */
+static bool join_unchanged(struct weave_builder *joined, struct expr *whole, uint64_t end)
+{
+    uint64_t start = joined->row_size;
+    return start == end || join(joined, expr_excerpt(whole, start, end - start));
+}
+
+static struct expr *patched_in_runs(const struct adapting *adapting, struct patch *const *patches,
+                                    size_t count)
+{
+    AUTO_WEAVE_BUILDER struct weave_builder joined = {1};
+    AUTO_EXPR struct expr *whole = merging_bytes(adapting->merging, patches[0]->position);
+    if (!whole)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        if (!join_unchanged(&joined, whole, run_of(patches[i]).offset) ||
+            !join(&joined, patched(adapting, patches[i])))
+            return NULL;
+    return join_unchanged(&joined, whole, expr_size(whole)) ? weave_finish(&joined) : NULL;
+}
+
 static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
 {
-    VEC_EACH (patch, &adapting->adapter->patches) {
+    struct patch *const *order = adapting->order;
+    size_t total = adapting->adapter->patches.count;
+    for (size_t first = 0, end; first < total; first = end) {
+        const struct patch *patch = order[first];
+        end = first + 1;
         if (patch->kind != kind)
             continue;
-        bool is_base = false;
-        if (kind == PATCH_REPLACE &&
-            !replacing_judge(adapting->merging, adapting->adapter, patch, &is_base))
-            return false;
-        struct expr *bytes =
-            is_base ? merging_bytes(adapting->merging, patch->position)
-                    : (kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
+        while (patch->rows && end < total && order[end]->kind == kind &&
+               order[end]->position == patch->position)
+            end++;
+        struct expr *bytes = patch->rows ? patched_in_runs(adapting, order + first, end - first)
+                                         : patched(adapting, patch);
         if (!merging_set(adapting->merging, patch->position, bytes))
             return false;
-        if (!is_safe(adapting, patch))
-            adapting->merging->outcomes[patch->position].may_be_ruined = true;
+        adapting->merging->outcomes[patch->position].part =
+            patch->rows ? expr_merged_run(bytes) : NULL;
     }
     return true;
 }
@@ -300,9 +381,10 @@ bool merge_adapter(struct merging *merging)
     if (merging->dry_run)
         return true;
     AUTO_FREE struct copied *copied = mem_zeroed(adapter.patches.count, sizeof *copied);
-    struct adapting adapting = {merging, &adapter, *merging->recipe->weights, copied};
+    AUTO_FREE struct patch **order = patches_in_order(&adapter);
+    struct adapting adapting = {merging, &adapter, *merging->recipe->weights, copied, order};
     adapting.copies = adapting.gains = (struct copies){{merging->ws}};
-    bool ok = copied && apply_patches(&adapting);
+    bool ok = copied && order && apply_patches(&adapting);
     copies_free(&adapting.copies);
     copies_free(&adapting.gains);
     return ok;

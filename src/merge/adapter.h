@@ -22,8 +22,17 @@ struct patch {
     bool is_shared; /* it replaces a weight of the base itself, under all the names that this has */
 
     /* Once it is placed: */
-    uint32_t position; /* in the plan, or NOT_FOUND */
-    bool transposed;   /* the weight is [I, O] */
+    uint32_t position;  /* in the plan, or NOT_FOUND */
+    bool is_placed;     /* by a table of names, so no prefix is tried, even if it has no position */
+    const char *sought; /* the name that such a table gave it, for messages */
+    bool transposed;    /* the weight is [I, O] */
+    bool is_oriented;   /* `transposed` is known, whatever the layers beside it say */
+    /* The run of rows that it changes, if `rows` is not 0. Such a patch counts as oriented. */
+    uint64_t first_row, rows;
+    bool is_stacked; /* the tensor is a stack of matrices, whose rows are counted through */
+
+    /* Once it is fitted: */
+    struct spec piece; /* the tensor's, or that of the run */
 };
 
 struct adapter {

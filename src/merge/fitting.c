@@ -42,14 +42,14 @@ static bool differ_only_in_rows(const struct spec *a, const struct spec *b)
 }
 
 /* A saved embedding or head may have more tokens or labels, but then has no share to be weighed. */
-static bool fit_whole(struct merging *merging, const struct patch *patch)
+static bool fit_whole(struct merging *merging, struct patch *patch)
 {
     const char *name = merging->named[patch->position].name;
-    struct spec *spec = &merging->outcomes[patch->position].spec;
+    struct spec *spec = &patch->piece;
     const struct spec *whole = &patch->parts[PART_WHOLE]->spec;
     if (spec_same_shape(spec, whole))
         return true;
-    bool resizes = patch->kind == PATCH_REPLACE && differ_only_in_rows(spec, whole);
+    bool resizes = patch->kind == PATCH_REPLACE && !patch->rows && differ_only_in_rows(spec, whole);
     if (!resizes || *merging->recipe->weights != 1)
         return FAIL(EINVAL, "\"%s\" is %s, but \"%s\" is %s%s", patch->key, spec_label(whole).text,
                     name, spec_label(spec).text,
@@ -57,6 +57,7 @@ static bool fit_whole(struct merging *merging, const struct patch *patch)
     notice("the adapter resizes \"%s\" from %" PRIu64 " to %" PRIu64 " rows", name, spec->shape[0],
            whole->shape[0]);
     spec->shape = arena_copy(&merging->arena, whole->shape, whole->rank * sizeof *whole->shape);
+    merging->outcomes[patch->position].spec = *spec;
     return spec->shape;
 }
 
@@ -70,8 +71,12 @@ static bool fit_factors(const struct orientations *orientations, struct patch *p
     uint64_t wanted = axis == GAINS_BY_ROW ? spec->shape[0] : spec_count(spec) / spec->shape[0];
     if (axis == GAINS_NONE || spec_count(&magnitudes->spec) == wanted)
         return true;
-    return FAIL(EINVAL, "\"%s\" is %s, which is no magnitude for each output of \"%s\"",
-                magnitudes->name, spec_label(&magnitudes->spec).text, name);
+    /* One input of a convolution has a column for each place in the kernel. */
+    if (axis == GAINS_BY_COLUMN && spec_count(&magnitudes->spec) == spec->shape[1])
+        return true;
+    return FAIL(EINVAL, "\"%s\" is %s, which is no magnitude for each %s of \"%s\"",
+                magnitudes->name, spec_label(&magnitudes->spec).text,
+                (axis == GAINS_BY_ROW) == patch->transposed ? "input" : "output", name);
 }
 
 static bool is_tie(const struct plan *plan, const struct patch *patch)
@@ -87,40 +92,72 @@ static bool is_tie(const struct plan *plan, const struct patch *patch)
 static bool check_alone(const struct plan *plan, const struct patch *patch,
                         const struct patch *rival)
 {
-    if (!rival)
+    if (!rival || rival->kind != patch->kind || rival->position != patch->position)
         return true;
-    bool are_sums = patch->kind == PATCH_LOW_RANK && !patch->parts[PART_MAGNITUDE] &&
-                    !rival->parts[PART_MAGNITUDE];
+    if (rival->rows && rival->first_row + rival->rows <= patch->first_row)
+        return true;
+    bool are_sums = patch->kind == PATCH_LOW_RANK && !patch->rows && !rival->rows &&
+                    !patch->parts[PART_MAGNITUDE] && !rival->parts[PART_MAGNITUDE];
     if (are_sums && (is_tie(plan, patch) || is_tie(plan, rival)))
         return true;
     return FAIL(EINVAL, "\"%s\" and \"%s\" both lead to \"%s\"; if that is tied, untie it first",
                 rival->key, patch->key, plan->tensors.items[patch->position].name);
 }
 
-static bool fit_kind(struct adapter *adapter, struct merging *merging,
-                     const struct orientations *orientations, enum patch_kind kind)
+static int compare_patches(const void *left, const void *right)
 {
-    AUTO_FREE const struct patch **takers =
-        mem_zeroed(merging->plan.tensors.count, sizeof(const struct patch *));
-    if (!takers)
+    const struct patch *a = *(struct patch *const *)left, *b = *(struct patch *const *)right;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
+    if (a->position != b->position)
+        return a->position < b->position ? -1 : 1;
+    if (a->first_row != b->first_row)
+        return a->first_row < b->first_row ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+struct patch **patches_in_order(const struct adapter *adapter)
+{
+    struct patch **order = mem_zeroed(adapter->patches.count, sizeof(struct patch *));
+    if (!order)
+        return NULL;
+    for (size_t i = 0; i < adapter->patches.count; i++)
+        order[i] = &adapter->patches.items[i];
+    qsort(order, adapter->patches.count, sizeof(struct patch *), compare_patches);
+    return order;
+}
+
+static bool find_piece(struct merging *merging, struct patch *patch)
+{
+    const struct spec *spec = &merging->outcomes[patch->position].spec;
+    patch->piece = *spec;
+    if (!patch->rows)
+        return true;
+    assert(!patch->is_stacked || spec->rank == 3);
+    uint64_t rows = !spec->rank ? 0 : spec->shape[0] * (patch->is_stacked ? spec->shape[1] : 1);
+    if (patch->rows > rows || patch->first_row > rows - patch->rows)
+        return FAIL(EINVAL, "\"%s\" is %s, which has too few rows for \"%s\"",
+                    merging->named[patch->position].name, spec_label(spec).text, patch->key);
+    size_t rank = spec->rank - patch->is_stacked;
+    uint64_t *shape =
+        arena_copy(&merging->arena, spec->shape + patch->is_stacked, rank * sizeof *shape);
+    if (!shape)
         return false;
-    VEC_EACH (patch, &adapter->patches) {
-        if (patch->kind != kind)
-            continue;
-        const char *name = merging->named[patch->position].name;
-        const struct spec *spec = &merging->outcomes[patch->position].spec;
-        if (!check_alone(&merging->plan, patch, takers[patch->position]))
-            return false;
-        takers[patch->position] = patch;
-        if (!isfinite((float)(patch->scale * *merging->recipe->weights)))
-            return FAIL(EINVAL, "the scale of \"%s\" is too large", patch->key);
-        if (!check_floats(patch, name, spec))
-            return false;
-        if (!(kind == PATCH_LOW_RANK ? fit_factors(orientations, patch, name, spec)
-                                     : fit_whole(merging, patch)))
-            return false;
-    }
+    shape[0] = patch->rows;
+    patch->piece = (struct spec){spec->dtype, shape, rank};
     return true;
+}
+
+static bool fit_patch(struct merging *merging, const struct orientations *orientations,
+                      struct patch *patch)
+{
+    const char *name = merging->named[patch->position].name;
+    if (!isfinite((float)(patch->scale * *merging->recipe->weights)))
+        return FAIL(EINVAL, "the scale of \"%s\" is too large", patch->key);
+    if (!find_piece(merging, patch) || !check_floats(patch, name, &patch->piece))
+        return false;
+    return patch->kind == PATCH_LOW_RANK ? fit_factors(orientations, patch, name, &patch->piece)
+                                         : fit_whole(merging, patch);
 }
 
 /* A twin has nothing to add if TARGET lacks it, or has it as a tie. */
@@ -181,8 +218,12 @@ bool fit_adapter(struct adapter *adapter, struct merging *merging)
     choose_patched(adapter, merging);
     if (!merging_check_dense(merging, true))
         return false;
-    for (enum patch_kind kind = 0; kind < PATCH_KINDS; kind++)
-        if (!fit_kind(adapter, merging, &orientations, kind))
+    AUTO_FREE struct patch **order = patches_in_order(adapter);
+    if (!order)
+        return false;
+    for (size_t i = 0; i < adapter->patches.count; i++)
+        if (!check_alone(&merging->plan, order[i], i ? order[i - 1] : NULL) ||
+            !fit_patch(merging, &orientations, order[i]))
             return FAIL_AS(ERROR_REQUEST);
     return true;
 }

@@ -11,7 +11,7 @@ struct outcome {
     struct spec spec;
     const char *notes;  /* what the merge adds to them */
     bool may_be_ruined; /* by Inf or NaN, so it has to be read */
-    struct expr *part;  /* under --overlap: the blend, if it is only a part of `bytes` */
+    struct expr *part;  /* what the merge computes, if that is only a part of `bytes` */
 };
 
 /* The positions of an embedding and its head, if they are tied. See head.h. */

@@ -56,7 +56,8 @@ bool orientations_survey(struct orientations *found, const struct adapter *adapt
         if (!note_bias(found, plan, tensor))
             return false;
     VEC_EACH (patch, &adapter->patches) {
-        if (patch->kind != PATCH_LOW_RANK || patch->layout != FACTORS_USUAL)
+        if (patch->kind != PATCH_LOW_RANK || patch->layout != FACTORS_USUAL || patch->rows ||
+            patch->is_oriented)
             continue;
         const struct planned *weight = &plan->tensors.items[patch->position];
         unsigned seen = judge_by_outputs(weight->spec, patch_outputs(patch));
@@ -114,6 +115,10 @@ bool orient_patch(const struct orientations *found, struct patch *patch, const c
     bool as_usual = fits_as_usual(patch, weight);
     bool transposed = weight->rank == 2 && weight->shape[0] == patch_inputs(patch) &&
                       weight->shape[1] == patch_outputs(patch);
+    if (patch->is_oriented || patch->rows) {
+        as_usual &= !patch->transposed;
+        transposed &= patch->transposed;
+    }
     if (!as_usual && !transposed)
         return FAIL(EINVAL, "\"%s\" is %s, which \"%s\" (%s) and its up factor (%s) do not fit",
                     name, spec_label(weight).text, patch->key,

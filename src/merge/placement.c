@@ -243,7 +243,7 @@ static bool gather_and_place(struct adapter *adapter, const struct plan *plan, b
     VEC_EACH (patch, &adapter->patches) {
         const char *own = component_named_by(patch, is_pipeline);
         bool belongs = own && component ? str_eq(own, component) : own == component;
-        if (ok && belongs && (patch->component != NULL) == flat)
+        if (ok && belongs && !patch->is_placed && (patch->component != NULL) == flat)
             ok = VEC_PUSH(&group.patches, patch);
     }
     if (ok && group.patches.count)

@@ -13,11 +13,12 @@ static const struct tensor *find_root(const struct plan *plan, const struct plan
     *is_merged = false;
     if (!bytes)
         return tensor->unedited;
-    for (;; bytes = bytes->inputs[0]) {
-        bool merges = expr_is_merged(bytes);
-        *is_merged |= merges;
-        if (!merges && bytes->kind != &cast_kind)
+    for (;;) {
+        const struct expr *unmerged = expr_unmerged(bytes);
+        *is_merged |= unmerged != NULL;
+        if (!unmerged && bytes->kind != &cast_kind)
             return expr_as_tensor(bytes, plan->source);
+        bytes = unmerged ? unmerged : bytes->inputs[0];
     }
 }
 

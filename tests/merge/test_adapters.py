@@ -175,6 +175,17 @@ def test_a_single_file_of_each_dialect(folder, check, dialect):
     check(base, save(folder / "style.safetensors", adapter, metadata), exact)
 
 
+def test_a_convolution_s_dora_may_go_by_input(folder, check):
+    weight, magnitudes = noise(6, 4, 3, 3), noise(1, 4, 1, 1)
+    down, up = noise(2, 4, 3, 3), noise(6, 2, 1, 1)
+    total = weight + (wide(up).reshape(6, 2) @ wide(down).reshape(2, -1)).reshape(weight.shape)
+    exact = total * magnitudes / np.sqrt(np.square(total).sum((0, 2, 3), keepdims=True))
+    parts = {"lora_down.weight": down, "lora_up.weight": up, "dora_scale": magnitudes}
+    adapter = {f"lora_unet_mid_conv.{part}": parts[part] for part in parts}
+    lora = save(folder / "dora.safetensors", adapter)
+    check({"mid.conv.weight": weight}, lora, {"mid.conv.weight": exact})
+
+
 def test_mlx_stores_its_factors_the_other_way_round(folder, check):
     base = {"q.weight": noise(6, 6), "embed.weight": noise(9, 6)}
     q, embed, magnitudes = factors("q", 6, 6), factors("embed", 6, 9), noise(6)
