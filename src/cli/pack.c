@@ -3,10 +3,10 @@
 #include "commit/copy.h"
 #include "commit/plain.h"
 
-static bool load(struct draft *draft, const char *folder)
+static bool load(struct draft *draft, const char *folder, const char *output)
 {
     gate_enter(&draft->guard);
-    bool loaded = plain_load(draft, folder);
+    bool loaded = plain_load(draft, folder, output);
     gate_leave(&draft->guard);
     return loaded;
 }
@@ -18,7 +18,7 @@ static enum exit_status run(struct invocation *invocation)
     CLEANUP(locks_release) struct locks locks = {0};
     CLEANUP(draft_free) struct draft draft;
     if (!draft_init(&draft, options->tree) || !path_in_real_folder(output, options->output) ||
-        !load(&draft, invocation->operands.items[0]))
+        !load(&draft, invocation->operands.items[0], output))
         return exit_with(EXIT_BAD_SOURCE);
     progress_catch_interrupts();
     struct setup setup = {options, "", .output = output, .output_state = OUTPUT_PENDING};
@@ -32,7 +32,7 @@ const struct command pack_command = {
     .name = "pack",
     .synopsis = "pack [--json] DIR OUTPUT [-o tree] [-o shard_size=SIZE]",
     .summary = "Build a model from a folder of NAME.bin and NAME.json files. Needs no FUSE.",
-    .help = "An OUTPUT that ends in .safetensors is one file; any other is a model folder.\n"
+    .help = "An OUTPUT that ends in .safetensors or .gguf is one file; any other is a folder.\n"
             "  -o tree              read folders as the dots in names\n"
             "  -o shard_size=SIZE   shard a folder output, such as 5G or 500M\n"
             "\nExample:\n"

@@ -107,6 +107,15 @@ static bool compute_tensors(struct laid_bytes laid, const struct placed *first,
     return copy_computed(reader, start, size, out, start);
 }
 
+static bool pad_tensor(struct laid_bytes laid, const struct placed *placed, struct run *run,
+                       struct file out)
+{
+    uint64_t end = laid.file->data_start + placed->offset + placed->tensor->size;
+    uint64_t size = layout_padding(laid.file, placed);
+    struct byte_reader reader = {read_laid, &laid, laid.file->size};
+    return !size || (copy_run(run, out) && copy_computed(reader, end, size, out, end));
+}
+
 bool fill_file(const struct layout *layout, const struct laid_file *file, struct file out)
 {
     struct run run = {file->shard, 0, 0, file->header.length ? 0 : file->data_start};
@@ -126,6 +135,8 @@ bool fill_file(const struct layout *layout, const struct laid_file *file, struct
                                                     file->data_start + at->offset)) {
             return false;
         }
+        if (!pad_tensor((struct laid_bytes){layout, file}, at, &run, out))
+            return false;
     }
     return copy_run(&run, out);
 }

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "commit/patches.h"
+#include "format/commit_mark.h"
 #include "format/locate/folder.h"
-#include "format/safetensors/header.h"
 #include "format/tamper.h"
 #include "swap/lease.h"
 #include "swap/overwrite.h"
@@ -109,7 +109,7 @@ static bool open_shard(struct attempt *attempt, const struct shard *shard)
 {
     struct overwrite *overwrite = &attempt->overwrite;
     struct overwritten added = {shard->name, (uint64_t)shard->status.st_size,
-                                shard->data_start - HEADER_PREFIX,
+                                commit_mark_length_of(shard),
                                 time_from_spec(shard->status.st_mtim)};
     if (!VEC_PUSH(&attempt->shards, shard) || !overwrite_add(overwrite, added))
         return false;

@@ -17,7 +17,8 @@ enum { SIDE_BY_SIDE_MAX = 16 };
 /* The last line of defence against a fault in the layout: the strict reader must agree with it. */
 static bool parse_back(const struct source *source, const struct laid_file *file, const char *path)
 {
-    AUTO_SOURCE struct source *written = source_open(path);
+    AUTO_SOURCE struct source *written =
+        source_open_with(path, (struct source_options){.alone = true});
     if (!written)
         return FAIL_IN("cannot read back the new %s", file->name);
     size_t prefix = strlen(component_at(source, file->component).prefix);
@@ -140,14 +141,15 @@ static bool write_files(struct new_files files)
     return ok;
 }
 
-static bool list_shard(const struct laid_file *file, struct swap *swap, new_file_list *list)
+static bool list_shard(const struct layout *layout, const struct laid_file *file, struct swap *swap,
+                       new_file_list *list)
 {
     char path[PATH_MAX];
     if (!path_sibling(path, swap->anchor, file->name))
         return false;
     if (!file->shard && path_exists(path))
         return FAIL(EEXIST, "%s is in the way; move it away", path);
-    struct swap_file listed = {file->name, !layout_keeps(file), .is_shard = true};
+    struct swap_file listed = {file->name, !layout_keeps(file), layout_is_split(layout), true};
     if (!listed.drop && !VEC_PUSH(list, (struct new_file){file, NULL, swap->files.count}))
         return false;
     return VEC_PUSH(&swap->files, listed);
@@ -159,7 +161,8 @@ static bool list_component(const struct layout *layout, size_t component, struct
 {
     size_t first = swap->files.count;
     VEC_EACH (file, &layout->files)
-        if (file->component == component && layout_replaces(file) && !list_shard(file, swap, list))
+        if (file->component == component && layout_replaces(file) &&
+            !list_shard(layout, file, swap, list))
             return false;
     size_t count = swap->files.count - first;
     bool switches_shards = count > 1 || (count && swap->files.items[first].drop);

@@ -111,11 +111,13 @@ static bool load_folder(struct loader *loader, struct node *folder, const char *
     return true;
 }
 
-bool plain_load(struct draft *draft, const char *folder)
+bool plain_load(struct draft *draft, const char *folder, const char *output)
 {
     struct loader loader = {draft};
     if (!(draft->source = source_new("")) || !path_real(loader.root, folder))
         return false;
+    if (container_of_name(output))
+        draft->source->container = container_of_name(output);
     if (!load_folder(&loader, draft->tree.root, loader.root))
         return false;
     return loader.model_files ||

@@ -1,7 +1,7 @@
 #include "commit/patches.h"
 
 #include "base/report.h"
-#include "format/safetensors/header.h"
+#include "format/commit_mark.h"
 #include "format/shard.h"
 #include "stage/staged_file.h"
 
@@ -80,7 +80,10 @@ static bool walk_tensor(struct walk *walk, const struct placed *placed)
         if (!stays && !visit(walk, start + done, span.size, data_id_of(held, &span), span.offset))
             return false;
     }
-    return true;
+    /* One that has shrunk leaves padding where its end was. */
+    uint64_t freed = tensor->was->size - min_u64(tensor->was->size, tensor->size);
+    return visit(walk, start + tensor->size, min_u64(freed, layout_padding(walk->file, placed)), 0,
+                 0);
 }
 
 static bool walk_file(struct walk *walk)
@@ -91,7 +94,7 @@ static bool walk_file(struct walk *walk)
             return false;
     if (!file->header.length)
         return true;
-    return visit(walk, HEADER_PREFIX, file->data_start - HEADER_PREFIX, 0, 0);
+    return visit(walk, COMMIT_MARK_SIZE, file->data_start - COMMIT_MARK_SIZE, 0, 0);
 }
 
 bool patches_estimate(const struct layout *layout, const struct laid_file *file, uint64_t *bytes)

@@ -12,4 +12,4 @@
 MUST_CHECK bool plain_unpack(struct source *source, bool nested, const char *folder);
 
 /* pack.c: makes `folder` the tree of an empty draft. Needs the gate. */
-MUST_CHECK bool plain_load(struct draft *draft, const char *folder);
+MUST_CHECK bool plain_load(struct draft *draft, const char *folder, const char *output);

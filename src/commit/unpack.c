@@ -7,6 +7,7 @@
 #include "draft/mirror.h"
 #include "expr/copy.h"
 #include "expr/leaves.h"
+#include "format/gguf/key_types.h"
 
 /* A folder has no shards to leave their own keys in, so they merge, as into a one-file output. */
 static struct expr *merged_metadata(const struct source *source)
@@ -34,14 +35,35 @@ static struct expr *merged_metadata(const struct source *source)
     return expr_of_text(&text);
 }
 
+/* `pack` has no source to take a key's type from, so the file names those that it would not find.
+ */
+static struct expr *typed_metadata(const struct source *source)
+{
+    CLEANUP(metadata_free) struct metadata typed = {0};
+    VEC_EACH (stored, &source->model.metadata.pairs) {
+        struct pair pair = *stored;
+        pair.names_type = gguf_must_name_type(&pair, NULL);
+        if (!metadata_put(&typed, pair))
+            return NULL;
+    }
+    AUTO_BUF struct buf text = {0};
+    buf_metadata(&text, &typed, true);
+    return expr_of_text(&text);
+}
+
+static struct expr *bytes_of(const struct face *face, struct source *source)
+{
+    if (face->nature == NATURE_METADATA && source_is_gguf(source))
+        return typed_metadata(source);
+    return face->nature == NATURE_METADATA && source->index ? merged_metadata(source)
+                                                            : face_expr(face, source);
+}
+
 static bool unpack_file(const struct draft *draft, const struct node *node, const char *path,
                         struct access access)
 {
     AUTO_CLOSE struct file out = NO_FILE;
-    struct source *source = draft->source;
-    AUTO_EXPR struct expr *bytes = node->face.nature == NATURE_METADATA && source->index
-                                       ? merged_metadata(source)
-                                       : face_expr(&node->face, source);
+    AUTO_EXPR struct expr *bytes = bytes_of(&node->face, draft->source);
     if (!bytes || !access_create_file(access, &out, path))
         return false;
     if (!file_presize(out, expr_size(bytes)) || !expr_copy(bytes, 0, expr_size(bytes), out, 0))

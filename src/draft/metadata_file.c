@@ -17,6 +17,20 @@ bool metadata_is_untouched(const struct face *face, const struct source *source,
     return face_metadata(face, source) == &component_at(source, component).source->model.metadata;
 }
 
+static bool read_typed(struct json *json, const struct source *source, struct metadata *metadata,
+                       struct arena *arena)
+{
+    json->takes_nonfinite = true;
+    if (!metadata_read(metadata, json, arena, NULL) || !json_finish(json))
+        return false;
+    VEC_EACH (pair, &metadata->pairs) {
+        const struct pair *before = metadata_find(&source->model.metadata, pair->key);
+        if (!source->container->give_type(pair, before, arena))
+            return false;
+    }
+    return true;
+}
+
 static bool read_own(const struct face *face, struct source *source, struct metadata *metadata,
                      struct arena *arena, string_list *converted)
 {
@@ -29,8 +43,9 @@ static bool read_own(const struct face *face, struct source *source, struct meta
     AUTO_VEC string_list ignored = {0};
     if (!converted)
         converted = &ignored;
-    bool is_typed = source->container->has_typed_metadata;
-    return metadata_read(metadata, &json, arena, is_typed ? NULL : converted) && json_finish(&json);
+    if (source->container->give_type)
+        return read_typed(&json, source, metadata, arena);
+    return metadata_read(metadata, &json, arena, converted) && json_finish(&json);
 }
 
 bool metadata_file_read(const struct face *face, struct source *source, size_t component,

@@ -12,7 +12,7 @@ enum { LOOK_AHEAD = 4 };
 
 bool tie_is_possible(const struct source *source, const struct metadata *metadata, const char *key)
 {
-    if (metadata->pairs.count > TIES_MAX_KEYS)
+    if (metadata->pairs.count > TIES_MAX_KEYS || source_is_gguf(source))
         return false;
     /* "format": "pt" is never a tie, even in a model with a tensor called pt. */
     const char *own = key + component_prefix_length(source, key);

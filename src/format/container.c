@@ -1,6 +1,7 @@
 #include "format/container.h"
 
 static const struct container *const containers[] = {
+    &gguf_container,
     &safetensors_container,
     &torch_container,
 };

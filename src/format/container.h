@@ -19,6 +19,8 @@ struct header_contents {
     size_t count;
     const struct metadata *metadata; /* NULL to leave even its key out */
     size_t metadata_position;        /* how many entries come before it */
+    uint64_t alignment;              /* of the start of the data */
+    uint32_t version;                /* of the file that it succeeds, or 0 */
 };
 
 struct container {
@@ -32,19 +34,32 @@ struct container {
     /* Its tensors are views in a nest of objects, so -o key and -o untie apply. */
     bool has_views;
     bool has_checksums;
-    bool has_typed_metadata;
+    /* Its names and keys are llama.cpp's. It has no index, no config and no ties. */
+    bool is_gguf;
+    /* Set if its metadata has types. Gives one to a pair from JSON, or fails with EINVAL. */
+    bool (*give_type)(struct pair *pair, const struct pair *before, struct arena *arena);
 
     /* The rest is unset for one that stfs never writes. */
     const char *suffix;
-    uint64_t alignment;       /* of the start of the data */
     uint64_t last_data_start; /* the latest that loaders accept */
-    /* Appends all of a header but its end, and returns the earliest start of the data. */
-    uint64_t (*begin_header)(struct buf *header, const struct header_contents *contents);
+    /* Either the start of the data has this alignment, and the tensors have no gaps, */
+    uint64_t alignment;
+    /* or each tensor has the one that this finds, and the header lists them as they lie. */
+    bool (*tensor_alignment)(const struct metadata *metadata, uint64_t *alignment);
+    uint64_t least_padding; /* of a header, where that is more than the alignment needs */
+    uint64_t most_room;     /* that a header gets for later changes, or 0 for any */
+    /*
+     * Appends all of a header but its end, and tells the earliest start of the data. Both of these
+     * fail with EINVAL for what its loaders refuse.
+     */
+    bool (*begin_header)(struct buf *header, const struct header_contents *contents,
+                         uint64_t *tight);
     /* Pads it so that the data starts there. Fails with EINVAL if that is too late. */
-    bool (*end_header)(struct buf *header, uint64_t data_start);
+    bool (*end_header)(struct buf *header, const struct header_contents *contents,
+                       uint64_t data_start);
 };
 
-extern const struct container safetensors_container, torch_container;
+extern const struct container gguf_container, safetensors_container, torch_container;
 
 static inline bool container_is_written(const struct container *container)
 {

@@ -1,4 +1,5 @@
 /* Assembles a source from its files. */
+#include "format/gguf/split.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/shard_set.h"
 #include "format/pipeline_read.h"
@@ -55,7 +56,11 @@ static bool read_shard(struct source *source, struct shard *shard,
         return false;
     if (!container)
         return FAIL(EINVAL, "%s is JSON text, not a shard", shard->file.path);
-    return read_tensors(source, shard, container, options);
+    if (source_is_gguf(source) != container->is_gguf)
+        return FAIL(EINVAL, "%s is a %s, unlike the rest of the model", shard->file.path,
+                    container->name);
+    return read_tensors(source, shard, container, options) &&
+           (!source_is_gguf(source) || split_check_member(source, shard));
 }
 
 /* A shard that is absent or no model is missing data. Any other failure says nothing about it. */
@@ -71,6 +76,7 @@ static bool read_or_miss_shard(struct source *source, struct shard *shard,
     if (error->code != ENOENT && error->code != EINVAL)
         return false;
     source->model.tensors.count = tensors_before;
+    shard->needs_new_header = true;
     give_up_file(shard);
     return error->code == ENOENT
                ? source_add_fault(source, FAULT_DATA_MISSING, "the shard %s is missing",
@@ -201,6 +207,23 @@ static bool read_without_index(struct source *source, const struct source_option
     return true;
 }
 
+static bool read_rest_of_split(struct source *source, const struct source_options *options)
+{
+    char name[PATH_MAX];
+    struct split_place place = split_place_of(&source->shards.items[0].metadata);
+    if (place.count == 1)
+        return true;
+    if (!split_check_first(source))
+        return false;
+    for (place.position = 1; place.position < place.count; place.position++) {
+        struct shard *shard =
+            split_name(name, path_name(source->path), place) ? add_shard(source, name) : NULL;
+        if (!shard || !read_or_miss_shard(source, shard, options))
+            return false;
+    }
+    return true;
+}
+
 static bool list_tensors(struct source *source)
 {
     size_t kept = 0;
@@ -231,6 +254,8 @@ static bool all_shards_agree(const struct source *source, const struct pair *pai
 
 static bool gather_metadata(struct source *source)
 {
+    if (source_is_split(source))
+        return split_finish(source);
     /* A lone shard's is shared, since a copy of ten million keys would double the memory. */
     if (!source->index && source->shards.count == 1) {
         source->model.metadata = source->shards.items[0].metadata;
@@ -293,7 +318,8 @@ static bool read_model(struct source *source, const struct source_options *optio
     if (!shard || !open_file(source, shard, &container))
         return false;
     if (container)
-        return read_tensors(source, shard, container, options);
+        return read_tensors(source, shard, container, options) &&
+               (!source_is_gguf(source) || options->alone || read_rest_of_split(source, options));
     source->index_status = shard->status;
     give_up_file(shard);
     source->shards.count = 0;

@@ -5,6 +5,8 @@
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 
+#define OLD_GGML "a GGML file from before GGUF, which stfs does not read; download the model's GGUF"
+
 enum { TAR_MAGIC_OFFSET = 257 };
 
 static const struct {
@@ -14,8 +16,9 @@ static const struct {
 } strangers[] = {
     {MAGIC("version https://git-lfs"),
      "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
-    {MAGIC("GGUF"),
-     "a GGUF file, which stfs does not read; download the model's safetensors instead"},
+    {MAGIC("lmgg"), OLD_GGML},
+    {MAGIC("fmgg"), OLD_GGML},
+    {MAGIC("tjgg"), OLD_GGML},
     {MAGIC("\x93NUMPY"),
      "a NumPy array, not a model; to set a tensor from it, copy it into a mount's .as/npy/"},
     {MAGIC("\x89HDF"), "an HDF5 file, which stfs does not read; load it with h5py or Keras, and "
@@ -56,7 +59,7 @@ static const char *verdict_on(const char *head, size_t length)
     if (length <= 8)
         return "too short to hold a safetensors header; download it again";
     return "not a model: it starts with neither a safetensors header nor an index; name a "
-           "safetensors file, a PyTorch checkpoint or a model's folder";
+           "safetensors or GGUF file, a PyTorch checkpoint or a model's folder";
 }
 
 bool sniff(struct file file, const struct container **container)
@@ -97,7 +100,7 @@ const char *sniff_folder(const struct listing *listing)
          "it is a repository of the Hugging Face cache; name a folder in snapshots/"},
         {{".incomplete", ".part", ".crdownload"},
          "it holds an unfinished download; let that end, or do it again"},
-        {{".gguf", ".onnx", ".h5", ".keras", ".msgpack", ".npz", ".pb", ".tflite"},
+        {{".onnx", ".h5", ".keras", ".msgpack", ".npz", ".pb", ".tflite"},
          "it holds weights in a format that stfs does not read; download or export the model as "
          "safetensors instead"},
         {{".zip", ".tar", ".gz", ".zst"}, "it holds an archive; unpack that first"},
@@ -110,6 +113,7 @@ const char *sniff_folder(const struct listing *listing)
                     return signs[i].verdict;
     if (!listing->names.count)
         return "it is empty, and nothing is mounted on it; name a model's file or folder";
-    return "no *.safetensors file, no index and no checkpoint; if the weights have another ending, "
+    return "no *.safetensors file, no *.gguf, no index and no checkpoint; if the weights have "
+           "another ending, "
            "name their file";
 }

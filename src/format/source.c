@@ -101,7 +101,7 @@ bool source_access(const struct source *source, struct access *access)
     VEC_EACH (shard, &source->shards)
         if (shard->file.fd >= 0 && !access_narrow(access, shard->file))
             return false;
-    if (!source_is_listed(source) && !source->folder_was_named)
+    if (!source_has_parts(source) && !source->folder_was_named)
         return true;
     if (narrow_by_folders(source, access))
         return true;

@@ -25,6 +25,7 @@ struct shard {
     struct stat status;
     struct change_mark mark;
     uint64_t data_start;
+    uint32_t version;    /* of a GGUF file, and 0 for any other */
     size_t tensor_count; /* as stored, without the lost ones */
     struct metadata metadata;
     bool has_metadata;        /* its header has the key, even if it is empty */
@@ -100,6 +101,7 @@ struct source_options {
     const char *key; /* the top-level key of the model; "" for all, NULL for any state_dict */
     bool untie;
     bool for_repair; /* also shards whose index is missing, and a header over the limit */
+    bool alone;      /* a file of a split set, without the others */
     bool verify;     /* the checksums of a checkpoint, whose damaged tensors are then lost */
     /* For edits that stfs 0.1.0 staged: it knew no tie in an index, and added no "format". */
     bool as_released;
@@ -140,10 +142,27 @@ static inline bool source_is_writable(const struct source *source)
     return container_is_written(source->container);
 }
 
+static inline bool source_is_gguf(const struct source *source)
+{
+    return source->container->is_gguf;
+}
+
+/* See format/gguf/split.h. */
+static inline bool source_is_split(const struct source *source)
+{
+    return source_is_gguf(source) && source->shards.count > 1;
+}
+
 /* Whether its path names a file that only lists others. */
 static inline bool source_is_listed(const struct source *source)
 {
     return source->index || source->components.count;
+}
+
+/* Whether it has other files than the one that its path names. */
+static inline bool source_has_parts(const struct source *source)
+{
+    return source_is_listed(source) || source_is_split(source);
 }
 
 /* Who may read all of the model now. */

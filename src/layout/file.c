@@ -3,6 +3,7 @@
 #include "base/copy.h"
 #include "expr/overlay.h"
 #include "format/source_tensor.h"
+#include "layout/hashes.h"
 #include "layout/metadata.h"
 
 /* A file with less than this to share is not worth a block of padding. */
@@ -62,6 +63,7 @@ static bool assign_offsets(struct laid_file *file, bool *aligned)
         placed->offset = file->size;
         *aligned &= is_aligned(placed, 0);
         if (!add_u64(file->size, placed->tensor->size, &file->size) ||
+            !add_u64(file->size, layout_padding(file, placed), &file->size) ||
             file->size > INT64_MAX - KIB * MIB)
             return FAIL(EINVAL, "the file would be larger than any filesystem allows");
     }
@@ -105,11 +107,16 @@ static const struct tensor *tensor_underneath(const struct plan *plan, const str
     return bytes ? expr_as_tensor(bytes, plan->source) : tensor->unedited;
 }
 
+static uint64_t data_alignment(const struct layout *layout, const struct laid_file *file)
+{
+    return max_u64(layout->container->alignment, file->alignment);
+}
+
 /* The start of the data, modulo `block`, at which the most bytes can be cloned, and how many. */
 static bool find_clone_residue(const struct layout *layout, const struct laid_file *file,
                                uint64_t block, uint64_t *residue, uint64_t *shared)
 {
-    uint64_t alignment = layout->container->alignment;
+    uint64_t alignment = data_alignment(layout, file);
     AUTO_FREE uint64_t *votes = mem_zeroed((size_t)(block / alignment), sizeof *votes);
     if (!votes)
         return false;
@@ -128,42 +135,65 @@ static bool find_clone_residue(const struct layout *layout, const struct laid_fi
 }
 
 /* Enough for a model card in the metadata, or for a prefix on every name. */
-static uint64_t room_after(uint64_t tight, uint64_t limit)
+static uint64_t room_after(const struct container *container, uint64_t tight)
 {
-    return min_u64(max_u64(LEAST_ROOM, tight / 4), limit - min_u64(tight, limit));
+    uint64_t room = max_u64(LEAST_ROOM, tight / 4), limit = container->last_data_start;
+    if (container->most_room)
+        room = min_u64(room, container->most_room);
+    return min_u64(room, limit - min_u64(tight, limit));
+}
+
+/* Whether a header that needs `tight` bytes can be padded so that the data starts there. */
+static bool can_start_at(const struct layout *layout, const struct laid_file *file, uint64_t tight,
+                         uint64_t start)
+{
+    uint64_t alignment = data_alignment(layout, file);
+    if (start < tight || (layout->container->tensor_alignment && start % alignment))
+        return false;
+    return start - tight < alignment || start - tight >= layout->container->least_padding;
 }
 
 static bool choose_data_start(const struct layout *layout, struct laid_file *file, uint64_t tight,
                               bool same_places, uint64_t clone_block)
 {
-    uint64_t alignment = layout->container->alignment, limit = layout->container->last_data_start;
+    uint64_t alignment = data_alignment(layout, file), limit = layout->container->last_data_start;
     uint64_t before = file->shard ? file->shard->data_start : 0;
-    uint64_t tolerated_slack = max_u64(clone_block, SMALLEST_CLONE_BLOCK);
-    uint64_t room = layout->room ? room_after(tight, limit) : 0;
+    /* Padding that takes a key of its own shows, so it must be of use. */
+    uint64_t tolerated_slack =
+        max_u64(clone_block, layout->container->least_padding ? alignment : SMALLEST_CLONE_BLOCK);
+    if (layout->container->least_padding && file->size < CLONE_WORTHWHILE)
+        tolerated_slack = alignment;
+    uint64_t room = layout->room ? room_after(layout->container, tight) : 0;
     uint64_t least_slack = layout->room >= ROOM_MAKE ? room / 2 : 0;
-    bool fits = same_places && tight + least_slack <= before;
+    bool fits =
+        same_places && tight + least_slack <= before && can_start_at(layout, file, tight, before);
     if (fits && (layout->room || before - tight < tolerated_slack)) {
         file->data_start = before;
         return true;
     }
     file->data_start = div_round_up(tight + room, alignment) * alignment;
-    if (!clone_block)
+    if (!can_start_at(layout, file, tight, file->data_start))
+        file->data_start = div_round_up(tight, alignment) * alignment;
+    if (clone_block <= alignment)
         return true;
     uint64_t residue, shared;
     if (!find_clone_residue(layout, file, clone_block, &residue, &shared))
         return false;
     uint64_t padded = file->data_start + (residue - file->data_start) % clone_block;
+    if (!can_start_at(layout, file, tight, padded))
+        padded += clone_block;
     if (shared >= CLONE_WORTHWHILE && padded <= limit)
         file->data_start = padded;
     return true;
 }
 
-struct placed *layout_header_order(const struct laid_file *file)
+struct placed *layout_header_order(const struct layout *layout, const struct laid_file *file)
 {
     struct placed *listed = mem_zeroed(file->count, sizeof *listed);
     if (listed && file->count) {
         memcpy(listed, file->tensors, file->count * sizeof *listed);
-        sort(listed, file->count, compare_header_order);
+        if (!layout->container->tensor_alignment)
+            sort(listed, file->count, compare_header_order);
     }
     return listed;
 }
@@ -175,7 +205,7 @@ static bool write_header(const struct layout *layout, struct laid_file *file,
     bool with_metadata =
         metadata->pairs.count || (shard && shard->has_metadata && !shard->metadata.pairs.count);
     size_t metadata_position = shard ? (size_t)min_u64(shard->metadata_position, file->count) : 0;
-    AUTO_FREE struct placed *listed = layout_header_order(file);
+    AUTO_FREE struct placed *listed = layout_header_order(layout, file);
     AUTO_FREE struct header_entry *entries = mem_zeroed(file->count, sizeof *entries);
     if (!listed || !entries)
         return false;
@@ -185,22 +215,31 @@ static bool write_header(const struct layout *layout, struct laid_file *file,
         entries[i] = (struct header_entry){tensor->name + prefix, tensor->spec, listed[i].offset,
                                            tensor->size};
     }
-    struct header_contents contents = {entries, file->count, with_metadata ? metadata : NULL,
-                                       metadata_position};
-    uint64_t tight = layout->container->begin_header(&file->header, &contents);
-    return choose_data_start(layout, file, tight, same_places, clone_block) &&
-           layout->container->end_header(&file->header, file->data_start);
+    struct header_contents contents = {entries,
+                                       file->count,
+                                       with_metadata ? metadata : NULL,
+                                       metadata_position,
+                                       data_alignment(layout, file),
+                                       shard ? shard->version : 0};
+    uint64_t tight;
+    return layout->container->begin_header(&file->header, &contents, &tight) &&
+           choose_data_start(layout, file, tight, same_places, clone_block) &&
+           layout->container->end_header(&file->header, &contents, file->data_start);
 }
 
 bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_block)
 {
     CLEANUP(metadata_free) struct metadata metadata = {0};
+    const struct container *container = layout->container;
     bool aligned;
+    if (!layout_gather_metadata(layout, file, &metadata) ||
+        (container->tensor_alignment && !container->tensor_alignment(&metadata, &file->alignment)))
+        return false;
     sort(file->tensors, file->count, compare_data_order);
     if (!assign_offsets(file, &aligned))
         return false;
     bool same_places = keeps_places(layout->plan->source, file);
-    if (!same_places && !aligned) {
+    if (!same_places && !aligned && !container->tensor_alignment) {
         /* The format allows no gaps, so only the order can align them. */
         sort(file->tensors, file->count, compare_widest_first);
         if (!assign_offsets(file, &aligned))
@@ -211,7 +250,7 @@ bool layout_file(struct layout *layout, struct laid_file *file, uint64_t clone_b
         modified |= planned_is_modified(file->tensors[i].tensor);
     bool is_relabelled = !same_places || !keeps_labels(file);
     file->has_same_tensors = !is_relabelled && !modified;
-    if (!layout_metadata(layout, file, &metadata))
+    if (!layout_drop_stale_hashes(layout, file, &metadata))
         return false;
     bool needs_room = layout->room == ROOM_FOR_ALL || (modified && layout->room == ROOM_MAKE);
     if (!is_relabelled && !needs_room && metadata_equal(&metadata, &file->shard->metadata))

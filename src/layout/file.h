@@ -7,5 +7,6 @@ MUST_CHECK bool layout_file(struct layout *layout, struct laid_file *file, uint6
 
 /* For qsort: the order of `struct placed` in a header. */
 int compare_header_order(const void *left, const void *right);
-/* A copy of a file's tensors in that order. The caller frees it. */
-MUST_CHECK struct placed *layout_header_order(const struct laid_file *file);
+/* A copy of a file's tensors in the order of its header. The caller frees it. */
+MUST_CHECK struct placed *layout_header_order(const struct layout *layout,
+                                              const struct laid_file *file);

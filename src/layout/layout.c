@@ -1,5 +1,6 @@
 #include "layout/layout.h"
 
+#include "format/gguf/split.h"
 #include "format/locate/weights_name.h"
 #include "format/safetensors/header.h"
 #include "format/shard.h"
@@ -90,7 +91,8 @@ static bool add_file(struct portion *portion, const char *name, const struct sha
                              .is_indexed = portion->index_name,
                              .shard = shard,
                              .tensors = portion->placed + first,
-                             .count = end - first};
+                             .count = end - first,
+                             .alignment = 1};
     return file.name && VEC_PUSH(&portion->layout->files, file);
 }
 
@@ -208,11 +210,53 @@ static bool reshard(struct portion *portion, uint64_t shard_size)
     return true;
 }
 
+static bool keep_split(struct portion *portion)
+{
+    size_t count = portion->component.source->shards.count, end = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t first = end;
+        while (end < portion->count &&
+               (!portion->placed[end].anchor || portion->placed[end].anchor->shard == i))
+            end++;
+        if (!add_file(portion, shard_at(portion, i)->name, shard_at(portion, i), first, end))
+            return false;
+    }
+    return true;
+}
+
+/* As split_into_files(), for a container that has no index and whose names mean nothing to it. */
+static bool split_gguf(struct portion *portion, struct layout_goal goal)
+{
+    const struct source *own = portion->component.source;
+    bool is_resized = goal.form == FORM_FOLDER && goal.shard_size;
+    if (source_is_split(own) && !is_resized)
+        return keep_split(portion);
+    if (goal.form == FORM_OVER_SOURCE)
+        return add_only_file(portion, path_name(own->path));
+    const char *name = goal.former.name ? goal.former.name : path_name(own->path);
+    char file[PATH_MAX];
+    struct split_place place = {0};
+    for (size_t first = 0; is_resized && first < portion->count; place.count++)
+        first = end_by_size(portion, first, goal.shard_size);
+    if (place.count <= 1)
+        return split_name(file, name, (struct split_place){0, 1}) && add_only_file(portion, file);
+    if (place.count > SPLIT_LIMIT)
+        return FAIL(EINVAL, "a split set has at most %d files; raise shard_size", SPLIT_LIMIT);
+    for (size_t first = 0, end; place.position < place.count; place.position++, first = end) {
+        end = end_by_size(portion, first, goal.shard_size);
+        if (!split_name(file, name, place) || !add_file(portion, file, NULL, first, end))
+            return false;
+    }
+    return true;
+}
+
 static bool split_into_files(struct portion *portion, struct layout_goal goal)
 {
     const struct source *own = portion->component.source;
     if (goal.form == FORM_ONE_FILE)
         return add_only_file(portion, goal.file_name);
+    if (source_is_gguf(own))
+        return split_gguf(portion, goal);
     if (own->container != portion->layout->container)
         return reshard(portion, goal.form == FORM_FOLDER ? goal.shard_size : 0);
     if (own->index && !(goal.form == FORM_FOLDER && goal.shard_size))
@@ -274,20 +318,24 @@ static const struct container *choose_container(const struct source *source,
     return named ? named : source_is_writable(source) ? source->container : &safetensors_container;
 }
 
-static bool check_dtypes(const struct plan *plan)
+/* The two kinds of loader know the same tensors by other names, and in another order. */
+static bool check_container(const struct layout *layout)
 {
-    VEC_EACH (tensor, &plan->tensors)
-        if (dtype_has_blocks(tensor->spec->dtype))
-            return FAIL(EINVAL, "tensor \"%.200s\" is %s, which only a GGUF file can hold",
-                        tensor->name, tensor->spec->dtype->name);
-    return true;
+    const struct source *source = layout->plan->source;
+    if (source_is_gguf(source) == layout->container->is_gguf)
+        return true;
+    if (source_is_gguf(source))
+        return FAIL(EINVAL, "a GGUF model is saved as GGUF; name a .gguf file or a folder, or get "
+                            "the transformers model with `stfs convert SOURCE DIR -o dequantize`");
+    return FAIL(EINVAL,
+                "a commit does not turn a model into GGUF; use `stfs convert SOURCE OUT.gguf`");
 }
 
 bool layout_build(struct layout *layout, const struct plan *plan, struct layout_goal goal)
 {
     *layout = (struct layout){
         .plan = plan, .container = choose_container(plan->source, goal), .room = goal.room};
-    if (!check_form(plan->source, goal.form) || !check_dtypes(plan) ||
+    if (!check_form(plan->source, goal.form) || !check_container(layout) ||
         !VEC_RESERVE(&layout->placed, plan->tensors.count + 1))
         return false;
     for (uint32_t i = 0; i < component_count(plan->source); i++)
@@ -344,6 +392,12 @@ bool layout_read(const struct layout *layout, const struct laid_file *file, void
         const struct placed *placed = placed_at(file, offset + done - file->data_start);
         uint64_t inside = offset + done - file->data_start - placed->offset;
         part = bytes_within(placed->tensor->size, inside, size - done);
+        if (!part) {
+            part = bytes_within(placed->tensor->size + layout_padding(file, placed), inside,
+                                size - done);
+            memset((char *)data + done, 0, part);
+            continue;
+        }
         AUTO_HELD struct expr *held = expr_hold(placed->tensor->bytes);
         if (!planned_read(layout->plan, placed->tensor, (char *)data + done, part, inside))
             return false;
@@ -365,5 +419,9 @@ bool layout_span(const struct laid_file *file, uint64_t offset, uint64_t size, s
         return true;
     const struct placed *placed = placed_at(file, offset - file->data_start);
     uint64_t inside = offset - file->data_start - placed->offset;
+    if (inside >= placed->tensor->size) {
+        span->size = min_u64(size, placed->tensor->size + layout_padding(file, placed) - inside);
+        return true;
+    }
     return planned_span(placed->tensor, inside, min_u64(size, placed->tensor->size - inside), span);
 }

@@ -46,6 +46,7 @@ struct laid_file {
     size_t count;
     struct buf header; /* empty if the shard's own header still fits */
     uint64_t data_start, size;
+    uint64_t alignment;    /* each tensor is padded with zeros to a multiple of this */
     bool changed;          /* it differs from the shard */
     bool has_same_tensors; /* as the shard, under the same names and in the same places */
 };
@@ -85,6 +86,17 @@ static inline bool layout_keeps(const struct laid_file *file)
 static inline bool layout_replaces(const struct laid_file *file)
 {
     return file->changed || !layout_keeps(file);
+}
+
+static inline bool layout_is_split(const struct layout *layout)
+{
+    return layout->container->is_gguf && layout->files.count > 1;
+}
+
+/* How many zeros follow a tensor. */
+static inline uint64_t layout_padding(const struct laid_file *file, const struct placed *placed)
+{
+    return -placed->tensor->size % file->alignment;
 }
 
 /* The name of the file that will name the whole model. */

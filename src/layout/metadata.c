@@ -1,5 +1,6 @@
 #include "layout/metadata.h"
 
+#include "format/gguf/split.h"
 #include "layout/hashes.h"
 
 /* Works out one file's metadata. All of it is in the component's own terms, without its prefix. */
@@ -89,15 +90,54 @@ static bool gather_entries(const struct gathering *gathering)
     return true;
 }
 
-bool layout_metadata(struct layout *layout, const struct laid_file *file, struct metadata *metadata)
+static bool check_split_keys(const struct layout *layout)
+{
+    const struct metadata *planned = &layout->plan->metadata;
+    VEC_EACH (pair, &planned->pairs)
+        if (split_is_key(pair->key) &&
+            (source_is_split(layout->plan->source) || split_place_of(planned).count > 1))
+            return FAIL(EINVAL,
+                        "stfs itself writes the key \"%s\"; remove it, and split a model with -o "
+                        "output=DIR,shard_size=SIZE",
+                        pair->key);
+    return true;
+}
+
+/* A file whose keys are not edited keeps their order, so that it need not be written. */
+static bool gather_gguf_keys(struct layout *layout, const struct laid_file *file,
+                             struct metadata *metadata)
 {
     const struct plan *plan = layout->plan;
+    struct split_place place = {(uint64_t)(file - layout->files.items), layout->files.count};
+    bool is_kept =
+        file->shard && place.count > 1 &&
+        (place.position || metadata_equal(&plan->metadata, &plan->source->model.metadata));
+    const struct metadata *from = is_kept ? &file->shard->metadata : &plan->metadata;
+    if (!place.position && !check_split_keys(layout))
+        return false;
+    VEC_EACH (pair, &from->pairs)
+        if ((is_kept || !place.position) && !metadata_put(metadata, *pair))
+            return false;
+    return place.count == 1 || split_set_keys(metadata, place, plan->tensors.count, &layout->arena);
+}
+
+bool layout_gather_metadata(struct layout *layout, const struct laid_file *file,
+                            struct metadata *metadata)
+{
+    const struct plan *plan = layout->plan;
+    if (layout->container->is_gguf)
+        return gather_gguf_keys(layout, file, metadata);
     struct component component = component_at(plan->source, file->component);
     CLEANUP(metadata_free) struct metadata own = {0};
     if (*component.prefix && !component_take_entries(&own, &plan->metadata, component.prefix))
         return false;
     struct gathering gathering = {layout, file, component,
                                   *component.prefix ? &own : &plan->metadata, metadata};
-    return gather_entries(&gathering) && add_format(&gathering) &&
+    return gather_entries(&gathering) && add_format(&gathering);
+}
+
+bool layout_metadata(struct layout *layout, const struct laid_file *file, struct metadata *metadata)
+{
+    return layout_gather_metadata(layout, file, metadata) &&
            layout_drop_stale_hashes(layout, file, metadata);
 }

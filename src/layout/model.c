@@ -3,9 +3,10 @@
 #include "layout/file.h"
 #include "layout/metadata.h"
 
-static bool add_tensors(struct model *model, const struct laid_file *file)
+static bool add_tensors(struct model *model, const struct layout *layout,
+                        const struct laid_file *file)
 {
-    AUTO_FREE struct placed *listed = layout_header_order(file);
+    AUTO_FREE struct placed *listed = layout_header_order(layout, file);
     for (size_t i = 0; listed && i < file->count; i++)
         if (!model_add(model, planned_tensor(listed[i].tensor)))
             return false;
@@ -35,11 +36,14 @@ static bool add_component(struct model *model, struct layout *layout, uint32_t p
     VEC_EACH (file, &layout->files) {
         if (file->component != position || !layout_keeps(file))
             continue;
-        if (!add_tensors(model, file) || !(files++ ? narrow_metadata(&common, layout, file)
-                                                   : layout_metadata(layout, file, &common)))
+        if (!add_tensors(model, layout, file) ||
+            !(files++ ? narrow_metadata(&common, layout, file)
+                      : layout_metadata(layout, file, &common)))
             return false;
     }
-    VEC_EACH (pair, &common.pairs)
+    /* The files of a split set share none of the model's keys. */
+    const struct metadata *own = layout_is_split(layout) ? &layout->plan->metadata : &common;
+    VEC_EACH (pair, &own->pairs)
         if (!component_set_entry(&model->metadata, component.prefix, *pair, &model->arena))
             return false;
     return !files || !*component.prefix || VEC_PUSH(&model->prefixes, component.prefix);

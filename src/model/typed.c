@@ -89,15 +89,21 @@ void list_add_f32(struct value_list *list, float value)
     list_add_integer(list, bits_of_f32(value));
 }
 
-bool metadata_set_list(struct metadata *metadata, const char *key, struct value_list *list,
-                       struct arena *arena)
+bool pair_of_list(struct pair *pair, const char *key, struct value_list *list, struct arena *arena)
 {
     buf_str(&list->json, list->json.length ? "]" : "[]");
     const char *text =
         buf_ok(&list->json) ? arena_copy(arena, list->json.data, list->json.length) : NULL;
     value_list_free(list);
-    return text &&
-           metadata_put(metadata, (struct pair){key, text, METADATA_LIST, (uint8_t)list->type});
+    *pair = (struct pair){key, text, METADATA_LIST, (uint8_t)list->type};
+    return text;
+}
+
+bool metadata_set_list(struct metadata *metadata, const char *key, struct value_list *list,
+                       struct arena *arena)
+{
+    struct pair pair;
+    return pair_of_list(&pair, key, list, arena) && metadata_put(metadata, pair);
 }
 
 void value_list_free(struct value_list *list)

@@ -39,7 +39,9 @@ void list_add(struct value_list *list, const void *bytes, size_t size);
 /* For a list of integers or of booleans. The value fits its type. */
 void list_add_integer(struct value_list *list, int64_t value);
 void list_add_f32(struct value_list *list, float value);
-/* Frees the list either way. */
+/* These free the list either way. */
+MUST_CHECK bool pair_of_list(struct pair *pair, const char *key, struct value_list *list,
+                             struct arena *arena);
 MUST_CHECK bool metadata_set_list(struct metadata *metadata, const char *key,
                                   struct value_list *list, struct arena *arena);
 void value_list_free(struct value_list *list);

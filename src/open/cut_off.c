@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/sys.h"
-#include "format/safetensors/commit_mark.h"
+#include "format/commit_mark.h"
 #include "journal/head.h"
 #include "open/other_name.h"
 #include "stage/lock.h"
@@ -21,14 +21,14 @@ struct finding {
     int64_t mtime;
 };
 
-/* A write that was cut short leaves some bytes of the mark, and the others of the length. */
+/* A write that was cut short leaves some bytes of the mark, and the others as they were. */
 static bool has_part_of_mark(uint64_t prefix, struct commit_mark mark)
 {
-    uint64_t whole = commit_mark_encode(mark);
+    uint64_t whole = commit_mark_encode(mark), covered = commit_mark_covered(mark);
     for (uint64_t byte = 0xFF; byte; byte <<= 8)
-        if ((prefix ^ whole) & byte && (prefix ^ mark.header_length) & byte)
+        if ((prefix ^ whole) & byte && (prefix ^ covered) & byte)
             return false;
-    return prefix != mark.header_length;
+    return prefix != covered;
 }
 
 static bool read_start(const struct overwrite *overwrite, const struct overwritten *file,
@@ -45,7 +45,7 @@ static bool read_start(const struct overwrite *overwrite, const struct overwritt
     uint64_t prefix = load_little_endian(bytes, sizeof bytes);
     struct commit_mark mark = {overwrite->token, file->header_length};
     finding->marked = has_part_of_mark(prefix, mark);
-    finding->old = finding->new = prefix == file->header_length;
+    finding->old = finding->new = prefix == commit_mark_covered(mark);
     finding->mtime = time_from_spec(status.st_mtim);
     return true;
 }

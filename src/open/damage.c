@@ -1,8 +1,8 @@
 #include "open/damage.h"
 
 #include "base/report.h"
+#include "format/commit_mark.h"
 #include "format/repair.h"
-#include "format/safetensors/commit_mark.h"
 
 enum { FAULTS_SHOWN = 10, LOST_SHOWN = 1000 };
 

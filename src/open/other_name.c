@@ -32,7 +32,7 @@ bool other_name_find(struct other_name *other, const struct stage *stage, const 
 bool other_name_has_own_shards(const struct other_name *other, const struct source *source)
 {
     char ours[PATH_MAX], theirs[PATH_MAX];
-    if (!other->has_other_folder || !source_is_listed(source))
+    if (!other->has_other_folder || !source_has_parts(source))
         return false;
     VEC_EACH (shard, &source->shards) {
         if (shard->file.fd < 0)

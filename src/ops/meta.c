@@ -226,8 +226,7 @@ static bool give_type(struct editing *editing, struct pair *pair)
                                         [METADATA_LIST] = "a list in JSON",
                                         [METADATA_OTHER] = "JSON"};
     const struct pair *old = find_pair(&editing->edit->plan.metadata, pair->key);
-    if (!editing->edit->plan.source->container->has_typed_metadata ||
-        (old && old->type == METADATA_TEXT))
+    if (!editing->edit->plan.source->container->give_type || (old && old->type == METADATA_TEXT))
         return true;
     struct pair typed = *pair;
     if (!read_as_json(&typed, &editing->arena))

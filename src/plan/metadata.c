@@ -34,6 +34,9 @@ static bool read_tie(struct merge *merge, const struct copied_tie *tie)
 {
     struct plan *plan = merge->plan;
     const struct detail *link = tie->face.detail;
+    if (source_is_gguf(plan->source))
+        return FAIL(EINVAL, "GGUF has no ties; remove the link, or make it a copy with `cp "
+                            "--remove-destination`");
     const char *name = name_of_path(tie->path, plan->source, &plan->arena);
     if (!name)
         return false;
@@ -86,6 +89,8 @@ static bool read_ties(struct merge *merge, const struct tree_copy *copy)
 /* An entry that looks like a tie, and has no symlink. */
 static bool note_unlinked(struct plan *plan, const struct pair *pair)
 {
+    if (source_is_gguf(plan->source))
+        return true;
     /* A plain folder has no source to tell whether the entry is new or the symlink was removed. */
     if (!*plan->source->path && plan_find(plan, pair->value))
         return plan_notice(plan,

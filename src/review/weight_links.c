@@ -147,7 +147,7 @@ bool review_weight_links(struct review *review)
     const struct layout *layout = &review->layout;
     CLEANUP(places_free) struct places places = {0};
     /* Whoever names a symlink to one file means that file. */
-    if (!source_is_listed(plan->source) && !plan->source->folder_was_named)
+    if (!source_has_parts(plan->source) && !plan->source->folder_was_named)
         return true;
     if (!places_find(&places, layout))
         return false;

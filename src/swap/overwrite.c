@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/report.h"
 #include "base/sys.h"
-#include "format/safetensors/commit_mark.h"
+#include "format/commit_mark.h"
 #include "format/safetensors/header.h"
 #include "swap/intent.h"
 #include "swap/lease.h"
@@ -204,9 +204,11 @@ static bool outdate(const struct overwritten *file)
 
 bool overwrite_unmark(struct overwrite *overwrite)
 {
-    VEC_EACH (file, &overwrite->files)
-        if (!write_prefix(file->file, file->header_length) || !outdate(file))
+    VEC_EACH (file, &overwrite->files) {
+        struct commit_mark mark = {overwrite->token, file->header_length};
+        if (!write_prefix(file->file, commit_mark_covered(mark)) || !outdate(file))
             return false;
+    }
     return sync_files(overwrite);
 }
 

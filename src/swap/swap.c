@@ -7,6 +7,7 @@
 #include "base/report.h"
 #include "base/switched_file.h"
 #include "base/sys.h"
+#include "format/container.h"
 #include "swap/intent.h"
 #include "swap/interim.h"
 #include "swap/manifest.h"
@@ -19,7 +20,7 @@ bool swap_can_create(const char *path)
 {
     if (!path_exists(path))
         return true;
-    return !ends_with(path, ".safetensors") && is_empty_folder(path);
+    return !container_of_name(path) && is_empty_folder(path);
 }
 
 /* A file that is not there has the stamp 0, 0, and so has a folder that waits for an output. */

@@ -233,7 +233,7 @@ static struct source *open_locked(struct workspace *ws, const struct opening *op
                                   const struct journal_head *head, const char *path)
 {
     struct source *source = read_source(ws, opening, head, path);
-    if (!source || !source_is_listed(source) || ws->options.read_only)
+    if (!source || !source_has_parts(source) || ws->options.read_only)
         return source;
     /* The shards' names are known only now, and a commit of one of them may just have ended. */
     if (!(ws->output_pending ? workspace_share_source : workspace_lock_source)(ws, source)) {
@@ -286,7 +286,7 @@ static bool load_source(struct workspace *ws, const struct opening *opening,
     if (is_loaders_choice && !note_other_models(source, ws->options.source.variant))
         return false;
     VEC_EACH (shard, &source->shards)
-        if (source_is_listed(source) && shard->file.fd >= 0 &&
+        if (source_has_parts(source) && shard->file.fd >= 0 &&
             !check_replaceable(ws, opening, shard->file.path))
             return false;
     if (!judge_damage(ws, opening, source))
@@ -297,7 +297,7 @@ static bool load_source(struct workspace *ws, const struct opening *opening,
     if (!name_model_by_existing_file(ws->model))
         return false;
     bool writes_model = !ws->options.read_only && !*ws->output;
-    if (opening->purpose == OPEN_TO_MOUNT && writes_model && !source_is_listed(source))
+    if (opening->purpose == OPEN_TO_MOUNT && writes_model && !source_has_parts(source))
         warn_of_lone_shard(ws->model);
     struct setup setup = workspace_setup(ws);
     other_stages_tell(source, ws->options.read_only ? NULL : &setup);

@@ -263,7 +263,7 @@ bool workspace_check_same_folder(struct workspace *ws, const char *model)
     char ours[PATH_MAX], theirs[PATH_MAX];
     AUTO_GLIMPSE struct glimpse now;
     workspace_glimpse(ws, &now);
-    bool has_folder = ws->folder_was_named || source_is_listed(now.source);
+    bool has_folder = ws->folder_was_named || source_has_parts(now.source);
     path_folder(ours, ws->model);
     path_folder(theirs, model);
     if (!has_folder || str_eq(ours, theirs))

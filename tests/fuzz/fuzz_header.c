@@ -14,7 +14,8 @@ static void write_again(struct buf *file, const struct source *source)
             (struct header_entry){tensor->name, &tensor->spec, offset, tensor->size};
         offset += tensor->size;
     }
-    REQUIRE(header_end(file, header_begin(file, &contents)));
+    uint64_t tight;
+    REQUIRE(header_begin(file, &contents, &tight) && header_end(file, &contents, tight));
     buf_fill(file, '\0', (size_t)offset);
     REQUIRE(buf_ok(file));
 }

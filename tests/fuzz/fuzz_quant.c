@@ -79,7 +79,8 @@ static void reshape(struct buf *file, const struct source *source, const uint8_t
         entries[contents.count++] = (struct header_entry){tensor->name, kept, offset, size};
         offset += size;
     }
-    REQUIRE(header_end(file, header_begin(file, &contents)));
+    uint64_t tight;
+    REQUIRE(header_begin(file, &contents, &tight) && header_end(file, &contents, tight));
     buf_fill(file, '\0', (size_t)offset);
     REQUIRE(buf_ok(file));
 }

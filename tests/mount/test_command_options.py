@@ -229,7 +229,7 @@ def test_two_outputs_are_refused(stfs, scene, mnt):
 
 
 @pytest.mark.parametrize(
-    "name", ["x.gguf", "x.pt", "x.safetensor", "x.SAFETENSORS", "x.bin", "x.safetensors/"]
+    "name", ["x.ggml", "x.pt", "x.safetensor", "x.SAFETENSORS", "x.bin", "x.safetensors/"]
 )
 def test_an_output_named_like_another_format_is_refused(stfs, scene, source, mnt, name):
     before = scene.state()

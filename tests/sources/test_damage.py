@@ -55,7 +55,7 @@ INTACT = {
 UNREADABLE = {
     "LFS pointer": (LFS_POINTER, "`git lfs pull`"),
     "login page": (b"\n<!DOCTYPE html>\n<html><title>Log in</title></html>", "web page (HTML)"),
-    "GGUF": (b"GGUF" + struct.pack("<IQQ", 3, 0, 0), "a GGUF file"),
+    "GGML": (b"tjgg" + struct.pack("<IQQ", 3, 0, 0), "from before GGUF"),
     "empty": (b"", "is empty"),
     "zeros": (bytes(4096), "download may be unfinished"),
     "junk": (bytes(range(7, 250)), "not a model"),

@@ -74,7 +74,7 @@ def test_own_folder_of_snapshots_is_no_cache(stfs, folder, model):
         ("data.pkl", "zip -0 -r"),
         ("__0_0.distcp", "dcp_to_torch"),
         ("model.safetensors.incomplete", "unfinished download"),
-        ("model.gguf", "as safetensors instead"),
+        ("model.onnx", "as safetensors instead"),
         ("__metadata__.json", "stfs pack"),
         ("weights", "name their file"),
     ],

@@ -3,6 +3,8 @@
 #include "arch/config.h"
 #include "base/mounts.h"
 #include "base/switched_file.h"
+#include "format/gguf/gguf.h"
+#include "format/gguf/split.h"
 #include "format/locate/hub.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/shard_set.h"
@@ -100,6 +102,22 @@ static bool find_checkpoints(const char *folder, const struct listing *listing, 
     return true;
 }
 
+/* A split set counts by its first file, and a projector for images only where it is alone. */
+static bool find_gguf(const char *folder, const struct listing *listing, string_list *models)
+{
+    for (int with_projectors = 0; with_projectors <= 1 && !models->count; with_projectors++) {
+        VEC_EACH (name, &listing->names) {
+            struct split_place place;
+            bool is_model = ends_with(*name, GGUF_SUFFIX) && is_visible_file(folder, *name) &&
+                            !(split_place_of_name(*name, &place) && place.position) &&
+                            (with_projectors || !strcasestr(*name, "mmproj"));
+            if (is_model && !VEC_PUSH(models, *name))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool find_models(const char *folder, struct listing *listing, string_list *models)
 {
     AUTO_MAP struct map claimed = {0};
@@ -144,7 +162,7 @@ static bool fail_with_candidates(const char *folder, const struct listing *listi
         CLEANUP(listing_free) struct listing inner = {0};
         AUTO_VEC string_list found = {0};
         if (**name != '.' && path_join(path, folder, *name) && is_reachable_folder(path) &&
-            find_models(path, &inner, &found))
+            find_models(path, &inner, &found) && find_gguf(path, &inner, &found))
             VEC_EACH (model, &found)
                 add_candidate(&list, &count, *name, *model);
     }
@@ -326,6 +344,13 @@ static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
     *model = '\0';
     if (search.is_component && !models->count)
         return true;
+    if (!models->count) {
+        if (!find_gguf(folder, &listing, models))
+            return false;
+        if (models->count)
+            return models->count == 1 ? path_join(model, folder, models->items[0])
+                                      : fail_with_candidates(given, &listing, models);
+    }
     struct weights_hint hint;
     if (!read_hint(&hint, folder))
         return false;
@@ -343,6 +368,19 @@ static bool choose_model(PATH_OUT(model), const char *given, const char *folder,
     return path_join(model, folder, models->items[0]);
 }
 
+/* Any file of a split set stands for the set, since none is a model by itself. */
+static bool locate_file(PATH_OUT(model), const char *given)
+{
+    char first[PATH_MAX];
+    struct split_place place;
+    if (!path_in_real_folder(model, given))
+        return false;
+    if (!split_place_of_name(model, &place) || !place.position)
+        return true;
+    place.position = 0;
+    return split_name(first, model, place) && (!path_exists(first) || path_copy(model, first));
+}
+
 static bool locate(PATH_OUT(model), const char *given, struct search search)
 {
     char folder[PATH_MAX];
@@ -350,7 +388,7 @@ static bool locate(PATH_OUT(model), const char *given, struct search search)
         !path_real(folder, folder))
         return false;
     if (!path_is_folder(folder))
-        return path_in_real_folder(model, given);
+        return locate_file(model, given);
     AUTO_VEC string_list models = {0};
     if (choose_model(model, given, folder, &models, search))
         return true;

@@ -2,7 +2,7 @@
 
 #include "base/byte_order.h"
 #include "base/text.h"
-#include "format/safetensors/commit_mark.h"
+#include "format/commit_mark.h"
 #include "format/safetensors/header.h"
 
 /* A length under 4 GiB, which no text starts with, and then something like JSON. */

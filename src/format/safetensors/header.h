@@ -15,5 +15,7 @@
 /* These are as `struct container` says. A header includes the prefix, and is padded with spaces. */
 MUST_CHECK bool safetensors_read(struct source *source, struct shard *shard,
                                  const struct source_options *options);
-uint64_t header_begin(struct buf *header, const struct header_contents *contents);
-MUST_CHECK bool header_end(struct buf *header, uint64_t data_start);
+MUST_CHECK bool header_begin(struct buf *header, const struct header_contents *contents,
+                             uint64_t *tight);
+MUST_CHECK bool header_end(struct buf *header, const struct header_contents *contents,
+                           uint64_t data_start);

@@ -11,7 +11,7 @@ static void add_key(struct buf *header, const char *key)
     buf_char(header, ':');
 }
 
-uint64_t header_begin(struct buf *header, const struct header_contents *contents)
+bool header_begin(struct buf *header, const struct header_contents *contents, uint64_t *tight)
 {
     buf_fill(header, '\0', HEADER_PREFIX);
     buf_char(header, '{');
@@ -23,13 +23,17 @@ uint64_t header_begin(struct buf *header, const struct header_contents *contents
         if (i == contents->count)
             break;
         const struct header_entry *entry = &contents->entries[i];
+        if (dtype_has_blocks(entry->spec->dtype))
+            return FAIL(EINVAL, "tensor \"%.200s\" is %s, which only a GGUF file can hold",
+                        entry->name, entry->spec->dtype->name);
         add_key(header, entry->name);
         buf_entry(header, entry->spec, entry->offset, entry->offset + entry->size);
     }
-    return header->length + 1;
+    *tight = header->length + 1;
+    return buf_ok(header);
 }
 
-bool header_end(struct buf *header, uint64_t data_start)
+bool header_end(struct buf *header, const struct header_contents *contents, uint64_t data_start)
 {
     buf_char(header, '}');
     if (!buf_ok(header))

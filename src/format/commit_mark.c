@@ -1,11 +1,30 @@
-#include "format/safetensors/commit_mark.h"
+#include "format/commit_mark.h"
 
+#include "base/byte_order.h"
 #include "base/report.h"
+#include "format/gguf/gguf.h"
 
 /* From the lowest bit: 24 of token, 8 of signature, 27 of length, and 5 more of signature. */
 #define SIGNATURE ((uint64_t)0xA8000000FF000000)
 #define SIGNATURE_MASK ((uint64_t)0xF8000000FF000000)
 enum { LENGTH_SHIFT = 32 };
+
+bool commit_mark_is_of_gguf(struct commit_mark mark)
+{
+    return mark.header_length >= GGUF_FIRST_VERSION && mark.header_length <= GGUF_LAST_VERSION;
+}
+
+uint64_t commit_mark_length_of(const struct shard *shard)
+{
+    return shard->version ? shard->version : shard->data_start - COMMIT_MARK_SIZE;
+}
+
+uint64_t commit_mark_covered(struct commit_mark mark)
+{
+    if (!commit_mark_is_of_gguf(mark))
+        return mark.header_length;
+    return mark.header_length << 32 | load_little_endian(GGUF_MAGIC, 4);
+}
 
 uint64_t commit_mark_encode(struct commit_mark mark)
 {

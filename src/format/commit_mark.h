@@ -1,6 +1,7 @@
 /*
  * What stands in place of a file's first eight bytes while a commit writes into it. Read as the
- * length of a header, in 64 bits or in 32, it is absurd, so every loader refuses the file.
+ * length of a header, in 64 bits or in 32, it is absurd, and it is not GGUF's magic. So every
+ * loader refuses the file.
  */
 #pragma once
 
@@ -10,8 +11,15 @@ enum { COMMIT_MARK_SIZE = 8, COMMIT_TOKEN_MASK = 0xFFFFFF };
 
 struct commit_mark {
     uint64_t token;         /* says which commit it is; within COMMIT_TOKEN_MASK */
-    uint64_t header_length; /* what the eight bytes said before, and will say again */
+    uint64_t header_length; /* what the eight bytes said before; for GGUF, its version */
 };
+
+/* A safetensors header that is as short as a version has nothing that a commit could change. */
+bool commit_mark_is_of_gguf(struct commit_mark mark);
+/* The `header_length` of a shard's mark. */
+uint64_t commit_mark_length_of(const struct shard *shard);
+/* The eight bytes that it stands in place of, as a little-endian number. */
+uint64_t commit_mark_covered(struct commit_mark mark);
 
 /* The eight bytes, as a little-endian number. */
 uint64_t commit_mark_encode(struct commit_mark mark);
