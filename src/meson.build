@@ -25,6 +25,7 @@ layers = [
   ['expr', ['tensor', 'stage'], []],
   ['model', ['expr'], []],
   ['quant', ['model', 'arch'], []],
+  ['vocab', ['model', 'arch'], []],
   ['format', ['quant'], [zlib]],
   ['adapter', ['format'], []],
   ['listing', ['format'], []],
