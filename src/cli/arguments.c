@@ -117,13 +117,24 @@ static bool parse_letters(struct invocation *invocation, const char *argument, c
     return true;
 }
 
+/* Such as -x or -outer(a, b), where the formula is due. */
+static bool is_negated_formula(const struct invocation *invocation, const char *argument)
+{
+    if (invocation->operands.count != 1 ||
+        invocation->command->parameters->kind != PARAMETER_FORMULA)
+        return false;
+    const char *rest = argument + 1 + strspn(argument + 1, "nhV");
+    return argument[1] != '-' && *rest && (*rest != 'o' || starts_with(rest, "outer("));
+}
+
 bool parse_arguments(struct invocation *invocation, char **arguments)
 {
     bool only_operands = false;
     while (*arguments) {
         const char *argument = *arguments++;
         bool ok = true;
-        if (only_operands || argument[0] != '-' || !argument[1])
+        if (only_operands || argument[0] != '-' || !argument[1] ||
+            is_negated_formula(invocation, argument))
             ok = VEC_PUSH(&invocation->operands, argument);
         else if (str_eq(argument, "--"))
             only_operands = true;

@@ -8,6 +8,7 @@
 #include "format/locate/hub.h"
 #include "merge/adapter.h"
 #include "open/nearby.h"
+#include "tensor/selector.h"
 
 /* A daemon that read its own mount could wait for itself. */
 static bool check_outside_target(const char *given, const struct invocation *invocation)
@@ -69,6 +70,60 @@ static enum exit_status locate_all(struct invocation *invocation, string_list *i
     return EXIT_OK;
 }
 
+bool input_as_typed(PATH_OUT(model), const struct parameter *parameter, const char *given)
+{
+    if (!parameter_has_parts(parameter))
+        return parameter->kind == PARAMETER_MODEL && path_copy(model, given);
+    const char *text = parameter_part(parameter, given), *mark = strstr(text, SOURCE_MARK);
+    if (!mark)
+        return parameter->kind == PARAMETER_BINDING && path_copy(model, text);
+    if (!path_format(model, "%.*s", (int)(mark - text), text))
+        return false;
+    /* The two colons of NAME@::2 belong to its selector. */
+    return *model && (!strchr(model, SELECTOR_MARK) || path_exists(model) || is_hub_name(model));
+}
+
+/* Only the daemon can tell whether a tensor has that name, so it gets the reason for a failure. */
+static const char *locate_part_model(struct invocation *invocation, const char *given)
+{
+    char path[PATH_MAX];
+    struct mount_entry mount, own;
+    if (find_mount_at(given, &mount) && find_serving_mount(invocation, &own) &&
+        str_eq(mount.point, own.point))
+        return OWN_MODEL;
+    bool is_found = check_outside_target(given, invocation) &&
+                    (ends_with(given, ".npy")
+                         ? path_in_real_folder(path, given)
+                         : locate_input(path, given, invocation->request.opening.variant, false));
+    if (is_found && !verify_if_mounted(path))
+        is_found = FAIL(EINVAL, "%s is damaged", given);
+    return arena_printf(&invocation->arena, "%s%s", is_found ? "" : NO_MODEL,
+                        is_found ? path : last_error()->message);
+}
+
+static enum exit_status locate_parts(struct invocation *invocation,
+                                     const struct parameter *parameter, const string_list *parts)
+{
+    string_list *models = &invocation->request.part_models;
+    AUTO_MAP struct map located = {0};
+    VEC_EACH (part, parts) {
+        char given[PATH_MAX];
+        const char *model = "";
+        if (input_as_typed(given, parameter, *part)) {
+            const char *key = arena_strdup(&invocation->arena, given);
+            uint32_t twin;
+            if (!key || !map_add(&located, key, models->count, &twin))
+                return exit_with(EXIT_EDITS_KEPT);
+            model = twin == NOT_FOUND ? locate_part_model(invocation, given) : models->items[twin];
+        }
+        if (!model || !VEC_PUSH(models, model))
+            return exit_with(EXIT_EDITS_KEPT);
+    }
+    if (!located.count)
+        models->count = 0;
+    return EXIT_OK;
+}
+
 enum exit_status locate_inputs(struct invocation *invocation)
 {
     const struct command *command = invocation->command;
@@ -78,6 +133,8 @@ enum exit_status locate_inputs(struct invocation *invocation)
         bool are_adapters = parameter->kind == PARAMETER_ADAPTER;
         if (status == EXIT_OK && (are_adapters || parameter->kind == PARAMETER_MODEL))
             status = locate_all(invocation, inputs, are_adapters);
+        if (status == EXIT_OK && parameter_has_parts(parameter))
+            status = locate_parts(invocation, parameter, inputs);
     }
     return status;
 }

@@ -3,5 +3,7 @@
 
 #include "cli/cli.h"
 
-/* Replaces each by the absolute path of its file, or reports why not. */
+/* Whether a value of the parameter may name a model, and by which text. */
+bool input_as_typed(PATH_OUT(model), const struct parameter *parameter, const char *given);
+/* Replaces each by the absolute path of its file, or reports why not. Fills in `part_models`. */
 enum exit_status locate_inputs(struct invocation *invocation);

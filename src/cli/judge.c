@@ -1,6 +1,7 @@
 #include "cli/judge.h"
 
 #include "base/text.h"
+#include "cli/inputs.h"
 #include "cli/option_table.h"
 #include "cli/outputs.h"
 #include "cli/reading.h"
@@ -267,11 +268,12 @@ static bool is_only_for_inputs(const struct invocation *invocation, const char *
     const struct command *command = invocation->command;
     struct source_options options = invocation->request.opening;
     struct mount_entry mount;
+    char model[PATH_MAX];
     bool is_wanted = false;
     PARAMETER_EACH (parameter, command)
         VEC_EACH (input, &invocation->request.arguments[parameter - command->parameters])
-            if (parameter->kind == PARAMETER_MODEL)
-                is_wanted = is_wanted || is_option_for(name, *input, options);
+            if (input_as_typed(model, parameter, *input))
+                is_wanted = is_wanted || is_option_for(name, model, options);
     if (!is_wanted || find_serving_mount(invocation, &mount))
         return is_wanted;
     return !is_option_for(name, invocation->operands.items[0], options);
@@ -280,7 +282,7 @@ static bool is_only_for_inputs(const struct invocation *invocation, const char *
 static bool has_input_models(const struct command *command)
 {
     PARAMETER_EACH (parameter, command)
-        if (parameter->kind == PARAMETER_MODEL)
+        if (parameter->kind == PARAMETER_MODEL || parameter_has_parts(parameter))
             return true;
     return false;
 }

@@ -165,11 +165,12 @@ static bool find_part_paths(struct invocation *invocation, const struct mount_en
 {
     struct request *request = &invocation->request;
     PARAMETER_EACH (parameter, invocation->command) {
-        if (parameter->kind != PARAMETER_PART)
+        if (!parameter_has_parts(parameter))
             continue;
         VEC_EACH (part, &request->arguments[parameter - invocation->command->parameters]) {
+            const char *text = parameter_part(parameter, *part);
             const char *path =
-                mount ? translate_part_path(*part, mount->point, &invocation->arena) : "";
+                mount ? translate_part_path(text, mount->point, &invocation->arena) : "";
             if (!path || !VEC_PUSH(&request->part_paths, path))
                 return false;
         }

@@ -109,7 +109,7 @@ static bool review(struct commit *commit)
     if (commit->request.unattended && workspace_standing(ws)->resumed && plan_has_changes(plan))
         return FAIL(EAGAIN,
                     "the edits were resumed from an earlier mount, and this one only browsed");
-    if (!hold_for_warnings(plan, workspace_options(ws)->accepted | commit->request.accepted))
+    if (!hold_for_warnings(plan, commit->to.accepted))
         return false;
     return review_checksums(&commit->review) && claim_output(commit) &&
            announce_saving(&commit->review);
@@ -168,7 +168,7 @@ static bool produce(struct commit *commit)
     progress_end();
     if (written && !commit->to.room && !keeps_backup(commit))
         in_place_suggest(layout, clock_steady() - start);
-    return written;
+    return written && review_written(&commit->review);
 }
 
 /* The journal that takes over once the model is saved. */
@@ -443,6 +443,9 @@ static bool commit_inside_gate(struct workspace *ws, struct commit_request reque
     commit.to.force = request.force;
     if (request.in_place)
         commit.to.room = ROOM_KEEP;
+    /* What is written in place cannot be taken back. */
+    commit.to.value_check = commit.to.room ? CHECK_NOW : CHECK_AS_WRITTEN;
+    commit.to.accepted = workspace_options(ws)->accepted | request.accepted;
     if (!workspace_check_usable(ws))
         return false;
     if (!commit.elsewhere && (!workspace_check_writable(ws) || !check_not_stranded(setup.stage)))

@@ -8,6 +8,7 @@ static struct destination destination_of(struct setup setup, struct destination 
 {
     struct destination own = review_destination(setup);
     asked.room = own.room;
+    asked.value_check = CHECK_AS_WRITTEN;
     asked.former = own.former;
     if (!asked.carry.count)
         asked.carry = own.carry;
@@ -16,11 +17,12 @@ static struct destination destination_of(struct setup setup, struct destination 
 
 static bool passes(struct review *review, warning_set accepted)
 {
+    review->to.accepted = review->setup.options->accepted | accepted;
     if (!new_output_check_free(review->setup, review->to.output) || !review_plan(review))
         return false;
     return hold_for_problems(&review->plan) &&
-           hold_for_warnings(&review->plan, review->setup.options->accepted | accepted) &&
-           review_checksums(review) && announce_saving(review);
+           hold_for_warnings(&review->plan, review->to.accepted) && review_checksums(review) &&
+           announce_saving(review);
 }
 
 static bool save(struct review *review, bool has_plan, struct copy_request how)

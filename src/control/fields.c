@@ -34,6 +34,7 @@ static const struct field {
     FIELD(globs),
     FIELD(excepts),
     FIELD(part_paths),
+    FIELD(part_models),
     FIELD(dry_run),
     FIELD(commit),
     FIELD(opening.key),

@@ -57,9 +57,17 @@ void buf_warning_set(struct buf *out, warning_set set)
 
 #define NONFINITE "nonfinite"
 
+/* That line always comes first. */
+bool notes_are_unchecked(const char *notes)
+{
+    return notes && is_word(notes, strcspn(notes, "\n"), NOTES_UNCHECKED);
+}
+
 bool notes_next(const char **notes, struct note *note)
 {
     const char *line = *notes;
+    if (notes_are_unchecked(line))
+        line += strlen(NOTES_UNCHECKED) + !str_eq(line, NOTES_UNCHECKED);
     if (!line || !*line)
         return false;
     const char *end = strchrnul(line, '\n');
@@ -115,6 +123,11 @@ bool notes_add_nonfinite(const char **notes, const char *message, struct arena *
 bool notes_join(const char **notes, const char *more, struct arena *arena)
 {
     struct note note;
+    if (notes_are_unchecked(more) && !notes_are_unchecked(*notes)) {
+        *notes = *notes ? arena_printf(arena, NOTES_UNCHECKED "\n%s", *notes) : NOTES_UNCHECKED;
+        if (!*notes)
+            return false;
+    }
     while (notes_next(&more, &note))
         if (!add_note(notes, note, arena))
             return false;

@@ -39,7 +39,14 @@ struct note {
     size_t length;
 };
 
-/* Takes the next one from `*notes`, which may be NULL. Returns false after the last. */
+/*
+ * A line that is no warning. It says that a formula or another model gave the tensor values which
+ * nobody has read yet, so the review has to look for Inf and NaN.
+ */
+#define NOTES_UNCHECKED "unchecked"
+bool notes_are_unchecked(const char *notes);
+
+/* Takes the next warning from `*notes`, which may be NULL. Returns false after the last. */
 bool notes_next(const char **notes, struct note *note);
 /* `*notes` becomes a new text that also has this one, unless it had it already. */
 MUST_CHECK bool notes_add(const char **notes, enum warning_kind kind, const char *message,

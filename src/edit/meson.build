@@ -4,8 +4,11 @@ edit_sources = files(
   'cast_report.c',
   'choice.c',
   'config_follow.c',
+  'copies.c',
   'files.c',
   'kept_change.c',
+  'lending.c',
   'metadata.c',
+  'other_models.c',
   'rework.c',
 )

@@ -24,6 +24,7 @@ expr_sources = files(
   'text.c',
   'transposed.c',
   'user_file.c',
+  'watched.c',
   'weave.c',
   'weave_build.c',
   'weave_read.c',

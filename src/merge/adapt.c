@@ -2,12 +2,12 @@
 #include <math.h>
 
 #include "base/report.h"
+#include "edit/copies.h"
 #include "expr/cast.h"
 #include "expr/excerpt.h"
 #include "expr/merged.h"
 #include "expr/weave.h"
 #include "merge/adapter_folder.h"
-#include "merge/copies.h"
 #include "merge/fitting.h"
 #include "merge/norms.h"
 #include "merge/replacing.h"

@@ -1,6 +1,6 @@
 #include "draft/edits.h"
 #include "draft/globs.h"
-#include "format/tamper.h"
+#include "edit/lending.h"
 #include "merge/head.h"
 
 void merge_result_free(struct merge_result *result)
@@ -86,15 +86,11 @@ static bool add_effects(struct merging *merging)
     return true;
 }
 
-/* An input's config is read after its weights, and a commit of it may have come between. */
 static bool check_inputs_current(struct merging *merging)
 {
-    VEC_EACH (source, &merging->opened) {
-        if (source_check_current(*source))
-            continue;
-        error_append("try again");
-        return FAIL_AS(ERROR_SOURCE);
-    }
+    VEC_EACH (source, &merging->opened)
+        if (!lender_check_current(*source))
+            return false;
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "merge/merging.h"
 
 #include "base/report.h"
+#include "edit/lending.h"
 
 bool merging_warn(struct merging *merging, uint32_t position, enum warning_kind kind,
                   const char *format, ...)
@@ -19,27 +20,12 @@ bool merging_warn(struct merging *merging, uint32_t position, enum warning_kind 
     return notes_add(notes, kind, message, &merging->arena);
 }
 
-static bool check_whole(const struct source *source)
-{
-    VEC_EACH (fault, &source->faults)
-        if (fault->kind == FAULT_DATA_MISSING || fault->kind == FAULT_UNREPRESENTABLE)
-            return FAIL(EINVAL, "%s: %s; `stfs check --values` says more", source->path,
-                        fault->message);
-    return true;
-}
-
 struct source *merging_open(struct merging *merging, const char *path,
                             struct source_options options)
 {
-    options.verify = true;
-    /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
-    AUTO_SOURCE struct source *source = source_open_with(path, options);
-    if (!source || !check_whole(source)) {
-        error_blame(ERROR_SOURCE);
+    AUTO_SOURCE struct source *source = lender_open(path, options);
+    if (!source)
         return NULL;
-    }
-    VEC_EACH (line, &source->notices)
-        notice("%s", *line);
     return VEC_PUSH(&merging->opened, source_ref(source)) ? source_ref(source) : NULL;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "draft/globs.h"
+#include "edit/lending.h"
 #include "merge/overlap.h"
 #include "tensor/convert.h"
 
@@ -121,6 +122,19 @@ bool other_open(struct other *other, struct merging *merging, const char *path)
     if (!check_dense(other, merging) || !check_matches(other, merging))
         return FAIL_AS(ERROR_REQUEST);
     return report_surplus(other, merging);
+}
+
+bool other_secure(struct other *other, struct merging *merging)
+{
+    size_t count = merging->plan.tensors.count;
+    AUTO_FREE const struct tensor **wanted = mem_zeroed(count, sizeof(const struct tensor *));
+    if (!wanted)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        wanted[i] = merging->chosen[i] ? other->matches[i] : NULL;
+    struct merge_result *result = merging->result;
+    return lend_tensors(&(struct lending){merging->ws, merging->plan.source, other->source, wanted,
+                                          other->bytes, count, &result->must_stay, &result->arena});
 }
 
 void other_free(struct other *other, const struct merging *merging)

@@ -1,7 +1,7 @@
 #include "merge/target_files.h"
 
 #include "draft/companion_edits.h"
-#include "merge/copies.h"
+#include "edit/copies.h"
 #include "plan/files.h"
 
 bool target_saves_files(struct merging *merging, bool *saves)

@@ -36,7 +36,9 @@ enum parameter_kind {
     PARAMETER_TEXT,
     PARAMETER_SWITCH,  /* a flag without a value */
     PARAMETER_GLOB,    /* its values join the request's `globs` */
-    PARAMETER_PART,    /* a tensor or a part; `part_paths` has those that were typed as paths */
+    PARAMETER_PART,    /* a tensor or a part; see `part_paths` and `part_models` */
+    PARAMETER_BINDING, /* NAME=VALUE, where VALUE is such a part, a model or a .npy file */
+    PARAMETER_FORMULA, /* the second operand, which may start with a minus sign */
     PARAMETER_MODEL,   /* becomes the absolute path of its file; -o options say how to open it */
     PARAMETER_ADAPTER, /* becomes the absolute path of its file */
 };
@@ -54,6 +56,18 @@ struct parameter {
 static inline bool parameter_is_flag(const struct parameter *parameter)
 {
     return *parameter->name == '-';
+}
+
+static inline bool parameter_has_parts(const struct parameter *parameter)
+{
+    return parameter->kind == PARAMETER_PART || parameter->kind == PARAMETER_BINDING;
+}
+
+/* The PART in a value of such a parameter. */
+static inline const char *parameter_part(const struct parameter *parameter, const char *given)
+{
+    const char *equals = parameter->kind == PARAMETER_BINDING ? strchr(given, '=') : NULL;
+    return equals ? equals + 1 : given;
 }
 
 struct edit;

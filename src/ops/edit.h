@@ -9,6 +9,7 @@
 #include "base/json_writer.h"
 #include "edit/choice.h"
 #include "edit/files.h"
+#include "edit/other_models.h"
 #include "edit/rework.h"
 #include "ops/command.h"
 
@@ -41,3 +42,8 @@ MUST_CHECK bool edit_apply(struct edit *edit, size_t count, const char *noun);
 MUST_CHECK bool edit_check_new_name(const struct edit *edit, const char *name);
 /* How to open the models among the arguments. */
 struct source_options edit_input_options(const struct edit *edit);
+
+static inline struct other_models edit_other_models(const struct edit *edit)
+{
+    return (struct other_models){edit->ws, edit_input_options(edit), edit->request->dry_run};
+}

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "base/text.h"
+#include "edit/lending.h"
 #include "ops/edit.h"
 
 enum { ADAPTER, OTHERS, BASE, METHOD, WEIGHTS, DENSITY, SEED, OVERLAP };
@@ -73,17 +74,10 @@ static void add_text(struct buf *out, const struct recipe *recipe,
 
 static void warn(const struct recipe *recipe, const struct merge_result *result)
 {
-    size_t count = result->must_stay.count;
-    if (count == 1)
-        notice("%s must stay as it is until the commit, since the stage could not link to it",
-               result->must_stay.items[0]);
-    else if (count)
-        notice("%s and %zu more must stay as they are until the commit, since the stage could not "
-               "link to them",
-               result->must_stay.items[0], count - 1);
+    tell_what_must_stay(&result->must_stay);
     if (recipe->method == METHOD_MEAN && recipe_own_share(recipe) < 0)
         notice("the weight is above 1, so the merge goes beyond OTHER, away from TARGET");
-    count = result->overflowed_in.count;
+    size_t count = result->overflowed_in.count;
     if (count)
         notice("warning: %" PRIu64
                " value%s of %zu tensor%s (\"%s\"%s) became Inf or NaN; unless an "

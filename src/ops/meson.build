@@ -6,6 +6,7 @@ ops_sources = files(
   'exit.c',
   'merge.c',
   'meta.c',
+  'part_source.c',
   'rename.c',
   'rewrite.c',
   'rm.c',

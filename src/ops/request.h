@@ -20,6 +20,7 @@ struct request {
     bool fold;   /* runs of like names */
     string_list globs, excepts;
     string_list part_paths;        /* for each PART, the NAME.bin that it is the path of, or "" */
+    string_list part_models;       /* see request_part_model() */
     struct source_options opening; /* for the other models that it reads */
     enum dtype_id dtype;           /* of those, if they are dequantised, or of a copy */
     const char *model;   /* the TARGET's file, if that is a folder or an index and no mountpoint */
@@ -44,4 +45,22 @@ struct request {
 static inline const char *request_argument(const struct request *request, size_t parameter)
 {
     return request->arguments[parameter].count ? request->arguments[parameter].items[0] : NULL;
+}
+
+#define SOURCE_MARK "::"
+#define OWN_MODEL "."
+#define NO_MODEL "!"
+
+/*
+ * What the SOURCE of the PART at this position is: the absolute path of a file; OWN_MODEL for
+ * TARGET's mountpoint; NO_MODEL and the reason; or "" if the PART has none.
+ */
+static inline const char *request_part_model(const struct request *request, size_t position)
+{
+    return position < request->part_models.count ? request->part_models.items[position] : "";
+}
+
+static inline bool part_model_is_path(const char *model)
+{
+    return *model == '/';
 }

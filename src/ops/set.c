@@ -7,6 +7,7 @@
 #include "expr/part.h"
 #include "listing/rows.h"
 #include "ops/edit.h"
+#include "ops/part_source.h"
 #include "ops/template.h"
 #include "tensor/selector.h"
 
@@ -22,9 +23,11 @@ struct set_tensor {
 struct setting {
     struct edit *edit;
     struct plan *plan;
+    struct other_models others;
     int64_t axis;
     string_list operands; /* with each path turned into a name */
-    string_list texts;    /* for {}; a single NULL if there is none */
+    VEC(struct part_source) parts;
+    string_list texts; /* for {}; a single NULL if there is none */
     struct globs globs;
     VEC(struct set_tensor) made;
     struct map by_name;   /* of those */
@@ -35,7 +38,7 @@ struct setting {
 /* One tensor in the making. */
 struct assembly {
     VEC(struct part) parts;
-    VEC(size_t) origins; /* for each part, the position of its tensor in the plan */
+    VEC(size_t) origins; /* for each part, its tensor's position in the plan, or NOT_FOUND */
     const struct planned *first_tensor;
     const char *first_text, *notes;
     struct spec spec;
@@ -46,7 +49,9 @@ struct assembly {
 
 static void setting_free(struct setting *setting)
 {
+    other_models_free(&setting->others);
     free(setting->operands.items);
+    free(setting->parts.items);
     free(setting->texts.items);
     globs_free(&setting->globs);
     free(setting->made.items);
@@ -94,6 +99,11 @@ static bool read_arguments(struct setting *setting, const struct request *reques
             text = name_of_path(path, setting->plan->source, &setting->arena);
         if (!text || !VEC_PUSH(&setting->operands, text))
             return FAIL_AS(ERROR_REQUEST);
+        struct part_source part;
+        if (i && !(part_source_find(&part, &setting->others, setting->plan, text,
+                                    request_part_model(request, i)) &&
+                   VEC_PUSH(&setting->parts, part)))
+            return false;
     }
     return true;
 }
@@ -101,16 +111,17 @@ static bool read_arguments(struct setting *setting, const struct request *reques
 static bool find_texts(struct setting *setting)
 {
     struct arena *arena = &setting->arena;
-    const char *first = setting->operands.items[1];
+    const struct plan *plan = setting->parts.items[0].plan;
+    const char *first = setting->parts.items[0].text;
     struct named_part literal;
-    if (!template_find_part(&literal, setting->plan, first, arena))
+    if (!template_find_part(&literal, plan, first, arena))
         return false;
     if (literal.tensor || !strstr(first, PLACEHOLDER)) {
         if (strstr(setting->operands.items[0], PLACEHOLDER) && !strstr(first, PLACEHOLDER))
             return REFUSE("NAME has " PLACEHOLDER ", so the first PART needs it too");
         return VEC_PUSH(&setting->texts, NULL);
     }
-    if (!template_match(first, setting->plan, &setting->texts, arena))
+    if (!template_match(first, plan, &setting->texts, arena))
         return false;
     return setting->texts.count || REFUSE("no tensor matches \"%.200s\"", literal.name);
 }
@@ -155,27 +166,35 @@ static bool take_next(struct assembly *assembly, const struct spec *spec, const 
            REFUSE("the result is too large");
 }
 
-static bool add_part(struct setting *setting, struct assembly *assembly, const char *text)
+static bool find_tensor(struct named_part *named, struct part_source from, const char *text,
+                        struct arena *arena)
+{
+    if (!text || !template_find_part(named, from.plan, text, arena))
+        return false;
+    if (!named->tensor)
+        return part_source_refuse(from, named->name);
+    return from.other ? other_model_check_dense(from.other, named->tensor)
+                      : plan_check_sound(from.plan, named->tensor);
+}
+
+static bool add_part(struct setting *setting, struct assembly *assembly, struct part_source from,
+                     const char *text)
 {
     struct named_part named;
     struct part part;
-    if (!template_find_part(&named, setting->plan, text, &assembly->arena))
-        return false;
-    if (!named.tensor)
-        return REFUSE("there is no tensor \"%.200s\"; `stfs ls` lists them", named.name);
-    if (!plan_check_sound(setting->plan, named.tensor))
+    if (!find_tensor(&named, from, text, &assembly->arena))
         return false;
     if (!slice_make(&part.slice, named.tensor->spec, named.selector, &assembly->arena)) {
         error_prefix("%.200s, of %s", text, spec_label(named.tensor->spec).text);
         return FAIL_AS(ERROR_REQUEST);
     }
-    if (!VEC_PUSH(&assembly->origins, (size_t)(named.tensor - setting->plan->tensors.items)))
+    size_t origin = from.other ? NOT_FOUND : (size_t)(named.tensor - from.plan->tensors.items);
+    if (!VEC_PUSH(&assembly->origins, origin))
         return false;
-    if (!VEC_RESERVE(&assembly->parts, 1) ||
-        !(part.tensor = planned_expr(setting->plan, named.tensor)))
+    if (!VEC_RESERVE(&assembly->parts, 1) || !(part.tensor = part_source_bytes(from, named.tensor)))
         return false;
     assembly->parts.items[assembly->parts.count++] = part;
-    if (!notes_join(&assembly->notes, named.tensor->notes, &setting->plan->arena))
+    if (!notes_join(&assembly->notes, part_source_notes(from, named.tensor), &setting->plan->arena))
         return false;
     if (assembly->parts.count > 1)
         return take_next(assembly, &part.slice.part, text);
@@ -255,8 +274,9 @@ static bool keep_cheap(struct setting *setting, struct assembly *assembly, struc
     if (setting->edit->request->dry_run || !is_too_dear(*joined))
         return true;
     for (size_t i = 0; i < assembly->parts.count; i++) {
-        struct planned *tensor = &setting->plan->tensors.items[assembly->origins.items[i]];
-        if (!tensor->bytes)
+        size_t origin = assembly->origins.items[i];
+        struct planned *tensor = origin == NOT_FOUND ? NULL : &setting->plan->tensors.items[origin];
+        if (!tensor || !tensor->bytes)
             continue;
         if (effort_is_raised(tensor->bytes->effort) && !store_tensor(setting, tensor))
             return false;
@@ -299,22 +319,47 @@ static bool put_in_place(struct setting *setting, struct assembly *assembly, con
     return edit_set_tensor(&setting->edit->change, setting->edit->draft, path, value, false);
 }
 
+static bool leave_out_excepted(struct setting *setting)
+{
+    struct part_source first = setting->parts.items[0];
+    size_t kept = 0;
+    VEC_EACH (text, &setting->texts) {
+        AUTO_ARENA struct arena arena = {0};
+        const char *part = template_fill(first.text, *text, &arena);
+        struct named_part matched;
+        if (!part || !template_find_part(&matched, first.plan, part, &arena))
+            return false;
+        if (!matched.tensor || !globs_except(&setting->globs, matched.name))
+            setting->texts.items[kept++] = *text;
+    }
+    setting->texts.count = kept;
+    return true;
+}
+
+static bool secure_others(struct setting *setting)
+{
+    VEC_EACH (part, &setting->parts) {
+        for (size_t i = 0; part->other && i < setting->texts.count; i++) {
+            AUTO_ARENA struct arena arena = {0};
+            struct named_part named;
+            const char *text = template_fill(part->text, setting->texts.items[i], &arena);
+            if (!find_tensor(&named, *part, text, &arena))
+                return false;
+            other_model_want(part->other, named.tensor);
+        }
+    }
+    return other_models_secure(&setting->others);
+}
+
 static bool set_one(struct setting *setting, const char *text)
 {
     CLEANUP(assembly_free) struct assembly assembly = {0};
-    const string_list *operands = &setting->operands;
-    const char *name = template_fill(operands->items[0], text, &assembly.arena);
-    const char *first = template_fill(operands->items[1], text, &assembly.arena);
-    struct named_part matched;
-    if (!name || !first || !template_find_part(&matched, setting->plan, first, &assembly.arena))
+    const char *name = template_fill(setting->operands.items[0], text, &assembly.arena);
+    if (!name)
         return false;
-    if (matched.tensor && globs_except(&setting->globs, matched.name))
-        return true;
-    for (size_t i = 1; i < operands->count; i++) {
-        const char *part = template_fill(operands->items[i], text, &assembly.arena);
-        if (!part || !add_part(setting, &assembly, part))
+    VEC_EACH (part, &setting->parts)
+        if (!add_part(setting, &assembly, *part, template_fill(part->text, text, &assembly.arena)))
             return false;
-    }
     return put_in_place(setting, &assembly, name);
 }
 
@@ -379,10 +424,11 @@ static void tell_of_storing(const struct setting *setting)
 
 static bool set(struct edit *edit)
 {
-    CLEANUP(setting_free) struct setting setting = {edit, &edit->plan};
+    CLEANUP(setting_free) struct setting setting = {edit, &edit->plan, edit_other_models(edit)};
     if (!globs_init(&setting.globs, NULL, edit->choice.excepts, edit->plan.source))
         return false;
-    if (!read_arguments(&setting, edit->request) || !find_texts(&setting))
+    if (!read_arguments(&setting, edit->request) || !find_texts(&setting) ||
+        !leave_out_excepted(&setting) || !secure_others(&setting))
         return false;
     VEC_EACH (text, &setting.texts)
         if (!set_one(&setting, *text))
@@ -402,8 +448,9 @@ const struct command set_command = {
     .summary = "Stage a tensor, new or not, that is made of parts of others.",
     .help = "A PART is a tensor, or TENSOR@SELECTOR. A selector is an index as in NumPy (5, 0:8,\n"
             ":,0:768), ranges joined by + (:,0:64+128:), T for a transpose, or several of these\n"
-            "with @ between them. {} stands for the same text in NAME and all PARTs, for every\n"
-            "tensor that the first PART matches. No bytes are copied until the commit.\n"
+            "with @ between them. SOURCE::PART is a part of another model. {} stands for the same\n"
+            "text in NAME and all PARTs, for every tensor that the first PART matches. No bytes\n"
+            "are copied until the commit.\n"
             "  --axis N        join the PARTs along this axis (default 0; -1 is the last)\n"
             "  --except GLOB   skip the matching tensors of the first PART; it can be repeated\n"
             "  -n, --dry-run   only say what would change\n" COMMIT_HELP FOLD_HELP "\nExamples:\n"

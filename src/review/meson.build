@@ -44,5 +44,6 @@ review_sources = files(
   'source_values.c',
   'stages.c',
   'state.c',
+  'unchecked.c',
   'weight_links.c',
 )

@@ -82,6 +82,7 @@ static const struct {
     {review_dequantised,      SOUND},
     {review_source,           OVER_SOURCE},
     {review_emptiness,        ALWAYS},
+    {review_unchecked,        SOUND},
     /* From here on, a sound plan has its layout. */
     {lay_out,                 ALWAYS},
     {review_other_models,     OVER_SOURCE | SOUND},

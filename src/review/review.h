@@ -5,6 +5,13 @@
 #include "layout/layout.h"
 #include "review/carrying.h"
 
+/* When the values that no edit has read are searched for Inf and NaN. */
+enum value_check {
+    CHECK_NOW,
+    CHECK_SOME,       /* now, as far as that is quick, since nothing is saved */
+    CHECK_AS_WRITTEN, /* the writer calls review_written() */
+};
+
 struct destination {
     const char *output; /* a new path or an empty folder; NULL to replace the source */
     uint64_t shard_size;
@@ -14,6 +21,8 @@ struct destination {
     struct former_name former;
     struct cast_result *cast; /* if set, the output gets this cast of the chosen tensors */
     struct choice choice;
+    enum value_check value_check;
+    warning_set accepted; /* for review_written() */
 };
 
 struct review {
@@ -45,6 +54,8 @@ MUST_CHECK bool review_lay_out(struct plan *plan, struct layout *layout, struct 
 MUST_CHECK bool review_plan(struct review *review);
 /* The same for the plan of a workspace. Needs the gate. Free it either way. */
 MUST_CHECK bool review_build(struct review *review, struct workspace *ws, struct destination to);
+/* Once the layout has been written. Fails as hold_for_warnings() if it turned out to be ruined. */
+MUST_CHECK bool review_written(struct review *review);
 /* Only the model that the workspace's own commit would write, unjudged. Takes the lock instead. */
 MUST_CHECK bool review_preview(struct review *review, struct workspace *ws);
 /*

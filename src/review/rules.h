@@ -30,8 +30,8 @@ MUST_CHECK review_rule review_config;
 MUST_CHECK review_rule review_carrying, review_copies, review_other_models;
 /* stages.c */
 MUST_CHECK review_rule review_stranded_edits, review_omitted_edits;
-/* notes.c */
-MUST_CHECK review_rule review_notes;
+/* notes.c, unchecked.c */
+MUST_CHECK review_rule review_notes, review_unchecked;
 /* adapter.c */
 MUST_CHECK review_rule review_adapter, review_merged_adapter;
 /* scales.c, named_weights.c */

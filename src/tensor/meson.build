@@ -14,6 +14,7 @@ tensor_sources = files(
   'panel.c',
   'peak.c',
   'product.c',
+  'ruin.c',
   'scaled.c',
   'scaled_avx2.c',
   'scan.c',

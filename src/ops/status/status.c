@@ -10,7 +10,9 @@ bool review_now(struct review *review, struct workspace *ws)
 {
     if (!command_begin(ws))
         return false;
-    bool ok = review_build(review, ws, review_destination(workspace_setup(ws)));
+    struct destination to = review_destination(workspace_setup(ws));
+    to.value_check = CHECK_SOME;
+    bool ok = review_build(review, ws, to);
     const struct standing *standing = workspace_standing(ws);
     if (ok && standing->frozen && !standing->frozen_after_saving)
         ok = plan_add_problem(&review->plan, ".", "%s", standing->frozen_cause.message);

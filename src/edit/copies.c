@@ -1,4 +1,4 @@
-#include "merge/copies.h"
+#include "edit/copies.h"
 
 #include "expr/excerpt.h"
 
