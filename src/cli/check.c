@@ -9,6 +9,7 @@
 #include "format/torch/checksums.h"
 #include "listing/findings.h"
 #include "open/other_stages.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 
@@ -104,7 +105,7 @@ static bool summarise(struct summary *summary)
 static bool can_be_nonfinite(const struct tensor *tensor)
 {
     const struct dtype *dtype = tensor->spec.dtype;
-    return convert_is_castable(dtype) || dtype->kind == KIND_COMPLEX;
+    return convert_is_castable(dtype) || blocks_can_decode(dtype) || dtype->kind == KIND_COMPLEX;
 }
 
 /* A vector of zeros is usual, and so is a bias of any shape. */

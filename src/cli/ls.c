@@ -6,7 +6,6 @@
 #include "listing/inventory.h"
 #include "open/damage.h"
 #include "open/other_stages.h"
-#include "tensor/convert.h"
 
 enum { GLOBS, STATS };
 
@@ -34,7 +33,7 @@ static bool choose(struct inventory *inventory, const struct source *source,
 static bool measure_one(struct listed_tensor *listed, const struct model *model,
                         struct arena *arena)
 {
-    if (!convert_check_decodable(listed->spec->dtype))
+    if (!measure_check_dtype(listed->spec->dtype))
         return progress_add(listed->size);
     struct tensor_reader reader = tensor_reader(model_find(model, listed->name));
     struct stats *stats = arena_alloc(arena, sizeof *stats);

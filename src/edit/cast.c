@@ -1,9 +1,10 @@
 #include "edit/cast.h"
 
+#include "arch/patterns.h"
 #include "base/json_writer.h"
 #include "base/report.h"
 #include "edit/cast_harm.h"
-#include "expr/cast.h"
+#include "expr/recoded.h"
 #include "format/component.h"
 #include "format/source_tensor.h"
 #include "tensor/convert.h"
@@ -23,6 +24,25 @@ void cast_result_free(struct cast_result *result)
     arena_free(&result->arena);
 }
 
+/* llama.cpp computes with these as F32 only. */
+static bool must_stay_f32(const struct planned *tensor)
+{
+    return tensor->spec->rank < 2 || !ends_with(tensor->name, ".weight") ||
+           matches_any("*_norm.weight *ffn_gate_inp* position_embd.* token_types.* *ssm_conv1d*",
+                       tensor->name);
+}
+
+static bool is_castable(const struct source *source, const struct planned *tensor,
+                        const struct dtype *to)
+{
+    const struct spec *spec = tensor->spec;
+    if (spec->dtype == to || !(convert_is_castable(spec->dtype) || dtype_has_blocks(spec->dtype)))
+        return false;
+    if (!source_is_gguf(source) || to->id == DTYPE_F32)
+        return true;
+    return !must_stay_f32(tensor) && spec->shape[spec->rank - 1] % to->block == 0;
+}
+
 /* Leaves only the tensors chosen that would change, and returns their size. */
 static uint64_t leave_out_uncastable(struct casting *casting)
 {
@@ -32,7 +52,7 @@ static uint64_t leave_out_uncastable(struct casting *casting)
         const struct planned *tensor = &casting->plan->tensors.items[i];
         if (!casting->chosen[i])
             continue;
-        if (convert_is_castable(tensor->spec->dtype) && tensor->spec->dtype != report->to) {
+        if (is_castable(casting->plan->source, tensor, report->to)) {
             size += tensor->size;
         } else {
             casting->chosen[i] = false;
@@ -42,6 +62,17 @@ static uint64_t leave_out_uncastable(struct casting *casting)
     return size;
 }
 
+/* A block has no Inf or NaN that could stand for what it cannot hold. */
+static bool check_fits_blocks(const struct losses *losses, const struct dtype *to)
+{
+    if (!dtype_has_blocks(to) || (!losses_leave_range(losses) && !losses_empty_tensor(losses)))
+        return true;
+    return FAIL(EINVAL, "%s %s; leave the tensor out with --except",
+                losses_leave_range(losses) ? "it has NaN, Inf, or a value that is too large for"
+                                           : "most of its values are too small for",
+                to->name);
+}
+
 static bool cast_one(struct casting *casting, size_t position)
 {
     struct planned *tensor = &casting->plan->tensors.items[position];
@@ -49,17 +80,20 @@ static bool cast_one(struct casting *casting, size_t position)
     AUTO_EXPR struct expr *before = planned_expr(casting->plan, tensor);
     AUTO_HELD struct expr *held = expr_hold(before);
     struct losses losses;
-    if (!held ||
-        !cast_report_add(&result->report, &casting->named[position], expr_reader(held), &losses))
+    if (!held)
         return false;
+    AUTO_EXPR struct expr *after = expr_cast_any(before, tensor->spec->dtype, result->report.to);
+    if (!after)
+        return FAIL_IN("%s", tensor->path);
+    if (!cast_report_add(&result->report, &casting->named[position], expr_reader(held), &losses))
+        return false;
+    if (!check_fits_blocks(&losses, result->report.to))
+        return FAIL_IN("%s", tensor->path);
 
     struct spec *spec = spec_copy(tensor->spec, &casting->plan->arena);
     if (!spec || !cast_harm_note(&casting->harm, position, &losses, &tensor->notes))
         return false;
     spec->dtype = result->report.to;
-    AUTO_EXPR struct expr *after = expr_cast(before, tensor->spec->dtype, spec->dtype);
-    if (!after)
-        return FAIL_IN("%s", tensor->path);
     expr_unref(tensor->bytes);
     tensor->unedited = expr_as_tensor(after, casting->plan->source);
     tensor->bytes = tensor->unedited ? NULL : expr_ref(after);
@@ -94,12 +128,22 @@ static bool *find_chosen_components(const struct casting *casting)
     return chosen;
 }
 
+static bool check_container(const struct source *source, const struct dtype *to)
+{
+    uint32_t number;
+    if (source_is_gguf(source))
+        return dtype_to_ggml(to, &number) || REFUSE("a GGUF file cannot hold %s", to->name);
+    return !dtype_has_blocks(to) || REFUSE("only a GGUF file can hold %s; `stfs convert SOURCE "
+                                           "OUT.gguf --dtype TYPE` makes one",
+                                           to->name);
+}
+
 bool cast_plan(struct plan *plan, const struct draft *draft, const struct choice *choice,
                struct cast_result *result)
 {
     AUTO_FREE bool *chosen = choice_resolve(choice, plan, draft);
     struct casting casting = {plan, result, chosen};
-    if (!chosen)
+    if (!chosen || !check_container(plan->source, result->report.to))
         return false;
     bool is_of_whole_model = !choice->globs || !choice->globs->count;
     if (is_of_whole_model && !(result->configs_follow = find_chosen_components(&casting)))

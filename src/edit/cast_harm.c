@@ -1,8 +1,8 @@
 #include "edit/cast_harm.h"
 
 #include "edit/kept_change.h"
-#include "expr/cast.h"
 #include "expr/merged.h"
+#include "expr/recoded.h"
 
 #define HARM(what) \
     "the cast to %s " what "; take the cast back, and choose a wider dtype or use --except"
@@ -15,6 +15,15 @@ static uint64_t merged_count(const void *context, size_t position)
     return is_chosen && tensor->spec && expr_unmerged(tensor->bytes) ? spec_count(tensor->spec) : 0;
 }
 
+/* Those of a block type are decoded again. */
+static struct typed_bytes cast_values(struct expr *bytes, const struct dtype *from,
+                                      const struct dtype *to)
+{
+    const struct dtype *shown = dtype_has_blocks(to) ? &dtypes[DTYPE_F32] : to;
+    AUTO_EXPR struct expr *cast = expr_cast_any(bytes, from, to);
+    return (struct typed_bytes){cast ? expr_recoded(cast, to, shown, NULL) : NULL, shown};
+}
+
 /* Weights from the narrow dtype lie on its grid, and a small change rounds back to them. */
 static bool measure(const void *context, size_t position, double *kept)
 {
@@ -24,10 +33,10 @@ static bool measure(const void *context, size_t position, double *kept)
     struct expr *unmerged = tensor->bytes;
     while (expr_unmerged(unmerged))
         unmerged = expr_unmerged(unmerged);
-    AUTO_EXPR struct expr *before = expr_cast(unmerged, from, harm->to);
-    AUTO_EXPR struct expr *after = expr_cast(tensor->bytes, from, harm->to);
     struct value_change meant = {{unmerged, from}, {tensor->bytes, from}};
-    struct value_change stored = {{before, harm->to}, {after, harm->to}};
+    struct value_change stored = {cast_values(unmerged, from, harm->to),
+                                  cast_values(tensor->bytes, from, harm->to)};
+    AUTO_EXPR struct expr *before = stored.before.bytes, *after = stored.after.bytes;
     return before && after && kept_of_tensor(meant, stored, kept);
 }
 

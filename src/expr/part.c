@@ -10,16 +10,28 @@ static uint64_t count_from(const struct spec *spec, size_t axis)
     return spec_count(&(struct spec){spec->dtype, spec->shape + axis, spec->rank - axis});
 }
 
+/* The bytes of `count` elements. With `spread`, each has its own. */
+static uint64_t size_of(const struct slice *slice, bool spread, uint64_t count)
+{
+    return spread ? count : dtype_size(slice->whole->dtype, count);
+}
+
+/* For a transposition; 0 if elements share their bytes, and so cannot be transposed. */
+static uint64_t width_of(const struct slice *slice, bool spread)
+{
+    return spread ? 1 : slice->whole->dtype->bits / 8;
+}
+
 static bool axis_keeps_bytes_whole(const struct slice *slice, size_t axis)
 {
     const struct axis_choice *choice = &slice->axes[axis];
-    uint64_t unit = count_from(slice->whole, axis + 1) * slice->whole->dtype->bits;
-    if (unit % 8 == 0)
+    uint64_t unit = count_from(slice->whole, axis + 1), block = slice->whole->dtype->block;
+    if (unit % block == 0)
         return true;
-    if (unit * slice->whole->shape[axis] % 8)
+    if (unit * slice->whole->shape[axis] % block)
         return false;
     for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count; run++)
-        if (run->step != 1 || run->first * unit % 8 || run->count * unit % 8)
+        if (run->step != 1 || run->first * unit % block || run->count * unit % block)
             return false;
     return true;
 }
@@ -36,17 +48,17 @@ bool part_keeps_bytes_whole(const struct slice *slice)
 
 /* The axes before this one have been taken already, and left `rows` rows. */
 static struct expr *take_axis(struct expr *input, const struct slice *slice, size_t axis,
-                              uint64_t rows, unsigned bits)
+                              uint64_t rows, bool spread)
 {
     const struct axis_choice *choice = &slice->axes[axis];
-    uint64_t unit = count_from(slice->whole, axis + 1) * bits;
+    uint64_t unit = count_from(slice->whole, axis + 1);
     AUTO_WEAVE_BUILDER struct weave_builder builder = {rows};
     for (const struct index_run *run = choice->runs; run < choice->runs + choice->run_count;
          run++) {
-        struct cells cells = {run->first * unit / 8, unit / 8, run->count,
-                              run->step * (int64_t)(unit / 8)};
-        if (run->step == 1)
-            cells = (struct cells){cells.offset, run->count * unit / 8, 1};
+        uint64_t size = size_of(slice, spread, (run->step == 1 ? run->count : 1) * unit);
+        struct cells cells = {size_of(slice, spread, run->first * unit), size, 1};
+        if (run->step != 1)
+            cells = (struct cells){cells.offset, size, run->count, run->step * (int64_t)size};
         if (!weave_add(&builder, input, cells))
             return NULL;
     }
@@ -59,13 +71,13 @@ static void replace(struct expr **expr, struct expr *next)
     *expr = next;
 }
 
-static struct expr *take_axes(struct expr *whole, const struct slice *slice, unsigned bits)
+static struct expr *take_axes(struct expr *whole, const struct slice *slice, bool spread)
 {
     struct expr *expr = expr_ref(whole);
     uint64_t rows = 1;
     for (size_t axis = 0; expr && axis < slice->whole->rank; axis++) {
         if (!slice_takes_axis_whole(slice, axis))
-            replace(&expr, take_axis(expr, slice, axis, rows, bits));
+            replace(&expr, take_axis(expr, slice, axis, rows, spread));
         rows *= slice->axes[axis].count;
     }
     return expr;
@@ -73,18 +85,19 @@ static struct expr *take_axes(struct expr *whole, const struct slice *slice, uns
 
 /* What the last two axes were transposed from, if the slice leaves matrices of them. Else NULL. */
 static struct expr *find_untransposed(const struct expr *whole, const struct slice *slice,
-                                      unsigned bits)
+                                      bool spread)
 {
     size_t rank = slice->whole->rank;
     if (rank < 2 || slice->axes[rank - 2].count < 2 || slice->axes[rank - 1].count < 2)
         return NULL;
     const uint64_t *last = slice->whole->shape + rank - 2;
-    return expr_untransposed(whole, (struct matrix_size){last[0], last[1], bits / 8});
+    return expr_untransposed(whole,
+                             (struct matrix_size){last[0], last[1], width_of(slice, spread)});
 }
 
 /* A transposition is quick only in order, so the axes are taken first and the part is turned. */
 static struct expr *take_axes_before_turning(struct expr *plain, const struct slice *slice,
-                                             unsigned bits)
+                                             bool spread)
 {
     AUTO_ARENA struct arena arena = {0};
     size_t rank = slice->whole->rank, row = rank - 2, column = rank - 1;
@@ -97,8 +110,8 @@ static struct expr *take_axes_before_turning(struct expr *plain, const struct sl
     axes[row] = slice->axes[column];
     axes[column] = slice->axes[row];
     struct spec whole = {slice->whole->dtype, shape, rank};
-    AUTO_EXPR struct expr *taken = take_axes(plain, &(struct slice){&whole, axes}, bits);
-    struct matrix_size matrix = {axes[row].count, axes[column].count, bits / 8};
+    AUTO_EXPR struct expr *taken = take_axes(plain, &(struct slice){&whole, axes}, spread);
+    struct matrix_size matrix = {axes[row].count, axes[column].count, width_of(slice, spread)};
     return taken ? expr_transposed(taken, matrix) : NULL;
 }
 
@@ -106,14 +119,13 @@ static struct expr *take_axes_before_turning(struct expr *plain, const struct sl
 static struct expr *take_part(const struct part *part, bool spread)
 {
     const struct slice *slice = &part->slice;
-    unsigned bits = spread ? 8 : slice->whole->dtype->bits;
     AUTO_EXPR struct expr *whole = spread ? expr_spread(part->tensor) : expr_ref(part->tensor);
     if (!whole)
         return NULL;
-    struct expr *plain = find_untransposed(whole, slice, bits);
+    struct expr *plain = find_untransposed(whole, slice, spread);
     struct expr *expr =
-        plain ? take_axes_before_turning(plain, slice, bits) : take_axes(whole, slice, bits);
-    struct matrix_size matrix = {slice->rows, slice->columns, bits / 8};
+        plain ? take_axes_before_turning(plain, slice, spread) : take_axes(whole, slice, spread);
+    struct matrix_size matrix = {slice->rows, slice->columns, width_of(slice, spread)};
     if (expr && matrix.rows)
         replace(&expr, expr_transposed(expr, matrix));
     return expr;
@@ -141,13 +153,18 @@ static bool must_spread(const struct slice *slice, size_t axis)
     const struct spec *spec = &slice->part;
     if (!spec_count(spec))
         return false;
-    return !part_keeps_bytes_whole(slice) || count_from(spec, axis) * spec->dtype->bits % 8;
+    return !part_keeps_bytes_whole(slice) || count_from(spec, axis) % spec->dtype->block;
 }
 
 static bool check_spreadable(const struct dtype *dtype)
 {
     if (dtype->id == DTYPE_F4)
         return true;
+    if (dtype_has_blocks(dtype))
+        return FAIL(EINVAL,
+                    "the values of %s can be moved only in whole blocks of %u along the last axis; "
+                    "first `stfs cast` the tensor to F32",
+                    dtype->name, dtype->block);
     return FAIL(EINVAL,
                 "the format does not say how %s is packed, so its elements can be moved only in "
                 "whole groups of four",
@@ -157,9 +174,8 @@ static bool check_spreadable(const struct dtype *dtype)
 bool part_check(const struct slice *slice)
 {
     uint64_t size;
-    if (!spec_size(&slice->part, &size))
-        return false;
-    return !must_spread(slice, 0) || check_spreadable(slice->part.dtype);
+    return spec_size(&slice->part, &size) &&
+           (!must_spread(slice, 0) || check_spreadable(slice->part.dtype));
 }
 
 struct expr *expr_of_parts(const struct part *parts, size_t count, size_t axis)

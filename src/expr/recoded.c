@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "expr/cast.h"
 #include "tensor/blocks.h"
 #include "tensor/convert.h"
 
@@ -168,4 +169,15 @@ struct expr *expr_recoded(struct expr *input, const struct dtype *from, const st
     self->to = to;
     self->count = count;
     return expr_ref(expr);
+}
+
+struct expr *expr_cast_any(struct expr *input, const struct dtype *from, const struct dtype *to)
+{
+    const struct dtype *f32 = &dtypes[DTYPE_F32];
+    if (dtype_has_blocks(to) || (dtype_has_blocks(from) && to == f32))
+        return expr_recoded(input, from, to, NULL);
+    if (!dtype_has_blocks(from))
+        return expr_cast(input, from, to);
+    AUTO_EXPR struct expr *decoded = expr_recoded(input, from, f32, NULL);
+    return decoded ? expr_cast(decoded, f32, to) : NULL;
 }

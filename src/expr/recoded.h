@@ -15,3 +15,6 @@ extern const struct expr_kind recoded_kind;
  */
 MUST_CHECK struct expr *expr_recoded(struct expr *input, const struct dtype *from,
                                      const struct dtype *to, const char *name);
+/* The same where `to` has blocks. Otherwise it is as expr_cast(), so an overflow gives Inf. */
+MUST_CHECK struct expr *expr_cast_any(struct expr *input, const struct dtype *from,
+                                      const struct dtype *to);

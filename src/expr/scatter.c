@@ -11,7 +11,7 @@ enum { WINDOW_BLOCKS = 64 };
 struct scattering {
     const struct byte_reader *tensor;
     const struct byte_writer *output;
-    unsigned bits;
+    const struct dtype *dtype;
 
     struct expr *values;
     uint64_t values_read;
@@ -83,8 +83,8 @@ static bool set_nibbles(void *context, uint64_t first, uint64_t count)
 static bool set_bytes(void *context, uint64_t first, uint64_t count)
 {
     struct scattering *self = context;
-    uint64_t offset = first * self->bits / 8;
-    for (uint64_t size = count * self->bits / 8, part; size; size -= part, offset += part) {
+    uint64_t offset = dtype_size(self->dtype, first);
+    for (uint64_t size = dtype_size(self->dtype, count), part; size; size -= part, offset += part) {
         if (!refill(self))
             return false;
         part = min_u64(min_u64(size, self->available - self->taken),
@@ -120,7 +120,7 @@ bool part_scatter(const struct slice *slice, struct expr *values, const struct b
         return false;
     self->tensor = tensor;
     self->output = output;
-    self->bits = slice->part.dtype->bits;
+    self->dtype = slice->part.dtype;
     self->values = arranged;
     return slice_walk(slice, spread ? set_nibbles : set_bytes, self) && flush_window(self);
 }

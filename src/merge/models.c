@@ -252,14 +252,18 @@ static bool merge_chosen(struct models *models)
     return ok;
 }
 
-static void leave_out_integers(struct merging *merging)
+static bool leave_out_integers(struct merging *merging)
 {
     for (size_t i = 0; i < merging->plan.tensors.count; i++) {
+        if (merging->chosen[i] && dtype_has_blocks(merging->named[i].spec->dtype))
+            return FAIL(EINVAL, "\"%s\" is %s; first `stfs cast` the models to F16 or F32",
+                        merging->named[i].name, merging->named[i].spec->dtype->name);
         if (merging->chosen[i] && !convert_is_castable(merging->named[i].spec->dtype)) {
             merging->chosen[i] = false;
             merging->result->left_alone++;
         }
     }
+    return true;
 }
 
 /* An adapter's change is the product of two factors, and the mean of products is another thing. */
@@ -309,9 +313,9 @@ static bool open_and_merge(struct models *models)
 {
     struct merging *merging = models->merging;
     const struct recipe *recipe = merging->recipe;
-    if (!merging_check_dense(merging, true) || !check_no_adapter(merging))
+    if (!merging_check_dense(merging, true) || !check_no_adapter(merging) ||
+        !leave_out_integers(merging))
         return false;
-    leave_out_integers(merging);
     for (size_t i = 0; i < models->count; i++) {
         const char *path = i < recipe->inputs.count ? recipe->inputs.items[i] : recipe->base;
         if (!other_open(&models->others[i], merging, path))

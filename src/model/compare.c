@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/report.h"
-#include "tensor/convert.h"
 
 static bool compare_values(struct difference *difference)
 {
@@ -12,8 +11,7 @@ static bool compare_values(struct difference *difference)
     AUTO_HELD struct expr *held_b = expr_hold(b->expr);
     struct tensor_reader readers[] = {tensor_reader(a), tensor_reader(b)};
     struct distance *distance = &difference->distance;
-    bool decodable =
-        convert_check_decodable(a->spec.dtype) && convert_check_decodable(b->spec.dtype);
+    bool decodable = measure_check_dtype(a->spec.dtype) && measure_check_dtype(b->spec.dtype);
     if (spec_count(&a->spec) != spec_count(&b->spec) || (difference->retyped && !decodable))
         return progress_add(a->size);
     if ((decodable || a->size == b->size) && !measure_distance(&readers[0], &readers[1], distance))

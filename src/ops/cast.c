@@ -4,6 +4,7 @@
 #include "edit/cast.h"
 #include "edit/config_follow.h"
 #include "ops/edit.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 
 enum { DTYPE, GLOBS };
@@ -19,9 +20,21 @@ const struct dtype *find_cast_dtype(const char *typed)
     return NULL;
 }
 
+static const struct dtype *find_goal(const struct request *request)
+{
+    const char *typed = request_argument(request, DTYPE);
+    const struct dtype *blocks = dtype_find_blocks(typed);
+    if (blocks && blocks_can_encode(blocks))
+        return blocks;
+    const struct dtype *plain = find_cast_dtype(typed);
+    if (!plain)
+        error_append("in a GGUF file also " ENCODABLE_BLOCKS);
+    return plain;
+}
+
 static bool prepare(struct request *request)
 {
-    return find_cast_dtype(request_argument(request, DTYPE));
+    return find_goal(request);
 }
 
 static bool add_effects(struct edit *edit, const struct planned *tensor)
@@ -34,7 +47,7 @@ static bool add_effects(struct edit *edit, const struct planned *tensor)
 static bool cast(struct edit *edit)
 {
     bool dry_run = edit->request->dry_run;
-    const struct dtype *to = find_cast_dtype(request_argument(edit->request, DTYPE));
+    const struct dtype *to = find_goal(edit->request);
     CLEANUP(cast_result_free) struct cast_result result = {.report.to = to};
     if (!to || !cast_plan(&edit->plan, edit->draft, &edit->choice, &result))
         return false;
@@ -62,6 +75,7 @@ const struct command cast_command = {
     .summary = "Stage a conversion of the matching floating-point tensors (default: all of them).",
     .help =
         "DTYPE is " CASTABLE ".\n"
+        "In a GGUF file it can also be " ENCODABLE_BLOCKS ".\n"
         "Values round to nearest even. Nothing is written until the commit, and the number of\n"
         "values that overflow or underflow is reported first. Integer tensors are left "
         "alone.\n"

@@ -158,7 +158,7 @@ static bool take_next(struct assembly *assembly, const struct spec *spec, const 
         return FAIL_HINT("they may differ only along axis %zu, which --axis chooses",
                          assembly->axis);
     }
-    if (!spec->dtype->bits)
+    if (spec->dtype->kind == KIND_OPAQUE)
         return REFUSE("stfs does not know the dtype %.40s, so it cannot join such tensors",
                       spec->dtype->name);
     uint64_t *length = &assembly->shape[assembly->axis];

@@ -2,7 +2,6 @@
 #include "expr/overlay.h"
 #include "expr/weave.h"
 #include "review/rules.h"
-#include "tensor/convert.h"
 #include "tensor/measure.h"
 
 /* Only a write or a slice can have taken values out, so a plain cast or merge is not read again. */
@@ -18,8 +17,7 @@ static bool find_nonfinite(const struct planned *tensor, bool *has_any)
 {
     struct stats stats;
     *has_any = true;
-    if (!tensor->spec || !may_be_mended(tensor->bytes) ||
-        !convert_check_decodable(tensor->spec->dtype))
+    if (!tensor->spec || !may_be_mended(tensor->bytes) || !measure_check_dtype(tensor->spec->dtype))
         return true;
     AUTO_HELD struct expr *held = expr_hold(tensor->bytes);
     if (!measure_stats(&(struct tensor_reader){tensor->spec, expr_reader(held)}, &stats))

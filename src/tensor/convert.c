@@ -34,7 +34,7 @@ void convert_use_vectors(bool enabled)
 bool convert_check_decodable(const struct dtype *dtype)
 {
     if (dtype_has_blocks(dtype))
-        return FAIL(ENOTSUP, "%s values cannot be decoded", dtype->name);
+        return FAIL(ENOTSUP, "stfs cannot decode the values of %s", dtype->name);
     if (dtype->kind != KIND_OPAQUE && dtype->bits != 6)
         return true;
     return FAIL(ENOTSUP, "%s values cannot be decoded: %s", dtype->name,

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/report.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 #include "tensor/float_format.h"
 #include "tensor/scan.h"
@@ -92,6 +93,29 @@ void convert_counting_losses(const struct dtype *from, const void *data, const s
         losses->infinities += found.infinite;
 }
 
+void losses_of_blocks(const struct dtype *to, const float *values, size_t count,
+                      struct losses *losses)
+{
+    for (const float *block = values; block < values + count; block += to->block) {
+        /* An F16 scale or offset holds the usual values for sure, so only the others need a try. */
+        float least = blocks_least_peak(to), sure = 60000;
+        unsigned nonzero = 0, large = 0, doubtful = 0;
+        for (const float *run = block; run < block + to->block; run += 32) {
+            for (size_t i = 0; i < 32; i++) {
+                nonzero += run[i] != 0;
+                large += fabsf(run[i]) >= least;
+                doubtful += !(fabsf(run[i]) < sure);
+            }
+        }
+        uint8_t bytes[2 * LARGEST_BLOCK];
+        losses->nonzero += nonzero;
+        if (doubtful && !blocks_encode(to, block, to->block, bytes))
+            losses->overflowed += doubtful;
+        else if (!large)
+            losses->underflowed += nonzero;
+    }
+}
+
 struct tally {
     const struct dtype *from, *to;
     struct losses losses;
@@ -101,8 +125,19 @@ static void tally_block(void *state, struct scan_block block)
 {
     struct tally *tally = state;
     double converted[SCAN_BLOCK];
-    convert_counting_losses(tally->from, block.a, tally->to, converted, block.count,
-                            &tally->losses);
+    float values[SCAN_BLOCK];
+    const struct dtype *from = tally->from, *f32 = &dtypes[DTYPE_F32];
+    if (dtype_has_blocks(from))
+        blocks_decode(from, block.a, block.count, values);
+    else if (dtype_has_blocks(tally->to))
+        convert_floats(from, block.a, f32, values, block.count);
+
+    if (dtype_has_blocks(tally->to))
+        losses_of_blocks(tally->to, values, block.count, &tally->losses);
+    else if (dtype_has_blocks(from))
+        convert_counting_losses(f32, values, tally->to, converted, block.count, &tally->losses);
+    else
+        convert_counting_losses(from, block.a, tally->to, converted, block.count, &tally->losses);
 }
 
 static void merge_tallies(void *state, const void *later)
@@ -114,9 +149,11 @@ bool losses_of_cast(const struct tensor_reader *tensor, const struct dtype *to,
                     struct losses *losses)
 {
     *losses = (struct losses){0};
-    if (!losses_are_possible(tensor->spec->dtype, to))
+    const struct dtype *from = tensor->spec->dtype;
+    if (!dtype_has_blocks(to) &&
+        !losses_are_possible(dtype_has_blocks(from) ? &dtypes[DTYPE_F32] : from, to))
         return progress_add(tensor->bytes.size);
-    struct tally tally = {tensor->spec->dtype, to};
+    struct tally tally = {from, to};
     if (!scan_run(&(struct scan){tensor, NULL, tally_block, &tally, SCAN_PARTS, merge_tallies,
                                  sizeof tally}))
         return false;

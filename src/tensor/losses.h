@@ -35,6 +35,11 @@ bool losses_are_possible(const struct dtype *from, const struct dtype *to);
 void convert_counting_losses(const struct dtype *from, const void *data, const struct dtype *to,
                              void *converted, size_t count, struct losses *losses);
 
+/* Adds the values that a block type refuses, as overflowed, and those of blocks that are too tiny.
+ */
+void losses_of_blocks(const struct dtype *to, const float *values, size_t count,
+                      struct losses *losses);
+
 /* Counts the tensor's bytes as progress, but reads them only if a loss is possible. */
 MUST_CHECK bool losses_of_cast(const struct tensor_reader *tensor, const struct dtype *to,
                                struct losses *losses);

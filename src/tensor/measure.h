@@ -9,7 +9,10 @@ struct stats {
     double min, max, mean, std, l2;
 };
 
-/* Counts its bytes as progress. The dtype is decodable. */
+/* As convert_check_decodable(), but the block types that have a decoder pass too. */
+MUST_CHECK bool measure_check_dtype(const struct dtype *dtype);
+
+/* Counts its bytes as progress. The dtype has passed that check. */
 MUST_CHECK bool measure_stats(const struct tensor_reader *tensor, struct stats *stats);
 /* As members of an object. */
 void json_put_stats(struct buf *out, const struct stats *stats,

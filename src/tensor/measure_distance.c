@@ -132,11 +132,11 @@ static void compare_values(void *state, struct scan_block block)
     struct comparison *comparison = state;
     _Alignas(64) double a_values[2 * SCAN_BLOCK], decoded_b[2 * SCAN_BLOCK];
     const double *b_values = a_values;
-    decode_f64(comparison->a, a, count, a_values);
+    scan_widen(comparison->a, a, count, a_values);
     if (comparison->a->id != comparison->b->id ||
         memcmp(a, b, (size_t)dtype_size(comparison->a, count)) != 0) {
         comparison->differs = true;
-        decode_f64(comparison->b, b, count, decoded_b);
+        scan_widen(comparison->b, b, count, decoded_b);
         b_values = decoded_b;
     }
     if (add_as_doubles(comparison, a_values, b_values, count))
@@ -197,7 +197,7 @@ static bool measure_in_parts(const struct tensor_reader *a, const struct tensor_
                                     !spec_same_dtype(a->spec, b->spec)};
     struct scan scan = {
         a, b, compare_values, &comparison, most_parts, merge_comparisons, sizeof comparison};
-    bool decodable = convert_check_decodable(comparison.a) && convert_check_decodable(comparison.b);
+    bool decodable = measure_check_dtype(comparison.a) && measure_check_dtype(comparison.b);
     if (!(decodable ? scan_run(&scan) : compare_opaque(scan)))
         return false;
     *distance =

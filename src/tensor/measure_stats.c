@@ -3,6 +3,8 @@
  * a large mean costs the deviation no digits. Blocks are then merged in long double, whose range
  * holds the square of any double on the usual processors.
  */
+#include "tensor/blocks.h"
+#include "tensor/convert.h"
 #include "tensor/measure.h"
 
 #include <math.h>
@@ -135,6 +137,11 @@ static void add_block(void *state, struct scan_block block)
 static void merge_tallies(void *state, const void *later)
 {
     merge(&((struct tally *)state)->moments, &((const struct tally *)later)->moments);
+}
+
+bool measure_check_dtype(const struct dtype *dtype)
+{
+    return blocks_can_decode(dtype) || convert_check_decodable(dtype);
 }
 
 bool measure_stats(const struct tensor_reader *tensor, struct stats *stats)

@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "base/report.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 
 /* What one read fetches: enough to hide the call, and still in the L2 cache when it is used. */
@@ -32,10 +33,15 @@ static bool read_elements(const struct tensor_reader *tensor, void *data, uint64
                                          dtype_size(tensor->spec->dtype, first));
 }
 
+/* The bytes of two elements, as one of F4 is half a byte. Those of a block count as a byte each. */
+static uint64_t pair_size(const struct tensor_reader *tensor)
+{
+    return tensor && dtype_has_blocks(tensor->spec->dtype) ? 2 : bytes_of(tensor, 2);
+}
+
 static struct pass plan_pass(const struct scan *scan)
 {
-    /* The bytes of two elements, as one of F4 is half a byte. */
-    uint64_t pair = max_u64(bytes_of(scan->a, 2), bytes_of(scan->b, 2));
+    uint64_t pair = max_u64(pair_size(scan->a), pair_size(scan->b));
     struct pass pass = {scan, spec_count(scan->a->spec), CHUNK_BYTES * 2 / max_u64(pair, 1), 1};
     uint64_t most = min_u64(scan->most_parts, div_round_up(pass.count, pass.chunk) / FEWEST_CHUNKS);
     /* A power of two is shared evenly on most machines. */
@@ -117,10 +123,21 @@ bool scan_run(const struct scan *scan)
     return true;
 }
 
+void scan_widen(const struct dtype *dtype, const void *data, size_t count, double *values)
+{
+    if (!dtype_has_blocks(dtype)) {
+        decode_f64(dtype, data, count, values);
+        return;
+    }
+    float decoded[SCAN_BLOCK];
+    blocks_decode(dtype, data, count, decoded);
+    decode_f64(&dtypes[DTYPE_F32], decoded, count, values);
+}
+
 void scan_decode(const struct dtype *dtype, const void *data, size_t count, double *values)
 {
     if (dtype->kind != KIND_COMPLEX) {
-        decode_f64(dtype, data, count, values);
+        scan_widen(dtype, data, count, values);
         return;
     }
     double parts[2 * SCAN_BLOCK];

@@ -38,5 +38,7 @@ size_t scan_count_parts(const struct scan *scan);
 /* Counts the bytes of `a` as progress. */
 MUST_CHECK bool scan_run(const struct scan *scan);
 
-/* One value for each of at most SCAN_BLOCK elements: as decode_f64(), but C64 gives magnitudes. */
+/* As decode_f64() for at most SCAN_BLOCK elements, but also for ggml's blocks. */
+void scan_widen(const struct dtype *dtype, const void *data, size_t count, double *values);
+/* The same with one value for each element, so C64 gives magnitudes. */
 void scan_decode(const struct dtype *dtype, const void *data, size_t count, double *values);

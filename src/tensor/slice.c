@@ -306,7 +306,7 @@ bool slice_make(struct slice *slice, const struct spec *whole, const char *selec
             return false;
     if (!selector)
         return true;
-    if (!whole->dtype->bits)
+    if (whole->dtype->kind == KIND_OPAQUE)
         return FAIL(ENOTSUP, "stfs does not know the dtype %.40s, so it cannot take a part",
                     whole->dtype->name);
     for (size_t i = 0; i < whole->rank; i++)

@@ -14,6 +14,7 @@ vfs_sources = files(
   'takeover.c',
   'vfs.c',
   'view_bin.c',
+  'view_blocks.c',
   'view_doubts.c',
   'view_edits.c',
   'view_import.c',

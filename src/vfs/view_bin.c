@@ -4,7 +4,7 @@
 
 static bool data_size(const struct spec *spec, uint64_t *size)
 {
-    if (!spec->dtype->bits)
+    if (spec->dtype->kind == KIND_OPAQUE)
         return FAIL(ENOTSUP, "stfs does not know the dtype %.40s", spec->dtype->name);
     return spec_size(spec, size);
 }

@@ -2,6 +2,8 @@
 
 #include "draft/edits.h"
 #include "draft/roles.h"
+#include "tensor/measure.h"
+#include "vfs/view_blocks.h"
 #include "vfs/view_doubts.h"
 #include "vfs/view_part.h"
 #include "workspace/steps.h"
@@ -38,11 +40,28 @@ static bool look_at_existing(struct capture *existing, struct workspace *ws, str
     return true;
 }
 
+/* The import has been made as F32. It gets the tensor's dtype back. */
+static bool encode_whole(struct workspace *ws, const struct capture *existing,
+                         struct import *import, struct expr *values, struct intake *result)
+{
+    const struct spec *old = existing->found.spec;
+    AUTO_EXPR struct expr *before = face_expr(&existing->slot.data, workspace_source(ws));
+    uint64_t size;
+    import->spec.dtype = old->dtype;
+    if (!before)
+        return false;
+    /* A tensor with a problem may have any size. */
+    bool fits =
+        spec_same_shape(old, &import->spec) && spec_size(old, &size) && size == expr_size(before);
+    struct reencoding job = {&import->spec, fits ? before : NULL, values, &import->losses};
+    return reencode(ws, job, NULL, result);
+}
+
 static bool import_whole(struct change *change, struct workspace *ws, struct view_place place,
                          struct import *import)
 {
     AUTO_CAPTURE struct capture existing = {0};
-    AUTO_INTAKE struct intake intake = {0};
+    AUTO_INTAKE struct intake intake = {0}, values = {0};
     char data_name[PATH_MAX];
     if (!place_data_name(place, data_name))
         return false;
@@ -51,8 +70,15 @@ static bool import_whole(struct change *change, struct workspace *ws, struct vie
         return false;
     if (existing.found.spec)
         import->spec = *existing.found.spec;
-    import->output = intake_writer(&intake);
-    if (!intake_begin(&intake, ws) || !place.format->import(import))
+    bool decodes = view_decodes(place.format, existing.found.spec);
+    if (decodes && !measure_check_dtype(import->spec.dtype))
+        return false;
+    if (decodes)
+        import->spec.dtype = &dtypes[DTYPE_F32];
+    struct intake *first = decodes ? &values : &intake;
+    import->output = intake_writer(first);
+    if (!intake_begin(first, ws) || !place.format->import(import) ||
+        (decodes && !encode_whole(ws, &existing, import, values.bytes, &intake)))
         return false;
     if (!existing.found.spec)
         doubts_add_missing_tensor(import, data_name);
@@ -68,12 +94,20 @@ static bool import_into_part(struct change *change, struct workspace *ws,
                              struct node *data, const char *selector)
 {
     AUTO_CAPTURE struct capture existing = {0};
-    AUTO_INTAKE struct intake result = {0};
+    AUTO_INTAKE struct intake result = {0}, values = {0};
     struct slice slice;
-    if (!look_at_existing(&existing, ws, data) || !capture_select(&existing, selector, &slice))
+    if (!look_at_existing(&existing, ws, data) ||
+        !capture_select(&existing, format, selector, &slice))
         return false;
     AUTO_EXPR struct expr *before = face_expr(&data->face, workspace_source(ws));
-    if (!before || !import_part(ws, format, import, &(struct part){before, slice}, &result))
+    const struct spec *spec = existing.found.spec;
+    AUTO_EXPR struct expr *shown = before ? view_bytes(format, before, spec) : NULL;
+    bool decodes = view_decodes(format, spec);
+    if (!shown ||
+        !import_part(ws, format, import, &(struct part){shown, slice}, decodes ? &values : &result))
+        return false;
+    struct reencoding job = {spec, before, values.bytes, &import->losses};
+    if (decodes && !reencode(ws, job, &slice, &result))
         return false;
     uint64_t written = spec_count(&slice.part), all = spec_count(existing.found.spec);
     if (!written)

@@ -110,7 +110,7 @@ static bool measure(struct mirrored *mirrored, struct vfs *vfs)
         return true;
     if (!capture_read(tensor))
         return false;
-    if (!capture_select(tensor, mirrored->inode.name, &slice)) {
+    if (!capture_select(tensor, mirrored->inode.format, mirrored->inode.name, &slice)) {
         /* The log gets the cause. Creating the file is refused, so no tensor gets such a name. */
         if (last_error()->code == EINVAL)
             last_error()->code = ENOENT;

@@ -1,10 +1,20 @@
 #include "vfs/view_part.h"
 
 #include "expr/scatter.h"
+#include "tensor/measure.h"
+#include "vfs/view_blocks.h"
 
-bool capture_select(struct capture *capture, const char *selector, struct slice *slice)
+bool capture_select(struct capture *capture, const struct view_format *format, const char *selector,
+                    struct slice *slice)
 {
     const struct spec *whole = capture->found.spec;
+    if (view_decodes(format, whole)) {
+        struct spec decoded = {&dtypes[DTYPE_F32], whole->shape, whole->rank};
+        if (!measure_check_dtype(whole->dtype))
+            return FAIL_IN("%s", capture->found.name);
+        if (!(whole = arena_copy(&capture->arena, &decoded, sizeof decoded)))
+            return false;
+    }
     if (!slice_make(slice, whole, selector, &capture->arena))
         return FAIL_IN("%s@%.200s, of %s", capture->found.name, selector, spec_label(whole).text);
     return !selector || part_check(slice) || FAIL_IN("%s@%.200s", capture->found.name, selector);
@@ -22,7 +32,7 @@ bool place_check_part(const struct draft *draft, struct view_place place)
     if (!data)
         return FAIL(EINVAL, "%s is a tie that leads to no tensor", named->name);
     return capture_take(&capture, draft, data) && capture_read(&capture) &&
-           capture_select(&capture, selector, &slice);
+           capture_select(&capture, place.format, selector, &slice);
 }
 
 bool import_part(struct workspace *ws, const struct view_format *format, struct import *import,

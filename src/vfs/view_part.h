@@ -6,8 +6,9 @@
 #include "vfs/inputs.h"
 #include "workspace/intake.h"
 
-/* The part of a tensor that has been read. A NULL `selector` takes all of it. */
-MUST_CHECK bool capture_select(struct capture *capture, const char *selector, struct slice *slice);
+/* The part of a tensor that has been read, as the format shows it. A NULL `selector` takes all. */
+MUST_CHECK bool capture_select(struct capture *capture, const struct view_format *format,
+                               const char *selector, struct slice *slice);
 
 /* The rest needs the gate. */
 /* Fails with EINVAL if the place names a part that its tensor does not have. */

@@ -1,6 +1,7 @@
 /* Reading one tensor's view. An open view keeps the bytes that the tensor had then. */
 
 #include "draft/roles.h"
+#include "vfs/view_blocks.h"
 #include "vfs/view_part.h"
 #include "vfs/views.h"
 
@@ -84,12 +85,15 @@ static bool capture(struct tensor_file *open, const struct draft *draft)
 static bool narrow_to_part(struct tensor_file *open)
 {
     const char *selector = open->file.inode->name;
-    if (!capture_select(&open->capture, selector, &open->slice))
+    const struct view_format *format = open->file.inode->format;
+    if (!capture_select(&open->capture, format, selector, &open->slice))
         return false;
-    if (!selector)
-        return true;
+    AUTO_EXPR struct expr *shown = view_bytes(format, open->held, open->capture.found.spec);
+    if (!shown)
+        return false;
     AUTO_HELD struct expr *whole = open->held;
-    AUTO_EXPR struct expr *part = expr_of_parts(&(struct part){whole, open->slice}, 1, 0);
+    AUTO_EXPR struct expr *part =
+        selector ? expr_of_parts(&(struct part){shown, open->slice}, 1, 0) : expr_ref(shown);
     open->held = expr_hold(part);
     return part;
 }

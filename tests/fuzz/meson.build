@@ -17,6 +17,7 @@ foreach name : [
   'quant',
   'selector',
   'text',
+  'vocab',
   'zip',
 ]
   harness = static_library('fuzz_' + name, 'fuzz_' + name + '.c', include_directories: source_root)

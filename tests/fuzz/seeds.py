@@ -286,6 +286,76 @@ def adapter():
         yield f"{json.dumps(config)}\0{_sketch(tensors, {})}\0{tokenizer}".encode()
 
 
+def vocab():
+    def files(**texts):
+        names = "tokenizer settings pieces ids merges lines added special generation template keys"
+        texts = [texts.get(name, "") for name in names.split()]
+        texts = [json.dumps(text) if isinstance(text, dict) else text for text in texts]
+        return b"\xff".join(text if isinstance(text, bytes) else text.encode() for text in texts)
+
+    def fast(tokens, model, **steps):
+        added = [{"id": len(tokens), "content": "</s>", "special": True, "rstrip": False}]
+        ids = {token: i for i, token in enumerate(tokens)}
+        return {"added_tokens": added, "model": {"vocab": ids, **model}, **steps}
+
+    merged, merges = ["a", "b", "ab", "abb"], {"type": "BPE", "merges": ["a b", ["ab", "b"]]}
+    split = {"type": "Split", "pattern": {"Regex": "\\p{N}"}, "behavior": "Isolated"}
+    steps = {"type": "Sequence", "pretokenizers": [split, {"type": "ByteLevel"}]}
+    named = [{"name": "default", "template": "a"}, {"name": "rag", "template": "b"}]
+    yield files(
+        tokenizer=fast(merged, merges, pre_tokenizer=steps, normalizer={"type": "NFC"}),
+        settings={"eos_token": {"content": "</s>"}, "chat_template": named},
+        generation={"eos_token_id": [1, 2]},
+        keys={
+            "tokenizer.ggml.model": "gpt2",
+            "tokenizer.ggml.tokens": merged,
+            "tokenizer.ggml.token_type": [1, 1, 4, 3],
+            "tokenizer.ggml.scores": [0, -1.5, "NaN", 2],
+            "tokenizer.ggml.merges": ["a b"],
+            "tokenizer.ggml.eos_token_id": 3,
+        },
+    )
+    every_byte = [f"<0x{byte:02X}>" for byte in range(256)]
+    frame = {
+        "type": "TemplateProcessing",
+        "single": [{"SpecialToken": {"id": "x"}}, {"Sequence": {"id": "A"}}],
+        "special_tokens": {"x": {"ids": [0]}},
+    }
+    marks = {"type": "Metaspace", "replacement": "\u2581", "prepend_scheme": "first"}
+    model = merges | {"byte_fallback": True}
+    yield files(
+        tokenizer=fast(merged + every_byte, model, pre_tokenizer=marks, post_processor=frame),
+        settings={"added_tokens_decoder": {"270": {"content": "\u2581x", "normalized": True}}},
+        template="{{ x }}\r\n",
+    )
+    words = ["[UNK]", "[CLS]", "[SEP]", "a", "##b"]
+    yield files(
+        tokenizer=fast(
+            words,
+            {"type": "WordPiece", "continuing_subword_prefix": "##", "unk_token": "[UNK]"},
+            normalizer={"type": "BertNormalizer"},
+            pre_tokenizer={"type": "BertPreTokenizer"},
+            post_processor={"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
+        )
+    )
+    yield files(lines="\n".join(words), settings={"tokenizer_class": "BertTokenizer"})
+    yield files(
+        ids={token: i for i, token in enumerate(merged)},
+        merges="#version\na b\n",
+        added={"<e>": 4},
+        special={"eos_token": "<e>", "additional_special_tokens": ["ab"]},
+        settings={"tokenizer_class": "GPT2Tokenizer"},
+    )
+
+    def field(tag, data):
+        return bytes([tag, len(data)]) + data
+
+    pieces = [field(10, text.encode()) + b"\x15\0\0\x80\xbf" for text in ["<s>", "</s>", *merged]]
+    pieces += [field(10, text.encode()) + b"\x18\x06" for text in every_byte]
+    settings = field(18, b"\x18\x02\x98\x02\x01") + field(26, b"\x20\0")
+    yield files(pieces=settings + b"".join(field(10, piece) for piece in pieces))
+
+
 if __name__ == "__main__":
     harness, folder = sys.argv[1:]
     for number, seed in enumerate(globals()[harness]()):
