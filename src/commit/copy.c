@@ -1,5 +1,6 @@
 #include "commit/copy.h"
 
+#include "format/gguf/gguf.h"
 #include "review/hold.h"
 #include "review/rules.h"
 #include "workspace/command.h"
@@ -18,6 +19,9 @@ static struct destination destination_of(struct setup setup, struct destination 
 static bool passes(struct review *review, warning_set accepted)
 {
     review->to.accepted = review->setup.options->accepted | accepted;
+    if (source_is_gguf(review->plan.source) &&
+        !gguf_check_output(review->plan.source, review->to.output))
+        return false;
     if (!new_output_check_free(review->setup, review->to.output) || !review_plan(review))
         return false;
     return hold_for_problems(&review->plan) &&

@@ -38,7 +38,8 @@ static bool follow(struct edited_files *files, const char *prefix, const char *t
 bool config_is_its_own(const struct companions *companions)
 {
     const char *name = path_name(companions->model);
-    if (starts_with(name, "adapter_model") || is_numbered_shard(name))
+    if (starts_with(name, "adapter_model") || is_numbered_shard(name) ||
+        source_is_gguf(companions->source))
         return false;
     return companions->folder_was_named || source_is_pipeline(companions->source) ||
            names_main_weights(name);

@@ -50,9 +50,14 @@ bool component_set_entry(struct metadata *whole, const char *prefix, struct pair
 bool component_take_entries(struct metadata *own, const struct metadata *whole, const char *prefix)
 {
     size_t length = strlen(prefix);
-    VEC_EACH (pair, &whole->pairs)
-        if (starts_with(pair->key, prefix) &&
-            !metadata_put(own, (struct pair){pair->key + length, pair->value + length, pair->type}))
+    VEC_EACH (pair, &whole->pairs) {
+        if (!starts_with(pair->key, prefix))
+            continue;
+        struct pair entry = *pair;
+        entry.key += length;
+        entry.value += length;
+        if (!metadata_put(own, entry))
             return false;
+    }
     return true;
 }

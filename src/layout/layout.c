@@ -1,5 +1,6 @@
 #include "layout/layout.h"
 
+#include "format/gguf/gguf.h"
 #include "format/gguf/split.h"
 #include "format/locate/weights_name.h"
 #include "format/safetensors/header.h"
@@ -318,24 +319,11 @@ static const struct container *choose_container(const struct source *source,
     return named ? named : source_is_writable(source) ? source->container : &safetensors_container;
 }
 
-/* The two kinds of loader know the same tensors by other names, and in another order. */
-static bool check_container(const struct layout *layout)
-{
-    const struct source *source = layout->plan->source;
-    if (source_is_gguf(source) == layout->container->is_gguf)
-        return true;
-    if (source_is_gguf(source))
-        return FAIL(EINVAL, "a GGUF model is saved as GGUF; name a .gguf file or a folder, or get "
-                            "the transformers model with `stfs convert SOURCE DIR -o dequantize`");
-    return FAIL(EINVAL,
-                "a commit does not turn a model into GGUF; use `stfs convert SOURCE OUT.gguf`");
-}
-
 bool layout_build(struct layout *layout, const struct plan *plan, struct layout_goal goal)
 {
     *layout = (struct layout){
         .plan = plan, .container = choose_container(plan->source, goal), .room = goal.room};
-    if (!check_form(plan->source, goal.form) || !check_container(layout) ||
+    if (!check_form(plan->source, goal.form) || !gguf_check_output(plan->source, goal.file_name) ||
         !VEC_RESERVE(&layout->placed, plan->tensors.count + 1))
         return false;
     for (uint32_t i = 0; i < component_count(plan->source); i++)

@@ -110,7 +110,7 @@ static bool gather_gguf_keys(struct layout *layout, const struct laid_file *file
     const struct plan *plan = layout->plan;
     struct split_place place = {(uint64_t)(file - layout->files.items), layout->files.count};
     bool is_kept =
-        file->shard && place.count > 1 &&
+        file->shard && file->shard->bytes && place.count > 1 &&
         (place.position || metadata_equal(&plan->metadata, &plan->source->model.metadata));
     const struct metadata *from = is_kept ? &file->shard->metadata : &plan->metadata;
     if (!place.position && !check_split_keys(layout))

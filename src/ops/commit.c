@@ -2,6 +2,7 @@
 
 #include "base/json_writer.h"
 #include "commit/commit.h"
+#include "format/gguf/gguf.h"
 #include "open/other_stages.h"
 #include "ops/status/report.h"
 #include "review/carrying.h"
@@ -46,7 +47,9 @@ static bool check_shard_size(struct workspace *ws, const struct request *request
 
 bool check_saving(struct workspace *ws, const struct request *request)
 {
-    return check_shard_size(ws, request) &&
+    AUTO_GLIMPSE struct glimpse now;
+    workspace_glimpse(ws, &now);
+    return gguf_check_output(now.source, request->output) && check_shard_size(ws, request) &&
            carrying_check_globs(ws, request->output, &request->carry);
 }
 

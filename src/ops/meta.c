@@ -4,6 +4,7 @@
 #include "arch/config.h"
 #include "base/report.h"
 #include "edit/metadata.h"
+#include "format/gguf/key_types.h"
 #include "listing/rows.h"
 #include "ops/edit.h"
 
@@ -82,12 +83,6 @@ static bool prepare(struct request *request)
     return true;
 }
 
-static const struct pair *find_pair(const struct metadata *metadata, const char *key)
-{
-    uint32_t position = map_get(&metadata->by_key, key);
-    return position == NOT_FOUND ? NULL : &metadata->pairs.items[position];
-}
-
 /* A value keeps its lines and tabs, so that a template can be saved to a file. */
 static void add_lines(struct buf *out, const char *text)
 {
@@ -145,7 +140,7 @@ static bool show(struct edit *edit)
         json_begin_object(edit->out, "metadata");
     for (size_t i = 0; i < (keys->count ? keys->count : metadata->pairs.count); i++) {
         const struct pair *pair =
-            keys->count ? find_pair(metadata, keys->items[i]) : &metadata->pairs.items[i];
+            keys->count ? metadata_find(metadata, keys->items[i]) : &metadata->pairs.items[i];
         if (!pair)
             return REFUSE("the metadata has no key \"%.200s\"", keys->items[i]);
         show_pair(edit, pair, !keys->count);
@@ -189,7 +184,7 @@ static bool remove_matches(struct editing *editing, const char *pattern)
             continue;
         }
         has_matched = true;
-        if (!find_pair(&editing->edits, pair->key) &&
+        if (!metadata_find(&editing->edits, pair->key) &&
             !(metadata_set(&editing->edits, pair->key, NULL) &&
               VEC_PUSH(&editing->removed, pair->key)))
             return false;
@@ -201,41 +196,32 @@ static bool remove_matches(struct editing *editing, const char *pattern)
     return true;
 }
 
-/* A value that is no JSON stays as it is. */
+/* A string is taken as it is typed, without quotes. So is whatever is no JSON. */
 static bool read_as_json(struct pair *pair, struct arena *arena)
 {
-    CLEANUP(metadata_free) struct metadata one = {0};
     struct json json = json_open(pair->value, strlen(pair->value));
-    if (!json_skip(&json, NULL) || !json_finish(&json))
+    struct json_span value;
+    json.takes_nonfinite = true;
+    if (!json_skip(&json, &value) || !json_finish(&json) || strchr("\"nNI", *value.at) ||
+        (*value.at == '{' && !gguf_names_type(value)))
         return true;
-    const char *object = arena_printf(arena, "{\"\":%s}", pair->value);
-    if (!object)
-        return false;
-    json = json_open(object, strlen(object));
-    if (!metadata_read(&one, &json, arena, NULL))
-        return FAIL_AS(ERROR_REQUEST);
-    *pair = (struct pair){pair->key, one.pairs.items->value, one.pairs.items->type};
-    return true;
+    return pair_of_json(pair, pair->key, value, arena);
 }
 
-/* A key keeps its type. A new one has that of its value as JSON, or else is a text. */
+/* A key keeps the type that it has, or had. */
 static bool give_type(struct editing *editing, struct pair *pair)
 {
-    static const char *const words[] = {[METADATA_NUMBER] = "a number",
-                                        [METADATA_BOOL] = "true or false",
-                                        [METADATA_LIST] = "a list in JSON",
-                                        [METADATA_OTHER] = "JSON"};
-    const struct pair *old = find_pair(&editing->edit->plan.metadata, pair->key);
-    if (!editing->edit->plan.source->container->give_type || (old && old->type == METADATA_TEXT))
+    const struct plan *plan = &editing->edit->plan;
+    const struct pair *stored = metadata_find(&plan->source->model.metadata, pair->key);
+    const struct pair *staged = metadata_find(&plan->metadata, pair->key);
+    const struct pair *old = staged ? staged : stored;
+    if (!source_is_gguf(plan->source))
         return true;
-    struct pair typed = *pair;
-    if (!read_as_json(&typed, &editing->arena))
+    if (!gguf_holds_string(pair->key, old) && !read_as_json(pair, &editing->arena))
         return false;
-    if (old && typed.type != old->type)
-        return REFUSE("\"%.200s\" must be %s, which \"%.40s\" is not", pair->key, words[old->type],
-                      pair->value);
-    if (old || typed.type != METADATA_OTHER)
-        *pair = typed;
+    if (!gguf_give_type(pair, old, &editing->arena))
+        return FAIL_AS(ERROR_REQUEST);
+    pair->names_type = gguf_must_name_type(pair, stored);
     return true;
 }
 

@@ -115,6 +115,8 @@ static bool check_component(struct naming_check *check)
 bool review_named_weights_in(struct review *review, const struct layout *layout)
 {
     bool ok = true;
+    if (layout->container->is_gguf)
+        return true;
     for (size_t i = 0; ok && i < component_count(review->plan.source); i++) {
         struct naming_check check = {review, component_at(review->plan.source, i).prefix};
         const char *saved = saved_name(layout, i);

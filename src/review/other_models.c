@@ -173,7 +173,8 @@ static bool has_linked_weights(const char *folder, const struct listing *listing
 {
     char path[PATH_MAX];
     VEC_EACH (name, &listing->names)
-        if (strstr(*name, SAFETENSORS_SUFFIX) && path_join(path, folder, *name) && is_symlink(path))
+        if ((strstr(*name, SAFETENSORS_SUFFIX) || container_of_name(*name)) &&
+            path_join(path, folder, *name) && is_symlink(path))
             return true;
     return is_symlink(folder);
 }
@@ -229,7 +230,7 @@ static bool review_weights_in(struct survey *survey, struct visit *visit)
             return false;
     VEC_SORT(&visit->claimed.names, compare_strings);
     VEC_EACH (name, &visit->listing.names)
-        if (ends_with(*name, SAFETENSORS_SUFFIX) && !listing_has(&visit->claimed, *name) &&
+        if (container_of_name(*name) && !listing_has(&visit->claimed, *name) &&
             !review_model(survey, visit, *name))
             return false;
     return true;

@@ -72,6 +72,7 @@ static const struct {
     {review_added_components, ALWAYS},
     {review_homeless_files,   WITHOUT_FILES},
     {review_cast,             SOUND},
+    {review_ggml_limits,      ALWAYS},
     {review_carrying,         TO_OUTPUT | WITH_FILES},
     {review_origin,           TO_OUTPUT | WITH_FILES},
     {review_old_folder,       TO_OUTPUT | WITH_FILES},
@@ -86,6 +87,7 @@ static const struct {
     /* From here on, a sound plan has its layout. */
     {lay_out,                 ALWAYS},
     {review_other_models,     OVER_SOURCE | SOUND},
+    {review_ollama_blob,      OVER_SOURCE | SOUND},
     {review_weight_links,     OVER_SOURCE | SOUND},
     {review_named_weights,    WITH_FILES | SOUND},
     {review_copies,           WITH_FILES | SOUND},

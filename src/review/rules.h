@@ -28,6 +28,8 @@ MUST_CHECK review_rule review_file_links, review_weight_links;
 MUST_CHECK review_rule review_config;
 /* carrying.c, copies.c, other_models.c */
 MUST_CHECK review_rule review_carrying, review_copies, review_other_models;
+/* gguf.c */
+MUST_CHECK review_rule review_ggml_limits, review_ollama_blob;
 /* stages.c */
 MUST_CHECK review_rule review_stranded_edits, review_omitted_edits;
 /* notes.c, unchecked.c */

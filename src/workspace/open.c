@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "draft/mirror.h"
+#include "format/gguf/gguf.h"
 #include "format/locate/folder.h"
 #include "format/repair.h"
 #include "format/sniff.h"
@@ -281,6 +282,8 @@ static bool load_source(struct workspace *ws, const struct opening *opening,
     bool from_output = setup_is_on_output(workspace_setup(ws));
     AUTO_SOURCE struct source *source = open_locked(ws, opening, head, path);
     if (!source || !check_checkpoint(ws, opening, source))
+        return false;
+    if (ws->output_pending && !gguf_check_output(source, ws->output))
         return false;
     bool is_loaders_choice = ws->folder_was_named && !from_output && !head->present;
     if (is_loaders_choice && !note_other_models(source, ws->options.source.variant))

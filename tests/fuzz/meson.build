@@ -9,6 +9,7 @@ fuzz_support = static_library(
 )
 foreach name : [
   'adapter',
+  'gguf',
   'header',
   'index',
   'journal',

@@ -13,6 +13,26 @@ import zipfile
 from pathlib import Path
 
 
+def gguf():
+    def string(text):
+        return struct.pack("<Q", len(text)) + text
+
+    values = [(kind, bytes(range(size))) for kind, size in enumerate([1, 1, 2, 2, 4, 4, 4, 1])]
+    values += [(8, string(b"a\0\xc3\xa9\n")), (8, string(b"\xff")), (11, b"\xff" * 8)]
+    values += [(12, struct.pack("<d", 0.1)), (6, b"\0\0\xc0\x7f")]
+    values += [(9, struct.pack("<IQ", kind, 2) + value * 2) for kind, value in values]
+    values += [(9, struct.pack("<IQIQB", 9, 1, 0, 1, 7))]
+    records = string(b"q") + struct.pack("<I2QIQ", 2, 32, 1, 8, 0)
+    records += string(b"odd") + struct.pack("<IQIQ", 1, 3, 99, 64)
+    for number, (kind, value) in enumerate(values):
+        key = string(b"general.alignment" if kind == 4 else b"k") + struct.pack("<I", kind)
+        start = b"GGUF" + struct.pack("<IQQ", 2 + number % 2, 2, 1)
+        head = start + key + (b" \0\0\0" if kind == 4 else value) + records
+        yield head + bytes(-len(head) % 32 + 96)
+    keys = {"a": [1, -2.5e3], "b": {"type": "i8", "value": [-128]}, "c": {"hex": "ff"}, "d": True}
+    yield json.dumps(keys | {"x.rope.freq_base": "NaN", "e": ["\0\U0001f600"], "f": 2**40}).encode()
+
+
 def header():
     first = {"dtype": "F32", "shape": [2, 2], "data_offsets": [0, 16]}
     second = {"dtype": "F4", "shape": [32], "data_offsets": [16, 32]}

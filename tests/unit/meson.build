@@ -15,6 +15,7 @@ test_support = static_library(
   'support/actions.c',
   'support/crash.c',
   'support/format_1.c',
+  'support/gguf_loader.c',
   'support/harness.c',
   'support/loader.c',
   'support/models.c',

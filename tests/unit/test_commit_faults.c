@@ -65,10 +65,16 @@ START_TEST(a_failed_commit_leaves_old_or_new_and_loses_nothing)
 }
 END_TEST
 
+/* These fail in the same calls as those for safetensors. */
+static bool is_variation(const struct scenario *scenario)
+{
+    return starts_with(scenario->name, "GGUF, ") && !is_thorough();
+}
+
 void add_tests(TCase *tests)
 {
     for (int i = 0; i < scenario_count; i++)
-        if (sweeps_commit(&scenarios[i]))
+        if (sweeps_commit(&scenarios[i]) && !is_variation(&scenarios[i]))
             tcase_add_loop_test(tests, a_failed_commit_leaves_old_or_new_and_loses_nothing, i,
                                 i + 1);
 }

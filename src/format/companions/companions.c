@@ -332,6 +332,11 @@ static enum fate fate_by_name(const struct companions *companions, const char *p
         return FATE_CARRIED;
     if (is_in_own_set(companions, path))
         return FATE_SET;
+    /* Weights beside a GGUF are what it was made from, but for its projector for images. */
+    if (source_is_gguf(companions->source) && !is_folder && names_projector(name))
+        return FATE_CARRIED;
+    if (source_is_gguf(companions->source) && !is_folder && names_readable_weights(name))
+        return FATE_COPY;
     bool is_copy =
         names_export(name, is_folder) || (!is_folder && has_name_of_copy(companions, path));
     return is_copy ? FATE_COPY : FATE_CARRIED;

@@ -42,6 +42,11 @@ bool names_export(const char *name, bool is_folder)
                    "*flax_model*.msgpack*", "model.h5", "rust_model.ot");
 }
 
+bool names_projector(const char *name)
+{
+    return MATCHES(name, "*mmproj*.gguf");
+}
+
 bool names_trainer_state(const char *name, bool is_folder)
 {
     if (is_folder)
@@ -99,6 +104,7 @@ enum file_use use_by_name(const char *name)
 
         {"*.@(safetensors|sft|bin|pt|pth|pth.tar|ckpt|nemo)", USE_WEIGHTS},
         {"*.index?(.*).json", USE_WEIGHTS},
+        {"*mmproj*.gguf", USE_WEIGHTS},
         {"@(weights*|adapters|model*|*_head).@(npz|pkl|joblib)", USE_WEIGHTS},
 
         {"@(modeling|modelling|modular|configuration|tokenization|generation)_*.py", USE_SETTINGS},

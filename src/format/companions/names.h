@@ -11,6 +11,8 @@ bool names_main_weights(const char *name);
 bool names_consolidated_weights(const char *name);
 /* A model for another runtime, such as ONNX or llama.cpp. */
 bool names_export(const char *name, bool is_folder);
+/* The second file of a GGUF model that takes images. */
+bool names_projector(const char *name);
 bool names_trainer_state(const char *name, bool is_folder);
 /* Settings that decide which files of weights are saved, or that go into their headers. */
 bool names_settings_of_layout(const char *name);

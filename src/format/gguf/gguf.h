@@ -36,6 +36,9 @@ MUST_CHECK bool gguf_end_header(struct buf *header, const struct header_contents
 MUST_CHECK bool gguf_check_tensor(const char *name, const struct spec *spec);
 MUST_CHECK bool gguf_check_key(const struct pair *pair);
 
+/* Refuses an output that is one file, if just one of it and the source is GGUF. Takes NULL too. */
+MUST_CHECK bool gguf_check_output(const struct source *source, const char *output);
+
 /* The number of a type in a file. */
 static inline uint32_t gguf_number_of(enum value_type type)
 {

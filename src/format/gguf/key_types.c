@@ -118,21 +118,34 @@ bool gguf_holds_string(const char *key, const struct pair *before)
     return type_by_name(key, false) == VALUE_STRING && !str_eq(key, "tokenizer.chat_templates");
 }
 
-/* Takes the value out of {"type": NAME, "value": VALUE}. Any other pair stays as it is. */
-static bool unwrap(struct pair *pair, enum value_type *type, struct arena *arena)
+static bool find_named_type(struct json json, struct json_span *name, struct json_span *value)
 {
-    if (pair->type != METADATA_OTHER || *pair->value != '{')
-        return true;
-    struct json json = value_open(pair);
-    struct json_span key, member, name = {0}, value = {0};
+    struct json_span key, member;
     size_t members = 0;
+    *name = *value = (struct json_span){0};
+    json.takes_nonfinite = true;
+    if (json_peek(&json) != '{')
+        return false;
     for (json_enter(&json, '{'); json_member(&json, &key) && json_skip(&json, &member); members++) {
         if (json_is(key, "type") && *member.at == '"')
-            name = member;
+            *name = member;
         else if (json_is(key, "value"))
-            value = member;
+            *value = member;
     }
-    if (members != 2 || !name.at || !value.at)
+    return members == 2 && name->at && value->at;
+}
+
+bool gguf_names_type(struct json_span value)
+{
+    struct json_span name, inner;
+    return find_named_type(json_open(value.at, value.length), &name, &inner);
+}
+
+/* Takes the value out of one that names its type. Any other pair stays as it is. */
+static bool unwrap(struct pair *pair, enum value_type *type, struct arena *arena)
+{
+    struct json_span name, value;
+    if (pair->type != METADATA_OTHER || !find_named_type(value_open(pair), &name, &value))
         return true;
     for (*type = VALUE_U8; *type < VALUE_TYPES; ++*type)
         if (*type != VALUE_LIST && json_is(name, value_type_name(*type)))
@@ -199,7 +212,7 @@ bool gguf_give_type(struct pair *pair, const struct pair *before, struct arena *
     }
     if (give_type(pair, before, arena))
         return true;
-    if (last_error()->code == EINVAL && before)
+    if (last_error()->code == EINVAL)
         error_append("to give it another type, write {\"type\": TYPE, \"value\": VALUE}");
     return FAIL_IN("the key \"%.200s\"", pair->key);
 }

@@ -12,5 +12,7 @@ MUST_CHECK bool gguf_give_type(struct pair *pair, const struct pair *before, str
 
 /* Whether a pair would get another type than its own in that way. */
 bool gguf_must_name_type(const struct pair *pair, const struct pair *before);
+/* Whether a value is {"type": NAME, "value": VALUE}. */
+bool gguf_names_type(struct json_span value);
 /* Whether that key holds a string, as far as `before` or its name tells. */
 bool gguf_holds_string(const char *key, const struct pair *before);

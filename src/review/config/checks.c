@@ -3,7 +3,7 @@
 #include "edit/config_follow.h"
 #include "format/companions/names.h"
 #include "format/component.h"
-#include "review/config/fit.h"
+#include "review/config/gguf.h"
 #include "review/difference.h"
 #include "review/rules.h"
 
@@ -134,7 +134,9 @@ bool review_config(struct review *review)
     for (size_t i = 0; ok && i < component_count(plan->source); i++) {
         struct fit fit = {review, plan, component_at(plan->source, i).prefix,
                           .earlier_warnings = plan->warnings.count, .is_adapter = is_adapter};
-        ok = !plan_has_tensors_of(plan, fit.prefix) || check_component(&fit);
+        ok = source_is_gguf(plan->source)
+                 ? fit_gguf(&fit)
+                 : !plan_has_tensors_of(plan, fit.prefix) || check_component(&fit);
         statements_free(&fit.statements);
         outline_free(&fit.outline);
     }

@@ -43,6 +43,13 @@ struct fit {
     ((few)->count < COUNT_OF((few)->items) ? (void)((few)->items[(few)->count++] = (__VA_ARGS__)) \
                                            : (void)0)
 
+/* What comes of a tensor that is missing. */
+static inline const char *fit_lack(const struct fit *fit)
+{
+    return source_is_gguf(fit->plan->source) ? "llama.cpp would refuse the model or run another"
+                                             : "a loader would fill it with random weights";
+}
+
 /* Some checks would only repeat in other words what others have found. */
 static inline bool fit_has_warned(const struct fit *fit)
 {

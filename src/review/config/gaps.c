@@ -14,11 +14,13 @@ static bool check_stack(struct fit *fit, const struct stack *stack)
         missing++;
     const char *path = arena_printf(&fit->outline.arena, "%s%" PRIu64, stack->name, missing);
     return path &&
-           fit_warn_at(
-               fit, path,
-               "this %s is missing, though they go on to %" PRIu64
-               "; a loader would fill the gap with random weights, so renumber the later ones",
-               ends_with(stack->plain, "experts.") ? "expert" : "layer", after.highest);
+           fit_warn_at(fit, path,
+                       "this %s is missing, though they go on to %" PRIu64
+                       "; %s, so renumber the later ones",
+                       ends_with(stack->plain, "experts.") ? "expert" : "layer", after.highest,
+                       source_is_gguf(fit->plan->source)
+                           ? "llama.cpp would refuse the model"
+                           : "a loader would fill the gap with random weights");
 }
 
 bool fit_gaps(struct fit *fit)

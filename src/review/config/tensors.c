@@ -108,6 +108,8 @@ static bool was_turned_off(const struct search *search, const struct place *plac
 /* Loaders fill each name of the tokens' table from any other. ties.c judges the head. */
 static bool has_stand_in(const struct fit *fit, const struct place *place)
 {
+    if (source_is_gguf(fit->plan->source))
+        return str_eq(place->name, "output.weight");
     return fit->embedding && fit->old_embedding &&
            spec_same_shape(&fit->old_embedding->spec, place->spec[BEFORE]) &&
            (name_is(place->own, IS_HEAD) || name_is(place->own, IS_EMBEDDING));
@@ -138,15 +140,16 @@ static bool check_place(struct search *search, size_t position)
         return (fit->has_new_placement && is_of_old_kind(search, place->outer)) ||
                fit_warn_at(
                    fit, place->name,
-                   "the other layers still have this tensor, and a loader would fill it with "
-                   "random weights; put it back, or fill it with zeros to switch it off");
+                   "the other layers still have this tensor, and %s; put it back, or fill it with "
+                   "zeros to switch it off",
+                   fit_lack(fit));
     family->is_judged = true;
     if (!fit->is_strict || was_turned_off(search, place) || has_stand_in(fit, place))
         return true;
     return fit_warn_at(fit, place->name,
-                       "the config still asks for it%s, and a loader would fill it with random "
-                       "weights; put it back under this name, or change the config",
-                       place->outer == NOT_FOUND ? "" : " in each layer");
+                       "the config still asks for it%s, and %s; put it back under this name, or "
+                       "change the config",
+                       place->outer == NOT_FOUND ? "" : " in each layer", fit_lack(fit));
 }
 
 static bool check_new_layers(const struct search *search)
@@ -213,7 +216,8 @@ static bool check_prefixes(struct fit *fit)
 bool fit_tensors(struct fit *fit)
 {
     const struct outline *outline = &fit->outline;
-    if (!fit->statements.list.count || fit->is_rebuilt || (fit->is_adapter && !fit->is_strict))
+    bool has_settings = fit->statements.list.count || fit->is_strict;
+    if (!has_settings || fit->is_rebuilt || (fit->is_adapter && !fit->is_strict))
         return true;
     struct search search = {fit, mem_zeroed(outline->places.count, sizeof *search.family_of),
                             mem_zeroed(outline->places.count, sizeof *search.families),

@@ -114,6 +114,8 @@ static bool load_index(const char *path, struct snapshot *model)
 
 bool load_model(const char *path, struct snapshot *model)
 {
+    if (ends_with(path, ".gguf"))
+        return load_gguf(path, model);
     return ends_with(path, ".json") ? load_index(path, model) : load_file(path, NULL, model);
 }
 

@@ -7,3 +7,5 @@
 bool load_model(const char *path, struct snapshot *model);
 /* Loads every *.safetensors in a folder, as mlx-lm does, whatever an index says. */
 bool load_by_glob(const char *folder, struct snapshot *model);
+/* The part of load_model() for a GGUF file or a split set. */
+bool load_gguf(const char *path, struct snapshot *model);

@@ -65,8 +65,72 @@ static void put_tensors(const char *name, int shard, enum model_form form)
     put(name, file.data, file.length, form == LINKED_SHARDS);
 }
 
+static void add_number(struct buf *file, size_t size, uint64_t number)
+{
+    uint64_t bytes = htole64(number);
+    buf_add(file, &bytes, size);
+}
+
+static void add_name(struct buf *file, const char *name, uint32_t next)
+{
+    buf_header(file, name, strlen(name));
+    add_number(file, 4, next);
+}
+
+static void put_gguf(const char *path, int shard)
+{
+    enum { U16 = 2, I32 = 5, STRING = 8, I8_TENSOR = 24, ALIGNMENT = 32 };
+    static const char *const texts[][2] = {
+        {"format", "pt"}, {"note", "x\ny"}, {"stfs.padding", "                                "}};
+    AUTO_BUF struct buf file = {0}, records = {0}, data = {0};
+    size_t tensors = 0, text_count = shard == ALL_SHARDS ? 3 : shard == 1 ? 2 : 0;
+    for (const struct sample *at = samples; at < samples + COUNT_OF(samples); at++) {
+        if (shard != ALL_SHARDS && at->shard != shard)
+            continue;
+        tensors++;
+        add_name(&records, (char[]){at->name, '\0'}, 1);
+        add_number(&records, 8, at->size);
+        add_number(&records, 4, I8_TENSOR);
+        add_number(&records, 8, data.length);
+        buf_random(&data, at->size, (uint64_t)at->name);
+        buf_fill(&data, '\0', -data.length % ALIGNMENT);
+    }
+    buf_add(&file, "GGUF\3\0\0", 8);
+    add_number(&file, 8, tensors);
+    add_number(&file, 8, text_count + (shard == ALL_SHARDS ? 0 : 3));
+    for (size_t i = 0; i < text_count; i++) {
+        add_name(&file, texts[i][0], STRING);
+        buf_header(&file, texts[i][1], strlen(texts[i][1]));
+    }
+    if (shard != ALL_SHARDS) {
+        add_name(&file, "split.no", U16);
+        add_number(&file, 2, (uint64_t)shard - 1);
+        add_name(&file, "split.count", U16);
+        add_number(&file, 2, SHARD_COUNT);
+        add_name(&file, "split.tensors.count", I32);
+        add_number(&file, 4, COUNT_OF(samples));
+    }
+    buf_add(&file, records.data, records.length);
+    buf_fill(&file, '\0', -file.length % ALIGNMENT);
+    buf_add(&file, data.data, data.length);
+    put(path_name(path), file.data, file.length, false);
+}
+
+static void make_gguf(enum model_form form)
+{
+    char path[PATH_MAX];
+    if (form == GGUF_FILE)
+        put_gguf(MODEL_GGUF, ALL_SHARDS);
+    for (int shard = 1; form == GGUF_SPLIT && shard <= SHARD_COUNT; shard++) {
+        SUCCEEDS(path_format(path, MODEL_PART, shard));
+        put_gguf(path, shard);
+    }
+}
+
 const char *model_path(enum model_form form)
 {
+    if (form >= GGUF_FILE)
+        return form == GGUF_FILE ? MODEL_GGUF : "m/m-00001-of-00003.gguf";
     if (form == PIPELINE)
         return "m/model_index.json";
     return form < SHARDS ? MODEL_FILE : MODEL_INDEX;
@@ -86,6 +150,10 @@ void make_model(enum model_form form)
 {
     static const char *const shards[] = {"1.safetensors", "2.safetensors", "3.safetensors"};
     REQUIRE(mkdir("m", 0755) == 0 && (form != LINKED_SHARDS || mkdir("store", 0755) == 0));
+    if (form >= GGUF_FILE) {
+        make_gguf(form);
+        return;
+    }
     if (form < SHARDS) {
         put_tensors(path_name(MODEL_FILE), ALL_SHARDS, form);
         return;

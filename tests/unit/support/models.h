@@ -1,12 +1,14 @@
 /*
- * The model that the tests start from, written without stfs. Its tensors are U8 vectors: a (9000
- * bytes) and b (100) in shard 1, c (5000) in shard 2, and d (64) in shard 3.
+ * The model that the tests start from, written without stfs. Its tensors are U8 vectors, or I8 in
+ * GGUF: a (9000 bytes) and b (100) in shard 1, c (5000) in shard 2, and d (64) in shard 3.
  */
 #pragma once
 
 #include "base/buf.h"
 
 #define MODEL_FILE "m/model.safetensors"
+#define MODEL_GGUF "m/m.gguf"
+#define MODEL_PART "m/m-0000%d-of-00003.gguf"
 #define MODEL_INDEX "m/model.safetensors.index.json"
 
 enum model_form {
@@ -17,6 +19,8 @@ enum model_form {
     DAMAGED_SHARDS, /* the first two have trailing bytes */
     LINKED_SHARDS,  /* the index and the shards are symlinks into store/ */
     PIPELINE,       /* the shards are in unet/, and all tensors are in one file in vae/ too */
+    GGUF_FILE,      /* its header has room */
+    GGUF_SPLIT,
 };
 
 /* Writes it into the working folder, the same to the byte and the mtime every time. */

@@ -48,6 +48,13 @@ static const struct action patch_two_shards_and_metadata[] = {
     {END},
 };
 
+static const struct action patch_and_metadata[] = {
+    {WRITE, "b.bin", 90, 10},
+    {TRUNCATE, "__metadata__.json", .size = 0},
+    {WRITE, "__metadata__.json", .text = NEW_METADATA},
+    {END},
+};
+
 static const struct action patch_two_shards[] = {
     {WRITE, "a.bin", 100, 1000}, {WRITE, "c.bin", 0, 1000}, {END}};
 
@@ -223,6 +230,11 @@ const struct scenario scenarios[] = {
      .steps = patch_two_shards_and_metadata, .leaves = SINGLE},
     {"in place, shards", SHARDS, .options.in_place = true, .steps = patch_two_shards,
      .leaves = THREE_SHARDS},
+    {"GGUF, split", GGUF_SPLIT, .steps = patch_two_shards,
+     .leaves = "m/ m/m-00001-of-00003.gguf m/m-00002-of-00003.gguf m/m-00003-of-00003.gguf"},
+    {"GGUF", GGUF_FILE, .steps = empty_a_shard, .leaves = "m/ " MODEL_GGUF},
+    {"GGUF, in place", GGUF_FILE, .options.in_place = true, .steps = patch_and_metadata,
+     .leaves = "m/ " MODEL_GGUF},
     {"undo and redo", .steps = undo_and_redo, .leaves = SINGLE, .judges_history = true,
      .prepared = 2},
     {"undo of a note", .steps = undo_a_note, .leaves = SINGLE, .judges_history = true,

@@ -65,7 +65,9 @@ static void predict_states(struct trial *trial)
 {
     const struct scenario *scenario = trial->scenario;
     struct snapshot *start = &trial->wanted.states[0];
-    enum model_form intact = scenario->form == LARGE_FILE ? LARGE_FILE : ONE_FILE;
+    enum model_form intact = scenario->form == LARGE_FILE  ? LARGE_FILE
+                             : scenario->form >= GGUF_FILE ? GGUF_FILE
+                                                           : ONE_FILE;
     lay_out(scenario, intact);
     REQUIRE(load_model(model_path(intact), start));
     for (const struct action *action = scenario->earlier; action && action->verb != END; action++)
