@@ -209,7 +209,7 @@ static bool bypasses_cache(struct session *session, struct handle *handle, uint6
         return true;
     if (size < DIRECT_IO_FROM)
         return false;
-    return handle->writing || !vfs_expect_small_reads(session->vfs, handle);
+    return handle->writing || !vfs_wants_page_cache(session->vfs, handle, size);
 }
 
 static void describe_handle(struct session *session, struct handle *handle, uint64_t size,

@@ -2,6 +2,7 @@
 
 #include "format/gguf/gguf.h"
 #include "format/gguf/split.h"
+#include "base/hash.h"
 #include "format/locate/weights_name.h"
 #include "format/safetensors/header.h"
 #include "format/shard.h"
@@ -352,6 +353,19 @@ void layout_free(struct layout *layout)
     free(layout->indexes.items);
     arena_free(&layout->arena);
     *layout = (struct layout){0};
+}
+
+uint64_t layout_version(const struct laid_file *file)
+{
+    uint64_t version = file->header.length ? hash_bytes(file->header.data, file->header.length, 0)
+                                           : expr_version(file->shard->bytes);
+    for (const struct placed *at = file->tensors; at < file->tensors + file->count; at++) {
+        const struct planned *tensor = at->tensor;
+        uint64_t parts[] = {expr_version(tensor->bytes ? tensor->bytes : tensor->unedited->expr),
+                            tensor->bytes ? UINT64_MAX : tensor->unedited->start};
+        version = hash_bytes(parts, sizeof parts, version);
+    }
+    return version;
 }
 
 /* The last tensor that starts at or before `offset`, which is the one that holds it. */

@@ -106,6 +106,9 @@ const char *layout_model_name(const struct layout *layout);
 MUST_CHECK bool layout_write_index(const struct layout *layout, const struct laid_index *index,
                                    const char *const *names, struct buf *out);
 
+/* A value that differs whenever its bytes may, and that an edit of another file leaves alone. */
+uint64_t layout_version(const struct laid_file *file);
+
 /* Reads inside a file as it will be. The bytes of its tensors are pinned. */
 MUST_CHECK bool layout_read(const struct layout *layout, const struct laid_file *file, void *data,
                             size_t size, uint64_t offset);

@@ -14,7 +14,8 @@
 /* A wrong guess only costs time, so programs may share an entry, and no lock is needed. */
 struct habit {
     _Atomic uint64_t program;
-    _Atomic int64_t reads_small_until;
+    atomic_bool reads_small;
+    _Atomic int64_t known_until;
     atomic_uint opens;
 };
 
@@ -26,10 +27,11 @@ struct habits {
 /* What one open file has shown so far. All zeros is one that is not watched. */
 struct reading {
     struct habit *habit;
-    bool is_cached; /* so the kernel's requests say nothing of the program's */
+    bool is_cached; /* so only the kernel's first request says something of the program's */
+    bool is_guess;
     _Atomic uint64_t requests, bytes;
 };
 
 /* Starts watching a file that the caller opens. Says whether it should use the page cache. */
-bool habits_begin(struct habits *habits, struct reading *reading);
+bool habits_begin(struct habits *habits, struct reading *reading, uint64_t size);
 void habits_note_read(struct reading *reading, size_t size);

@@ -145,11 +145,11 @@ int vfs_whole_file(const struct handle *handle)
     return handle->view && handle->view->whole ? handle->view->whole->file.fd : -1;
 }
 
-bool vfs_expect_small_reads(struct vfs *vfs, struct handle *handle)
+bool vfs_wants_page_cache(struct vfs *vfs, struct handle *handle, uint64_t size)
 {
-    if (handle->view && handle->view->has_small_parts)
+    if (handle->view && handle->view->is_for_loaders)
         return true;
-    return habits_begin(&vfs->habits, &handle->reading);
+    return habits_begin(&vfs->habits, &handle->reading, size);
 }
 
 /* `span` is where the read starts. Only bytes that never change can be computed ahead. */

@@ -1,18 +1,18 @@
 /*
- * Computing the next bytes of a file while its reader is busy with the last. One that reads in
- * order leaves a core free, so this makes a cast or a merge about as fast to read as stored bytes.
+ * Computing the next bytes of a file while its reader is busy with the last. So even one reader
+ * keeps all threads of the pool at work.
  */
 #pragma once
 
-#include <stdatomic.h>
+#include <pthread.h>
 
 #include "tensor/stream.h"
 #include "vfs/sink.h"
 
 /* All zeros is one for a file that has just been opened. */
 struct read_ahead {
-    atomic_bool in_use; /* by one request at a time; any other does without */
-    uint64_t expected_offset;
+    pthread_mutex_t lock;
+    uint64_t expected_offset; /* of the requests that the ring does not serve */
     unsigned streak;
     struct ring *ring;
 };

@@ -10,7 +10,7 @@ bool sink_fill(struct read_sink *sink, const struct byte_reader *reader, uint64_
 void sink_free(struct read_sink *sink)
 {
     if (sink->lender)
-        *sink->lender = false;
+        pthread_mutex_unlock(sink->lender);
     else
         free(sink->bytes);
     sink->lender = NULL;

@@ -1,7 +1,7 @@
 /* Where a read puts its bytes. */
 #pragma once
 
-#include <stdatomic.h>
+#include <pthread.h>
 
 #include "expr/expr.h"
 
@@ -11,7 +11,7 @@ struct read_sink {
     bool taken;
     char *bytes; /* otherwise they are here, until sink_free() */
     size_t size;
-    atomic_bool *lender; /* set if they are only lent; it is cleared to give them back */
+    pthread_mutex_t *lender; /* set if they are only lent; unlocking it gives them back */
 };
 
 MUST_CHECK bool sink_fill(struct read_sink *sink, const struct byte_reader *reader,

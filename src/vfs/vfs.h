@@ -136,8 +136,8 @@ void vfs_release_closed(struct vfs *vfs);
 
 /* The descriptor of a file on disk that has exactly the handle's bytes, or -1. */
 int vfs_whole_file(const struct handle *handle);
-/* Whether its contents, or the caller's habits, promise small reads. Ask once, at the open. */
-bool vfs_expect_small_reads(struct vfs *vfs, struct handle *handle);
+/* Whether what it holds, or how the caller reads, calls for that. Ask once, at the open. */
+bool vfs_wants_page_cache(struct vfs *vfs, struct handle *handle, uint64_t size);
 
 MUST_CHECK bool vfs_read(struct vfs *vfs, struct handle *handle, uint64_t offset, size_t size,
                          struct read_sink *sink);

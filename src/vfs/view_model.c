@@ -264,7 +264,7 @@ static struct view_inode inode_of(struct vfs *vfs, const char *name, const struc
 {
     if (file->is_folder)
         return subfolder_named(vfs, name);
-    uint64_t version = file->snapshot->generation;
+    uint64_t version = file->laid ? layout_version(file->laid) : file->snapshot->generation;
     uint64_t size = file->laid ? file->laid->size : file->text ? file->text->length : 0;
     int64_t mtime = file->snapshot->time;
     if (file->rewritten.data) {
@@ -397,7 +397,7 @@ static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct mode
     bool is_companion = file->is_companion || file->rewritten.data;
     if (is_companion && !check_companion(vfs, file->snapshot, inode->name))
         return false;
-    file->file.has_small_parts = file->laid && file->laid->size / SMALL_READ < file->laid->count;
+    file->file.is_for_loaders = file->laid;
     /* Pinned bytes stay readable through a commit or a discard. */
     while (file->laid && file->pinned < file->laid->count)
         expr_pin(file->laid->tensors[file->pinned++].tensor->bytes);
