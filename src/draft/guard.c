@@ -5,47 +5,99 @@
 
 #define CANCEL_CHECK_INTERVAL (20 * MILLISECOND)
 
-static _Thread_local bool has_gate;
+enum { LOAN_NONE, LOAN_WANTED, LOAN_GIVEN };
+
+static _Thread_local enum { OUTSIDE, HOLDING, SHARING, BORROWING } gate_state;
 static _Thread_local enum { UNLOCKED, SHARED, EXCLUSIVE } lock_state;
 
 void guard_init(struct guard *guard)
 {
-    guard->gate = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    /* A steady stream of reads must not keep an edit waiting for ever. */
+    /* A steady stream of reads, or of writes, must not keep an edit waiting for ever. */
+    guard->gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     guard->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    guard->loan = LOAN_NONE;
 }
 
 void guard_destroy(struct guard *guard)
 {
     pthread_rwlock_destroy(&guard->lock);
-    pthread_mutex_destroy(&guard->gate);
+    pthread_rwlock_destroy(&guard->gate);
 }
 
 void gate_enter(struct guard *guard)
 {
-    assert(!has_gate && lock_state == UNLOCKED);
-    pthread_mutex_lock(&guard->gate);
-    has_gate = true;
+    assert(gate_state == OUTSIDE && lock_state == UNLOCKED);
+    pthread_rwlock_wrlock(&guard->gate);
+    gate_state = HOLDING;
+}
+
+/* Waits a moment for the gate, and says whether it got it. */
+static bool try_gate(struct guard *guard, bool is_shared)
+{
+    assert(gate_state == OUTSIDE && lock_state == UNLOCKED);
+    struct timespec until = time_to_spec(clock_now() + CANCEL_CHECK_INTERVAL);
+    if ((is_shared ? pthread_rwlock_timedrdlock : pthread_rwlock_timedwrlock)(&guard->gate, &until))
+        return false;
+    gate_state = is_shared ? SHARING : HOLDING;
+    return true;
+}
+
+static bool await_gate(struct guard *guard, bool is_shared)
+{
+    while (!try_gate(guard, is_shared))
+        if (work_is_cancelled())
+            return FAIL_CODE(EINTR);
+    return true;
 }
 
 bool gate_enter_unless_cancelled(struct guard *guard)
 {
-    assert(!has_gate && lock_state == UNLOCKED);
-    for (int busy = pthread_mutex_trylock(&guard->gate); busy;) {
-        struct timespec until = time_to_spec(clock_now() + CANCEL_CHECK_INTERVAL);
-        busy = pthread_mutex_timedlock(&guard->gate, &until);
-        if (busy && work_is_cancelled())
+    return await_gate(guard, false);
+}
+
+bool gate_share(struct guard *guard)
+{
+    return await_gate(guard, true);
+}
+
+static bool move_loan(struct guard *guard, int from, int to)
+{
+    return atomic_compare_exchange_strong(&guard->loan, &from, to);
+}
+
+bool gate_borrow(struct guard *guard)
+{
+    for (;;) {
+        bool has_asked = move_loan(guard, LOAN_NONE, LOAN_WANTED);
+        bool has_entered = try_gate(guard, false);
+        if (has_asked && !move_loan(guard, LOAN_WANTED, LOAN_NONE)) {
+            assert(!has_entered);
+            gate_state = BORROWING;
+        }
+        if (gate_state != OUTSIDE)
+            return true;
+        if (work_is_cancelled())
             return FAIL_CODE(EINTR);
     }
-    has_gate = true;
-    return true;
+}
+
+void gate_lend_if_wanted(struct guard *guard)
+{
+    assert(gate_state == HOLDING && lock_state == UNLOCKED);
+    if (!move_loan(guard, LOAN_WANTED, LOAN_GIVEN))
+        return;
+    while (guard->loan == LOAN_GIVEN)
+        clock_sleep(MILLISECOND);
 }
 
 void gate_leave(struct guard *guard)
 {
-    assert(has_gate && lock_state == UNLOCKED);
-    has_gate = false;
-    pthread_mutex_unlock(&guard->gate);
+    assert(gate_state != OUTSIDE && lock_state == UNLOCKED);
+    if (gate_state == BORROWING)
+        guard->loan = LOAN_NONE;
+    else
+        pthread_rwlock_unlock(&guard->gate);
+    gate_state = OUTSIDE;
 }
 
 void lock_shared(struct guard *guard)
@@ -71,7 +123,7 @@ void lock_leave(struct guard *guard)
 
 bool thread_has_gate(void)
 {
-    return has_gate;
+    return gate_state == HOLDING || gate_state == BORROWING;
 }
 
 bool thread_has_lock(void)
@@ -86,5 +138,5 @@ bool thread_has_lock_exclusively(void)
 
 bool thread_may_read_tree(void)
 {
-    return has_gate || lock_state != UNLOCKED;
+    return gate_state != OUTSIDE || lock_state != UNLOCKED;
 }

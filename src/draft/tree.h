@@ -21,7 +21,8 @@ struct folder {
 struct open_file {
     struct expr *bytes; /* held */
     unsigned opens, writers;
-    int64_t closed_at; /* when its only writer seemed to close it, or 0; see files_flush() */
+    atomic_bool is_busy; /* with a write that shares the gate */
+    int64_t closed_at;   /* when its only writer seemed to close it, or 0; see files_flush() */
 };
 
 struct node {

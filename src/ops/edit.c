@@ -20,6 +20,7 @@ static bool edit_in_gate(struct edit *edit)
     bool json = edit->request->json;
     if (!verb->goes_back && !begin_plan(edit))
         return false;
+    command_lend_gate(edit->ws);
     buf_str(&edit->summary, verb->name);
     if (json)
         json_begin_object(edit->out, NULL);

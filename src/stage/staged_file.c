@@ -151,6 +151,15 @@ bool staged_open(struct staged_file *staged, struct file *file)
     return true;
 }
 
+bool staged_write_back(struct staged_file *staged)
+{
+    if (staged->fd < 0 || staged->borrowed)
+        return true;
+    /* Each descriptor hears of a failed write once, and the one that syncs must still do so. */
+    AUTO_CLOSE struct file other = {open(staged->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)};
+    return other.fd < 0 || sync_file_range(other.fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) == 0;
+}
+
 bool staged_owns(const struct staged_file *staged, uint64_t offset, uint64_t *size)
 {
     if (offset >= staged->limit)

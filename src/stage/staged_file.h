@@ -99,6 +99,12 @@ bool staged_is_shared(const struct staged_file *staged);
 /* The data file of a staged file that is held, or NO_FILE if it has none. */
 MUST_CHECK bool staged_open(struct staged_file *staged, struct file *file);
 
+/*
+ * Does the slow part of a sync of one that is held, and needs no gate. If it returns false, the
+ * sync must follow while the hold lasts, to find the cause.
+ */
+MUST_CHECK bool staged_write_back(struct staged_file *staged);
+
 /* Whether the byte at `offset` is the staged file's own. Shortens `*size` to the bytes like it. */
 bool staged_owns(const struct staged_file *staged, uint64_t offset, uint64_t *size);
 /* About how much of the disk it takes. */

@@ -79,10 +79,20 @@ bool staged_set_open(struct staged_file *staged, bool open)
     return staged_record(staged);
 }
 
+static bool must_tell_of_change(const struct staged_file *staged)
+{
+    return staged->synced || !staged->journal.open || !staged->path ||
+           staged->journal.new_runs.count >= NEW_RUNS_MAX;
+}
+
+bool staged_change_needs_stage(const struct staged_file *staged)
+{
+    return must_tell_of_change(staged) || !staged->open || staged->journal.synced;
+}
+
 bool staged_begin_change(struct staged_file *staged)
 {
-    bool must_tell = staged->synced || !staged->journal.open || !staged->path ||
-                     staged->journal.new_runs.count >= NEW_RUNS_MAX;
+    bool must_tell = must_tell_of_change(staged);
     if (!staged_create_file(staged))
         return false;
     staged->open = true;

@@ -21,6 +21,8 @@ MUST_CHECK bool staged_record(struct staged_file *staged);
 MUST_CHECK bool staged_set_open(struct staged_file *staged, bool open);
 /* Withdraws the journal's word that the staged file is whole, before its data file is touched. */
 MUST_CHECK bool staged_begin_change(struct staged_file *staged);
+/* If not, staged_begin_change() touches only the staged file, and a shared gate will do. */
+bool staged_change_needs_stage(const struct staged_file *staged);
 /* After a failed write or sync. */
 void staged_distrust(struct staged_file *staged);
 /* The user vouches for it. */

@@ -19,10 +19,10 @@ static const struct node *find_writer(const struct workspace *ws)
     return NULL;
 }
 
-bool command_begin(struct workspace *ws)
+static bool begin(struct workspace *ws, bool (*enter)(struct guard *guard))
 {
     int64_t deadline = clock_steady() + WRITER_PATIENCE;
-    while (workspace_await_gate(ws)) {
+    while (enter(&ws->draft.guard)) {
         if (!find_writer(ws) || clock_steady() >= deadline) {
             steps_end(ws);
             return true;
@@ -33,8 +33,39 @@ bool command_begin(struct workspace *ws)
     return FAIL(EINTR, "interrupted");
 }
 
+bool command_begin(struct workspace *ws)
+{
+    return begin(ws, gate_enter_unless_cancelled);
+}
+
+bool command_begin_looking(struct workspace *ws)
+{
+    return begin(ws, gate_borrow);
+}
+
+static bool lend_and_report(struct progress_sink *sink, uint64_t amount)
+{
+    gate_lend_if_wanted(&((struct lending *)sink)->ws->draft.guard);
+    progress_divert(NULL);
+    bool goes_on = progress_add(amount);
+    progress_divert(sink);
+    return goes_on;
+}
+
+void command_lend_gate(struct workspace *ws)
+{
+    ws->lending = (struct lending){{lend_and_report}, ws};
+    progress_divert(&ws->lending.sink);
+}
+
+static void stop_lending(void)
+{
+    progress_divert(NULL);
+}
+
 void command_end(struct workspace *ws)
 {
+    stop_lending();
     workspace_leave_gate(ws);
 }
 
@@ -57,6 +88,7 @@ bool command_check_may_edit(const struct workspace *ws)
 
 bool command_apply(struct workspace *ws, struct change *change, const char *summary)
 {
+    stop_lending();
     if (!change_ok(change))
         return false;
     if (!change->effects.count)
@@ -80,6 +112,7 @@ bool command_apply(struct workspace *ws, struct change *change, const char *summ
 
 bool command_apply_undo(struct workspace *ws, struct change *change)
 {
+    stop_lending();
     change->announce = true;
     if (!scratch_rescue(ws, change) || !work_check_wanted() || !steps_apply(ws, change))
         return false;

@@ -8,9 +8,13 @@
  * reports a close late. If it fails, the command was cancelled and does not have the gate.
  */
 MUST_CHECK bool command_begin(struct workspace *ws);
+/* The same for one that only looks. It need not wait for another that is lending the gate. */
+MUST_CHECK bool command_begin_looking(struct workspace *ws);
 void command_end(struct workspace *ws);
 
 /* The rest needs the gate. */
+/* Lends the gate whenever this thread reports progress, until the command applies a change. */
+void command_lend_gate(struct workspace *ws);
 /* Fails, naming it, if a file is open for writing. */
 MUST_CHECK bool command_check_no_writer(const struct workspace *ws);
 /* That, or if the workspace takes no edits. */

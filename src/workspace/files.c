@@ -202,7 +202,14 @@ bool files_sync(struct workspace *ws, struct node *node)
 {
     if (ws->options.read_only)
         return true;
-    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
+    workspace_lock_shared(ws);
+    AUTO_HELD struct expr *held = expr_hold(node->face.bytes);
+    workspace_unlock_shared(ws);
+    /* Writers to other files go on while the disk takes the bytes. */
+    bool is_written_back = !held || !held->staged || staged_write_back(held->staged);
+    if (!is_written_back)
+        workspace_enter_gate(ws);
+    AUTO_GATE struct workspace *entered = is_written_back ? workspace_await_gate(ws) : ws;
     return entered && workspace_check_writable(ws) && expr_sync(node->face.bytes) &&
            stage_sync(&ws->stage);
 }

@@ -1,6 +1,7 @@
 /* What a workspace consists of. Its members need the gate, unless they say otherwise. */
 #pragma once
 
+#include "base/report.h"
 #include "journal/journal.h"
 #include "workspace/files.h"
 
@@ -27,6 +28,10 @@ struct workspace {
 
     atomic_int readers; /* see readers.h */
     writer_list writers;
+    struct lending {
+        struct progress_sink sink;
+        struct workspace *ws;
+    } lending;
     struct {
         bool open; /* more changes of `process` may join the last step */
         struct process process;

@@ -140,8 +140,8 @@ static void note_write(struct workspace *ws, struct node *node, const struct sta
     node->face.mtime = staged->mtime;
     node->open->closed_at = 0;
     draft_count_edit(&ws->draft, reach);
-    draft_unlock(&ws->draft);
     ws->standing.resumed &= reach == REACH_NONE;
+    draft_unlock(&ws->draft);
 }
 
 static bool alter(struct workspace *ws, struct writer *writer, struct alteration alteration)
@@ -158,11 +158,45 @@ static bool alter(struct workspace *ws, struct writer *writer, struct alteration
     return done;
 }
 
+/* Whether a write would change nothing but the staged file that this writer has begun. */
+static bool is_under_way(const struct workspace *ws, const struct writer *writer)
+{
+    const struct expr *top = writer->node->open->bytes;
+    return top->kind == &overlay_kind && top->staged->id == writer->staged_id &&
+           !staged_change_needs_stage(top->staged) &&
+           !face_must_change(&writer->node->face, false) && !ws->standing.frozen;
+}
+
+/* Shares the gate. WRITE_SEALED stands for any write that needs the whole gate. */
+static enum write_outcome write_beside_others(struct workspace *ws, struct writer *writer,
+                                              const struct alteration *write)
+{
+    struct open_file *open = writer->node->open;
+    if (atomic_exchange(&open->is_busy, true))
+        return WRITE_SEALED;
+    enum write_outcome outcome =
+        is_under_way(ws, writer) ? perform(open->bytes, write) : WRITE_SEALED;
+    if (outcome != WRITE_SEALED)
+        note_write(ws, writer->node, open->bytes->staged);
+    open->is_busy = false;
+    return outcome;
+}
+
 bool writer_write(struct workspace *ws, struct writer *writer, const void *data, size_t size,
                   uint64_t offset)
 {
-    AUTO_GATE struct workspace *entered = workspace_await_gate(ws);
-    return entered && alter(ws, writer, (struct alteration){WRITE, data, offset, size});
+    struct alteration write = {WRITE, data, offset, size};
+    if (!gate_share(&ws->draft.guard))
+        return false;
+    enum write_outcome outcome = write_beside_others(ws, writer, &write);
+    workspace_leave_gate(ws);
+    if (outcome == WRITE_DONE)
+        return true;
+    /* A write that got half way has to be finished or flagged, even if its caller is gone. */
+    if (outcome == WRITE_FAILED)
+        workspace_enter_gate(ws);
+    AUTO_GATE struct workspace *entered = outcome == WRITE_FAILED ? ws : workspace_await_gate(ws);
+    return entered && alter(ws, writer, write);
 }
 
 /* A staged file without a file takes no room, and the flag must hold even without its record. */

@@ -8,7 +8,7 @@
 
 bool review_now(struct review *review, struct workspace *ws)
 {
-    if (!command_begin(ws))
+    if (!command_begin_looking(ws))
         return false;
     struct destination to = review_destination(workspace_setup(ws));
     to.value_check = CHECK_SOME;
