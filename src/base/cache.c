@@ -1,6 +1,14 @@
 #include "base/cache.h"
 
+#include "base/pool.h"
+
 #define ROOM (64 * MIB)
+/*
+ * Blocks that cannot be made smaller have a room of their own. If those in use did not fit, each
+ * read would make them all anew. They go once they are spent, so it is seldom full.
+ */
+#define WHOLE_ROOM (256 * MIB)
+#define WHOLE_ROOM_PER_THREAD (32 * MIB)
 enum { ENTRIES = 256, CACHE_LINE = 64 };
 
 /* An entry outlasts its block, to tell how long ago its owner had a turn. */
@@ -12,7 +20,7 @@ struct entry {
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry entries[ENTRIES];
-static uint64_t cached_size, uses;
+static uint64_t cached_sizes[2], uses; /* by is_whole() */
 
 #define ENTRY_EACH(each) for (struct entry * (each) = entries; (each) < entries + ENTRIES; (each)++)
 
@@ -63,26 +71,38 @@ struct cached_block *cache_find(const struct block_owner *owner, uint64_t positi
     return found;
 }
 
+static bool is_whole(const struct block_owner *owner)
+{
+    return !owner->kind->largest;
+}
+
 static void drop(struct entry *entry)
 {
-    cached_size -= entry->block ? entry->block->size : 0;
+    if (entry->block)
+        cached_sizes[is_whole(entry->owner)] -= entry->block->size;
     block_unref(entry->block);
     entry->block = NULL;
 }
 
-static struct entry *oldest(bool must_have_block)
+/* Of all entries, or of the blocks that share their room with those of `rival`. */
+static struct entry *oldest(const struct block_owner *rival)
 {
     struct entry *found = NULL;
-    ENTRY_EACH (each)
-        if ((each->block || !must_have_block) && (!found || each->last_use < found->last_use))
+    ENTRY_EACH (each) {
+        bool counts = !rival || (each->block && is_whole(each->owner) == is_whole(rival));
+        if (counts && (!found || each->last_use < found->last_use))
             found = each;
+    }
     return found;
 }
 
-static void make_room(uint64_t size)
+static void make_room(const struct block_owner *owner, uint64_t size)
 {
-    while (cached_size && cached_size + size > ROOM)
-        drop(oldest(true));
+    const uint64_t *cached = &cached_sizes[is_whole(owner)];
+    uint64_t room =
+        is_whole(owner) ? max_u64(WHOLE_ROOM, pool_threads() * WHOLE_ROOM_PER_THREAD) : ROOM;
+    while (*cached && *cached + size > room)
+        drop(oldest(owner));
 }
 
 static uint64_t fair_size(const struct block_owner *owner)
@@ -107,7 +127,7 @@ static uint64_t prepare(const struct block_owner *owner)
         if (each->block && each->block->is_spent && each->last_use != uses)
             drop(each);
     uint64_t size = fair_size(owner);
-    make_room(size);
+    make_room(owner, size);
     pthread_mutex_unlock(&cache_lock);
     return size;
 }
@@ -118,11 +138,11 @@ static struct cached_block *load(const struct block_owner *owner, uint64_t posit
     if (!block)
         return NULL;
     pthread_mutex_lock(&cache_lock);
-    make_room(block->size);
-    struct entry *entry = oldest(false);
+    make_room(owner, block->size);
+    struct entry *entry = oldest(NULL);
     drop(entry);
     *entry = (struct entry){owner, .block = block};
-    cached_size += block->size;
+    cached_sizes[is_whole(owner)] += block->size;
     use(entry);
     pthread_mutex_unlock(&cache_lock);
     return block;

@@ -10,18 +10,19 @@
 
 #include "base/mem.h"
 
-/* Once it is loaded, only `references` and `is_spent` change. */
+/* Once it is loaded, only its atomic members change. */
 struct cached_block {
     uint64_t first, count;       /* the positions that it holds, in a unit of its owner's choice */
     uint64_t size;               /* the memory that it stands for */
     void *data;                  /* aligned to a cache line */
     void (*destroy)(void *data); /* optional; frees what the data points to */
     atomic_uint references;
-    atomic_bool is_spent; /* a reader has come to its end, so it is the first to go */
+    _Atomic uint64_t served; /* for its owner to count in */
+    atomic_bool is_spent;    /* a reader has come to its end, so it is the first to go */
 };
 
 struct block_kind {
-    uint64_t largest; /* a power of two */
+    uint64_t largest; /* a power of two, or 0 if each read needs all of the owner's one block */
     /* Makes a block of about `size` bytes that holds the position. */
     struct cached_block *(*load)(const void *context, uint64_t position, uint64_t size);
 };

@@ -38,7 +38,6 @@ static bool fill_columns(const struct expr *expr, float *values)
            read_floats(expr->inputs[LOW_RANK_GAINS], &dtypes[DTYPE_F32], 0, columns, row);
 }
 
-/* It is all or nothing, whatever size the cache would like. */
 static struct cached_block *load_columns(const void *expr, uint64_t position, uint64_t size)
 {
     const struct product *product = &low_rank_of(expr)->product;
@@ -47,7 +46,7 @@ static struct cached_block *load_columns(const void *expr, uint64_t position, ui
     return block && fill_columns(expr, memset(block->data, 0, size)) ? block_ref(block) : NULL;
 }
 
-static const struct block_kind columns_kind = {MIB, load_columns};
+static const struct block_kind columns_kind = {0, load_columns};
 
 static bool read_chunk(const struct expr *expr, const float *packed, char *data, uint64_t first,
                        size_t count)
@@ -87,7 +86,8 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
         if (!read_chunk(expr, block->data, data + done * expr->width, first + done, part))
             return false;
     }
-    if ((first + count) * expr->width == expr_size(expr))
+    /* Threads finish in any order, so the last bytes need not be the last to be read. */
+    if ((block->served += count * expr->width) >= expr_size(expr))
         block->is_spent = true;
     return true;
 }

@@ -111,17 +111,19 @@ void product_add(const struct product *product, struct product_run run)
 {
     bool is_wide = vector_kernels();
     struct tile tile = {product, &run, panel_choose_kernel()};
+    size_t row = 0;
     for (size_t left = run.count, first = run.first_column; left; first = 0) {
         size_t width = (size_t)min_u64(left, product->columns - first);
-        tile.rows = width == product->columns ? (size_t)min_u64(left / width, PANEL_ROWS) : 1;
+        size_t end_row = row + (width == product->columns ? left / width : 1);
+        /* A strip of the right factor serves all rows while it is in the cache. */
         for (tile.column = first; tile.column < first + width; tile.column = tile.end) {
             tile.end = (size_t)min_u64(first + width, (tile.column / STRIP + 1) * STRIP);
-            if (is_wide)
-                add_tile_widely(&tile);
-            else
-                add_tile(&tile);
+            for (tile.row = row; tile.row < end_row; tile.row += tile.rows) {
+                tile.rows = bytes_within(end_row, tile.row, PANEL_ROWS);
+                (is_wide ? add_tile_widely : add_tile)(&tile);
+            }
         }
-        tile.row += tile.rows;
-        left -= tile.rows * width;
+        left -= (end_row - row) * width;
+        row = end_row;
     }
 }
