@@ -12,6 +12,7 @@ base_sources = files(
   'map.c',
   'mem.c',
   'mounts.c',
+  'overlap.c',
   'path.c',
   'pool.c',
   'process.c',

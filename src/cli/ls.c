@@ -3,15 +3,28 @@
 #include "cli/target.h"
 #include "draft/globs.h"
 #include "draft/mirror.h"
+#include "format/component.h"
 #include "listing/inventory.h"
 #include "open/damage.h"
 #include "open/other_stages.h"
 
 enum { GLOBS, STATS };
 
+static bool choose_missing(struct inventory *inventory, struct component component,
+                           struct globs *globs, struct arena *arena)
+{
+    VEC_EACH (tensor, &component.source->without_data) {
+        const char *name = arena_printf(arena, "%s%s", component.prefix, tensor->name);
+        struct listed_tensor listed = {name, &tensor->spec, tensor->size, .is_missing = true};
+        if (!name || (globs_match(globs, name) && !VEC_PUSH(&inventory->tensors, listed)))
+            return false;
+    }
+    return true;
+}
+
 /* A tie that is chosen is shown as such, and its tensor only if that is chosen too. */
 static bool choose(struct inventory *inventory, const struct source *source,
-                   const struct request *request)
+                   const struct request *request, struct arena *arena)
 {
     AUTO_GLOBS struct globs globs;
     if (!globs_init(&globs, &request->globs, &request->excepts, source) ||
@@ -22,6 +35,9 @@ static bool choose(struct inventory *inventory, const struct source *source,
         if (globs_match(&globs, tensor->name) && !VEC_PUSH(&inventory->tensors, listed))
             return false;
     }
+    for (size_t i = 0; i < component_count(source); i++)
+        if (!choose_missing(inventory, component_at(source, i), &globs, arena))
+            return false;
     VEC_EACH (pair, &source->model.metadata.pairs) {
         bool is_tie = tie_target(source, pair->key);
         if (is_tie && globs_match(&globs, pair->key) && !VEC_PUSH(&inventory->ties, *pair))
@@ -33,7 +49,7 @@ static bool choose(struct inventory *inventory, const struct source *source,
 static bool measure_one(struct listed_tensor *listed, const struct model *model,
                         struct arena *arena)
 {
-    if (!measure_check_dtype(listed->spec->dtype))
+    if (listed->is_missing || !measure_check_dtype(listed->spec->dtype))
         return progress_add(listed->size);
     struct tensor_reader reader = tensor_reader(model_find(model, listed->name));
     struct stats *stats = arena_alloc(arena, sizeof *stats);
@@ -51,7 +67,7 @@ static bool measure_all(struct inventory *inventory, struct arena *arena)
     progress_begin("measuring", total.bytes);
     VEC_EACH (listed, &inventory->tensors) {
         ok = ok && measure_one(listed, inventory->model, arena);
-        unmeasured += !listed->stats;
+        unmeasured += !listed->stats && !listed->is_missing;
     }
     progress_end();
     if (ok && unmeasured)
@@ -65,8 +81,16 @@ static enum exit_status report_unlisted(const struct source *source)
     report_faults(source);
     if (!source->model.lost.count && !source->fault_counts[FAULT_DATA_MISSING])
         return EXIT_OK;
-    notice("the list is incomplete, without %zu tensor%s that `stfs check` names",
-           source->model.lost.count, plural(source->model.lost.count));
+    size_t listed = 0;
+    for (size_t i = 0; i < component_count(source); i++)
+        listed += component_at(source, i).source->without_data.count;
+    size_t unlisted = source->model.lost.count - listed;
+    if (listed)
+        notice("the list has %zu tensor%s whose data is missing, which `stfs check` names", listed,
+               plural(listed));
+    if (unlisted || !listed)
+        notice("the list is incomplete, without %zu tensor%s that `stfs check` names", unlisted,
+               plural(unlisted));
     return EXIT_FINDINGS;
 }
 
@@ -98,7 +122,7 @@ static enum exit_status run(struct invocation *invocation)
                                                  .fold = !invocation->no_fold,
                                                  .with_stats = with_stats};
     AUTO_BUF struct buf out = {0};
-    if (!choose(&inventory, source, &invocation->request) ||
+    if (!choose(&inventory, source, &invocation->request, &invocation->arena) ||
         !quant_summarise(&inventory.quantisation, source) ||
         (with_stats && !measure_all(&inventory, &invocation->arena)))
         return exit_with(EXIT_BAD_SOURCE);

@@ -13,6 +13,7 @@ format_sources = files(
   'gguf/settings.c',
   'gguf/split.c',
   'gguf/write.c',
+  'fingerprint.c',
   'index_read.c',
   'index_write.c',
   'locate/folder.c',

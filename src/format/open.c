@@ -1,4 +1,5 @@
 /* Assembles a source from its files. */
+#include "base/overlap.h"
 #include "format/gguf/split.h"
 #include "format/locate/pipeline.h"
 #include "format/locate/shard_set.h"
@@ -24,7 +25,8 @@ static bool open_file(struct source *source, struct shard *shard,
     char path[PATH_MAX];
     if (!path_sibling(path, source->path, shard->name))
         return false;
-    struct source_file *file = source_file_open(path);
+    struct source_file *file =
+        shard->bytes ? (struct source_file *)shard->bytes : source_file_open(path);
     if (!file || !(shard->bytes = model_own(&source->model, &file->expr)))
         return false;
     shard->file = file->file;
@@ -107,6 +109,34 @@ static bool check_inside_folder(const struct source *source, const char *name)
                 source->path, name);
 }
 
+/* Opens a shard, and gets the start of it into the cache. Reading it meets any failure again. */
+static void fetch_shard(void *context, size_t index)
+{
+    struct source *source = context;
+    struct shard *shard = &source->shards.items[index];
+    char path[PATH_MAX], first;
+    struct source_file *file =
+        path_sibling(path, source->path, shard->name) ? source_file_open(path) : NULL;
+    if (!file)
+        return;
+    shard->bytes = &file->expr;
+    (void)!file_read(file->file, &first, 1, 0);
+}
+
+static bool read_fetched_shards(struct source *source, const struct source_options *options)
+{
+    bool ok = true;
+    overlap_waits(source->shards.count, fetch_shard, source);
+    VEC_EACH (shard, &source->shards) {
+        /* The model owns only those that it has read. */
+        if (ok)
+            ok = read_or_miss_shard(source, shard, options);
+        else
+            expr_unref(shard->bytes);
+    }
+    return ok;
+}
+
 static bool read_shards(struct source *source, const string_list *names,
                         const struct source_options *options)
 {
@@ -114,10 +144,7 @@ static bool read_shards(struct source *source, const string_list *names,
         if (!check_inside_folder(source, *name) || !add_shard(source, *name))
             return false;
     VEC_SORT(&source->shards, compare_shards);
-    VEC_EACH (shard, &source->shards)
-        if (!read_or_miss_shard(source, shard, options))
-            return false;
-    return reconcile_with_index(source);
+    return read_fetched_shards(source, options) && reconcile_with_index(source);
 }
 
 /* Adds to the last error, which says why the index cannot be read. */
@@ -143,13 +170,24 @@ static bool read_index(struct source *source)
     return source->index || FAIL_IN("%s", source->path);
 }
 
+struct census {
+    const struct source *source;
+    atomic_size_t present;
+};
+
+static void count_shard(void *context, size_t index)
+{
+    struct census *census = context;
+    const char *name = census->source->index->shards.items[index];
+    char path[PATH_MAX];
+    census->present += !path_sibling(path, census->source->path, name) || path_exists(path);
+}
+
 static size_t count_present_shards(const struct source *source)
 {
-    char path[PATH_MAX];
-    size_t present = 0;
-    VEC_EACH (name, &source->index->shards)
-        present += !path_sibling(path, source->path, *name) || path_exists(path);
-    return present;
+    struct census census = {source};
+    overlap_waits(source->index->shards.count, count_shard, &census);
+    return census.present;
 }
 
 /* Takes a complete set of shards for the model, in place of an index that is stale or missing. */
@@ -224,6 +262,13 @@ static bool read_rest_of_split(struct source *source, const struct source_option
     return true;
 }
 
+/* A checkpoint's tensor may be lost because its description makes no sense. */
+static bool note_lost(struct source *source, const struct tensor *tensor)
+{
+    return VEC_PUSH(&source->model.lost, tensor->name) &&
+           (source->container->has_views || VEC_PUSH(&source->without_data, *tensor));
+}
+
 static bool list_tensors(struct source *source)
 {
     size_t kept = 0;
@@ -231,7 +276,7 @@ static bool list_tensors(struct source *source)
         source->shards.items[tensor->shard].tensor_count += !tensor->lost;
         if (!tensor->lost)
             source->model.tensors.items[kept++] = *tensor;
-        else if (!VEC_PUSH(&source->model.lost, tensor->name))
+        else if (!note_lost(source, tensor))
             return false;
     }
     source->model.tensors.count = kept;

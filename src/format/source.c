@@ -25,6 +25,7 @@ void source_unref(struct source *source)
     index_free(source->index);
     metadata_free(&source->index_ties);
     free(source->shards.items);
+    free(source->without_data.items);
     free(source->faults.items);
     free(source->notices.items);
     free(source->components.items);

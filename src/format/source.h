@@ -86,7 +86,8 @@ struct source {
     mode_t denied;              /* in a mount: the permissions that the model behind it lacks */
     const char *vouched_dtypes; /* unknown ones that it has no tensor of, as JSON strings */
 
-    VEC(struct fault) faults; /* the first few of each kind */
+    VEC(struct tensor) without_data; /* those of the lost tensors that a header describes */
+    VEC(struct fault) faults;        /* the first few of each kind */
     size_t fault_counts[FAULT_KINDS];
 
     bool is_dequantised;    /* so it is never written */

@@ -1,4 +1,4 @@
-/* Noticing that another program has changed a source: under a mount, or between two of them. */
+/* Noticing that another program has changed a source under a mount. */
 #pragma once
 
 #include "format/source.h"
@@ -14,7 +14,3 @@ MUST_CHECK bool source_check_current(const struct source *source);
 
 /* Takes the files' present ctimes for harmless: once opened, and after stfs itself linked them. */
 MUST_CHECK bool source_mark_unchanged(struct source *source);
-
-/* A value that tells this model from a changed one, and survives `cp -a` to another disk. */
-MUST_CHECK bool source_fingerprint(const struct source *source, bool with_times,
-                                   uint64_t *fingerprint);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "format/tamper.h"
+#include "format/fingerprint.h"
 #include "stage/replay.h"
 
 #define AS_RELEASED "as-released"
@@ -85,27 +85,30 @@ bool head_peek_is_for(const struct stage *stage, const struct source *source)
 
 bool head_describe_source(struct buf *out, const struct source *source)
 {
-    uint64_t fingerprint, timeless;
-    if (!source_fingerprint(source, true, &fingerprint) ||
-        !source_fingerprint(source, false, &timeless))
+    struct fingerprint fingerprint;
+    unsigned samples = fingerprint_samples(source);
+    if (!fingerprint_take(&fingerprint, source, samples))
         return false;
     size_t begin = record_begin(out, "source");
-    record_number(out, fingerprint);
-    record_number(out, timeless);
+    record_number(out, fingerprint.with_times);
+    record_number(out, fingerprint.timeless);
+    if (samples < SAMPLES_MAX)
+        record_number(out, samples);
     record_end(out, begin);
     return buf_ok(out);
 }
 
 bool head_check_source(struct record *record, const struct source *source, bool trust_times)
 {
-    uint64_t fingerprint;
-    if (!source_fingerprint(source, true, &fingerprint))
+    struct fingerprint then = {record_next_number(record)}, now;
+    bool has_timeless = record_has_more(record);
+    then.timeless = has_timeless ? record_next_number(record) : 0;
+    uint64_t samples = record_has_more(record) ? record_next_number(record) : SAMPLES_MAX;
+    if (!fingerprint_take(&now, source, (unsigned)min_u64(samples, SAMPLES_MAX)))
         return false;
-    if (fingerprint == record_next_number(record))
+    if (now.with_times == then.with_times)
         return true;
-    if (!source_fingerprint(source, false, &fingerprint))
-        return false;
-    bool only_times = record_has_more(record) && fingerprint == record_next_number(record);
+    bool only_times = has_timeless && now.timeless == then.timeless;
     if (only_times && trust_times)
         return true;
     error_set(ESTALE, "%s has changed since edits to it were staged", source->path);

@@ -3,6 +3,7 @@
 #include "format/gguf/gguf.h"
 #include "format/gguf/split.h"
 #include "base/hash.h"
+#include "format/gguf/split.h"
 #include "format/locate/weights_name.h"
 #include "format/safetensors/header.h"
 #include "format/shard.h"

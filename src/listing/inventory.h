@@ -9,6 +9,7 @@ struct listed_tensor {
     const struct spec *spec; /* NULL for a staged tensor whose dtype and shape cannot be told */
     uint64_t size;
     const struct stats *stats; /* NULL unless it has been measured */
+    bool is_missing;           /* only its header is there */
 };
 
 /* It owns its lists, but nothing in them. */

@@ -32,6 +32,8 @@ static void add_tensor(struct buf *out, const struct listed_tensor *tensor, bool
     struct tensor_sum one = sum_of_tensor(tensor);
     begin_named(out, tensor->name);
     json_put_spec(out, tensor->spec);
+    if (tensor->is_missing)
+        json_put_bool(out, "missing", true);
     end_with_sum(out, &one, with_stats);
 }
 

@@ -12,7 +12,8 @@
  * first file is cached, unless its second copy would take much memory.
  */
 #define LARGEST_GUESS (256 * MIB)
-/* The kernel's first request is a few times the program's, and this large for all but small ones. */
+/* The kernel's first request is a few times the program's, and this large for all but small ones.
+ */
 #define FULL_READ_AHEAD (128 * KIB)
 enum { READS_TO_JUDGE = 32, OPENS_BETWEEN_CHECKS = 64 };
 

@@ -115,7 +115,8 @@ struct view_file {
     struct view_inode *inode;
     const struct source_file *whole; /* set if the view is all of this file */
     struct expr *bytes;              /* set, and held, if the view is just these */
-    /* It is mapped again and again, and mapping a file that bypasses the page cache empties that. */
+    /* It is mapped again and again, and mapping a file that bypasses the page cache empties that.
+     */
     bool is_for_loaders;
 };
 
