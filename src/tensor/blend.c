@@ -145,6 +145,7 @@ LANES_LOOP void blend_floats(const struct block *block)
         add_deltas(block, values);
     else
         add_elected(block, values);
+    unify_nans(values, block->count);
     floats_store(block->blend->terms[0].dtype, values, block->count, elements_of(block, 0));
 }
 
@@ -209,12 +210,14 @@ static void blend_doubles(const struct block *block)
         values[i] = block->blend->rule == BLEND_SUM || block->blend->rule == BLEND_MEAN
                         ? sum_doubles(block, i)
                         : double_at(block, 0, i) + change_of_doubles(block, i);
+    for (size_t i = 0; i < block->count; i++)
+        values[i] = isnan(values[i]) ? NAN : values[i];
     memcpy(elements_of(block, 0), values, block->count * sizeof *values);
 }
 
 void blend_elements(const struct blend *blend, char *const *data, uint64_t first, size_t count)
 {
-    bool is_wide = vector_kernels();
+    bool is_wide = vectors_are_wide();
     for (size_t done = 0; done < count; done += BLOCK) {
         struct block block = {blend, data, done, (size_t)min_u64(count - done, BLOCK),
                               first + done};

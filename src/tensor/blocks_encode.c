@@ -212,7 +212,7 @@ float blocks_least_peak(const struct dtype *dtype)
 static const struct fitter *choose_fitter(void)
 {
 #ifdef __x86_64__
-    if (vector_kernels())
+    if (vectors_are_wide())
         return &avx2_fitter;
 #endif
     return &plain_fitter;

@@ -1,8 +1,6 @@
 #include "tensor/convert.h"
 
 #include <float.h>
-#include <pthread.h>
-#include <stdatomic.h>
 
 #include "tensor/element.h"
 #include "tensor/float_format.h"
@@ -10,26 +8,6 @@
 
 /* Values on their way between two dtypes. Even, so that F4 blocks start on whole bytes. */
 enum { BLOCK = 512 };
-
-static pthread_once_t chosen = PTHREAD_ONCE_INIT;
-static const struct vector_kernels *best_kernels;
-static atomic_bool vectors_disabled;
-
-static void choose_kernels(void)
-{
-    best_kernels = avx2_kernels();
-}
-
-const struct vector_kernels *vector_kernels(void)
-{
-    pthread_once(&chosen, choose_kernels);
-    return vectors_disabled ? NULL : best_kernels;
-}
-
-void convert_use_vectors(bool enabled)
-{
-    vectors_disabled = !enabled;
-}
 
 bool convert_check_decodable(const struct dtype *dtype)
 {
@@ -61,8 +39,7 @@ static float decode_half(uint64_t code)
 
 void decode_f32(const struct dtype *dtype, const void *data, size_t count, float *values)
 {
-    const struct vector_kernels *vector = vector_kernels();
-    size_t i = vector ? vector->decode_f32(dtype, data, count, values) : 0;
+    size_t i = inner_loops()->decode_f32(dtype, data, count, values);
     switch (dtype->id) {
     case DTYPE_F32:
         for (; i < count; i++)
@@ -85,8 +62,7 @@ void decode_f32(const struct dtype *dtype, const void *data, size_t count, float
 static void widen_floats(const struct dtype *dtype, const uint8_t *data, size_t count,
                          double *values)
 {
-    const struct vector_kernels *vector = vector_kernels();
-    size_t done = vector ? vector->decode_f64(dtype, data, count, values) : 0;
+    size_t done = inner_loops()->decode_f64(dtype, data, count, values);
     while (done < count) {
         float block[BLOCK];
         size_t step = (size_t)min_u64(BLOCK, count - done);
@@ -158,9 +134,8 @@ uint64_t convert_floats(const struct dtype *from, const void *data, const struct
             memmove(converted, data, (size_t)div_round_up((uint64_t)count * from->bits, 8));
         return 0;
     }
-    const struct vector_kernels *vector = vector_kernels();
     uint64_t overflowed = 0;
-    size_t done = vector ? vector->convert(from, data, to, converted, count, &overflowed) : 0;
+    size_t done = inner_loops()->convert(from, data, to, converted, count, &overflowed);
     while (done < count) {
         double block[BLOCK] = {0};
         size_t step = (size_t)min_u64(BLOCK, count - done);

@@ -1,6 +1,6 @@
 /*
- * The one place where bits become values and values become bits. The AVX2 and F16C paths are chosen
- * at run time and give the same bits as the portable ones. Data needs no alignment. Counts are in
+ * The one place where bits become values and values become bits. Every processor gives the same
+ * bits. Data needs no alignment. Counts are in
  * elements; for F4, whose first element is in a byte's low half, data starts on a whole byte.
  */
 #pragma once
@@ -28,5 +28,5 @@ bool convert_can_overflow(const struct dtype *from, const struct dtype *to);
 uint64_t convert_floats(const struct dtype *from, const void *data, const struct dtype *to,
                         void *converted, size_t count);
 
-/* For tests: whether to use the vector paths where the processor has them, as is the default. */
+/* For tests: whether to use AVX2 where the processor has it, as is the default. */
 void convert_use_vectors(bool enabled);

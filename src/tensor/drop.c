@@ -44,7 +44,7 @@ LANES_WIDE void drop_lanes_widely(struct drop drop, uint64_t first, size_t count
 
 void drop_values(struct drop drop, uint64_t first, size_t count, float *values)
 {
-    if (vector_kernels())
+    if (vectors_are_wide())
         drop_lanes_widely(drop, first, count, values);
     else
         drop_lanes(drop, first, count, values);

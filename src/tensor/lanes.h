@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <math.h>
+
 #include "tensor/convert.h"
 #include "tensor/vector.h"
 
@@ -18,7 +20,7 @@ typedef int32_t lane_bits __attribute__((vector_size(4 * LANES), aligned(4), may
 
 /* A loop is written once, inlined, and so compiled for its plain caller and for its wide one. */
 #define LANES_LOOP __attribute__((always_inline)) static inline
-/* Call such a function only if vector_kernels() has any. */
+/* Call such a function only if vectors_are_wide(). */
 #ifdef __x86_64__
 #define LANES_WIDE __attribute__((target("avx2"))) static
 #else
@@ -39,4 +41,17 @@ static inline void floats_store(const struct dtype *dtype, const float *values, 
                                 void *data)
 {
     convert_floats(&dtypes[DTYPE_F32], values, dtype, data, count);
+}
+
+/* Which NaN a sum gives depends on the processor, and on the order that the compiler chose. */
+LANES_LOOP void unify_nans(float *values, size_t count)
+{
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        lane_bits bits = (lane_bits)LANES_AT(values + i);
+        lane_bits is_nan = (0x7F800000 - (bits & INT32_MAX)) >> 31;
+        LANES_AT(values + i) = (lanes)((bits & ~is_nan) | (0x7FC00000 & is_nan));
+    }
+    for (; i < count; i++)
+        values[i] = isnan(values[i]) ? NAN : values[i];
 }

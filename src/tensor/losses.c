@@ -59,14 +59,13 @@ bool losses_are_possible(const struct dtype *from, const struct dtype *to)
 static struct extremes count_extremes(const struct dtype *from, const uint8_t *data, size_t count,
                                       const struct dtype *to)
 {
-    const struct vector_kernels *vector = vector_kernels();
     struct extremes found = {0};
     double limit = underflow_limit(to);
     /* A negative value is out of the range of such a dtype, however small it is. */
     bool negatives_underflow = !is_positive_only(to);
     size_t done = 0;
-    if (vector && negatives_underflow)
-        done = vector->count_extremes(from, data, count, (float)limit, &found);
+    if (negatives_underflow)
+        done = inner_loops()->count_extremes(from, data, count, (float)limit, &found);
     while (done < count) {
         double values[SCAN_BLOCK];
         size_t step = (size_t)min_u64(SCAN_BLOCK, count - done);

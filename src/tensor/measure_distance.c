@@ -94,9 +94,8 @@ static void add_place(struct totals *totals, struct number a, struct number b)
 
 static struct pair_sums sum_pairs(const double *a, const double *b, size_t count)
 {
-    const struct vector_kernels *vector = vector_kernels();
     struct pair_sums sums = {0};
-    for (size_t i = vector ? vector->sum_pairs(a, b, count, &sums) : 0; i < count; i++) {
+    for (size_t i = inner_loops()->sum_pairs(a, b, count, &sums); i < count; i++) {
         double gap = fabs(b[i] - a[i]);
         sums.aa += a[i] * a[i];
         sums.bb += b[i] * b[i];

@@ -31,9 +31,8 @@ struct tally {
 
 static struct value_sums sum_values(const double *values, size_t count)
 {
-    const struct vector_kernels *vector = vector_kernels();
     struct value_sums sums = {.min = INFINITY, .max = -INFINITY};
-    for (size_t i = vector ? vector->sum_values(values, count, &sums) : 0; i < count; i++) {
+    for (size_t i = inner_loops()->sum_values(values, count, &sums); i < count; i++) {
         double value = values[i];
         sums.min = value < sums.min ? value : sums.min;
         sums.max = value > sums.max ? value : sums.max;
@@ -46,9 +45,8 @@ static struct value_sums sum_values(const double *values, size_t count)
 
 static struct deviation_sums sum_deviations(const double *values, size_t count, double centre)
 {
-    const struct vector_kernels *vector = vector_kernels();
     struct deviation_sums sums = {0};
-    size_t i = vector ? vector->sum_deviations(values, count, centre, &sums) : 0;
+    size_t i = inner_loops()->sum_deviations(values, count, centre, &sums);
     for (; i < count; i++) {
         double deviation = values[i] - centre;
         sums.sum += deviation;

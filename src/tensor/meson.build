@@ -8,6 +8,8 @@ tensor_sources = files(
   'fit_avx2.c',
   'fit_plain.c',
   'float_format.c',
+  'loops/avx2.c',
+  'loops/plain.c',
   'losses.c',
   'measure_distance.c',
   'measure_stats.c',
@@ -16,7 +18,6 @@ tensor_sources = files(
   'product.c',
   'ruin.c',
   'scaled.c',
-  'scaled_avx2.c',
   'scan.c',
   'selector.c',
   'slice.c',
@@ -24,5 +25,5 @@ tensor_sources = files(
   'stream.c',
   'transpose.c',
   'trim.c',
-  'vector_avx2.c',
+  'vector.c',
 )

@@ -12,5 +12,5 @@ enum { PANEL = 32, PANEL_ROWS = 4 };
 typedef void panel_kernel(const float *const left[PANEL_ROWS], const float *panel, size_t rank,
                           float *sums, size_t sums_stride);
 
-/* The fastest that this processor has, or after convert_use_vectors(false), the portable one. */
+/* The fastest that this processor has. */
 panel_kernel *panel_choose_kernel(void);

@@ -54,6 +54,7 @@ static void add_to_doubles(const struct tile *tile, size_t row, const float *sum
     for (size_t i = 0; i < count; i++) {
         double sum = values[i] + (double)product->scale * sums[i];
         values[i] = product->axis ? product->keep * values[i] + gain_at(tile, row, i) * sum : sum;
+        values[i] = isnan(values[i]) ? NAN : values[i];
     }
     memcpy(data, values, count * sizeof *values);
 }
@@ -82,6 +83,7 @@ LANES_LOOP void add_to_floats(const struct tile *tile, size_t row, const float *
         float sum = values[i] + scale * sums[i];
         values[i] = product->axis ? keep * values[i] + gain_at(tile, row, i) * sum : sum;
     }
+    unify_nans(values, count);
     floats_store(product->dtype, values, count, data);
 }
 
@@ -109,7 +111,7 @@ LANES_WIDE void add_tile_widely(const struct tile *tile)
 
 void product_add(const struct product *product, struct product_run run)
 {
-    bool is_wide = vector_kernels();
+    bool is_wide = vectors_are_wide();
     struct tile tile = {product, &run, panel_choose_kernel()};
     size_t row = 0;
     for (size_t left = run.count, first = run.first_column; left; first = 0) {

@@ -19,8 +19,7 @@ static size_t stored_position(enum field_order order, size_t index)
 void unpack_fields(const uint8_t *stream, unsigned bits, enum field_order order, size_t count,
                    uint8_t *fields)
 {
-    const struct vector_kernels *vector = vector_kernels();
-    size_t i = vector && bits == 4 ? vector->unpack_nibbles(stream, order, count, fields) : 0;
+    size_t i = bits == 4 ? inner_loops()->unpack_nibbles(stream, order, count, fields) : 0;
     for (; i < count; i++) {
         size_t bit = stored_position(order, i) * bits;
         unsigned window = stream[bit / 8];
@@ -84,8 +83,7 @@ static void decode_block(const struct scaled_run *run, size_t start, size_t coun
 
 void decode_scaled(const struct scaled_run *run, const struct dtype *to, void *data)
 {
-    const struct vector_kernels *vector = vector_kernels();
-    size_t done = vector ? vector->decode_scaled(run, to, data) : 0;
+    size_t done = inner_loops()->decode_scaled(run, to, data);
     for (; done < run->count; done += BLOCK)
         decode_block(run, done, (size_t)min_u64(BLOCK, run->count - done), to,
                      (uint8_t *)data + dtype_size(to, done));

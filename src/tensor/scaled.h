@@ -1,6 +1,6 @@
 /*
  * The arithmetic of quantised weights: ((value of a code - zero) * scale * factor) + bias, in F32.
- * As in convert.h, the AVX2 path is chosen at run time and gives the same bits as the portable one.
+ * Every processor gives the same bits.
  */
 #pragma once
 

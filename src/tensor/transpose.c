@@ -1,8 +1,6 @@
 #include "tensor/transpose.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+#include "tensor/shuffle.h"
 
 /* Each width gets code of its own, in which it is a constant. */
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -17,37 +15,15 @@ SPECIALISED void turn_one_by_one(char *to, size_t to_pitch, struct matrix_view f
                    from.data + row * from.pitch + column * width, width);
 }
 
-#ifdef __SSE2__
-SPECIALISED void interleave(__m128i *pair, __m128i a, __m128i b, size_t width)
-{
-    switch (width) {
-    case 1:
-        pair[0] = _mm_unpacklo_epi8(a, b);
-        pair[1] = _mm_unpackhi_epi8(a, b);
-        break;
-    case 2:
-        pair[0] = _mm_unpacklo_epi16(a, b);
-        pair[1] = _mm_unpackhi_epi16(a, b);
-        break;
-    case 4:
-        pair[0] = _mm_unpacklo_epi32(a, b);
-        pair[1] = _mm_unpackhi_epi32(a, b);
-        break;
-    default:
-        pair[0] = _mm_unpacklo_epi64(a, b);
-        pair[1] = _mm_unpackhi_epi64(a, b);
-    }
-}
-
 /* Interleaving the upper half of n rows with the lower, log n times over, transposes them. */
 SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch,
                              size_t width)
 {
     const size_t side = VECTOR_SIZE / width;
-    __m128i rows[VECTOR_SIZE], next[VECTOR_SIZE];
+    u8x16 rows[VECTOR_SIZE], next[VECTOR_SIZE];
 #pragma GCC unroll 16
     for (size_t i = 0; i < side; i++)
-        rows[i] = _mm_loadu_si128((const void *)(from + i * pitch));
+        rows[i] = *(const u8x16 *)(from + i * pitch);
 #pragma GCC unroll 4
     for (int round = 0; round < __builtin_ctzl(side); round++) {
 #pragma GCC unroll 8
@@ -59,16 +35,8 @@ SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t
     }
 #pragma GCC unroll 16
     for (size_t i = 0; i < side; i++)
-        _mm_storeu_si128((void *)(to + i * to_pitch), rows[i]);
+        *(u8x16 *)(to + i * to_pitch) = rows[i];
 }
-#else
-SPECIALISED void turn_square(char *to, size_t to_pitch, const char *from, size_t pitch,
-                             size_t width)
-{
-    const size_t side = VECTOR_SIZE / width;
-    turn_one_by_one(to, to_pitch, (struct matrix_view){from, pitch, side, side}, width);
-}
-#endif
 
 /* A strip has as many rows as fill a cache line of the result. */
 SPECIALISED void turn_strip(char *to, size_t to_pitch, struct matrix_view strip, size_t width)

@@ -1,8 +1,8 @@
 /*
  * The inner loops, as this processor runs them fastest. Private to this layer.
  *
- * Each takes as many leading elements as suits it, perhaps none, and returns how many. The caller's
- * portable loop does the rest.
+ * Each takes as many leading elements as suits it, perhaps none, and returns how many. The caller
+ * does the rest, one at a time. Every processor gives the same bits.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ struct extremes {
     uint64_t tiny; /* not zero, but of a magnitude up to some limit */
 };
 
-struct vector_kernels {
+struct inner_loops {
     size_t (*decode_f32)(const struct dtype *dtype, const void *data, size_t count, float *values);
     size_t (*decode_f64)(const struct dtype *dtype, const void *data, size_t count, double *values);
     /* Adds to `overflowed`. */
@@ -48,12 +48,8 @@ struct vector_kernels {
     size_t (*decode_scaled)(const struct scaled_run *run, const struct dtype *to, void *data);
 };
 
-/* NULL if the processor has none, or after convert_use_vectors(false). */
-const struct vector_kernels *vector_kernels(void);
+extern const struct inner_loops plain_loops, wide_loops;
 
-/* NULL unless the processor has AVX2, F16C and FMA. */
-const struct vector_kernels *avx2_kernels(void);
-/* Those of them that have a file of their own. */
-size_t avx2_unpack_nibbles(const uint8_t *stream, enum field_order order, size_t count,
-                           uint8_t *fields);
-size_t avx2_decode_scaled(const struct scaled_run *run, const struct dtype *to, void *data);
+/* Whether the processor has AVX2, F16C and FMA, and convert_use_vectors() lets them be used. */
+bool vectors_are_wide(void);
+const struct inner_loops *inner_loops(void);

@@ -15,4 +15,7 @@ foreach name, libraries : {
     dependencies: libraries + [check],
   )
   test(name, program, timeout: 300)
+  if name == 'merges'
+    test('merges-without-fma', program, env: {'GLIBC_TUNABLES': 'glibc.cpu.hwcaps=-FMA'})
+  endif
 endforeach

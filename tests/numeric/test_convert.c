@@ -215,6 +215,27 @@ START_TEST(both_paths_convert_to_the_same_bits)
 }
 END_TEST
 
+/* Two elements are too few for a vector. */
+START_TEST(vectors_agree_with_single_values)
+{
+    const struct dtype *from = &dtypes[floats[_i]];
+    size_t count;
+    const uint8_t *data = patterns(from, &count);
+    count -= count % 2;
+    uint8_t *singly = test_alloc(count * 8), *at_once = test_alloc(count * 8);
+    for (size_t i = 0; i < COUNT_OF(floats); i++) {
+        const struct dtype *to = &dtypes[floats[i]];
+        uint64_t overflowed = 0;
+        for (size_t at = 0; at < count; at += 2)
+            overflowed += convert_floats(from, data + dtype_size(from, at), to,
+                                         singly + dtype_size(to, at), 2);
+        ck_assert_uint_eq(convert_floats(from, data, to, at_once, count), overflowed);
+        ck_assert_msg(memcmp(singly, at_once, dtype_size(to, count)) == 0, "%s to %s", from->name,
+                      to->name);
+    }
+}
+END_TEST
+
 /* Compares whole buffers, so that a write outside the range shows too. */
 static bool converts_alike(const struct dtype *from, const struct dtype *to, size_t count,
                            size_t shift)
@@ -264,6 +285,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, f64_to_f32_agrees_with_the_processor);
     tcase_add_loop_test(tests, both_paths_decode_to_the_same_bits, 0, COUNT_OF(floats));
     tcase_add_loop_test(tests, both_paths_convert_to_the_same_bits, 0, COUNT_OF(floats));
+    tcase_add_loop_test(tests, vectors_agree_with_single_values, 0, COUNT_OF(floats));
     tcase_add_loop_test(tests, any_length_and_alignment_will_do, 0, COUNT_OF(floats));
     tcase_add_test(tests, f6_and_unknown_dtypes_stay_raw);
 }

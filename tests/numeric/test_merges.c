@@ -5,6 +5,7 @@
 #include "support.h"
 #include "tensor/blend.h"
 #include "tensor/convert.h"
+#include "tensor/panel.h"
 #include "tensor/peak.h"
 #include "tensor/product.h"
 
@@ -51,6 +52,40 @@ START_TEST(a_product_has_one_result)
                                   packed, product.axis == GAINS_BY_ROW ? gains + row : gains});
     }
     ck_assert(memcmp(whole, pieces, COUNT * width) == 0);
+}
+END_TEST
+
+/* These make ties and near ties, at which a second rounding would show. */
+static float short_float(void)
+{
+    if (random_bits() % 2)
+        return ldexpf(random_bits() % 2 ? 1 + 0x1p-23F : 1 - 0x1p-23F,
+                      -12 * (int)(random_bits() % 3));
+    int bits = (int)(random_bits() % 24) + 1;
+    return ldexpf((float)(random_bits() % (1U << bits)) + 1, (int)(random_bits() % 60) - 40) *
+           (random_bits() % 2 ? 1.0F : -1.0F);
+}
+
+START_TEST(a_panel_is_a_chain_of_fused_sums)
+{
+    enum { DEPTH = 2 };
+    float rows[PANEL_ROWS][DEPTH], panel[DEPTH * PANEL], sums[PANEL_ROWS * PANEL];
+    const float *left[PANEL_ROWS] = {rows[0], rows[1], rows[2], rows[3]};
+    for (unsigned round = 0; round < 2000; round++) {
+        for (size_t i = 0; i < (size_t)PANEL_ROWS * DEPTH; i++)
+            rows[i / DEPTH][i % DEPTH] = i ? short_float() : 1;
+        for (size_t i = 0; i < COUNT_OF(panel); i++)
+            panel[i] = short_float();
+        panel_choose_kernel()(left, panel, DEPTH, sums, PANEL);
+        size_t wrong = 0;
+        for (size_t i = 0; i < COUNT_OF(sums); i++) {
+            float sum = 0;
+            for (size_t k = 0; k < DEPTH; k++)
+                sum = fmaf(rows[i / PANEL][k], panel[k * PANEL + i % PANEL], sum);
+            wrong += sum != sums[i];
+        }
+        ck_assert_uint_eq(wrong, 0);
+    }
 }
 END_TEST
 
@@ -127,6 +162,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_product_has_one_result, 0, COUNT_OF(floats) * GAIN_AXES);
+    tcase_add_test(tests, a_panel_is_a_chain_of_fused_sums);
     tcase_add_loop_test(tests, a_blend_has_one_result, 0, COUNT_OF(floats) * BLEND_RULES);
     tcase_add_loop_test(tests, only_a_mean_keeps_equal_values, 0, 2);
     tcase_add_loop_test(tests, the_peak_is_the_largest_magnitude, 0, 3);

@@ -44,6 +44,18 @@ static void assert_paths_agree(const struct scaled_run *run, const struct dtype 
     }
     ck_assert_msg(memcmp(found[0], found[1], sizeof *found) == 0, "the paths differ for %s",
                   to->name);
+    /* One element is too few for a vector. */
+    for (size_t i = 0; i < run->count; i++) {
+        struct scaled_run one = *run;
+        one.codes += i;
+        one.count = 1;
+        one.first += i;
+        one.slots = run->slots ? run->slots + i : NULL;
+        one.divisors = run->divisors ? run->divisors + i : NULL;
+        decode_scaled(&one, to, found[1] + i * dtype_width(to));
+    }
+    ck_assert_msg(memcmp(found[0], found[1], sizeof *found) == 0, "single values differ for %s",
+                  to->name);
 }
 
 START_TEST(both_paths_give_the_same_bits)
