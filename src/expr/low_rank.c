@@ -87,7 +87,8 @@ static bool read_elements(const struct expr *expr, char *data, uint64_t first, s
             return false;
     }
     /* Threads finish in any order, so the last bytes need not be the last to be read. */
-    if ((block->served += count * expr->width) >= expr_size(expr))
+    uint64_t size = count * expr->width;
+    if (atomic_fetch_add(&block->served, size) + size >= expr_size(expr))
         block->is_spent = true;
     return true;
 }

@@ -1,8 +1,7 @@
 #include "layout/layout.h"
 
-#include "format/gguf/gguf.h"
-#include "format/gguf/split.h"
 #include "base/hash.h"
+#include "format/gguf/gguf.h"
 #include "format/gguf/split.h"
 #include "format/locate/weights_name.h"
 #include "format/safetensors/header.h"

@@ -170,9 +170,19 @@ def test_a_mount_with_problems_is_refused_in_words(stfs, source, tmp_path, is_sh
         assert "do not make a valid model yet" in stfs.run(*words, mnt, code=3).stderr
 
 
-def test_an_incomplete_model_is_not_listed_as_whole(stfs, source):
+def test_an_incomplete_model_is_listed_by_its_header_but_not_as_whole(stfs, source):
+    def listed(*flags, code):
+        done = stfs.run("ls", "--json", *flags, source, code=code)
+        return {each["name"]: each for each in json.loads(done.stdout)["tensors"]}, done.stderr
+
+    whole, _ = listed(code=0)
     source.write_bytes(source.read_bytes()[:-4])
-    assert "without 1 tensor" in stfs.run("ls", source, code=1).stderr
+    tensors, notices = listed(code=1)
+    assert "1 tensor whose data is missing" in notices
+    (lost,) = [name for name in tensors if tensors[name].pop("missing", False)]
+    assert tensors == whole
+    assert listed("--stats", code=1)[0][lost]["stats"] is None
+    assert stfs.run("ls", source, lost, code=1).stdout.count(lost) == 1
 
 
 def test_odd_names_stay_text(stfs, folder):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.merging import factors, noise, pair, save, save_peft
+from support.processes import bytes_read
 
 SHAPE = (1500, 2049)
 VIEWS = ["proj.weight.bin", ".as/stats/proj.weight.json"]
@@ -64,3 +65,19 @@ def test_a_copy_of_a_mount_can_only_repeat_its_number(stfs, folder, source, comm
 
 def test_the_option_of_libfuse_points_to_this_one(stfs, source):
     assert "no effect; threads=N" in stfs.mount(source, "max_threads=4").log
+
+
+@pytest.mark.large
+@pytest.mark.slow
+def test_wide_factors_of_several_adapters_are_read_once(stfs, folder):
+    rows, columns, rank, count = 64, 28672, 128, 5
+    save(folder / "wide/model.safetensors", {"proj.weight": noise(rows, columns, dtype="BF16")})
+    adapter = pair("proj", *factors("proj", rows, columns, rank, "BF16"))
+    mnt = stfs.mount(folder / "wide")
+    for number in range(count):
+        save_peft(folder / str(number), adapter, r=rank, lora_alpha=number + 1)
+        stfs.run("merge", mnt, "--lora", folder / str(number))
+    before = bytes_read(mnt.daemon.pid)
+    (mnt / "proj.weight.bin").read_bytes()
+    assert bytes_read(mnt.daemon.pid) - before < 2.5 * 2 * columns * (rows + count * rank)
+    mnt.umount("--discard")

@@ -83,3 +83,8 @@ class Daemon:
 
 def bytes_read_by(daemon):
     return int(re.search(r"rchar: (\d+)", Path(f"/proc/{daemon.pid}/io").read_text())[1])
+
+
+def bytes_read(pid):
+    """By all threads of the process so far, from files and devices alike."""
+    return int(re.search(r"rchar: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])

@@ -1,6 +1,7 @@
 """Reading computed bytes in any order, and the guess at how a program reads."""
 
 import ctypes
+import mmap
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from support import files
+from support import files, shards
 from support.models import KIB, MIB, Model, Tensor
+from support.processes import bytes_read
 
 COUNT = 3 * MIB + 17
 NAMES = ["a", "b", "c"]
@@ -79,23 +81,51 @@ def cached_pages(path):
     return counts[0]
 
 
-@pytest.mark.parametrize(("block", "is_cached"), [("4k", True), ("512k", False)])
-def test_only_a_program_that_reads_little_at_a_time_gets_the_page_cache(mnt, block, is_cached):
+def require_direct_io(stfs, source):
+    mnt = stfs.mount(source, "ro", "direct_io")
     mnt.sh("cat a.bin > /dev/null")
     if cached_pages(mnt / "a.bin"):
         pytest.skip("this kernel or libfuse cannot bypass the page cache")
-    mnt.sh(f"for name in b c; do dd if=$name.bin of=/dev/null bs={block} status=none; done")
-    assert cached_pages(mnt / "b.bin") == 0
-    assert (cached_pages(mnt / "c.bin") > 0) == is_cached
 
 
-def test_a_model_of_small_tensors_gets_the_page_cache(stfs, folder):
-    cached = {}
-    for size in (4 * KIB, MIB):
-        small = {f"w{n}": Tensor.of_bytes(bytes(size)) for n in range(6 * MIB // size)}
-        mnt = stfs.mount(Model(small).write(folder / f"{size}.safetensors"))
-        mnt.sh(f"rm w0.*; cat .as/model/{size}.safetensors > /dev/null")
-        cached[size] = cached_pages(mnt / f".as/model/{size}.safetensors")
-    if cached[MIB]:
-        pytest.skip("this kernel or libfuse cannot bypass the page cache")
-    assert cached[4 * KIB] > 0
+@pytest.mark.parametrize(("block", "is_cached"), [("4k", True), ("512k", False)])
+def test_only_a_program_that_reads_little_at_a_time_keeps_the_page_cache(
+    stfs, source, block, is_cached
+):
+    require_direct_io(stfs, source)
+    mnt = stfs.mount(source)
+    mnt.sh(f"for name in a b c; do dd if=$name.bin of=/dev/null bs={block} status=none; done")
+    cached = [cached_pages(mnt / f"{name}.bin") > 0 for name in NAMES]
+    assert cached == [True, is_cached, is_cached]
+
+
+def test_a_very_large_tensor_is_not_cached_on_a_guess(stfs, source):
+    require_direct_io(stfs, source)
+    mnt = stfs.mount(source)
+    mnt.sh("truncate -s 257M a.bin; dd if=a.bin of=/dev/null bs=512k count=8 status=none")
+    assert cached_pages(mnt / "a.bin") == 0
+    mnt.umount("--discard")
+
+
+def load(path):
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE) as mapped:
+        return mapped[:]
+
+
+def test_a_shard_is_computed_once_until_it_is_edited(stfs, folder, model):
+    parts = {shards.name(n + 1): Model({name: model[name]}) for n, name in enumerate(NAMES)}
+    shards.write(folder, parts)
+    mnt = stfs.mount(folder)
+    stfs.run("cast", mnt, "F16")
+    first, second = (mnt / ".as/model" / shards.name(n) for n in (1, 2))
+    before = bytes_read(mnt.daemon.pid)
+    loaded = load(first)
+    once = bytes_read(mnt.daemon.pid)
+    assert 1 <= (once - before) / len(model["a"].data) < 1.5
+
+    load(second)
+    files.write_at(mnt / "b.bin", 0, b"edit")
+    before = bytes_read(mnt.daemon.pid)
+    assert load(first) == loaded
+    assert bytes_read(mnt.daemon.pid) - before < 64 * KIB
+    assert load(second)[-2 * COUNT :].startswith(b"edit")
