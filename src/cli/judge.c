@@ -242,7 +242,7 @@ static bool judge_output(struct invocation *invocation, enum family family)
         return true;
     /* The other families write no output. They only name the one that a mount had. */
     bool writes = family != FAMILY_EDIT && family != FAMILY_READ;
-    if (writes && !check_output_name(model->output))
+    if (writes && !(check_output_name(model->output) && claim_output_folder(model->output)))
         return false;
     model->output = resolve_output(model->output, &invocation->arena);
     return model->output;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/suggest.h"
+#include "format/gguf/gguf.h"
 #include "format/locate/hub.h"
 #include "format/safetensors/header.h"
 #include "swap/swap.h"
@@ -84,8 +85,15 @@ bool check_output_name(const char *given)
                     "file, or the " SAFETENSORS_SUFFIX " for a model folder",
                     given);
     if (!check_ending(given))
-        return FAIL_HINT("the only kind of file that stfs writes ends in " SAFETENSORS_SUFFIX);
+        return FAIL_HINT("the files that stfs writes end in " SAFETENSORS_SUFFIX
+                         " or " GGUF_SUFFIX);
     return check_replaceable(given);
+}
+
+bool claim_output_folder(const char *given)
+{
+    return !ends_with(given, GGUF_SUFFIX "/") || mkdir(given, 0777) == 0 || errno == EEXIST ||
+           FAIL_ERRNO("cannot create %s", given);
 }
 
 const char *resolve_output(const char *given, struct arena *arena)

@@ -324,7 +324,8 @@ bool layout_build(struct layout *layout, const struct plan *plan, struct layout_
 {
     *layout = (struct layout){
         .plan = plan, .container = choose_container(plan->source, goal), .room = goal.room};
-    if (!check_form(plan->source, goal.form) || !gguf_check_output(plan->source, goal.file_name) ||
+    if (!check_form(plan->source, goal.form) ||
+        !gguf_check_output(plan->source, goal.form == FORM_ONE_FILE ? goal.file_name : NULL) ||
         !VEC_RESERVE(&layout->placed, plan->tensors.count + 1))
         return false;
     for (uint32_t i = 0; i < component_count(plan->source); i++)

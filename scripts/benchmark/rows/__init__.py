@@ -7,6 +7,7 @@ from ..figures import Figure
 from . import (
     commits,
     computed,
+    gguf_edits,
     listing,
     merges,
     models,
@@ -32,6 +33,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "commit": commits.commit,
     "inplace": commits.in_place,
     "clone": commits.clone,
+    "chat-template": gguf_edits.chat_template,
     "load": models.load,
     "load-edited": models.load_edited,
     "read-computed": computed.read_computed,
