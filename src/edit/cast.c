@@ -6,6 +6,7 @@
 #include "edit/cast_harm.h"
 #include "expr/recoded.h"
 #include "format/component.h"
+#include "format/gguf/settings.h"
 #include "format/source_tensor.h"
 #include "tensor/convert.h"
 
@@ -24,23 +25,19 @@ void cast_result_free(struct cast_result *result)
     arena_free(&result->arena);
 }
 
-/* llama.cpp computes with these as F32 only. */
+/* llama.cpp adds the last two to F32 values, and its own quantiser spares the routers. */
 static bool must_stay_f32(const struct planned *tensor)
 {
-    return tensor->spec->rank < 2 || !ends_with(tensor->name, ".weight") ||
-           matches_any("*_norm.weight *ffn_gate_inp* position_embd.* token_types.* *ssm_conv1d*",
-                       tensor->name);
+    return gguf_must_be_f32(tensor->name, tensor->spec) ||
+           matches_any("*.ffn_gate_inp* position_embd.* token_types.*", tensor->name);
 }
 
-static bool is_castable(const struct source *source, const struct planned *tensor,
-                        const struct dtype *to)
+static bool is_unfit(const struct source *source, const struct planned *tensor,
+                     const struct dtype *to)
 {
     const struct spec *spec = tensor->spec;
-    if (spec->dtype == to || !(convert_is_castable(spec->dtype) || dtype_has_blocks(spec->dtype)))
-        return false;
-    if (!source_is_gguf(source) || to->id == DTYPE_F32)
-        return true;
-    return !must_stay_f32(tensor) && spec->shape[spec->rank - 1] % to->block == 0;
+    return source_is_gguf(source) && to->id != DTYPE_F32 &&
+           (must_stay_f32(tensor) || spec->shape[spec->rank - 1] % to->block);
 }
 
 /* Leaves only the tensors chosen that would change, and returns their size. */
@@ -52,11 +49,15 @@ static uint64_t leave_out_uncastable(struct casting *casting)
         const struct planned *tensor = &casting->plan->tensors.items[i];
         if (!casting->chosen[i])
             continue;
-        if (is_castable(casting->plan->source, tensor, report->to)) {
-            size += tensor->size;
-        } else {
-            casting->chosen[i] = false;
+        const struct dtype *from = tensor->spec->dtype;
+        casting->chosen[i] = false;
+        if (from == report->to || !(convert_is_castable(from) || dtype_has_blocks(from))) {
             report->left_alone++;
+        } else if (is_unfit(casting->plan->source, tensor, report->to)) {
+            report->unfit++;
+        } else {
+            casting->chosen[i] = true;
+            size += tensor->size;
         }
     }
     return size;
@@ -160,5 +161,5 @@ void json_put_cast(struct buf *out, const struct cast_result *result)
     json_put_text(out, "dtype", report->to->name);
     json_put_count(out, "overflowed", report->losses.overflowed);
     json_put_count(out, "underflowed", report->losses.underflowed);
-    json_put_count(out, "left_alone", report->left_alone);
+    json_put_count(out, "left_alone", report->left_alone + report->unfit);
 }

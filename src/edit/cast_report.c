@@ -70,6 +70,9 @@ void buf_cast_report(struct buf *out, const struct cast_report *report, enum cas
                    "left %zu tensor%s alone: already %s, or not of a floating-point dtype that can "
                    "be cast\n",
                    report->left_alone, plural(report->left_alone), report->to->name);
+    if (report->unfit)
+        buf_printf(out, "left %zu tensor%s that llama.cpp cannot use as %s\n", report->unfit,
+                   plural(report->unfit), report->to->name);
 }
 
 static void warn_of(const struct tensor_group *group, const char *noun, const char *harm,

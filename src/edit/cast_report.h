@@ -14,6 +14,7 @@ struct tensor_group {
 struct cast_report {
     const struct dtype *to;
     size_t cast, left_alone;
+    size_t unfit; /* left alone too, since a GGUF needs them as they are */
     struct losses losses;
     struct tensor_group nonfinite; /* they gain an Inf or a NaN */
     struct tensor_group emptied;   /* most of their nonzero values underflow */

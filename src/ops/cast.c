@@ -3,6 +3,8 @@
 #include "draft/edits.h"
 #include "edit/cast.h"
 #include "edit/config_follow.h"
+#include "edit/metadata.h"
+#include "model/typed.h"
 #include "ops/edit.h"
 #include "tensor/blocks.h"
 #include "tensor/convert.h"
@@ -44,6 +46,29 @@ static bool add_effects(struct edit *edit, const struct planned *tensor)
     return bytes && edit_set_tensor(&edit->change, edit->draft, tensor->path, value, false);
 }
 
+/* A GGUF says which type most of its tensors have. */
+static bool follow_file_type(struct edit *edit, const struct dtype *to, struct arena *arena)
+{
+    static const uint8_t numbers[DTYPE_COUNT] = {
+        [DTYPE_F16] = 1,   [DTYPE_Q4_0] = 2, [DTYPE_Q4_1] = 3,  [DTYPE_Q8_0] = 7,
+        [DTYPE_Q5_0] = 8,  [DTYPE_Q5_1] = 9, [DTYPE_Q4_K] = 14, [DTYPE_Q5_K] = 16,
+        [DTYPE_Q6_K] = 18, [DTYPE_BF16] = 32};
+    const char *key = "general.file_type";
+    CLEANUP(metadata_free) struct metadata edits = {0};
+    return !metadata_get(&edit->plan.metadata, key) ||
+           (metadata_set_integer(&edits, key, VALUE_U32, numbers[to->id], arena) &&
+            metadata_stage(&edit->files, &edit->plan, &edits));
+}
+
+static bool follow(struct edit *edit, struct cast_result *result)
+{
+    if (!result->configs_follow)
+        return true;
+    if (source_is_gguf(edit->plan.source))
+        return !result->report.cast || follow_file_type(edit, result->report.to, &result->arena);
+    return config_follow_cast(&edit->files, result->report.to, result->configs_follow);
+}
+
 static bool cast(struct edit *edit)
 {
     bool dry_run = edit->request->dry_run;
@@ -54,7 +79,7 @@ static bool cast(struct edit *edit)
     VEC_EACH (name, &result.names)
         if (!add_effects(edit, plan_find(&edit->plan, *name)))
             return false;
-    if (result.configs_follow && !config_follow_cast(&edit->files, to, result.configs_follow))
+    if (!follow(edit, &result))
         return false;
     buf_printf(&edit->summary, " %s", to->name);
     if (!edit_apply(edit, result.report.cast, "tensor"))

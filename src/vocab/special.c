@@ -1,4 +1,5 @@
 /* The tokens that begin and end a text, and their like. */
+#include "base/report.h"
 #include "base/text.h"
 #include "vocab/internal.h"
 
@@ -198,8 +199,11 @@ bool put_special(struct vocab *vocab, struct metadata *keys, struct arena *arena
         if (vocab->ids[role] != NOT_FOUND &&
             !metadata_set_integer(keys, role_names[role].key, VALUE_U32, vocab->ids[role], arena))
             return false;
+    bool adds_eos = vocab->adds_eos && vocab->kind != VOCAB_WORDS;
+    if (adds_eos)
+        notice("the tokenizer ends every text with its end token, as for training or embedding; "
+               "to generate, set " GGML_KEY("add_eos_token") " to false with `stfs meta`");
     return put_stops(&special, keys, arena) &&
            metadata_set_bool(keys, GGML_KEY("add_bos_token"), vocab->adds_bos) &&
-           metadata_set_bool(keys, GGML_KEY("add_eos_token"),
-                             vocab->adds_eos && vocab->kind != VOCAB_WORDS);
+           metadata_set_bool(keys, GGML_KEY("add_eos_token"), adds_eos);
 }

@@ -238,11 +238,16 @@ static bool take_step(struct steps *steps, enum stage stage, struct json_span va
                 return false;
         return json_finish(&json);
     }
-    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
-        if (rule->stage == stage && rule->kind == steps->vocab->kind &&
-            settings_is(&step, "type", rule->type))
+    bool is_for_pieces = false;
+    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+        if (rule->stage != stage || !settings_is(&step, "type", rule->type))
+            continue;
+        if (rule->kind == steps->vocab->kind)
             return rule->take(steps, &step) || FAIL_IN("%s", rule->type);
-    return refuse_setting(&step, "type");
+        is_for_pieces |= rule->kind == VOCAB_PIECES;
+    }
+    refuse_setting(&step, "type");
+    return is_for_pieces && FAIL_HINT("that step needs a BPE model with \"byte_fallback\"");
 }
 
 /* What llama.cpp always does, but these steps do not, or NULL. */

@@ -2,12 +2,13 @@
 
 import io
 import json
-import struct
 
 import numpy as np
 import pytest
 
-F32, Q8_0, IQ2_XXS, IQ4_NL = 0, 8, 16, 20
+from support.gguf_files import Gguf
+from support.models import Tensor
+
 BLOCK = np.dtype([("scale", "<f2"), ("codes", "i1", 32)])
 
 
@@ -25,15 +26,10 @@ def encode(values):
 
 
 def write_gguf(path, tensors):
-    header, data = struct.pack("<4sIQQ", b"GGUF", 3, len(tensors), 0), b""
-    for name, (kind, shape, stored) in tensors.items():
-        layout = f"<Q{len(name)}sI{len(shape)}QIQ"
-        header += struct.pack(
-            layout, len(name), name.encode(), len(shape), *shape[::-1], kind, len(data)
-        )
-        data += stored + bytes(-len(stored) % 32)
-    path.write_bytes(header + bytes(-len(header) % 32) + data)
-    return path
+    tensors = {
+        name: Tensor(dtype, list(shape), data) for name, (dtype, shape, data) in tensors.items()
+    }
+    return Gguf({"general.file_type": ("u32", 0)}, tensors).write(path)
 
 
 @pytest.fixture
@@ -49,11 +45,11 @@ def blocks():
 @pytest.fixture
 def source(folder, blocks):
     tensors = {
-        "w.weight": (Q8_0, (70, 384), blocks.tobytes()),
-        "norm.weight": (F32, (32,), np.ones(32, "f4").tobytes()),
-        "odd.weight": (F32, (2, 3), np.ones(6, "f4").tobytes()),
-        "table.weight": (IQ4_NL, (1, 32), b"\0\x3c" + bytes(range(16))),
-        "opaque.weight": (IQ2_XXS, (2, 256), bytes(range(132))),
+        "w.weight": ("Q8_0", (70, 384), blocks.tobytes()),
+        "norm.weight": ("F32", (32,), np.ones(32, "f4").tobytes()),
+        "odd.weight": ("F32", (2, 3), np.ones(6, "f4").tobytes()),
+        "table.weight": ("IQ4_NL", (1, 32), b"\0\x3c" + bytes(range(16))),
+        "opaque.weight": ("IQ2_XXS", (2, 256), bytes(range(132))),
     }
     return write_gguf(folder / "model.gguf", tensors)
 
@@ -154,12 +150,13 @@ def test_cast_decodes_and_encodes_but_keeps_what_must_be_f32(stfs, mnt, blocks):
     assert stored(mnt).tobytes() == encode(halves).tobytes()
     expected = {"w": "Q8_0", "norm": "F32", "odd": "F16", "table": "Q8_0", "opaque": "IQ2_XXS"}
     assert dtypes(stfs, mnt) == expected
+    assert json.loads((mnt / "__metadata__.json").read_text()) == {"general.file_type": 7}
     assert "cannot hold F8_E4M3" in stfs.run("cast", mnt, "F8_E4M3", code=2).stderr
 
 
 @pytest.mark.parametrize(("value", "words"), [(np.inf, "too large"), (1e-9, "too small")])
 def test_cast_refuses_what_blocks_cannot_hold(stfs, folder, value, words):
-    tensors = {"w.weight": (F32, (2, 32), np.full(64, value, "f4").tobytes())}
+    tensors = {"w.weight": ("F32", (2, 32), np.full(64, value, "f4").tobytes())}
     source = write_gguf(folder / "odd.gguf", tensors)
     assert words in stfs.run("cast", source, "Q4_0", code=5).stderr
 
@@ -168,12 +165,12 @@ def test_check_and_diff_see_the_values(stfs, folder, blocks):
     def write(name, kind, data):
         return write_gguf(folder / name, {"w": (kind, (70, 384), data.tobytes())})
 
-    before, dense = write("a.gguf", Q8_0, blocks), write("b.gguf", F32, decode(blocks) * 1.5)
+    before, dense = write("a.gguf", "Q8_0", blocks), write("b.gguf", "F32", decode(blocks) * 1.5)
     (found,) = json.loads(stfs.run("diff", "--json", before, dense, code=1).stdout)["changed"]
     assert found["relative_l2"] == pytest.approx(0.5)
     stfs.run("check", "--values", before)
     blocks["scale"][7, 7] = np.nan
-    report = stfs.run("check", "--values", "--json", write("c.gguf", Q8_0, blocks), code=1)
+    report = stfs.run("check", "--values", "--json", write("c.gguf", "Q8_0", blocks), code=1)
     assert json.loads(report.stdout)["nonfinite"] == [{"name": "w", "nan": 32, "inf": 0}]
 
 
