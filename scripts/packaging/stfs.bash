@@ -44,7 +44,7 @@ _stfs() {
     set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;
     meta) flags='-n --dry-run --json --remove -o' ;;
     rename | rm) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
-    merge) flags='-n --dry-run --json --lora --method --weight --base --density --seed --overlap --only --except -o' ;;
+    merge) flags='-n --dry-run --json --lora --method --weight --base --density --seed --overlap --experts --only --except -o' ;;
     undo) flags='-n --dry-run --json --to -o' ;;
     redo) flags='-n --dry-run --json -o' ;;
     commit) flags='--force --json -o' ;;

@@ -80,6 +80,7 @@ complete -c stfs -n '__stfs_is merge' -l method -x -a 'mean slerp task_arithmeti
 complete -c stfs -n '__stfs_is merge' -l weight -x -d 'How much of an input to take'
 complete -c stfs -n '__stfs_is merge' -l base -r -d 'Subtract this model from the others'
 complete -c stfs -n '__stfs_is merge' -l density -x -d 'The share of the changes that ties and DARE keep'
+complete -c stfs -n '__stfs_is merge' -l experts -x -a 'rank_major grouped_by_expert plain transposed' -d 'How the factors for experts are laid out'
 complete -c stfs -n '__stfs_is merge' -l seed -x -d 'Which changes DARE drops'
 complete -c stfs -n '__stfs_is merge' -l overlap -d 'Merge the rows and channels that all shapes have'
 complete -c stfs -n '__stfs_is merge' -l only -r -d 'Merge just these tensors'

@@ -109,6 +109,7 @@ _stfs() {
       '*--weight=[how much of an input to take]:weight:'
       '--base=[subtract this model from the others]:model:_files'
       '--density=[the share of the changes that ties and DARE keep]:density:'
+      '*--experts=[how the factors for experts are laid out]:layout:(rank_major grouped_by_expert plain transposed)'
       '--seed=[which changes DARE drops]:seed:'
       '--overlap[merge the rows and channels that all shapes have]'
       '*--only=[merge just these tensors]:tensor:' $target '*:model:_files') ;;

@@ -102,7 +102,8 @@ static bool read_type(const struct reading *reading)
 {
     const char *type = read_text(reading->json, &reading->config->arena);
     reading->settings->is_peft |= str_eq(reading->key, "peft_type");
-    if (!type || strcasecmp(type, "LORA") == 0 || strcasecmp(type, "DORA") == 0)
+    if (!type || strcasecmp(type, "LORA") == 0 || str_eq(type, "TRAINABLE_TOKENS") ||
+        strcasecmp(type, "DORA") == 0)
         return type;
     error_set(ENOTSUP, "its %s is %.40s, and only LORA and DoRA can be merged", reading->key, type);
     return keep_obstacle(reading->config);
@@ -166,6 +167,10 @@ static bool read_setting(const struct reading *reading)
     struct lora_settings *settings = reading->settings;
     struct json *json = reading->json;
     const char *key = reading->key;
+    bool is_extra;
+    bool ok = extras_read(&reading->config->extras, key, json, &reading->config->arena, &is_extra);
+    if (!ok || is_extra)
+        return ok;
     if (str_eq(key, "peft_type") || str_eq(key, "fine_tune_type"))
         return read_type(reading);
     if (str_eq(key, "init_lora_weights"))
@@ -246,6 +251,7 @@ void adapter_config_free(struct adapter_config *config)
         module_patterns_free(&settings->ranks);
         module_patterns_free(&settings->targets);
     }
+    extras_free(&config->extras);
     matcher_free(config->matcher);
     free(config->settings.items);
     free(config->members.items);

@@ -1,6 +1,7 @@
 /* An adapter's settings as JSON: PEFT's and MLX's adapter_config.json, or diffusers' metadata. */
 #pragma once
 
+#include "adapter/extras.h"
 #include "arch/config.h"
 #include "arch/module_patterns.h"
 
@@ -22,8 +23,9 @@ struct lora_settings {
 struct adapter_config {
     VEC(struct lora_settings) settings;
     VEC(struct setting_entry) members; /* those that bear on the adapter's change */
-    const char *obstacle;              /* the first cause for which it cannot be merged, or NULL */
-    struct matcher *matcher;           /* for all of its lists */
+    struct adapter_extras extras;
+    const char *obstacle;    /* the first cause for which it cannot be merged, or NULL */
+    struct matcher *matcher; /* for all of its lists */
     struct arena arena;
 };
 

@@ -1,4 +1,5 @@
 adapter_sources = files(
   'config.c',
+  'extras.c',
   'scale.c',
 )

@@ -8,7 +8,7 @@
 static const char *const harmless_fields[] = {
     /* PEFT. The configs of the starts count only through init_lora_weights. */
     "astra_config", "auto_mapping", "base_model_name_or_path", "corda_config", "eva_config",
-    "inference_mode", "loftq_config", "lora_ga_config", "megatron_config", "megatron_core",
+    "inference_mode", "init_weights", "loftq_config", "lora_ga_config", "megatron_config", "megatron_core",
     "merge_weights", "monteclora_config", "qalora_group_size", "revision", "runtime_config",
     "task_type", "velora_config", "*dropout", "*_version",
     /* What people add */
@@ -45,8 +45,6 @@ static const struct {
     {"use_bdlora", "BD-LoRA's factors are block-diagonal, so it is no plain sum"},
     {"kasa_config", "KaSA rewrites the base, so it is no plain sum"},
     {"layer_replication", "it adds layers to the base, so it is no plain sum"},
-    {"target_parameters", "the layout of such factors depends on the architecture"},
-    {"trainable_token_indices", "it replaces single rows, so it is no plain sum"},
     {"enable_lora", "its factors cover parts of a fused layer, so they make no plain product"},
 };
 

@@ -99,6 +99,7 @@ char *key_module(const char *key, size_t cut, struct arena *arena)
     char *module = arena_copy(arena, key + skipped, length - skipped);
     if (!module)
         return NULL;
+    drop_part(module, ".token_adapter.");
     drop_part(module, ".base_layer.");
     if (!strstr(key, "_lora."))
         return module;

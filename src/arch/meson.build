@@ -7,9 +7,11 @@ arch_sources = files(
   'config_dtype.c',
   'config_set.c',
   'keys.c',
+  'module_names.c',
   'module_patterns.c',
   'names.c',
   'patterns.c',
+  'tasks.c',
   'tie_config.c',
   'tokenizer.c',
 )

@@ -40,7 +40,6 @@ static const char *const traits[] = {
                        "~tokens_embed.weight ~embeddings.weight ~embed_out.weight "
                        "~lm_head.weight ~lm_head.bias",
     [IS_EMBEDDING_MODULE] = "*embed_tokens. *embeddings. *wte.",
-    [IS_PEFT_HEAD] = "*lm_head.weight",
     [HAS_LABELS] = "*class* *score*",
     [HAS_POSITIONS] = "*position* *pos_emb* *wpe*",
     [HAS_EXPERTS] = "*expert* *router* *moe* *mlp.gate.*",
@@ -50,6 +49,8 @@ static const char *const traits[] = {
     [IS_GATE_AND_UP] = "*gate_up_proj.weight",
     [IS_LIKE_CONV1D] = "~c_attn.weight ~q_attn.weight ~c_proj.weight ~c_fc.weight",
     [IN_GPT2_STACK] = "h.* *.h.*",
+    [IN_STACK] = "*layer.* *layers.* *block.* *blocks.* h.* *.h.*",
+    [IS_PROJECTOR] = "*projector* *connector* *merger* *resampler*",
     [IS_OPTIONAL] =
         "*position_ids *inv_freq *.attn.bias *.attention.bias *masked_bias *causal_mask "
         "*_float_tensor *predictions.decoder.bias "

@@ -27,7 +27,6 @@ enum trait {
     HAS_TOKENS,     /* one of its axes goes over the vocabulary */
     IS_TOKEN_TABLE, /* an embedding or a head in any part of a model, with a row for each token */
     IS_EMBEDDING_MODULE, /* of tokens or positions; the name ends with its dot */
-    IS_PEFT_HEAD,        /* a head that PEFT saves with the embedding even if they are tied */
     HAS_LABELS,          /* it may be a classifier's */
     HAS_POSITIONS,
     HAS_EXPERTS, /* it is an expert, all of them, or their router */
@@ -37,6 +36,8 @@ enum trait {
     IS_GATE_AND_UP, /* the two in one matrix */
     IS_LIKE_CONV1D, /* as in GPT-2. Models with ordinary layers have copied those names. */
     IN_GPT2_STACK,  /* which the layers of such names in CLIP and others are not */
+    IN_STACK,       /* of layers or blocks */
+    IS_PROJECTOR,   /* from a tower to the language model */
     IS_OPTIONAL,    /* a loader does without it: a buffer, or a trainer's addition */
 };
 

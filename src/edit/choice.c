@@ -44,6 +44,15 @@ static bool match_all(struct globs *globs, const struct plan *plan, bool *chosen
         chosen[map_get(&plan->by_name, tie->value)] &= !globs_except(globs, tie->key);
     excuse_metadata(&globs->wanted);
     excuse_metadata(&globs->excepted);
+    return true;
+}
+
+static bool check_used(struct globs *globs, const string_list *others)
+{
+    for (size_t i = 0; i < count_of(others); i++) {
+        globs_want(globs, others->items[i]);
+        globs_except(globs, others->items[i]);
+    }
     return globs_check_used(globs);
 }
 
@@ -74,13 +83,20 @@ static bool check_chosen(const struct plan *plan, const bool *chosen)
 bool *choice_resolve(const struct choice *choice, const struct plan *plan,
                      const struct draft *draft)
 {
+    return choice_resolve_beside(choice, plan, draft, NULL);
+}
+
+bool *choice_resolve_beside(const struct choice *choice, const struct plan *plan,
+                            const struct draft *draft, const string_list *others)
+{
     AUTO_GLOBS struct globs globs;
     if (!globs_init(&globs, choice->globs, choice->excepts, plan->source))
         return NULL;
     if (!count_of(choice->globs) && !check_none_nameless(plan, draft))
         return NULL;
     bool *chosen = mem_zeroed(plan->tensors.count, sizeof *chosen);
-    if (chosen && match_all(&globs, plan, chosen) && check_chosen(plan, chosen))
+    if (chosen && match_all(&globs, plan, chosen) && check_used(&globs, others) &&
+        check_chosen(plan, chosen))
         return chosen;
     free(chosen);
     return NULL;

@@ -19,6 +19,10 @@ bool choice_is_everything(const struct choice *choice);
 MUST_CHECK bool *choice_resolve(const struct choice *choice, const struct plan *plan,
                                 const struct draft *draft);
 
+/* The same, but a pattern may also be meant for one of `others`, which may be NULL. */
+MUST_CHECK bool *choice_resolve_beside(const struct choice *choice, const struct plan *plan,
+                                       const struct draft *draft, const string_list *others);
+
 /* Appends the patterns as they could be typed, each after a space, for the summary of a step. */
 void buf_choice(struct buf *out, const struct choice *choice);
 /* The same for a command that takes its GLOBs after --only. */

@@ -11,6 +11,7 @@
 #include "merge/fitting.h"
 #include "merge/norms.h"
 #include "merge/replacing.h"
+#include "merge/tokens.h"
 #include "tensor/convert.h"
 #include "tensor/transpose.h"
 
@@ -58,17 +59,32 @@ static bool check_finite(const struct tensor *tensor, const char *data, float *l
     return true;
 }
 
-static char *read_factor(const struct adapting *adapting, const struct patch *patch,
-                         enum patch_part part)
+static char *read_factor(const struct tensor *tensor, float *largest)
 {
-    const struct tensor *tensor = patch->parts[part];
     char *data = mem_alloc(tensor->size);
     bool is_read = data && tensor_read(tensor, data, tensor->size, 0);
-    if (is_read && check_finite(tensor, data, &copied_of(adapting, patch)->largest[part]))
+    if (is_read && check_finite(tensor, data, largest))
         return data;
     error_blame(is_read ? ERROR_REQUEST : ERROR_SOURCE);
     free(data);
     return NULL;
+}
+
+/* The patches of one stack follow each other, and share one copy of it. */
+static bool copy_stack(struct adapting *adapting, const struct patch *patch, enum patch_part part)
+{
+    const struct tensor *stack = patch->stacks[part];
+    struct copied *copied = copied_of(adapting, patch);
+    if (patch > adapting->adapter->patches.items && patch[-1].stacks[part] == stack) {
+        copied->parts[part] = copied[-1].parts[part] - patch[-1].parts[part]->start;
+        copied->largest[part] = copied[-1].largest[part];
+    } else {
+        AUTO_FREE char *data = read_factor(stack, &copied->largest[part]);
+        if (!data || !copies_add(&adapting->copies, data, stack->size, &copied->parts[part]))
+            return false;
+    }
+    copied->parts[part] += patch->parts[part]->start;
+    return progress_add(patch->parts[part]->size);
 }
 
 /* A factor is stored the way round that its weight is, so that a run of rows needs one read. */
@@ -76,7 +92,7 @@ static bool copy_factor(struct adapting *adapting, const struct patch *patch, en
 {
     const struct tensor *tensor = patch->parts[part];
     bool turns = patch->transposed != (patch->layout == FACTORS_MLX);
-    AUTO_FREE char *data = read_factor(adapting, patch, part);
+    AUTO_FREE char *data = read_factor(tensor, &copied_of(adapting, patch)->largest[part]);
     AUTO_FREE char *turned = data && turns ? mem_alloc(tensor->size) : NULL;
     if (!data || (turns && !turned))
         return false;
@@ -93,6 +109,8 @@ static bool copy_factor(struct adapting *adapting, const struct patch *patch, en
 
 static bool copy_patch(struct adapting *adapting, const struct patch *patch)
 {
+    if (patch->stacks[PART_DOWN])
+        return copy_stack(adapting, patch, PART_DOWN) && copy_stack(adapting, patch, PART_UP);
     if (patch->kind == PATCH_LOW_RANK)
         return copy_factor(adapting, patch, PART_DOWN) && copy_factor(adapting, patch, PART_UP);
     return copies_add_tensor(&adapting->copies, patch->parts[PART_WHOLE],
@@ -137,21 +155,43 @@ static struct expr *piece_of(const struct adapting *adapting, const struct patch
     return expr_excerpt(whole, run_of(patch).offset, run_of(patch).size);
 }
 
+static struct expr *cast_whole(const struct adapting *adapting, const struct patch *patch)
+{
+    const struct dtype *own = patch->piece.dtype, *given = patch->parts[PART_WHOLE]->spec.dtype;
+    AUTO_EXPR struct expr *whole = expr_of_part(adapting, patch, PART_WHOLE);
+    return !whole || given == own ? expr_ref(whole) : expr_cast(whole, given, own);
+}
+
+/* Takes over the reference to `before`. */
+static struct expr *blend_whole(const struct adapting *adapting, const struct patch *patch,
+                                struct expr *before)
+{
+    AUTO_EXPR struct expr *own = before;
+    AUTO_EXPR struct expr *whole = expr_of_part(adapting, patch, PART_WHOLE);
+    bool replaces = patch->kind != PATCH_ADD;
+    struct blend_term terms[] = {
+        {patch->piece.dtype, replaces ? 1 - adapting->weight : 1},
+        {patch->parts[PART_WHOLE]->spec.dtype, adapting->weight * patch->scale}};
+    struct blend blend = {replaces ? BLEND_MEAN : BLEND_SUM, terms, 2};
+    return own && whole ? expr_blended(&blend, (struct expr *[]){own, whole}) : NULL;
+}
+
 static struct expr *with_whole(const struct adapting *adapting, const struct patch *patch)
 {
-    const struct dtype *own = patch->piece.dtype;
-    const struct dtype *given = patch->parts[PART_WHOLE]->spec.dtype;
-    AUTO_EXPR struct expr *before = piece_of(adapting, patch);
-    AUTO_EXPR struct expr *whole = expr_of_part(adapting, patch, PART_WHOLE);
-    if (!before || !whole)
+    if (patch->is_new || (patch->kind == PATCH_REPLACE && adapting->weight == 1))
+        return cast_whole(adapting, patch);
+    return blend_whole(adapting, patch, piece_of(adapting, patch));
+}
+
+static struct expr *with_tokens(const struct adapting *adapting, const struct patch *patch)
+{
+    AUTO_EXPR struct expr *table = piece_of(adapting, patch);
+    if (!table)
         return NULL;
-    bool replaces = patch->kind == PATCH_REPLACE;
-    if (replaces && adapting->weight == 1)
-        return given == own ? expr_ref(whole) : expr_cast(whole, given, own);
-    struct blend_term terms[] = {{own, replaces ? 1 - adapting->weight : 1},
-                                 {given, adapting->weight * patch->scale}};
-    struct blend blend = {replaces ? BLEND_MEAN : BLEND_SUM, terms, 2};
-    return expr_blended(&blend, (struct expr *[]){before, whole});
+    AUTO_EXPR struct expr *rows = adapting->weight == 1
+                                      ? cast_whole(adapting, patch)
+                                      : blend_whole(adapting, patch, tokens_gather(patch, table));
+    return rows ? tokens_spread(patch, table, rows) : NULL;
 }
 
 static struct product product_of(const struct patch *patch)
@@ -225,7 +265,8 @@ static bool store_gains(struct adapting *adapting, const struct patch *patch)
     /* The columns of a kernel share their input's magnitude. */
     size_t count = count_gains(patch);
     size_t sharers = count / spec_count(&patch->parts[PART_MAGNITUDE]->spec);
-    AUTO_FREE char *magnitudes = read_factor(adapting, patch, PART_MAGNITUDE);
+    AUTO_FREE char *magnitudes =
+        read_factor(patch->parts[PART_MAGNITUDE], &copied->largest[PART_MAGNITUDE]);
     AUTO_FREE double *norms = magnitudes ? norms_of_sum(adapting, patch) : NULL;
     AUTO_FREE float *gains = norms ? mem_alloc(count * sizeof *gains) : NULL;
     if (!gains)
@@ -280,13 +321,15 @@ static bool is_safe(const struct adapting *adapting, const struct patch *patch)
 static struct expr *patched(const struct adapting *adapting, const struct patch *patch)
 {
     bool is_base = false;
-    if (patch->kind == PATCH_REPLACE &&
+    if (patch->kind == PATCH_REPLACE && !patch->is_new &&
         !replacing_judge(adapting->merging, adapting->adapter, patch, &is_base))
         return NULL;
     if (!is_safe(adapting, patch))
         adapting->merging->outcomes[patch->position].may_be_ruined = true;
     if (is_base)
         return piece_of(adapting, patch);
+    if (patch->kind == PATCH_TOKENS)
+        return with_tokens(adapting, patch);
     return (patch->kind == PATCH_LOW_RANK ? with_factors : with_whole)(adapting, patch);
 }
 
@@ -342,7 +385,8 @@ static bool apply_kind(struct adapting *adapting, enum patch_kind kind)
 
 static bool apply_patches(struct adapting *adapting)
 {
-    if (!copy_patches(adapting) || !apply_kind(adapting, PATCH_REPLACE))
+    if (!copy_patches(adapting) || !apply_kind(adapting, PATCH_REPLACE) ||
+        !apply_kind(adapting, PATCH_TOKENS))
         return false;
     if (!store_all_gains(adapting) || !apply_kind(adapting, PATCH_LOW_RANK))
         return false;
@@ -376,7 +420,7 @@ bool merge_adapter(struct merging *merging)
     if (!adapter_read(&adapter))
         return FAIL_AS(last_error()->code == ENOTSUP ? ERROR_REQUEST : ERROR_SOURCE);
     if (!fit_adapter(&adapter, merging) || !check_scale(&adapter, merging) ||
-        !adapter_survey_folder(merging, adapter.source))
+        !adapter_survey_folder(merging, &adapter))
         return false;
     if (merging->dry_run)
         return true;

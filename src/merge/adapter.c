@@ -7,6 +7,9 @@
 #include "arch/names.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
+#include "merge/parameters.h"
+#include "merge/tokens.h"
+#include "tensor/convert.h"
 
 static const char *const usual_names[] = {
     "adapter_model.safetensors", "adapters.safetensors",     "pytorch_lora_weights.safetensors",
@@ -77,6 +80,17 @@ static bool check_metadata(struct adapter *adapter)
     return true;
 }
 
+bool patch_check_floats(const struct patch *patch)
+{
+    for (enum patch_part part = 0; part < PATCH_PARTS; part++) {
+        const struct tensor *tensor = patch->parts[part];
+        if (tensor && part != PART_ALPHA && !convert_is_castable(tensor->spec.dtype))
+            return FAIL(EINVAL, "\"%s\" is %s, and holds no floating-point values", tensor->name,
+                        tensor->spec.dtype->name);
+    }
+    return true;
+}
+
 uint64_t patch_inputs(const struct patch *patch)
 {
     return spec_count(&patch->parts[PART_DOWN]->spec) / patch->rank;
@@ -136,7 +150,10 @@ static bool find_scale(struct adapter *adapter, struct patch *patch)
         if (!adapter_read_alpha(&reader, &alpha))
             return FAIL_IN("\"%s\"", own->name);
     }
-    patch->scale = adapter_scale(settings, patch->module, (double)patch->rank, alpha);
+    if (patch->parameter && !patch_count_experts(settings, patch))
+        return false;
+    patch->scale = adapter_scale(settings, patch->parameter ? patch->name : patch->module,
+                                 (double)patch->rank, alpha);
     if (!adapter_config_check_matching(&adapter->config))
         return false;
     patch->said_transposed = settings && settings->fan_in_fan_out;
@@ -149,6 +166,8 @@ static bool scale_patches(struct adapter *adapter)
     for (size_t i = 0; i < adapter->patches.count; i++) {
         struct patch *patch = &adapter->patches.items[i];
         patch->scale = 1;
+        if (patch->kind == PATCH_TOKENS && !tokens_read(adapter, patch))
+            return false;
         if (patch->kind != PATCH_LOW_RANK)
             continue;
         if (!find_rank(patch) || !find_scale(adapter, patch))
@@ -168,14 +187,14 @@ static bool scale_patches(struct adapter *adapter)
 }
 
 /* PEFT saves the head with the embedding even if they are tied, and such a base stores only one. */
-static bool find_twin(struct adapter *adapter)
+static bool find_twin(struct adapter *adapter, enum patch_kind kind)
 {
     struct patch *head = NULL;
     VEC_EACH (patch, &adapter->patches)
-        if (patch->kind == PATCH_REPLACE && name_is(patch->name, IS_PEFT_HEAD))
+        if (patch->kind == kind && name_is(patch->name, IS_HEAD))
             head = patch;
     VEC_EACH (patch, &adapter->patches) {
-        if (!head || patch == head || patch->kind != PATCH_REPLACE)
+        if (!head || patch == head || patch->kind != kind)
             continue;
         if (!tensors_are_equal(head->parts[PART_WHOLE], patch->parts[PART_WHOLE], &head->is_twin))
             return false;
@@ -191,13 +210,17 @@ bool adapter_read(struct adapter *adapter)
 {
     if (!read_config(adapter) || !adapter_sort_tensors(adapter))
         return FAIL_IN("%s", adapter->source->path);
-    if (!check_metadata(adapter) || !scale_patches(adapter) || !find_twin(adapter))
+    if (!check_metadata(adapter) || !scale_patches(adapter) || !find_twin(adapter, PATCH_REPLACE) ||
+        !find_twin(adapter, PATCH_TOKENS))
         return FAIL_IN("%s", adapter->source->path);
     return true;
 }
 
 void adapter_free(struct adapter *adapter)
 {
+    VEC_EACH (view, &adapter->views)
+        expr_unref(*view);
+    free(adapter->views.items);
     source_unref(adapter->source);
     adapter_config_free(&adapter->config);
     free(adapter->patches.items);

@@ -4,7 +4,12 @@
 #include "adapter/scale.h"
 
 /* In the order in which they are applied. */
-enum patch_kind { PATCH_REPLACE, PATCH_LOW_RANK, PATCH_ADD, PATCH_KINDS };
+enum patch_kind { PATCH_REPLACE, PATCH_TOKENS, PATCH_LOW_RANK, PATCH_ADD, PATCH_KINDS };
+
+/* A row of a table, and the row of a patch that replaces it. */
+struct token_row {
+    uint64_t id, row;
+};
 
 struct patch {
     enum patch_kind kind;
@@ -16,6 +21,10 @@ struct patch {
     const struct tensor *parts[PATCH_PARTS];
     size_t rank;
     double scale;
+    const char *parameter; /* of its module, if target_parameters named it; or NULL */
+    size_t experts;        /* with a parameter: how many have factors of that rank in its own */
+    const struct token_row
+        *tokens;             /* for each row of a patch of that kind, in the order of the ids */
     bool takes_module_scale; /* the bias of an up factor */
     bool said_transposed;    /* by the config, which may be wrong */
     bool is_twin;            /* a head that repeats the embedding, and that TARGET may not store */
@@ -30,6 +39,9 @@ struct patch {
     /* The run of rows that it changes, if `rows` is not 0. Such a patch counts as oriented. */
     uint64_t first_row, rows;
     bool is_stacked; /* the tensor is a stack of matrices, whose rows are counted through */
+    const struct tensor *stacks[2]; /* what its two factors are ranges of, or NULL; see experts.h */
+    const char *obstacle;           /* why it cannot be merged if it is chosen, or NULL */
+    bool is_new; /* TARGET lacks its tensor, which the merge has added to the plan */
 
     /* Once it is fitted: */
     struct spec piece; /* the tensor's, or that of the run */
@@ -41,6 +53,7 @@ struct adapter {
     const char *doubt; /* why its scale may not be the one that stfs takes, or NULL */
     VEC(struct patch) patches;
     struct map by_name;
+    VEC(struct expr *) views; /* a reference to each that its patches have made */
     struct arena arena;
 };
 
@@ -60,6 +73,8 @@ void adapter_free(struct adapter *adapter);
 /* adapter_keys.c: sorts the tensors into patches by their names. */
 MUST_CHECK bool adapter_sort_tensors(struct adapter *adapter);
 
+/* Fails with EINVAL if a part holds no floating-point values. */
+MUST_CHECK bool patch_check_floats(const struct patch *patch);
 /* Only once a low-rank patch has its rank. */
 uint64_t patch_inputs(const struct patch *patch);
 uint64_t patch_outputs(const struct patch *patch);

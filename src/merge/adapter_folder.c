@@ -4,7 +4,7 @@
 
 #include "adapter/scale.h"
 #include "format/companions/names.h"
-#include "merge/adapter.h"
+#include "merge/adapter_config.h"
 
 /* Whether a file looks like weights, and is not known to repeat others or to serve training. */
 static bool may_hold_trained_part(const char *name)
@@ -62,17 +62,19 @@ static bool lies_beside_target(const struct merging *merging, const char *folder
     return path_real(own, own) && path_real(theirs, folder) && str_eq(own, theirs);
 }
 
-bool adapter_survey_folder(struct merging *merging, const struct source *adapter)
+bool adapter_survey_folder(struct merging *merging, const struct adapter *adapter)
 {
     char folder[PATH_MAX];
-    const char *name = path_name(adapter->path);
-    path_folder(folder, adapter->path);
+    const char *name = path_name(adapter->source->path);
+    path_folder(folder, adapter->source->path);
     /* A file of any other name has no folder of its own. */
-    if (!is_usual_adapter_name(name))
-        return true;
+    bool has_folder = is_usual_adapter_name(name) && !lies_beside_target(merging, folder);
+    if (!config_follow_adapter(merging, adapter, has_folder ? folder : NULL))
+        return false;
+    if (has_folder)
+        return warn_of_trained_files(merging, folder, name) &&
+               adapter_take_tokenizer(merging, folder);
     /* transformers and PEFT load an adapter that they find beside the model. */
-    if (lies_beside_target(merging, folder))
-        return !is_peft_file(name) ||
-               merging_warn(merging, EVERY_TENSOR, WARNING_ADAPTER, ADAPTER_BESIDE_MODEL);
-    return warn_of_trained_files(merging, folder, name) && adapter_take_tokenizer(merging, folder);
+    return !is_peft_file(name) ||
+           merging_warn(merging, EVERY_TENSOR, WARNING_ADAPTER, ADAPTER_BESIDE_MODEL);
 }

@@ -1,10 +1,13 @@
 /* The files beside an adapter, which may hold more of what was trained. */
 #pragma once
 
+#include "merge/adapter.h"
 #include "merge/merging.h"
 
 /* Takes along what it can, and warns of the rest. */
-MUST_CHECK bool adapter_survey_folder(struct merging *merging, const struct source *adapter);
+MUST_CHECK bool adapter_survey_folder(struct merging *merging, const struct adapter *adapter);
 
 /* adapter_tokenizer.c */
 MUST_CHECK bool adapter_take_tokenizer(struct merging *merging, const char *folder);
+/* Leaves `*id` as it is unless the tokenizer in the folder has a token to pad with. */
+MUST_CHECK bool adapter_find_padding(struct merging *merging, const char *folder, uint32_t *id);

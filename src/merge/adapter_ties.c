@@ -12,10 +12,10 @@ static struct patch *patch_at(const struct adapter *adapter, uint32_t position,
 }
 
 /* A saved weight of the base itself is loaded into the memory that both names share. */
-static bool share_saved(struct adapter *adapter, uint32_t from, uint32_t to)
+static bool share_saved(struct adapter *adapter, uint32_t from, uint32_t to, enum patch_kind kind)
 {
-    const struct patch *saved = patch_at(adapter, from, PATCH_REPLACE);
-    if (!saved || !saved->is_shared || patch_at(adapter, to, PATCH_REPLACE))
+    const struct patch *saved = patch_at(adapter, from, kind);
+    if (!saved || !saved->is_shared || patch_at(adapter, to, kind))
         return true;
     struct patch copy = *saved;
     copy.position = to;
@@ -36,9 +36,10 @@ static bool change_alike(const struct adapter *adapter, const struct patch *a,
 
 static bool settle_head(struct adapter *adapter, struct head_tie *tie)
 {
-    if (!share_saved(adapter, tie->stored, tie->alias) ||
-        !share_saved(adapter, tie->alias, tie->stored))
-        return false;
+    for (enum patch_kind kind = PATCH_REPLACE; kind <= PATCH_TOKENS; kind++)
+        if (!share_saved(adapter, tie->stored, tie->alias, kind) ||
+            !share_saved(adapter, tie->alias, tie->stored, kind))
+            return false;
     for (enum patch_kind kind = 0; kind < PATCH_KINDS; kind++)
         tie->is_parted |= !change_alike(adapter, patch_at(adapter, tie->stored, kind),
                                         patch_at(adapter, tie->alias, kind));

@@ -2,12 +2,11 @@
 #include "arch/tokenizer.h"
 #include "base/report.h"
 #include "merge/adapter_folder.h"
-#include "merge/target_files.h"
 #include "merge/vocabulary.h"
 
 struct tokenizer {
     struct vocabulary vocabulary;
-    const char *template, *end_token; /* NULL if it has none */
+    const char *template, *end_token, *padding; /* NULL if it has none */
 };
 
 static void tokenizer_free(struct tokenizer *tokenizer)
@@ -35,7 +34,8 @@ static bool read_settings(struct tokenizer *tokenizer, const struct buf *text)
     AUTO_SETTINGS struct settings settings = {0};
     bool ok = settings_read(&settings, config_span(text)) &&
               read_value(settings_get(&settings, "chat_template"), &tokenizer->template, arena) &&
-              read_value(settings_get(&settings, "eos_token"), &tokenizer->end_token, arena);
+              read_value(settings_get(&settings, "eos_token"), &tokenizer->end_token, arena) &&
+              read_value(settings_get(&settings, "pad_token"), &tokenizer->padding, arena);
     return ok || last_error()->code != ENOMEM;
 }
 
@@ -84,8 +84,9 @@ static bool take_files(struct merging *merging, const char *folder, const struct
         AUTO_BUF struct buf text = {0};
         if (!place_read((struct reading_place){merging, folder, ""}, file->name, &text))
             return false;
-        if ((text.data || overrides[file->rivalry]) && !target_write(merging, file->name, &text))
-            return false;
+        if ((text.data || overrides[file->rivalry]) &&
+            !files_write(merging->files, file->name, &text))
+            return FAIL_IN("%s", file->name);
     }
     return true;
 }
@@ -96,6 +97,18 @@ static bool has_staged_file(const struct plan *plan)
         if (plan_find_file(plan, file->name))
             return true;
     return false;
+}
+
+bool adapter_find_padding(struct merging *merging, const char *folder, uint32_t *id)
+{
+    CLEANUP(tokenizer_free) struct tokenizer theirs = {0};
+    if (!tokenizer_read(&theirs, (struct reading_place){merging, folder, ""}))
+        return FAIL_AS(ERROR_SOURCE);
+    const string_list *tokens = &theirs.vocabulary.by_id;
+    for (uint32_t i = 0; theirs.padding && i < tokens->count; i++)
+        if (tokens->items[i] && str_eq(tokens->items[i], theirs.padding))
+            *id = i;
+    return true;
 }
 
 bool adapter_take_tokenizer(struct merging *merging, const char *folder)
@@ -110,7 +123,7 @@ bool adapter_take_tokenizer(struct merging *merging, const char *folder)
     if (!has_any || *merging->recipe->weights <= 0)
         return true;
     if (!tokenizer_read(&own, (struct reading_place){merging, NULL, ""}) ||
-        !target_saves_files(merging, &saves_files))
+        !files_are_saved(merging->files, &saves_files))
         return false;
     const char *news = find_news(&own, &theirs);
     if (!news)

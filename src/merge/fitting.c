@@ -2,8 +2,12 @@
 
 #include <math.h>
 
+#include "arch/names.h"
 #include "base/report.h"
+#include "merge/experts.h"
 #include "merge/placement.h"
+#include "merge/tokens.h"
+#include "merge/unplaced.h"
 #include "tensor/convert.h"
 
 enum gain_axis patch_gain_axis(const struct patch *patch)
@@ -26,13 +30,7 @@ static bool check_floats(const struct patch *patch, const char *name, const stru
     if (!convert_is_castable(spec->dtype))
         return FAIL(EINVAL, "\"%s\" would change \"%s\", which is %s; leave it out with --except",
                     patch->key, name, spec->dtype->name);
-    for (enum patch_part part = 0; part < PATCH_PARTS; part++) {
-        const struct tensor *tensor = patch->parts[part];
-        if (tensor && part != PART_ALPHA && !convert_is_castable(tensor->spec.dtype))
-            return FAIL(EINVAL, "\"%s\" is %s, and holds no floating-point values", tensor->name,
-                        tensor->spec.dtype->name);
-    }
-    return true;
+    return patch_check_floats(patch);
 }
 
 static bool differ_only_in_rows(const struct spec *a, const struct spec *b)
@@ -47,25 +45,51 @@ static bool fit_whole(struct merging *merging, struct patch *patch)
     const char *name = merging->named[patch->position].name;
     struct spec *spec = &patch->piece;
     const struct spec *whole = &patch->parts[PART_WHOLE]->spec;
-    if (spec_same_shape(spec, whole))
+    bool replaces_rows =
+        patch->kind != PATCH_ADD && !patch->rows && differ_only_in_rows(spec, whole);
+    if (!replaces_rows)
+        return (patch->kind != PATCH_TOKENS && spec_same_shape(spec, whole)) ||
+               FAIL(EINVAL, "\"%s\" is %s, but \"%s\" is %s", patch->key, spec_label(whole).text,
+                    name, spec_label(spec).text);
+    uint64_t rows = (patch->kind == PATCH_TOKENS ? spec : whole)->shape[0];
+    if (patch->kind == PATCH_TOKENS && !tokens_count_rows(patch, name, &rows))
+        return false;
+    if (rows == spec->shape[0])
         return true;
-    bool resizes = patch->kind == PATCH_REPLACE && !patch->rows && differ_only_in_rows(spec, whole);
-    if (!resizes || *merging->recipe->weights != 1)
-        return FAIL(EINVAL, "\"%s\" is %s, but \"%s\" is %s%s", patch->key, spec_label(whole).text,
-                    name, spec_label(spec).text,
-                    resizes ? "; it can replace that only at --weight 1" : "");
+    if (*merging->recipe->weights != 1)
+        return FAIL(EINVAL,
+                    "\"%s\" resizes \"%s\" (%s) to %" PRIu64 " rows, which it can only at "
+                    "--weight 1",
+                    patch->key, name, spec_label(spec).text, rows);
     notice("the adapter resizes \"%s\" from %" PRIu64 " to %" PRIu64 " rows", name, spec->shape[0],
-           whole->shape[0]);
-    spec->shape = arena_copy(&merging->arena, whole->shape, whole->rank * sizeof *whole->shape);
+           rows);
+    uint64_t *shape = arena_copy(&merging->arena, spec->shape, spec->rank * sizeof *shape);
+    if (!shape)
+        return false;
+    shape[0] = rows;
+    spec->shape = shape;
     merging->outcomes[patch->position].spec = *spec;
-    return spec->shape;
+    return true;
+}
+
+/* Adds what the shapes show to a refusal. A convolution may just have groups. */
+static bool blame_shapes(const struct patch *patch, const char *name, const struct spec *spec)
+{
+    if (spec->rank != 2 || spec_count(spec) == patch_inputs(patch) * patch_outputs(patch))
+        return false;
+    bool is_as_wide =
+        spec->shape[1] == patch_inputs(patch) || spec->shape[1] == patch_outputs(patch);
+    if (name_is(name, IS_TOKEN_TABLE) && is_as_wide)
+        return FAIL_HINT("it was trained with another number of tokens, and does not hold their "
+                         "rows; save it with save_embedding_layers=True");
+    return FAIL_HINT("so the adapter is for another model");
 }
 
 static bool fit_factors(const struct orientations *orientations, struct patch *patch,
                         const char *name, const struct spec *spec)
 {
     if (!orient_patch(orientations, patch, name, spec))
-        return false;
+        return blame_shapes(patch, name, spec);
     enum gain_axis axis = patch_gain_axis(patch);
     const struct tensor *magnitudes = patch->parts[PART_MAGNITUDE];
     uint64_t wanted = axis == GAINS_BY_ROW ? spec->shape[0] : spec_count(spec) / spec->shape[0];
@@ -152,6 +176,13 @@ static bool fit_patch(struct merging *merging, const struct orientations *orient
                       struct patch *patch)
 {
     const char *name = merging->named[patch->position].name;
+    if (patch->obstacle)
+        return FAIL(EINVAL, "\"%s\": %s", patch->key, patch->obstacle);
+    if (patch->is_new && *merging->recipe->weights <= 0)
+        return FAIL(EINVAL,
+                    "TARGET lacks \"%s\", which a --weight of 0 or less cannot add; leave "
+                    "it out with --except",
+                    name);
     if (!isfinite((float)(patch->scale * *merging->recipe->weights)))
         return FAIL(EINVAL, "the scale of \"%s\" is too large", patch->key);
     if (!find_piece(merging, patch) || !check_floats(patch, name, &patch->piece))
@@ -207,10 +238,11 @@ static void choose_patched(const struct adapter *adapter, struct merging *mergin
 bool fit_adapter(struct adapter *adapter, struct merging *merging)
 {
     CLEANUP(orientations_free) struct orientations orientations = {0};
-    /* Most schemes store a weight under another name, which is then the likelier cause. */
-    if (!place_patches(adapter, &merging->plan))
-        return merging_check_dense(merging, false) && FAIL_AS(ERROR_REQUEST);
-    if (!orientations_survey(&orientations, adapter, &merging->plan))
+    if (!place_patches(adapter, &merging->plan, merging->model_type) ||
+        !split_experts(adapter, merging))
+        return FAIL_AS(ERROR_REQUEST);
+    if (!survey_with_adapter(adapter, merging) || !settle_unplaced(adapter, merging) ||
+        !orientations_survey(&orientations, adapter, &merging->plan))
         return false;
     keep_chosen(adapter, merging);
     if (!fit_adapter_to_ties(adapter, merging))

@@ -1,9 +1,11 @@
 #include "merge/head.h"
 
 #include "arch/config.h"
+#include "arch/keys.h"
 #include "arch/names.h"
 #include "base/report.h"
-#include "merge/target_files.h"
+#include "merge/survey.h"
+#include "merge/vocabulary.h"
 
 static uint32_t find_stored(const struct plan *plan, const char *name)
 {
@@ -15,18 +17,10 @@ static uint32_t find_stored(const struct plan *plan, const char *name)
 
 static bool add_alias(struct merging *merging, uint32_t stored, const char *name)
 {
-    struct plan *plan = &merging->plan;
-    struct planned alias = plan->tensors.items[stored];
+    struct planned alias = merging->plan.tensors.items[stored];
     alias.name = name;
-    alias.was = NULL;
-    alias.path =
-        usual_path(name, draft_naming(workspace_draft(merging->ws)), DATA_SUFFIX, &plan->arena);
-    merging->tie = (struct head_tie){stored, (uint32_t)plan->tensors.count};
-    if (!alias.path || !map_add(&plan->by_name, name, plan->tensors.count, NULL) ||
-        !VEC_PUSH(&plan->tensors, alias))
-        return false;
-    expr_ref(alias.bytes);
-    return true;
+    merging->tie = (struct head_tie){stored, (uint32_t)merging->plan.tensors.count};
+    return merging_add_tensor(merging, alias);
 }
 
 /* Two tensors that were trained apart differ from their first rows on. */
@@ -69,11 +63,23 @@ static bool find_pair(struct merging *merging, const char *embedding_name, const
     return true;
 }
 
+static bool read_type(struct merging *merging, const struct buf *text)
+{
+    AUTO_SETTINGS struct settings settings = {0};
+    if (!settings_read(&settings, config_span(text)))
+        return last_error()->code == EINVAL;
+    struct json_span type = settings_get(&settings, TYPE_KEY);
+    if (type.at && *type.at == '"')
+        merging->model_type = json_decode(type, &merging->arena);
+    return true;
+}
+
 bool head_find(struct merging *merging)
 {
     AUTO_BUF struct buf text = {0};
     merging->tie = (struct head_tie){NOT_FOUND, NOT_FOUND};
-    if (!target_read(merging, CONFIG_FILE, &text) || !tie_config_read(&merging->tie_config, &text))
+    if (!files_read(merging->files, CONFIG_FILE, &text) ||
+        !tie_config_read(&merging->tie_config, &text) || !read_type(merging, &text))
         return false;
     /* There the key also ties the encoder to the decoder, and in T5 scales the logits. */
     if (merging->tie_config.is_encoder_decoder)
@@ -81,6 +87,27 @@ bool head_find(struct merging *merging)
     for (const struct head_pair *pair = head_pairs; pair->embedding; pair++)
         if (find_stored(&merging->plan, pair->embedding) != NOT_FOUND)
             return find_pair(merging, pair->embedding, pair->head);
+    return true;
+}
+
+bool head_find_in_other(struct merging *merging, const struct source *other,
+                        const struct tensor **matches)
+{
+    char folder[PATH_MAX];
+    AUTO_BUF struct buf text = {0};
+    struct tie_config config;
+    const struct head_pair *pair = head_pairs;
+    while (pair->embedding && find_stored(&merging->plan, pair->embedding) == NOT_FOUND)
+        pair++;
+    uint32_t head = pair->embedding ? find_stored(&merging->plan, pair->head) : NOT_FOUND;
+    if (head == NOT_FOUND || matches[head])
+        return true;
+    path_folder(folder, other->path);
+    if (!place_read((struct reading_place){merging, folder, ""}, CONFIG_FILE, &text) ||
+        !tie_config_read(&config, &text))
+        return FAIL_AS(ERROR_SOURCE);
+    if (config_may_tie(&config))
+        matches[head] = matches[find_stored(&merging->plan, pair->embedding)];
     return true;
 }
 
@@ -112,9 +139,10 @@ bool head_untie(struct merging *merging)
     bool needs_bytes = !tie->alias_is_stored && !merging->dry_run;
     if (needs_bytes && !merging_set(merging, tie->alias, merging_bytes(merging, tie->alias)))
         return false;
-    if (!target_read(merging, CONFIG_FILE, &old))
+    if (!files_read(merging->files, CONFIG_FILE, &old))
         return false;
-    if (old.data && (!tie_config_untie(&new, &old) || !target_write(merging, CONFIG_FILE, &new)))
+    if (old.data &&
+        (!tie_config_untie(&new, &old) || !files_write(merging->files, CONFIG_FILE, &new)))
         return FAIL_IN(CONFIG_FILE);
     notice("the merge unties \"%s\" from \"%s\", since it changes them differently%s",
            merging->named[tie->alias].name, merging->named[tie->stored].name,

@@ -6,8 +6,13 @@
 
 #include "merge/merging.h"
 
-/* Sets `merging->tie`, and may add its alias to the plan as the last tensor. */
+/* Reads TARGET's config. Sets `merging->tie`, and may add its alias to the plan as the last tensor.
+ */
 MUST_CHECK bool head_find(struct merging *merging);
+/* If TARGET stores a head, and the other model's config ties its own, matches it to its embedding.
+ */
+MUST_CHECK bool head_find_in_other(struct merging *merging, const struct source *other,
+                                   const struct tensor **matches);
 /* Whether a tensor stands for several in a way that a merge cannot end. */
 bool head_is_tied_for_good(const struct merging *merging, uint32_t position);
 /* If the tie `is_parted`, gives the alias bytes of its own, and makes the config say so. */

@@ -1,7 +1,7 @@
 #include "draft/edits.h"
-#include "draft/globs.h"
 #include "edit/lending.h"
 #include "merge/head.h"
+#include "merge/survey.h"
 
 void merge_result_free(struct merge_result *result)
 {
@@ -11,45 +11,12 @@ void merge_result_free(struct merge_result *result)
     arena_free(&result->arena);
 }
 
-/* An adapter changes a head that is not stored by itself, and another model with the embedding. */
-static bool choose_alias(struct merging *merging)
+static const char *name_after(struct merging *merging, size_t position)
 {
-    const struct head_tie *tie = &merging->tie;
-    const struct choice *choice = merging->choice;
-    size_t count = merging->plan.tensors.count;
-    AUTO_GLOBS struct globs globs = {0};
-    if (tie->alias == NOT_FOUND || tie->alias_is_stored)
-        return true;
-    bool *chosen = mem_zeroed(count, sizeof *chosen);
-    if (!chosen)
-        return false;
-    memcpy(chosen, merging->chosen, (count - 1) * sizeof *chosen);
-    free(merging->chosen);
-    merging->chosen = chosen;
-    if (!globs_init(&globs, choice->globs, choice->excepts, merging->plan.source))
-        return false;
-    chosen[tie->alias] = merging->recipe->method == METHOD_LORA
-                             ? globs_match(&globs, merging->plan.tensors.items[tie->alias].name)
-                             : chosen[tie->stored];
-    return true;
-}
-
-static bool survey(struct merging *merging)
-{
-    merging->chosen = choice_resolve(merging->choice, &merging->plan, workspace_draft(merging->ws));
-    if (!merging->chosen)
-        return false;
-    if (!workspace_companions(merging->ws, merging->plan.source, &merging->companions) ||
-        !head_find(merging) || !choose_alias(merging))
-        return false;
-    size_t count = merging->plan.tensors.count;
-    merging->named = plan_roles(&merging->plan);
-    merging->outcomes = mem_zeroed(count, sizeof *merging->outcomes);
-    if (!merging->named || !merging->outcomes)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        merging->outcomes[i].spec = *merging->named[i].spec;
-    return true;
+    const char *name = merging->named[position].name;
+    if (!merging->prefix || position >= merging->stored_count)
+        return name;
+    return arena_printf(&merging->arena, "%s%s", merging->prefix, name);
 }
 
 static bool list_merged(struct merging *merging)
@@ -58,8 +25,9 @@ static bool list_merged(struct merging *merging)
     for (size_t i = 0; i < merging->plan.tensors.count; i++) {
         if (!merging->chosen[i])
             continue;
-        const char *name = arena_strdup(&result->arena, merging->named[i].name);
-        if (!name || !VEC_PUSH(&result->merged, name))
+        const char *name = name_after(merging, i);
+        if (!name || !(name = arena_strdup(&result->arena, name)) ||
+            !VEC_PUSH(&result->merged, name))
             return false;
     }
     if (result->merged.count)
@@ -69,20 +37,59 @@ static bool list_merged(struct merging *merging)
                                                          : "holds floating-point values");
 }
 
-static bool add_effects(struct merging *merging)
+static bool value_of(struct merging *merging, size_t position, struct tensor_value *value)
+{
+    const struct planned *tensor = &merging->plan.tensors.items[position];
+    const struct outcome *outcome = &merging->outcomes[position];
+    *value = (struct tensor_value){tensor->name, &outcome->spec, outcome->bytes, tensor->notes};
+    return notes_join(&value->notes, outcome->notes, &merging->arena) &&
+           notes_join(&value->notes, merging->notes, &merging->arena);
+}
+
+static bool set_tensors(struct merging *merging)
 {
     for (size_t i = 0; i < merging->plan.tensors.count; i++) {
-        const struct planned *tensor = &merging->plan.tensors.items[i];
-        const struct outcome *outcome = &merging->outcomes[i];
-        struct tensor_value value = {tensor->name, &outcome->spec, outcome->bytes, tensor->notes};
-        if (!outcome->bytes)
-            continue;
-        if (!notes_join(&value.notes, outcome->notes, &merging->arena) ||
-            !notes_join(&value.notes, merging->notes, &merging->arena) ||
-            !edit_set_tensor(merging->change, workspace_draft(merging->ws), tensor->path, value,
-                             false))
+        struct tensor_value value;
+        if (merging->outcomes[i].bytes &&
+            (!value_of(merging, i, &value) ||
+             !edit_set_tensor(merging->files->change, workspace_draft(merging->ws),
+                              merging->plan.tensors.items[i].path, value, false)))
             return false;
     }
+    return true;
+}
+
+static bool rework_tensor(struct merging *merging, struct rework *rework, size_t position)
+{
+    const struct outcome *outcome = &merging->outcomes[position];
+    const char *old = merging->named[position].name, *new = name_after(merging, position);
+    bool is_stored = position < merging->stored_count;
+    struct tensor_value value;
+    if (outcome->is_dropped)
+        return !is_stored || rework_remove(rework, old);
+    if (!new)
+        return false;
+    if (!outcome->bytes)
+        return new == old || rework_move(rework, old, new);
+    if (!value_of(merging, position, &value) || (new != old && !rework_remove(rework, old)))
+        return false;
+    value.name = new;
+    return rework_put(rework, value);
+}
+
+/* A rework needs the plan without the tensors that the merge has added to its own. */
+static bool add_effects(struct merging *merging, struct plan *plan, struct rework *rework)
+{
+    bool changes_names = merging->prefix;
+    for (size_t i = 0; i < merging->plan.tensors.count; i++)
+        changes_names |= merging->outcomes[i].is_dropped;
+    if (!changes_names)
+        return set_tensors(merging);
+    if (!plan_build(plan, workspace_draft(merging->ws)))
+        return false;
+    for (size_t i = 0; i < merging->plan.tensors.count; i++)
+        if (!rework_tensor(merging, rework, i))
+            return false;
     return true;
 }
 
@@ -96,26 +103,27 @@ static bool check_inputs_current(struct merging *merging)
 
 static bool merge_in_gate(struct merging *merging)
 {
-    if (!survey(merging))
+    if (!head_find(merging))
         return false;
-    bool merged =
-        merging->recipe->method == METHOD_LORA ? merge_adapter(merging) : merge_models(merging);
+    bool merged = merging->recipe->method == METHOD_LORA
+                      ? merge_adapter(merging)
+                      : merging_survey(merging, NULL) && merge_models(merging);
     if (!merged || !check_inputs_current(merging) || !list_merged(merging) || !head_untie(merging))
         return false;
     if (merging->dry_run)
         return true;
-    return merging_count_overflows(merging) && merging_check_rounding(merging) &&
-           add_effects(merging);
+    return merging_count_overflows(merging) && merging_check_rounding(merging);
 }
 
 bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
-                const struct choice *choice, struct source_options options, struct change *change,
-                struct merge_result *result)
+                const struct choice *choice, struct source_options options,
+                struct edited_files *files, struct rework *rework, struct merge_result *result)
 {
     struct merging merging = {ws, recipe, options, choice->dry_run, result, choice, *plan};
-    merging.change = change;
+    merging.stored_count = plan->tensors.count;
+    merging.files = files;
     *plan = (struct plan){0};
-    bool ok = merge_in_gate(&merging);
+    bool ok = merge_in_gate(&merging) && (merging.dry_run || add_effects(&merging, plan, rework));
     for (size_t i = 0; merging.outcomes && i < merging.plan.tensors.count; i++)
         expr_unref(merging.outcomes[i].bytes);
     VEC_EACH (source, &merging.opened)
@@ -125,7 +133,6 @@ bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
     free(merging.named);
     free(merging.chosen);
     map_free(&merging.warnings);
-    companions_free(&merging.companions);
     plan_free(&merging.plan);
     arena_free(&merging.arena);
     return ok;

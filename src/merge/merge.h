@@ -2,6 +2,8 @@
 #pragma once
 
 #include "edit/choice.h"
+#include "edit/files.h"
+#include "edit/rework.h"
 #include "merge/recipe.h"
 
 /* Start with zeros. */
@@ -17,9 +19,11 @@ struct merge_result {
 void merge_result_free(struct merge_result *result);
 
 /*
- * Adds the effects to `change`, and takes over the plan of the draft. `options` say how to open the
- * other models. An input that repeats another loses its weight.
+ * Adds the effects to the change of `files`, or to `rework`. Takes over the plan of the draft, and
+ * may leave a new one. `options` say how to open the other models. An input that repeats another
+ * loses its weight.
  */
 MUST_CHECK bool merge_into(struct workspace *ws, struct plan *plan, struct recipe *recipe,
                            const struct choice *choice, struct source_options options,
-                           struct change *change, struct merge_result *result);
+                           struct edited_files *files, struct rework *rework,
+                           struct merge_result *result);

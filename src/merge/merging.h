@@ -9,7 +9,8 @@
 struct outcome {
     struct expr *bytes; /* NULL while it is as it was */
     struct spec spec;
-    const char *notes;  /* what the merge adds to them */
+    const char *notes; /* what the merge adds to them */
+    bool is_dropped;
     bool may_be_ruined; /* by Inf or NaN, so it has to be read */
     struct expr *part;  /* what the merge computes, if that is only a part of `bytes` */
 };
@@ -29,10 +30,12 @@ struct merging {
     struct merge_result *result;
     const struct choice *choice;
     struct plan plan;
-    struct companions companions;
+    size_t stored_count; /* the plan's tensors after these are the merge's own */
+    struct edited_files *files;
+    const char *prefix;     /* what each of TARGET's own names gains, or NULL */
+    const char *model_type; /* or NULL */
     struct tie_config tie_config;
     struct head_tie tie;
-    struct change *change;
     const char *notes;   /* for every tensor that is merged */
     struct map warnings; /* those that the user has been told */
     struct arena arena;
@@ -57,6 +60,12 @@ MUST_CHECK bool merging_check_rounding(struct merging *merging);
 /* Adds a note to a tensor, which will hold the commit, and tells the user of it once. */
 MUST_CHECK bool merging_warn(struct merging *merging, uint32_t position, enum warning_kind kind,
                              const char *format, ...) PRINTF(4);
+
+/* Whether TARGET has nothing of this tensor yet, not even as a tie. */
+static inline bool merging_adds(const struct merging *merging, size_t position)
+{
+    return position >= merging->stored_count && position != merging->tie.alias;
+}
 
 /* Opens a model, or an adapter's file, that has all of its tensors. */
 MUST_CHECK struct source *merging_open(struct merging *merging, const char *path,

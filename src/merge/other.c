@@ -1,9 +1,11 @@
 /* Finding TARGET's tensors in another model. */
 #include "merge/other.h"
 
+#include "arch/names.h"
 #include "base/report.h"
 #include "draft/globs.h"
 #include "edit/lending.h"
+#include "merge/head.h"
 #include "merge/overlap.h"
 #include "tensor/convert.h"
 
@@ -29,7 +31,9 @@ static bool check_match(const struct source *source, const struct tensor *match,
                         const struct named_spec *own, bool overlap)
 {
     if (!match)
-        return FAIL(EINVAL, "%s has no tensor \"%s\"", source->path, own->name);
+        return FAIL(EINVAL, "%s has no tensor \"%s\"%s", source->path, own->name,
+                    name_is(own->name, IS_HEAD) ? ", and no config that ties it to its embedding"
+                                                : "");
     bool is_float = convert_is_castable(match->spec.dtype);
     bool overlaps = is_float && specs_overlap(&match->spec, own->spec);
     if ((is_float && spec_same_shape(&match->spec, own->spec)) || (overlap && overlaps))
@@ -119,6 +123,8 @@ bool other_open(struct other *other, struct merging *merging, const char *path)
     if (!other->matches || !other->bytes)
         return false;
     match_names(other, merging);
+    if (!head_find_in_other(merging, other->source, other->matches))
+        return false;
     if (!check_dense(other, merging) || !check_matches(other, merging))
         return FAIL_AS(ERROR_REQUEST);
     return report_surplus(other, merging);

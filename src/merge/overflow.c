@@ -9,7 +9,9 @@ static bool count_in(struct merging *merging, size_t position)
 {
     const struct planned *tensor = &merging->plan.tensors.items[position];
     struct outcome *outcome = &merging->outcomes[position];
-    AUTO_EXPR struct expr *unmerged = planned_expr(&merging->plan, tensor);
+    bool is_new = merging_adds(merging, position);
+    AUTO_EXPR struct expr *unmerged =
+        is_new ? expr_ref(outcome->bytes) : planned_expr(&merging->plan, tensor);
     if (!unmerged)
         return false;
     AUTO_HELD struct expr *held_before = expr_hold(unmerged);
@@ -17,7 +19,7 @@ static bool count_in(struct merging *merging, size_t position)
     struct tensor_reader before = {tensor->spec, expr_reader(held_before)};
     struct tensor_reader after = {&outcome->spec, expr_reader(held_after)};
     uint64_t ruined;
-    if (!count_ruined(&after, &before, &ruined))
+    if (!count_ruined(&after, is_new ? NULL : &before, &ruined))
         return false;
 
     struct merge_result *result = merging->result;

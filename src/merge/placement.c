@@ -1,31 +1,35 @@
 /*
  * An adapter names the modules of a loaded model, which often wraps the stored one in another way.
- * So one prefix may be swapped for another, if that places a whole component, and no other swap
- * does.
+ * So both may go by the names that all versions of a model have in common. Or one prefix may be
+ * swapped for another, if that places more of a component, and no other swap places as much.
  */
 #include "merge/placement.h"
 
 #include "arch/components.h"
+#include "arch/module_names.h"
+#include "arch/names.h"
 #include "base/report.h"
 
 #define CLASH (NOT_FOUND - 1)
-enum { SWAPS_TRIED_MAX = 256 };
+enum { SWAPS_TRIED_MAX = 256, PROBES_MAX = 8 };
 
 struct candidate {
     const char *spelled; /* as the adapter would */
     const char *name;    /* inside its component */
     uint32_t position;
+    bool shares_common_name;
 };
 
 /* The patches of one component, and the tensors that they could mean. */
 struct group {
     const struct plan *plan;
+    const char *model_type;
     const char *folder; /* the component's, or NULL for all of TARGET */
     bool flat;
     size_t skipped; /* of each patch's name: its component */
     VEC(struct patch *) patches;
     VEC(struct candidate) candidates;
-    struct map by_spelling;
+    struct map by_spelling, by_common_name;
     struct buf text;
     struct arena arena;
 };
@@ -106,17 +110,96 @@ static size_t try_swap(struct group *group, struct swap swap)
     return homeless;
 }
 
-static const struct patch *first_homeless(const struct group *group)
+static bool list_common_names(struct group *group)
 {
-    const struct patch *found = NULL;
-    VEC_EACH (patch, &group->patches) {
-        if ((*patch)->position != NOT_FOUND || (*patch)->is_twin)
-            continue;
-        /* Factors tell more than a whole tensor, which may be a head that TARGET lacks. */
-        if (!found || (found->kind != PATCH_LOW_RANK && (*patch)->kind == PATCH_LOW_RANK))
-            found = *patch;
+    VEC_EACH (candidate, &group->candidates) {
+        uint32_t twin;
+        buf_truncate(&group->text, 0);
+        buf_common_name(&group->text, candidate->spelled, group->model_type);
+        const char *name =
+            buf_ok(&group->text) ? arena_strdup(&group->arena, group->text.data) : NULL;
+        if (!name || !map_add(&group->by_common_name, name,
+                              (size_t)(candidate - group->candidates.items), &twin))
+            return false;
+        if (twin != NOT_FOUND && group->candidates.items[twin].position != candidate->position)
+            group->candidates.items[twin].shares_common_name = true;
     }
-    return found;
+    return true;
+}
+
+static uint32_t look_up_text(const struct group *group)
+{
+    uint32_t found =
+        group->text.failed ? NOT_FOUND : map_get(&group->by_common_name, group->text.data);
+    return found == NOT_FOUND || group->candidates.items[found].shares_common_name
+               ? NOT_FOUND
+               : group->candidates.items[found].position;
+}
+
+/* Turns the name of all experts' parameter into the first one's weight, or a weight into that. */
+static void swap_expert_storage(struct buf *name, const struct patch *patch)
+{
+    const char *number = find_expert_number(name->data);
+    const char *last = strrchr(name->data, '.');
+    const char *weight = number ? strchr(number, '.') : NULL;
+    for (const struct expert_parameter *known = expert_parameters; known->name; known++) {
+        if (patch->experts > 1 && last && str_eq(last + 1, known->name)) {
+            buf_truncate(name, (size_t)(last - name->data));
+            buf_printf(name, ".0.%s.weight", known->pieces[0]);
+            return;
+        }
+        for (size_t i = 0; patch->experts <= 1 && weight && i < known->count; i++) {
+            if (!starts_with(weight + 1, known->pieces[i]) ||
+                !str_eq(weight + 1 + strlen(known->pieces[i]), ".weight"))
+                continue;
+            buf_truncate(name, (size_t)(number - name->data));
+            buf_str(name, known->name);
+            return;
+        }
+    }
+}
+
+static uint32_t look_up_common(struct group *group, const struct patch *patch)
+{
+    uint32_t position = look_up(group, patch, (struct swap){"", ""});
+    if (position != NOT_FOUND)
+        return position;
+    buf_truncate(&group->text, 0);
+    buf_common_name(&group->text, patch->name + group->skipped, group->model_type);
+    if ((position = look_up_text(group)) != NOT_FOUND || group->text.failed)
+        return position;
+    swap_expert_storage(&group->text, patch);
+    return look_up_text(group);
+}
+
+/* As try_swap(). */
+static size_t try_common_names(struct group *group)
+{
+    size_t homeless = 0;
+    VEC_EACH (patch, &group->patches) {
+        (*patch)->position = look_up_common(group, *patch);
+        homeless += (*patch)->position == NOT_FOUND && !(*patch)->is_twin;
+    }
+    return homeless;
+}
+
+/* One patch that has no place for each stack of layers, since a whole stack may have none. */
+static size_t list_probes(const struct group *group, const struct patch *probes[PROBES_MAX])
+{
+    size_t count = 0;
+    /* Factors tell more than a whole tensor, which may be a head that TARGET lacks. */
+    for (int pass = 0; pass < 2 && !count; pass++) {
+        VEC_EACH (entry, &group->patches) {
+            const struct patch *patch = *entry;
+            size_t known = 0, stem = strcspn(patch->name, "0123456789");
+            while (known < count && strncmp(probes[known]->name, patch->name, stem) != 0)
+                known++;
+            if (patch->position == NOT_FOUND && !patch->is_twin && known == count &&
+                count < PROBES_MAX && (pass || patch->kind == PATCH_LOW_RANK))
+                probes[count++] = patch;
+        }
+    }
+    return count;
 }
 
 /* Both are runs of parts that each end with a dot. */
@@ -166,58 +249,112 @@ static bool swap_for(const struct group *group, const struct candidate *candidat
     return group->flat ? !cut || !added : only_rewraps(*swap);
 }
 
-static bool fail_as_ambiguous(const struct patch *patch, const char *one, const char *another)
+/* One tower's layers may be named like another's, and be the only ones that TARGET has. */
+static bool keeps_scope(struct group *group, struct swap swap)
 {
-    return FAIL(EINVAL,
-                "\"%s\" could mean \"%s\" or \"%s\"; rename the adapter's tensors to say which",
-                patch->key, one, another);
+    const char *from = arena_copy(&group->arena, swap.from, swap.from_length);
+    const char *to = arena_copy(&group->arena, swap.to, swap.to_length);
+    if (group->flat || !from || !to)
+        return group->flat;
+    struct scope a = scope_of(from), b = scope_of(to);
+    return a.side == b.side && a.tower == b.tower;
+}
+
+struct search {
+    size_t fewest, tried; /* patches without a place, and swaps */
+    struct swap best;
+    const struct patch *probe; /* that led to the best, or NULL if no swap does better */
+    const char *rival;         /* where a swap that is as good takes the probe, or NULL */
+};
+
+static void try_cut(struct group *group, struct search *search, const struct patch *probe,
+                    size_t cut)
+{
+    bool has_found = false;
+    VEC_EACH (candidate, &group->candidates) {
+        struct swap swap;
+        if (!swap_for(group, candidate, probe->name + group->skipped, cut, &swap))
+            continue;
+        if (++search->tried > SWAPS_TRIED_MAX) {
+            search->rival = swap.to;
+            return;
+        }
+        size_t homeless = try_swap(group, swap);
+        if (homeless && !keeps_scope(group, swap))
+            continue;
+        if (homeless < search->fewest)
+            *search = (struct search){homeless, search->tried, swap, probe};
+        else if (has_found && homeless == search->fewest)
+            search->rival = swap.to;
+        has_found |= search->best.to == swap.to && search->best.from_length == cut;
+    }
 }
 
 /* Finds the swap that places most, and of those the one that cuts least. */
-static bool find_swap(struct group *group, struct swap *best)
+static bool find_swap(struct group *group, struct search *search)
 {
-    size_t fewest = try_swap(group, *best), cut = 0, tried = 0;
-    const struct patch *probe = first_homeless(group);
-    if (!probe)
-        return true;
-    const char *name = probe->name + group->skipped;
-    do {
-        VEC_EACH (candidate, &group->candidates) {
-            struct swap swap;
-            if (!swap_for(group, candidate, name, cut, &swap))
-                continue;
-            size_t homeless = try_swap(group, swap);
-            if ((!homeless && !fewest) || ++tried > SWAPS_TRIED_MAX)
-                return fail_as_ambiguous(probe, best->to, swap.to);
-            if (homeless < fewest) {
-                fewest = homeless;
-                *best = swap;
-            }
+    const struct patch *probes[PROBES_MAX];
+    size_t count = list_probes(group, probes);
+    for (size_t i = 0; search->fewest && i < count; i++) {
+        size_t cut = 0;
+        do
+            try_cut(group, search, probes[i], cut);
+        while (search->fewest && (cut = next_cut(group, probes[i]->name + group->skipped, cut)));
+    }
+    return !search->probe || !search->rival ||
+           FAIL(EINVAL,
+                "\"%s\" could mean \"%s\" or \"%s\"; rename the adapter's tensors to say which",
+                search->probe->key, search->best.to, search->rival);
+}
+
+static void tell_of_common_names(const struct group *group)
+{
+    VEC_EACH (patch, &group->patches) {
+        if ((*patch)->position >= CLASH || (*patch)->experts > 1)
+            continue;
+        const char *own = group->plan->tensors.items[(*patch)->position].name;
+        if (!str_eq(own, (*patch)->name)) {
+            notice("the adapter's names differ from TARGET's, as \"%s\" does from \"%s\"",
+                   (*patch)->name, own);
+            return;
         }
-    } while (fewest && (cut = next_cut(group, name, cut)));
+    }
+}
+
+static bool place_otherwise(struct group *group, size_t homeless)
+{
+    struct search search = {homeless, .best = {"", ""}};
+    if (!group->flat) {
+        if (!list_common_names(group))
+            return false;
+        search.fewest = try_common_names(group);
+    }
+    if (!find_swap(group, &search))
+        return false;
+    struct swap swap = search.best;
+    if (search.probe)
+        notice("the adapter's names start with \"%.*s\" where TARGET's start with \"%.*s\"",
+               (int)swap.from_length, swap.from, (int)swap.to_length, swap.to);
+    if (search.probe || group->flat) {
+        try_swap(group, swap);
+    } else {
+        try_common_names(group);
+        tell_of_common_names(group);
+    }
     return true;
 }
 
 static bool place_group(struct group *group)
 {
-    struct swap swap = {"", ""};
-    if (!list_candidates(group) || !find_swap(group, &swap))
+    if (!list_candidates(group))
         return false;
-    size_t homeless = try_swap(group, swap);
-    if (!buf_ok(&group->text))
+    size_t homeless = try_swap(group, (struct swap){"", ""});
+    if ((homeless && !place_otherwise(group, homeless)) || !buf_ok(&group->text))
         return false;
-    if (homeless)
-        return FAIL(EINVAL,
-                    "\"%s\" finds no place in TARGET (%zu of %zu layers do not); the adapter is "
-                    "for another model, or its names need a table for one architecture",
-                    first_homeless(group)->key, homeless, group->patches.count);
     VEC_EACH (patch, &group->patches)
         if ((*patch)->position == CLASH)
             return FAIL(EINVAL, "\"%s\" could mean either of two tensors that are spelled alike",
                         (*patch)->key);
-    if (swap.from_length || swap.to_length)
-        notice("the adapter's names start with \"%.*s\" where TARGET's start with \"%.*s\"",
-               (int)swap.from_length, swap.from, (int)swap.to_length, swap.to);
     return true;
 }
 
@@ -231,10 +368,11 @@ static const char *component_named_by(const struct patch *patch, bool is_pipelin
     return patch->component;
 }
 
-static bool gather_and_place(struct adapter *adapter, const struct plan *plan, bool is_pipeline,
-                             const char *component, bool flat)
+static bool gather_and_place(struct adapter *adapter, const struct plan *plan,
+                             const char *model_type, bool is_pipeline, const char *component,
+                             bool flat)
 {
-    struct group group = {plan, is_pipeline ? component : NULL, flat};
+    struct group group = {plan, model_type, is_pipeline ? component : NULL, flat};
     group.skipped = component && !flat ? strlen(component) + 1 : 0;
     /* kohya calls every denoiser a unet. */
     if (flat && group.folder && str_eq(component, "unet") && !has_folder(plan, component))
@@ -251,6 +389,7 @@ static bool gather_and_place(struct adapter *adapter, const struct plan *plan, b
     free(group.patches.items);
     free(group.candidates.items);
     map_free(&group.by_spelling);
+    map_free(&group.by_common_name);
     buf_free(&group.text);
     arena_free(&group.arena);
     return ok;
@@ -282,15 +421,17 @@ static bool check_encoders(const struct adapter *adapter, const struct plan *pla
     return true;
 }
 
-bool place_patches(struct adapter *adapter, const struct plan *plan)
+bool place_patches(struct adapter *adapter, const struct plan *plan, const char *model_type)
 {
     bool is_pipeline = false;
     for (size_t i = 0; pipeline_components[i]; i++)
         is_pipeline |= has_folder(plan, pipeline_components[i]);
     for (size_t i = 0; pipeline_components[i]; i++)
-        if (!gather_and_place(adapter, plan, is_pipeline, pipeline_components[i], true) ||
-            !gather_and_place(adapter, plan, is_pipeline, pipeline_components[i], false))
+        if (!gather_and_place(adapter, plan, model_type, is_pipeline, pipeline_components[i],
+                              true) ||
+            !gather_and_place(adapter, plan, model_type, is_pipeline, pipeline_components[i],
+                              false))
             return false;
-    return gather_and_place(adapter, plan, is_pipeline, NULL, false) &&
+    return gather_and_place(adapter, plan, model_type, is_pipeline, NULL, false) &&
            (is_pipeline || check_encoders(adapter, plan));
 }

@@ -4,8 +4,9 @@
 #include "merge/adapter.h"
 #include "plan/plan.h"
 
-/* Sets each `position`, which only a twin may lack. Fails with EINVAL, naming a patch. */
-MUST_CHECK bool place_patches(struct adapter *adapter, const struct plan *plan);
+/* Sets each `position`, or leaves it NOT_FOUND. Fails with EINVAL if a patch could have several. */
+MUST_CHECK bool place_patches(struct adapter *adapter, const struct plan *plan,
+                              const char *model_type);
 
 /* orientation.c: sets `transposed` for a placed low-rank patch, or says why it does not fit. */
 struct orientations {

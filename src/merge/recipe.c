@@ -127,6 +127,42 @@ static bool read_seed(struct recipe *recipe, const string_list *given)
            FAIL(EINVAL, "--seed needs a whole number such as 7, not \"%.40s\"", text);
 }
 
+static const char *const order_names[] = {NULL, "rank_major", "grouped_by_expert"};
+static const char *const turn_names[] = {NULL, "plain", "transposed"};
+
+static unsigned choice_named(const char *const names[static 3], const char *name)
+{
+    return str_eq(name, names[1]) ? 1 : str_eq(name, names[2]) ? 2 : 0;
+}
+
+enum expert_order expert_order_named(const char *name)
+{
+    return choice_named(order_names, name);
+}
+
+const char *expert_turn_name(enum expert_turn turn)
+{
+    return turn_names[turn];
+}
+
+static bool read_experts(struct recipe *recipe, const string_list *given)
+{
+    if (given->count && recipe->method != METHOD_LORA)
+        return FAIL(EINVAL, "--experts is only for --lora");
+    VEC_EACH (word, given) {
+        enum expert_order order = expert_order_named(*word);
+        enum expert_turn turn = choice_named(turn_names, *word);
+        if (order ? recipe->experts.order : !turn || recipe->experts.turn)
+            return FAIL(EINVAL, "--experts takes one of rank_major and grouped_by_expert, and one "
+                                "of plain and transposed");
+        if (order)
+            recipe->experts.order = order;
+        else
+            recipe->experts.turn = turn;
+    }
+    return true;
+}
+
 bool recipe_read(struct recipe *recipe, const struct merge_words *words)
 {
     *recipe = (struct recipe){.overlap = words->overlap};
@@ -138,7 +174,7 @@ bool recipe_read(struct recipe *recipe, const struct merge_words *words)
     if (recipe->overlap && recipe->method == METHOD_LORA)
         return FAIL(EINVAL, "--overlap is for models, and not for --lora");
     return read_weights(recipe, &words->weights) && read_density(recipe, &words->densities) &&
-           read_seed(recipe, &words->seeds);
+           read_seed(recipe, &words->seeds) && read_experts(recipe, &words->experts);
 }
 
 void recipe_free(struct recipe *recipe)
@@ -183,4 +219,8 @@ void buf_recipe(struct buf *out, const struct recipe *recipe)
         buf_printf(out, " --seed %" PRIu64, recipe->seed);
     if (recipe->overlap)
         buf_str(out, " --overlap");
+    if (recipe->experts.order)
+        buf_printf(out, " --experts %s", order_names[recipe->experts.order]);
+    if (recipe->experts.turn)
+        buf_printf(out, " --experts %s", turn_names[recipe->experts.turn]);
 }

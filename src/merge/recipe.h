@@ -6,7 +6,7 @@
 /* Each list holds what was given with one flag, so that a repetition can be refused. */
 struct merge_words {
     string_list others, adapters, bases; /* absolute, by the time that a workspace sees them */
-    string_list methods, weights, densities, seeds;
+    string_list methods, weights, densities, seeds, experts;
     bool overlap;
 };
 
@@ -37,6 +37,14 @@ static inline bool method_has_base(enum merge_method method)
     return method == METHOD_TASK_ARITHMETIC || method_has_density(method);
 }
 
+/* How one pair of factors holds those of all experts. The first of each is for not said. */
+struct expert_layout {
+    enum expert_order { ORDER_UNKNOWN, ORDER_RANK_MAJOR, ORDER_GROUPED } order; /* of B's columns */
+    enum expert_turn { TURN_UNKNOWN, TURN_PLAIN, TURN_TRANSPOSED } turn;        /* of B A */
+};
+enum expert_order expert_order_named(const char *name);
+const char *expert_turn_name(enum expert_turn turn);
+
 struct recipe {
     enum merge_method method;
     string_list inputs; /* the OTHERs, or the adapter; borrowed from the words */
@@ -45,6 +53,7 @@ struct recipe {
     bool has_weights;   /* they were given */
     double density;
     uint64_t seed;
+    struct expert_layout experts;
     bool overlap;
 };
 

@@ -33,7 +33,8 @@ static uint64_t merged_count(const void *context, size_t position)
     const struct rounding *rounding = context;
     const struct merging *merging = rounding->merging;
     const struct spec *spec = &merging->outcomes[position].spec;
-    bool counts = merging->chosen[position] && spec->dtype == rounding->dtype &&
+    bool counts = merging->chosen[position] && !merging_adds(merging, position) &&
+                  spec->dtype == rounding->dtype &&
                   spec_same_shape(spec, merging->named[position].spec);
     return counts ? spec_count(spec) : 0;
 }

@@ -2,7 +2,6 @@
 
 #include "arch/tokenizer.h"
 #include "base/hash.h"
-#include "merge/target_files.h"
 
 /* Several times the largest vocabulary in use. */
 enum { IDS_MAX = 1 << 22 };
@@ -13,7 +12,8 @@ bool place_read(struct reading_place place, const char *name, struct buf *text)
     if (place.folder)
         return path_format(path, "%s/%s%s", place.folder, place.prefix, name) &&
                config_slurp(path, text);
-    return path_format(path, "%s%s", place.prefix, name) && target_read(place.merging, path, text);
+    return path_format(path, "%s%s", place.prefix, name) &&
+           files_read(place.merging->files, path, text);
 }
 
 static bool add_token(void *context, struct token token)

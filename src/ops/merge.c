@@ -5,7 +5,7 @@
 #include "edit/lending.h"
 #include "ops/edit.h"
 
-enum { ADAPTER, OTHERS, BASE, METHOD, WEIGHTS, DENSITY, SEED, OVERLAP };
+enum { ADAPTER, OTHERS, BASE, METHOD, WEIGHTS, DENSITY, SEED, OVERLAP, EXPERTS };
 
 static bool read_recipe(struct recipe *recipe, const struct request *request)
 {
@@ -17,6 +17,7 @@ static bool read_recipe(struct recipe *recipe, const struct request *request)
                                 .weights = given[WEIGHTS],
                                 .densities = given[DENSITY],
                                 .seeds = given[SEED],
+                                .experts = given[EXPERTS],
                                 .overlap = given[OVERLAP].count};
     return recipe_read(recipe, &words) || FAIL_AS(ERROR_REQUEST);
 }
@@ -92,7 +93,7 @@ static bool merge(struct edit *edit)
     CLEANUP(merge_result_free) struct merge_result result = {0};
     if (!read_recipe(&recipe, edit->request) ||
         !merge_into(edit->ws, &edit->plan, &recipe, &edit->choice, edit_input_options(edit),
-                    &edit->change, &result))
+                    &edit->files, &edit->rework, &result))
         return false;
     buf_recipe(&edit->summary, &recipe);
     if (!edit_apply(edit, result.merged.count, "tensor"))
@@ -113,6 +114,8 @@ const struct command merge_command = {
     .help =
         "  --lora ADAPTER  add a LoRA or DoRA by PEFT, kohya, diffusers or MLX: a file or a "
         "folder\n"
+        "  --experts HOW   how its factors for experts are laid out, if it does not tell:\n"
+        "                  rank_major or grouped_by_expert, and plain or transposed\n"
         "  --method NAME   how to merge OTHERs: mean (default), slerp, task_arithmetic, ties,\n"
         "                  dare_linear or dare_ties\n"
         "  --weight X      one for each input: its share of a mean or a slerp (default: equal),\n"
@@ -141,6 +144,7 @@ const struct command merge_command = {
             [WEIGHTS] = {"--weight", .repeats = true},
             [DENSITY] = {"--density", .repeats = true},
             [SEED] = {"--seed", .repeats = true},
+            [EXPERTS] = {"--experts", .repeats = true},
             [OVERLAP] = {"--overlap", PARAMETER_SWITCH},
         },
     .prepare = prepare,

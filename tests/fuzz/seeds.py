@@ -281,6 +281,15 @@ def _adapters():
     yield config | {"ensure_weight_tying": True}, factors, {}
     grown = {f"{embedding}.base_layer.weight": [7, 4], peft + "lm_head.weight": [7, 4]}
     yield config, plain | grown, {}
+    tokens = {f"{embedding}.token_adapter.trainable_tokens_delta": [2, 4]}
+    yield config | {"trainable_token_indices": {"embed_tokens": [6, 1]}}, plain | tokens, {}
+    task = {"task_type": "SEQ_CLS", "modules_to_save": ["classifier"]}
+    yield config | task, plain | {peft + "classifier.weight": [3, 4]}, {}
+    experts = {"target_parameters": ["gate_up_proj", "experts.down_proj"], "peft_version": "0.20"}
+    inner = pair(peft + "model.experts.base_layer", (4, 4), (4, 4))
+    yield config | experts, inner | pair(peft + "model.experts", (4, 2), (4, 4)), {}
+    yield config | experts, pair(peft + "moe.experts", (4, 2), (4, 4)), {}
+    yield config, pair(peft + "model.experts.1.up_proj", up=(2, 2)), {}
 
     mlx = {"fine_tune_type": "dora", "lora_parameters": {"rank": 2, "scale": 20.0, "keys": ["a"]}}
     yield mlx, pair(query, (4, 2), (2, 4), (".lora_a", ".lora_b")) | {query + ".m": [4]}, {}
