@@ -209,15 +209,6 @@ float blocks_least_peak(const struct dtype *dtype)
     return 0x1p-24F * encoders[dtype->id].reach;
 }
 
-static const struct fitter *choose_fitter(void)
-{
-#ifdef __x86_64__
-    if (vectors_are_wide())
-        return &avx2_fitter;
-#endif
-    return &plain_fitter;
-}
-
 static bool refuse_values(const struct dtype *dtype, const float *values)
 {
     float peak = 0;
@@ -234,7 +225,7 @@ bool blocks_encode(const struct dtype *dtype, const float *values, size_t count,
     assert(blocks_can_encode(dtype) && count % dtype->block == 0);
     assert(dtype_size(dtype, FIT_BATCH) <= sizeof((struct batch){0}).bytes);
     const struct encoder *encoder = &encoders[dtype->id];
-    struct batch batch = {.fitter = choose_fitter(), .dtype = dtype};
+    struct batch batch = {.fitter = inner_loops()->fitter, .dtype = dtype};
     float padded[FIT_BATCH] = {0};
     for (size_t done = 0; done < count; done += FIT_BATCH) {
         size_t part = bytes_within(count, done, FIT_BATCH);

@@ -33,6 +33,3 @@ struct fitter {
     /* Gives the codes for the scales as they were rounded, counting up from `bottom`. */
     void (*settle)(struct fit *fit, size_t group, float bottom, float top);
 };
-
-/* The second exists only on x86-64. */
-extern const struct fitter plain_fitter, avx2_fitter;

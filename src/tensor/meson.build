@@ -5,8 +5,6 @@ tensor_sources = files(
   'convert.c',
   'drop.c',
   'dtype.c',
-  'fit_avx2.c',
-  'fit_plain.c',
   'float_format.c',
   'loops/avx2.c',
   'loops/plain.c',

@@ -46,6 +46,7 @@ struct inner_loops {
     size_t (*unpack_nibbles)(const uint8_t *stream, enum field_order order, size_t count,
                              uint8_t *fields);
     size_t (*decode_scaled)(const struct scaled_run *run, const struct dtype *to, void *data);
+    const struct fitter *fitter; /* see fit.h */
 };
 
 extern const struct inner_loops plain_loops, wide_loops;

@@ -29,6 +29,16 @@ INLINE doubles greater(doubles a, doubles b)
     return _mm256_max_pd(a, b);
 }
 
+INLINE floats lesser_floats(floats a, floats b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE floats greater_floats(floats a, floats b)
+{
+    return _mm256_max_ps(a, b);
+}
+
 INLINE void widen(floats values, doubles *halves)
 {
     halves[0] = _mm256_cvtps_pd(_mm256_castps256_ps128(values));

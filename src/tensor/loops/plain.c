@@ -43,6 +43,24 @@ INLINE doubles greater(doubles a, doubles b)
 #endif
 }
 
+INLINE floats lesser_floats(floats a, floats b)
+{
+#if defined __SSE2__
+    return _mm_min_ps(a, b);
+#else
+    return (floats)choose(a < b, (ints)a, (ints)b);
+#endif
+}
+
+INLINE floats greater_floats(floats a, floats b)
+{
+#if defined __SSE2__
+    return _mm_max_ps(a, b);
+#else
+    return (floats)choose(a > b, (ints)a, (ints)b);
+#endif
+}
+
 INLINE void widen(floats values, doubles *halves)
 {
 #if defined __SSE2__

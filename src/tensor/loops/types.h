@@ -32,6 +32,9 @@ INLINE ints choose(ints mask, ints set, ints clear);
 /* With a NaN, these give either. */
 INLINE doubles lesser(doubles a, doubles b);
 INLINE doubles greater(doubles a, doubles b);
+/* These give `b` if the two are equal, or if either is NaN. */
+INLINE floats lesser_floats(floats a, floats b);
+INLINE floats greater_floats(floats a, floats b);
 INLINE void widen(floats values, doubles *halves);
 
 INLINE struct step load_bf16(const uint8_t *data);
