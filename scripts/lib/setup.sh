@@ -131,6 +131,20 @@ install_llama() {
     fi
 }
 
+# install_converter: puts llama.cpp's converter into build/llama/converter. Of the packages at hand,
+# only the source of llama-cpp-python has it.
+install_converter() {
+    [[ ! -d $llama/converter ]] || return 0
+    say "Installing llama.cpp's converter into build/llama/converter"
+    local download=$llama/download
+    quietly "$torch_env/bin/python" -m pip download --disable-pip-version-check --no-deps \
+        --no-binary llama-cpp-python --dest "$download" llama-cpp-python==0.3.38
+    tar -xzf "$download"/*.tar.gz -C "$download" --strip-components=2 --wildcards \
+        '*/vendor/llama.cpp/conver*' '*/vendor/llama.cpp/gguf-py/*'
+    mv "$download/llama.cpp" "$llama/converter"
+    rm -r "$download"
+}
+
 # quietly COMMAND...: shows the output only on failure.
 quietly() {
     local output

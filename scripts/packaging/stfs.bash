@@ -51,14 +51,14 @@ _stfs() {
     ls) flags='--json --depth --stats --except -o' ;;
     check) flags='--json --values -o' ;;
     diff) flags='--json --sort -o' ;;
-    convert) flags='--json --dtype --only --except -o' ;;
+    convert) flags='-n --dry-run --json --dtype --only --except -o' ;;
     unpack | pack) flags='--json -o' ;;
     *) flags='-o' ;;
     esac
     case $command in
     ls | status | discard | commit | umount | check | diff) flags+=' --fold --no-fold' ;;
     esac
-    [[ $flags != *--dry-run* ]] || flags+=' --commit'
+    [[ $flags != *--dry-run* || $command == convert ]] || flags+=' --commit'
 
     COMPREPLY=()
     if [[ $line =~ \ -o\ +([^ ]*)$ ]]; then

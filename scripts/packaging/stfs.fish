@@ -50,7 +50,7 @@ complete -c stfs -n '__stfs_at 1' -a redo -d 'Make undone steps again'
 complete -c stfs -n '__stfs_at 1' -a ls -d 'List the tensors of a model'
 complete -c stfs -n '__stfs_at 1' -a check -d 'Validate and summarise a model'
 complete -c stfs -n '__stfs_at 1' -a diff -d 'Compare two models'
-complete -c stfs -n '__stfs_at 1' -a convert -d 'Write any source as safetensors'
+complete -c stfs -n '__stfs_at 1' -a convert -d 'Write any source as safetensors or GGUF'
 complete -c stfs -n '__stfs_at 1' -a unpack -d 'Write the files of a mount into a folder'
 complete -c stfs -n '__stfs_at 1' -a pack -d 'Build a model from a folder of files'
 
@@ -92,6 +92,8 @@ complete -c stfs -n '__stfs_is ls convert' -l except -r -d 'Pass over these tens
 complete -c stfs -n '__stfs_is ls' -l depth -x -d 'Sum by this many parts of the name'
 complete -c stfs -n '__stfs_is ls' -l stats -d 'Add ranges, deviations, zeros and NaN'
 complete -c stfs -n '__stfs_is diff' -l sort -d 'Put the largest error first'
+complete -c stfs -n '__stfs_is convert' -s n -l dry-run -d 'Write nothing'
+complete -c stfs -n '__stfs_is convert' -l dtype -x -a 'Q8_0 Q4_0 Q4_K_M Q5_K_M Q6_K'
 complete -c stfs -n '__stfs_is convert' -l only -r -d 'Cast just these tensors'
 complete -c stfs -n '__stfs_is convert' -l dtype -x -d 'Cast on the way' \
     -a 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'

@@ -63,7 +63,7 @@ _stfs() {
     'ls:list the tensors of a model'
     'check:validate and summarise a model'
     'diff:compare two models'
-    'convert:write any source as safetensors'
+    'convert:write any source as safetensors or GGUF'
     'unpack:write the files of a mount into a folder'
     'pack:build a model from a folder of files'
   )
@@ -119,7 +119,8 @@ _stfs() {
       '*:source:_files') ;;
     diff) arguments=($list $json '--sort[put the largest error first]' $target $target) ;;
     convert) arguments=($list $json $globs[1] '*--only=[cast just these tensors]:tensor:'
-      '--dtype=[cast on the way]:dtype:('$dtypes')'
+      {-n,--dry-run}'[write nothing]'
+      '--dtype=[cast on the way]:dtype:('$dtypes' Q8_0 Q4_0 Q4_K_M Q5_K_M Q6_K)'
       $first ':output:_files') ;;
     unpack) arguments=($list $json $first ':folder:_directories') ;;
     pack) arguments=($list $json ':folder:_directories' ':output:_files') ;;

@@ -4,6 +4,7 @@
 #include "cli/reading.h"
 #include "cli/target.h"
 #include "control/diff.h"
+#include "family/aligned.h"
 #include "format/quant_summary.h"
 #include "open/damage.h"
 #include "open/other_stages.h"
@@ -63,11 +64,27 @@ static bool daemon_finds(const char *path, const struct mount_entry *mount)
     return mount_answers(mount, &(struct request){VERB_SAME_FILE, .arguments = {{words, 2}}}, NULL);
 }
 
+static enum exit_status diff_with_gguf(const struct invocation *invocation)
+{
+    AUTO_SOURCE struct source *before = open_side(invocation, 0);
+    AUTO_SOURCE struct source *after = before ? open_side(invocation, 1) : NULL;
+    AUTO_MODEL struct model first = {0};
+    AUTO_MODEL struct model second = {0};
+    AUTO_BUF struct buf out = {0};
+    if (!after ||
+        !(source_is_gguf(after) ? align_with_gguf(&first, &second, &before->model, &after->model)
+                                : align_with_gguf(&second, &first, &after->model, &before->model)))
+        return exit_with(EXIT_BAD_SOURCE);
+    return exit_printing(&out, diff_models(&first, &second, &invocation->request, &out));
+}
+
 static enum exit_status run(struct invocation *invocation)
 {
     struct request *request = &invocation->request;
     struct mount_entry mount;
     char path[PATH_MAX];
+    if (names_a_gguf(invocation->operands.items[0]) != names_a_gguf(invocation->operands.items[1]))
+        return diff_with_gguf(invocation);
     bool serves_after = find_daemon(invocation, 1, &mount);
     bool serves_before = !serves_after && find_daemon(invocation, 0, &mount);
     /* Even where a daemon compares, this tells the user of the other model and checks it. */
@@ -95,7 +112,8 @@ const struct command diff_command = {
     .synopsis = "diff [--json] [--sort] [--fold] A B [-o OPTIONS]",
     .summary = "List the tensors and metadata in which two models differ, and by how much.",
     .help = "Each is a SOURCE, or a mountpoint with its staged edits. Exits 1 if they differ.\n"
-            "A tensor that has only another name is listed as moved.\n" FOLD_HELP
+            "A tensor that has only another name is listed as moved.\n"
+            "A GGUF is compared with a transformers model under that one's names.\n" FOLD_HELP
             "  --sort        put the largest error first, by relative L2\n"
             "  -o variant=V  take a folder's weights of that variant, such as fp16\n"
             "  -o key=NAME   the top-level key of a checkpoint that holds the model; key= for all\n"

@@ -148,7 +148,9 @@ static bool may_be_quantised(const char *given, struct source_options options)
 static bool judge_dequantize(const struct invocation *invocation)
 {
     for (size_t i = 0; i < count_models(invocation); i++)
-        if (may_be_quantised(invocation->operands.items[i], invocation->model.source))
+        if ((invocation->command->family == FAMILY_CONVERT &&
+             names_a_gguf(invocation->operands.items[i])) ||
+            may_be_quantised(invocation->operands.items[i], invocation->model.source))
             return true;
     return FAIL(EINVAL,
                 "-o dequantize is for quantised models, and %s has no weight with scales; leave it "

@@ -4,6 +4,7 @@
 
 #include "cli/serving.h"
 #include "draft/names.h"
+#include "format/gguf/gguf.h"
 #include "format/locate/folder.h"
 
 #define MODEL_VIEW VIEWS_FOLDER "/model"
@@ -48,6 +49,17 @@ struct source *open_as_staged(const char *given, struct source_options options)
     if (!source)
         error_append("`stfs status %s` says what is in the way", given);
     return source;
+}
+
+bool names_a_gguf(const char *given)
+{
+    char model[PATH_MAX], head[sizeof GGUF_MAGIC] = "";
+    struct mount_entry mount;
+    struct stat status;
+    AUTO_CLOSE struct file file = NO_FILE;
+    return locate_model(model, find_mount_at(given, &mount) ? mount.source : given) &&
+           file_open_regular(&file, model, &status) && file_read(file, head, sizeof head - 1, 0) &&
+           str_eq(head, GGUF_MAGIC);
 }
 
 bool find_mount_of_model(const char *given, struct mount_entry *mount, PATH_OUT(part))

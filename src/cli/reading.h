@@ -9,6 +9,9 @@ MUST_CHECK bool locate_staged(PATH_OUT(path), const struct mount_entry *mount);
 /* Opens either kind. It is for the caller to tell of the edits that a SOURCE leaves out. */
 MUST_CHECK struct source *open_as_staged(const char *given, struct source_options options);
 
+/* Whether either kind is a GGUF. In doubt it is not, and opening it says what is wrong. */
+bool names_a_gguf(const char *given);
+
 /* `part` is left empty for the whole model, and else gets the path of the part that was named. */
 bool find_mount_of_model(const char *given, struct mount_entry *mount, PATH_OUT(part));
 /* What .as/model shows of a checkpoint has no checksums, so its daemon checks them, and reports. */

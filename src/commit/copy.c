@@ -1,5 +1,6 @@
 #include "commit/copy.h"
 
+#include "commit/translated.h"
 #include "format/gguf/gguf.h"
 #include "review/hold.h"
 #include "review/rules.h"
@@ -19,7 +20,7 @@ static struct destination destination_of(struct setup setup, struct destination 
 static bool passes(struct review *review, warning_set accepted)
 {
     review->to.accepted = review->setup.options->accepted | accepted;
-    if (source_is_gguf(review->plan.source) &&
+    if (source_is_gguf(review->plan.source) && !review->to.is_translated &&
         !gguf_check_output(review->plan.source, review->to.output))
         return false;
     if (!new_output_check_free(review->setup, review->to.output) || !review_plan(review))
@@ -32,8 +33,23 @@ static bool passes(struct review *review, warning_set accepted)
 static bool save(struct review *review, bool has_plan, struct copy_request how)
 {
     CLEANUP(swap_free) struct swap swap = {.anchor = how.to.output};
+    CLEANUP(translated_free) struct translated translated = {0};
+    review->to.is_translated = how.translation.direction != NO_TRANSLATION;
+    /* Only the writer of this very plan watches its values. */
+    if (how.only_tell || review->to.is_translated)
+        review->to.value_check = how.only_tell ? CHECK_SOME : CHECK_NOW;
     if (!has_plan || !passes(review, how.accepted))
         return fail_as_unsaved(swap.anchor);
+    if (review->to.is_translated) {
+        if (!translated_build(&translated, review, how.translation) ||
+            !announce_saving(&translated.review))
+            return fail_as_unsaved(swap.anchor);
+        review = &translated.review;
+    }
+    if (how.only_tell) {
+        how.only_tell(how.context, &review->layout);
+        return true;
+    }
     review->layout.umask = how.umask;
     if (new_output_save(review, &swap, how.last))
         return true;

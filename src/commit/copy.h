@@ -2,12 +2,17 @@
 #pragma once
 
 #include "commit/new_output.h"
+#include "family/translation.h"
 
 struct copy_request {
     struct destination to; /* the caller has locked its output; the setup fills in the rest */
     warning_set accepted;  /* beside those that the options accept */
     mode_t umask;          /* of the command, if that is another process */
     struct last_step last;
+    struct translation translation;
+    /* If set, it is told what would be written, and nothing is. */
+    void (*only_tell)(void *context, const struct layout *layout);
+    void *context;
 };
 
 /* On failure the problems and warnings have been reported as notices. */

@@ -9,5 +9,6 @@ commit_sources = files(
   'output_companions.c',
   'pack.c',
   'patches.c',
+  'translated.c',
   'unpack.c',
 )

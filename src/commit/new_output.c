@@ -44,7 +44,7 @@ bool announce_saving(struct review *review)
         notice("%s", *text);
     VEC_EACH (text, &review->layout.notices)
         notice("%s", *text);
-    return review_form(review->to.output) != FORM_ONE_FILE ||
+    return review_form(review->to.output) != FORM_ONE_FILE || review->to.is_translated ||
            companions_report_other_weights(&review->companions);
 }
 

@@ -5,6 +5,10 @@
 #include "control/request.h"
 #include "open/original.h"
 
+/* The parameters of VERB_CONVERT. Either asks for a translation; "" keeps the values as they are.
+ */
+enum { CONVERT_TO_GGUF, CONVERT_FROM_GGUF };
+
 enum exit_status request_convert(struct workspace *ws, const struct request *request,
                                  struct buf *out);
 enum exit_status convert_original(const struct original *original, const struct request *request,

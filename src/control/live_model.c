@@ -65,6 +65,8 @@ static bool describe_copy(struct workspace *ws, const struct request *request, s
     struct destination to = {request->output, request->shard_size, .carry = request->carry,
                              .former = review_destination(workspace_setup(ws)).former};
     mode_t denied;
+    to.is_translated = container_of_name(to.output) == &gguf_container &&
+                       !source_is_gguf(workspace_draft(ws)->source);
     if (!review_build(&review, ws, to) || !hold_for_problems(&review.plan))
         return false;
     if (!request->force && !hold_for_saving(&review, request))
@@ -74,7 +76,7 @@ static bool describe_copy(struct workspace *ws, const struct request *request, s
     for (size_t i = 0; request->is_whole && i < review.plan.notices.count; i++)
         notice("%s", review.plan.notices.items[i]);
     record_number(words, denied);
-    record_word(words, layout_model_name(&review.layout));
+    record_word(words, to.is_translated ? path_name(to.output) : layout_model_name(&review.layout));
     VEC_EACH (file, &review.carried)
         record_word(words, file->path);
     VEC_EACH (file, &review.plan.files)

@@ -10,7 +10,8 @@ static const struct command *const verbs[] = {VERBS(VERB_ADDRESS)};
 static const struct command parts[] = {
     {VERB_UNMOUNT, .answer = prepare_unmount},
     {VERB_RESUMED, .answer = find_resumed},
-    {VERB_CONVERT, .answer = request_convert},
+    {VERB_CONVERT, .answer = request_convert,
+     .parameters = {[CONVERT_TO_GGUF] = {"TYPE"}, [CONVERT_FROM_GGUF] = {"DTYPE"}}},
     {VERB_LIVE_MODEL, .answer = request_live_model},
     {VERB_DIFF, .answer = request_diff,
      .parameters = {[DIFF_SORT] = {"--sort"}, [DIFF_BEFORE] = {"A"}, [DIFF_AFTER] = {"B"}}},

@@ -54,11 +54,13 @@ static bool read_config(struct adapter *adapter)
 {
     const struct source *source = adapter->source;
     struct dialect dialect = dialect_of(source);
-    AUTO_BUF struct buf text = {0};
+    AUTO_BUF struct buf stored = {0};
     bool owns_config;
     if (!adapter_owns_config(source, &dialect, &owns_config) ||
-        (owns_config && !adapter_slurp_config(source, &text)) ||
-        !adapter_settings_read(&adapter->config, &text, &source->model.metadata))
+        (owns_config && !adapter->config_text && !adapter_slurp_config(source, &stored)))
+        return false;
+    struct buf text = owns_config && adapter->config_text ? *adapter->config_text : stored;
+    if (!adapter_settings_read(&adapter->config, &text, &source->model.metadata))
         return false;
     if (adapter->config.obstacle)
         return FAIL(ENOTSUP, "%s: %s", text.data ? ADAPTER_CONFIG_FILE : "in its metadata",

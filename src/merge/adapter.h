@@ -49,6 +49,7 @@ struct patch {
 
 struct adapter {
     struct source *source;
+    const struct buf *config_text; /* if set, it stands for the file beside the source */
     struct adapter_config config;
     const char *doubt; /* why its scale may not be the one that stfs takes, or NULL */
     VEC(struct patch) patches;

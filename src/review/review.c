@@ -59,6 +59,7 @@ enum condition {
     WITHOUT_FILES = 1 << 3,
     SOUND = 1 << 4, /* no rule above has found a problem */
     OF_WORKSPACE = 1 << 5,
+    AS_IT_IS = 1 << 6, /* it is not translated */
 };
 
 // clang-format off
@@ -73,9 +74,9 @@ static const struct {
     {review_homeless_files,   WITHOUT_FILES},
     {review_cast,             SOUND},
     {review_ggml_limits,      ALWAYS},
-    {review_carrying,         TO_OUTPUT | WITH_FILES},
+    {review_carrying,         TO_OUTPUT | WITH_FILES | AS_IT_IS},
     {review_origin,           TO_OUTPUT | WITH_FILES},
-    {review_old_folder,       TO_OUTPUT | WITH_FILES},
+    {review_old_folder,       TO_OUTPUT | WITH_FILES | AS_IT_IS},
     {review_config,           ALWAYS},
     {review_notes,            ALWAYS},
     {review_merged_adapter,   ALWAYS},
@@ -85,12 +86,12 @@ static const struct {
     {review_emptiness,        ALWAYS},
     {review_unchecked,        SOUND},
     /* From here on, a sound plan has its layout. */
-    {lay_out,                 ALWAYS},
+    {lay_out,                 AS_IT_IS},
     {review_other_models,     OVER_SOURCE | SOUND},
     {review_ollama_blob,      OVER_SOURCE | SOUND},
     {review_weight_links,     OVER_SOURCE | SOUND},
-    {review_named_weights,    WITH_FILES | SOUND},
-    {review_copies,           WITH_FILES | SOUND},
+    {review_named_weights,    WITH_FILES | SOUND | AS_IT_IS},
+    {review_copies,           WITH_FILES | SOUND | AS_IT_IS},
     {review_adapter,          SOUND},
     {review_stranded_edits,   OVER_SOURCE | SOUND},
     {review_omitted_edits,    TO_OUTPUT | OF_WORKSPACE},
@@ -101,7 +102,8 @@ static unsigned conditions_met(const struct review *review)
 {
     return (review->to.output ? TO_OUTPUT : OVER_SOURCE) |
            (review->saves_files ? WITH_FILES : WITHOUT_FILES) |
-           (review->plan.problems.count ? 0 : SOUND) | (review->ws ? OF_WORKSPACE : 0);
+           (review->plan.problems.count ? 0 : SOUND) | (review->ws ? OF_WORKSPACE : 0) |
+           (review->to.is_translated ? 0 : AS_IT_IS);
 }
 
 static bool find_companions(struct review *review)
@@ -109,7 +111,8 @@ static bool find_companions(struct review *review)
     const struct source *source = review->plan.source;
     if (!setup_companions(review->setup, source, &review->companions))
         return false;
-    review->saves_files = review->to.output ? review_form(review->to.output) == FORM_FOLDER
+    review->saves_files = review->to.output ? review->to.is_translated ||
+                                                  review_form(review->to.output) == FORM_FOLDER
                                             : str_eq(review->companions.model, source->path);
     return true;
 }

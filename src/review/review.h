@@ -21,6 +21,7 @@ struct destination {
     struct former_name former;
     struct cast_result *cast; /* if set, the output gets this cast of the chosen tensors */
     struct choice choice;
+    bool is_translated; /* the output is made of the model and its companions, and has no layout */
     enum value_check value_check;
     warning_set accepted; /* for review_written() */
 };

@@ -1,6 +1,7 @@
 vfs_sources = files(
   'attributes.c',
   'capture.c',
+  'gguf_version.c',
   'habits.c',
   'handles.c',
   'inode.c',
@@ -17,6 +18,7 @@ vfs_sources = files(
   'view_blocks.c',
   'view_doubts.c',
   'view_edits.c',
+  'view_gguf.c',
   'view_import.c',
   'view_inodes.c',
   'view_model.c',

@@ -5,11 +5,13 @@
 #include "draft/mirror.h"
 #include "format/tamper.h"
 #include "listing/inventory.h"
+#include "vfs/gguf_version.h"
 
 void snapshot_unref(struct snapshot *snapshot)
 {
     if (!snapshot || atomic_fetch_sub(&snapshot->references, 1) > 1)
         return;
+    gguf_version_unref(snapshot->gguf);
     review_free(&snapshot->review);
     for (size_t i = 0; i < TEXT_KINDS; i++)
         buf_free(&snapshot->texts[i]);
@@ -22,6 +24,7 @@ static struct snapshot *build(struct workspace *ws)
     if (!snapshot)
         return NULL;
     atomic_init(&snapshot->references, 1);
+    snapshot->gguf_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     snapshot->time = clock_now();
 
     /* If an edit comes before the plan is made, this generation makes it count as outdated. */

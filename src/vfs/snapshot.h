@@ -18,6 +18,9 @@ struct snapshot {
     int64_t time;
     struct review review;         /* from review_preview() */
     struct buf texts[TEXT_KINDS]; /* only those that were asked for */
+
+    pthread_mutex_t gguf_lock;
+    struct gguf_version *gguf; /* NULL until .as/gguf is used */
 };
 
 /* A reference to the present one, which is built if the weights have changed. Takes the locks. */

@@ -24,7 +24,8 @@ void views_free(struct views *views)
 struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uint64_t identity,
                                  uint64_t version)
 {
-    bool is_folder = kind == VIEW_TOP || kind == VIEW_FOLDER || kind == VIEW_MODEL_FOLDER;
+    bool is_folder = kind == VIEW_TOP || kind == VIEW_FOLDER || kind == VIEW_MODEL_FOLDER ||
+                     kind == VIEW_GGUF_FOLDER;
     mode_t mode = is_folder ? S_IFDIR | 0755 : kind == VIEW_TIE ? S_IFLNK | 0777 : S_IFREG | 0644;
     uint64_t number = hash_bytes(&identity, sizeof identity, kind);
     return (struct view_inode){
@@ -37,7 +38,8 @@ struct view_inode view_inode_for(const struct vfs *vfs, enum view_kind kind, uin
 
 void view_describe(const struct view_inode *inode, struct vfs_entry *entry)
 {
-    bool fixed = inode->kind == VIEW_TOP || (inode->kind == VIEW_MODEL_FOLDER && !inode->name) ||
+    bool fixed = inode->kind == VIEW_TOP || inode->kind == VIEW_GGUF_FOLDER ||
+                 (inode->kind == VIEW_MODEL_FOLDER && !inode->name) ||
                  (inode->kind == VIEW_FOLDER && !*inode->node->first_name);
     *entry = (struct vfs_entry){(uintptr_t)inode | VIEW_ID_BIT, inode->attributes,
                                 .volatile_name = !fixed};

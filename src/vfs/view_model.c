@@ -367,7 +367,7 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
 }
 
 /* The mount's own commit replaces the weights a moment before the mount shows the new ones. */
-static bool check_companion(struct vfs *vfs, struct snapshot *snapshot, const char *path)
+bool model_view_check_companion(struct vfs *vfs, struct snapshot *snapshot, const char *path)
 {
     if (companion_check_version(&snapshot->review.companions, path, vfs->views.companions_stamp))
         return true;
@@ -395,7 +395,7 @@ static bool begin_reading(struct vfs *vfs, struct view_inode *inode, struct mode
     if (file->on_disk && !source_file_check(file->file.whole))
         return false;
     bool is_companion = file->is_companion || file->rewritten.data;
-    if (is_companion && !check_companion(vfs, file->snapshot, inode->name))
+    if (is_companion && !model_view_check_companion(vfs, file->snapshot, inode->name))
         return false;
     file->file.is_for_loaders = file->laid;
     /* Pinned bytes stay readable through a commit or a discard. */

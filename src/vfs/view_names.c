@@ -23,6 +23,7 @@ static const struct top_name {
     {"stats", VIEW_FOLDER, &stats_view}, {"png", VIEW_FOLDER, &png_view},
     {"bin", VIEW_FOLDER, &bin_view},     {"model", VIEW_MODEL_FOLDER},
     {"tensors.jsonl", VIEW_TENSOR_LIST}, {"summary.txt", VIEW_SUMMARY},
+    {"gguf", VIEW_GGUF_FOLDER},
 };
 
 /* `selector` is NULL but for a part of a tensor. */
@@ -227,6 +228,8 @@ bool views_lookup(struct vfs *vfs, struct view_inode *folder, const char *name,
 {
     if (folder->kind == VIEW_MODEL_FOLDER)
         return model_view_lookup(vfs, folder->name, name, entry);
+    if (folder->kind == VIEW_GGUF_FOLDER)
+        return gguf_view_lookup(vfs, name, entry);
     if (folder->kind != VIEW_TOP)
         return lookup_in_format(vfs, folder, name, entry);
     for (size_t i = 0; i < COUNT_OF(top_names); i++)
@@ -309,6 +312,8 @@ bool views_list(struct vfs *vfs, struct view_inode *folder, uint64_t cookie, vfs
     bool is_full = false;
     if (folder->kind == VIEW_MODEL_FOLDER)
         return model_view_list(vfs, folder->name, cookie, add, context);
+    if (folder->kind == VIEW_GGUF_FOLDER)
+        return gguf_view_list(vfs, cookie, add, context);
     if (folder->kind == VIEW_TOP) {
         list_top(vfs, cookie, add, context);
         return true;

@@ -14,6 +14,8 @@ enum view_kind {
     VIEW_SUMMARY,      /* .as/summary.txt */
     VIEW_MODEL_FOLDER, /* .as/model, and each folder below it */
     VIEW_MODEL_FILE,   /* any file in it */
+    VIEW_GGUF_FOLDER,  /* .as/gguf */
+    VIEW_GGUF_FILE,
 };
 
 /*
@@ -94,6 +96,15 @@ MUST_CHECK bool model_view_path(PATH_OUT(path), const char *folder, const char *
 void model_view_retire_folder(struct vfs *vfs, const char *path);
 /* Whether that is a file of weights, an index, or a folder with some. */
 bool model_view_has_weights_at(const struct snapshot *snapshot, const char *path);
+
+/* For a companion that has just been read. Fails with ESTALE if it may be of other weights. */
+MUST_CHECK bool model_view_check_companion(struct vfs *vfs, struct snapshot *snapshot,
+                                           const char *path);
+
+/* view_gguf.c: .as/gguf. */
+MUST_CHECK bool gguf_view_lookup(struct vfs *vfs, const char *name, struct vfs_entry *entry);
+MUST_CHECK bool gguf_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context);
+MUST_CHECK struct view_file *gguf_view_open(struct vfs *vfs, struct view_inode *inode);
 
 /* view_model_edits.c: its companions. These need the gate. */
 MUST_CHECK bool model_view_make(struct vfs *vfs, const char *folder, const char *name, mode_t mode,

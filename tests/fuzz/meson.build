@@ -9,6 +9,7 @@ fuzz_support = static_library(
 )
 foreach name : [
   'adapter',
+  'family',
   'gguf',
   'header',
   'index',

@@ -13,6 +13,37 @@ import zipfile
 from pathlib import Path
 
 
+def family():
+    sizes = {"vocab_size": 8, "hidden_size": 8, "intermediate_size": 4, "num_hidden_layers": 4}
+    sizes |= {"num_attention_heads": 2, "max_position_embeddings": 64}
+    heads = {"num_key_value_heads": 1, "head_dim": 4}
+    scaled = {"factor": 4.0, "original_max_position_embeddings": 16}
+    llama3 = {"rope_type": "llama3", "low_freq_factor": 1, "high_freq_factor": 4, **scaled}
+    long = {"type": "su", "long_factor": [1, 2], "short_factor": [1, 1.5]}
+    experts = {"num_local_experts": 2, "num_experts_per_tok": 1}
+    linear = {"linear_key_head_dim": 2, "linear_num_key_heads": 2, "linear_num_value_heads": 4}
+    linear |= {
+        "linear_conv_kernel_dim": 2,
+        "moe_intermediate_size": 2,
+        "partial_rotary_factor": 0.5,
+    }
+    gemma4 = {"layer_types": ["sliding_attention", "full_attention"] * 2, "num_kv_shared_layers": 2}
+    gemma4 |= {"per_layer_config": {"1": {"head_dim": 8}, "3": {"head_dim": 8}}}
+    for kind, own in {
+        "llama": heads | {"rope_scaling": llama3, "attention_bias": True},
+        "mixtral": heads | experts,
+        "phi3": heads | {"rope_scaling": long},
+        "gemma3_text": heads | {"query_pre_attn_scalar": 4, "sliding_window_pattern": 2},
+        "gemma4_text": heads | gemma4 | {"hidden_size_per_layer_input": 2},
+        "gpt_oss": heads | experts | {"rope_parameters": {"rope_type": "yarn", **scaled}},
+        "qwen3_5_moe": heads | experts | linear | {"shared_expert_intermediate_size": 2},
+        "bert": {},
+    }.items():
+        config = json.dumps({"model_type": kind} | sizes | own).encode()
+        yield config
+        yield config + b'\0{"llama.rope.freq_base": 5, "llama.block_count": 4}'
+
+
 def gguf():
     def string(text):
         return struct.pack("<Q", len(text)) + text

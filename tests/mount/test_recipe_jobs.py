@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support import merging, pipelines, quantised, reference
+from support import llamas, merging, pipelines, quantised, reference
 from support.merging import assert_merged, noise, wide
 from support.processes import is_mounted
 from support.recipes import read_recipes
@@ -112,6 +112,22 @@ def test_merge_an_adapter(follow, folder, gpt2):
     change = (wide(up) @ wide(down)).T
     for name, weight in {"tried-0": 0.5, "tried-1": 1, "tried-2": 1.5, "merged": 0.5}.items():
         assert_merged(load(folder / name), gpt2, {WEIGHT: gpt2[WEIGHT] + weight * change})
+
+
+def test_run_a_fine_tune_in_llama_cpp(stfs, follow, folder):
+    arrays = llamas.save(folder / "llama")
+    module = llamas.QUERY.removesuffix(".weight")
+    down, up = merging.factors(module, 128, 256)
+    merging.save_peft(folder / "adapter", merging.pair(module, down, up))
+    (folder / "llama-cli").write_text('#!/bin/sh\ncp "$2" tried.gguf\n')
+    (folder / "llama-cli").chmod(0o755)
+    stfs.environment["PATH"] = f"{folder}:{stfs.environment['PATH']}"
+    follow("Run a fine-tune in llama.cpp")
+    assert (folder / "tried.gguf").read_bytes() == (folder / "tuned.gguf").read_bytes()
+    stfs.run("convert", folder / "tuned.gguf", folder / "back", "-o", "dequantize")
+    expected = wide(arrays[llamas.QUERY]) + wide(up) @ wide(down)
+    assert np.std(load(folder / "back")[llamas.QUERY] - expected) < 0.1 * np.std(expected)
+    assert_same(folder / "llama", arrays)
 
 
 def test_merge_models(follow, folder, gpt2):

@@ -59,6 +59,7 @@ def test_the_views_are_reachable_but_not_listed(mnt):
     assert ".as" not in files.names(mnt)
     assert files.names(mnt / ".as") == [
         "bin",
+        "gguf",
         "model",
         "npy",
         "png",

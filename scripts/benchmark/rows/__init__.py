@@ -16,6 +16,7 @@ from . import (
     reads,
     scaling,
     slices,
+    to_gguf,
     tools,
     writes,
 )
@@ -43,6 +44,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "row": slices.row,
     "surgery": slices.surgery,
     "convert": models.convert,
+    "convert-gguf": to_gguf.convert_to_gguf,
     "dequantize": quantised.dequantize,
     "merge": merges.merge,
     "merge-read": merges.read_merged,
