@@ -17,18 +17,37 @@ bool metadata_is_untouched(const struct face *face, const struct source *source,
     return face_metadata(face, source) == &component_at(source, component).source->model.metadata;
 }
 
+/* A vocabulary mostly comes back as it was shown, and then need not be parsed. */
+static bool skip_same_list(struct json *json, const struct pair *before)
+{
+    if (!before || before->type != METADATA_LIST || json_peek(json) != '[')
+        return false;
+    size_t length = strlen(before->value);
+    if (length > (size_t)(json->end - json->at) || memcmp(json->at, before->value, length) != 0)
+        return false;
+    json->at += length;
+    return true;
+}
+
 static bool read_typed(struct json *json, const struct source *source, struct metadata *metadata,
                        struct arena *arena)
 {
+    struct json_span name, value;
     json->takes_nonfinite = true;
-    if (!metadata_read(metadata, json, arena, NULL) || !json_finish(json))
-        return false;
-    VEC_EACH (pair, &metadata->pairs) {
-        const struct pair *before = metadata_find(&source->model.metadata, pair->key);
-        if (!source->container->give_type(pair, before, arena))
+    for (json_enter(json, '{'); json_member(json, &name);) {
+        struct pair pair = {json_decode(name, arena)};
+        if (!pair.key)
+            return false;
+        const struct pair *before = metadata_find(&source->model.metadata, pair.key);
+        if (skip_same_list(json, before))
+            pair = *before;
+        else if (!json_skip(json, &value) || !pair_of_json(&pair, pair.key, value, arena) ||
+                 !source->container->give_type(&pair, before, arena))
+            return false;
+        if (!metadata_put(metadata, pair))
             return false;
     }
-    return true;
+    return json_finish(json);
 }
 
 static bool read_own(const struct face *face, struct source *source, struct metadata *metadata,

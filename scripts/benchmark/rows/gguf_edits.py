@@ -42,7 +42,7 @@ def write_gguf(path: Path, tensors: int) -> None:
             f"<IIQ{TOKENS}i", LIST, I32, TOKENS, *[1] * TOKENS
         ),
         "tokenizer.ggml.merges": strings([f"Ġ t{number:x}" for number in range(MERGES)]),
-        KEY: struct.pack("<I", STRING) + string(template(-1)),
+        KEY: struct.pack("<I", STRING) + string(template(-9)),
     }
     header = b"GGUF" + struct.pack("<IQQ", 3, tensors, len(keys))
     header += b"".join(string(key) + value for key, value in keys.items())
@@ -88,7 +88,7 @@ def race(bench: Bench, source: Path, size: int, measure: str, *options: str) -> 
         return Sample(done.seconds, done.peak_bytes, result)
 
     if options:
-        set_template(template(-2))
+        set_template(template(-1))
     series = bench.race({"stfs": stfs, SCRIPT: script}, slow={SCRIPT})
     model.unlink()
     return speed(measure, series["stfs"], series[SCRIPT], 100)
