@@ -143,7 +143,7 @@ static enum exit_status run(struct invocation *invocation)
 const struct command mount_command = {
     .name = "mount",
     .synopsis = "[mount] SOURCE MOUNTPOINT [-f] [-d] [-s] [-o OPTIONS]",
-    .summary = "Mount a model: a .safetensors file, an index, a PyTorch checkpoint, or a folder.",
+    .summary = "Mount a model: a safetensors or GGUF file, an index, a checkpoint, or a folder.",
     .help =
         "The folder may be a diffusers pipeline. hf:ORG/NAME[@REVISION] is a model in the\n"
         "Hugging Face cache.\n"
@@ -164,7 +164,7 @@ const struct command mount_command = {
         "  -s                    serve requests with a single thread\n"
         "  -o ro                 read-only: take no lock and write nothing\n"
         "  -o tree               show the dots in names as folders\n"
-        "  -o output=PATH        commit to a new .safetensors file or model folder\n"
+        "  -o output=PATH        commit to a new .safetensors or .gguf file, or a folder\n"
         "  -o shard_size=SIZE    reshard a folder output, such as 5G or 500M\n"
         "  -o carry=GLOB         with a folder as the output: also copy the matching files\n"
         "  -o accept=KINDS       save despite warnings of these kinds, such as config+values\n"

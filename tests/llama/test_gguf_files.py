@@ -64,7 +64,9 @@ def stories(folder):
     return corpus_file("stories260K.gguf", folder)
 
 
-@pytest.mark.parametrize(("kind", "options"), [(None, []), ("Q4_K_M", ["-oinplace"]), ("Q5_K_M", [])])
+@pytest.mark.parametrize(
+    ("kind", "options"), [(None, []), ("Q4_K_M", ["-oinplace"]), ("Q5_K_M", [])]
+)
 def test_a_model_gives_the_same_logits(stfs, folder, stories, kind, options):
     source = llama.quantize(stories, folder / "q.gguf", kind) if kind else stories
     before = llama.logits(source, IDS)
