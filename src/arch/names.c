@@ -98,6 +98,28 @@ const struct head_pair head_pairs[] = {
     {NULL},
 };
 
+const struct head_pair *head_pair_of(const char *model_type)
+{
+    static const struct {
+        const char *types;
+        struct head_pair pair;
+    } typed[] = {
+        {"whisper", {"model.decoder.embed_tokens.weight", "proj_out.weight"}},
+        {"bert",
+         {"bert.embeddings.word_embeddings.weight", "cls.predictions.decoder.weight",
+          "cls.predictions.bias", "cls.predictions.decoder.bias"}},
+        {"roberta xlm-roberta camembert",
+         {"roberta.embeddings.word_embeddings.weight", "lm_head.decoder.weight", "lm_head.bias",
+          "lm_head.decoder.bias"}},
+        {"distilbert", {"distilbert.embeddings.word_embeddings.weight", "vocab_projector.weight"}},
+        {"modernbert", {"model.embeddings.tok_embeddings.weight", "decoder.weight"}},
+    };
+    for (size_t i = 0; model_type && i < COUNT_OF(typed); i++)
+        if (matches_any(typed[i].types, model_type))
+            return &typed[i].pair;
+    return NULL;
+}
+
 static bool part_is(const char *part, size_t length, const char *word)
 {
     return word && strlen(word) == length && memcmp(part, word, length) == 0;

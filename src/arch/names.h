@@ -51,9 +51,12 @@ const char *find_expert_number(const char *name);
 /* A language model's embedding, and the name that its head has, or would have without a tie. */
 struct head_pair {
     const char *embedding, *head;
+    const char *bias, *head_bias; /* a bias that the same setting ties, and its other name */
 };
 /* The first whose embedding a model has counts. The last has no names. */
 extern const struct head_pair head_pairs[];
+/* The pair of a type of model that is no plain decoder, or NULL. Takes NULL too. */
+const struct head_pair *head_pair_of(const char *model_type);
 
 /*
  * Appends the name without the parts that loaders add or drop by themselves, such as `model.`.

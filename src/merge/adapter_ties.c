@@ -34,8 +34,24 @@ static bool change_alike(const struct adapter *adapter, const struct patch *a,
     return settings && settings->keeps_ties && !a->parts[PART_MAGNITUDE] && a->rank == b->rank;
 }
 
+/* The model adds the bias by its head's name, so what the adapter has under that name counts. */
+static void settle_bias(struct adapter *adapter, const struct head_tie *tie)
+{
+    bool has_alias = patch_at(adapter, tie->bias_alias, PATCH_REPLACE);
+    size_t kept = 0;
+    VEC_EACH (patch, &adapter->patches) {
+        if (has_alias && patch->position == tie->bias && patch->kind == PATCH_REPLACE)
+            continue;
+        if (patch->position == tie->bias_alias)
+            patch->position = tie->bias;
+        adapter->patches.items[kept++] = *patch;
+    }
+    adapter->patches.count = kept;
+}
+
 static bool settle_head(struct adapter *adapter, struct head_tie *tie)
 {
+    settle_bias(adapter, tie);
     for (enum patch_kind kind = PATCH_REPLACE; kind <= PATCH_TOKENS; kind++)
         if (!share_saved(adapter, tie->stored, tie->alias, kind) ||
             !share_saved(adapter, tie->alias, tie->stored, kind))

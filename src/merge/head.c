@@ -15,12 +15,42 @@ static uint32_t find_stored(const struct plan *plan, const char *name)
     return is_sound ? position : NOT_FOUND;
 }
 
-static bool add_alias(struct merging *merging, uint32_t stored, const char *name)
+static bool add_name(struct merging *merging, uint32_t stored, const char *name, uint32_t *position)
 {
     struct planned alias = merging->plan.tensors.items[stored];
     alias.name = name;
-    merging->tie = (struct head_tie){stored, (uint32_t)merging->plan.tensors.count};
+    *position = (uint32_t)merging->plan.tensors.count;
     return merging_add_tensor(merging, alias);
+}
+
+static bool add_alias(struct merging *merging, uint32_t stored, const char *name)
+{
+    merging->tie.stored = stored;
+    return add_name(merging, stored, name, &merging->tie.alias);
+}
+
+static bool add_bias_alias(struct merging *merging, const struct head_pair *pair)
+{
+    struct head_tie *tie = &merging->tie;
+    if (!pair->bias || tie->stored == NOT_FOUND || plan_find(&merging->plan, pair->head_bias))
+        return true;
+    tie->bias = find_stored(&merging->plan, pair->bias);
+    return tie->bias == NOT_FOUND || add_name(merging, tie->bias, pair->head_bias, &tie->bias_alias);
+}
+
+/* NULL if TARGET has none that stfs can untie. */
+static const struct head_pair *pair_of_target(const struct merging *merging)
+{
+    const struct head_pair *typed = head_pair_of(merging->model_type);
+    if (typed)
+        return find_stored(&merging->plan, typed->embedding) == NOT_FOUND ? NULL : typed;
+    /* There the key also ties the encoder to the decoder, and in T5 scales the logits. */
+    if (merging->tie_config.is_encoder_decoder)
+        return NULL;
+    for (const struct head_pair *pair = head_pairs; pair->embedding; pair++)
+        if (find_stored(&merging->plan, pair->embedding) != NOT_FOUND)
+            return pair;
+    return NULL;
 }
 
 /* Two tensors that were trained apart differ from their first rows on. */
@@ -59,7 +89,7 @@ static bool find_pair(struct merging *merging, const char *embedding_name, const
     if (!start_alike(plan, &plan->tensors.items[embedding], &plan->tensors.items[head], &is_copy))
         return false;
     if (is_copy)
-        merging->tie = (struct head_tie){embedding, head, .alias_is_stored = true};
+        merging->tie = (struct head_tie){embedding, head, true, .bias = NOT_FOUND, NOT_FOUND};
     return true;
 }
 
@@ -77,17 +107,12 @@ static bool read_type(struct merging *merging, const struct buf *text)
 bool head_find(struct merging *merging)
 {
     AUTO_BUF struct buf text = {0};
-    merging->tie = (struct head_tie){NOT_FOUND, NOT_FOUND};
+    merging->tie = (struct head_tie){NOT_FOUND, NOT_FOUND, .bias = NOT_FOUND, NOT_FOUND};
     if (!files_read(merging->files, CONFIG_FILE, &text) ||
         !tie_config_read(&merging->tie_config, &text) || !read_type(merging, &text))
         return false;
-    /* There the key also ties the encoder to the decoder, and in T5 scales the logits. */
-    if (merging->tie_config.is_encoder_decoder)
-        return true;
-    for (const struct head_pair *pair = head_pairs; pair->embedding; pair++)
-        if (find_stored(&merging->plan, pair->embedding) != NOT_FOUND)
-            return find_pair(merging, pair->embedding, pair->head);
-    return true;
+    const struct head_pair *pair = pair_of_target(merging);
+    return !pair || (find_pair(merging, pair->embedding, pair->head) && add_bias_alias(merging, pair));
 }
 
 bool head_find_in_other(struct merging *merging, const struct source *other,
@@ -96,10 +121,8 @@ bool head_find_in_other(struct merging *merging, const struct source *other,
     char folder[PATH_MAX];
     AUTO_BUF struct buf text = {0};
     struct tie_config config;
-    const struct head_pair *pair = head_pairs;
-    while (pair->embedding && find_stored(&merging->plan, pair->embedding) == NOT_FOUND)
-        pair++;
-    uint32_t head = pair->embedding ? find_stored(&merging->plan, pair->head) : NOT_FOUND;
+    const struct head_pair *pair = pair_of_target(merging);
+    uint32_t head = pair ? find_stored(&merging->plan, pair->head) : NOT_FOUND;
     if (head == NOT_FOUND || matches[head])
         return true;
     path_folder(folder, other->path);
@@ -139,6 +162,11 @@ bool head_untie(struct merging *merging)
     bool needs_bytes = !tie->alias_is_stored && !merging->dry_run;
     if (needs_bytes && !merging_set(merging, tie->alias, merging_bytes(merging, tie->alias)))
         return false;
+    if (tie->bias != NOT_FOUND && !merging->dry_run) {
+        merging->outcomes[tie->bias_alias].spec = merging->outcomes[tie->bias].spec;
+        if (!merging_set(merging, tie->bias_alias, merging_bytes(merging, tie->bias)))
+            return false;
+    }
     if (!files_read(merging->files, CONFIG_FILE, &old))
         return false;
     if (old.data &&

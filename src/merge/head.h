@@ -6,7 +6,7 @@
 
 #include "merge/merging.h"
 
-/* Reads TARGET's config. Sets `merging->tie`, and may add its alias to the plan as the last tensor.
+/* Reads TARGET's config. Sets `merging->tie`, and may add its aliases to the plan.
  */
 MUST_CHECK bool head_find(struct merging *merging);
 /* If TARGET stores a head, and the other model's config ties its own, matches it to its embedding.

@@ -20,6 +20,8 @@ struct head_tie {
     uint32_t stored, alias; /* NOT_FOUND if there is no tie */
     bool alias_is_stored;   /* as a copy */
     bool is_parted;
+    /* A bias that is tied too, and its other name, which is not stored; or both NOT_FOUND. */
+    uint32_t bias, bias_alias;
 };
 
 struct merging {
@@ -64,7 +66,7 @@ MUST_CHECK bool merging_warn(struct merging *merging, uint32_t position, enum wa
 /* Whether TARGET has nothing of this tensor yet, not even as a tie. */
 static inline bool merging_adds(const struct merging *merging, size_t position)
 {
-    return position >= merging->stored_count && position != merging->tie.alias;
+    return position >= merging->stored_count && position != merging->tie.alias && position != merging->tie.bias_alias;
 }
 
 /* Opens a model, or an adapter's file, that has all of its tensors. */

@@ -29,7 +29,7 @@ static bool choose_added(struct merging *merging, const bool *stored)
     for (size_t i = merging->stored_count; i < plan->tensors.count; i++)
         merging->chosen[i] = merging->recipe->method == METHOD_LORA
                                  ? globs_match(&globs, plan->tensors.items[i].name)
-                                 : stored[merging->tie.stored];
+                                 : i == merging->tie.alias && stored[merging->tie.stored];
     return true;
 }
 

@@ -79,6 +79,17 @@ MULTIMODAL = {
          "mm_tokens_per_image": 4},
         4, {"pixel_values": PIXELS},
     ),
+    "paligemma": (
+        {"text_config": NARROW | {"model_type": "gemma"}, "image_token_index": IMAGE,
+         "vision_config": SIGHT | {"vision_use_head": False}, "projection_dim": 32,
+         "hidden_size": 32, "vocab_size": 48},
+        4, {"pixel_values": PIXELS},
+    ),
+    "qwen3_vl_moe": (
+        {"text_config": QWEN_TEXT | ROUTED, "image_token_id": IMAGE,
+         "vision_config": QWEN_SIGHT | {"deepstack_visual_indexes": [], "num_position_embeddings": 4}},
+        1, GRID,
+    ),
     "qwen2_5_vl": (
         {"text_config": QWEN_TEXT, "vision_config": QWEN_SIGHT, "image_token_id": IMAGE}, 1, GRID,
     ),
@@ -97,6 +108,13 @@ def shaken(model, seed, spread=0.1):
 def make_base(folder, auto, kind, settings, **saving):
     config = transformers.AutoConfig.for_model(kind, **settings)
     shaken(auto.from_config(config), 0).save_pretrained(folder / "base", **saving)
+
+
+def load(auto, folder, added):
+    model = auto.from_pretrained(folder / "base")
+    if added:
+        model.resize_token_embeddings(48 + added, mean_resizing=False)
+    return model
 
 
 def train(model, lora, **settings):
@@ -145,10 +163,7 @@ def test_a_decoder_under_each_common_setting(stfs, folder, kind):
     auto = transformers.AutoModelForCausalLM
     make_base(folder, auto, kind, DECODERS[kind])
     for case, added, settings in common_settings(auto.from_pretrained(folder / "base")):
-        model = auto.from_pretrained(folder / "base")
-        if added:
-            model.resize_token_embeddings(48 + added, mean_resizing=False)
-        live = train(model, folder / case, **settings)
+        live = train(load(auto, folder, added), folder / case, **settings)
         tokens = torch.cat([TOKENS, torch.tensor([[47 + added]])], 1)
         assert_alike(merged(stfs, folder, auto, folder / case), live, case, input_ids=tokens)
 
@@ -196,17 +211,17 @@ def test_each_tower_of_a_multimodal_model(stfs, folder, kind, as_loaded):
     config, count, image = MULTIMODAL[kind]
     make_base(folder, auto, kind, config, save_original_format=not as_loaded)
     tokens = torch.cat([TOKENS, torch.full((1, count), IMAGE), TOKENS], 1)
-    projector = "merger" if kind == "qwen2_5_vl" else "multi_modal_projector"
+    projector = "merger" if "qwen" in kind else "multi_modal_projector"
     cases = {
         "all linear": (0, {"target_modules": "all-linear"}),
         "saved": (2, {"target_modules": ["q_proj"],
                       "modules_to_save": [projector, "embed_tokens", "lm_head"]}),
     }  # fmt: skip
+    if "moe" in kind:
+        cases["all linear"][1]["target_parameters"] = ["gate_up_proj", "down_proj"]
+        image = image | {"mm_token_type_ids": (tokens == IMAGE).int()}
     for case, (added, settings) in cases.items():
-        model = auto.from_pretrained(folder / "base")
-        if added:
-            model.resize_token_embeddings(48 + added, mean_resizing=False)
-        live = train(model, folder / case, **settings)
+        live = train(load(auto, folder, added), folder / case, **settings)
         model = merged(stfs, folder, auto, folder / case)
         assert_alike(model, live, case, input_ids=tokens, **image)
 
@@ -274,6 +289,33 @@ def test_an_image_classifier_whose_modules_are_renamed_while_loading(stfs, folde
     assert_alike(result, live, pixel_values=PIXELS)
 
 
+MASKED = {
+    "bert": (ENCODER, "word_embeddings", "predictions.decoder", "cls"),
+    "roberta": (ENCODER, "word_embeddings", "lm_head.decoder", "lm_head"),
+    "distilbert": (SMALL | {"hidden_dim": 40}, "word_embeddings", *["vocab_projector"] * 2),
+    "modernbert": (ENCODER | {"cls_token_id": 1, "sep_token_id": 2}, "tok_embeddings",
+                   *["decoder"] * 2),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", MASKED)
+def test_a_masked_language_model_is_untied(stfs, folder, kind):
+    config, embedding, head, whole_head = MASKED[kind]
+    auto = transformers.AutoModelForMaskedLM
+    make_base(folder, auto, kind, config)
+    layers = {"target_modules": ["query", "q_lin", "Wqkv"]}
+    cases = {
+        "on the embedding": (0, {"target_modules": [embedding], "bias": "all"}),
+        "on the head": (0, {"target_modules": [head]}),
+        "saved": (0, layers | {"modules_to_save": [whole_head]}),
+        "grown": (2, layers),
+        "grown and saved": (2, layers | {"modules_to_save": [embedding, head]}),
+    }
+    for case, (added, settings) in cases.items():
+        live = train(load(auto, folder, added), folder / case, **settings)
+        assert_alike(merged(stfs, folder, auto, folder / case), live, case)
+
+
 SIDES = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32, "vocab_size": 48} | IDS
 SIDES |= {"encoder_ffn_dim": 40, "decoder_ffn_dim": 40}
 SIDES |= {"encoder_attention_heads": 4, "decoder_attention_heads": 4}
@@ -291,12 +333,22 @@ def test_an_encoder_decoder(stfs, folder, kind):
         "tokens": (0, linear | {"trainable_token_indices": [5, 3]}),
     }
     for case, (added, settings) in cases.items():
-        model = auto.from_pretrained(folder / "base")
-        if added:
-            model.resize_token_embeddings(48 + added, mean_resizing=False)
-        live = train(model, folder / case, **settings)
+        live = train(load(auto, folder, added), folder / case, **settings)
         model = merged(stfs, folder, auto, folder / case)
         assert_alike(model, live, case, input_ids=TOKENS, decoder_input_ids=TOKENS)
+
+
+def test_whisper_is_untied(stfs, folder):
+    auto = transformers.AutoModelForSpeechSeq2Seq
+    sound = {"num_mel_bins": 4, "max_source_positions": 3, "decoder_start_token_id": 1}
+    make_base(folder, auto, "whisper", SIDES | sound | {"begin_suppress_tokens": None})
+    inputs = {"input_features": PIXELS.flatten()[:24].reshape(1, 4, 6), "decoder_input_ids": TOKENS}
+    for case, added, settings in [
+        ("head", 0, {"target_modules": ["q_proj", "proj_out"]}),
+        ("grown", 2, {"target_modules": ["q_proj"], "modules_to_save": ["embed_tokens"]}),
+    ]:
+        live = train(load(auto, folder, added), folder / case, **settings)
+        assert_alike(merged(stfs, folder, auto, folder / case), live, case, **inputs)
 
 
 def test_a_projector_that_saving_has_dropped(stfs, folder):
