@@ -91,6 +91,8 @@ bool extras_read(struct adapter_extras *extras, const char *key, struct json *js
         return read_class(extras, json, arena);
     if (str_eq(key, "task_type"))
         return read_text(json, arena, &extras->task);
+    if (str_eq(key, "base_model_name_or_path"))
+        return read_text(json, arena, &extras->base_name);
     if (str_eq(key, "peft_version"))
         return read_text(json, arena, &extras->version);
     if (str_eq(key, "lora_B_layout"))

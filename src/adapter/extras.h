@@ -14,7 +14,7 @@ struct adapter_extras {
     string_list parameters; /* target_parameters */
     string_list saved;      /* modules_to_save */
     VEC(struct token_list) tokens;
-    const char *task, *class_name, *version;
+    const char *task, *class_name, *base_name, *version;
     const char *expert_order; /* as Unsloth records it */
     bool is_by_unsloth;
 };

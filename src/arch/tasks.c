@@ -62,7 +62,7 @@ bool name_predicts_tokens(const char *name)
     return matches_any("lm_head.* embed_out.* cls.* predictions.* lm_predictions.* "
                        "mask_predictions.* vocab_transform.* vocab_layer_norm.* vocab_projector.* "
                        "generator_lm_head.* generator_predictions.* discriminator_predictions.* "
-"decoder.weight decoder.bias",
+                       "decoder.weight decoder.bias",
                        name);
 }
 

@@ -344,10 +344,22 @@ static bool follow(struct following *following)
            files_write(files, CONFIG_FILE, &following->new);
 }
 
+static void tell_of_lost_head(const struct merging *merging, const struct adapter *adapter)
+{
+    const char *task = adapter->config.extras.task;
+    if (!task_of(task, NULL))
+        return;
+    VEC_EACH (tensor, &merging->plan.tensors)
+        if (name_is(tensor->name, HAS_LABELS) || name_scores_labels(tensor->name))
+            return;
+    notice("the adapter was trained for %s, but neither it nor TARGET has the head for that", task);
+}
+
 bool config_follow_adapter(struct merging *merging, const struct adapter *adapter,
                            const char *folder)
 {
     struct following following = {merging, adapter, folder};
+    tell_of_lost_head(merging, adapter);
     bool ok = !reshapes(merging, adapter) || follow(&following) || FAIL_IN(CONFIG_FILE);
     settings_free(&following.own);
     settings_free(&following.trained);

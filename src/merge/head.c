@@ -35,7 +35,8 @@ static bool add_bias_alias(struct merging *merging, const struct head_pair *pair
     if (!pair->bias || tie->stored == NOT_FOUND || plan_find(&merging->plan, pair->head_bias))
         return true;
     tie->bias = find_stored(&merging->plan, pair->bias);
-    return tie->bias == NOT_FOUND || add_name(merging, tie->bias, pair->head_bias, &tie->bias_alias);
+    return tie->bias == NOT_FOUND ||
+           add_name(merging, tie->bias, pair->head_bias, &tie->bias_alias);
 }
 
 /* NULL if TARGET has none that stfs can untie. */
@@ -112,7 +113,8 @@ bool head_find(struct merging *merging)
         !tie_config_read(&merging->tie_config, &text) || !read_type(merging, &text))
         return false;
     const struct head_pair *pair = pair_of_target(merging);
-    return !pair || (find_pair(merging, pair->embedding, pair->head) && add_bias_alias(merging, pair));
+    return !pair ||
+           (find_pair(merging, pair->embedding, pair->head) && add_bias_alias(merging, pair));
 }
 
 bool head_find_in_other(struct merging *merging, const struct source *other,

@@ -66,7 +66,8 @@ MUST_CHECK bool merging_warn(struct merging *merging, uint32_t position, enum wa
 /* Whether TARGET has nothing of this tensor yet, not even as a tie. */
 static inline bool merging_adds(const struct merging *merging, size_t position)
 {
-    return position >= merging->stored_count && position != merging->tie.alias && position != merging->tie.bias_alias;
+    return position >= merging->stored_count && position != merging->tie.alias &&
+           position != merging->tie.bias_alias;
 }
 
 /* Opens a model, or an adapter's file, that has all of its tensors. */

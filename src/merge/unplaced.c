@@ -84,6 +84,40 @@ static bool add_tensor(struct merging *merging, struct patch *patch, const struc
     return merging_add_tensor(merging, (struct planned){name, .spec = spec, .problem = NOT_FOUND});
 }
 
+/* The name up to its first number, or NULL. A failure leaves `*ok` false. */
+static const char *stack_of(const char *name, struct arena *arena, bool *ok)
+{
+    const char *number = find_number(name);
+    const char *stack = number ? arena_copy(arena, name, (size_t)(number - name)) : NULL;
+    *ok &= stack || !number;
+    return stack;
+}
+
+/* Spells each as TARGET would, if it has that stack, so that a GLOB for the stack takes it too. */
+static bool name_as_in_target(struct adapter *adapter, const struct plan *plan)
+{
+    AUTO_MAP struct map stacks = {0};
+    bool ok = true;
+    VEC_EACH (patch, &adapter->patches) {
+        const char *stack =
+            patch->position == NOT_FOUND ? NULL : stack_of(patch->name, &adapter->arena, &ok);
+        ok = ok && (!stack || map_add(&stacks, stack, patch->position, NULL));
+    }
+    VEC_EACH (patch, &adapter->patches) {
+        const char *stack = is_unplaced(patch) && !patch->sought
+                                ? stack_of(patch->name, &adapter->arena, &ok)
+                                : NULL;
+        uint32_t sibling = stack ? map_get(&stacks, stack) : NOT_FOUND;
+        const char *own = sibling == NOT_FOUND
+                              ? NULL
+                              : stack_of(plan->tensors.items[sibling].name, &adapter->arena, &ok);
+        if (ok && own)
+            ok = (patch->sought =
+                      arena_printf(&adapter->arena, "%s%s", own, patch->name + strlen(stack)));
+    }
+    return ok;
+}
+
 static bool list_names(const struct patch *patch, string_list *names)
 {
     return VEC_PUSH(names, patch->key) && VEC_PUSH(names, patch->name) &&
@@ -94,6 +128,8 @@ bool survey_with_adapter(struct adapter *adapter, struct merging *merging)
 {
     const struct dtype *dtype = dtype_of_model(adapter, &merging->plan);
     AUTO_VEC string_list others = {0};
+    if (!name_as_in_target(adapter, &merging->plan))
+        return false;
     VEC_EACH (patch, &adapter->patches) {
         if (dtype && !source_is_pipeline(merging->plan.source) &&
             is_addition(adapter, merging, patch) && !add_tensor(merging, patch, dtype))
@@ -150,8 +186,8 @@ static void add_cause(const struct merging *merging, const struct patch *patch, 
                      nearest);
 }
 
-static bool refuse(const struct merging *merging, const struct patch *patch, size_t count,
-                   size_t total)
+static bool refuse(const struct adapter *adapter, const struct merging *merging,
+                   const struct patch *patch, size_t count, size_t total)
 {
     const char *name = patch->sought ? patch->sought : patch->name;
     error_set(
@@ -159,6 +195,9 @@ static bool refuse(const struct merging *merging, const struct patch *patch, siz
         "\"%s\" finds no place in TARGET (%zu of %zu layers do not): stfs looked for \"%s\"%s",
         patch->key, count, total, name, patch->sought ? "" : ", also under other prefixes");
     add_cause(merging, patch, name);
+    const char *base = adapter->config.extras.base_name;
+    if (base && *base)
+        error_append("its config says that it was trained on %.200s", base);
     error_append("to merge the rest, leave such layers out with --except, by the adapter's names");
     return FAIL_AS(ERROR_REQUEST);
 }
@@ -196,5 +235,5 @@ bool settle_unplaced(struct adapter *adapter, struct merging *merging)
     /* Most schemes store a weight under another name, which is then the likelier cause. */
     if (is_any_unexcepted && !merging_check_dense(merging, false))
         return false;
-    return !missed || refuse(merging, &example, missed, total);
+    return !missed || refuse(adapter, merging, &example, missed, total);
 }

@@ -87,7 +87,8 @@ MULTIMODAL = {
     ),
     "qwen3_vl_moe": (
         {"text_config": QWEN_TEXT | ROUTED, "image_token_id": IMAGE,
-         "vision_config": QWEN_SIGHT | {"deepstack_visual_indexes": [], "num_position_embeddings": 4}},
+         "vision_config": QWEN_SIGHT | {"deepstack_visual_indexes": [],
+                                        "num_position_embeddings": 4}},
         1, GRID,
     ),
     "qwen2_5_vl": (

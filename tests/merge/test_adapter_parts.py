@@ -251,6 +251,12 @@ def test_layers_without_a_place_can_be_left_out(stfs, folder):
         assert_merged(staged(mnt), base, {f"model.{Q}.weight": noise(5, 7) + CHANGE})
         stfs.run("undo", mnt)
 
+    deeper = tensors | pair("model.language_model.layers.2.self_attn.q_proj", DOWN, UP)
+    lora = save_peft(folder / "lora", deeper, base_model_name_or_path="org/larger")
+    refusal = stfs.run("merge", mnt, "--lora", lora, "--only", "model.layers.*", code=2).stderr
+    assert 'looked for "model.layers.2.' in refusal
+    assert "trained on org/larger" in refusal
+
 
 def test_another_model_is_blamed_only_if_names_or_shapes_show_it(stfs, folder):
     base = {f"model.{Q}.weight": noise(5, 7), HEAD: noise(4, 7)}
