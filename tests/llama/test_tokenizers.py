@@ -114,7 +114,7 @@ class Model:
         return self.stfs.run("convert", self.folder, self.gguf, "--dtype", "F32", code=code).stderr
 
     def refusal(self, rows=2000):
-        return self.convert(rows, code=5)
+        return self.convert(rows, code=2)
 
     def key(self, name):
         return gguf.GGUFReader(self.gguf).fields[name].contents()
