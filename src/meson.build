@@ -6,6 +6,7 @@ pcre2 = dependency('libpcre2-8', version: '>= 10.32')
 libpng = dependency('libpng')
 zlib = dependency('zlib')
 libm = cc.find_library('m', required: false)
+libdl = cc.find_library('dl', required: false)
 libfuse = dependency('fuse3', version: '>= 3.10')
 
 fuse_flags = []
@@ -41,12 +42,13 @@ layers = [
   ['merge', ['edit', 'adapter'], []],
   ['family', ['merge', 'layout', 'vocab'], []],
   ['commit', ['review', 'family'], []],
+  ['lora', ['commit', 'merge'], [libdl]],
   ['ops', ['commit', 'listing', 'merge'], []],
   ['control', ['ops'], []],
   ['view', ['tensor'], [libpng]],
   ['vfs', ['commit', 'view', 'listing'], []],
   ['fuse', ['vfs'], [libfuse]],
-  ['cli', ['control', 'fuse'], []],
+  ['cli', ['control', 'fuse', 'lora'], []],
 ]
 
 source_root = include_directories('.')

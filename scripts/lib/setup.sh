@@ -8,7 +8,7 @@ makers=$root/build/makers
 llama=$root/build/llama
 # shellcheck disable=SC2034  # Read by the scripts.
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev fuse3 libcjson-dev libxxhash-dev
-    libmount-dev libpcre2-dev libpng-dev zlib1g-dev)
+    libmount-dev libpcre2-dev libpng-dev zlib1g-dev liblapack3)
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" ccache check python3 python3-venv ca-certificates strace
     xfsprogs)

@@ -13,7 +13,7 @@ _stfs_options() {
         auto_unmount uid= gid= umask=' ;;
     umount) names='backup inplace accept= carry= output= shard_size=' ;;
     commit) names+=' backup inplace accept= carry=' ;;
-    ls | check | diff) names='untie key= variant= dequantize' ;;
+    ls | check | diff | lora) names='untie key= variant= dequantize' ;;
     convert) names='accept= carry= repair untie shard_size= key= variant= dequantize' ;;
     unpack) names='tree repair untie key= variant= dequantize' ;;
     pack) names='tree shard_size=' ;;
@@ -32,7 +32,7 @@ _stfs_options() {
 
 _stfs() {
     local commands='mount umount status commit discard cast log undo redo check diff convert'
-    commands+=' set rename merge ls unpack pack'
+    commands+=' set rename merge ls lora unpack pack'
     commands+=' rm meta'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
@@ -52,6 +52,7 @@ _stfs() {
     check) flags='--json --values -o' ;;
     diff) flags='--json --sort -o' ;;
     convert) flags='-n --dry-run --json --dtype --only --except -o' ;;
+    lora) flags='-n --dry-run --json --weight --rank --format --base --dtype --only --except -o' ;;
     unpack | pack) flags='--json -o' ;;
     *) flags='-o' ;;
     esac
@@ -68,6 +69,8 @@ _stfs() {
     elif [[ $command == cast && $COMP_CWORD == 3 || ${COMP_WORDS[COMP_CWORD - 1]} == --dtype ]]; then
         _stfs_offer -W 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0' \
             -- "${current^^}"
+    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --format ]]; then
+        _stfs_offer -W 'peft kohya diffusers' -- "$current"
     elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --method ]]; then
         _stfs_offer -W 'mean slerp task_arithmetic ties dare_linear dare_ties' -- "$current"
     elif ((COMP_CWORD == 1)); then

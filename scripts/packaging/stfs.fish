@@ -5,7 +5,7 @@ function __stfs_is
     set -l word (commandline -opc)[2]
     contains -- "$word" rm meta \
         umount status commit discard cast log undo redo check diff convert \
-        set rename merge ls unpack pack
+        set rename merge ls lora unpack pack
     or set word mount
     contains -- $word $argv
 end
@@ -24,7 +24,7 @@ function __stfs_options
     __stfs_is mount umount commit convert; and printf '%s\n' accept= carry=
     __stfs_is umount pack; or printf '%s\n' untie key= variant= dequantize
     __stfs_is umount; or echo threads=
-    __stfs_is ls check diff; and return
+    __stfs_is ls check diff lora; and return
     __stfs_is unpack; or echo shard_size=
     __stfs_is umount convert; or echo tree
     __stfs_is umount pack; or echo repair
@@ -51,6 +51,7 @@ complete -c stfs -n '__stfs_at 1' -a ls -d 'List the tensors of a model'
 complete -c stfs -n '__stfs_at 1' -a check -d 'Validate and summarise a model'
 complete -c stfs -n '__stfs_at 1' -a diff -d 'Compare two models'
 complete -c stfs -n '__stfs_at 1' -a convert -d 'Write any source as safetensors or GGUF'
+complete -c stfs -n '__stfs_at 1' -a lora -d 'Make an adapter of adapters or fine-tunes'
 complete -c stfs -n '__stfs_at 1' -a unpack -d 'Write the files of a mount into a folder'
 complete -c stfs -n '__stfs_at 1' -a pack -d 'Build a model from a folder of files'
 
@@ -66,7 +67,7 @@ complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every 
 complete -c stfs -n '__stfs_is status check diff cast set rename discard log undo redo' -l json -d 'Print JSON'
 complete -c stfs -n '__stfs_is cast set rename discard undo redo' -s n -l dry-run -d 'Change nothing'
 complete -c stfs -n '__stfs_is cast set rename discard' -l except -r -d 'Leave these tensors alone'
-complete -c stfs -n 'not __stfs_is mount umount status commit log ls check diff convert unpack pack' \
+complete -c stfs -n 'not __stfs_is mount umount status commit log ls check diff convert lora unpack pack' \
     -l commit -d 'Save at once'
 complete -c stfs -n '__stfs_is rm meta' -l json -d 'Print JSON'
 complete -c stfs -n '__stfs_is rm meta' -s n -l dry-run -d 'Change nothing'
@@ -85,6 +86,15 @@ complete -c stfs -n '__stfs_is merge' -l seed -x -d 'Which changes DARE drops'
 complete -c stfs -n '__stfs_is merge' -l overlap -d 'Merge the rows and channels that all shapes have'
 complete -c stfs -n '__stfs_is merge' -l only -r -d 'Merge just these tensors'
 complete -c stfs -n '__stfs_is merge' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is lora' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is lora' -s n -l dry-run -d 'Write nothing'
+complete -c stfs -n '__stfs_is lora' -l weight -x -d 'How much of an input to take'
+complete -c stfs -n '__stfs_is lora' -l rank -x -d 'The rank of the result'
+complete -c stfs -n '__stfs_is lora' -l format -x -a 'peft kohya diffusers'
+complete -c stfs -n '__stfs_is lora' -l base -r -d 'Subtract this model from the others'
+complete -c stfs -n '__stfs_is lora' -l dtype -x -a 'BF16 F16 F32'
+complete -c stfs -n '__stfs_is lora' -l only -r -d 'Take just these tensors'
+complete -c stfs -n '__stfs_is lora' -l except -r -d 'Leave these tensors out'
 complete -c stfs -n '__stfs_is undo' -l to -x -d 'Take back all after this step'
 complete -c stfs -n '__stfs_is check' -l values -d 'Also scan for NaN, Inf and wrong checksums'
 complete -c stfs -n '__stfs_is ls commit umount convert unpack pack' -l json -d 'Print JSON'

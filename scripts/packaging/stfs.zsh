@@ -33,7 +33,7 @@ _stfs_options() {
     mount) ;;
     umount) choices=(${(M)choices:#(accept|carry|backup|inplace|output|shard_size)*}) ;;
     commit) choices=(${choices:#ro*}) ;;
-    ls|check|diff) choices=(${(M)choices:#(key|untie|variant|dequantize)*}) ;;
+    ls|check|diff|lora) choices=(${(M)choices:#(key|untie|variant|dequantize)*}) ;;
     convert) choices=(${(M)choices:#(accept|carry|repair|shard_size|key|untie|variant|dequantize)*}) ;;
     unpack) choices=(${(M)choices:#(tree|repair|key|untie|variant|dequantize)*}) ;;
     pack) choices=(${(M)choices:#(tree|shard_size)*}) ;;
@@ -64,6 +64,7 @@ _stfs() {
     'check:validate and summarise a model'
     'diff:compare two models'
     'convert:write any source as safetensors or GGUF'
+    'lora:make an adapter of adapters or fine-tunes'
     'unpack:write the files of a mount into a folder'
     'pack:build a model from a folder of files'
   )
@@ -122,6 +123,12 @@ _stfs() {
       {-n,--dry-run}'[write nothing]'
       '--dtype=[cast on the way]:dtype:('$dtypes' Q8_0 Q4_0 Q4_K_M Q5_K_M Q6_K)'
       $first ':output:_files') ;;
+    lora) arguments=($list $json $globs[1] '(-n --dry-run)'{-n,--dry-run}'[write nothing]'
+      '*--weight=[how much of an input to take]:weight:' '--rank=[the rank of the result]:rank:'
+      '--format=[the dialect of the result]:format:(peft kohya diffusers)'
+      '--base=[subtract this model from the others]:model:_files'
+      '--dtype=[the dtype of the factors]:dtype:(BF16 F16 F32)'
+      '*--only=[take just these tensors]:tensor:' ':output:_files' '*:input:_files') ;;
     unpack) arguments=($list $json $first ':folder:_directories') ;;
     pack) arguments=($list $json ':folder:_directories' ':output:_files') ;;
   esac

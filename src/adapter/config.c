@@ -102,10 +102,11 @@ static bool read_type(const struct reading *reading)
 {
     const char *type = read_text(reading->json, &reading->config->arena);
     reading->settings->is_peft |= str_eq(reading->key, "peft_type");
-    if (!type || strcasecmp(type, "LORA") == 0 || str_eq(type, "TRAINABLE_TOKENS") ||
-        strcasecmp(type, "DORA") == 0)
+    if (!type || reading->config->is_lycoris || strcasecmp(type, "LORA") == 0 ||
+        str_eq(type, "TRAINABLE_TOKENS") || strcasecmp(type, "DORA") == 0)
         return type;
-    error_set(ENOTSUP, "its %s is %.40s, and only LORA and DoRA can be merged", reading->key, type);
+    error_set(ENOTSUP, "its %s is %.40s, and only LORA, DoRA, LOHA and LOKR can be merged",
+              reading->key, type);
     return keep_obstacle(reading->config);
 }
 
@@ -175,7 +176,7 @@ static bool read_setting(const struct reading *reading)
         return read_type(reading);
     if (str_eq(key, "init_lora_weights"))
         return read_start(reading);
-    if (str_eq(key, "lora_alpha"))
+    if (str_eq(key, reading->config->is_lycoris ? "alpha" : "lora_alpha"))
         return settings->has_alpha = read_real(json, key, &settings->alpha);
     if (str_eq(key, "r"))
         return is_digit(json_peek(json)) ? read_real(json, key, &settings->rank)
@@ -226,6 +227,11 @@ bool adapter_config_read(struct adapter_config *config, const char *text, size_t
 {
     if (!(text = arena_copy(&config->arena, text, length)) || !(config->matcher = matcher_new()))
         return false;
+    AUTO_SETTINGS struct settings top = {0};
+    /* The type may follow the keys whose meaning it decides. */
+    config->is_lycoris =
+        settings_read(&top, (struct json_span){text, length}) &&
+        (settings_is(&top, "peft_type", "LOHA") || settings_is(&top, "peft_type", "LOKR"));
     struct json json = config_open((struct json_span){text, length});
     struct json_span span;
     for (json_enter(&json, '{'); json_member(&json, &span);) {

@@ -26,6 +26,7 @@ struct adapter_config {
     struct adapter_extras extras;
     const char *obstacle;    /* the first cause for which it cannot be merged, or NULL */
     struct matcher *matcher; /* for all of its lists */
+    bool is_lycoris;         /* PEFT's LoHa or LoKr */
     struct arena arena;
 };
 

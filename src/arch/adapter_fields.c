@@ -65,6 +65,7 @@ bool field_is_harmless(const char *key)
 bool field_is_told_by_tensors(const char *key)
 {
     return matches_any("bias exclude_modules layers_pattern lora_bias layers_to_transform "
+                       "decompose_both decompose_factor use_effective_conv2d rank_dropout_scale "
                        "lora_layers num_layers modules_to_save",
                        key);
 }

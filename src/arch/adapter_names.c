@@ -35,6 +35,16 @@ static const struct ending endings[] = {
     {".m", PART_MAGNITUDE},
 };
 
+static const struct ending lycoris_endings[] = {
+    {".hada_w1_a", PART_UP, .form = FORM_LOHA},     {".hada_w1_b", PART_DOWN, .form = FORM_LOHA},
+    {".hada_t1", PART_CORE, .form = FORM_LOHA},     {".hada_w2_a", PART_UP_2, .form = FORM_LOHA},
+    {".hada_w2_b", PART_DOWN_2, .form = FORM_LOHA}, {".hada_t2", PART_CORE_2, .form = FORM_LOHA},
+    {".lokr_w1", PART_FULL, .form = FORM_LOKR},     {".lokr_w1_a", PART_UP, .form = FORM_LOKR},
+    {".lokr_w1_b", PART_DOWN, .form = FORM_LOKR},   {".lokr_w2", PART_FULL_2, .form = FORM_LOKR},
+    {".lokr_w2_a", PART_UP_2, .form = FORM_LOKR},   {".lokr_w2_b", PART_DOWN_2, .form = FORM_LOKR},
+    {".lokr_t2", PART_CORE_2, .form = FORM_LOKR},   {".lora_mid.weight", PART_CORE},
+};
+
 static const struct stranger strangers[] = {
     {".hada_", "LoHa"},
     {".lokr_", "LoKr"},
@@ -63,6 +73,14 @@ const struct ending *key_ending(const char *key)
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (ends_with(key, endings[i].text))
             return &endings[i];
+    return NULL;
+}
+
+const struct ending *key_lycoris_ending(const char *key)
+{
+    for (size_t i = 0; i < COUNT_OF(lycoris_endings); i++)
+        if (ends_with(key, lycoris_endings[i].text))
+            return &lycoris_endings[i];
     return NULL;
 }
 

@@ -12,13 +12,31 @@ enum factor_layout {
     FACTORS_MLX,       /* [I, r] and [r, O] */
 };
 
-enum patch_part { PART_DOWN, PART_UP, PART_MAGNITUDE, PART_ALPHA, PART_WHOLE, PATCH_PARTS };
+/* How the factors of a layer make its change. See merge/lycoris.h for the last two. */
+enum factor_form { FORM_LORA, FORM_LOHA, FORM_LOKR };
+
+enum patch_part {
+    PART_DOWN,
+    PART_UP,
+    PART_MAGNITUDE,
+    PART_ALPHA,
+    PART_WHOLE,
+    PART_CORE, /* between the two factors of a Tucker decomposition */
+    PART_FULL, /* a side of a LoKr that has no factors */
+    /* The same for the second side. */
+    PART_DOWN_2,
+    PART_UP_2,
+    PART_CORE_2,
+    PART_FULL_2,
+    PATCH_PARTS,
+};
 
 struct ending {
     const char *text;
     enum patch_part part;
     enum factor_layout layout;
     const char *adds_to; /* for a tensor that is simply added: the end of its target's name */
+    enum factor_form form;
 };
 
 /* A kind of adapter other than LoRA. */
@@ -36,6 +54,8 @@ extern const struct adapter_prefix adapter_prefixes[];
 /* Each returns NULL if the key has none. */
 const struct ending *key_ending(const char *key);
 const struct stranger *key_stranger(const char *key);
+/* The ending of a stranger that can be merged all the same. */
+const struct ending *key_lycoris_ending(const char *key);
 
 bool key_has_peft_prefix(const char *key);
 /* Whether the tensor has no part in what the trained adapter computes. */

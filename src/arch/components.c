@@ -9,9 +9,13 @@ const char *const pipeline_components[] = {"unet",         "transformer",    "tr
 static const struct {
     const char *prefix, *component;
 } kohya_prefixes[] = {
-    {"lora_unet_", "unet"},          {"lora_transformer_", "transformer"},
-    {"lora_te_", "text_encoder"},    {"lora_te1_", "text_encoder"},
-    {"lora_te2_", "text_encoder_2"}, {"lora_te3_", "text_encoder_3"},
+    {"lora_unet_", "unet"},
+    {"lora_transformer_", "transformer"},
+    {"lora_te_", "text_encoder"},
+    {"lora_te1_", "text_encoder"},
+    {"lora_te2_", "text_encoder_2"},
+    {"lora_te3_", "text_encoder_3"},
+    {"lycoris_", "unet"},
 };
 
 bool is_text_encoder(const char *prefix)

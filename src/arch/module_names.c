@@ -72,6 +72,16 @@ void buf_common_name(struct buf *out, const char *name, const char *model_type)
         buf_plain_name(out, text.data + 1, model_type, false);
 }
 
+bool is_renamed_by_type(const char *name, const char *model_type)
+{
+    for (const struct renaming *rule = renamings; rule < renamings + COUNT_OF(renamings); rule++)
+        if (rule->types && !str_eq(rule->to, ".") && applies(rule, name, model_type) &&
+            (strstr(name, rule->from) || starts_with(name, rule->from + 1)))
+            return true;
+    return model_type && matches_any("granitemoe* phimoe nemotron_h", model_type) &&
+           matches_any("*.block_sparse_moe.* backbone.*", name);
+}
+
 const struct expert_parameter expert_parameters[] = {
     {"gate_up_proj", 2, {"gate_proj", "up_proj"}, {"w1", "w3"}},
     {"up_proj", 1, {"up_proj"}, {"w3"}},

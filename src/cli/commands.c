@@ -5,7 +5,7 @@
 #include "format/locate/folder.h"
 #include "ops/verbs.h"
 
-extern const struct command ls_command, check_command, diff_command, convert_command,
+extern const struct command ls_command, check_command, diff_command, convert_command, lora_command,
     unpack_command, pack_command;
 
 /* In the order of the overview. */
@@ -13,7 +13,8 @@ extern const struct command ls_command, check_command, diff_command, convert_com
 static const struct command *const commands[] = {
     &mount_command, &umount_command,
     VERBS(VERB_ADDRESS)
-    &ls_command, &check_command, &diff_command, &convert_command, &unpack_command, &pack_command,
+    &ls_command, &check_command, &diff_command, &convert_command, &lora_command,
+    &unpack_command, &pack_command,
 };
 // clang-format on
 

@@ -13,6 +13,7 @@ cli_sources = files(
   'helpers.c',
   'inputs.c',
   'judge.c',
+  'lora.c',
   'ls.c',
   'mount.c',
   'option_table.c',

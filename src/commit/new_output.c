@@ -26,8 +26,13 @@ bool new_output_save(struct review *review, struct swap *swap, struct last_step 
     bool is_written = work_check_wanted() && output_create(review, swap);
     progress_end();
     bool is_ready = is_written && review_written(review) && work_check_wanted() &&
-                    (!last.take || last.take(last.context)) && swap_prepare(swap);
-    if (is_ready && work_check_wanted() && give_name(swap)) {
+                    (!last.take || last.take(last.context));
+    return new_output_finish(swap, is_ready);
+}
+
+bool new_output_finish(struct swap *swap, bool is_ready)
+{
+    if (is_ready && swap_prepare(swap) && work_check_wanted() && give_name(swap)) {
         notice("saved %s", swap->anchor);
         return true;
     }

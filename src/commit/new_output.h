@@ -18,6 +18,8 @@ struct last_step {
  * which the caller has locked. A failure is undone, unless `swap->switched` is set.
  */
 MUST_CHECK bool new_output_save(struct review *review, struct swap *swap, struct last_step last);
+/* The end of that, for an output that the caller has written, or has failed to write. */
+MUST_CHECK bool new_output_finish(struct swap *swap, bool is_ready);
 
 /* These serve a commit over the source too. The first gives the notices of a review that passed. */
 MUST_CHECK bool announce_saving(struct review *review);

@@ -180,7 +180,7 @@ void tell_what_must_stay(const string_list *must_stay)
                must_stay->items[0], must_stay->count - 1);
 }
 
-static bool check_whole(const struct source *source)
+bool lender_check_whole(const struct source *source)
 {
     VEC_EACH (fault, &source->faults)
         if (fault->kind == FAULT_DATA_MISSING || fault->kind == FAULT_UNREPRESENTABLE)
@@ -194,7 +194,7 @@ struct source *lender_open(const char *path, struct source_options options)
     options.verify = true;
     /* Waiting for its writer here could mean waiting for oneself, so the command has done that. */
     AUTO_SOURCE struct source *source = source_open_with(path, options);
-    if (!source || !check_whole(source)) {
+    if (!source || !lender_check_whole(source)) {
         error_blame(ERROR_SOURCE);
         return NULL;
     }

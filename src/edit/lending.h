@@ -16,6 +16,8 @@ struct lending {
 
 /* Opens a model, or an adapter's file, that has all of its tensors, and gives its notices. */
 MUST_CHECK struct source *lender_open(const char *path, struct source_options options);
+/* Fails with EINVAL if it lacks any. */
+MUST_CHECK bool lender_check_whole(const struct source *source);
 /* A config is read after the weights, and a commit may have come between. */
 MUST_CHECK bool lender_check_current(struct source *other);
 

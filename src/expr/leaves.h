@@ -3,7 +3,9 @@
 
 #include "expr/expr.h"
 
-extern const struct expr_kind text_kind;
+extern const struct expr_kind text_kind, zeros_kind;
+
+MUST_CHECK struct expr *expr_zeros(uint64_t size);
 
 /* A copy of a text without NULs. Fails if an append to it has. */
 MUST_CHECK struct expr *expr_of_text(struct buf *text);

@@ -22,10 +22,12 @@ expr_sources = files(
   'stream.c',
   'strided.c',
   'text.c',
+  'tiled.c',
   'transposed.c',
   'user_file.c',
   'watched.c',
   'weave.c',
   'weave_build.c',
   'weave_read.c',
+  'zeros.c',
 )

@@ -10,6 +10,7 @@
 #include "expr/overlay.h"
 #include "expr/recoded.h"
 #include "expr/strided.h"
+#include "expr/tiled.h"
 #include "expr/transposed.h"
 #include "expr/weave.h"
 #include "format/source_tensor.h"
@@ -35,8 +36,10 @@ static const struct expr_kind *const kinds[] = {
     &spread_kind,
     &strided_kind,
     &text_kind,
+    &tiled_kind,
     &transposed_kind,
     &weave_kind,
+    &zeros_kind,
 };
 // clang-format on
 

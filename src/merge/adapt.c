@@ -9,6 +9,7 @@
 #include "expr/weave.h"
 #include "merge/adapter_folder.h"
 #include "merge/fitting.h"
+#include "merge/lycoris.h"
 #include "merge/norms.h"
 #include "merge/replacing.h"
 #include "merge/tokens.h"
@@ -91,7 +92,7 @@ static bool copy_stack(struct adapting *adapting, const struct patch *patch, enu
 static bool copy_factor(struct adapting *adapting, const struct patch *patch, enum patch_part part)
 {
     const struct tensor *tensor = patch->parts[part];
-    bool turns = patch->transposed != (patch->layout == FACTORS_MLX);
+    bool turns = patch->form == FORM_LORA && patch->transposed != (patch->layout == FACTORS_MLX);
     AUTO_FREE char *data = read_factor(tensor, &copied_of(adapting, patch)->largest[part]);
     AUTO_FREE char *turned = data && turns ? mem_alloc(tensor->size) : NULL;
     if (!data || (turns && !turned))
@@ -111,19 +112,22 @@ static bool copy_patch(struct adapting *adapting, const struct patch *patch)
 {
     if (patch->stacks[PART_DOWN])
         return copy_stack(adapting, patch, PART_DOWN) && copy_stack(adapting, patch, PART_UP);
-    if (patch->kind == PATCH_LOW_RANK)
-        return copy_factor(adapting, patch, PART_DOWN) && copy_factor(adapting, patch, PART_UP);
-    return copies_add_tensor(&adapting->copies, patch->parts[PART_WHOLE],
-                             &copied_of(adapting, patch)->parts[PART_WHOLE]);
+    if (patch->kind != PATCH_LOW_RANK)
+        return copies_add_tensor(&adapting->copies, patch->parts[PART_WHOLE],
+                                 &copied_of(adapting, patch)->parts[PART_WHOLE]);
+    for (enum patch_part part = 0; part < PATCH_PARTS; part++)
+        if (patch->parts[part] && part_is_factor(part) && !copy_factor(adapting, patch, part))
+            return false;
+    return true;
 }
 
 static bool copy_patches(struct adapting *adapting)
 {
     uint64_t total = 0;
     VEC_EACH (patch, &adapting->adapter->patches)
-        total += patch->kind == PATCH_LOW_RANK
-                     ? patch->parts[PART_DOWN]->size + patch->parts[PART_UP]->size
-                     : patch->parts[PART_WHOLE]->size;
+        for (enum patch_part part = 0; part < PATCH_PARTS; part++)
+            if (patch->parts[part] && (part_is_factor(part) || part == PART_WHOLE))
+                total += patch->parts[part]->size;
     bool ok = true;
     progress_begin("copying the adapter", total);
     VEC_EACH (patch, &adapting->adapter->patches)
@@ -201,9 +205,25 @@ static struct product product_of(const struct patch *patch)
                             (float)patch->scale};
 }
 
+static struct expr *add_lycoris(const struct adapting *adapting, const struct patch *patch,
+                                struct product product, struct expr *matrix, struct expr *gains)
+{
+    struct expr *parts[PATCH_PARTS] = {0};
+    bool ok = true;
+    for (enum patch_part part = 0; ok && part < PATCH_PARTS; part++)
+        if (patch->parts[part] && part_is_factor(part))
+            ok = (parts[part] = expr_of_part(adapting, patch, part));
+    struct expr *sum = ok ? lycoris_add(patch, parts, product, matrix, gains) : NULL;
+    for (enum patch_part part = 0; part < PATCH_PARTS; part++)
+        expr_unref(parts[part]);
+    return sum;
+}
+
 static struct expr *add_product(const struct adapting *adapting, const struct patch *patch,
                                 struct product product, struct expr *matrix, struct expr *gains)
 {
+    if (patch->form != FORM_LORA)
+        return add_lycoris(adapting, patch, product, matrix, gains);
     enum patch_part left_part = patch->transposed ? PART_DOWN : PART_UP;
     enum patch_part right_part = patch->transposed ? PART_UP : PART_DOWN;
     AUTO_EXPR struct expr *left = expr_of_part(adapting, patch, left_part);
@@ -308,6 +328,8 @@ static bool is_safe(const struct adapting *adapting, const struct patch *patch)
     if (patch->kind != PATCH_LOW_RANK || dtype->bits < 16)
         return false;
     double product = (double)patch->rank * copied->largest[PART_DOWN] * copied->largest[PART_UP];
+    if (patch->form != FORM_LORA)
+        product = lycoris_bound(patch, copied->largest);
     double change = fabs(patch->scale) * product, weight = fabs(adapting->weight);
     if (patch->parts[PART_MAGNITUDE])
         return merging_fits((1 + weight) * (copied->largest_norm + change) +
@@ -393,23 +415,6 @@ static bool apply_patches(struct adapting *adapting)
     return apply_kind(adapting, PATCH_ADD);
 }
 
-/* A --weight says that the user has seen to it. */
-static bool check_scale(const struct adapter *adapter, struct merging *merging)
-{
-    if (!adapter->doubt)
-        return true;
-    if (merging->recipe->has_weights) {
-        notice("%s: %s, so the --weight has to make up for that", adapter->source->path,
-               adapter->doubt);
-        return true;
-    }
-    error_set(ENOTSUP,
-              "%s: %s, so its scale is unknown; give lora_alpha / r as the --weight, or --weight 1 "
-              "if the factors are scaled already",
-              adapter->source->path, adapter->doubt);
-    return FAIL_AS(ERROR_REQUEST);
-}
-
 bool merge_adapter(struct merging *merging)
 {
     /* The options, such as a key, are meant for models. */
@@ -419,7 +424,8 @@ bool merge_adapter(struct merging *merging)
         return false;
     if (!adapter_read(&adapter))
         return FAIL_AS(last_error()->code == ENOTSUP ? ERROR_REQUEST : ERROR_SOURCE);
-    if (!fit_adapter(&adapter, merging) || !check_scale(&adapter, merging) ||
+    if (!fit_adapter(&adapter, merging) ||
+        !adapter_check_scale(&adapter, merging->recipe->has_weights) ||
         !adapter_survey_folder(merging, &adapter))
         return false;
     if (merging->dry_run)

@@ -5,8 +5,10 @@
 
 #include "arch/adapter_fields.h"
 #include "arch/names.h"
+#include "base/report.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
+#include "merge/lycoris.h"
 #include "merge/parameters.h"
 #include "merge/tokens.h"
 #include "tensor/convert.h"
@@ -95,16 +97,18 @@ bool patch_check_floats(const struct patch *patch)
 
 uint64_t patch_inputs(const struct patch *patch)
 {
-    return spec_count(&patch->parts[PART_DOWN]->spec) / patch->rank;
+    return patch->form ? patch->inputs : spec_count(&patch->parts[PART_DOWN]->spec) / patch->rank;
 }
 
 uint64_t patch_outputs(const struct patch *patch)
 {
-    return spec_count(&patch->parts[PART_UP]->spec) / patch->rank;
+    return patch->form ? patch->outputs : spec_count(&patch->parts[PART_UP]->spec) / patch->rank;
 }
 
 static bool find_rank(struct patch *patch)
 {
+    if (patch->form != FORM_LORA)
+        return lycoris_measure(patch);
     if (!patch->parts[PART_DOWN] || !patch->parts[PART_UP])
         return FAIL(EINVAL, "\"%s\" lacks the %s factor that belongs to it", patch->key,
                     patch->parts[PART_DOWN] ? "up" : "down");
@@ -141,6 +145,13 @@ static bool find_scale(struct adapter *adapter, struct patch *patch)
     const struct tensor *own = patch->parts[PART_ALPHA];
     double alpha = NAN;
     bool is_mlx = patch->layout == FACTORS_MLX;
+    /* A LoKr of two full sides has no rank. LyCORIS then has no scale, but PEFT keeps its own. */
+    double rank = (double)patch->rank;
+    if (!patch->rank && (!settings || !settings->is_peft))
+        return true;
+    if (!patch->rank &&
+        !((rank = settings_look_up(settings, &settings->ranks, patch->module, settings->rank)) > 0))
+        return FAIL(ENOTSUP, "its config has no r, so its scale is unknown");
     if (is_mlx && (!settings || !settings->has_mlx_scale))
         return FAIL(ENOTSUP, ADAPTER_CONFIG_FILE " has no \"scale\" among its \"lora_parameters\"");
     if (!is_mlx && settings && !settings->is_peft && !settings->has_alpha)
@@ -154,8 +165,8 @@ static bool find_scale(struct adapter *adapter, struct patch *patch)
     }
     if (patch->parameter && !patch_count_experts(settings, patch))
         return false;
-    patch->scale = adapter_scale(settings, patch->parameter ? patch->name : patch->module,
-                                 (double)patch->rank, alpha);
+    patch->scale =
+        adapter_scale(settings, patch->parameter ? patch->name : patch->module, rank, alpha);
     if (!adapter_config_check_matching(&adapter->config))
         return false;
     patch->said_transposed = settings && settings->fan_in_fan_out;
@@ -172,7 +183,7 @@ static bool scale_patches(struct adapter *adapter)
             return false;
         if (patch->kind != PATCH_LOW_RANK)
             continue;
-        if (!find_rank(patch) || !find_scale(adapter, patch))
+        if (!patch_absorb_cores(adapter, patch) || !find_rank(patch) || !find_scale(adapter, patch))
             return false;
         if (!map_add(&by_module, patch->module, i, NULL))
             return false;
@@ -216,6 +227,22 @@ bool adapter_read(struct adapter *adapter)
         !find_twin(adapter, PATCH_TOKENS))
         return FAIL_IN("%s", adapter->source->path);
     return true;
+}
+
+bool adapter_check_scale(const struct adapter *adapter, bool has_weight)
+{
+    if (!adapter->doubt)
+        return true;
+    if (has_weight) {
+        notice("%s: %s, so the --weight has to make up for that", adapter->source->path,
+               adapter->doubt);
+        return true;
+    }
+    error_set(ENOTSUP,
+              "%s: %s, so its scale is unknown; give lora_alpha / r as the --weight, or --weight 1 "
+              "if the factors are scaled already",
+              adapter->source->path, adapter->doubt);
+    return FAIL_AS(ERROR_REQUEST);
 }
 
 void adapter_free(struct adapter *adapter)

@@ -19,6 +19,9 @@ struct patch {
     const char *name;      /* of the tensor that it changes, as the adapter spells it */
     const char *component; /* set if a prefix of kohya's named one; `name` then has _ for each . */
     const struct tensor *parts[PATCH_PARTS];
+    enum factor_form form;
+    /* For a LoHa or a LoKr: its change's size, and the row of that with which the patch starts. */
+    uint64_t outputs, inputs, first_output;
     size_t rank;
     double scale;
     const char *parameter; /* of its module, if target_parameters named it; or NULL */
@@ -68,6 +71,8 @@ MUST_CHECK bool adapter_locate(PATH_OUT(file), const char *given);
  * sum or its scale is unknown.
  */
 MUST_CHECK bool adapter_read(struct adapter *adapter);
+/* Refuses it if its scale is in doubt, unless a --weight says that the user has seen to that. */
+MUST_CHECK bool adapter_check_scale(const struct adapter *adapter, bool has_weight);
 void adapter_free(struct adapter *adapter);
 #define AUTO_ADAPTER CLEANUP(adapter_free)
 

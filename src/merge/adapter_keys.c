@@ -1,6 +1,7 @@
 /* Sorting an adapter's tensors into patches, by their names. */
 #include "arch/components.h"
 #include "arch/names.h"
+#include "merge/lycoris.h"
 #include "merge/parameters.h"
 
 #define TOKENS_ENDING ".trainable_tokens_delta"
@@ -23,8 +24,13 @@ static bool add_part(struct adapter *adapter, struct patch patch, enum patch_par
     if (whole->parts[part])
         return FAIL(EINVAL, "\"%s\" and \"%s\" are the same part of one layer; remove one",
                     whole->parts[part]->name, tensor->name);
+    for (enum patch_part other = 0; part_is_factor(part) && other < PATCH_PARTS; other++)
+        if (whole->parts[other] && part_is_factor(other) && whole->form != patch.form)
+            return FAIL(EINVAL, "\"%s\" and \"%s\" are of two kinds of adapter; remove one",
+                        whole->parts[other]->name, tensor->name);
+    whole->form = part_is_factor(part) ? patch.form : whole->form;
     whole->parts[part] = tensor;
-    if (part == PART_DOWN) {
+    if (part == PART_DOWN || part == PART_FULL) {
         whole->layout = patch.layout;
         whole->key = tensor->name;
     }
@@ -36,6 +42,7 @@ static bool add_factor(struct adapter *adapter, const struct tensor *tensor,
 {
     struct patch patch = {ending->adds_to ? PATCH_ADD : PATCH_LOW_RANK, ending->layout,
                           tensor->name};
+    patch.form = ending->form;
     patch.takes_module_scale = ends_with(tensor->name, ".lora_B.bias");
     bool has_parameters = adapter->config.extras.parameters.count;
     size_t cut = strlen(ending->text), depth = 0;
@@ -100,16 +107,22 @@ static bool add_whole(struct adapter *adapter, const struct tensor *tensor)
     struct patch patch = {PATCH_REPLACE, .key = tensor->name};
     patch.is_shared = strstr(key, ".base_layer.");
     patch.name = patch.module = key_module(key, 0, &adapter->arena);
+    /* PEFT loads an embedding that is in no saved module into the model's own. */
+    patch.is_shared |= patch.name && adapter->config.extras.saved.count &&
+                       name_is(patch.name, IS_EMBEDDING) &&
+                       !extras_save(&adapter->config.extras, patch.name);
     return patch.name && add_part(adapter, patch, PART_WHOLE, tensor);
 }
 
 static bool add_tensor(struct adapter *adapter, const struct tensor *tensor)
 {
-    const struct ending *ending = key_ending(tensor->name);
-    const struct stranger *stranger = key_stranger(tensor->name);
+    const struct ending *lycoris = key_lycoris_ending(tensor->name);
+    const struct ending *ending = lycoris ? lycoris : key_ending(tensor->name);
+    const struct stranger *stranger = lycoris ? NULL : key_stranger(tensor->name);
     bool has_tokens = ends_with(tensor->name, TOKENS_ENDING);
     if (stranger && !has_tokens)
-        return FAIL(ENOTSUP, "\"%s\" belongs to %s, and only LoRA and DoRA can be merged",
+        return FAIL(ENOTSUP,
+                    "\"%s\" belongs to %s, and only LoRA, DoRA, LoHa and LoKr can be merged",
                     tensor->name, stranger->kind);
     if (key_serves_training(tensor->name))
         return true;

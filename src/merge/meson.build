@@ -9,6 +9,8 @@ merge_sources = files(
   'experts.c',
   'fitting.c',
   'head.c',
+  'image.c',
+  'lycoris.c',
   'merge.c',
   'merging.c',
   'models.c',

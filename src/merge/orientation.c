@@ -98,7 +98,7 @@ static bool orient_square(const struct orientations *found, struct patch *patch,
 /* A convolution's kernel goes with its inputs. */
 static bool fits_as_usual(const struct patch *patch, const struct spec *weight)
 {
-    const struct spec *down = &patch->parts[PART_DOWN]->spec;
+    const struct spec *down = patch->form ? weight : &patch->parts[PART_DOWN]->spec;
     if (weight->rank < 2 || weight->shape[0] != patch_outputs(patch))
         return false;
     for (size_t i = 1;
@@ -119,6 +119,12 @@ bool orient_patch(const struct orientations *found, struct patch *patch, const c
         as_usual &= !patch->transposed;
         transposed &= patch->transposed;
     }
+    if (!as_usual && !transposed && patch->form)
+        return FAIL(
+            EINVAL,
+            "\"%s\" is %s, which \"%s\" and the other factors do not fit: they make [%" PRIu64
+            ", %" PRIu64 "]",
+            name, spec_label(weight).text, patch->key, patch->outputs, patch->inputs);
     if (!as_usual && !transposed)
         return FAIL(EINVAL, "\"%s\" is %s, which \"%s\" (%s) and its up factor (%s) do not fit",
                     name, spec_label(weight).text, patch->key,

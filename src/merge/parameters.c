@@ -97,6 +97,8 @@ bool patch_find_parameter(const struct adapter *adapter, struct patch *patch, si
 
 bool patch_count_experts(const struct lora_settings *settings, struct patch *patch)
 {
+    if (patch->form != FORM_LORA)
+        return FAIL(ENOTSUP, "\"%s\" is for a parameter, and is no LoRA", patch->key);
     double rank = settings_look_up(settings, &settings->ranks, patch->name,
                                    settings->rank != 0 ? settings->rank : DEFAULT_RANK);
     bool divides = rank >= 1 && rank <= (double)patch->rank && patch->rank % (size_t)rank == 0;

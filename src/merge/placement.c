@@ -9,6 +9,7 @@
 #include "arch/module_names.h"
 #include "arch/names.h"
 #include "base/report.h"
+#include "merge/image.h"
 
 #define CLASH (NOT_FOUND - 1)
 enum { SWAPS_TRIED_MAX = 256, PROBES_MAX = 8 };
@@ -424,6 +425,8 @@ static bool check_encoders(const struct adapter *adapter, const struct plan *pla
 bool place_patches(struct adapter *adapter, const struct plan *plan, const char *model_type)
 {
     bool is_pipeline = false;
+    if (!place_image_patches(adapter, plan))
+        return false;
     for (size_t i = 0; pipeline_components[i]; i++)
         is_pipeline |= has_folder(plan, pipeline_components[i]);
     for (size_t i = 0; pipeline_components[i]; i++)

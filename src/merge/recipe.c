@@ -24,7 +24,7 @@ static bool take_one(const string_list *given, const char *flag, const char **te
     return given->count <= 1 || FAIL(EINVAL, "%s is given twice", flag);
 }
 
-static bool read_number(const char *text, const char *flag, double *number)
+bool recipe_read_number(const char *text, const char *flag, double *number)
 {
     char *end;
     *number = strtod(text, &end);
@@ -81,7 +81,7 @@ static bool read_weights(struct recipe *recipe, const string_list *given)
     bool are_shares = recipe->method == METHOD_MEAN || recipe->method == METHOD_SLERP;
     for (size_t i = 0; i < count; i++) {
         recipe->weights[i] = are_shares ? 1 / (double)(count + 1) : 1;
-        if (given->count && !read_number(given->items[i], "--weight", &recipe->weights[i]))
+        if (given->count && !recipe_read_number(given->items[i], "--weight", &recipe->weights[i]))
             return false;
     }
     if (recipe->method == METHOD_MEAN && count > 1 && recipe_own_share(recipe) < 0)
@@ -106,7 +106,7 @@ static bool read_density(struct recipe *recipe, const string_list *given)
     if (!method_has_density(recipe->method))
         return !text ||
                FAIL(EINVAL, "--density is only for --method ties, dare_linear and dare_ties");
-    if (text && !read_number(text, "--density", &recipe->density))
+    if (text && !recipe_read_number(text, "--density", &recipe->density))
         return false;
     if (recipe->density <= 0 || recipe->density > 1)
         return FAIL(EINVAL,

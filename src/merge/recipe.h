@@ -59,6 +59,8 @@ struct recipe {
 
 /* Fails with EINVAL, saying what to type instead. Free the recipe either way. */
 MUST_CHECK bool recipe_read(struct recipe *recipe, const struct merge_words *words);
+/* The value of a flag such as --weight. */
+MUST_CHECK bool recipe_read_number(const char *text, const char *flag, double *number);
 void recipe_free(struct recipe *recipe);
 #define AUTO_RECIPE CLEANUP(recipe_free)
 

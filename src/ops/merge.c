@@ -112,8 +112,7 @@ const struct command merge_command = {
                 "[OPTIONS]",
     .summary = "Stage the merge of an adapter, or of other models. Values are computed when read.",
     .help =
-        "  --lora ADAPTER  add a LoRA or DoRA by PEFT, kohya, diffusers or MLX: a file or a "
-        "folder\n"
+        "  --lora ADAPTER  add a LoRA, DoRA, LoHa or LoKr: a file or a folder\n"
         "  --experts HOW   how its factors for experts are laid out, if it does not tell:\n"
         "                  rank_major or grouped_by_expert, and plain or transposed\n"
         "  --method NAME   how to merge OTHERs: mean (default), slerp, task_arithmetic, ties,\n"

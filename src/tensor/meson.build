@@ -3,6 +3,7 @@ tensor_sources = files(
   'blocks_decode.c',
   'blocks_encode.c',
   'convert.c',
+  'doubles.c',
   'drop.c',
   'dtype.c',
   'float_format.c',

@@ -328,7 +328,12 @@ def _adapters():
     factors = pair(kohya, endings=(".lora_down.weight", ".lora_up.weight"))
     yield None, factors | {kohya + ".alpha": [], kohya + ".dora_scale": [1, 4]}, {}
     yield None, factors | {kohya + ".diff_b": [4]}, {"ss_network_alpha": "1", "ss_dim": "2"}
-    yield None, {"diffusion_model.score.diff": [2, 4], "x.hada_w1_a": [2]}, {}
+    yield None, {"diffusion_model.score.diff": [2, 4], "x.oft_blocks": [2]}, {}
+    loha = {f"{query}.hada_w{side}_{part}": [4, 4] for side in "12" for part in "ab"}
+    yield None, loha | {f"{query}.dora_scale": [4, 1]}, {}
+    lokr = {"w1": [2, 1], "w2_a": [2, 2], "w2_b": [2, 2], "t2": [2, 2, 3, 3]}
+    lokr = {f"{peft}model.conv.lokr_{part}": shape for part, shape in lokr.items()}
+    yield {"peft_type": "LOKR", "r": 2, "alpha": 4}, lokr, {}
     settings = json.dumps({f"transformer.{key}": value for key, value in config.items()})
     yield None, pair("transformer." + query), {"lora_adapter_metadata": settings}
     old = "unet.model.layers.1.attn.processor.to_out"

@@ -286,6 +286,13 @@ RECIPES = {
         "merge_method": "linear",
         "models": weighted(base=0.3, a=0.2, b=0.5),
     },
+    # At any lower density, the two draw different elements.
+    "a b --method dare_ties --density 1 --weight 0.6 --weight 0.3": {
+        "merge_method": "dare_ties",
+        "base_model": "base",
+        "models": weighted(a=0.6, b=0.3),
+        "parameters": {"density": 1.0},
+    },
     "a --method slerp --weight 0.3": {
         "merge_method": "slerp",
         "base_model": "base",

@@ -256,7 +256,7 @@ REFUSALS = [
     (GOOD | pair("dec.0.q", DOWN, UP * np.inf), {}, "NaN or Inf", 2),
     (GOOD | pair("ids", DOWN, UP), {}, "I32", 2),
     (GOOD | {"dec.0.q.lora_A.weight": DOWN}, {}, "lacks the up", 3),
-    (GOOD | {"dec.0.q.hada_w1_a": DOWN}, {}, "LoHa", 2),
+    (GOOD | {"dec.0.q.oft_blocks": DOWN}, {}, "OFT", 2),
     (GOOD, {"use_dora": True}, "no magnitudes", 3),
     (GOOD, {"lora_alpha": "8"}, "lora_alpha should be a number", 3),
     (GOOD, {"peft_type": "IA3"}, "IA3", 2),

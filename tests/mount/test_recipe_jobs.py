@@ -139,6 +139,25 @@ def test_merge_models(follow, folder, gpt2):
     assert_merged(load(folder / "merged"), gpt2, mixed)
 
 
+def test_bake_an_image_lora(follow, folder):
+    name = "model.diffusion_model.input_blocks.4.1.proj_in.weight"
+    model, (down, up) = {name: noise(6, 6)}, merging.factors("proj_in", 6, 6)
+    merging.save(folder / "sd.safetensors", model)
+    adapter = merging.pair("lora_unet_down_blocks_1_attentions_0_proj_in", down, up)
+    merging.save(folder / "style.safetensors", adapter)
+    follow("Bake a LoRA into an image model")
+    baked = merging.load(folder / "baked.safetensors")
+    assert_merged(baked, model, {name: model[name] + 0.8 * wide(up) @ down})
+
+
+def test_extract_an_adapter(follow, stfs, folder, gpt2):
+    tuned = make_arrays("tuned")
+    save(folder / "tuned", tuned)
+    assert "100.0%  transformer.h.2.mlp.c_fc" in follow("Extract an adapter from a fine-tune")
+    stfs.run("merge", "gpt2", "--lora", "extracted", "--commit", cwd=folder)
+    assert_merged(load(folder / "gpt2"), gpt2, {name: wide(tuned[name]) for name in tuned})
+
+
 def test_shrink_a_pipeline(follow, folder):
     pipelines.write(folder / "pipeline")
     follow("Shrink a pipeline")

@@ -15,6 +15,7 @@
 #include "expr/recoded.h"
 #include "expr/stream.h"
 #include "expr/strided.h"
+#include "expr/tiled.h"
 #include "expr/transposed.h"
 #include "expr/weave.h"
 #include "format/source_tensor.h"
@@ -275,6 +276,23 @@ static struct expr *make_low_rank(struct maker *maker, uint64_t size)
     return expr_low_rank(&sum, inputs);
 }
 
+static struct expr *make_tiled(struct maker *maker, uint64_t size)
+{
+    const struct dtype *dtype = &dtypes[DTYPE_F32];
+    struct tiling tiling = {0, between(maker, 1, 3), between(maker, 1, 5), between(maker, 1, 7)};
+    uint64_t tile_rows = between(maker, 1, 4);
+    tiling.columns = tiling.block_columns * tiling.tile_columns * between(maker, 1, 9);
+    uint64_t down =
+        div_round_up(size, 4 * tiling.columns * tiling.block_rows * tile_rows) * tile_rows;
+    struct expr *blocks = any_elements(maker, dtype, down * tiling.columns / tiling.block_columns);
+    return expr_tiled(tiling, blocks, any_elements(maker, dtype, tile_rows * tiling.tile_columns));
+}
+
+static struct expr *make_zeros(struct maker *maker, uint64_t size)
+{
+    return expr_zeros(size);
+}
+
 /* Gives a plane a tensor of `unit` that fits it. */
 static void fill_plane(struct maker *maker, struct plane *plane, struct tensor *tensor,
                        const struct dtype *unit, const uint64_t shape[static 3])
@@ -322,12 +340,13 @@ static const struct row {
     const char *kind;
     generator *make;
 } rows[] = {
-    {"blend", make_blended},     {"borrowed", make_borrowed},     {"cast", make_cast},
-    {"excerpt", make_excerpt},   {"file", make_user_file},        {"latin1", make_latin1},
-    {"low-rank", make_low_rank}, {"overlay", make_overlay},       {"packed", make_packed},
-    {"recoded", make_recoded},   {"scaled", make_scaled},         {"source file", make_source_file},
-    {"spread", make_spread},     {"strided", make_strided},       {"tensor", make_tensor},
-    {"text", make_text},         {"transposed", make_transposed}, {"weave", make_weave},
+    {"blend", make_blended},     {"borrowed", make_borrowed}, {"cast", make_cast},
+    {"excerpt", make_excerpt},   {"file", make_user_file},    {"latin1", make_latin1},
+    {"low-rank", make_low_rank}, {"overlay", make_overlay},   {"packed", make_packed},
+    {"recoded", make_recoded},   {"scaled", make_scaled},     {"source file", make_source_file},
+    {"spread", make_spread},     {"strided", make_strided},   {"tensor", make_tensor},
+    {"text", make_text},         {"tiled", make_tiled},       {"transposed", make_transposed},
+    {"weave", make_weave},       {"zeros", make_zeros},
 };
 
 static generator *choose_generator(struct maker *maker, uint64_t size)

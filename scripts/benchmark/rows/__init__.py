@@ -7,6 +7,7 @@ from ..figures import Figure
 from . import (
     commits,
     computed,
+    extraction,
     gguf_edits,
     listing,
     merges,
@@ -49,6 +50,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "merge": merges.merge,
     "merge-read": merges.read_merged,
     "merge-tenfold": merges.tenfold,
+    "extract": extraction.extract,
     "tenfold": scaling.tenfold,
     "tenfold-commands": scaling.tenfold_commands,
 }

@@ -1,0 +1,223 @@
+#include "lora/lora.h"
+
+#include <strings.h>
+
+#include "base/json_writer.h"
+#include "cli/option_table.h"
+#include "cli/outputs.h"
+#include "cli/reading.h"
+#include "cli/serving.h"
+#include "commit/new_output.h"
+#include "draft/names.h"
+#include "edit/lending.h"
+#include "listing/table.h"
+#include "merge/recipe.h"
+#include "open/other_stages.h"
+
+enum { INPUTS, BASE, WEIGHTS, RANK, FORMAT };
+
+static bool read_format(enum lora_format *format, const char *text)
+{
+    for (enum lora_format known = FORMAT_PEFT; text && known < LORA_FORMATS; known++)
+        if (strcasecmp(text, lora_format_names[known]) == 0)
+            *format = known;
+    return !text || *format ||
+           FAIL(EINVAL, "\"%.40s\" is no format; choose peft, kohya or diffusers", text);
+}
+
+static bool read_dtype(const struct dtype **dtype, const char *text)
+{
+    if (!text)
+        return true;
+    *dtype = dtype_find_loosely(text);
+    return (*dtype && has_word("BF16 F16 F32", (*dtype)->name)) ||
+           FAIL(EINVAL, "\"%.40s\" is no dtype for factors; choose BF16, F16 or F32", text);
+}
+
+static bool read_arguments(struct lora *lora, struct invocation *invocation)
+{
+    const struct request *request = &invocation->request;
+    const string_list *weights = &request->arguments[WEIGHTS];
+    const char *rank = request_argument(request, RANK), *given = invocation->operands.items[0];
+    size_t count = request->arguments[INPUTS].count;
+    /* Those that say how to open an input have been handed to it. */
+    VEC_EACH (option, &invocation->options)
+        if (!str_eq(option->option->name, "threads"))
+            return FAIL(EINVAL, "lora has no use for -o %s with these inputs",
+                        option->option->name);
+    if (weights->count && weights->count != count)
+        return FAIL(EINVAL, "%zu --weight for %zu input%s; give one for each, in order, or none",
+                    weights->count, count, plural(count));
+    for (size_t i = 0; i < count; i++) {
+        struct lora_input input = {.weight = 1};
+        if ((weights->count && !recipe_read_number(weights->items[i], "--weight", &input.weight)) ||
+            !VEC_PUSH(&lora->inputs, input))
+            return false;
+    }
+    if (rank && (!parse_u64(rank, &lora->rank) || !lora->rank))
+        return FAIL(EINVAL, "--rank needs a whole number such as 32, not \"%.40s\"", rank);
+    lora->has_weights = weights->count;
+    lora->only = &request->globs;
+    lora->except = &request->excepts;
+    return read_format(&lora->format, request_argument(request, FORMAT)) &&
+           read_dtype(&lora->dtype, invocation->dtype) && check_output_name(given);
+}
+
+static struct source *open_whole(const char *given, struct source_options options)
+{
+    options.verify = true;
+    AUTO_SOURCE struct source *source = open_as_staged(given, options);
+    if (!source || !lender_check_whole(source))
+        return NULL;
+    VEC_EACH (line, &source->notices)
+        notice("%s", *line);
+    other_stages_tell(source, NULL);
+    return source_ref(source);
+}
+
+/* An adapter's folder may hold a model too, and then it stands for the adapter. */
+static bool open_input(struct lora_input *input, const char *given, struct source_options options)
+{
+    char path[PATH_MAX], view[PATH_MAX];
+    struct mount_entry mount;
+    bool is_mount = find_mount_at(given, &mount);
+    if (is_mount && !path_join(view, mount.point, VIEWS_FOLDER "/model"))
+        return false;
+    bool has_adapter =
+        adapter_locate(path, is_mount ? view : given) && is_usual_adapter_name(path_name(path));
+    struct source *source =
+        has_adapter ? open_whole(path, (struct source_options){0}) : open_whole(given, options);
+    if (!(input->adapter.source = source))
+        return false;
+    struct dialect dialect = dialect_of(source);
+    input->is_model =
+        !has_adapter && !dialect_is_adapter(&dialect) && dialect.parts < dialect.tensors;
+    return true;
+}
+
+static bool open_all(struct lora *lora, const struct request *request)
+{
+    const char *base = request_argument(request, BASE);
+    for (size_t i = 0; i < lora->inputs.count; i++)
+        if (!open_input(&lora->inputs.items[i], request->arguments[INPUTS].items[i],
+                        request->opening))
+            return false;
+    return !base || (lora->base = open_whole(base, request->opening));
+}
+
+static void add_json(struct buf *out, const struct lora *lora, bool dry_run)
+{
+    json_begin_object(out, NULL);
+    json_put_text(out, "saved", dry_run ? NULL : lora->output);
+    json_put_text(out, "format", lora_format_names[lora->format]);
+    json_put_text(out, "dtype", lora->dtype->name);
+    json_begin_list(out, "layers");
+    VEC_EACH (layer, &lora->layers) {
+        json_begin_object(out, NULL);
+        json_put_text(out, "name", layer->module);
+        json_put_count(out, "rank", layer->rank);
+        json_put_real(out, "kept", layer->kept);
+        json_end_object(out);
+    }
+    json_end_list(out);
+    json_begin_list(out, "carried");
+    VEC_EACH (carried, &lora->carried)
+        json_put_text(out, NULL, carried->name);
+    json_end_list(out);
+    json_put_texts(out, "left_out", &lora->left_out);
+    json_put_bool(out, "dry_run", dry_run);
+    json_end_line(out);
+}
+
+static void add_row(struct buf *rows, const char *start, const char *name)
+{
+    buf_str(rows, start);
+    buf_printable(rows, name);
+    buf_char(rows, '\n');
+}
+
+static void add_text(struct buf *out, const struct lora *lora)
+{
+    AUTO_BUF struct buf rows = {0};
+    buf_str(&rows, "RANK\tKEPT\tNAME\n");
+    VEC_EACH (layer, &lora->layers) {
+        buf_printf(&rows, "%zu\t%.1f%%", layer->rank, 100 * layer->kept);
+        add_row(&rows, "\t", layer->module);
+    }
+    VEC_EACH (carried, &lora->carried)
+        add_row(&rows, "whole\t100.0%\t", carried->name);
+    VEC_EACH (name, &lora->left_out)
+        add_row(&rows, "left out\t0.0%\t", *name);
+    buf_table(out, &rows, "rrl");
+}
+
+static bool take_output(struct lora *lora, struct invocation *invocation, struct locks *locks)
+{
+    char path[PATH_MAX];
+    const char *given = resolve_output(invocation->operands.items[0], &invocation->arena);
+    if (!given || !path_in_real_folder(path, given) ||
+        !(lora->output = arena_strdup(&lora->arena, path)))
+        return false;
+    struct setup setup = {&invocation->model, "", .output = path, .output_state = OUTPUT_PENDING};
+    return (invocation->request.dry_run || locks_take(locks, path)) &&
+           new_output_check_free(setup, path);
+}
+
+static enum exit_status run(struct invocation *invocation)
+{
+    const struct request *request = &invocation->request;
+    CLEANUP(locks_release) struct locks locks = {0};
+    CLEANUP(lora_free) struct lora lora = {0};
+    AUTO_BUF struct buf out = {0};
+    if (!read_arguments(&lora, invocation))
+        return exit_with(EXIT_USAGE);
+    if (!open_all(&lora, request))
+        return exit_with(EXIT_BAD_SOURCE);
+    progress_catch_interrupts();
+    if (!take_output(&lora, invocation, &locks) || !lora_plan(&lora) ||
+        !lora_save(&lora, request->dry_run))
+        return exit_with(EXIT_EDITS_KEPT);
+    if (request->json)
+        add_json(&out, &lora, request->dry_run);
+    else
+        add_text(&out, &lora);
+    enum exit_status status = exit_printing(&out, EXIT_OK);
+    size_t count = lora.left_out.count;
+    if (count)
+        notice("the %s format has no place for %zu changed tensor%s, such as \"%s\"",
+               lora_format_names[lora.format], count, plural(count), lora.left_out.items[0]);
+    return status;
+}
+
+const struct command lora_command = {
+    .name = "lora",
+    .synopsis = "lora [-n] [--json] OUTPUT INPUT... [--weight X]... [--rank R] [OPTIONS]",
+    .summary = "Write one adapter that adds up other adapters, or what fine-tunes have changed.",
+    .help =
+        "An OUTPUT that ends in .safetensors is one file; any other is a folder.\n"
+        "  --weight X       one for each INPUT: what its change is multiplied by (default: 1)\n"
+        "  --rank R         the best adapter of this rank (default: the exact sum)\n"
+        "  --format NAME    peft, kohya or diffusers (default: as the first INPUT)\n"
+        "  --base BASE      lets an INPUT be a model, whose change is its difference from BASE\n"
+        "  --dtype DTYPE    of the factors: BF16, F16 or F32\n"
+        "  --only GLOB      take only the changes of the matching tensors; it can be repeated\n"
+        "  --except GLOB    leave those out; it can be repeated\n"
+        "  -n, --dry-run    only say how much of each layer's change would be kept\n"
+        "  -o dequantize    open a quantised model as the dense one\n"
+        "\nExamples:\n"
+        "  stfs lora extracted fine-tune --base base --rank 32\n"
+        "  stfs lora both.safetensors style.safetensors face.safetensors --weight 0.6 --weight 1\n",
+    .min_operands = 2,
+    .max_operands = SIZE_MAX,
+    .family = FAMILY_READ,
+    .flags = "--dry-run --json --dtype --only --except",
+    .parameters =
+        {
+            [INPUTS] = {"INPUT", PARAMETER_MODEL, .repeats = true},
+            [BASE] = {"--base", PARAMETER_MODEL},
+            [WEIGHTS] = {"--weight", .repeats = true},
+            [RANK] = {"--rank"},
+            [FORMAT] = {"--format"},
+        },
+    .run = run,
+};

@@ -1,0 +1,9 @@
+lora_sources = files(
+  'inputs.c',
+  'lapack.c',
+  'layer.c',
+  'names.c',
+  'plan.c',
+  'save.c',
+  'settings.c',
+)
