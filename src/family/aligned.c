@@ -1,9 +1,11 @@
 #include "family/aligned.h"
 
+#include "base/report.h"
 #include "family/hparams_gguf.h"
 #include "family/keys.h"
 #include "family/members.h"
 #include "family/to_gguf.h"
+#include "family/unfused.h"
 
 struct naming {
     const char *prefix;
@@ -60,18 +62,22 @@ bool align_with_gguf(struct model *aligned, struct model *aligned_gguf, const st
     AUTO_HPARAMS struct hparams hp = {0};
     AUTO_HPARAMS struct hparams other = {0};
     AUTO_MODEL struct model converted = {0};
+    AUTO_MODEL struct model unfused = {0};
     CLEANUP(naming_free) struct naming naming = {0};
     const char *left_out;
     if (!hparams_of_files(&hp, (struct vocab_files){read_beside, (void *)model->path}, false) ||
         !tensors_to_gguf(&converted, model, &hp, &left_out))
         return FAIL_IN("cannot compare %s with a GGUF", model->path);
-    if (!hparams_read_gguf(&other, gguf))
+    if (!hparams_read_gguf(&other, gguf) || !gguf_unfuse(&unfused, gguf, &other))
         return FAIL_IN("cannot compare %s with a transformers model", gguf->path);
+    if (left_out)
+        notice("%s and the rest of its kind have no place in a GGUF, and are not compared",
+               left_out);
     naming.prefix = members_find_prefix(&hp, model, 0);
     aligned->path = model->path;
     aligned_gguf->path = gguf->path;
     /* Writers differ in which keys they leave out, so both sides get those that stfs writes. */
     return members_visit(&hp, name_member, &naming) && rename_into(aligned, &converted, &naming) &&
-           rename_into(aligned_gguf, gguf, &naming) && hparams_write_keys(&hp, aligned) &&
+           rename_into(aligned_gguf, &unfused, &naming) && hparams_write_keys(&hp, aligned) &&
            hparams_write_keys(&other, aligned_gguf);
 }

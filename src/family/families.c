@@ -355,7 +355,7 @@ static const struct tensor_rule bert_layer[] = {
     .period_key = "attention.sliding_window_pattern", .period = (usual)
 
 const struct model_family model_families[] = {
-    {"llama", "llama", "LlamaForCausalLM LLaMAForCausalLM",
+    {"llama", "llama", "LlamaForCausalLM LLaMAForCausalLM LlamaModel",
      .defaults = JSON({"rms_norm_eps": 1e-6, "max_position_embeddings": 2048}),
      .fixed = SILU,
      .harmless = "is_llama_config max_sequence_length sliding_window",
@@ -363,7 +363,7 @@ const struct model_family model_families[] = {
      USUAL_NAMES, .top = {usual_top}, .layer = {usual_norms, llama_attention, usual_mlp},
      .ropes = LLAMA_ROPES},
 
-    {"llama", "mistral", "MistralForCausalLM",
+    {"llama", "mistral", "MistralForCausalLM MistralModel",
      .defaults = JSON({"rms_norm_eps": 1e-6, "sliding_window": 4096, "num_key_value_heads": 8}),
      .fixed = SILU,
      .settings = {usual_settings, unsaved_window},
@@ -377,14 +377,14 @@ const struct model_family model_families[] = {
      USUAL_NAMES, .top = {usual_top}, .layer = {usual_norms, llama_attention, mixtral_experts},
      .traits = TRAIT_NO_WINDOW, .ropes = LLAMA_ROPES},
 
-    {"qwen2", "qwen2", "Qwen2ForCausalLM",
+    {"qwen2", "qwen2", "Qwen2ForCausalLM Qwen2Model",
      .defaults = JSON({"rms_norm_eps": 1e-6}),
      .fixed = SILU, .harmless = QWEN_HARMLESS,
      .settings = {usual_settings},
      USUAL_NAMES, .top = {usual_top}, .layer = {usual_norms, usual_attention, qkv_biases, usual_mlp},
      .traits = TRAIT_SQUARE, .ropes = USUAL_ROPES},
 
-    {"qwen3", "qwen3", "Qwen3ForCausalLM",
+    {"qwen3", "qwen3", "Qwen3ForCausalLM Qwen3Model",
      .defaults = JSON({"rms_norm_eps": 1e-6, "head_dim": 128}),
      .fixed = SILU, .harmless = QWEN_HARMLESS,
      .settings = {usual_settings},
@@ -466,7 +466,7 @@ const struct model_family model_families[] = {
      USUAL_NAMES, .top = {usual_top}, .layer = {usual_attention, qkv_biases, gpt_oss_layer},
      .ropes = USUAL_ROPES, SLIDING(2)},
 
-    {"gpt2", "gpt2", "GPT2LMHeadModel",
+    {"gpt2", "gpt2", "GPT2LMHeadModel GPT2Model",
      .defaults = JSON({"layer_norm_epsilon": 1e-5, "tie_word_embeddings": true}),
      .fixed = JSON({"activation_function": ["gelu_new", "gelu_pytorch_tanh", "gelu_fast", "gelu"],
                     "scale_attn_weights": [true]}),

@@ -8,6 +8,7 @@
 #include "family/mix.h"
 #include "family/pooling.h"
 #include "family/rope.h"
+#include "family/unfused.h"
 #include "model/typed.h"
 
 struct conversion {
@@ -42,6 +43,25 @@ static struct operand shape_in_gguf(const struct member *member)
     return shape;
 }
 
+static struct operand squeezed(const struct operand *operand)
+{
+    struct operand result = {0};
+    for (size_t axis = 0; axis < operand->rank; axis++)
+        if (operand->shape[axis] != 1)
+            result.shape[result.rank++] = operand->shape[axis];
+    return result;
+}
+
+/* Writers differ in whether they keep an axis of length 1. */
+static void reshape_like(struct operand *operand, const struct operand *shape)
+{
+    struct operand found = squeezed(operand), wanted = squeezed(shape);
+    if (memcmp(found.shape, wanted.shape, sizeof found.shape) != 0)
+        return;
+    memcpy(operand->shape, shape->shape, sizeof shape->shape);
+    operand->rank = shape->rank;
+}
+
 static bool store(struct conversion *conversion, const struct member *member,
                   const struct operand *operand, const uint64_t *expert)
 {
@@ -69,7 +89,10 @@ static bool load(struct conversion *conversion, const struct member *member,
     const struct dtype *wide = &dtypes[DTYPE_F32];
     const struct dtype *last = changes & MINUS_EXP ? wide : conversion->dtype;
     struct operand shape = shape_in_gguf(member);
-    return operand_of_tensor(operand, tensor) && operand_fit(operand, &shape, tensor->name) &&
+    if (!operand_of_tensor(operand, tensor))
+        return false;
+    reshape_like(operand, &shape);
+    return operand_check_shape(operand, &shape, tensor->name) &&
            operand_recode(operand, changes & PLUS_ONE ? wide : last, tensor->name) &&
            member_change_back(member, operand) && operand_recode(operand, last, tensor->name);
 }
@@ -103,10 +126,9 @@ static bool add_notice(struct dense_model *dense, const char *what, const char *
     return text && VEC_PUSH(&dense->notices, text);
 }
 
-static bool check_rest(struct conversion *conversion, const struct hparams *hp)
+static bool check_rest(struct conversion *conversion, const struct hparams *hp, bool has_drafts)
 {
     const struct model *gguf = conversion->gguf;
-    bool has_drafts = key_number(&gguf->metadata, DRAFT_LAYERS_KEY, 0) > 0;
     for (size_t list = 0; list < COUNT_OF(hp->rope.divisors) && hp->rope.divisors[list]; list++)
         take(conversion, rope_tensor_name(&hp->rope, list));
     VEC_EACH (tensor, &gguf->tensors) {
@@ -130,15 +152,15 @@ static struct buf *add_file(struct dense_model *dense, const char *path)
     return &file->text;
 }
 
-/* Several tokens can end a turn. */
+/* Several tokens can end a turn. Some writers give an id out of range for none. */
 static void write_token_ids(struct buf *config, const char *setting, const struct metadata *keys,
-                            const char *const *names, size_t count)
+                            const char *const *names, size_t count, uint64_t vocabulary)
 {
     AUTO_BUF struct buf ids = {0};
     size_t found = 0;
     uint64_t id, first = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!metadata_count(keys, names[i], &id) || (found && id == first))
+        if (!metadata_count(keys, names[i], &id) || id >= vocabulary || (found && id == first))
             continue;
         first = found ? first : id;
         buf_printf(&ids, "%s%" PRIu64, found++ ? ", " : "", id);
@@ -155,13 +177,14 @@ static bool write_config(struct dense_model *dense, const struct hparams *hp,
                                       "tokenizer.ggml.padding_token_id",
                                       "tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                       "tokenizer.ggml.eom_token_id"};
+    uint64_t vocabulary = hparam(hp, HP_VOCABULARY);
     struct buf *config = add_file(dense, CONFIG_FILE);
     buf_char(config, '{');
     if (!hparams_write_config(hp, config))
         return false;
-    write_token_ids(config, "bos_token_id", keys, ids, 1);
-    write_token_ids(config, "pad_token_id", keys, ids + 1, 1);
-    write_token_ids(config, "eos_token_id", keys, ids + 2, 3);
+    write_token_ids(config, "bos_token_id", keys, ids, 1, vocabulary);
+    write_token_ids(config, "pad_token_id", keys, ids + 1, 1, vocabulary);
+    write_token_ids(config, "eos_token_id", keys, ids + 2, 3, vocabulary);
     for (size_t i = 0; config_dtype_name(dtype) && i < DTYPE_KEYS; i++) {
         config_put_key(config, dtype_keys[i]);
         buf_json_stored(config, config_dtype_name(dtype));
@@ -191,16 +214,18 @@ static bool write_tokenizer(struct dense_model *dense, const struct metadata *ke
 bool model_from_gguf(struct dense_model *dense, const struct model *gguf, const struct dtype *dtype)
 {
     AUTO_HPARAMS struct hparams hp = {0};
-    AUTO_FREE bool *taken = mem_zeroed(gguf->tensors.count + 1, sizeof *taken);
-    struct conversion conversion = {dense, gguf, dtype ? dtype : &dtypes[gguf_type_of(gguf)->dtype],
-                                    taken};
-    bool ok =
-        taken && hparams_read_gguf(&hp, gguf) && members_visit(&hp, convert_member, &conversion);
+    AUTO_MODEL struct model unfused = {0};
+    const struct metadata *keys = &gguf->metadata;
+    if (!hparams_read_gguf(&hp, gguf) || !gguf_unfuse(&unfused, gguf, &hp))
+        return false;
+    AUTO_FREE bool *taken = mem_zeroed(unfused.tensors.count + 1, sizeof *taken);
+    dtype = dtype ? dtype : &dtypes[gguf_type_of(gguf)->dtype];
+    struct conversion conversion = {dense, &unfused, dtype, taken};
+    bool ok = taken && members_visit(&hp, convert_member, &conversion);
     operand_free(&conversion.even);
-    return ok && check_rest(&conversion, &hp) &&
+    return ok && check_rest(&conversion, &hp, key_number(keys, DRAFT_LAYERS_KEY, 0) > 0) &&
            metadata_set(&dense->model.metadata, "format", "pt") &&
-           write_config(dense, &hp, &gguf->metadata, conversion.dtype) &&
-           write_tokenizer(dense, &gguf->metadata);
+           write_config(dense, &hp, keys, dtype) && write_tokenizer(dense, keys);
 }
 
 void dense_model_free(struct dense_model *dense)

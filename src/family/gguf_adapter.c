@@ -81,8 +81,8 @@ static bool convert_patch(struct conversion *conversion, const struct member *me
     struct operand up_shape = {.shape = {weight.shape[is_turned], patch->rank}, .rank = 2};
     if (!operand_of_tensor(&down, patch->parts[PART_DOWN]) ||
         !operand_of_tensor(&up, patch->parts[PART_UP]) ||
-        !operand_fit(&down, &down_shape, patch->parts[PART_DOWN]->name) ||
-        !operand_fit(&up, &up_shape, patch->parts[PART_UP]->name))
+        !operand_check_shape(&down, &down_shape, patch->parts[PART_DOWN]->name) ||
+        !operand_check_shape(&up, &up_shape, patch->parts[PART_UP]->name))
         return false;
     /* GGUF has one alpha and no rsLoRA, so the up factor takes whatever else its scale has. */
     double rest = patch->scale / (conversion->alpha / (double)patch->rank);
@@ -114,9 +114,11 @@ static bool convert_member(void *context, const struct member *member)
 
 static bool is_plain(const struct patch *patch)
 {
-    return patch->kind == PATCH_LOW_RANK && patch->layout != FACTORS_MLX &&
-           patch->parts[PART_DOWN] && patch->parts[PART_UP] && !patch->parts[PART_MAGNITUDE] &&
-           key_ending(patch->key) && !key_stranger(patch->key);
+    for (enum patch_part part = 0; part < PATCH_PARTS; part++)
+        if (part != PART_ALPHA && !patch->parts[part] == (part == PART_DOWN || part == PART_UP))
+            return false;
+    return patch->kind == PATCH_LOW_RANK && patch->layout != FACTORS_MLX && !patch->obstacle &&
+           !patch->parameter && !patch->stacks[0];
 }
 
 static bool convert_patches(struct conversion *conversion, const struct hparams *hp,

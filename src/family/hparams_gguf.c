@@ -9,8 +9,9 @@
 #include "model/typed.h"
 
 #define TOKEN_TYPES_KEY "tokenizer.ggml.token_type_count"
+#define LINEAR_LAYERS_KEY "attention.recurrent_layers"
 /* They are judged elsewhere, or the tensors' shapes tell the same. */
-#define HARMLESS_KEYS ROPE_KEYS " block_count " DRAFT_LAYERS_KEY " vocab_size"
+#define HARMLESS_KEYS ROPE_KEYS " block_count " DRAFT_LAYERS_KEY " vocab_size " LINEAR_LAYERS_KEY
 
 static bool write_layered(const struct hparams *hp, const struct setting_rule *rule,
                           struct model *gguf)
@@ -163,6 +164,9 @@ bool hparams_read_gguf(struct hparams *hp, const struct model *gguf)
         double period = key_number(keys, family->period_key, family->period);
         hparams_set_period(hp, period >= 1 && period <= INT32_MAX ? (uint64_t)period : 0);
     }
+    for (size_t layer = 0; hparam(hp, HP_LINEAR_HEADS) && layer < hparam(hp, HP_LAYERS); layer++)
+        hp->is_local[layer] =
+            key_in_layer(keys, LINEAR_LAYERS_KEY, layer, hp->is_local[layer]) == 1;
     double pooling = key_number(keys, "pooling_type", 0);
     hp->pooling = pooling > 0 && pooling < POOLINGS ? (enum pooling)pooling : POOLING_NONE;
     if ((family->extras && !family->extras->read_keys(hp, keys)) || !hparams_complete(hp))

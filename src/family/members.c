@@ -83,26 +83,13 @@ struct operand member_shape(const struct member *member)
     return shape;
 }
 
-static struct operand squeezed(const struct operand *operand)
+bool operand_check_shape(const struct operand *operand, const struct operand *shape,
+                         const char *name)
 {
-    struct operand result = {0};
-    for (size_t axis = 0; axis < operand->rank; axis++)
-        if (operand->shape[axis] != 1)
-            result.shape[result.rank++] = operand->shape[axis];
-    return result;
-}
-
-bool operand_fit(struct operand *operand, const struct operand *shape, const char *name)
-{
-    struct operand found = squeezed(operand), wanted = squeezed(shape);
-    if (found.rank != wanted.rank || memcmp(found.shape, wanted.shape, sizeof found.shape) != 0) {
-        struct spec is = operand_spec(operand), should = {is.dtype, shape->shape, shape->rank};
-        return FAIL(EINVAL, "%.300s is %s, but the model's settings make it %s", name,
-                    spec_label(&is).text, spec_label(&should).text);
-    }
-    memcpy(operand->shape, shape->shape, sizeof shape->shape);
-    operand->rank = shape->rank;
-    return true;
+    struct spec is = operand_spec(operand), should = {is.dtype, shape->shape, shape->rank};
+    return spec_same_shape(&is, &should) ||
+           FAIL(EINVAL, "%.300s is %s, but the model's settings make it %s", name,
+                spec_label(&is).text, spec_label(&should).text);
 }
 
 static double add(double x, double amount)

@@ -45,9 +45,9 @@ bool name_is_of_other_part(const char *name);
 
 /* An operand without an expression that has its shape in transformers, for one expert. */
 struct operand member_shape(const struct member *member);
-/* Fails with EINVAL unless the two agree, but for axes of length 1. Gives the operand that shape.
- */
-MUST_CHECK bool operand_fit(struct operand *operand, const struct operand *shape, const char *name);
+/* Fails with EINVAL unless the operand has that shape. */
+MUST_CHECK bool operand_check_shape(const struct operand *operand, const struct operand *shape,
+                                    const char *name);
 
 /* The rule's changes of the values, and of their order within an axis. */
 MUST_CHECK bool member_change(const struct member *member, struct operand *operand,

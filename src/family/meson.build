@@ -19,4 +19,5 @@ family_sources = files(
   'rope_keys.c',
   'to_gguf.c',
   'translation.c',
+  'unfused.c',
 )

@@ -180,6 +180,9 @@ bool rope_read_gguf(struct hparams *hp, const struct model *gguf)
             return FAIL(EINVAL, "its rope.dimension_sections are missing or out of range");
         rope->sections[i] = (uint32_t)section;
     }
+    /* Other writers note transformers' own factor, although llama.cpp does not read it. */
+    double usual = yarn_scale(rope->factor, 1);
+    rope->attention *= key_number(keys, "rope.scaling.yarn_attn_factor", usual) / usual;
     if (!read_kind(hp, gguf) || !rope_check_numbers(hp))
         return false;
     bool has_attention = rope->kind == ROPE_YARN || rope->kind == ROPE_LONG;

@@ -1,5 +1,6 @@
 #include "family/to_gguf.h"
 
+#include "adapter/config.h"
 #include "arch/patterns.h"
 #include "family/hparams_config.h"
 #include "family/hparams_gguf.h"
@@ -34,7 +35,7 @@ static const struct tensor *take(struct conversion *conversion, const struct mem
 
 static bool load(struct operand *operand, const struct tensor *tensor, const struct operand *shape)
 {
-    return operand_of_tensor(operand, tensor) && operand_fit(operand, shape, tensor->name);
+    return operand_of_tensor(operand, tensor) && operand_check_shape(operand, shape, tensor->name);
 }
 
 static bool fail_as_missing(const struct conversion *conversion, const struct member *member,
@@ -81,7 +82,8 @@ static bool load_experts(struct operand *stack, struct conversion *conversion,
 static bool settle_head(const struct conversion *conversion, const struct member *member,
                         const struct tensor *head, bool *is_wanted)
 {
-    *is_wanted = head != conversion->embedding && (head || hparam(member->hp, HP_UNTIED));
+    bool needs_own = hparam(member->hp, HP_UNTIED) && !member->hp->pooling;
+    *is_wanted = head != conversion->embedding && (head || needs_own);
     if (!*is_wanted || !head || !(member->hp->family->traits & TRAIT_NO_HEAD))
         return true;
     bool is_copy;
@@ -185,11 +187,20 @@ bool hparams_of_files(struct hparams *hp, struct vocab_files files, bool is_stri
            pooling_read(hp, files);
 }
 
+static bool check_no_adapter(struct vocab_files files)
+{
+    AUTO_BUF struct buf text = {0};
+    return files.read(files.context, ADAPTER_CONFIG_FILE, &text) &&
+           (!text.data || FAIL(EINVAL, "transformers would apply the adapter that lies beside it; "
+                                       "merge that or not, and then remove " ADAPTER_CONFIG_FILE));
+}
+
 bool model_to_gguf(struct model *gguf, const struct model *model, struct vocab_files files,
                    const char **left_out)
 {
     AUTO_HPARAMS struct hparams hp = {0};
-    if (!hparams_of_files(&hp, files, true) || !tensors_to_gguf(gguf, model, &hp, left_out) ||
+    if (!hparams_of_files(&hp, files, true) || !check_no_adapter(files) ||
+        !tensors_to_gguf(gguf, model, &hp, left_out) ||
         !metadata_set(&gguf->metadata, FILE_KIND_KEY, "model"))
         return false;
     struct vocab_goal goal = {hparam(&hp, HP_VOCABULARY), hp.family->architecture};

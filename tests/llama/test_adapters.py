@@ -52,6 +52,13 @@ def test_llama_cpp_applies_it_as_peft_does(stfs, folder, tmp_path, family, setti
     [
         ("llama", {"use_dora": True}, "DoRA"),
         ("llama", {"modules_to_save": ["norm"]}, "whole modules"),
+        ("llama", {"trainable_token_indices": [5]}, "whole modules"),
+        ("llama", {"lora_bias": True}, "biases"),
+        (
+            "qwen3-moe",
+            {"target_modules": [], "target_parameters": ["mlp.experts.down_proj"]},
+            "experts",
+        ),
         ("llama-tied", {"target_modules": ["embed_tokens"]}, "embed_tokens"),
     ],
 )

@@ -6,7 +6,7 @@ import gguf
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from llama import families, llama
 from llama.families import FAMILIES, IDS, error, load, outputs
@@ -162,13 +162,57 @@ def test_what_gguf_cannot_express_is_refused_by_name(stfs, folder, family, chang
     assert any(name in message for name in names)
 
 
-def test_a_dequantised_model_converts(stfs, folder, tmp_path):
-    dense = families.save("llama", tmp_path / "dense", torch.bfloat16, **WIDE)
-    stfs.sh('stfs quantize "$1" int8 --commit -o output="$2"', dense, folder)
+def test_mlx_s_qwen_is_not_taken_for_that_of_transformers(stfs, folder):
+    """It has the same names, but its norms are shifted already. Only this shape tells."""
+    path = families.save("qwen3.5", folder) / "model.safetensors"
+    tensors = load_file(path)
+    turned = {name: tensors[name].mT.contiguous() for name in tensors if "conv1d" in name}
+    save_file(tensors | turned, path)
+    assert "conv1d" in stfs.run("convert", folder, "model.gguf", code=2).output
+
+
+def test_a_decoder_without_a_head_gives_embeddings(stfs, folder, tmp_path):
+    model = load(families.save("qwen2", tmp_path / "whole")).model
+    model.save_pretrained(folder)
+    families.tokenizer_of("Qwen2").save_pretrained(folder)
+    assert "lm_head" in stfs.run("convert", folder, "model.gguf", code=2).output
+    (folder / "modules.json").write_text('[{"type": "models.Pooling", "path": "pool"}]')
+    (folder / "pool").mkdir()
+    (folder / "pool/config.json").write_text('{"pooling_mode_lasttoken": true}')
+    stfs.run("convert", folder, "model.gguf")
+    assert error(llama.embeddings(tmp_path / "model.gguf", IDS), outputs(model)[-1]) < 2e-5
+
+
+def as_fp8(name, weight):
+    scales = torch.rand([-(-length // 128) for length in weight.shape]) + 0.5
+    return {name: weight.to(torch.float8_e4m3fn), f"{name}_scale_inv": scales}
+
+
+def as_mxfp4(name, weight):
+    experts, inputs, outputs = weight.shape
+    blocks = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
+    scales = torch.randint(120, 123, blocks.shape[:-1], dtype=torch.uint8)
+    return {f"{name}_blocks": blocks, f"{name}_scales": scales}
+
+
+@pytest.mark.parametrize(
+    ("family", "ending", "quantise", "settings"),
+    [
+        ("llama", "_proj.weight", as_fp8, {"quant_method": "fp8", "weight_block_size": [128, 128]}),
+        ("gpt-oss", "_proj", as_mxfp4, {"quant_method": "mxfp4"}),
+    ],
+)
+def test_a_dequantised_model_converts(stfs, folder, tmp_path, family, ending, quantise, settings):
+    path = families.save(family, folder, torch.bfloat16, **WIDE) / "model.safetensors"
+    tensors = {}
+    for name, tensor in load_file(path).items():
+        tensors |= quantise(name, tensor) if name.endswith(ending) else {name: tensor}
+    save_file(tensors, path, {"format": "pt"})
+    families.edit_config(folder, quantization_config=settings)
     assert "-o dequantize" in stfs.run("convert", folder, "model.gguf", code=2).output
     stfs.run("convert", folder, "plain", "-o", "dequantize")
     stfs.run("convert", folder, "model.gguf", "--dtype", "F32", "-o", "dequantize")
-    assert error(run("llama", tmp_path / "model.gguf"), outputs(load(tmp_path / "plain"))) < 2e-5
+    assert error(run(family, tmp_path / "model.gguf"), outputs(load(tmp_path / "plain"))) < 2e-5
     views = stfs.mount(folder, "dequantize", "ro") / ".as/gguf"
     assert (views / "F32.gguf").read_bytes() == (tmp_path / "model.gguf").read_bytes()
     stfs.run("convert", stfs.mount(folder), "live.gguf", "--dtype", "F32", "-o", "dequantize")

@@ -67,7 +67,7 @@ def test_a_sentence_embedding_is_pooled(stfs, tmp_path):
     assert pooling["pooling_mode_mean_tokens"]
 
 
-@pytest.mark.parametrize("kind", ["F32", "Q8_0"])
+@pytest.mark.parametrize("kind", ["F32", "Q4_K_M"])
 def test_the_way_back_from_another_writer(stfs, tmp_path, kind):
     stories = Path(os.environ.get("STFS_CORPUS", "/nonexistent")) / "gguf/stories260K.gguf"
     if not stories.exists():
@@ -77,5 +77,5 @@ def test_the_way_back_from_another_writer(stfs, tmp_path, kind):
     ids = transformers.AutoTokenizer.from_pretrained(tmp_path / "back")(TEXT).input_ids
     assert llama.tokens(model, [TEXT], add_special=True) == [ids]
     found, expected = outputs(load(tmp_path / "back"), ids), llama.logits(model, ids)
-    assert error(found, expected) < (1e-5 if kind == "F32" else 0.03)
+    assert error(found, expected) < (1e-5 if kind == "F32" else 0.1)
     assert np.array_equal(found[:3].argmax(1), expected[:3].argmax(1))

@@ -114,6 +114,7 @@ def test_an_adapter_keeps_its_scale(stfs, folder, arrays, tmp_path):
         ("sed -i 's/: 32/: 48/' config.json", "mlp.gate_proj.weight"),
         ("stfs rm . lm_head.weight --commit -o accept=all", "lm_head.weight"),
         ("stfs set . extra model.norm.weight --commit", "extra"),
+        ("echo {} > adapter_config.json", "adapter_config.json"),
         ("rm tokenizer.json", "tokenizer"),
     ],
 )
