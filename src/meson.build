@@ -17,6 +17,9 @@ if libfuse.version().version_compare('>= 3.14')
   fuse_flags += '-DHAVE_FUSE_CUSTOM_IO'
 endif
 
+# A square root that need not set errno becomes vector code.
+layer_flags = {'fuse': fuse_flags, 'tensor': ['-fno-math-errno']}
+
 # From the bottom up: each layer, the layers that it may use, and the libraries that only it sees.
 layers = [
   ['base', [], [cjson, libmount, pcre2, xxhash]],
@@ -43,9 +46,10 @@ layers = [
   ['family', ['merge', 'layout', 'vocab'], []],
   ['commit', ['review', 'family'], []],
   ['lora', ['commit', 'merge'], [libdl]],
-  ['ops', ['commit', 'listing', 'merge'], []],
-  ['control', ['ops'], []],
   ['view', ['tensor'], [libpng]],
+  ['calc', ['edit', 'view'], []],
+  ['ops', ['calc', 'commit', 'listing', 'merge'], []],
+  ['control', ['ops'], []],
   ['vfs', ['commit', 'view', 'listing'], []],
   ['fuse', ['vfs'], [libfuse]],
   ['cli', ['control', 'fuse', 'lora'], []],
@@ -75,7 +79,7 @@ foreach layer : layers
   library = static_library(
     name,
     sources,
-    c_args: name == 'fuse' ? fuse_flags : [],
+    c_args: layer_flags.get(name, []),
     dependencies: below + layer[2],
   )
   layer_libraries += library

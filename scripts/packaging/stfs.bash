@@ -32,7 +32,7 @@ _stfs_options() {
 
 _stfs() {
     local commands='mount umount status commit discard cast log undo redo check diff convert'
-    commands+=' set rename merge ls lora unpack pack'
+    commands+=' calc set rename merge ls lora unpack pack'
     commands+=' rm meta'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
@@ -41,6 +41,7 @@ _stfs() {
     umount) flags='--discard --keep --force --json -o' ;;
     status | log) flags='--json -o' ;;
     cast | discard) flags='-n --dry-run --json --except -o' ;;
+    calc) flags='-n --dry-run --json --except --let --fold --no-fold -o' ;;
     set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;
     meta) flags='-n --dry-run --json --remove -o' ;;
     rename | rm) flags='-n --dry-run --json --except --fold --no-fold -o' ;;

@@ -4,7 +4,7 @@
 function __stfs_is
     set -l word (commandline -opc)[2]
     contains -- "$word" rm meta \
-        umount status commit discard cast log undo redo check diff convert \
+        umount status commit discard cast calc log undo redo check diff convert \
         set rename merge ls lora unpack pack
     or set word mount
     contains -- $word $argv
@@ -38,6 +38,7 @@ complete -c stfs -n '__stfs_at 1' -a umount -d 'Commit, unmount and wait'
 complete -c stfs -n '__stfs_at 1' -a status -d 'List staged changes and problems'
 complete -c stfs -n '__stfs_at 1' -a commit -d 'Save without unmounting'
 complete -c stfs -n '__stfs_at 1' -a discard -d 'Drop staged edits'
+complete -c stfs -n '__stfs_at 1' -a calc -d 'Stage the value of a formula'
 complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtype'
 complete -c stfs -n '__stfs_at 1' -a set -d 'Make a tensor of parts of others'
 complete -c stfs -n '__stfs_at 1' -a rename -d 'Rename tensors by a regular expression'
@@ -64,14 +65,15 @@ complete -c stfs -n '__stfs_is mount' -s r -l read-only -d 'The same as -o ro'
 complete -c stfs -n '__stfs_is umount' -l discard -d 'Drop the staged edits instead'
 complete -c stfs -n '__stfs_is umount' -l keep -d 'Leave the edits staged'
 complete -c stfs -n '__stfs_is umount commit' -l force -d 'Commit even if every tensor was removed'
-complete -c stfs -n '__stfs_is status check diff cast set rename discard log undo redo' -l json -d 'Print JSON'
-complete -c stfs -n '__stfs_is cast set rename discard undo redo' -s n -l dry-run -d 'Change nothing'
-complete -c stfs -n '__stfs_is cast set rename discard' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is status check diff cast calc set rename discard log undo redo' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is cast calc set rename discard undo redo' -s n -l dry-run -d 'Change nothing'
+complete -c stfs -n '__stfs_is cast calc set rename discard' -l except -r -d 'Leave these tensors alone'
 complete -c stfs -n 'not __stfs_is mount umount status commit log ls check diff convert lora unpack pack' \
     -l commit -d 'Save at once'
 complete -c stfs -n '__stfs_is rm meta' -l json -d 'Print JSON'
 complete -c stfs -n '__stfs_is rm meta' -s n -l dry-run -d 'Change nothing'
 complete -c stfs -n '__stfs_is rm' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is calc' -l let -r -d 'Give a value a name'
 complete -c stfs -n '__stfs_is meta' -l remove -x -d 'Remove the matching keys'
 complete -c stfs -n '__stfs_is set' -l axis -x -d 'Join along this axis'
 complete -c stfs -n '__stfs_is merge' -l json -d 'Print JSON'

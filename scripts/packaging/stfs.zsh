@@ -51,6 +51,7 @@ _stfs() {
     'status:list staged changes and problems'
     'commit:save without unmounting'
     'discard:drop staged edits'
+    'calc:stage the value of a formula'
     'cast:stage a conversion to another dtype'
     'set:make a tensor of parts of others'
     'rename:rename tensors by a regular expression'
@@ -101,6 +102,7 @@ _stfs() {
     discard|rm) arguments=($staging $target $globs) ;;
     undo) arguments=($staging '--to=[take back all after this step]:step:' $target '::steps:') ;;
     redo) arguments=($staging $target '::steps:') ;;
+    calc) arguments=($staging '*--let=[give a value a name]:binding:' $target ':formula:' $globs) ;;
     set) arguments=($staging '--axis=[join along this axis]:axis:' $target $globs) ;;
     rename) arguments=($staging $globs[1] $target ':regex:' ':replacement:') ;;
     cast) arguments=($staging $target

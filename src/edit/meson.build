@@ -11,4 +11,5 @@ edit_sources = files(
   'metadata.c',
   'other_models.c',
   'rework.c',
+  'storing.c',
 )

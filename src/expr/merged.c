@@ -1,6 +1,7 @@
 #include "expr/merged.h"
 
 #include "expr/excerpt.h"
+#include "expr/formula.h"
 #include "expr/weave.h"
 
 struct expr *expr_merged_run(const struct expr *expr)
@@ -18,6 +19,8 @@ struct expr *expr_unmerged(const struct expr *expr)
 {
     if (expr_is_merged(expr))
         return expr->inputs[0];
+    if (expr && expr->kind == &formula_kind)
+        return expr_formula_subject(expr);
     const struct expr *run = expr ? expr_merged_run(expr) : NULL;
     return run ? run->inputs[0]->inputs[0] : NULL;
 }

@@ -15,5 +15,5 @@ static inline bool expr_is_merged(const struct expr *expr)
 
 /* The first run that a merge has changed, if `expr` joins such runs; or NULL. */
 struct expr *expr_merged_run(const struct expr *expr);
-/* What a merge has changed, whole or in runs, to give `expr`; or NULL. Takes NULL too. */
+/* What a merge, whole or in runs, or a formula has changed to give `expr`; or NULL. Takes NULL. */
 struct expr *expr_unmerged(const struct expr *expr);

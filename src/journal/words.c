@@ -4,6 +4,7 @@
 #include "expr/borrowed.h"
 #include "expr/cast.h"
 #include "expr/excerpt.h"
+#include "expr/formula.h"
 #include "expr/leaves.h"
 #include "expr/low_rank.h"
 #include "expr/nibbles.h"
@@ -27,6 +28,7 @@ static const struct expr_kind *const kinds[] = {
     &borrowed_kind,
     &cast_kind,
     &excerpt_kind,
+    &formula_kind,
     &low_rank_kind,
     &overlay_kind,
     &packed_kind,

@@ -1,4 +1,5 @@
 ops_sources = files(
+  'calc.c',
   'cast.c',
   'commit.c',
   'discard.c',

@@ -3,7 +3,7 @@
 #include "draft/edits.h"
 #include "draft/globs.h"
 #include "draft/roles.h"
-#include "expr/overlay.h"
+#include "edit/storing.h"
 #include "expr/part.h"
 #include "listing/rows.h"
 #include "ops/edit.h"
@@ -254,20 +254,6 @@ static bool is_too_dear(const struct expr *joined)
     return expr_is_too_dear(joined, size);
 }
 
-/* The plan gets the copy, so that every later part of this tensor is taken from that too. */
-static bool store_tensor(struct setting *setting, struct planned *tensor)
-{
-    progress_begin("storing", tensor->size);
-    struct expr *stored = overlay_flatten(setting->edit->staged_files, tensor->bytes);
-    progress_end();
-    if (!stored)
-        return false;
-    setting->stored_size += tensor->size;
-    expr_unref(tensor->bytes);
-    tensor->bytes = stored;
-    return true;
-}
-
 /* Reading the result would take hours after enough edits, and a commit would have to read it. */
 static bool keep_cheap(struct setting *setting, struct assembly *assembly, struct expr **joined)
 {
@@ -278,7 +264,8 @@ static bool keep_cheap(struct setting *setting, struct assembly *assembly, struc
         struct planned *tensor = origin == NOT_FOUND ? NULL : &setting->plan->tensors.items[origin];
         if (!tensor || !tensor->bytes)
             continue;
-        if (effort_is_raised(tensor->bytes->effort) && !store_tensor(setting, tensor))
+        if (effort_is_raised(tensor->bytes->effort) &&
+            !store_planned(setting->edit->staged_files, tensor, &setting->stored_size))
             return false;
         expr_unref(assembly->parts.items[i].tensor);
         assembly->parts.items[i].tensor = expr_ref(tensor->bytes);
@@ -411,17 +398,6 @@ static void warn_of_no_change(const struct setting *setting)
                spec_label(first->spec).text);
 }
 
-static void tell_of_storing(const struct setting *setting)
-{
-    AUTO_BUF struct buf size = {0};
-    buf_size(&size, setting->stored_size);
-    if (setting->stored_size && buf_ok(&size))
-        notice(
-            "a PART had been rearranged so much that the result would be slow to read, so it was "
-            "copied into the stage (%s)",
-            size.data);
-}
-
 static bool set(struct edit *edit)
 {
     CLEANUP(setting_free) struct setting setting = {edit, &edit->plan, edit_other_models(edit)};
@@ -438,7 +414,7 @@ static bool set(struct edit *edit)
         return false;
     (edit->request->json ? add_json : add_text)(edit->out, &setting);
     warn_of_no_change(&setting);
-    tell_of_storing(&setting);
+    tell_of_storing(setting.stored_size);
     return true;
 }
 

@@ -9,6 +9,7 @@
     X(commit)    \
     X(discard)   \
     X(cast)      \
+    X(calc)      \
     X(set)       \
     X(rename)    \
     X(rm)        \

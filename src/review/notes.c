@@ -1,14 +1,16 @@
 /* The warnings that tensors keep from the edits that set them. */
+#include "expr/formula.h"
 #include "expr/overlay.h"
 #include "expr/weave.h"
 #include "review/rules.h"
 #include "tensor/measure.h"
 
-/* Only a write or a slice can have taken values out, so a plain cast or merge is not read again. */
+/* Only a write, a slice or a formula can have mended it, so a cast or a merge is not read again. */
 static bool may_be_mended(const struct expr *bytes)
 {
     for (; bytes; bytes = bytes->input_count ? bytes->inputs[0] : NULL)
-        if (bytes->kind == &overlay_kind || bytes->kind == &weave_kind)
+        if (bytes->kind == &overlay_kind || bytes->kind == &weave_kind ||
+            bytes->kind == &formula_kind)
             return true;
     return false;
 }

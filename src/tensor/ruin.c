@@ -57,11 +57,8 @@ static void tally_block(void *state, struct scan_block block)
     decode_f64(tally->after, block.a, block.count, after);
     if (tally->before)
         decode_f64(tally->before, block.b, block.count, before);
-    for (size_t i = 0; i < block.count; i++) {
-        /* A mask, for one, has had its infinities all along. */
-        bool was_so = tally->before && (isnan(before[i]) || after[i] == before[i]);
-        tally->ruined += !isfinite(after[i]) && !was_so;
-    }
+    for (size_t i = 0; i < block.count; i++)
+        tally->ruined += value_is_ruined(after[i], tally->before ? before[i] : 0);
 }
 
 static void merge_tallies(void *state, const void *later)

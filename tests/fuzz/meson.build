@@ -11,6 +11,7 @@ foreach name : [
   'adapter',
   'family',
   'gguf',
+  'formula',
   'header',
   'index',
   'journal',

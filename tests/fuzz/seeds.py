@@ -170,6 +170,13 @@ def quant():
             yield config + b"\0" + model.replace(b'"layer.', b' "c_fc.')
 
 
+def formula():
+    yield b"clip(nan_to_num(x), -8, 8.5e-1) + randn(3) * (x >= .5) - layer / (layers - 1)"
+    yield b"x - outer(d, d @ x) / norm(d) ** 2 + m @ x - (x @ t) @ x"
+    yield b"where(isnan(x), mean(x, 0), std(x, axis=-1, keepdims=True)) + sum(max(x, None) != inf)"
+    yield b"-sqrt(abs(x)) ** -exp(log(2)) * sign(round(minimum(x, maximum(1, min(x, 1)))))"
+
+
 def selector():
     for text in ["-1", "::2", ":,0:64+128:", "...,0", ":,0:7@T", "None,::-3,1+5@T@..., 2:-2,"]:
         for shape in [(9, 100), (3, 0, 7), (2, 160, 4, 6)]:

@@ -47,6 +47,7 @@ CALLS = {
     "discard {}": (NAMES_THE_STAGE, ""),
     "cast {} f16": (NAMES_THE_STAGE, ""),
     "set -n {} x{} {}@...": (NAMES_THE_STAGE, ""),
+    "calc -n {} x": (NAMES_THE_STAGE, ""),
     "rename {} ^ x.": (NAMES_THE_STAGE, ""),
     "merge -n {} twin.safetensors": (NAMES_THE_STAGE, ""),
     "rm -n {} *": (NAMES_THE_STAGE, ""),

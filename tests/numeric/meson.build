@@ -5,6 +5,7 @@ foreach name, libraries : {
   'losses': [tensor_layer],
   'measure': [tensor_layer],
   'merges': [tensor_layer],
+  'operations': [tensor_layer],
   'scaled': [tensor_layer],
   'summaries': [view_layer, dependency('libpng')],
 }

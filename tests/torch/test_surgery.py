@@ -8,7 +8,7 @@ import pytest
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 from transformers.pytorch_utils import Conv1D
 
 from support.recipes import read_recipes
@@ -121,3 +121,15 @@ def test_grow_a_vocabulary(stfs, gpt2, original):
     like = tokenizer.convert_tokens_to_ids(["user", "bot"])
     before = logits(original)
     assert_logits(load(gpt2), torch.cat([before, before[..., like]], -1))
+
+
+def test_add_tokens(stfs, folder):
+    model = GPT2LMHeadModel(GPT2Config(n_embd=8, n_head=2, n_layer=1)).requires_grad_(False)
+    model.transformer.wte.weight += torch.arange(8) / 20
+    model.save_pretrained(gpt2 := folder / "gpt2")
+    shutil.copyfile(hf_hub_download(MODEL, "tokenizer.json"), gpt2 / "tokenizer.json")
+    follow(stfs, gpt2, "Add tokens")
+    tokenizer = AutoTokenizer.from_pretrained(gpt2)
+    assert tokenizer.encode("<user><bot><|endoftext|>") == [50257, 50258, 50256]
+    before = logits(model)
+    assert_logits(load(gpt2), torch.cat([before, *[before.mean(-1, keepdim=True)] * 2], -1))

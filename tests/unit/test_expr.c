@@ -8,6 +8,7 @@
 #include "expr/borrowed.h"
 #include "expr/cast.h"
 #include "expr/excerpt.h"
+#include "expr/formula.h"
 #include "expr/leaves.h"
 #include "expr/low_rank.h"
 #include "expr/nibbles.h"
@@ -293,6 +294,41 @@ static struct expr *make_zeros(struct maker *maker, uint64_t size)
     return expr_zeros(size);
 }
 
+static struct expr *make_formula(struct maker *maker, uint64_t size)
+{
+    uint64_t shape[3];
+    struct formula_input layouts[2];
+    struct expr *inputs[COUNT_OF(layouts)];
+    struct formula_step steps[] = {{STEP_INPUT, {0}},
+                                   {STEP_INPUT, {1}},
+                                   {STEP_NOISE, {maker->random}},
+                                   {STEP_NUMBER, {.number = any_real(maker)}},
+                                   {STEP_OPERATION, {OP_CLIP}},
+                                   {STEP_OPERATION, {between(maker, OP_ADD, OP_POWER)}}};
+    struct formula formula = {{any_float(maker, ALL_FLOATS), shape, COUNT_OF(shape)},
+                              layouts,
+                              COUNT_OF(layouts),
+                              steps,
+                              COUNT_OF(steps)};
+    /* Noise and powers would make the large ones slow. */
+    if (size > 4 * KIB) {
+        steps[2] = steps[0];
+        steps[5].word = OP_SUBTRACT;
+    }
+    uint64_t left = div_round_up(size, dtype_width(formula.result.dtype));
+    for (size_t axis = COUNT_OF(shape); axis--; left = div_round_up(left, shape[axis]))
+        shape[axis] = axis ? up_to(maker, left) : left;
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        uint64_t count = 1;
+        layouts[i].dtype = any_float(maker, ALL_FLOATS);
+        layouts[i].axes = between(maker, 0, 7);
+        for (size_t axis = 0; axis < COUNT_OF(shape); axis++)
+            count *= layouts[i].axes >> axis & 1 ? shape[COUNT_OF(shape) - 1 - axis] : 1;
+        inputs[i] = any_elements(maker, layouts[i].dtype, count);
+    }
+    return expr_formula(&formula, inputs);
+}
+
 /* Gives a plane a tensor of `unit` that fits it. */
 static void fill_plane(struct maker *maker, struct plane *plane, struct tensor *tensor,
                        const struct dtype *unit, const uint64_t shape[static 3])
@@ -340,13 +376,13 @@ static const struct row {
     const char *kind;
     generator *make;
 } rows[] = {
-    {"blend", make_blended},     {"borrowed", make_borrowed}, {"cast", make_cast},
-    {"excerpt", make_excerpt},   {"file", make_user_file},    {"latin1", make_latin1},
-    {"low-rank", make_low_rank}, {"overlay", make_overlay},   {"packed", make_packed},
-    {"recoded", make_recoded},   {"scaled", make_scaled},     {"source file", make_source_file},
-    {"spread", make_spread},     {"strided", make_strided},   {"tensor", make_tensor},
-    {"text", make_text},         {"tiled", make_tiled},       {"transposed", make_transposed},
-    {"weave", make_weave},       {"zeros", make_zeros},
+    {"blend", make_blended},         {"borrowed", make_borrowed}, {"cast", make_cast},
+    {"excerpt", make_excerpt},       {"file", make_user_file},    {"latin1", make_latin1},
+    {"low-rank", make_low_rank},     {"overlay", make_overlay},   {"packed", make_packed},
+    {"recoded", make_recoded},       {"scaled", make_scaled},     {"source file", make_source_file},
+    {"spread", make_spread},         {"strided", make_strided},   {"tensor", make_tensor},
+    {"formula", make_formula},       {"text", make_text},         {"tiled", make_tiled},
+    {"transposed", make_transposed}, {"weave", make_weave},       {"zeros", make_zeros},
 };
 
 static generator *choose_generator(struct maker *maker, uint64_t size)
