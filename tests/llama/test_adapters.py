@@ -31,6 +31,7 @@ def adapt(base, folder, **settings):
         ("qwen3.5", {}),
         ("phi3", {}),
         ("gemma3", {}),
+        ("gemma4", {"exclude_modules": ["per_layer_model_projection"]}),
         ("gpt2", {"fan_in_fan_out": True}),
     ],
 )
@@ -59,6 +60,7 @@ def test_llama_cpp_applies_it_as_peft_does(stfs, folder, tmp_path, family, setti
             {"target_modules": [], "target_parameters": ["mlp.experts.down_proj"]},
             "experts",
         ),
+        ("gemma4", {}, "per_layer_model_projection"),
         ("llama-tied", {"target_modules": ["embed_tokens"]}, "embed_tokens"),
     ],
 )

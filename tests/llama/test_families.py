@@ -162,6 +162,19 @@ def test_what_gguf_cannot_express_is_refused_by_name(stfs, folder, family, chang
     assert any(name in message for name in names)
 
 
+def test_an_old_bert_with_its_language_head(stfs, folder, tmp_path):
+    expected = outputs(load(families.save("bert", folder)))
+    stfs.sh("""
+        stfs rename models '(.*LayerNorm).weight' 'bert.\\1.gamma'
+        stfs rename models '(.*LayerNorm).bias' 'bert.\\1.beta'
+        stfs rename models '^(e|pooler)' 'bert.\\1'
+        stfs set models cls.predictions.bias bert.pooler.dense.bias --commit -o accept=all
+    """)
+    assert "bert.embeddings.LayerNorm.gamma" in load_file(folder / "model.safetensors")
+    assert "left out" in stfs.run("convert", folder, "model.gguf").stderr
+    assert error(run("bert", tmp_path / "model.gguf"), expected) < tolerance("bert")
+
+
 def test_mlx_s_qwen_is_not_taken_for_that_of_transformers(stfs, folder):
     """It has the same names, but its norms are shifted already. Only this shape tells."""
     path = families.save("qwen3.5", folder) / "model.safetensors"
