@@ -33,7 +33,7 @@ _stfs_options() {
 _stfs() {
     local commands='mount umount status commit discard cast log undo redo check diff convert'
     commands+=' calc set rename merge ls lora unpack pack'
-    commands+=' rm meta'
+    commands+=' graft layers experts rm meta'
     local command=mount current=${COMP_WORDS[COMP_CWORD]} flags='' line=${COMP_LINE:0:COMP_POINT}
     [[ $COMP_CWORD -lt 2 || " $commands " != *" ${COMP_WORDS[1]} "* ]] || command=${COMP_WORDS[1]}
     case $command in
@@ -43,6 +43,9 @@ _stfs() {
     cast | discard) flags='-n --dry-run --json --except -o' ;;
     calc) flags='-n --dry-run --json --except --let --fold --no-fold -o' ;;
     set) flags='-n --dry-run --json --except --axis --fold --no-fold -o' ;;
+    graft) flags='-n --dry-run --json --missing --prefix --except --fold --no-fold -o' ;;
+    layers) flags='-n --dry-run --json --drop --stack -o' ;;
+    experts) flags='-n --dry-run --json --keep --fuse --split --stack -o' ;;
     meta) flags='-n --dry-run --json --remove -o' ;;
     rename | rm) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
     merge) flags='-n --dry-run --json --lora --method --weight --base --density --seed --overlap --experts --only --except -o' ;;

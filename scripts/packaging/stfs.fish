@@ -3,7 +3,7 @@
 # Whether the command being typed is one of the arguments. Without a command, it is mount.
 function __stfs_is
     set -l word (commandline -opc)[2]
-    contains -- "$word" rm meta \
+    contains -- "$word" graft layers experts rm meta \
         umount status commit discard cast calc log undo redo check diff convert \
         set rename merge ls lora unpack pack
     or set word mount
@@ -42,6 +42,9 @@ complete -c stfs -n '__stfs_at 1' -a calc -d 'Stage the value of a formula'
 complete -c stfs -n '__stfs_at 1' -a cast -d 'Stage a conversion to another dtype'
 complete -c stfs -n '__stfs_at 1' -a set -d 'Make a tensor of parts of others'
 complete -c stfs -n '__stfs_at 1' -a rename -d 'Rename tensors by a regular expression'
+complete -c stfs -n '__stfs_at 1' -a graft -d 'Take tensors of another model'
+complete -c stfs -n '__stfs_at 1' -a layers -d 'Keep, drop or repeat layers'
+complete -c stfs -n '__stfs_at 1' -a experts -d 'Prune, fuse or split experts'
 complete -c stfs -n '__stfs_at 1' -a rm -d 'Remove tensors'
 complete -c stfs -n '__stfs_at 1' -a meta -d 'Print or set metadata'
 complete -c stfs -n '__stfs_at 1' -a merge -d 'Stage the merge of an adapter or of models'
@@ -70,9 +73,16 @@ complete -c stfs -n '__stfs_is cast calc set rename discard undo redo' -s n -l d
 complete -c stfs -n '__stfs_is cast calc set rename discard' -l except -r -d 'Leave these tensors alone'
 complete -c stfs -n 'not __stfs_is mount umount status commit log ls check diff convert lora unpack pack' \
     -l commit -d 'Save at once'
-complete -c stfs -n '__stfs_is rm meta' -l json -d 'Print JSON'
-complete -c stfs -n '__stfs_is rm meta' -s n -l dry-run -d 'Change nothing'
-complete -c stfs -n '__stfs_is rm' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is graft layers experts rm meta' -l json -d 'Print JSON'
+complete -c stfs -n '__stfs_is graft layers experts rm meta' -s n -l dry-run -d 'Change nothing'
+complete -c stfs -n '__stfs_is graft' -l missing -d 'Take only what the target lacks'
+complete -c stfs -n '__stfs_is graft' -l prefix -x -d 'Change the start of the names'
+complete -c stfs -n '__stfs_is layers' -l drop -x -d 'Keep all layers but these'
+complete -c stfs -n '__stfs_is layers experts' -l stack -x -d 'Choose a stack of layers'
+complete -c stfs -n '__stfs_is experts' -l keep -r -d 'Keep these experts'
+complete -c stfs -n '__stfs_is experts' -l fuse -d 'Store the experts together'
+complete -c stfs -n '__stfs_is experts' -l split -d 'Store each expert by itself'
+complete -c stfs -n '__stfs_is graft rm' -l except -r -d 'Leave these tensors alone'
 complete -c stfs -n '__stfs_is calc' -l let -r -d 'Give a value a name'
 complete -c stfs -n '__stfs_is meta' -l remove -x -d 'Remove the matching keys'
 complete -c stfs -n '__stfs_is set' -l axis -x -d 'Join along this axis'
@@ -109,7 +119,7 @@ complete -c stfs -n '__stfs_is convert' -l dtype -x -a 'Q8_0 Q4_0 Q4_K_M Q5_K_M 
 complete -c stfs -n '__stfs_is convert' -l only -r -d 'Cast just these tensors'
 complete -c stfs -n '__stfs_is convert' -l dtype -x -d 'Cast on the way' \
     -a 'F64 F32 F16 BF16 F8_E4M3 F8_E5M2 F8_E4M3FNUZ F8_E5M2FNUZ F8_E8M0'
-set -l folds '__stfs_is rm set rename ls status discard commit umount check diff'
+set -l folds '__stfs_is graft rm set rename ls status discard commit umount check diff'
 complete -c stfs -n $folds -l fold -d 'Fold runs of like names'
 complete -c stfs -n $folds -l no-fold -d 'List every name'
 complete -c stfs -s o -x -d Options \

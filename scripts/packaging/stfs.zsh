@@ -55,6 +55,9 @@ _stfs() {
     'cast:stage a conversion to another dtype'
     'set:make a tensor of parts of others'
     'rename:rename tensors by a regular expression'
+    'graft:take tensors of another model'
+    'layers:keep, drop or repeat layers'
+    'experts:prune, fuse or split experts'
     'rm:remove tensors'
     'meta:print or set metadata'
     'merge:stage the merge of an adapter or of models'
@@ -98,6 +101,12 @@ _stfs() {
       '--keep[leave the edits staged]' $point) ;;
     status|log) arguments=($list $json $target) ;;
     commit) arguments=($list $json $force $target) ;;
+    graft) arguments=($staging '--missing[take only what the target lacks]'
+      '*--prefix=[change the start of the names]:from=to:' $target ':model:_files' $globs) ;;
+    layers) arguments=($staging '--drop=[keep all layers but these]:list:'
+      '--stack=[choose a stack of layers]:prefix:' $target '*:list:') ;;
+    experts) arguments=($staging '--keep=[keep these experts]:list:' '--fuse[store them together]'
+      '--split[store each by itself]' '--stack=[choose a stack of layers]:prefix:' $target) ;;
     meta) arguments=($staging '*--remove=[remove the matching keys]:pattern:' $target '*:key:') ;;
     discard|rm) arguments=($staging $target $globs) ;;
     undo) arguments=($staging '--to=[take back all after this step]:step:' $target '::steps:') ;;
@@ -134,7 +143,7 @@ _stfs() {
     unpack) arguments=($list $json $first ':folder:_directories') ;;
     pack) arguments=($list $json ':folder:_directories' ':output:_files') ;;
   esac
-  [[ $command != (rm|set|rename|ls|status|discard|commit|umount|check|diff) ]] ||
+  [[ $command != (graft|rm|set|rename|ls|status|discard|commit|umount|check|diff) ]] ||
     arguments+=('--fold[fold runs of like names]' '--no-fold[list every name]')
   _arguments -s -S {-h,--help}'[show help]' $arguments
 }

@@ -42,7 +42,8 @@ static const char *const traits[] = {
     [IS_EMBEDDING_MODULE] = "*embed_tokens. *embeddings. *wte.",
     [HAS_LABELS] = "*class* *score*",
     [HAS_POSITIONS] = "*position* *pos_emb* *wpe*",
-    [HAS_EXPERTS] = "*expert* *router* *moe* *mlp.gate.*",
+    [HAS_EXPERTS] = "*expert* *router* *moe* *mlp.gate.* *feed_forward.gate.* *ffn.gate.* "
+                    "*e_score_correction_bias",
     [IN_ONE_EXPERT] = "*experts.*.*.weight* *experts.*.*.bias *shared_expert*",
     [IN_FEED_FORWARD] = "*mlp* *fc1* *fc2* *ffn* *feed_forward* *intermediate* *Dense*Dense* *moe*",
     [IN_ATTENTION] = "*attn* *ttention*",
@@ -51,6 +52,12 @@ static const char *const traits[] = {
     [IN_GPT2_STACK] = "h.* *.h.*",
     [IN_STACK] = "*layer.* *layers.* *block.* *blocks.* h.* *.h.*",
     [IS_PROJECTOR] = "*projector* *connector* *merger* *resampler*",
+    [IS_STACK] = "~layers. ~layer. ~h. ~blk. ~block. *blocks.",
+    [PREDICTS_FURTHER] = "mtp* *.mtp* */mtp*",
+    [IS_OF_WHOLE_STACK] = "*relative_attention_bias.* *rel_attn_embed.*",
+    [HAS_LAYER_ROWS] = "*per_layer_model_proj*",
+    [HAS_LAYER_COLUMNS] = "*embed_tokens_per_layer.* per_layer_token_embd.*",
+    [IS_ROUTER] = "*mlp.gate.weight *moe.gate.weight *feed_forward.gate.weight *router.weight",
     [IS_OPTIONAL] =
         "*position_ids *inv_freq *.attn.bias *.attention.bias *masked_bias *causal_mask "
         "*_float_tensor *predictions.decoder.bias "

@@ -33,12 +33,18 @@ enum trait {
     IN_ONE_EXPERT,
     IN_FEED_FORWARD,
     IN_ATTENTION,
-    IS_GATE_AND_UP, /* the two in one matrix */
-    IS_LIKE_CONV1D, /* as in GPT-2. Models with ordinary layers have copied those names. */
-    IN_GPT2_STACK,  /* which the layers of such names in CLIP and others are not */
-    IN_STACK,       /* of layers or blocks */
-    IS_PROJECTOR,   /* from a tower to the language model */
-    IS_OPTIONAL,    /* a loader does without it: a buffer, or a trainer's addition */
+    IS_GATE_AND_UP,   /* the two in one matrix */
+    IS_LIKE_CONV1D,   /* as in GPT-2. Models with ordinary layers have copied those names. */
+    IN_GPT2_STACK,    /* which the layers of such names in CLIP and others are not */
+    IN_STACK,         /* of layers or blocks */
+    IS_PROJECTOR,     /* from a tower to the language model */
+    IS_STACK,         /* the start of the names of numbered layers, with its last dot */
+    PREDICTS_FURTHER, /* it is in a layer that predicts further tokens, and not in the main stack */
+    IS_OF_WHOLE_STACK, /* the first layer keeps it for all the others */
+    HAS_LAYER_ROWS,    /* outside the stack, it has a run of rows for each layer */
+    HAS_LAYER_COLUMNS,
+    IS_ROUTER,
+    IS_OPTIONAL, /* a loader does without it: a buffer, or a trainer's addition */
 };
 
 bool name_is(const char *name, enum trait trait);

@@ -5,6 +5,9 @@ ops_sources = files(
   'discard.c',
   'edit.c',
   'exit.c',
+  'experts.c',
+  'graft.c',
+  'layers.c',
   'merge.c',
   'meta.c',
   'part_source.c',
@@ -16,5 +19,6 @@ ops_sources = files(
   'status/report.c',
   'status/status.c',
   'template.c',
+  'text_file.c',
   'undo.c',
 )

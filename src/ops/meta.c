@@ -1,12 +1,11 @@
 #include <fnmatch.h>
-#include <stdio.h>
 
-#include "arch/config.h"
 #include "base/report.h"
 #include "edit/metadata.h"
 #include "format/gguf/key_types.h"
 #include "listing/rows.h"
 #include "ops/edit.h"
+#include "ops/text_file.h"
 
 enum { ENTRIES, REMOVE };
 /* A listing has one line for each key, and a vocabulary or a thumbnail would bury the others. */
@@ -18,35 +17,6 @@ static bool only_reads(const struct request *request)
         if (strchr(*entry, '='))
             return false;
     return !request->arguments[REMOVE].count;
-}
-
-/* It may be a pipe, as from <(...) or /dev/stdin. */
-static bool read_stream(struct buf *text, const char *path)
-{
-    char block[4096];
-    FILE *stream = fopen(path, "rbe");
-    if (!stream)
-        return FAIL_ERRNO("cannot open %s", path);
-    for (size_t got; text->length <= CONFIG_LIMIT && (got = fread(block, 1, sizeof block, stream));)
-        buf_add(text, block, got);
-    bool ok = !ferror(stream) || FAIL_ERRNO("cannot read %s", path);
-    fclose(stream);
-    return ok && buf_ok(text) && (text->length <= CONFIG_LIMIT || REFUSE("%s is too large", path));
-}
-
-static bool add_file_text(struct buf *out, const char *path)
-{
-    AUTO_BUF struct buf text = {0};
-    if (!read_stream(&text, path))
-        return false;
-    if (looks_like_utf16(text.data, text.length))
-        return REFUSE("%s is UTF-16; save it as UTF-8", path);
-    if (strlen(text.data) != text.length || !utf8_valid(text.data))
-        return REFUSE("%s is not UTF-8 text, and metadata holds only that", path);
-    for (const char *at = text.data + bom_length(text.data, text.length); *at; at++)
-        if (!starts_with(at, "\r\n"))
-            buf_char(out, *at);
-    return true;
 }
 
 /* Only the command can read the user's files, so it puts their text in the place of @FILE. */
@@ -65,7 +35,7 @@ static bool prepare_entry(struct request *request, const char **entry)
     buf_add(&whole, *entry, (size_t)(value - *entry));
     if (value[1] == '@')
         buf_str(&whole, value + 1);
-    else if (!add_file_text(&whole, value + 1))
+    else if (!buf_text_file(&whole, value + 1))
         return false;
     if (!buf_ok(&whole) || !(*entry = arena_strdup(&request->arena, whole.data)))
         return false;

@@ -12,6 +12,9 @@
     X(calc)      \
     X(set)       \
     X(rename)    \
+    X(graft)     \
+    X(layers)    \
+    X(experts)   \
     X(rm)        \
     X(meta)      \
     X(merge)     \

@@ -16,6 +16,7 @@ foreach name : [
   'index',
   'journal',
   'npy',
+  'parts',
   'pickle',
   'quant',
   'selector',

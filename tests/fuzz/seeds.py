@@ -428,6 +428,27 @@ def vocab():
     yield files(pieces=settings + b"".join(field(10, piece) for piece in pieces))
 
 
+def parts():
+    config = {
+        "model_type": "qwen3_moe",
+        "num_hidden_layers": 3,
+        "num_experts": 2,
+        "n_group": 1,
+        "layer_types": ["a", "b", "a"],
+        "mlp_only_layers": [0],
+        "per_layer_config": {"1": {"head_dim": 2}},
+        "sliding_window_pattern": 2,
+        "quantization_config": {"ignore": ["layers.2.mlp.experts.1.up_proj", "re:layers\\.1\\."]},
+    }
+    nested = {"model_type": "gemma3", "text_config": {"num_hidden_layers": 3, "num_experts": 2}}
+    for text, layers, experts in [
+        (json.dumps(config, indent=2), "0+2+2", '@{"1": [1], "2": [0]}'),
+        (json.dumps(nested), "::-1", "1+0"),
+        (json.dumps(config), "1:", "@[[1, 0], [0, 1]]"),
+    ]:
+        yield "\0".join([text, layers, experts]).encode()
+
+
 if __name__ == "__main__":
     harness, folder = sys.argv[1:]
     for number, seed in enumerate(globals()[harness]()):

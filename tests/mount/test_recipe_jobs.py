@@ -78,17 +78,6 @@ def test_hunt_a_nan(follow, folder, gpt2):
     assert_same(folder / "mended", gpt2)
 
 
-def test_drop_a_layer(follow, folder, gpt2):
-    follow("Drop a layer")
-    kept = {
-        name.replace("h.4.", "h.3.").replace("h.5.", "h.4."): array
-        for name, array in gpt2.items()
-        if "h.3." not in name
-    }
-    assert_same(folder / "gpt2", kept)
-    assert json.loads((folder / "gpt2/config.json").read_text())["n_layer"] == 5
-
-
 def test_dequantise(follow, folder):
     vector = quantised.vector("mxfp4-gpt-oss")
     assert vector.dtype == "BF16"

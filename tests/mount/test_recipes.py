@@ -30,12 +30,6 @@ def rename(model):
         model.rename(name, f"model.{name}")
 
 
-def copy_layer(model):
-    for part in LAYER:
-        for layer in (0, 1):
-            model[f"layers.{layer + 1}.{part}"] = make_model("donor")[f"layers.{layer}.{part}"]
-
-
 def add(model):
     model["lm_head.bias"] = Tensor("F32", [1000], bytes(4000))
 
@@ -69,7 +63,6 @@ def mend(model):
 EFFECTS = {
     "Strip tensors by prefix": strip,
     "Move tensors as folders": rename,
-    "Graft a layer from another model": copy_layer,
     "Add a tensor": add,
     "Pad an embedding with zeros": grow,
     "Reshape a tensor": reshape,
@@ -84,6 +77,7 @@ def test_every_recipe_has_a_judge():
     judges = Path(__file__).with_name("test_recipe_jobs.py").read_text()
     judges += (Path(__file__).parents[1] / "calc" / "test_formula_recipes.py").read_text()
     judges += (Path(__file__).parents[1] / "torch" / "test_surgery.py").read_text()
+    judges += (Path(__file__).parents[1] / "parts" / "test_recipes.py").read_text()
     assert {each for each in read_recipes() if f'"{each}"' not in judges} == set(EFFECTS)
 
 
@@ -93,7 +87,6 @@ def test_recipe(stfs, folder, heading):
     if EFFECTS[heading] is untie:
         tie(model)
     source = model.write(folder / "model.safetensors")
-    make_model("donor").write(folder / "donor.safetensors")
     (folder / "mnt").mkdir()
 
     stfs.sh(read_recipes()[heading], cwd=folder)

@@ -1,5 +1,6 @@
 /* Reads each component's config, and runs the checks of fit.h on it. */
 #include "arch/config.h"
+#include "arch/layer_keys.h"
 #include "edit/config_follow.h"
 #include "format/companions/names.h"
 #include "format/component.h"
@@ -53,14 +54,23 @@ static bool rebuilds(const struct statement *statement)
     return !statement_home(statement) && statement->before.text.at && statement->after.text.at;
 }
 
+static bool tells_layers_apart(const struct statement *statement)
+{
+    enum key_role role = statement->role;
+    if (role == KEY_PLACEMENT || role == KEY_PERIOD || role == KEY_QUANTISATION)
+        return true;
+    const struct layer_rule *rule =
+        statement->after.text.at ? layer_rule_of(statement->name, *statement->after.text.at) : NULL;
+    return rule && rule->form >= FORM_LIST && rule->form <= FORM_PHASES;
+}
+
 static void survey(struct fit *fit)
 {
     VEC_EACH (statement, &fit->statements.list) {
         fit->is_rebuilt |= rebuilds(statement);
-        fit->has_new_placement |=
-            (statement->role == KEY_PLACEMENT || statement->role == KEY_PERIOD ||
-             statement->role == KEY_QUANTISATION) &&
-            statement_has_changed(statement);
+        bool places = tells_layers_apart(statement);
+        fit->has_placement |= places;
+        fit->has_new_placement |= places && statement_has_changed(statement);
     }
     fit->is_strict = fit->review->saves_files && !fit->is_rebuilt &&
                      config_is_its_own(&fit->review->companions) &&

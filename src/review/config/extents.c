@@ -4,6 +4,10 @@
 static const struct spec *expected_spec(const struct fit *fit, const struct place *place)
 {
     const struct tensor *was = place->tensor ? place->tensor->was : NULL;
+    bool is_taken_whole =
+        place->tensor && (place->tensor->unedited || notes_are_unchecked(place->tensor->notes));
+    if (is_taken_whole && fit_allows_other_kind(fit, place->outer))
+        return place->spec[AFTER];
     if (was && (!place->spec[BEFORE] || fit->has_new_placement))
         return &was->spec;
     return place->spec[BEFORE];

@@ -28,7 +28,16 @@ struct fit {
     bool is_rebuilt; /* the edits name another architecture, so the source is no sample of it */
     bool is_strict;  /* a loader builds the model from this config, and expects each tensor */
     bool has_new_placement; /* the config gives layers other kinds than it did */
+    bool has_placement;     /* it gives them kinds at all */
 };
+
+/* Whether a layer may rightly have other tensors than the one had that was in its place. */
+static inline bool fit_allows_other_kind(const struct fit *fit, uint32_t member)
+{
+    return member != NOT_FOUND &&
+           (fit->has_new_placement ||
+            (!fit->has_placement && outline_is_at_moved_end(&fit->outline, member)));
+}
 
 #define fit_warn_at(fit, path, ...) plan_warn((fit)->plan, WARNING_CONFIG, path, __VA_ARGS__)
 #define fit_warn(fit, ...) fit_warn_at(fit, (fit)->shown_as, __VA_ARGS__)

@@ -16,7 +16,8 @@ static bool names_every_layer(const struct fit *fit, const struct statement *lis
 {
     for (uint64_t i = 0; i < count; i++) {
         struct stated entry = entry_at(fit, list, i, moment);
-        if (!entry.text.at || !is_digit(*entry.text.at) || entry.number != i)
+        if (!entry.text.at || strspn(entry.text.at, "0123456789") != entry.text.length ||
+            entry.number != i)
             return false;
     }
     return true;
@@ -39,7 +40,7 @@ static bool check_order(struct fit *fit, const struct statement *list, const str
         return true;
     for (uint64_t i = 0; i < list->after.number; i++) {
         const struct member *origin = outline_origin(&fit->outline, stack, i);
-        if (!origin)
+        if (!origin || (origin->number == i && origin->has_other_bytes))
             continue;
         struct stated own = entry_at(fit, list, origin->number, BEFORE),
                       given = entry_at(fit, list, i, AFTER);

@@ -122,10 +122,23 @@ static bool add_name(struct building *building, const char *name, const struct s
     return true;
 }
 
+/* DeepSeek's layer that predicts further tokens, put back behind the others, is not counted. */
+static bool is_in_restored_extra(const struct plan *plan, const char *name)
+{
+    char mark[PATH_MAX];
+    const char *digits = find_number(name);
+    if (!digits ||
+        !path_format(mark, "%.*s.eh_proj.weight", (int)(strchr(digits, '.') - name), name))
+        return false;
+    const struct planned *tensor = plan_find(plan, mark);
+    return tensor && !tensor->was && !source_find(plan->source, name);
+}
+
 static bool add_plan(struct building *building, const struct plan *plan)
 {
     VEC_EACH (tensor, &plan->tensors)
-        if (!add_name(building, tensor->name, tensor->spec, AFTER, true, tensor))
+        if ((tensor->was || !is_in_restored_extra(plan, tensor->name)) &&
+            !add_name(building, tensor->name, tensor->spec, AFTER, true, tensor))
             return false;
     VEC_EACH (pair, &plan->metadata.pairs) {
         const struct planned *target = plan_find(plan, pair->value);
@@ -161,7 +174,10 @@ static bool find_origins(struct building *building)
         const char *plain = plain_name(building, was->name, BEFORE);
         if (!plain)
             return false;
+        member->has_other_bytes =
+            planned_is_modified(place->tensor) && !planned_is_renamed(place->tensor);
         member->origin = outline->places.items[map_get(&outline->place_by_name, plain)].outer;
+        outline->has_moved_members |= member->origin != place->outer;
     }
     return true;
 }
@@ -221,4 +237,12 @@ const struct member *outline_origin(const struct outline *outline, const struct 
 {
     const struct member *member = outline_member(outline, stack, number);
     return member && member->origin != NOT_FOUND ? &outline->members.items[member->origin] : NULL;
+}
+
+bool outline_is_at_moved_end(const struct outline *outline, uint32_t member)
+{
+    const struct member *own = &outline->members.items[member];
+    const struct numbering *numbers = outline->stacks.items[own->stack].numbers;
+    return numbers[BEFORE].highest != numbers[AFTER].highest &&
+           (own->number == numbers[BEFORE].highest || own->number == numbers[AFTER].highest);
 }

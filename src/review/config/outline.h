@@ -26,7 +26,8 @@ struct member {
     uint32_t stack;
     uint64_t number;
     bool exists[MOMENTS];
-    uint32_t origin; /* the outermost member that its tensors came from, or NOT_FOUND */
+    uint32_t origin;      /* the outermost member that its tensors came from, or NOT_FOUND */
+    bool has_other_bytes; /* it is its own origin only by its names, so it may be a copy of any */
 };
 
 struct numbering {
@@ -52,6 +53,7 @@ struct outline {
     VEC(struct place) places;
     VEC(struct member) members;
     VEC(struct stack) stacks;
+    bool has_moved_members;
     struct map place_by_name, member_by_name, stack_by_name;
     struct arena arena;
 };
@@ -64,6 +66,8 @@ void outline_free(struct outline *outline);
 /* NULL if there is none at either moment. */
 const struct member *outline_member(const struct outline *outline, const struct stack *stack,
                                     uint64_t number);
+/* Whether it is or was the last of a stack whose length has changed. That one may be unlike all. */
+bool outline_is_at_moved_end(const struct outline *outline, uint32_t member);
 /* The member that the tensors of that one came from, or NULL. */
 const struct member *outline_origin(const struct outline *outline, const struct stack *stack,
                                     uint64_t number);

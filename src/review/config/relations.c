@@ -122,7 +122,8 @@ bool fit_relations(struct fit *fit)
     if (!fit->is_strict || !fit->outline.places.count || fit_has_warned(fit))
         return true;
     VEC_EACH (setting, &fit->statements.list) {
-        if (!checks[setting->role] || !setting->after.is_number || setting->is_entry)
+        if (!checks[setting->role] || !setting->after.is_number || setting->is_entry ||
+            strstr(setting->key, "per_layer_config/"))
             continue;
         if (seen[setting->role]++ < TOWERS_MAX && !checks[setting->role](fit, setting))
             return false;

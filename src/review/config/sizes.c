@@ -42,6 +42,8 @@ static bool could_concern(const struct size *size, const struct extent *extent)
         return name_is(extent->own, HAS_EXPERTS);
     if (role == KEY_POSITIONS || role == KEY_GRID)
         return !extent->is_stack && name_is(extent->own, HAS_POSITIONS);
+    if (role == KEY_LAYERS && !extent->is_stack)
+        return name_is(extent->own, extent->axis ? HAS_LAYER_COLUMNS : HAS_LAYER_ROWS);
     return extent->is_stack == counts_parts(role);
 }
 
@@ -76,6 +78,8 @@ static bool is_chance(const struct size *size, const struct extent *extent)
         return size->statement->is_entry && !has_changed(extent->shift);
     if (role_of(size) == KEY_TOKENS)
         return extent->axis || find_number(extent->own);
+    if (role_of(size) == KEY_EXPERTS)
+        return name_is(extent->own, IN_ONE_EXPERT);
     return key_counts_heads(role_of(size)) && !name_is(extent->own, IN_ATTENTION);
 }
 
@@ -241,7 +245,8 @@ static bool check_followed(struct sizing *sizing)
     VEC_EACH (size, &sizing->sizes) {
         bool is_idle =
             size->is_used && size->shift.after && has_changed(size->shift) && !size->is_followed;
-        if (!is_idle || size->is_blamed || role_of(size) == KEY_LAYERS ||
+        bool went_with_layer = size->statement->is_entry && sizing->fit->outline.has_moved_members;
+        if (!is_idle || went_with_layer || size->is_blamed || role_of(size) == KEY_LAYERS ||
             role_of(size) == KEY_PLACEMENT)
             continue;
         if (!fit_warn(sizing->fit,

@@ -1,4 +1,7 @@
 /* The tensors that a loader expects, and that the edits have taken away. */
+#include <stdio.h>
+
+#include "arch/experts.h"
 #include "base/hash.h"
 #include "review/config/fit.h"
 
@@ -8,13 +11,17 @@ struct family {
     bool is_judged; /* it has come or gone as a whole, and that has been dealt with */
 };
 
+/* What a layer has of a mixture of experts. */
+enum { HAS_SEPARATE = 1, HAS_FUSED_UP = 2, HAS_FUSED_DOWN = 4, HAS_ROUTER = 8 };
+
 struct search {
     struct fit *fit;
     uint32_t *family_of;     /* for each place, the first of its family */
     struct family *families; /* at those positions */
     /* For each member, a sum over the families that it has. Layers of one kind have the same. */
     uint64_t (*kinds)[MOMENTS];
-    VEC(uint64_t) old_kinds; /* sorted */
+    unsigned (*mixtures)[MOMENTS]; /* for each member */
+    VEC(uint64_t) old_kinds;       /* sorted */
     FEW(const char *, 256) keys_gone_off;
 };
 
@@ -62,6 +69,49 @@ static bool find_kinds(struct search *search)
             return false;
     VEC_SORT(&search->old_kinds, compare_kinds);
     return true;
+}
+
+static void find_mixtures(struct search *search)
+{
+    VEC_EACH (place, &search->fit->outline.places) {
+        const char *name = place->plain;
+        unsigned part = find_expert_number(name)                                    ? HAS_SEPARATE
+                        : ends_with(name, "." EXPERTS_PART "." FUSED_DOWN)          ? HAS_FUSED_DOWN
+                        : mixture_prefix_length(name) && ends_with(name, "up_proj") ? HAS_FUSED_UP
+                        : name_is(name, IS_ROUTER)                                  ? HAS_ROUTER
+                                                                                    : 0;
+        for (enum moment moment = 0; place->outer != NOT_FOUND && moment < MOMENTS; moment++)
+            search->mixtures[place->outer][moment] |= place->is_stored[moment] ? part : 0;
+    }
+}
+
+/* transformers takes the experts of many models both fused and separate. */
+static bool is_stored_another_way(const struct search *search, const struct place *place)
+{
+    if (place->outer == NOT_FOUND)
+        return false;
+    unsigned before = search->mixtures[place->outer][BEFORE];
+    unsigned after = search->mixtures[place->outer][AFTER];
+    const struct statement *type = statement_find(&search->fit->statements, TEXT_KEY "/" TYPE_KEY);
+    char name[80] = "";
+    if (type && stated_starts(type->before, '"'))
+        snprintf(name, sizeof name, "%.*s", (int)type->before.text.length - 2,
+                 type->before.text.at + 1);
+    if ((before ^ after) != (HAS_SEPARATE | HAS_FUSED_UP | HAS_FUSED_DOWN) ||
+        !name_is(place->plain, HAS_EXPERTS) || strstr(place->plain, "share"))
+        return false;
+    const struct expert_layout *layout =
+        expert_layout_of(*name ? name : search->fit->model_type, "");
+    return layout && (mixture_prefix_length(place->plain) || layout->modules[0]);
+}
+
+/* The config has given its place to a layer of another kind, and all of its own kind may go. */
+static bool has_given_way(const struct fit *fit, const struct place *place)
+{
+    if (!fit->has_new_placement || place->outer == NOT_FOUND)
+        return false;
+    uint32_t origin = fit->outline.members.items[place->outer].origin;
+    return origin != NOT_FOUND && origin != place->outer;
 }
 
 static bool is_of_old_kind(const struct search *search, size_t layer)
@@ -115,6 +165,20 @@ static bool has_stand_in(const struct fit *fit, const struct place *place)
            (name_is(place->own, IS_HEAD) || name_is(place->own, IS_EMBEDDING));
 }
 
+/* It was a part of a quantised weight, which is now a dense one. */
+static bool has_turned_dense(const struct fit *fit, const struct place *place)
+{
+    char name[PATH_MAX];
+    const char *dot = strrchr(place->name, '.');
+    if (!dot ||
+        !quantised_has_sign(place->own, SIGN_OF_GROUP | SIGN_OF_SCALES | SIGN_OF_ACTIVATIONS) ||
+        !path_format(name, "%.*s.weight", (int)(dot - place->name), place->name))
+        return false;
+    const struct planned *weight = plan_find(fit->plan, name);
+    return weight && weight->spec && weight->spec->dtype->kind == KIND_FLOAT &&
+           weight->spec->dtype->bits >= 16;
+}
+
 static bool is_in_counted_stack(const struct outline *outline, size_t member)
 {
     return outline->stacks.items[outline->members.items[member].stack].is_counted;
@@ -127,7 +191,8 @@ static bool check_place(struct search *search, size_t position)
     struct family *family = &search->families[search->family_of[position]];
     if (!place->is_stored[BEFORE] || place->is_stored[AFTER] || family->is_judged)
         return true;
-    if (went_with_its_member(&fit->outline, place) || place->is_optional)
+    if (went_with_its_member(&fit->outline, place) || place->is_optional ||
+        is_stored_another_way(search, place))
         return true;
     if (place->spec[AFTER])
         return !fit->is_strict || has_stand_in(fit, place) ||
@@ -136,15 +201,18 @@ static bool check_place(struct search *search, size_t position)
     if (!fit->is_strict &&
         (place->outer == NOT_FOUND || !is_in_counted_stack(&fit->outline, place->outer)))
         return true;
+    if (fit->has_new_placement && has_turned_dense(fit, place))
+        return true;
     if (family->members[AFTER])
-        return (fit->has_new_placement && is_of_old_kind(search, place->outer)) ||
+        return (fit_allows_other_kind(fit, place->outer) && is_of_old_kind(search, place->outer)) ||
                fit_warn_at(
                    fit, place->name,
                    "the other layers still have this tensor, and %s; put it back, or fill it with "
                    "zeros to switch it off",
                    fit_lack(fit));
     family->is_judged = true;
-    if (!fit->is_strict || was_turned_off(search, place) || has_stand_in(fit, place))
+    if (!fit->is_strict || was_turned_off(search, place) || has_stand_in(fit, place) ||
+        has_given_way(fit, place))
         return true;
     return fit_warn_at(fit, place->name,
                        "the config still asks for it%s, and %s; put it back under this name, or "
@@ -213,6 +281,24 @@ static bool check_prefixes(struct fit *fit)
     return true;
 }
 
+/* A tower that is put back needs its settings too, which saving may have dropped with it. */
+static bool check_new_towers(struct fit *fit)
+{
+    bool is_known[TOWER_AUDIO + 1] = {[TOWER_NONE] = true, [TOWER_TEXT] = true};
+    VEC_EACH (setting, &fit->statements.list)
+        is_known[setting->scope.tower] |= setting->after.text.at && setting->role != KEY_TOKEN_ID;
+    VEC_EACH (place, &fit->outline.places)
+        is_known[place->scope.tower] |=
+            place->spec[BEFORE] || (place->tensor && place->tensor->was);
+    VEC_EACH (place, &fit->outline.places)
+        if (!is_known[place->scope.tower] && place->outer != NOT_FOUND)
+            return fit_warn(fit,
+                            "it has no settings for the tower of %s, so a loader would leave that "
+                            "out; take the config of the model that the tower is from",
+                            place->name);
+    return true;
+}
+
 bool fit_tensors(struct fit *fit)
 {
     const struct outline *outline = &fit->outline;
@@ -221,9 +307,12 @@ bool fit_tensors(struct fit *fit)
         return true;
     struct search search = {fit, mem_zeroed(outline->places.count, sizeof *search.family_of),
                             mem_zeroed(outline->places.count, sizeof *search.families),
-                            mem_zeroed(outline->members.count, sizeof *search.kinds)};
-    bool ok = search.family_of && search.families && search.kinds && find_families(&search) &&
-              find_kinds(&search);
+                            mem_zeroed(outline->members.count, sizeof *search.kinds),
+                            mem_zeroed(outline->members.count, sizeof *search.mixtures)};
+    bool ok = search.mixtures && search.family_of && search.families && search.kinds &&
+              find_families(&search) && find_kinds(&search);
+    if (ok)
+        find_mixtures(&search);
     VEC_EACH (setting, &fit->statements.list)
         if (has_gone_off(setting))
             FEW_ADD(&search.keys_gone_off, setting->name);
@@ -231,10 +320,12 @@ bool fit_tensors(struct fit *fit)
         ok = check_place(&search, i);
     for (size_t i = 0; ok && i < outline->places.count; i++)
         ok = check_new_bias(&search, i);
-    ok = ok && check_new_layers(&search) && (!fit->is_strict || check_prefixes(fit));
+    ok = ok && check_new_layers(&search) &&
+         (!fit->is_strict || (check_prefixes(fit) && check_new_towers(fit)));
     free(search.family_of);
     free(search.families);
     free(search.kinds);
+    free(search.mixtures);
     free(search.old_kinds.items);
     return ok;
 }

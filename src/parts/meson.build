@@ -1,0 +1,16 @@
+parts_sources = files(
+  'config.c',
+  'expert_settings.c',
+  'experts_keep.c',
+  'experts_store.c',
+  'graft.c',
+  'graft_settings.c',
+  'layer_settings.c',
+  'layer_shapes.c',
+  'layer_values.c',
+  'layers.c',
+  'listed_modules.c',
+  'mixtures.c',
+  'stacks.c',
+  'step.c',
+)
