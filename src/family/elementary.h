@@ -1,5 +1,12 @@
-/* exp() and log() with the same bits on any processor, unlike libm's. They are exact to an F32. */
+/* exp() and log() with the same bits on any processor, unlike libm's. */
 #pragma once
 
-double portable_exp(double x);
-double portable_log(double x);
+#include "tensor/operation.h"
+
+static inline double portable(enum operation operation, double x)
+{
+    /* The operations work on whole vectors. */
+    double values[8] = {x};
+    operate(operation, &dtypes[DTYPE_F64], values, NULL, NULL, 1);
+    return values[0];
+}

@@ -99,12 +99,12 @@ static double add(double x, double amount)
 
 static double minus_exp(double x, double unused)
 {
-    return -portable_exp(x);
+    return -portable(OP_EXP, x);
 }
 
 static double log_of_minus(double x, double unused)
 {
-    return portable_log(-x);
+    return portable(OP_LOG, -x);
 }
 
 static bool reorder(const struct member *member, struct operand *operand, unsigned changes,

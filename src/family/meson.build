@@ -1,7 +1,6 @@
 family_sources = files(
   'aligned.c',
   'config_reader.c',
-  'elementary.c',
   'families.c',
   'from_gguf.c',
   'gemma4.c',

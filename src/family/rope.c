@@ -22,14 +22,14 @@ const char *rope_tensor_name(const struct rope *rope, size_t list)
 
 double yarn_scale(double factor, double slope)
 {
-    return factor > 1 ? 0.1 * slope * portable_log(factor) + 1 : 1;
+    return factor > 1 ? 0.1 * slope * portable(OP_LOG, factor) + 1 : 1;
 }
 
 void llama3_divisors(const struct rope *rope, float *divisors)
 {
     for (uint64_t i = 0; i < rope->size / 2; i++) {
         double exponent = (double)(2 * i) / (double)rope->size;
-        double wavelength = 2 * M_PI * portable_exp(portable_log(rope->theta) * exponent);
+        double wavelength = 2 * M_PI * portable(OP_EXP, portable(OP_LOG, rope->theta) * exponent);
         double kept =
             (rope->original_context / wavelength - rope->slow) / (rope->fast - rope->slow);
         kept = fmin(fmax(kept, 0), 1);

@@ -56,7 +56,8 @@ static bool read_long(struct hparams *hp, struct config_reader *own)
         for (uint64_t i = 0; i < rope->size / 2; i++)
             rope->divisors[list][i] = (float)numbers[i];
     }
-    double growth = portable_log(fmax(rope->factor, 1)) / portable_log(rope->original_context);
+    double growth =
+        portable(OP_LOG, fmax(rope->factor, 1)) / portable(OP_LOG, rope->original_context);
     rope->attention = config_number(own, "attention_factor", sqrt(1 + growth));
     return true;
 }
