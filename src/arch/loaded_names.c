@@ -26,7 +26,7 @@ static const struct move {
     {QWEN_VL, "model.", "model.language_model."},
 };
 
-bool buf_loaded_name(struct buf *out, const char *stored, const char *model_type)
+bool buf_loaded_name(struct buf *out, const char *stored, const char *model_type, bool is_causal)
 {
     static const char old_experts[] = ".block_sparse_moe.";
     for (const struct move *move = moves; model_type && move < moves + COUNT_OF(moves); move++)
@@ -34,6 +34,11 @@ bool buf_loaded_name(struct buf *out, const char *stored, const char *model_type
             buf_printf(out, "%s%s", move->to, stored + strlen(move->from));
             return true;
         }
+    /* Some files, such as GPT-2's, hold only what their class wraps. */
+    if (is_causal && matches_any("h.* wte.* wpe.* ln_f.* word_embeddings*", stored))
+        buf_str(out, "transformer.");
+    if (is_causal && matches_any("layers.* embed_tokens.* norm.* decoder.*.*", stored))
+        buf_str(out, "model.");
     /* PEFT finds the experts' factors under their old names, but not the router. */
     const char *at = strstr(stored, old_experts);
     if (at && model_type && matches_any("mixtral minimax*", model_type) && !strstr(at, ".experts."))

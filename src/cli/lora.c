@@ -10,6 +10,7 @@
 #include "commit/new_output.h"
 #include "draft/names.h"
 #include "edit/lending.h"
+#include "format/locate/hub.h"
 #include "listing/table.h"
 #include "merge/recipe.h"
 #include "open/other_stages.h"
@@ -102,6 +103,8 @@ static bool open_all(struct lora *lora, const struct request *request)
         if (!open_input(&lora->inputs.items[i], request->arguments[INPUTS].items[i],
                         request->opening))
             return false;
+    if (base && is_hub_name(base) && !strchr(base, '@'))
+        lora->base_name = strchr(base, ':') + 1;
     return !base || (lora->base = open_whole(base, request->opening));
 }
 

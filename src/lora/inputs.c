@@ -68,20 +68,18 @@ static bool add_whole(struct adapter *adapter, const char *name, const struct te
 }
 
 /* A head that is tied is not stored, but it has changed with the embedding. */
-static bool add_tied_head(struct adapter *adapter, const struct source *base)
+static bool add_tied_head(struct adapter *adapter, const struct settings *config,
+                          const struct source *base)
 {
     const struct model *model = &adapter->source->model;
-    CLEANUP(side_file_free) struct side_file config = {0};
     const struct head_pair *pair = head_pairs;
     while (pair->embedding && !model_find(model, pair->embedding))
         pair++;
     if (!pair->embedding || model_find(model, pair->head))
         return true;
-    if (!side_file_read(&config, adapter->source, CONFIG_FILE))
-        return FAIL_AS(ERROR_SOURCE);
     bool is_twin = !source_find(base, pair->head);
-    if (settings_is_literal(&config.settings, "tie_word_embeddings", "false") ||
-        (!is_twin && !settings_is_literal(&config.settings, "tie_word_embeddings", "true")))
+    if (settings_is_literal(config, "tie_word_embeddings", "false") ||
+        (!is_twin && !settings_is_literal(config, "tie_word_embeddings", "true")))
         return true;
     if (!add_whole(adapter, pair->head, model_find(model, pair->embedding)))
         return false;
@@ -90,12 +88,23 @@ static bool add_tied_head(struct adapter *adapter, const struct source *base)
     return true;
 }
 
+static bool has_class(const struct settings *config, const char *ending)
+{
+    struct json_span classes = settings_get(config, "architectures");
+    return classes.at && memmem(classes.at, classes.length, ending, strlen(ending));
+}
+
 static bool read_model(struct lora_input *input, const struct source *base)
 {
     struct adapter *adapter = &input->adapter;
+    CLEANUP(side_file_free) struct side_file config = {0};
     bool has_head = false;
     if (!check_dense(adapter->source))
         return false;
+    if (!side_file_read(&config, adapter->source, CONFIG_FILE))
+        return FAIL_AS(ERROR_SOURCE);
+    input->is_causal =
+        has_class(&config.settings, "ForCausalLM") || has_class(&config.settings, "LMHeadModel");
     VEC_EACH (tensor, &adapter->source->model.tensors) {
         const struct spec *spec = &tensor->spec;
         has_head |= name_is(tensor->name, IS_HEAD);
@@ -109,7 +118,7 @@ static bool read_model(struct lora_input *input, const struct source *base)
     /* A copy of the embedding would leave a head that is tied to it as it was. */
     VEC_EACH (patch, &adapter->patches)
         patch->is_shared = !has_head && name_is(patch->name, IS_TOKEN_TABLE);
-    return add_tied_head(adapter, base);
+    return add_tied_head(adapter, &config.settings, base);
 }
 
 static bool check_patch(const struct patch *patch)

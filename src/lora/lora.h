@@ -14,6 +14,7 @@ struct lora_input {
     bool is_model;
 
     bool is_conv1d; /* a model that stores its layers as GPT-2 does */
+    bool is_causal; /* a model whose class predicts tokens */
     struct image_survey survey;
 };
 
@@ -27,7 +28,8 @@ struct whole_tensor {
 struct lora {
     /* The caller fills these in, and the rest starts as zeros. */
     VEC(struct lora_input) inputs;
-    struct source *base; /* or NULL */
+    struct source *base;   /* or NULL */
+    const char *base_name; /* on the Hub, or NULL */
     bool has_weights;
     uint64_t rank;             /* 0 for what it takes to be exact */
     enum lora_format format;   /* lora_plan() settles these two */

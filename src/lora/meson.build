@@ -4,6 +4,9 @@ lora_sources = files(
   'layer.c',
   'names.c',
   'plan.c',
+  'planning.c',
   'save.c',
   'settings.c',
+  'terms.c',
+  'wholes.c',
 )

@@ -118,12 +118,12 @@ struct style {
 };
 
 /* What the names of all inputs say together. */
-struct census {
+struct styles {
     struct style first;
     bool are_alike, has_original, is_flux, lacks_original;
 };
 
-static void count_piece(struct names *names, struct census *census, const struct image_piece *piece,
+static void count_piece(struct names *names, struct styles *styles, const struct image_piece *piece,
                         bool is_matrix)
 {
     AUTO_BUF struct buf unused = {0};
@@ -131,12 +131,12 @@ static void count_piece(struct names *names, struct census *census, const struct
     names->is_unet |= matches_any("down_blocks_* mid_block_* up_blocks_*", piece->module);
     names->is_xl |=
         matches_any("*_attentions_*_transformer_blocks_1_* add_embedding*", piece->module);
-    census->is_flux |= starts_with(piece->module, "single_transformer_blocks_");
-    census->lacks_original |=
+    styles->is_flux |= starts_with(piece->module, "single_transformer_blocks_");
+    styles->lacks_original |=
         is_matrix && !buf_original_module(&unused, piece, names->survey, &rows);
 }
 
-static bool find_style(struct names *names, struct census *census, const struct lora_input *input,
+static bool find_style(struct names *names, struct styles *styles, const struct lora_input *input,
                        struct style *style)
 {
     const struct source *source = input->adapter.source;
@@ -158,7 +158,7 @@ static bool find_style(struct names *names, struct census *census, const struct 
         style->prefix_length = strlen(text) - strlen(name.inner);
         names->is_unet |= matches_any("unet.* unet/*", text);
         for (size_t i = 0; i < name.count; i++)
-            count_piece(names, census, &name.pieces[i], !whole || whole->spec.rank > 1);
+            count_piece(names, styles, &name.pieces[i], !whole || whole->spec.rank > 1);
     }
     if (!input->is_model && dialect_of(source).has_peft_prefix)
         style->format = FORMAT_PEFT;
@@ -174,30 +174,30 @@ static bool styles_are_alike(struct style a, struct style b)
 static bool choose_for_images(struct names *names, bool is_file)
 {
     struct lora *lora = names->lora;
-    struct census census = {.are_alike = true};
+    struct styles styles = {.are_alike = true};
     VEC_EACH (input, &lora->inputs) {
         struct style style;
-        if (!find_style(names, &census, input, &style))
+        if (!find_style(names, &styles, input, &style))
             return false;
-        census.first = input == lora->inputs.items ? style : census.first;
-        census.are_alike &= !input->is_model && styles_are_alike(style, census.first);
-        census.has_original |= style.has_original;
+        styles.first = input == lora->inputs.items ? style : styles.first;
+        styles.are_alike &= !input->is_model && styles_are_alike(style, styles.first);
+        styles.has_original |= style.has_original;
     }
     /* ComfyUI's names are neither kohya's nor diffusers', and stay unless a format is asked for. */
-    bool may_keep = (!lora->format && is_file) || census.first.format != FORMAT_DIFFUSERS ||
-                    (census.first.is_of_diffusers && !census.first.has_original);
+    bool may_keep = (!lora->format && is_file) || styles.first.format != FORMAT_DIFFUSERS ||
+                    (styles.first.is_of_diffusers && !styles.first.has_original);
     if (!lora->format)
-        lora->format = census.first.format == FORMAT_KOHYA && !is_file ? FORMAT_DIFFUSERS
-                                                                       : census.first.format;
+        lora->format = styles.first.format == FORMAT_KOHYA && !is_file ? FORMAT_DIFFUSERS
+                                                                       : styles.first.format;
     if (lora->format == FORMAT_KOHYA && !is_file)
         return REFUSE(
             "an adapter of kohya's is one file, so name an OUTPUT that ends in .safetensors");
     /* kohya trains Stable Diffusion under diffusers' names, and SDXL and Flux under the original.
      */
-    bool is_original = names->is_unet ? names->is_xl : census.is_flux || census.has_original;
-    if (census.are_alike && may_keep && lora->format == census.first.format)
+    bool is_original = names->is_unet ? names->is_xl : styles.is_flux || styles.has_original;
+    if (styles.are_alike && may_keep && lora->format == styles.first.format)
         names->naming = NAMES_KEPT;
-    else if (lora->format == FORMAT_KOHYA && is_original && !census.lacks_original)
+    else if (lora->format == FORMAT_KOHYA && is_original && !styles.lacks_original)
         names->naming = NAMES_ORIGINAL;
     else
         names->naming = NAMES_OF_DIFFUSERS;
@@ -283,7 +283,7 @@ bool names_spell(struct names *names, const struct lora_input *input, const stru
     AUTO_BUF struct buf text = {0};
     bool is_kohya = names->lora->format == FORMAT_KOHYA;
     if (names->naming == NAMES_KEPT && input->is_model) {
-        if (!buf_loaded_name(&text, patch->name, names->model_type))
+        if (!buf_loaded_name(&text, patch->name, names->model_type, input->is_causal))
             return REFUSE(
                 "transformers renames \"%s\" as it loads the model, and stfs does not know "
                 "what PEFT would call it; leave it out with --except",

@@ -107,12 +107,6 @@ static void copy_setting(struct buf *out, const struct settings *from, const cha
     buf_str(out, ",\n");
 }
 
-static bool has_class(const struct settings *config, const char *ending)
-{
-    struct json_span classes = settings_get(config, "architectures");
-    return classes.at && memmem(classes.at, classes.length, ending, strlen(ending));
-}
-
 /* These let PEFT's Auto classes find the base, and wrap it. */
 static bool add_origin(struct buf *out, const struct lora *lora)
 {
@@ -120,8 +114,7 @@ static bool add_origin(struct buf *out, const struct lora *lora)
     const struct source *source = first->adapter.source;
     CLEANUP(side_file_free) struct side_file config = {0};
     char folder[PATH_MAX];
-    if ((first->is_model || is_peft_file(source->path)) &&
-        !side_file_read(&config, source, first->is_model ? CONFIG_FILE : ADAPTER_CONFIG_FILE))
+    if (is_peft_file(source->path) && !side_file_read(&config, source, ADAPTER_CONFIG_FILE))
         return false;
     if (!first->is_model) {
         copy_setting(out, &config.settings, "base_model_name_or_path");
@@ -130,11 +123,11 @@ static bool add_origin(struct buf *out, const struct lora *lora)
         copy_setting(out, &config.settings, "auto_mapping");
         return true;
     }
-    if (has_class(&config.settings, "ForCausalLM") || has_class(&config.settings, "LMHeadModel"))
+    if (first->is_causal)
         buf_str(out, "  \"task_type\": \"CAUSAL_LM\",\n");
     path_folder(folder, lora->base->path);
     buf_str(out, "  \"base_model_name_or_path\": ");
-    buf_json_stored(out, folder);
+    buf_json_stored(out, lora->base_name ? lora->base_name : folder);
     buf_str(out, ",\n");
     return true;
 }

@@ -76,6 +76,30 @@ def test_a_whole_fine_tune_is_extracted(stfs, folder, name):
     assert_close(logits(type(base).from_pretrained(folder / "again")), logits(tuned))
 
 
+def test_a_fine_tune_that_is_stored_without_its_wrapper(stfs, folder):
+    """The Hub's GPT-2 has `h.0`, where the loaded model has `transformer.h.0`."""
+    base = build("gpt2")
+    tuned = shaken(copy.deepcopy(base), 1, 0.02)
+    for name, model in {"base": base, "tuned": tuned}.items():
+        model.save_pretrained(folder / name)
+        save_file(model.transformer.state_dict(), folder / name / "model.safetensors")
+    stfs.run("lora", "out", "tuned", "--base", "base", cwd=folder)
+    assert_close(
+        logits(peft.AutoPeftModelForCausalLM.from_pretrained(folder / "out")), logits(tuned)
+    )
+
+
+def test_added_tokens_are_carried(stfs, folder):
+    base = build("llama")
+    tuned = copy.deepcopy(base)
+    tuned.resize_token_embeddings(100)
+    base.save_pretrained(folder / "base")
+    shaken(tuned, 1, 0.02).save_pretrained(folder / "tuned")
+    stfs.run("lora", "out", "tuned", "--base", "base", cwd=folder)
+    base.resize_token_embeddings(100)
+    assert_close(logits(load_in_peft(base, folder / "out")), logits(tuned))
+
+
 def train(base, folder, config, seed=1):
     trained = shaken(peft.get_peft_model(copy.deepcopy(base), config), seed)
     trained.save_pretrained(folder)

@@ -80,7 +80,7 @@ def with_spectrum(name, rows, columns):
 
 
 def test_extraction_is_within_two_percent_of_an_svd(lora, folder):
-    shapes = {"tall": (333, 150), "wide": (90, 260), "thin": (100, 20)}
+    shapes = {"tall": (170, 90), "wide": (70, 130), "thin": (70, 20)}
     exact = {f"{n}.{s}": with_spectrum(n, *shapes[s]) for n in SPECTRA for s in shapes}
     base = {f"{name}.weight": 0.01 * noise(*exact[name].shape) for name in exact}
     tuned = {key: (base[key] + exact[key[:-7]]).astype(np.float32) for key in base}
@@ -158,6 +158,27 @@ def test_dialects_split_and_fuse_layers(lora, folder):
     assert lora("small.safetensors kohya.safetensors --rank 2")["layers"][0]["name"] == module
     metadata = reference.load(folder / "small.safetensors").metadata
     assert metadata == {"format": "pt", "ss_tag_frequency": "{}"}
+
+
+def test_adapters_of_different_kinds_and_namings_add_up(lora, folder):
+    sides = [factors(side, 24, 8, 2) for side in "12"]
+    module = "lora_unet_double_blocks_0_img_attn_qkv"
+    names = [f"{module}.hada_w{side}_{part}" for side in "12" for part in "ba"]
+    save(folder / "loha.safetensors", dict(zip(names, sides[0] + sides[1], strict=True)))
+    down, up = factors("k", 8, 8, 3)
+    save(folder / "k.safetensors", pair("transformer.transformer_blocks.0.attn.to_k", down, up))
+    exact = np.prod([wide(b) @ a for a, b in sides], axis=0)
+    exact[8:16] += wide(up) @ down
+    lora("both.safetensors loha.safetensors k.safetensors --rank 7")
+    np.testing.assert_allclose(changes(folder / "both.safetensors")[module], exact, atol=1e-4)
+
+
+def test_comfyui_s_names_of_any_model_stay(lora, folder):
+    module = "diffusion_model.single_blocks.0.linear1"
+    save(folder / "a.safetensors", pair(module, *factors("wider than Flux.1's", 72, 8)))
+    lora("small.safetensors a.safetensors --rank 2")
+    assert list(changes(folder / "small.safetensors")) == [module]
+    assert "72 rows" in lora("split a.safetensors --format diffusers", code=2)
 
 
 @pytest.mark.usefixtures("models")
