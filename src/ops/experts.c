@@ -66,6 +66,8 @@ static bool experts(struct edit *edit)
     bool fuses = request->arguments[FUSE].count, is_json = list && *list == '@';
     CLEANUP(mixtures_free) struct mixtures mixtures = {0};
     struct parts_step step = {&edit->plan, &edit->rework, &edit->files};
+    if (source_is_gguf(edit->plan.source))
+        return REFUSE("stfs does not choose among a GGUF's experts; do that before you convert it");
     if (!check_arguments(request) || !mixtures_find(&mixtures, &step, stack))
         return false;
     size_t count = list ? mixtures.all.count : 0;

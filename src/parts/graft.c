@@ -308,7 +308,8 @@ bool graft(struct graft_result *result, const struct parts_step *step,
            const struct graft_request *request)
 {
     CLEANUP(grafting_free) struct grafting grafting = {step, request, result};
-    if (!(grafting.other = other_models_open(step->others, request->other)))
+    if (!(grafting.other = other_models_open(step->others, request->other)) ||
+        !step_check_same_names(step, grafting.other))
         return false;
     const struct plan *plan = &grafting.other->plan;
     grafting.has_prefix_matched = mem_zeroed(request->prefixes->count, sizeof(bool));

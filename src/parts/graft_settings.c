@@ -221,6 +221,8 @@ bool graft_settings_follow(const struct parts_step *step, const struct other_mod
                            struct grafted *tensors, size_t count, struct arena *arena)
 {
     const struct source *source = step->plan->source;
+    if (source_is_gguf(source))
+        return true;
     for (size_t i = 0; count && i < component_count(source); i++) {
         CLEANUP(judging_free)
         struct judging judging = {step, component_at(source, i).prefix, .arena = arena};

@@ -3,6 +3,7 @@
 #include "arch/keys.h"
 #include "arch/names.h"
 #include "base/report.h"
+#include "parts/gguf_layers.h"
 #include "parts/layer_shapes.h"
 #include "parts/listed_modules.h"
 
@@ -45,7 +46,7 @@ static bool find_source(struct restacking *restacking, const struct parts_step *
                         const struct layers_request *request, const char *model, size_t *position)
 {
     struct other_model *other = model ? other_models_open(step->others, model) : NULL;
-    if (model && !other)
+    if (model && !(other && step_check_same_names(step, other)))
         return false;
     for (*position = 0; *position < restacking->source_count; ++*position)
         if (restacking->sources[*position]->other == other)
@@ -193,7 +194,9 @@ static bool place_name(struct moving *moving, size_t source, const char *name,
 
 static bool note_other_settings(struct moving *moving, size_t source, const char **notes)
 {
-    const char *key = layer_settings_compare(moving->restacking, source);
+    const struct restacking *restacking = moving->restacking;
+    bool is_gguf = source_is_gguf(moving->step->plan->source);
+    const char *key = (is_gguf ? gguf_layers_compare : layer_settings_compare)(restacking, source);
     if (!key)
         return true;
     const char *message = arena_printf(
@@ -202,7 +205,9 @@ static bool note_other_settings(struct moving *moving, size_t source, const char
         "here; undo that step",
         key);
     notice("warning: %s has another %s than TARGET",
-           moving->restacking->sources[source]->config.file, key);
+           is_gguf ? restacking->sources[source]->other->path
+                   : restacking->sources[source]->config.file,
+           key);
     return message && notes_add(notes, WARNING_CONFIG, message, &moving->arena);
 }
 
@@ -287,6 +292,17 @@ static bool changes_nothing(const struct restacking *restacking)
     return restacking->picks.count == restacking->sources[0]->counts.own;
 }
 
+static bool store_settings(struct restacking *restacking, const struct parts_step *step)
+{
+    struct stack_source *target = restacking->sources[0];
+    if (source_is_gguf(step->plan->source))
+        return gguf_layers_follow(restacking, step->files);
+    return model_config_store(&target->config, step->files) &&
+           (!target->config.file || layer_settings_follow_alignment(restacking, step->files)) &&
+           listed_modules_follow(step->files, step->plan, target->prefix,
+                                 (struct module_renaming){rename_module, restacking});
+}
+
 bool layers_restack(struct restacking *restacking, const struct parts_step *step,
                     const struct layers_request *request)
 {
@@ -300,11 +316,7 @@ bool layers_restack(struct restacking *restacking, const struct parts_step *step
         !layer_shapes_check(restacking))
         return false;
     struct moving moving = {step, restacking, target};
-    bool ok = model_config_store(&target->config, step->files) &&
-              (!target->config.file || layer_settings_follow_alignment(restacking, step->files)) &&
-              listed_modules_follow(step->files, step->plan, target->prefix,
-                                    (struct module_renaming){rename_module, restacking}) &&
-              cut_tables(&moving) && move_tensors(&moving);
+    bool ok = store_settings(restacking, step) && cut_tables(&moving) && move_tensors(&moving);
     arena_free(&moving.arena);
     return ok;
 }

@@ -3,6 +3,7 @@ parts_sources = files(
   'expert_settings.c',
   'experts_keep.c',
   'experts_store.c',
+  'gguf_layers.c',
   'graft.c',
   'graft_settings.c',
   'layer_settings.c',

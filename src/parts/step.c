@@ -2,6 +2,7 @@
 
 #include "arch/names.h"
 #include "expr/part.h"
+#include "format/gguf/settings.h"
 
 void stack_source_free(struct stack_source *source)
 {
@@ -34,6 +35,11 @@ bool stack_source_choose(struct stack_source *source, const struct layer_stack *
         return FAIL_IN("%s", source->other ? source->other->path : "TARGET");
     source->prefix =
         arena_copy(&source->stacks.arena, stack->name, component_prefix_length(model, stack->name));
+    if (source->prefix && source_is_gguf(model)) {
+        uint64_t extra = gguf_setting_count(&source->plan->metadata, GGUF_EXTRA_LAYERS);
+        source->counts.own = stack->count - (extra < stack->count ? extra : 0);
+        return true;
+    }
     if (!source->prefix ||
         !(source->other ? model_config_of_other(&source->config, model, source->prefix)
                         : model_config_of_target(&source->config, files, source->prefix)))
@@ -76,4 +82,13 @@ bool step_copy(const struct parts_step *step, const struct other_model *other,
     const char *own = !other ? tensor->notes : name_is(name, IS_OPTIONAL) ? NULL : NOTES_UNCHECKED;
     return bytes && notes_join(&own, notes, &arena) &&
            rework_put(step->rework, (struct tensor_value){name, tensor->spec, bytes, own});
+}
+
+bool step_check_same_names(const struct parts_step *step, const struct other_model *other)
+{
+    return source_is_gguf(step->plan->source) == source_is_gguf(other->plan.source) ||
+           REFUSE("only one of %s and TARGET is GGUF, which names tensors and orders their rows in "
+                  "its "
+                  "own way; `stfs convert` one of them first",
+                  other->path);
 }

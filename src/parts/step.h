@@ -38,3 +38,6 @@ MUST_CHECK bool step_take_indices(const struct parts_step *step, const struct pl
 /* Adds a tensor of the source under `name`. Another model's must have been secured. */
 MUST_CHECK bool step_copy(const struct parts_step *step, const struct other_model *other,
                           const struct planned *tensor, const char *name, const char *notes);
+/* Refuses another model if just one of it and TARGET is GGUF. */
+MUST_CHECK bool step_check_same_names(const struct parts_step *step,
+                                      const struct other_model *other);

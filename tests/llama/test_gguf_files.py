@@ -97,3 +97,12 @@ def test_split_sets_go_both_ways(stfs, folder, stories, tmp_path):
     assert np.array_equal(llama.logits(ours, IDS), before)
     llama.run("gguf-split", "--merge", ours, tmp_path / "merged.gguf")
     assert stfs.run("diff", stories, "merged.gguf", code=1).stdout.count("split.") == 3
+
+
+def test_repeated_and_dropped_layers_run(stfs, folder, stories):
+    source = llama.quantize(stories, folder / "q.gguf", "Q4_K_M")
+    before = llama.logits(source, IDS)
+    stfs.run("layers", source, "0:3+1:5", "--commit")
+    assert not np.allclose(llama.logits(source, IDS), before, atol=0.01)
+    stfs.run("layers", source, "--drop", "1:3", "--commit")
+    assert np.array_equal(llama.logits(source, IDS), before)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import struct
 
 import pytest
@@ -65,6 +66,18 @@ def test_keys_show_as_json_that_any_tool_can_rewrite(mnt):
     assert not os.path.lexists(mnt / "one.tensor.bin")
     edit_keys(mnt)
     assert mnt.is_unedited()
+
+
+def test_any_bits_survive_python_s_json(stfs, folder):
+    generator = random.Random(0)
+    sizes = {"f32": 4, "f64": 8, "i16": 2, "bool": 1, "string": 3}
+    keys = {kind: (kind, [generator.randbytes(sizes[kind]) for _ in range(3000)]) for kind in sizes}
+    source = Gguf(keys).write(folder / "m.gguf")
+    mnt = stfs.mount(source)
+    shown = json.loads((mnt / "__metadata__.json").read_bytes())
+    edit_keys(mnt, {kind: values[::-1] for kind, values in shown.items()})
+    mnt.umount()
+    assert read(source) == Gguf({kind: (kind, keys[kind][1][::-1]) for kind in keys})
 
 
 FITTING = [

@@ -23,7 +23,8 @@ const struct pair *gguf_setting(const struct metadata *metadata, const char *nam
 {
     char key[256];
     int length = snprintf(key, sizeof key, "%s.%s", architecture_of(metadata), name);
-    return (size_t)length < sizeof key ? metadata_find(metadata, key) : NULL;
+    return (size_t)length < sizeof key && *architecture_of(metadata) ? metadata_find(metadata, key)
+                                                                     : NULL;
 }
 
 uint64_t gguf_setting_count(const struct metadata *metadata, const char *name)
@@ -53,7 +54,7 @@ bool gguf_may_list_layers(const struct metadata *metadata, const struct pair *pa
 
 const struct gguf_run gguf_runs[] = {
     {"leading_dense_block_count"},
-    {"nextn_predict_layers", true},
+    {GGUF_EXTRA_LAYERS, true},
     {"attention.shared_kv_layers", true},
     {NULL},
 };

@@ -6,6 +6,7 @@
 
 #define GGUF_LAYER_STACK "blk."
 #define GGUF_LAYER_COUNT "block_count"
+#define GGUF_EXTRA_LAYERS "nextn_predict_layers"
 #define GGUF_TOKENS_KEY "tokenizer.ggml.tokens"
 
 /* The part of a key behind the architecture, or NULL if it is no setting. */

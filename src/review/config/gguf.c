@@ -72,6 +72,10 @@ static bool moves_layers(const struct fit *fit)
         if (member->exists[AFTER] &&
             member->origin != (size_t)(member - fit->outline.members.items))
             return true;
+    /* A layer of another kind has taken the place of one. */
+    VEC_EACH (tensor, &fit->plan->tensors)
+        if (!tensor->was && fit->plan->removed.count)
+            return true;
     return gguf_layers_at(fit, BEFORE) != gguf_layers_at(fit, AFTER);
 }
 

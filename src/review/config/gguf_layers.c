@@ -27,11 +27,30 @@ static bool check_count(struct fit *fit)
                     count->key);
 }
 
-/* The number that a layer's tensors had, or its own if they are new. */
-static uint64_t origin_of(const struct fit *fit, uint64_t layer)
+static uint64_t layer_of(const char *name)
 {
-    const struct member *origin = outline_origin(&fit->outline, gguf_stack(fit), layer);
-    return origin ? origin->number : layer;
+    const char *digits = starts_with(name, GGUF_LAYER_STACK) ? find_number(name) : NULL;
+    return digits ? strtoull(digits, NULL, 10) : UINT64_MAX;
+}
+
+/*
+ * For each layer, the number that its bytes had, or UINT64_MAX if they are new. A copy counts as
+ * an edit of the layer whose name it takes, so the outline does not tell this.
+ */
+static uint64_t *find_origins(const struct fit *fit)
+{
+    uint64_t layers = gguf_layers_at(fit, AFTER);
+    uint64_t *origins = mem_zeroed((size_t)layers, sizeof *origins);
+    if (!origins)
+        return NULL;
+    memset(origins, 0xFF, (size_t)layers * sizeof *origins);
+    VEC_EACH (tensor, &fit->plan->tensors) {
+        const struct tensor *from = planned_is_renamed(tensor) ? tensor->was : tensor->unedited;
+        uint64_t layer = layer_of(tensor->name);
+        if (from && layer < layers && origins[layer] == UINT64_MAX)
+            origins[layer] = layer_of(from->name);
+    }
+    return origins;
 }
 
 static bool spans_are_equal(struct json_span a, struct json_span b)
@@ -39,7 +58,7 @@ static bool spans_are_equal(struct json_span a, struct json_span b)
     return a.length == b.length && memcmp(a.at, b.at, a.length) == 0;
 }
 
-static bool check_list(struct fit *fit, const struct pair *list)
+static bool check_list(struct fit *fit, const struct pair *list, const uint64_t *origins)
 {
     AUTO_VEC span_list entries = {0};
     uint64_t layers = stated_layers(fit, AFTER), had = 0;
@@ -57,7 +76,7 @@ static bool check_list(struct fit *fit, const struct pair *list)
     if (gguf_key_has_changed(fit, list->key) || layers != gguf_layers_at(fit, AFTER))
         return true;
     for (uint64_t layer = 0; layer < layers; layer++) {
-        uint64_t origin = origin_of(fit, layer);
+        uint64_t origin = origins[layer];
         if (origin < layers && !spans_are_equal(entries.items[layer], entries.items[origin]))
             return fit_warn(fit,
                             "layer %" PRIu64 " has become layer %" PRIu64
@@ -74,13 +93,13 @@ static bool is_in_run(const struct fit *fit, enum moment moment, const struct gg
     return (run->is_last ? gguf_layers_at(fit, moment) - 1 - layer : layer) < length;
 }
 
-static bool check_kinds(struct fit *fit)
+static bool check_kinds(struct fit *fit, const uint64_t *origins)
 {
     uint64_t period = gguf_layer_period(gguf_keys_at(fit, AFTER));
     uint64_t old_period = gguf_layer_period(gguf_keys_at(fit, BEFORE));
     uint64_t layers = gguf_layers_at(fit, AFTER), old_layers = gguf_layers_at(fit, BEFORE);
     for (uint64_t layer = 0; layer < layers; layer++) {
-        uint64_t origin = origin_of(fit, layer);
+        uint64_t origin = origins[layer];
         if (origin >= old_layers || (origin == layer && layers == old_layers))
             continue;
         for (const struct gguf_run *run = gguf_runs; run->name; run++)
@@ -105,11 +124,12 @@ bool fit_gguf_layers(struct fit *fit)
     const struct metadata *keys = &fit->plan->metadata;
     if (!fit->is_strict || !gguf_stack(fit))
         return true;
-    if (!check_count(fit))
+    AUTO_FREE uint64_t *origins = find_origins(fit);
+    if (!origins || !check_count(fit))
         return false;
     VEC_EACH (pair, &keys->pairs)
         if (gguf_may_list_layers(keys, pair) && gguf_setting(keys, GGUF_LAYER_COUNT) &&
-            !check_list(fit, pair))
+            !check_list(fit, pair, origins))
             return false;
-    return fit_has_warned(fit) || check_kinds(fit);
+    return fit_has_warned(fit) || check_kinds(fit, origins);
 }
