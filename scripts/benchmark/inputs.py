@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from . import reference
-from .content import GIB, MIB
+from .content import MIB
 from .process import in_child, run
 
 MODEL = "model.safetensors"
@@ -113,14 +113,13 @@ class Inputs:
 
         return self.cached(f"{model.parent.name}-squashed", fill) / "image"
 
-    def sharded(self) -> Path:
-        """A model folder of 2 GiB."""
-        per_shard = 2 * GIB // LAYER_BYTES // SHARDS
+    def sharded(self, shards: int = SHARDS, per_shard: int = 32) -> Path:
+        """A model folder, by default of 2 GiB."""
 
         def fill(folder: Path) -> None:
             weight_map: dict[str, str] = {}
-            for shard in range(SHARDS):
-                name = f"model-{shard + 1:05}-of-{SHARDS:05}.safetensors"
+            for shard in range(shards):
+                name = f"model-{shard + 1:05}-of-{shards:05}.safetensors"
                 shapes = self.layers(range(shard * per_shard, (shard + 1) * per_shard))
                 write_model(folder / name, shapes, seed=shard)
                 weight_map |= dict.fromkeys(shapes, name)
@@ -128,7 +127,7 @@ class Inputs:
             index = {"metadata": {"total_size": total_size}, "weight_map": weight_map}
             (folder / f"{MODEL}.index.json").write_text(json.dumps(index))
 
-        return self.cached("sharded", fill)
+        return self.cached(f"sharded-{shards}-{per_shard}", fill)
 
     def checkpoint(self) -> Path:
         """The sharded model as one PyTorch checkpoint."""

@@ -53,13 +53,13 @@ def write_llama(folder: Path, layers: int, seed: int) -> None:
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def write_adapter(folder: Path, layers: int) -> None:
+def write_adapter(folder: Path, layers: int, rank: int = RANK) -> None:
     shapes = {}
     for module, (outputs, inputs) in modules(layers).items():
-        shapes[f"base_model.model.{module}.lora_A.weight"] = (RANK, inputs)
-        shapes[f"base_model.model.{module}.lora_B.weight"] = (outputs, RANK)
+        shapes[f"base_model.model.{module}.lora_A.weight"] = (rank, inputs)
+        shapes[f"base_model.model.{module}.lora_B.weight"] = (outputs, rank)
     write_model(folder / "adapter_model.safetensors", shapes, seed=2)
-    config = {"peft_type": "LORA", "r": RANK, "lora_alpha": 32, "target_modules": [*LINEAR_LAYERS]}
+    config = {"peft_type": "LORA", "r": rank, "lora_alpha": 32, "target_modules": [*LINEAR_LAYERS]}
     (folder / "adapter_config.json").write_text(json.dumps(config))
 
 

@@ -10,6 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import IO
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -36,6 +37,7 @@ class Finished:
     seconds: float
     peak_bytes: int
     output: str
+    cpu_seconds: float
 
 
 class Stopwatch:
@@ -61,13 +63,16 @@ def run(*command: object, statuses: Container[int] = (0,)) -> Finished:
             (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
         ]
         watch = Stopwatch()
-        _, status = os.waitpid(os.posix_spawnp("time", timed, os.environ, file_actions=streams), 0)
+        child = os.posix_spawnp("time", timed, os.environ, file_actions=streams)
+        _, status, usage = os.wait4(child, 0)
         seconds = watch.seconds()
         output.seek(0)
         errors.seek(0)
         if (code := os.waitstatus_to_exitcode(status)) not in statuses:
             raise Failure(f"`{' '.join(words)}` exited with {code}: {errors.read().strip()}")
-        return Finished(seconds, int(peak.read()) * 1024, output.read())
+        return Finished(
+            seconds, int(peak.read()) * 1024, output.read(), usage.ru_utime + usage.ru_stime
+        )
 
 
 def in_child(work: Callable[[], Sample]) -> Sample:
@@ -95,6 +100,11 @@ def in_child(work: Callable[[], Sample]) -> Sample:
         raise Failure("a Python baseline failed or was killed")
     received: Sample = pickle.loads(pickled)
     return received
+
+
+def bytes_read(process: int) -> int:
+    counts = Path(f"/proc/{process}/io").read_text().split()
+    return int(counts[counts.index("rchar:") + 1])
 
 
 def adopt_daemons() -> None:

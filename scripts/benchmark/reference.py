@@ -47,6 +47,14 @@ def sum_tensors(model: Path) -> Sample:
     return Sample(watch.seconds(), result=sums)
 
 
+def copy_tensors(model: Path) -> Sample:
+    watch = Stopwatch()
+    with safe_open(model, "pt") as opened:
+        names = opened.keys()
+        last_values = [float(opened.get_tensor(name).clone().flatten()[-1]) for name in names]
+    return Sample(watch.seconds(), result=last_values)
+
+
 def list_keys(model: Path) -> Sample:
     watch = Stopwatch()
     with safe_open(model, "np") as opened:

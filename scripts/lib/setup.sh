@@ -145,6 +145,15 @@ install_converter() {
     rm -r "$download"
 }
 
+# install_rclone: puts conda-forge's rclone into build/rclone. Debian 12's cannot serve S3.
+install_rclone() {
+    [[ ! -x $root/build/rclone/bin/rclone ]] || return 0
+    command -v micromamba >/dev/null || die "rclone comes from conda-forge: install micromamba"
+    say "Installing rclone into build/rclone"
+    quietly micromamba create --yes --prefix "$root/build/rclone" --override-channels \
+        --channel conda-forge 'rclone>=1.65'
+}
+
 # quietly COMMAND...: shows the output only on failure.
 quietly() {
     local output

@@ -1,6 +1,7 @@
 """Whole models, as PyTorch loads and saves them."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ..figures import Figure, duration, speed
 from ..inputs import MODEL, random_bytes
 from ..process import Sample, in_child, run
 from .commits import patch_tensor
+from .merges import PROBED, llama, usual_jobs
 
 
 def load(bench: Bench) -> Iterator[Figure]:
@@ -77,6 +79,37 @@ def load_edited(bench: Bench) -> Iterator[Figure]:
 
     series = bench.race({"stfs": stfs, "bindfs": bindfs})
     yield speed("`safe_open` and sum", series["stfs"], series["bindfs"], 1.3)
+
+
+def load_again(bench: Bench) -> Iterator[Figure]:
+    """Load a Llama of 1 GiB from `.as/model` a second time: `safe_open`, and a copy of every
+    tensor. It has an adapter of rank 16, or 4 KiB changed. The baseline loads it as saved."""
+    base, adapter = llama(bench, 0), usual_jobs(bench)[0].second
+    saved = bench.scratch / "saved"
+    edits: dict[str, Callable[[Path], object]] = {
+        "merged": lambda mount: run(bench.stfs, "merge", mount, "--lora", adapter),
+        "edited": lambda mount: patch_tensor(mount, PROBED, random_bytes(PAGE, 0)),
+    }
+
+    def twice(model: Path) -> Sample:
+        first, second = (in_child(lambda: reference.copy_tensors(model)) for _ in range(2))
+        return Sample(second.seconds, result=second.result, extra={"first": first.seconds})
+
+    def stfs(edit: Callable[[Path], object], _number: int) -> Sample:
+        warm(base / MODEL)
+        with bench.mount(base, "-o", f"output={bench.scratch}/unused", discard=True) as mount:
+            edit(mount.path)
+            return twice(mount.path / ".as/model" / MODEL)
+
+    for name, edit in edits.items():
+        with bench.mount(base, "-o", f"output={saved}") as saving:
+            edit(saving.path)
+        series = bench.race(
+            {"stfs": partial(stfs, edit), "its file": lambda _: twice(saved / MODEL)}
+        )
+        yield speed(f"{name}, first load", series["stfs"].phase("first"), series["its file"], None)
+        yield speed(f"{name}, second load", series["stfs"], series["its file"], 0.6)
+        shutil.rmtree(saved)
 
 
 def convert(bench: Bench) -> Iterator[Figure]:

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..bench import Bench
 from ..cache import warm
-from ..content import GIB, digest, read_range, tensor_names
+from ..content import GIB, MIB, digest, read_range, tensor_names
 from ..figures import Figure, speed
-from ..inputs import ROW_BYTES
+from ..inputs import COLUMNS, ROW_BYTES, layer_name
 from ..process import Failure, Sample, Stopwatch, in_child, run
 
 
@@ -84,17 +84,16 @@ TOOLS: dict[str, tuple[Tool, str, float]] = {
 }
 
 
-def tools(bench: Bench) -> Iterator[Figure]:
-    """Each tool over the 64 tensors of 1 GiB of BF16, first read. bindfs shows a folder of the same
-    files. `cp` writes to the work folder, `cmp` compares with it, and a row has 8 KiB."""
-    model = bench.inputs.layered(GIB)
+def race_tools(
+    bench: Bench, model: Path, tools: dict[str, tuple[Tool, str, float]]
+) -> Iterator[Figure]:
     names = tensor_names(model)
 
     def copy_files(folder: Path) -> None:
         with bench.mount(model) as mount:
             run("cp", *mount.path.glob("*.bin"), *mount.path.glob(".as/npy/*"), folder)
 
-    twins = bench.inputs.cached("tensor-files", copy_files)
+    twins = bench.inputs.cached(f"{model.parent.name}-files", copy_files)
 
     def use(tool: Tool, folder: Path, ending: str) -> Sample:
         job = Job([folder / f"{name}.{ending}" for name in names], twins, bench.scratch)
@@ -110,9 +109,22 @@ def tools(bench: Bench) -> Iterator[Figure]:
             got = use(tool, mount.path, ending)
         return Sample(got.seconds, result=got.result)
 
-    for name, (tool, ending, target) in TOOLS.items():
+    for name, (tool, ending, target) in tools.items():
         warm(model, *twins.glob(f"*.{ending}"))
         series = bench.race(
             {"stfs": partial(stfs, tool, ending), "bindfs": partial(bindfs, tool, ending)}
         )
         yield speed(name, series["stfs"], series["bindfs"], target)
+
+
+def tools(bench: Bench) -> Iterator[Figure]:
+    """Each tool over the 64 tensors of 1 GiB of BF16, first read. bindfs shows a folder of the same
+    files. `cp` writes to the work folder, `cmp` compares with it, and a row has 8 KiB."""
+    yield from race_tools(bench, bench.inputs.layered(GIB), TOOLS)
+
+
+def few_files(bench: Bench) -> Iterator[Figure]:
+    """`dd bs=4k` over eight tensors of 64 MiB, one `dd` each, first read."""
+    shape = (bench.inputs.size(64 * MIB) // ROW_BYTES, COLUMNS)
+    model = bench.inputs.model("eight", {layer_name(number): shape for number in range(8)})
+    yield from race_tools(bench, model, {"`dd bs=4k`": TOOLS["`dd bs=4k`"]})
