@@ -114,19 +114,22 @@ bool file_sync(struct file file)
     return sys_fsync(file.fd) == 0 || FAIL_ERRNO("cannot sync %s", file.path);
 }
 
-bool io_slurp(const char *path, uint64_t limit, struct buf *text)
+bool file_slurp(struct file file, uint64_t size, uint64_t limit, struct buf *text)
 {
-    AUTO_CLOSE struct file file = NO_FILE;
-    struct stat status;
-    if (!file_open_regular(&file, path, &status))
-        return false;
-    uint64_t size = (uint64_t)status.st_size;
     if (size > limit)
-        return FAIL(EFBIG, "%s has %" PRIu64 " bytes, over the limit of %" PRIu64, path, size,
+        return FAIL(EFBIG, "%s has %" PRIu64 " bytes, over the limit of %" PRIu64, file.path, size,
                     limit);
     size_t start = text->length;
     buf_fill(text, '\0', (size_t)size);
     return buf_ok(text) && file_read(file, text->data + start, (size_t)size, 0);
+}
+
+bool io_slurp(const char *path, uint64_t limit, struct buf *text)
+{
+    AUTO_CLOSE struct file file = NO_FILE;
+    struct stat status;
+    return file_open_regular(&file, path, &status) &&
+           file_slurp(file, (uint64_t)status.st_size, limit, text);
 }
 
 bool io_write_new(const char *path, mode_t mode, const void *data, size_t size)

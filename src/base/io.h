@@ -37,6 +37,8 @@ MUST_CHECK bool file_sync(struct file file);
 
 /* Appends the whole file to `text`, unless it is longer than `limit`. */
 MUST_CHECK bool io_slurp(const char *path, uint64_t limit, struct buf *text);
+/* The same for one that is open and has that size. */
+MUST_CHECK bool file_slurp(struct file file, uint64_t size, uint64_t limit, struct buf *text);
 
 /* Creates a file with these bytes, and syncs it. The caller syncs its folder. */
 MUST_CHECK bool io_write_new(const char *path, mode_t mode, const void *data, size_t size);

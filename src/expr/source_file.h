@@ -9,6 +9,7 @@
 struct source_file {
     struct expr expr;
     struct file file;
+    bool is_on_fuse;    /* so that reading it goes through the cache */
     struct stat status; /* when it was opened */
     char path[];
 };

@@ -161,10 +161,16 @@ static bool advise_on_index(const struct source *source)
     return FAIL_HINT("download the index again, or name the weights instead");
 }
 
+/* The file was opened as the only shard, and is none. */
 static bool read_index(struct source *source)
 {
+    struct shard *opened = source->shards.items;
     AUTO_BUF struct buf text = {0};
-    if (!io_slurp(source->path, INDEX_LIMIT, &text))
+    source->index_status = opened->status;
+    bool is_read = file_slurp(opened->file, (uint64_t)opened->status.st_size, INDEX_LIMIT, &text);
+    give_up_file(opened);
+    source->shards.count = 0;
+    if (!is_read)
         return false;
     source->index = index_parse(&text);
     return source->index || FAIL_IN("%s", source->path);
@@ -365,9 +371,6 @@ static bool read_model(struct source *source, const struct source_options *optio
     if (container)
         return read_tensors(source, shard, container, options) &&
                (!source_is_gguf(source) || options->alone || read_rest_of_split(source, options));
-    source->index_status = shard->status;
-    give_up_file(shard);
-    source->shards.count = 0;
     return read_sharded(source, options);
 }
 

@@ -1,5 +1,6 @@
 #include "format/tamper.h"
 
+#include <linux/magic.h>
 #include <sys/statfs.h>
 
 #include "base/attributes.h"
@@ -8,14 +9,12 @@
 #include "base/sys.h"
 #include "format/component.h"
 
-enum { FUSE_MAGIC = 0x65735546 };
-
 /* A FUSE filesystem such as rclone can give one file two inode numbers in turn. */
 static bool is_renumbered(const char *path, const struct stat *now, const struct stat *then)
 {
     struct statfs filesystem;
     return time_from_spec(now->st_ctim) == time_from_spec(then->st_ctim) &&
-           statfs(path, &filesystem) == 0 && filesystem.f_type == FUSE_MAGIC;
+           statfs(path, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
 }
 
 enum scrutiny { NOT_REPLACED, NOT_CHANGED };

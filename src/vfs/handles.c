@@ -160,6 +160,9 @@ static bool serve(struct read_sink *sink, const struct span *span, const struct 
     if (span->file.fd < 0)
         return ahead ? read_ahead_fill(ahead, reader, offset, sink)
                      : sink_fill(sink, reader, offset);
+    const struct source_file *source = expr_as_source_file(span->origin);
+    if (source && source->is_on_fuse)
+        return sink_fill(sink, reader, offset);
     sink->taken =
         span->size == sink->size && sink->take_range(sink, span->file, span->offset, sink->size);
     return sink->taken ? span_check(span) : sink_fill(sink, reader, offset);

@@ -74,10 +74,9 @@ EFFECTS = {
 
 
 def test_every_recipe_has_a_judge():
-    judges = Path(__file__).with_name("test_recipe_jobs.py").read_text()
-    judges += (Path(__file__).parents[1] / "calc" / "test_formula_recipes.py").read_text()
-    judges += (Path(__file__).parents[1] / "torch" / "test_surgery.py").read_text()
-    judges += (Path(__file__).parents[1] / "parts" / "test_recipes.py").read_text()
+    tests = Path(__file__).parents[1].glob("*/test_*.py")
+    texts = [path.read_text() for path in tests if path != Path(__file__)]
+    judges = "".join(text for text in texts if "read_recipes" in text)
     assert {each for each in read_recipes() if f'"{each}"' not in judges} == set(EFFECTS)
 
 

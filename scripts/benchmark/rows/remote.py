@@ -65,7 +65,11 @@ def bucket(bench: Bench) -> Iterator[Figure]:
         return Sample(done.seconds, done.peak_bytes, done.result, counts)
 
     baseline = "16 threads that read the headers"
-    jobs: dict[str, Callable[[Path], Sample]] = {"ls": ls, baseline: lambda folder: in_child(partial(read_headers, folder)), "edit": edit}
+    jobs: dict[str, Callable[[Path], Sample]] = {
+        "ls": ls,
+        baseline: lambda folder: in_child(partial(read_headers, folder)),
+        "edit": edit,
+    }
     series = bench.race({name: partial(afresh, work) for name, work in jobs.items()})
     yield duration("`stfs ls`", series["ls"], series[baseline], 1.3)
     yield traffic("`stfs ls`", series["ls"])

@@ -60,10 +60,9 @@ static bool claim_shards(const char *folder, const char *name, struct map *claim
 }
 
 /* Beside an index, a stray shard and Mistral's second copy of the weights are no other model. */
-static bool belongs_to_an_index(const char *name, const struct map *claimed)
+static bool looks_indexed(const char *name)
 {
-    return map_get(claimed, name) != NOT_FOUND || strstr(name, "-of-") ||
-           starts_with(name, "consolidated");
+    return strstr(name, "-of-") || starts_with(name, "consolidated");
 }
 
 /* Unlike the optimizer.pt and training_args.bin that a trainer leaves beside it. */
@@ -123,19 +122,19 @@ static bool find_models(const char *folder, struct listing *listing, string_list
     AUTO_MAP struct map claimed = {0};
     if (!io_list(folder, listing))
         return false;
-    VEC_EACH (name, &listing->names) {
-        if (!is_index(*name) || !is_visible_file(folder, *name))
-            continue;
-        if (!VEC_PUSH(models, *name) || !claim_shards(folder, *name, &claimed, &listing->arena))
+    VEC_EACH (name, &listing->names)
+        if (is_index(*name) && is_visible_file(folder, *name) && !VEC_PUSH(models, *name))
             return false;
-    }
-    bool indexed = models->count != 0;
+    size_t indexes = models->count, unread = indexes;
     VEC_EACH (name, &listing->names) {
-        if (!ends_with(*name, SAFETENSORS_SUFFIX) || !is_visible_file(folder, *name))
+        if (!ends_with(*name, SAFETENSORS_SUFFIX) || (indexes && looks_indexed(*name)) ||
+            !is_visible_file(folder, *name))
             continue;
-        if (indexed && belongs_to_an_index(*name, &claimed))
-            continue;
-        if (!VEC_PUSH(models, *name))
+        /* On network storage, each reading of an index is a round trip. */
+        while (unread)
+            if (!claim_shards(folder, models->items[--unread], &claimed, &listing->arena))
+                return false;
+        if (map_get(&claimed, *name) == NOT_FOUND && !VEC_PUSH(models, *name))
             return false;
     }
     return find_checkpoints(folder, listing, models);
