@@ -58,13 +58,14 @@ MIXTURES = [
     DeepseekV2 DeepseekV3 Jamba Lfm2Moe Ernie4_5_Moe Afmoe MiniMaxM2""".split()  # noqa: SIM905
 ]
 ONLY_FUSED = ("GraniteMoe", "GptOss", "Llama4")
+# Their layers are shared, lie in stages of several widths, or are named in a list of outputs.
+WITHOUT_STACK = ("Albert", "Swin", "ConvNext", "ResNet", "UNet", "Autoencoder", "Dinov2", "Beit")
 ORDERS = [[0, 1, 4, 5, 6, 7], [0, 1, 3, 4, 5, 6, 7], [2, 3, 4, 3, 5, 6, 7, 7], [0, 5, 2, 2, 7]]
 # The setting that stfs names when it refuses an order.
 REFUSED = {
     ("Jamba", 1): "period",
     ("Jamba", 2): "period",
     ("Jamba", 3): "period",
-    ("Gemma3n", 3): "num_kv_shared_layers",
     ("ModernBert", 2): "attn_norm",
 }
 
@@ -197,8 +198,9 @@ def test_layers_of_one_half(stfs, folder, name, half):
     ],
     ids=lambda architecture: architecture.name,
 )
-def test_any_stack_is_refused_or_loads_whole(stfs, folder, architecture, record_property):
+def test_any_stack_is_refused_or_loads_whole(stfs, folder, architecture):
     architecture.save(folder)
+    saved = 0
     stacks = {
         name[: name.index(".1.")]
         for name in load_file(folder / architecture.weights)
@@ -210,7 +212,8 @@ def test_any_stack_is_refused_or_loads_whole(stfs, folder, architecture, record_
         is_saved = stfs.run("layers", folder, "--drop", "1", *options, code=(0, 2)).returncode == 0
         assert output.exists() == is_saved
         assert not is_saved or architecture.fault_of(output) is None, stack
-        record_property(stack, is_saved)
+        saved += is_saved
+    assert bool(saved) != architecture.name.startswith(WITHOUT_STACK)
 
 
 def mixtures_of(model):
@@ -281,3 +284,15 @@ def test_fusing_and_splitting_equal_the_loaders_own_save(stfs, folder, tmp_path,
         # transformers also gives the router's bias of Ernie another name.
         if not name.startswith("Ernie"):
             assert_same_tensors(result, judge)
+
+
+@pytest.mark.parametrize("name", ["Llava", "Gemma3", "Qwen2_5_VL", "Qwen3VL", "Idefics3"])
+def test_a_dropped_tower_is_restored(stfs, folder, tmp_path, name):
+    name, original = f"{name}ForConditionalGeneration", tmp_path / "original"
+    MODELS[name].save(original)
+    shutil.copytree(original, folder, dirs_exist_ok=True)
+    stfs.run("rm", folder, "*vis*", "--commit", "-o", "accept=config")
+    assert MODELS[name].fault_of(folder)
+    result = edit(stfs, folder, "graft", original, "--missing")
+    assert MODELS[name].fault_of(result) is None
+    assert_same_tensors(result, original)

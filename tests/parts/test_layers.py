@@ -7,7 +7,8 @@ import pytest
 from parts.samples import LAYERS, QWEN3, assert_saved, dense, restacked, save
 
 from parts import samples
-from support import reference
+from support import pipelines, reference
+from support.models import Model
 
 FULL, SLIDING = "full_attention", "sliding_attention"
 PLAIN = {"model_type": "llama", "num_hidden_layers": LAYERS}
@@ -91,6 +92,13 @@ def test_no_other_byte_of_the_config_changes(stfs, folder):
     assert result["layers"] == [{"model": None, "layer": layer} for layer in (0, 2, 4, 5)]
 
 
+def test_a_layer_whose_keys_are_shared_must_stay(stfs, folder):
+    save(folder, dense(), QWEN3 | {"num_kv_shared_layers": 2})
+    assert "num_kv_shared_layers" in stfs.run("layers", folder, "--drop", "3", code=2).stderr
+    stfs.run("layers", folder, "--drop", "0+4", "--commit")
+    assert json.loads((folder / "config.json").read_text())["num_kv_shared_layers"] == 1
+
+
 def test_several_stacks_of_one_length(stfs, folder):
     tensors = dense(stack="visual.blocks.") | dense()
     vision = {"depth": LAYERS, "fullatt_block_indexes": [2, 5]}
@@ -166,3 +174,17 @@ def test_slips_are_refused(stfs, folder):
     stfs.run("layers", mnt, "-n", "0")
     stfs.run("layers", mnt, ":")
     assert mnt.is_unedited()
+
+
+def test_a_component_of_a_pipeline(stfs, folder):
+    pipelines.write(folder)
+    tensors, config = dense(stack="transformer_blocks."), {"_class_name": "X", "num_layers": LAYERS}
+    (weights,) = (folder / "unet").glob("*.safetensors")
+    Model(tensors, {"format": "pt"}).write(weights)
+    (folder / "unet/config.json").write_text(json.dumps(config))
+    restack(stfs, folder, [4, 1], "--stack", "unet")
+    stfs.run("meta", folder, "unet/author=me", "--commit")
+    expected = restacked(tensors, [4, 1], "transformer_blocks.")
+    assert reference.load(weights) == Model(expected, {"format": "pt", "author": "me"})
+    assert json.loads((folder / "unet/config.json").read_text()) == config | {"num_layers": 2}
+    assert stfs.run("meta", folder, "unet/author").stdout == "me\n"

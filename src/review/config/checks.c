@@ -69,7 +69,7 @@ static void survey(struct fit *fit)
     VEC_EACH (statement, &fit->statements.list) {
         fit->is_rebuilt |= rebuilds(statement);
         bool places = tells_layers_apart(statement);
-        fit->has_placement |= places;
+        fit->has_placement |= places && config_value_is_on(statement->after.text);
         fit->has_new_placement |= places && statement_has_changed(statement);
     }
     fit->is_strict = fit->review->saves_files && !fit->is_rebuilt &&
