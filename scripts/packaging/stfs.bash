@@ -46,7 +46,7 @@ _stfs() {
     graft) flags='-n --dry-run --json --missing --prefix --except --fold --no-fold -o' ;;
     layers) flags='-n --dry-run --json --drop --stack -o' ;;
     experts) flags='-n --dry-run --json --keep --fuse --split --stack -o' ;;
-    meta) flags='-n --dry-run --json --remove -o' ;;
+    meta) flags='-n --dry-run --json --remove --except -o' ;;
     rename | rm) flags='-n --dry-run --json --except --fold --no-fold -o' ;;
     merge) flags='-n --dry-run --json --lora --method --weight --base --density --seed --overlap --experts --only --except -o' ;;
     undo) flags='-n --dry-run --json --to -o' ;;

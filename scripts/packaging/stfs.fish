@@ -82,7 +82,7 @@ complete -c stfs -n '__stfs_is layers experts' -l stack -x -d 'Choose a stack of
 complete -c stfs -n '__stfs_is experts' -l keep -r -d 'Keep these experts'
 complete -c stfs -n '__stfs_is experts' -l fuse -d 'Store the experts together'
 complete -c stfs -n '__stfs_is experts' -l split -d 'Store each expert by itself'
-complete -c stfs -n '__stfs_is graft rm' -l except -r -d 'Leave these tensors alone'
+complete -c stfs -n '__stfs_is graft rm meta' -l except -r -d 'Leave these tensors alone'
 complete -c stfs -n '__stfs_is calc' -l let -r -d 'Give a value a name'
 complete -c stfs -n '__stfs_is meta' -l remove -x -d 'Remove the matching keys'
 complete -c stfs -n '__stfs_is set' -l axis -x -d 'Join along this axis'

@@ -107,7 +107,8 @@ _stfs() {
       '--stack=[choose a stack of layers]:prefix:' $target '*:list:') ;;
     experts) arguments=($staging '--keep=[keep these experts]:list:' '--fuse[store them together]'
       '--split[store each by itself]' '--stack=[choose a stack of layers]:prefix:' $target) ;;
-    meta) arguments=($staging '*--remove=[remove the matching keys]:pattern:' $target '*:key:') ;;
+    meta) arguments=($staging '*--remove=[remove the matching keys]:pattern:' $globs[1]
+      $target '*:key:') ;;
     discard|rm) arguments=($staging $target $globs) ;;
     undo) arguments=($staging '--to=[take back all after this step]:step:' $target '::steps:') ;;
     redo) arguments=($staging $target '::steps:') ;;

@@ -44,7 +44,7 @@ static const char *const traits[] = {
     [HAS_POSITIONS] = "*position* *pos_emb* *wpe*",
     [HAS_EXPERTS] = "*expert* *router* *moe* *mlp.gate.* *feed_forward.gate.* *ffn.gate.* "
                     "*e_score_correction_bias",
-    [IN_ONE_EXPERT] = "*experts.*.*.weight* *experts.*.*.bias *shared_expert*",
+    [IN_ONE_EXPERT] = "*experts.*.*.* *shared_expert*",
     [IN_FEED_FORWARD] = "*mlp* *fc1* *fc2* *ffn* *feed_forward* *intermediate* *Dense*Dense* *moe*",
     [IN_ATTENTION] = "*attn* *ttention*",
     [IS_GATE_AND_UP] = "*gate_up_proj.weight",

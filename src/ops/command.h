@@ -81,8 +81,9 @@ struct command {
     size_t min_operands, max_operands;
     enum family family;
     bool reads_every_operand; /* in FAMILY_READ, not just the required ones */
-    bool goes_back;    /* its `edit` gets no plan, and checks by itself whether it may edit */
-    const char *flags; /* the shared ones that it takes, from cli/arguments.c, between spaces */
+    bool goes_back;     /* its `edit` gets no plan, and checks by itself whether it may edit */
+    bool is_idempotent; /* a second run of its `edit` leaves what the first has made */
+    const char *flags;  /* the shared ones that it takes, from cli/arguments.c, between spaces */
     struct parameter parameters[PARAMETERS_MAX];
 
     /* If set, it refuses wrong arguments in the command's process, before TARGET is opened. */

@@ -9,8 +9,9 @@ static bool begin_plan(struct edit *edit)
     if (!command_edits(edit->verb, edit->request) || command_check_may_edit(edit->ws))
         return plan_build(&edit->plan, edit->draft);
     if (workspace_options(edit->ws)->read_only)
-        error_append("to save %s copy, mount it with -o output=PATH",
-                     edit->verb->copy ? edit->verb->copy : "an edited");
+        error_append("to save %s copy, %s -o output=PATH",
+                     edit->verb->copy ? edit->verb->copy : "an edited",
+                     edit->request->commit && !edit->request->on_mount ? "add" : "mount it with");
     return false;
 }
 
@@ -95,7 +96,8 @@ enum exit_status verb_run(const struct command *verb, struct workspace *ws,
 static bool check_not_repeated(const struct edit *edit)
 {
     const struct history *history = workspace_history(edit->ws);
-    if (!edit->request->commit || !edit->change.effects.count || !history_undoable(history))
+    if (!edit->request->commit || edit->verb->is_idempotent || !edit->change.effects.count ||
+        !history_undoable(history))
         return true;
     const char *last = history->done.items[history->done.count - 1].summary;
     if (!last || !str_eq(last, edit->summary.data))

@@ -84,4 +84,5 @@ const struct command graft_command = {
                    [PREFIXES] = {"--prefix", .repeats = true}},
     .prepare = prepare,
     .edit = graft_tensors,
+    .is_idempotent = true,
 };

@@ -44,6 +44,8 @@ static bool prepare_entry(struct request *request, const char **entry)
 
 static bool prepare(struct request *request)
 {
+    if (request->excepts.count && !request->arguments[REMOVE].count)
+        return REFUSE("--except needs --remove");
     if (only_reads(request))
         return !(request->commit || request->dry_run) ||
                REFUSE("%s needs a KEY=VALUE or --remove", request->commit ? "--commit" : "-n");
@@ -140,6 +142,27 @@ static bool refuse_tie(const char *key)
     return REFUSE("\"%.200s\" is a tie, and so a name of a tensor; `stfs rm` removes it", key);
 }
 
+static bool matches(const char *pattern, const char *key)
+{
+    return str_eq(pattern, key) || fnmatch(pattern, key, 0) == 0;
+}
+
+static bool is_spared(const struct edit *edit, const char *key)
+{
+    VEC_EACH (pattern, &edit->request->excepts)
+        if (matches(*pattern, key))
+            return true;
+    return false;
+}
+
+static bool check_exception(const struct plan *plan, const char *pattern)
+{
+    VEC_EACH (pair, &plan->metadata.pairs)
+        if (matches(pattern, pair->key))
+            return true;
+    return REFUSE("no key matches --except \"%.200s\"", pattern);
+}
+
 /* A pattern passes over ties, since a model that lost one would lack a tensor. */
 static bool remove_matches(struct editing *editing, const char *pattern)
 {
@@ -147,13 +170,15 @@ static bool remove_matches(struct editing *editing, const char *pattern)
     const char *tie = NULL;
     bool has_matched = false;
     VEC_EACH (pair, &plan->metadata.pairs) {
-        if (!str_eq(pattern, pair->key) && fnmatch(pattern, pair->key, 0) != 0)
+        if (!matches(pattern, pair->key))
             continue;
         if (metadata_get(&plan->ties, pair->key)) {
             tie = pair->key;
             continue;
         }
         has_matched = true;
+        if (is_spared(editing->edit, pair->key))
+            continue;
         if (!metadata_find(&editing->edits, pair->key) &&
             !(metadata_set(&editing->edits, pair->key, NULL) &&
               VEC_PUSH(&editing->removed, pair->key)))
@@ -240,6 +265,9 @@ static bool meta(struct edit *edit)
         return false;
     if (only_reads(edit->request))
         return show(edit);
+    VEC_EACH (pattern, &edit->request->excepts)
+        if (!check_exception(&edit->plan, *pattern))
+            return false;
     VEC_EACH (pattern, &arguments[REMOVE])
         if (!remove_matches(&editing, *pattern))
             return false;
@@ -265,15 +293,17 @@ const struct command meta_command = {
     .summary = "Print the metadata or the values of some keys, or stage new ones.",
     .help = "KEY=@FILE takes the text of a file; write @@ for a value that starts with @.\n"
             "  --remove GLOB   remove the matching keys, but for ties; it can be repeated\n"
+            "  --except GLOB   keep the matching keys all the same\n"
             "  -n, --dry-run   only say what would change\n" COMMIT_HELP "\nExamples:\n"
             "  stfs meta model.safetensors\n"
             "  stfs meta lora.safetensors modelspec.title=Ink --remove 'ss_*' --commit\n",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .family = FAMILY_EDIT,
-    .flags = "--dry-run --json",
+    .flags = "--dry-run --json --except",
     .parameters = {[ENTRIES] = {"KEY", .repeats = true}, [REMOVE] = {"--remove", .repeats = true}},
     .prepare = prepare,
     .only_reads = only_reads,
     .edit = meta,
+    .is_idempotent = true,
 };

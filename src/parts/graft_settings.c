@@ -95,14 +95,6 @@ static bool warn(struct judging *judging, struct grafted *tensor, const char *me
     return message && notes_add(&tensor->notes, WARNING_SCALES, message, judging->arena);
 }
 
-static bool has_own_marker(const struct named_spec *weight)
-{
-    for (const struct named_spec *scale = weight->scales; scale; scale = scale->next)
-        if (scale->use == SCALE_TABLE)
-            return true;
-    return false;
-}
-
 static bool judge_quantised(struct judging *judging, const struct other_model *other,
                             struct grafted *tensor, const char *key)
 {

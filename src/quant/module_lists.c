@@ -151,6 +151,14 @@ bool module_lists_add(struct module_lists *lists, struct buf *text, bool is_own)
            last_error()->code == EINVAL;
 }
 
+bool has_own_marker(const struct named_spec *weight)
+{
+    for (const struct named_spec *scale = weight->scales; scale; scale = scale->next)
+        if (scale->use == SCALE_TABLE)
+            return true;
+    return false;
+}
+
 uint64_t digest_without_numbers(const char *name)
 {
     uint64_t digest = 1;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/regex.h"
+#include "model/quantised.h"
 #include "quant/settings.h"
 
 /* How the lists treat one module. */
@@ -29,6 +30,9 @@ struct module_lists {
 MUST_CHECK bool module_lists_add(struct module_lists *lists, struct buf *text, bool is_own);
 struct treatment module_lists_treat(const struct module_lists *lists, const char *module);
 void module_lists_free(struct module_lists *lists);
+
+/* Whether a weight has a tensor that names its format, and so needs no list. */
+bool has_own_marker(const struct named_spec *weight);
 
 /* The same for two names that differ only in their numbers. */
 uint64_t digest_without_numbers(const char *name);

@@ -107,14 +107,6 @@ static bool check_module(struct renaming *renaming, const struct named_spec *wei
                      member->origin->name, harm);
 }
 
-static bool has_own_marker(const struct named_spec *weight)
-{
-    for (const struct named_spec *scale = weight->scales; scale; scale = scale->next)
-        if (scale->use == SCALE_TABLE)
-            return true;
-    return false;
-}
-
 /* To strip the metadata is a usual edit, but ComfyUI finds the scales through this entry. */
 static bool check_comfy_entry(const struct scaling *scaling)
 {

@@ -74,8 +74,8 @@ def words(call, target):
 
 
 def accepts(stfs, arguments, options):
-    """A command may still find nothing to save, to undo or to redo."""
-    codes = (0, 2, 5) if arguments[0] in {"log", "undo", "redo"} else (0, 5)
+    """A command may still find nothing to save, to undo or to redo, and no layers."""
+    codes = (0, 2, 5) if arguments[0] in {"layers", "experts", "log", "undo", "redo"} else (0, 5)
     result = stfs.run(*arguments, "-o", options, code=codes)
     assert result.returncode != 2 or "-o " not in result.stderr
 

@@ -34,6 +34,14 @@ def test_it_sets_and_removes(stfs, mnt, source, model, tmp_path):
     assert reference.load(source).tensors == model.tensors
 
 
+def test_the_last_value_counts_and_exceptions_stay(stfs, source):
+    stfs.run("meta", source, "k=1")
+    stfs.run("meta", source, "k=2", "--commit")
+    stfs.run("meta", source, "--remove", "*", "--except", "[fk]*", "--commit")
+    expected = {"format": "pt", "k": "2", "head.weight": "embed.weight"}
+    assert reference.load(source).metadata == expected
+
+
 def test_ties_outlast_a_new_file(stfs, mnt, source):
     mnt.sh("rm __metadata__.json")
     stfs.run("meta", mnt, "k=v", "--commit")

@@ -1,8 +1,8 @@
 """`layers` and `experts` on the makers' own quantised weights: dequantising commutes with them."""
 
 import pytest
-from parts import samples
 
+from parts import samples
 from support import quantised
 
 
@@ -21,7 +21,7 @@ def test_every_tensor_of_a_weight_goes_along(stfs, folder, tmp_path, scheme):
             module = f"layers.{layer}.mlp.experts.{expert}.up_proj"
             for name, tensor in vector.model.tensors.items():
                 tensors[name.replace(module_of(vector), module)] = tensor
-    config = vector.config | {"num_hidden_layers": 3, "num_experts": 3}
+    config = (vector.config or {}) | {"num_hidden_layers": 3, "num_experts": 3}
     samples.save(folder, tensors, config)
     stfs.run("layers", folder, "2+0+0+2")
     stfs.run("experts", folder, "--keep", "2+0", "--commit")
