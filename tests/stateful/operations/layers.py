@@ -80,14 +80,14 @@ def graft_a_tensor(s):
     graft(s, [name])
 
 
-@operation(4, atomic=True)
+@operation(15, atomic=True)
 def graft_a_stack(s):
     live_ties(s)
     s.need(not any(name[2:3].isdigit() for files in s.draft.files.values() for name in files))
     graft(s, [f"h.{layer}.m.{part}" for layer in range(2) for part in MIXTURE])
 
 
-@operation(12, atomic=True)
+@operation(30, atomic=True)
 def reorder_layers(s):
     count = layers_of_stack(s)
     order = s.random.choices(range(count), k=s.random.randint(1, 3))
@@ -104,7 +104,7 @@ def reorder_layers(s):
     assert [each["layer"] for each in result["layers"]] == order
 
 
-@operation(8, atomic=True)
+@operation(20, atomic=True)
 def swap_experts(s):
     for layer in range(layers_of_stack(s)):
         gate, first, second = (f"h.{layer}.m.{part}" for part in MIXTURE)
