@@ -48,7 +48,7 @@ layers = [
   ['commit', ['review', 'family'], []],
   ['lora', ['commit', 'merge'], [libdl]],
   ['view', ['tensor'], [libpng]],
-  ['calc', ['edit', 'view'], []],
+  ['calc', ['merge', 'view'], []],
   ['ops', ['calc', 'commit', 'listing', 'merge', 'parts'], []],
   ['control', ['ops'], []],
   ['vfs', ['commit', 'view', 'listing'], []],

@@ -103,8 +103,8 @@ const struct array *array_operate(struct arrays *arrays, enum operation operatio
             result->kind = ARRAY_OPERATION;
     }
     if (result->kind == ARRAY_NUMBER) {
-        operate(operation, &dtypes[DTYPE_F64], &numbers[0], &numbers[1], &numbers[2], 1);
-        result->number = numbers[0];
+        struct operand values[] = {{&numbers[0]}, {&numbers[1]}, {&numbers[2]}};
+        operate(operation, &dtypes[DTYPE_F64], &result->number, values, 1);
     }
     return result;
 }

@@ -4,11 +4,13 @@
 #include "calc/results.h"
 #include "calc/syntax.h"
 #include "calc/variable.h"
+#include "edit/files.h"
 
 /* Start with the members up to `others`, and zeros. Add the syntax and the variables. */
 struct calculation {
     struct workspace *ws;
     struct plan *plan;
+    struct edited_files *files;
     const struct choice *choice;
     struct other_models others;
     struct syntax syntax;

@@ -8,6 +8,7 @@
 #include "calc/calc.h"
 #include "edit/kept_change.h"
 #include "expr/elements.h"
+#include "merge/other_rows.h"
 #include "tensor/convert.h"
 #include "tensor/losses.h"
 #include "tensor/ruin.h"
@@ -144,9 +145,39 @@ static bool check_rounding(struct calculation *calculation, const struct dtype *
     return true;
 }
 
+static bool warn_of_rows(void *context, uint32_t position, const char *message)
+{
+    struct calculation *calculation = context;
+    notice("warning: %s", message);
+    return notes_add(&calculation->subjects.list.items[position].notes, WARNING_CONFIG, message,
+                     &calculation->arena);
+}
+
+/* Whoever gives a selector has chosen the rows. */
+static bool check_rows(struct calculation *calculation, const struct other_model *other)
+{
+    const struct subject *subjects = calculation->subjects.list.items;
+    size_t count = calculation->subjects.list.count;
+    AUTO_FREE struct named_spec *tensors = mem_zeroed(count, sizeof *tensors);
+    AUTO_FREE bool *chosen = mem_zeroed(count, sizeof *chosen);
+    if (!tensors || !chosen)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        tensors[i] = (struct named_spec){subjects[i].tensor->name, subjects[i].tensor->spec};
+        chosen[i] = !subjects[i].selector;
+    }
+    return compare_other_rows(
+        &(struct row_comparison){calculation->files, calculation->plan->source, other->plan.source,
+                                 tensors, chosen, count, "the formula", warn_of_rows, calculation});
+}
+
 bool find_harm(struct calculation *calculation)
 {
     uint64_t room = READ_WHOLE;
+    VEC_EACH (variable, &calculation->variables)
+        if (variable->kind == VARIABLE_MODEL && variable->other &&
+            !check_rows(calculation, variable->other))
+            return false;
     VEC_EACH (subject, &calculation->subjects.list)
         if (!check_values(calculation, subject, &room))
             return false;

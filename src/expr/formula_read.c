@@ -2,6 +2,7 @@
  */
 #include "expr/formula.h"
 #include "tensor/convert.h"
+#include "tensor/ruin.h"
 
 /* In elements. The second is shared among the inputs. */
 enum { BLOCK = 1024, WINDOWS = 1 << 16 };
@@ -21,8 +22,9 @@ struct reading {
     const struct formula *formula;
     const struct dtype *working;
     struct window *windows;
-    char *stack;
-    size_t level_size;
+    struct operand *stack;
+    char *levels;  /* room for a block at each height of the stack */
+    char *numbers; /* a uniform operand for each step that is a number */
     uint64_t end;
 };
 
@@ -93,68 +95,87 @@ static bool load_input(const struct reading *reading, struct window *window, cha
     return true;
 }
 
-/* Leaves the values at the bottom of the stack. */
 static bool run_steps(const struct reading *reading, uint64_t at, size_t count)
 {
     const struct formula *formula = reading->formula;
     const struct dtype *working = reading->working;
-    size_t size = reading->level_size;
-    char *top = reading->stack;
-    for (size_t i = 0; i < formula->step_count; i++, top += size) {
+    size_t height = 0;
+    for (size_t i = 0; i < formula->step_count; i++) {
         struct formula_step step = formula->steps[i];
-        switch (step.kind) {
-        case STEP_INPUT:
-            if (!load_input(reading, &reading->windows[step.word], top, at, count))
-                return false;
-            break;
-        case STEP_NUMBER:
-            operands_fill(working, step.number, top, count);
-            break;
-        case STEP_NOISE:
-            operands_draw(working, step.word, at, top, count);
-            break;
-        case STEP_OPERATION: {
-            size_t taken = operation_table[step.word].operand_count;
-            top -= taken * size;
-            operate((enum operation)step.word, working, top, top + size,
-                    taken > 2 ? top + 2 * size : NULL, count);
-        }
-        }
+        if (step.kind == STEP_OPERATION)
+            height -= operation_table[step.word].operand_count;
+        char *level = reading->levels + height * BLOCK * dtype_width(working);
+        struct operand result = {level};
+        if (step.kind == STEP_OPERATION)
+            operate((enum operation)step.word, working, level, &reading->stack[height], count);
+        else if (step.kind == STEP_NUMBER)
+            result = (struct operand){reading->numbers + i * UNIFORM_SIZE, .is_uniform = true};
+        else if (step.kind == STEP_NOISE)
+            operands_draw(working, step.word, at, level, count);
+        else if (!load_input(reading, &reading->windows[step.word], level, at, count))
+            return false;
+        reading->stack[height++] = result;
     }
-    operate(OP_SETTLE, working, reading->stack, NULL, NULL, count);
     return true;
+}
+
+/* A NaN is rare, so the block is rounded first, and only then again with its NaNs settled. */
+static void store_block(const struct reading *reading, char *data, size_t count)
+{
+    const struct dtype *dtype = reading->formula->result.dtype;
+    if (!reading->stack->is_uniform) {
+        convert_floats(reading->working, reading->levels, dtype, data, count);
+        if (floats_are_finite(dtype, data, count))
+            return;
+    }
+    operate(OP_SETTLE, reading->working, reading->levels, reading->stack, count);
+    convert_floats(reading->working, reading->levels, dtype, data, count);
+}
+
+/* Returns the memory, for the caller to free. */
+static char *make_room(struct reading *reading, size_t height)
+{
+    enum { CACHE_LINE = 64 };
+    const struct formula *formula = reading->formula;
+    size_t width = dtype_width(reading->working);
+    size_t levels_size = height * BLOCK * width, numbers_size = formula->step_count * UNIFORM_SIZE;
+    size_t size = CACHE_LINE + levels_size + numbers_size + height * sizeof *reading->stack;
+    for (size_t i = 0; i < formula->input_count; i++)
+        size += dtype_size(reading->windows[i].layout.dtype, reading->windows[i].room);
+    char *memory = mem_alloc(size);
+    if (!memory)
+        return NULL;
+    reading->levels = memory + -(uintptr_t)memory % CACHE_LINE;
+    reading->numbers = reading->levels + levels_size;
+    reading->stack = (struct operand *)(reading->numbers + numbers_size);
+    char *next = (char *)(reading->stack + height);
+    for (size_t i = 0; i < formula->input_count; i++) {
+        reading->windows[i].data = next;
+        next += dtype_size(reading->windows[i].layout.dtype, reading->windows[i].room);
+    }
+    for (size_t i = 0; i < formula->step_count; i++)
+        if (formula->steps[i].kind == STEP_NUMBER)
+            operands_fill(reading->working, formula->steps[i].number,
+                          reading->numbers + i * UNIFORM_SIZE, UNIFORM_SIZE / width);
+    return memory;
 }
 
 bool formula_read(const struct expr *expr, char *data, uint64_t first, size_t count)
 {
-    enum { CACHE_LINE = 64 };
     const struct formula_expr *self = (const struct formula_expr *)expr;
-    const struct dtype *dtype = self->formula.result.dtype, *working = working_dtype(dtype);
     AUTO_FREE struct window *windows = mem_zeroed(expr->input_count, sizeof *windows);
     if (!windows)
         return false;
-    struct reading reading = {&self->formula, working, windows, .end = first + count};
-    reading.level_size = BLOCK * dtype_width(working);
-    size_t size = self->height * reading.level_size;
-    for (size_t i = 0; i < expr->input_count; i++) {
+    for (size_t i = 0; i < expr->input_count; i++)
         windows[i] = open_window(expr, i, count);
-        size += dtype_size(windows[i].layout.dtype, windows[i].room);
-    }
-    AUTO_FREE char *memory = mem_alloc(size + CACHE_LINE);
-    if (!memory)
-        return false;
-    reading.stack = memory + -(uintptr_t)memory % CACHE_LINE;
-    char *next = reading.stack + self->height * reading.level_size;
-    for (size_t i = 0; i < expr->input_count; i++) {
-        windows[i].data = next;
-        next += dtype_size(windows[i].layout.dtype, windows[i].room);
-    }
-
-    for (size_t done = 0; done < count; done += BLOCK) {
+    struct reading reading = {&self->formula, working_dtype(self->formula.result.dtype), windows,
+                              .end = first + count};
+    AUTO_FREE char *memory = make_room(&reading, self->height);
+    for (size_t done = 0; memory && done < count; done += BLOCK) {
         size_t part = bytes_within(count, done, BLOCK);
         if (!run_steps(&reading, first + done, part))
             return false;
-        convert_floats(working, reading.stack, dtype, data + done * expr->width, part);
+        store_block(&reading, data + done * expr->width, part);
     }
-    return true;
+    return memory;
 }

@@ -282,7 +282,7 @@ static bool check_addition(struct following *following, const struct patch *patc
 
 static bool read_trained(struct following *following)
 {
-    struct reading_place place = {following->merging, following->folder, ""};
+    struct reading_place place = {following->merging->files, following->folder, ""};
     if (!following->folder)
         return true;
     if (!place_read(place, CONFIG_FILE, &following->theirs) ||

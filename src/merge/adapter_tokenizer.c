@@ -82,7 +82,7 @@ static bool take_files(struct merging *merging, const char *folder, const struct
                               [RIVALS_TEMPLATE] = theirs->template};
     for (const struct token_file *file = token_files; file->name; file++) {
         AUTO_BUF struct buf text = {0};
-        if (!place_read((struct reading_place){merging, folder, ""}, file->name, &text))
+        if (!place_read((struct reading_place){merging->files, folder, ""}, file->name, &text))
             return false;
         if ((text.data || overrides[file->rivalry]) &&
             !files_write(merging->files, file->name, &text))
@@ -102,7 +102,7 @@ static bool has_staged_file(const struct plan *plan)
 bool adapter_find_padding(struct merging *merging, const char *folder, uint32_t *id)
 {
     CLEANUP(tokenizer_free) struct tokenizer theirs = {0};
-    if (!tokenizer_read(&theirs, (struct reading_place){merging, folder, ""}))
+    if (!tokenizer_read(&theirs, (struct reading_place){merging->files, folder, ""}))
         return FAIL_AS(ERROR_SOURCE);
     const string_list *tokens = &theirs.vocabulary.by_id;
     for (uint32_t i = 0; theirs.padding && i < tokens->count; i++)
@@ -116,13 +116,13 @@ bool adapter_take_tokenizer(struct merging *merging, const char *folder)
     CLEANUP(tokenizer_free) struct tokenizer theirs = {0};
     CLEANUP(tokenizer_free) struct tokenizer own = {0};
     bool saves_files;
-    if (!tokenizer_read(&theirs, (struct reading_place){merging, folder, ""}))
+    if (!tokenizer_read(&theirs, (struct reading_place){merging->files, folder, ""}))
         return FAIL_AS(ERROR_SOURCE);
     bool has_any = theirs.vocabulary.digest || find_news(&own, &theirs);
     /* Whoever takes an adapter away does not want its format either. */
     if (!has_any || *merging->recipe->weights <= 0)
         return true;
-    if (!tokenizer_read(&own, (struct reading_place){merging, NULL, ""}) ||
+    if (!tokenizer_read(&own, (struct reading_place){merging->files, NULL, ""}) ||
         !files_are_saved(merging->files, &saves_files))
         return false;
     const char *news = find_news(&own, &theirs);

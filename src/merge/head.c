@@ -128,7 +128,7 @@ bool head_find_in_other(struct merging *merging, const struct source *other,
     if (head == NOT_FOUND || matches[head])
         return true;
     path_folder(folder, other->path);
-    if (!place_read((struct reading_place){merging, folder, ""}, CONFIG_FILE, &text) ||
+    if (!place_read((struct reading_place){merging->files, folder, ""}, CONFIG_FILE, &text) ||
         !tie_config_read(&config, &text))
         return FAIL_AS(ERROR_SOURCE);
     if (config_may_tie(&config))

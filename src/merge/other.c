@@ -6,6 +6,7 @@
 #include "draft/globs.h"
 #include "edit/lending.h"
 #include "merge/head.h"
+#include "merge/other_rows.h"
 #include "merge/overlap.h"
 #include "tensor/convert.h"
 
@@ -141,6 +142,18 @@ bool other_secure(struct other *other, struct merging *merging)
     struct merge_result *result = merging->result;
     return lend_tensors(&(struct lending){merging->ws, merging->plan.source, other->source, wanted,
                                           other->bytes, count, &result->must_stay, &result->arena});
+}
+
+static bool warn_of_rows(void *merging, uint32_t position, const char *message)
+{
+    return merging_warn(merging, position, WARNING_CONFIG, "%s", message);
+}
+
+bool other_compare_rows(const struct other *other, struct merging *merging)
+{
+    return compare_other_rows(&(struct row_comparison){
+        merging->files, merging->plan.source, other->source, merging->named, merging->chosen,
+        merging->plan.tensors.count, "the merge", warn_of_rows, merging});
 }
 
 void other_free(struct other *other, const struct merging *merging)

@@ -16,7 +16,7 @@ MUST_CHECK bool other_open(struct other *other, struct merging *merging, const c
 MUST_CHECK bool other_secure(struct other *other, struct merging *merging);
 void other_free(struct other *other, const struct merging *merging);
 
-/* other_rows.c: warns where its tokens or labels are not TARGET's. */
+/* Warns where its tokens or labels are not TARGET's. */
 MUST_CHECK bool other_compare_rows(const struct other *other, struct merging *merging);
 /* repeats.c: takes the weight from each of the OTHERs that is TARGET, or an earlier one. */
 MUST_CHECK bool others_count_once(const struct other *others, struct merging *merging);

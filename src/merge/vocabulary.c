@@ -12,8 +12,7 @@ bool place_read(struct reading_place place, const char *name, struct buf *text)
     if (place.folder)
         return path_format(path, "%s/%s%s", place.folder, place.prefix, name) &&
                config_slurp(path, text);
-    return path_format(path, "%s%s", place.prefix, name) &&
-           files_read(place.merging->files, path, text);
+    return path_format(path, "%s%s", place.prefix, name) && files_read(place.files, path, text);
 }
 
 static bool add_token(void *context, struct token token)

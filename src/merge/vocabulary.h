@@ -5,7 +5,7 @@
 
 /* Where to read: a folder of the disk, or with NULL TARGET's own. */
 struct reading_place {
-    struct merging *merging;
+    struct edited_files *files;
     const char *folder;
     const char *prefix; /* such as "tokenizer_2/" */
 };

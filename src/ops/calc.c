@@ -144,7 +144,7 @@ static bool calc(struct edit *edit)
 {
     const struct request *request = edit->request;
     CLEANUP(calculation_free)
-    struct calculation calculation = {edit->ws, &edit->plan, &edit->choice,
+    struct calculation calculation = {edit->ws, &edit->plan, &edit->files, &edit->choice,
                                       edit_other_models(edit)};
     if (!read_formula(&calculation, request))
         return FAIL_AS(ERROR_REQUEST);

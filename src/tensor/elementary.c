@@ -144,39 +144,3 @@ void doubles_apply(enum operation operation, double *values, const double *expon
     else
         apply(operation, (doubles *)values, (const doubles *)exponents, count);
 }
-
-/* SplitMix64 gives the bits, and the transform of Box and Muller the distribution. */
-LANES_LOOP void draw(uint64_t seed, uint64_t first, double *values, size_t count)
-{
-    enum { ANGLE_BITS = 24 };
-    static const double sine[] = {-1. / 1307674368000, 1. / 6227020800, -1. / 39916800, 1. / 362880,
-                                  -1. / 5040,          1. / 120,        -1. / 6,        1};
-    for (size_t i = 0; i < count; i += WIDTH) {
-        words bits = seed + (first + i + (words){1, 2, 3, 4}) * 0x9E3779B97F4A7C15;
-        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-        bits ^= bits >> 31;
-        doubles uniform = (AS_DOUBLES(bits >> ANGLE_BITS) + 0.5) * 0x1p-40;
-        doubles angle = ((AS_DOUBLES(bits & ((1 << ANGLE_BITS) - 1)) + 0.5) * 0x1p-24 - 0.5) * M_PI;
-        doubles square = angle * angle, series;
-        struct pair_of_doubles logarithm;
-        take_log(&uniform, &logarithm);
-        sum_series(sine, COUNT_OF(sine), &square, &series);
-        for (size_t lane = 0; lane < WIDTH; lane++)
-            values[i + lane] = sqrt(-2 * logarithm.high[lane]);
-        *(doubles *)(values + i) *= angle * series;
-    }
-}
-
-LANES_WIDE void draw_wide(uint64_t seed, uint64_t first, double *values, size_t count)
-{
-    draw(seed, first, values, count);
-}
-
-void doubles_draw(uint64_t seed, uint64_t first, double *values, size_t count)
-{
-    if (vectors_are_wide())
-        draw_wide(seed, first, values, count);
-    else
-        draw(seed, first, values, count);
-}

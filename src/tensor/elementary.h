@@ -1,5 +1,5 @@
 /*
- * exp, log, pow and normal deviates, since the last bit of libm's differs between machines. Each
+ * exp, log and pow, since the last bit of libm's differs between machines. Each
  * works on whole vectors, so the arrays have room for that. Private to this layer.
  */
 #pragma once
@@ -12,4 +12,3 @@ typedef __typeof__((doubles){0} < (doubles){0}) double_masks;
 
 /* For OP_EXP, OP_LOG and OP_POWER. */
 void doubles_apply(enum operation operation, double *values, const double *exponents, size_t count);
-void doubles_draw(uint64_t seed, uint64_t first, double *values, size_t count);

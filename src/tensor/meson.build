@@ -13,6 +13,7 @@ tensor_sources = files(
   'losses.c',
   'measure_distance.c',
   'measure_stats.c',
+  'noise.c',
   'operation.c',
   'panel.c',
   'peak.c',

@@ -3,9 +3,11 @@
 #include <math.h>
 
 #include "tensor/elementary.h"
+#include "tensor/noise.h"
 
 /* Values on their way through F64. */
 enum { BLOCK = 256 };
+_Static_assert(UNIFORM_SIZE == sizeof(lanes), "a uniform operand is one vector");
 
 const struct operation_traits operation_table[OPERATIONS] = {
     [OP_ADD] = {"+", 2},
@@ -104,26 +106,44 @@ static void store_block(const double block[static BLOCK], const struct dtype *wo
 void operands_draw(const struct dtype *working, uint64_t seed, uint64_t first, void *values,
                    size_t count)
 {
-    double block[BLOCK] = {0};
+    if (working->id == DTYPE_F32) {
+        noise_draw(seed, first, values, count);
+        return;
+    }
     for (size_t done = 0; done < count; done += BLOCK) {
+        float block[BLOCK];
         size_t part = bytes_within(count, done, BLOCK);
-        doubles_draw(seed, first + done, block, part);
-        store_block(block, working, (char *)values + dtype_size(working, done), part);
+        noise_draw(seed, first + done, block, part);
+        decode_f64(&dtypes[DTYPE_F32], block, part, (double *)values + done);
     }
 }
 
-/* F32 goes through F64, which nearly always gives the correctly rounded value. */
-static void operate_in_f64(enum operation operation, const struct dtype *working, char *a,
-                           const char *b, size_t count)
+/* Where an operand has the values from this byte on. */
+static const char *values_at(struct operand operand, size_t offset)
 {
-    double values[BLOCK] = {0}, exponents[BLOCK] = {0};
+    return (const char *)operand.values + (operand.is_uniform ? 0 : offset);
+}
+
+static void widen(struct operand operand, const struct dtype *working, size_t offset,
+                  double *values, size_t count)
+{
+    decode_f64(working, values_at(operand, offset), operand.is_uniform ? 1 : count, values);
+    if (operand.is_uniform)
+        operands_fill(&dtypes[DTYPE_F64], values[0], values, count);
+}
+
+/* F32 goes through F64, which nearly always gives the correctly rounded value. */
+static void operate_in_f64(enum operation operation, const struct dtype *working, char *results,
+                           const struct operand *operands, size_t count)
+{
+    _Alignas(sizeof(doubles)) double values[BLOCK] = {0}, exponents[BLOCK] = {0};
     for (size_t done = 0; done < count; done += BLOCK) {
         size_t part = bytes_within(count, done, BLOCK), offset = dtype_size(working, done);
-        decode_f64(working, a + offset, part, values);
+        widen(operands[0], working, offset, values, part);
         if (operation == OP_POWER)
-            decode_f64(working, b + offset, part, exponents);
+            widen(operands[1], working, offset, exponents, part);
         doubles_apply(operation, values, exponents, part);
-        store_block(values, working, a + offset, part);
+        store_block(values, working, results + offset, part);
     }
 }
 
@@ -131,57 +151,54 @@ static void operate_in_f64(enum operation operation, const struct dtype *working
 #define REAL float
 #define REALS lanes
 #define BITS lane_bits
-#define ROOT(value) ((value) = sqrtf(value))
+#define ROOT sqrtf
 #include "tensor/operation_loop.h"
 
 #define LOOP loop_f64
 #define REAL double
 #define REALS doubles
 #define BITS double_masks
-#define ROOT(value) ((value) = sqrt(value))
+#define ROOT sqrt
 #include "tensor/operation_loop.h"
 
-struct operands {
-    void *a;
-    const void *b, *c;
-    size_t size;
-};
-
-LANES_LOOP void loop(enum operation operation, const struct dtype *working, struct operands run)
+LANES_LOOP void loop(enum operation operation, const struct dtype *working, void *results,
+                     const struct operand *operands, size_t vectors)
 {
     if (working->id == DTYPE_F64)
-        loop_f64(operation, run.a, run.b, run.c, run.size);
+        loop_f64(operation, results, operands, vectors);
     else
-        loop_f32(operation, run.a, run.b, run.c, run.size);
+        loop_f32(operation, results, operands, vectors);
 }
 
-static void loop_plain(enum operation operation, const struct dtype *working, struct operands run)
+static void loop_plain(enum operation operation, const struct dtype *working, void *results,
+                       const struct operand *operands, size_t vectors)
 {
-    loop(operation, working, run);
+    loop(operation, working, results, operands, vectors);
 }
 
-LANES_WIDE void loop_wide(enum operation operation, const struct dtype *working,
-                          struct operands run)
+LANES_WIDE void loop_wide(enum operation operation, const struct dtype *working, void *results,
+                          const struct operand *operands, size_t vectors)
 {
-    loop(operation, working, run);
+    loop(operation, working, results, operands, vectors);
 }
 
-void operate(enum operation operation, const struct dtype *working, void *a, const void *b,
-             const void *c, size_t count)
+void operate(enum operation operation, const struct dtype *working, void *results,
+             const struct operand *operands, size_t count)
 {
     if (operation == OP_EXP || operation == OP_LOG || operation == OP_POWER) {
-        operate_in_f64(operation, working, a, b, count);
+        operate_in_f64(operation, working, results, operands, count);
         return;
     }
     __typeof__(&loop_plain) run = vectors_are_wide() ? loop_wide : loop_plain;
     size_t size = count * dtype_width(working), rest = size % sizeof(lanes), whole = size - rest;
-    run(operation, working, (struct operands){a, b, c, whole});
+    if (whole)
+        run(operation, working, results, operands, whole / sizeof(lanes));
     if (!rest)
         return;
-    const char *given[OPERANDS_MAX] = {a, b, c};
     doubles last[OPERANDS_MAX] = {0};
+    struct operand padded[OPERANDS_MAX] = {{&last[0]}, {&last[1]}, {&last[2]}};
     for (size_t i = 0; i < OPERANDS_MAX && i < operation_table[operation].operand_count; i++)
-        memcpy(&last[i], given[i] + whole, rest);
-    run(operation, working, (struct operands){&last[0], &last[1], &last[2], sizeof *last});
-    memcpy((char *)a + whole, last, rest);
+        memcpy(&last[i], values_at(operands[i], whole), rest);
+    run(operation, working, last, padded, 1);
+    memcpy((char *)results + whole, last, rest);
 }

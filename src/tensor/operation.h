@@ -57,10 +57,17 @@ bool dtype_is_operand(const struct dtype *dtype);
 void operands_load(const struct dtype *from, const void *data, const struct dtype *working,
                    void *values, size_t count);
 void operands_fill(const struct dtype *working, double number, void *values, size_t count);
-/* Values with a standard normal distribution. Each depends only on the seed and its position. */
+/* As noise_draw(). */
 void operands_draw(const struct dtype *working, uint64_t seed, uint64_t first, void *values,
                    size_t count);
 
-/* `a` gets the result. Operands that the operation lacks are not read. None overlaps `a`. */
-void operate(enum operation operation, const struct dtype *working, void *a, const void *b,
-             const void *c, size_t count);
+enum { UNIFORM_SIZE = 32 };
+
+struct operand {
+    const void *values;
+    bool is_uniform; /* they are all the same, so there are only UNIFORM_SIZE bytes of them */
+};
+
+/* The results may take the place of an operand that is not uniform. */
+void operate(enum operation operation, const struct dtype *working, void *results,
+             const struct operand *operands, size_t count);

@@ -49,11 +49,17 @@ static struct task task_at(const struct reducing *reducing, uint64_t index)
     return (struct task){first, size, reducing->partial + place};
 }
 
+/* `others` is NULL for an operation that has one operand. */
+static void update(enum operation operation, double *values, const double *others, size_t count)
+{
+    operate(operation, WIDE, values, (struct operand[]){{values}, {others}}, count);
+}
+
 /* Leaves the result in the first. */
 static void join_pairwise(enum operation join, double *values, size_t count)
 {
     for (size_t half; (half = count / 2); count -= half)
-        operate(join, WIDE, values, values + count - half, NULL, half);
+        update(join, values, values + count - half, half);
 }
 
 /* `at` counts the task's elements before these. */
@@ -63,16 +69,16 @@ static void take_block(const struct reducing *reducing, const struct task *task,
     enum reduction_rule rule = reducing->reduction->rule;
     struct extent size = task->size;
     if (rule == REDUCE_NORM || rule == REDUCE_RMS)
-        operate(OP_SQUARE, WIDE, values, NULL, NULL, count);
+        update(OP_SQUARE, values, NULL, count);
     for (size_t run; count; count -= run, values += run, at += run) {
         double *results = task->results + at / (size.length * size.inner) * size.inner;
         if (size.inner > 1) {
             run = (size_t)min_u64(count, size.inner - at % size.inner);
-            operate(reducing->join, WIDE, results + at % size.inner, values, NULL, run);
+            update(reducing->join, results + at % size.inner, values, run);
         } else {
             run = (size_t)min_u64(count, size.length - at % size.length);
             join_pairwise(reducing->join, values, run);
-            operate(reducing->join, WIDE, results, values, NULL, 1);
+            update(reducing->join, results, values, 1);
         }
     }
 }
@@ -101,7 +107,7 @@ static bool run_task(void *context, uint64_t index)
         if (!reducing->values->read(reducing->values->context, raw, count * width, offset))
             return false;
         for (size_t done = 0; done < count; done += BLOCK) {
-            double block[BLOCK];
+            _Alignas(UNIFORM_SIZE) double block[BLOCK];
             size_t part = bytes_within(count, done, BLOCK);
             decode_f64(whole->from, raw + done * width, part, block);
             take_block(reducing, &task, at + done, block, part);
@@ -119,8 +125,8 @@ static bool write_tile(const struct reduction *reduction, const struct task *tas
     for (size_t i = 0; i < count && (rule == REDUCE_MEAN || rule == REDUCE_RMS); i++)
         totals[i] /= (double)reduction->length;
     if (rule == REDUCE_NORM || rule == REDUCE_RMS)
-        operate(OP_SQRT, WIDE, totals, NULL, NULL, count);
-    operate(OP_SETTLE, WIDE, totals, NULL, NULL, count);
+        update(OP_SQRT, totals, NULL, count);
+    update(OP_SETTLE, totals, NULL, count);
     convert_floats(WIDE, totals, reduction->to, task->results, count);
     uint64_t position = task->first.outer * reduction->inner + task->first.inner;
     return results->write(results->context, task->results, count * width, position * width);
@@ -166,7 +172,7 @@ bool reduce(const struct reduction *reduction, const struct byte_reader *values,
         struct task task = task_at(&reducing, index);
         size_t count = (size_t)(task.size.outer * task.size.inner);
         if (task.first.length)
-            operate(reducing.join, WIDE, totals, task.results, NULL, count);
+            update(reducing.join, totals, task.results, count);
         else
             memcpy(totals, task.results, count * sizeof *totals);
         if (task.first.length + task.size.length == reduction->length)

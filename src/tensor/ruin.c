@@ -6,9 +6,10 @@
 #include "tensor/convert.h"
 #include "tensor/element.h"
 #include "tensor/float_format.h"
+#include "tensor/lanes.h"
 #include "tensor/scan.h"
 
-typedef uint64_t words __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t words __attribute__((vector_size(sizeof(lanes)), aligned(1), may_alias));
 
 static bool bytes_are_finite(const struct dtype *dtype, const uint8_t *codes, size_t count)
 {
@@ -17,6 +18,21 @@ static bool bytes_are_finite(const struct dtype *dtype, const uint8_t *codes, si
     for (size_t i = 0; i < count; i++)
         are_finite &= isfinite(table[codes[i]]) != 0;
     return are_finite;
+}
+
+LANES_LOOP uint64_t find_carries(const words *data, size_t count, uint64_t signs, uint64_t gaps)
+{
+    words carries = {0};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        carries |= (data[i] & ~signs) + gaps;
+    return carries[0] | carries[1] | carries[2] | carries[3];
+}
+
+LANES_WIDE uint64_t find_carries_wide(const words *data, size_t count, uint64_t signs,
+                                      uint64_t gaps)
+{
+    return find_carries(data, count, signs, gaps);
 }
 
 /* Adding `gap` to a magnitude carries into the place of its sign if it is not finite. */
@@ -29,12 +45,11 @@ bool floats_are_finite(const struct dtype *dtype, const void *data, size_t count
                                           : sign - float_formats[dtype->id].overflow;
     uint64_t in_each = UINT64_MAX / (2 * sign - 1), signs = sign * in_each, gaps = gap * in_each;
     size_t width = dtype_width(dtype), whole = count * width / sizeof(words);
-    words carries = {0};
-    for (size_t i = 0; i < whole; i++)
-        carries |= (((const words *)data)[i] & ~signs) + gaps;
+    uint64_t carries = vectors_are_wide() ? find_carries_wide(data, whole, signs, gaps)
+                                          : find_carries(data, whole, signs, gaps);
     for (size_t i = whole * sizeof(words) / width; i < count; i++)
-        carries[0] |= (element_load(data, dtype->bits, i) & ~sign) + gap;
-    return !((carries[0] | carries[1]) & signs);
+        carries |= (element_load(data, dtype->bits, i) & ~sign) + gap;
+    return !(carries & signs);
 }
 
 double floats_largest(const struct dtype *dtype)

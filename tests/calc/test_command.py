@@ -156,3 +156,12 @@ def test_one_overflow_in_a_large_tensor_is_found_as_it_is_saved(stfs, folder):
     stfs.run("calc", mnt, "1", "v@1234567")
     mnt.umount()
     assert load(source)["v"][[4, 5, 1234567]].tolist() == [2, -np.inf, 1]
+
+
+def test_rows_of_other_tokens_hold_the_commit(stfs, folder):
+    for name, tokens in [("own", "abc"), ("other", "acb")]:
+        save(folder / name / "model.safetensors", {"wte.weight": noise(3, 4), "w": noise(4, 4)})
+        (folder / name / "vocab.json").write_text(json.dumps({t: i for i, t in enumerate(tokens)}))
+    stfs.run("calc", "--commit", "own", "x + b", "w", "--let", "b=other", cwd=folder)
+    held = stfs.run("calc", "--commit", "own", "x + b", "--let", "b=other", cwd=folder, code=5)
+    assert "mixes the rows of different tokens" in held.stderr

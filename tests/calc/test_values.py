@@ -93,6 +93,7 @@ def test_random_formulas_give_the_bits_that_numpy_does(stfs, folder, dtype):
             "x - u @ (v @ x) + w @ (z @ x)",
             {"u": (40, 1), "v": (1, 40), "w": (40, 2), "z": (3, 2, 40)},
         ),
+        ((3, 9, 7), "x - outer(d, 1) * (outer(1, d) @ x) / (d @ d)", {"d": (9,)}),
         ((), "x * 2 + sum(x) + v", {"v": (1, 1)}),
     ],
 )
