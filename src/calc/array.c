@@ -103,7 +103,7 @@ const struct array *array_operate(struct arrays *arrays, enum operation operatio
             result->kind = ARRAY_OPERATION;
     }
     if (result->kind == ARRAY_NUMBER) {
-        struct operand values[] = {{&numbers[0]}, {&numbers[1]}, {&numbers[2]}};
+        struct op_input values[] = {{&numbers[0]}, {&numbers[1]}, {&numbers[2]}};
         operate(operation, &dtypes[DTYPE_F64], &result->number, values, 1);
     }
     return result;

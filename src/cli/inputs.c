@@ -39,9 +39,10 @@ static bool locate_input(PATH_OUT(path), const char *given, const char *variant,
     struct mount_entry mount;
     char view[PATH_MAX];
     if (find_mount_at(given, &mount)) {
-        if (!path_join(view, mount.point, VIEWS_FOLDER "/model"))
+        if (!locate_readable(path, &mount, given) ||
+            !path_join(view, mount.point, VIEWS_FOLDER "/model"))
             return false;
-        return is_adapter ? adapter_locate(path, view) : locate_staged(path, &mount);
+        return !is_adapter || adapter_locate(path, view);
     }
     if (!(is_adapter ? adapter_locate(path, given) : locate_variant(path, given, variant)))
         return false;

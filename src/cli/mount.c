@@ -1,5 +1,7 @@
 #include "base/report.h"
 #include "cli/daemon.h"
+#include "cli/reading.h"
+#include "cli/serving.h"
 #include "cli/target.h"
 #include "cli/utab.h"
 #include "format/locate/folder.h"
@@ -91,6 +93,25 @@ static enum exit_status serve(struct vfs *vfs, const struct invocation *invocati
     return status;
 }
 
+/* Edits of edits could be saved nowhere, or only past the first mount's warnings. */
+static enum exit_status look_through_mount(struct invocation *invocation)
+{
+    const char **given = &invocation->operands.items[0];
+    char path[PATH_MAX];
+    struct mount_entry mount;
+    if (!find_mount_at(*given, &mount))
+        return EXIT_OK;
+    if (!invocation->model.read_only)
+        return exit_refusing(
+            "%s is a mount already; edit it there, copy it with `stfs convert`, or "
+            "look at it with -o ro",
+            *given);
+    if (!locate_readable(path, &mount, *given) ||
+        !(*given = arena_strdup(&invocation->arena, path)))
+        return exit_with(EXIT_BAD_SOURCE);
+    return EXIT_OK;
+}
+
 static enum exit_status mount_model(struct invocation *invocation)
 {
     char point[PATH_MAX], source[PATH_MAX];
@@ -132,9 +153,12 @@ static enum exit_status mount_model(struct invocation *invocation)
 static enum exit_status run(struct invocation *invocation)
 {
     struct utab_line line;
+    enum exit_status status = look_through_mount(invocation);
+    if (status != EXIT_OK)
+        return status;
     bool listed = !invocation->model.read_only && utab_add(&line, invocation->operands.items[1]);
     /* This returns in the daemon only. */
-    enum exit_status status = mount_model(invocation);
+    status = mount_model(invocation);
     if (listed)
         utab_remove(&line);
     return status;

@@ -38,14 +38,21 @@ static bool check_no_problems(const char *model, const char *given)
            FAIL(EINVAL, "the edits in %s do not make a valid model yet", given);
 }
 
+bool locate_readable(PATH_OUT(path), const struct mount_entry *mount, const char *given)
+{
+    return (locate_staged(path, mount) && check_no_problems(path, given)) ||
+           FAIL_HINT("`stfs status %s` says what is in the way", given);
+}
+
 struct source *open_as_staged(const char *given, struct source_options options)
 {
     char path[PATH_MAX];
     struct mount_entry mount;
     if (!find_mount_at(given, &mount))
         return open_source(given, options);
-    bool is_readable = locate_staged(path, &mount) && check_no_problems(path, given);
-    struct source *source = is_readable ? open_source(path, options) : NULL;
+    if (!locate_readable(path, &mount, given))
+        return NULL;
+    struct source *source = open_source(path, options);
     if (!source)
         error_append("`stfs status %s` says what is in the way", given);
     return source;

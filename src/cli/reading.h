@@ -6,6 +6,8 @@
 
 /* The file in the mount's .as/model that names its model. */
 MUST_CHECK bool locate_staged(PATH_OUT(path), const struct mount_entry *mount);
+/* The same, but it fails while the edits have problems. `given` names the mount in messages. */
+MUST_CHECK bool locate_readable(PATH_OUT(path), const struct mount_entry *mount, const char *given);
 /* Opens either kind. It is for the caller to tell of the edits that a SOURCE leaves out. */
 MUST_CHECK struct source *open_as_staged(const char *given, struct source_options options);
 

@@ -137,11 +137,15 @@ static enum exit_status run_unmounted(const struct invocation *invocation)
     struct opening opening = {invocation->operands.items[0], invocation->model, OPEN_TO_MANAGE};
     enum exit_status status = run_on_source(opening.source, opening.options, invocation->request);
     const struct request *request = &invocation->request;
-    if (status != EXIT_OK || !command_edits(invocation->command, request) || request->dry_run ||
-        request->commit)
+    bool edits = command_edits(invocation->command, request);
+    if (status != EXIT_OK || !invocation->command->edit || request->dry_run || request->commit ||
+        !workspace_has_stage(&opening))
         return status;
-    if (workspace_has_stage(&opening))
+    if (edits)
         advise_commit(invocation);
+    else
+        notice("this counts the edits that are staged for %s, which loaders do not see yet",
+               opening.source);
     return EXIT_OK;
 }
 

@@ -22,7 +22,7 @@ struct reading {
     const struct formula *formula;
     const struct dtype *working;
     struct window *windows;
-    struct operand *stack;
+    struct op_input *stack;
     char *levels;  /* room for a block at each height of the stack */
     char *numbers; /* a uniform operand for each step that is a number */
     uint64_t end;
@@ -105,11 +105,11 @@ static bool run_steps(const struct reading *reading, uint64_t at, size_t count)
         if (step.kind == STEP_OPERATION)
             height -= operation_table[step.word].operand_count;
         char *level = reading->levels + height * BLOCK * dtype_width(working);
-        struct operand result = {level};
+        struct op_input result = {level};
         if (step.kind == STEP_OPERATION)
             operate((enum operation)step.word, working, level, &reading->stack[height], count);
         else if (step.kind == STEP_NUMBER)
-            result = (struct operand){reading->numbers + i * UNIFORM_SIZE, .is_uniform = true};
+            result = (struct op_input){reading->numbers + i * UNIFORM_SIZE, .is_uniform = true};
         else if (step.kind == STEP_NOISE)
             operands_draw(working, step.word, at, level, count);
         else if (!load_input(reading, &reading->windows[step.word], level, at, count))
@@ -147,7 +147,7 @@ static char *make_room(struct reading *reading, size_t height)
         return NULL;
     reading->levels = memory + -(uintptr_t)memory % CACHE_LINE;
     reading->numbers = reading->levels + levels_size;
-    reading->stack = (struct operand *)(reading->numbers + numbers_size);
+    reading->stack = (struct op_input *)(reading->numbers + numbers_size);
     char *next = (char *)(reading->stack + height);
     for (size_t i = 0; i < formula->input_count; i++) {
         reading->windows[i].data = next;

@@ -5,8 +5,7 @@
 
 static inline double portable(enum operation operation, double x)
 {
-    /* The operations work on whole vectors. */
-    double values[8] = {x};
-    operate(operation, &dtypes[DTYPE_F64], values, NULL, NULL, 1);
-    return values[0];
+    double result;
+    operate(operation, &dtypes[DTYPE_F64], &result, &(struct op_input){&x}, 1);
+    return result;
 }

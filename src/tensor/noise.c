@@ -55,7 +55,7 @@ LANES_LOOP void draw_group(uint64_t key, float *values)
     spread_key((uint32_t)(key >> 32), &random);
     lanes a = __builtin_convertvector((lane_bits)random | 1, lanes) * (float)(M_PI * 0x1p-32),
           z = a * a;
-    lanes sine = z * (1.f / 362880 - z * (1.f / 39916800));
+    lanes sine = z * (1.f / 362880 - z * (1.f / 39916800.f));
     sine = a * (1 - z * (1.f / 6 - z * (1.f / 120 - z * (1.f / 5040 - sine))));
     lanes cosine = z * (1.f / 40320 - z * (1.f / 3628800));
     cosine = 1 - z * (1.f / 2 - z * (1.f / 24 - z * (1.f / 720 - cosine)));

@@ -119,12 +119,12 @@ void operands_draw(const struct dtype *working, uint64_t seed, uint64_t first, v
 }
 
 /* Where an operand has the values from this byte on. */
-static const char *values_at(struct operand operand, size_t offset)
+static const char *values_at(struct op_input operand, size_t offset)
 {
     return (const char *)operand.values + (operand.is_uniform ? 0 : offset);
 }
 
-static void widen(struct operand operand, const struct dtype *working, size_t offset,
+static void widen(struct op_input operand, const struct dtype *working, size_t offset,
                   double *values, size_t count)
 {
     decode_f64(working, values_at(operand, offset), operand.is_uniform ? 1 : count, values);
@@ -134,7 +134,7 @@ static void widen(struct operand operand, const struct dtype *working, size_t of
 
 /* F32 goes through F64, which nearly always gives the correctly rounded value. */
 static void operate_in_f64(enum operation operation, const struct dtype *working, char *results,
-                           const struct operand *operands, size_t count)
+                           const struct op_input *operands, size_t count)
 {
     _Alignas(sizeof(doubles)) double values[BLOCK] = {0}, exponents[BLOCK] = {0};
     for (size_t done = 0; done < count; done += BLOCK) {
@@ -147,43 +147,54 @@ static void operate_in_f64(enum operation operation, const struct dtype *working
     }
 }
 
-#define LOOP loop_f32
+/* GCC compares vectors that are wider than the processor's one number at a time. */
+typedef float narrow_floats __attribute__((vector_size(16), aligned(4), may_alias));
+typedef double narrow_doubles __attribute__((vector_size(16), aligned(8), may_alias));
+
+#define LOOP narrow_f32
 #define REAL float
-#define REALS lanes
-#define BITS lane_bits
+#define REALS narrow_floats
 #define ROOT sqrtf
 #include "tensor/operation_loop.h"
 
-#define LOOP loop_f64
+#define LOOP narrow_f64
 #define REAL double
-#define REALS doubles
-#define BITS double_masks
+#define REALS narrow_doubles
 #define ROOT sqrt
 #include "tensor/operation_loop.h"
 
-LANES_LOOP void loop(enum operation operation, const struct dtype *working, void *results,
-                     const struct operand *operands, size_t vectors)
-{
-    if (working->id == DTYPE_F64)
-        loop_f64(operation, results, operands, vectors);
-    else
-        loop_f32(operation, results, operands, vectors);
-}
+#define LOOP wide_f32
+#define REAL float
+#define REALS lanes
+#define ROOT sqrtf
+#include "tensor/operation_loop.h"
+
+#define LOOP wide_f64
+#define REAL double
+#define REALS doubles
+#define ROOT sqrt
+#include "tensor/operation_loop.h"
 
 static void loop_plain(enum operation operation, const struct dtype *working, void *results,
-                       const struct operand *operands, size_t vectors)
+                       const struct op_input *operands, size_t size)
 {
-    loop(operation, working, results, operands, vectors);
+    if (working->id == DTYPE_F64)
+        narrow_f64(operation, results, operands, size);
+    else
+        narrow_f32(operation, results, operands, size);
 }
 
 LANES_WIDE void loop_wide(enum operation operation, const struct dtype *working, void *results,
-                          const struct operand *operands, size_t vectors)
+                          const struct op_input *operands, size_t size)
 {
-    loop(operation, working, results, operands, vectors);
+    if (working->id == DTYPE_F64)
+        wide_f64(operation, results, operands, size);
+    else
+        wide_f32(operation, results, operands, size);
 }
 
 void operate(enum operation operation, const struct dtype *working, void *results,
-             const struct operand *operands, size_t count)
+             const struct op_input *operands, size_t count)
 {
     if (operation == OP_EXP || operation == OP_LOG || operation == OP_POWER) {
         operate_in_f64(operation, working, results, operands, count);
@@ -192,13 +203,13 @@ void operate(enum operation operation, const struct dtype *working, void *result
     __typeof__(&loop_plain) run = vectors_are_wide() ? loop_wide : loop_plain;
     size_t size = count * dtype_width(working), rest = size % sizeof(lanes), whole = size - rest;
     if (whole)
-        run(operation, working, results, operands, whole / sizeof(lanes));
+        run(operation, working, results, operands, whole);
     if (!rest)
         return;
     doubles last[OPERANDS_MAX] = {0};
-    struct operand padded[OPERANDS_MAX] = {{&last[0]}, {&last[1]}, {&last[2]}};
+    struct op_input padded[OPERANDS_MAX] = {{&last[0]}, {&last[1]}, {&last[2]}};
     for (size_t i = 0; i < OPERANDS_MAX && i < operation_table[operation].operand_count; i++)
         memcpy(&last[i], values_at(operands[i], whole), rest);
-    run(operation, working, last, padded, 1);
+    run(operation, working, last, padded, sizeof *last);
     memcpy((char *)results + whole, last, rest);
 }

@@ -63,11 +63,11 @@ void operands_draw(const struct dtype *working, uint64_t seed, uint64_t first, v
 
 enum { UNIFORM_SIZE = 32 };
 
-struct operand {
+struct op_input {
     const void *values;
     bool is_uniform; /* they are all the same, so there are only UNIFORM_SIZE bytes of them */
 };
 
 /* The results may take the place of an operand that is not uniform. */
 void operate(enum operation operation, const struct dtype *working, void *results,
-             const struct operand *operands, size_t count);
+             const struct op_input *operands, size_t count);

@@ -1,7 +1,8 @@
 /*
- * The loop of each simple operation. operation.c includes this once for each precision, with LOOP
- * as its name, and REAL, REALS and BITS as its types. `count` is in vectors.
+ * The loop of each simple operation. operation.c includes this for each precision and width, with
+ * LOOP as its name, REAL and REALS as its types, and ROOT. `size` is a multiple of a vector's.
  */
+#define BITS __typeof__((REALS){0} < (REALS){0})
 #define PICK(mask, yes, no) ((REALS)(((mask) & (BITS)(yes)) | (~(mask) & (BITS)(no))))
 /* NumPy's minimum and maximum, which keep a NaN on either side. */
 #define LEAST(x, y) PICK(((x) < (y)) | ((x) != (x)), x, y)
@@ -18,11 +19,12 @@
     break
 
 // NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself.
-LANES_LOOP void LOOP(enum operation operation, REALS *results, const struct operand *operands,
-                     size_t count)
+LANES_LOOP void LOOP(enum operation operation, REALS *results, const struct op_input *operands,
+                     size_t size)
 {
+    size_t count = size / sizeof *results;
     size_t last = operation_table[operation].operand_count - 1;
-    const struct operand *second = &operands[min_u64(last, 1)], *third = &operands[last];
+    const struct op_input *second = &operands[min_u64(last, 1)], *third = &operands[last];
     const REALS *a = operands->values, *b = second->values, *c = third->values;
     size_t a_mask = operands->is_uniform ? 0 : SIZE_MAX, b_mask = second->is_uniform ? 0 : SIZE_MAX;
     size_t c_mask = third->is_uniform ? 0 : SIZE_MAX;

@@ -52,7 +52,7 @@ static struct task task_at(const struct reducing *reducing, uint64_t index)
 /* `others` is NULL for an operation that has one operand. */
 static void update(enum operation operation, double *values, const double *others, size_t count)
 {
-    operate(operation, WIDE, values, (struct operand[]){{values}, {others}}, count);
+    operate(operation, WIDE, values, (struct op_input[]){{values}, {others}}, count);
 }
 
 /* Leaves the result in the first. */

@@ -188,3 +188,23 @@ def test_a_damaged_model_that_is_mounted_read_only_needs_a_repair(stfs, source, 
     assert "-o repair" in stfs.run("convert", mnt, "out", code=3).stderr
     stfs.run("convert", mnt, "out", "-orepair")
     assert reference.load(stfs.root / "out" / SINGLE) == model
+
+
+def test_a_mount_can_be_mounted_to_look_at(stfs, mnt, model):
+    mnt.sh("rm step.*")
+    del model["step"]
+    assert stfs.mount(mnt.path, "ro", "tree").read() == model
+    assert "-o ro" in stfs.refusal(mnt.path).message
+
+
+def test_an_input_mount_with_problems_says_so(stfs, folder, mnt, model):
+    target = model.write(folder / "target.safetensors")
+    (mnt / "step.json").write_text("{")
+    for verb, *rest in (["merge", mnt], ["set", "new", f"{mnt.path}::step"]):
+        assert "not make a valid model yet" in stfs.run(verb, target, *rest, code=3).stderr
+
+
+def test_meta_says_that_it_counts_staged_edits(stfs, source):
+    assert stfs.run("meta", source).stderr == ""
+    stfs.run("meta", source, "k=v")
+    assert "staged" in stfs.run("meta", source, "k").stderr

@@ -38,7 +38,7 @@ static void *compute(enum operation operation, const struct dtype *working)
         operands[i] = test_alloc(COUNT * sizeof(double));
         operands_load(F64, make_operands(i), working, operands[i], COUNT);
     }
-    struct operand given[] = {{operands[0]}, {operands[1]}, {operands[2]}};
+    struct op_input given[] = {{operands[0]}, {operands[1]}, {operands[2]}};
     operate(operation, working, operands[0], given, COUNT);
     operate(OP_SETTLE, working, operands[0], given, COUNT);
     return operands[0];
