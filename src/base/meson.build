@@ -23,5 +23,6 @@ base_sources = files(
   'shell.c',
   'switched_file.c',
   'sys.c',
+  'terminal.c',
   'text.c',
 )

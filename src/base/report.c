@@ -9,9 +9,10 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "base/terminal.h"
 #include "base/text.h"
 
-enum { BAR_WIDTH = 30 };
+enum { BAR_WIDTH = 30, NOTICE_MAX = 2 * sizeof last_error()->message };
 #define FIRST_REDRAW (300 * MILLISECOND)
 #define NEXT_REDRAW (100 * MILLISECOND)
 
@@ -36,10 +37,14 @@ static void erase_bar(void)
 static void print_notice(void *context, const char *line)
 {
     erase_bar();
-    if (use_syslog)
+    if (use_syslog) {
         syslog(LOG_NOTICE, "%s", line);
-    else
-        fprintf(stderr, "stfs: %s\n", line);
+        return;
+    }
+    /* It needs no memory, which may be what has run out. An escape takes four bytes for one. */
+    char text[(size_t)4 * NOTICE_MAX + sizeof "stfs: \n"];
+    snprintf(text, sizeof text, "stfs: %s\n", line);
+    terminal_print(stderr, text);
 }
 
 static void draw_bar(void *context, const char *label, uint64_t done, uint64_t total)
@@ -56,8 +61,10 @@ static void draw_bar(void *context, const char *label, uint64_t done, uint64_t t
     buf_fill(&bar, '-', BAR_WIDTH - filled);
     buf_printf(&bar, "] %3.0f%% of ", share * 100);
     buf_size(&bar, total);
+    /* A bar that wrapped could not be drawn over. */
+    size_t width = terminal_width(stderr);
     if (!bar.failed)
-        fprintf(stderr, "%s\033[K", bar.data);
+        fprintf(stderr, "%.*s\033[K", (int)(width ? width : bar.length), bar.data);
     bar_on_screen = true;
 }
 
@@ -77,7 +84,7 @@ void report_redirect(const struct reporter *reporter)
 void notice(const char *format, ...)
 {
     struct error kept = *last_error();
-    char text[2 * sizeof kept.message];
+    char text[NOTICE_MAX];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);

@@ -5,6 +5,7 @@
 
 #include "base/report.h"
 #include "base/shell.h"
+#include "base/terminal.h"
 #include "base/text.h"
 
 void advise_commit(const struct invocation *invocation)
@@ -71,7 +72,7 @@ void advise_first_steps(const struct invocation *invocation, bool read_only)
     if (out.failed)
         return;
     /* The mount works whether or not this is shown. */
-    fputs(out.data, stdout);
+    terminal_print(stdout, out.data);
     fflush(stdout);
     clearerr(stdout);
 }

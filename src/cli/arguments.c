@@ -75,6 +75,23 @@ static bool find_flag(struct flag *found, const struct invocation *invocation, c
     return false;
 }
 
+bool flag_needs_value(const struct invocation *invocation, const char *word)
+{
+    struct flag flag;
+    return str_eq(word, "-o") ||
+           (find_flag(&flag, invocation, word, 0) && flag.setting.kind >= FIRST_NEEDING_VALUE);
+}
+
+void visit_flags(const struct command *command, flag_visitor *visit, void *context)
+{
+    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+        if (takes_flag(command, flag))
+            visit(context, command, flag->name);
+    PARAMETER_EACH (parameter, command)
+        if (parameter_is_flag(parameter))
+            visit(context, command, parameter->name);
+}
+
 /* A flag that needs a value and has none `attached` takes the next argument, whatever it is. */
 static bool set_flag(struct invocation *invocation, const struct flag *flag, const char *attached,
                      char ***next)
@@ -177,7 +194,6 @@ static bool assign_operands(struct invocation *invocation)
     return true;
 }
 
-/* Runs of like names are folded on a terminal, or as --fold and --no-fold say. */
 static bool decide_folding(struct invocation *invocation)
 {
     if (invocation->fold && invocation->no_fold)
@@ -186,13 +202,18 @@ static bool decide_folding(struct invocation *invocation)
         return FAIL(EINVAL, "JSON is never folded, so --fold cannot go with --json");
     bool may_fold = command_has_flag(invocation->command, "--fold") && !invocation->request.json &&
                     !invocation->no_fold;
-    invocation->request.fold = may_fold && (invocation->fold || isatty(STDOUT_FILENO));
+    if (may_fold && invocation->fold)
+        invocation->request.fold = FOLD_RUNS;
+    else if (may_fold && isatty(STDOUT_FILENO))
+        invocation->request.fold = FOLD_CHANGES;
     return true;
 }
 
 bool make_request(struct invocation *invocation)
 {
     invocation->request.verb = invocation->command->name;
+    if (invocation->has_depth && !invocation->depth)
+        return FAIL(EINVAL, "--depth counts the parts of a name, so it starts at 1");
     return check_operands(invocation) && assign_operands(invocation) && decide_folding(invocation);
 }
 

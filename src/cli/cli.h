@@ -40,6 +40,11 @@ MUST_CHECK bool parse_arguments(struct invocation *invocation, char **arguments)
 MUST_CHECK bool make_request(struct invocation *invocation);
 void invocation_free(struct invocation *invocation);
 
+/* Whether the word is a flag of the command that takes the next one as its value. */
+bool flag_needs_value(const struct invocation *invocation, const char *word);
+typedef void flag_visitor(void *context, const struct command *command, const char *name);
+void visit_flags(const struct command *command, flag_visitor *visit, void *context);
+
 /* For a command that has written `path`, and says so on standard output only with --json. */
 enum exit_status exit_saved(const struct invocation *invocation, const char *path);
 /* Writes `out` to standard output, and returns `status` if that worked. */

@@ -8,7 +8,7 @@
 extern const struct command ls_command, check_command, diff_command, convert_command, lora_command,
     unpack_command, pack_command;
 
-/* In the order of the overview. */
+/* Each also has a row in the overview, in help.c. */
 // clang-format off
 static const struct command *const commands[] = {
     &mount_command, &umount_command,
@@ -26,16 +26,9 @@ const struct command *find_command(const char *name)
     return NULL;
 }
 
-void print_overview(FILE *stream)
+const struct command *command_at(size_t position)
 {
-    fputs("stfs mounts a safetensors model as a directory: each tensor is NAME.bin and NAME.json.\n"
-          "Edits are staged, so you can try and undo them. Unmounting saves them atomically.\n"
-          "\nUsage:\n",
-          stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  stfs %s\n      %s\n", commands[i]->synopsis, commands[i]->summary);
-    fprintf(stream, "\n%s\n`stfs COMMAND --help` explains each of the others.\n",
-            mount_command.help);
+    return position < COUNT_OF(commands) ? commands[position] : NULL;
 }
 
 /* `uncommit` and `remount` are no slips, so what saves or mounts needs a closer likeness. */

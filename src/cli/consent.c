@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/terminal.h"
 #include "control/client.h"
 
 /* Whatever keeps the daemon from answering, the unmount itself will report it. */
@@ -29,9 +30,8 @@ bool consent_to_resumed_edits(const struct mount_entry *mount, struct request *r
         !lists_resumed_edits(mount, request))
         return true;
     fflush(stdout);
-    fputs("stfs: these edits were staged before this mount, which has added none. Save them over "
-          "the model? [y/N] ",
-          stderr);
+    terminal_print(stderr, "stfs: these edits were staged before this mount, which has added none. "
+                           "Save them over the model? [y/N] ");
     request->has_seen_edits = true;
     return answers_yes() ||
            FAIL(ECANCELED,

@@ -1,5 +1,4 @@
-#include <stdio.h>
-
+#include "base/terminal.h"
 #include "cli/cli.h"
 #include "ops/commit.h"
 
@@ -17,6 +16,6 @@ enum exit_status exit_printing(struct buf *out, enum exit_status status)
     if (!buf_ok(out))
         return exit_with(EXIT_BAD_SOURCE);
     /* main() looks for errors once, when it closes the stream. */
-    fwrite(out->data, 1, out->length, stdout);
+    terminal_print(stdout, out->data);
     return status;
 }

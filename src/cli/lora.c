@@ -1,8 +1,10 @@
 #include "lora/lora.h"
 
+#include <math.h>
 #include <strings.h>
 
 #include "base/json_writer.h"
+#include "base/terminal.h"
 #include "cli/option_table.h"
 #include "cli/outputs.h"
 #include "cli/reading.h"
@@ -154,6 +156,40 @@ static void add_text(struct buf *out, const struct lora *lora)
     buf_table(out, &rows, "rrl");
 }
 
+/* Like layers of one rank share a row, which has the least that any of them keeps. */
+static bool add_folded_layers(struct buf *table, const struct lora *lora)
+{
+    AUTO_ROWS struct rows rows = {0};
+    AUTO_BUF struct buf rank = {0};
+    VEC_EACH (layer, &lora->layers) {
+        buf_u64(&rank, layer->rank);
+        rows_add_detailed(&rows, layer->module, &rank);
+    }
+    if (!rows_fold(&rows, true))
+        return false;
+    AUTO_FREE double *lost = mem_zeroed(rows.folds.count, sizeof *lost);
+    for (size_t i = 0; lost && i < lora->layers.count; i++)
+        lost[rows.fold_of[i]] = fmax(lost[rows.fold_of[i]], 1 - lora->layers.items[i].kept);
+    for (size_t i = 0; lost && i < rows.folds.count; i++) {
+        buf_printable(table, rows.folds.items[i].text.name);
+        buf_printf(table, "\t%s\t%.1f%%\n", rows.folds.items[i].text.detail, 100 * (1 - lost[i]));
+    }
+    return lost;
+}
+
+static void add_folded_text(struct buf *out, const struct lora *lora, folding fold)
+{
+    AUTO_BUF struct buf table = {0};
+    AUTO_ROWS struct rows whole = {0};
+    buf_str(&table, "NAME\tRANK\tLEAST KEPT\n");
+    table.failed |= !add_folded_layers(&table, lora);
+    buf_fitted_table(out, &table, (struct table_fit){"lrr", terminal_width(stdout)});
+    VEC_EACH (carried, &lora->carried)
+        rows_add(&whole, (struct fold_entry){carried->name});
+    buf_rows(out, (struct row_style){"whole", fold}, &whole);
+    buf_name_rows(out, (struct row_style){"left out", fold}, &lora->left_out);
+}
+
 static bool take_output(struct lora *lora, struct invocation *invocation, struct locks *locks)
 {
     char path[PATH_MAX];
@@ -182,6 +218,8 @@ static enum exit_status run(struct invocation *invocation)
         return exit_with(EXIT_EDITS_KEPT);
     if (request->json)
         add_json(&out, &lora, request->dry_run);
+    else if (request->fold)
+        add_folded_text(&out, &lora, request->fold);
     else
         add_text(&out, &lora);
     enum exit_status status = exit_printing(&out, EXIT_OK);
@@ -206,14 +244,13 @@ const struct command lora_command = {
         "  --only GLOB      take only the changes of the matching tensors; it can be repeated\n"
         "  --except GLOB    leave those out; it can be repeated\n"
         "  -n, --dry-run    only say how much of each layer's change would be kept\n"
-        "  -o dequantize    open a quantised model as the dense one\n"
-        "\nExamples:\n"
+        "  -o dequantize    open a quantised model as the dense one\n" FOLD_HELP "\nExamples:\n"
         "  stfs lora extracted fine-tune --base base --rank 32\n"
         "  stfs lora both.safetensors style.safetensors face.safetensors --weight 0.6 --weight 1\n",
     .min_operands = 2,
     .max_operands = SIZE_MAX,
     .family = FAMILY_READ,
-    .flags = "--dry-run --json --dtype --only --except",
+    .flags = "--dry-run --json --dtype --only --except --fold --no-fold",
     .parameters =
         {
             [INPUTS] = {"INPUT", PARAMETER_MODEL, .repeats = true},

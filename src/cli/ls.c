@@ -1,4 +1,5 @@
 #include "base/report.h"
+#include "base/terminal.h"
 #include "cli/reading.h"
 #include "cli/target.h"
 #include "draft/globs.h"
@@ -107,8 +108,6 @@ static enum exit_status exit_unlisted(const char *given)
 
 static enum exit_status run(struct invocation *invocation)
 {
-    if (invocation->has_depth && !invocation->depth)
-        return exit_refusing("--depth counts the parts of a name, so it starts at 1");
     if (!translate_choice_paths(invocation))
         return exit_with(EXIT_BAD_SOURCE);
     AUTO_SOURCE struct source *source =
@@ -118,9 +117,9 @@ static enum exit_status run(struct invocation *invocation)
     other_stages_tell(source, NULL);
     enum exit_status status = report_unlisted(source);
     bool with_stats = request_argument(&invocation->request, STATS);
-    AUTO_INVENTORY struct inventory inventory = {&source->model, .depth = invocation->depth,
-                                                 .fold = !invocation->no_fold,
-                                                 .with_stats = with_stats};
+    AUTO_INVENTORY struct inventory inventory = {
+        &source->model, .depth = invocation->depth, .fold = !invocation->no_fold,
+        .with_stats = with_stats, .width = terminal_width(stdout)};
     AUTO_BUF struct buf out = {0};
     if (!choose(&inventory, source, &invocation->request, &invocation->arena) ||
         !quant_summarise(&inventory.quantisation, source) ||

@@ -3,10 +3,22 @@
 #include <sys/resource.h>
 
 #include "base/report.h"
+#include "base/terminal.h"
 #include "cli/commands.h"
+#include "cli/complete.h"
+#include "cli/help.h"
 #include "cli/helpers.h"
 #include "cli/judge.h"
 #include "cli/target.h"
+
+/* The value that `meta` prints for a key, such as a template, keeps its lines as JSON does. */
+static bool prints_data(const struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    const struct request *request = &invocation->request;
+    return request->json ||
+           (command->only_reads && command->only_reads(request) && invocation->operands.count > 1);
+}
 
 static enum exit_status run(struct invocation *invocation, char **arguments)
 {
@@ -16,6 +28,8 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
         print_overview(stderr);
         return EXIT_USAGE;
     }
+    if (str_eq(*arguments, COMPLETE_FLAG))
+        return complete(arguments + 1);
     bool parsed = parse_arguments(invocation, arguments + (named != NULL));
     if (parsed && invocation->version) {
         printf("stfs %s\nlibfuse %s\n", STFS_VERSION, session_library_version());
@@ -25,7 +39,7 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
         if (!named && invocation->operands.count > 1)
             named = find_command(invocation->operands.items[1]);
         if (named)
-            printf("Usage: stfs %s\n\n%s\n\n%s", named->synopsis, named->summary, named->help);
+            print_help(named);
         else
             print_overview(stdout);
         return EXIT_OK;
@@ -36,10 +50,11 @@ static enum exit_status run(struct invocation *invocation, char **arguments)
     *last_error() = parse_error;
     if (!parsed || !make_request(invocation)) {
         notice_last_error();
-        fprintf(stderr, "Usage: stfs %s\nTry `stfs %s --help`.\n", command->synopsis,
-                command->name);
+        print_usage(command);
         return EXIT_USAGE;
     }
+    if (prints_data(invocation))
+        terminal_pass_output();
     enum exit_status verdict = judge_options(invocation);
     if (verdict != EXIT_OK)
         return verdict;

@@ -175,6 +175,7 @@ const struct command mount_command = {
         "  NAME.bin, NAME.json   a tensor's bytes, and its dtype and shape\n"
         "  __metadata__.json     the model's metadata\n"
         "  .as/model/            the edited model, ready for a loader; edit its config here\n"
+        "  .as/gguf/TYPE.gguf    the same for llama.cpp, as Q8_0, Q4_K_M, F16 and so on\n"
         "  .as/npy/NAME.npy      a tensor for numpy.load and numpy.save\n"
         "  .as/txt/NAME.txt      its values as text, to read or write\n"
         "  .as/bin/NAME.bin      its bytes in its own dtype, with NAME.json beside it\n"

@@ -90,6 +90,11 @@ const struct mount_option *option_find(const char *name, const char **similar)
     return NULL;
 }
 
+const struct mount_option *option_at(size_t position)
+{
+    return position < COUNT_OF(options) ? &options[position] : NULL;
+}
+
 enum treatment option_treatment(const struct mount_option *option, enum family family,
                                 bool on_mount)
 {

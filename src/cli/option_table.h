@@ -19,6 +19,8 @@ struct mount_option {
 
 /* Returns NULL if there is none, and `*similar` is then a name like it, or NULL. */
 const struct mount_option *option_find(const char *name, const char **similar);
+/* NULL past the last. */
+const struct mount_option *option_at(size_t position);
 enum treatment option_treatment(const struct mount_option *option, enum family family,
                                 bool on_mount);
 /* Appends the names of those that are honoured, separated by commas. */

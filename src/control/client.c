@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/report.h"
+#include "base/terminal.h"
 #include "control/fields.h"
 
 bool client_connect(struct wire *wire, const struct mount_entry *mount)
@@ -59,7 +60,7 @@ static enum exit_status forward_answer(struct wire *wire, struct buf *answer)
         if (str_eq(record.verb, "out") && answer) {
             buf_str(answer, text);
         } else if (str_eq(record.verb, "out")) {
-            fputs(text, stdout);
+            terminal_print(stdout, text);
         } else if (str_eq(record.verb, "notice")) {
             notice("%s", text);
         } else if (str_eq(record.verb, "progress")) {

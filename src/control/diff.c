@@ -1,5 +1,6 @@
 #include "control/diff.h"
 
+#include "draft/globs.h"
 #include "format/quant_summary.h"
 #include "layout/model.h"
 #include "listing/differences.h"
@@ -14,13 +15,34 @@ static void differences_free(struct differences *found)
     comparison_free(&found->net);
 }
 
-enum exit_status diff_models(const struct model *before, const struct model *after,
-                             const struct request *request, struct buf *out)
+/* A tie is an entry of the metadata, so the GLOBs choose among its keys too. */
+static bool choose(struct model *chosen, const struct model *model, struct globs *globs)
 {
-    CLEANUP(differences_free) struct differences found = {before};
+    if (!model_derive(chosen, model))
+        return false;
+    chosen->lost.count = 0;
+    VEC_EACH (tensor, &model->tensors)
+        if (globs_match(globs, tensor->name) && !model_add(chosen, *tensor))
+            return false;
+    VEC_EACH (name, &model->lost)
+        if (globs_match(globs, *name) && !VEC_PUSH(&chosen->lost, *name))
+            return false;
+    VEC_EACH (pair, &model->metadata.pairs)
+        if (globs_match(globs, pair->key) && !metadata_put(&chosen->metadata, *pair))
+            return false;
+    return true;
+}
+
+static enum exit_status diff_chosen(const struct model *before, const struct model *after,
+                                    const struct model *all_before, const struct request *request,
+                                    struct buf *out)
+{
+    CLEANUP(differences_free)
+    struct differences found = {all_before, .is_sorted = request_argument(request, DIFF_SORT),
+                                .depth = request->depth, .width = (size_t)request->width};
     if (!compare_models(&found.by_name, before, after))
         return exit_with(EXIT_BAD_SOURCE);
-    if (request_argument(request, DIFF_SORT))
+    if (found.is_sorted)
         comparison_sort(&found.by_name);
     if (!compare_with_moves(&found.net, &found.by_name, before, after))
         return exit_with(EXIT_BAD_SOURCE);
@@ -29,6 +51,22 @@ enum exit_status diff_models(const struct model *before, const struct model *aft
     else
         buf_differences_text(out, &found, request->fold);
     return comparison_is_empty(&found.by_name) ? EXIT_OK : EXIT_FINDINGS;
+}
+
+enum exit_status diff_models(const struct model *before, const struct model *after,
+                             const struct source *source, const struct request *request,
+                             struct buf *out)
+{
+    if (!request->globs.count && !request->excepts.count)
+        return diff_chosen(before, after, before, request, out);
+    AUTO_GLOBS struct globs globs;
+    AUTO_MODEL struct model first = {0};
+    AUTO_MODEL struct model second = {0};
+    if (!globs_init(&globs, &request->globs, &request->excepts, source) ||
+        !choose(&first, before, &globs) || !choose(&second, after, &globs) ||
+        !globs_check_used(&globs))
+        return exit_with(EXIT_BAD_SOURCE);
+    return diff_chosen(&first, &second, before, request, out);
 }
 
 /* Pinned bytes outlast an undo or a commit, so edits need not wait for the comparison. */
@@ -59,8 +97,8 @@ static enum exit_status diff_preview(struct review *review, const struct request
     if (!other || !layout_model(&own, &review->layout))
         return exit_with(EXIT_BAD_SOURCE);
     quant_advise(review->plan.source, DIFF_OF_CODES);
-    return before ? diff_models(&other->model, &own, request, out)
-                  : diff_models(&own, &other->model, request, out);
+    return before ? diff_models(&other->model, &own, other, request, out)
+                  : diff_models(&own, &other->model, other, request, out);
 }
 
 /* It counts as a reader, or a commit in place would take the source from under it. */

@@ -8,8 +8,10 @@ enum { DIFF_SORT, DIFF_BEFORE, DIFF_AFTER };
 
 #define DIFF_OF_CODES "its codes and scales are compared as they are stored"
 
+/* `source` is that of either model. Its components are the folders in a GLOB that is a path. */
 enum exit_status diff_models(const struct model *before, const struct model *after,
-                             const struct request *request, struct buf *out);
+                             const struct source *source, const struct request *request,
+                             struct buf *out);
 enum exit_status request_diff(struct workspace *ws, const struct request *request, struct buf *out);
 
 /* Appends a text that tells the file from any other. */

@@ -16,6 +16,8 @@ static const struct field {
 } fields[] = {
     FIELD(json),
     FIELD(fold),
+    FIELD(depth),
+    FIELD(width),
     FIELD(force),
     FIELD(discard),
     FIELD(keep),

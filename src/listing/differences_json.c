@@ -1,5 +1,6 @@
 #include "base/json_writer.h"
 #include "listing/differences.h"
+#include "listing/distances.h"
 
 static void begin_item(struct buf *out, const char *key, const char *name)
 {
@@ -39,10 +40,7 @@ static void add_tensors_json(struct buf *out, const struct comparison *found)
         if (!tensor->changed)
             continue;
         begin_item(out, "name", tensor->before->name);
-        json_put_real(out, "max_abs", tensor->distance.max_abs);
-        json_put_real(out, "relative_l2", tensor->distance.relative_l2);
-        json_put_real(out, "cosine", tensor->distance.cosine);
-        json_put_count(out, "nonfinite", tensor->distance.nonfinite);
+        json_put_distance(out, &tensor->distance);
         json_end_object(out);
     }
     json_end_list(out);
@@ -76,5 +74,7 @@ void buf_differences_json(struct buf *out, const struct differences *differences
         json_put_texts(out, "unknown", &found->uncompared);
     if (differences->net.moved.count)
         add_moves_json(out, &differences->net.moved);
+    if (differences->depth)
+        json_put_groups(out, "groups", differences);
     json_end_line(out);
 }

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "listing/differences.h"
+#include "listing/distances.h"
 #include "listing/moves.h"
+#include "listing/table.h"
 
 enum { LONGEST_VALUE = 200 };
 
@@ -39,7 +41,7 @@ static void add_spec_rows(struct tensor_rows *rows, const struct difference *ten
     }
 }
 
-static void print_spec_rows(struct buf *out, struct tensor_rows *rows, bool fold)
+static void print_spec_rows(struct buf *out, struct tensor_rows *rows, folding fold)
 {
     buf_rows(out, (struct row_style){"retyped", fold}, &rows->retyped);
     buf_rows(out, (struct row_style){"reshaped", fold}, &rows->reshaped);
@@ -57,14 +59,6 @@ static void add_changed_row(struct buf *out, const struct fold *fold,
                   (struct fold_entry){fold->text.name, NULL, detail.data});
 }
 
-static void take_worst(struct distance *worst, const struct distance *one)
-{
-    worst->max_abs = fmax(worst->max_abs, one->max_abs);
-    worst->relative_l2 = fmax(worst->relative_l2, one->relative_l2);
-    worst->cosine = fmin(worst->cosine, one->cosine);
-    worst->nonfinite += one->nonfinite;
-}
-
 /* A tensor whose NaNs differ, or that cannot be measured, must not hide among the others. */
 static const char *kind_of_change(const struct distance *distance)
 {
@@ -73,7 +67,27 @@ static const char *kind_of_change(const struct distance *distance)
     return isfinite(distance->relative_l2) ? "measured" : "undefined";
 }
 
-static bool add_folded_changes(struct buf *out, const struct comparison *found)
+static void add_changed_table(struct buf *out, const struct rows *rows,
+                              const struct distance *worst, size_t width)
+{
+    AUTO_BUF struct buf table = {0};
+    bool has_nonfinite = false, has_runs = false;
+    for (size_t i = 0; i < rows->folds.count; i++) {
+        has_nonfinite |= worst[i].nonfinite > 0;
+        has_runs |= rows->folds.items[i].count > 1;
+    }
+    buf_str(&table, has_runs ? "CHANGED, AT WORST" : "CHANGED");
+    buf_distance_headings(&table, has_nonfinite);
+    buf_char(&table, '\n');
+    for (size_t i = 0; i < rows->folds.count; i++) {
+        buf_cut(&table, rows->folds.items[i].text.name, LONGEST_DIFFERING_NAME, buf_printable);
+        buf_distance_cells(&table, &worst[i], has_nonfinite);
+        buf_char(&table, '\n');
+    }
+    buf_fitted_table(out, &table, (struct table_fit){has_nonfinite ? "lrrrr" : "lrrr", width, "3"});
+}
+
+static bool add_folded_changes(struct buf *out, const struct comparison *found, size_t width)
 {
     AUTO_ROWS struct rows rows = {0};
     VEC_EACH (tensor, &found->tensors)
@@ -86,18 +100,20 @@ static bool add_folded_changes(struct buf *out, const struct comparison *found)
     if (!worst)
         return false;
     for (size_t i = 0; i < rows.folds.count; i++)
-        worst[i] = (struct distance){.max_abs = NAN, .relative_l2 = NAN, .cosine = NAN};
+        worst[i] = NO_DISTANCE;
     size_t entry = 0;
     VEC_EACH (tensor, &found->tensors)
         if (tensor->changed)
             take_worst(&worst[rows.fold_of[entry++]], &tensor->distance);
-    for (size_t i = 0; i < rows.folds.count; i++)
+    if (width && rows.folds.count)
+        add_changed_table(out, &rows, worst, width);
+    for (size_t i = 0; !width && i < rows.folds.count; i++)
         add_changed_row(out, &rows.folds.items[i], &worst[i]);
     return true;
 }
 
 /* Unfolded, the lines of one tensor stay together. */
-static void add_tensors(struct buf *out, const struct comparison *found, bool fold)
+static void add_tensors(struct buf *out, const struct comparison *found, folding fold, size_t width)
 {
     struct tensor_rows rows = {0};
     VEC_EACH (tensor, &found->tensors) {
@@ -110,7 +126,7 @@ static void add_tensors(struct buf *out, const struct comparison *found, bool fo
     }
     print_spec_rows(out, &rows, fold);
     buf_free(&rows.detail);
-    if (fold && !add_folded_changes(out, found))
+    if (fold && !add_folded_changes(out, found, width))
         out->failed = true;
 }
 
@@ -122,7 +138,7 @@ static void add_value(struct buf *out, const char *value)
         buf_str(out, "(none)");
 }
 
-static void add_metadata(struct buf *out, const struct comparison *found, bool fold)
+static void add_metadata(struct buf *out, const struct comparison *found, folding fold)
 {
     struct rows rows = {0};
     AUTO_BUF struct buf detail = {0};
@@ -132,7 +148,7 @@ static void add_metadata(struct buf *out, const struct comparison *found, bool f
         add_value(&detail, entry->after);
         rows_add_detailed(&rows, entry->key, &detail);
     }
-    buf_rows(out, (struct row_style){"metadata", fold}, &rows);
+    buf_rows(out, (struct row_style){"metadata", at_most_runs(fold)}, &rows);
 }
 
 static void add_summary(struct buf *out, const struct comparison *net)
@@ -162,9 +178,9 @@ static void add_summary(struct buf *out, const struct comparison *net)
     buf_char(out, '\n');
 }
 
-void buf_differences_text(struct buf *out, const struct differences *found, bool fold)
+static void add_names(struct buf *out, const struct differences *found,
+                      const struct comparison *shown, folding fold)
 {
-    const struct comparison *shown = fold ? &found->net : &found->by_name;
     AUTO_ROWS struct rows rows = {0};
     buf_name_rows(out, (struct row_style){"added", fold}, &shown->added);
     VEC_EACH (name, &shown->removed)
@@ -176,7 +192,16 @@ void buf_differences_text(struct buf *out, const struct differences *found, bool
     VEC_EACH (name, &shown->uncompared)
         rows_add(&rows, (struct fold_entry){*name, NULL, "it cannot be read, so it may differ"});
     buf_rows(out, (struct row_style){"unknown", fold}, &rows);
-    add_tensors(out, shown, fold);
+    add_tensors(out, shown, fold, found->width);
+}
+
+void buf_differences_text(struct buf *out, const struct differences *found, folding fold)
+{
+    const struct comparison *shown = fold ? &found->net : &found->by_name;
+    if (found->depth)
+        buf_groups_text(out, found);
+    else
+        add_names(out, found, shown, fold);
     add_metadata(out, shown, fold);
     /* As with diff(1), a script may take silence for sameness. */
     if (fold || !comparison_is_empty(shown))

@@ -78,8 +78,7 @@ bool inventory_total(const struct inventory *inventory, struct tensor_sum *total
     return true;
 }
 
-/* The component of a pipeline is a part too. */
-static size_t length_of_parts(const char *name, uint64_t parts)
+size_t length_of_parts(const char *name, uint64_t parts)
 {
     size_t length = strcspn(name, "./");
     while (--parts && name[length])

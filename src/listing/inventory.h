@@ -19,6 +19,7 @@ struct inventory {
     VEC(struct pair) ties; /* from each name to its tensor's */
     uint64_t depth;        /* sum by this many parts of the name; 0 for no sums */
     bool fold, with_stats;
+    size_t width; /* of the terminal, or 0 */
     struct quant_summary quantisation;
 };
 void inventory_free(struct inventory *inventory);
@@ -45,6 +46,8 @@ struct tensor_sum sum_of_tensor(const struct listed_tensor *tensor);
 /* Nothing overflows in a part of an inventory that has a total. */
 void sum_add(struct tensor_sum *sum, const struct tensor_sum *more);
 MUST_CHECK bool inventory_total(const struct inventory *inventory, struct tensor_sum *total);
+/* The length of a name's first parts. The component of a pipeline is one too. */
+size_t length_of_parts(const char *name, uint64_t parts);
 /* A sum for each tensor, or with a depth for each start of a name. Free the list either way. */
 MUST_CHECK bool inventory_sums(const struct inventory *inventory, tensor_sums *sums,
                                struct arena *arena);

@@ -22,14 +22,23 @@ static void add_dtypes(struct buf *out, const struct tensor_sum *sum)
     }
 }
 
-static void add_shape(struct buf *out, const struct tensor_sum *sum)
+struct table {
+    struct buf text;
+    bool with_stats;
+    bool is_narrow; /* it has short headings and rounded counts */
+};
+
+static void add_shape(struct buf *out, const struct tensor_sum *sum, bool is_narrow)
 {
     if (!sum->spec || sum->shapes_differ)
         return;
     if (sum->spec->rank > MOST_AXES)
         buf_printf(out, "%zu axes", sum->spec->rank);
-    else
+    else if (!is_narrow || !sum->spec->rank)
         buf_shape(out, sum->spec, ", ");
+    else
+        for (size_t axis = 0; axis < sum->spec->rank; axis++)
+            buf_printf(out, "%s%" PRIu64, axis ? "x" : "", sum->spec->shape[axis]);
 }
 
 static void add_measure(struct buf *table, const struct stats *stats, double value)
@@ -55,22 +64,22 @@ static void add_share(struct buf *table, uint64_t part, uint64_t whole)
 }
 
 /* `each` is one of the like things that `sum` adds up, or an empty sum. */
-static void add_row(struct buf *table, const struct tensor_sum *sum, const struct tensor_sum *each,
-                    bool with_stats)
+static void add_row(struct table *to, const struct tensor_sum *sum, const struct tensor_sum *each)
 {
+    struct buf *table = &to->text;
     const struct stats *stats = &sum->stats;
     buf_cut(table, sum->name, LONGEST_NAME, buf_printable);
     buf_char(table, '\t');
     add_dtypes(table, each);
     buf_char(table, '\t');
-    add_shape(table, each);
+    add_shape(table, each, to->is_narrow);
     buf_char(table, '\t');
     buf_grouped(table, sum->tensors);
     buf_char(table, '\t');
-    buf_grouped(table, sum->parameters);
+    (to->is_narrow ? buf_rounded_count : buf_grouped)(table, sum->parameters);
     buf_char(table, '\t');
     buf_size(table, sum->bytes);
-    if (with_stats) {
+    if (to->with_stats) {
         add_measure(table, stats, stats->min);
         add_measure(table, stats, stats->max);
         add_measure(table, stats, stats->std);
@@ -98,7 +107,7 @@ static bool fold_sums(struct rows *rows, const tensor_sums *sums, bool wanted)
         return false;
     VEC_EACH (sum, sums) {
         add_dtypes(&likeness, sum);
-        add_shape(&likeness, sum);
+        add_shape(&likeness, sum, false);
         buf_char(&likeness, ' ');
         buf_u64(&likeness, sum->tensors);
         buf_char(&likeness, ' ');
@@ -108,7 +117,8 @@ static bool fold_sums(struct rows *rows, const tensor_sums *sums, bool wanted)
     return rows_fold(rows, wanted);
 }
 
-static bool add_lines(struct buf *table, const struct inventory *inventory, const tensor_sums *sums)
+static bool add_lines(struct table *table, const struct inventory *inventory,
+                      const tensor_sums *sums)
 {
     AUTO_ROWS struct rows rows = {0};
     if (!fold_sums(&rows, sums, inventory->fold))
@@ -126,7 +136,7 @@ static bool add_lines(struct buf *table, const struct inventory *inventory, cons
     }
     qsort(lines, rows.folds.count, sizeof *lines, compare_lines);
     for (size_t i = 0; i < rows.folds.count; i++)
-        add_row(table, &lines[i].sum, lines[i].first, inventory->with_stats);
+        add_row(table, &lines[i].sum, lines[i].first);
     return true;
 }
 
@@ -138,23 +148,37 @@ static void add_ties(struct buf *out, const struct inventory *inventory)
     buf_rows(out, (struct row_style){"tied", inventory->fold, " -> "}, &rows);
 }
 
+static bool fill(struct table *table, const struct inventory *inventory)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_VEC tensor_sums sums = {0};
+    struct tensor_sum total;
+    buf_truncate(&table->text, 0);
+    buf_printf(&table->text, "NAME\tDTYPE\tSHAPE\t%s\tBYTES%s\n",
+               table->is_narrow ? "COUNT\tPARAMS" : "TENSORS\tPARAMETERS",
+               table->with_stats ? "\tMIN\tMAX\tSTD\tZEROS\tNAN/INF" : "");
+    if (!inventory_total(inventory, &total) || !inventory_sums(inventory, &sums, &arena) ||
+        !add_lines(table, inventory, &sums))
+        return false;
+    add_row(table, &total, &(struct tensor_sum){0});
+    return true;
+}
+
 bool inventory_write_table(const struct inventory *inventory, struct buf *out)
 {
-    AUTO_BUF struct buf table = {0};
-    AUTO_ARENA struct arena arena = {0};
-    struct tensor_sum total;
-    if (!inventory_total(inventory, &total))
-        return false;
-    buf_str(&table, "NAME\tDTYPE\tSHAPE\tTENSORS\tPARAMETERS\tBYTES");
-    buf_str(&table, inventory->with_stats ? "\tMIN\tMAX\tSTD\tZEROS\tNAN/INF\n" : "\n");
-    tensor_sums sums = {0};
-    bool ok = inventory_sums(inventory, &sums, &arena) && add_lines(&table, inventory, &sums);
-    free(sums.items);
-    if (!ok)
-        return false;
-    add_row(&table, &total, &(struct tensor_sum){0}, inventory->with_stats);
-    buf_table(out, &table, inventory->with_stats ? "lllrrrrrrrr" : "lllrrr");
+    struct table table = {.with_stats = inventory->with_stats};
+    /* Whoever asks for statistics can best do without the sizes. */
+    struct table_fit fit = {table.with_stats ? "lllrrrrrrrr" : "lllrrr", inventory->width,
+                            table.with_stats ? "543219" : "345"};
+    bool ok = fill(&table, inventory);
+    if (ok && fit.width && !table_fits(&table.text, fit)) {
+        table.is_narrow = true;
+        ok = fill(&table, inventory);
+    }
+    if (ok)
+        buf_fitted_table(out, &table.text, fit);
+    buf_free(&table.text);
     add_ties(out, inventory);
     buf_quant_rows(out, &inventory->quantisation);
-    return buf_ok(out);
+    return ok && buf_ok(out);
 }

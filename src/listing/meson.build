@@ -1,8 +1,12 @@
 listing_sources = files(
+  'differences_groups.c',
   'differences_json.c',
   'differences_text.c',
+  'differing_files.c',
+  'distances.c',
   'findings.c',
   'fold.c',
+  'gather.c',
   'inventory.c',
   'inventory_json.c',
   'inventory_table.c',

@@ -102,7 +102,7 @@ static void add_stretch(struct rows *rows, const struct stretch *stretch)
             if (move->to)
                 entry.to = pattern_of(move->to, length - move->stem + move->to_stem, rows);
         }
-        rows_add(rows, entry);
+        rows->failed |= !VEC_PUSH(&rows->folds, (struct fold){entry, (size_t)(next - move)});
     }
 }
 

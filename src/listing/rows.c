@@ -70,7 +70,8 @@ void buf_short_row(struct buf *out, struct row_style style, struct fold_entry en
 
 void buf_rows(struct buf *out, struct row_style style, struct rows *rows)
 {
-    out->failed |= !rows_fold(rows, style.fold);
+    if (!rows_fold(rows, style.fold) || (style.fold == FOLD_CHANGES && !rows_gather(rows)))
+        out->failed = true;
     VEC_EACH (fold, &rows->folds)
         buf_short_row(out, style, fold->text);
     rows_free(rows);

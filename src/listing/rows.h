@@ -3,6 +3,20 @@
 
 #include "base/buf.h"
 
+/* A daemon that knows only the first two takes the third for the second. */
+typedef uint64_t folding;
+enum {
+    FOLD_NOTHING,
+    FOLD_RUNS,    /* of names that differ only in their numbers */
+    FOLD_CHANGES, /* also all the tensors that one change has in common, for a terminal */
+};
+
+/* For a list of anything else than changed tensors. */
+static inline folding at_most_runs(folding fold)
+{
+    return min_u64(fold, FOLD_RUNS);
+}
+
 struct fold_entry {
     const char *name;
     const char *to;     /* a second name, whose numbers must keep step with the first's; or NULL */
@@ -34,10 +48,12 @@ void rows_add_detailed(struct rows *rows, const char *name, struct buf *detail);
  * h.{0..29}.mlp.weight. Braces spell exactly their entries, and a fold has the place of its first.
  */
 MUST_CHECK bool rows_fold(struct rows *rows, bool wanted);
+/* After that: where many folds have one detail, a count of their tensors takes their place. */
+MUST_CHECK bool rows_gather(struct rows *rows);
 
 struct row_style {
     const char *label;
-    bool fold;
+    folding fold;
     const char *joint; /* between two names, such as " -> " */
 };
 

@@ -110,9 +110,12 @@ static void add_text(struct buf *out, const struct subjects *subjects,
 {
     AUTO_ROWS struct rows rows = {0};
     size_t count = subjects->list.count;
+    /* Their shapes would keep many tensors from sharing a line. */
+    bool is_brief = request->fold == FOLD_CHANGES && count > 1;
     VEC_EACH (subject, &subjects->list)
-        rows_add(&rows, (struct fold_entry){subject->tensor->name, NULL,
-                                            spec_label(&subject->slice.part).text});
+        rows_add(&rows,
+                 (struct fold_entry){subject->tensor->name, NULL,
+                                     is_brief ? NULL : spec_label(&subject->slice.part).text});
     buf_rows(out, (struct row_style){"computed", request->fold}, &rows);
     buf_printf(out, "%s the formula for %zu tensor%s\n",
                request->dry_run ? "would stage" : "staged", count, plural(count));

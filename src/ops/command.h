@@ -16,8 +16,9 @@
     "  --except GLOB   leave the matching tensors alone; it can be repeated\n" \
     "  -n, --dry-run   only say what would change\n"
 #define COMMIT_HELP "  --commit        save at once, and take the options of `stfs commit`\n"
-#define FOLD_HELP \
-    "Runs of like names are folded on a terminal, or with --fold; --no-fold lists each.\n"
+#define FOLD_HELP                                                                            \
+    "On a terminal, a change to many tensors is one line. --fold gives a line to each run\n" \
+    "of like names, and --no-fold to each name, as a pipe does.\n"
 
 /* Commands that treat the -o options alike. Each is a column of the table in option_table.c. */
 enum family {

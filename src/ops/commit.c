@@ -18,7 +18,7 @@ void buf_saved_json(struct buf *out, const char *path, const struct cast_result 
 }
 
 /* Whoever saves edits that were made some other time should see what they are. */
-static void list_resumed_edits(struct workspace *ws, bool fold, struct buf *out)
+static void list_resumed_edits(struct workspace *ws, folding fold, struct buf *out)
 {
     AUTO_PLAN struct plan plan = {0};
     if (!workspace_await_gate(ws))

@@ -21,9 +21,32 @@ static void add_json(struct buf *out, const struct restoration *done)
     json_put_texts(out, "dropped", &done->dropped);
 }
 
+static bool names_a_file(const char *name)
+{
+    return starts_with(name, COMPANIONS_FOLDER "/") || str_eq(name, METADATA_KEY);
+}
+
+/* No file may hide in a pattern or a count of tensors. */
+static void add_briefly(const struct edit *edit, const struct restoration *done)
+{
+    struct row_style restoring = {"restored", FOLD_CHANGES, " from "};
+    struct row_style dropping = {"dropped", FOLD_CHANGES};
+    AUTO_ROWS struct rows tensors = {0};
+    AUTO_ROWS struct rows files = {0};
+    VEC_EACH (restored, &done->restored)
+        rows_add(names_a_file(restored->name) ? &files : &tensors,
+                 (struct fold_entry){restored->name, restored->from});
+    buf_moves(edit->out, restoring, &tensors, &edit->draft->source->model);
+    buf_rows(edit->out, (struct row_style){restoring.label}, &files);
+    VEC_EACH (name, &done->dropped)
+        rows_add(names_a_file(*name) ? &files : &tensors, (struct fold_entry){*name});
+    buf_rows(edit->out, dropping, &tensors);
+    buf_rows(edit->out, (struct row_style){dropping.label}, &files);
+}
+
 static void add_text(const struct edit *edit, const struct restoration *done)
 {
-    bool fold = edit->request->fold;
+    folding fold = edit->request->fold;
     struct row_style style = {"restored", fold, " from "};
     AUTO_ROWS struct rows plain = {0};
     AUTO_ROWS struct rows moved = {0};
@@ -31,6 +54,10 @@ static void add_text(const struct edit *edit, const struct restoration *done)
         buf_str(edit->out, "no tensor differs from the source\n");
     else if (edit->request->dry_run)
         buf_str(edit->out, "without -n, these would be restored or dropped:\n");
+    if (fold == FOLD_CHANGES) {
+        add_briefly(edit, done);
+        return;
+    }
     VEC_EACH (restored, &done->restored)
         rows_add(fold && restored->from ? &moved : &plain,
                  (struct fold_entry){restored->name, restored->from});

@@ -1,6 +1,7 @@
 /* What a verb is asked to do. */
 #pragma once
 
+#include "listing/rows.h"
 #include "workspace/workspace.h"
 
 enum { PARAMETERS_MAX = 12 };
@@ -17,7 +18,8 @@ struct request {
 
     bool json, dry_run;
     bool commit; /* an edit is saved at once */
-    bool fold;   /* runs of like names */
+    folding fold;
+    uint64_t depth, width; /* for the tables of `diff`; the second is the terminal's, or 0 */
     string_list globs, excepts;
     string_list part_paths;        /* for each PART, the NAME.bin that it is the path of, or "" */
     string_list part_models;       /* see request_part_model() */

@@ -1,30 +1,36 @@
 #include "draft/globs.h"
-#include "listing/rows.h"
+#include "listing/moves.h"
 #include "ops/edit.h"
 
 struct removing {
     struct edit *edit;
     struct globs globs;
     string_list names; /* the ties come last */
+    string_list kept;
 };
 
 static void removing_free(struct removing *removing)
 {
     globs_free(&removing->globs);
     free(removing->names.items);
+    free(removing->kept.items);
 }
 
 static bool consider(struct removing *removing, const char *name)
 {
-    return !globs_match(&removing->globs, name) ||
-           (VEC_PUSH(&removing->names, name) && rework_remove(&removing->edit->rework, name));
+    if (!globs_match(&removing->globs, name))
+        return VEC_PUSH(&removing->kept, name);
+    return VEC_PUSH(&removing->names, name) && rework_remove(&removing->edit->rework, name);
 }
 
 static void add_text(struct buf *out, const struct removing *removing, size_t tensors)
 {
     const struct request *request = removing->edit->request;
     size_t ties = removing->names.count - tensors;
-    buf_name_rows(out, (struct row_style){"removed", request->fold}, &removing->names);
+    AUTO_ROWS struct rows rows = {0};
+    VEC_EACH (name, &removing->names)
+        rows_add(&rows, (struct fold_entry){*name});
+    buf_moves_among(out, (struct row_style){"removed", request->fold}, &rows, &removing->kept);
     buf_printf(out, "%s %zu tensor%s", request->dry_run ? "would remove" : "removed", tensors,
                plural(tensors));
     if (ties)

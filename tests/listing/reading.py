@@ -1,10 +1,13 @@
 """Reading folded names back, and making models whose names are what matters."""
 
+import fcntl
 import itertools
 import os
 import pty
 import re
+import struct
 import subprocess
+import termios
 
 import numpy as np
 
@@ -49,11 +52,20 @@ def layered(layers):
     return Model({name: floats(generator.normal(size=shape)) for name, shape in shapes.items()})
 
 
-def on_terminal(stfs, *arguments):
-    """What a command shows there. It must fit into the terminal's buffer."""
+def on_terminal(stfs, *arguments, columns=0, **variables):
+    """What a command shows there. It must fit into the terminal's buffer.
+
+    One that tells its number of columns gets the notices too.
+    """
     ours, theirs = pty.openpty()
     try:
-        subprocess.run([stfs.executable, *arguments], stdout=theirs, env=stfs.environment)
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 0, columns, 0, 0))
+        subprocess.run(
+            [stfs.executable, *arguments],
+            stdout=theirs,
+            stderr=theirs if columns else None,
+            env=stfs.environment | {"TERM": "xterm", "NO_COLOR": "1"} | variables,
+        )
         os.write(theirs, b"\0")
         shown = b""
         while not shown.endswith(b"\0"):

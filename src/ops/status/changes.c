@@ -72,7 +72,7 @@ static bool add_kinds(struct buf *out, struct rows *modified)
     return true;
 }
 
-void buf_modified_text(struct buf *out, const struct plan *plan, bool fold)
+void buf_modified_text(struct buf *out, const struct plan *plan, folding fold)
 {
     struct row_style style = {"modified", fold};
     AUTO_ROWS struct rows rows = {0};

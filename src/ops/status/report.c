@@ -4,7 +4,7 @@
 #include "listing/moves.h"
 #include "ops/status/changes.h"
 
-static void add_tensors_text(struct buf *out, const struct plan *plan, bool fold)
+static void add_tensors_text(struct buf *out, const struct plan *plan, folding fold)
 {
     AUTO_ROWS struct rows rows = {0};
     VEC_EACH (tensor, &plan->tensors)
@@ -38,25 +38,25 @@ static void add_files_text(struct buf *out, const struct plan *plan)
                       (struct fold_entry){file->shown_as});
 }
 
-void buf_status_text(struct buf *out, const struct plan *plan, bool fold)
+void buf_status_text(struct buf *out, const struct plan *plan, folding fold)
 {
     AUTO_ROWS struct rows rows = {0};
     add_tensors_text(out, plan, fold);
     if (plan->metadata_changed)
         buf_short_row(out, (struct row_style){"modified"}, (struct fold_entry){METADATA_KEY});
     add_files_text(out, plan);
-    buf_name_rows(out, (struct row_style){"scratch", fold}, &plan->scratch);
+    buf_name_rows(out, (struct row_style){"scratch", at_most_runs(fold)}, &plan->scratch);
     buf_name_rows(out, (struct row_style){"note"}, &plan->notices);
     VEC_EACH (warning, &plan->warnings)
         rows_add(&rows, (struct fold_entry){warning->path, NULL, warning->message});
-    buf_rows(out, (struct row_style){"warning", fold}, &rows);
+    buf_rows(out, (struct row_style){"warning", at_most_runs(fold)}, &rows);
     VEC_EACH (problem, &plan->problems) {
         if (problem_is_general(problem))
             rows_add(&rows, (struct fold_entry){problem->message});
         else
             rows_add(&rows, (struct fold_entry){problem->path, NULL, problem->message});
     }
-    buf_rows(out, (struct row_style){"problem", fold}, &rows);
+    buf_rows(out, (struct row_style){"problem", at_most_runs(fold)}, &rows);
 }
 
 void buf_status_hold(struct buf *out, warning_set kinds)
