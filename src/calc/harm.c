@@ -4,6 +4,7 @@
  */
 #include <math.h>
 
+#include "arch/names.h"
 #include "base/report.h"
 #include "calc/calc.h"
 #include "edit/kept_change.h"
@@ -153,19 +154,24 @@ static bool warn_of_rows(void *context, uint32_t position, const char *message)
                      &calculation->arena);
 }
 
-/* Whoever gives a selector has chosen the rows. */
+/* Whoever gives a selector has chosen the rows, and a layer is not worth reading two tokenizers. */
 static bool check_rows(struct calculation *calculation, const struct other_model *other)
 {
     const struct subject *subjects = calculation->subjects.list.items;
     size_t count = calculation->subjects.list.count;
     AUTO_FREE struct named_spec *tensors = mem_zeroed(count, sizeof *tensors);
     AUTO_FREE bool *chosen = mem_zeroed(count, sizeof *chosen);
+    bool has_any = false;
     if (!tensors || !chosen)
         return false;
     for (size_t i = 0; i < count; i++) {
         tensors[i] = (struct named_spec){subjects[i].tensor->name, subjects[i].tensor->spec};
-        chosen[i] = !subjects[i].selector;
+        bool is_in_layer =
+            find_number(tensors[i].name) && !name_is(tensors[i].name, IS_TOKEN_TABLE);
+        has_any |= chosen[i] = !subjects[i].selector && !is_in_layer;
     }
+    if (!has_any)
+        return true;
     return compare_other_rows(
         &(struct row_comparison){calculation->files, calculation->plan->source, other->plan.source,
                                  tensors, chosen, count, "the formula", warn_of_rows, calculation});

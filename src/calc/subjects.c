@@ -77,8 +77,12 @@ static bool add_glob(struct choosing *choosing, const char *text)
 
 static bool check_dense(const struct named_spec *tensor)
 {
-    if (tensor->role == QUANTISED_NOT && !dtype_has_blocks(tensor->spec->dtype) &&
-        (tensor->spec->dtype->kind != KIND_FLOAT || convert_is_castable(tensor->spec->dtype)))
+    const struct dtype *dtype = tensor->spec->dtype;
+    if (dtype_has_blocks(dtype))
+        return REFUSE(
+            "\"%.200s\" is %s; `stfs cast` it to F32 first, or leave it out with --except",
+            tensor->name, dtype->name);
+    if (tensor->role == QUANTISED_NOT && (dtype->kind != KIND_FLOAT || convert_is_castable(dtype)))
         return true;
     return REFUSE("\"%.200s\" is quantised, or a scale, so a formula would not see the weight's "
                   "values; run `stfs dequantize` first, or leave it out with --except",

@@ -8,7 +8,7 @@
 static bool check_values(const struct spec *spec)
 {
     if (dtype_has_blocks(spec->dtype))
-        return FAIL(EINVAL, "it is %s; add -o dequantize", spec->dtype->name);
+        return FAIL(EINVAL, "it is %s; `stfs cast` it to F32 first", spec->dtype->name);
     if (!dtype_is_operand(spec->dtype))
         return FAIL(EINVAL, "formulas do not take %.40s", spec->dtype->name);
     return spec_count(spec) || FAIL(EINVAL, "it is %s, which has no values", spec_label(spec).text);
