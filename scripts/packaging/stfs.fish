@@ -8,8 +8,9 @@ function __stfs_offers
     set -e offers[-1]
     string join \n -- $offers
     if test "$last[1]" = files
-        set -l path (string sub -s (math (string length -- "$last[2]") + 1) -- "$current")
-        string join \n -- "$last[2]"(__fish_complete_path "$path" '')
+        # For a command that it does not know, fish completes paths in its own way.
+        set -l path (commandline -ct | string sub -s (math (string length -- "$last[2]") + 1))
+        string join \n -- "$last[2]"(complete -C "__stfs_unknown_command $path")
     end
 end
 

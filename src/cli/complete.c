@@ -128,7 +128,7 @@ static void offer_argument(struct offers *offers, struct invocation *invocation,
     const char *typed = offers->typed, *equals = strchr(typed, '=');
     if (offer_values(offers, invocation->command, parameter.name))
         return;
-    if (has_word("KEY --remove", parameter.name) && !equals && invocation->operands.count) {
+    if (str_eq(invocation->command->name, "meta") && !equals && invocation->operands.count) {
         offer_names(offers, METADATA_KEYS, invocation->operands.items[0], invocation->model.source);
     } else if (parameter.kind == PARAMETER_GLOB || has_word("--only --except", parameter.name)) {
         offer_tensors(offers, invocation);

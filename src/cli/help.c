@@ -163,10 +163,14 @@ void buf_flag_purpose(struct buf *out, const struct command *command, const char
         if (at == line || !starts_with(at, flag) || !strchr(" =[", at[strlen(flag)]))
             continue;
         const char *text = strstr(at, "  ");
-        if (text) {
-            text += strspn(text, " ");
-            buf_add(out, text, strcspn(text, ";:(\n"));
-        }
+        if (!text)
+            return;
+        text += strspn(text, " ");
+        size_t length = strcspn(text, ";(\n");
+        const char *comma = memrchr(text, ',', length);
+        if (comma && text[length] == '\n' && goes_on(line, text + length + 1))
+            length = (size_t)(comma - text);
+        buf_add(out, text, length - (length && text[length - 1] == ' '));
         return;
     }
 }

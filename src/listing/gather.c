@@ -6,7 +6,7 @@ enum { MOST_LINES_OF_A_CHANGE = 5 };
 
 /* The folds that have one detail. All their names begin and end as that of the first does. */
 struct change {
-    size_t lines, tensors;
+    size_t lines, names;
     size_t start, ending;
 };
 
@@ -24,7 +24,7 @@ static void narrow(struct change *change, const char *first, const char *name)
 
 /* A pattern keeps only whole words of the name, and whole braces. */
 static const char *describe(const struct change *change, struct fold_entry first,
-                            struct arena *arena)
+                            const char *things, struct arena *arena)
 {
     const char *name = first.name, *ending = NULL;
     size_t length = strlen(name), start = 0;
@@ -38,15 +38,28 @@ static const char *describe(const struct change *change, struct fold_entry first
         else if (!ending && at >= length - change->ending)
             ending = name + at;
     }
-    if (start)
-        return arena_printf(arena, "%zu tensors among %.*s*%s", change->tensors, (int)start, name,
+    if (start && !first.to)
+        return arena_printf(arena, "%zu %s among %.*s*%s", change->names, things, (int)start, name,
                             ending ? ending : "");
     if (first.detail)
-        return arena_printf(arena, "%zu tensors", change->tensors);
-    return arena_printf(arena, "%zu tensors, such as %s", change->tensors, name);
+        return arena_printf(arena, "%zu %s", change->names, things);
+    return arena_printf(arena, "%zu %s, such as %s", change->names, things, name);
 }
 
-bool rows_gather(struct rows *rows)
+/* Renames are one change if they put the same text in the place of the same other. */
+static const char *key_of(struct fold_entry entry, struct arena *arena)
+{
+    if (!entry.to)
+        return entry.detail ? entry.detail : "";
+    struct change same = {.start = strlen(entry.name), .ending = strlen(entry.name)};
+    narrow(&same, entry.name, entry.to);
+    int cut = (int)(same.start + same.ending);
+    return arena_printf(arena, "%.*s -> %.*s", (int)strlen(entry.name) - cut,
+                        entry.name + same.start, (int)strlen(entry.to) - cut,
+                        entry.to + same.start);
+}
+
+bool rows_gather(struct rows *rows, const char *things)
 {
     AUTO_MAP struct map firsts = {0};
     struct fold *folds = rows->folds.items;
@@ -57,8 +70,9 @@ bool rows_gather(struct rows *rows)
         return false;
     for (size_t i = 0; i < count; i++) {
         struct fold_entry text = folds[i].text;
-        uint32_t earlier = NOT_FOUND;
-        if (!text.to && !map_add(&firsts, text.detail ? text.detail : "", i, &earlier))
+        const char *key = key_of(text, &rows->arena);
+        uint32_t earlier;
+        if (!key || !map_add(&firsts, key, i, &earlier))
             return false;
         first_of[i] = earlier == NOT_FOUND ? i : earlier;
         struct change *change = &changes[first_of[i]];
@@ -67,14 +81,15 @@ bool rows_gather(struct rows *rows)
         else
             narrow(change, folds[earlier].text.name, text.name);
         change->lines++;
-        change->tensors += folds[i].count;
+        change->names += folds[i].count;
     }
     for (size_t i = 0; i < count; i++) {
         const struct change *change = &changes[first_of[i]];
         bool is_gathered = change->lines > MOST_LINES_OF_A_CHANGE;
         if (is_gathered && first_of[i] != i)
             continue;
-        if (is_gathered && !(folds[i].text.name = describe(change, folds[i].text, &rows->arena)))
+        if (is_gathered &&
+            !(folds[i].text.name = describe(change, folds[i].text, things, &rows->arena)))
             return false;
         folds[kept++] = folds[i];
     }

@@ -70,7 +70,8 @@ void buf_short_row(struct buf *out, struct row_style style, struct fold_entry en
 
 void buf_rows(struct buf *out, struct row_style style, struct rows *rows)
 {
-    if (!rows_fold(rows, style.fold) || (style.fold == FOLD_CHANGES && !rows_gather(rows)))
+    const char *things = style.things ? style.things : "tensors";
+    if (!rows_fold(rows, style.fold) || (style.fold == FOLD_CHANGES && !rows_gather(rows, things)))
         out->failed = true;
     VEC_EACH (fold, &rows->folds)
         buf_short_row(out, style, fold->text);

@@ -48,13 +48,14 @@ void rows_add_detailed(struct rows *rows, const char *name, struct buf *detail);
  * h.{0..29}.mlp.weight. Braces spell exactly their entries, and a fold has the place of its first.
  */
 MUST_CHECK bool rows_fold(struct rows *rows, bool wanted);
-/* After that: where many folds have one detail, a count of their tensors takes their place. */
-MUST_CHECK bool rows_gather(struct rows *rows);
+/* After that: where many folds have one detail, a count of `things` takes their place. */
+MUST_CHECK bool rows_gather(struct rows *rows, const char *things);
 
 struct row_style {
     const char *label;
     folding fold;
-    const char *joint; /* between two names, such as " -> " */
+    const char *joint;  /* between two names, such as " -> " */
+    const char *things; /* what the names are, unless they are "tensors" */
 };
 
 /* Appends "LABEL NAME: DETAIL" for each, or for each run of like ones, and empties `rows`. */

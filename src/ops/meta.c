@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 
 #include "base/report.h"
+#include "base/terminal.h"
 #include "edit/metadata.h"
 #include "format/gguf/key_types.h"
 #include "listing/rows.h"
@@ -44,6 +45,7 @@ static bool prepare_entry(struct request *request, const char **entry)
 
 static bool prepare(struct request *request)
 {
+    request->width = terminal_width(stdout);
     if (request->excepts.count && !request->arguments[REMOVE].count)
         return REFUSE("--except needs --remove");
     if (only_reads(request))
@@ -87,6 +89,17 @@ static void add_safe_json(struct buf *out, const char *json)
     }
 }
 
+static size_t room_for_value(const struct request *request, const char *key, const char *value)
+{
+    enum { NOTE_OF_CUT = sizeof "... (1234567 bytes)", LEAST_SHOWN = 10 };
+    size_t taken = strlen(key) + 1;
+    if (!request->width || taken + strlen(value) <= request->width ||
+        strlen(value) <= LEAST_SHOWN + NOTE_OF_CUT)
+        return LONGEST_LISTED;
+    taken += NOTE_OF_CUT;
+    return request->width > taken + LEAST_SHOWN ? (size_t)request->width - taken : LEAST_SHOWN;
+}
+
 static void show_pair(const struct edit *edit, const struct pair *pair, bool is_listed)
 {
     struct buf *out = edit->out;
@@ -97,7 +110,7 @@ static void show_pair(const struct edit *edit, const struct pair *pair, bool is_
     } else if (is_listed) {
         buf_cut(out, pair->key, LONGEST_LISTED, buf_printable);
         buf_char(out, '=');
-        buf_cut(out, value, LONGEST_LISTED, buf_printable);
+        buf_cut(out, value, room_for_value(edit->request, pair->key, value), buf_printable);
         buf_char(out, '\n');
     } else {
         add_lines(out, value);

@@ -19,7 +19,7 @@ struct request {
     bool json, dry_run;
     bool commit; /* an edit is saved at once */
     folding fold;
-    uint64_t depth, width; /* for the tables of `diff`; the second is the terminal's, or 0 */
+    uint64_t depth, width; /* for `diff` and `meta`; the second is the terminal's, or 0 */
     string_list globs, excepts;
     string_list part_paths;        /* for each PART, the NAME.bin that it is the path of, or "" */
     string_list part_models;       /* see request_part_model() */

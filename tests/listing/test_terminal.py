@@ -46,6 +46,12 @@ def test_a_table_fits_and_keeps_every_name(stfs, source, columns, flags):
     assert on_terminal(stfs, "ls", source, *flags, columns=200) == piped
 
 
+def test_a_tiny_terminal_loses_no_name(stfs, source):
+    for columns in range(1, 50, 6):
+        shown = on_terminal(stfs, "ls", "--stats", source, "*norm*", "lm*", columns=columns)
+        assert "lm_head.weight" in re.sub(r"\s", "", shown)
+
+
 def test_a_daemons_table_fits(stfs, source, mnt):
     stfs.run("calc", mnt, "x * 1.5", "--except", "lm_head.*")
     shown = on_terminal(stfs, "diff", source, mnt, columns=70)
@@ -73,6 +79,9 @@ def test_a_change_to_many_tensors_is_one_line(stfs, mnt):
         f"modified {among}: values",
         "modified lm_head.weight: dtype F32 -> F16",
     ]
+    assert shown("rename", "-n", mnt, "weight", "w")[0] == (
+        "renamed 133 tensors, such as language_model.layers.{0..11}.input_layernorm.weight ->"
+    )
     assert shown("rm", mnt, "*.layers.11.*")[0] == "removed language_model.layers.11.*"
 
 
@@ -80,11 +89,18 @@ def test_lines_break_between_words_but_data_stays(stfs, source, mnt):
     template = "a long line " * 20
     stfs.run("meta", mnt, f"template={template}")
     assert on_terminal(stfs, "meta", mnt, "template", columns=40) == template + "\n"
+    listed = on_terminal(stfs, "meta", mnt, columns=60)
+    assert listed == f"template={template[:31]}... (240 bytes)\n"
     assert json.loads(on_terminal(stfs, "status", "--json", mnt, columns=40)) == mnt.status()
     mnt.sh("rm *.layers.3.*")
     shown = on_terminal(stfs, "status", mnt, columns=60)
     assert max(map(len, shown.splitlines())) <= 60
     assert shown.replace("\n" + " " * 10, " ") == stfs.run("status", mnt, "--fold").stdout
+
+
+def test_a_warning_about_many_tensors_is_given_once(stfs, mnt):
+    stfs.run("calc", mnt, "x / 0")
+    assert on_terminal(stfs, "status", mnt, columns=200).count("Inf or NaN") == 1
 
 
 def test_colour_is_for_terminals_that_want_it(stfs, mnt):

@@ -101,6 +101,9 @@ TYPED = {
     "stfs set m x MODEL::e\t": "<MODEL::embed.weight>",
     "stfs convert a b --dtype=Q5\t": "<--dtype=Q5_K_M>",
     "stfs a b -o tree,outp\tmodel.s\t": "<tree,output=MODEL>",
+    "stfs ls MODEL e -n\x02\x02\x02\t": "<embed.weight><-n>",
+    "stfs ls ~/mod\tmodel.s\te\t": "/MODEL><embed.weight>",
+    "stfs ls a\te\t": "<a link><embed.weight>",
     "stfs disc\tmodel.s\t": "<discard><MODEL>",
 }
 
@@ -122,6 +125,7 @@ def test_what_tab_inserts(stfs, source, shell):
     if not shutil.which(shell):
         pytest.skip(f"needs {shell}")
     flags, setup = SHELLS[shell]
+    (source.parent / "a link").symlink_to(source)
     ours, theirs = pty.openpty()
     with subprocess.Popen(
         ["setsid", "--ctty", shell, *flags],

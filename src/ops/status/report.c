@@ -45,11 +45,11 @@ void buf_status_text(struct buf *out, const struct plan *plan, folding fold)
     if (plan->metadata_changed)
         buf_short_row(out, (struct row_style){"modified"}, (struct fold_entry){METADATA_KEY});
     add_files_text(out, plan);
-    buf_name_rows(out, (struct row_style){"scratch", at_most_runs(fold)}, &plan->scratch);
+    buf_name_rows(out, (struct row_style){"scratch", fold, .things = "files"}, &plan->scratch);
     buf_name_rows(out, (struct row_style){"note"}, &plan->notices);
     VEC_EACH (warning, &plan->warnings)
         rows_add(&rows, (struct fold_entry){warning->path, NULL, warning->message});
-    buf_rows(out, (struct row_style){"warning", at_most_runs(fold)}, &rows);
+    buf_rows(out, (struct row_style){"warning", fold, .things = "paths"}, &rows);
     VEC_EACH (problem, &plan->problems) {
         if (problem_is_general(problem))
             rows_add(&rows, (struct fold_entry){problem->message});
