@@ -21,11 +21,8 @@ static bool make_gguf(struct translated *translated, struct review *original,
         !gguf_lay_out(&review->plan, &review->layout, &translated->gguf, type,
                       path_name(review->to.output)))
         return false;
-    if (translated->gguf.left_out)
-        return plan_notice(&review->plan,
-                           "left out %s and the rest of its kind, which are no part of "
-                           "the model that llama.cpp runs",
-                           translated->gguf.left_out);
+    if (!strings_append(&review->plan.notices, &translated->gguf.notices))
+        return false;
     return !loses_twice(&original->plan, &review->plan) ||
            plan_notice(&review->plan,
                        "the weights were quantised already, so the two errors add up; "
@@ -63,5 +60,5 @@ bool translated_build(struct translated *translated, struct review *original,
 void translated_free(struct translated *translated)
 {
     review_free(&translated->review);
-    model_free(&translated->gguf.model);
+    gguf_base_free(&translated->gguf);
 }

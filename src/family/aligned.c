@@ -65,7 +65,8 @@ bool align_with_gguf(struct model *aligned, struct model *aligned_gguf, const st
     AUTO_MODEL struct model unfused = {0};
     CLEANUP(naming_free) struct naming naming = {0};
     const char *left_out;
-    if (!hparams_of_files(&hp, (struct vocab_files){read_beside, (void *)model->path}, false) ||
+    if (!hparams_of_files(&hp, (struct vocab_files){read_beside, (void *)model->path},
+                          CONFIG_TO_COMPARE) ||
         !tensors_to_gguf(&converted, model, &hp, &left_out))
         return FAIL_IN("cannot compare %s with a GGUF", model->path);
     if (!hparams_read_gguf(&other, gguf) || !gguf_unfuse(&unfused, gguf, &other))

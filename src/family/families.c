@@ -346,7 +346,7 @@ static const struct tensor_rule bert_layer[] = {
                           "use_bidirectional_attention": [false, null]})
 #define QWEN_HARMLESS "sliding_window max_window_layers"
 #define QWEN35_FIXED JSON({"hidden_act": ["silu", "swish"], "attn_output_gate": [true], \
-                           "norm_topk_prob": [true]})
+                           "output_gate_type": ["swish", "silu"], "norm_topk_prob": [true]})
 #define QWEN35_DEFAULTS JSON({"head_dim": 256, "rms_norm_eps": 1e-6, "partial_rotary_factor": 0.25})
 #define QWEN35_LAYERS .traits = TRAIT_PARTIAL_ROPE | TRAIT_ROPE_SECTIONS, .ropes = USUAL_ROPES, \
     .local_type = "linear_attention", .period_setting = "full_attention_interval", \
@@ -358,12 +358,13 @@ const struct model_family model_families[] = {
     {"llama", "llama", "LlamaForCausalLM LLaMAForCausalLM LlamaModel",
      .defaults = JSON({"rms_norm_eps": 1e-6, "max_position_embeddings": 2048}),
      .fixed = SILU,
-     .harmless = "is_llama_config max_sequence_length sliding_window",
+     .harmless = "is_llama_config sliding_window",
      .settings = {usual_settings, bias_settings},
      USUAL_NAMES, .top = {usual_top}, .layer = {usual_norms, llama_attention, usual_mlp},
      .ropes = LLAMA_ROPES},
 
-    {"llama", "mistral", "MistralForCausalLM MistralModel",
+    {"llama", "mistral ministral mistral3",
+     "MistralForCausalLM MistralModel MinistralForCausalLM Mistral3ForConditionalGeneration",
      .defaults = JSON({"rms_norm_eps": 1e-6, "sliding_window": 4096, "num_key_value_heads": 8}),
      .fixed = SILU,
      .settings = {usual_settings, unsaved_window},
@@ -395,7 +396,7 @@ const struct model_family model_families[] = {
      .defaults = JSON({"rms_norm_eps": 1e-6, "norm_topk_prob": false}),
      .fixed = JSON({"hidden_act": ["silu", "swish"], "norm_topk_prob": [true],
                     "decoder_sparse_step": [1]}),
-     .harmless = QWEN_HARMLESS " shared_expert_intermediate_size",
+     .harmless = QWEN_HARMLESS " shared_expert_intermediate_size use_qk_norm",
      .settings = {usual_settings, qwen_expert_settings},
      USUAL_NAMES, .top = {usual_top}, .layer = {usual_norms, usual_attention, qk_norms, qwen_experts},
      .ropes = USUAL_ROPES},

@@ -124,7 +124,7 @@ enum rope_kind {
 
 enum family_trait {
     TRAIT_SQUARE = 1 << 0,       /* llama.cpp wants its heads to add up to its width */
-    TRAIT_NO_WINDOW = 1 << 1,    /* llama.cpp ignores its sliding window */
+    TRAIT_NO_WINDOW = 1 << 1,    /* llama.cpp ignores its window, so the context ends there */
     TRAIT_NO_HEAD = 1 << 2,      /* llama.cpp takes the embedding for its head */
     TRAIT_ENCODER = 1 << 3,      /* it gives embeddings, and each token sees all others */
     TRAIT_TWO_ROPES = 1 << 4,    /* its local layers have their own */

@@ -152,39 +152,31 @@ static struct buf *add_file(struct dense_model *dense, const char *path)
     return &file->text;
 }
 
-/* Several tokens can end a turn. Some writers give an id out of range for none. */
-static void write_token_ids(struct buf *config, const char *setting, const struct metadata *keys,
-                            const char *const *names, size_t count, uint64_t vocabulary)
+/* Some writers give an id out of range for none. */
+static void write_token_id(struct buf *config, const char *setting, const struct metadata *keys,
+                           const char *key, uint64_t vocabulary)
 {
-    AUTO_BUF struct buf ids = {0};
-    size_t found = 0;
-    uint64_t id, first = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!metadata_count(keys, names[i], &id) || id >= vocabulary || (found && id == first))
-            continue;
-        first = found ? first : id;
-        buf_printf(&ids, "%s%" PRIu64, found++ ? ", " : "", id);
-    }
-    config->failed |= !buf_ok(&ids);
+    uint64_t id;
     config_put_key(config, setting);
-    buf_printf(config, found > 1 ? "[%s]" : "%s", found && ids.data ? ids.data : "null");
+    if (metadata_count(keys, key, &id) && id < vocabulary)
+        buf_u64(config, id);
+    else
+        buf_str(config, "null");
 }
 
 static bool write_config(struct dense_model *dense, const struct hparams *hp,
                          const struct metadata *keys, const struct dtype *dtype)
 {
-    static const char *const ids[] = {"tokenizer.ggml.bos_token_id",
-                                      "tokenizer.ggml.padding_token_id",
-                                      "tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
-                                      "tokenizer.ggml.eom_token_id"};
     uint64_t vocabulary = hparam(hp, HP_VOCABULARY);
     struct buf *config = add_file(dense, CONFIG_FILE);
     buf_char(config, '{');
     if (!hparams_write_config(hp, config))
         return false;
-    write_token_ids(config, "bos_token_id", keys, ids, 1, vocabulary);
-    write_token_ids(config, "pad_token_id", keys, ids + 1, 1, vocabulary);
-    write_token_ids(config, "eos_token_id", keys, ids + 2, 3, vocabulary);
+    write_token_id(config, "bos_token_id", keys, "tokenizer.ggml.bos_token_id", vocabulary);
+    write_token_id(config, "pad_token_id", keys, "tokenizer.ggml.padding_token_id", vocabulary);
+    config_put_key(config, "eos_token_id");
+    if (!vocab_write_stops(keys, vocabulary, config))
+        return false;
     for (size_t i = 0; config_dtype_name(dtype) && i < DTYPE_KEYS; i++) {
         config_put_key(config, dtype_keys[i]);
         buf_json_stored(config, config_dtype_name(dtype));

@@ -1,8 +1,8 @@
 #include "family/gguf_adapter.h"
 
-#include "family/hparams_config.h"
 #include "family/keys.h"
 #include "family/members.h"
+#include "family/to_gguf.h"
 #include "format/locate/hub.h"
 #include "merge/adapter.h"
 #include "model/typed.h"
@@ -122,7 +122,7 @@ static bool is_plain(const struct patch *patch)
 }
 
 static bool convert_patches(struct conversion *conversion, const struct hparams *hp,
-                            const char **left_out)
+                            string_list *notices)
 {
     const struct adapter *adapter = conversion->adapter;
     VEC_EACH (patch, &adapter->patches) {
@@ -137,15 +137,17 @@ static bool convert_patches(struct conversion *conversion, const struct hparams 
     }
     if (!members_visit(hp, convert_member, conversion))
         return false;
+    const char *left_out = NULL;
     VEC_EACH (patch, &adapter->patches) {
         if (!patch->is_placed && !name_is_of_other_part(patch->name))
             return FAIL(EINVAL, "llama.cpp cannot adapt %.300s in this base; " MERGE_HINT,
                         patch->name);
-        if (!patch->is_placed && !*left_out)
-            *left_out = arena_strdup(&conversion->gguf->arena, patch->key);
+        if (!patch->is_placed && !left_out)
+            left_out = patch->key;
     }
-    return conversion->gguf->tensors.count ||
-           FAIL(EINVAL, "it adapts no layer of the language model");
+    return conversion->gguf->tensors.count
+               ? note_left_out(conversion->gguf, left_out, notices)
+               : FAIL(EINVAL, "it adapts no layer of the language model");
 }
 
 static bool read_adapter(struct adapter *adapter, const struct model *model)
@@ -166,25 +168,24 @@ static bool read_adapter(struct adapter *adapter, const struct model *model)
 }
 
 bool adapter_to_gguf(struct model *gguf, const struct model *model, struct vocab_files files,
-                     const char **left_out)
+                     string_list *notices)
 {
     AUTO_BUF struct buf own = {0};
     AUTO_BUF struct buf config = {0};
     AUTO_HPARAMS struct hparams hp = {0};
     AUTO_ADAPTER struct adapter adapter = {.config_text = &own};
-    *left_out = NULL;
     if (!files.read(files.context, ADAPTER_CONFIG_FILE, &own) || !read_adapter(&adapter, model) ||
         !files.read(files.context, CONFIG_FILE, &config) ||
         (!config.data && !find_base_config(model->path, &own, &config)))
         return false;
-    if (!hparams_read_config(&hp, &config, false))
+    if (!hparams_read_config(&hp, &config, CONFIG_OF_BASE))
         return FAIL_IN("its base's " CONFIG_FILE);
     const struct lora_settings *settings = adapter.config.settings.items;
     bool has_prefix = key_has_peft_prefix(adapter.patches.items->key);
     struct conversion conversion = {
         gguf, &adapter, members_find_prefix(&hp, model, has_prefix ? strlen(PEFT_PREFIX) : 0),
         settings && (float)settings->alpha > 0 ? (float)settings->alpha : 1};
-    bool ok = convert_patches(&conversion, &hp, left_out);
+    bool ok = convert_patches(&conversion, &hp, notices);
     map_free(&conversion.by_name);
     struct metadata *keys = &gguf->metadata;
     return ok && metadata_set(keys, GGUF_ARCHITECTURE_KEY, hp.family->architecture) &&

@@ -6,7 +6,6 @@
 
 bool model_is_adapter(const struct model *model);
 
-/* As model_to_gguf(). It needs the base's config, and looks for that beside the model's path too.
- */
+/* As model_to_gguf(). It needs the base's config, which it also seeks where the base is. */
 MUST_CHECK bool adapter_to_gguf(struct model *gguf, const struct model *model,
-                                struct vocab_files files, const char **left_out);
+                                struct vocab_files files, string_list *notices);

@@ -8,17 +8,20 @@
 
 #define TIE_SETTING "tie_word_embeddings"
 /* What tells how a model was trained, stored or run, and what only concerns pictures and sounds. */
-#define HARMLESS                                                                                   \
-    "_* architectures model_type name_or_path dtype torch_dtype transformers* unsloth_* "          \
-    "*_token_id *_token_ids *_token_index tokenizer_class use_cache cache_implementation "         \
-    "attn_implementation use_flash_attention* *dropout* *_pdrop initializer_range pretraining_tp " \
-    "gradient_checkpointing router_aux_loss_coef router_jitter_noise output_* return_dict* "       \
-    "torchscript use_bfloat16 chunk_size_feed_forward id2label label2id num_labels problem_type "  \
-    "finetuning_task task_specific_params keys_to_ignore_at_inference prefix "                     \
-    "max_length min_length do_sample early_stopping num_beams num_beam_groups temperature top_k "  \
-    "top_p typical_p *_penalty *no_repeat_ngram_size num_return_sequences *suppress_tokens "       \
-    "bad_words_ids text_config vision_config audio_config mm_tokens_per_image "                    \
-    "vision_soft_tokens_per_image"
+#define HARMLESS                                                                               \
+    "_* architectures model_type model_name name_or_path dtype torch_dtype transformers* "     \
+    "unsloth_* *_token_id *_token_ids *_token_index pad_token tokenizer_* padding_side "       \
+    "model_max_length max_model_len max_seq_len* max_sequence_length use_cache "               \
+    "cache_implementation attn_implementation use_flash_att* *dropout* *_pdrop "               \
+    "initializer_range pretraining_tp gradient_checkpointing router_aux_loss_coef "            \
+    "router_jitter_noise output_attentions output_hidden_states output_past output_scores "    \
+    "output_logits output_router_logits return_dict* torchscript use_bfloat16 "                \
+    "chunk_size_feed_forward id2label label2id num_labels problem_type finetuning_task "       \
+    "task_specific_params keys_to_ignore_at_inference prefix max_length min_length do_sample " \
+    "early_stopping num_beams num_beam_groups temperature top_k top_p typical_p *_penalty "    \
+    "*no_repeat_ngram_size num_return_sequences *suppress_tokens bad_words_ids text_config "   \
+    "language_model_only vision_* audio_config mm_tokens_per_image projector_hidden_act "      \
+    "multimodal_projector_bias spatial_merge_size"
 
 static const char *first_text(struct settings *settings, const char *key)
 {
@@ -68,13 +71,13 @@ static bool read_setting(struct hparams *hp, struct config_reader *config,
 static bool read_settings(struct hparams *hp, struct config_reader *config)
 {
     const char *given_by[HP_STORED] = {0};
-    RULE_EACH(rule, hp->family->settings)
-    if (rule->setting && !read_setting(hp, config, rule, given_by))
-        return false;
-    RULE_EACH(rule, hp->family->settings)
-    if (rule->setting && rule->absence == NEEDED && !hparam_is_switch(rule->id) &&
-        hp->values[rule->id] == 0)
-        return FAIL(EINVAL, "llama.cpp needs a value above 0 for \"%s\"", rule->setting);
+    RULE_EACH (rule, hp->family->settings)
+        if (rule->setting && !read_setting(hp, config, rule, given_by))
+            return false;
+    RULE_EACH (rule, hp->family->settings)
+        if (rule->setting && rule->absence == NEEDED && !hparam_is_switch(rule->id) &&
+            hp->values[rule->id] == 0)
+            return FAIL(EINVAL, "llama.cpp needs a value above 0 for \"%s\"", rule->setting);
     return true;
 }
 
@@ -93,7 +96,8 @@ static bool read_layer_types(struct hparams *hp, struct config_reader *config)
     size_t count = 0;
     for (json_enter(&json, '['); json_element(&json) && json_string(&json, &type); count++) {
         bool is_local = family->local_type && json_is(type, family->local_type);
-        if (!is_local && !json_is(type, "full_attention"))
+        bool is_cut = family->traits & TRAIT_NO_WINDOW && json_is(type, "sliding_attention");
+        if (!is_local && !is_cut && !json_is(type, "full_attention"))
             return FAIL(EINVAL, "\"layer_types\" has %.*s, which llama.cpp lacks for this model",
                         (int)min_u64(type.length, 100), type.at);
         if (count < FAMILY_LAYERS_MAX)
@@ -130,13 +134,7 @@ static bool check_fixed(struct config_reader *config, const struct settings *fix
 static bool check_followed(const struct hparams *hp)
 {
     const struct model_family *family = hp->family;
-    uint64_t window = hparam(hp, HP_WINDOW), scalar = hparam(hp, HP_QUERY_SCALAR);
-    if (family->traits & TRAIT_NO_WINDOW && window && window < hparam(hp, HP_CONTEXT))
-        return FAIL(EINVAL,
-                    "llama.cpp would ignore its \"sliding_window\" of %" PRIu64 ", and go wrong "
-                    "in longer texts; lower \"max_position_embeddings\" to that, or set the "
-                    "window to null to let the model see all of a text",
-                    window);
+    uint64_t scalar = hparam(hp, HP_QUERY_SCALAR);
     if (scalar && scalar != hparams_query_scalar(hp))
         return FAIL(EINVAL,
                     "\"query_pre_attn_scalar\" is %" PRIu64 ", which GGUF cannot express: for a "
@@ -156,8 +154,11 @@ static bool check_understood(const struct hparams *hp, struct config_reader *con
     AUTO_SETTINGS struct settings fixed = {0};
     AUTO_BUF struct buf harmless = {0};
     buf_printf(&harmless, HARMLESS " %s", hp->family->harmless ? hp->family->harmless : "");
-    if (!config_switch(config, "is_causal", true) && !(hp->family->traits & TRAIT_ENCODER))
-        return FAIL(EINVAL, "\"is_causal\" is false, which stfs cannot put into GGUF");
+    bool is_decoder = !(hp->family->traits & TRAIT_ENCODER);
+    if (config_switch(config, "is_causal", is_decoder) != is_decoder)
+        return FAIL(EINVAL, "llama.cpp cannot follow its \"is_causal\"");
+    if (is_decoder)
+        config_take(config, "is_decoder");
     return buf_ok(&harmless) && settings_read(&fixed, span_of_text(hp->family->fixed)) &&
            check_fixed(config, &fixed) && config_finish(config, harmless.data) &&
            config_check_rest(config, top, harmless.data) && check_followed(hp);
@@ -172,7 +173,16 @@ static bool check_dense(const struct settings *settings)
     return true;
 }
 
-bool hparams_read_config(struct hparams *hp, const struct buf *text, bool is_strict)
+/* A wrapper such as Mistral 3 can hold any language model. */
+static bool check_inner_type(const struct model_family *family, struct settings *own)
+{
+    const char *type = first_text(own, "model_type");
+    return !type || has_word(family->model_types, type) ||
+           FAIL(EINVAL, "stfs has no table for the \"model_type\" %.100s of its \"text_config\"",
+                type);
+}
+
+bool hparams_read_config(struct hparams *hp, const struct buf *text, enum config_use use)
 {
     AUTO_SETTINGS struct settings top = {0};
     AUTO_CONFIG_READER struct config_reader config = {0};
@@ -181,8 +191,10 @@ bool hparams_read_config(struct hparams *hp, const struct buf *text, bool is_str
     const struct model_family *family = hp->family;
     struct json_span nested = settings_object(&top, "text_config");
     if (!settings_read(&config.own, nested.at ? nested : config_span(text)) ||
-        !settings_read(&config.defaults, span_of_text(family->defaults)) || !check_dense(&top) ||
-        !check_dense(&config.own))
+        !settings_read(&config.defaults, span_of_text(family->defaults)) ||
+        !check_inner_type(family, &config.own))
+        return false;
+    if (use != CONFIG_OF_BASE && !(check_dense(&top) && check_dense(&config.own)))
         return false;
     bool is_tied = config_switch(&config, TIE_SETTING, false);
     if (settings_get(&top, TIE_SETTING).at)
@@ -190,9 +202,9 @@ bool hparams_read_config(struct hparams *hp, const struct buf *text, bool is_str
     hp->values[HP_UNTIED] = !is_tied;
     if (!read_settings(hp, &config) || !read_layer_types(hp, &config) ||
         (family->extras && !family->extras->read_config(hp, &config)) || !hparams_complete(hp) ||
-        !rope_read_config(hp, &config))
+        (use != CONFIG_OF_BASE && !rope_read_config(hp, &config)))
         return false;
-    return is_strict ? check_understood(hp, &config, &top) : !config.failed;
+    return use == CONFIG_TO_CONVERT ? check_understood(hp, &config, &top) : !config.failed;
 }
 
 static void write_setting(const struct hparams *hp, const struct setting_rule *rule,
@@ -228,8 +240,7 @@ bool hparams_write_config(const struct hparams *hp, struct buf *config)
     buf_printf(config, "[\"%.*s\"]", (int)strcspn(family->classes, " "), family->classes);
     config_put_key(config, "model_type");
     buf_printf(config, "\"%.*s\"", (int)strcspn(family->model_types, " "), family->model_types);
-    RULE_EACH(rule, family->settings)
-    {
+    RULE_EACH (rule, family->settings) {
         uint32_t earlier = 0;
         if (rule->setting && !map_add(&written, rule->setting, 0, &earlier))
             return false;

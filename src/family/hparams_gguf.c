@@ -41,8 +41,7 @@ bool hparams_write_keys(const struct hparams *hp, struct model *gguf)
     const struct model_family *family = hp->family;
     if (!metadata_set(&gguf->metadata, GGUF_ARCHITECTURE_KEY, family->architecture))
         return false;
-    RULE_EACH(rule, family->settings)
-    {
+    RULE_EACH (rule, family->settings) {
         if (!rule->key || hparam_is_switch(rule->id))
             continue;
         if (!(hparam_is_real(rule->id) ? key_set_real(gguf, rule->key, hp->values[rule->id])
@@ -59,9 +58,9 @@ bool hparams_write_keys(const struct hparams *hp, struct model *gguf)
 
 static bool has_experts(const struct model_family *family)
 {
-    RULE_EACH(rule, family->settings)
-    if (rule->id == HP_EXPERTS)
-        return true;
+    RULE_EACH (rule, family->settings)
+        if (rule->id == HP_EXPERTS)
+            return true;
     return false;
 }
 
@@ -90,8 +89,7 @@ static bool read_settings(struct hparams *hp, const struct model *gguf)
     if (!hparam_set(hp, HP_VOCABULARY, rows_of(gguf, "token_embd.weight"), "its vocabulary") ||
         !hparam_set(hp, HP_TOKEN_TYPES, rows_of(gguf, "token_types.weight"), "its token types"))
         return false;
-    RULE_EACH(rule, hp->family->settings)
-    {
+    RULE_EACH (rule, hp->family->settings) {
         if (!rule->key || rule->id >= HP_STORED || hp->values[rule->id] != 0)
             continue;
         double value = hparam_is_switch(rule->id) ? model_find(gguf, rule->key) != NULL

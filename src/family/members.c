@@ -24,13 +24,13 @@ static bool visit_rule(struct member member, member_visitor *visit, void *contex
 
 bool members_visit(const struct hparams *hp, member_visitor *visit, void *context)
 {
-    RULE_EACH(rule, hp->family->top)
-    if (!visit_rule((struct member){hp, rule}, visit, context))
-        return false;
+    RULE_EACH (rule, hp->family->top)
+        if (!visit_rule((struct member){hp, rule}, visit, context))
+            return false;
     for (size_t layer = 0; layer < hparam(hp, HP_LAYERS); layer++)
-        RULE_EACH(rule, hp->family->layer)
-    if (!visit_rule((struct member){hp, rule, layer, true}, visit, context))
-        return false;
+        RULE_EACH (rule, hp->family->layer)
+            if (!visit_rule((struct member){hp, rule, layer, true}, visit, context))
+                return false;
     return true;
 }
 

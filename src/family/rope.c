@@ -66,7 +66,8 @@ bool rope_check(const struct hparams *hp)
                             "a \"factor\" of at least 1, and this one differs");
     if (rope->is_untruncated)
         return FAIL(EINVAL, "its YaRN has \"truncate\": false, but llama.cpp always truncates, "
-                            "which gives other frequencies; set it to true to accept those");
+                            "which gives other frequencies than the model was trained with; to "
+                            "accept those, as any other GGUF of it does, set it to true");
     /* llama.cpp leaves a pair unrotated if its section has no room for it. */
     for (uint32_t i = 0; i < rope->sections[0] + rope->sections[1] + rope->sections[2]; i++)
         if (i >= 3 * rope->sections[i % 3])

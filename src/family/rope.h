@@ -15,7 +15,7 @@ MUST_CHECK bool rope_check(const struct hparams *hp);
 #define ROPE_KEYS                                                                  \
     "rope.scaling.type rope.scaling.factor rope.scaling.original_context_length "  \
     "rope.scaling.attn_factor rope.scaling.finetuned rope.scaling.yarn_beta_fast " \
-    "rope.scaling.yarn_beta_slow rope.scaling.yarn_attn_factor"
+    "rope.scaling.yarn_beta_slow rope.scaling.yarn_attn_factor rope.scaling.yarn_truncate"
 
 /* The name of the tensor that holds one of the lists of divisors. */
 const char *rope_tensor_name(const struct rope *rope, size_t list);

@@ -143,36 +143,6 @@ static bool read_local(struct rope *rope, struct config_reader *config, struct j
     return config_finish(&own, settings_is(&own.own, "rope_type", "default") ? "rope_type" : "");
 }
 
-static struct json_span if_on(struct json_span value)
-{
-    return config_value_is_on(value) ? value : (struct json_span){0};
-}
-
-static bool read_ropes(struct hparams *hp, struct config_reader *config)
-{
-    AUTO_CONFIG_READER struct config_reader nest = {0};
-    struct json_span old = if_on(config_take(config, "rope_scaling"));
-    struct json_span object = if_on(config_take(config, "rope_parameters"));
-    if (old.at && settings_has(&config->own, "rope_parameters"))
-        return FAIL(EINVAL, "\"rope_scaling\" and \"rope_parameters\" are both set, and loaders "
-                            "differ in which they take; move the first into the second");
-    if (!(hp->family->traits & TRAIT_TWO_ROPES))
-        return read_object(hp, config, old.at ? old : object);
-    if (!settings_read(&nest.own, object))
-        return false;
-    struct json_span full = if_on(config_take(&nest, "full_attention"));
-    return read_local(&hp->rope, config, if_on(config_take(&nest, "sliding_attention"))) &&
-           read_object(hp, config, old.at ? old : full) && config_finish(&nest, "");
-}
-
-bool rope_read_config(struct hparams *hp, struct config_reader *config)
-{
-    if (!hp->family->ropes)
-        return true;
-    hp->rope = (struct rope){.factor = 1, .attention = 1, .fast = 32, .slow = 1};
-    return (read_ropes(hp, config) && rope_check_numbers(hp)) || FAIL_IN("the rope settings");
-}
-
 static void put_real(struct buf *config, const char *key, double value)
 {
     buf_printf(config, ", \"%s\": ", key);
@@ -217,6 +187,8 @@ static void put_object(const struct hparams *hp, struct buf *config)
     }
     if (kind == ROPE_YARN && rope->attention != 1)
         put_real(config, "attention_factor", rope->attention * yarn_scale(rope->factor, 1));
+    if (kind == ROPE_YARN && rope->is_untruncated)
+        buf_str(config, ", \"truncate\": false");
     if (kind == ROPE_LONG) {
         put_real(config, "attention_factor", rope->attention);
         put_divisors(config, rope, 0);
@@ -228,6 +200,56 @@ static void put_object(const struct hparams *hp, struct buf *config)
         buf_printf(config, ", \"mrope_section\": [%u, %u, %u], \"mrope_interleaved\": true",
                    rope->sections[0], rope->sections[1], rope->sections[2]);
     buf_char(config, '}');
+}
+
+static struct json_span if_on(struct json_span value)
+{
+    return config_value_is_on(value) ? value : (struct json_span){0};
+}
+
+/* Some writers keep both spellings. */
+static bool read_both(struct hparams *hp, struct config_reader *config, struct json_span old,
+                      struct json_span new)
+{
+    const struct json_span objects[] = {old, new};
+    const struct rope usual = hp->rope;
+    AUTO_BUF struct buf first = {0}, second = {0};
+    for (size_t i = 0; i < COUNT_OF(objects); i++) {
+        hp->rope = usual;
+        if (!read_object(hp, config, objects[i]) || !rope_check_numbers(hp))
+            return false;
+        put_object(hp, i ? &second : &first);
+    }
+    return buf_ok(&first) && buf_ok(&second) &&
+           (str_eq(first.data, second.data) ||
+            FAIL(EINVAL, "\"rope_scaling\" and \"rope_parameters\" differ, and so do loaders in "
+                         "which they take; move the first into the second"));
+}
+
+static bool read_ropes(struct hparams *hp, struct config_reader *config)
+{
+    AUTO_CONFIG_READER struct config_reader nest = {0};
+    struct json_span old = if_on(config_take(config, "rope_scaling"));
+    struct json_span object = if_on(config_take(config, "rope_parameters"));
+    if (hp->family->traits & TRAIT_TWO_ROPES) {
+        if (!settings_read(&nest.own, object))
+            return false;
+        object = if_on(config_take(&nest, "full_attention"));
+        if (!read_local(&hp->rope, config, if_on(config_take(&nest, "sliding_attention"))) ||
+            !config_finish(&nest, ""))
+            return false;
+    }
+    return old.at && settings_has(&config->own, "rope_parameters")
+               ? read_both(hp, config, old, object)
+               : read_object(hp, config, old.at ? old : object);
+}
+
+bool rope_read_config(struct hparams *hp, struct config_reader *config)
+{
+    if (!hp->family->ropes)
+        return true;
+    hp->rope = (struct rope){.factor = 1, .attention = 1, .fast = 32, .slow = 1};
+    return (read_ropes(hp, config) && rope_check_numbers(hp)) || FAIL_IN("the rope settings");
 }
 
 static void put_top_real(struct buf *config, const char *key, double value)

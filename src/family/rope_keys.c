@@ -18,6 +18,9 @@ static bool write_scaling(const struct rope *rope, struct model *gguf)
         return false;
     if (rope->attention != 1 && !key_set_real(gguf, "rope.scaling.attn_factor", rope->attention))
         return false;
+    const char *truncate = key_name(gguf, "rope.scaling.yarn_truncate");
+    if (!truncate || (rope->is_untruncated && !metadata_set_bool(&gguf->metadata, truncate, false)))
+        return false;
     return rope->kind == ROPE_LINEAR || key_set_count(gguf, "rope.scaling.original_context_length",
                                                       (uint64_t)rope->original_context);
 }
@@ -173,6 +176,7 @@ bool rope_read_gguf(struct hparams *hp, const struct model *gguf)
         .attention = key_number(keys, "rope.scaling.attn_factor", 1),
         .fast = key_number(keys, "rope.scaling.yarn_beta_fast", 32),
         .slow = key_number(keys, "rope.scaling.yarn_beta_slow", 1),
+        .is_untruncated = key_number(keys, "rope.scaling.yarn_truncate", 1) == 0,
     };
     for (size_t i = 0; traits & TRAIT_ROPE_SECTIONS && i < 3; i++) {
         double section = key_in_layer(keys, "rope.dimension_sections", i, 0);

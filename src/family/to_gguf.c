@@ -2,7 +2,6 @@
 
 #include "adapter/config.h"
 #include "arch/patterns.h"
-#include "family/hparams_config.h"
 #include "family/hparams_gguf.h"
 #include "family/keys.h"
 #include "family/members.h"
@@ -77,8 +76,7 @@ static bool load_experts(struct operand *stack, struct conversion *conversion,
     return ok;
 }
 
-/* transformers keeps a stored head even if the config ties it. llama.cpp ties one that is absent.
- */
+/* transformers keeps a stored head even if the config ties it. llama.cpp ties an absent one. */
 static bool settle_head(const struct conversion *conversion, const struct member *member,
                         const struct tensor *head, bool *is_wanted)
 {
@@ -176,14 +174,14 @@ bool tensors_to_gguf(struct model *gguf, const struct model *model, const struct
            store_rope(&hp->rope, gguf);
 }
 
-bool hparams_of_files(struct hparams *hp, struct vocab_files files, bool is_strict)
+bool hparams_of_files(struct hparams *hp, struct vocab_files files, enum config_use use)
 {
     AUTO_BUF struct buf config = {0};
     if (!files.read(files.context, CONFIG_FILE, &config))
         return false;
     if (!config.data)
         return FAIL(EINVAL, "it has no " CONFIG_FILE ", which tells the architecture");
-    return (hparams_read_config(hp, &config, is_strict) || FAIL_IN(CONFIG_FILE)) &&
+    return (hparams_read_config(hp, &config, use) || FAIL_IN(CONFIG_FILE)) &&
            pooling_read(hp, files);
 }
 
@@ -195,15 +193,43 @@ static bool check_no_adapter(struct vocab_files files)
                                        "merge that or not, and then remove " ADAPTER_CONFIG_FILE));
 }
 
+bool note_left_out(struct model *gguf, const char *left_out, string_list *notices)
+{
+    if (!left_out)
+        return true;
+    const char *text = arena_printf(&gguf->arena,
+                                    "left out %s and the rest of its kind, which are no part of "
+                                    "the model that llama.cpp runs",
+                                    left_out);
+    return text && VEC_PUSH(notices, text);
+}
+
+/* A window that llama.cpp ignores changes nothing in a text that is no longer than it. */
+static bool end_context_at_window(struct hparams *hp, struct model *gguf, string_list *notices)
+{
+    uint64_t window = hparam(hp, HP_WINDOW);
+    if (!(hp->family->traits & TRAIT_NO_WINDOW) || !window || window >= hparam(hp, HP_CONTEXT))
+        return true;
+    hp->values[HP_CONTEXT] = (double)window;
+    const char *text = arena_printf(&gguf->arena,
+                                    "the context ends at %" PRIu64 " tokens, since llama.cpp would "
+                                    "ignore the \"sliding_window\" in a longer text",
+                                    window);
+    return text && VEC_PUSH(notices, text);
+}
+
 bool model_to_gguf(struct model *gguf, const struct model *model, struct vocab_files files,
-                   const char **left_out)
+                   string_list *notices)
 {
     AUTO_HPARAMS struct hparams hp = {0};
-    if (!hparams_of_files(&hp, files, true) || !check_no_adapter(files) ||
-        !tensors_to_gguf(gguf, model, &hp, left_out) ||
+    const char *left_out;
+    if (!hparams_of_files(&hp, files, CONFIG_TO_CONVERT) || !check_no_adapter(files) ||
+        !end_context_at_window(&hp, gguf, notices) ||
+        !tensors_to_gguf(gguf, model, &hp, &left_out) || !note_left_out(gguf, left_out, notices) ||
         !metadata_set(&gguf->metadata, FILE_KIND_KEY, "model"))
         return false;
-    struct vocab_goal goal = {hparam(&hp, HP_VOCABULARY), hp.family->architecture};
+    struct vocab_goal goal = {hparam(&hp, HP_VOCABULARY), hp.family->architecture, hp.pooling,
+                              notices};
     if (vocab_to_gguf(files, goal, &gguf->metadata, &gguf->arena))
         return true;
     if (last_error()->code == ENOENT)

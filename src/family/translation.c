@@ -51,6 +51,12 @@ static bool plan_of_model(struct plan *plan, struct model *model, const struct c
     return true;
 }
 
+void gguf_base_free(struct gguf_base *gguf)
+{
+    model_free(&gguf->model);
+    free(gguf->notices.items);
+}
+
 bool gguf_base_build(struct gguf_base *gguf, const struct plan *plan, struct vocab_files files)
 {
     if (source_is_gguf(plan->source))
@@ -58,7 +64,7 @@ bool gguf_base_build(struct gguf_base *gguf, const struct plan *plan, struct voc
     AUTO_MODEL struct model model = {0};
     return model_of_plan(&model, plan) &&
            (model_is_adapter(&model) ? adapter_to_gguf : model_to_gguf)(&gguf->model, &model, files,
-                                                                        &gguf->left_out);
+                                                                        &gguf->notices);
 }
 
 bool gguf_lay_out(struct plan *plan, struct layout *layout, const struct gguf_base *gguf,

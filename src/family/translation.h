@@ -22,12 +22,14 @@ MUST_CHECK bool plan_files_read(void *files, const char *name, struct buf *text)
 /* What the GGUFs of all types are made of. All zeros is an empty one. */
 struct gguf_base {
     struct model model;
-    const char *left_out; /* see model_to_gguf() */
+    string_list notices;
 };
+
+void gguf_base_free(struct gguf_base *gguf);
 
 /*
  * For a plan that has no problems, and that outlasts the result. Fails with EINVAL if the model
- * cannot be converted. Free the model either way.
+ * cannot be converted. Free it either way.
  */
 MUST_CHECK bool gguf_base_build(struct gguf_base *gguf, const struct plan *plan,
                                 struct vocab_files files);

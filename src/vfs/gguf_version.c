@@ -16,7 +16,7 @@ void gguf_version_unref(struct gguf_version *version)
         return;
     for (size_t type = 0; type < GGUF_TYPES; type++)
         drop_layout(&version->typed[type]);
-    model_free(&version->base.model);
+    gguf_base_free(&version->base);
     free(version);
 }
 

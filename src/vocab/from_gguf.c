@@ -129,11 +129,12 @@ static void put_added(struct buf *out, const struct vocab *vocab, bool strips_sp
     buf_str(out, "],\n");
 }
 
-static void put_byte_steps(struct buf *out, const struct splitting *splitting)
+static void put_byte_steps(struct buf *out, const struct vocab *vocab)
 {
+    const struct splitting *splitting = &vocab->splitting;
     buf_printf(out,
                "\"normalizer\":%s,\n\"pre_tokenizer\":{\"type\":\"Sequence\",\"pretokenizers\":[",
-               starts_with(splitting->names, "qwen") ? "{\"type\":\"NFC\"}" : "null");
+               vocab->composes ? "{\"type\":\"NFC\"}" : "null");
     for (size_t i = 0; i < MOST_SPLITS && splitting->patterns[i]; i++)
         put_text(out, "{\"type\":\"Split\",\"pattern\":{\"Regex\":", splitting->patterns[i],
                  "},\"behavior\":\"Isolated\",\"invert\":false},");
@@ -310,7 +311,7 @@ static bool put_tokenizer(struct buf *out, const struct vocab *vocab, const stru
     buf_str(out, "{\"version\":\"1.0\",\"truncation\":null,\"padding\":null,\n");
     put_added(out, vocab, name_strips_spaces(metadata_text(keys, "general.name")));
     if (vocab->kind == VOCAB_BYTES)
-        put_byte_steps(out, &vocab->splitting);
+        put_byte_steps(out, vocab);
     else if (vocab->kind == VOCAB_PIECES)
         put_piece_steps(out, vocab->adds_space);
     else
@@ -392,6 +393,8 @@ static bool read_model(struct vocab *vocab, const struct metadata *keys, const c
         return FAIL(ENOTSUP, "stfs cannot write a tokenizer.json for the pre-tokenizer \"%.40s\"",
                     pre ? pre : "default");
     vocab->splitting = *splitting;
+    vocab->composes = starts_with(splitting->names, "qwen");
+    metadata_bool(keys, GGML_KEY("normalizer.nfc"), &vocab->composes);
     /* The two go together in llama.cpp's defaults. */
     vocab->adds_bos = splitting->ignores_merges;
     return true;

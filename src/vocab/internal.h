@@ -60,7 +60,7 @@ struct vocab {
 
     struct splitting splitting; /* without names */
     bool has_scores;            /* its own, and none from merges */
-    bool adds_space, normalizes_spaces, splits_at_spaces, has_unknown;
+    bool adds_space, normalizes_spaces, splits_at_spaces, has_unknown, composes;
     bool adds_bos, adds_eos;
     uint32_t ids[ROLES]; /* or NOT_FOUND */
 

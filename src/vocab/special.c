@@ -1,5 +1,4 @@
 /* The tokens that begin and end a text, and their like. */
-#include "base/report.h"
 #include "base/text.h"
 #include "vocab/internal.h"
 
@@ -200,10 +199,57 @@ bool put_special(struct vocab *vocab, struct metadata *keys, struct arena *arena
             !metadata_set_integer(keys, role_names[role].key, VALUE_U32, vocab->ids[role], arena))
             return false;
     bool adds_eos = vocab->adds_eos && vocab->kind != VOCAB_WORDS;
-    if (adds_eos)
-        notice("the tokenizer ends every text with its end token, as for training or embedding; "
-               "to generate, set " GGML_KEY("add_eos_token") " to false with `stfs meta`");
     return put_stops(&special, keys, arena) &&
            metadata_set_bool(keys, GGML_KEY("add_bos_token"), vocab->adds_bos) &&
            metadata_set_bool(keys, GGML_KEY("add_eos_token"), adds_eos);
+}
+
+typedef VEC(uint64_t) id_list;
+
+static bool add_id(id_list *ids, uint64_t id)
+{
+    VEC_EACH (other, ids)
+        if (*other == id)
+            return true;
+    return VEC_PUSH(ids, id);
+}
+
+/* With gpt-oss's tokens, <|end|> ends only a part of an answer. */
+static bool add_known_stops(id_list *ids, const struct metadata *keys, uint64_t rows)
+{
+    enum { MOST_STOPS = 32 };
+    AUTO_BUF struct buf text = {0};
+    struct json tokens;
+    uint64_t end = rows, parts = 0;
+    if (!metadata_list(keys, GGML_KEY("tokens"), &tokens))
+        return true;
+    for (uint64_t id = 0; id < rows && ids->count < MOST_STOPS && json_element(&tokens); id++) {
+        buf_truncate(&text, 0);
+        if (!value_parse(&tokens, VALUE_STRING, &text) || !buf_ok(&text))
+            return false;
+        parts += has_word("<|return|> <|call|>", text.data);
+        if (str_eq(text.data, "<|end|>"))
+            end = id;
+        else if (has_word(KNOWN_STOPS, text.data) && !add_id(ids, id))
+            return false;
+    }
+    return end == rows || parts == 2 || add_id(ids, end);
+}
+
+bool vocab_write_stops(const struct metadata *keys, uint64_t rows, struct buf *json)
+{
+    static const char *const names[] = {GGML_KEY("eos_token_id"), GGML_KEY("eot_token_id"),
+                                        GGML_KEY("eom_token_id")};
+    AUTO_VEC id_list ids = {0};
+    uint64_t id;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (metadata_count(keys, names[i], &id) && id < rows && !add_id(&ids, id))
+            return false;
+    if (!add_known_stops(&ids, keys, rows))
+        return false;
+    buf_str(json, !ids.count ? "null" : ids.count > 1 ? "[" : "");
+    VEC_EACH (stop, &ids)
+        buf_printf(json, "%s%" PRIu64, stop == ids.items ? "" : ", ", *stop);
+    buf_str(json, ids.count > 1 ? "]" : "");
+    return true;
 }

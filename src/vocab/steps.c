@@ -1,5 +1,4 @@
-/* The normalizer, pre-tokenizer and post-processor of tokenizer.json. What has no row is refused.
- */
+/* The normalizer, pre-tokenizer and post-processor of tokenizer.json. */
 #include "base/text.h"
 #include "vocab/internal.h"
 
@@ -40,6 +39,12 @@ static bool has_space_as_pattern(struct steps *steps, const struct settings *ste
 
 static bool take_harmless(struct steps *steps, const struct settings *step)
 {
+    return true;
+}
+
+static bool take_nfc(struct steps *steps, const struct settings *step)
+{
+    steps->vocab->composes = true;
     return true;
 }
 
@@ -204,8 +209,7 @@ static const struct rule {
     const char *type;
     bool (*take)(struct steps *steps, const struct settings *step);
 } rules[] = {
-    /* Qwen has this. llama.cpp leaves it out, which changes no text that is already composed. */
-    {NORMALIZER, VOCAB_BYTES, "NFC", take_harmless},
+    {NORMALIZER, VOCAB_BYTES, "NFC", take_nfc},
     {PRE_TOKENIZER, VOCAB_BYTES, "Split", take_split},
     {PRE_TOKENIZER, VOCAB_BYTES, "Digits", take_digits},
     {PRE_TOKENIZER, VOCAB_BYTES, "ByteLevel", take_byte_level},

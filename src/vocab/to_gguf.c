@@ -36,6 +36,7 @@ static bool read_vocabulary(struct vocab *vocab, const char *architecture)
             continue;
         if (form->splitting)
             vocab->splitting = *splitting_named(form->splitting);
+        vocab->composes = form->splitting && str_eq(form->splitting, "qwen2");
         return form->read(vocab, &text) || FAIL_IN("%s", form->file);
     }
     if (unread)
@@ -93,22 +94,20 @@ static bool check_alphabet(const struct vocab *vocab)
            FAIL(EINVAL, "some bytes have no token, and llama.cpp would not give the \"unk_token\"");
 }
 
-static bool put_splitting(const struct vocab *vocab, const char *named, struct metadata *keys,
-                          struct arena *arena)
+static bool put_splitting(const struct vocab *vocab, struct metadata *keys, struct arena *arena)
 {
     const struct splitting *found = splitting_like(&vocab->splitting);
     const char *pattern = vocab->splitting.patterns[0];
-    if (!named && !found)
+    if (!found)
         return FAIL(EINVAL,
                     "stfs knows no pre-tokenizer of llama.cpp that splits as this one: %.300s%s",
                     pattern ? pattern : "not at all", vocab->splitting.patterns[1] ? ", ..." : "");
-    if (!named &&
-        !(check_ignoring(vocab, found->ignores_merges) &&
-          (has_word(found->names, "tekken") || require_off(&vocab->settings, "fix_mistral_regex"))))
+    if (!check_ignoring(vocab, found->ignores_merges) || !check_alphabet(vocab) ||
+        !(has_word(found->names, "tekken") || require_off(&vocab->settings, "fix_mistral_regex")))
         return false;
-    const char *names = named ? named : found->names;
-    const char *name = arena_copy(arena, names, strcspn(names, " "));
-    return name && check_alphabet(vocab) && metadata_set(keys, GGML_KEY("pre"), name);
+    const char *name = arena_copy(arena, found->names, strcspn(found->names, " "));
+    return name && metadata_set(keys, GGML_KEY("pre"), name) &&
+           (!vocab->composes || metadata_set_bool(keys, GGML_KEY("normalizer.nfc"), true));
 }
 
 static bool mark_bytes(struct vocab *vocab)
@@ -186,30 +185,13 @@ static bool put_scores(const struct vocab *vocab, struct metadata *keys, struct 
     return metadata_set_list(keys, GGML_KEY("scores"), &scores, arena);
 }
 
-static bool put_name(bool strips_spaces, struct metadata *keys, struct arena *arena)
-{
-    const char *name = metadata_text(keys, "general.name");
-    if (name_strips_spaces(name) == strips_spaces)
-        return true;
-    AUTO_BUF struct buf changed = {0};
-    for (const char *at = name; at && *at; at++) {
-        bool ends_phi = at - name >= 3 && strncasecmp(at - 3, "phi", 3) == 0;
-        buf_str(&changed, ends_phi && !strips_spaces ? " " : "");
-        buf_char(&changed, *at);
-    }
-    buf_str(&changed, !strips_spaces ? "" : name ? " (Phi-3)" : "Phi-3");
-    name = buf_ok(&changed) ? arena_strdup(arena, changed.data) : NULL;
-    return name && metadata_set(keys, "general.name", name);
-}
-
 static bool put_model(struct vocab *vocab, struct vocab_goal goal, struct metadata *keys,
                       struct arena *arena)
 {
     if (vocab->kind == VOCAB_WORDS)
         return metadata_set(keys, GGML_KEY("model"), "bert");
     if (vocab->kind == VOCAB_BYTES)
-        return metadata_set(keys, GGML_KEY("model"), "gpt2") &&
-               put_splitting(vocab, goal.pre, keys, arena) &&
+        return metadata_set(keys, GGML_KEY("model"), "gpt2") && put_splitting(vocab, keys, arena) &&
                metadata_set_list(keys, GGML_KEY("merges"), &vocab->merges, arena);
     bool keeps_merges = starts_with(goal.architecture, "gemma4");
     return mark_bytes(vocab) && check_pieces(vocab, keeps_merges) &&
@@ -218,6 +200,39 @@ static bool put_model(struct vocab *vocab, struct vocab_goal goal, struct metada
            (keeps_merges
                 ? metadata_set_list(keys, GGML_KEY("merges"), &vocab->merges, arena)
                 : metadata_set(keys, GGML_KEY("pre"), "default") && put_scores(vocab, keys, arena));
+}
+
+/* A refusal for one of these would turn away every model of a family. */
+static bool note_differences(const struct vocab *vocab, struct vocab_goal goal,
+                             const struct metadata *keys)
+{
+    const char *pre = metadata_text(keys, GGML_KEY("pre"));
+    const struct {
+        bool applies;
+        const char *text;
+    } differences[] = {
+        {vocab->composes,
+         "older builds of llama.cpp give other tokens for a letter with a separate accent (NFC)"},
+        {pre && has_word("tekken gpt-4o", pre), "llama.cpp splits words by the case of ASCII "
+                                                "letters only, so some others get other tokens"},
+        {vocab->adds_space,
+         "llama.cpp puts a space behind each added token, and before a text that starts with "
+         "one, where transformers may not"},
+        {str_eq(metadata_text(keys, GGML_KEY("model")), "gemma4") && !vocab->adds_bos,
+         "llama.cpp begins every text with <bos>, which the tokenizer leaves to the chat template"},
+        {!vocab->adds_bos && settings_has(&vocab->settings, "add_bos_token"),
+         "tokenizer.json puts no token before a text, and overrules \"add_bos_token\" as in "
+         "transformers 5; to get one, set " GGML_KEY("add_bos_token") " with `stfs meta`"},
+        {vocab->kind == VOCAB_WORDS,
+         "llama.cpp gives other tokens in some scripts, such as Korean and Devanagari"},
+        {vocab->adds_eos && vocab->kind != VOCAB_WORDS && !goal.only_embeds,
+         "the tokenizer ends every text with its end token, as for training; to generate, "
+         "set " GGML_KEY("add_eos_token") " to false with `stfs meta`"},
+    };
+    for (size_t i = 0; i < COUNT_OF(differences); i++)
+        if (differences[i].applies && !VEC_PUSH(goal.notices, differences[i].text))
+            return false;
+    return true;
 }
 
 bool vocab_to_gguf(struct vocab_files files, struct vocab_goal goal, struct metadata *keys,
@@ -234,9 +249,9 @@ bool vocab_to_gguf(struct vocab_files files, struct vocab_goal goal, struct meta
         return false;
     if (!apply_settings(&vocab))
         return FAIL_IN(TOKENIZER_SETTINGS_FILE);
-    if (goal.pre && vocab.kind != VOCAB_BYTES)
-        return FAIL(EINVAL, "only a byte-level tokenizer has a pre-tokenizer to name");
+    /* llama.cpp tells by the name whether to strip spaces. */
     return put_special(&vocab, keys, arena) && settle_added(&vocab, &strips_spaces) &&
-           put_name(strips_spaces, keys, arena) && put_model(&vocab, goal, keys, arena) &&
-           put_tokens(&vocab, keys, arena) && put_templates(&vocab, keys, arena);
+           (!strips_spaces || metadata_set(keys, "general.name", "Phi-3")) &&
+           put_model(&vocab, goal, keys, arena) && put_tokens(&vocab, keys, arena) &&
+           put_templates(&vocab, keys, arena) && note_differences(&vocab, goal, keys);
 }

@@ -12,13 +12,13 @@ struct vocab_files {
 struct vocab_goal {
     uint64_t rows;            /* of the embedding */
     const char *architecture; /* as GGUF names it */
-    const char *pre;          /* llama.cpp's name for how text is split; NULL to work it out */
+    bool only_embeds;
+    string_list *notices; /* gets constant texts on where llama.cpp still differs */
 };
 
 /*
- * Adds the keys. llama.cpp reads a setting of the tokenizer from `general.name`, so put that in
- * first; it is changed if need be. Fails with ENOENT if there is no tokenizer, and with EINVAL,
- * naming the setting, if llama.cpp would give other tokens.
+ * Adds the keys. Fails with ENOENT if there is no tokenizer, and with EINVAL, naming the setting,
+ * if llama.cpp would give other tokens.
  */
 MUST_CHECK bool vocab_to_gguf(struct vocab_files files, struct vocab_goal goal,
                               struct metadata *keys, struct arena *arena);
@@ -31,3 +31,5 @@ struct vocab_texts {
 /* Fails with ENOENT if there is no tokenizer, and with ENOTSUP for one that stfs cannot write. */
 MUST_CHECK bool vocab_from_gguf(const struct metadata *keys, struct vocab_texts *texts);
 void vocab_texts_free(struct vocab_texts *texts);
+/* Appends the ids at which llama.cpp ends a generation as JSON: null, a number or a list. */
+MUST_CHECK bool vocab_write_stops(const struct metadata *keys, uint64_t rows, struct buf *json);

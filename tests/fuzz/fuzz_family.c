@@ -46,7 +46,7 @@ static void check_way_back(const struct model *gguf)
         return;
     }
     REQUIRE(buf_ok(&dense.files->text) && config_check(&dense.files->text));
-    if (!hparams_read_config(&hp, &dense.files->text, false)) {
+    if (!hparams_read_config(&hp, &dense.files->text, CONFIG_TO_COMPARE)) {
         check_refusal();
         return;
     }
@@ -66,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *left_out;
     size_t length = size ? strnlen((const char *)data, size) : 0;
     buf_add(&config, data, length);
-    if (!buf_ok(&config) || !hparams_read_config(&hp, &config, true)) {
+    if (!buf_ok(&config) || !hparams_read_config(&hp, &config, CONFIG_TO_CONVERT)) {
         check_refusal();
         return 0;
     }

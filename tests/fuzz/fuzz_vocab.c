@@ -35,6 +35,9 @@ static bool read_part(void *context, const char *name, struct buf *text)
 static void check_way_back(const struct metadata *keys)
 {
     CLEANUP(vocab_texts_free) struct vocab_texts texts;
+    AUTO_BUF struct buf stops = {0};
+    if (!vocab_write_stops(keys, 300, &stops))
+        check_refusal();
     if (vocab_from_gguf(keys, &texts))
         REQUIRE(config_check(&texts.tokenizer) && config_check(&texts.settings));
     else
@@ -49,8 +52,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         AUTO_ARENA struct arena arena = {0};
         AUTO_BUF struct buf changes = {0};
         CLEANUP(metadata_free) struct metadata keys = {0};
+        AUTO_VEC string_list notices = {0};
         if (!vocab_to_gguf((struct vocab_files){read_part, &all},
-                           (struct vocab_goal){300, architectures[i]}, &keys, &arena)) {
+                           (struct vocab_goal){300, architectures[i], false, &notices}, &keys,
+                           &arena)) {
             check_refusal();
             continue;
         }

@@ -15,7 +15,7 @@ from llama.test_families import tolerance
     [
         ("llama-3", "layers . 0:2 0"),
         ("gemma3", "layers . --drop 3"),
-        ("gemma4", "layers . 0:2 0:4"),
+        ("gemma4", "layers . --drop 2"),
         ("qwen3.5", "layers . 0:2 0:2"),
         ("gpt-oss", "layers . 0:2 0"),
         ("gpt2", "layers . 1 0"),

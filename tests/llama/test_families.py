@@ -56,6 +56,25 @@ def test_long_rope_takes_its_other_factors_in_a_long_text(stfs, folder, tmp_path
     assert error(llama.logits(tmp_path / "model.gguf", ids), expected) < 1e-4
 
 
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [("mistral", {}), ("mistral", {"layer_types": families.PAIR}), ("phi3", {})],
+)
+def test_the_context_ends_at_a_window_that_llama_cpp_ignores(
+    stfs, folder, tmp_path, family, changes
+):
+    families.edit_config(families.save(family, folder), sliding_window=24, **changes)
+    assert "ends at 24 tokens" in stfs.run("convert", folder, "model.gguf").stderr
+    assert (
+        stfs.run(
+            "meta", "model.gguf", f"{family.replace('mistral', 'llama')}.context_length"
+        ).stdout
+        == "24\n"
+    )
+    found, expected = llama.logits(tmp_path / "model.gguf", IDS), outputs(load(folder))
+    assert error(found[:24], expected[:24]) < 2e-5 < error(found[24], expected[24])
+
+
 WIDE = {"hidden_size": 256, "intermediate_size": 256}
 
 
@@ -105,6 +124,7 @@ def test_fused_experts_give_the_same_file(stfs, folder, tmp_path, family):
     ("family", "kind", "vision"),
     [
         ("gemma3", "Gemma3", {"num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}),
+        ("mistral", "Mistral3", {"num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 8}),
         ("gemma4", "Gemma4", {"num_hidden_layers": 1, "position_embedding_size": 16}),
         ("qwen3.5", "Qwen3_5", {"depth": 1, "num_heads": 2, "out_hidden_size": 64}),
     ],
@@ -133,14 +153,13 @@ def test_a_model_with_a_vision_tower_gives_its_text_model(
         ("llama", {"partial_rotary_factor": 0.5}),
         ("llama", {"residual_multiplier": 0.5}),
         ("llama", {"is_causal": False}),
-        ("mistral", {"sliding_window": 16}),
-        ("phi3", {"sliding_window": 16}),
         ("qwen2", {"use_sliding_window": True}),
         ("qwen2", families.scaled("yarn", beta_fast=8.0)),
         ("qwen3", {"attention_bias": True}),
         ("qwen3-moe", {"norm_topk_prob": False}),
         ("qwen3-moe", {"mlp_only_layers": [0]}),
         ("qwen3.5", {"linear_value_head_dim": 8}),
+        ("qwen3.5", {"output_gate_type": "sigmoid"}),
         ("gemma2", {"query_pre_attn_scalar": 256}),
         ("gemma2", {"final_logit_softcapping": None}),
         ("gemma3", {"layer_types": families.PAIR[::-1] * 2}),
@@ -151,6 +170,7 @@ def test_a_model_with_a_vision_tower_gives_its_text_model(
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
         ("gpt2", {"scale_attn_weights": False}),
         ("bert", {"position_embedding_type": "relative_key"}),
+        ("bert", {"is_decoder": True}),
     ],
     ids=lambda value: value if isinstance(value, str) else next(iter(value)),
 )

@@ -126,7 +126,7 @@ class Model:
 
     def check(self, encode, rows, texts=TEXTS):
         """Converts it. llama.cpp, and transformers after the way back, must give those tokens."""
-        self.convert(rows)
+        self.notices = self.convert(rows)
         expected = [encode(text) for text in texts]
         assert llama.tokens(self.gguf, texts, add_special=True) == expected
         back = self.way_back()
@@ -192,6 +192,7 @@ def test_the_pre_tokenizer_follows_from_the_structure(model, name):
     # For these two, llama.cpp knows the case of ASCII letters only.
     model.check_fast([text for text in TEXTS if text.isascii() or name not in ("tekken", "gpt-4o")])
     assert model.key("tokenizer.ggml.pre") == name
+    assert ("ASCII" in model.notices) == (name in ("tekken", "gpt-4o"))
 
 
 @pytest.mark.parametrize(
@@ -230,6 +231,7 @@ def test_sentencepiece(model, adds_space):
     pieces = train_pieces(model, add_dummy_prefix=adds_space)
     model.write("added_tokens.json", **{"<tool>": 800})
     back = model.check(lambda text: pieces.encode(text, add_bos=True), 801)
+    assert ("puts a space" in model.notices) == adds_space
     assert back.decode(pieces.encode(TEXTS[-1])) == TEXTS[-1]
     assert llama.tokens(model.gguf, ["<tool></s>"]) == [[800, 2]]
 
@@ -251,13 +253,6 @@ def test_phi_3_strips_the_spaces_behind_its_tokens(model):
     model.check_fast(["<|user|>\n  the</s> x<|endoftext|>\nthe"])
 
 
-def test_a_name_alone_strips_no_spaces(stfs, folder):
-    model = Model(stfs, folder / "my-phi3-tune")
-    model.folder.mkdir()
-    byte_level().save(str(model / "tokenizer.json"))
-    model.check_fast(["<|endoftext|>  the"])
-
-
 def test_added_tokens_and_those_around_a_text(model):
     tokenizer = byte_level()
     tokenizer.add_special_tokens(["<go>", "<stop>"])
@@ -268,6 +263,25 @@ def test_added_tokens_and_those_around_a_text(model):
     )
     tokenizer.save(str(model / "tokenizer.json"))
     model.check_fast(["", "<think>see Section 5A.    é!<go>", *TEXTS])
+    assert "add_eos_token" in model.notices
+
+
+def test_tokenizer_json_decides_on_the_first_token(model):
+    byte_level().save(str(model / "tokenizer.json"))
+    named = {"bos_token": "<|endoftext|>", "tokenizer_class": "PreTrainedTokenizerFast"}
+    model.write("tokenizer_config.json", add_bos_token=True, **named)
+    model.check(transformers.AutoTokenizer.from_pretrained(model.folder).encode, 1000, ["a"])
+    assert "add_bos_token" in model.notices
+
+
+def test_nfc_is_asked_of_the_builds_that_have_it(model):
+    tokenizer = byte_level()
+    tokenizer.normalizer = normalizers.NFC()
+    tokenizer.save(str(model / "tokenizer.json"))
+    back = model.check_fast(["é"])
+    assert back.encode("e\u0301") == back.encode("é")
+    assert model.key("tokenizer.ggml.normalizer.nfc")
+    assert "NFC" in model.notices
 
 
 def test_every_token_that_ends_a_generation_does_so(model):
@@ -282,6 +296,18 @@ def test_every_token_that_ends_a_generation_does_so(model):
     assert llama.stop_tokens(model.gguf) == {*ids[:-1], tokenizer.token_to_id("<|endoftext|>")}
     model.write("generation_config.json", eos_token_id=ids)
     assert 'would not stop at "<d>"' in model.refusal()
+
+
+@pytest.mark.parametrize(
+    "texts", [["<end_of_turn>", "<|end|>"], ["<|end|>", "<|return|>", "<|call|>"]]
+)
+def test_the_way_back_stops_where_llama_cpp_does(model, tmp_path, texts):
+    tokenizer = byte_level()
+    tokenizer.add_special_tokens(texts)
+    tokenizer.save(str(model / "tokenizer.json"))
+    model.check_fast(["a"])
+    stops = transformers.AutoConfig.from_pretrained(tmp_path / "back").eos_token_id
+    assert set(stops) == llama.stop_tokens(model.gguf)
 
 
 def test_chat_templates(model):

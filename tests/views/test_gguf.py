@@ -95,9 +95,11 @@ def test_the_way_back_and_diff(stfs, folder, arrays, tmp_path):
     assert "k_proj" not in shown
 
 
-def test_an_adapter_keeps_its_scale(stfs, folder, arrays, tmp_path):
+def test_an_adapter_keeps_its_scale(stfs, folder, tmp_path):
     module = QUERY.removesuffix(".weight")
     down, up = merging.factors(module, 128, 256)
+    # QLoRA names a quantised base, whose sizes are the same.
+    llamas.save(folder, quantization_config={"quant_method": "bitsandbytes"})
     settings = {"lora_alpha": 6, "use_rslora": True, "base_model_name_or_path": str(folder)}
     merging.save_peft(tmp_path / "adapter", merging.pair(module, down, up), **settings)
     found = gguf_files.read_file(stfs.mount(tmp_path / "adapter") / ".as/gguf/F32.gguf")
@@ -111,6 +113,7 @@ def test_an_adapter_keeps_its_scale(stfs, folder, arrays, tmp_path):
     [
         ("sed -i s/llama/falcon/ config.json", "falcon"),
         ("sed -i s/rope_theta/logit_scale/ config.json", "logit_scale"),
+        ("sed -i s/rope_theta/output_multiplier/ config.json", "output_multiplier"),
         ("sed -i 's/: 32/: 48/' config.json", "mlp.gate_proj.weight"),
         ("stfs rm . lm_head.weight --commit -o accept=all", "lm_head.weight"),
         ("stfs set . extra model.norm.weight --commit", "extra"),
@@ -126,6 +129,39 @@ def test_what_is_not_understood_is_refused(stfs, folder, arrays, tmp_path, edit,
     assert files.names(mnt / ".as/gguf") == []
     with pytest.raises(OSError, match=os.strerror(errno.EINVAL)):
         (mnt / ".as/gguf/F16.gguf").read_bytes()
+
+
+LINEAR = {"rope_type": "linear", "factor": 2.0}
+
+
+def test_what_trainers_add_to_a_config_changes_nothing(stfs, folder):
+    llamas.save(folder, rope_scaling=LINEAR)
+    stfs.run("convert", folder, "plain.gguf")
+    added = {"model_name": "me/it", "is_decoder": True, "rope_scaling": LINEAR}
+    llamas.save(folder, rope_parameters=LINEAR | {"rope_theta": 500}, **added)
+    stfs.sh("stfs convert models added.gguf; cmp plain.gguf added.gguf")
+    llamas.save(folder, rope_parameters=LINEAR | {"rope_theta": 600}, **added)
+    assert "differ" in stfs.run("convert", folder, "other.gguf", code=2).stderr
+
+
+def test_a_wrapper_does_not_vouch_for_its_text_model(stfs, folder):
+    text = llamas.CONFIG | {"max_position_embeddings": 512}
+
+    def convert(inner, code):
+        config = {"model_type": "mistral3", "text_config": text | {"model_type": inner}}
+        (folder / "config.json").write_text(json.dumps(config))
+        return stfs.run("convert", "-n", folder, "model.gguf", code=code).stderr
+
+    llamas.save(folder)
+    assert "granite" in convert("granite", 2)
+    convert("mistral", 0)
+
+
+def test_a_dry_run_says_that_the_context_ends_at_the_window(stfs, folder):
+    llamas.save(folder, model_type="mistral", sliding_window=64, max_position_embeddings=512)
+    mnt = stfs.mount(folder)
+    assert "ends at 64" in stfs.run("convert", "-n", mnt, "model.gguf").output
+    assert gguf_files.read_file(mnt / ".as/gguf/F32.gguf").keys["llama.context_length"][1] == 64
 
 
 def test_warnings_hold_convert_but_not_the_view(stfs, mnt):
