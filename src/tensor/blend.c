@@ -44,13 +44,16 @@ LANES_LOOP void sum_terms(const struct block *block, float *sums, bool is_mean)
         }
         for (size_t i = 0; has_begun && i < count; i += LANES) {
             LANES_AT(sums + i) = weight * LANES_AT(values + i) + LANES_AT(sums + i);
-            differ[i / LANES] |= LANES_AT(values + i) - LANES_AT(firsts + i) != 0;
+            differ[i / LANES] |= (lane_bits)(LANES_AT(values + i) - LANES_AT(firsts + i));
         }
         has_begun = true;
     }
-    for (size_t i = 0; is_mean && has_begun && i < count; i += LANES)
-        LANES_AT(sums + i) = (lanes)((differ[i / LANES] & (lane_bits)LANES_AT(sums + i)) |
-                                     (~differ[i / LANES] & (lane_bits)LANES_AT(firsts + i)));
+    for (size_t i = 0; is_mean && has_begun && i < count; i += LANES) {
+        /* Without AVX2, a comparison of so many lanes would be compiled for each by itself. */
+        lane_bits agree = ((differ[i / LANES] & INT32_MAX) - 1) >> 31;
+        LANES_AT(sums + i) = (lanes)((~agree & (lane_bits)LANES_AT(sums + i)) |
+                                     (agree & (lane_bits)LANES_AT(firsts + i)));
+    }
     if (!has_begun)
         memset(sums, 0, count * sizeof *sums);
 }

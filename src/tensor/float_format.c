@@ -9,7 +9,7 @@ const struct float_format float_formats[DTYPE_COUNT] = {
     /* mantissa_bits, bias, sign, largest, overflow, nan */
     [DTYPE_F32] = {23, 127, 0x80000000, 0x7F7FFFFF, 0x7F800000, 0x7FC00000},
     [DTYPE_BF16] = {7, 127, 0x8000, 0x7F7F, 0x7F80, 0x7FC0},
-    [DTYPE_F16] = F16_FORMAT,
+    [DTYPE_F16] = {10, 15, 0x8000, 0x7BFF, 0x7C00, 0x7E00},
     [DTYPE_F8_E5M2] = {2, 15, 0x80, 0x7B, 0x7C, 0x7E},
     [DTYPE_F8_E4M3] = {3, 7, 0x80, 0x7E, 0x7F, 0x7F},
     [DTYPE_F8_E5M2FNUZ] = {2, 16, 0x80, 0x7F, 0x80, 0x80},

@@ -13,11 +13,6 @@ struct float_format {
     uint32_t nan;      /* what NaN becomes */
 };
 
-#define F16_FORMAT                             \
-    {                                          \
-        10, 15, 0x8000, 0x7BFF, 0x7C00, 0x7E00 \
-    }
-
 extern const struct float_format float_formats[DTYPE_COUNT];
 
 /* The FNUZ types spend the code of -0 on their only NaN. */

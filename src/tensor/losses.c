@@ -35,6 +35,13 @@ static double underflow_limit(const struct dtype *dtype)
     return smallest_positive(dtype) / 2;
 }
 
+/* Of those that a float holds too. */
+static float largest_finite(const struct dtype *dtype)
+{
+    const struct float_format *format = &float_formats[dtype->id];
+    return dtype->id == DTYPE_F64 ? FLT_MAX : (float)float_format_decode(format, format->largest);
+}
+
 /* F4 has no NaN either, so those who write it refuse Inf beforehand. */
 static bool loses_infinity(const struct dtype *from, const struct dtype *to)
 {
@@ -61,11 +68,12 @@ static struct extremes count_extremes(const struct dtype *from, const uint8_t *d
 {
     struct extremes found = {0};
     double limit = underflow_limit(to);
+    float largest = largest_finite(to);
     /* A negative value is out of the range of such a dtype, however small it is. */
     bool negatives_underflow = !is_positive_only(to);
     size_t done = 0;
     if (negatives_underflow)
-        done = inner_loops()->count_extremes(from, data, count, (float)limit, &found);
+        done = inner_loops()->count_extremes(from, data, count, (float)limit, largest, &found);
     while (done < count) {
         double values[SCAN_BLOCK];
         size_t step = (size_t)min_u64(SCAN_BLOCK, count - done);
@@ -75,21 +83,30 @@ static struct extremes count_extremes(const struct dtype *from, const uint8_t *d
             found.zeros += size == 0;
             found.tiny += size > 0 && size <= limit;
             found.infinite += isinf(size) != 0;
+            found.large += !(size <= largest) || !negatives_underflow;
         }
         done += step;
     }
     return found;
 }
 
-void convert_counting_losses(const struct dtype *from, const void *data, const struct dtype *to,
-                             void *converted, size_t count, struct losses *losses)
+/* Leaves overflow to the caller, and says whether there can be any. */
+static bool count_other_losses(const struct dtype *from, const void *data, const struct dtype *to,
+                               size_t count, struct losses *losses)
 {
     struct extremes found = count_extremes(from, data, count, to);
-    losses->overflowed += convert_floats(from, data, to, converted, count);
     losses->underflowed += found.tiny;
     losses->nonzero += count - found.zeros;
     if (loses_infinity(from, to))
         losses->infinities += found.infinite;
+    return found.large;
+}
+
+void convert_counting_losses(const struct dtype *from, const void *data, const struct dtype *to,
+                             void *converted, size_t count, struct losses *losses)
+{
+    count_other_losses(from, data, to, count, losses);
+    losses->overflowed += convert_floats(from, data, to, converted, count);
 }
 
 void losses_of_blocks(const struct dtype *to, const float *values, size_t count,
@@ -135,8 +152,9 @@ static void tally_block(void *state, struct scan_block block)
         losses_of_blocks(tally->to, values, block.count, &tally->losses);
     else if (dtype_has_blocks(from))
         convert_counting_losses(f32, values, tally->to, converted, block.count, &tally->losses);
-    else
-        convert_counting_losses(from, block.a, tally->to, converted, block.count, &tally->losses);
+    else if (count_other_losses(from, block.a, tally->to, block.count, &tally->losses))
+        tally->losses.overflowed +=
+            convert_floats(from, block.a, tally->to, converted, block.count);
 }
 
 static void merge_tallies(void *state, const void *later)

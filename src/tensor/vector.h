@@ -24,7 +24,8 @@ struct pair_sums {
 
 struct extremes {
     uint64_t zeros, infinite;
-    uint64_t tiny; /* not zero, but of a magnitude up to some limit */
+    uint64_t tiny;  /* not zero, but of a magnitude up to some limit */
+    uint64_t large; /* of a magnitude above another, or NaN */
 };
 
 struct inner_loops {
@@ -35,7 +36,7 @@ struct inner_loops {
                       void *converted, size_t count, uint64_t *overflowed);
     /* Sets `found` if it takes any. */
     size_t (*count_extremes)(const struct dtype *dtype, const void *data, size_t count, float limit,
-                             struct extremes *found);
+                             float upper_limit, struct extremes *found);
 
     /* These set their sums. A NaN or an Inf among the values shows in the sums of squares. */
     size_t (*sum_values)(const double *values, size_t count, struct value_sums *sums);

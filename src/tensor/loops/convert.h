@@ -112,13 +112,14 @@ LOOP size_t convert(const struct dtype *dtype, const void *data, const struct dt
 }
 
 LOOP size_t count_extremes(const struct dtype *dtype, const void *data, size_t count, float limit,
-                           struct extremes *found)
+                           float upper_limit, struct extremes *found)
 {
     struct elements from;
     if (!open_elements(dtype, data, &from))
         return 0;
     /* The bits of floats without a sign are in the order of their values. */
     ints limits = (ints)((floats){0} + limit), zeros = {0}, infinite = {0}, above = {0};
+    ints upper_limits = (ints)((floats){0} + upper_limit), large = {0};
     count = whole_steps(count);
     for (size_t i = 0; i < count; i += STEP) {
         struct step step = load_step(from, i);
@@ -126,8 +127,9 @@ LOOP size_t count_extremes(const struct dtype *dtype, const void *data, size_t c
         zeros -= (low == 0) + (high == 0);
         infinite -= (low == FLOAT_INF) + (high == FLOAT_INF);
         above -= (low > limits) + (high > limits);
+        large -= (low > upper_limits) + (high > upper_limits);
     }
     *found = (struct extremes){add_lanes(zeros), add_lanes(infinite),
-                               .tiny = count - add_lanes(above) - add_lanes(zeros)};
+                               count - add_lanes(above) - add_lanes(zeros), add_lanes(large)};
     return count;
 }

@@ -1,7 +1,7 @@
 /* The loops for any processor. SSE2 and NEON fill in where they beat the compiler's own vectors. */
 #define VECTOR_SIZE 16
 #define TARGET
-#include "tensor/loops/rounding.h"
+#include "tensor/loops/types.h"
 
 #if defined __SSE2__
 #include <emmintrin.h>
@@ -113,12 +113,33 @@ INLINE struct step load_f16(const uint8_t *data)
     return (struct step){widen_f16(codes.low), widen_f16(codes.high)};
 }
 
+/* Adding a float whose last place is F16's at that size does the rounding. Ignores the sign. */
+INLINE ints narrow_to_f16(floats values)
+{
+    enum {
+        SMALLEST = 113 << FLOAT_MANTISSA_BITS,
+        TOO_LARGE = 143 << FLOAT_MANTISSA_BITS,
+        DROPPED = 13
+    };
+    ints magnitude = magnitudes(values), nan = (magnitude > FLOAT_INF) & 0x200;
+    magnitude = choose(magnitude > TOO_LARGE, splat(TOO_LARGE), magnitude);
+    ints exponent = (magnitude & FLOAT_INF) - SMALLEST;
+    exponent &= exponent > 0;
+    ints anchor = exponent + (SMALLEST + (DROPPED << FLOAT_MANTISSA_BITS));
+    return ((ints)((floats)magnitude + (floats)anchor) - anchor + (exponent >> DROPPED)) | nan;
+}
+
 INLINE void store_f16(uint8_t *data, struct step values)
 {
-    const struct float_format f16 = F16_FORMAT;
-    ints lost = {0};
-    store_16_bits(data, encode_floats(f16, values.low, &lost),
-                  encode_floats(f16, values.high, &lost));
+#if defined __SSE2__
+    u16x8 codes = (u16x8)_mm_packs_epi32((__m128i)narrow_to_f16(values.low),
+                                         (__m128i)narrow_to_f16(values.high));
+    u16x8 signs = (u16x8)_mm_packs_epi32((__m128i)values.low, (__m128i)values.high) & 0x8000;
+    *(u16x8 *)data = codes | signs;
+#else
+    store_16_bits(data, narrow_to_f16(values.low) | ((ints)values.low >> 31 & 0x8000),
+                  narrow_to_f16(values.high) | ((ints)values.high >> 31 & 0x8000));
+#endif
 }
 
 #endif
