@@ -1,7 +1,5 @@
 #include "base/cache.h"
 
-#include "base/pool.h"
-
 #define ROOM (64 * MIB)
 /*
  * Blocks that cannot be made smaller have a room of their own. If those in use did not fit, each
@@ -18,7 +16,18 @@ struct entry {
     struct cached_block *block;
 };
 
+struct shared_parts {
+    pool_task *part;
+    void *context;
+    uint64_t count, next, running;
+    bool has_failed;
+    struct error error;
+};
+
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t load_moved_on = PTHREAD_COND_INITIALIZER;
+/* The owner for which this thread is loading, unless it is in one of the parts already. */
+static _Thread_local struct block_owner *loading;
 static struct entry entries[ENTRIES];
 static uint64_t cached_sizes[2], uses; /* by is_whole() */
 
@@ -56,17 +65,19 @@ static struct cached_block *use(struct entry *entry)
     return block_ref(entry->block);
 }
 
+static struct cached_block *find(const struct block_owner *owner, uint64_t position)
+{
+    ENTRY_EACH (each)
+        if (each->owner == owner && each->block &&
+            position - each->block->first < each->block->count)
+            return use(each);
+    return NULL;
+}
+
 struct cached_block *cache_find(const struct block_owner *owner, uint64_t position)
 {
-    struct cached_block *found = NULL;
     pthread_mutex_lock(&cache_lock);
-    ENTRY_EACH (each) {
-        if (each->owner == owner && each->block &&
-            position - each->block->first < each->block->count) {
-            found = use(each);
-            break;
-        }
-    }
+    struct cached_block *found = find(owner, position);
     pthread_mutex_unlock(&cache_lock);
     return found;
 }
@@ -148,17 +159,71 @@ static struct cached_block *load(const struct block_owner *owner, uint64_t posit
     return block;
 }
 
+/* Has the lock. Runs a part without it if one is left, and else waits for a change. */
+static void help_or_wait(struct shared_parts *parts)
+{
+    if (!parts || parts->has_failed || parts->next == parts->count) {
+        pthread_cond_wait(&load_moved_on, &cache_lock);
+        return;
+    }
+    struct block_owner *outer = loading;
+    uint64_t index = parts->next++;
+    parts->running++;
+    pthread_mutex_unlock(&cache_lock);
+    loading = NULL;
+    bool succeeded = parts->part(parts->context, index);
+    loading = outer;
+    pthread_mutex_lock(&cache_lock);
+    if (!succeeded) {
+        parts->has_failed = true;
+        parts->error = *last_error();
+    }
+    if (--parts->running == 0)
+        pthread_cond_broadcast(&load_moved_on);
+}
+
+bool load_in_parts(uint64_t count, pool_task *part, void *context)
+{
+    if (!loading || count < 2) {
+        for (uint64_t i = 0; i < count; i++)
+            if (!part(context, i))
+                return false;
+        return true;
+    }
+    struct shared_parts parts = {part, context, count};
+    pthread_mutex_lock(&cache_lock);
+    loading->parts = &parts;
+    pthread_cond_broadcast(&load_moved_on);
+    while (parts.running || (parts.next < count && !parts.has_failed))
+        help_or_wait(&parts);
+    loading->parts = NULL;
+    pthread_mutex_unlock(&cache_lock);
+    if (parts.has_failed)
+        *last_error() = parts.error;
+    return !parts.has_failed;
+}
+
 struct cached_block *cache_take(struct block_owner *owner, uint64_t position)
 {
-    struct cached_block *block = cache_find(owner, position);
+    struct cached_block *block;
+    pthread_mutex_lock(&cache_lock);
+    while (!(block = find(owner, position)) && owner->is_loading)
+        help_or_wait(owner->parts);
+    owner->is_loading |= !block;
+    pthread_mutex_unlock(&cache_lock);
     if (block)
         return block;
-    pthread_mutex_lock(&owner->loading_lock);
+
+    struct block_owner *outer = loading;
     owner->has_loaded = true;
-    block = cache_find(owner, position);
-    if (!block)
-        block = load(owner, position);
-    pthread_mutex_unlock(&owner->loading_lock);
+    loading = owner;
+    block = load(owner, position);
+    loading = outer;
+
+    pthread_mutex_lock(&cache_lock);
+    owner->is_loading = false;
+    pthread_cond_broadcast(&load_moved_on);
+    pthread_mutex_unlock(&cache_lock);
     return block;
 }
 

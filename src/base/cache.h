@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "base/mem.h"
+#include "base/pool.h"
 
 /* Once it is loaded, only its atomic members change. */
 struct cached_block {
@@ -42,9 +43,17 @@ static inline void block_unref_pointee(struct cached_block **block)
 struct block_owner {
     const struct block_kind *kind;
     const void *context;
-    pthread_mutex_t loading_lock; /* so that a second reader waits for the block */
     atomic_bool has_loaded;
+    /* These need the cache's lock. A second reader waits for the block, and helps to make it. */
+    bool is_loading;
+    struct shared_parts *parts;
 };
+
+/*
+ * Runs the parts of a `load`, in any order. The readers who wait for its block take some of them.
+ * Outside a load, this thread runs them all.
+ */
+MUST_CHECK bool load_in_parts(uint64_t count, pool_task *part, void *context);
 
 /* A new reference to a block that holds the position, which is loaded if need be. */
 MUST_CHECK struct cached_block *cache_take(struct block_owner *owner, uint64_t position);

@@ -78,7 +78,7 @@ struct expr *expr_new(struct expr_recipe recipe)
         expr->inputs[i] = recipe.inputs[i];
     if (recipe.kind->blocks) {
         expr->blocks = (struct block_owner *)((char *)expr + owner_at);
-        *expr->blocks = (struct block_owner){recipe.kind->blocks, expr, PTHREAD_MUTEX_INITIALIZER};
+        *expr->blocks = (struct block_owner){recipe.kind->blocks, expr};
     }
     expr->effort = inherit_effort(expr);
     if (!gather_staged_files(expr)) {

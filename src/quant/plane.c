@@ -9,6 +9,8 @@
 enum { WORD = 4, TILE_ROWS = 128, TILE_COLUMNS = 4, TILE_SIZE = TILE_ROWS * TILE_COLUMNS };
 /* Stored rows that are turned at once: they fill a cache line of each row that they become. */
 enum { WORDS_AT_ONCE = 16, NIBBLES_AT_ONCE = 128 };
+/* A thread turns so many of those, so that it seldom writes to the cache lines of another. */
+enum { TURNS_IN_A_PART = 4 };
 /* Rows that lie a power of two apart would push each other out of the cache. */
 enum { STAGGER = 64 };
 
@@ -16,6 +18,13 @@ enum { STAGGER = 64 };
 struct cut {
     uint64_t matrix, stream, start;
     size_t streams, size;
+};
+
+struct turning {
+    const struct plane *plane;
+    struct cut cut;
+    uint8_t *data;
+    size_t stride;
 };
 
 bool plane_fit(struct plane *plane, uint64_t matrices, uint64_t rows, uint64_t columns)
@@ -82,24 +91,34 @@ static uint64_t matrix_offset(const struct plane *plane, uint64_t matrix)
     return matrix * plane->streams * plane->stream_size;
 }
 
-static bool read_woven(const struct plane *plane, struct cut cut, uint8_t *data)
+static bool turn_words(void *context, uint64_t part)
 {
-    size_t words = cut.size / WORD, width = cut.streams * WORD;
+    const struct turning *turning = context;
+    const struct plane *plane = turning->plane;
+    struct cut cut = turning->cut;
+    size_t first = part * TURNS_IN_A_PART * WORDS_AT_ONCE, width = cut.streams * WORD;
+    size_t end = (size_t)min_u64(cut.size / WORD, first + (size_t)TURNS_IN_A_PART * WORDS_AT_ONCE);
     uint64_t stride = plane->streams * WORD;
     uint64_t offset = matrix_offset(plane, cut.matrix) + cut.start / WORD * stride;
     AUTO_FREE uint8_t *stored = mem_alloc(WORDS_AT_ONCE * width);
     if (!stored)
         return false;
-    for (size_t done = 0; done < words; done += WORDS_AT_ONCE) {
-        size_t count = (size_t)min_u64(words - done, WORDS_AT_ONCE);
+    for (size_t done = first; done < end; done += WORDS_AT_ONCE) {
+        size_t count = (size_t)min_u64(end - done, WORDS_AT_ONCE);
         struct cells cells = {offset + done * stride + cut.stream * WORD, width, count,
                               (int64_t)stride};
         if (!read_cells(plane->tensor, cells, stored))
             return false;
         struct matrix_view view = {(const char *)stored, width, count, cut.streams};
-        transpose_elements((char *)data + done * WORD, cut.size, view, WORD);
+        transpose_elements((char *)turning->data + done * WORD, turning->stride, view, WORD);
     }
     return true;
+}
+
+static bool read_woven(const struct plane *plane, struct cut cut, uint8_t *data, size_t stride)
+{
+    uint64_t parts = div_round_up(cut.size / WORD, (uint64_t)TURNS_IN_A_PART * WORDS_AT_ONCE);
+    return load_in_parts(parts, turn_words, &(struct turning){plane, cut, data, stride});
 }
 
 static bool read_tiled(const struct plane *plane, struct cut cut, uint8_t *data)
@@ -130,7 +149,7 @@ static bool read_cut(const struct plane *plane, struct cut cut, uint8_t *data)
 {
     uint64_t offset = matrix_offset(plane, cut.matrix) + cut.stream * plane->stream_size;
     struct cells cells = {offset + cut.start, cut.size, cut.streams, (int64_t)plane->stream_size};
-    return plane->woven   ? read_woven(plane, cut, data)
+    return plane->woven   ? read_woven(plane, cut, data, cut.size)
            : plane->tiled ? read_tiled(plane, cut, data)
                           : read_cells(plane->tensor, cells, data);
 }
@@ -172,6 +191,27 @@ static void turn_nibbles(const uint8_t *columns, size_t size, uint8_t *pairs, ui
     transpose_elements((char *)rows + stride, 2 * stride, view, 1);
 }
 
+static bool turn_columns(void *context, uint64_t part)
+{
+    const struct turning *turning = context;
+    struct cut cut = turning->cut;
+    size_t first = part * TURNS_IN_A_PART * NIBBLES_AT_ONCE;
+    size_t end = (size_t)min_u64(cut.streams, first + (size_t)TURNS_IN_A_PART * NIBBLES_AT_ONCE);
+    AUTO_FREE uint8_t *columns = mem_zeroed(NIBBLES_AT_ONCE, cut.size);
+    AUTO_FREE uint8_t *pairs = mem_alloc(NIBBLES_AT_ONCE * (cut.size + STAGGER));
+    if (!columns || !pairs)
+        return false;
+    for (size_t done = first; done < end; done += NIBBLES_AT_ONCE) {
+        struct cut some = cut;
+        some.stream += done;
+        some.streams = (size_t)min_u64(end - done, NIBBLES_AT_ONCE);
+        if (!read_cut(turning->plane, some, columns))
+            return false;
+        turn_nibbles(columns, cut.size, pairs, turning->data + done / 2, turning->stride);
+    }
+    return true;
+}
+
 static bool read_turned(const struct plane *plane, struct cut cut, struct packed_rows *rows)
 {
     assert(plane->bits == 4 && plane->order != HIGH_FIRST && cut.size % WORD == 0);
@@ -179,19 +219,9 @@ static bool read_turned(const struct plane *plane, struct cut cut, struct packed
     *rows = (struct packed_rows){.stride = row_size + STAGGER, .order = LOW_FIRST};
     rows->even_rows_first = plane->order == EVENS_FIRST;
     rows->data = mem_alloc(2 * cut.size * rows->stride);
-    AUTO_FREE uint8_t *columns = mem_zeroed(NIBBLES_AT_ONCE, cut.size);
-    AUTO_FREE uint8_t *pairs = mem_alloc(NIBBLES_AT_ONCE * (cut.size + STAGGER));
-    if (!rows->data || !columns || !pairs)
-        return false;
-    for (size_t done = 0; done < cut.streams; done += NIBBLES_AT_ONCE) {
-        struct cut part = cut;
-        part.stream += done;
-        part.streams = (size_t)min_u64(cut.streams - done, NIBBLES_AT_ONCE);
-        if (!read_cut(plane, part, columns))
-            return false;
-        turn_nibbles(columns, cut.size, pairs, rows->data + done / 2, rows->stride);
-    }
-    return true;
+    uint64_t parts = div_round_up(cut.streams, (uint64_t)TURNS_IN_A_PART * NIBBLES_AT_ONCE);
+    return rows->data && load_in_parts(parts, turn_columns,
+                                       &(struct turning){plane, cut, rows->data, rows->stride});
 }
 
 const uint8_t *packed_row(const struct packed_rows *rows, size_t row)
@@ -205,8 +235,10 @@ bool plane_read_packed(const struct plane *plane, struct rect rect, struct packe
     struct cut cut = cut_for(plane, rect);
     if (plane->by_column)
         return read_turned(plane, cut, rows);
-    *rows = (struct packed_rows){mem_alloc(cut.streams * cut.size), cut.size, plane->order};
-    return rows->data && read_cut(plane, cut, rows->data);
+    size_t stride = cut.size + (plane->woven ? STAGGER : 0);
+    *rows = (struct packed_rows){mem_alloc(cut.streams * stride), stride, plane->order};
+    return rows->data && (plane->woven ? read_woven(plane, cut, rows->data, stride)
+                                       : read_cut(plane, cut, rows->data));
 }
 
 /* A field that overflows carries into the next, unless that starts a word. */

@@ -15,7 +15,7 @@ foreach name, libraries : {
     link_whole: numeric_support,
     dependencies: libraries + [check],
   )
-  test(name, program, timeout: 300)
+  test(name, program, suite: 'numeric', timeout: 300)
   if name == 'merges'
     test('merges-without-fma', program, env: {'GLIBC_TUNABLES': 'glibc.cpu.hwcaps=-FMA'})
   endif
