@@ -62,6 +62,7 @@ CALLS = {
     "check {}": ("ro key untie threads", "ro"),
     "diff {0} {0}": ("ro key untie threads", "ro"),
     "convert {} out": ("accept repair shard_size key untie threads", None),
+    "lora -n out {0} --base {0}": ("key untie threads", None),
     "unpack {} out": ("ro tree repair key untie threads", None),
     "pack {} out": ("tree shard_size threads", None),
 }
@@ -75,7 +76,11 @@ def words(call, target):
 
 def accepts(stfs, arguments, options):
     """A command may still find nothing to save, to undo or to redo, and no layers."""
-    codes = (0, 2, 5) if arguments[0] in {"layers", "experts", "log", "undo", "redo"} else (0, 5)
+    codes = (
+        (0, 2, 5)
+        if arguments[0] in {"layers", "experts", "lora", "log", "undo", "redo"}
+        else (0, 5)
+    )
     result = stfs.run(*arguments, "-o", options, code=codes)
     assert result.returncode != 2 or "-o " not in result.stderr
 
