@@ -10,6 +10,7 @@ arch_sources = files(
   'image_names.c',
   'keys.c',
   'layer_keys.c',
+  'linears.c',
   'loaded_names.c',
   'module_names.c',
   'module_patterns.c',

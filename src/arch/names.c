@@ -43,7 +43,7 @@ static const char *const traits[] = {
     [HAS_LABELS] = "*class* *score*",
     [HAS_POSITIONS] = "*position* *pos_emb* *wpe*",
     [HAS_EXPERTS] = "*expert* *router* *moe* *mlp.gate.* *feed_forward.gate.* *ffn.gate.* "
-                    "*e_score_correction_bias",
+                    "*e_score_correction_bias *.switch_mlp.*",
     [IN_ONE_EXPERT] = "*experts.*.*.* *shared_expert*",
     [IN_FEED_FORWARD] = "*mlp* *fc1* *fc2* *ffn* *feed_forward* *intermediate* *Dense*Dense* *moe*",
     [IN_ATTENTION] = "*attn* *ttention*",

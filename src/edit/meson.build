@@ -10,6 +10,8 @@ edit_sources = files(
   'lending.c',
   'metadata.c',
   'other_models.c',
+  'quantise_harm.c',
+  'recode.c',
   'rework.c',
   'storing.c',
 )

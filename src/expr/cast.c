@@ -49,3 +49,10 @@ struct expr *expr_cast(struct expr *input, const struct dtype *from, const struc
     ((struct cast_expr *)expr)->to = to;
     return expr;
 }
+
+struct expr *expr_cast_over(const struct expr *cast, struct expr *input)
+{
+    const struct cast_expr *self = (const struct cast_expr *)cast;
+    assert(cast->kind == &cast_kind);
+    return expr_cast(input, self->from, self->to);
+}

@@ -15,6 +15,7 @@
 #include "expr/transposed.h"
 #include "expr/weave.h"
 #include "format/source_tensor.h"
+#include "quant/coded.h"
 #include "quant/scaled.h"
 
 const char *const change_kind_words[CHANGE_KINDS] = {
@@ -27,6 +28,7 @@ static const struct expr_kind *const kinds[] = {
     &blended_kind,
     &borrowed_kind,
     &cast_kind,
+    &coded_kind,
     &excerpt_kind,
     &formula_kind,
     &low_rank_kind,

@@ -34,7 +34,7 @@ bool merging_check_dense(struct merging *merging, bool only_chosen)
     for (size_t i = 0; i < merging->plan.tensors.count; i++)
         if (merging->named[i].role != QUANTISED_NOT && (!only_chosen || merging->chosen[i]))
             return REFUSE("TARGET is quantised (\"%s\"), and its stored values cannot be merged; "
-                          "open it with -o dequantize,output=PATH",
+                          "`stfs dequantize` it first, or open it with -o dequantize,output=PATH",
                           merging->named[i].name);
     return true;
 }

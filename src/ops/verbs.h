@@ -4,22 +4,24 @@
 #include "ops/command.h"
 
 /* In the order of the overview. Each is NAME_command, in a file of this layer. */
-#define VERBS(X) \
-    X(status)    \
-    X(commit)    \
-    X(discard)   \
-    X(cast)      \
-    X(calc)      \
-    X(set)       \
-    X(rename)    \
-    X(graft)     \
-    X(layers)    \
-    X(experts)   \
-    X(rm)        \
-    X(meta)      \
-    X(merge)     \
-    X(log)       \
-    X(undo)      \
+#define VERBS(X)  \
+    X(status)     \
+    X(commit)     \
+    X(discard)    \
+    X(cast)       \
+    X(calc)       \
+    X(set)        \
+    X(rename)     \
+    X(graft)      \
+    X(layers)     \
+    X(experts)    \
+    X(rm)         \
+    X(meta)       \
+    X(merge)      \
+    X(quantize)   \
+    X(dequantize) \
+    X(log)        \
+    X(undo)       \
     X(redo)
 
 #define DECLARE_VERB(name) extern const struct command name##_command;

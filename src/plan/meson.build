@@ -1,4 +1,5 @@
 plan_sources = files(
+  'component_model.c',
   'files.c',
   'metadata.c',
   'of_draft.c',

@@ -1,6 +1,8 @@
 /* The schemes of bitsandbytes, which its tensors alone describe. */
+#include "base/json_writer.h"
 #include "quant/keys.h"
 #include "quant/scheme.h"
+#include "quant/target.h"
 
 enum { RANK_LIMIT = 8 };
 
@@ -85,4 +87,34 @@ bool describe_bnb_int8(struct finding *finding)
     return expect(finding->codes, DTYPE_I8, 2) &&
            expect_floats(finding->scales, finding->codes->spec.shape[0]) &&
            describe_scaled_rows(finding);
+}
+
+bool write_bnb_4bit(const struct writing_weight *weight)
+{
+    const struct coded_matrix *matrix = &weight->matrix;
+    const struct dtype *floats = &dtypes[DTYPE_F32];
+    uint64_t count = matrix->rows * matrix->columns;
+    uint64_t codes[] = {div_round_up(count, 2), 1};
+    uint64_t scales = div_round_up(count, matrix->encoding.group);
+    AUTO_BUF struct buf state = {0};
+    buf_printf(&state,
+               "{\"quant_type\": \"nf4\", \"blocksize\": %u, \"dtype\": \"%s\", "
+               "\"shape\": [%" PRIu64 ", %" PRIu64 "]}",
+               matrix->encoding.group, matrix->encoding.dtype->alias, matrix->rows,
+               matrix->columns);
+    return put_part(weight, "weight", PART_CODES, (struct spec){&dtypes[DTYPE_U8], codes, 2}) &&
+           put_part(weight, "weight.absmax", PART_SCALES, (struct spec){floats, &scales, 1}) &&
+           put_part(weight, "weight.quant_map", PART_CODEBOOK,
+                    (struct spec){floats, (uint64_t[]){NF4_CODES}, 1}) &&
+           put_text(weight, "weight.quant_state.bitsandbytes__nf4", &state);
+}
+
+void add_bnb_settings(struct buf *out, struct target_choice choice)
+{
+    json_put_text(out, "quant_method", "bitsandbytes");
+    json_put_bool(out, "load_in_4bit", true);
+    json_put_text(out, "bnb_4bit_quant_type", "nf4");
+    json_put_text(out, "bnb_4bit_compute_dtype", choice.dtype->alias);
+    json_put_bool(out, "bnb_4bit_use_double_quant", false);
+    json_put_text(out, "bnb_4bit_quant_storage", "uint8");
 }

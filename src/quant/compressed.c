@@ -3,7 +3,9 @@
  * Python's regular expressions, so a weight gets those that fit its tensors, if only one kind does.
  */
 #include "base/byte_order.h"
+#include "base/json_writer.h"
 #include "quant/scheme.h"
+#include "quant/target.h"
 
 enum { RANK_LIMIT = 8, NV_BLOCK = 16, MX_BLOCK = 32 };
 
@@ -183,6 +185,7 @@ bool describe_compressed(struct finding *finding)
             return FAIL(EINVAL,
                         "stfs cannot tell whether \"%.100s\" or \"%.100s\" of the config is for it",
                         chosen, weights->group);
+        trial.group.config_group = chosen ? NULL : weights->group;
         chosen = weights->group;
         *finding = trial;
     }
@@ -197,4 +200,55 @@ bool refine_compressed(struct finding *finding)
     if (!stated || finding->group.codes.dtype->id != DTYPE_F4)
         return true;
     return read_shape(&trial) && (trial.group.columns == finding->group.columns || misfit(stated));
+}
+
+bool write_compressed(const struct writing_weight *weight)
+{
+    const struct encoding *encoding = &weight->matrix.encoding;
+    const struct dtype *bytes = &dtypes[DTYPE_U8];
+    const struct dtype *scales =
+        encoding->rule == CODES_MXFP4 ? bytes : encoding_scale_dtype(encoding);
+    if (!put_rows(weight, "weight_scale", PART_SCALES, scales))
+        return false;
+    if (encoding->rule == CODES_FP8_ROWS)
+        return put_rows(weight, "weight", PART_CODES, &dtypes[DTYPE_F8_E4M3]);
+    if (encoding->rule == CODES_INTEGERS)
+        return put_rows(weight, "weight_packed", PART_CODES, &dtypes[DTYPE_I32]) &&
+               put_part(weight, "weight_shape", PART_SHAPE,
+                        (struct spec){&dtypes[DTYPE_I64], (uint64_t[]){2}, 1});
+    return put_rows(weight, "weight_packed", PART_CODES, bytes) &&
+           (encoding->rule == CODES_MXFP4 ||
+            put_part(weight, "weight_global_scale", PART_OUTER_SCALE,
+                     (struct spec){&dtypes[DTYPE_F32], (uint64_t[]){1}, 1}));
+}
+
+/* Those of one of the `config_groups`. Activations are scaled as they come, or not at all. */
+void add_compressed_settings(struct buf *out, struct target_choice choice)
+{
+    static const struct preset {
+        const char *format, *type, *strategy, *scale_dtype;
+    } presets[CODE_RULES] = {
+        [CODES_FP8_ROWS] = {"float-quantized", "float", "channel"},
+        [CODES_INTEGERS] = {"pack-quantized", "int", "group"},
+        [CODES_NVFP4] = {"nvfp4-pack-quantized", "float", "tensor_group", "torch.float8_e4m3fn"},
+        [CODES_MXFP4] = {"mxfp4-pack-quantized", "float", "group", "torch.uint8"},
+    };
+    const struct preset *preset = &presets[choice.target->rule];
+    json_put_text(out, "format", preset->format);
+    json_begin_object(out, "weights");
+    json_put_count(out, "num_bits", choice.target->bits);
+    json_put_text(out, "type", preset->type);
+    json_put_text(out, "strategy", preset->strategy);
+    if (choice.group)
+        json_put_count(out, "group_size", choice.group);
+    if (preset->scale_dtype)
+        json_put_text(out, "scale_dtype", preset->scale_dtype);
+    json_put_bool(out, "symmetric", true);
+    json_put_bool(out, "dynamic", false);
+    json_end_object(out);
+    json_put_key(out, "input_activations");
+    buf_str(out, choice.target->rule != CODES_FP8_ROWS
+                     ? "null"
+                     : "{\"num_bits\": 8, \"type\": \"float\", \"strategy\": \"token\", "
+                       "\"symmetric\": true, \"dynamic\": true}");
 }

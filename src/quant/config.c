@@ -24,10 +24,13 @@ static bool read_file(struct quant_config *config, const struct model *model, co
                       struct settings *settings, struct json_span *object)
 {
     char path[PATH_MAX];
-    if (!path_sibling(path, model->path, name) || !VEC_PUSH(&config->texts, (struct buf){0}))
+    struct config_files files = config->files;
+    bool has_path = files.read ? path_format(path, "%s%s", files.prefix, name)
+                               : path_sibling(path, model->path, name);
+    if (!has_path || !VEC_PUSH(&config->texts, (struct buf){0}))
         return false;
     struct buf *text = &config->texts.items[config->texts.count - 1];
-    if (!config_slurp(path, text))
+    if (!(files.read ? files.read(files.context, path, text) : config_slurp(path, text)))
         return false;
     *object = config_span(text);
     return settings_read(settings, *object) || FAIL_IN("%s", path);

@@ -23,7 +23,16 @@ struct weight_settings {
     struct settings settings;
 };
 
+/* The files beside a model. All zeros stands for those on the disk. */
+struct config_files {
+    /* Leaves `text` without data if there is no such file. */
+    bool (*read)(void *context, const char *path, struct buf *text);
+    void *context;
+    const char *prefix; /* of the paths */
+};
+
 struct quant_config {
+    struct config_files files;
     const char *method;       /* `quant_method` in lower case, or "mlx" or "comfy"; NULL if none */
     struct settings settings; /* the method's; for ComfyUI, its layers */
     struct settings model;    /* all of config.json */
@@ -34,10 +43,19 @@ struct quant_config {
     VEC(struct buf) texts;
 };
 
-/* Fails if a config cannot be read. Free it either way. See survey.h for `unrefined`. */
+/*
+ * Start with `files`, and zeros. Fails if a config cannot be read. Free it either way. See survey.h
+ * for `unrefined`.
+ */
 MUST_CHECK bool quant_config_read(struct quant_config *config, const struct model *model,
                                   bool unrefined);
 void quant_config_free(struct quant_config *config);
+
+/* That of config.json. It has no data if there is no such file. */
+static inline struct buf *quant_config_text(const struct quant_config *config)
+{
+    return &config->texts.items[0];
+}
 
 /* The dtype that the config gives the model, or else BF16. */
 const struct dtype *quant_config_dtype(const struct quant_config *config);

@@ -46,14 +46,20 @@ static enum layer_kind kind_in_part(const struct conv1d *conv1d, const char *nam
     return name_is(name, IN_GPT2_STACK) ? conv1d->unplaced : LAYERS_LINEAR;
 }
 
+enum layer_kind conv1d_kind_of(const struct conv1d *conv1d, const char *name)
+{
+    if (!name_is(name, IS_LIKE_CONV1D))
+        return LAYERS_LINEAR;
+    return conv1d->whole ? conv1d->whole : kind_in_part(conv1d, name);
+}
+
 bool conv1d_turn_back(struct finding *finding)
 {
     struct group *group = &finding->group;
-    enum layer_kind kind = finding->conv1d->whole;
-    if (!finding->makes_linear || group->spec.rank != 2 || !name_is(group->name, IS_LIKE_CONV1D))
+    if (!finding->makes_linear || group->spec.rank != 2 ||
+        (finding->unrefined && !finding->conv1d->whole))
         return true;
-    if (!kind)
-        kind = finding->unrefined ? LAYERS_LINEAR : kind_in_part(finding->conv1d, group->name);
+    enum layer_kind kind = conv1d_kind_of(finding->conv1d, group->name);
     if (!kind)
         return FAIL(EINVAL, "nothing tells whether its dense model has it transposed, as GPT-2 "
                             "does; put a config.json beside it whose \"model_type\" is \"gpt2\" if "

@@ -15,5 +15,7 @@ MUST_CHECK bool conv1d_read(struct conv1d *conv1d, const struct quant_config *co
                             const struct model *model);
 void conv1d_free(struct conv1d *conv1d);
 
+/* How a dense matrix of this name is stored. */
+enum layer_kind conv1d_kind_of(const struct conv1d *conv1d, const char *name);
 /* Transposes the group if it is such a weight. Fails if that cannot be told. */
 MUST_CHECK bool conv1d_turn_back(struct finding *finding);

@@ -95,23 +95,28 @@ bool dequantise_metadata(struct metadata *rest, const struct metadata *metadata)
     return true;
 }
 
+bool dequantise_chosen(struct model *dense, const struct model *model, const struct survey *survey,
+                       const bool *chosen)
+{
+    size_t next = 0;
+    VEC_EACH (tensor, &model->tensors) {
+        size_t position = model_position(model, tensor);
+        const struct group *group = NULL;
+        if (next < survey->groups.count && survey->groups.items[next].codes.tensor == tensor)
+            group = &survey->groups.items[next++];
+        bool goes = survey->taken[position] && (!chosen || chosen[survey->owners[position]]);
+        if (goes ? group && !add_dense(dense, group) : !model_add(dense, *tensor))
+            return false;
+    }
+    return model_derive(dense, model);
+}
+
 bool dequantise(struct model *dense, const struct model *model, const struct dtype *dtype,
                 enum survey_kind kind)
 {
     CLEANUP(survey_free) struct survey survey = {0};
-    size_t next = 0;
     if (!survey_model(&survey, model, dtype, kind))
         return false;
-    if (!survey.groups.count)
-        return true;
-    VEC_EACH (tensor, &model->tensors) {
-        bool is_codes =
-            next < survey.groups.count && survey.groups.items[next].codes.tensor == tensor;
-        bool is_added =
-            is_codes ? add_dense(dense, &survey.groups.items[next++])
-                     : survey.taken[model_position(model, tensor)] || model_add(dense, *tensor);
-        if (!is_added)
-            return false;
-    }
-    return model_derive(dense, model) && dequantise_metadata(&dense->metadata, &model->metadata);
+    return !survey.groups.count || (dequantise_chosen(dense, model, &survey, NULL) &&
+                                    dequantise_metadata(&dense->metadata, &model->metadata));
 }

@@ -1,8 +1,10 @@
 /* The schemes whose codes are small floats: FP8, gpt-oss, ModelOpt and ComfyUI. */
+#include "base/json_writer.h"
 #include "quant/keys.h"
 #include "quant/padding.h"
 #include "quant/plane.h"
 #include "quant/scheme.h"
+#include "quant/target.h"
 
 enum { MX_BLOCK = 32 };
 
@@ -27,9 +29,18 @@ bool has_inverse_scales(const struct settings *settings)
            settings_has(settings, "weight_scale_method");
 }
 
+/* ModelOpt keeps the method of an FP8 model whose experts it has made NVFP4. */
+static bool has_modelopt_layers(const struct settings *settings)
+{
+    return settings_has(settings, "quant_algo");
+}
+
 bool check_fp8(const struct settings *settings)
 {
-    return settings_allow(settings, "weight_scale_semantics", "inverse");
+    if (has_modelopt_layers(settings) && !check_modelopt(settings))
+        return false;
+    return settings_allow(settings, "moe_quant_algo", "NVFP4 W4A16_NVFP4") &&
+           settings_allow(settings, "weight_scale_semantics", "inverse");
 }
 
 bool check_mistral(const struct settings *settings)
@@ -52,6 +63,8 @@ bool describe_fp8(struct finding *finding)
 {
     const struct settings *settings = finding->settings;
     uint64_t block[2] = {1, MX_BLOCK};
+    if (finding->codes->spec.dtype->id == DTYPE_U8 && has_modelopt_layers(settings))
+        return describe_modelopt(finding);
     if (finding->codes->spec.dtype->id == DTYPE_I8 && has_fp4_experts(finding->config)) {
         finding->group.scheme = "mxfp4";
         return describe_fp4(finding, MX_BLOCK);
@@ -78,6 +91,8 @@ bool describe_fp8(struct finding *finding)
 bool refine_fp8(struct finding *finding)
 {
     const struct tensor *scales = finding->scales;
+    if (finding->group.outer.tensor)
+        return refine_modelopt(finding);
     finding->group.divides = finding->makes_linear = has_inverse_scales(finding->settings);
     if (finding->config->method || !ends_with(scales->name, "_scale_inv"))
         return true;
@@ -90,6 +105,24 @@ bool refine_fp8(struct finding *finding)
                     "beside it",
                     scales->name);
     return first;
+}
+
+bool write_fp8_blocks(const struct writing_weight *weight)
+{
+    const struct coded_matrix *matrix = &weight->matrix;
+    uint64_t grid[] = {matrix->rows / matrix->encoding.group,
+                       matrix->columns / matrix->encoding.group};
+    return put_rows(weight, "weight", PART_CODES, &dtypes[DTYPE_F8_E4M3]) &&
+           put_part(weight, "weight_scale_inv", PART_SCALES,
+                    (struct spec){&dtypes[DTYPE_F32], grid, 2});
+}
+
+void add_fp8_settings(struct buf *out, struct target_choice choice)
+{
+    json_put_text(out, "quant_method", "fp8");
+    json_put_text(out, "fmt", "e4m3");
+    json_put_text(out, "activation_scheme", "dynamic");
+    json_put_counts(out, "weight_block_size", (uint64_t[]){choice.group, choice.group}, 2);
 }
 
 /* The codes are [experts, outputs, inputs / 32, 16], and the dense model has the inputs first. */
@@ -113,8 +146,12 @@ bool describe_gpt_oss(struct finding *finding)
 
 static bool check_modelopt_algorithm(const struct settings *settings)
 {
+    if (settings_is(settings, "quant_algo", "NVFP4_AWQ"))
+        return true;
+    if (settings_has(settings, "pre_quant_scale"))
+        return settings_refuse(settings, "pre_quant_scale");
     return settings_expect(settings, "quant_algo",
-                           "FP8 FP8_PER_CHANNEL_PER_TOKEN NVFP4 W4A16_NVFP4");
+                           "FP8 FP8_PER_CHANNEL_PER_TOKEN MXFP8 NVFP4 W4A16_NVFP4");
 }
 
 bool check_modelopt(const struct settings *settings)
@@ -132,12 +169,29 @@ bool check_modelopt(const struct settings *settings)
     return true;
 }
 
+/* Such a layer multiplies its input by these factors, unless they went into the layer before it. */
+static bool add_awq_factors(struct finding *finding)
+{
+    struct group *group = &finding->group;
+    bool may_have_them = settings_is(finding->settings, "quant_algo", "NVFP4_AWQ") ||
+                         settings_is(finding->settings, "quant_algo", "MIXED_PRECISION");
+    if (!may_have_them || !find_beside(finding, "pre_quant_scale"))
+        return true;
+    group->divisors = take(finding, "pre_quant_scale");
+    group->divisors_multiply = true;
+    return expect_floats(group->divisors, group->columns);
+}
+
 bool describe_modelopt(struct finding *finding)
 {
-    if (finding->codes->spec.dtype->id != DTYPE_U8)
+    if (finding->codes->spec.dtype->id == DTYPE_U8) {
+        finding->group.scheme = "nvfp4";
+        return describe_nvfp4(finding, "weight_scale_2") && add_awq_factors(finding);
+    }
+    if (finding->scales->spec.dtype->bits != 8 || finding->codes->spec.dtype->kind != KIND_FLOAT)
         return describe_fp8_rows(finding);
-    finding->group.scheme = "nvfp4";
-    return describe_nvfp4(finding, "weight_scale_2");
+    finding->group.scheme = "fp8-block";
+    return describe_scaled_blocks(finding, 1, MX_BLOCK);
 }
 
 /* It puts its settings in the header whenever it has padded or tiled, but does not say which. */
@@ -176,8 +230,13 @@ bool describe_comfy(struct finding *finding)
     struct group *group = &finding->group;
     AUTO_SETTINGS struct settings layer = {0};
     if (!read_comfy_layer(finding, &layer) ||
-        !settings_expect(&layer, "format", "float8_e4m3fn float8_e5m2 nvfp4"))
+        !settings_expect(&layer, "format", "float8_e4m3fn float8_e5m2 int8_tensorwise nvfp4"))
         return false;
+    if (settings_is(&layer, "format", "int8_tensorwise")) {
+        group->scheme = "int8";
+        return (finding->codes->spec.dtype->id == DTYPE_I8 || misfit(finding->codes)) &&
+               describe_scaled_rows(finding);
+    }
     if (!settings_is(&layer, "format", "nvfp4"))
         return describe_fp8_rows(finding);
     if (!describe_nvfp4(finding, "weight_scale_2"))
@@ -200,4 +259,43 @@ bool refine_comfy(struct finding *finding)
         if (place->method && str_eq(place->method, "modelopt"))
             return refuse_post_processed();
     return padding_cut(finding, &layer);
+}
+
+static bool write_comfy_nvfp4(const struct writing_weight *weight, struct buf *marker)
+{
+    const struct coded_matrix *matrix = &weight->matrix;
+    uint64_t across = div_round_up(matrix->columns, COMFY_PADDING);
+    uint64_t codes[] = {div_round_up(matrix->rows, COMFY_PADDING) * COMFY_PADDING,
+                        across * COMFY_PADDING / 2};
+    uint64_t scales[] = {div_round_up(matrix->rows, COMFY_TILE_ROWS) * COMFY_TILE_ROWS,
+                         div_round_up(across, COMFY_TILE_COLUMNS) * COMFY_TILE_COLUMNS};
+    const struct model *model = weight->model;
+    bool has_zero_row, has_zero_column;
+    if (!put_part(weight, "weight", PART_CODES, (struct spec){&dtypes[DTYPE_U8], codes, 2}) ||
+        !padding_find(model_find(model, weight->dense->name), &has_zero_row, &has_zero_column))
+        return false;
+    json_put_text(marker, "format", "nvfp4");
+    /* ComfyUI has the shape from its own model, but any other reader would have to guess. */
+    if (has_zero_row || has_zero_column)
+        json_put_counts(marker, "orig_shape", weight->dense->spec.shape, 2);
+    return put_part(weight, "weight_scale", PART_SCALES,
+                    (struct spec){&dtypes[DTYPE_F8_E4M3], scales, 2}) &&
+           put_part(weight, "weight_scale_2", PART_OUTER_SCALE, (struct spec){&dtypes[DTYPE_F32]});
+}
+
+static bool write_comfy_fp8(const struct writing_weight *weight, struct buf *marker)
+{
+    json_put_text(marker, "format", "float8_e4m3fn");
+    return put_rows(weight, "weight", PART_CODES, &dtypes[DTYPE_F8_E4M3]) &&
+           put_part(weight, "weight_scale", PART_OUTER_SCALE, (struct spec){&dtypes[DTYPE_F32]});
+}
+
+bool write_comfy(const struct writing_weight *weight)
+{
+    AUTO_BUF struct buf marker = {0};
+    json_begin_object(&marker, NULL);
+    if (!(weight->matrix.encoding.bits == 8 ? write_comfy_fp8 : write_comfy_nvfp4)(weight, &marker))
+        return false;
+    json_end_object(&marker);
+    return put_text(weight, "comfy_quant", &marker);
 }

@@ -71,6 +71,7 @@ struct group {
     float factor;
     bool divides;                  /* by the scales */
     const struct tensor *divisors; /* floats, one for each column */
+    bool divisors_multiply;
 
     /*
      * Fused experts are made of transposed groups, and have only the first one's codes. Each matrix
@@ -79,6 +80,7 @@ struct group {
     const struct group *pieces;
     size_t piece_count, pieces_across;
 
+    const char *config_group; /* of compressed-tensors, if only one fits; it lies in the config */
     enum { RANGE_UNKNOWN, RANGE_KEPT, RANGE_PASSED } range; /* see range.h */
 };
 

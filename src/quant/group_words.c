@@ -2,6 +2,8 @@
 
 #include "quant/plane.h"
 
+#define MULTIPLIES "multiplies"
+
 /* One list of the words serves both ways: each function writes its value, or else reads one. */
 struct words {
     struct buf *out;
@@ -85,6 +87,9 @@ void group_describe(const struct group *group, struct buf *record)
 {
     struct group copy = *group;
     struct tensor tensors[GROUP_TENSORS];
+    /* It comes first, so that a release that does not know it refuses the record. */
+    if (group->divisors_multiply)
+        record_word(record, MULTIPLIES);
     pass_group((struct words){record}, &copy, tensors);
 }
 
@@ -93,6 +98,8 @@ bool group_restore(struct group *group, struct tensor tensors[static GROUP_TENSO
 {
     size_t count = 0;
     *group = (struct group){0};
+    if (record_has_more(stored->words) && starts_with(stored->words->rest, MULTIPLIES " "))
+        group->divisors_multiply = record_next_word(stored->words);
     pass_group((struct words){.in = stored->words}, group, tensors);
     bool is_sound = !stored->words->malformed;
     for (size_t i = 0; is_sound && i < GROUP_TENSORS; i++) {

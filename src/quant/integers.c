@@ -1,7 +1,9 @@
-/* The schemes that pack integers into words: GPTQ, AWQ and MLX. */
+/* The schemes that pack integers into words: GPTQ, AWQ, AutoRound and MLX. */
 #include "arch/names.h"
+#include "base/json_writer.h"
 #include "quant/plane.h"
 #include "quant/scheme.h"
+#include "quant/target.h"
 
 enum { WORD_BITS = 32 };
 
@@ -149,14 +151,13 @@ bool check_awq(const struct settings *settings)
     return settings_is_literal(settings, bits_key, "4") || settings_refuse(settings, bits_key);
 }
 
-bool describe_awq(struct finding *finding)
+/* The group has the size of its blocks already. */
+static bool describe_awq_packing(struct finding *finding)
 {
     enum { BITS = 4 };
     struct group *group = &finding->group;
     const uint64_t *stored = finding->codes->spec.shape;
-    if (!expect(finding->codes, DTYPE_I32, 2) ||
-        !read_group_size(finding->settings, &group->block_columns) ||
-        !describe_groups_first(finding, BITS, stored[1] * (WORD_BITS / BITS), stored[0]))
+    if (!describe_groups_first(finding, BITS, stored[1] * (WORD_BITS / BITS), stored[0]))
         return false;
     if (group->block_columns != WHOLE_AXIS && group->columns % group->block_columns)
         return misfit(finding->codes);
@@ -164,6 +165,13 @@ bool describe_awq(struct finding *finding)
     group->codes.by_column = true;
     group->codes.order = group->zeros.order = EVENS_FIRST;
     return true;
+}
+
+bool describe_awq(struct finding *finding)
+{
+    return expect(finding->codes, DTYPE_I32, 2) &&
+           read_group_size(finding->settings, &finding->group.block_columns) &&
+           describe_awq_packing(finding);
 }
 
 /* Only a quantised model divides its activations by these factors, so the dense weight must. */
@@ -181,9 +189,91 @@ bool refine_awq(struct finding *finding)
     return true;
 }
 
+static bool packs_as(const struct settings *settings, const char *format, const char *alias)
+{
+    return settings_is(settings, "packing_format", format) ||
+           settings_is(settings, "packing_format", alias);
+}
+
+bool check_auto_round(const struct settings *settings)
+{
+    return settings_allow(settings, "data_type", "int") &&
+           settings_expect(settings, "packing_format",
+                           "auto_round auto_round:gptqmodel auto_round:auto_gptq auto_round:gptq "
+                           "auto_round:auto_awq auto_round:awq");
+}
+
+/* `extra_config` may give a module other groups, by its name or by a pattern. */
+static bool find_auto_round_groups(struct finding *finding, uint64_t inputs)
+{
+    uint64_t groups = axis_from_end(finding->scales, 1), *size = &finding->group.block_columns;
+    if (!read_group_size(finding->settings, size))
+        return false;
+    if (!settings_has(finding->settings, "extra_config") || !groups)
+        return true;
+    /* The size of groups that leave a rest does not show, so only the usual ones may. */
+    uint64_t even = inputs % groups ? 0 : inputs / groups;
+    bool is_usual_size = even && (groups == 1 || !(even & (even - 1)));
+    if (!is_usual_size)
+        return div_round_up(inputs, *size) == groups ||
+               settings_refuse(finding->settings, "extra_config");
+    *size = even;
+    return true;
+}
+
+/* The shape of the zeros tells the width of the codes, whatever `extra_config` says of it. */
+bool describe_auto_round(struct finding *finding)
+{
+    struct group *group = &finding->group;
+    const struct settings *settings = finding->settings;
+    const struct tensor *zeros = take_needed(finding, "qzeros"), *indices = take(finding, "g_idx");
+    const uint64_t *stored = finding->codes->spec.shape;
+    if (!zeros || !expect(finding->codes, DTYPE_I32, 2))
+        return false;
+    if (packs_as(settings, "auto_round:auto_awq", "auto_round:awq"))
+        return (!indices || misfit(indices)) && find_auto_round_groups(finding, stored[0]) &&
+               describe_awq_packing(finding);
+    uint64_t bits = stored[1] ? axis_from_end(zeros, 0) * WORD_BITS / stored[1] : 0;
+    if (!is_gptq_width(bits) || stored[0] * WORD_BITS % bits)
+        return misfit(zeros);
+    if (!find_auto_round_groups(finding, stored[0] * WORD_BITS / bits) ||
+        !describe_groups_first(finding, bits, stored[1], stored[0] * WORD_BITS / bits))
+        return false;
+    group->scheme = "gptq";
+    group->codes.woven = true;
+    group->zeros.less_one = packs_as(settings, "auto_round:auto_gptq", "auto_round:gptq");
+    return !indices || set_indices(finding, indices);
+}
+
+/* The modes of MLX whose codes are floats. Each has one width and one size of its groups. */
+static const struct mlx_mode {
+    const char *name, *scheme;
+    enum dtype_id codes, scales;
+    uint64_t group;
+} mlx_modes[] = {
+    {"mxfp4", "mxfp4", DTYPE_F4, DTYPE_F8_E8M0, 32},
+    {"mxfp8", "fp8-block", DTYPE_F8_E4M3, DTYPE_F8_E8M0, 32},
+    {"nvfp4", "nvfp4", DTYPE_F4, DTYPE_F8_E4M3, 16},
+};
+
+static const struct mlx_mode *find_mlx_mode(const struct settings *settings)
+{
+    for (size_t i = 0; i < COUNT_OF(mlx_modes); i++)
+        if (settings_is(settings, "mode", mlx_modes[i].name))
+            return &mlx_modes[i];
+    return NULL;
+}
+
 bool check_mlx(const struct settings *settings)
 {
-    return settings_allow(settings, "mode", "affine");
+    const struct mlx_mode *mode = find_mlx_mode(settings);
+    uint64_t bits, group;
+    if (!mode)
+        return settings_allow(settings, "mode", "affine");
+    if (!settings_count(settings, "bits", &bits) || !settings_count(settings, "group_size", &group))
+        return false;
+    return (bits == dtypes[mode->codes].bits && group == mode->group) ||
+           settings_refuse(settings, "mode");
 }
 
 /* The shapes give only the product of the width and the group size. */
@@ -205,18 +295,25 @@ bool describe_mlx(struct finding *finding)
         return false;
     if (bits < 2 || bits == 7 || bits > 8)
         return settings_refuse(settings, "bits");
-    const struct tensor *biases = take_needed(finding, "biases");
-    if (!biases)
-        return false;
     uint64_t row_bits = axis_from_end(finding->codes, 0) * WORD_BITS;
     if (finding->codes->spec.dtype->id != DTYPE_U32 || row_bits % (bits * group->block_columns))
         return misfit(finding->codes);
-    group->scheme = "mlx-affine";
+    const struct mlx_mode *mode = find_mlx_mode(settings);
+    group->scheme = mode ? mode->scheme : "mlx-affine";
     group->codes = plane_of_fields(finding->codes, bits);
     group->scales = plane_of(finding->scales);
-    group->biases = plane_of(biases);
     group->block_rows = 1;
-    return set_shape_by_codes(finding, row_bits / bits);
+    if (!set_shape_by_codes(finding, row_bits / bits))
+        return false;
+    if (mode) {
+        group->codes.dtype = &dtypes[mode->codes];
+        group->scales.dtype = &dtypes[mode->scales];
+        return finding->scales->spec.dtype->id == DTYPE_U8 || misfit(finding->scales);
+    }
+    const struct tensor *biases = take_needed(finding, "biases");
+    if (biases)
+        group->biases = plane_of(biases);
+    return biases;
 }
 
 /* mlx-lm puts this prefix on a GPT-2 whose weights it has turned, and wants them to stay so. */
@@ -224,4 +321,19 @@ bool refine_mlx(struct finding *finding)
 {
     finding->makes_linear = !starts_with(finding->stem, "model.h.");
     return true;
+}
+
+bool write_mlx(const struct writing_weight *weight)
+{
+    const struct dtype *dtype = weight->matrix.encoding.dtype;
+    return put_rows(weight, "weight", PART_CODES, &dtypes[DTYPE_U32]) &&
+           put_rows(weight, "scales", PART_SCALES, dtype) &&
+           put_rows(weight, "biases", PART_BIASES, dtype);
+}
+
+void add_mlx_settings(struct buf *out, struct target_choice choice)
+{
+    json_put_count(out, "group_size", choice.group);
+    json_put_count(out, "bits", choice.target->bits);
+    json_put_text(out, "mode", "affine");
 }

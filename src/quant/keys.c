@@ -30,6 +30,8 @@
 
 #define INTEGERS ANY_METHOD INTEGER_MODULE INTEGER_MODEL AUTO_ROUND
 
+#define MODELOPT_LAYER " quant_algo group_size !has_zero_point pre_quant_scale "
+
 #define FP8                                                                                  \
     ANY_METHOD " weight_block_size fmt scale_fmt expert_dtype store_dtype activation_scheme" \
                " activation_scale_ub weight_per_tensor act_per_tensor"                       \
@@ -44,7 +46,9 @@ static const struct known {
 } table[] = {
     {"fp8", "",
      FP8 "weight_scale_semantics weight_scale_method bits group_size desc_act sym method format"
-         " checkpoint_format pack_dtype dynamic "},
+         " checkpoint_format pack_dtype dynamic quant_algo moe_quant_algo quantized_layers"
+         " config_groups "},
+    {"fp8", "quantized_layers/*/", MODELOPT_LAYER},
     {"fp8", "dynamic/*/", " "},
     {"fbgemm_fp8", "", FP8},
     {"mxfp8", "", FP8},
@@ -55,10 +59,12 @@ static const struct known {
     {"gptq", "dynamic/*/", INTEGER_MODULE},
     {"awq", "", INTEGERS "w_bit version zero_point do_fuse fuse_max_seq_len modules_to_fuse "},
     {"awq", "dynamic/*/", INTEGER_MODULE},
+    {"auto-round", "", INTEGERS "packing_format extra_config "},
+    {"auto-round", "extra_config/*/", INTEGER_MODULE},
     {"modelopt", "",
      ANY_METHOD "quant_algo quant_library group_size config_groups quantized_layers"
-                " !has_zero_point !pre_quant_scale "},
-    {"modelopt", "quantized_layers/*/", " quant_algo group_size !has_zero_point !pre_quant_scale "},
+                " !has_zero_point pre_quant_scale "},
+    {"modelopt", "quantized_layers/*/", MODELOPT_LAYER},
     {"compressed-tensors", "",
      ANY_METHOD "config_groups format version quantization_status global_compression_ratio"
                 " sparsity_config run_compressed use_optimized_inference "},
@@ -76,7 +82,9 @@ static const struct known {
      " quant_type blocksize dtype shape nested_blocksize nested_dtype nested_offset "},
     {"mlx", "", ANY_METHOD "bits group_size mode skip_vision "},
     {"mlx", "*/", " bits group_size mode "},
-    {COMFY_LAYER, "", " format full_precision_matrix_mult group_size orig_dtype orig_shape "},
+    {COMFY_LAYER, "",
+     " format full_precision_matrix_mult group_size orig_dtype orig_shape per_row"
+     " !convrot convrot_groupsize "},
     {COMFY_METADATA_KEY, "", " format_version layers "},
 };
 

@@ -9,18 +9,27 @@ struct line {
 };
 
 /* A line that is no padding shows that within its first few codes. */
-static bool is_all_zero(const struct finding *finding, struct line line, bool *is_zero)
+static bool is_all_zero(const struct tensor *codes, struct line line, bool *is_zero)
 {
     enum { CODES_TRIED = 4096 };
     uint64_t step = div_round_up(line.count, CODES_TRIED);
     *is_zero = true;
     for (uint64_t i = 0; *is_zero && i < line.count; i += step) {
         uint8_t byte;
-        if (!tensor_read(finding->codes, &byte, 1, line.first + i * line.stride))
+        if (!tensor_read(codes, &byte, 1, line.first + i * line.stride))
             return false;
         *is_zero = !(byte & line.mask);
     }
     return true;
+}
+
+bool padding_find(const struct tensor *codes, bool *has_zero_row, bool *has_zero_column)
+{
+    uint64_t rows = codes->spec.shape[0], width = codes->spec.shape[1];
+    return is_all_zero(codes, (struct line){(rows - 1) * width, 1, width, SIZE_BITS},
+                       has_zero_row) &&
+           is_all_zero(codes, (struct line){width - 1, width, rows, LOW_SIZE_BITS},
+                       has_zero_column);
 }
 
 static bool is_padded_to(uint64_t size, uint64_t padded)
@@ -42,7 +51,7 @@ static bool cut_as_stated(struct finding *finding, const struct settings *layer)
 
 bool padding_cut(struct finding *finding, const struct settings *layer)
 {
-    uint64_t rows = finding->group.rows, columns = finding->group.columns, width = columns / 2;
+    uint64_t rows = finding->group.rows, columns = finding->group.columns;
     if (finding->group.spec.rank != 2)
         return true;
     if (settings_has(layer, "orig_shape"))
@@ -52,10 +61,7 @@ bool padding_cut(struct finding *finding, const struct settings *layer)
     const struct tensor *bias = find_beside(finding, "bias");
     uint64_t stated = bias ? spec_count(&bias->spec) : 0;
     bool has_zero_row, has_zero_column;
-    if (!is_all_zero(finding, (struct line){(rows - 1) * width, 1, width, SIZE_BITS},
-                     &has_zero_row) ||
-        !is_all_zero(finding, (struct line){width - 1, width, rows, LOW_SIZE_BITS},
-                     &has_zero_column))
+    if (!padding_find(finding->codes, &has_zero_row, &has_zero_column))
         return false;
     if (has_zero_column || (has_zero_row && !is_padded_to(stated, rows)))
         return FAIL(EINVAL,

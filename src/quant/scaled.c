@@ -154,7 +154,7 @@ struct expr *expr_scaled(const struct group *group)
         return NULL;
     /* Names and shapes lie in the model, and reading needs neither. */
     self->group = copy;
-    self->group.name = NULL;
+    self->group.name = self->group.config_group = NULL;
     self->group.spec = (struct spec){group->spec.dtype};
     for (size_t i = 0, next = 0; i < GROUP_TENSORS; i++) {
         const struct tensor **tensor = group_tensor(&self->group, i), *old = *tensor;

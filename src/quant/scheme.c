@@ -16,8 +16,11 @@ const struct tensor *find_beside(const struct finding *finding, const char *endi
 const struct tensor *take(struct finding *finding, const char *ending)
 {
     const struct tensor *tensor = find_beside(finding, ending);
-    if (tensor)
-        finding->taken[model_position(finding->model, tensor)] = true;
+    if (!tensor)
+        return NULL;
+    finding->taken[model_position(finding->model, tensor)] = true;
+    finding->owners[model_position(finding->model, tensor)] =
+        model_position(finding->model, finding->codes);
     return tensor;
 }
 

@@ -12,9 +12,10 @@ struct finding {
     const struct settings *settings; /* the config's */
     const struct conv1d *conv1d;
     struct arena *arena;
-    bool *taken;    /* for each tensor of the model, whether some group has it */
-    bool thorough;  /* values will be read, so what only they depend on is checked too */
-    bool unrefined; /* see survey.h */
+    bool *taken;      /* for each tensor of the model, whether some group has it */
+    uint32_t *owners; /* see survey.h */
+    bool thorough;    /* values will be read, so what only they depend on is checked too */
+    bool unrefined;   /* see survey.h */
 
     const char *stem; /* what the names of its tensors start with, such as "layer." */
     const struct tensor *codes, *scales;
@@ -27,7 +28,7 @@ struct finding {
 typedef bool scheme_describer(struct finding *finding);
 MUST_CHECK scheme_describer describe_fp8, describe_comfy, describe_gpt_oss, describe_modelopt,
     describe_gptq, describe_awq, describe_compressed, describe_bnb_4bit, describe_bnb_int8,
-    describe_mlx;
+    describe_auto_round, describe_mlx;
 
 /* Each corrects a group that fits by what else the files say, or fails if that is not clear. */
 MUST_CHECK scheme_describer refine_fp8, refine_comfy, refine_modelopt, refine_gptq, refine_awq,
@@ -40,7 +41,7 @@ bool has_inverse_scales(const struct settings *settings);
 /* Each refuses the variants of a method that are not known, whatever the tensors are. */
 typedef bool settings_checker(const struct settings *settings);
 MUST_CHECK settings_checker check_fp8, check_mistral, check_modelopt, check_gptq, check_awq,
-    check_compressed, check_mlx;
+    check_auto_round, check_compressed, check_mlx;
 
 /* The tensor whose name is the stem and this ending, which joins the group; or NULL. */
 const struct tensor *take(struct finding *finding, const char *ending);

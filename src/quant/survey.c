@@ -23,6 +23,7 @@ static const struct method {
     {"modelopt", check_modelopt},
     {"gptq", check_gptq},
     {"awq", check_awq},
+    {"auto-round", check_auto_round},
     {"compressed-tensors", check_compressed},
     {"mlx", check_mlx},
 };
@@ -39,6 +40,7 @@ static const struct scheme {
     {"compressed-tensors", "weight_packed", "weight_scale", describe_compressed, refine_compressed},
     {"gptq", "qweight", "scales", describe_gptq, refine_gptq, true},
     {"awq", "qweight", "scales", describe_awq, refine_awq, true},
+    {"auto-round", "qweight", "scales", describe_auto_round, NULL, true},
     {"mlx", "weight", "scales", describe_mlx, refine_mlx, true},
     {"fp8", "weight", "scale", describe_fp8, refine_fp8},
     {NULL, "weight", "weight_scale", describe_fp8, refine_fp8},
@@ -160,6 +162,8 @@ static bool find_groups(struct survey *survey, struct finding blank)
         return false;
     blank.roles = named;
     for (size_t i = 0; i < count; i++)
+        survey->owners[i] = (uint32_t)i;
+    for (size_t i = 0; i < count; i++)
         if (named[i].role == QUANTISED_WEIGHT &&
             !try_as_codes(survey, blank, &model->tensors.items[i]))
             return false;
@@ -174,38 +178,61 @@ static bool find_groups(struct survey *survey, struct finding blank)
            (keys_check_header(blank.config, model) && experts_fuse(survey, &blank));
 }
 
-bool survey_model(struct survey *survey, const struct model *model, const struct dtype *dtype,
-                  enum survey_kind kind)
+static bool survey_with(struct survey *survey, struct quant_config *config,
+                        const struct model *model, const struct dtype *dtype, enum survey_kind kind)
 {
-    CLEANUP(quant_config_free) struct quant_config config = {0};
     CLEANUP(conv1d_free) struct conv1d conv1d = {0};
     survey->taken = mem_zeroed(model->tensors.count, sizeof *survey->taken);
-    if (!survey->taken || !quant_config_read(&config, model, kind == SURVEY_UNREFINED))
+    survey->owners = mem_zeroed(model->tensors.count, sizeof *survey->owners);
+    if (!survey->taken || !survey->owners ||
+        !quant_config_read(config, model, kind == SURVEY_UNREFINED))
         return false;
     survey->was_config_read = true;
-    if (config.method && !(survey->method = arena_strdup(&survey->arena, config.method)))
+    if (config->method && !(survey->method = arena_strdup(&survey->arena, config->method)))
         return false;
     struct finding blank = {model,
-                            &config,
-                            &config.settings,
+                            config,
+                            &config->settings,
                             &conv1d,
                             &survey->arena,
                             survey->taken,
+                            survey->owners,
                             .thorough = kind != SURVEY_OUTLINE,
                             .unrefined = kind == SURVEY_UNREFINED};
     blank.group = (struct group){
-        .spec.dtype = dtype ? dtype : quant_config_dtype(&config),
+        .spec.dtype = dtype ? dtype : quant_config_dtype(config),
         .block_rows = WHOLE_AXIS,
         .block_columns = WHOLE_AXIS,
         .factor = 1,
     };
-    return check_config(&blank) && conv1d_read(&conv1d, &config, model) &&
+    return check_config(&blank) && conv1d_read(&conv1d, config, model) &&
            find_groups(survey, blank);
+}
+
+bool survey_model(struct survey *survey, const struct model *model, const struct dtype *dtype,
+                  enum survey_kind kind)
+{
+    CLEANUP(quant_config_free) struct quant_config config = {0};
+    return survey_with(survey, &config, model, dtype, kind);
 }
 
 void survey_free(struct survey *survey)
 {
     free(survey->groups.items);
     free(survey->taken);
+    free(survey->owners);
     arena_free(&survey->arena);
+}
+
+bool surveyed_read(struct surveyed *surveyed, const struct model *model, struct config_files files,
+                   const struct dtype *dtype)
+{
+    *surveyed = (struct surveyed){model, {files}};
+    return survey_with(&surveyed->survey, &surveyed->config, model, dtype, SURVEY_THOROUGH);
+}
+
+void surveyed_free(struct surveyed *surveyed)
+{
+    survey_free(&surveyed->survey);
+    quant_config_free(&surveyed->config);
 }

@@ -150,7 +150,7 @@ bool tile_bound(const struct group *group, struct rect rect, double *bound)
     double code = 2 * largest(tile.codebook.values, (size_t)1 << group->codes.bits, false);
     *bound = code * largest(tile.scales, count, group->divides) * group->factor;
     if (tile.divisors)
-        *bound *= largest(tile.divisors, rect.columns, true);
+        *bound *= largest(tile.divisors, rect.columns, !group->divisors_multiply);
     *bound += largest(tile.biases, count, false);
     return true;
 }
@@ -170,6 +170,7 @@ void tile_decode(const struct tile *tile, uint64_t row, uint64_t column, size_t 
         .biases = tile->biases ? tile->biases + block : NULL,
         .factor = group->factor,
         .divides = group->divides,
+        .divisors_multiply = group->divisors_multiply,
         .block = group->block_columns,
     };
     for (; at < end; at += run.count, to += run.count * dtype_width(group->spec.dtype)) {

@@ -11,6 +11,7 @@
 #include "format/safetensors/header.h"
 #include "format/safetensors/whole.h"
 #include "format/tamper.h"
+#include "quant/coded.h"
 #include "quant/config.h"
 #include "review/adapter_settings.h"
 #include "review/companion_text.h"
@@ -102,6 +103,9 @@ static bool review_dense_config(struct plan *plan, const struct planned_file *fi
                                 const struct buf *text)
 {
     AUTO_BUF struct buf stripped = {0};
+    VEC_EACH (tensor, &plan->tensors)
+        if (tensor->bytes && tensor->bytes->kind == &coded_kind)
+            return true;
     if (!quant_config_strip(&stripped, text))
         return last_error()->code == EINVAL;
     return stripped.length == text->length ||

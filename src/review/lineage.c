@@ -3,6 +3,8 @@
 #include "expr/cast.h"
 #include "expr/overlay.h"
 #include "format/source_tensor.h"
+#include "quant/coded.h"
+#include "quant/scaled.h"
 
 struct tracing {
     const struct source *source;
@@ -43,8 +45,11 @@ static bool trace(struct tracing *tracing, struct expr *bytes, struct lineage *l
         lineage->is_cast |= input.is_cast || (input.from && bytes->kind == &cast_kind);
         lineage->is_rearranged |= input.is_rearranged;
         lineage->is_written |= input.is_written;
+        lineage->is_recoded |= input.is_recoded;
     }
     lineage->is_rearranged |= bytes->kind != &cast_kind && bytes->kind != &overlay_kind;
+    if (bytes->kind == &coded_kind || (bytes->kind == &scaled_kind && lineage->from))
+        *lineage = (struct lineage){.is_written = true, .is_recoded = true};
     return map_add(&tracing->by_serial, key, tracing->known.count, NULL) &&
            VEC_PUSH(&tracing->known, *lineage);
 }

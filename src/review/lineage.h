@@ -8,6 +8,7 @@ struct lineage {
     bool is_cast;              /* bytes of the source were converted */
     bool is_rearranged;        /* sliced, joined or transposed */
     bool is_written;           /* some bytes, or all, came from the user or another model */
+    bool is_recoded; /* a step has quantised them, or made them dense; `from` is then NULL */
 };
 
 struct lineages {

@@ -17,6 +17,7 @@ review_sources = files(
   'config/outline.c',
   'config/positions.c',
   'config/ratios.c',
+  'config/recoded.c',
   'config/relations.c',
   'config/shapes.c',
   'config/sizes.c',

@@ -111,7 +111,8 @@ static bool check_member(struct scaling *scaling, const struct named_spec *after
 {
     const struct member *member = member_of(scaling, after);
     const struct named_spec *origin = member->origin;
-    if (!origin || origin->role == QUANTISED_NOT || member->is_old_tie)
+    if (!origin || origin->role == QUANTISED_NOT || member->is_old_tie ||
+        member->lineage.is_recoded)
         return true;
     if (member->lineage.is_cast)
         return warn_of_cast(scaling, after);

@@ -21,7 +21,8 @@ static bool has_new_name(const struct scaling *scaling, const struct named_spec 
 {
     const struct member *member = member_of(scaling, after);
     const struct named_spec *origin = member->origin;
-    if (!origin || member->is_old_tie || str_eq(origin->name, after->name) || origin->weight)
+    if (!origin || member->lineage.is_recoded || member->is_old_tie ||
+        str_eq(origin->name, after->name) || origin->weight)
         return false;
     if (origin->scales)
         return after->scales;

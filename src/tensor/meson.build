@@ -21,6 +21,7 @@ tensor_sources = files(
   'reduction.c',
   'ruin.c',
   'scaled.c',
+  'scaled_encode.c',
   'scan.c',
   'selector.c',
   'slice.c',

@@ -64,7 +64,9 @@ static void decode_block(const struct scaled_run *run, size_t start, size_t coun
         float centred = run->codebook->values[run->codes[start + i]] - run->zeros[slot];
         float scaled = run->divides ? centred / run->scales[slot] : centred * run->scales[slot];
         values[i] = scaled * run->factor;
-        if (run->divisors)
+        if (run->divisors && run->divisors_multiply)
+            values[i] *= run->divisors[start + i];
+        else if (run->divisors)
             values[i] /= run->divisors[start + i];
         biases[i] = run->biases ? run->biases[slot] : 0;
         if (--left == 0) {

@@ -35,6 +35,7 @@ struct scaled_run {
     float factor;
     bool divides;          /* by the scale, instead of multiplying */
     const float *divisors; /* or NULL. The product for element i is divided by divisors[i]. */
+    bool divisors_multiply;
     /* Element i has the zero, scale and bias at slots[i], or else at (first + i) / block. */
     const uint32_t *slots;
     uint64_t first, block;

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import torch
 
+from support import quantising
+
+from .quantisers import QUANTISERS
 from .samples import MAKERS
 
 VECTORS = Path(__file__).parents[1] / "quant" / "vectors"
@@ -27,7 +30,22 @@ def describe(sample):
     }
 
 
+def digest_of_quantised(scheme, dtype):
+    (kind,) = [kind for kind, name in DTYPES.items() if name == dtype]
+    weight = torch.from_numpy(quantising.sample(scheme, dtype).astype("float32")).to(kind)
+    return quantising.digest({k: bytes_of(v) for k, v in QUANTISERS[scheme](weight).items()})
+
+
+def record_quantised():
+    lines = [
+        f'"{scheme}": {json.dumps({d: digest_of_quantised(scheme, d) for d in quantising.DTYPES})}'
+        for scheme in QUANTISERS
+    ]
+    quantising.RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 def main():
+    record_quantised()
     lines = []
     for name, make in MAKERS.items():
         sample = make(*SHAPE)

@@ -173,6 +173,37 @@ def modelopt_fp8(rows, columns):
     return Sample(stored, codes.dequantize(F32, scale=scale), method("modelopt", quant_algo="FP8"))
 
 
+def modelopt_awq(rows, columns):
+    """The layer multiplies its input by the factors, so the identity gives the dense weight."""
+    sample = modelopt_nvfp4(rows, columns)
+    factors = sample.stored["pre_quant_scale"] = weights(1, sample.dense.shape[1])[0].abs()
+    sample.dense = sample.dense * factors
+    sample.config = method("modelopt", quant_algo="NVFP4_AWQ", pre_quant_scale=True)
+    return sample
+
+
+def mixed_precision(algorithm):
+    return {
+        "quant_algo": "MIXED_PRECISION",
+        "quantized_layers": {"layer": {"quant_algo": algorithm}},
+    }
+
+
+def modelopt_under_fp8(rows, columns):
+    sample = modelopt_nvfp4(rows, columns)
+    sample.config = method("fp8", weight_block_size=[128, 128], **mixed_precision("NVFP4"))
+    return sample
+
+
+def modelopt_mxfp8(rows, columns):
+    from modelopt.torch.quantization.qtensor import MXFP8QTensor
+
+    codes, scale = MXFP8QTensor.quantize(weights(rows, rounded_up(columns, 32)))
+    stored = {"weight": codes._quantized_data, "weight_scale": scale}
+    config = method("modelopt", **mixed_precision("MXFP8"))
+    return Sample(stored, codes.dequantize(F32, scale=scale), config)
+
+
 def comfy_marker(layout):
     return torch.tensor(list(json.dumps({"format": layout}).encode()), dtype=torch.uint8)
 
@@ -201,6 +232,15 @@ def comfy_fp8(rows, columns, old, dtype=torch.float8_e4m3fn):
     layers = {"layers": {"layer": {"format": str(dtype).removeprefix("torch.")}}}
     metadata = {"_quantization_metadata": json.dumps(layers)}
     return Sample({"weight": codes, "weight_scale": scale}, dense, metadata=metadata)
+
+
+def comfy_int8(rows, columns, per_channel):
+    from comfy_kitchen.tensor import TensorWiseINT8Layout
+
+    codes, found = TensorWiseINT8Layout.quantize(weights(rows, columns), per_channel=per_channel)
+    stored = {"weight": codes, "weight_scale": found.scale}
+    stored["comfy_quant"] = comfy_marker("int8_tensorwise")
+    return Sample(stored, TensorWiseINT8Layout.dequantize(codes, found))
 
 
 def ranges_of_groups(weight, groups, bits):
@@ -274,18 +314,54 @@ def awq(rows, columns):
     return Sample(stored, gemm.dequantize_gemm(*stored.values(), 4, 32).T, config)
 
 
-def mlx(rows, columns, bits, dtype, group_size=32, experts=()):
+def import_auto_round(name):
+    """Its packages import all that tuning needs, so they are skipped."""
+    if "auto_round" not in sys.modules:
+        (root,) = importlib.util.find_spec("auto_round").submodule_search_locations
+        for package, path in {"auto_round": root, "auto_round.utils": f"{root}/utils"}.items():
+            sys.modules[package] = types.ModuleType(package)
+            sys.modules[package].__path__ = [path]
+        sys.modules["auto_round.utils"].get_packing_device = torch.device
+    return importlib.import_module(f"auto_round_extension.torch.{name}")
+
+
+def auto_round(rows, columns, bits, packing, usual=None):
+    """With `usual` settings, the layer has its own in `extra_config`."""
+    kind = import_auto_round(
+        "qlinear_torch_zp" if "gptq" in packing else "qlinear_torch"
+    ).QuantLinear
+    rows, columns = rounded_up(rows, 32), rounded_up(columns, 32)
+    weight = weights(rows, columns)
+    scales, zeros = ranges_of_groups(weight, torch.arange(columns) // 32, bits)
+    module = kind(bits, 32, columns, rows, False, weight_dtype=F32)
+    module.device = "cpu"
+    module.pack(linear_with(weight), scales, zeros.clamp(min=1), device="cpu")
+    stored = {key: getattr(module, key) for key in ("qweight", "qzeros", "scales")}
+    own = {"bits": bits, "group_size": 32}
+    settings = usual | {"extra_config": {".*layer": own}} if usual else own
+    config = method("auto-round", packing_format=packing, data_type="int", sym=False, **settings)
+    return Sample(stored, module(torch.eye(columns)).T.half(), config)
+
+
+def auto_round_awq(rows, columns):
+    sample = awq(rows, columns)
+    settings = {"bits": 4, "group_size": 32, "sym": False, "data_type": "int"}
+    sample.config = method("auto-round", packing_format="auto_round:auto_awq", **settings)
+    return sample
+
+
+def mlx(rows, columns, bits, dtype, group_size=32, experts=(), mode=None):
     import mlx.core as mx
 
     def to_torch(array):
-        if array.dtype == mx.uint32:
+        if array.dtype in (mx.uint32, mx.uint8):
             return torch.from_numpy(np.array(array))
         return torch.from_numpy(np.array(array.astype(mx.float32))).to(getattr(torch, dtype))
 
-    weight = mx.array(weights(*experts, rows, rounded_up(columns, group_size)).numpy())
-    settings = {"group_size": group_size, "bits": bits}
+    weight = mx.array(weights(*experts, rows, rounded_up(columns, max(group_size, 32))).numpy())
+    settings = {"group_size": group_size, "bits": bits} | ({"mode": mode} if mode else {})
     parts = mx.quantize(weight.astype(getattr(mx, dtype)), **settings)
-    stored = dict(zip(("weight", "scales", "biases"), map(to_torch, parts), strict=True))
+    stored = dict(zip(("weight", "scales", "biases"), map(to_torch, parts), strict=not mode))
     return Sample(stored, to_torch(mx.dequantize(*parts, **settings)), {"quantization": settings})
 
 
@@ -342,4 +418,18 @@ MAKERS = {
     "mlx-5": partial(mlx, bits=5, dtype="float32"),
     "mlx-6": partial(mlx, bits=6, dtype="float16"),
     "mlx-8": partial(mlx, bits=8, dtype="float16", group_size=128),
+    "mlx-mxfp4": partial(mlx, bits=4, dtype="bfloat16", mode="mxfp4", experts=[2]),
+    "mlx-mxfp8": partial(mlx, bits=8, dtype="bfloat16", mode="mxfp8"),
+    "mlx-nvfp4": partial(mlx, bits=4, dtype="bfloat16", mode="nvfp4", group_size=16),
+    "auto-round": partial(auto_round, bits=4, packing="auto_round"),
+    "auto-round-gptq": partial(auto_round, bits=2, packing="auto_round:auto_gptq"),
+    "auto-round-extra": partial(
+        auto_round, bits=8, packing="auto_round:auto_gptq", usual={"bits": 4, "group_size": 128}
+    ),
+    "auto-round-awq": auto_round_awq,
+    "int8-comfy": partial(comfy_int8, per_channel=False),
+    "int8-comfy-rows": partial(comfy_int8, per_channel=True),
+    "nvfp4-awq": modelopt_awq,
+    "nvfp4-under-fp8": modelopt_under_fp8,
+    "mxfp8-modelopt": modelopt_mxfp8,
 }

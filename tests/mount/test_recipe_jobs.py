@@ -78,6 +78,20 @@ def test_hunt_a_nan(follow, folder, gpt2):
     assert_same(folder / "mended", gpt2)
 
 
+def test_quantise_a_fine_tune(stfs, follow, folder):
+    arrays = llamas.save(folder / "llama")
+    module = llamas.QUERY.removesuffix(".weight")
+    down, up = merging.factors(module, 128, 256)
+    merging.save_peft(folder / "adapter", merging.pair(module, down, up))
+    (folder / "evaluate").write_text('#!/bin/sh\ngrep -m1 quantized "$1/config.json"\n')
+    (folder / "evaluate").chmod(0o755)
+    shown = follow("Quantise a fine-tune")
+    assert shown.index("pack-quantized") < shown.index("float-quantized")
+    stfs.run("convert", folder / "small", folder / "back", "-o", "dequantize=F32")
+    expected = wide(arrays[llamas.QUERY]) + wide(up) @ wide(down)
+    assert np.std(load(folder / "back")[llamas.QUERY] - expected) < 0.04 * np.std(expected)
+
+
 def test_dequantise(follow, folder):
     vector = quantised.vector("mxfp4-gpt-oss")
     assert vector.dtype == "BF16"

@@ -2,6 +2,7 @@ numeric_support = static_library('numeric_support', 'support.c', dependencies: [
 foreach name, libraries : {
   'ggml': [tensor_layer],
   'convert': [tensor_layer],
+  'encoding': [tensor_layer],
   'losses': [tensor_layer],
   'measure': [tensor_layer],
   'merges': [tensor_layer],

@@ -27,7 +27,7 @@ def refusal(stfs, folder):
         ("gptq-v1-4", "group_size", "32"),
         ("awq", "version", "gemv"),
         ("awq", "backend", "llm-awq"),
-        ("nvfp4-modelopt", "quant_algo", "NVFP4_AWQ"),
+        ("nvfp4-modelopt", "quant_algo", "NVFP4_SVD"),
         ("packed-4", "format", "marlin-24"),
         ("packed-4", "transform_config", {"config_groups": {"u": {"type": "hadamard"}}}),
         ("mlx-4", "mode", "mxfp4"),

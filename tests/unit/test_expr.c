@@ -22,6 +22,7 @@
 #include "format/source_tensor.h"
 #include "format/torch/latin1.h"
 #include "journal/words.h"
+#include "quant/coded.h"
 #include "quant/plane.h"
 #include "quant/scaled.h"
 #include "stage/staged_state.h"
@@ -372,17 +373,59 @@ static struct expr *make_scaled(struct maker *maker, uint64_t size)
     return expr_scaled(&group);
 }
 
+static struct expr *make_coded(struct maker *maker, uint64_t size)
+{
+    static const struct encoding encodings[] = {
+        {NULL, CODES_FP8_ROWS, 8},       {NULL, CODES_FP8_BLOCKS, 8, 16},
+        {NULL, CODES_INTEGERS, 4, 32},   {NULL, CODES_NVFP4, 4, 16},
+        {NULL, CODES_MXFP4, 4, 32},      {NULL, CODES_NF4, 4, 64},
+        {NULL, CODES_AFFINE, 8, 32},     {NULL, CODES_COMFY_FP8, 8},
+        {NULL, CODES_COMFY_NVFP4, 4, 16}};
+    struct coded_matrix matrix = {encodings[between(maker, 0, COUNT_OF(encodings) - 1)], 1};
+    struct encoding *encoding = &matrix.encoding;
+    bool wants_scales = size < 200 && encoding->rule != CODES_COMFY_FP8;
+    enum coded_part part = wants_scales       ? PART_SCALES
+                           : one_in(maker, 4) ? PART_ROUNDED
+                                              : PART_CODES;
+    encoding->dtype = any_float(maker, WIDE_FLOATS);
+    encoding->peak = (float)between(maker, 0, 99);
+    matrix.columns = up_to(maker, min_u64(size, 5000));
+    matrix.rows = encoding->rule == CODES_FP8_BLOCKS ? encoding->group : 1;
+    while (!coded_matrix_fits(&matrix))
+        matrix.columns++;
+    uint64_t count =
+        wants_scales ? size * (encoding->group ? encoding->group : matrix.columns) : 2 * size;
+    matrix.rows *= div_round_up(count, matrix.columns * (wants_scales ? 1 : matrix.rows));
+    return expr_coded(any_elements(maker, encoding->dtype, matrix.rows * matrix.columns), &matrix,
+                      part);
+}
+
 static const struct row {
     const char *kind;
     generator *make;
 } rows[] = {
-    {"blend", make_blended},         {"borrowed", make_borrowed}, {"cast", make_cast},
-    {"excerpt", make_excerpt},       {"file", make_user_file},    {"latin1", make_latin1},
-    {"low-rank", make_low_rank},     {"overlay", make_overlay},   {"packed", make_packed},
-    {"recoded", make_recoded},       {"scaled", make_scaled},     {"source file", make_source_file},
-    {"spread", make_spread},         {"strided", make_strided},   {"tensor", make_tensor},
-    {"formula", make_formula},       {"text", make_text},         {"tiled", make_tiled},
-    {"transposed", make_transposed}, {"weave", make_weave},       {"zeros", make_zeros},
+    {"blend", make_blended},
+    {"borrowed", make_borrowed},
+    {"cast", make_cast},
+    {"coded", make_coded},
+    {"excerpt", make_excerpt},
+    {"file", make_user_file},
+    {"latin1", make_latin1},
+    {"low-rank", make_low_rank},
+    {"overlay", make_overlay},
+    {"packed", make_packed},
+    {"recoded", make_recoded},
+    {"scaled", make_scaled},
+    {"source file", make_source_file},
+    {"spread", make_spread},
+    {"strided", make_strided},
+    {"tensor", make_tensor},
+    {"formula", make_formula},
+    {"text", make_text},
+    {"tiled", make_tiled},
+    {"transposed", make_transposed},
+    {"weave", make_weave},
+    {"zeros", make_zeros},
 };
 
 static generator *choose_generator(struct maker *maker, uint64_t size)

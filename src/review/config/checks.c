@@ -42,11 +42,25 @@ static bool read_config(struct fit *fit, const char *path)
            fit_warn(fit, "no loader builds the model without this file; put it back");
 }
 
-/* Tools rewrite `architectures` and add keys that were left out, and mean no change by that. */
-static bool rebuilds(const struct statement *statement)
+static bool is_whole_quantisation(const struct statement *statement)
 {
-    if (statement->role == KEY_QUANTISATION && key_role(statement->name) == KEY_QUANTISATION)
-        return !statement->before.number != !statement->after.number;
+    return statement->role == KEY_QUANTISATION && key_role(statement->name) == KEY_QUANTISATION;
+}
+
+static bool gains_quantisation(const struct statements *statements)
+{
+    VEC_EACH (statement, &statements->list)
+        if (is_whole_quantisation(statement) && statement->after.number &&
+            !statement->before.number)
+            return true;
+    return false;
+}
+
+/* Tools rewrite `architectures` and add keys that were left out, and mean no change by that. */
+static bool rebuilds(const struct fit *fit, const struct statement *statement)
+{
+    if (is_whole_quantisation(statement))
+        return !fit->recoded.dense[AFTER] && !statement->before.number != !statement->after.number;
     if (statement->role != KEY_ARCHITECTURE || !statement_has_changed(statement))
         return false;
     if (str_eq(statement->name, PRUNED_HEADS_KEY))
@@ -67,8 +81,9 @@ static bool tells_layers_apart(const struct statement *statement)
 static void survey(struct fit *fit)
 {
     VEC_EACH (statement, &fit->statements.list) {
-        fit->is_rebuilt |= rebuilds(statement);
-        bool places = tells_layers_apart(statement);
+        fit->is_rebuilt |= rebuilds(fit, statement);
+        bool places = tells_layers_apart(statement) &&
+                      !(statement->role == KEY_QUANTISATION && fit->recoded.dense[AFTER]);
         fit->has_placement |= places && config_value_is_on(statement->after.text);
         fit->has_new_placement |= places && statement_has_changed(statement);
     }
@@ -112,10 +127,11 @@ static bool build_outline(struct fit *fit)
     if (type && stated_starts(type->before, '"'))
         fit->model_type =
             arena_copy(&fit->outline.arena, type->before.text.at + 1, type->before.text.length - 2);
-    return outline_build(&fit->outline, fit->plan, fit->prefix, fit->model_type);
+    return outline_build(&fit->outline, fit->plan, fit->prefix, fit->model_type,
+                         fit->recoded.dense);
 }
 
-static bool check_component(struct fit *fit)
+static bool check_component(struct fit *fit, size_t component)
 {
     char path[PATH_MAX];
     bool is_mistrals = names_consolidated_weights(path_name(fit->review->companions.model));
@@ -123,6 +139,9 @@ static bool check_component(struct fit *fit)
         return false;
     fit->shown_as = arena_printf(&fit->plan->arena, COMPANIONS_FOLDER "/%s", path);
     if (!fit->shown_as || !read_config(fit, path))
+        return false;
+    if (!recoded_review(&fit->recoded, fit->review, component,
+                        gains_quantisation(&fit->statements)))
         return false;
     survey(fit);
     find_matrix(fit, IS_EMBEDDING, &fit->embedding, &fit->old_embedding);
@@ -146,9 +165,10 @@ bool review_config(struct review *review)
                           .earlier_warnings = plan->warnings.count, .is_adapter = is_adapter};
         ok = source_is_gguf(plan->source)
                  ? fit_gguf(&fit)
-                 : !plan_has_tensors_of(plan, fit.prefix) || check_component(&fit);
+                 : !plan_has_tensors_of(plan, fit.prefix) || check_component(&fit, i);
         statements_free(&fit.statements);
         outline_free(&fit.outline);
+        recoded_free(&fit.recoded);
     }
     return ok;
 }

@@ -8,6 +8,7 @@
 
 #include "review/companion_text.h"
 #include "review/config/outline.h"
+#include "review/config/recoded.h"
 #include "review/config/statements.h"
 
 struct fit {
@@ -16,7 +17,8 @@ struct fit {
     const char *prefix;           /* of the config's path, and of the names of its tensors */
     const char *shown_as;         /* the config */
     struct statements statements; /* none if there is no config, or it is another model's */
-    struct outline outline;       /* empty if no name, shape or setting has changed */
+    struct recoded recoded;
+    struct outline outline; /* empty if no name, shape or setting has changed */
 
     /* By name, the first such matrix of the plan and of the source, or NULL. */
     const struct planned *embedding, *head;

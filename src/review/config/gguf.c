@@ -88,7 +88,7 @@ bool fit_gguf(struct fit *fit)
     const char *type = metadata_get(before, "general.type");
     fit->shown_as = METADATA_FILE;
     fit->is_adapter |= type && has_word("adapter imatrix", type);
-    if (!outline_build(&fit->outline, fit->plan, "", NULL))
+    if (!outline_build(&fit->outline, fit->plan, "", NULL, fit->recoded.dense))
         return false;
     fit->is_strict = !fit->is_adapter && gguf_setting_count(before, GGUF_LAYER_COUNT);
     fit->is_rebuilt = gguf_key_has_changed(fit, GGUF_ARCHITECTURE_KEY);

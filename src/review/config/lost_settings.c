@@ -61,7 +61,7 @@ static bool rereads_codes(const struct statement *setting)
 bool fit_quantisation(struct fit *fit)
 {
     VEC_EACH (setting, &fit->statements.list) {
-        if (!fit->review->saves_files || !rereads_codes(setting))
+        if (!fit->review->saves_files || fit->recoded.is_recoded || !rereads_codes(setting))
             continue;
         const struct planned *scale = find_untouched_scale(fit);
         return !scale ||

@@ -6,6 +6,7 @@ enum { LEVELS_MAX = 6 };
 struct building {
     struct outline *outline;
     const char *prefix, *model_type;
+    const struct model *const *dense;
     bool source_is_wrapped;
     struct buf scratch;
 };
@@ -134,10 +135,36 @@ static bool is_in_restored_extra(const struct plan *plan, const char *name)
     return tensor && !tensor->was && !source_find(plan->source, name);
 }
 
+/* The tensor of the plan, if neither it nor the source's that it was is quantised. */
+static const struct planned *find_unrecoded(const struct building *building,
+                                            const struct plan *plan, const char *name)
+{
+    const struct planned *planned = plan_find(plan, name);
+    const struct tensor *was = planned ? planned->was : NULL;
+    if (!was || !starts_with(was->name, building->prefix))
+        return planned;
+    was = model_find(building->dense[BEFORE], was->name + strlen(building->prefix));
+    return was && !was->recipe ? planned : NULL;
+}
+
+static bool add_dense(struct building *building, const struct plan *plan, enum moment moment)
+{
+    VEC_EACH (tensor, &building->dense[moment]->tensors) {
+        const char *name =
+            arena_printf(&building->outline->arena, "%s%s", building->prefix, tensor->name);
+        if (!name || !add_name(building, name, &tensor->spec, moment, true,
+                               moment == AFTER ? find_unrecoded(building, plan, name) : NULL))
+            return false;
+    }
+    return true;
+}
+
 static bool add_plan(struct building *building, const struct plan *plan)
 {
+    if (building->dense[AFTER] && !add_dense(building, plan, AFTER))
+        return false;
     VEC_EACH (tensor, &plan->tensors)
-        if ((tensor->was || !is_in_restored_extra(plan, tensor->name)) &&
+        if (!building->dense[AFTER] && (tensor->was || !is_in_restored_extra(plan, tensor->name)) &&
             !add_name(building, tensor->name, tensor->spec, AFTER, true, tensor))
             return false;
     VEC_EACH (pair, &plan->metadata.pairs) {
@@ -150,8 +177,11 @@ static bool add_plan(struct building *building, const struct plan *plan)
 
 static bool add_source(struct building *building, const struct source *source)
 {
+    if (building->dense[BEFORE] && !add_dense(building, NULL, BEFORE))
+        return false;
     VEC_EACH (tensor, &source->model.tensors)
-        if (!add_name(building, tensor->name, &tensor->spec, BEFORE, true, NULL))
+        if (!building->dense[BEFORE] &&
+            !add_name(building, tensor->name, &tensor->spec, BEFORE, true, NULL))
             return false;
     VEC_EACH (pair, &source->model.metadata.pairs) {
         const struct tensor *target = source_find(source, pair->value);
@@ -197,9 +227,9 @@ static void follow_moved_stacks(struct outline *outline)
 }
 
 bool outline_build(struct outline *outline, const struct plan *plan, const char *prefix,
-                   const char *model_type)
+                   const char *model_type, const struct model *const dense[static MOMENTS])
 {
-    struct building building = {outline, prefix, model_type};
+    struct building building = {outline, prefix, model_type, dense};
     VEC_EACH (tensor, &plan->source->model.tensors)
         if (starts_with(tensor->name, prefix) && name_is_wrapped(tensor->name + strlen(prefix)))
             building.source_is_wrapped = true;

@@ -58,9 +58,13 @@ struct outline {
     struct arena arena;
 };
 
-/* Starts from all zeros. `model_type` may be NULL. Free it either way. */
+/*
+ * Starts from all zeros. `model_type` may be NULL. Unless they are NULL, the tensors of `dense`
+ * stand for the source's and the plan's; see recoded.h. Free it either way.
+ */
 MUST_CHECK bool outline_build(struct outline *outline, const struct plan *plan, const char *prefix,
-                              const char *model_type);
+                              const char *model_type,
+                              const struct model *const dense[static MOMENTS]);
 void outline_free(struct outline *outline);
 
 /* NULL if there is none at either moment. */

@@ -75,7 +75,10 @@ INLINE void decode_steps(struct scaled_run run, enum lookup lookup, enum dtype_i
             x.low = (x.low - zeros.low) * scales.low * run.factor;
             x.high = (x.high - zeros.high) * scales.high * run.factor;
         }
-        if (run.divisors) {
+        if (run.divisors && run.divisors_multiply) {
+            x.low *= *(const floats *)(run.divisors + i);
+            x.high *= *(const floats *)(run.divisors + i + FLOATS);
+        } else if (run.divisors) {
             x.low /= *(const floats *)(run.divisors + i);
             x.high /= *(const floats *)(run.divisors + i + FLOATS);
         }
