@@ -11,7 +11,7 @@ pytest.register_assert_rewrite("support")
 from support import models, processes  # noqa: E402
 from support.driver import Stfs  # noqa: E402
 
-OPT_IN_MARKERS = ("bucket", "build", "download", "release")
+OPT_IN_MARKERS = ("arm", "bucket", "build", "download", "release")
 
 
 def pytest_addoption(parser):
