@@ -25,16 +25,16 @@ def pytest_addoption(parser):
     parser.addoption(
         "--cases", type=int, help="run at most this many evenly spaced cases of each test"
     )
+    parser.addoption("--every", type=int, default=1, help="run only every Nth test")
 
 
 def pytest_collection_modifyitems(config, items):
-    limit = config.getoption("cases")
-    if not limit:
-        return
+    limit = config.getoption("cases") or len(items)
     by_test = {}
     for item in items:
         by_test.setdefault(item.nodeid.partition("[")[0], []).append(item)
-    items[:] = [case for cases in by_test.values() for case in cases[:: -(-len(cases) // limit)]]
+    tests = list(by_test.values())[:: config.getoption("every")]
+    items[:] = [case for cases in tests for case in cases[:: -(-len(cases) // limit)]]
 
 
 def pytest_sessionstart():
