@@ -35,6 +35,7 @@ layers = [
   ['listing', ['format'], []],
   ['swap', ['format'], []],
   ['draft', ['format'], []],
+  ['report', ['draft', 'listing', 'adapter'], []],
   ['journal', ['draft'], []],
   ['plan', ['draft'], []],
   ['open', ['journal', 'swap'], []],
@@ -51,7 +52,7 @@ layers = [
   ['calc', ['merge', 'view'], []],
   ['ops', ['calc', 'commit', 'listing', 'merge', 'parts'], []],
   ['control', ['ops'], []],
-  ['vfs', ['commit', 'view', 'listing'], []],
+  ['vfs', ['commit', 'view', 'report'], []],
   ['fuse', ['vfs'], [libfuse]],
   ['cli', ['control', 'fuse', 'lora'], []],
 ]

@@ -5,15 +5,16 @@
 #include "format/locate/folder.h"
 #include "ops/verbs.h"
 
-extern const struct command ls_command, check_command, diff_command, convert_command, lora_command,
-    unpack_command, pack_command;
+extern const struct command ls_command, check_command, diff_command, report_command,
+    convert_command, lora_command, unpack_command, pack_command;
 
 /* Each also has a row in the overview, in help.c. */
 // clang-format off
 static const struct command *const commands[] = {
     &mount_command, &umount_command,
     VERBS(VERB_ADDRESS)
-    &ls_command, &check_command, &diff_command, &convert_command, &lora_command,
+    &ls_command, &check_command, &diff_command, &report_command,
+    &convert_command, &lora_command,
     &unpack_command, &pack_command,
 };
 // clang-format on

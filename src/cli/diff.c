@@ -16,15 +16,6 @@
 
 enum { SORT = DIFF_SORT, SECOND, GLOBS };
 
-/* Whoever compares a model with its own mount is asking for just those edits. */
-static bool is_mount_of(const char *given, const struct source *source)
-{
-    char real[PATH_MAX];
-    struct mount_entry mount;
-    return find_mount_at(given, &mount) && !mount.read_only && path_real(real, source->path) &&
-           str_eq(real, mount.source);
-}
-
 static struct source *open_side(const struct invocation *invocation, size_t side)
 {
     const char *given = invocation->operands.items[side];

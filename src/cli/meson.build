@@ -24,6 +24,7 @@ cli_sources = files(
   'outputs.c',
   'pack.c',
   'reading.c',
+  'report.c',
   'serving.c',
   'suggest.c',
   'target.c',

@@ -58,6 +58,14 @@ struct source *open_as_staged(const char *given, struct source_options options)
     return source;
 }
 
+bool is_mount_of(const char *given, const struct source *source)
+{
+    char real[PATH_MAX];
+    struct mount_entry mount;
+    return find_mount_at(given, &mount) && !mount.read_only && path_real(real, source->path) &&
+           str_eq(real, mount.source);
+}
+
 bool names_a_gguf(const char *given)
 {
     char model[PATH_MAX], head[sizeof GGUF_MAGIC] = "";

@@ -231,6 +231,13 @@ bool surveyed_read(struct surveyed *surveyed, const struct model *model, struct 
     return survey_with(&surveyed->survey, &surveyed->config, model, dtype, SURVEY_THOROUGH);
 }
 
+bool surveyed_outline(struct surveyed *surveyed, const struct model *model,
+                      struct config_files files)
+{
+    *surveyed = (struct surveyed){model, {files}};
+    return survey_with(&surveyed->survey, &surveyed->config, model, NULL, SURVEY_OUTLINE);
+}
+
 void surveyed_free(struct surveyed *surveyed)
 {
     survey_free(&surveyed->survey);

@@ -42,5 +42,8 @@ struct surveyed {
 /* As survey_model(), thoroughly, and with these files in place of the disk's. */
 MUST_CHECK bool surveyed_read(struct surveyed *surveyed, const struct model *model,
                               struct config_files files, const struct dtype *dtype);
+/* The same as a SURVEY_OUTLINE. */
+MUST_CHECK bool surveyed_outline(struct surveyed *surveyed, const struct model *model,
+                                 struct config_files files);
 void surveyed_free(struct surveyed *surveyed);
 #define AUTO_SURVEYED CLEANUP(surveyed_free)

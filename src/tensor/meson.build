@@ -4,6 +4,7 @@ tensor_sources = files(
   'blocks_encode.c',
   'convert.c',
   'doubles.c',
+  'distribution.c',
   'drop.c',
   'dtype.c',
   'elementary.c',

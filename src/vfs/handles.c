@@ -17,6 +17,7 @@ static bool open_view(struct vfs *vfs, struct handle *handle, struct view_inode 
         return takeover_ask_again(vfs, inode);
     handle->view = inode->kind == VIEW_TENSOR      ? view_open_tensor(vfs, inode)
                    : inode->kind == VIEW_GGUF_FILE ? gguf_view_open(vfs, inode)
+                   : inode->kind == VIEW_REPORT    ? report_view_open(vfs, inode)
                                                    : model_view_open(vfs, inode);
     if (handle->view)
         view_ref(vfs, inode);

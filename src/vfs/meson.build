@@ -25,5 +25,6 @@ vfs_sources = files(
   'view_model_edits.c',
   'view_names.c',
   'view_part.c',
+  'view_report.c',
   'view_tensor.c',
 )

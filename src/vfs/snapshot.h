@@ -12,6 +12,12 @@
 /* What a snapshot can be asked to write. */
 enum snapshot_text { NO_TEXT, TEXT_TENSOR_LIST, TEXT_SUMMARY, TEXT_KINDS };
 
+/* What .as/report.html was when it was last looked up. Its size is 0 before that. */
+struct report_version {
+    uint64_t generation, stamp; /* the draft's and the companions' */
+    uint64_t number, size;
+};
+
 struct snapshot {
     atomic_uint references;
     uint64_t generation;
@@ -20,7 +26,8 @@ struct snapshot {
     struct buf texts[TEXT_KINDS]; /* only those that were asked for */
 
     pthread_mutex_t gguf_lock;
-    struct gguf_version *gguf; /* NULL until .as/gguf is used */
+    struct gguf_version *gguf;    /* NULL until .as/gguf is used */
+    struct report_version report; /* under the registry's lock */
 };
 
 /* A reference to the present one, which is built if the weights have changed. Takes the locks. */

@@ -23,7 +23,8 @@ static const struct top_name {
     {"stats", VIEW_FOLDER, &stats_view}, {"png", VIEW_FOLDER, &png_view},
     {"bin", VIEW_FOLDER, &bin_view},     {"model", VIEW_MODEL_FOLDER},
     {"tensors.jsonl", VIEW_TENSOR_LIST}, {"summary.txt", VIEW_SUMMARY},
-    {"gguf", VIEW_GGUF_FOLDER},
+    {"gguf", VIEW_GGUF_FOLDER},          {"hist", VIEW_FOLDER, &hist_view},
+    {"report.html", VIEW_REPORT},
 };
 
 /* `selector` is NULL but for a part of a tensor. */
@@ -214,6 +215,8 @@ static bool hand_out_top(struct vfs *vfs, enum view_kind kind, const struct view
 {
     if (kind == VIEW_TENSOR_LIST || kind == VIEW_SUMMARY)
         return model_view_hand_out(vfs, kind, NULL, entry);
+    if (kind == VIEW_REPORT)
+        return report_view_lookup(vfs, entry);
     struct view_inode inode = top_inode(vfs, kind, format);
     return view_hand_out(vfs, &inode, entry);
 }

@@ -16,6 +16,7 @@ enum view_kind {
     VIEW_MODEL_FILE,   /* any file in it */
     VIEW_GGUF_FOLDER,  /* .as/gguf */
     VIEW_GGUF_FILE,
+    VIEW_REPORT, /* .as/report.html */
 };
 
 /*
@@ -105,6 +106,10 @@ MUST_CHECK bool model_view_check_companion(struct vfs *vfs, struct snapshot *sna
 MUST_CHECK bool gguf_view_lookup(struct vfs *vfs, const char *name, struct vfs_entry *entry);
 MUST_CHECK bool gguf_view_list(struct vfs *vfs, uint64_t cookie, vfs_lister *add, void *context);
 MUST_CHECK struct view_file *gguf_view_open(struct vfs *vfs, struct view_inode *inode);
+
+/* view_report.c: .as/report.html. */
+MUST_CHECK bool report_view_lookup(struct vfs *vfs, struct vfs_entry *entry);
+MUST_CHECK struct view_file *report_view_open(struct vfs *vfs, struct view_inode *inode);
 
 /* view_model_edits.c: its companions. These need the gate. */
 MUST_CHECK bool model_view_make(struct vfs *vfs, const char *folder, const char *name, mode_t mode,

@@ -9,10 +9,9 @@ enum {
     ENLARGED_SIDE = 512, /* what a small tensor grows toward */
     MAX_ZOOM = 64,
     MIN_SIDE = 32,
+    LARGEST_FILTER = 32,   /* values across */
+    LEAST_FILTER_SIDE = 9, /* pixels across */
 };
-
-/* How many cells set the colour scale, and the share of them at each end that it ignores. */
-enum { SCALE_SAMPLES = 16384, OUTLIER_ONE_IN = 100 };
 
 /* The first element of a cell, or the end for the cell after the last. */
 static uint64_t cell_start(const struct picture_axis *axis, uint32_t cell)
@@ -32,9 +31,40 @@ static struct picture_axis make_axis(uint64_t elements, uint64_t zoom)
                                  (uint32_t)max_u64(zoom, div_round_up(MIN_SIDE, cells))};
 }
 
+/* The weight of a convolution is [outputs, inputs, height, width], or has a depth too. */
+static bool has_filters(const struct spec *spec)
+{
+    if ((spec->rank != 4 && spec->rank != 5) || spec_count(spec) == 0)
+        return false;
+    uint64_t side = max_u64(spec->shape[spec->rank - 2], spec->shape[spec->rank - 1]);
+    return side > 1 && side <= LARGEST_FILTER;
+}
+
+static struct picture_axis make_filter_axis(uint64_t filters, uint64_t side, uint64_t zoom)
+{
+    uint64_t shown = min_u64(filters, (MAX_SIDE + 1) / (side * zoom + 1));
+    return (struct picture_axis){filters, (uint32_t)(shown * side), (uint32_t)zoom, (uint32_t)side};
+}
+
+/* A row has the filters of one output, or of as many as bring the picture nearest a square. */
+static struct heat_map filter_map(const struct spec *spec)
+{
+    uint64_t height = spec->shape[spec->rank - 2], width = spec->shape[spec->rank - 1];
+    uint64_t outputs = spec->shape[0], inputs = spec_count(spec) / outputs / height / width;
+    uint64_t in_a_row = max_u64((uint64_t)sqrt((double)outputs / (double)inputs), 1);
+    uint64_t columns = in_a_row * inputs, rows = div_round_up(outputs, in_a_row);
+    uint64_t fitting = ENLARGED_SIDE / max_u64(columns * width, rows * height);
+    uint64_t zoom = max_u64(min_u64(fitting, MAX_ZOOM),
+                            div_round_up(LEAST_FILTER_SIDE, max_u64(width, height)));
+    return (struct heat_map){make_filter_axis(columns, width, zoom),
+                             make_filter_axis(rows, height, zoom), (uint32_t)in_a_row};
+}
+
 /* The leading dimensions make the rows: as many of them as bring the picture nearest a square. */
 struct heat_map heat_map_for(const struct spec *spec)
 {
+    if (has_filters(spec))
+        return filter_map(spec);
     uint64_t count = spec_count(spec), rows = 1, leading = 1;
     uint64_t longest = max_u64(count, 1);
     for (size_t i = 0; count > 0 && i + 1 < spec->rank; i++) {
@@ -70,7 +100,8 @@ static bool advance(struct position *position, const struct picture_axis *axis, 
 struct averager {
     const struct dtype *dtype;
     const struct heat_map *map;
-    double *cells;
+    struct cell *cells;
+    double mean;
     double weight; /* small enough that only a NaN or an Inf leaves a sum that is not finite */
     struct position x, y;
 };
@@ -83,25 +114,30 @@ static void add_to_cells(void *state, struct scan_block block)
     scan_decode(averager->dtype, block.a, block.count, values);
     for (size_t i = 0; i < block.count;) {
         uint64_t run = min_u64(averager->x.left, block.count - i);
-        double sum = 0;
-        for (size_t end = i + (size_t)run; i < end; i++)
+        struct cell *cell =
+            averager->cells + (size_t)averager->y.cell * map->x.cells + averager->x.cell;
+        double sum = 0, reach = cell->reach;
+        for (size_t end = i + (size_t)run; i < end; i++) {
+            double distance = fabs(values[i] - averager->mean);
             sum += values[i] * averager->weight;
-        averager->cells[(size_t)averager->y.cell * map->x.cells + averager->x.cell] += sum;
+            reach = distance > reach ? distance : reach;
+        }
+        *cell = (struct cell){cell->value + sum, reach};
         if (advance(&averager->x, &map->x, run))
             advance(&averager->y, &map->y, 1);
     }
 }
 
-/* Fills zeroed cells with the means of their elements, all times one positive factor. */
-static bool average(const struct tensor_reader *tensor, const struct heat_map *map, double *cells)
+static bool average(const struct tensor_reader *tensor, const struct heat_map *map, double mean,
+                    struct cell *cells)
 {
     const struct picture_axis *x = &map->x, *y = &map->y;
-    double fullest =
-        (double)(div_round_up(x->elements, x->cells) * div_round_up(y->elements, y->cells));
+    double fullest = (double)heat_map_shrinkage(map);
     struct averager averager = {
         .dtype = tensor->spec->dtype,
         .map = map,
         .cells = cells,
+        .mean = mean,
         .weight = fullest > 1 ? scalbn(1, -ilogb(fullest) - 2) : 1,
         .x.left = cell_length(x, 0),
         .y.left = cell_length(y, 0),
@@ -110,81 +146,71 @@ static bool average(const struct tensor_reader *tensor, const struct heat_map *m
         return false;
     for (uint32_t row = 0; fullest > 1 && row < y->cells; row++)
         for (uint32_t column = 0; column < x->cells; column++)
-            cells[(size_t)row * x->cells + column] /=
-                (double)(cell_length(y, row) * cell_length(x, column));
+            cells[(size_t)row * x->cells + column].value /=
+                (double)(cell_length(y, row) * cell_length(x, column)) * averager.weight;
     return true;
 }
 
-/* Magnitudes from `low` to `high` run from the shade `palest` to the deepest. */
-struct scale {
-    double low, high;
-    int palest;
+/* A mean of filters would look like none, so the one that reaches furthest stands for them. */
+struct filter_picker {
+    const struct dtype *dtype;
+    const struct heat_map *map;
+    struct cell *cells;
+    double mean;
+    double *best; /* for each place, the reach of its filter */
+
+    uint64_t number; /* of the filter that is being read */
+    size_t filled;
+    double reach;
+    struct cell filter[LARGEST_FILTER * LARGEST_FILTER];
 };
 
-static bool has_shade(double cell)
+static size_t place_of(const struct picture_axis *axis, uint64_t filter)
 {
-    return cell != 0 && isfinite(cell);
+    return (size_t)((long double)filter * places(axis) / axis->elements);
 }
 
-static int compare_doubles(const void *a, const void *b)
+static void offer_filter(struct filter_picker *picker)
 {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
+    const struct picture_axis *x = &picker->map->x, *y = &picker->map->y;
+    size_t column = place_of(x, picker->number % x->elements);
+    size_t row = place_of(y, picker->number / x->elements);
+    double *best = &picker->best[row * places(x) + column];
+    if (picker->reach < *best)
+        return;
+    *best = picker->reach;
+    for (size_t i = 0; i < y->filter; i++)
+        memcpy(picker->cells + (row * y->filter + i) * x->cells + column * x->filter,
+               picker->filter + i * x->filter, x->filter * sizeof(struct cell));
 }
 
-static bool choose_scale(const double *cells, size_t count, struct scale *scale)
+static void add_to_filters(void *state, struct scan_block block)
 {
-    size_t shaded = 0, negative = 0;
-    for (size_t i = 0; i < count; i++) {
-        shaded += has_shade(cells[i]);
-        negative += has_shade(cells[i]) && cells[i] < 0;
+    struct filter_picker *picker = state;
+    double values[SCAN_BLOCK];
+    scan_decode(picker->dtype, block.a, block.count, values);
+    for (size_t i = 0; i < block.count; i++) {
+        double reach = isfinite(values[i]) ? fabs(values[i] - picker->mean) : INFINITY;
+        picker->filter[picker->filled++] = (struct cell){values[i], reach};
+        picker->reach = reach > picker->reach ? reach : picker->reach;
+        if (picker->filled == (size_t)picker->map->x.filter * picker->map->y.filter) {
+            offer_filter(picker);
+            picker->number++;
+            picker->filled = 0;
+            picker->reach = 0;
+        }
     }
-    *scale = (struct scale){.palest = 1};
-    if (shaded == 0)
-        return true;
-    AUTO_FREE double *samples = mem_alloc(SCALE_SAMPLES * sizeof *samples);
-    if (!samples)
-        return false;
-    /* Odd, so that it does not keep to a few columns of the usual widths. */
-    size_t stride = (size_t)div_round_up(shaded, SCALE_SAMPLES) | 1, taken = 0;
-    for (size_t i = 0, seen = 0; i < count; i++)
-        if (has_shade(cells[i]) && seen++ % stride == 0)
-            samples[taken++] = fabs(cells[i]);
-    qsort(samples, taken, sizeof *samples, compare_doubles);
-    size_t outliers = taken / OUTLIER_ONE_IN;
-    scale->high = samples[taken - 1 - outliers];
-    /* Values of one sign, such as a norm's weights near 1, may differ only far from zero. */
-    if (negative == 0 || negative == shaded) {
-        scale->low = samples[outliers];
-        scale->palest = SHADES / 8;
-    }
-    return true;
 }
 
-static uint8_t colour_of(double cell, const struct scale *scale)
+bool heat_map_read(const struct tensor_reader *tensor, const struct heat_map *map, double mean,
+                   struct cell *cells)
 {
-    if (!has_shade(cell))
-        return cell == 0 ? WHITE : NONFINITE;
-    double magnitude = fabs(cell);
-    int shade = magnitude >= scale->high ? SHADES : scale->palest;
-    if (magnitude > scale->low && magnitude < scale->high)
-        shade += (int)((magnitude - scale->low) / (scale->high - scale->low) * (SHADES - shade));
-    return (uint8_t)(cell < 0 ? WHITE - shade : WHITE + shade);
-}
-
-bool heat_map_paint(const struct tensor_reader *tensor, const struct heat_map *map,
-                    uint8_t *colours)
-{
-    size_t count = cell_count(map);
-    if (spec_count(tensor->spec) == 0) {
-        memset(colours, NOTHING, count);
-        return true;
-    }
-    struct scale scale;
-    AUTO_FREE double *cells = mem_zeroed(count, sizeof *cells);
-    if (!cells || !average(tensor, map, cells) || !choose_scale(cells, count, &scale))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        colours[i] = colour_of(cells[i], &scale);
-    return true;
+    bool is_averaged = !map->x.filter && spec_count(tensor->spec) > 0;
+    for (size_t i = 0; i < cell_count(map); i++)
+        cells[i] = (struct cell){0, is_averaged ? 0 : NO_VALUES};
+    if (!map->x.filter)
+        return !is_averaged || average(tensor, map, mean, cells);
+    AUTO_FREE double *best = mem_zeroed((size_t)places(&map->x) * places(&map->y), sizeof *best);
+    struct filter_picker picker = {tensor->spec->dtype, map, cells, mean, best};
+    return best && scan_run(&(struct scan){.a = tensor, .visit = add_to_filters, .state = &picker});
 }

@@ -1,7 +1,9 @@
 view_sources = files(
+  'canvas.c',
   'element_sink.c',
   'elements.c',
   'heat_map.c',
+  'hist.c',
   'npy.c',
   'npy_data.c',
   'npy_header.c',

@@ -50,4 +50,4 @@ struct view_format {
     const struct view_format *companion; /* a second file for each tensor in the same folder */
 };
 
-extern const struct view_format npy_view, txt_view, stats_view, png_view;
+extern const struct view_format npy_view, txt_view, stats_view, png_view, hist_view;

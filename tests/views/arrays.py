@@ -29,7 +29,7 @@ WIDENED = {
 }
 TYPES = NATIVE | WIDENED
 SMALL_FLOATS = ["F16", *WIDENED]
-SUFFIXES = {"npy": ".npy", "txt": ".txt", "stats": ".json", "png": ".png"}
+SUFFIXES = {"npy": ".npy", "txt": ".txt", "stats": ".json", "png": ".png", "hist": ".png"}
 
 
 def cast(values, dtype):
@@ -103,7 +103,10 @@ def view(mnt, kind, stem):
 
 
 def stats_of(mnt, stem):
-    return json.loads(view(mnt, "stats", stem).read_text())
+    """The fields that `stfs ls --stats` has too."""
+    stats = json.loads(view(mnt, "stats", stem).read_text())
+    del stats["kurtosis"], stats["percentiles"], stats["histogram"]
+    return stats
 
 
 def roughly(fields):

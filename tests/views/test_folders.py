@@ -60,9 +60,11 @@ def test_the_views_are_reachable_but_not_listed(mnt):
     assert files.names(mnt / ".as") == [
         "bin",
         "gguf",
+        "hist",
         "model",
         "npy",
         "png",
+        "report.html",
         "stats",
         "summary.txt",
         "tensors.jsonl",
@@ -92,7 +94,7 @@ def test_sizes_are_true_before_the_first_read(stfs, source, tmp_path, layout, co
     (tmp_path / "copy").mkdir()
     mnt.sh(copy.format(tmp_path / "copy"))
     copied = contents(tmp_path / "copy/.as")
-    assert len(copied) == 4 * 6 + 3
+    assert len(copied) == 4 * 7 + 4
     assert copied == contents(mnt / ".as")
 
 
@@ -196,7 +198,7 @@ def test_a_dtype_that_cannot_be_decoded_has_no_view(stfs, folder, dtype):
 
 
 def test_only_npy_and_txt_can_be_written(mnt, model):
-    for name in ["stats/step.json", "png/step.png", "tensors.jsonl", "stats/new"]:
+    for name in ["stats/step.json", "png/step.png", "tensors.jsonl", "stats/new", "report.html"]:
         with pytest.raises(OSError, match=r"Permission denied|Read-only|not permitted"):
             (mnt / ".as" / name).write_bytes(b"1")
     assert mnt.read() == model
@@ -207,7 +209,7 @@ def test_a_read_only_mount_takes_no_view(stfs, source):
         view(stfs.mount(source, "ro"), "txt", "step").write_text("1\n")
 
 
-@pytest.mark.parametrize("kind", ["stats", "png"])
+@pytest.mark.parametrize("kind", ["stats", "png", "hist"])
 def test_a_slow_view_stalls_nothing_else(stfs, folder, kind):
     layout = {"endless": ("F32", [256, GIB]), "small": ("U8", [2])}
     mnt = stfs.mount(write_sparse(folder / "huge.safetensors", layout, [("small", 0, b"\1\2")]))

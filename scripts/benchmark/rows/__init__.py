@@ -47,6 +47,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "load-again": models.load_again,
     "read-computed": computed.read_computed,
     "stats": numeric.stats,
+    "report": numeric.report,
     "diff": numeric.diff,
     "cast": numeric.cast,
     "row": slices.row,

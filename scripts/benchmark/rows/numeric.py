@@ -4,11 +4,12 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from ..bench import Bench
 from ..cache import warm
 from ..content import GIB, fingerprint, tensor_names
-from ..figures import Figure, memory, speed
+from ..figures import Figure, duration, memory, speed
 from ..inputs import MODEL
 from ..process import Sample, run
 
@@ -59,6 +60,28 @@ def stats(bench: Bench) -> Iterator[Figure]:
 
     series = bench.race({"stfs": stfs, "`sft stat`": sft}, slow={"`sft stat`"})
     yield speed("stats", series["stfs"], series["`sft stat`"], 20)
+    yield memory(series["stfs"], 64)
+
+
+def report(bench: Bench) -> Iterator[Figure]:
+    """`stfs report` of such a model, beside `stfs ls --stats`, which makes no histograms."""
+    model = bench.inputs.layered(GIB)
+    names = tensor_names(model)
+
+    def command(words: list[str], _number: int) -> Sample:
+        warm(model)
+        finished = run(bench.stfs, *words, model)
+        listed = [name for name in names if f'"{name}"' in finished.output]
+        return Sample(finished.seconds, finished.peak_bytes, listed)
+
+    baseline = "`stfs ls --stats`"
+    series = bench.race(
+        {
+            "stfs": partial(command, ["report"]),
+            baseline: partial(command, ["ls", "--stats", "--json"]),
+        }
+    )
+    yield duration("report", series["stfs"], series[baseline], 2)
     yield memory(series["stfs"], 64)
 
 

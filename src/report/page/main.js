@@ -1,0 +1,6 @@
+showHeader(showFindings(), before && showChanges());
+showFacts();
+showShares();
+setUpGrids();
+showTensors();
+showSettings();
