@@ -24,14 +24,20 @@ struct shared_parts {
     struct error error;
 };
 
+/* Blocks compete only within a room, so making one band of a file's blocks drives out no other. */
+struct room {
+    struct entry entries[ENTRIES];
+    uint64_t size, uses;
+};
+
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t load_moved_on = PTHREAD_COND_INITIALIZER;
 /* The owner for which this thread is loading, unless it is in one of the parts already. */
 static _Thread_local struct block_owner *loading;
-static struct entry entries[ENTRIES];
-static uint64_t cached_sizes[2], uses; /* by is_whole() */
+static struct room for_parts, for_wholes, for_files;
 
-#define ENTRY_EACH(each) for (struct entry * (each) = entries; (each) < entries + ENTRIES; (each)++)
+#define ENTRY_EACH(each, room) \
+    for (struct entry * (each) = (room)->entries; (each) < (room)->entries + ENTRIES; (each)++)
 
 struct cached_block *block_new(uint64_t first, uint64_t count, size_t size)
 {
@@ -59,18 +65,24 @@ void block_unref(struct cached_block *block)
     free(block);
 }
 
-static struct cached_block *use(struct entry *entry)
+static struct room *room_of(const struct block_owner *owner)
 {
-    entry->last_use = ++uses;
+    return owner->kind->is_of_file ? &for_files : owner->kind->largest ? &for_parts : &for_wholes;
+}
+
+static struct cached_block *use(struct room *room, struct entry *entry)
+{
+    entry->last_use = ++room->uses;
     return block_ref(entry->block);
 }
 
 static struct cached_block *find(const struct block_owner *owner, uint64_t position)
 {
-    ENTRY_EACH (each)
+    struct room *room = room_of(owner);
+    ENTRY_EACH (each, room)
         if (each->owner == owner && each->block &&
             position - each->block->first < each->block->count)
-            return use(each);
+            return use(room, each);
     return NULL;
 }
 
@@ -82,47 +94,38 @@ struct cached_block *cache_find(const struct block_owner *owner, uint64_t positi
     return found;
 }
 
-static bool is_whole(const struct block_owner *owner)
-{
-    return !owner->kind->largest;
-}
-
-static void drop(struct entry *entry)
+static void drop(struct room *room, struct entry *entry)
 {
     if (entry->block)
-        cached_sizes[is_whole(entry->owner)] -= entry->block->size;
+        room->size -= entry->block->size;
     block_unref(entry->block);
     entry->block = NULL;
 }
 
-/* Of all entries, or of the blocks that share their room with those of `rival`. */
-static struct entry *oldest(const struct block_owner *rival)
+static struct entry *oldest(struct room *room, bool with_block)
 {
     struct entry *found = NULL;
-    ENTRY_EACH (each) {
-        bool counts = !rival || (each->block && is_whole(each->owner) == is_whole(rival));
-        if (counts && (!found || each->last_use < found->last_use))
+    ENTRY_EACH (each, room)
+        if ((each->block || !with_block) && (!found || each->last_use < found->last_use))
             found = each;
-    }
     return found;
 }
 
-static void make_room(const struct block_owner *owner, uint64_t size)
+static void make_space(struct room *room, uint64_t size)
 {
-    const uint64_t *cached = &cached_sizes[is_whole(owner)];
-    uint64_t room =
-        is_whole(owner) ? max_u64(WHOLE_ROOM, pool_threads() * WHOLE_ROOM_PER_THREAD) : ROOM;
-    while (*cached && *cached + size > room)
-        drop(oldest(owner));
+    uint64_t limit =
+        room == &for_wholes ? max_u64(WHOLE_ROOM, pool_threads() * WHOLE_ROOM_PER_THREAD) : ROOM;
+    while (room->size && room->size + size > limit)
+        drop(room, oldest(room, true));
 }
 
-static uint64_t fair_size(const struct block_owner *owner)
+static uint64_t fair_size(struct room *room, const struct block_owner *owner)
 {
     uint64_t last_turn = 0, turns_since = 0, size = owner->kind->largest;
-    ENTRY_EACH (each)
+    ENTRY_EACH (each, room)
         if (each->owner == owner)
             last_turn = max_u64(last_turn, each->last_use);
-    ENTRY_EACH (each)
+    ENTRY_EACH (each, room)
         turns_since += last_turn && each->last_use > last_turn;
     while (size * (turns_since + 1) > ROOM / 2)
         size /= 2;
@@ -130,31 +133,32 @@ static uint64_t fair_size(const struct block_owner *owner)
 }
 
 /* Frees memory ahead of a load, and returns the size to load. */
-static uint64_t prepare(const struct block_owner *owner)
+static uint64_t prepare(struct room *room, const struct block_owner *owner)
 {
     pthread_mutex_lock(&cache_lock);
     /* The latest block stays, since another thread of a scan may still be behind. */
-    ENTRY_EACH (each)
-        if (each->block && each->block->is_spent && each->last_use != uses)
-            drop(each);
-    uint64_t size = fair_size(owner);
-    make_room(owner, size);
+    ENTRY_EACH (each, room)
+        if (each->block && each->block->is_spent && each->last_use != room->uses)
+            drop(room, each);
+    uint64_t size = fair_size(room, owner);
+    make_space(room, size);
     pthread_mutex_unlock(&cache_lock);
     return size;
 }
 
 static struct cached_block *load(const struct block_owner *owner, uint64_t position)
 {
-    struct cached_block *block = owner->kind->load(owner->context, position, prepare(owner));
+    struct room *room = room_of(owner);
+    struct cached_block *block = owner->kind->load(owner->context, position, prepare(room, owner));
     if (!block)
         return NULL;
     pthread_mutex_lock(&cache_lock);
-    make_room(owner, block->size);
-    struct entry *entry = oldest(NULL);
-    drop(entry);
+    make_space(room, block->size);
+    struct entry *entry = oldest(room, false);
+    drop(room, entry);
     *entry = (struct entry){owner, .block = block};
-    cached_sizes[is_whole(owner)] += block->size;
-    use(entry);
+    room->size += block->size;
+    use(room, entry);
     pthread_mutex_unlock(&cache_lock);
     return block;
 }
@@ -231,11 +235,12 @@ void cache_forget(const struct block_owner *owner)
 {
     if (!owner->has_loaded)
         return;
+    struct room *room = room_of(owner);
     pthread_mutex_lock(&cache_lock);
-    ENTRY_EACH (each) {
+    ENTRY_EACH (each, room) {
         if (each->owner != owner)
             continue;
-        drop(each);
+        drop(room, each);
         *each = (struct entry){0};
     }
     pthread_mutex_unlock(&cache_lock);

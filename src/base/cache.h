@@ -26,6 +26,7 @@ struct block_kind {
     uint64_t largest; /* a power of two, or 0 if each read needs all of the owner's one block */
     /* Makes a block of about `size` bytes that holds the position. */
     struct cached_block *(*load)(const void *context, uint64_t position, uint64_t size);
+    bool is_of_file; /* its blocks are stored bytes, from which others may be made */
 };
 
 /* For a `load`, which fills the `size` bytes of its data. */

@@ -16,6 +16,7 @@ void guard_init(struct guard *guard)
     guard->gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     guard->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     guard->loan = LOAN_NONE;
+    guard->overdue = 0;
 }
 
 void guard_destroy(struct guard *guard)
@@ -31,33 +32,28 @@ void gate_enter(struct guard *guard)
     gate_state = HOLDING;
 }
 
-/* Waits a moment for the gate, and says whether it got it. */
-static bool try_gate(struct guard *guard, bool is_shared)
+/* Each of these waits a moment for the gate, and says whether it got it. */
+static bool try_holding(struct guard *guard)
 {
-    assert(gate_state == OUTSIDE && lock_state == UNLOCKED);
     struct timespec until = time_to_spec(clock_now() + CANCEL_CHECK_INTERVAL);
-    if ((is_shared ? pthread_rwlock_timedrdlock : pthread_rwlock_timedwrlock)(&guard->gate, &until))
+    if (pthread_rwlock_timedwrlock(&guard->gate, &until) != 0)
         return false;
-    gate_state = is_shared ? SHARING : HOLDING;
+    gate_state = HOLDING;
     return true;
 }
 
-static bool await_gate(struct guard *guard, bool is_shared)
+static bool try_sharing(struct guard *guard)
 {
-    while (!try_gate(guard, is_shared))
-        if (work_is_cancelled())
-            return FAIL_CODE(EINTR);
+    struct timespec until = time_to_spec(clock_now() + CANCEL_CHECK_INTERVAL);
+    if (pthread_rwlock_timedrdlock(&guard->gate, &until) != 0)
+        return false;
+    /* Between two attempts of a holder the lock lets sharers in, and slow ones would overlap. */
+    if (guard->overdue) {
+        pthread_rwlock_unlock(&guard->gate);
+        return false;
+    }
+    gate_state = SHARING;
     return true;
-}
-
-bool gate_enter_unless_cancelled(struct guard *guard)
-{
-    return await_gate(guard, false);
-}
-
-bool gate_share(struct guard *guard)
-{
-    return await_gate(guard, true);
 }
 
 static bool move_loan(struct guard *guard, int from, int to)
@@ -65,20 +61,42 @@ static bool move_loan(struct guard *guard, int from, int to)
     return atomic_compare_exchange_strong(&guard->loan, &from, to);
 }
 
+static bool try_borrowing(struct guard *guard)
+{
+    bool has_asked = move_loan(guard, LOAN_NONE, LOAN_WANTED), has_entered = try_holding(guard);
+    if (!has_asked || move_loan(guard, LOAN_WANTED, LOAN_NONE))
+        return has_entered;
+    assert(!has_entered);
+    gate_state = BORROWING;
+    return true;
+}
+
+static bool await_gate(struct guard *guard, bool (*try_gate)(struct guard *guard))
+{
+    assert(gate_state == OUTSIDE && lock_state == UNLOCKED);
+    if (try_gate(guard))
+        return true;
+    bool needs_all = try_gate != try_sharing, has_entered = false;
+    guard->overdue += needs_all;
+    while (!has_entered && !work_is_cancelled())
+        has_entered = try_gate(guard);
+    guard->overdue -= needs_all;
+    return has_entered || FAIL_CODE(EINTR);
+}
+
+bool gate_enter_unless_cancelled(struct guard *guard)
+{
+    return await_gate(guard, try_holding);
+}
+
+bool gate_share(struct guard *guard)
+{
+    return await_gate(guard, try_sharing);
+}
+
 bool gate_borrow(struct guard *guard)
 {
-    for (;;) {
-        bool has_asked = move_loan(guard, LOAN_NONE, LOAN_WANTED);
-        bool has_entered = try_gate(guard, false);
-        if (has_asked && !move_loan(guard, LOAN_WANTED, LOAN_NONE)) {
-            assert(!has_entered);
-            gate_state = BORROWING;
-        }
-        if (gate_state != OUTSIDE)
-            return true;
-        if (work_is_cancelled())
-            return FAIL_CODE(EINTR);
-    }
+    return await_gate(guard, try_borrowing);
 }
 
 void gate_lend_if_wanted(struct guard *guard)

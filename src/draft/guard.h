@@ -21,6 +21,7 @@
 struct guard {
     pthread_rwlock_t gate, lock;
     atomic_int loan;
+    atomic_uint overdue; /* those who want the whole gate, and have tried in vain */
 };
 
 void guard_init(struct guard *guard);

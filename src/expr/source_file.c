@@ -31,7 +31,7 @@ static struct cached_block *load_block(const void *context, uint64_t offset, uin
                                                                              : NULL;
 }
 
-static const struct block_kind block_kind = {BLOCK_SIZE, load_block};
+static const struct block_kind block_kind = {BLOCK_SIZE, load_block, .is_of_file = true};
 
 static bool read_by_blocks(const struct expr *expr, char *data, size_t size, uint64_t offset)
 {
