@@ -2,6 +2,7 @@
 
 #include "arch/names.h"
 #include "expr/spliced.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 #include "tensor/selector.h"
 
@@ -77,12 +78,10 @@ static bool add_glob(struct choosing *choosing, const char *text)
 
 static bool check_dense(const struct named_spec *tensor)
 {
-    const struct dtype *dtype = tensor->spec->dtype;
-    if (dtype_has_blocks(dtype))
-        return REFUSE(
-            "\"%.200s\" is %s; `stfs cast` it to F32 first, or leave it out with --except",
-            tensor->name, dtype->name);
-    if (tensor->role == QUANTISED_NOT && (dtype->kind != KIND_FLOAT || convert_is_castable(dtype)))
+    if (!blocks_check_absent(tensor->spec->dtype, tensor->name))
+        return false;
+    if (tensor->role == QUANTISED_NOT &&
+        (tensor->spec->dtype->kind != KIND_FLOAT || convert_is_castable(tensor->spec->dtype)))
         return true;
     return REFUSE("\"%.200s\" is quantised, or a scale, so a formula would not see the weight's "
                   "values; run `stfs dequantize` first, or leave it out with --except",

@@ -1,14 +1,13 @@
 #include "calc/variable.h"
 
 #include "expr/part.h"
+#include "tensor/blocks.h"
 #include "tensor/operation.h"
 #include "view/npy_header.h"
 #include "workspace/intake.h"
 
 static bool check_values(const struct spec *spec)
 {
-    if (dtype_has_blocks(spec->dtype))
-        return FAIL(EINVAL, "it is %s; `stfs cast` it to F32 first", spec->dtype->name);
     if (!dtype_is_operand(spec->dtype))
         return FAIL(EINVAL, "formulas do not take %.40s", spec->dtype->name);
     return spec_count(spec) || FAIL(EINVAL, "it is %s, which has no values", spec_label(spec).text);
@@ -23,7 +22,7 @@ static bool survey_part(struct variable *variable, const struct plan *own,
         return false;
     if (!variable->other && roles && roles[tensor - own->tensors.items].role == QUANTISED_WEIGHT)
         return FAIL(EINVAL, "\"%.200s\" is quantised; run `stfs dequantize` first", tensor->name);
-    if (!check_values(tensor->spec))
+    if (!blocks_check_absent(tensor->spec->dtype, tensor->name) || !check_values(tensor->spec))
         return false;
     if (!slice_make(&variable->slice, tensor->spec, variable->selector, arena))
         return FAIL_IN("\"%.200s\" is %s", tensor->name, spec_label(tensor->spec).text);

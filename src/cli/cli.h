@@ -20,7 +20,8 @@ struct invocation {
     uint64_t depth;
     const char *dtype;
     struct model_options model;
-    struct request request; /* for a command on a TARGET; flags write straight into it */
+    const char *claimed_folder; /* the output, if this command has made it as an empty folder */
+    struct request request;     /* for a command on a TARGET; flags write straight into it */
 
     struct session_options session;
     bool foreground, nonempty;

@@ -244,9 +244,12 @@ static bool judge_output(struct invocation *invocation, enum family family)
         return true;
     /* The other families write no output. They only name the one that a mount had. */
     bool writes = family != FAMILY_EDIT && family != FAMILY_READ;
-    if (writes && !(check_output_name(model->output) && claim_output_folder(model->output)))
+    bool is_new;
+    if ((writes && !check_output_name(model->output)) ||
+        !claim_output_folder(model->output, &is_new))
         return false;
     model->output = resolve_output(model->output, &invocation->arena);
+    invocation->claimed_folder = is_new ? model->output : NULL;
     return model->output;
 }
 

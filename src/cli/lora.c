@@ -12,6 +12,7 @@
 #include "commit/new_output.h"
 #include "draft/names.h"
 #include "edit/lending.h"
+#include "format/gguf/gguf.h"
 #include "format/locate/hub.h"
 #include "listing/table.h"
 #include "merge/recipe.h"
@@ -59,6 +60,9 @@ static bool read_arguments(struct lora *lora, struct invocation *invocation)
     }
     if (rank && (!parse_u64(rank, &lora->rank) || !lora->rank))
         return FAIL(EINVAL, "--rank needs a whole number such as 32, not \"%.40s\"", rank);
+    if (ends_with(given, GGUF_SUFFIX))
+        return FAIL(EINVAL, "lora writes no GGUF; write a folder, and `stfs convert` that to %s",
+                    given);
     lora->has_weights = weights->count;
     lora->only = &request->globs;
     lora->except = &request->excepts;

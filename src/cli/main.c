@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/report.h"
 #include "base/terminal.h"
@@ -81,6 +82,9 @@ int main(int count, char **arguments)
     if (count > 0 && is_helper_name(arguments[0]))
         return run_helper(count, arguments);
     enum exit_status status = run(&invocation, arguments + (count > 0));
+    /* That fails, as it should, once the folder has a model. */
+    if (invocation.claimed_folder)
+        rmdir(invocation.claimed_folder);
     invocation_free(&invocation);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status <= EXIT_FINDINGS) {
         notice("cannot write to standard output: %s", strerror(errno));

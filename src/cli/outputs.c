@@ -90,10 +90,10 @@ bool check_output_name(const char *given)
     return check_replaceable(given);
 }
 
-bool claim_output_folder(const char *given)
+bool claim_output_folder(const char *given, bool *is_new)
 {
-    return !ends_with(given, GGUF_SUFFIX "/") || mkdir(given, 0777) == 0 || errno == EEXIST ||
-           FAIL_ERRNO("cannot create %s", given);
+    *is_new = ends_with(given, GGUF_SUFFIX "/") && !path_exists(given);
+    return !*is_new || mkdir(given, 0777) == 0 || FAIL_ERRNO("cannot create %s", given);
 }
 
 const char *resolve_output(const char *given, struct arena *arena)

@@ -10,4 +10,4 @@ MUST_CHECK bool check_folder_name(const char *given);
 /* A symlink to a folder stands for that folder. */
 MUST_CHECK const char *resolve_output(const char *given, struct arena *arena);
 /* Makes the folder NAME.gguf/, since only that tells it from a file once the slash is gone. */
-MUST_CHECK bool claim_output_folder(const char *given);
+MUST_CHECK bool claim_output_folder(const char *given, bool *is_new);

@@ -8,6 +8,7 @@ format_sources = files(
   'gguf/container.c',
   'gguf/cursor.c',
   'gguf/key_types.c',
+  'gguf/numbering.c',
   'gguf/output.c',
   'gguf/read.c',
   'gguf/settings.c',

@@ -1,6 +1,7 @@
 #include "base/json_writer.h"
 #include "listing/differences.h"
 #include "listing/distances.h"
+#include "model/typed.h"
 
 static void begin_item(struct buf *out, const char *key, const char *name)
 {
@@ -13,6 +14,16 @@ static void end_with_texts(struct buf *out, const char *before, const char *afte
     json_put_text(out, "from", before);
     json_put_text(out, "to", after);
     json_end_object(out);
+}
+
+static void put_value(struct buf *out, const char *key, const char *value, enum value_type type)
+{
+    if (!type) {
+        json_put_text(out, key, value);
+        return;
+    }
+    json_put_key(out, key);
+    buf_shown_value(out, value);
 }
 
 static void add_tensors_json(struct buf *out, const struct comparison *found)
@@ -67,7 +78,9 @@ void buf_differences_json(struct buf *out, const struct differences *differences
     json_begin_list(out, "metadata");
     VEC_EACH (entry, &found->metadata) {
         begin_item(out, "key", entry->key);
-        end_with_texts(out, entry->before, entry->after);
+        put_value(out, "from", entry->before, entry->before_type);
+        put_value(out, "to", entry->after, entry->after_type);
+        json_end_object(out);
     }
     json_end_list(out);
     if (found->uncompared.count)

@@ -130,10 +130,12 @@ static void add_tensors(struct buf *out, const struct comparison *found, folding
         out->failed = true;
 }
 
-static void add_value(struct buf *out, const char *value)
+static void add_value(struct buf *out, const char *value, enum value_type type, bool names_type)
 {
+    if (type && names_type)
+        buf_printf(out, "%s ", value_type_name(type));
     if (value)
-        buf_cut(out, value, LONGEST_VALUE, buf_json_string);
+        buf_cut(out, value, LONGEST_VALUE, type ? buf_printable : buf_json_string);
     else
         buf_str(out, "(none)");
 }
@@ -143,9 +145,10 @@ static void add_metadata(struct buf *out, const struct comparison *found, foldin
     struct rows rows = {0};
     AUTO_BUF struct buf detail = {0};
     VEC_EACH (entry, &found->metadata) {
-        add_value(&detail, entry->before);
+        bool is_retyped = entry->before && entry->after && entry->before_type != entry->after_type;
+        add_value(&detail, entry->before, entry->before_type, is_retyped);
         buf_str(&detail, " -> ");
-        add_value(&detail, entry->after);
+        add_value(&detail, entry->after, entry->after_type, is_retyped);
         rows_add_detailed(&rows, entry->key, &detail);
     }
     buf_rows(out, (struct row_style){"metadata", at_most_runs(fold)}, &rows);

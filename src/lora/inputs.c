@@ -50,10 +50,13 @@ bool takes_factors(const struct lora *lora, const struct tensor *tensor,
 
 static bool check_dense(const struct source *source)
 {
+    if (source_is_gguf(source))
+        return REFUSE("%s is GGUF, and no loader would find an adapter's layers under its names; "
+                      "first `stfs convert` it to a folder, with -o dequantize",
+                      source->path);
     AUTO_FREE struct named_spec *named = quantised_roles_of(&source->model);
     for (size_t i = 0; named && i < source->model.tensors.count; i++)
-        if (named[i].role != QUANTISED_NOT || !dtype_width(named[i].spec->dtype) ||
-            dtype_has_blocks(named[i].spec->dtype))
+        if (named[i].role != QUANTISED_NOT || named[i].spec->dtype->bits < 8)
             return REFUSE("%s is quantised (\"%s\"), and its stored values have no difference; add "
                           "-o dequantize",
                           source->path, named[i].name);

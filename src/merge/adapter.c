@@ -221,6 +221,11 @@ static bool find_twin(struct adapter *adapter, enum patch_kind kind)
 
 bool adapter_read(struct adapter *adapter)
 {
+    if (source_is_gguf(adapter->source))
+        return FAIL(
+            ENOTSUP,
+            "%s is GGUF, whose adapters stfs does not read; name the one that it was made from",
+            adapter->source->path);
     if (!read_config(adapter) || !adapter_sort_tensors(adapter))
         return FAIL_IN("%s", adapter->source->path);
     if (!check_metadata(adapter) || !scale_patches(adapter) || !find_twin(adapter, PATCH_REPLACE) ||

@@ -8,6 +8,7 @@
 #include "merge/placement.h"
 #include "merge/tokens.h"
 #include "merge/unplaced.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 
 enum gain_axis patch_gain_axis(const struct patch *patch)
@@ -27,6 +28,8 @@ enum gain_axis patch_gain_axis(const struct patch *patch)
 
 static bool check_floats(const struct patch *patch, const char *name, const struct spec *spec)
 {
+    if (!blocks_check_absent(spec->dtype, name))
+        return false;
     if (!convert_is_castable(spec->dtype))
         return FAIL(EINVAL, "\"%s\" would change \"%s\", which is %s; leave it out with --except",
                     patch->key, name, spec->dtype->name);

@@ -7,6 +7,7 @@
 #include "expr/blended.h"
 #include "merge/other.h"
 #include "merge/overlap.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 #include "tensor/measure.h"
 #include "tensor/peak.h"
@@ -255,9 +256,9 @@ static bool merge_chosen(struct models *models)
 static bool leave_out_integers(struct merging *merging)
 {
     for (size_t i = 0; i < merging->plan.tensors.count; i++) {
-        if (merging->chosen[i] && dtype_has_blocks(merging->named[i].spec->dtype))
-            return FAIL(EINVAL, "\"%s\" is %s; first `stfs cast` the models to F16 or F32",
-                        merging->named[i].name, merging->named[i].spec->dtype->name);
+        if (merging->chosen[i] &&
+            !blocks_check_absent(merging->named[i].spec->dtype, merging->named[i].name))
+            return false;
         if (merging->chosen[i] && !convert_is_castable(merging->named[i].spec->dtype)) {
             merging->chosen[i] = false;
             merging->result->left_alone++;

@@ -8,6 +8,7 @@
 #include "merge/head.h"
 #include "merge/other_rows.h"
 #include "merge/overlap.h"
+#include "tensor/blocks.h"
 #include "tensor/convert.h"
 
 static void match_names(struct other *other, const struct merging *merging)
@@ -35,6 +36,8 @@ static bool check_match(const struct source *source, const struct tensor *match,
         return FAIL(EINVAL, "%s has no tensor \"%s\"%s", source->path, own->name,
                     name_is(own->name, IS_HEAD) ? ", and no config that ties it to its embedding"
                                                 : "");
+    if (!blocks_check_absent(match->spec.dtype, match->name))
+        return FAIL_IN("%s", source->path);
     bool is_float = convert_is_castable(match->spec.dtype);
     bool overlaps = is_float && specs_overlap(&match->spec, own->spec);
     if ((is_float && spec_same_shape(&match->spec, own->spec)) || (overlap && overlaps))

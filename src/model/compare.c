@@ -45,17 +45,25 @@ static const char *shown_value(const struct model *model, const char *key)
     return value ? value + model_prefix_length(model, key) : NULL;
 }
 
+static enum value_type type_in(const struct model *model, const char *key)
+{
+    const struct pair *pair = metadata_find(&model->metadata, key);
+    return pair ? pair->exact : VALUE_UNTYPED;
+}
+
 static bool compare_metadata(struct comparison *found, const struct model *before,
                              const struct model *after)
 {
     VEC_EACH (pair, &before->metadata.pairs) {
         struct metadata_difference entry = {pair->key, shown_value(before, pair->key),
-                                            shown_value(after, pair->key)};
+                                            shown_value(after, pair->key), pair->exact,
+                                            type_in(after, pair->key)};
         if (!metadata_has(&after->metadata, *pair) && !VEC_PUSH(&found->metadata, entry))
             return false;
     }
     VEC_EACH (pair, &after->metadata.pairs) {
-        struct metadata_difference entry = {pair->key, NULL, shown_value(after, pair->key)};
+        struct metadata_difference entry = {pair->key, NULL, shown_value(after, pair->key),
+                                            .after_type = pair->exact};
         if (!metadata_get(&before->metadata, pair->key) && !VEC_PUSH(&found->metadata, entry))
             return false;
     }

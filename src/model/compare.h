@@ -13,7 +13,8 @@ struct difference {
 };
 
 struct metadata_difference {
-    const char *key, *before, *after; /* NULL where the key is absent */
+    const char *key, *before, *after;        /* NULL where the key is absent */
+    enum value_type before_type, after_type; /* a value that has one is JSON */
 };
 
 struct comparison {

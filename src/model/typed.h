@@ -16,6 +16,8 @@ size_t value_size(enum value_type type);
 void buf_value(struct buf *json, enum value_type type, const void *bytes, size_t size);
 /* The reverse. Fails with EINVAL if the next value does not fit the type. */
 MUST_CHECK bool value_parse(struct json *json, enum value_type type, struct buf *bytes);
+/* Appends the JSON of a pair's value so that it is safe for a terminal. */
+void buf_shown_value(struct buf *out, const char *json);
 /* A cursor on the value of a pair that is no METADATA_TEXT. */
 struct json value_open(const struct pair *pair);
 /* The pair of one value that is no list, from its bytes. */

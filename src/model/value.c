@@ -117,6 +117,20 @@ void buf_value(struct buf *json, enum value_type type, const void *bytes, size_t
     }
 }
 
+/* JSON has a control character only in a string, where an escape means the same. */
+void buf_shown_value(struct buf *out, const char *json)
+{
+    const char *end = json + strlen(json);
+    for (size_t length; json < end; json += length) {
+        length = (size_t)max_u64(utf8_char_length(json, end), 1);
+        uint32_t point = utf8_code_point(json, length);
+        if (is_control_character(point))
+            buf_printf(out, "\\u%04" PRIx32, point);
+        else
+            buf_add(out, json, length);
+    }
+}
+
 static bool parse_hex(struct json_span value, enum value_type type, struct buf *bytes)
 {
     struct json json = json_open(value.at, value.length);

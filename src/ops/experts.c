@@ -1,3 +1,5 @@
+#include "format/gguf/numbering.h"
+#include "format/gguf/settings.h"
 #include "ops/edit.h"
 #include "ops/text_file.h"
 #include "parts/mixtures.h"
@@ -59,6 +61,18 @@ static void add_result(const struct edit *edit, const struct mixtures *mixtures,
         buf_printf(edit->out, "the experts are %s already\n", fuses ? "fused" : "separate");
 }
 
+static bool check_gguf(const struct plan *plan, bool keeps)
+{
+    if (!source_is_gguf(plan->source))
+        return true;
+    if (!keeps)
+        return REFUSE("a GGUF has only one way of storing its experts");
+    return gguf_takes_any_experts(&plan->metadata) ||
+           REFUSE("stfs does not know how llama.cpp would run \"%.60s\" with other experts; choose "
+                  "them before you convert the model",
+                  gguf_architecture(&plan->metadata));
+}
+
 static bool experts(struct edit *edit)
 {
     const struct request *request = edit->request;
@@ -66,9 +80,8 @@ static bool experts(struct edit *edit)
     bool fuses = request->arguments[FUSE].count, is_json = list && *list == '@';
     CLEANUP(mixtures_free) struct mixtures mixtures = {0};
     struct parts_step step = {&edit->plan, &edit->rework, &edit->files};
-    if (source_is_gguf(edit->plan.source))
-        return REFUSE("stfs does not choose among a GGUF's experts; do that before you convert it");
-    if (!check_arguments(request) || !mixtures_find(&mixtures, &step, stack))
+    if (!check_arguments(request) || !mixtures_find(&mixtures, &step, stack) ||
+        !check_gguf(&edit->plan, list))
         return false;
     size_t count = list ? mixtures.all.count : 0;
     if (!(list ? experts_keep(&mixtures, &step, list + is_json, is_json)

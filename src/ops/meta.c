@@ -5,6 +5,7 @@
 #include "edit/metadata.h"
 #include "format/gguf/key_types.h"
 #include "listing/rows.h"
+#include "model/typed.h"
 #include "ops/edit.h"
 #include "ops/text_file.h"
 
@@ -75,20 +76,6 @@ static void add_lines(struct buf *out, const char *text)
         buf_char(out, '\n');
 }
 
-/* JSON has a control character only in a string, where an escape means the same. */
-static void add_safe_json(struct buf *out, const char *json)
-{
-    const char *end = json + strlen(json);
-    for (size_t length; json < end; json += length) {
-        length = (size_t)max_u64(utf8_char_length(json, end), 1);
-        uint32_t point = utf8_code_point(json, length);
-        if (is_control_character(point))
-            buf_printf(out, "\\u%04" PRIx32, point);
-        else
-            buf_add(out, json, length);
-    }
-}
-
 static size_t room_for_value(const struct request *request, const char *key, const char *value)
 {
     enum { NOTE_OF_CUT = sizeof "... (1234567 bytes)", LEAST_SHOWN = 10 };
@@ -106,7 +93,7 @@ static void show_pair(const struct edit *edit, const struct pair *pair, bool is_
     const char *value = pair->value + component_prefix_length(edit->plan.source, pair->key);
     if (edit->request->json) {
         json_put_key(out, pair->key);
-        (pair->type == METADATA_TEXT ? buf_json_string : add_safe_json)(out, value);
+        (pair->type == METADATA_TEXT ? buf_json_string : buf_shown_value)(out, value);
     } else if (is_listed) {
         buf_cut(out, pair->key, LONGEST_LISTED, buf_printable);
         buf_char(out, '=');

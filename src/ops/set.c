@@ -5,6 +5,7 @@
 #include "draft/roles.h"
 #include "edit/storing.h"
 #include "expr/part.h"
+#include "format/gguf/settings.h"
 #include "listing/rows.h"
 #include "ops/edit.h"
 #include "ops/part_source.h"
@@ -177,12 +178,28 @@ static bool find_tensor(struct named_part *named, struct part_source from, const
                       : plan_check_sound(from.plan, named->tensor);
 }
 
-static bool add_part(struct setting *setting, struct assembly *assembly, struct part_source from,
-                     const char *text)
+/* A conversion reorders the rows of some tensors, transposes others, and adds 1 to some norms. */
+static bool check_same_form(const struct plan *own, const char *name, const struct plan *from,
+                            const char *its_name)
+{
+    bool is_gguf = source_is_gguf(own->source);
+    const char *in_gguf = is_gguf ? name : its_name;
+    if (is_gguf == source_is_gguf(from->source) ||
+        !(starts_with(in_gguf, GGUF_LAYER_STACK) || str_eq(in_gguf, "output_norm.weight")))
+        return true;
+    return REFUSE(
+        "only one of %s and TARGET is GGUF, which may hold \"%.200s\" in another order or "
+        "form; `stfs convert` one of them first",
+        from->source->path, in_gguf);
+}
+
+static bool add_part(struct setting *setting, struct assembly *assembly, const char *name,
+                     struct part_source from, const char *text)
 {
     struct named_part named;
     struct part part;
-    if (!find_tensor(&named, from, text, &assembly->arena))
+    if (!find_tensor(&named, from, text, &assembly->arena) ||
+        !check_same_form(setting->plan, name, from.plan, named.tensor->name))
         return false;
     if (!slice_make(&part.slice, named.tensor->spec, named.selector, &assembly->arena)) {
         error_prefix("%.200s, of %s", text, spec_label(named.tensor->spec).text);
@@ -345,7 +362,8 @@ static bool set_one(struct setting *setting, const char *text)
     if (!name)
         return false;
     VEC_EACH (part, &setting->parts)
-        if (!add_part(setting, &assembly, *part, template_fill(part->text, text, &assembly.arena)))
+        if (!add_part(setting, &assembly, name, *part,
+                      template_fill(part->text, text, &assembly.arena)))
             return false;
     return put_in_place(setting, &assembly, name);
 }

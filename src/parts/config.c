@@ -4,8 +4,11 @@
 #include "arch/keys.h"
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "draft/roles.h"
 #include "edit/config_follow.h"
+#include "edit/metadata.h"
 #include "format/companions/names.h"
+#include "format/gguf/settings.h"
 #include "quant/config.h"
 
 /* Each edit copies the text, and no model's config comes near these. */
@@ -18,6 +21,7 @@ void model_config_free(struct model_config *config)
     free(config->entries.items);
     free(config->changed.items);
     map_free(&config->by_path);
+    metadata_free(&config->edited_keys);
     arena_free(&config->arena);
 }
 
@@ -107,6 +111,23 @@ bool model_config_of_other(struct model_config *config, const struct source *sou
     return companion_read(&companions, path, &config->text) && parse(config, real, prefix);
 }
 
+bool model_config_of_gguf(struct model_config *config, const struct plan *plan)
+{
+    config->file = METADATA_FILE;
+    config->gguf = plan;
+    VEC_EACH (pair, &plan->metadata.pairs) {
+        struct config_entry entry = {gguf_architecture(&plan->metadata),
+                                     gguf_setting_name(&plan->metadata, pair->key), pair->key};
+        if (!entry.key || pair->type == METADATA_TEXT)
+            continue;
+        entry.value = (struct json_span){pair->value, strlen(pair->value)};
+        if (!map_add(&config->by_path, entry.path, config->entries.count, NULL) ||
+            !VEC_PUSH(&config->entries, entry))
+            return false;
+    }
+    return metadata_check_sound(plan);
+}
+
 const struct config_entry *model_config_find(const struct model_config *config, const char *object,
                                              const char *key)
 {
@@ -138,10 +159,24 @@ const char *model_config_type(struct model_config *config, const char *object)
     return text ? text : "";
 }
 
+/* The new value keeps the key's type. */
+static bool set_key(struct model_config *config, const char *key, const char *json)
+{
+    struct pair pair = *metadata_find(&config->gguf->metadata, key);
+    if (str_eq(json, pair.value))
+        return true;
+    pair.key = key;
+    pair.value = arena_strdup(&config->arena, json);
+    return pair.value && metadata_put(&config->edited_keys, pair) &&
+           VEC_PUSH(&config->changed, key);
+}
+
 bool model_config_set(struct model_config *config, const char *object, const char *key,
                       const char *json)
 {
     const char *path = join_keys(config, object, key);
+    if (config->gguf)
+        return path && set_key(config, path, json);
     if (!config->edited.data)
         buf_add(&config->edited, config->text.data, config->text.length);
     if (!path || !buf_ok(&config->edited) || !VEC_PUSH(&config->changed, path))
@@ -166,6 +201,8 @@ bool model_config_set_number(struct model_config *config, const char *object, co
 
 bool model_config_store(struct model_config *config, struct edited_files *files)
 {
+    if (config->gguf)
+        return metadata_stage(files, config->gguf, &config->edited_keys);
     return !config->changed.count || files_write(files, config->file, &config->edited) ||
            FAIL_IN("%s cannot follow", config->file);
 }

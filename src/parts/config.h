@@ -1,6 +1,6 @@
 /*
  * Where a model's counts and lists live, as one tree of JSON: the only file of this layer that
- * knows. For a model folder that is its config.
+ * knows. For a model folder that is its config, and for a GGUF the keys of its architecture.
  */
 #pragma once
 
@@ -22,6 +22,8 @@ struct model_config {
     struct buf text, edited;
     VEC(struct config_entry) entries; /* without nulls, labels and the quantisation's */
     struct map by_path;
+    const struct plan *gguf; /* set if its keys are the settings, and then there is no text */
+    struct metadata edited_keys;
     string_list changed; /* the paths that model_config_set() has had */
     struct arena arena;
 };
@@ -33,6 +35,8 @@ MUST_CHECK bool model_config_of_target(struct model_config *config, struct edite
                                        const char *prefix);
 MUST_CHECK bool model_config_of_other(struct model_config *config, const struct source *source,
                                       const char *prefix);
+/* It lists no key that holds a string, and only keys that are there can be set. */
+MUST_CHECK bool model_config_of_gguf(struct model_config *config, const struct plan *plan);
 
 /* NULL if it is absent or null. Edits do not show. */
 const struct config_entry *model_config_find(const struct model_config *config, const char *object,

@@ -113,7 +113,10 @@ static bool follow_groups(struct following *following)
     uint64_t size = after ? following->after / after : 0;
     if (!entry_is_number(following->chosen, &chosen))
         chosen = 1;
-    if (taken > after || size < min_u64(2, following->before / before) || taken * size < chosen)
+    /* llama.cpp aborts unless some group is left over. */
+    bool lacks_spare = following->config->gguf && taken == after && after > 1;
+    if (taken > after || lacks_spare || size < min_u64(2, following->before / before) ||
+        taken * size < chosen)
         return REFUSE_SETTING(
             following->config, entry,
             "would be %" PRIu64 " groups of %" PRIu64 ", but the router takes %" PRIu64
@@ -128,6 +131,9 @@ bool expert_settings_follow(struct mixtures *mixtures, const struct parts_step *
     const struct mixture *first = mixtures->all.items;
     struct following following = {mixtures, &target->config, first->count, first->kept.count};
     struct stack_counts counts = {.homes = *mixtures_homes(mixtures)};
+    if (source_is_gguf(target->plan->source) &&
+        !model_config_of_gguf(&target->config, target->plan))
+        return false;
     VEC_EACH (entry, &target->config.entries)
         if (stack_setting_path(&counts, &target->config, target->stack, entry) &&
             !follow_entry(&following, entry))

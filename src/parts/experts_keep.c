@@ -245,6 +245,7 @@ bool experts_keep(struct mixtures *mixtures, const struct parts_step *step, cons
         if (!keep_in(step, mixture))
             return false;
     return expert_settings_follow(mixtures, step) &&
-           listed_modules_follow(step->files, step->plan, mixtures->target.prefix,
-                                 (struct module_renaming){rename_module, mixtures});
+           (source_is_gguf(step->plan->source) ||
+            listed_modules_follow(step->files, step->plan, mixtures->target.prefix,
+                                  (struct module_renaming){rename_module, mixtures}));
 }

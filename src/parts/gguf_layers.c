@@ -1,39 +1,20 @@
 #include "parts/gguf_layers.h"
 
 #include "base/text.h"
-#include "draft/roles.h"
-#include "edit/metadata.h"
 #include "format/gguf/gguf.h"
+#include "format/gguf/numbering.h"
 #include "format/gguf/settings.h"
 #include "model/typed.h"
 
 struct following {
     const struct restacking *restacking;
     const struct metadata *keys; /* TARGET's */
-    struct model_config *config; /* which lists what has changed */
-    struct metadata edits;
+    struct model_config *config;
 };
 
 static const struct metadata *keys_of(const struct restacking *restacking, size_t source)
 {
     return &restacking->sources[source]->plan->metadata;
-}
-
-/* The new value keeps the key's type. */
-static bool set_key(struct following *following, const struct pair *old, const char *json)
-{
-    struct pair pair = *old;
-    if (!json || str_eq(json, old->value))
-        return json;
-    pair.key = arena_strdup(&following->config->arena, old->key);
-    pair.value = json;
-    return pair.key && metadata_put(&following->edits, pair) &&
-           VEC_PUSH(&following->config->changed, pair.key);
-}
-
-static bool set_count(struct following *following, const struct pair *old, uint64_t count)
-{
-    return set_key(following, old, arena_printf(&following->config->arena, "%" PRIu64, count));
 }
 
 /* Another model may have one value for all of its layers. */
@@ -78,8 +59,7 @@ static bool follow_list(struct following *following, const struct pair *list)
     for (size_t extra = restacking->sources[0]->counts.own; extra < own.count; extra++)
         add_entry(&json, own.items[extra]);
     buf_char(&json, ']');
-    return buf_ok(&json) &&
-           set_key(following, list, arena_strdup(&following->config->arena, json.data));
+    return buf_ok(&json) && model_config_set(following->config, "", list->key, json.data);
 }
 
 static bool follow_run(struct following *following, const struct pair *pair,
@@ -99,7 +79,7 @@ static bool follow_run(struct following *following, const struct pair *pair,
                 "keep the layers that it counts together, at their end",
                 pair->key, pair->value);
     }
-    return set_count(following, pair, length);
+    return model_config_set_number(following->config, "", pair->key, length);
 }
 
 static bool keeps_numbers(const struct restacking *restacking)
@@ -128,8 +108,9 @@ static bool follow_key(struct following *following, const struct pair *pair)
     if (!name || str_eq(name, GGUF_EXTRA_LAYERS))
         return true;
     if (str_eq(name, GGUF_LAYER_COUNT))
-        return set_count(following, pair,
-                         restacking->picks.count + target->stack->count - target->counts.own);
+        return model_config_set_number(following->config, "", pair->key,
+                                       restacking->picks.count + target->stack->count -
+                                           target->counts.own);
     for (const struct gguf_run *run = gguf_runs; run->name; run++)
         if (str_eq(name, run->name) && pair->type == METADATA_NUMBER)
             return follow_run(following, pair, run);
@@ -141,15 +122,14 @@ static bool follow_key(struct following *following, const struct pair *pair)
 
 static bool check_period(const struct restacking *restacking)
 {
-    uint64_t period = gguf_layer_period(keys_of(restacking, 0));
+    struct gguf_numbering numbering = gguf_numbering_of(keys_of(restacking, 0));
     VEC_EACH (pick, &restacking->picks) {
         uint64_t place = (uint64_t)(pick - restacking->picks.items);
-        if (period && !((place + 1) % period) != !((pick->layer + 1) % period))
+        if (!gguf_numbers_are_alike(numbering, place, pick->layer))
             return REFUSE("llama.cpp gives one layer in %" PRIu64
-                          " another kind of attention, by its "
-                          "number, so layer %" PRIu64 " cannot become layer %" PRIu64
-                          "; move the layers in whole periods",
-                          period, pick->layer, place);
+                          " another kind of attention, by its number, so layer %" PRIu64
+                          " cannot become layer %" PRIu64 "; move the layers in whole periods",
+                          numbering.period, pick->layer, place);
     }
     return true;
 }
@@ -177,14 +157,13 @@ bool gguf_layers_follow(const struct restacking *restacking, struct edited_files
 {
     struct stack_source *target = restacking->sources[0];
     struct following following = {restacking, keys_of(restacking, 0), &target->config};
-    target->config.file = METADATA_FILE;
-    bool ok =
-        metadata_check_sound(target->plan) && check_sources(restacking) && check_period(restacking);
+    if (!model_config_of_gguf(&target->config, target->plan) || !check_sources(restacking) ||
+        !check_period(restacking))
+        return false;
     VEC_EACH (pair, &following.keys->pairs)
-        ok = ok && follow_key(&following, pair);
-    ok = ok && metadata_stage(files, target->plan, &following.edits);
-    metadata_free(&following.edits);
-    return ok;
+        if (!follow_key(&following, pair))
+            return false;
+    return model_config_store(&target->config, files);
 }
 
 const char *gguf_layers_compare(const struct restacking *restacking, size_t source)

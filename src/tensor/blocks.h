@@ -15,6 +15,9 @@ enum { LARGEST_BLOCK = 256 };
 bool blocks_can_decode(const struct dtype *dtype);
 bool blocks_can_encode(const struct dtype *dtype);
 
+/* For an edit of single values. Refuses a tensor of blocks, and names the way on. */
+MUST_CHECK bool blocks_check_absent(const struct dtype *dtype, const char *name);
+
 void blocks_decode(const struct dtype *dtype, const void *data, size_t count, float *values);
 /* Fails with EDOM for NaN, Inf, and values so large that a scale would overflow. */
 MUST_CHECK bool blocks_encode(const struct dtype *dtype, const float *values, size_t count,

@@ -212,6 +212,14 @@ static void scale_codes(const struct unpacked *restrict from, size_t count, floa
             values[i] = isnan(values[i]) ? NAN : values[i];
 }
 
+bool blocks_check_absent(const struct dtype *dtype, const char *name)
+{
+    return !dtype_has_blocks(dtype) ||
+           REFUSE("\"%.200s\" is %s, whose values share their scales; first `stfs cast` it to F32, "
+                  "which takes no space on a mount",
+                  name, dtype->name);
+}
+
 void blocks_decode(const struct dtype *dtype, const void *data, size_t count, float *values)
 {
     /* These change no value, not even the sign of a zero. */

@@ -9,7 +9,7 @@ import pytest
 
 from support import gguf_files
 
-from . import llama
+from . import families, llama
 
 gguf = pytest.importorskip("gguf")
 
@@ -106,3 +106,14 @@ def test_repeated_and_dropped_layers_run(stfs, folder, stories):
     assert not np.allclose(llama.logits(source, IDS), before, atol=0.01)
     stfs.run("layers", source, "--drop", "1:3", "--commit")
     assert np.array_equal(llama.logits(source, IDS), before)
+
+
+@pytest.mark.parametrize("family", ["mixtral", "qwen3-moe", "qwen3.5-moe", "gemma4-moe", "gpt-oss"])
+def test_experts_are_kept_as_they_are_before_a_conversion(stfs, folder, family):
+    model = families.save(family, folder / "model")
+    early, late = folder / "early.gguf", folder / "late.gguf"
+    stfs.run("convert", model, late, "--dtype", "Q8_0")
+    stfs.run("experts", late, "--keep", "3+0:2", "--commit")
+    stfs.run("experts", model, "--keep", "3+0:2", "--commit")
+    stfs.run("convert", model, early, "--dtype", "Q8_0")
+    assert np.array_equal(llama.logits(late, families.IDS), llama.logits(early, families.IDS))

@@ -131,6 +131,7 @@ MISFITS = {
     "new.nested": [[1]],
     "new.typed": {"type": "u128", "value": 1},
     "test.context_length": -1,
+    "tokenizer.ggml.add_bos_token": 1,
 }
 
 
@@ -202,6 +203,26 @@ def test_outputs(stfs, folder, source, model, tmp_path):
     stfs.run("convert", "set", "joined.gguf")
     assert read(tmp_path / "joined.gguf") == model
     assert source.read_bytes() == before
+
+
+def test_a_folder_that_is_named_like_a_gguf_stays_only_with_a_model(stfs, source, model, tmp_path):
+    stfs.run("convert", "-n", source, "x.gguf/")
+    stfs.run("convert", "absent", "x.gguf/", code=3)
+    stfs.run("rm", source, "half", "-o", "output=x.gguf/")
+    assert not (tmp_path / "x.gguf").exists()
+    stfs.run("rm", source, "norm", "--commit", "-o", "output=x.gguf/")
+    del model.tensors["half"], model.tensors["norm"]
+    assert read(tmp_path / "x.gguf/m.gguf") == model
+
+
+def test_diff_shows_each_value_as_its_type_has_it(stfs, folder, source, model):
+    model.keys |= {"one.u8": ("u16", 255), "one.bool": ("bool", False), "new": ("string", "7")}
+    other = model.write(folder / "other.gguf")
+    shown = stfs.run("diff", source, other, code=1).stdout
+    for words in ["u8 255 -> u16 255", ": true -> false", '(none) -> "7"']:
+        assert words in shown
+    entries = json.loads(stfs.run("diff", "--json", source, other, code=1).stdout)["metadata"]
+    assert {"key": "one.bool", "from": True, "to": False} in entries
 
 
 def test_a_commit_does_not_change_the_container(stfs, source, tmp_path):

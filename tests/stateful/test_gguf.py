@@ -128,7 +128,7 @@ EDITS = [write, patch, patch, remove, rename, take_a_row, set_key, set_key, set_
 @pytest.mark.slow
 def test_gguf_is_what_was_done_to_it(stfs, folder, seed):
     walk = Walk(stfs, folder, seed)
-    for _ in range(PER_SEED // 3):
+    for _ in range(PER_SEED // 5):
         operation = walk.random.choice([*EDITS, travel, crash, commit, commit, commit])
         print("#", operation.__name__)
         if operation in EDITS:

@@ -34,8 +34,7 @@ static struct cached_block *load_band(const void *context, uint64_t position, ui
 START_TEST(bands_that_are_read_in_turn_are_made_once)
 {
     const struct block_kind kind = {16 * MIB, load_band};
-    struct block_owner bands[] = {{&kind},
-                                  {&kind}};
+    struct block_owner bands[] = {{&kind}, {&kind}};
     for (size_t turn = 0; turn < TURNS * COUNT_OF(bands); turn++)
         block_unref(cache_take(&bands[turn % COUNT_OF(bands)], 0));
     ck_assert_uint_eq(bands_made, COUNT_OF(bands));

@@ -174,12 +174,6 @@ def test_check_and_diff_see_the_values(stfs, folder, blocks):
     assert json.loads(report.stdout)["nonfinite"] == [{"name": "w", "nan": 32, "inf": 0}]
 
 
-def test_merge_does_not_skip_blocks(stfs, source, folder):
-    other = folder / "other.gguf"
-    other.write_bytes(source.read_bytes())
-    assert "stfs cast" in stfs.run("merge", source, other, code=5).stderr
-
-
 def test_a_safetensors_model_takes_no_blocks(stfs, folder, model):
     mnt = stfs.mount(model.write(folder / "model.safetensors"))
     assert "only a GGUF file" in stfs.run("cast", mnt, "Q8_0", code=2).stderr

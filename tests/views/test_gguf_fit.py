@@ -7,6 +7,7 @@ from support.gguf_files import edit_keys, noise
 from support.models import Tensor
 
 COUNT, INNER = "llama.block_count", "llama.feed_forward_length"
+HEADS = "llama.attention.head_count_kv"
 TOKENS, SCORES = "tokenizer.ggml.tokens", "tokenizer.ggml.scores"
 
 
@@ -66,17 +67,26 @@ def test_other_edits_that_llama_cpp_would_not_run(stfs, mnt):
         "without qwen2.": lambda: edit_keys(mnt, {"general.architecture": "qwen2"}),
         "eos_token_id is 4": lambda: edit_keys(mnt, {"tokenizer.ggml.eos_token_id": 4}),
         "embedding_length is 64": lambda: edit_keys(mnt, {"llama.embedding_length": 64}),
-        "attn_k.weight is 16": lambda: edit_keys(mnt, {"llama.attention.head_count_kv": 4}),
+        "attn_k.weight is 16": lambda: edit_keys(mnt, {HEADS: 4}),
         "no key has changed": lambda: mnt.write("output_norm.weight", Tensor.weights([16])),
+        "without llama.attention.head_count_kv": lambda: edit_keys(mnt, remove=[HEADS]),
+        "output.weight: llama.cpp would take token_embd": lambda: mnt.sh("rm output.*"),
+        "blk.1.extra: it is new": lambda: mnt.write("blk.1.extra", Tensor.weights([1])),
+        "no weight as F64": lambda: stfs.run("cast", mnt, "F64"),
         "only as F32": lambda: mnt.write("output_norm.weight", noise("F16", [32])),
     }
     for words, edit in edits.items():
         edit()
         assert words in warnings(mnt)
         stfs.run("discard", mnt)
-    mnt.sh("rm output.*")
     edit_keys(mnt, {"llama.context_length": 99, "general.name": "x"})
     assert not warnings(mnt)
+
+
+def test_tensors_that_the_model_lacks_can_be_put_back(stfs, folder, model, source):
+    for name in ["output.weight", "output_norm.weight", "blk.1.attn_k.weight"]:
+        del model.tensors[name]
+    stfs.run("graft", model.write(folder / "part.gguf"), source, "--missing", "--commit")
 
 
 def test_what_never_fitted_is_not_blamed(stfs, folder, model):
@@ -87,12 +97,39 @@ def test_what_never_fitted_is_not_blamed(stfs, folder, model):
     assert not warnings(mnt)
 
 
-def test_a_layer_keeps_the_kind_that_its_number_gives_it(stfs, folder):
-    model = gguf_files.language_model(3, "gemma2")
-    del model.keys["gemma2.feed_forward_length"]
+def alike_layers(count, architecture):
+    model = gguf_files.language_model(count, architecture)
+    del model.keys[f"{architecture}.feed_forward_length"]
     model.tensors = {name: tensor for name, tensor in model.tensors.items() if "ffn" not in name}
+    model.keys[f"{architecture}.attention.sliding_window"] = ("u32", 8)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("architecture", "period", "pattern", "alike", "unlike"),
+    [
+        ("gemma2", 2, None, (0, 2), (0, 1)),
+        ("modern-bert", 3, ("u32", 3), (1, 2), (0, 1)),
+        ("olmo2", 4, ("bool", [True] * 4), (0, 2), (2, 3)),
+    ],
+)
+def test_a_layer_keeps_the_kind_that_its_number_gives_it(
+    stfs, folder, architecture, period, pattern, alike, unlike
+):
+    model = alike_layers(4, architecture)
+    if pattern:
+        model.keys[f"{architecture}.attention.sliding_window_pattern"] = pattern
     mnt = stfs.mount(model.write(folder / "m.gguf"))
-    swap_layers(mnt, 0, 2)
+    swap_layers(mnt, *alike)
     assert not warnings(mnt)
-    swap_layers(mnt, 0, 1)
-    assert "one layer in 2" in warnings(mnt)
+    swap_layers(mnt, *unlike)
+    assert f"one layer in {period}" in warnings(mnt)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "layers", "words"),
+    [("deepseek2", 26, "another number of layers"), ("gemma3n", 3, "stfs does not know")],
+)
+def test_llama_cpp_may_go_by_the_count_of_layers(stfs, folder, architecture, layers, words):
+    source = alike_layers(layers, architecture).write(folder / "m.gguf")
+    assert words in stfs.run("layers", source, "--drop", str(layers - 1), "--commit", code=5).stderr

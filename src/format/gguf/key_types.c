@@ -17,6 +17,9 @@ static const struct {
      {"general.architecture", "general.type", "general.*name", "general.*version",
       "general.size_label", "general.finetune", "general.description", "general.license*",
       "tokenizer.chat_template*", "tokenizer.ggml.model", "tokenizer.ggml.pre"}},
+    {VALUE_BOOL,
+     {"tokenizer.ggml.add_*", "tokenizer.ggml.remove_extra_whitespaces", "*.attention.causal",
+      "*.rope.scaling.finetuned", "*.expert_weights_norm", "*.use_parallel_residual"}},
     {VALUE_U8, {"tokenizer.ggml.precompiled_charsmap"}},
     {VALUE_U16, {"split.no", "split.count"}},
     {VALUE_I32,
@@ -33,9 +36,11 @@ static const struct {
 
 /* These hold one u32, unless they hold a list. */
 static const char *const count_keys[] = {
-    "general.alignment", "general.file_type", "general.quantization_version", "*.block_count",
-    "*.expert*_count",   "*.head_count*",     "*.embedding_length",           "*.context_length",
-    "*.vocab_size",      "*_token_id",        "*feed_forward_length",         NULL};
+    "general.alignment",  "general.file_type",    "general.quantization_version",
+    "*.block_count",      "*.expert*_count",      "*.head_count*",
+    "*.embedding_length", "*[._]context_length",  "*.vocab_size",
+    "*_token_id",         "*feed_forward_length", "*.sliding_window",
+    "*.pooling_type",     "*.dimension_count",    NULL};
 
 static bool matches(const char *key, const char *const *patterns)
 {

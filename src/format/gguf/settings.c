@@ -6,7 +6,7 @@
 #include "format/gguf/gguf.h"
 #include "model/typed.h"
 
-static const char *architecture_of(const struct metadata *metadata)
+const char *gguf_architecture(const struct metadata *metadata)
 {
     const char *name = metadata_text(metadata, GGUF_ARCHITECTURE_KEY);
     return name ? name : "";
@@ -14,7 +14,7 @@ static const char *architecture_of(const struct metadata *metadata)
 
 const char *gguf_setting_name(const struct metadata *metadata, const char *key)
 {
-    const char *architecture = architecture_of(metadata);
+    const char *architecture = gguf_architecture(metadata);
     size_t length = strlen(architecture);
     return length && starts_with(key, architecture) && key[length] == '.' ? key + length + 1 : NULL;
 }
@@ -22,9 +22,10 @@ const char *gguf_setting_name(const struct metadata *metadata, const char *key)
 const struct pair *gguf_setting(const struct metadata *metadata, const char *name)
 {
     char key[256];
-    int length = snprintf(key, sizeof key, "%s.%s", architecture_of(metadata), name);
-    return (size_t)length < sizeof key && *architecture_of(metadata) ? metadata_find(metadata, key)
-                                                                     : NULL;
+    int length = snprintf(key, sizeof key, "%s.%s", gguf_architecture(metadata), name);
+    return (size_t)length < sizeof key && *gguf_architecture(metadata)
+               ? metadata_find(metadata, key)
+               : NULL;
 }
 
 uint64_t gguf_setting_count(const struct metadata *metadata, const char *name)
@@ -58,41 +59,6 @@ const struct gguf_run gguf_runs[] = {
     {"attention.shared_kv_layers", true},
     {NULL},
 };
-
-uint64_t gguf_layer_period(const struct metadata *metadata)
-{
-    static const char *const keys[] = {"attention.sliding_window_pattern",
-                                       "full_attention_interval"};
-    /* llama.cpp has these in its code. */
-    static const struct {
-        const char *architectures;
-        uint64_t period;
-        bool needs_window;
-    } fixed[] = {
-        {"gemma2 gpt-oss", 2},
-        {"llama4 smollm3 qwen3next qwen35 qwen35moe", 4},
-        {"cohere2 olmo2 exaone4 exaone-moe afmoe smallthinker", 4, true},
-        {"gemma3n", 5},
-        {"gemma3 gemma-embedding", 6, true},
-        {"modern-bert", 3, true},
-    };
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (gguf_setting(metadata, keys[i]))
-            return gguf_setting_count(metadata, keys[i]);
-    for (size_t i = 0; i < COUNT_OF(fixed); i++)
-        if (has_word(fixed[i].architectures, architecture_of(metadata)) &&
-            (!fixed[i].needs_window || gguf_setting_count(metadata, "attention.sliding_window")))
-            return fixed[i].period;
-    return 0;
-}
-
-bool gguf_has_telling_depth(const struct metadata *metadata)
-{
-    const char *architecture = architecture_of(metadata);
-    uint64_t layers = gguf_setting_count(metadata, GGUF_LAYER_COUNT);
-    return (str_eq(architecture, "gemma2") && layers == 46) ||
-           (str_eq(architecture, "gemma3") && layers == 62);
-}
 
 bool gguf_must_be_f32(const char *name, const struct spec *spec)
 {

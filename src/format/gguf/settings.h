@@ -7,8 +7,11 @@
 #define GGUF_LAYER_STACK "blk."
 #define GGUF_LAYER_COUNT "block_count"
 #define GGUF_EXTRA_LAYERS "nextn_predict_layers"
+#define GGUF_HEAD "output.weight"
 #define GGUF_TOKENS_KEY "tokenizer.ggml.tokens"
 
+/* Empty if the keys name none. */
+const char *gguf_architecture(const struct metadata *metadata);
 /* The part of a key behind the architecture, or NULL if it is no setting. */
 const char *gguf_setting_name(const struct metadata *metadata, const char *key);
 /* By such a name; NULL if there is none. */
@@ -30,11 +33,6 @@ struct gguf_run {
 };
 /* The last has no name. */
 extern const struct gguf_run gguf_runs[];
-
-/* Every so many layers one is of another kind, which only its number tells; 0 if none is. */
-uint64_t gguf_layer_period(const struct metadata *metadata);
-/* Whether llama.cpp takes it by its count of layers for a model that scales attention otherwise. */
-bool gguf_has_telling_depth(const struct metadata *metadata);
 
 /* Whether llama.cpp runs a tensor only as F32, as it does norms and biases. */
 bool gguf_must_be_f32(const char *name, const struct spec *spec);

@@ -1,5 +1,5 @@
 /* A GGUF's count of layers, and whatever else its keys say of each layer. */
-#include "format/gguf/settings.h"
+#include "format/gguf/numbering.h"
 #include "model/typed.h"
 #include "review/config/gguf.h"
 
@@ -18,12 +18,12 @@ static bool check_count(struct fit *fit)
         return fit_warn(fit,
                         "%s is %s, but the tensors have %" PRIu64 " layer%s; change one of them",
                         count->key, count->value, layers, plural(layers));
-    if (gguf_has_telling_depth(gguf_keys_at(fit, BEFORE)) ==
-        gguf_has_telling_depth(gguf_keys_at(fit, AFTER)))
+    if (gguf_numbering_of(gguf_keys_at(fit, BEFORE)).has_telling_depth ==
+        gguf_numbering_of(gguf_keys_at(fit, AFTER)).has_telling_depth)
         return true;
     return fit_warn(fit,
-                    "llama.cpp tells from %s how this architecture scales attention, and would "
-                    "now scale it otherwise; choose another number of layers",
+                    "llama.cpp tells from %s how to build this architecture, and would now build "
+                    "it in another way; choose another number of layers",
                     count->key);
 }
 
@@ -95,8 +95,9 @@ static bool is_in_run(const struct fit *fit, enum moment moment, const struct gg
 
 static bool check_kinds(struct fit *fit, const uint64_t *origins)
 {
-    uint64_t period = gguf_layer_period(gguf_keys_at(fit, AFTER));
-    uint64_t old_period = gguf_layer_period(gguf_keys_at(fit, BEFORE));
+    struct gguf_numbering numbering = gguf_numbering_of(gguf_keys_at(fit, AFTER));
+    uint64_t period = numbering.period;
+    uint64_t old_period = gguf_numbering_of(gguf_keys_at(fit, BEFORE)).period;
     uint64_t layers = gguf_layers_at(fit, AFTER), old_layers = gguf_layers_at(fit, BEFORE);
     for (uint64_t layer = 0; layer < layers; layer++) {
         uint64_t origin = origins[layer];
@@ -108,7 +109,7 @@ static bool check_kinds(struct fit *fit, const uint64_t *origins)
                                 "by %s, layer %" PRIu64 " would be of another kind than it was as "
                                 "layer %" PRIu64 "; change that key",
                                 run->name, layer, origin);
-        if (period && period == old_period && !((layer + 1) % period) != !((origin + 1) % period))
+        if (period == old_period && !gguf_numbers_are_alike(numbering, layer, origin))
             return fit_warn(
                 fit,
                 "llama.cpp gives one layer in %" PRIu64 " another kind of attention, by "
@@ -117,6 +118,20 @@ static bool check_kinds(struct fit *fit, const uint64_t *origins)
                 period, origin, layer, period);
     }
     return true;
+}
+
+static bool check_known(struct fit *fit, const uint64_t *origins)
+{
+    uint64_t layers = gguf_layers_at(fit, AFTER);
+    bool have_moved = layers != gguf_layers_at(fit, BEFORE);
+    for (uint64_t layer = 0; layer < layers; layer++)
+        have_moved |= origins[layer] != layer && origins[layer] != UINT64_MAX;
+    if (!have_moved || fit_has_warned(fit) || gguf_numbering_of(&fit->plan->metadata).is_known)
+        return true;
+    return fit_warn(fit,
+                    "llama.cpp may run a layer of %.60s by its number or by the count of layers, "
+                    "in ways that stfs does not know; try the model from .as/model first",
+                    gguf_architecture(&fit->plan->metadata));
 }
 
 bool fit_gguf_layers(struct fit *fit)
@@ -131,5 +146,5 @@ bool fit_gguf_layers(struct fit *fit)
         if (gguf_may_list_layers(keys, pair) && gguf_setting(keys, GGUF_LAYER_COUNT) &&
             !check_list(fit, pair, origins))
             return false;
-    return fit_has_warned(fit) || check_kinds(fit, origins);
+    return fit_has_warned(fit) || (check_kinds(fit, origins) && check_known(fit, origins));
 }

@@ -155,7 +155,7 @@ static bool was_turned_off(const struct search *search, const struct place *plac
     return false;
 }
 
-/* Loaders fill each name of the tokens' table from any other. ties.c judges the head. */
+/* Loaders fill each name of the tokens' table from any other. ties.c or gguf.c judges the head. */
 static bool has_stand_in(const struct fit *fit, const struct place *place)
 {
     if (source_is_gguf(fit->plan->source))
