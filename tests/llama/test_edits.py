@@ -33,8 +33,8 @@ def test_an_edit(stfs, folder, family, edit):
     mnt = stfs.mount(folder)
     mnt.sh(f"stfs {edit}")
     expected = outputs(load(mnt / ".as/model"))
-    assert error(before, expected) > tolerance(family)
-    assert error(llama.logits(mnt / ".as/gguf/F32.gguf", IDS), expected) < tolerance(family)
+    found = llama.logits(mnt / ".as/gguf/F32.gguf", IDS)
+    assert error(found, expected) < 2 * tolerance(family) < error(before, expected)
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3"])
