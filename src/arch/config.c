@@ -24,7 +24,7 @@ bool config_slurp(const char *path, struct buf *text)
 
 struct json config_open(struct json_span text)
 {
-    struct json json = json_open_typed(text.at, text.length);
+    struct json json = json_open_typed(text.at ? text.at : "", text.length);
     json.takes_nonfinite = true;
     return json;
 }
