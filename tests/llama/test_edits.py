@@ -25,6 +25,7 @@ from llama.test_families import tolerance
         ("gpt-oss", "experts . --keep 1:4"),
         ("qwen3", "calc . 'x * 1.5' '*embed_tokens*'"),
         ("gemma2", "calc . 'x + 0.25' '*norm*'"),
+        ("qwen2", "quantize . fp8; stfs dequantize ."),
         ("llama", "cast . bf16 '*_proj*'"),
     ],
 )
