@@ -61,6 +61,7 @@ CALLS = {
     "ls {}": ("ro key untie threads", "ro"),
     "check {}": ("ro key untie threads", "ro"),
     "diff {0} {0}": ("ro key untie threads", "ro"),
+    "report {}": ("ro key untie threads", "ro"),
     "convert {} out": ("accept repair shard_size key untie threads", None),
     "lora -n out {0} --base {0}": ("key untie threads", None),
     "unpack {} out": ("ro tree repair key untie threads", None),
