@@ -145,6 +145,8 @@ static bool find_scale(struct adapter *adapter, struct patch *patch)
     const struct tensor *own = patch->parts[PART_ALPHA];
     double alpha = NAN;
     bool is_mlx = patch->layout == FACTORS_MLX;
+    if (patch->parameter && !patch_count_experts(settings, patch))
+        return false;
     /* A LoKr of two full sides has no rank. LyCORIS then has no scale, but PEFT keeps its own. */
     double rank = (double)patch->rank;
     if (!patch->rank && (!settings || !settings->is_peft))
@@ -163,8 +165,6 @@ static bool find_scale(struct adapter *adapter, struct patch *patch)
         if (!adapter_read_alpha(&reader, &alpha))
             return FAIL_IN("\"%s\"", own->name);
     }
-    if (patch->parameter && !patch_count_experts(settings, patch))
-        return false;
     patch->scale =
         adapter_scale(settings, patch->parameter ? patch->name : patch->module, rank, alpha);
     if (!adapter_config_check_matching(&adapter->config))
