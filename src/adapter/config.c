@@ -214,12 +214,13 @@ struct lora_settings *adapter_config_settings(struct adapter_config *config, con
 }
 
 /* `json` is a copy of the cursor, at the member's value. */
-static bool list_member(struct adapter_config *config, const char *key, struct json json)
+static bool list_member(struct adapter_config *config, const char *key, struct json json,
+                        bool wants_all)
 {
     struct setting_entry member = {key};
     if (!json_skip(&json, &member.value))
         return false;
-    return !config_value_is_on(member.value) || field_is_harmless(key) ||
+    return !config_value_is_on(member.value) || (field_is_harmless(key) && !wants_all) ||
            VEC_PUSH(&config->members, member);
 }
 
@@ -232,11 +233,13 @@ bool adapter_config_read(struct adapter_config *config, const char *text, size_t
     config->is_lycoris =
         settings_read(&top, (struct json_span){text, length}) &&
         (settings_is(&top, "peft_type", "LOHA") || settings_is(&top, "peft_type", "LOKR"));
+    /* The layout of experts' factors goes by whatever tells who wrote them. */
+    bool has_experts = settings_has(&top, "target_parameters");
     struct json json = config_open((struct json_span){text, length});
     struct json_span span;
     for (json_enter(&json, '{'); json_member(&json, &span);) {
         const char *key = json_decode(span, &config->arena);
-        if (!key || !list_member(config, key, json))
+        if (!key || !list_member(config, key, json, has_experts))
             return false;
         /* diffusers writes "unet.lora_alpha". */
         const char *dot = strrchr(key, '.');

@@ -67,8 +67,7 @@ static bool read_class(struct adapter_extras *extras, struct json *json, struct 
     return !json->failed;
 }
 
-/* Unsloth states no version, but leaves its name in a key, in auto_mapping or in the base's name.
- */
+/* Unsloth states no version, but it puts unsloth_fixed into the auto_mapping of what it saves. */
 static bool speaks_of_unsloth(const char *key, struct json ahead)
 {
     struct json_span value;
