@@ -21,6 +21,19 @@ static const char sketch[] = "=\tformat\tpt\n"
                              "moe.experts.1.w2.weight\tF32\t<\t4\t2\n"
                              "model.ids\tI32\t0\t4\n"
                              "score.weight\tF32\t<\t2\t4\n";
+/* Its names are translated, so it is the model for any adapter that speaks of blocks. */
+static const char image_sketch[] =
+    "model.diffusion_model.double_blocks.0.img_attn.qkv.weight\tF32\t<\t12\t4\n"
+    "model.diffusion_model.double_blocks.0.img_attn.qkv.bias\tF32\t<\t12\n"
+    "model.diffusion_model.final_layer.adaLN_modulation.1.weight\tBF16\t<\t4\t4\n"
+    "model.diffusion_model.input_blocks.1.0.in_layers.2.weight\tF32\t<\t4\t2\t3\t3\n"
+    "model.diffusion_model.input_blocks.3.0.op.weight\tF32\t<\t4\t4\t1\t1\n"
+    "single_transformer_blocks.0.attn.to_q.weight\tF32\t<\t2\t4\n"
+    "single_transformer_blocks.0.attn.to_k.weight\tF16\t8\t2\t4\n"
+    "single_transformer_blocks.0.attn.to_v.weight\tF32\t<\t2\t4\n"
+    "single_transformer_blocks.0.proj_mlp.weight\tF32\t<\t8\t4\n"
+    "conditioner.embedders.1.model.transformer.resblocks.0.attn.in_proj_weight\tF32\t<\t12\t4\n"
+    "conditioner.embedders.1.model.text_projection\tF32\t<\t4\t2\n";
 static const char config[] = "{\"architectures\": [\"TinyForCausalLM\"], \"vocab_size\": 6, "
                              "\"tie_word_embeddings\": true, \"num_hidden_layers\": 2}";
 static const char tokenizer[] =
@@ -44,17 +57,20 @@ static struct workspace *open_model(const char *path)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static uint64_t unedited;
+    static uint64_t digests[2];
     char model[PATH_MAX], adapter[PATH_MAX];
     const char *text = (const char *)data, *end = memchr(text, 0, size);
     if (!end)
         return 0;
     size_t config_size = (size_t)(end - text), rest = size - config_size - 1;
     size_t sketch_size = strnlen(end + 1, rest);
+    bool is_image = memmem(end + 1, sketch_size, "blocks", strlen("blocks"));
+    const char *tensors = is_image ? image_sketch : sketch;
+    uint64_t *unedited = &digests[is_image];
     make_empty_folder(model, "model");
     put_file(model, "model/config.json", config, strlen(config));
     put_file(model, "model/tokenizer.json", tokenizer, strlen(tokenizer));
-    put_model(model, "model/model.safetensors", sketch, strlen(sketch));
+    put_model(model, "model/model.safetensors", tensors, strlen(tensors));
     make_empty_folder(adapter, "adapter");
     if (config_size)
         put_file(adapter, "adapter/adapter_config.json", text, config_size);
@@ -65,15 +81,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     put_model(adapter, name, end + 1, sketch_size);
 
     struct workspace *ws = open_model(model);
-    if (!unedited)
-        unedited = check_files(ws);
+    if (!*unedited)
+        *unedited = check_files(ws);
     *last_error() = (struct error){0};
     bool is_merged = merge_adapter(ws, adapter);
     if (!is_merged)
         check_refusal();
     uint64_t digest = check_files(ws);
     workspace_close(ws);
-    REQUIRE(is_merged || digest == unedited);
+    REQUIRE(is_merged || digest == *unedited);
     if (is_merged) {
         ws = open_model(model);
         REQUIRE(check_files(ws) == digest);

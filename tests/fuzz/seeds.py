@@ -346,6 +346,16 @@ def _adapters():
     old = "unet.model.layers.1.attn.processor.to_out"
     yield None, pair(old, endings=("_lora.down.weight", "_lora.up.weight")), {"alpha": "2"}
 
+    flat = (".lora_down.weight", ".lora_up.weight")
+    fused, block = "lora_unet_single_blocks_0_linear1", "transformer.transformer_blocks.0.attn"
+    yield None, pair(fused, up=(14, 2), endings=flat) | {fused + ".dora_scale": [14, 1]}, {}
+    yield None, {fused + ".lokr_w1": [7, 2], fused + ".lokr_w2": [2, 2]}, {}
+    factors = pair(block + ".to_k") | pair("transformer.norm_out.linear")
+    yield None, factors | {block + ".to_v.diff_b": [4]}, {}
+    factors = pair("lora_unet_down_blocks_0_resnets_0_conv1", (2, 2, 3, 3), (4, 2, 1, 1), flat)
+    factors |= pair("lora_te2_text_model_encoder_layers_0_self_attn_v_proj", endings=flat)
+    yield None, factors | pair("lora_te2_text_projection", up=(2, 2), endings=flat), {}
+
 
 def adapter():
     for config, tensors, metadata in _adapters():

@@ -8,7 +8,8 @@ from stateful.operations.values import FLOATS, array_of, is_half_untied
 from stateful.plan import Plan
 from stateful.slots import Data, Spec
 from stateful.table import operation
-from support import merging
+from support import merging, reference
+from support.models import Model
 
 
 def pick_floats(s):
@@ -47,9 +48,7 @@ def merge_a_model(s):
     if s.chance(0.5):
         method, results = ["mean"], {name: arrays[name] / 2 + others[name] / 2 for name in arrays}
     else:
-        # At this density DARE drops nothing, so the oracle needs no copy of its hash.
-        dare = [s.random.choice(["dare_linear", "dare_ties"]), "--density", "1"]
-        method = s.random.choice([["task_arithmetic"], dare])
+        method = ["task_arithmetic"]
         results = {name: own + (others[name] - own) / 2 for name, own in arrays.items()}
     if s.chance(0.3):
         method.append("--overlap")
@@ -64,6 +63,24 @@ def merge_a_model(s):
                 results[name][shared] = merged[shared]
     path = merging.save(s.folder.parent / "other.safetensors", others)
     merge(s, results, path, path, "--method", *method, "--weight", "0.5", "--only", glob)
+
+
+@operation(2, atomic=True)
+def merge_with_dare(s):
+    """What is dropped goes by a hash, so the same merge into a plain file is the oracle."""
+    glob, arrays = pick_floats(s)
+    sound = Plan(s.draft).model.tensors
+    plain = Model({name: sound[name] for name in arrays}).write(
+        s.folder.parent / "plain.safetensors"
+    )
+    others = {name: small_numbers(s, array.shape) for name, array in arrays.items()}
+    path = merging.save(s.folder.parent / "other.safetensors", others)
+    words = [path, "--method", s.random.choice(["dare_linear", "dare_ties"]), "--weight", "0.5"]
+    words += ["--density", s.random.choice(["0.3", "0.8"]), "--seed", str(s.random.randrange(9))]
+    s.stfs.run("merge", plain, *words, "--commit", "-o", "accept=all")
+    results = {name: array_of(tensor) for name, tensor in reference.load(plain).tensors.items()}
+    plain.unlink()
+    merge(s, results, path, *words, "--only", glob)
 
 
 @operation(4, atomic=True)
