@@ -73,6 +73,15 @@ struct json_span settings_get(const struct settings *settings, const char *key)
     return settings->entries.items[at].value;
 }
 
+const char *settings_string(const struct settings *settings, const char *key, struct arena *arena)
+{
+    struct json json = config_open(settings_get(settings, key));
+    struct json_span text;
+    if (!json.at || (json_peek(&json) == '[' && !(json_enter(&json, '[') && json_element(&json))))
+        return NULL;
+    return json_peek(&json) == '"' && json_string(&json, &text) ? json_decode(text, arena) : NULL;
+}
+
 bool settings_is(const struct settings *settings, const char *key, const char *text)
 {
     struct json_span value = settings_get(settings, key);

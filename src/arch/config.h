@@ -44,6 +44,8 @@ void settings_free(struct settings *settings);
 
 /* Its `at` is NULL if the key is absent or null. */
 struct json_span settings_get(const struct settings *settings, const char *key);
+/* A string, or the first of a list of them. NULL for any other value. */
+const char *settings_string(const struct settings *settings, const char *key, struct arena *arena);
 /* Whether the value is that string, in upper or lower case. */
 bool settings_is(const struct settings *settings, const char *key, const char *text);
 /* Whether the value is that literal, such as false or -1. */

@@ -10,7 +10,8 @@
 /* Each replaces the first `from` in a name that has been given a dot at its start. */
 static const struct renaming {
     const char *from, *to;
-    const char *types;  /* NULL for any model */
+    const char
+        *types; /* NULL for any model; otherwise their loader does the same, unless `to` is a dot */
     const char *within; /* if set, the name must have this too */
 } renamings[] = {
     {".language_model.", "."},
@@ -26,6 +27,10 @@ static const struct renaming {
     {".mlp.output_linear.weight", ".mlp.experts.down_proj", "granitemoe*"},
     {".router.layer.", ".router.", "granitemoe*"},
 
+    {"LayerNorm.gamma", "LayerNorm.weight", "*"},
+    {"LayerNorm.beta", "LayerNorm.bias", "*"},
+    {"conv.weight_g", "conv.parametrizations.weight.original0", "*"},
+    {"conv.weight_v", "conv.parametrizations.weight.original1", "*"},
     {".embed_out.", ".lm_head.", "gpt_neox"},
     {".backbone.", ".", "nemotron_h"},
 
@@ -33,6 +38,8 @@ static const struct renaming {
     {".audio_spectrogram_transformer.", ".", VIT},
     {".encoder.layer.", ".layers.", VIT},
     {".attention.self.", ".attention.attention.", "swin"},
+    {".attention.relative_position_bias_", ".relative_position_bias.relative_position_bias_",
+     "swin"},
     {".attention.attention.query.", ".attention.q_proj.", VIT " " DINO " swin"},
     {".attention.attention.key.", ".attention.k_proj.", VIT " " DINO " swin"},
     {".attention.attention.value.", ".attention.v_proj.", VIT " " DINO " swin"},
@@ -52,34 +59,48 @@ static bool applies(const struct renaming *rule, const char *name, const char *m
     return !rule->types || (model_type && matches_any(rule->types, model_type));
 }
 
+void buf_replace_first(struct buf *text, const char *from, const char *to)
+{
+    const char *at = text->failed ? NULL : strstr(text->data, from);
+    struct buf changed = {0};
+    if (!at)
+        return;
+    buf_add(&changed, text->data, (size_t)(at - text->data));
+    buf_printf(&changed, "%s%s", to, at + strlen(from));
+    buf_free(text);
+    *text = changed;
+}
+
+/* Leaves the name in `text`, after a dot. */
+static void rename_modules(struct buf *text, const char *name, const char *model_type,
+                           bool only_as_loader)
+{
+    buf_printf(text, ".%s", name);
+    for (size_t i = 0; !text->failed && i < COUNT_OF(renamings); i++) {
+        const struct renaming *rule = &renamings[i];
+        bool is_loaders = rule->types && !str_eq(rule->to, ".");
+        if ((is_loaders || !only_as_loader) && strstr(text->data, rule->from) &&
+            applies(rule, text->data, model_type))
+            buf_replace_first(text, rule->from, rule->to);
+    }
+}
+
 void buf_common_name(struct buf *out, const char *name, const char *model_type)
 {
     AUTO_BUF struct buf text = {0};
-    buf_printf(&text, ".%s", name);
-    for (size_t i = 0; !text.failed && i < COUNT_OF(renamings); i++) {
-        const struct renaming *rule = &renamings[i];
-        const char *at = strstr(text.data, rule->from);
-        if (!at || !applies(rule, text.data, model_type))
-            continue;
-        struct buf renamed = {0};
-        buf_add(&renamed, text.data, (size_t)(at - text.data));
-        buf_printf(&renamed, "%s%s", rule->to, at + strlen(rule->from));
-        buf_free(&text);
-        text = renamed;
-    }
+    rename_modules(&text, name, model_type, false);
     out->failed |= text.failed;
     if (!text.failed)
         buf_plain_name(out, text.data + 1, model_type, false);
 }
 
-bool is_renamed_by_type(const char *name, const char *model_type)
+void buf_renamed_modules(struct buf *out, const char *name, const char *model_type)
 {
-    for (const struct renaming *rule = renamings; rule < renamings + COUNT_OF(renamings); rule++)
-        if (rule->types && !str_eq(rule->to, ".") && applies(rule, name, model_type) &&
-            (strstr(name, rule->from) || starts_with(name, rule->from + 1)))
-            return true;
-    return model_type && matches_any("granitemoe* phimoe nemotron_h", model_type) &&
-           matches_any("*.block_sparse_moe.* backbone.*", name);
+    AUTO_BUF struct buf text = {0};
+    rename_modules(&text, name, model_type, true);
+    out->failed |= text.failed;
+    if (!text.failed)
+        buf_str(out, text.data + 1);
 }
 
 const struct expert_parameter expert_parameters[] = {

@@ -11,8 +11,9 @@
  * `language_model.`, and with one name for each renamed module. `model_type` may be NULL.
  */
 void buf_common_name(struct buf *out, const char *name, const char *model_type);
-/* Whether that takes a rule which only some types of model have. */
-bool is_renamed_by_type(const char *name, const char *model_type);
+/* Appends the name with its wrappers, and with only the renamings that its type's loader makes. */
+void buf_renamed_modules(struct buf *out, const char *name, const char *model_type);
+void buf_replace_first(struct buf *text, const char *from, const char *to);
 
 /* A parameter of a loaded model that holds one weight of all its experts. */
 struct expert_parameter {

@@ -112,6 +112,10 @@ const struct head_pair *head_pair_of(const char *model_type)
         struct head_pair pair;
     } typed[] = {
         {"whisper", {"model.decoder.embed_tokens.weight", "proj_out.weight"}},
+        {"t5", {"shared.weight", "lm_head.weight", .has_two_sides = true, .is_scaled = true}},
+        {"bart m2m_100 mbart pegasus",
+         {"model.shared.weight", "lm_head.weight", .has_two_sides = true,
+          .readers = {"model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"}}},
         {"bert",
          {"bert.embeddings.word_embeddings.weight", "cls.predictions.decoder.weight",
           "cls.predictions.bias", "cls.predictions.decoder.bias"}},

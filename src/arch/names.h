@@ -58,6 +58,9 @@ const char *find_expert_number(const char *name);
 struct head_pair {
     const char *embedding, *head;
     const char *bias, *head_bias; /* a bias that the same setting ties, and its other name */
+    const char *readers[2]; /* an encoder's and a decoder's names for the embedding, likewise */
+    bool has_two_sides;     /* an encoder and a decoder both read the embedding */
+    bool is_scaled;         /* while it is tied, its input is divided by the root of its width */
 };
 /* The first whose embedding a model has counts. The last has no names. */
 extern const struct head_pair head_pairs[];

@@ -27,6 +27,7 @@ bool tie_config_read(struct tie_config *config, const struct buf *text)
     /* What the top says counts before what the language model's own config does. */
     read_level(config, &top);
     read_level(config, &language);
+    config->has_scaled_head = settings_is_literal(&top, SCALED_HEAD_KEY, "true");
     struct json_span list = settings_get(&top, CLASSES_KEY);
     if (!list.at || *list.at != '[')
         return true;

@@ -3,10 +3,14 @@
 
 #include "base/buf.h"
 
+/* stfs's own record that an untying has moved T5's scale into its head. */
+#define SCALED_HEAD_KEY "head_includes_scale"
+
 struct tie_config {
     bool says_tied, says_untied;
     bool names_class, has_head; /* a class that predicts tokens */
     bool is_encoder_decoder;
+    bool has_scaled_head;
 };
 
 /* A text that has no data, or is no JSON, says nothing. */

@@ -18,7 +18,7 @@
 #include "merge/recipe.h"
 #include "open/other_stages.h"
 
-enum { INPUTS, BASE, WEIGHTS, RANK, FORMAT };
+enum { INPUTS, BASE, WEIGHTS, RANK, FORMAT, FACTORS_ONLY, STORED_NAMES };
 
 static bool read_format(enum lora_format *format, const char *text)
 {
@@ -64,6 +64,8 @@ static bool read_arguments(struct lora *lora, struct invocation *invocation)
         return FAIL(EINVAL, "lora writes no GGUF; write a folder, and `stfs convert` that to %s",
                     given);
     lora->has_weights = weights->count;
+    lora->wants_only_factors = request_argument(request, FACTORS_ONLY);
+    lora->wants_stored_names = request_argument(request, STORED_NAMES);
     lora->only = &request->globs;
     lora->except = &request->excepts;
     return read_format(&lora->format, request_argument(request, FORMAT)) &&
@@ -226,12 +228,7 @@ static enum exit_status run(struct invocation *invocation)
         add_folded_text(&out, &lora, request->fold);
     else
         add_text(&out, &lora);
-    enum exit_status status = exit_printing(&out, EXIT_OK);
-    size_t count = lora.left_out.count;
-    if (count)
-        notice("the %s format has no place for %zu changed tensor%s, such as \"%s\"",
-               lora_format_names[lora.format], count, plural(count), lora.left_out.items[0]);
-    return status;
+    return exit_printing(&out, EXIT_OK);
 }
 
 const struct command lora_command = {
@@ -247,6 +244,8 @@ const struct command lora_command = {
         "  --dtype DTYPE    of the factors: BF16, F16 or F32\n"
         "  --only GLOB      take only the changes of the matching tensors; it can be repeated\n"
         "  --except GLOB    leave those out; it can be repeated\n"
+        "  --factors-only   leave out the changes that have no factors, such as a norm's\n"
+        "  --stored-names   name a model's layers as its files do, and not as PEFT does\n"
         "  -n, --dry-run    only say how much of each layer's change would be kept\n"
         "  -o dequantize    open a quantised model as the dense one\n" FOLD_HELP "\nExamples:\n"
         "  stfs lora extracted fine-tune --base base --rank 32\n"
@@ -262,6 +261,8 @@ const struct command lora_command = {
             [WEIGHTS] = {"--weight", .repeats = true},
             [RANK] = {"--rank"},
             [FORMAT] = {"--format"},
+            [FACTORS_ONLY] = {"--factors-only", PARAMETER_SWITCH},
+            [STORED_NAMES] = {"--stored-names", PARAMETER_SWITCH},
         },
     .run = run,
 };

@@ -1,16 +1,15 @@
 /* Reading what each input changes. */
 #include "arch/names.h"
 #include "arch/patterns.h"
-#include "base/report.h"
-#include "format/companions/names.h"
 #include "lora/internal.h"
+#include "merge/adapter_folder.h"
 #include "merge/image.h"
 #include "merge/lycoris.h"
 #include "model/quantised.h"
 #include "tensor/convert.h"
 
-/* The last parts of modules that have a matrix, but are no linear layers. */
-#define NO_LINEAR_LAYERS "*embed* *_emb wte wpe w shared *attention_bias *norm* gate router"
+/* The last parts of modules that have a matrix, but are not called as linear layers. */
+#define NO_LINEAR_LAYERS "*embed* *_emb wte wpe w shared *attention_bias *norm* gate router dt_proj"
 
 bool side_file_read(struct side_file *file, const struct source *source, const char *name)
 {
@@ -25,8 +24,17 @@ void side_file_free(struct side_file *file)
     buf_free(&file->text);
 }
 
-bool takes_factors(const struct lora *lora, const struct tensor *tensor,
-                   const struct image_name *name)
+/* PyTorch's own attention reads the weight of its out_proj, and never calls that layer. */
+static bool is_read_directly(const struct source *source, const char *name)
+{
+    char sibling[PATH_MAX];
+    int stem = (int)strlen(name) - (int)strlen("out_proj.weight");
+    return ends_with(name, "out_proj.weight") &&
+           path_format(sibling, "%.*sin_proj_weight", stem, name) && source_find(source, sibling);
+}
+
+bool takes_factors(const struct lora *lora, const struct source *source,
+                   const struct tensor *tensor, const struct image_name *name)
 {
     const struct spec *spec = &tensor->spec;
     char module[NAME_MAX + 1];
@@ -43,9 +51,11 @@ bool takes_factors(const struct lora *lora, const struct tensor *tensor,
     const char *start = memrchr(tensor->name, '.', (size_t)(dot - tensor->name));
     start = start ? start + 1 : tensor->name;
     *stpncpy(module, start, min_u64((size_t)(dot - start), NAME_MAX)) = '\0';
+    /* Whisper asks its convolutions for their stride, which those of PEFT do not have. */
     if (spec->rank == 3)
-        return strstr(module, "conv");
-    return spec->rank > 2 || lora->is_image || !matches_any(NO_LINEAR_LAYERS, module);
+        return lora->is_image && strstr(module, "conv");
+    return spec->rank > 2 || lora->is_image ||
+           (!matches_any(NO_LINEAR_LAYERS, module) && !is_read_directly(source, tensor->name));
 }
 
 static bool check_dense(const struct source *source)
@@ -91,26 +101,21 @@ static bool add_tied_head(struct adapter *adapter, const struct settings *config
     return true;
 }
 
-static bool has_class(const struct settings *config, const char *ending)
-{
-    struct json_span classes = settings_get(config, "architectures");
-    return classes.at && memmem(classes.at, classes.length, ending, strlen(ending));
-}
-
-static bool read_model(struct lora_input *input, const struct source *base)
+static bool read_model(struct lora *lora, struct lora_input *input)
 {
     struct adapter *adapter = &input->adapter;
     CLEANUP(side_file_free) struct side_file config = {0};
     bool has_head = false;
     if (!check_dense(adapter->source))
         return false;
-    if (!side_file_read(&config, adapter->source, CONFIG_FILE))
+    if (!side_file_read(&config, adapter->source, CONFIG_FILE) ||
+        (!config.text.data && !side_file_read(&config, lora->base, CONFIG_FILE)) ||
+        !loader_read(&input->loader, &config.settings, &lora->arena))
         return FAIL_AS(ERROR_SOURCE);
-    input->is_causal =
-        has_class(&config.settings, "ForCausalLM") || has_class(&config.settings, "LMHeadModel");
     VEC_EACH (tensor, &adapter->source->model.tensors) {
         const struct spec *spec = &tensor->spec;
         has_head |= name_is(tensor->name, IS_HEAD);
+        input->has_two_sides |= matches_any("~shared.weight", tensor->name);
         /* These two have more outputs than inputs. */
         input->is_conv1d |= matches_any("~c_fc.weight ~c_attn.weight", tensor->name) &&
                             name_is(tensor->name, IN_GPT2_STACK) && spec->rank == 2 &&
@@ -118,10 +123,11 @@ static bool read_model(struct lora_input *input, const struct source *base)
         if (!add_whole(adapter, tensor->name, tensor))
             return false;
     }
-    /* A copy of the embedding would leave a head that is tied to it as it was. */
+    /* A copy of the embedding would leave whatever is tied to it as it was. */
     VEC_EACH (patch, &adapter->patches)
-        patch->is_shared = !has_head && name_is(patch->name, IS_TOKEN_TABLE);
-    return add_tied_head(adapter, &config.settings, base);
+        patch->is_shared = name_is(patch->name, IS_TOKEN_TABLE) &&
+                           (!has_head || (input->has_two_sides && !name_is(patch->name, IS_HEAD)));
+    return add_tied_head(adapter, &config.settings, lora->base);
 }
 
 static bool check_patch(const struct patch *patch)
@@ -147,30 +153,18 @@ static bool turn_mlx_factors(struct adapter *adapter, struct patch *patch)
            (patch->parts[PART_DOWN] = adapter_transposed(adapter, patch->parts[PART_DOWN]));
 }
 
-/* Such a file, as LLaVA's non_lora_trainables.bin, may hold a trained part. */
-static bool name_other_weights(struct lora *lora, const struct source *source)
-{
-    char folder[PATH_MAX];
-    CLEANUP(listing_free) struct listing listing = {0};
-    if (!is_usual_adapter_name(path_name(source->path)))
-        return true;
-    path_folder(folder, source->path);
-    if (!io_list(folder, &listing))
-        return false;
-    VEC_EACH (name, &listing.names)
-        if (names_readable_weights(*name) && !names_trainer_state(*name, false) &&
-            !is_usual_adapter_name(*name))
-            notice("%s/%s lies beside the adapter, and the output has nothing of it", folder,
-                   *name);
-    return true;
-}
-
 static bool read_adapter(struct lora *lora, struct adapter *adapter)
 {
+    char other[PATH_MAX];
     if (!adapter_read(adapter))
         return FAIL_AS(last_error()->code == ENOTSUP ? ERROR_REQUEST : ERROR_SOURCE);
-    return adapter_check_scale(adapter, lora->has_weights) &&
-           name_other_weights(lora, adapter->source);
+    if (!adapter_check_scale(adapter, lora->has_weights) ||
+        !adapter_find_trained_file(adapter, other))
+        return false;
+    return !*other || lora->wants_only_factors ||
+           REFUSE("%s lies beside the adapter and may have been trained with it, but the output "
+                  "has no place for it; give --factors-only to go without it",
+                  other);
 }
 
 /* A pattern may match the tensor that is changed, or the adapter's own. */
@@ -220,8 +214,7 @@ bool inputs_read(struct lora *lora)
             return REFUSE("%s is a model, and no adapter; name the model that it was trained from "
                           "with --base",
                           input->adapter.source->path);
-        if (!(input->is_model ? read_model(input, lora->base)
-                              : read_adapter(lora, &input->adapter)) ||
+        if (!(input->is_model ? read_model(lora, input) : read_adapter(lora, &input->adapter)) ||
             !keep_chosen(lora, input, &globs))
             return false;
     }

@@ -6,8 +6,8 @@
 /* inputs.c: gives each input the patches that are chosen. A model's replace its tensors. */
 MUST_CHECK bool inputs_read(struct lora *lora);
 /* Whether a model's tensor is the weight of a layer that loaders can give factors to. */
-bool takes_factors(const struct lora *lora, const struct tensor *tensor,
-                   const struct image_name *name);
+bool takes_factors(const struct lora *lora, const struct source *source,
+                   const struct tensor *tensor, const struct image_name *name);
 /* Reads the settings in a file beside an input. They stay empty if it has no such file. */
 struct side_file {
     struct buf text;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/image_names.h"
+#include "arch/loaded_names.h"
 #include "lora/layer.h"
 #include "merge/adapter.h"
 
@@ -13,8 +14,9 @@ struct lora_input {
     double weight;
     bool is_model;
 
-    bool is_conv1d; /* a model that stores its layers as GPT-2 does */
-    bool is_causal; /* a model whose class predicts tokens */
+    bool is_conv1d;       /* a model that stores its layers as GPT-2 does */
+    bool has_two_sides;   /* a model whose encoder and decoder read one embedding */
+    struct loader loader; /* of a model */
     struct image_survey survey;
 };
 
@@ -31,6 +33,7 @@ struct lora {
     struct source *base;   /* or NULL */
     const char *base_name; /* on the Hub, or NULL */
     bool has_weights;
+    bool wants_only_factors, wants_stored_names;
     uint64_t rank;             /* 0 for what it takes to be exact */
     enum lora_format format;   /* lora_plan() settles these two */
     const struct dtype *dtype; /* of the factors, or NULL */
@@ -39,7 +42,7 @@ struct lora {
 
     VEC(struct layer) layers;
     VEC(struct whole_tensor) carried;
-    string_list left_out; /* the changed tensors that the format has no place for */
+    string_list left_out; /* the changed tensors that have no factors, if only those are wanted */
     bool is_image, is_transposed;
     struct arena arena;
 };

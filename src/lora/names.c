@@ -1,6 +1,6 @@
 /* Choosing the output's dialect, and spelling each layer in it. */
 #include "arch/names.h"
-#include "arch/loaded_names.h"
+#include "arch/keys.h"
 #include "arch/module_names.h"
 #include "arch/patterns.h"
 #include "lora/internal.h"
@@ -80,9 +80,7 @@ static bool index_base(struct names *names)
     CLEANUP(side_file_free) struct side_file config = {0};
     if (!side_file_read(&config, base, CONFIG_FILE))
         return FAIL_AS(ERROR_SOURCE);
-    struct json_span type = settings_get(&config.settings, "model_type");
-    if (type.at && *type.at == '"' && !(names->model_type = json_decode(type, &names->lora->arena)))
-        return false;
+    names->model_type = settings_string(&config.settings, TYPE_KEY, &names->lora->arena);
     VEC_EACH (tensor, &base->model.tensors)
         image_survey_add(&names->survey, tensor->name);
     VEC_EACH (tensor, &base->model.tensors)
@@ -204,10 +202,29 @@ static bool choose_for_images(struct names *names, bool is_file)
     return true;
 }
 
+#define STORED_NAMES_HINT                                                                          \
+    "if whatever loads the adapter goes by the names in the model's files, as `stfs merge` does, " \
+    "give --stored-names"
+
+static bool check_loaders(const struct lora *lora)
+{
+    bool has_model = false;
+    VEC_EACH (input, &lora->inputs) {
+        has_model |= input->is_model && !lora->is_image;
+        if (input->loader.unknown && !lora->wants_stored_names && !lora->is_image)
+            return REFUSE(
+                "transformers renames the layers of many models as it loads them, and "
+                "stfs does not know what PEFT would call those of a \"%.100s\"; " STORED_NAMES_HINT,
+                input->loader.unknown);
+    }
+    return has_model || !lora->wants_stored_names ||
+           REFUSE("--stored-names is for an INPUT that is a model, and no image model");
+}
+
 bool names_choose(struct names *names, struct lora *lora)
 {
     *names = (struct names){lora, NAMES_KEPT, .peft_component = -1};
-    if (lora->base && !index_base(names))
+    if (!check_loaders(lora) || (lora->base && !index_base(names)))
         return false;
     if (lora->is_image)
         return choose_for_images(names, container_of_name(lora->output));
@@ -283,11 +300,12 @@ bool names_spell(struct names *names, const struct lora_input *input, const stru
     AUTO_BUF struct buf text = {0};
     bool is_kohya = names->lora->format == FORMAT_KOHYA;
     if (names->naming == NAMES_KEPT && input->is_model) {
-        if (!buf_loaded_name(&text, patch->name, names->model_type, input->is_causal))
-            return REFUSE(
-                "transformers renames \"%s\" as it loads the model, and stfs does not know "
-                "what PEFT would call it; leave it out with --except",
-                patch->name);
+        if (!buf_loaded_name(&text, patch->name,
+                             names->lora->wants_stored_names ? &(struct loader){0}
+                                                             : &input->loader))
+            return REFUSE("transformers splits \"%s\" as it loads the model, so PEFT has no such "
+                          "layer; " STORED_NAMES_HINT,
+                          patch->name);
         const char *loaded = buf_ok(&text) ? arena_strdup(arena, text.data) : NULL;
         *spelling = (struct spelling){loaded, piece->key, ALL_ROWS};
         return loaded;

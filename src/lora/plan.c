@@ -54,9 +54,16 @@ static bool add_model_piece(struct planning *planning, struct piece *piece)
         return REFUSE("\"%s\" is %s in %s, but %s in BASE; leave it out with --except", whole->name,
                       spec_label(&whole->spec).text, piece->input->adapter.source->path,
                       spec_label(&piece->base->spec).text);
-    if (fits && !piece->patch.is_shared && convert_is_castable(piece->base->spec.dtype) &&
-        !name_is(piece->patch.name, HAS_LABELS) &&
-        takes_factors(planning->lora, whole, piece->name))
+    if (!piece->base && !planning->lora->is_image && find_number(whole->name) &&
+        name_is(whole->name, IN_STACK))
+        return REFUSE("BASE lacks \"%s\", and an adapter cannot add to its layers; leave it out "
+                      "with --except",
+                      whole->name);
+    /* Such a head may be tied to an embedding that is overwritten. */
+    bool needs_copy = piece->input->has_two_sides && name_is(piece->patch.name, IS_HEAD);
+    if (fits && !piece->patch.is_shared && !needs_copy &&
+        convert_is_castable(piece->base->spec.dtype) && !name_is(piece->patch.name, HAS_LABELS) &&
+        takes_factors(planning->lora, piece->input->adapter.source, whole, piece->name))
         return piece_spell(planning, piece) && terms_add_difference(planning, piece);
     return wholes_add(planning, piece);
 }

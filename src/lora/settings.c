@@ -123,8 +123,13 @@ static bool add_origin(struct buf *out, const struct lora *lora)
         copy_setting(out, &config.settings, "auto_mapping");
         return true;
     }
-    if (first->is_causal)
+    if (loader_is_causal(&first->loader)) {
         buf_str(out, "  \"task_type\": \"CAUSAL_LM\",\n");
+    } else if (first->loader.type && first->loader.class_name) {
+        buf_str(out, "  \"auto_mapping\": {\"base_model_class\": ");
+        buf_json_stored(out, first->loader.class_name);
+        buf_str(out, ", \"parent_library\": \"transformers\"},\n");
+    }
     path_folder(folder, lora->base->path);
     buf_str(out, "  \"base_model_name_or_path\": ");
     buf_json_stored(out, lora->base_name ? lora->base_name : folder);

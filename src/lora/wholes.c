@@ -61,14 +61,14 @@ static bool carry(struct planning *planning, struct piece *piece)
            add_to_carried(planning, piece, carried);
 }
 
-/* A model has many tensors that no adapter could have changed, but an adapter's are all meant. */
 static bool leave_out(struct planning *planning, const struct piece *piece)
 {
     const char *name = piece->patch.key;
     uint32_t known;
-    if (!piece->input->is_model)
-        return REFUSE("\"%s\" is no factor, and the %s format has no place for it; leave it out "
-                      "with --except, or choose another --format",
+    if (!planning->lora->wants_only_factors)
+        return REFUSE("the change of \"%s\" has no factors, and an adapter in the %s format has no "
+                      "place for it; give --factors-only to leave out all such tensors, or name "
+                      "them with --except",
                       name, lora_format_names[planning->lora->format]);
     return map_add(&planning->left_out, name, 0, &known) &&
            (known != NOT_FOUND || VEC_PUSH(&planning->lora->left_out, name));
@@ -76,11 +76,11 @@ static bool leave_out(struct planning *planning, const struct piece *piece)
 
 bool wholes_add(struct planning *planning, struct piece *piece)
 {
-    enum lora_format format = planning->lora->format;
-    bool has_place =
-        format == FORMAT_PEFT || (format == FORMAT_KOHYA && piece->patch.kind == PATCH_ADD);
-    if (!has_place || (planning->lora->is_image && piece->input->is_model &&
-                       piece->name->component == IMAGE_OTHER))
+    const struct lora *lora = planning->lora;
+    bool has_place = lora->format == FORMAT_PEFT ||
+                     (lora->format == FORMAT_KOHYA && piece->patch.kind == PATCH_ADD);
+    if (!has_place || lora->wants_only_factors ||
+        (lora->is_image && piece->input->is_model && piece->name->component == IMAGE_OTHER))
         return leave_out(planning, piece);
     if (!piece_spell(planning, piece))
         return false;

@@ -132,11 +132,7 @@ static bool take_trained_settings(struct following *following)
 /* The first of `architectures`, or NULL. */
 static const char *class_in(struct settings *settings)
 {
-    struct json json = config_open(settings_get(settings, CLASSES_KEY));
-    struct json_span name;
-    bool has_one =
-        json.at && json_enter(&json, '[') && json_element(&json) && json_string(&json, &name);
-    return has_one ? json_decode(name, &settings->arena) : NULL;
+    return settings_string(settings, CLASSES_KEY, &settings->arena);
 }
 
 static bool set_class(struct following *following, const struct task *task)

@@ -33,26 +33,37 @@ static bool look_inside(const char *path, bool *is_harmless)
     return true;
 }
 
-static bool warn_of_trained_files(struct merging *merging, const char *folder, const char *own_name)
+bool adapter_find_trained_file(const struct adapter *adapter, PATH_OUT(path))
 {
+    char folder[PATH_MAX];
     CLEANUP(listing_free) struct listing listing = {0};
-    if (!io_list(folder, &listing))
+    path_folder(folder, adapter->source->path);
+    if (is_usual_adapter_name(path_name(adapter->source->path)) && !io_list(folder, &listing))
         return FAIL_AS(ERROR_SOURCE);
     VEC_EACH (name, &listing.names) {
-        char path[PATH_MAX];
         bool is_harmless;
-        if (str_eq(*name, own_name) || !may_hold_trained_part(*name))
+        if (!may_hold_trained_part(*name))
             continue;
         if (!path_join(path, folder, *name) || !look_inside(path, &is_harmless))
             return false;
         if (!is_harmless)
-            return merging_warn(merging, EVERY_TENSOR, WARNING_ADAPTER,
-                                "%s lies beside the adapter and may have been trained with it, but "
-                                "is not merged; copy its tensors in and accept this, or move it "
-                                "away and merge anew",
-                                path);
+            return true;
     }
+    *path = '\0';
     return true;
+}
+
+static bool warn_of_trained_files(struct merging *merging, const struct adapter *adapter)
+{
+    char path[PATH_MAX];
+    if (!adapter_find_trained_file(adapter, path))
+        return false;
+    return !*path ||
+           merging_warn(merging, EVERY_TENSOR, WARNING_ADAPTER,
+                        "%s lies beside the adapter and may have been trained with it, but "
+                        "is not merged; copy its tensors in and accept this, or move it "
+                        "away and merge anew",
+                        path);
 }
 
 static bool lies_beside_target(const struct merging *merging, const char *folder)
@@ -72,8 +83,7 @@ bool adapter_survey_folder(struct merging *merging, const struct adapter *adapte
     if (!config_follow_adapter(merging, adapter, has_folder ? folder : NULL))
         return false;
     if (has_folder)
-        return warn_of_trained_files(merging, folder, name) &&
-               adapter_take_tokenizer(merging, folder);
+        return warn_of_trained_files(merging, adapter) && adapter_take_tokenizer(merging, folder);
     /* transformers and PEFT load an adapter that they find beside the model. */
     return !is_peft_file(name) ||
            merging_warn(merging, EVERY_TENSOR, WARNING_ADAPTER, ADAPTER_BESIDE_MODEL);

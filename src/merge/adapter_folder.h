@@ -4,6 +4,8 @@
 #include "merge/adapter.h"
 #include "merge/merging.h"
 
+/* The first that may hold trained weights, or "". */
+MUST_CHECK bool adapter_find_trained_file(const struct adapter *adapter, PATH_OUT(path));
 /* Takes along what it can, and warns of the rest. */
 MUST_CHECK bool adapter_survey_folder(struct merging *merging, const struct adapter *adapter);
 

@@ -107,11 +107,14 @@ static bool add_whole(struct adapter *adapter, const struct tensor *tensor)
     struct patch patch = {PATCH_REPLACE, .key = tensor->name};
     patch.is_shared = strstr(key, ".base_layer.");
     patch.name = patch.module = key_module(key, 0, &adapter->arena);
+    if (!patch.name)
+        return false;
     /* PEFT loads an embedding that is in no saved module into the model's own. */
-    patch.is_shared |= patch.name && adapter->config.extras.saved.count &&
-                       name_is(patch.name, IS_EMBEDDING) &&
+    bool is_embedding = name_is(patch.name, IS_EMBEDDING) ||
+                        (name_is(patch.name, IS_TOKEN_TABLE) && !name_is(patch.name, IS_HEAD));
+    patch.is_shared |= is_embedding && adapter->config.extras.saved.count &&
                        !extras_save(&adapter->config.extras, patch.name);
-    return patch.name && add_part(adapter, patch, PART_WHOLE, tensor);
+    return add_part(adapter, patch, PART_WHOLE, tensor);
 }
 
 static bool add_tensor(struct adapter *adapter, const struct tensor *tensor)

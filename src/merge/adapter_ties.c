@@ -1,4 +1,5 @@
 /* An adapter wraps one module, and leaves any other that shares its weight as it was. */
+#include "arch/names.h"
 #include "merge/fitting.h"
 #include "merge/head.h"
 
@@ -92,9 +93,22 @@ static bool warn_of_other_ties(const struct adapter *adapter, struct merging *me
     return true;
 }
 
+static bool warn_of_scaled_head(const struct adapter *adapter, struct merging *merging)
+{
+    VEC_EACH (patch, &adapter->patches)
+        if (merging->tie_config.has_scaled_head && name_is(patch->name, IS_HEAD))
+            return merging_warn(
+                merging, patch->position, WARNING_ADAPTER,
+                "an earlier merge has rescaled \"%s\" to untie it; accept this if the adapter "
+                "was trained after that, or else join the two with `stfs lora` "
+                "and merge them as one",
+                merging->named[patch->position].name);
+    return true;
+}
+
 bool fit_adapter_to_ties(struct adapter *adapter, struct merging *merging)
 {
     if (merging->tie.stored != NOT_FOUND && !settle_head(adapter, &merging->tie))
         return false;
-    return warn_of_other_ties(adapter, merging);
+    return warn_of_other_ties(adapter, merging) && warn_of_scaled_head(adapter, merging);
 }

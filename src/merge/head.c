@@ -1,11 +1,17 @@
 #include "merge/head.h"
 
-#include "arch/config.h"
+#include <math.h>
+
+#include "arch/config_set.h"
 #include "arch/keys.h"
 #include "arch/names.h"
 #include "base/report.h"
+#include "expr/blended.h"
 #include "merge/survey.h"
 #include "merge/vocabulary.h"
+#include "tensor/convert.h"
+
+#define SCALES_KEY "scale_decoder_outputs"
 
 static uint32_t find_stored(const struct plan *plan, const char *name)
 {
@@ -39,13 +45,15 @@ static bool add_bias_alias(struct merging *merging, const struct head_pair *pair
            add_name(merging, tie->bias, pair->head_bias, &tie->bias_alias);
 }
 
-/* NULL if TARGET has none that stfs can untie. */
 static const struct head_pair *pair_of_target(const struct merging *merging)
 {
     const struct head_pair *typed = head_pair_of(merging->model_type);
+    /* Another model's head would have to be matched in its scale too. */
+    if (typed && typed->has_two_sides && merging->recipe->method != METHOD_LORA)
+        return NULL;
     if (typed)
         return find_stored(&merging->plan, typed->embedding) == NOT_FOUND ? NULL : typed;
-    /* There the key also ties the encoder to the decoder, and in T5 scales the logits. */
+    /* There the key may also tie the encoder to the decoder, or scale the logits. */
     if (merging->tie_config.is_encoder_decoder)
         return NULL;
     for (const struct head_pair *pair = head_pairs; pair->embedding; pair++)
@@ -99,9 +107,7 @@ static bool read_type(struct merging *merging, const struct buf *text)
     AUTO_SETTINGS struct settings settings = {0};
     if (!settings_read(&settings, config_span(text)))
         return last_error()->code == EINVAL;
-    struct json_span type = settings_get(&settings, TYPE_KEY);
-    if (type.at && *type.at == '"')
-        merging->model_type = json_decode(type, &merging->arena);
+    merging->model_type = settings_string(&settings, TYPE_KEY, &merging->arena);
     return true;
 }
 
@@ -112,7 +118,7 @@ bool head_find(struct merging *merging)
     if (!files_read(merging->files, CONFIG_FILE, &text) ||
         !tie_config_read(&merging->tie_config, &text) || !read_type(merging, &text))
         return false;
-    const struct head_pair *pair = pair_of_target(merging);
+    const struct head_pair *pair = merging->pair = pair_of_target(merging);
     return !pair ||
            (find_pair(merging, pair->embedding, pair->head) && add_bias_alias(merging, pair));
 }
@@ -123,7 +129,7 @@ bool head_find_in_other(struct merging *merging, const struct source *other,
     char folder[PATH_MAX];
     AUTO_BUF struct buf text = {0};
     struct tie_config config;
-    const struct head_pair *pair = pair_of_target(merging);
+    const struct head_pair *pair = merging->pair;
     uint32_t head = pair ? find_stored(&merging->plan, pair->head) : NOT_FOUND;
     if (head == NOT_FOUND || matches[head])
         return true;
@@ -141,8 +147,14 @@ bool head_is_tied_for_good(const struct merging *merging, uint32_t position)
     const struct plan *plan = &merging->plan;
     const struct planned *tensor = &plan->tensors.items[position];
     const struct tie_config *config = &merging->tie_config;
-    if (merging->tie.stored != NOT_FOUND || !config_may_tie(config) ||
-        !name_is(tensor->name, IS_TOKEN_TABLE) || tensor->spec->rank != 2)
+    bool has_two_sides = merging->pair && merging->pair->has_two_sides;
+    if (has_two_sides ? str_eq(tensor->name, merging->pair->head)
+                      : merging->tie.stored != NOT_FOUND)
+        return false;
+    if (has_two_sides && merging->tie.stored != NOT_FOUND)
+        return name_is(tensor->name, IS_TOKEN_TABLE);
+    if (!config_may_tie(config) || !name_is(tensor->name, IS_TOKEN_TABLE) ||
+        tensor->spec->rank != 2)
         return false;
     if (config->says_tied && config->is_encoder_decoder)
         return true;
@@ -152,6 +164,33 @@ bool head_is_tied_for_good(const struct merging *merging, uint32_t position)
             (!config->says_tied || name_is(other->name, IS_TOKEN_TABLE)))
             return false;
     return true;
+}
+
+/* T5 stops scaling once it is untied, so the scale moves into the head. */
+static bool absorb_scale(struct merging *merging, struct buf *config)
+{
+    AUTO_SETTINGS struct settings settings = {0};
+    if (!settings_read(&settings, config_span(config)))
+        return false;
+    if (settings_is_literal(&settings, SCALES_KEY, "false"))
+        return true;
+    if ((settings_get(&settings, SCALES_KEY).at && !config_set(config, "", SCALES_KEY, "false")) ||
+        !config_set(config, "", SCALED_HEAD_KEY, "true"))
+        return false;
+    uint32_t head = map_get(&merging->plan.by_name, merging->pair->head);
+    const struct spec *spec = &merging->outcomes[head].spec;
+    if (spec->rank != 2 || !spec_count(spec) || !convert_is_castable(spec->dtype))
+        return REFUSE("\"%s\" is no matrix of floats, so it cannot be untied", merging->pair->head);
+    notice("\"%s\" is divided by the root of its width, as its input was while it was tied",
+           merging->pair->head);
+    if (merging->dry_run)
+        return true;
+    /* A blend has at least two terms. */
+    struct blend_term half = {spec->dtype, 0.5 / sqrt((double)spec->shape[1])};
+    struct blend blend = {BLEND_SUM, (struct blend_term[]){half, half}, 2};
+    AUTO_EXPR struct expr *bytes = merging_bytes(merging, head);
+    return bytes &&
+           merging_set(merging, head, expr_blended(&blend, (struct expr *[]){bytes, bytes}));
 }
 
 bool head_untie(struct merging *merging)
@@ -171,8 +210,9 @@ bool head_untie(struct merging *merging)
     }
     if (!files_read(merging->files, CONFIG_FILE, &old))
         return false;
-    if (old.data &&
-        (!tie_config_untie(&new, &old) || !files_write(merging->files, CONFIG_FILE, &new)))
+    if (old.data && (!tie_config_untie(&new, &old) ||
+                     (merging->pair->is_scaled && !absorb_scale(merging, &new)) ||
+                     !files_write(merging->files, CONFIG_FILE, &new)))
         return FAIL_IN(CONFIG_FILE);
     notice("the merge unties \"%s\" from \"%s\", since it changes them differently%s",
            merging->named[tie->alias].name, merging->named[tie->stored].name,

@@ -1,3 +1,4 @@
+#include "arch/names.h"
 #include "draft/edits.h"
 #include "edit/lending.h"
 #include "merge/head.h"
@@ -77,10 +78,29 @@ static bool rework_tensor(struct merging *merging, struct rework *rework, size_t
     return rework_put(rework, value);
 }
 
+/* An untied encoder and decoder each need a copy of the embedding. */
+static bool add_readers(struct merging *merging, struct rework *rework)
+{
+    const struct head_pair *pair = merging->pair;
+    uint32_t embedding = map_get(&merging->plan.by_name, pair->embedding);
+    AUTO_EXPR struct expr *bytes = merging_bytes(merging, embedding);
+    struct tensor_value value;
+    if (!bytes || !value_of(merging, embedding, &value))
+        return false;
+    value.bytes = bytes;
+    for (size_t i = 0; i < COUNT_OF(pair->readers); i++) {
+        value.name = pair->readers[i];
+        if (!plan_find(&merging->plan, value.name) && !rework_put(rework, value))
+            return false;
+    }
+    return true;
+}
+
 /* A rework needs the plan without the tensors that the merge has added to its own. */
 static bool add_effects(struct merging *merging, struct plan *plan, struct rework *rework)
 {
-    bool changes_names = merging->prefix;
+    bool adds_readers = merging->tie.is_parted && merging->pair->readers[0];
+    bool changes_names = merging->prefix || adds_readers;
     for (size_t i = 0; i < merging->plan.tensors.count; i++)
         changes_names |= merging->outcomes[i].is_dropped;
     if (!changes_names)
@@ -90,7 +110,7 @@ static bool add_effects(struct merging *merging, struct plan *plan, struct rewor
     for (size_t i = 0; i < merging->plan.tensors.count; i++)
         if (!rework_tensor(merging, rework, i))
             return false;
-    return true;
+    return !adds_readers || add_readers(merging, rework);
 }
 
 static bool check_inputs_current(struct merging *merging)

@@ -37,6 +37,7 @@ struct merging {
     const char *prefix;     /* what each of TARGET's own names gains, or NULL */
     const char *model_type; /* or NULL */
     struct tie_config tie_config;
+    const struct head_pair *pair; /* NULL if TARGET has none that stfs can untie */
     struct head_tie tie;
     const char *notes;   /* for every tensor that is merged */
     struct map warnings; /* those that the user has been told */

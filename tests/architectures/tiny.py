@@ -41,12 +41,12 @@ SMALL = {key: value for value, keys in _SMALL.items() for key in keys.split()} |
 )
 
 
-def _small(config):
+def small(config):
     settings = {}
     for key, value in config.to_dict().items():
         nested = getattr(config, key, None) if key in config.sub_configs else None
         if isinstance(nested, transformers.PretrainedConfig):
-            settings[key] = {"model_type": nested.model_type, **_small(nested)}
+            settings[key] = {"model_type": nested.model_type, **small(nested)}
         elif type(value) is int and key in SMALL:
             settings[key] = SMALL[key]
         elif type(value) is int and key.endswith(("token_id", "token_index")):
@@ -88,7 +88,7 @@ class Architecture:
             model = self.kind(**merged(self.settings, changes or {}))
         else:
             config = self.kind.config_class
-            settings = merged(merged(_small(config()), self.settings), changes or {})
+            settings = merged(merged(small(config()), self.settings), changes or {})
             with torch.device("meta"):
                 size = self.kind(config(**copy.deepcopy(settings))).num_parameters()
             assert size < 5_000_000, f"{self.name} is not tiny"

@@ -170,6 +170,25 @@ def test_a_decoder_under_each_common_setting(stfs, folder, kind):
 
 
 @pytest.mark.parametrize("tied", [False, True])
+def test_an_embedding_beside_other_saved_modules(stfs, folder, tied):
+    """It is the model's own, so a head that is tied to it changes too, unless that is a copy."""
+    auto = transformers.AutoModelForCausalLM
+    make_base(folder, auto, "llama", NARROW | {"tie_word_embeddings": tied})
+    for saved in (["norm"], ["lm_head"], ["embed_tokens"], ["embed_tokens", "norm"]):
+        for added in (0, 2):
+            lora = folder / f"{'+'.join(saved)}+{added}"
+            config = peft.LoraConfig(target_modules=["q_proj"], modules_to_save=saved)
+            live = peft.get_peft_model(load(auto, folder, added), config)
+            if "embed_tokens" not in saved:
+                live.get_input_embeddings().requires_grad_(True)
+            shaken(live, 1).save_pretrained(lora, save_embedding_layers=True)
+            model = merged(stfs, folder, auto, lora)
+            assert_alike(model, live, lora.name)
+            loaded = peft.PeftModel.from_pretrained(load(auto, folder, added), lora)
+            assert_alike(model, loaded, lora.name)
+
+
+@pytest.mark.parametrize("tied", [False, True])
 def test_trainable_tokens_beside_other_parts(stfs, folder, tied):
     auto = transformers.AutoModelForCausalLM
     make_base(folder, auto, "llama", NARROW | {"tie_word_embeddings": tied})
@@ -320,18 +339,23 @@ def test_a_masked_language_model_is_untied(stfs, folder, kind):
 SIDES = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32, "vocab_size": 48} | IDS
 SIDES |= {"encoder_ffn_dim": 40, "decoder_ffn_dim": 40}
 SIDES |= {"encoder_attention_heads": 4, "decoder_attention_heads": 4}
-ENCODER_DECODERS = {"t5": SMALL | {"d_ff": 40, "d_kv": 8}, "bart": SIDES}
+T5 = SMALL | {"d_ff": 40, "d_kv": 8}
+ENCODER_DECODERS = {"t5": T5, "t5 unscaled": T5 | {"tie_word_embeddings": False}}
+ENCODER_DECODERS |= dict.fromkeys(["bart", "mbart", "m2m_100", "pegasus"], SIDES)
 
 
 @pytest.mark.parametrize("kind", ENCODER_DECODERS)
 def test_an_encoder_decoder(stfs, folder, kind):
     auto = transformers.AutoModelForSeq2SeqLM
-    make_base(folder, auto, kind, ENCODER_DECODERS[kind])
+    make_base(folder, auto, kind.split()[0], ENCODER_DECODERS[kind])
     linear = {"target_modules": "all-linear"}
     cases = {
         "dora": (0, linear | {"use_dora": True}),
         "grown": (2, linear),
         "tokens": (0, linear | {"trainable_token_indices": [5, 3]}),
+        "on the head": (0, {"target_modules": ["lm_head"]}),
+        "saved head": (0, linear | {"modules_to_save": ["lm_head"]}),
+        "grown and saved head": (2, linear | {"modules_to_save": ["lm_head"]}),
     }
     for case, (added, settings) in cases.items():
         live = train(load(auto, folder, added), folder / case, **settings)

@@ -81,6 +81,32 @@ def test_experts_in_each_writer_s_layout(stfs, folder, how):
         stfs.run("undo", mnt)
 
 
+def test_one_file_still_tells_who_wrote_the_experts(stfs, folder):
+    source = model(folder / "base", {f"{LAYER}.down_proj": noise(EXPERTS, 8, 4)})
+    config = NEW | {"target_parameters": ["down_proj"], "auto_mapping": {"unsloth_fixed": True}}
+    lora = save_peft(folder / "lora", stacked(LAYER, 8, 4)[0], **config)
+    stfs.run("convert", lora, folder / "one.safetensors")
+    refusal = stfs.run("merge", source, "--lora", folder / "one.safetensors", code=2)
+    assert "--experts rank_major" in refusal.stderr
+
+
+def test_an_untied_t5_keeps_the_scale_of_its_logits(stfs, folder):
+    base = {"shared.weight": noise(5, 7)}
+    config = {"model_type": "t5", "architectures": ["T5ForConditionalGeneration"]}
+    mnt = stfs.mount(model(folder / "base", base, **config))
+    stfs.run("merge", mnt, "--lora", save_peft(folder / "lora", pair("lm_head", DOWN, UP)))
+    head = (noise(5, 7) + CHANGE) / 7**0.5
+    assert_merged(staged(mnt), base | {HEAD: noise(5, 7)}, {HEAD: head})
+    assert config_of(mnt) == config | {"tie_word_embeddings": False, "head_includes_scale": True}
+    assert not held_by(stfs, mnt)
+    stfs.run("merge", mnt, "--lora", folder / "lora")
+    assert held_by(stfs, mnt) == {"adapter"}
+    stfs.run("undo", mnt)
+    stfs.run("undo", mnt)
+    stfs.run("merge", mnt, "--lora", save_peft(folder / "lora", pair("shared", DOWN, UP)))
+    assert held_by(stfs, mnt) == {"config"}
+
+
 def test_square_experts_go_by_the_version_or_the_flag(stfs, folder):
     gate_up, down = noise(EXPERTS, 8, 8), noise(EXPERTS, 8, 4)
     base = stored(gate_up, down, "fused")

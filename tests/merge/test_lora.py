@@ -124,7 +124,31 @@ def test_what_has_no_factors_is_carried(lora, stfs, folder):
     merging.assert_merged(load(folder / "base/model.safetensors"), BASE, halfway)
 
 
-def test_what_a_format_cannot_carry_is_named(stfs, folder):
+@pytest.mark.usefixtures("models")
+def test_only_the_factors(lora, folder):
+    report = lora("out tuned --base base --factors-only")
+    assert len(load(folder / "out/adapter_model.safetensors")) == 2
+    assert {"model.norm.weight", "model.q.bias"} < set(report["left_out"])
+
+
+def test_layers_are_named_as_the_loader_names_them_or_refused(lora, folder):
+    name = "vision_tower.vision_model.encoder.layers.0.fc1"
+    for seed, model in enumerate(["base", "tuned"]):
+        save(folder / model / "model.safetensors", {f"{name}.weight": noise(4, 4, seed=seed)})
+
+    def extract(words="", code=0, **config):
+        merging.write_json(folder / "tuned/config.json", {"model_type": "llava"} | config)
+        report = lora(f"-n out tuned --base base {words}", code)
+        return report if code else report["layers"][0]["name"]
+
+    assert extract(text_config={"model_type": "llama"}) == "model.vision_tower.encoder.layers.0.fc1"
+    assert '"novel"' in extract(code=2, model_type="novel")
+    assert '"dinov2"' in extract(code=2, vision_config={"model_type": "dinov2"})
+    assert '"LlavaModel"' in extract(code=2, architectures=["LlavaModel"])
+    assert extract("--stored-names", model_type="novel") == extract("--stored-names") == name
+
+
+def test_what_a_format_cannot_carry_is_left_out_only_on_request(stfs, folder):
     shapes = {
         "mid_block.resnets.0.conv1.weight": (6, 4, 3, 3),
         "mid_block.resnets.0.conv1.bias": (6,),
@@ -132,9 +156,10 @@ def test_what_a_format_cannot_carry_is_named(stfs, folder):
     for seed, name in enumerate(["base", "tuned"]):
         save(folder / f"{name}.safetensors", {k: noise(*shapes[k], seed=seed) for k in shapes})
     words = "lora out.safetensors tuned.safetensors --base base.safetensors --rank 2 --format kohya"
-    done = stfs.run(*words.split(), cwd=folder)
-    assert "conv1.bias" in done.stderr
+    assert "conv1.bias" in stfs.run(*words.split(), cwd=folder, code=2).stderr
+    done = stfs.run(*words.split(), "--factors-only", cwd=folder)
     assert "left out" in done.stdout
+    assert "conv1.bias" in done.stdout
     module = "lora_unet_mid_block_resnets_0_conv1."
     assert {key: array.shape for key, array in load(folder / "out.safetensors").items()} == {
         module + "alpha": (),
@@ -191,6 +216,12 @@ def test_refusals_leave_nothing(lora, folder):
     save_peft(folder / "saved", q | {"model.norm.weight": noise(8)})
     save_peft(folder / "nan", q | {"model.q.lora_A.weight": np.full((4, 8), np.nan, np.float32)})
     save(folder / "wan.safetensors", pair("diffusion_model.blocks.0.ffn.0", *factors("q", 6, 8)))
+    save(save_peft(folder / "llava", q) / "non_lora_trainables.safetensors", {"mm": noise(2)})
+    save(folder / "deeper.safetensors", TUNED | {"model.layers.7.q.weight": noise(6, 8)})
+    save_peft(folder / "tokens", {"embed.trainable_tokens_delta": noise(1, 8)}, token_indices=[3])
+    save_peft(
+        folder / "experts", pair("experts", *factors("e", 6, 8, 8)), target_parameters=["up_proj"]
+    )
     before = sorted(os.listdir(folder))
     for words, cause in {
         "out tuned": "--base",
@@ -199,6 +230,11 @@ def test_refusals_leave_nothing(lora, folder):
         "out a bare": "names agree",
         "out dora": "DoRA",
         "out saved --weight 0.5": "--base",
+        "out tokens": "single tokens",
+        "out experts": "changes experts",
+        "out llava": "non_lora_trainables",
+        "out deeper.safetensors --base base": "cannot add",
+        "out a --stored-names": "is a model",
         "out nan": "NaN",
         "out a --weight 1e6 --dtype f16": "--dtype F32",
         "out a --format kohya": "image models",
