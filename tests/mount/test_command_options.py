@@ -53,6 +53,8 @@ CALLS = {
     "graft -n {} twin.safetensors": (NAMES_THE_STAGE, ""),
     "layers -n {} :": (NAMES_THE_STAGE, ""),
     "experts -n {} --fuse": (NAMES_THE_STAGE, ""),
+    "quantize -n {} fp8": (NAMES_THE_STAGE, ""),
+    "dequantize -n {}": (NAMES_THE_STAGE, ""),
     "rm -n {} *": (NAMES_THE_STAGE, ""),
     "meta {} k=v": (NAMES_THE_STAGE, ""),
     "log {}": (NAMES_THE_STAGE, ""),
@@ -79,7 +81,8 @@ def accepts(stfs, arguments, options):
     """A command may still find nothing to save, to undo or to redo, and no layers."""
     codes = (
         (0, 2, 5)
-        if arguments[0] in {"layers", "experts", "lora", "log", "undo", "redo"}
+        if arguments[0]
+        in {"layers", "experts", "quantize", "dequantize", "lora", "log", "undo", "redo"}
         else (0, 5)
     )
     result = stfs.run(*arguments, "-o", options, code=codes)
