@@ -83,7 +83,7 @@ bool extras_read(struct adapter_extras *extras, const char *key, struct json *js
     if (str_eq(key, "target_parameters"))
         return read_names(json, key, arena, &extras->parameters);
     if (str_eq(key, "modules_to_save") && json_peek(json) == '[')
-        return read_names(json, key, arena, &extras->saved);
+        return extras->lists_saved = read_names(json, key, arena, &extras->saved);
     if (str_eq(key, "trainable_token_indices") || str_eq(key, "token_indices"))
         return read_tokens(extras, json, arena);
     if (str_eq(key, "auto_mapping"))

@@ -17,6 +17,7 @@ struct adapter_extras {
     const char *task, *class_name, *base_name, *version;
     const char *expert_order; /* as Unsloth records it */
     bool is_by_unsloth;
+    bool lists_saved; /* even if that list is empty */
 };
 
 /* Sees each member, with the cursor at its value, and reads past it if it sets `*is_taken`. */

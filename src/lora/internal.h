@@ -22,7 +22,7 @@ struct base_piece {
     const struct tensor *tensor;
     struct row_share rows;
     const char *dotted; /* its module, if the base names that as diffusers does */
-    bool is_met;
+    bool is_met, is_transposed;
 };
 
 struct names {

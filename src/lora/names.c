@@ -60,7 +60,8 @@ static bool add_to_base(struct names *names, const char *text, const struct tens
     if (!read_name(names, text, names->survey, &name))
         return false;
     for (const struct image_piece *at = name.pieces; at < name.pieces + name.count; at++) {
-        struct base_piece piece = {tensor, at->own, .is_met = text != tensor->name};
+        struct base_piece piece = {tensor, at->own, .is_met = text != tensor->name,
+                                   name.is_transposed};
         if (has_diffusers_dots(&name) &&
             !(piece.dotted = dotted_module(&name, &names->lora->arena)))
             return false;

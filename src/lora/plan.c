@@ -4,6 +4,7 @@
 #include "expr/cast.h"
 #include "lora/planning.h"
 #include "merge/image.h"
+#include "merge/lycoris.h"
 #include "tensor/convert.h"
 
 static void planning_free(struct planning *planning)
@@ -83,6 +84,14 @@ static bool add_piece(struct planning *planning, struct piece *piece)
     return wholes_add(planning, piece);
 }
 
+/* A single file has CLIP's projection the other way round. */
+static bool turn_if(bool is_transposed, struct lora_input *input, const struct tensor **tensor)
+{
+    if (!is_transposed || !*tensor || (*tensor)->spec.rank != 2 || !spec_count(&(*tensor)->spec))
+        return true;
+    return (*tensor = adapter_transposed(&input->adapter, *tensor));
+}
+
 static bool add_input(struct planning *planning, struct lora_input *input)
 {
     struct arena *arena = &planning->lora->arena;
@@ -100,7 +109,10 @@ static bool add_input(struct planning *planning, struct lora_input *input)
                 return FAIL_AS(ERROR_REQUEST);
             if (!patch_take_rows(&piece.patch, at->own, arena))
                 return FAIL_AS(ERROR_REQUEST);
-            if (!add_piece(planning, &piece))
+            if (!turn_if(base && base->is_transposed, input, &piece.base) ||
+                !turn_if(input->is_model && name.is_transposed, input,
+                         &piece.patch.parts[PART_WHOLE]) ||
+                !add_piece(planning, &piece))
                 return false;
             if (base)
                 base->is_met |= input->is_model;

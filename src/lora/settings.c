@@ -79,21 +79,19 @@ static bool add_copied_modules(struct buf *out, const struct lora *lora)
     AUTO_ARENA struct arena arena = {0};
     AUTO_MAP struct map layers = {0};
     const char *module;
+    /* An empty list says that whatever is carried overwrites the model's own. */
+    if (!lora->carried.count)
+        return true;
     if (!map_layers(lora, &layers))
         return false;
-    size_t start = out->length;
     buf_str(out, "  \"modules_to_save\": [");
-    size_t empty = out->length;
     VEC_EACH (carried, &lora->carried) {
         if (!find_copied_module(carried, &layers, &arena, &module))
             return false;
         if (module)
             add_item(out, module);
     }
-    if (out->length == empty)
-        buf_truncate(out, start);
-    else
-        buf_str(out, "],\n");
+    buf_str(out, "],\n");
     return true;
 }
 

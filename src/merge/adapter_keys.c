@@ -112,7 +112,7 @@ static bool add_whole(struct adapter *adapter, const struct tensor *tensor)
     /* PEFT loads an embedding that is in no saved module into the model's own. */
     bool is_embedding = name_is(patch.name, IS_EMBEDDING) ||
                         (name_is(patch.name, IS_TOKEN_TABLE) && !name_is(patch.name, IS_HEAD));
-    patch.is_shared |= is_embedding && adapter->config.extras.saved.count &&
+    patch.is_shared |= is_embedding && adapter->config.extras.lists_saved &&
                        !extras_save(&adapter->config.extras, patch.name);
     return add_part(adapter, patch, PART_WHOLE, tensor);
 }

@@ -324,10 +324,10 @@ def _adapters():
     task = {"task_type": "SEQ_CLS", "modules_to_save": ["classifier"]}
     yield config | task, plain | {peft + "classifier.weight": [3, 4]}, {}
     experts = {"target_parameters": ["gate_up_proj", "experts.down_proj"], "peft_version": "0.20"}
-    inner = pair(peft + "model.experts.base_layer", (4, 4), (4, 4))
-    yield config | experts, inner | pair(peft + "model.experts", (4, 2), (4, 4)), {}
+    inner = pair(peft + "model.mlp.experts.base_layer", (4, 4), (4, 4))
+    yield config | experts, inner | pair(peft + "model.mlp.experts", (4, 2), (4, 4)), {}
     yield config | experts, pair(peft + "moe.experts", (4, 2), (4, 4)), {}
-    yield config, pair(peft + "model.experts.1.up_proj", up=(2, 2)), {}
+    yield config, pair(peft + "model.mlp.experts.1.up_proj", up=(2, 2)), {}
 
     mlx = {"fine_tune_type": "dora", "lora_parameters": {"rank": 2, "scale": 20.0, "keys": ["a"]}}
     yield mlx, pair(query, (4, 2), (2, 4), (".lora_a", ".lora_b")) | {query + ".m": [4]}, {}

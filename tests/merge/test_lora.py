@@ -124,6 +124,18 @@ def test_what_has_no_factors_is_carried(lora, stfs, folder):
     merging.assert_merged(load(folder / "base/model.safetensors"), BASE, halfway)
 
 
+def test_a_tied_embedding_stays_tied_when_no_module_is_copied(lora, stfs, folder):
+    config = {"model_type": "bert", "architectures": ["BertForMaskedLM"]}
+    names = ["bert.embeddings.word_embeddings.weight", "bert.q.weight"]
+    base, tuned = ({name: noise(6, 8, seed=seed) for name in names} for seed in range(2))
+    for name, arrays in {"base": base, "tuned": tuned}.items():
+        save(folder / name / "model.safetensors", arrays)
+        merging.write_json(folder / name / "config.json", config)
+    lora("out tuned --base base")
+    stfs.run("merge", "base", "--lora", "out", "--commit", cwd=folder)
+    merging.assert_merged(load(folder / "base/model.safetensors"), base, tuned)
+
+
 @pytest.mark.usefixtures("models")
 def test_only_the_factors(lora, folder):
     report = lora("out tuned --base base --factors-only")
@@ -166,6 +178,18 @@ def test_what_a_format_cannot_carry_is_left_out_only_on_request(stfs, folder):
         module + "lora_down.weight": (2, 4, 3, 3),
         module + "lora_up.weight": (6, 2, 1, 1),
     }
+
+
+def test_a_projection_that_is_stored_the_other_way_round_has_not_changed(lora, folder):
+    conv, projection = "mid_block.resnets.0.conv1.weight", noise(6, 4)
+    base = {f"unet.{conv}": noise(4, 4), "text_encoder_2.text_projection.weight": projection}
+    tuned = {
+        f"unet.{conv}": -noise(4, 4),
+        "conditioner.embedders.1.model.text_projection": projection.T,
+    }
+    save(folder / "base.safetensors", base)
+    save(folder / "tuned.safetensors", tuned)
+    assert len(lora("out tuned.safetensors --base base.safetensors")["layers"]) == 1
 
 
 def test_dialects_split_and_fuse_layers(lora, folder):
