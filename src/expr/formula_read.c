@@ -6,6 +6,7 @@
 
 /* In elements. The second is shared among the inputs. */
 enum { BLOCK = 1024, WINDOWS = 1 << 16 };
+enum { CACHE_LINE = 64 };
 
 /* An input, and the elements of it that were read last. */
 struct window {
@@ -16,6 +17,8 @@ struct window {
     bool is_uniform; /* as one value, or else in its own order */
     uint64_t first, count, room;
     char *data;
+    char *block;             /* room for a block of its values */
+    struct op_input operand; /* its values for the block at hand */
 };
 
 struct reading {
@@ -73,26 +76,42 @@ static bool move_window(struct window *window, uint64_t element, uint64_t left)
     return expr_read(window->input, window->data, window->count * width, window->first * width);
 }
 
-static bool load_input(const struct reading *reading, struct window *window, char *values,
-                       uint64_t at, size_t count)
+/* A block that takes one value, or values that need no decoding, is not written out. */
+static bool load_input(const struct reading *reading, struct window *window, uint64_t at,
+                       size_t count)
 {
     const struct dtype *dtype = window->layout.dtype, *working = reading->working;
-    for (size_t run; count; count -= run, at += run, values += run * dtype_width(working)) {
+    size_t width = dtype_width(working);
+    window->operand = (struct op_input){window->block};
+    for (size_t done = 0, run; done < count; done += run, at += run) {
         uint64_t element = find_element(&reading->formula->result, window->layout.axes, at);
         if (!move_window(window, element, reading->end - at))
             return false;
         const char *data = window->data + (element - window->first) * dtype_width(dtype);
-        run = (size_t)min_u64(count, window->run - at % window->run);
+        char *values = window->block + done * width;
+        run = (size_t)min_u64(count - done, window->run - at % window->run);
         if (window->is_uniform) {
             double number;
             decode_f64(dtype, data, 1, &number);
-            operands_fill(working, number, values, run);
-        } else {
-            run = (size_t)min_u64(run, window->first + window->count - element);
-            operands_load(dtype, data, working, values, run);
+            window->operand.is_uniform = run == count;
+            operands_fill(working, number, values, run == count ? UNIFORM_SIZE / width : run);
+            continue;
         }
+        run = (size_t)min_u64(run, window->first + window->count - element);
+        if (run == count && dtype == working)
+            window->operand.values = data;
+        else
+            operands_load(dtype, data, working, values, run);
     }
     return true;
+}
+
+/* It changes hardly any block, and looking is quicker. */
+static bool is_idle(const struct reading *reading, enum operation operation,
+                    struct op_input operand, size_t count)
+{
+    return operation == OP_NAN_TO_NUM && !operand.is_uniform &&
+           floats_are_finite(reading->working, operand.values, count);
 }
 
 static bool run_steps(const struct reading *reading, uint64_t at, size_t count)
@@ -100,21 +119,26 @@ static bool run_steps(const struct reading *reading, uint64_t at, size_t count)
     const struct formula *formula = reading->formula;
     const struct dtype *working = reading->working;
     size_t height = 0;
+    for (size_t i = 0; i < formula->input_count; i++)
+        if (!load_input(reading, &reading->windows[i], at, count))
+            return false;
     for (size_t i = 0; i < formula->step_count; i++) {
         struct formula_step step = formula->steps[i];
         if (step.kind == STEP_OPERATION)
             height -= operation_table[step.word].operand_count;
         char *level = reading->levels + height * BLOCK * dtype_width(working);
-        struct op_input result = {level};
-        if (step.kind == STEP_OPERATION)
-            operate((enum operation)step.word, working, level, &reading->stack[height], count);
+        struct op_input result = {level}, *operands = &reading->stack[height++];
+        if (step.kind == STEP_INPUT)
+            result = reading->windows[step.word].operand;
         else if (step.kind == STEP_NUMBER)
             result = (struct op_input){reading->numbers + i * UNIFORM_SIZE, .is_uniform = true};
         else if (step.kind == STEP_NOISE)
             operands_draw(working, step.word, at, level, count);
-        else if (!load_input(reading, &reading->windows[step.word], level, at, count))
-            return false;
-        reading->stack[height++] = result;
+        else if (is_idle(reading, (enum operation)step.word, *operands, count))
+            result = *operands;
+        else
+            operate((enum operation)step.word, working, level, operands, count);
+        *operands = result;
     }
     return true;
 }
@@ -124,7 +148,7 @@ static void store_block(const struct reading *reading, char *data, size_t count)
 {
     const struct dtype *dtype = reading->formula->result.dtype;
     if (!reading->stack->is_uniform) {
-        convert_floats(reading->working, reading->levels, dtype, data, count);
+        convert_floats(reading->working, reading->stack->values, dtype, data, count);
         if (floats_are_finite(dtype, data, count))
             return;
     }
@@ -132,27 +156,33 @@ static void store_block(const struct reading *reading, char *data, size_t count)
     convert_floats(reading->working, reading->levels, dtype, data, count);
 }
 
+static size_t size_of_data(const struct window *window)
+{
+    return div_round_up(dtype_size(window->layout.dtype, window->room), CACHE_LINE) * CACHE_LINE;
+}
+
 /* Returns the memory, for the caller to free. */
 static char *make_room(struct reading *reading, size_t height)
 {
-    enum { CACHE_LINE = 64 };
     const struct formula *formula = reading->formula;
-    size_t width = dtype_width(reading->working);
-    size_t levels_size = height * BLOCK * width, numbers_size = formula->step_count * UNIFORM_SIZE;
+    size_t width = dtype_width(reading->working), block_size = BLOCK * width;
+    size_t levels_size = height * block_size, numbers_size = formula->step_count * UNIFORM_SIZE;
     size_t size = CACHE_LINE + levels_size + numbers_size + height * sizeof *reading->stack;
     for (size_t i = 0; i < formula->input_count; i++)
-        size += dtype_size(reading->windows[i].layout.dtype, reading->windows[i].room);
+        size += block_size + size_of_data(&reading->windows[i]);
     char *memory = mem_alloc(size);
     if (!memory)
         return NULL;
     reading->levels = memory + -(uintptr_t)memory % CACHE_LINE;
     reading->numbers = reading->levels + levels_size;
-    reading->stack = (struct op_input *)(reading->numbers + numbers_size);
-    char *next = (char *)(reading->stack + height);
+    char *next = reading->numbers + numbers_size;
     for (size_t i = 0; i < formula->input_count; i++) {
-        reading->windows[i].data = next;
-        next += dtype_size(reading->windows[i].layout.dtype, reading->windows[i].room);
+        struct window *window = &reading->windows[i];
+        window->block = next;
+        window->data = next + block_size;
+        next = window->data + size_of_data(window);
     }
+    reading->stack = (struct op_input *)next;
     for (size_t i = 0; i < formula->step_count; i++)
         if (formula->steps[i].kind == STEP_NUMBER)
             operands_fill(reading->working, formula->steps[i].number,

@@ -7,7 +7,7 @@
 
 /* Values on their way through F64. */
 enum { BLOCK = 256 };
-_Static_assert(UNIFORM_SIZE == sizeof(lanes), "a uniform operand is one vector");
+_Static_assert(UNIFORM_SIZE % sizeof(lanes) == 0, "a uniform operand is whole vectors");
 
 const struct operation_traits operation_table[OPERATIONS] = {
     [OP_ADD] = {"+", 2},
@@ -201,12 +201,12 @@ void operate(enum operation operation, const struct dtype *working, void *result
         return;
     }
     __typeof__(&loop_plain) run = vectors_are_wide() ? loop_wide : loop_plain;
-    size_t size = count * dtype_width(working), rest = size % sizeof(lanes), whole = size - rest;
+    size_t size = count * dtype_width(working), rest = size % UNIFORM_SIZE, whole = size - rest;
     if (whole)
         run(operation, working, results, operands, whole);
     if (!rest)
         return;
-    doubles last[OPERANDS_MAX] = {0};
+    doubles last[OPERANDS_MAX][UNIFORM_SIZE / sizeof(doubles)] = {0};
     struct op_input padded[OPERANDS_MAX] = {{&last[0]}, {&last[1]}, {&last[2]}};
     for (size_t i = 0; i < OPERANDS_MAX && i < operation_table[operation].operand_count; i++)
         memcpy(&last[i], values_at(operands[i], whole), rest);

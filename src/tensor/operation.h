@@ -61,7 +61,7 @@ void operands_fill(const struct dtype *working, double number, void *values, siz
 void operands_draw(const struct dtype *working, uint64_t seed, uint64_t first, void *values,
                    size_t count);
 
-enum { UNIFORM_SIZE = 32 };
+enum { UNIFORM_SIZE = 128 };
 
 struct op_input {
     const void *values;

@@ -1,33 +1,44 @@
 /*
  * The loop of each simple operation. operation.c includes this for each precision and width, with
- * LOOP as its name, REAL and REALS as its types, and ROOT. `size` is a multiple of a vector's.
+ * LOOP as its name, REAL and REALS as its types, and ROOT. `size` is a multiple of UNIFORM_SIZE.
  */
 #define BITS __typeof__((REALS){0} < (REALS){0})
 #define PICK(mask, yes, no) ((REALS)(((mask) & (BITS)(yes)) | (~(mask) & (BITS)(no))))
+/* The compiler makes one instruction of this, where the processor has one. */
+#define EXTREME(x, beats, y)                                                 \
+    __extension__({                                                          \
+        REALS best = (y), rival = (x);                                       \
+        _Pragma("GCC unroll 8") for (size_t k = 0; k < WIDTH; k++) best[k] = \
+            rival[k] beats best[k] ? rival[k] : best[k];                     \
+        (REALS)((BITS)best | (rival != rival));                              \
+    })
 /* NumPy's minimum and maximum, which keep a NaN on either side. */
-#define LEAST(x, y) PICK(((x) < (y)) | ((x) != (x)), x, y)
-#define MOST(x, y) PICK(((x) > (y)) | ((x) != (x)), x, y)
+#define LEAST(x, y) EXTREME(x, <, y)
+#define MOST(x, y) EXTREME(x, >, y)
 #define MAGNITUDE(x) ((REALS)((BITS)(x) & ~sign))
-#define Y (b[i & b_mask])
-#define Z (c[i & c_mask])
-#define EACH(value)                                            \
-    _Pragma("GCC unroll 2") for (size_t i = 0; i < count; i++) \
-    {                                                          \
-        REALS x = a[i & a_mask];                               \
-        results[i] = (value);                                  \
-    }                                                          \
+#define WIDTH (sizeof(REALS) / sizeof(REAL))
+#define STRIDE (UNIFORM_SIZE / sizeof(REALS))
+#define Y (b[i])
+#define Z (c[i])
+#define EACH(value)                                                                 \
+    for (; results < end; results += STRIDE, a += a_step, b += b_step, c += c_step) \
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < STRIDE; i++)                 \
+        {                                                                           \
+            REALS x = a[i];                                                         \
+            results[i] = (value);                                                   \
+        }                                                                           \
     break
 
 // NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself.
 LANES_LOOP void LOOP(enum operation operation, REALS *results, const struct op_input *operands,
                      size_t size)
 {
-    size_t count = size / sizeof *results;
+    const REALS *end = results + size / sizeof *results;
     size_t last = operation_table[operation].operand_count - 1;
     const struct op_input *second = &operands[min_u64(last, 1)], *third = &operands[last];
     const REALS *a = operands->values, *b = second->values, *c = third->values;
-    size_t a_mask = operands->is_uniform ? 0 : SIZE_MAX, b_mask = second->is_uniform ? 0 : SIZE_MAX;
-    size_t c_mask = third->is_uniform ? 0 : SIZE_MAX;
+    size_t a_step = operands->is_uniform ? 0 : STRIDE, b_step = second->is_uniform ? 0 : STRIDE;
+    size_t c_step = third->is_uniform ? 0 : STRIDE;
     const REALS zero = {0}, one = zero + 1;
     const BITS sign = (BITS)-zero;
     /* From here on there are only whole numbers, so adding it rounds to the nearest even one. */
@@ -61,16 +72,17 @@ LANES_LOOP void LOOP(enum operation operation, REALS *results, const struct op_i
     // clang-format on
     default:
         assert(operation == OP_SQRT);
-        for (size_t i = 0; i < count; i++) {
-            REALS x = a[i & a_mask];
-            for (size_t lane = 0; lane < sizeof x / sizeof(REAL); lane++)
-                ((REAL *)(results + i))[lane] = ROOT(((REAL *)&x)[lane]);
-        }
+        for (; results < end; results += STRIDE, a += a_step)
+            for (size_t i = 0; i < STRIDE * WIDTH; i++)
+                ((REAL *)results)[i] = ROOT(((const REAL *)a)[i]);
     }
 }
 // NOLINTEND(misc-redundant-expression)
 
 #undef PICK
+#undef EXTREME
+#undef WIDTH
+#undef STRIDE
 #undef LEAST
 #undef MOST
 #undef MAGNITUDE
