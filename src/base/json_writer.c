@@ -12,9 +12,8 @@ void json_put_key(struct buf *out, const char *key)
         buf_add(out, ", ", 2);
     if (!key)
         return;
-    buf_char(out, '"');
-    buf_str(out, key);
-    buf_add(out, "\": ", 3);
+    buf_json_string(out, key);
+    buf_add(out, ": ", 2);
 }
 
 void json_begin_object(struct buf *out, const char *key)

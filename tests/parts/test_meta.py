@@ -64,3 +64,9 @@ def test_slips_are_refused(stfs, mnt, tmp_path):
     ):
         stfs.run("meta", mnt, *call.split(), code=2)
     assert mnt.is_unedited()
+
+
+def test_a_key_stays_text_in_json(stfs, source):
+    key = 'a": "b", "c\\\x1b'
+    stfs.run("meta", source, f"{key}=v")
+    assert json.loads(stfs.run("meta", "--json", source, key).stdout) == {"metadata": {key: "v"}}
