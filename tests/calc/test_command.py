@@ -158,6 +158,26 @@ def test_one_overflow_in_a_large_tensor_is_found_as_it_is_saved(stfs, folder):
     assert load(source)["v"][[4, 5, 1234567]].tolist() == [2, -np.inf, 1]
 
 
+def test_what_the_user_wrote_into_a_large_tensor_is_taken_as_meant(stfs, folder):
+    values = np.ones(3 << 20, "f2")
+    values[1234567] = 20000
+    source = save(folder / "model.safetensors", {"w": values})
+    mnt = stfs.mount(source)
+    stfs.run("calc", mnt, "x * 2")
+    with (mnt / "w.bin").open("r+b") as file:
+        file.seek(2 * 1234568)
+        file.write(np.array([np.inf, np.nan], "f2").tobytes())
+    assert warnings_of(mnt) == []
+    stfs.run("calc", mnt, "x * 2")
+    (mnt / ".as/txt/w@1234560.txt").write_text("inf")
+    mnt.crash()
+    for way in ([], ["-oinplace"], ["-ooutput=out"]):
+        assert "accept=values" in stfs.run("commit", source, *way, code=5).stderr
+    stfs.run("undo", source, "2")
+    stfs.run("calc", source, "x / 2", "--commit")
+    np.testing.assert_array_equal(load(source)["w"][1234567:][:4], [20000, np.inf, np.nan, 1])
+
+
 def test_rows_of_other_tokens_hold_the_commit(stfs, folder):
     for name, tokens in [("own", "abc"), ("other", "acb")]:
         save(folder / name / "model.safetensors", {"wte.weight": noise(3, 4), "w": noise(4, 4)})
