@@ -4,11 +4,19 @@
 #include "cli/reading.h"
 #include "cli/serving.h"
 #include "draft/names.h"
+#include "edit/lending.h"
 #include "format/locate/folder.h"
 #include "format/locate/hub.h"
 #include "merge/adapter.h"
 #include "open/nearby.h"
 #include "tensor/selector.h"
+
+static bool is_own_mount(const char *given, const struct invocation *invocation)
+{
+    struct mount_entry mount, own;
+    return find_mount_at(given, &mount) && find_serving_mount(invocation, &own) &&
+           str_eq(mount.point, own.point);
+}
 
 /* A daemon that read its own mount could wait for itself. */
 static bool check_outside_target(const char *given, const struct invocation *invocation)
@@ -59,6 +67,10 @@ static enum exit_status locate_all(struct invocation *invocation, string_list *i
     const char *variant = invocation->request.opening.variant;
     VEC_EACH (input, inputs) {
         char path[PATH_MAX];
+        if (!are_adapters && is_own_mount(*input, invocation)) {
+            *input = TARGET_ITSELF;
+            continue;
+        }
         if (!check_outside_target(*input, invocation))
             return exit_with(EXIT_USAGE);
         if (!locate_input(path, *input, variant, are_adapters))
@@ -88,9 +100,7 @@ bool input_as_typed(PATH_OUT(model), const struct parameter *parameter, const ch
 static const char *locate_part_model(struct invocation *invocation, const char *given)
 {
     char path[PATH_MAX];
-    struct mount_entry mount, own;
-    if (find_mount_at(given, &mount) && find_serving_mount(invocation, &own) &&
-        str_eq(mount.point, own.point))
+    if (is_own_mount(given, invocation))
         return OWN_MODEL;
     bool is_found = check_outside_target(given, invocation) &&
                     (ends_with(given, ".npy")

@@ -29,7 +29,7 @@ static const struct mount_option options[] = {
     {"stage",        "y  y= y= -= -  -  - ", SETS(AS_PATH, model.stage)},
     {"shard_size",   "y  yy y= -= y  -  y ", SETS(AS_SIZE, model.shard_size)},
     {"carry",        "y  yy -= -= y  -  - ", SETS(AS_TEXTS, model.carry)},
-    {"accept",       "y  yy -= -= y  -  - ", SETS(AS_WARNING_KINDS, model.accepted)},
+    {"accept",       "y  yy -= -= y  -  y ", SETS(AS_WARNING_KINDS, model.accepted)},
     {"history",      "y  y= y= -= -  -  - ", SETS_AND_MARKS(AS_SIZE_OR_ZERO, model.history_limit,
                                                             model.has_history_limit)},
     {"key",          "c  c= c= c= c  c  - ", SETS(AS_TEXT, model.source.key)},

@@ -1,5 +1,5 @@
 #include "base/report.h"
-#include "cli/cli.h"
+#include "cli/serving.h"
 #include "commit/copy.h"
 #include "commit/plain.h"
 
@@ -11,6 +11,19 @@ static bool load(struct draft *draft, const char *folder, const char *output)
     return loaded;
 }
 
+/* The files of a mount do not show its warnings, so its daemon has to be asked. */
+static enum exit_status ask_leave(const struct invocation *invocation, const char *output)
+{
+    struct mount_entry mount;
+    AUTO_BUF struct buf answer = {0};
+    struct request request = {VERB_LIVE_MODEL, .output = output,
+                              .shard_size = invocation->model.shard_size,
+                              .accepted = invocation->model.accepted};
+    if (!find_mount_at(invocation->operands.items[0], &mount) || mount.read_only)
+        return EXIT_OK;
+    return ask_mount(&mount, &request, &answer);
+}
+
 static enum exit_status run(struct invocation *invocation)
 {
     const struct model_options *options = &invocation->model;
@@ -20,6 +33,9 @@ static enum exit_status run(struct invocation *invocation)
     if (!draft_init(&draft, options->tree) || !path_in_real_folder(output, options->output) ||
         !load(&draft, invocation->operands.items[0], output))
         return exit_with(EXIT_BAD_SOURCE);
+    enum exit_status status = ask_leave(invocation, output);
+    if (status != EXIT_OK)
+        return status;
     progress_catch_interrupts();
     struct setup setup = {options, "", .output = output, .output_state = OUTPUT_PENDING};
     bool packed = locks_take(&locks, output)

@@ -24,3 +24,6 @@ MUST_CHECK bool lender_check_current(struct source *other);
 /* Makes expressions that outlive the model's files where that is cheap, or notice their loss. */
 MUST_CHECK bool lend_tensors(const struct lending *lending);
 void tell_what_must_stay(const string_list *must_stay);
+
+/* In the place of another model's path, which is absolute: TARGET with its staged edits. */
+#define TARGET_ITSELF "TARGET"

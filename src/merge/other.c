@@ -116,15 +116,31 @@ static bool report_surplus(const struct other *other, struct merging *merging)
     return true;
 }
 
+static bool match_itself(struct other *other, const struct plan *plan, const bool *chosen)
+{
+    if (!(other->staged = mem_zeroed(plan->tensors.count, sizeof *other->staged)))
+        return false;
+    for (size_t i = 0; i < plan->tensors.count; i++) {
+        if (!chosen[i])
+            continue;
+        other->staged[i] = planned_tensor(&plan->tensors.items[i]);
+        other->matches[i] = &other->staged[i];
+        if (!(other->bytes[i] = planned_expr(plan, &plan->tensors.items[i])))
+            return false;
+    }
+    return true;
+}
+
 bool other_open(struct other *other, struct merging *merging, const char *path)
 {
     size_t count = merging->plan.tensors.count;
-    *other = (struct other){merging_open(merging, path, merging->options)};
-    if (!other->source)
-        return false;
-    other->matches = mem_zeroed(count, sizeof(const struct tensor *));
-    other->bytes = mem_zeroed(count, sizeof(struct expr *));
+    *other = (struct other){.matches = mem_zeroed(count, sizeof(const struct tensor *)),
+                            .bytes = mem_zeroed(count, sizeof(struct expr *))};
     if (!other->matches || !other->bytes)
+        return false;
+    if (str_eq(path, TARGET_ITSELF))
+        return match_itself(other, &merging->plan, merging->chosen);
+    if (!(other->source = merging_open(merging, path, merging->options)))
         return false;
     match_names(other, merging);
     if (!head_find_in_other(merging, other->source, other->matches))
@@ -137,6 +153,8 @@ bool other_open(struct other *other, struct merging *merging, const char *path)
 bool other_secure(struct other *other, struct merging *merging)
 {
     size_t count = merging->plan.tensors.count;
+    if (!other->source)
+        return true;
     AUTO_FREE const struct tensor **wanted = mem_zeroed(count, sizeof(const struct tensor *));
     if (!wanted)
         return false;
@@ -154,9 +172,10 @@ static bool warn_of_rows(void *merging, uint32_t position, const char *message)
 
 bool other_compare_rows(const struct other *other, struct merging *merging)
 {
-    return compare_other_rows(&(struct row_comparison){
-        merging->files, merging->plan.source, other->source, merging->named, merging->chosen,
-        merging->plan.tensors.count, "the merge", warn_of_rows, merging});
+    return !other->source ||
+           compare_other_rows(&(struct row_comparison){
+               merging->files, merging->plan.source, other->source, merging->named, merging->chosen,
+               merging->plan.tensors.count, "the merge", warn_of_rows, merging});
 }
 
 void other_free(struct other *other, const struct merging *merging)
@@ -165,5 +184,6 @@ void other_free(struct other *other, const struct merging *merging)
         expr_unref(other->bytes[i]);
     free(other->bytes);
     free(other->matches);
+    free(other->staged);
     source_unref(other->source);
 }

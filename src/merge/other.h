@@ -4,7 +4,8 @@
 #include "merge/merging.h"
 
 struct other {
-    struct source *source;
+    struct source *source; /* NULL for TARGET itself, */
+    struct tensor *staged; /* which has these instead */
     /* For each tensor of the plan that is chosen: */
     const struct tensor **matches;
     struct expr **bytes; /* after other_secure() */

@@ -9,7 +9,7 @@ struct source_tensor {
 
 static bool lie_in_one_place(struct source_tensor a, struct source_tensor b)
 {
-    if (!a.tensor || !b.tensor)
+    if (!a.source || !b.source || !a.tensor || !b.tensor)
         return false;
     const struct stat *one = &a.source->shards.items[a.tensor->shard].status;
     const struct stat *another = &b.source->shards.items[b.tensor->shard].status;
@@ -57,6 +57,7 @@ bool others_count_once(const struct other *others, struct merging *merging)
                 "%s is TARGET itself without its staged edits, and would count twice; leave "
                 "it out, or give each OTHER a --weight",
                 path);
+        first = others[i].source ? first : "TARGET";
         for (size_t j = 0; !first && j < i; j++)
             first = repeats(&others[i], &others[j], merging) ? recipe->inputs.items[j] : NULL;
         if (!first)

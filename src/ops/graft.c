@@ -1,5 +1,6 @@
 #include "parts/graft.h"
 
+#include "edit/lending.h"
 #include "listing/rows.h"
 #include "ops/edit.h"
 
@@ -45,6 +46,8 @@ static bool graft_tensors(struct edit *edit)
                                    &request->excepts, &request->arguments[PREFIXES],
                                    request->arguments[MISSING].count};
     struct parts_step step = {&edit->plan, &edit->rework, &edit->files, &others};
+    if (str_eq(wanted.other, TARGET_ITSELF))
+        return REFUSE("OTHER is TARGET itself; `stfs set` copies tensors within a model");
     if (!graft(&result, &step, &wanted))
         return false;
     size_t count = result.added.count + result.replaced.count;

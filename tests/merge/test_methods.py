@@ -184,3 +184,14 @@ def test_a_refusal_names_its_cause_and_changes_nothing(folder, source, mnt, merg
     assert "absent" in merge("absent", code=3).stderr
     assert os.listdir(source.parent) == [source.name]
     merge("lacking.safetensors --except half")
+
+
+def test_its_own_mount_counts_with_its_edits(stfs, mnt, merge):
+    stfs.run("calc", mnt, "x * 2", "single")
+    own = 2 * OWN["single"]
+    merge(f"a b --method task_arithmetic --base {mnt.path} --only single")
+    np.testing.assert_allclose(staged(mnt)["single"], A["single"] + B["single"] - own, atol=1e-6)
+    stfs.run("undo", mnt)
+    assert "counts once" in merge(f"a {mnt.path}").stderr
+    np.testing.assert_allclose(staged(mnt)["single"], (A["single"] + own) / 2, atol=1e-6)
+    assert "TARGET itself" in stfs.run("graft", mnt, mnt, code=2).stderr

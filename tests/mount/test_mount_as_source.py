@@ -208,3 +208,10 @@ def test_meta_says_that_it_counts_staged_edits(stfs, source):
     assert stfs.run("meta", source).stderr == ""
     stfs.run("meta", source, "k=v")
     assert "staged" in stfs.run("meta", source, "k").stderr
+
+
+def test_pack_is_held_by_a_mounts_warnings(stfs, folder):
+    mnt = stfs.mount(merging.save(folder / SINGLE, {"w": merging.noise(4)}))
+    stfs.run("calc", mnt, "x / 0")
+    assert "accept=values" in stfs.run("pack", mnt, "out.safetensors", code=5).stderr
+    stfs.run("pack", mnt, "out.safetensors", "-oaccept=values")
