@@ -538,14 +538,25 @@ static const struct config_entry *find_counterpart(const struct stack_source *ot
     return find_in(other, strchr(rest, '.') ? "rope_theta" : "rope_parameters.rope_theta");
 }
 
+/* It is 1 in a config that has no such setting, or a null. */
+static double rope_factor(const struct stack_source *source)
+{
+    const struct config_entry *entry = find_in(source, "rope_scaling.factor");
+    entry = entry ? entry : find_in(source, "rope_parameters.factor");
+    return entry ? strtod(entry->value.at, NULL) : 1;
+}
+
 const char *layer_settings_compare(const struct restacking *restacking, size_t source)
 {
-    const struct stack_source *target = restacking->sources[0];
+    const struct stack_source *target = restacking->sources[0],
+                              *other = restacking->sources[source];
+    if (target->counts.homes.count && other->counts.homes.count &&
+        rope_factor(target) != rope_factor(other))
+        return "rope_scaling";
     VEC_EACH (entry, &target->config.entries) {
         const char *rest =
             stack_setting_path(&target->counts, &target->config, target->stack, entry);
-        const struct config_entry *its =
-            rest ? find_counterpart(restacking->sources[source], rest) : NULL;
+        const struct config_entry *its = rest ? find_counterpart(other, rest) : NULL;
         const struct layer_rule *rule = layer_rule_of(entry->key, *entry->value.at);
         if (!its || *entry->value.at == '{' || (rule && rule->form != FORM_HARMLESS) ||
             key_counts_layers(entry->key) || key_is_apart_from_layers(entry->key))

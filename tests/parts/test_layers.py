@@ -188,3 +188,11 @@ def test_a_component_of_a_pipeline(stfs, folder):
     assert reference.load(weights) == Model(expected, {"format": "pt", "author": "me"})
     assert json.loads((folder / "unet/config.json").read_text()) == config | {"num_layers": 2}
     assert stfs.run("meta", folder, "unet/author").stdout == "me\n"
+
+
+@pytest.mark.parametrize("factors", [(None, 8), (8, None)])
+def test_a_rotation_that_only_one_model_scales_holds_the_commit(stfs, folder, tmp_path, factors):
+    for place, factor in zip([folder, tmp_path / "other"], factors, strict=True):
+        save(place, dense(), QWEN3 | {"rope_scaling": factor and {"factor": factor}})
+    held = stfs.run("layers", folder, ":3", "other::3:", "--commit", code=5)
+    assert "rope_scaling" in held.stderr
