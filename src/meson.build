@@ -44,7 +44,7 @@ layers = [
   ['layout', ['plan'], []],
   ['review', ['edit', 'layout', 'adapter'], []],
   ['merge', ['edit', 'adapter'], []],
-  ['parts', ['edit'], []],
+  ['parts', ['merge'], []],
   ['family', ['merge', 'layout', 'vocab'], []],
   ['commit', ['review', 'family'], []],
   ['lora', ['commit', 'merge'], [libdl]],

@@ -143,7 +143,10 @@ static bool is_wrapper(const char *part, size_t length, bool is_leading)
     for (size_t i = 0; i < COUNT_OF(wrappers); i++)
         if (part_is(part, length, wrappers[i]))
             return true;
-    return is_leading && part_is(part, length, "module");
+    /* Some saves of a model with a tower put the language model's prefix on too much. */
+    return (is_leading && part_is(part, length, "module")) ||
+           starts_with(part, "language_model.visual.") ||
+           starts_with(part, "language_model.language_model.");
 }
 
 bool name_is_wrapped(const char *name)

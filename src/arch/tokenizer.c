@@ -95,7 +95,7 @@ static bool list_member(const struct buf *text, const char *name, token_reader *
     return read_member(&json, name, read, visitor) && json_finish(&json);
 }
 
-static bool list_fast(const struct buf *text, struct token_visitor visitor)
+bool list_fast(const struct buf *text, struct token_visitor visitor)
 {
     return list_member(text, "model", read_model, visitor) &&
            list_member(text, "added_tokens", read_added, visitor);

@@ -36,6 +36,8 @@ struct token_file {
 /* The last has no name. */
 extern const struct token_file token_files[];
 
+/* For a tokenizer.json. */
+MUST_CHECK token_lister list_fast;
 /* For a config.json, whose labels number the rows of a classifier. */
 MUST_CHECK token_lister list_labels;
 /* Whether a token or a label only keeps its id free. */

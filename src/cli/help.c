@@ -26,6 +26,7 @@ static const struct row {
     {NULL, "CHANGE THE STRUCTURE"},
     {"layers", "keep, drop, repeat or reorder layers"},
     {"experts", "prune, fuse or split experts"},
+    {"tokens", "add tokens"},
     {"graft", "take tensors from another model"},
     {"set", "cut, join or transpose tensors"},
     {"rename", "rename tensors by a regular expression"},

@@ -71,6 +71,11 @@ bool vocabulary_of_tokens(struct vocabulary *vocabulary, struct reading_place pl
     return ok;
 }
 
+bool vocabulary_of_fast_file(struct vocabulary *vocabulary, const struct buf *text)
+{
+    return list_fast(text, (struct token_visitor){add_token, vocabulary});
+}
+
 bool vocabulary_of_labels(struct vocabulary *vocabulary, struct reading_place place)
 {
     return add_file(vocabulary, place, CONFIG_FILE, list_labels);

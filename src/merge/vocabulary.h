@@ -19,6 +19,8 @@ struct vocabulary {
     struct arena arena;
 };
 MUST_CHECK bool vocabulary_of_tokens(struct vocabulary *vocabulary, struct reading_place place);
+/* Of the text of a tokenizer.json alone. */
+MUST_CHECK bool vocabulary_of_fast_file(struct vocabulary *vocabulary, const struct buf *text);
 MUST_CHECK bool vocabulary_of_labels(struct vocabulary *vocabulary, struct reading_place place);
 void vocabulary_free(struct vocabulary *vocabulary);
 #define AUTO_VOCABULARY CLEANUP(vocabulary_free)

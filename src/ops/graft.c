@@ -46,7 +46,7 @@ static bool graft_tensors(struct edit *edit)
                                    &request->excepts, &request->arguments[PREFIXES],
                                    request->arguments[MISSING].count};
     struct parts_step step = {&edit->plan, &edit->rework, &edit->files, &others};
-    if (str_eq(wanted.other, TARGET_ITSELF))
+    if (wanted.other && str_eq(wanted.other, TARGET_ITSELF))
         return REFUSE("OTHER is TARGET itself; `stfs set` copies tensors within a model");
     if (!graft(&result, &step, &wanted))
         return false;

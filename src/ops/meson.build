@@ -22,5 +22,6 @@ ops_sources = files(
   'status/status.c',
   'template.c',
   'text_file.c',
+  'tokens.c',
   'undo.c',
 )

@@ -15,6 +15,7 @@
     X(graft)      \
     X(layers)     \
     X(experts)    \
+    X(tokens)     \
     X(rm)         \
     X(meta)       \
     X(merge)      \

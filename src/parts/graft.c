@@ -2,7 +2,9 @@
 
 #include "arch/experts.h"
 #include "arch/names.h"
+#include "base/report.h"
 #include "draft/globs.h"
+#include "merge/other_rows.h"
 
 /* A weight with its scales, or a tensor by itself. */
 enum wish { UNNAMED, WANTED, SPARED };
@@ -204,13 +206,29 @@ static const char *likeness_of(struct grafting *grafting, const char *name, cons
     return arena_printf(&grafting->result->arena, "%s %s", tail, spec_label(&shape).text);
 }
 
+static bool refuse_double(const char *new, const char *twin)
+{
+    error_set(EINVAL,
+              "\"%.200s\" would be added, but looks like TARGET's \"%.200s\"; match the names with "
+              "--prefix, or choose the tensors with a GLOB",
+              new, twin);
+    if (ends_with(new, twin))
+        error_append("if TARGET is a part of that model, first `stfs rename TARGET '^' %.*s`",
+                     (int)min_u64(strlen(new) - strlen(twin), 200), new);
+    return FAIL_AS(ERROR_REQUEST);
+}
+
 /* Such a model would have two sets of weights, and a loader would take one without a word. */
 static bool check_no_doubles(struct grafting *grafting)
 {
     const struct plan *plan = grafting->step->plan;
     CLEANUP(metadata_free) struct metadata strangers = {0};
+    AUTO_MAP struct map matched = {0};
+    for (size_t i = 0; i < grafting->other->plan.tensors.count; i++)
+        if (grafting->names[i] && !map_add(&matched, grafting->names[i], 0, NULL))
+            return false;
     VEC_EACH (tensor, &plan->tensors) {
-        if (!tensor->spec || plan_find(&grafting->other->plan, tensor->name))
+        if (!tensor->spec || map_get(&matched, tensor->name) != NOT_FOUND)
             continue;
         const char *likeness = likeness_of(grafting, tensor->name, tensor->spec);
         if (!likeness || !metadata_set(&strangers, likeness, tensor->name))
@@ -220,11 +238,7 @@ static bool check_no_doubles(struct grafting *grafting)
         const char *likeness = likeness_of(grafting, new->name, new->tensor->spec);
         const char *twin = likeness ? metadata_get(&strangers, likeness) : NULL;
         if (!likeness || (twin && !target_has(grafting, new->name)))
-            return likeness &&
-                   REFUSE(
-                       "\"%.200s\" would be added, but looks like TARGET's \"%.200s\"; match the "
-                       "names with --prefix, or choose the tensors with a GLOB",
-                       new->name, twin);
+            return likeness && refuse_double(new->name, twin);
     }
     return true;
 }
@@ -270,7 +284,38 @@ static bool check_choice(struct grafting *grafting)
         if (!request->only_missing && strchr(*prefix, '=') &&
             !check_replaces_whole(grafting, strchr(*prefix, '=') + 1))
             return false;
-    return request->prefixes->count || check_no_doubles(grafting);
+    /* A file without a config may hold several models with like names, each under its prefix. */
+    AUTO_MODEL_CONFIG struct model_config config = {0};
+    if (request->prefixes->count && !model_config_of_target(&config, grafting->step->files, ""))
+        return false;
+    return (request->prefixes->count && !config.file) || check_no_doubles(grafting);
+}
+
+static bool warn_of_rows(void *context, uint32_t position, const char *message)
+{
+    struct grafting *grafting = context;
+    notice("warning: %s", message);
+    return notes_add(&grafting->taken.items[position].notes, WARNING_CONFIG, message,
+                     &grafting->result->arena);
+}
+
+static bool check_rows(struct grafting *grafting)
+{
+    size_t count = grafting->taken.count;
+    AUTO_FREE struct named_spec *tensors = mem_zeroed(count, sizeof *tensors);
+    AUTO_FREE bool *chosen = mem_zeroed(count, sizeof *chosen);
+    bool has_any = false;
+    if (!tensors || !chosen)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const struct grafted *new = &grafting->taken.items[i];
+        tensors[i] = (struct named_spec){new->name, new->tensor->spec};
+        has_any |= chosen[i] = name_is(new->name, HAS_TOKENS) || name_is(new->name, HAS_LABELS);
+    }
+    return !has_any ||
+           compare_other_rows(&(struct row_comparison){
+               grafting->step->files, grafting->step->plan->source, grafting->other->plan.source,
+               tensors, chosen, count, "the graft", warn_of_rows, grafting});
 }
 
 static bool list_name(struct grafting *grafting, const char *name)
@@ -323,7 +368,8 @@ bool graft(struct graft_result *result, const struct parts_step *step,
     VEC_EACH (tie, &plan->ties.pairs)
         if (!choose_tie(&grafting, tie))
             return false;
-    return check_choice(&grafting) &&
+    return check_choice(&grafting) && check_rows(&grafting) &&
+           graft_towers_follow(step, grafting.other, &grafting.new_names) &&
            graft_settings_follow(step, grafting.other, grafting.taken.items, grafting.taken.count,
                                  &result->arena) &&
            other_models_secure(step->others) && add_edits(&grafting);

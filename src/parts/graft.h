@@ -35,3 +35,7 @@ struct grafted {
 MUST_CHECK bool graft_settings_follow(const struct parts_step *step,
                                       const struct other_model *other, struct grafted *tensors,
                                       size_t count, struct arena *arena);
+
+/* graft_towers.c: `taken` has the names of the tensors that TARGET gets. */
+MUST_CHECK bool graft_towers_follow(const struct parts_step *step, const struct other_model *other,
+                                    const struct map *taken);

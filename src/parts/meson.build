@@ -6,6 +6,7 @@ parts_sources = files(
   'gguf_layers.c',
   'graft.c',
   'graft_settings.c',
+  'graft_towers.c',
   'layer_settings.c',
   'layer_shapes.c',
   'layer_values.c',
@@ -14,4 +15,6 @@ parts_sources = files(
   'mixtures.c',
   'stacks.c',
   'step.c',
+  'token_lists.c',
+  'tokens.c',
 )

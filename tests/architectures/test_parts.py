@@ -1,4 +1,4 @@
-"""`layers` and `experts` on many architectures, judged by the real loader's logits."""
+"""`layers`, `experts`, `tokens` and `graft` on many architectures, judged by their logits."""
 
 import json
 import shutil
@@ -7,7 +7,11 @@ import pytest
 import torch
 from architectures import tiny
 from architectures.tiny import Architecture
-from safetensors.torch import load_file
+from diffusers import AutoencoderKL
+from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 LAYERS, EXPERTS = 8, 6
 TOKENS = torch.arange(5, 19)[None]
@@ -296,3 +300,69 @@ def test_a_dropped_tower_is_restored(stfs, folder, tmp_path, name):
     result = edit(stfs, folder, "graft", original, "--missing")
     assert MODELS[name].fault_of(result) is None
     assert_same_tensors(result, original)
+
+
+@pytest.mark.parametrize("name", ["Qwen3_5", "Qwen3_5Moe", "Gemma3", "Llava"])
+def test_a_tower_is_restored_to_a_language_model(stfs, folder, tmp_path, name):
+    whole, original = Architecture(f"{name}ForConditionalGeneration"), tmp_path / "original"
+    whole.save(original)
+    tuned = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(original).text_config)
+    if name.startswith("Qwen"):
+        tuned = AutoModelForCausalLM.from_pretrained(original)
+    tuned.requires_grad_(False).model.norm.weight.add_(1)
+    tuned.eval().save_pretrained(folder)
+    if not name.startswith("Qwen"):
+        assert "'^' language_model.`" in edit(stfs, folder, "graft", original, "--missing", code=2)
+        stfs.run("rename", folder, "^", "language_model.", "-o", f"output={folder.parent}/out")
+    result = edit(stfs, folder, "graft", original, "--missing")
+    assert whole.fault_of(result) is None
+    assert_close(logits(whole.kind.from_pretrained(result)), logits(tuned))
+
+
+def test_a_swapped_vae_decodes_as_the_new_one(stfs, folder):
+    blocks = {"down_block_types": ["DownEncoderBlock2D"], "up_block_types": ["UpDecoderBlock2D"]}
+    old, new = (AutoencoderKL(block_out_channels=[32], **blocks).eval() for _ in range(2))
+    old.save_pretrained(folder / "config")
+    checkpoint = {"model.diffusion_model.out.0.weight": torch.ones(4)}
+    checkpoint |= {f"first_stage_model.{k}": v for k, v in original_names(old).items()}
+    save_file(checkpoint, source := folder / "sd.safetensors")
+    save_file(original_names(new), vae := folder / "vae.safetensors")
+    stfs.run("graft", source, vae, "--prefix", "=first_stage_model.", "--commit")
+    result = AutoencoderKL.from_single_file(source, config=str(folder / "config"))
+    image = torch.randn(1, 3, 8, 8)
+    assert torch.equal(result(image).sample, new(image).sample)
+
+
+def original_names(vae):
+    """The weights of a VAE of one block, as a single-file checkpoint has them."""
+    renames = """down_blocks.0.resnets=down.0.block up_blocks.0.resnets=up.0.block
+    mid_block.resnets.0=mid.block_1 mid_block.resnets.1=mid.block_2 conv_norm_out=norm_out
+    mid_block.attentions.0=mid.attn_1 group_norm=norm to_out.0=proj_out .to_=."""
+    weights = {}
+    for name, tensor in vae.state_dict().items():
+        for rename in renames.split():
+            name = name.replace(*rename.split("="))
+        weights[name] = tensor[..., None, None] if tensor.ndim == 2 else tensor
+    return weights
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"{each}ForCausalLM" for each in ["Llama", "Gemma3", "Phi", "GPTNeoX", "Mamba", "Bloom"]),
+        *(f"{each}ForMaskedLM" for each in ["Bert", "Roberta", "DistilBert", "ModernBert"]),
+        *(f"{each}ForConditionalGeneration" for each in ["Bart", "T5", "Llava", "Qwen3VL"]),
+    ],
+)
+@pytest.mark.parametrize("known", [120, 127])
+def test_added_tokens_score_as_the_mean(stfs, folder, name, known):
+    MODELS[name].save(folder)
+    words = Tokenizer(WordLevel({f"w{i}": i for i in range(known)}, "w0"))
+    PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+    inputs = {"decoder_input_ids": TOKENS} if name.startswith(("Bart", "T5")) else {}
+    before = logits(load(name, folder), **inputs)
+    result = edit(stfs, folder, "tokens", "<a>", "<b>")
+    assert PreTrainedTokenizerFast.from_pretrained(result).encode("<b><a>") == [known + 1, known]
+    mean = before[..., :known].mean(-1, keepdim=True)
+    expected = torch.cat([before[..., :known], mean, mean, before[..., known + 2 :]], -1)
+    assert_close(logits(load(name, result), **inputs), expected)

@@ -55,6 +55,7 @@ CALLS = {
     "experts -n {} --fuse": (NAMES_THE_STAGE, ""),
     "quantize -n {} fp8": (NAMES_THE_STAGE, ""),
     "dequantize -n {}": (NAMES_THE_STAGE, ""),
+    "tokens -n {} new": (NAMES_THE_STAGE, ""),
     "rm -n {} *": (NAMES_THE_STAGE, ""),
     "meta {} k=v": (NAMES_THE_STAGE, ""),
     "log {}": (NAMES_THE_STAGE, ""),
@@ -67,7 +68,7 @@ CALLS = {
     "convert {} out": ("accept repair shard_size key untie threads", None),
     "lora -n out {0} --base {0}": ("key untie threads", None),
     "unpack {} out": ("ro tree repair key untie threads", None),
-    "pack {} out": ("tree shard_size threads", None),
+    "pack {} out": ("accept tree shard_size threads", None),
 }
 ON_SOURCE = [call for call, (honoured, _) in CALLS.items() if honoured is not None]
 ON_MOUNT = [call for call, (_, honoured) in CALLS.items() if honoured is not None]
@@ -82,7 +83,7 @@ def accepts(stfs, arguments, options):
     codes = (
         (0, 2, 5)
         if arguments[0]
-        in {"layers", "experts", "quantize", "dequantize", "lora", "log", "undo", "redo"}
+        in {"layers", "experts", "tokens", "quantize", "dequantize", "lora", "log", "undo", "redo"}
         else (0, 5)
     )
     result = stfs.run(*arguments, "-o", options, code=codes)

@@ -100,3 +100,54 @@ def test_a_nan_of_the_other_model_holds_the_commit(stfs, source, tmp_path):
         tmp_path / "o.safetensors"
     )
     assert "accept=values" in stfs.run("graft", source, "o.safetensors", "--commit", code=5).stderr
+
+
+TOWER = dense(2, stack="visual.blocks.")
+VISION = {"vision_start_token_id": 3, "vision_config": {"depth": 2}}
+TUNED = QWEN3 | {"rope_theta": 5e5, "dtype": "bfloat16"}
+WHOLE = {"architectures": ["VLForConditionalGeneration"], "model_type": "vl", "dtype": "float32"}
+
+
+def restore(stfs, folder, config, *globs, code=0):
+    save(folder, dense(seed="tuned"), config | {"architectures": ["VLForCausalLM"]})
+    other = save(stfs.root / "other", TOWER | dense(), WHOLE | {"text_config": QWEN3} | VISION)
+    (other / "preprocessor_config.json").write_text('{"size": 8}')
+    stfs.run("graft", folder, "other", *globs, "--missing", "--commit", code=code)
+    return json.loads((folder / "config.json").read_text())
+
+
+def test_a_language_models_config_becomes_part_of_the_whole(stfs, folder):
+    expected = WHOLE | {"dtype": "bfloat16", "text_config": TUNED} | VISION
+    assert restore(stfs, folder, TUNED) == expected
+    assert (folder / "preprocessor_config.json").read_text() == '{"size": 8}'
+
+
+def test_a_towers_settings_come_along(stfs, folder):
+    config = WHOLE | {"text_config": TUNED}
+    assert restore(stfs, folder, config) == config | VISION
+
+
+def test_a_part_of_a_tower_brings_no_settings(stfs, folder):
+    assert "vision_config" not in restore(stfs, folder, TUNED, "visual.blocks.0.*", code=5)
+
+
+def test_a_wrong_prefix_does_not_leave_two_sets_of_weights(stfs, folder, tmp_path):
+    save(folder, dense(), QWEN3)
+    save(tmp_path / "other", dense(seed="other"), QWEN3)
+    assert "looks like" in stfs.run("graft", folder, "other", "--prefix", "=lm.", code=2).stderr
+
+
+def test_rows_of_other_tokens_hold_the_commit(stfs, folder, tmp_path):
+    for place, tokens in [(folder, "abc"), (tmp_path / "other", "acb")]:
+        save(place, dense(seed=tokens), QWEN3)
+        (place / "vocab.json").write_text(json.dumps({t: i for i, t in enumerate(tokens)}))
+    stfs.run("graft", folder, "other", "*.1.*", "--commit")
+    held = stfs.run("graft", folder, "other", "*embed*", "--commit", code=5)
+    assert "different tokens" in held.stderr
+
+
+def test_a_tower_that_was_saved_inside_the_language_model_can_be_moved_out(stfs, folder):
+    config = WHOLE | {"text_config": QWEN3} | VISION
+    save(folder, dense() | dense(2, stack="model.language_model.visual.blocks."), config)
+    stfs.run("rename", folder, r"language_model\.visual", "visual", "--commit")
+    stfs.run("rename", folder, "visual", "language_model.visual", "--commit", code=5)

@@ -1,4 +1,8 @@
-"""`rm`, `meta` and `graft`, and `layers` and `experts` on a stack that a graft has brought."""
+"""`rm`, `meta` and `graft`, and `layers`, `experts` and `tokens` on what a graft has brought."""
+
+import json
+
+import numpy as np
 
 from stateful.operations.parts import live_ties
 from stateful.operations.values import is_half_untied
@@ -19,14 +23,14 @@ def is_linked_to(draft, name):
     )
 
 
-def graft(s, names):
+def graft(s, names, spec=SPEC, data=None):
     s.need(not any(is_half_untied(s.draft, name) for name in names))
-    other = Model({name: Tensor(*SPEC, s.data(24)) for name in names})
+    other = Model({name: Tensor(*spec, data or s.data(24)) for name in names})
     path = other.write(s.folder.parent / "donor.safetensors")
     for name, tensor in other.tensors.items():
         if not s.draft.holds_data(name):
             s.draft.sidecars.pop(name, None)
-        s.draft.assign(name, SPEC, tensor.data)
+        s.draft.assign(name, spec, tensor.data)
     try:
         result = s.query("graft", path, "*")
     finally:
@@ -112,3 +116,21 @@ def swap_experts(s):
         s.draft.assign(gate, SPEC, rows[12:] + rows[:12])
         move(s, {first: second, second: first})
     s.command("experts", "--keep", "1+0")
+
+
+@operation(3)
+def add_a_token(s):
+    """It is undone, since other operations would break its files. A new step then ends the redo."""
+    s.need(s.has_folder() and not any("wte.weight" in files for files in s.draft.files.values()))
+    s.need(isinstance(s.draft.metadata, dict))
+    live_ties(s)
+    rows, known = np.arange(93, dtype="f4").reshape(31, 3), list(map(str, range(31)))
+    graft(s, ["wte.weight"], Spec("F32", [31, 3]), rows.tobytes())
+    s.end_step()
+    files = {"config.json": {"vocab_size": 31}, "tokenizer.json": {"model": {"vocab": known}}}
+    for name, content in files.items():
+        (s.mnt / ".as/model" / name).write_text(json.dumps(content))
+    assert s.query("tokens", "c")["first_id"] == 31
+    assert s.path("wte.weight", BIN).read_bytes() == np.vstack([rows, rows.mean(0)]).tobytes()
+    s.command("undo", "--to", str(s.timeline.position))
+    set_metadata(s)
