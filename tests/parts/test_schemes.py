@@ -29,3 +29,15 @@ def test_every_tensor_of_a_weight_goes_along(stfs, folder, tmp_path, scheme):
     dense = samples.tensors_of(tmp_path / "dense")
     assert len(dense) == 4 * 3
     vector.check(dense["layers.3.mlp.experts.1.up_proj.weight"])
+
+
+@pytest.mark.parametrize("scheme", ["int4", "nf4", "nvfp4"])
+def test_a_dense_weight_takes_the_place_of_all_its_parts(stfs, folder, tmp_path, scheme):
+    modules = [f"model.layers.{layer}.self_attn.q_proj" for layer in range(2)]
+    dense = samples.weights({f"{module}.weight": (128, 128) for module in modules})
+    for place in (folder, tmp_path / "dense"):
+        samples.save(place, dense, {"model_type": "llama", "num_hidden_layers": 2})
+    stfs.run("quantize", folder, scheme, "--commit")
+    stfs.run("graft", folder, "dense", "*.1.*", "--commit")
+    saved = {k: v for k, v in samples.tensors_of(folder).items() if k.startswith(modules[1])}
+    assert saved == {k: v for k, v in dense.items() if k.startswith(modules[1])}

@@ -165,18 +165,25 @@ static bool has_stand_in(const struct fit *fit, const struct place *place)
            (name_is(place->own, IS_HEAD) || name_is(place->own, IS_EMBEDDING));
 }
 
+static bool is_dense(const struct spec *spec)
+{
+    return spec && spec->dtype->kind == KIND_FLOAT && spec->dtype->bits >= 16;
+}
+
 /* It was a part of a quantised weight, which is now a dense one. */
 static bool has_turned_dense(const struct fit *fit, const struct place *place)
 {
     char name[PATH_MAX];
-    const char *dot = strrchr(place->name, '.');
-    if (!dot ||
-        !quantised_has_sign(place->own, SIGN_OF_GROUP | SIGN_OF_SCALES | SIGN_OF_ACTIVATIONS) ||
+    const char *dot = strstr(place->name, ".weight.");
+    dot = dot ? dot : strrchr(place->name, '.');
+    if (!dot || str_eq(dot, ".bias") ||
         !path_format(name, "%.*s.weight", (int)(dot - place->name), place->name))
         return false;
     const struct planned *weight = plan_find(fit->plan, name);
-    return weight && weight->spec && weight->spec->dtype->kind == KIND_FLOAT &&
-           weight->spec->dtype->bits >= 16;
+    const struct tensor *old = source_find(fit->plan->source, name);
+    return weight && is_dense(weight->spec) &&
+           (!old || !is_dense(&old->spec) ||
+            quantised_has_sign(place->own, SIGN_OF_GROUP | SIGN_OF_SCALES | SIGN_OF_ACTIVATIONS));
 }
 
 static bool is_in_counted_stack(const struct outline *outline, size_t member)
