@@ -26,7 +26,7 @@ LANES_LOOP void add_fields(int8_t *restrict codes, const uint8_t *restrict bytes
                            unsigned bits, unsigned place)
 {
 #pragma GCC unroll 8
-    for (unsigned row = 0; row < 8 / bits; row++)
+    for (unsigned row = 0, rows = 8 / bits; row < rows; row++)
         for (size_t i = 0; i < size; i++)
             codes[row * size + i] =
                 (int8_t)(codes[row * size + i] +

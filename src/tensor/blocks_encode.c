@@ -40,7 +40,7 @@ LANES_LOOP void pack_fields(uint8_t *restrict bytes, const uint8_t *restrict cod
     for (size_t i = 0; i < size; i += sizeof mask) {
         uint64_t packed = 0, eight;
 #pragma GCC unroll 8
-        for (unsigned row = 0; row < 8 / bits; row++) {
+        for (unsigned row = 0, rows = 8 / bits; row < rows; row++) {
             memcpy(&eight, codes + row * size + i, sizeof eight);
             packed |= (eight >> place & mask) << row * bits;
         }

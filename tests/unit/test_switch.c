@@ -19,7 +19,7 @@
 
 enum { WEIGHTS = 1, CONFIG = 2, ADDITION = 4, REMOVAL = 8, ALL = 15 };
 
-static const struct job {
+static const struct switching {
     const char *name;
     unsigned edits;
     enum model_form form;
@@ -36,7 +36,7 @@ static const struct job {
 };
 
 struct sweep {
-    const struct job *job;
+    const struct switching *job;
     struct tape tape;
     struct snapshot old, new; /* as a loader reads them */
     struct snapshot old_model, new_model;
@@ -127,13 +127,13 @@ static void edit_weights(struct workspace *ws, enum model_form form)
 }
 
 /* A pipeline's other files are judged by their bytes. */
-static bool load_by_index(const struct job *job, struct snapshot *model)
+static bool load_by_index(const struct switching *job, struct snapshot *model)
 {
     const char *unet = "m/unet/model.safetensors.index.json";
     return load_model(job->form == PIPELINE ? unet : model_path(job->form), model);
 }
 
-static struct workspace *stage_job(const struct job *job)
+static struct workspace *stage_job(const struct switching *job)
 {
     empty_folder();
     make_model(job->form);
@@ -167,7 +167,7 @@ static void require_file(const struct snapshot *folder, const char *path, const 
     REQUIRE(text ? item && str_eq(item->bytes.data, text) : !item);
 }
 
-static void run_without_accident(struct sweep *sweep, const struct job *job)
+static void run_without_accident(struct sweep *sweep, const struct switching *job)
 {
     *sweep = (struct sweep){job};
     describe_case("%s", job->name);
@@ -346,7 +346,7 @@ static void write_with_time(const char *path, const struct buf *bytes, time_t se
 /* The files and the note are as stfs 0.1.0 has them just before its switch, or just after. */
 START_TEST(a_commit_that_the_first_release_left_cut_off_is_recovered)
 {
-    static const struct job job = {"released", WEIGHTS, SHARDS};
+    static const struct switching job = {"released", WEIGHTS, SHARDS};
     CLEANUP(sweep_free) struct sweep sweep;
     AUTO_BUF struct buf interim = {0};
     AUTO_BUF struct buf note = {0};
