@@ -1,4 +1,4 @@
-"""Fixtures and options that every suite shares. docs/testing.md describes them."""
+"""Fixtures and options that every suite shares. docs/dev/testing.md describes them."""
 
 import os
 import shutil

@@ -1,6 +1,6 @@
 /*
- * Writing a draft's changes to the stage, in the format that docs/staging.md specifies. All of it
- * needs the gate.
+ * Writing a draft's changes to the stage, in the format that docs/dev/staging.md specifies. All of
+ * it needs the gate.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
  * The note in a stage that says which model its edits are for, and which files they stand on. A
- * stage gets one unless its place beside the model tells all that. docs/staging.md has the format.
+ * stage gets one unless its place beside the model tells all that. docs/dev/staging.md has the
+ * format.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * The folder that holds staged edits: a journal, and a data file for each edited file. It is made
- * at the first edit. docs/staging.md describes the format.
+ * at the first edit. docs/dev/staging.md describes the format.
  */
 #pragma once
 

@@ -2,7 +2,7 @@ from collections import Counter
 
 
 def pytest_terminal_summary(terminalreporter):
-    """Prints the sweep's counts, as docs/warnings.md has them."""
+    """Prints the sweep's counts, as docs/dev/judging.md has them."""
     totals = Counter()
     for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
         for kind, verdict, count in dict(report.user_properties).get("counts", []):

@@ -21,7 +21,7 @@ def weights(seed):
 
 def check(stfs, folder, heading, change, own=None):
     own = own or weights("own")
-    source = save(folder / "llama/model.safetensors", own)
+    source = save(folder / "model/model.safetensors", own)
     stfs.sh(read_recipes()[heading], cwd=folder)
     for name, values in load(source).items():
         np.testing.assert_allclose(wide(values), change(name, wide(own[name])), 2**-8, 1e-6)

@@ -9,7 +9,7 @@ import tokenizers
 import torch
 import transformers
 
-PROSE = (Path(__file__).parents[2] / "docs/architecture.md").read_text().splitlines()
+PROSE = (Path(__file__).parents[2] / "docs/dev/architecture.md").read_text().splitlines()
 VOCABULARY = 512
 IDS = np.random.default_rng(0).integers(4, 400, 48).tolist()
 

@@ -17,7 +17,7 @@ from tokenizers import pre_tokenizers as pre
 
 from . import llama
 
-PROSE = (Path(__file__).parents[2] / "docs/architecture.md").read_text().split("\n\n")
+PROSE = (Path(__file__).parents[2] / "docs/dev/architecture.md").read_text().split("\n\n")
 BITS = [
     "I'LL",
     "don't",

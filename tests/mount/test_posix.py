@@ -1,4 +1,4 @@
-"""Where a mount differs from a POSIX directory, as docs/layout.md lists it."""
+"""Where a mount differs from a POSIX directory, as docs/dev/rules/mount.md lists it."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""Runs each section of docs/recipes.md as printed, and has the reference judge the result."""
+"""Runs the recipes that edit one file as printed, and has the reference judge the result."""
 
 from pathlib import Path
 
@@ -21,8 +21,16 @@ def make_model(seed):
     return Model(tensors, {"format": "pt", "ss_dataset": "/home/me/photos", "title": "draft 1"})
 
 
-def strip(model):
+def compile_names(model):
+    for name in [name for name in model.tensors if not name.startswith("model_ema.")]:
+        model.rename(name, f"_orig_mod.{name}")
+
+
+def clean_up(model):
     del model["model_ema.embed.weight"], model["model_ema.decay"]
+    for name in list(model.tensors):
+        model.rename(name, name.removeprefix("_orig_mod."))
+    model.metadata = {"format": "pt", "title": "draft 1", "license": "mit"}
 
 
 def rename(model):
@@ -42,10 +50,6 @@ def reshape(model):
     model["layers.0.weight"] = Tensor("F32", [4, 4, 1, 1], model["layers.0.weight"].data)
 
 
-def edit_metadata(model):
-    model.metadata = {"format": "pt", "title": "final 1", "license": "mit"}
-
-
 def tie(model):
     del model["lm_head.weight"]
     model.metadata["lm_head.weight"] = "embed.weight"
@@ -61,16 +65,39 @@ def mend(model):
 
 
 EFFECTS = {
-    "Strip tensors by prefix": strip,
-    "Move tensors as folders": rename,
+    "Clean up a checkpoint": clean_up,
     "Add a tensor": add,
-    "Pad an embedding with zeros": grow,
     "Reshape a tensor": reshape,
-    "Edit the metadata": edit_metadata,
-    "Tie two weights": tie,
-    "Untie them": untie,
     "Mend an edit that was refused": mend,
 }
+
+# Edits that the manual describes without a recipe.
+BY_HAND = {
+    rename: """
+        stfs model.safetensors mnt -o tree
+        mkdir mnt/model
+        mv mnt/layers mnt/model/
+        stfs umount mnt
+    """,
+    grow: """
+        stfs model.safetensors mnt
+        width=$(jq '.shape[1]' mnt/embed.weight.json)
+        truncate -s +$((24 * width * 2)) mnt/embed.weight.bin
+        jq '.shape[0] += 24' mnt/embed.weight.json > mnt/t && mv mnt/t mnt/embed.weight.json
+        stfs umount mnt
+    """,
+    tie: """
+        stfs model.safetensors mnt
+        ln -sf embed.weight.bin mnt/lm_head.weight.bin
+        stfs umount mnt
+    """,
+    untie: """
+        stfs model.safetensors mnt
+        cp --remove-destination mnt/embed.weight.bin mnt/lm_head.weight.bin
+        stfs umount mnt
+    """,
+}
+BEFORE = {clean_up: compile_names, untie: tie}
 
 
 def test_every_recipe_has_a_judge():
@@ -80,18 +107,27 @@ def test_every_recipe_has_a_judge():
     assert {each for each in read_recipes() if f'"{each}"' not in judges} == set(EFFECTS)
 
 
-@pytest.mark.parametrize("heading", EFFECTS)
-def test_recipe(stfs, folder, heading):
+def check(stfs, folder, script, effect):
     model = make_model("model")
-    if EFFECTS[heading] is untie:
-        tie(model)
+    if effect in BEFORE:
+        BEFORE[effect](model)
     source = model.write(folder / "model.safetensors")
     (folder / "mnt").mkdir()
 
-    stfs.sh(read_recipes()[heading], cwd=folder)
+    stfs.sh(script, cwd=folder)
 
-    EFFECTS[heading](model)
+    effect(model)
     assert reference.load(source) == model
     assert not is_mounted(folder / "mnt")
     assert not files.stage_of(source).exists()
     assert not files.unsaved_of(source).exists()
+
+
+@pytest.mark.parametrize("heading", EFFECTS)
+def test_recipe(stfs, folder, heading):
+    check(stfs, folder, read_recipes()[heading], EFFECTS[heading])
+
+
+@pytest.mark.parametrize("effect", BY_HAND)
+def test_edit_by_hand(stfs, folder, effect):
+    check(stfs, folder, BY_HAND[effect], effect)

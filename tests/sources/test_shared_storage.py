@@ -21,7 +21,7 @@ FILESYSTEMS = {
 }
 EXTRA = {"rclone, uploading soon": [*FILESYSTEMS["rclone"], "--vfs-write-back=1s"]}
 UNSTABLE_TIMES = pytest.mark.xfail(
-    reason="rclone moves the mtime of a file that is read before its upload; see docs/sources.md"
+    reason="rclone moves the mtime of a file that is read before its upload"
 )
 
 

@@ -1,4 +1,4 @@
-"""What a commit would make of the oracle's slots, by the rules of docs/layout.md."""
+"""What a commit would make of the oracle's slots, by the rules of docs/mount.md."""
 
 from stateful.slots import BIN, BROKEN, JSON, Data, Draft, Link, Sidecar, ties_of
 from support.layout import METADATA

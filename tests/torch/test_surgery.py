@@ -1,14 +1,15 @@
-"""Runs the recipes for GPT-2 in docs/recipes.md as printed. The same job in torch is the judge."""
+"""Slices and joins the weights of real models. The same job in torch is the judge."""
 
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen3Config, Qwen3ForCausalLM
 from transformers.pytorch_utils import Conv1D
 
 from support.recipes import read_recipes
@@ -31,8 +32,17 @@ def original():
     return AutoModelForCausalLM.from_pretrained(MODEL).requires_grad_(False)
 
 
-def follow(stfs, gpt2, heading):
-    stfs.sh(read_recipes()[heading], cwd=gpt2.parent)
+def follow(stfs, gpt2, script):
+    stfs.sh(textwrap.dedent(script), cwd=gpt2.parent)
+
+
+def tiny_qwen(folder):
+    sizes = {"hidden_size": 8, "intermediate_size": 1536, "head_dim": 4, "vocab_size": 50257}
+    counts = {"num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 1}
+    torch.manual_seed(0)
+    model = Qwen3ForCausalLM(Qwen3Config(**sizes, **counts, initializer_range=0.2))
+    model.save_pretrained(folder)
+    return model.requires_grad_(False)
 
 
 def logits(model):
@@ -65,7 +75,23 @@ def load_into(model, folder):
 
 
 def test_split_and_fuse_qkv(stfs, folder, gpt2, original):
-    follow(stfs, gpt2, "Split and re-fuse qkv")
+    script = """
+        stfs gpt2 mnt -o output=split,accept=config
+        for kind in weight bias; do
+            stfs set mnt "{}.q_proj.$kind" "{}.c_attn.$kind@...,0:768"
+            stfs set mnt "{}.k_proj.$kind" "{}.c_attn.$kind@...,768:1536"
+            stfs set mnt "{}.v_proj.$kind" "{}.c_attn.$kind@...,1536:"
+        done
+        rm mnt/*.c_attn.*
+        stfs umount mnt
+        stfs split mnt -o output=fused,accept=config
+        for kind in weight bias; do
+            stfs set mnt "{}.c_attn.$kind" "{}."{q,k,v}"_proj.$kind" --axis -1
+        done
+        rm mnt/*.[qkv]_proj.*
+        stfs umount mnt
+    """
+    follow(stfs, gpt2, script)
     split = load_file(folder / "split/model.safetensors")
     assert not any("c_attn" in name for name in split)
     for name, fused in original.named_parameters():
@@ -76,7 +102,14 @@ def test_split_and_fuse_qkv(stfs, folder, gpt2, original):
 
 
 def test_transpose(stfs, gpt2, original):
-    follow(stfs, gpt2, "Transpose every Conv1D weight")
+    script = """
+        stfs gpt2 mnt
+        for layer in c_attn c_proj c_fc; do
+            stfs set mnt "{}.$layer.weight" "{}.$layer.weight@T"
+        done
+        stfs umount mnt -o accept=config
+    """
+    follow(stfs, gpt2, script)
     expected = logits(original)
     for name, module in list(original.named_modules()):
         if isinstance(module, Conv1D):
@@ -85,17 +118,28 @@ def test_transpose(stfs, gpt2, original):
     assert_logits(load_into(original, gpt2), expected)
 
 
-def test_prune(stfs, gpt2, original):
-    follow(stfs, gpt2, "Prune MLP columns")
-    before = logits(original)
-    for block in original.transformer.h:
-        block.mlp.c_proj.weight[2048:] = 0
-    assert_changed(original, before)
-    assert_logits(load(gpt2), logits(original))
+def test_narrow_every_mlp(stfs, folder):
+    model = tiny_qwen(folder / "model")
+    (folder / "mnt").mkdir()
+    stfs.sh(read_recipes()["Narrow every MLP"], cwd=folder)
+    before = logits(model)
+    for layer in model.model.layers:
+        layer.mlp.down_proj.weight[:, 1024:] = 0
+    assert_changed(model, before)
+    assert_logits(load(folder / "narrow"), logits(model))
 
 
 def test_drop_a_head(stfs, gpt2, original):
-    follow(stfs, gpt2, "Drop an attention head")
+    script = """
+        stfs gpt2 mnt
+        for kind in weight bias; do
+            name="{}h.0.attn.c_attn.$kind"
+            stfs set mnt "$name" "$name@...,:64+128:832+896:1600+1664:"
+        done
+        stfs set mnt '{}h.0.attn.c_proj.weight' '{}h.0.attn.c_proj.weight@:64+128:'
+        stfs umount mnt -o accept=config
+    """
+    follow(stfs, gpt2, script)
     before, attention = logits(original), original.transformer.h[0].attn
     attention.c_proj.weight[64:128] = 0
     assert_changed(original, before)
@@ -107,7 +151,12 @@ def test_drop_a_head(stfs, gpt2, original):
 
 def test_change_a_prefix(stfs, gpt2, original):
     names = load_file(gpt2 / "model.safetensors").keys()
-    follow(stfs, gpt2, "Change a key prefix")
+    script = r"""
+        stfs gpt2 mnt
+        stfs rename mnt '^transformer\.' ''
+        stfs umount mnt
+    """
+    follow(stfs, gpt2, script)
     renamed = load_file(gpt2 / "model.safetensors").keys()
     assert {f"transformer.{name}" for name in renamed} == names
     assert_logits(load(gpt2), logits(original))
@@ -115,7 +164,20 @@ def test_change_a_prefix(stfs, gpt2, original):
 
 def test_grow_a_vocabulary(stfs, gpt2, original):
     stfs.environment["PATH"] = f"{Path(sys.executable).parent}:{stfs.environment['PATH']}"
-    follow(stfs, gpt2, "Grow a vocabulary")
+    script = """
+        stfs gpt2 mnt
+        python - <<'END'
+        from transformers import AutoTokenizer
+        tokenizer = AutoTokenizer.from_pretrained("mnt/.as/model")
+        tokenizer.add_tokens(["<user>", "<bot>"])
+        tokenizer.save_pretrained("mnt/.as/model")
+        END
+        embedding=transformer.wte.weight
+        stfs set mnt $embedding $embedding $embedding@7220+13645
+        sed -i 's/"vocab_size": 50257/"vocab_size": 50259/' mnt/.as/model/config.json
+        stfs umount mnt
+    """
+    follow(stfs, gpt2, script)
     tokenizer = AutoTokenizer.from_pretrained(gpt2)
     assert tokenizer.encode("<user><bot>") == [50257, 50258]
     like = tokenizer.convert_tokens_to_ids(["user", "bot"])
@@ -124,12 +186,12 @@ def test_grow_a_vocabulary(stfs, gpt2, original):
 
 
 def test_add_tokens(stfs, folder):
-    model = GPT2LMHeadModel(GPT2Config(n_embd=8, n_head=2, n_layer=1)).requires_grad_(False)
-    model.transformer.wte.weight += torch.arange(8) / 20
-    model.save_pretrained(gpt2 := folder / "gpt2")
-    shutil.copyfile(hf_hub_download(MODEL, "tokenizer.json"), gpt2 / "tokenizer.json")
-    follow(stfs, gpt2, "Add tokens")
-    tokenizer = AutoTokenizer.from_pretrained(gpt2)
+    model = tiny_qwen(source := folder / "model")
+    model.lm_head.weight += torch.arange(8) / 20
+    model.save_pretrained(source)
+    shutil.copyfile(hf_hub_download(MODEL, "tokenizer.json"), source / "tokenizer.json")
+    stfs.sh(read_recipes()["Add tokens"], cwd=folder)
+    tokenizer = AutoTokenizer.from_pretrained(source)
     assert tokenizer.encode("<user><bot><|endoftext|>") == [50257, 50258, 50256]
     before = logits(model)
-    assert_logits(load(gpt2), torch.cat([before, *[before.mean(-1, keepdim=True)] * 2], -1))
+    assert_logits(load(source), torch.cat([before, *[before.mean(-1, keepdim=True)] * 2], -1))

@@ -55,7 +55,7 @@ def write_llama(folder: Path, layers: int) -> None:
     import sentencepiece  # type: ignore[import-not-found, unused-ignore]
 
     sentencepiece.SentencePieceTrainer.train(
-        input=Path(__file__).parents[3] / "docs/architecture.md",
+        input=Path(__file__).parents[3] / "docs/dev/architecture.md",
         model_prefix=folder / "tokenizer",
         model_type="bpe",
         vocab_size=1000,

@@ -1,4 +1,4 @@
-/* PyTorch checkpoints as sources. docs/checkpoints.md says what they become. */
+/* PyTorch checkpoints as sources. docs/dev/rules/sources.md says what they become. */
 #pragma once
 
 #include "format/source.h"

@@ -1,4 +1,4 @@
-"""Types the transcripts of the README and the tutorial at a terminal, and compares the answers."""
+"""Types the transcripts of the manual at a terminal, and compares the answers."""
 
 import os
 import pty
@@ -6,10 +6,6 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-
-import pytest
-
-from support import hub
 
 TOP = Path(__file__).parents[2]
 PRINTED_FOLDER = "/tmp/demo"
@@ -43,8 +39,8 @@ def type_at_terminal(command, folder, environment):
         except OSError:
             pass  # A terminal reports its end as an error.
     os.close(ours)
-    # A progress bar erases itself.
-    return re.sub(r".*\x1b\[K", "", shown.decode().replace("\r\n", "\n"))
+    # A progress bar erases itself, and the manual has no colours.
+    return re.sub(r".*\x1b\[K|\x1b\[[\d;]*m", "", shown.decode().replace("\r\n", "\n"))
 
 
 def matches(printed, shown):
@@ -52,12 +48,10 @@ def matches(printed, shown):
     return re.fullmatch(r"(?:.*\n)*".join(map(re.escape, pieces)), shown)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_transcript(stfs, folder, page):
+def assert_runs_as_printed(stfs, folder, page):
     text = (TOP / page).read_text()
     for script in blocks(text, "python"):
         (folder / "score.py").write_text(script)
-    hub.own_snapshot(stfs, "distilbert/distilgpt2", "model.safetensors")
     environment = stfs.environment | {
         "PATH": f"{Path(sys.executable).parent}:{stfs.environment['PATH']}",
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -71,4 +65,3 @@ def test_transcript(stfs, folder, page):
         if not command.startswith("hf ") and not matches(printed, shown):
             differences.append(f"$ {command}\n{shown}")
     assert not differences, "\n" + "".join(differences)
-    assert (folder / "small/model.safetensors").exists()
