@@ -127,8 +127,7 @@ struct shared {
     struct grid own; /* of the values' dtype */
     float epsilon;
     int32_t is_f16;
-    int32_t has_no_outer; /* so small groups are common, and get the least scale there is */
-    int32_t top;          /* the highest code */
+    int32_t top; /* the highest code */
     float outer, outer_factor;
 };
 
@@ -187,7 +186,7 @@ LANES_LOOP struct scale choose_scale(enum code_rule rule, struct shared shared, 
     case CODES_NVFP4:
         scale = shared.outer * narrow(shared.own, high / E2M1_LARGEST);
         scale = snap(E4M3, size_within(scale, E4M3_LARGEST));
-        scale = pick(scale == 0, pick(shared.has_no_outer & (high > 0), 0x1p-9F, 0.125F), scale);
+        scale = pick(scale == 0, 0.125F, scale);
         return (struct scale){scale, 0, scale / shared.outer, scale / shared.outer};
     case CODES_MXFP4:
         return power_of_two_scale(shared, high);
@@ -212,63 +211,128 @@ LANES_LOOP int32_t nf4_code(float value)
     return code;
 }
 
-LANES_LOOP int32_t choose_code(enum code_rule rule, struct shared shared, float value,
-                               float operand, float bias)
+/* The value in units of its scale, within the range of the codes. The makers round it so far. */
+LANES_LOOP float in_units(enum code_rule rule, struct shared shared, float value, float operand,
+                          float bias)
 {
     bool multiplies = rule == CODES_FP8_BLOCKS || rule == CODES_NF4 || rule == CODES_COMFY_FP8;
     float x =
         multiplies ? value * operand : (rule == CODES_AFFINE ? value - bias : value) / operand;
-    float size;
     switch (rule) {
     case CODES_FP8_ROWS:
     case CODES_COMFY_FP8:
-        size = snap(shared.own, size_within(x, E4M3_LARGEST));
-        return float_code(E4M3, size, bits_of(x) < 0, 0x80);
+        return copysignf(snap(shared.own, size_within(x, E4M3_LARGEST)), x);
     case CODES_FP8_BLOCKS:
-        return float_code(E4M3, size_within(x, E4M3_LARGEST), bits_of(x) < 0, 0x80);
+        return copysignf(size_within(x, E4M3_LARGEST), x);
     case CODES_INTEGERS:
-        x = copysignf(snap(shared.own, size_within(x, 256)), x);
-        return lower(higher(nearest_integer(x) + (shared.top + 1) / 2, 0), shared.top);
+        return copysignf(snap(shared.own, size_within(x, 256)), x);
     case CODES_AFFINE:
-        x = float_of(lower(higher(bits_of(x), 0), bits_of((float)shared.top)));
-        return nearest_integer(x);
+        return float_of(lower(higher(bits_of(x), 0), bits_of((float)shared.top)));
     case CODES_NVFP4:
-        return float_code(E2M1, size_within(x, E2M1_LARGEST), x < 0, 0x8);
+        return copysignf(size_within(x, E2M1_LARGEST), x);
     case CODES_MXFP4:
-        size = snap(shared.own, size_within(x, E2M1_LARGEST));
-        return float_code(E2M1, size, copysignf(size, x) < 0, 0x8);
+        return copysignf(snap(shared.own, size_within(x, E2M1_LARGEST)), x);
     case CODES_NF4:
-        return nf4_code(x);
+        return x;
     default:
-        return -(operand != 0) &
-               float_code(E2M1, size_within(x, E2M1_LARGEST), bits_of(x) < 0, 0x8);
+        return pick(operand != 0, copysignf(size_within(x, E2M1_LARGEST), x), 0);
     }
+}
+
+LANES_LOOP bool is_fp8(enum code_rule rule)
+{
+    return rule == CODES_FP8_ROWS || rule == CODES_FP8_BLOCKS || rule == CODES_COMFY_FP8;
+}
+
+LANES_LOOP int32_t code_of(enum code_rule rule, struct shared shared, float units)
+{
+    if (is_fp8(rule))
+        return float_code(E4M3, fabsf(units), bits_of(units) < 0, 0x80);
+    if (rule == CODES_INTEGERS)
+        return lower(higher(nearest_integer(units) + (shared.top + 1) / 2, 0), shared.top);
+    if (rule == CODES_AFFINE)
+        return nearest_integer(units);
+    if (rule == CODES_NF4)
+        return nf4_code(units);
+    return float_code(E2M1, fabsf(units),
+                      rule == CODES_COMFY_NVFP4 ? bits_of(units) < 0 : units < 0, 0x8);
+}
+
+/* The number that the code stands for. */
+LANES_LOOP float level_of(enum code_rule rule, struct shared shared, float units)
+{
+    int32_t zero = rule == CODES_INTEGERS ? (shared.top + 1) / 2 : 0;
+    if (rule == CODES_INTEGERS || rule == CODES_AFFINE)
+        return (float)(code_of(rule, shared, units) - zero);
+    if (rule == CODES_NF4)
+        return nf4_values[nf4_code(units)];
+    return copysignf(snap(is_fp8(rule) ? E4M3 : E2M1, fabsf(units)), units);
+}
+
+/* To the values' dtype, for a magnitude below 2^100. The shift leaves room for either sign. */
+LANES_LOOP float in_own_dtype(struct shared shared, float value)
+{
+    uint32_t power = (uint32_t)exponent_on(shared.own, value) + (uint32_t)shared.own.to_step;
+    float shift = float_of((int32_t)(power | 1U << (MANTISSA_BITS - 1)) & shared.own.mask);
+    return (value + shift) - shift;
 }
 
 /* Values that are worked on together, filled up with zeros to whole groups and steps. */
 struct batch {
     size_t count, groups; /* without the zeros */
     size_t padded, group;
-    float values[BATCH];
+    float values[BATCH], rounded[BATCH];
     float lows[MOST_GROUPS], highs[MOST_GROUPS];
     float stored[MOST_GROUPS], biases[MOST_GROUPS], operands[MOST_GROUPS], decoded[MOST_GROUPS];
     int32_t wide_codes[BATCH];
     uint8_t codes[BATCH];
 };
 
+static void begin_batch(struct batch *batch, const struct encoding *encoding, size_t left)
+{
+    size_t unit = (size_t)max_u64(encoding->group, PACKED_STEP);
+    batch->count = (size_t)min_u64(left, BATCH);
+    batch->padded = (batch->count + unit - 1) & ~(unit - 1);
+    batch->group = encoding->group ? encoding->group : batch->padded;
+    batch->groups = (size_t)div_round_up(batch->count, batch->group);
+}
+
 static void load_batch(struct batch *batch, const struct encoding *encoding, struct dense_run run,
                        size_t at)
 {
-    size_t unit = (size_t)max_u64(encoding->group, PACKED_STEP);
-    batch->count = (size_t)min_u64(run.count - at, BATCH);
-    batch->padded = (size_t)div_round_up(batch->count, unit) * unit;
-    batch->group = encoding->group ? encoding->group : batch->padded;
-    batch->groups = (size_t)div_round_up(batch->count, batch->group);
-    if (!run.data)
-        return;
     floats_load(encoding->dtype, (const char *)run.data + dtype_size(encoding->dtype, at),
                 batch->count, batch->values);
     memset(batch->values + batch->count, 0, (batch->padded - batch->count) * sizeof(float));
+}
+
+typedef int16_t half_bits __attribute__((aligned(1), may_alias));
+
+/*
+ * The magnitudes of 16-bit floats are ordered as their bits, so only the largest are decoded.
+ * Returns false for other dtypes, and for a short last group.
+ */
+LANES_LOOP bool find_peaks_of_halves(struct batch *batch, const struct encoding *encoding,
+                                     struct dense_run run, size_t at)
+{
+    if (encoding->dtype->bits != 16 || batch->count != batch->groups * batch->group)
+        return false;
+    const half_bits *codes = (const half_bits *)run.data + at;
+    int16_t peaks[MOST_GROUPS];
+    for (size_t group = 0; group < batch->groups; group++) {
+        int16_t most[STEP] = {0};
+        for (const half_bits *end = codes + batch->group; codes < end; codes += STEP) {
+            for (size_t i = 0; i < STEP; i++) {
+                int16_t size = (int16_t)(codes[i] & INT16_MAX);
+                most[i] = (int16_t)(size > most[i] ? size : most[i]);
+            }
+        }
+        int16_t peak = 0;
+        for (size_t i = 0; i < STEP; i++)
+            peak = (int16_t)(most[i] > peak ? most[i] : peak);
+        peaks[group] = peak;
+    }
+    floats_load(encoding->dtype, peaks, batch->groups, batch->highs);
+    return true;
 }
 
 LANES_LOOP int32_t key_of(float value, bool is_signed)
@@ -324,12 +388,30 @@ LANES_LOOP void find_codes(enum code_rule rule, struct shared shared, struct bat
         float operand = batch->operands[group], bias = batch->biases[group];
         for (size_t end = at + batch->group; at < end; at += LANES)
             for (size_t i = 0; i < LANES; i++)
-                batch->wide_codes[at + i] =
-                    choose_code(rule, shared, batch->values[at + i], operand, bias);
+                batch->wide_codes[at + i] = code_of(
+                    rule, shared, in_units(rule, shared, batch->values[at + i], operand, bias));
     }
     for (size_t at = 0; at < batch->count; at += PACKED_STEP)
         for (size_t i = 0; i < PACKED_STEP; i++)
             batch->codes[at + i] = (uint8_t)batch->wide_codes[at + i];
+}
+
+/* What a reader makes of the codes, without the way through them. */
+LANES_LOOP void find_rounded(enum code_rule rule, struct shared shared, struct batch *batch)
+{
+    for (size_t group = 0, at = 0; group < batch->groups; group++) {
+        float operand = batch->operands[group], scale = batch->decoded[group];
+        float bias = batch->biases[group], stored_bias = in_own_dtype(shared, bias);
+        for (size_t end = at + batch->group; at < end; at += LANES) {
+            for (size_t i = 0; i < LANES; i++) {
+                float units = in_units(rule, shared, batch->values[at + i], operand, bias);
+                float value = in_own_dtype(shared, level_of(rule, shared, units) * scale);
+                batch->rounded[at + i] =
+                    rule == CODES_AFFINE ? in_own_dtype(shared, value + stored_bias) : value;
+            }
+        }
+    }
+    memset(batch->rounded + batch->count, 0, (batch->padded - batch->count) * sizeof(float));
 }
 
 /* bitsandbytes divides a short last group by its scale, and multiplies the others by the inverse.
@@ -337,7 +419,7 @@ LANES_LOOP void find_codes(enum code_rule rule, struct shared shared, struct bat
 static void redo_short_group(struct batch *batch)
 {
     size_t last = batch->groups - 1;
-    float scale = batch->stored[last] = batch->decoded[last] = at_least(batch->highs[last], 1e-38F);
+    float scale = batch->stored[last] = at_least(batch->highs[last], 1e-38F);
     for (size_t i = last * batch->group; i < batch->count; i++)
         batch->codes[i] = (uint8_t)nf4_code(batch->values[i] / scale);
 }
@@ -355,38 +437,22 @@ LANES_LOOP void pack_nibbles(const struct batch *batch, bool is_high_first, uint
     memcpy(to, packed, (size_t)div_round_up(batch->count, 2));
 }
 
-static void fill_codebook(struct codebook *codebook, const struct encoding *encoding)
-{
-    enum code_rule rule = encoding->rule;
-    if (rule == CODES_NF4) {
-        *codebook = (struct codebook){NULL};
-        memcpy(codebook->values, nf4_values, sizeof nf4_values);
-    } else if (rule == CODES_INTEGERS || rule == CODES_AFFINE) {
-        codebook_of_dtype(codebook, &dtypes[DTYPE_U8]);
-    } else {
-        codebook_of_dtype(codebook, &dtypes[encoding->bits == 8 ? DTYPE_F8_E4M3 : DTYPE_F4]);
-    }
-}
-
 /* One run as it is being encoded. */
 struct encoder {
     const struct encoding *encoding;
     struct shared shared;
     struct dense_run run;
-    struct codebook codebook;
-    float zeros[MOST_GROUPS];
     struct batch batch;
 };
 
-LANES_LOOP void add_error(const struct batch *batch, const float *rounded,
-                          struct rounding_error *error)
+LANES_LOOP void add_error(const struct batch *batch, struct rounding_error *error)
 {
     lanes values[2] = {{0}}, errors[2] = {{0}};
     for (size_t i = 0; i < batch->padded; i += (size_t)2 * LANES) {
 #pragma GCC unroll 2
         for (size_t half = 0; half < 2; half++) {
             lanes value = LANES_AT(batch->values + i + half * LANES);
-            lanes gap = value - LANES_AT(rounded + i + half * LANES);
+            lanes gap = value - LANES_AT(batch->rounded + i + half * LANES);
             values[half] += value * value;
             errors[half] += gap * gap;
         }
@@ -398,32 +464,34 @@ LANES_LOOP void add_error(const struct batch *batch, const float *rounded,
     }
 }
 
-/* By the kernel that reads such weights, so this is what `-o dequantize` would show. */
-LANES_LOOP void decode_again(const struct encoder *encoder, size_t at)
+/* Only F16 needs this: in the other dtypes the sums of squares overflow long before the values. */
+LANES_LOOP bool overflows(const struct encoder *encoder)
 {
     const struct batch *batch = &encoder->batch;
+    struct shared shared = encoder->shared;
+    int32_t most = 0;
+    /* MLX rounds a product before it adds the bias. */
+    for (size_t i = 0; encoder->encoding->rule == CODES_AFFINE && i < batch->groups; i++)
+        most = higher(most, key_of(batch->decoded[i] * (float)shared.top, false));
+    for (size_t at = 0; at < batch->padded; at += PACKED_STEP)
+        for (size_t i = 0; i < PACKED_STEP; i++)
+            most = higher(most, key_of(batch->rounded[at + i], false));
+    return most > bits_of(shared.own.largest);
+}
+
+LANES_LOOP void hand_over_rounded(struct encoder *encoder, size_t at)
+{
     const struct dtype *dtype = encoder->encoding->dtype;
-    float stored[BATCH], rounded[BATCH], biases[MOST_GROUPS];
-    struct scaled_run run = {.codebook = &encoder->codebook,
-                             .codes = batch->codes,
-                             .count = batch->count,
-                             .zeros = encoder->zeros,
-                             .scales = batch->decoded,
-                             .factor = 1,
-                             .block = batch->group};
-    if (encoder->encoding->rule == CODES_AFFINE) {
-        floats_store(dtype, batch->biases, batch->groups, stored);
-        floats_load(dtype, stored, batch->groups, biases);
-        run.biases = biases;
+    struct batch *batch = &encoder->batch;
+    if (encoder->run.rounded) {
+        unify_nans(batch->rounded, batch->count);
+        floats_store(dtype, batch->rounded, batch->count,
+                     (char *)encoder->run.rounded + dtype_size(dtype, at));
     }
-    void *to = encoder->run.rounded ? (char *)encoder->run.rounded + dtype_size(dtype, at)
-                                    : (void *)stored;
-    decode_scaled(&run, dtype, to);
-    if (!encoder->run.error)
-        return;
-    floats_load(dtype, to, batch->count, rounded);
-    memset(rounded + batch->count, 0, (batch->padded - batch->count) * sizeof(float));
-    add_error(batch, rounded, encoder->run.error);
+    if (encoder->run.error)
+        add_error(batch, encoder->run.error);
+    if (encoder->run.error && encoder->shared.is_f16 && overflows(encoder))
+        encoder->run.error->errors = INFINITY;
 }
 
 static void store_scales(const struct encoder *encoder, size_t first)
@@ -443,13 +511,19 @@ LANES_LOOP void encode_batch(enum code_rule rule, struct encoder *encoder, size_
     const struct dense_run *run = &encoder->run;
     struct batch *batch = &encoder->batch;
     size_t first = encoding->group ? at / encoding->group : 0;
+    bool has_peaks =
+        run->peaks || (rule != CODES_AFFINE && find_peaks_of_halves(batch, encoding, *run, at));
     if (run->peaks)
         memcpy(batch->highs, run->peaks + first, batch->groups * sizeof(float));
-    else
+    if (!has_peaks || run->codes || run->rounded || run->error)
+        load_batch(batch, encoding, *run, at);
+    if (!has_peaks)
         find_ranges(batch, rule == CODES_AFFINE);
     find_scales(rule, encoder->shared, batch);
-    if (run->codes || run->rounded || run->error)
+    if (run->codes)
         find_codes(rule, encoder->shared, batch);
+    if (run->rounded || run->error)
+        find_rounded(rule, encoder->shared, batch);
     if (rule == CODES_NF4 && batch->count % batch->group)
         redo_short_group(batch);
     if (run->codes && encoding->bits == 8)
@@ -467,7 +541,7 @@ LANES_LOOP void encode_batch(enum code_rule rule, struct encoder *encoder, size_
 LANES_LOOP void encode_loop(struct encoder *encoder)
 {
     for (size_t at = 0; at < encoder->run.count; at += BATCH) {
-        load_batch(&encoder->batch, encoder->encoding, encoder->run, at);
+        begin_batch(&encoder->batch, encoder->encoding, encoder->run.count - at);
         switch (encoder->encoding->rule) {
             RULE_CASE(CODES_FP8_ROWS);
             RULE_CASE(CODES_FP8_BLOCKS);
@@ -481,7 +555,7 @@ LANES_LOOP void encode_loop(struct encoder *encoder)
             encode_batch(CODES_COMFY_NVFP4, encoder, at);
         }
         if (encoder->run.rounded || encoder->run.error)
-            decode_again(encoder, at);
+            hand_over_rounded(encoder, at);
     }
 }
 
@@ -497,15 +571,14 @@ static void find_outer_scale(struct shared *shared, const struct encoding *encod
     if (encoding->rule == CODES_NVFP4) {
         float inverse = narrow(shared->own, 1 / peak);
         shared->outer = narrow(shared->own, inverse * (E4M3_LARGEST * E2M1_LARGEST));
-        shared->has_no_outer = peak == 0;
         shared->outer = isfinite(shared->outer) ? shared->outer : 1;
         return;
     }
-    bool is_fp8 = encoding->rule == CODES_COMFY_FP8;
-    float exact = peak / (is_fp8 ? E4M3_LARGEST : E4M3_LARGEST * E2M1_LARGEST);
+    bool has_bytes = is_fp8(encoding->rule);
+    float exact = peak / (has_bytes ? E4M3_LARGEST : E4M3_LARGEST * E2M1_LARGEST);
     shared->outer = narrow(shared->own, exact);
     shared->outer_factor = narrow(shared->own, 1 / shared->outer);
-    if (is_fp8 ? isfinite(shared->outer_factor) : shared->outer > 0)
+    if (has_bytes ? isfinite(shared->outer_factor) : shared->outer > 0)
         return;
     shared->outer = isnormal(exact) ? exact : 1;
     shared->outer_factor = 1 / shared->outer;
@@ -554,12 +627,6 @@ void encode_scaled(const struct encoding *encoding, struct dense_run run)
     encoder.run = run;
     memset(encoder.batch.lows, 0, sizeof encoder.batch.lows);
     memset(encoder.batch.highs, 0, sizeof encoder.batch.highs);
-    if (run.rounded || run.error) {
-        float zero = encoding->rule == CODES_INTEGERS ? (float)(1U << (encoding->bits - 1)) : 0;
-        fill_codebook(&encoder.codebook, encoding);
-        for (size_t i = 0; i < MOST_GROUPS; i++)
-            encoder.zeros[i] = zero;
-    }
     if (vectors_are_wide())
         encode_wide(&encoder);
     else
@@ -572,8 +639,11 @@ LANES_LOOP void raise_peaks_loop(const struct encoding *encoding, struct dense_r
     struct batch batch;
     for (size_t at = 0; at < run.count; at += BATCH) {
         float *own = peaks + (encoding->group ? at / encoding->group : 0);
-        load_batch(&batch, encoding, run, at);
-        find_ranges(&batch, false);
+        begin_batch(&batch, encoding, run.count - at);
+        if (!find_peaks_of_halves(&batch, encoding, run, at)) {
+            load_batch(&batch, encoding, run, at);
+            find_ranges(&batch, false);
+        }
         for (size_t i = 0; i < batch.groups; i++)
             own[i] = at_least(own[i], batch.highs[i]);
     }
