@@ -26,10 +26,10 @@ static const struct {
      "~wi_0 ~wi_1 ~q ~k ~v ~o ~query ~key ~value ~dense ~query_key_value ~dense_h_to_4h "
      "~dense_4h_to_h ~query_proj ~key_proj ~value_proj ~q_lin ~k_lin ~v_lin ~out_lin ~lin1 ~lin2 "
      "~intermediate_dense ~output_dense ~c_attn ~q_attn ~c_proj ~c_fc ~W_pack"},
-    /* diffusers and ComfyUI */
+    /* diffusers and ComfyUI. diffusers cannot tell the proj_out of a block from the head. */
     {MATRIX_LINEAR,
      "~to_q ~to_k ~to_v ~to_qkv ~to_out.0 ~add_q_proj ~add_k_proj ~add_v_proj ~to_add_out "
-     "~net.0.proj ~net.2 ~proj_mlp *single_transformer_blocks.*.proj_out ~qkv *attn.proj "
+     "~net.0.proj ~net.2 ~proj_mlp ~qkv *attn.proj "
      "*attn2.proj ~attention.out *single_blocks.*.linear1 *single_blocks.*.linear2 ~img_mlp.0 "
      "~img_mlp.2 ~txt_mlp.0 ~txt_mlp.2 ~ffn.0 ~ffn.2 ~mlp.layer1 ~mlp.layer2 *attn.output_proj"},
 };

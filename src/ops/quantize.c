@@ -4,7 +4,7 @@
 #include "ops/edit.h"
 #include "quant/module_lists.h"
 
-enum { SCHEME, GLOBS, GROUP, FOR_VLLM };
+enum { SCHEME, GLOBS, GROUP, FOR_VLLM, UNTRIED };
 enum { ERRORS_SHOWN = 5, ERRORS_TRIED = 10, KINDS_SHOWN = 20 };
 
 static bool choose_target(struct target_choice *choice, const struct request *request)
@@ -12,6 +12,7 @@ static bool choose_target(struct target_choice *choice, const struct request *re
     if (!target_choose(choice, request_argument(request, SCHEME), request_argument(request, GROUP)))
         return false;
     choice->is_for_vllm = request_argument(request, FOR_VLLM);
+    choice->may_be_untried = request_argument(request, UNTRIED);
     return !choice->is_for_vllm || target_is(choice->target, "compressed-tensors") ||
            REFUSE("%s is written in only one way; leave out --vllm", choice->target->name);
 }
@@ -169,13 +170,6 @@ static void tell_of_loaders(const struct picks *picks, const struct target *targ
         if (ends_with(weight->tensor->name, "lm_head.weight") && target->add_settings &&
             !target_is(target, "mlx"))
             notice("vLLM and SGLang may refuse a model whose head is quantised");
-    VEC_EACH (weight, &picks->weights) {
-        if (weight->matrix.encoding.rule == CODES_NVFP4 && !weight->has_outer_scale) {
-            notice("the experts get the global scale 1, since transformers ignores any other; for "
-                   "vLLM or SGLang alone, --vllm gives them smaller errors");
-            return;
-        }
-    }
 }
 
 static bool quantize(struct edit *edit)
@@ -205,6 +199,7 @@ static bool quantize(struct edit *edit)
     if (request_argument(request, GROUP))
         buf_printf(&edit->summary, " --group %u", wish.choice.group);
     buf_str(&edit->summary, wish.choice.is_for_vllm ? " --vllm" : "");
+    buf_str(&edit->summary, wish.choice.may_be_untried ? " --untried" : "");
     tell_of_loaders(&result.picks, wish.choice.target);
     if (!edit_apply(edit, result.picks.weights.count, "weight"))
         return false;
@@ -233,6 +228,7 @@ const struct command quantize_command = {
         "Without a GLOB, embeddings, heads, routers and towers stay dense. With -n it measures\n"
         "the errors, and stages nothing.\n"
         "  --group N       how many weights share a scale; for fp8-block, N by N\n"
+        "  --untried       also for a model_type that its loader is not known to read rightly\n"
         "  --vllm          for vLLM and SGLang alone: treat experts as transformers "
         "cannot\n" GLOB_HELP COMMIT_HELP "\nExamples:\n"
         "  stfs quantize mnt fp8\n"
@@ -244,7 +240,8 @@ const struct command quantize_command = {
     .parameters = {[SCHEME] = {"SCHEME"},
                    [GLOBS] = {"GLOB", PARAMETER_GLOB, .repeats = true},
                    [GROUP] = {"--group"},
-                   [FOR_VLLM] = {"--vllm", PARAMETER_SWITCH}},
+                   [FOR_VLLM] = {"--vllm", PARAMETER_SWITCH},
+                   [UNTRIED] = {"--untried", PARAMETER_SWITCH}},
     .prepare = prepare,
     .edit = quantize,
     .copy = "a quantised",

@@ -12,6 +12,7 @@ quant_sources = files(
   'group_words.c',
   'integers.c',
   'keys.c',
+  'loaders.c',
   'module_lists.c',
   'module_states.c',
   'padding.c',

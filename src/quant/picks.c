@@ -4,6 +4,7 @@
 #include "arch/linears.h"
 #include "arch/names.h"
 #include "quant/conv1d.h"
+#include "quant/loaders.h"
 
 struct picking {
     struct picks *picks;
@@ -87,10 +88,13 @@ static bool add_weight(struct picking *picking, const struct tensor *tensor)
                       tensor->name, spec->dtype->name);
     struct picked weight = {tensor, .next = NOT_FOUND};
     weight.is_transposed = conv1d_kind_of(&picking->conv1d, tensor->name) == LAYERS_CONV1D;
-    /* transformers reads the outer scales of experts, and then does not apply them. */
-    weight.has_outer_scale = choice.target->rule == CODES_NVFP4
-                                 ? choice.is_for_vllm || !experts_length(tensor->name)
-                                 : target_is(choice.target, "comfy");
+    /* With the scale 1, which transformers would need, vLLM's kernels lose the small scales. */
+    if (choice.target->rule == CODES_NVFP4 && experts_length(tensor->name) && !choice.is_for_vllm)
+        return REFUSE(
+            "transformers ignores the global scales that experts such as \"%.300s\" have "
+            "in nvfp4; add --vllm if the model is only for vLLM or SGLang, or else choose "
+            "int4 or mxfp4",
+            tensor->name);
     weight.matrix =
         (struct coded_matrix){{spec->dtype, choice.target->rule, choice.target->bits, choice.group},
                               weight.is_transposed ? columns : rows,
@@ -105,15 +109,19 @@ static bool check_fused_experts(const struct picking *picking, const struct tens
     const struct target *target = picking->target;
     bool splits = architecture_of(&picking->surveyed->config.model)->fusions;
     if (splits && (target_is(target, "compressed-tensors") || target->rule == CODES_NF4))
-        return REFUSE("in this scheme, loaders look for the experts of \"%.300s\" one by one; "
-                      "split them first with `stfs experts --split`",
+        return REFUSE("in this scheme, loaders look for the experts of \"%.300s\" one by one, and "
+                      "stfs cannot split these; choose fp8-block",
                       tensor->name);
     if (!is_wanted || target->rule == CODES_NF4 || ends_with(tensor->name, "bias"))
         return true;
-    return REFUSE("\"%.300s\" holds all experts of its layer, and stfs quantises them only one by "
-                  "one; split them first with `stfs experts --split`, or leave them dense with "
-                  "--except",
-                  tensor->name);
+    error_set(EINVAL,
+              "\"%.300s\" holds all experts of its layer, and stfs quantises them only one by one",
+              tensor->name);
+    if (loaders_take_split_experts(&picking->surveyed->config))
+        error_append("split them first with `stfs experts --split`");
+    error_append("to leave them dense, add --except '%s'",
+                 experts_length(tensor->name) ? "*.experts.*" : "*moe.*_linear.weight");
+    return FAIL_AS(ERROR_REQUEST);
 }
 
 static bool consider(struct picking *picking, const struct tensor *tensor, bool is_wanted)
@@ -151,7 +159,7 @@ static bool refuse_shape(const struct picking *picking, const struct picked *wei
                      target->rule == CODES_FP8_BLOCKS ? "rows and columns" : "columns", group);
     while (target->smallest_group && (group /= 2) >= target->smallest_group) {
         if (all_fit(picking->picks, group)) {
-            error_append("--group %u fits all", group);
+            error_append("add --group %u, which fits all", group);
             return FAIL_AS(ERROR_REQUEST);
         }
     }

@@ -14,8 +14,7 @@ struct wish {
 struct picked {
     const struct tensor *tensor;
     struct coded_matrix matrix;
-    bool is_transposed;   /* the tensor is [inputs, outputs] */
-    bool has_outer_scale; /* other than 1 */
+    bool is_transposed; /* the tensor is [inputs, outputs] */
     /* Those that share the scale of a whole tensor form a list, by their positions here. */
     bool is_follower;
     uint32_t next;

@@ -1,56 +1,22 @@
 #include "quant/quantise.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "arch/keys.h"
-#include "arch/linears.h"
-#include "arch/names.h"
 #include "arch/patterns.h"
 #include "base/pool.h"
 #include "base/report.h"
 #include "expr/transposed.h"
 #include "expr/weave.h"
 #include "quant/config_write.h"
+#include "quant/loaders.h"
 #include "quant/stacked.h"
 #include "tensor/peak.h"
 
-/* mlx-lm changes the weights of these as it loads them, which it cannot do to codes. */
-#define CHANGED_BY_MLX "dbrx falcon_h1 gpt2 hunyuan"
-/* It finds the experts of these where stack_experts() puts them. */
-#define STACKED_BY_MLX                                                                         \
-    "deepseek_v2 deepseek_v3 ernie4_5_moe glm4_moe minimax_m2 mixtral olmoe phimoe qwen2_moe " \
-    "qwen3_moe"
-/* transformers prepares the weights of these by a name that packed codes do not have, and fails. */
-#define NEVER_PACKED "falcon gpt_bigcode modernbert mt5 t5"
-/* The linear layers of these are of a class that it does not replace with its quantised ones. */
-#define NEVER_REPLACED "falcon"
 /* ComfyUI renames and joins the weights of these models of diffusers, and drops their scales. */
 #define CONVERTED_BY_COMFY                                                                         \
     "single_transformer_blocks.* joint_transformer_blocks.* transformer_blocks.*.norm1_context.* " \
     "down_blocks.*.attentions.*"
-
-static bool has_type_among(const struct quant_config *config, const char *types)
-{
-    char type[32];
-    for (int length; sscanf(types, "%31s%n", type, &length) == 1; types += length)
-        if (settings_is(&config->model, TYPE_KEY, type))
-            return true;
-    return false;
-}
-
-static bool check_for_mlx(const struct surveyed *surveyed)
-{
-    if (has_type_among(&surveyed->config, CHANGED_BY_MLX))
-        return REFUSE("mlx-lm rearranges the weights of this model_type as it loads them, so only "
-                      "mlx_lm.convert can quantise it");
-    VEC_EACH (tensor, &surveyed->model->tensors)
-        if (find_expert_number(tensor->name) && !has_type_among(&surveyed->config, STACKED_BY_MLX))
-            return REFUSE("stfs does not know where mlx-lm wants experts such as \"%.300s\"; it "
-                          "does for these values of model_type: " STACKED_BY_MLX,
-                          tensor->name);
-    return true;
-}
 
 static bool check_for_comfy(const struct surveyed *surveyed)
 {
@@ -60,17 +26,6 @@ static bool check_for_comfy(const struct surveyed *surveyed)
                           "scales; quantise the model's single file for ComfyUI instead",
                           tensor->name);
     return true;
-}
-
-static bool check_for_transformers(const struct quant_config *config, struct target_choice choice)
-{
-    const struct target *target = choice.target;
-    bool is_compressed = target_is(target, "compressed-tensors");
-    if (choice.is_for_vllm || str_eq(target->name, "fp8") ||
-        !has_type_among(config, is_compressed ? NEVER_PACKED : NEVER_REPLACED))
-        return true;
-    return REFUSE("transformers cannot load this model_type in %s; choose fp8%s", target->name,
-                  is_compressed ? ", or add --vllm if it is for another loader" : "");
 }
 
 static bool check_model(const struct surveyed *surveyed, struct target_choice choice)
@@ -92,8 +47,7 @@ static bool check_model(const struct surveyed *surveyed, struct target_choice ch
                       target->name);
     if (settings_has(&config->model, DIFFUSERS_CLASS_KEY) && target->rule != CODES_NF4)
         return REFUSE("diffusers cannot load %s; choose nf4", target->name);
-    return target_is(target, "mlx") ? check_for_mlx(surveyed)
-                                    : check_for_transformers(config, choice);
+    return choice.may_be_untried || loaders_check(config, target);
 }
 
 /* From the tensor's order to [outputs, inputs], or back. */
@@ -159,6 +113,12 @@ static bool measure_error(struct picked *weight)
                   weight->tensor->name, peak);
 }
 
+static bool has_outer_scale(const struct picked *weight)
+{
+    enum code_rule rule = weight->matrix.encoding.rule;
+    return rule == CODES_NVFP4 || rule == CODES_COMFY_FP8 || rule == CODES_COMFY_NVFP4;
+}
+
 /* Weights that share a scale are read twice in a row, so the second time they are in memory. */
 static bool measure_sharers(void *context, uint64_t first)
 {
@@ -166,7 +126,7 @@ static bool measure_sharers(void *context, uint64_t first)
     double shared = 0, peak;
     if (weights[first].is_follower)
         return true;
-    bool needs_peak = weights[first].has_outer_scale;
+    bool needs_peak = has_outer_scale(&weights[first]);
     for (uint32_t at = (uint32_t)first; needs_peak && at != NOT_FOUND; at = weights[at].next) {
         if (!find_finite_peak(weights[at].tensor, &peak))
             return false;
@@ -184,7 +144,7 @@ static bool measure(struct picks *picks)
 {
     uint64_t size = 0;
     VEC_EACH (weight, &picks->weights)
-        size += weight->tensor->size * (weight->has_outer_scale ? 2 : 1);
+        size += weight->tensor->size * (has_outer_scale(weight) ? 2 : 1);
     progress_begin("measuring the errors", size);
     bool ok = parallel_for(picks->weights.count, measure_sharers, picks->weights.items);
     progress_end();

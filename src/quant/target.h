@@ -21,6 +21,7 @@ struct target_choice {
     unsigned group;
     const struct dtype *dtype; /* of the model */
     bool is_for_vllm;          /* so it may be what transformers cannot read */
+    bool may_be_untried;       /* the user vouches for the type of model */
 };
 
 typedef bool weight_writer(const struct writing_weight *weight);

@@ -45,7 +45,7 @@ def quantised(stfs, folder, weights, *arguments):
     save_file(
         {f"layers.0.{name}.weight": w for name, w in weights.items()}, folder / "model.safetensors"
     )
-    (folder / "config.json").write_text("{}")
+    (folder / "config.json").write_text('{"model_type": "llama"}')
     report = json.loads(stfs.run("quantize", "--json", "--commit", folder, *arguments).stdout)
     found = load_file(folder / "model.safetensors")
     return {name.removeprefix("layers.0."): value for name, value in found.items()}, report

@@ -1,17 +1,16 @@
 """What `stfs quantize` writes loads whole in its loader, as the model that it stands for."""
 
 import gc
-import json
 import shutil
 
 import pytest
 import torch
 import transformers
-from architectures.tiny import TRANSFORMERS, Architecture
+from architectures.tiny import Architecture
 
+from makers.model_types import add_older_keys, logits_of, mlx_logits_of
 from makers.test_real_models import download
 
-TOKENS = [[5, 35, 82, 46, 31, 17]]
 FOR_TRANSFORMERS = ["fp8", "int8", "int4", "nvfp4", "mxfp4", "fp8-block", "nf4"]
 GROUPS = dict.fromkeys(["int8", "int4", "fp8-block", "mlx-4", "mlx-8"], "--group 32")
 
@@ -35,38 +34,8 @@ def write(architecture, stfs, folder):
 
 def write_for_mlx(architecture, folder):
     """In F32, as its kernels for experts need on a CPU, and with the older keys that it reads."""
-    config = architecture.save(folder)
-    older = {"rope_theta": 10000.0, "vocab_size": 128, "num_experts": 6}
-    older |= {"shared_intermediate_size": 0, "rotary_dim": 16}
-    yarn = {"type": "yarn", "factor": 1.0, "original_max_position_embeddings": 64}
-    older |= {"rope_scaling": yarn} if "DeepseekV2" in architecture.name else {}
-    older |= (
-        {"rope_scaling": None, "partial_rotary_factor": 0.5} if "Glm" in architecture.name else {}
-    )
-    (folder / "config.json").write_text(json.dumps(older | config))
-
-
-def logits_of(kind, folder):
-    from compressed_tensors.quantization import disable_quantization
-
-    model, report = kind.from_pretrained(folder, device_map="cpu", output_loading_info=True)
-    assert not any(report.values()), report
-    inputs = {"input_ids": torch.tensor(TOKENS)}
-    if model.config.is_encoder_decoder:
-        inputs["decoder_input_ids"] = inputs["input_ids"]
-    with torch.no_grad():
-        # The first call unpacks the weights. Only then can the rounding of activations be left out.
-        model(**inputs)
-        model.apply(disable_quantization)
-        return model(**inputs)[0].float()
-
-
-def mlx_logits_of(_, folder):
-    import mlx.core as mx
-    from mlx_lm.utils import load_model
-
-    model, _ = load_model(folder)
-    return torch.tensor(model(mx.array(TOKENS)[:, :2]).astype(mx.float32).tolist())
+    architecture.save(folder)
+    add_older_keys(folder)
 
 
 def judge(stfs, kind, source, *steps, run=logits_of):
@@ -91,7 +60,11 @@ def step(scheme, groups=GROUPS):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("scheme", FOR_TRANSFORMERS)
 def test_transformers_loads_it(stfs, folder, scheme, name):
-    judge(stfs, write(MODELS[name], stfs, folder), folder, step(scheme))
+    kind = write(MODELS[name], stfs, folder)
+    if scheme == "nvfp4" and "experts" in name:
+        assert "--vllm" in stfs.run("quantize", folder, scheme, code=2).stderr
+    else:
+        judge(stfs, kind, folder, step(scheme))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -150,32 +123,3 @@ def test_a_candidate_loads_from_the_mount(stfs, folder):
     gc.collect()  # The model has the mount's files mapped.
     mnt.umount()
     assert torch.equal(found, logits_of(kind, folder))
-
-
-NOT_OF_TEXT = ("Image", "CTC", "Whisper", "CLIPModel", "Siglip", "Dinov2", "VLFor")
-OF_TEXT = [each for each in TRANSFORMERS if not any(word in each.name for word in NOT_OF_TEXT)]
-
-
-@pytest.mark.parametrize("architecture", OF_TEXT, ids=lambda each: each.name)
-def test_an_architecture_loads_or_is_refused(stfs, folder, architecture):
-    sizes = {"intermediate_size": 64, "moe_intermediate_size": 32}
-    sizes |= {"head_dim": 4} if "DeepseekV3" in architecture.name else {}
-    config = architecture.kind.config_class
-    architecture.save(folder, {k: v for k, v in sizes.items() if hasattr(config(), k)})
-    for arguments in ["int8 --group 16", "fp8", "nf4"]:
-        result = stfs.run("quantize", "-n", folder, *arguments.split(), code=(0, 2))
-        if result.returncode == 0:
-            judge(stfs, architecture.kind, folder, f"quantize {arguments}")
-        print(architecture.name, arguments, result.stderr)
-
-
-@pytest.mark.parametrize(
-    "name", ["DeepseekV2", "DeepseekV3", "Ernie4_5_Moe", "Glm4Moe", "MiniMaxM2", "Olmoe", "Phimoe"]
-)
-def test_mlx_finds_the_experts(stfs, folder, name):
-    latent = {"kv_lora_rank": 32, "q_lora_rank": 32, "qk_nope_head_dim": 32, "v_head_dim": 32}
-    settings = EXPERTS | {"num_key_value_heads": 4, "num_experts_per_tok": 2}
-    settings |= latent if "Deepseek" in name else {}
-    settings |= {"attention_bias": True, "lm_head_bias": True} if name == "Phimoe" else {}
-    write_for_mlx(Architecture(f"{name}ForCausalLM", settings), folder)
-    judge(stfs, None, folder, step("mlx-8"), run=mlx_logits_of)

@@ -30,7 +30,7 @@ def test_the_bytes_are_those_that_the_maker_recorded(stfs, folder, scheme):
         f"{dtype}.0.o_proj.weight": quantising.sample(scheme, dtype) for dtype in quantising.DTYPES
     }
     merging.save(folder / "model.safetensors", dense)
-    merging.write_json(folder / "config.json", {})
+    merging.write_json(folder / "config.json", {"model_type": "llama"})
     errors = {
         e["name"]: e["relative_error"]
         for e in report(stfs, folder, scheme, "--commit")["quantized"]
@@ -45,7 +45,7 @@ def test_the_bytes_are_those_that_the_maker_recorded(stfs, folder, scheme):
     name = "F32.0.o_proj.weight"
     gap = wide(merging.load(folder / "model.safetensors")[name]) - dense[name]
     assert errors[name] == pytest.approx(np.linalg.norm(gap) / np.linalg.norm(dense[name]), 1e-4)
-    assert json.loads((folder / "config.json").read_text()) == {}
+    assert json.loads((folder / "config.json").read_text()) == {"model_type": "llama"}
 
 
 @pytest.mark.parametrize("scheme", ["fp8-block", "comfy-nvfp4", "mlx-4"])
@@ -113,16 +113,15 @@ def test_mlx_gets_its_experts_stacked(stfs, folder):
     assert np.allclose(wide(stack[1]), wide(quantising.arrays()[EXPERT]), atol=2e-3)
 
 
-@pytest.mark.parametrize("flags", [[], ["--vllm"]])
-def test_the_global_scales_of_nvfp4(stfs, folder, flags):
-    stfs.run("quantize", quantising.save(folder), "nvfp4", "--commit", *flags)
+def test_the_global_scales_of_nvfp4(stfs, folder):
+    stfs.run("quantize", quantising.save(folder), "nvfp4", "--commit", "--vllm")
     stored = reference.load(folder / "model.safetensors")
     query, key, output, expert = (
         np.frombuffer(stored[f"{name}_global_scale"].data, np.float32)
         for name in [*LINEAR[:3], EXPERT]
     )
     assert query == key != output
-    assert (expert == 1) == (not flags)
+    assert expert == pytest.approx(2688 / np.abs(wide(quantising.arrays()[EXPERT])).max(), 0.01)
 
 
 def test_a_few_weights_of_another_shape_stay_dense_with_their_kin(stfs, folder):
@@ -137,6 +136,13 @@ def with_value(value, dtype="BF16"):
     return {QUERY: array}
 
 
+def wide_range():
+    """Each value fits in F16, but not its distance from the bias."""
+    changed = with_value(40000, "F16")
+    changed[QUERY][77, 4] = -40000
+    return changed
+
+
 NARROW = {name: noise(128, 192, dtype="BF16") for name in LINEAR}
 FUSED = {"model.layers.0.mlp.experts.down_proj": noise(2, 128, 128, dtype="BF16")}
 
@@ -149,17 +155,24 @@ FUSED = {"model.layers.0.mlp.experts.down_proj": noise(2, 128, 128, dtype="BF16"
         ("comfy-fp8", with_value(np.nan), {}, f'"{QUERY}" has NaN or Inf'),
         ("int4", with_value(-65504, "F16"), {}, "would overflow"),
         ("fp8", with_value(0, "F64"), {}, "cast it first"),
-        ("int4", NARROW, {}, "--group 64 fits all"),
+        ("int4", NARROW, {}, "add --group 64"),
         ("int4 --group 100", {}, {}, "power of two"),
         ("fp8 --group 64", {}, {}, "no choice"),
         ("nf4 --vllm", {}, {}, "leave out --vllm"),
         ("Q4_K_M", {}, {}, "stfs convert"),
         ("fp8", FUSED, {}, "stfs experts --split"),
+        ("fp8", FUSED, {"model_type": "gpt_oss"}, "by one; to leave them dense, add --except '*."),
+        ("nvfp4", {}, {}, "add --vllm"),
+        ("mlx-8", wide_range(), {}, "would overflow"),
         (f"fp8 --except {EXPERT}", {}, {}, "all experts of a layer or none"),
         ("int4 --except *.experts.*", {}, {}, "--vllm"),
         ("fp8 *embed* *.gate.*", {}, {}, "no linear layer"),
         ("fp8 lm_head.weight", {}, {"tie_word_embeddings": True}, "tied"),
-        ("mlx-4", {}, {"model_type": "new_moe"}, "where mlx-lm wants experts"),
+        ("mlx-4", {}, {"model_type": "qwen3_next"}, '"qwen3_next" rightly in mlx-4; to go on'),
+        ("int4 --vllm", {}, {"model_type": "t5"}, "they do in fp8"),
+        ("fp8", {}, {"model_type": "qwen3_mo"}, "--untried"),
+        ("fp8", {}, {"model_type": None}, 'no "model_type"'),
+        ("fp8", {}, {"model_type": "llava", "text_config": {"model_type": "new"}}, '"new"'),
         ("fp8", {}, {"_class_name": "FluxTransformer2DModel"}, "diffusers cannot load"),
         ("fp8", {}, {"quantization_config": {"quant_method": "mxfp4"}}, "quantised already"),
     ],
@@ -170,11 +183,28 @@ def test_a_refusal_names_its_cause(stfs, folder, arguments, changed, config, sai
     assert files.names(folder) == ["config.json", "model.safetensors"]
 
 
+def test_an_untried_type_of_model_is_taken_at_the_users_word(stfs, folder):
+    found = report(stfs, quantising.save(folder, model_type="new"), "fp8", "--untried")
+    assert len(found["quantized"]) == len(LINEAR)
+
+
+def test_the_blocks_of_flux_keep_the_layer_that_is_named_like_its_head(stfs, folder):
+    names = [f"single_transformer_blocks.0.{end}.weight" for end in ("proj_mlp", "proj_out")]
+    arrays = {name: noise(64, 64) for name in [*names, "proj_out.weight"]}
+    merging.save(folder / "diffusion_pytorch_model.safetensors", arrays)
+    merging.write_json(folder / "config.json", {"_class_name": "FluxTransformer2DModel"})
+    assert [each["name"] for each in report(stfs, folder, "nf4", "--commit")["quantized"]] == names[
+        :1
+    ]
+    assert "proj_out" in settings(folder)["llm_int8_skip_modules"]
+
+
 def test_gpt2_is_turned_for_nf4_and_refused_for_the_others(stfs, folder):
     name = "h.0.mlp.c_fc.weight"
     merging.save(folder / "model.safetensors", {name: noise(64, 128)})
     merging.write_json(folder / "config.json", {"model_type": "gpt2"})
-    assert "Conv1D" in stfs.run("quantize", folder, "fp8", code=2).stderr
+    assert "they do in nf4" in stfs.run("quantize", folder, "fp8", code=2).stderr
+    assert "Conv1D" in stfs.run("quantize", folder, "fp8", "--untried", code=2).stderr
     stfs.run("quantize", folder, "nf4")
     stfs.run("dequantize", folder, "--commit")
     assert np.std(wide(merging.load(folder / "model.safetensors")[name]) - noise(64, 128)) < 0.1
@@ -195,7 +225,7 @@ def test_only_comfyui_does_without_a_config(stfs, folder):
 
 def test_a_weight_that_is_rounded_away_holds_the_commit(stfs, folder):
     quantising.save(folder, {QUERY: (noise(128, 128) / 1e9).astype(merging.DTYPES["BF16"])})
-    stfs.run("quantize", folder, "nvfp4", "--commit", code=5)
+    stfs.run("quantize", folder, "nvfp4", "--vllm", "--commit", code=5)
     assert held_by(stfs, folder) == {"values"}
 
 

@@ -29,9 +29,9 @@ def linear_layers(bench: Bench, size: int) -> Path:
 
     def fill(folder: Path) -> None:
         write_model(folder / MODEL, shapes, 0)
-        (folder / "config.json").write_text("{}")
+        (folder / "config.json").write_text('{"model_type": "llama"}')
 
-    return bench.inputs.cached(f"linear-{size // GIB}G", fill)
+    return bench.inputs.cached(f"llama-linear-{size // GIB}G", fill)
 
 
 def by_maker(scheme: str, model: Path, output: Path) -> Sample:
