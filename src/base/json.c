@@ -10,6 +10,8 @@
 
 struct json json_open(const char *text, size_t length)
 {
+    /* An empty buffer has no memory. */
+    text = length ? text : "";
     return (struct json){.start = text, .at = text, .end = text + length};
 }
 

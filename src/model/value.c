@@ -74,10 +74,11 @@ static void add_finite(struct buf *json, enum value_type type, uint64_t bits)
         return;
     }
     char text[32];
-    int digits = type == VALUE_F32 ? 6 : 15;
-    do
-        snprintf(text, sizeof text, "%.*g", digits++, value);
-    while (bits_of_text(type, text) != bits);
+    for (int digits = type == VALUE_F32 ? 6 : 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (bits_of_text(type, text) == bits)
+            break;
+    }
     buf_str(json, text);
     buf_str(json, strpbrk(text, ".e") ? "" : ".0");
 }

@@ -221,7 +221,7 @@ def text():
 
 def _recorded_journals():
     for path in sorted((Path(__file__).parents[1] / "stages").glob("*/*.json")):
-        for name, entry in json.loads(path.read_text())["files"].items():
+        for name, entry in json.loads(path.read_text()).get("files", {}).items():
             if name.endswith("/journal"):
                 records = [line.partition(" ")[2] for line in entry["lines"]]
                 known = {"source": "source", "boot": "boot now"}
