@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
 #include "format/fingerprint.h"
+#include "journal/words.h"
 #include "stage/replay.h"
 
 #define AS_RELEASED "as-released"
@@ -81,6 +83,48 @@ bool head_peek_is_for(const struct stage *stage, const struct source *source)
 {
     struct source_search search = {source};
     return peek(stage, find_source_record, &search) && search.matches;
+}
+
+struct step_count {
+    uint64_t done;
+    bool has_undo, has_lasting_change;
+};
+
+/* Paths are passed over, since a file may be named "undo". */
+static void count_undos_and_redos(struct step_count *steps, struct record *record)
+{
+    while (record_has_more(record)) {
+        const char *word = record_next_word(record);
+        if (str_eq(word, "move"))
+            record_next_word(record);
+        if (has_word("set remove move", word))
+            record_next_word(record);
+        steps->has_undo |= str_eq(word, "undo");
+        steps->done += str_eq(word, "redo");
+        steps->done -= str_eq(word, "undo");
+    }
+}
+
+static bool count_steps(void *context, struct record *record, bool same_boot, bool *stop)
+{
+    struct step_count *steps = context;
+    if (!str_eq(record->verb, "change"))
+        return true;
+    const char *kind = record_next_word(record);
+    if (str_eq(kind, change_kind_words[CHANGE_NEW_STEP]))
+        steps->done++;
+    else if (str_eq(kind, change_kind_words[CHANGE_UNDO_REDO]))
+        count_undos_and_redos(steps, record);
+    else if (!steps->done && !str_eq(kind, change_kind_words[CHANGE_ASIDE]))
+        *stop = steps->has_lasting_change = true;
+    return true;
+}
+
+bool head_peek_is_all_undone(const struct stage *stage)
+{
+    struct step_count steps = {0};
+    return peek(stage, count_steps, &steps) && steps.has_undo && !steps.done &&
+           !steps.has_lasting_change;
 }
 
 bool head_describe_source(struct buf *out, const struct source *source)

@@ -10,6 +10,8 @@ MUST_CHECK bool head_read(struct stage *stage, struct journal_head *head);
 MUST_CHECK bool head_peek(const struct stage *stage, struct journal_head *head);
 /* Whether the edits in such a stage were made on `source`. */
 bool head_peek_is_for(const struct stage *stage, const struct source *source);
+/* Whether such a stage has only steps that were undone. In doubt it has edits. */
+bool head_peek_is_all_undone(const struct stage *stage);
 
 MUST_CHECK bool head_describe_source(struct buf *out, const struct source *source);
 /* Fails with ESTALE unless a "source" record is of `source`. */

@@ -291,6 +291,12 @@ void other_stages_free(struct other_stages *stages)
     arena_free(&stages->arena);
 }
 
+static bool is_all_undone(const char *folder)
+{
+    struct stage stage;
+    return stage_at(&stage, folder) && head_peek_is_all_undone(&stage);
+}
+
 void other_stages_tell(const struct source *source, const struct setup *own)
 {
     AUTO_OTHER_STAGES struct other_stages stages = {0};
@@ -302,7 +308,7 @@ void other_stages_tell(const struct source *source, const struct setup *own)
     VEC_EACH (stage, &stages.found) {
         bool is_of_model = stage->relation == STAGE_OF_MODEL;
         bool is_told = is_of_model || (stage->relation == STAGE_OF_OUTPUT && !is_one_of_several);
-        if (is_told && count++ < STAGES_TOLD)
+        if (is_told && !is_all_undone(stage->folder) && count++ < STAGES_TOLD)
             notice("%s has staged edits that are not included here; `stfs status %s` lists them",
                    stage->model, stage->target);
     }

@@ -235,6 +235,20 @@ def test_readers_tell_of_staged_edits(stfs, folder, home, far, model, place):
     assert reference.load(stfs.root / "converted" / SINGLE) == model
 
 
+def test_readers_do_not_tell_of_undone_edits(stfs, home):
+    mnt = stfs.mount(home)
+    stfs.run("cast", mnt, "F16")
+    # Only the journal's own words count, and not this file's name.
+    (mnt / "redo").write_text("notes")
+    stfs.run("rename", mnt, "^step", "x")
+    for call, is_told in [("undo", True), ("undo", False), ("redo 2", True), ("undo 2", False)]:
+        verb, *count = call.split()
+        stfs.run(verb, mnt, *count)
+        assert ("staged edits" in stfs.run("ls", home).stderr) == is_told, call
+    stfs.run("cast", mnt, "BF16")
+    assert "staged edits" in stfs.run("ls", home).stderr
+
+
 @pytest.mark.parametrize("other", ["copy", "unlike", "moved away"])
 @pytest.mark.parametrize("call", ["status", "discard", "commit", "cast F16"])
 def test_edits_of_one_model_are_not_taken_for_anothers(stfs, folder, home, model, call, other):
