@@ -58,6 +58,12 @@ struct source *open_as_staged(const char *given, struct source_options options)
     return source;
 }
 
+bool mount_shows_tree(const struct mount_entry *mount)
+{
+    AUTO_LIVE_MODEL struct live_model live = {0};
+    return ask_for_live_model(&live, mount) && live.tree;
+}
+
 bool is_mount_of(const char *given, const struct source *source)
 {
     char real[PATH_MAX];

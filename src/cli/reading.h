@@ -11,6 +11,8 @@ MUST_CHECK bool locate_readable(PATH_OUT(path), const struct mount_entry *mount,
 /* Opens either kind. It is for the caller to tell of the edits that a SOURCE leaves out. */
 MUST_CHECK struct source *open_as_staged(const char *given, struct source_options options);
 
+bool mount_shows_tree(const struct mount_entry *mount);
+
 /* Whoever compares a model with its own mount is asking for just those edits. */
 bool is_mount_of(const char *given, const struct source *source);
 

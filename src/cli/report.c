@@ -44,9 +44,12 @@ static bool open_side(struct side *side, struct report_input *input,
     if (operands->count == 1 || !is_mount_of(operands->items[!position], source))
         other_stages_tell(source, NULL);
     report_faults(source);
-    *input = (struct report_input){find_mount_at(given, &side->mount) ? side->mount.source
-                                                                      : source->path,
-                                   source, &source->model, .read = read_beside, .context = source};
+    *input = (struct report_input){source->path, source, &source->model, .read = read_beside,
+                                   .context = source};
+    if (find_mount_at(given, &side->mount)) {
+        input->path = side->mount.source;
+        input->tree = mount_shows_tree(&side->mount);
+    }
     return true;
 }
 

@@ -96,6 +96,9 @@ static bool describe(struct workspace *ws, const struct request *request, struct
     size_t begin = record_begin(out, "model");
     record_number(out, review.plan.generation);
     record_word(out, layout_model_name(&review.layout));
+    workspace_lock_shared(ws);
+    record_number(out, draft_naming(workspace_draft(ws)).tree);
+    workspace_unlock_shared(ws);
     if (request->output && !describe_copy(ws, request, out))
         return false;
     record_end(out, begin);
@@ -136,6 +139,7 @@ bool live_model_parse(struct live_model *model)
         return FAIL(EPROTO, "the daemon's answer is malformed");
     model->version = record_next_number(&record);
     model->name = record_next_word(&record);
+    model->tree = record_next_number(&record);
     if (!record_has_more(&record))
         return true;
     model->denied = (mode_t)record_next_number(&record);

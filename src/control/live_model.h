@@ -8,6 +8,7 @@ struct live_model {
     struct buf answer;
     uint64_t version; /* it changes with every edit of the model */
     const char *name; /* of the file in .as/model that names the model */
+    bool tree;        /* as in struct naming */
 
     /* With an output: */
     mode_t denied;        /* the permissions that no copy may have */

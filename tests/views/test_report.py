@@ -151,3 +151,10 @@ def test_a_damaged_model_gets_a_report_that_says_so(stfs, folder):
     assert shown.problems
     assert len(shown.lost) == 1
     assert not stfs.run("report", folder / "missing", code=3).stdout
+
+
+def test_the_report_of_a_mount_has_the_paths_of_its_tree(stfs, folder):
+    mnt = stfs.mount(reports.save(folder, reports.moe()), "tree")
+    page = stfs.run("report", mnt).stdout
+    assert json.dumps(NAN_AT.replace(".", "/")) in page
+    assert (mnt / ".as/report.html").read_text().rstrip(" ") == page
