@@ -44,8 +44,8 @@ static const struct row {
     {"pack", "build a model from such a folder"},
 };
 
-#define INTRODUCTION                                                                           \
-    "stfs mounts a safetensors model as a directory: each tensor is NAME.bin and NAME.json.\n" \
+#define INTRODUCTION                                                                            \
+    "stfs mounts a safetensors or GGUF model as a directory, with two files for each tensor.\n" \
     "Edits are staged, so you can try and undo them. Unmounting saves them atomically.\n"
 
 const char *command_purpose(const struct command *command)
@@ -159,8 +159,8 @@ void print_usage(const struct command *command)
 void buf_flag_purpose(struct buf *out, const struct command *command, const char *flag)
 {
     for (const char *line = command->help; *line; line = strchr(line, '\n') + 1) {
-        const char *at =
-            starts_with(line, "  -n, ") ? line + strlen("  -n, ") : line + strspn(line, " ");
+        bool has_letter = starts_with(line, "  -") && starts_with(line + strlen("  -n"), ", ");
+        const char *at = line + (has_letter ? strlen("  -n, ") : strspn(line, " "));
         if (at == line || !starts_with(at, flag) || !strchr(" =[", at[strlen(flag)]))
             continue;
         const char *text = strstr(at, "  ");

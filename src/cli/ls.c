@@ -141,7 +141,7 @@ const struct command ls_command = {
         "  --depth N       sum by the first N parts of the name\n"
         "  --stats         read the tensors, and add each row's range, deviation, and share\n"
         "                  of zeros and of NaN and Inf\n"
-        "  --no-fold       give every tensor its own row\n"
+        "  --no-fold       give every tensor its own row; --fold is the default\n"
         "  --except GLOB   leave the matching tensors out; it can be repeated\n"
         "  -o variant=V    take a folder's weights of that variant, such as fp16\n"
         "  -o key=NAME     the top-level key of a checkpoint that holds the model; key= for all\n"

@@ -84,8 +84,8 @@ const struct command umount_command = {
             "  --keep               leave them staged, for the next mount or `stfs commit`\n"
             "  --force              commit even if every tensor was removed\n"
             "  -o output=PATH       save there instead; the source stays as it is\n" SAVING_HELP
-            "It also clears a stale mount whose daemon was killed; the edits then stay staged.\n"
-            "\nExample:\n"
+            "It also clears a stale mount whose daemon was killed; the edits then stay "
+            "staged.\n" FOLD_HELP "\nExample:\n"
             "  stfs umount mnt\n",
     .min_operands = 1,
     .max_operands = 1,

@@ -53,8 +53,8 @@ static bool find_base_config(const char *adapter, const struct buf *own, struct 
     return config->data ||
            FAIL(EINVAL,
                 "an adapter's GGUF depends on the " CONFIG_FILE " of its base, and stfs finds "
-                "none for \"%.300s\"; copy that file into the adapter's folder",
-                base);
+                "none%s%.300s; copy that file into the adapter's folder",
+                *base ? " for " : "", base);
 }
 
 static double multiply(double x, double factor)

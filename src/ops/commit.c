@@ -134,7 +134,7 @@ const struct command commit_command = {
     "                       the source was touched since the edits were staged, or to save\n"
     "                       what can be read of a damaged stage\n"
     "  -o output=PATH       save there instead, now and from now on; the source stays\n" SAVING_HELP
-    "\nExample:\n"
+        FOLD_HELP "\nExample:\n"
     "  stfs commit mnt -o output=/big/disk/edited.safetensors\n",
     .min_operands = 1,
     .max_operands = 1,

@@ -226,7 +226,7 @@ const struct command discard_command = {
     .summary = "Drop the staged edits, or restore just the matching tensors.",
     .help = TARGET_HELP
     "The GLOB __metadata__ restores the metadata, and one such as .as/model/config.json a "
-    "file.\n" FOLD_HELP GLOB_HELP "\nExample:\n"
+    "file.\n" FOLD_HELP GLOB_HELP COMMIT_HELP "\nExample:\n"
     "  stfs discard mnt 'model.layers.0.*'\n",
     .min_operands = 1,
     .max_operands = SIZE_MAX,

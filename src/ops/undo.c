@@ -194,8 +194,7 @@ const struct command undo_command = {
     .help = TARGET_HELP
     "  --to STEP       take back all steps after STEP, as `stfs log` numbers them;\n"
     "                  0 is the source\n"
-    "  -n, --dry-run   only say what would be taken back\n"
-    "\nExample:\n"
+    "  -n, --dry-run   only say what would be taken back\n" COMMIT_HELP "\nExample:\n"
     "  stfs undo mnt\n",
     .min_operands = 1,
     .max_operands = 2,
@@ -211,7 +210,7 @@ const struct command redo_command = {
     .name = "redo",
     .synopsis = "redo [-n] [--json] TARGET [N]",
     .summary = "Make N undone steps again (default: one). A new edit ends that chance.",
-    .help = TARGET_HELP "  -n, --dry-run   only say what would be made again\n"
+    .help = TARGET_HELP "  -n, --dry-run   only say what would be made again\n" COMMIT_HELP
                         "\nExample:\n"
                         "  stfs redo mnt 2\n",
     .min_operands = 1,

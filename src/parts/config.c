@@ -225,9 +225,11 @@ void buf_changed_settings(struct buf *out, const struct model_config *config, bo
         return;
     }
     VEC_EACH (path, &config->changed) {
-        if (path == config->changed.items)
+        if (path == config->changed.items) {
+            buf_str(out, "changed   ");
             buf_printable(out, config->file);
-        buf_str(out, path == config->changed.items ? " follows in " : ", ");
+        }
+        buf_str(out, path == config->changed.items ? ": " : ", ");
         buf_printable(out, *path);
     }
     buf_str(out, config->changed.count ? "\n" : "");
