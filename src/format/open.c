@@ -47,6 +47,11 @@ static bool read_tensors(struct source *source, struct shard *shard,
 {
     if (container_is_written(source->container))
         source->container = container;
+    const struct container *named = container_of_name(shard->name);
+    bool is_misnamed = named && named != container && container_is_written(container);
+    if (is_misnamed && !source_add_notice(source, "%s is a %s, whatever its name says", shard->name,
+                                          container->name))
+        return false;
     return container->read(source, shard, options);
 }
 

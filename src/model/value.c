@@ -1,4 +1,5 @@
 /* One typed value, from its bytes to JSON and back. */
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -73,7 +74,7 @@ static void add_finite(struct buf *json, enum value_type type, uint64_t bits)
         buf_str(json, ".0");
         return;
     }
-    char text[32];
+    char text[DBL_MAX_10_EXP + 8];
     for (int digits = type == VALUE_F32 ? 6 : 15; digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, value);
         if (bits_of_text(type, text) == bits)

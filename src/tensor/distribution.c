@@ -360,7 +360,8 @@ bool measure_distribution(const struct tensor_reader *tensor, struct distributio
     }
     if (!is_rounded)
         add_up_exact(found, &levels);
-    found->kurtosis = found->stats.std > 0 ? found->kurtosis - 3 : NAN;
+    /* A subnormal deviation has too few digits to divide by. */
+    found->kurtosis = isnormal(found->stats.std) ? found->kurtosis - 3 : NAN;
     found->whole.low = found->stats.min;
     found->whole.high = found->stats.max;
     found->whole.bins = HISTOGRAM_BINS;

@@ -183,7 +183,7 @@ def test_damage_that_costs_no_edit_exits_with_0(stfs, source, stage, edited):
 
 
 @pytest.mark.parametrize(
-    "record", ["quantise", "bytes 99 formula 0 0", "change more set x 1 0 420 7 colour=red"]
+    "record", ["quantise", "bytes 99 wavelet 0 0", "change more set x 1 0 420 7 colour=red"]
 )
 @pytest.mark.usefixtures("edited")
 def test_newer_stage_is_never_taken_in_part(stfs, source, stage, record):

@@ -68,7 +68,7 @@ def test_values_at_the_ends_of_float64_have_a_distribution(stfs, folder):
         found = json.loads(view(mnt, "stats", name).read_text())
         assert sum(found["histogram"]) == found["count"] - found["nan"] - found["inf"], name
         if name.startswith(("huge", "tiny")):
-            assert found["kurtosis"] == pytest.approx(-2), name
+            assert found["kurtosis"] == (pytest.approx(-2) if "huge" in name else None), name
             assert found["percentiles"]["99"] == pytest.approx(found["max"], rel=0.004, abs=0)
         for kind in ["png", "hist"]:
             Image.open(view(mnt, kind, name)).verify()
