@@ -141,7 +141,7 @@ bool expert_settings_follow(struct mixtures *mixtures, const struct parts_step *
     if (!following.is_counted && following.before != following.after &&
         model_config_find(&target->config, "", TYPE_KEY))
         return REFUSE("%s has no setting, such as num_experts, that counts the %" PRIu64
-                      " experts; add it first",
+                      " experts in plain digits; add it first",
                       target->config.file, following.before);
     return follow_groups(&following) && model_config_store(&target->config, step->files);
 }

@@ -89,7 +89,7 @@ static bool check_counted(const struct stack_source *target)
         builds_model |= key_names_architecture(entry->path) || key_role(entry->key) == KEY_LAYERS;
     return target->counts.homes.count || !builds_model ||
            REFUSE("%s has no setting, such as " LAYERS_KEY ", that counts the %" PRIu64
-                  " layers of %.200s*, so it could not follow them",
+                  " layers of %.200s* in plain digits, so it could not follow them",
                   config->file, target->stack->count, target->stack->name);
 }
 
