@@ -80,7 +80,7 @@ def test_mlx_loads_it(stfs, folder, scheme, name):
     [
         ["quantize fp8 *.layers.1.self_attn.?_proj.weight", step("int4")],
         [step("int8"), "dequantize *.layers.0.self_attn.o_proj.weight"],
-        [step("int8") + " *.layers.0.self_attn.o_proj.weight", step("int8")],
+        [step("int8") + " *.layers.0.self_attn.o_proj.weight *.mlp.*_proj*", step("int8")],
         [step("fp8-block") + " --except *.layers.1.*"],
         [step("int4") + " --except *.layers.1.self_attn.*"],
         ["quantize fp8 --except *.layers.1.*"],
