@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
         "--work",
         type=Path,
         default=Path(__file__).parents[2] / "build" / "bench",
-        help="the folder for inputs and outputs, about 40 GB (default: build/bench)",
+        help="the folder for inputs and outputs, about 70 GB (default: build/bench)",
     )
     parser.add_argument("--clean", action="store_true", help="remove the cached inputs and exit")
     arguments = parser.parse_args()
