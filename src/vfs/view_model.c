@@ -348,12 +348,8 @@ bool model_view_hand_out(struct vfs *vfs, enum view_kind kind, const char *path,
     return view_hand_out(vfs, &inode, entry);
 }
 
-bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
-                       struct vfs_entry *entry)
+static bool look_up(struct vfs *vfs, const char *path, struct vfs_entry *entry)
 {
-    char path[PATH_MAX];
-    if (!model_view_path(path, folder, name))
-        return false;
     bool is_rewritten = shows_rewritten(vfs, path);
     workspace_lock_shared(vfs->ws);
     struct node *node = companion_node(vfs->draft, path);
@@ -364,6 +360,18 @@ bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
         return model_view_hand_out(vfs, VIEW_MODEL_FILE, path, entry);
     entry->volatile_name = true;
     return found;
+}
+
+bool model_view_lookup(struct vfs *vfs, const char *folder, const char *name,
+                       struct vfs_entry *entry)
+{
+    char path[PATH_MAX];
+    if (!model_view_path(path, folder, name))
+        return false;
+    if (look_up(vfs, path, entry))
+        return true;
+    /* Another writer may have taken the view over meanwhile, and the kernel may not try again. */
+    return last_error()->code == ESTALE && look_up(vfs, path, entry);
 }
 
 /* The mount's own commit replaces the weights a moment before the mount shows the new ones. */

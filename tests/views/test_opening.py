@@ -81,20 +81,20 @@ def test_open_that_fails_changes_nothing(mnt, name):
 
 @pytest.mark.parallel
 def test_writers_that_come_at_once_share_one_file(mnt):
-    path, count = mnt / ".as/model/vocab.txt", 5
+    path, count = mnt / ".as/model/vocab.txt", 8
     barrier = threading.Barrier(count)
 
     def write(position):
         barrier.wait()
         files.write_at(path, position, b"%d" % position)
 
-    for _ in range(20):
+    for _ in range(200):
         threads = [threading.Thread(target=write, args=[n]) for n in range(count)]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
-        assert path.read_text() == "01234"
+        assert path.read_text() == "01234567"
         mnt.stfs.run("discard", mnt)
 
 
